@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint format install lock
+
+demo: $(INSTALLED)
+	@VESTIGE_HOME="$${VESTIGE_HOME:-$(CURDIR)/.demo}" $(BIN)/vestige demo $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+
+install: $(INSTALLED)
+
+# The lock is given as constraints, so that each platform still gets the extra wheels it needs.
+$(INSTALLED): pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+		|| { echo "Install Python 3.11 or later, or name it: make PYTHON=python3.11"; exit 2; }
+	@$(PYTHON) -m venv .venv >/dev/null 2>&1 \
+		|| { echo "Python cannot make a virtual environment. Install python3-venv."; exit 2; }
+	@echo "Installing the locked packages into .venv. This takes a few minutes, once."
+	@$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[demo,postgres,dev]'
+	@touch $@
+
+lock:
+	rm -rf .venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[demo,postgres,dev]'
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock

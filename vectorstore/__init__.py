@@ -1,0 +1,1 @@
+"""Embeddings by person, behind one interface."""
