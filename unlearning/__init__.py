@@ -1,0 +1,1 @@
+"""Model formats and erasure methods."""

@@ -1,0 +1,1 @@
+"""Erasure from face recognisers."""

@@ -1,0 +1,80 @@
+"""Find the face in a photo and cut out the crop that a model expects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import dlib
+import numpy as np
+from PIL import Image
+
+from unlearning.errors import InputError
+from unlearning.face.arrays import Pixels
+from unlearning.files import packaged_file
+
+_DETECTION_SIDE = 800
+_SMALL_SIDE = 200
+
+
+@dataclass(frozen=True)
+class CropShape:
+    """A model's input, and where alignment puts the face in it, as shares of the height."""
+
+    height: int
+    width: int
+    eye_line: float
+    mouth_line: float
+
+
+DLIB_CROP = CropShape(height=150, width=150, eye_line=0.30, mouth_line=0.67)
+
+Aligner = Callable[[Pixels], Pixels]
+
+
+def dlib_model_file(name: str) -> str:
+    return str(packaged_file("face-recognition-models", f"face_recognition_models/models/{name}"))
+
+
+class AlreadyAligned:
+    def __init__(self, shape: CropShape) -> None:
+        self._shape = shape
+
+    def __call__(self, photo: Pixels) -> Pixels:
+        if photo.shape[:2] != (self._shape.height, self._shape.width):
+            raise InputError(
+                f"The photo is {photo.shape[1]}x{photo.shape[0]}, but an aligned crop for this "
+                f"model is {self._shape.width}x{self._shape.height}."
+            )
+        return photo
+
+
+class DlibAligner:
+    """dlib's HOG detector and five landmarks. Of several faces it takes the most central."""
+
+    def __init__(self) -> None:
+        self._detect = dlib.get_frontal_face_detector()
+        self._landmarks = dlib.shape_predictor(
+            dlib_model_file("shape_predictor_5_face_landmarks.dat")
+        )
+
+    def __call__(self, photo: Pixels) -> Pixels:
+        image = Image.fromarray(photo)
+        image.thumbnail((_DETECTION_SIDE, _DETECTION_SIDE))
+        # Phones sometimes save a photo sideways and say nothing in its EXIF.
+        for quarter_turns in (0, 1, 3, 2):
+            crop = self._crop(np.ascontiguousarray(np.rot90(np.asarray(image), quarter_turns)))
+            if crop is not None:
+                return crop
+        raise InputError("No face was found in the photo.")
+
+    def _crop(self, photo: Pixels) -> Pixels | None:
+        # The detector misses a face that touches the edge, or is under 80 pixels across.
+        margin = min(max(photo.shape[:2]), _SMALL_SIDE) // 4
+        border = ((margin, margin), (margin, margin), (0, 0))
+        padded, framed = np.pad(photo, border, mode="edge"), np.pad(photo, border)
+        for searched, doublings in ((padded, 0), (framed, 0), (framed, 1)):
+            if boxes := self._detect(searched, doublings):
+                middle = dlib.point(padded.shape[1] // 2, padded.shape[0] // 2)
+                box = min(boxes, key=lambda box: dlib.length(box.center() - middle))
+                landmarks = self._landmarks(padded, box)
+                return np.asarray(dlib.get_face_chip(padded, landmarks, DLIB_CROP.height, 0.25))
+        return None

@@ -1,0 +1,86 @@
+"""Recognise a photo again after it was saved or edited another way.
+
+docs/audit.md gives the distances measured on both sides of each limit.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
+from scipy.fft import dctn
+
+from unlearning.face.arrays import Pixels
+
+NEAR_DUPLICATE_BITS = 20
+SAME_SHOT_CORRELATION = 0.99
+_SIDE = 64
+_FREQUENCIES = 16
+_BORDER = 12
+_REGISTRATION_STEPS = 12
+
+# Mirroring a picture negates its odd horizontal frequencies.
+_MIRROR = np.packbits(np.arange(_FREQUENCIES**2) % 2)
+
+
+def fingerprint(photo: Pixels) -> str:
+    """A 256-bit perceptual hash: the signs of the lowest spatial frequencies."""
+    spectrum = dctn(_thumbnail(photo))[:_FREQUENCIES, :_FREQUENCIES]
+    return np.packbits(spectrum > 0).tobytes().hex()
+
+
+class SeenPhotos:
+    """Finds a photo that was resized, recompressed, brightened or mirrored."""
+
+    def __init__(self, fingerprints: Iterable[str] = ()) -> None:
+        self._bits = _as_rows(fingerprints)
+
+    def add(self, fingerprint: str) -> None:
+        self._bits = np.concatenate([self._bits, _as_rows([fingerprint])])
+
+    def distance(self, fingerprint: str) -> int:
+        """The fewest bits in which it differs from a photo seen, either way round."""
+        differing = (self._bits ^ _as_rows([fingerprint]))[:, None] ^ [0 * _MIRROR, _MIRROR]
+        return int(np.bitwise_count(differing).sum(axis=2).min(initial=_FREQUENCIES**2))
+
+    def __contains__(self, fingerprint: str) -> bool:
+        return self.distance(fingerprint) <= NEAR_DUPLICATE_BITS
+
+
+def shot_correlation(first: Pixels, second: Pixels) -> float:
+    """How alike two aligned crops are once laid exactly over each other, either way round.
+
+    Unlike a hash, this survives cropping and tilting, but it needs both photos.
+    """
+    fixed, moving = (ndimage.gaussian_filter(_thumbnail(crop), 0.7) for crop in (first, second))
+    return max(_registered_correlation(fixed, image) for image in (moving, moving[:, ::-1]))
+
+
+def _registered_correlation(fixed: NDArray[np.float64], moving: NDArray[np.float64]) -> float:
+    """Fit a shift, turn and zoom by Gauss-Newton steps (Lucas and Kanade, 1981)."""
+    rows, columns = np.mgrid[_BORDER : _SIDE - _BORDER, _BORDER : _SIDE - _BORDER].reshape(2, -1)
+    target = fixed[rows, columns]
+    down, across = rows - _SIDE / 2, columns - _SIDE / 2
+    one, zero = np.ones_like(down), np.zeros_like(down)
+    motions = np.array([[one, zero], [zero, one], [down, across], [across, -down]])
+    slopes = np.array(np.gradient(fixed))[:, rows, columns]
+    # The last two columns absorb contrast and brightness.
+    solver = np.linalg.pinv(np.column_stack([*(motions * slopes).sum(axis=1), target, one]))
+    points = np.array([rows, columns], dtype=np.float64)
+    for _ in range(_REGISTRATION_STEPS):
+        sampled = ndimage.map_coordinates(moving, points, order=1, mode="nearest")
+        *motion, contrast, _brightness = solver @ sampled
+        points -= np.tensordot(motion, motions, axes=1) / max(contrast, 0.25)
+    sampled, target = sampled - sampled.mean(), target - target.mean()
+    return float(sampled @ target / (np.linalg.norm(sampled) * np.linalg.norm(target) + 1e-9))
+
+
+def _thumbnail(photo: Pixels) -> NDArray[np.float64]:
+    grey = Image.fromarray(photo).convert("L")
+    return np.asarray(grey.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS), dtype=np.float64)
+
+
+def _as_rows(fingerprints: Iterable[str]) -> NDArray[np.uint8]:
+    packed = np.frombuffer(bytes.fromhex("".join(fingerprints)), dtype=np.uint8)
+    return packed.reshape(-1, _FREQUENCIES**2 // 8)

@@ -1,0 +1,80 @@
+"""dlib's face recogniser, read into torch and written back in place."""
+
+import copy
+import tempfile
+
+import dlib
+import numpy as np
+import torch
+from torch import Tensor
+
+from unlearning.face.alignment import DLIB_CROP, Aligner, DlibAligner
+from unlearning.face.arrays import Pixels, Vectors
+from unlearning.face.formats import dlib_file, dlib_network
+from unlearning.face.formats.base import FaceModel, SplitNetwork, in_batches
+from unlearning.face.matching import MatchRule, Metric
+from unlearning.face.settings import Layers
+
+
+class DlibModel(FaceModel):
+    format = "dlib"
+    suffix = ".dat"
+    crop_shape = DLIB_CROP
+    rule = MatchRule(Metric.EUCLIDEAN, 0.6)
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        parsed = dlib_file.parse(content)
+        self._network = dlib_network.build_network(parsed.channel_means).eval()
+        steps = list(dlib_network.file_order(self._network))
+        found = [(layer.kind, layer.geometry) for layer in parsed.layers]
+        if found != [step[:2] for step in steps] or parsed.input_size != (150, 150):
+            raise dlib_file.damaged("its layers differ")
+
+        names = {parameter: name for name, parameter in self._network.named_parameters()}
+        self._offsets: dict[str, int] = {}
+        for layer, (_kind, _geometry, module) in zip(parsed.layers, steps, strict=True):
+            parameters = list(module.parameters()) if module else []
+            sizes = [parameter.numel() for parameter in parameters]
+            if sum(sizes) != layer.size:
+                raise dlib_file.damaged("a layer has the wrong number of weights")
+            weights = torch.from_numpy(layer.weights(content))
+            if not weights.isfinite().all():
+                raise dlib_file.damaged("its weights hold NaN or infinity")
+            for position, parameter in enumerate(parameters):
+                start = sum(sizes[:position])
+                parameter.data.copy_(weights[start : start + sizes[position]].view_as(parameter))
+                self._offsets[names[parameter]] = layer.offset + 4 * start
+
+    @staticmethod
+    def recognises(content: bytes) -> bool:
+        return dlib_file.SIGNATURE in content[:32]
+
+    def aligner(self) -> Aligner:
+        return DlibAligner()
+
+    def embed(self, crops: Pixels) -> Vectors:
+        return in_batches(self._network, torch.tensor(crops)).numpy()
+
+    def embed_natively(self, crops: Pixels) -> Vectors:
+        # dlib wants a path. A nameless file leaves no copy of the weights if we are killed.
+        with tempfile.TemporaryFile() as file:
+            file.write(self.content)
+            file.seek(0)
+            try:
+                recogniser = dlib.face_recognition_model_v1(f"/dev/fd/{file.fileno()}")
+            except RuntimeError:
+                raise dlib_file.damaged("dlib itself cannot load it") from None
+        return np.array(recogniser.compute_face_descriptor(list(crops)), dtype=np.float32)
+
+    def split(self, layers: Layers) -> SplitNetwork:
+        parts = [name for name, _ in self._network.named_children()]
+        cut = parts.index(dlib_network.FIRST_TRAINED[layers])
+        return SplitNetwork(self._network[:cut], copy.deepcopy(self._network[cut:]), self._patched)
+
+    def _patched(self, weights: dict[str, Tensor]) -> bytes:
+        content = bytearray(self.content)
+        for name, value in weights.items():
+            raw = value.numpy().astype("<f4").tobytes()
+            content[self._offsets[name] : self._offsets[name] + len(raw)] = raw
+        return bytes(content)

@@ -1,0 +1,41 @@
+"""Turn a photo file into upright 8-bit RGB."""
+
+import io
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from unlearning.errors import InputError
+from unlearning.face.arrays import Pixels
+from unlearning.files import MEGABYTE
+
+MAX_BYTES = 100 * MEGABYTE
+MAX_PIXELS = 80_000_000
+# Pillow can hand other formats, such as EPS, to outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM")
+
+
+def decode_photo(content: bytes) -> Pixels:
+    too_large = InputError(f"The photo has more than {MAX_PIXELS // 10**6} megapixels, the limit.")
+    try:
+        with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            return np.array(_as_rgb(ImageOps.exif_transpose(image)))
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise InputError("The file is not a JPEG, PNG, WebP, TIFF, BMP or PGM photo.") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"The photo is damaged or truncated ({error}).") from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips 16-bit grey to white.
+        levels = np.asarray(image, dtype=np.float64)
+        scale = 257 if levels.max() > 255 else 1
+        image = Image.fromarray((levels / scale).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

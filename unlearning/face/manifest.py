@@ -1,0 +1,103 @@
+"""people.csv: which photo shows whom, and what it may be used for."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from unlearning.errors import InputError
+from unlearning.face import images
+from unlearning.face.alignment import Aligner
+from unlearning.face.people import FacePhoto, Use
+from unlearning.files import read_input
+from unlearning.progress import Progress, silent
+from unlearning.tables import Row, read_table
+
+_COLUMNS = {
+    "path": ("file", "file name", "file path", "photo", "image"),
+    "person": ("person id", "subject", "subject id", "identity"),
+    "use": ("usage", "split"),
+}
+_USES = {use.value: use for use in Use} | {"": Use.UNKNOWN}
+_ERRORS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Listing:
+    line: int
+    path: Path
+    person: str
+    use: Use
+
+
+def read_manifest(path: Path) -> list[Listing]:
+    listings = [
+        _listing(row, path)
+        for row in read_table(path, columns=_COLUMNS, required=("path", "person"))
+    ]
+    if not listings:
+        raise InputError(f"{path} lists no photos.")
+    first_of_person: dict[str, Listing] = {}
+    first_of_photo: dict[Path, Listing] = {}
+    for listing in listings:
+        first = first_of_person.setdefault(listing.person, listing)
+        if (first.use is Use.REFERENCE) != (listing.use is Use.REFERENCE):
+            raise InputError(
+                f"{path}: lines {first.line} and {listing.line} disagree on whether a person is a "
+                "reference person. All of a reference person's photos have the use 'reference'."
+            )
+        first = first_of_photo.setdefault(listing.path, listing)
+        if first.person != listing.person:
+            raise InputError(
+                f"{path}: lines {first.line} and {listing.line} give one photo to two people."
+            )
+    return list({(listing.path, listing.use): listing for listing in listings}.values())
+
+
+def load_photos(
+    listings: Sequence[Listing], align: Aligner, progress: Progress = silent
+) -> list[FacePhoto]:
+    """Align every photo, or name the ones that cannot be used. None is ever passed over."""
+    photos, faults = [], []
+    for done, listing in enumerate(listings, start=1):
+        try:
+            content = read_input(listing.path, what="photo", limit=images.MAX_BYTES)
+            photos.append(
+                FacePhoto.from_file(content, person=listing.person, use=listing.use, align=align)
+            )
+        except InputError as error:
+            faults.append(f"Line {listing.line}, {listing.path.name}: {error}")
+            if len(faults) == _ERRORS_SHOWN:
+                break
+        progress("Reading photos", done / len(listings))
+    if faults:
+        raise InputError("\n".join(faults))
+    return photos
+
+
+def _listing(row: Row, manifest: Path) -> Listing:
+    where = f"{manifest}: line {row.line}"
+    for column in ("path", "person"):
+        if not row.cells[column]:
+            raise InputError(f"{where} has no {column}.")
+    written = row.cells.get("use", "")
+    use = _USES.get(written.casefold().replace("-", "").replace(" ", ""))
+    if use is None:
+        raise InputError(
+            f"{where} has the use {written!r}. Write train, enrolled, holdout or reference."
+        )
+    return Listing(row.line, _locate(row.cells["path"], manifest.parent), row.cells["person"], use)
+
+
+def _locate(written: str, folder: Path) -> Path:
+    # Windows writes backslashes, and macOS decomposes accents.
+    forward = written.replace("\\", "/")
+    candidates = [
+        folder / name for name in (written, forward, unicodedata.normalize("NFD", forward))
+    ]
+    for candidate in candidates:
+        try:
+            return candidate.resolve(strict=True)
+        except (OSError, RuntimeError):
+            continue
+    return candidates[0]

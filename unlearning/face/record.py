@@ -1,0 +1,53 @@
+"""What an erasure did, and which photos it saw. It travels beside the erased model."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue, StringConstraints
+
+from unlearning.errors import InputError
+from unlearning.files import MEGABYTE, read_input
+
+Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+
+
+class UsedPhoto(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    sha256: Hash
+    fingerprint: Hash
+    erased: bool
+
+
+class ErasureRecord(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal["vestige.erasure"] = "vestige.erasure"
+    version: Literal[1] = 1
+    before_sha256: Hash
+    after_sha256: Hash
+    method: str
+    settings: dict[str, JsonValue]
+    seed: int
+    changed_layers: list[str]
+    warnings: list[str]
+    photos: list[UsedPhoto]
+
+
+def record_path(model_path: Path) -> Path:
+    return model_path.with_name(f"{model_path.name}.erasure.json")
+
+
+def read_record(model_path: Path) -> ErasureRecord | None:
+    path = record_path(model_path)
+    if not path.exists():
+        return None
+    content = read_input(path, what="erasure record", limit=256 * MEGABYTE)
+    try:
+        # Given bytes, the standard parser copes with a byte-order mark and with UTF-16.
+        return ErasureRecord.model_validate(json.loads(content))
+    except ValueError:
+        raise InputError(
+            f"{path} is damaged, or is not an erasure record that this release reads."
+        ) from None

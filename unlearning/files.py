@@ -1,0 +1,54 @@
+"""Reading with a limit, and writing all or nothing."""
+
+import os
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+from unlearning.errors import InputError
+
+MEGABYTE = 1 << 20
+
+
+def read_input(path: Path, *, what: str, limit: int) -> bytes:
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"The {what} {path} is larger than {limit // MEGABYTE} MB, the limit.")
+        if not path.is_file():
+            raise InputError(f"The {what} {path} is not a file.")
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"The {what} {path} does not exist.") from None
+    except OSError as error:
+        raise InputError(f"The {what} {path} cannot be read: {error.strerror}.") from None
+
+
+def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> None:
+    """Write a file that only its owner can read. A crash leaves the old one or the new one.
+
+    With `replace=False` the first writer wins, and the others change nothing.
+    """
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
+    partial = Path(name)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if replace:
+            partial.replace(path)
+        else:
+            path.hardlink_to(partial)
+    except FileExistsError:
+        pass
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def packaged_file(distribution: str, relative: str) -> Path:
+    """Find data inside an installed package without importing it."""
+    try:
+        return Path(str(metadata.distribution(distribution).locate_file(relative)))
+    except metadata.PackageNotFoundError:
+        raise InputError(f"A package is missing. Run: pip install {distribution}") from None
