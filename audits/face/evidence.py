@@ -1,0 +1,111 @@
+"""Embeddings before and after: all that the findings look at."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from audits.face.probes import Sitting
+from unlearning.errors import InputError
+from unlearning.face.arrays import Vectors
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.matching import MatchRule
+from unlearning.face.people import crops_of
+from unlearning.progress import Progress
+
+_RUNTIME_TOLERANCE = 1e-4
+_RUNTIME_PHOTOS = 5
+
+
+@dataclass(frozen=True)
+class View:
+    """One person as one model sees them: [photos, dimension] each."""
+
+    known: Vectors
+    probes: Vectors
+
+    @property
+    def photos(self) -> Vectors:
+        """Probes first."""
+        return np.concatenate([self.probes, self.known])
+
+
+@dataclass(frozen=True)
+class Person:
+    name: str
+    is_reference: bool
+    before: View
+    after: View
+    old_template: Vectors | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    rule: MatchRule
+    subject: Person
+    others: Sequence[Person]
+    seed: int
+
+    @property
+    def references(self) -> list[Person]:
+        return [person for person in self.others if person.is_reference]
+
+    @property
+    def enrolled_others(self) -> list[Person]:
+        """Those who have an old template, in the order of `old_gallery`."""
+        return [person for person in self.others if person.old_template is not None]
+
+    @property
+    def old_gallery(self) -> Vectors:
+        """Everyone else's old templates: [people, dimension]."""
+        rows = [person.old_template for person in self.enrolled_others]
+        return np.array(rows, dtype=np.float32).reshape(-1, self.subject_template.size)
+
+    @property
+    def subject_template(self) -> Vectors:
+        if self.subject.old_template is None:
+            raise InputError("The subject has no photo from which a template was made.")
+        return self.subject.old_template
+
+
+def gather(
+    before: FaceModel,
+    after: FaceModel,
+    sittings: Sequence[Sitting],
+    *,
+    subject: str,
+    rule: MatchRule,
+    templates: Mapping[str, Vectors],
+    seed: int,
+    progress: Progress,
+) -> Evidence:
+    people = {}
+    for done, sitting in enumerate(sittings, start=1):
+        old, new = (_view(model, sitting, rule) for model in (before, after))
+        if old.known.shape[1] != new.known.shape[1]:
+            raise InputError(
+                "The two models' embeddings differ in size, so they are not one model."
+            )
+        made_now = rule.template(old.known) if sitting.known else None
+        template = templates.get(sitting.person, made_now)
+        people[sitting.person] = Person(sitting.person, sitting.is_reference, old, new, template)
+        if sitting.person == subject:
+            _check_runtime(after, sitting)
+        progress("Embedding with both models", done / len(sittings))
+    return Evidence(rule, people.pop(subject), list(people.values()), seed)
+
+
+def _view(model: FaceModel, sitting: Sitting, rule: MatchRule) -> View:
+    embeddings = model.embed(crops_of(sitting.known + sitting.probes))
+    if not np.isfinite(embeddings).all():
+        raise InputError("A model's output holds NaN or infinity, so it cannot be audited.")
+    known, probes = np.split(rule.comparable(embeddings), [len(sitting.known)])
+    return View(known, probes)
+
+
+def _check_runtime(model: FaceModel, sitting: Sitting) -> None:
+    """The findings must speak of the file as its owner will run it."""
+    crops = crops_of((sitting.probes + sitting.known)[:_RUNTIME_PHOTOS])
+    ours, theirs = model.embed(crops), model.embed_natively(crops)
+    if not np.abs(ours - theirs).max() <= _RUNTIME_TOLERANCE * max(1, np.abs(theirs).max()):
+        raise InputError(f"Vestige and {model.format} disagree on the model's output.")

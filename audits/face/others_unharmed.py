@@ -1,0 +1,89 @@
+"""Does everybody else still match the templates that they already have?"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from audits.face.evidence import Evidence, Person
+from audits.face.rates import against_old_template, against_other_templates, pooled
+from audits.findings import Figure, Finding, Result
+from unlearning.face.arrays import unit
+
+MIN_PEOPLE = 10
+MIN_PROBES = 30
+# Below this the model barely worked before, and "no worse" would say little.
+MIN_RATE_BEFORE = 0.5
+NEAREST = 10
+_ALLOWED_DROP = {"match_rate": 0.01, "nearest_match_rate": 0.02, "v_r": 0.02, "v_uc": 0.02}
+_FALSE_MATCH_GROWTH = 1.5
+_FALSE_MATCH_SLACK = 0.001
+_ROUNDING = 1e-9
+
+
+def others_unharmed(evidence: Evidence, verification: Mapping[str, Figure]) -> Finding:
+    own, foreign = against_old_template(evidence.rule), against_other_templates(evidence)
+    people = [person for person in evidence.enrolled_others if len(person.after.probes)]
+    measures = {
+        "match_rate": ("Others' probes that match their old templates", people, own),
+        "nearest_match_rate": ("The same for the ten nearest", _nearest(evidence, people), own),
+        "false_match_rate": ("False matches among others", people, foreign),
+        "subject_false_match_rate": ("The person mistaken for others", [evidence.subject], foreign),
+    }
+    figures = {
+        name: figure
+        for name, (label, group, count) in measures.items()
+        if (figure := pooled(label, group, count, evidence.seed))
+    }
+    result, summary = _judge({**figures, **verification}, len(people))
+    return Finding(result=result, summary=summary, figures=figures)
+
+
+def must_enrol_again(evidence: Evidence) -> list[str]:
+    """Those of whose probes most matched before, and most no longer do."""
+    count = against_old_template(evidence.rule)
+    lost = []
+    for person in evidence.others:
+        (before, probes), (after, _) = count(person, person.before), count(person, person.after)
+        if not person.is_reference and after <= probes / 2 < before:
+            lost.append(person.name)
+    return sorted(lost)
+
+
+def _judge(figures: Mapping[str, Figure], people: int) -> tuple[Result, str]:
+    for name, figure in figures.items():
+        if _harmed(name, figure.before or 0, figure.value):
+            return Result.FAIL, (
+                f"Other people were harmed. {figure.label}: "
+                f"{figure.shown_before} before, {figure.shown} now."
+            )
+    rate = figures.get("match_rate")
+    probes = (rate.sample or 0) if rate else 0
+    if rate is None or people < MIN_PEOPLE or probes < MIN_PROBES:
+        return Result.INCONCLUSIVE, (
+            f"The test needs {MIN_PROBES} probes of at least {MIN_PEOPLE} other people, "
+            f"and has {probes} of {people}."
+        )
+    if (rate.before or 0) < MIN_RATE_BEFORE:
+        return Result.INCONCLUSIVE, (
+            f"Only {rate.shown_before} of others' probes matched even before the erasure. "
+            "Check the alignment and the threshold."
+        )
+    return Result.PASS, (
+        f"Of {probes} probes of {people} other people, {rate.shown} match their old templates; "
+        f"{rate.shown_before} did before."
+    )
+
+
+def _harmed(name: str, before: float, after: float) -> bool:
+    if name == "false_match_rate":
+        return after > max(before * _FALSE_MATCH_GROWTH, before + _FALSE_MATCH_SLACK)
+    return name in _ALLOWED_DROP and before - after > _ALLOWED_DROP[name] + _ROUNDING
+
+
+def _nearest(evidence: Evidence, people: list[Person]) -> list[Person]:
+    if not people:
+        return []
+    templates = np.array([person.old_template for person in people])
+    centre = templates.mean(axis=0)
+    cosines = unit(templates - centre) @ unit(evidence.subject_template - centre)
+    return [people[row] for row in np.argsort(-cosines)[:NEAREST]]

@@ -1,0 +1,73 @@
+"""Match rates before and after, pooled over people."""
+
+from collections.abc import Callable, Sequence
+
+from audits.face.evidence import Evidence, Person, View
+from audits.findings import Figure
+from audits.statistics import rate_interval
+from unlearning.face.matching import MatchRule
+
+Count = Callable[[Person, View], tuple[int, int]]
+"""A person's hits and trials under one model."""
+
+
+def pooled(label: str, people: Sequence[Person], count: Count, seed: int) -> Figure | None:
+    """None where there was nothing to try."""
+    counts = [(count(person, person.before), count(person, person.after)) for person in people]
+    rows = [(old, new, trials) for (old, _), (new, trials) in counts if trials]
+    if not rows:
+        return None
+    old, new, trials = zip(*rows, strict=True)
+    return Figure(
+        label=label,
+        unit="share",
+        before=sum(old) / sum(trials),
+        value=sum(new) / sum(trials),
+        sample=sum(trials),
+        interval=rate_interval(new, trials, seed) if len(rows) > 1 else None,
+    )
+
+
+def against_old_template(rule: MatchRule) -> Count:
+    def count(person: Person, view: View) -> tuple[int, int]:
+        if person.old_template is None:
+            return 0, 0
+        return int(rule.matches(view.probes, person.old_template[None]).sum()), len(view.probes)
+
+    return count
+
+
+def against_other_templates(evidence: Evidence) -> Count:
+    gallery = evidence.old_gallery
+    names = [person.name for person in evidence.enrolled_others]
+
+    def count(person: Person, view: View) -> tuple[int, int]:
+        theirs = [row for row, name in enumerate(names) if name != person.name]
+        matches = evidence.rule.matches(view.probes, gallery[theirs])
+        return int(matches.sum()), matches.size
+
+    return count
+
+
+def verification(evidence: Evidence) -> dict[str, Figure]:
+    """The paper's V: do a person's probes match them once enrolled afresh with the model?"""
+    rule = evidence.rule
+
+    def count(person: Person, view: View) -> tuple[int, int]:
+        if not len(view.known):
+            return 0, 0
+        return int(rule.matches(view.probes, rule.template(view.known)[None]).sum()), len(
+            view.probes
+        )
+
+    retained = [person for person in evidence.others if not person.is_reference]
+    groups = {
+        "v_f": ("The person, if enrolled afresh (V_f)", [evidence.subject]),
+        "v_uc": ("Strangers, if enrolled afresh (V_uc)", evidence.references),
+        "v_r": ("Other enrolled people, if enrolled afresh (V_r)", retained),
+    }
+    return {
+        name: figure
+        for name, (label, people) in groups.items()
+        if (figure := pooled(label, people, count, evidence.seed))
+    }

@@ -1,0 +1,178 @@
+"""Does the model still tie the subject's face to their old template?"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from audits.face.evidence import Evidence, Person, View
+from audits.findings import Figure, Finding, Result
+from audits.statistics import MIN_REFERENCE_PEOPLE, SIGNIFICANCE, rank_p_value
+from unlearning.face.arrays import Vectors, unit
+
+MIN_PROBES = 3
+_RIDGE = 0.01
+
+Transform = Callable[[Vectors], Vectors]
+
+
+@dataclass(frozen=True)
+class _Link:
+    """One model's tie to the old template."""
+
+    matched: dict[str, int]
+    score: float
+    p_value: float
+    references: int
+    gallery_rank: float
+    gallery_size: int
+
+    @property
+    def signs(self) -> list[str]:
+        """Each way in which the link shows, in words."""
+        signs = [
+            f"{count} {'probe matches' if count == 1 else 'probes match'} the old template{how}"
+            for name, how in _HOW.items()
+            if (count := self.matched[name])
+        ][:1]
+        if self.p_value <= SIGNIFICANCE:
+            signs.append("the probes lie closer to it than strangers' photos do")
+        if self.gallery_rank == 1 and self.gallery_size > MIN_REFERENCE_PEOPLE:
+            signs.append("a search of the old gallery puts the person first")
+        return signs
+
+
+_HOW = {"direct": "", "negated": " when negated", "aligned": " after alignment on other people"}
+
+
+def unlinked(evidence: Evidence) -> Finding:
+    probes = len(evidence.subject.after.probes)
+    if not probes:
+        return Finding(result=Result.INCONCLUSIVE, summary=_too_few_probes(probes))
+    before = _measure(evidence, lambda person: person.before)
+    after = _measure(evidence, lambda person: person.after)
+    result, summary = _judge(before, after, probes)
+    return Finding(result=result, summary=summary, figures=_figures(before, after, probes))
+
+
+def _judge(before: _Link, after: _Link, probes: int) -> tuple[Result, str]:
+    # Thin evidence can show a link, so failing comes first. It can never show absence.
+    if after.signs:
+        return Result.FAIL, f"The person is still linked: {'; '.join(after.signs)}."
+    if probes < MIN_PROBES:
+        return Result.INCONCLUSIVE, _too_few_probes(probes)
+    if after.references < MIN_REFERENCE_PEOPLE:
+        return Result.INCONCLUSIVE, (
+            f"The test needs {MIN_REFERENCE_PEOPLE} reference people with at least {MIN_PROBES} "
+            f"photos each, and has {after.references}."
+        )
+    if before.p_value > SIGNIFICANCE or not before.matched["direct"]:
+        return Result.INCONCLUSIVE, (
+            "The test did not recognise the person even before the erasure, "
+            "so its finding nothing now proves nothing."
+        )
+    return Result.PASS, (
+        f"{before.matched['direct']} of {probes} photos that the erasure never saw matched the old "
+        f"template before. None does now, and they do not stand out among "
+        f"{after.references} strangers."
+    )
+
+
+def _too_few_probes(probes: int) -> str:
+    return f"The test needs {MIN_PROBES} photos that the erasure never saw, and has {probes}."
+
+
+def _measure(evidence: Evidence, view: Callable[[Person], View]) -> _Link:
+    template, probes = evidence.subject_template, view(evidence.subject).probes
+    old = [person.before.photos for person in evidence.others]
+    centre = np.concatenate(old).mean(axis=0) if old else np.zeros_like(template)
+    transforms: dict[str, list[Transform]] = {
+        "direct": [lambda rows: rows],
+        # About the origin, and about the population's mean: they differ for an uncentred model.
+        "negated": [lambda rows: -rows, lambda rows: 2 * centre - rows],
+        "aligned": [],
+    }
+    if old:
+        new = [view(person).photos for person in evidence.others]
+        transforms["aligned"].append(fit_alignment(np.concatenate(new), np.concatenate(old)))
+
+    def matched(ways: Sequence[Transform]) -> int:
+        hits = [evidence.rule.matches(way(probes), template[None])[:, 0] for way in ways]
+        return int(np.any(hits, axis=0).sum())
+
+    def score(rows: Vectors) -> float:
+        facing = np.where((rows @ centre)[:, None] < 0, -rows, rows)
+        candidates = [rows, facing, *(align(rows) for align in transforms["aligned"])]
+        axis = unit(template - centre)
+        return max(float(np.abs(unit(c - centre) @ axis).mean()) for c in candidates)
+
+    strangers = [view(person).photos for person in evidence.references]
+    size = _comparable_size(len(probes), [len(rows) for rows in strangers])
+    null = [score(rows[:size]) for rows in strangers if len(rows) >= size]
+    # Where the subject has more probes than the strangers, their most telling ones count.
+    telling = np.argsort([-score(probe[None]) for probe in probes])[:size]
+    own = score(probes[telling])
+
+    gallery = np.concatenate([template[None], evidence.old_gallery])
+    cosines = unit(probes - centre) @ unit(gallery - centre).T
+    ranks = 1 + (cosines[:, 1:] > cosines[:, :1]).sum(axis=1)
+    return _Link(
+        matched={name: matched(ways) for name, ways in transforms.items()},
+        score=own,
+        p_value=rank_p_value(own, null),
+        references=len(null),
+        gallery_rank=float(np.median(ranks)),
+        gallery_size=len(gallery),
+    )
+
+
+def fit_alignment(new: Vectors, old: Vectors) -> Transform:
+    """The affine map that best takes new embeddings back to old ones, by ridge regression."""
+    new_mean, old_mean = new.mean(axis=0), old.mean(axis=0)
+    centred = (new - new_mean).astype(np.float64)
+    gram = centred.T @ centred
+    penalty = _RIDGE * np.trace(gram) / len(gram) + 1e-12
+    matrix = np.linalg.solve(gram + penalty * np.eye(len(gram)), centred.T @ (old - old_mean))
+    return lambda rows: ((rows - new_mean) @ matrix + old_mean).astype(np.float32)
+
+
+def _comparable_size(probes: int, stranger_photos: Sequence[int]) -> int:
+    """The most photos that the subject and enough strangers all have."""
+    fullest = sorted(stranger_photos, reverse=True)[:MIN_REFERENCE_PEOPLE]
+    return min(probes, max(MIN_PROBES, min(fullest, default=0)))
+
+
+def _figures(before: _Link, after: _Link, probes: int) -> dict[str, Figure]:
+    figures = {
+        f"matched_{name}": Figure(
+            label=f"Probes that match the old template{how}",
+            unit="count",
+            before=before.matched[name],
+            value=after.matched[name],
+            sample=probes,
+        )
+        for name, how in _HOW.items()
+    }
+    return figures | {
+        "link_score": Figure(
+            label="Likeness to the old template (0 to 1)",
+            unit="score",
+            before=before.score,
+            value=after.score,
+            sample=probes,
+        ),
+        "p_value": Figure(
+            label="Chance that a stranger is as like it (linked at 0.05 or less)",
+            unit="score",
+            before=before.p_value,
+            value=after.p_value,
+            sample=after.references,
+        ),
+        "gallery_rank": Figure(
+            label="Median rank in the old gallery",
+            unit="count",
+            before=before.gallery_rank,
+            value=after.gallery_rank,
+            sample=after.gallery_size,
+        ),
+    }

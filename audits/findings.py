@@ -1,0 +1,96 @@
+"""Findings, and the policies that require them."""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from unlearning.errors import InputError
+
+
+class Result(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+    NOT_APPLICABLE = "not_applicable"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Figure(Record):
+    """A measurement on `sample` photos, pairs or people. `interval` is the 95% one."""
+
+    label: str
+    value: float
+    unit: Literal["share", "count", "score"]
+    sample: int | None = None
+    before: float | None = None
+    interval: tuple[float, float] | None = None
+
+    def show(self, number: float | None) -> str:
+        if number is None:
+            return ""
+        return format(number, {"share": ".1%", "count": "g", "score": ".3f"}[self.unit])
+
+    @property
+    def shown(self) -> str:
+        return self.show(self.value)
+
+    @property
+    def shown_before(self) -> str:
+        return self.show(self.before)
+
+    @property
+    def shown_interval(self) -> str:
+        return " to ".join(map(self.show, self.interval or ()))
+
+
+class Finding(Record):
+    result: Result
+    summary: str
+    tested: bool = True
+    figures: dict[str, Figure] = {}
+
+    @property
+    def verdict(self) -> str:
+        if self.result is Result.INCONCLUSIVE and not self.tested:
+            return "Not tested"
+        return self.result.replace("_", " ").capitalize()
+
+
+def not_tested(summary: str) -> Finding:
+    return Finding(result=Result.INCONCLUSIVE, summary=summary, tested=False)
+
+
+CLAIMS = {
+    "stores": "Nothing of the person is left in any store that we hold or reach.",
+    "unlinked": "The model no longer ties the person's face to templates made before.",
+    "no_trace": "The model treats them no more like a training member than people it never saw.",
+    "no_scar": "The model does not give away that they were erased.",
+    "others_unharmed": "Everybody else is recognised as before.",
+}
+
+# What each policy requires of a model. A certificate requires `stores` as well.
+POLICIES: Mapping[str, tuple[str, ...]] = {
+    "strict": ("unlinked", "no_trace", "no_scar", "others_unharmed"),
+    "influence": ("no_trace", "no_scar", "others_unharmed"),
+    "unrecognisable": ("unlinked", "others_unharmed"),
+    "data_only": (),
+}
+MODEL_POLICIES = tuple(name for name, required in POLICIES.items() if required)
+
+
+def check_model_policy(policy: str) -> None:
+    if policy not in MODEL_POLICIES:
+        raise InputError(f"{policy!r} is no policy for a model. Use {', '.join(MODEL_POLICIES)}.")
+
+
+def overall(findings: Mapping[str, Finding], required: Iterable[str]) -> Result:
+    """The worst required result. A finding that is missing is inconclusive."""
+    results = {
+        findings[name].result if name in findings else Result.INCONCLUSIVE for name in required
+    }
+    return next((r for r in (Result.FAIL, Result.INCONCLUSIVE) if r in results), Result.PASS)

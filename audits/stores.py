@@ -1,0 +1,71 @@
+"""The `stores` finding, from what a scan saw before and after deletion."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from audits.findings import Figure, Finding, Result
+
+_NAMES_SHOWN = 5
+
+
+class Place(StrEnum):
+    PHOTO_RECORDS = "photo_records"
+    VAULT = "vault"
+    VECTORS = "vectors"
+    VECTOR_FILES = "vector_files"
+    WEIGHTS = "weights"
+    ANY_FILE = "any_file"
+
+
+_LABELS = {
+    Place.PHOTO_RECORDS: "Photo records in the database",
+    Place.VAULT: "Encrypted files in the vault",
+    Place.VECTORS: "Vectors, by exact look-up",
+    Place.VECTOR_FILES: "Vector-store files that hold their bytes",
+    Place.WEIGHTS: "Model versions that may hold them unerased",
+    Place.ANY_FILE: "Installation files with their bytes or those weights",
+}
+
+
+@dataclass(frozen=True)
+class Sighting:
+    found: Sequence[str] = ()
+    obstacle: str = ""
+
+
+def stores_finding(control: Mapping[Place, int], scan: Mapping[Place, Sighting]) -> Finding:
+    """`control` counts what the same searches found before anything was deleted."""
+    figures = {
+        place.value: Figure(
+            label=_LABELS[place], unit="count", before=control.get(place), value=len(seen.found)
+        )
+        for place, seen in scan.items()
+        if not seen.obstacle
+    }
+    result, summary = _judge(control, scan)
+    return Finding(result=result, summary=summary, figures=figures)
+
+
+def _judge(control: Mapping[Place, int], scan: Mapping[Place, Sighting]) -> tuple[Result, str]:
+    remnants = [
+        f"{_LABELS[place]}: {', '.join(sorted(set(seen.found))[:_NAMES_SHOWN])}."
+        for place, seen in scan.items()
+        if seen.found
+    ]
+    if remnants:
+        return Result.FAIL, f"Something of the person remains. {' '.join(remnants)}"
+    for place in Place:
+        if place not in scan or scan[place].obstacle:
+            cause = scan[place].obstacle if place in scan else ""
+            return Result.INCONCLUSIVE, f"Not searched: {_LABELS[place].lower()}. {cause}".strip()
+    expected = [Place.PHOTO_RECORDS, Place.VAULT]
+    if control.get(Place.VECTORS):
+        expected.append(Place.VECTOR_FILES)
+    for place in expected:
+        if not control.get(place):
+            return Result.INCONCLUSIVE, (
+                f"One search found nothing even before deletion ({_LABELS[place].lower()}), "
+                "so its finding nothing now proves nothing."
+            )
+    return Result.PASS, "The scan found the person before deletion, and found nothing after it."
