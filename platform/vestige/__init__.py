@@ -1,0 +1,1 @@
+"""The Vestige platform: requests, jobs, reviews and certificates."""

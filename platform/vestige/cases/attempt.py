@@ -1,0 +1,98 @@
+"""One attempt: erase the person into a candidate version, and audit it."""
+
+from django.db.models import Q
+
+from audits.face.audit import audit_face
+from unlearning.face.arrays import Vectors
+from unlearning.face.erasure import erase_face
+from unlearning.face.people import FacePhoto
+from unlearning.face.settings import DEFAULT_METHOD
+from vestige.cases.models import ErasureRequest
+from vestige.cases.sealing import sealed_template
+from vestige.cases.services import State, advance
+from vestige.errors import ConflictError
+from vestige.gallery import vectors
+from vestige.gallery.enrolment import index_missing, read_faces
+from vestige.gallery.models import Person, Photo
+from vestige.jobs.leases import Lease
+from vestige.jobs.models import Job
+from vestige.ledger import services as ledger
+from vestige.registry import services as registry
+from vestige.registry.loading import open_version
+from vestige.registry.models import Membership, ModelVersion
+from vestige.reviews.models import AuditReport
+
+
+def erase_and_audit(lease: Lease) -> None:
+    case, plan = lease.job.case, lease.job.case.plan
+    if case.model is None:
+        raise ConflictError("This request's plan names no model.")
+    live, subject = case.model.live, str(case.person_id)
+    # The attempt's number is its seed, so that nobody can choose one.
+    number = case.jobs.filter(kind=Job.Kind.ERASE).count()
+
+    lease.report("Opening the vault", 0)
+    before = open_version(live)
+    photos = Photo.objects.filter(
+        Q(person__state=Person.State.ENROLLED) | Q(id__in=plan.known_photos + plan.probes)
+    )
+    faces = read_faces(photos, before.aligner())
+    usable = _usable_for_training(faces, live)
+    lease.report("Indexing", 0)
+    index_missing(live, before, usable)
+
+    erasure = erase_face(
+        before,
+        usable,
+        subjects=[subject],
+        method=plan.method or DEFAULT_METHOD,
+        settings=plan.settings,
+        vectors=(vectors.open_store(), vectors.version_collection(live.id)),
+        seed=number,
+        progress=lease.report,
+    )
+    report = audit_face(
+        before,
+        erasure.model,
+        faces,
+        subject=subject,
+        policy=plan.policy,
+        record=erasure.record,
+        templates=_templates_in_use(case, live),
+        progress=lease.report,
+    )
+
+    with lease.ending():
+        candidate = registry.add_version(case.model, erasure.model.content, parent=live)
+        person = Person.objects.get(id=case.person_id)
+        registry.declare(candidate, person, status=Membership.Status.ERASED, source=case.reference)
+        AuditReport.objects.create(
+            case=case,
+            attempt=number,
+            candidate=candidate,
+            # The photos' fingerprints are personal data, and the report outlives the case.
+            erasure=erasure.record.model_dump(mode="json", exclude={"photos"}),
+            body=report.model_dump(mode="json"),
+        )
+        advance(case, State.IN_REVIEW)
+        ledger.append(
+            "candidate.audited", case_id=case.id, sha256=candidate.sha256, result=report.result
+        )
+
+
+def _usable_for_training(faces: list[FacePhoto], version: ModelVersion) -> list[FacePhoto]:
+    """Leave out whoever was never trained on: using them now would make that untrue."""
+    untouched = {
+        str(person)
+        for person, membership in registry.memberships(version).items()
+        if membership.status == Membership.Status.NOT_TRAINED
+    }
+    return [face for face in faces if not face.use.audit_only and face.person not in untouched]
+
+
+def _templates_in_use(case: ErasureRequest, version: ModelVersion) -> dict[str, Vectors]:
+    entries = vectors.open_store().fetch(vectors.templates_collection(version.model_id))
+    templates = {entry.person: entry.vector for entry in entries}
+    if (own := sealed_template(case.person_id, version.model_id)) is not None:
+        templates[str(case.person_id)] = own
+    return templates

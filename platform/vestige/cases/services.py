@@ -1,0 +1,168 @@
+"""What people do to a request. Pages, the API and the demo all come through here."""
+
+from collections.abc import Mapping
+from datetime import date
+from uuid import UUID
+
+from dateutil.relativedelta import relativedelta
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from audits.findings import check_model_policy
+from unlearning.errors import InputError
+from unlearning.face.people import Use
+from unlearning.face.settings import DEFAULT_METHOD, parse_settings
+from vestige.accounts.models import Role, User
+from vestige.cases.models import ErasureRequest
+from vestige.cases.plans import DATA_ONLY, Declaration, Plan
+from vestige.errors import ConflictError, UnknownSubjectError
+from vestige.gallery.identifiers import pseudonym_of
+from vestige.gallery.models import Person, Photo
+from vestige.jobs.models import Job
+from vestige.jobs.queue import enqueue
+from vestige.ledger import services as ledger
+from vestige.registry.services import live_standings
+
+State = ErasureRequest.State
+GDPR_APPLIES_FROM = date(2018, 5, 25)
+
+_JOB_OF_STATE = {
+    State.SEALING: Job.Kind.SEAL,
+    State.ERASING: Job.Kind.ERASE,
+    State.FINALISING: Job.Kind.FINALISE,
+}
+_RESUMES_AS = {State.REJECTED: State.ERASING, State.PENDING: State.FINALISING}
+
+
+@transaction.atomic
+def file_request(*, actor: User, subject: str, received: date | None = None) -> ErasureRequest:
+    actor.require(Role.DPO, "file a request")
+    received = received or timezone.localdate()
+    if not GDPR_APPLIES_FROM <= received <= timezone.localdate():
+        raise InputError("The date of receipt must lie between 25 May 2018 and today.")
+    person = (
+        Person.objects.exclude(state=Person.State.ENROLLING)
+        .filter(pseudonym=pseudonym_of(subject))
+        .first()
+    )
+    if person is None:
+        raise UnknownSubjectError("Unknown subject: nobody is enrolled under that identifier.")
+    try:
+        case = ErasureRequest.objects.create(
+            person_id=person.id,
+            pseudonym=person.pseudonym,
+            received=received,
+            # Article 12(3). A weekend or a holiday could only move this later.
+            due=received + relativedelta(months=1),
+            filed_by=actor,
+        )
+    except IntegrityError:
+        raise ConflictError("A request for that subject is already open.") from None
+    ledger.append("request.filed", actor=actor, case_id=case.id, received=received.isoformat())
+    return case
+
+
+def draft_plan(
+    case: ErasureRequest,
+    *,
+    policy: str | None = None,
+    method: str = DEFAULT_METHOD,
+    settings: Mapping[str, object] | None = None,
+) -> Plan:
+    """Find where the person is, and say what would be done. Changes nothing."""
+    standings = live_standings(case.person_id)
+    holders = [standing.version for standing in standings if standing.may_hold_them]
+    photos = Photo.objects.filter(person_id=case.person_id).order_by("id")
+    plan = Plan(
+        policy=DATA_ONLY,
+        declarations=[
+            Declaration(
+                model=standing.version.model.name,
+                version=standing.version.number,
+                sha256=standing.version.sha256,
+                membership=standing.status,
+                source=standing.source,
+            )
+            for standing in standings
+        ],
+        known_photos=[photo.id for photo in photos if not Use(photo.use).audit_only],
+        probes=[photo.id for photo in photos if Use(photo.use).audit_only],
+    )
+    if not holders:
+        if policy not in (None, DATA_ONLY):
+            raise InputError("No model was trained on this person, so the policy is data_only.")
+        return plan
+    if len(holders) > 1:
+        raise ConflictError(
+            "More than one model may have been trained on this person, and a request erases "
+            "from only one. Declare the models that were not."
+        )
+    if policy == DATA_ONLY:
+        raise InputError(f"{holders[0]} may have been trained on this person: data_only is barred.")
+    check_model_policy(policy := policy or "strict")
+    return plan.model_copy(
+        update={
+            "policy": policy,
+            "model_id": holders[0].model_id,
+            "method": method,
+            "settings": parse_settings(method, settings or {}).model_dump(mode="json"),
+        }
+    )
+
+
+@transaction.atomic
+def approve(
+    *,
+    actor: User,
+    case_id: UUID,
+    identity_verified: bool,
+    policy: str | None = None,
+    method: str = DEFAULT_METHOD,
+    settings: Mapping[str, object] | None = None,
+) -> ErasureRequest:
+    actor.require(Role.DPO, "approve a request")
+    case = locked(case_id)
+    if case.state != State.RECEIVED:
+        raise ConflictError("This request has already been approved.")
+    if not identity_verified:
+        raise InputError("Confirm that the request comes from the person, or on their behalf.")
+    plan = draft_plan(case, policy=policy, method=method, settings=settings)
+    case.frozen_plan = plan.model_dump(mode="json")
+    case.model_id = plan.model_id
+    case.approved_by = actor
+    Person.objects.filter(id=case.person_id).update(state=Person.State.SEALED)
+    advance(case, State.SEALING)
+    ledger.append(
+        "request.approved", actor=actor, case_id=case.id, policy=plan.policy, method=plan.method
+    )
+    return case
+
+
+def can_retry(case: ErasureRequest) -> bool:
+    job = case.jobs.last()
+    return case.state in _RESUMES_AS or (job is not None and job.state == Job.State.FAILED)
+
+
+@transaction.atomic
+def retry(*, actor: User, case_id: UUID) -> ErasureRequest:
+    """Go on after a rejection, a failed job, or a scan that found something."""
+    actor.require(Role.DPO, "try again")
+    case = locked(case_id)
+    if not can_retry(case):
+        raise ConflictError("There is nothing to try again.")
+    state = State(case.state)
+    advance(case, _RESUMES_AS.get(state, state))
+    ledger.append("request.retried", actor=actor, case_id=case.id)
+    return case
+
+
+def locked(case_id: UUID) -> ErasureRequest:
+    return ErasureRequest.objects.select_for_update().get(id=case_id)
+
+
+def advance(case: ErasureRequest, state: ErasureRequest.State) -> None:
+    """Save the case in its next state, and queue the work that the state stands for."""
+    case.state = state
+    case.save()
+    if state in _JOB_OF_STATE:
+        enqueue(case, _JOB_OF_STATE[state])

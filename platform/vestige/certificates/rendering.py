@@ -1,0 +1,73 @@
+"""The certificate as a PDF/A-3 file."""
+
+import contextlib
+import io
+import logging
+import re
+import threading
+from types import ModuleType
+
+import rfc8785
+from django.template.loader import render_to_string
+
+from unlearning.errors import InputError
+from vestige.certificates.statement import ATTACHMENT_NAME, Statement
+from vestige.reviews.presentation import finding_rows
+
+
+def load_weasyprint() -> ModuleType:
+    try:
+        # Without Pango it prints a long notice before it raises.
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            import weasyprint
+    except OSError:
+        raise InputError(
+            "Pango is missing. Install it: 'apt-get install libpango-1.0-0 libpangoft2-1.0-0 "
+            "fonts-dejavu-core' on Debian or Ubuntu, 'brew install pango' on macOS."
+        ) from None
+    module: ModuleType = weasyprint
+    return module
+
+
+def render_pdf(statement: Statement) -> bytes:
+    weasyprint = load_weasyprint()
+    rows = finding_rows(statement.findings, statement.required)
+    page = render_to_string("certificate.html", {"statement": statement, "findings": rows})
+    attachment = weasyprint.Attachment(
+        file_obj=io.BytesIO(rfc8785.dumps(statement.model_dump(mode="json"))),
+        name=ATTACHMENT_NAME,
+        description="The same statement, for programs",
+        created=statement.issued_at,
+        modified=statement.issued_at,
+        relationship="Data",
+    )
+    fetch_nothing = weasyprint.URLFetcher(allowed_protocols=())
+    document = weasyprint.HTML(string=page, url_fetcher=fetch_nothing)
+    logger, missing = logging.getLogger("weasyprint"), _MissingGlyphs()
+    logger.addFilter(missing)
+    try:
+        pdf: bytes = document.write_pdf(pdf_variant="pdf/a-3b", attachments=[attachment])
+    finally:
+        logger.removeFilter(missing)
+    if missing.code_points:
+        raise InputError(
+            f"No installed font has the character U+{min(missing.code_points):04X}, so it would "
+            "print as a box. Install one that does, such as Noto, and restart the worker."
+        )
+    return pdf
+
+
+class _MissingGlyphs(logging.Filter):
+    """WeasyPrint only logs a character that no font has."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.code_points: set[int] = set()
+        self._thread = threading.get_ident()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        found = re.match(r"\.notdef glyph.*U\+([0-9A-F]+)\)$", record.getMessage(), re.DOTALL)
+        if found and record.thread == self._thread:
+            self.code_points.add(int(found[1], 16))
+            return False
+        return True

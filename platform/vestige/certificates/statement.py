@@ -1,0 +1,89 @@
+"""What a certificate says. The PDF is rendered from this, and carries it as JSON."""
+
+from datetime import date, datetime
+from typing import Literal, Self
+from uuid import UUID
+
+from pydantic import model_validator
+
+from audits.findings import CLAIMS, POLICIES, Figure, Finding, Record, Result, overall
+from vestige.cases.plans import Declaration
+
+ATTACHMENT_NAME = "certificate.json"
+
+STORE_LIMITS = (
+    "The scan covers this installation's stores. It does not cover backups, disk snapshots, "
+    "freed disk blocks, or copies of photos, templates or models held elsewhere.",
+    "The person was found by their identifier. An enrolment under another one was not looked for.",
+    "Whether a model was trained on the person is as declared, not as measured.",
+)
+
+
+class ErasedModel(Record):
+    name: str
+    version: int
+    before_sha256: str
+    after_sha256: str
+    method: str
+    attempts: int
+    changed_layers: list[str]
+    metric: str
+    threshold: float
+    verification: dict[str, Figure]
+    people_to_enrol_again: int
+    notes: list[str]
+
+
+class ReviewOutcome(Record):
+    auditor: str
+    decision: Literal["accept", "qualify"]
+    reason: str
+    decided_at: datetime
+
+
+class Statement(Record):
+    format: Literal["vestige.certificate"] = "vestige.certificate"
+    version: Literal[1] = 1
+    organisation: str
+    request_id: UUID
+    reference: str
+    regime: str
+    subject_hash: str
+    received: date
+    due: date
+    issued_at: datetime
+    approved_by: str
+    policy: str
+    opinion: Literal["unqualified", "qualified"]
+    findings: dict[str, Finding]
+    declarations: list[Declaration]
+    erased_model: ErasedModel | None
+    review: ReviewOutcome | None
+    limits: list[str]
+    ledger_sequence: int
+    ledger_sha256: str
+    signing_key: Literal["generated"]
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return ("stores", *POLICIES[self.policy])
+
+    @property
+    def failed(self) -> list[str]:
+        return [name for name in CLAIMS if overall(self.findings, [name]) is Result.FAIL]
+
+    @model_validator(mode="after")
+    def _opinion_follows_from_findings(self) -> Self:
+        """The last guard against a false certificate, applied on issue and on verification."""
+        if self.policy not in POLICIES:
+            raise ValueError("The policy is unknown.")
+        if "stores" not in self.findings or self.findings["stores"].result is not Result.PASS:
+            raise ValueError("No certificate is issued unless the stores finding passes.")
+        if POLICIES[self.policy] and not (self.erased_model and self.review):
+            raise ValueError("A policy for a model needs an erased model and a review.")
+        excepted = self.review is not None and self.review.decision == "qualify"
+        if not excepted and overall(self.findings, self.required) is not Result.PASS:
+            raise ValueError("A required finding did not pass, and no exception was accepted.")
+        if (self.opinion == "qualified") != excepted:
+            raise ValueError("The opinion is qualified exactly when an exception was accepted.")
+        return self

@@ -1,0 +1,60 @@
+"""Progress and findings in a terminal, or in a log."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from audits.findings import Figure, Finding, Result
+from unlearning.progress import Progress
+from vestige.reviews.presentation import finding_rows
+
+_COLOURS = {Result.PASS: "green", Result.FAIL: "red"}
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Text from users and files is printed as it is, never read as markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """A live bar on a terminal; elsewhere, a line for each quarter of a stage."""
+    errors = console(stderr=True)
+    columns = (bars.TextColumn("  {task.description}"), bars.BarColumn(), bars.TaskProgressColumn())
+    bar = bars.Progress(*columns, console=errors, transient=True)
+    task = bar.add_task("Starting")
+    printed: set[tuple[str, int]] = set()
+
+    def show(stage: str, done: float) -> None:
+        bar.update(task, description=stage, completed=100 * done)
+        if not errors.is_terminal and (mark := (stage, int(4 * done))) not in printed:
+            printed.add(mark)
+            errors.print(f"  {stage}: {done:.0%}")
+
+    if errors.is_terminal:
+        bar.start()
+    try:
+        yield show
+    finally:
+        if errors.is_terminal:
+            bar.stop()
+
+
+def print_findings(findings: Mapping[str, Finding], required: Collection[str]) -> None:
+    table = Table(box=None, show_header=False)
+    for row in finding_rows(findings, required):
+        verdict = Text(row.finding.verdict, style=_COLOURS.get(row.finding.result, "yellow"))
+        aside = "" if row.required else " (Not required by the policy.)"
+        table.add_row(row.name, verdict, row.finding.summary + aside)
+    console().print(table)
+
+
+def print_figures(figures: Collection[Figure]) -> None:
+    table = Table("Measure", "Before", "After", "95% interval", "Sample", box=None)
+    for f in figures:
+        table.add_row(f.label, f.shown_before, f.shown, f.shown_interval, str(f.sample or ""))
+    console().print(table)

@@ -1,0 +1,1 @@
+"""A whole erasure, on real photos and a real model."""

@@ -1,0 +1,36 @@
+"""Give the demo its model and its people."""
+
+from itertools import groupby
+
+from unlearning.face.orl import PEOPLE, orl_photos
+from unlearning.face.orl_testbed import fine_tuned_model
+from unlearning.progress import Progress
+from vestige.cases.models import ErasureRequest
+from vestige.gallery.enrolment import Enroller, Upload
+from vestige.gallery.identifiers import pseudonym_of
+from vestige.gallery.models import Person
+from vestige.registry.loading import register_model
+from vestige.registry.models import RegisteredModel
+
+MODEL_NAME = "dlib ResNet fine-tuned on ORL"
+
+
+def populate(progress: Progress) -> None:
+    """Add whatever is missing, but never someone who asked to be erased."""
+    if not RegisteredModel.objects.filter(name=MODEL_NAME).exists():
+        progress("Fine-tuning", 0)
+        register_model(name=MODEL_NAME, content=fine_tuned_model(progress))
+    enroller = Enroller(RegisteredModel.objects.get(name=MODEL_NAME).live)
+    settled = {
+        *Person.objects.exclude(state=Person.State.ENROLLING).values_list("pseudonym", flat=True),
+        *ErasureRequest.objects.values_list("pseudonym", flat=True),
+    }
+    people = groupby(orl_photos(), key=lambda photo: photo.person)
+    for done, (identifier, photos) in enumerate(people, start=1):
+        if pseudonym_of(identifier) not in settled:
+            enroller.enrol(
+                identifier=identifier,
+                uploads=[Upload(photo.content, photo.use) for photo in photos],
+                declared_in="The demo's training manifest",
+            )
+        progress("Enrolling", done / PEOPLE)

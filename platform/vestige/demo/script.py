@@ -1,0 +1,141 @@
+"""Take one request from receipt to certificate, and leave a second for the visitor."""
+
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.conf import settings
+
+from audits.findings import Result
+from unlearning.errors import VestigeError
+from unlearning.files import packaged_file
+from vestige.accounts.models import Role, User
+from vestige.accounts.services import Credentials, issue_credentials
+from vestige.cases import services as cases
+from vestige.cases.models import ErasureRequest
+from vestige.certificates.rendering import load_weasyprint
+from vestige.certificates.verifying import verify_certificate
+from vestige.cli import terminal
+from vestige.demo.guard import claim_installation
+from vestige.gallery.identifiers import pseudonym_of
+from vestige.reviews.models import Review
+from vestige.reviews.services import accepted_report, review
+from vestige.server import Server
+
+State = ErasureRequest.State
+
+# Simply the first two people in the database.
+SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"
+_EXCEPTION = (
+    "The findings no_trace and no_scar were not tested. This review was made by the demo's "
+    "script, not by a person."
+)
+_POLL_SECONDS = 0.2
+_GRACE_SECONDS = 5
+
+
+def run_demo(*, serve: bool, port: int | None) -> None:
+    load_weasyprint()
+    packaged_file("nimfa", "nimfa")
+    # Stopped from outside, we must still take the worker with us.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    server = Server(port) if serve else None
+    with claim_installation(), _worker() as worker:
+        _announce("Fine-tuning dlib's ResNet on 20 people of ORL, and enrolling all 40")
+        if subprocess.run([sys.executable, "-m", "vestige.demo"]).returncode:
+            raise VestigeError("The demo's people could not be enrolled.")
+        dpo = issue_credentials(username="dpo", role=Role.DPO)
+        auditor = issue_credentials(username="auditor", role=Role.AUDITOR)
+        case = _request_for(SUBJECT, dpo.user)
+        _see_through(case, dpo.user, auditor.user, worker)
+        _show_certificate(case)
+        if server is not None:
+            _invite(server, _request_for(VISITORS_SUBJECT, dpo.user), dpo, auditor)
+            server.run()
+
+
+def _request_for(subject: str, dpo: User) -> ErasureRequest:
+    earlier = ErasureRequest.objects.filter(pseudonym=pseudonym_of(subject)).first()
+    return earlier or cases.file_request(actor=dpo, subject=subject)
+
+
+def _see_through(
+    case: ErasureRequest, dpo: User, auditor: User, worker: "subprocess.Popen[bytes]"
+) -> None:
+    """Go on from wherever an earlier run stopped."""
+    if case.state == State.RECEIVED:
+        _announce(f"Filed and approved the Article 17 request {case.reference} of {SUBJECT}")
+        cases.approve(actor=dpo, case_id=case.id, identity_verified=True)
+    elif cases.can_retry(case):
+        cases.retry(actor=dpo, case_id=case.id)
+    _follow(case, worker)
+
+    if case.state == State.IN_REVIEW:
+        report = case.reports.latest("created_at")
+        findings = report.content.findings
+        if any(f.tested and f.result is not Result.PASS for f in findings.values()):
+            terminal.print_findings(findings, list(findings))
+            decision, reason = Review.Decision.REJECT, "A finding that was tested did not pass."
+        else:
+            decision, reason = Review.Decision.QUALIFY, _EXCEPTION
+        _announce(f"Reviewed the audit: {decision.label.lower()}")
+        review(actor=auditor, report_id=report.id, decision=decision, reason=reason)
+        _follow(case, worker)
+
+    if case.state != State.CERTIFIED:
+        cause = case.jobs.latest("created_at").error or f"{case.get_state_display()}."
+        raise VestigeError(f"No certificate was issued. {cause} Run the demo again to retry.")
+
+
+def _follow(case: ErasureRequest, worker: "subprocess.Popen[bytes]") -> None:
+    with terminal.showing_progress() as progress:
+        while (job := case.jobs.last()) and job.is_active:
+            if worker.poll() is not None:
+                raise VestigeError(f"The worker stopped. See worker.log in {settings.HOME.root}.")
+            progress(job.stage, job.progress)
+            time.sleep(_POLL_SECONDS)
+    case.refresh_from_db()
+
+
+def _show_certificate(case: ErasureRequest) -> None:
+    root = settings.HOME.trust_root
+    statement = verify_certificate(case.certificate.read(), trust=root.read_bytes())
+    _announce(f"Certificate issued and verified. Its opinion is {statement.opinion}")
+    terminal.print_findings(statement.findings, statement.required)
+    print(f"\nCertificate: {case.certificate.path}\nTrust root:  {root}")
+    if (released := accepted_report(case).candidate.path).exists():
+        print(f"Model:       {released}")
+
+
+def _invite(server: Server, case: ErasureRequest, dpo: Credentials, auditor: Credentials) -> None:
+    _announce(f"The dashboard is at {server.address}")
+    for issued in (dpo, auditor):
+        print(f"  Sign in as {issued.user.username:8} password {issued.password}")
+    print(f"  API key of dpo: {dpo.api_key}")
+    if case.state == State.RECEIVED:
+        print(f"  {case.reference} waits for you: approve it as dpo, then review it as auditor.")
+    print("  Ctrl-C stops the demo.", flush=True)
+
+
+def _announce(step: str) -> None:
+    terminal.console().print(f"\n{step}", style="bold", soft_wrap=True)
+
+
+@contextmanager
+def _worker() -> Iterator["subprocess.Popen[bytes]"]:
+    with (settings.HOME.root / "worker.log").open("ab") as log:
+        worker = subprocess.Popen(
+            [sys.executable, "-m", "vestige", "worker"], stdout=log, stderr=log
+        )
+    try:
+        yield worker
+    finally:
+        worker.terminate()
+        # A job that is cut short is taken up again when its lease lapses.
+        with suppress(subprocess.TimeoutExpired):
+            worker.wait(_GRACE_SECONDS)
+        worker.kill()
+        worker.wait()

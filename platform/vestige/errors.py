@@ -1,0 +1,24 @@
+"""The platform's additions to the library's errors."""
+
+from unlearning.errors import InputError, VestigeError
+
+
+class UnknownSubjectError(InputError):
+    """Nobody is enrolled under that identifier."""
+
+
+class ConflictError(VestigeError):
+    """The action does not fit the present state, perhaps because it was done already."""
+
+
+class NotAllowedError(VestigeError):
+    """This user may not do that."""
+
+
+class CorruptionError(VestigeError):
+    """Something stored is not what was written."""
+
+
+def http_status(error: VestigeError) -> int:
+    statuses = {InputError: 422, ConflictError: 409, NotAllowedError: 403}
+    return next((status for kind, status in statuses.items() if isinstance(error, kind)), 500)

@@ -1,0 +1,1 @@
+"""Enrolled people, their photos and their vectors."""

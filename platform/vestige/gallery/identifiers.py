@@ -1,0 +1,34 @@
+"""A person's identifier: encrypted in their vault, and a keyed hash everywhere else."""
+
+import hmac
+from uuid import UUID
+
+from django.conf import settings
+
+from unlearning.errors import InputError
+from unlearning.tables import clean_cell
+from vestige.errors import CorruptionError
+from vestige.gallery.vault import Vault
+
+MAX_LENGTH = 200
+_VAULT_NAME = "identifier"
+
+
+def pseudonym_of(identifier: str) -> str:
+    identifier = clean_cell(identifier)
+    if not 0 < len(identifier) <= MAX_LENGTH:
+        raise InputError(f"An identifier has between 1 and {MAX_LENGTH} characters.")
+    secret = settings.HOME.pseudonym_secret.read_bytes()
+    return hmac.new(secret, identifier.encode(), "sha256").hexdigest()
+
+
+def store_identifier(person_id: UUID, identifier: str) -> None:
+    Vault(person_id).write(_VAULT_NAME, clean_cell(identifier).encode())
+
+
+def identifier_of(person_id: UUID) -> str | None:
+    """None once the person is erased."""
+    try:
+        return Vault(person_id).read(_VAULT_NAME).decode()
+    except CorruptionError:
+        return None

@@ -1,0 +1,35 @@
+"""These rows hold no name, photo or vector. All that lives in the vault and the vector store."""
+
+import uuid
+
+from django.db import models
+
+from unlearning.face.people import Use
+
+
+class Person(models.Model):
+    class State(models.TextChoices):
+        ENROLLING = "enrolling"
+        ENROLLED = "enrolled"
+        SEALED = "sealed"
+        DESTROYING = "destroying"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    pseudonym = models.CharField(max_length=64, unique=True)
+    state = models.CharField(max_length=20, choices=State, default=State.ENROLLING)
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class Photo(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    person = models.ForeignKey(Person, on_delete=models.CASCADE, related_name="photos")
+    use = models.CharField(max_length=20, choices=[(use.value, use.value) for use in Use])
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @property
+    def vault_name(self) -> str:
+        return f"photo-{self.id}"

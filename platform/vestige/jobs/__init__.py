@@ -1,0 +1,1 @@
+"""Work that a worker does, under a lease."""

@@ -1,0 +1,57 @@
+import uuid
+
+from django.db import models
+from django.db.models import Q
+
+from vestige.cases.models import ErasureRequest
+from vestige.registry.models import RegisteredModel
+
+
+class Job(models.Model):
+    """The row is the truth. A message on the broker is only a hint to look at it."""
+
+    class Kind(models.TextChoices):
+        SEAL = "seal"
+        ERASE = "erase"
+        FINALISE = "finalise"
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    case = models.ForeignKey(ErasureRequest, on_delete=models.PROTECT, related_name="jobs")
+    kind = models.CharField(max_length=20, choices=Kind)
+    # Set where the job must have the model to itself.
+    model = models.ForeignKey(RegisteredModel, null=True, on_delete=models.PROTECT)
+    state = models.CharField(max_length=20, choices=State, default=State.QUEUED, db_index=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    sent_at = models.DateTimeField(null=True)
+    tries = models.PositiveSmallIntegerField(default=0)
+    lease_token = models.UUIDField(null=True)
+    lease_expires_at = models.DateTimeField(null=True)
+    stage = models.CharField(max_length=100, default="Waiting for a worker")
+    progress = models.FloatField(default=0)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["created_at"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["case"],
+                condition=Q(state__in=["queued", "running"]),
+                name="one_active_job_a_case",
+            ),
+            models.UniqueConstraint(
+                fields=["model"], condition=Q(state="running"), name="one_running_job_a_model"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} job {self.id}"
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in (Job.State.QUEUED, Job.State.RUNNING)

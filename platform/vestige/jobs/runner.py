@@ -1,0 +1,50 @@
+"""Run one job, however often it is delivered."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from uuid import UUID
+
+from unlearning.errors import VestigeError
+from vestige.cases import attempt, finalising, sealing
+from vestige.jobs.leases import Lease, LeaseLostError
+from vestige.jobs.models import Job
+from vestige.ledger import services as ledger
+
+logger = logging.getLogger(__name__)
+
+MAX_TRIES = 3
+STEPS: Mapping[str, Callable[[Lease], None]] = {
+    Job.Kind.SEAL: sealing.seal,
+    Job.Kind.ERASE: attempt.erase_and_audit,
+    Job.Kind.FINALISE: finalising.finalise,
+}
+
+
+def run_job(job_id: UUID) -> None:
+    lease = Lease.claim(job_id)
+    if lease is None:
+        return
+    logger.info("Running %s.", lease.job)
+    with lease.kept_alive(), suppress(LeaseLostError):
+        if lease.job.tries > MAX_TRIES:
+            _fail(lease, f"The worker stopped {MAX_TRIES} times. It may lack memory.")
+            return
+        try:
+            STEPS[lease.job.kind](lease)
+        except LeaseLostError:
+            raise
+        except VestigeError as error:
+            _fail(lease, str(error))
+        except Exception as error:
+            logger.exception("%s met an unexpected error.", lease.job)
+            cause = f"An unexpected {type(error).__name__}; the worker's log has the details."
+            if lease.job.tries < MAX_TRIES:
+                with lease.ending(Job.State.QUEUED, cause):
+                    return
+            _fail(lease, cause)
+
+
+def _fail(lease: Lease, cause: str) -> None:
+    with lease.ending(Job.State.FAILED, cause):
+        ledger.append("job.failed", case_id=lease.job.case_id, kind=lease.job.kind)

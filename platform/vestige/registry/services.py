@@ -1,0 +1,120 @@
+"""Lineage, membership and the files of weights. Nothing here opens a model."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Max
+
+from unlearning.files import write_atomically
+from vestige.errors import ConflictError, CorruptionError
+from vestige.gallery.models import Person
+from vestige.ledger import services as ledger
+from vestige.registry.models import Membership, ModelVersion, RegisteredModel
+
+State = ModelVersion.State
+UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What is on record about one person and one version."""
+
+    version: ModelVersion
+    status: str
+    source: str
+
+    @property
+    def may_hold_them(self) -> bool:
+        return self.status in (UNKNOWN, Membership.Status.TRAINED)
+
+
+def declare(version: ModelVersion, person: Person, *, status: str, source: str) -> None:
+    Membership.objects.create(version=version, person=person, status=status, source=source)
+
+
+def memberships(
+    version: ModelVersion, people: Collection[UUID] | None = None
+) -> dict[UUID, Membership]:
+    """Each person's declaration for this version, or else for its nearest ancestor."""
+    parents = dict(version.model.versions.values_list("id", "parent_id"))
+    lineage = [version.id]
+    while parent := parents[lineage[-1]]:
+        lineage.append(parent)
+    rows = Membership.objects.filter(version__in=lineage)
+    if people is not None:
+        rows = rows.filter(person__in=people)
+    return {row.person_id: row for row in rows.order_by("version__number")}
+
+
+def standing(version: ModelVersion, person_id: UUID) -> Standing:
+    found = memberships(version, [person_id]).get(person_id)
+    return (
+        Standing(version, found.status, found.source) if found else Standing(version, UNKNOWN, "")
+    )
+
+
+def live_standings(person_id: UUID) -> list[Standing]:
+    versions = ModelVersion.objects.filter(state=State.LIVE).order_by("model__name")
+    return [standing(version, person_id) for version in versions]
+
+
+def read_weights(version: ModelVersion) -> bytes:
+    try:
+        content = version.path.read_bytes()
+    except FileNotFoundError:
+        raise CorruptionError(f"The file of {version} is missing.") from None
+    if hashlib.sha256(content).hexdigest() != version.sha256:
+        raise CorruptionError(f"The file of {version} no longer has its recorded hash.")
+    return content
+
+
+@transaction.atomic
+def add_version(
+    model: RegisteredModel, content: bytes, *, parent: ModelVersion | None
+) -> ModelVersion:
+    """A model's first version is live. Any other is a candidate, made from the live one."""
+    RegisteredModel.objects.select_for_update().get(id=model.id)
+    if parent is not None and parent != model.live:
+        raise ConflictError(f"{parent} is no longer the live version.")
+    version = ModelVersion.objects.create(
+        model=model,
+        number=(model.versions.aggregate(last=Max("number"))["last"] or 0) + 1,
+        parent=parent,
+        state=State.CANDIDATE if parent else State.LIVE,
+        sha256=hashlib.sha256(content).hexdigest(),
+    )
+    write_atomically(version.path, content)
+    return version
+
+
+@transaction.atomic
+def release(version: ModelVersion, *, case_id: UUID) -> None:
+    """Make a candidate live. Doing it again changes nothing."""
+    version = ModelVersion.objects.select_for_update().get(id=version.id)
+    if version.state == State.REJECTED:
+        raise ConflictError(f"{version} was rejected.")
+    if version.state != State.CANDIDATE:
+        return
+    read_weights(version)  # The file must still be the one that was audited.
+    version.model.versions.filter(state=State.LIVE).update(state=State.SUPERSEDED)
+    version.state = State.LIVE
+    version.save()
+    ledger.append("model.released", case_id=case_id, sha256=version.sha256)
+
+
+def reject(version: ModelVersion) -> None:
+    ModelVersion.objects.filter(id=version.id, state=State.CANDIDATE).update(state=State.REJECTED)
+    transaction.on_commit(lambda: version.path.unlink(missing_ok=True))
+
+
+@transaction.atomic
+def destroy_retired_weights(model: RegisteredModel) -> None:
+    """Delete all but the live version and the candidate, a crashed writer's leavings included."""
+    RegisteredModel.objects.select_for_update().get(id=model.id)
+    wanted = {v.path for v in model.versions.filter(state__in=[State.LIVE, State.CANDIDATE])}
+    for path in set(model.folder.iterdir()) - wanted:
+        if not path.is_dir():
+            path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Audit reports, and the auditor's decision on them."""

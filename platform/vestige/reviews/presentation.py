@@ -1,0 +1,22 @@
+"""Findings in the order and words in which pages, the certificate and the terminal show them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from audits.findings import CLAIMS, Finding
+
+
+@dataclass(frozen=True)
+class FindingRow:
+    name: str
+    claim: str
+    finding: Finding
+    required: bool
+
+
+def finding_rows(findings: Mapping[str, Finding], required: Collection[str]) -> list[FindingRow]:
+    return [
+        FindingRow(name, claim, findings[name], name in required)
+        for name, claim in CLAIMS.items()
+        if name in findings
+    ]
