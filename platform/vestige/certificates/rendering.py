@@ -9,6 +9,7 @@ from types import ModuleType
 
 import rfc8785
 from django.template.loader import render_to_string
+from PIL import ImageFile
 
 from unlearning.errors import InputError
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
@@ -25,6 +26,8 @@ def load_weasyprint() -> ModuleType:
             "Pango is missing. Install it: 'apt-get install libpango-1.0-0 libpangoft2-1.0-0 "
             "fonts-dejavu-core' on Debian or Ubuntu, 'brew install pango' on macOS."
         ) from None
+    # WeasyPrint turns this on for the whole process, and half a photo would then be enrolled.
+    ImageFile.LOAD_TRUNCATED_IMAGES = False
     module: ModuleType = weasyprint
     return module
 

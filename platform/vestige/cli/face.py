@@ -135,4 +135,4 @@ def _print_report(report: FaceReport) -> None:
     if report.must_enrol_again:
         console.print(f"Must enrol again: {', '.join(report.must_enrol_again)}")
     for line in (*report.notes, *report.limits):
-        console.print(f"- {line}")
+        console.print(f"- {line}", soft_wrap=True)

@@ -60,7 +60,7 @@ class Enroller:
             for face in faces:
                 photo = Photo.objects.create(person=person, use=face.use)
                 vault.write(photo.vault_name, contents[face.digest])
-            self._store_vectors(entries)
+            self._store_vectors(person, entries)
             if status:
                 registry.declare(self._version, person, status=status, source=declared_in)
             person.state = Person.State.ENROLLED
@@ -81,8 +81,11 @@ class Enroller:
             contents[face.digest] = upload.content
         return choose_probes(faces), contents
 
-    def _store_vectors(self, entries: Sequence[Entry]) -> None:
+    def _store_vectors(self, person: Person, entries: Sequence[Entry]) -> None:
         store = vectors.open_store()
+        for collection in store.collections():
+            if store.fetch(collection, people=[str(person.id)]):
+                store.remove(collection, str(person.id))  # Left by an enrolment that crashed.
         store.put(vectors.version_collection(self._version.id), entries)
         store.put(
             vectors.templates_collection(self._version.model_id),
