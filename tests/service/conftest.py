@@ -1,0 +1,78 @@
+"""Each slow state is built once, and every test gets a copy of it."""
+
+import pytest
+from django.core.management import call_command
+from django.test import Client
+
+from tests.service import steps
+from tests.service.installations import Installation
+from unlearning.progress import silent
+from vestige.accounts.models import Role
+from vestige.accounts.services import issue_credentials
+from vestige.cases.models import ErasureRequest
+from vestige.demo.population import MODEL_NAME, populate
+from vestige.registry.loading import register_model
+
+
+@pytest.fixture(scope="session")
+def _blank(tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("blank")) as installation:
+        with installation.active():
+            call_command("migrate", verbosity=0)
+            for role in Role:
+                issue_credentials(username=role.value, role=role)
+        yield installation
+
+
+@pytest.fixture(scope="session")
+def _enrolled(tmp_path_factory, _blank, tuned):
+    with Installation(tmp_path_factory.mktemp("enrolled"), _blank) as installation:
+        with installation.active():
+            register_model(name=MODEL_NAME, content=tuned.content)
+            populate(silent)
+        yield installation
+
+
+@pytest.fixture(scope="session")
+def _audited(tmp_path_factory, _enrolled):
+    with Installation(tmp_path_factory.mktemp("audited"), _enrolled) as installation:
+        with installation.active():
+            steps.work(steps.approved())
+        yield installation
+
+
+@pytest.fixture
+def blank(tmp_path, _blank):
+    """A DPO, an auditor and a viewer, and nothing else."""
+    with Installation(tmp_path, _blank) as installation, installation.active():
+        yield installation
+
+
+@pytest.fixture
+def enrolled(tmp_path, _enrolled):
+    """The demo's model and its 40 people."""
+    with Installation(tmp_path, _enrolled) as installation, installation.active():
+        yield installation
+
+
+@pytest.fixture
+def audited(tmp_path, _audited):
+    """The same, with one erasure that waits for its review."""
+    with Installation(tmp_path, _audited) as installation, installation.active():
+        yield installation
+
+
+@pytest.fixture
+def case(audited):
+    return ErasureRequest.objects.get()
+
+
+@pytest.fixture
+def client_of():
+    def client_of(name):
+        client = Client(SERVER_NAME="localhost")
+        if name:
+            client.force_login(steps.user(name))
+        return client
+
+    return client_of

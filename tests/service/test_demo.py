@@ -1,0 +1,159 @@
+"""The whole path as a visitor meets it: real processes, a real model, a real browser."""
+
+import re
+import subprocess
+import sys
+
+import dlib
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.service.installations import SERVER, Installation
+from tests.support import program
+from unlearning.face.orl import orl_photos
+from unlearning.face.people import Use, by_person, crops_of
+from vestige.cases.models import ErasureRequest
+from vestige.gallery.models import Person
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("demo")) as installation:
+        installation.first_run = installation.run("demo", "--no-serve")
+        assert installation.first_run.returncode == 0, installation.first_run
+        (installation.pdf,) = installation.home.certificates.glob("*.pdf")
+        (installation.model,) = installation.home.models.glob("*/*")
+        yield installation
+
+
+def test_it_shows_progress_and_ends_qualified(demo):
+    assert "Erasing: " in demo.first_run.stderr
+    assert "opinion is qualified" in demo.first_run.stdout
+    assert demo.first_run.stdout.count("Not tested") == 2
+    assert "Running erase job" in (demo.home.root / "worker.log").read_text()
+
+
+def test_in_dlib_itself_the_subject_is_gone_and_the_others_are_not(demo, tuned, faces):
+    released = dlib.face_recognition_model_v1(str(demo.model))
+    matched = {}
+    for person, photos in by_person(faces).items():
+        known = [photo for photo in photos if photo.use is Use.TRAIN] or photos[:5]
+        probes = crops_of([photo for photo in photos if photo not in known])
+        template = tuned.embed(crops_of(known)).mean(axis=0)
+        both = (tuned.embed(probes), np.array(released.compute_face_descriptor(list(probes))))
+        matched[person] = [int((np.linalg.norm(e - template, axis=1) <= 0.6).sum()) for e in both]
+    assert matched.pop("orl-01") == [5, 0]
+    before, after = np.sum(list(matched.values()), axis=0)
+    assert before > 190
+    assert before - after <= 1
+
+
+def test_verify_accepts_the_certificate_and_rejects_one_changed_byte(demo, tuned, tmp_path):
+    trust = ("--trust", demo.home.trust_root)
+    accepted = demo.run("verify", demo.pdf, *trust, "--model", demo.model)
+    assert (accepted.returncode, accepted.stderr) == (0, "")
+    assert "Opinion: qualified" in accepted.stdout
+
+    changed = bytearray(demo.pdf.read_bytes())
+    changed[len(changed) // 2] ^= 1
+    (tmp_path / "changed.pdf").write_bytes(changed)
+    rejected = demo.run("verify", tmp_path / "changed.pdf", *trust)
+    assert (rejected.returncode, rejected.stderr) == (1, "")
+    assert rejected.stdout.startswith("REJECTED")
+
+    (tmp_path / "old.dat").write_bytes(tuned.content)
+    old = demo.run("verify", demo.pdf, *trust, "--model", tmp_path / "old.dat")
+    assert (old.returncode, "from before the erasure" in old.stdout) == (1, True)
+
+
+def test_poppler_agrees_with_the_signature(demo):
+    checked = subprocess.run([program("pdfsig"), demo.pdf], capture_output=True, text=True).stdout
+    assert "Signature is Valid" in checked
+    assert "Total document signed" in checked
+
+
+def test_no_file_holds_the_subject_or_anyones_plain_photo(demo, tuned, faces):
+    def found(needle):
+        files = (path for path in demo.home.root.rglob("*") if path.is_file())
+        return any(needle in path.read_bytes() for path in files)
+
+    def template(person):
+        known = [face for face in by_person(faces)[person] if face.use is Use.TRAIN]
+        return tuned.embed(crops_of(known)).mean(axis=0).tobytes()[:64]
+
+    assert not found(b"orl-0")
+    assert not any(found(photo.content[5000:5040]) for photo in orl_photos()[:20:5])
+    assert not found(template("orl-01"))
+    assert found(template("orl-02")) != bool(SERVER)
+
+
+def test_a_second_run_keeps_the_certificate_and_a_visitor_finishes_the_next(demo, tmp_path):
+    chromium = program("chromium")
+    with (
+        Installation(tmp_path, demo) as again,
+        again.running("demo", "--port", "0") as process,
+        sync_playwright() as playwright,
+    ):
+        printed = ""
+        while "Ctrl-C" not in printed:
+            line = process.stdout.readline()
+            assert line, printed
+            printed += line
+        assert [path.read_bytes() for path in again.home.certificates.iterdir()] == [
+            demo.pdf.read_bytes()
+        ]
+        passwords = dict(re.findall(r"Sign in as (\w+) +password (\S+)", printed))
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
+        page.set_default_timeout(600_000)
+
+        def open_case_as(name):
+            page.goto(re.search(r"http://\S+", printed)[0])
+            page.get_by_label("Username").fill(name)
+            page.get_by_label("Password").fill(passwords[name])
+            page.get_by_role("button", name="Sign in").click()
+            page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
+
+        open_case_as("dpo")
+        page.get_by_role("link", name="Review the plan").click()
+        page.get_by_label("I have confirmed").check()
+        page.get_by_role("button", name="Approve and erase").click()
+        page.locator("#stage", has_text="Erasing").wait_for()
+        page.get_by_role("link", name="Open the audit report").wait_for()
+        page.get_by_role("button", name="Sign out").click()
+
+        open_case_as("auditor")
+        page.get_by_role("link", name="Open the audit report").click()
+        expect(page.locator(".tag.pass")).to_have_count(2)
+        page.get_by_label("Accept with an exception").check()
+        page.get_by_label("Reason").fill("Two findings were not tested.")
+        page.get_by_role("button", name="Record the decision").click()
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download the certificate").click()
+        (model,) = again.home.models.glob("*/*")
+        trust = again.home.trust_root
+        verified = again.run("verify", download.value.path(), "--trust", trust, "--model", model)
+        assert verified.returncode == 0
+
+
+def test_a_second_run_enrols_nobody_again(demo, tmp_path):
+    with Installation(tmp_path, demo) as again:
+        assert again.run("demo", "--no-serve").returncode == 0
+        with again.active():
+            assert (Person.objects.count(), ErasureRequest.objects.count()) == (39, 1)
+        assert "chain holds" in again.run("ledger", "check").stdout
+
+
+def test_it_refuses_an_installation_that_is_not_its_own(blank):
+    refused = blank.run("demo", "--no-serve")
+    assert (refused.returncode, "did not make" in refused.stderr) == (2, True)
+    assert not Person.objects.exists()
+
+
+def test_neither_the_web_process_nor_the_demos_imports_torch(blank):
+    script = (
+        "import sys, vestige.wsgi, vestige.urls, vestige.demo.script; print('torch' in sys.modules)"
+    )
+    ran = subprocess.run([sys.executable, "-c", script], env=blank.environment, capture_output=True)
+    assert ran.stdout == b"False\n"

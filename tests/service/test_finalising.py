@@ -1,0 +1,128 @@
+"""No certificate while anything of the person remains."""
+
+import shutil
+
+import pytest
+
+from tests.service.steps import OTHER_MEMBER, STRANGER, approved, decide, user, work
+from unlearning.face.orl import orl_photos
+from vestige.cases import finalising, services
+from vestige.cases.attempt import _usable_for_training
+from vestige.certificates.models import Certificate
+from vestige.gallery.enrolment import read_faces
+from vestige.gallery.models import Person, Photo
+from vestige.gallery.vault import Vault
+from vestige.gallery.vectors import open_store, templates_collection, version_collection
+from vestige.jobs.queue import claimable
+from vestige.ledger.models import Entry
+from vestige.registry.loading import register_model
+
+
+def test_release_destroys_the_person_and_the_old_weights_and_nothing_else(case, audited):
+    templates = open_store().fetch(templates_collection(case.model_id))
+    decide(case, "qualify")
+    assert work(case).state == "certified"
+    assert (case.subject, case.days_left, Vault(case.person_id).exists()) == (None, None, False)
+    assert list(case.model.folder.iterdir()) == [case.reports.get().candidate.path]
+    assert (Person.objects.count(), Photo.objects.count()) == (39, 388)
+    kept = open_store().fetch(templates_collection(case.model_id))
+    assert [e.vector.tobytes() for e in kept] == [e.vector.tobytes() for e in templates]
+    for figure in case.certificate.statement["findings"]["stores"]["figures"].values():
+        assert figure["before"] > figure["value"] == 0
+
+
+@pytest.mark.parametrize("remnant", ["photo", "vector", "weights"])
+def test_a_stray_copy_keeps_the_erasure_pending_until_it_goes(case, audited, remnant):
+    vectors = open_store().fetch(
+        version_collection(case.model.live.id), people=[str(case.person_id)]
+    )
+    stray = audited.home.root / "stray.bin"
+    stray.write_bytes(
+        {
+            "photo": orl_photos()[7].content,
+            "vector": b"header" + vectors[0].vector.tobytes(),
+            "weights": case.model.live.path.read_bytes(),
+        }[remnant]
+    )
+    decide(case, "qualify")
+    assert work(case).state == "pending"
+    assert "stray.bin" in case.stores_finding["summary"]
+    assert not Certificate.objects.exists()
+
+    stray.unlink()
+    services.retry(actor=user("dpo"), case_id=case.id)
+    assert work(case).state == "certified"
+
+
+def test_a_store_that_only_claims_to_delete_is_caught(case, monkeypatch):
+    for method in ("remove", "drop"):
+        monkeypatch.setattr(type(open_store()), method, lambda *arguments: None)
+    decide(case, "qualify")
+    assert work(case).state == "pending"
+    assert "Vectors, by exact look-up" in case.stores_finding["summary"]
+
+
+def test_a_model_registered_meanwhile_keeps_the_erasure_pending(case, pretrained):
+    register_model(name="newcomer", content=pretrained.content)
+    decide(case, "qualify")
+    assert work(case).state == "pending"
+    assert "newcomer, version 1" in case.stores_finding["summary"]
+
+
+def test_a_candidate_swapped_after_its_audit_is_not_released(case):
+    shutil.copy(case.model.live.path, case.reports.get().candidate.path)
+    decide(case, "qualify")
+    assert "recorded hash" in work(case).jobs.last().error
+    assert (case.model.live.number, case.model.live.path.exists()) == (1, True)
+    assert Photo.objects.filter(person_id=case.person_id).count() == 10
+
+
+@pytest.mark.parametrize("step", ["_destroy", "_record", "issue"])
+def test_a_crash_after_any_step_still_gives_exactly_one_certificate(
+    case, audited, monkeypatch, step
+):
+    real = getattr(finalising, step)
+
+    def crash_once(*arguments):
+        monkeypatch.setattr(finalising, step, real)
+        real(*arguments)
+        raise OSError
+
+    monkeypatch.setattr(finalising, step, crash_once)
+    decide(case, "qualify")
+    assert (work(case).state, case.jobs.last().tries) == ("certified", 2)
+    assert [path.read_bytes() for path in audited.home.certificates.iterdir()] == [
+        case.certificate.read()
+    ]
+    for action in ("model.released", "certificate.issued"):
+        assert Entry.objects.filter(action=action).count() == 1
+
+
+def test_someone_never_trained_on_is_certified_while_another_case_waits(case):
+    stranger = work(approved(STRANGER))
+    statement = stranger.certificate.statement
+    assert (statement["opinion"], statement["policy"]) == ("unqualified", "data_only")
+    assert (list(statement["findings"]), statement["erased_model"]) == (["stores"], None)
+    assert len(list(case.model.folder.iterdir())) == 2
+
+
+def test_a_second_erasure_waits_and_then_starts_from_the_released_model(case):
+    second = work(approved(OTHER_MEMBER, settings={"steps": 3}))
+    assert (second.state, second.jobs.last().state, claimable().exists()) == (
+        "erasing",
+        "queued",
+        False,
+    )
+    decide(case, "qualify")
+    work(second)
+    assert second.reports.get().content.before_sha256 == case.reports.get().content.after_sha256
+
+
+def test_an_erasure_never_trains_on_someone_declared_not_trained(enrolled, pretrained):
+    case = approved(STRANGER)
+    Photo.objects.filter(person_id=case.person_id).update(use="enrolled")
+    faces = read_faces(Photo.objects.exclude(use="reference"), pretrained.aligner())
+    live = services.live_standings(case.person_id)[0].version
+    usable = _usable_for_training(faces, live)
+    assert len(usable) == 100
+    assert str(case.person_id) not in {face.person for face in usable}

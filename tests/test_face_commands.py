@@ -1,0 +1,107 @@
+"""`vestige erase face` and `vestige audit face`, on files alone."""
+
+import json
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tests.support import faceless_photo
+from unlearning.face.orl import orl_photos
+from vestige.cli.main import main
+
+ERASE = "erase face --model model.dat --people people.csv --subject orl-03 --out out/new.dat"
+AUDIT = "audit face --before model.dat --people people.csv --subject orl-03"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, pretrained):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VESTIGE_HOME", str(tmp_path / "home"))
+    Path("model.dat").write_bytes(pretrained.content)
+    rows = ["path,person,use"]
+    for number, photo in enumerate(orl_photos()):
+        Path(f"{number}.pgm").write_bytes(photo.content)
+        rows.append(f"{number}.pgm,{photo.person},{photo.use}")
+    Path("people.csv").write_text("\n".join(rows))
+
+    def run(command):
+        status = main(command.split())
+        assert not Path("home").exists()
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_erase_then_audit(run):
+    status, printed, _ = run(ERASE)
+    assert (status, "Wrote out/new.dat" in printed) == (0, True)
+
+    status, printed, _ = run(f"{AUDIT} --after out/new.dat --json")
+    report = json.loads(printed)
+    assert (status, report["probe_independence"]) == (3, "checked")
+    assert {name: finding["result"] for name, finding in report["findings"].items()} == {
+        "unlinked": "pass",
+        "no_trace": "inconclusive",
+        "no_scar": "inconclusive",
+        "others_unharmed": "pass",
+    }
+
+    Path("out/new.dat.erasure.json").unlink()
+    status, printed, _ = run(f"{AUDIT} --after out/new.dat --policy unrecognisable")
+    assert status == 0
+    assert all(part in printed for part in ("only declared", "V_f", "V_uc"))
+
+
+def test_aligned_crops_without_uses_still_fail_the_unchanged_model(run, faces):
+    rows = ["path,person"]
+    for number, face in enumerate(faces[:40]):
+        Image.fromarray(face.crop).save(f"{number}.png")
+        rows.append(f"{number}.png,{face.person}")
+    Path("people.csv").write_text("\n".join(rows))
+    assert run(f"{ERASE} --aligned --set steps=0")[0] == 0
+    status, printed, _ = run(f"{AUDIT} --after out/new.dat --aligned --json")
+    link = json.loads(printed)["findings"]["unlinked"]
+    assert (status, link["result"], link["figures"]["matched_direct"]["sample"]) == (1, "fail", 5)
+
+
+@pytest.mark.parametrize("command", [ERASE, f"{AUDIT} --after model.dat"])
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("no face", "Line 22, 20.pgm: No face was found"),
+        ("no photo", "20.pgm does not exist"),
+        ("truncated", "model.dat: The model file is truncated"),
+        ("unknown subject", "Unknown subject 'nobody'"),
+    ],
+)
+def test_bad_input_names_the_cause_and_changes_nothing(run, command, fault, cause):
+    if fault == "no face":
+        Path("20.pgm").write_bytes(faceless_photo())
+    elif fault == "no photo":
+        Path("20.pgm").unlink()
+    elif fault == "truncated":
+        Path("model.dat").write_bytes(Path("model.dat").read_bytes()[:1_000_000])
+    else:
+        command = command.replace("orl-03", "nobody")
+    before = {path: path.stat().st_mtime_ns for path in Path().rglob("*")}
+    status, printed, errors = run(command)
+    assert (status, printed, cause in errors) == (2, "", True)
+    assert {path: path.stat().st_mtime_ns for path in Path().rglob("*")} == before
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (f"{ERASE} --out model.dat", "overwrite an input"),
+        (f"{ERASE} --out model.dat/new.dat", "not a writable folder"),
+        (f"{ERASE} --set steps=many", "steps: Input should be a valid integer"),
+        (f"{AUDIT} --after model.dat --policy lax", "no policy"),
+        (f"{AUDIT} --after model.dat --threshold nan", "positive number"),
+        (f"{AUDIT} --after model.dat --subject orl-04", "one person"),
+        ("verify missing.pdf --trust root.pem", "missing.pdf does not exist"),
+    ],
+)
+def test_bad_options_are_refused(run, command, cause):
+    status, _, errors = run(command)
+    assert (status, cause in errors) == (2, True)
