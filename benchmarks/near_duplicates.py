@@ -10,6 +10,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from unlearning.errors import InputError
 from unlearning.face import fingerprints
 from unlearning.face.alignment import DlibAligner
+from unlearning.face.crops import DLIB_CROP
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import FacePhoto, Use, by_person
 
@@ -35,7 +36,7 @@ def report(name: str, pairs: list[tuple[FacePhoto, FacePhoto]]) -> None:
 
 
 def main() -> None:
-    align = DlibAligner()
+    align = DlibAligner(DLIB_CROP)
 
     def read(content: bytes, person: str) -> FacePhoto:
         return FacePhoto.from_file(content, person=person, use=Use.UNKNOWN, align=align)

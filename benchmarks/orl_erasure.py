@@ -6,7 +6,6 @@ import time
 
 from audits.face.audit import audit_face
 from unlearning.face.erasure import erase_face
-from unlearning.face.formats import read_model
 from unlearning.face.orl import MEMBERS
 from unlearning.face.orl_testbed import fine_tuned_model, orl_faces
 
@@ -15,7 +14,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("people", nargs="*", type=int, default=range(1, MEMBERS + 1))
     numbers = parser.parse_args().people
-    model = read_model(fine_tuned_model())
+    model = fine_tuned_model()
     photos = orl_faces(model)
     seconds = []
     print("subject  unlinked  matched/negated/aligned  others  probes lost  V_f  V_uc")

@@ -4,9 +4,16 @@ import tempfile
 
 import pytest
 
+from benchmarks import dlib_onnx
+from tests import zoo
 from unlearning.errors import InputError
+from unlearning.face.alignment import DlibAligner
+from unlearning.face.crops import CropShape
 from unlearning.face.formats import read_model
+from unlearning.face.orl import orl_photos
 from unlearning.face.orl_testbed import fine_tuned_model, orl_faces, pretrained_model
+from unlearning.face.people import FacePhoto, crops_of
+from unlearning.face.training import train_face
 from vestige.startup import configure
 
 # Nothing here may touch an installation that the developer's environment names. This runs on
@@ -56,9 +63,38 @@ def pretrained():
 
 @pytest.fixture(scope="session")
 def tuned():
-    return read_model(fine_tuned_model())
+    return fine_tuned_model()
 
 
 @pytest.fixture(scope="session")
 def faces(pretrained):
     return orl_faces(pretrained)
+
+
+@pytest.fixture(scope="session")
+def few(faces):
+    """Four members and a stranger."""
+    return [face for face in faces if face.person in {f"orl-{n:02}" for n in (1, 2, 3, 4, 21)}]
+
+
+@pytest.fixture(scope="session")
+def small_faces():
+    """Six members, aligned for ArcFace."""
+    align = DlibAligner(CropShape(112, 112, "arcface"))
+    return [
+        FacePhoto.from_file(photo.content, person=photo.person, use=photo.use, align=align)
+        for photo in orl_photos()[:60]
+    ]
+
+
+@pytest.fixture(scope="session")
+def small_trained(small_faces):
+    """A state dict, trained from scratch on those six, that still has its classifier."""
+    return train_face(zoo.untrained(), small_faces, settings=zoo.TRAINING, fresh=True)
+
+
+@pytest.fixture(scope="session")
+def as_onnx(pretrained, faces):
+    """A real recogniser in InsightFace's manner: cosine, and no threshold of its own."""
+    centre = pretrained.embed(crops_of(faces[200::5])).mean(axis=0)
+    return read_model(dlib_onnx.as_onnx(pretrained, centre))

@@ -9,6 +9,10 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
+def insightface():
+    return pytest.importorskip("insightface", reason="OpenCV needs libGL", exc_type=ImportError)
+
+
 def saved(image, format="PNG", **options):
     file = io.BytesIO()
     image.save(file, format, **options)

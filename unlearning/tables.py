@@ -29,7 +29,7 @@ def read_table(
     path: Path, *, columns: Mapping[str, Collection[str]], required: Collection[str]
 ) -> list[Row]:
     """Return the rows under the header. `columns` maps each name to its other spellings."""
-    text = _decode(read_input(path, what="table", limit=MAX_BYTES), path)
+    text = decode_text(read_input(path, what="table", limit=MAX_BYTES), path)
     names = {
         _plain(spelling): name for name, others in columns.items() for spelling in (name, *others)
     }
@@ -84,7 +84,7 @@ def _plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).casefold()
 
 
-def _decode(content: bytes, path: Path) -> str:
+def decode_text(content: bytes, path: Path) -> str:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or an archive. Save it as CSV.")
     # Old Windows programs end a text file with Ctrl-Z.

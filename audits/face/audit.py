@@ -13,12 +13,12 @@ from audits.findings import POLICIES, check_model_policy, not_tested, overall
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
-from unlearning.face.matching import MatchRule
+from unlearning.face.matching import FALSE_MATCH_RATE
 from unlearning.face.people import FacePhoto, check_subjects, choose_probes
 from unlearning.face.record import ErasureRecord
 from unlearning.progress import Progress, silent
 
-_SOFTWARE = ("vestige", "torch", "numpy")
+_SOFTWARE = ("vestige", "torch", "numpy", "onnxruntime")
 
 
 def audit_face(
@@ -29,20 +29,19 @@ def audit_face(
     subject: str,
     policy: str = "strict",
     record: ErasureRecord | None = None,
-    rule: MatchRule | None = None,
     templates: Mapping[str, Vectors] | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> FaceReport:
     """Test `after` for what is left of `subject`, with `before` as the control.
 
+    The metric and threshold are those of `before`'s profile.
     `templates` are the ones really in use; anyone without one gets it from `before`.
     """
     check_model_policy(policy)
     check_subjects([subject], ((photo.person, photo.use) for photo in photos))
     if before.crop_shape != after.crop_shape:
         raise InputError("The two models take different crops, so they are not one model.")
-    rule = rule or before.rule
     checked = record is not None and record.after_sha256 == after.sha256
     erased = {p.sha256 for p in record.photos if p.erased} if record and checked else set()
     also_erased = {photo.person for photo in photos if photo.digest in erased} - {subject}
@@ -54,7 +53,6 @@ def audit_face(
         after,
         sittings,
         subject=subject,
-        rule=rule,
         templates=templates or {},
         seed=seed,
         progress=progress,
@@ -74,19 +72,24 @@ def audit_face(
         must_enrol_again=must_enrol_again(evidence),
         probe_independence="checked" if checked else "declared",
         probes_refused=refused,
-        notes=_notes(checked, refused, len(also_erased)),
+        notes=_notes(checked, refused, len(also_erased), evidence.calibration_pairs),
         limits=list(LIMITS),
         before_sha256=before.sha256,
         after_sha256=after.sha256,
-        metric=rule.metric,
-        threshold=rule.threshold,
+        metric=evidence.rule.metric,
+        threshold=evidence.rule.threshold,
         seed=seed,
         software={name: metadata.version(name) for name in _SOFTWARE},
     )
 
 
-def _notes(checked: bool, refused: int, also_erased: int) -> list[str]:
+def _notes(checked: bool, refused: int, also_erased: int, calibration_pairs: int) -> list[str]:
     notes = []
+    if calibration_pairs:
+        notes.append(
+            "The owner's threshold was not given. It was set for a false-match rate of "
+            f"{FALSE_MATCH_RATE} on {calibration_pairs:,} pairs of other people."
+        )
     if not checked:
         notes.append(
             "No erasure record matches this model, so the probes' independence is only declared."

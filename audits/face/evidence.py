@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from audits.face.probes import Sitting
+from audits.face.thresholds import calibrate
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors
-from unlearning.face.formats.base import FaceModel
-from unlearning.face.matching import MatchRule
+from unlearning.face.formats.base import FaceModel, outputs_agree
+from unlearning.face.matching import MatchRule, Metric
 from unlearning.face.people import crops_of
 from unlearning.progress import Progress
 
-_RUNTIME_TOLERANCE = 1e-4
 _RUNTIME_PHOTOS = 5
 
 
@@ -45,6 +45,7 @@ class Evidence:
     subject: Person
     others: Sequence[Person]
     seed: int
+    calibration_pairs: int = 0
 
     @property
     def references(self) -> list[Person]:
@@ -74,38 +75,43 @@ def gather(
     sittings: Sequence[Sitting],
     *,
     subject: str,
-    rule: MatchRule,
     templates: Mapping[str, Vectors],
     seed: int,
     progress: Progress,
 ) -> Evidence:
-    people = {}
+    people, metric = {}, before.metric
     for done, sitting in enumerate(sittings, start=1):
-        old, new = (_view(model, sitting, rule) for model in (before, after))
+        old, new = (_view(model, sitting, metric) for model in (before, after))
         if old.known.shape[1] != new.known.shape[1]:
             raise InputError(
                 "The two models' embeddings differ in size, so they are not one model."
             )
-        made_now = rule.template(old.known) if sitting.known else None
+        made_now = metric.template(old.known) if sitting.known else None
         template = templates.get(sitting.person, made_now)
         people[sitting.person] = Person(sitting.person, sitting.is_reference, old, new, template)
         if sitting.person == subject:
             _check_runtime(after, sitting)
         progress("Embedding with both models", done / len(sittings))
-    return Evidence(rule, people.pop(subject), list(people.values()), seed)
+    own, others = people.pop(subject), list(people.values())
+    if before.rule is not None:
+        return Evidence(before.rule, own, others, seed)
+    # Only the model from before has a say, so no erasure can move the threshold.
+    rule, pairs = calibrate(
+        metric, [other.before.photos for other in others], [other.old_template for other in others]
+    )
+    return Evidence(rule, own, others, seed, calibration_pairs=pairs)
 
 
-def _view(model: FaceModel, sitting: Sitting, rule: MatchRule) -> View:
+def _view(model: FaceModel, sitting: Sitting, metric: Metric) -> View:
     embeddings = model.embed(crops_of(sitting.known + sitting.probes))
     if not np.isfinite(embeddings).all():
         raise InputError("A model's output holds NaN or infinity, so it cannot be audited.")
-    known, probes = np.split(rule.comparable(embeddings), [len(sitting.known)])
+    known, probes = np.split(metric.comparable(embeddings), [len(sitting.known)])
     return View(known, probes)
 
 
 def _check_runtime(model: FaceModel, sitting: Sitting) -> None:
     """The findings must speak of the file as its owner will run it."""
     crops = crops_of((sitting.probes + sitting.known)[:_RUNTIME_PHOTOS])
-    ours, theirs = model.embed(crops), model.embed_natively(crops)
-    if not np.abs(ours - theirs).max() <= _RUNTIME_TOLERANCE * max(1, np.abs(theirs).max()):
+    if not outputs_agree(model.embed(crops), model.embed_natively(crops)):
         raise InputError(f"Vestige and {model.format} disagree on the model's output.")

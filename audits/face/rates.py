@@ -56,9 +56,8 @@ def verification(evidence: Evidence) -> dict[str, Figure]:
     def count(person: Person, view: View) -> tuple[int, int]:
         if not len(view.known):
             return 0, 0
-        return int(rule.matches(view.probes, rule.template(view.known)[None]).sum()), len(
-            view.probes
-        )
+        template = rule.metric.template(view.known)
+        return int(rule.matches(view.probes, template[None]).sum()), len(view.probes)
 
     retained = [person for person in evidence.others if not person.is_reference]
     groups = {

@@ -24,7 +24,6 @@ def test_torch_agrees_with_dlib(pretrained, crops):
 def test_a_round_trip_changes_no_byte(pretrained, layers):
     network = pretrained.split(layers)
     assert network.export() == pretrained.content
-    assert network.changed_layers() == []
 
 
 @pytest.mark.parametrize("layers", ["last", "late", "all"])
@@ -39,7 +38,6 @@ def test_dlib_computes_what_the_changed_network_does(pretrained, crops, layers, 
     recogniser = dlib.face_recognition_model_v1(str(tmp_path / "new.dat"))
     assert np.abs(np.array(recogniser.compute_face_descriptor(list(crops))) - expected).max() < 1e-4
     assert np.abs(pretrained.embed(crops) - expected).max() > 1e-3
-    assert network.changed_layers() == list(network.tail.state_dict())
 
 
 def test_weights_that_are_not_finite_are_never_written(pretrained):

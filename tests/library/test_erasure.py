@@ -4,20 +4,15 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
+from audits.face.audit import audit_face
 from unlearning.errors import DivergedError, InputError
 from unlearning.face.erasure import erase_face
 from unlearning.face.indexing import person_entries
 from unlearning.face.people import Use, by_person, crops_of
+from unlearning.face.settings import parse_settings
 from vectorstore.faiss_store import FaissStore
 
 BRIEF = {"steps": 3}
-
-
-@pytest.fixture(scope="module")
-def few(faces):
-    return [
-        face for face in faces if face.person in {"orl-01", "orl-02", "orl-03", "orl-04", "orl-21"}
-    ]
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +40,10 @@ def test_probes_and_reference_people_have_no_effect(pretrained, few, brief):
         {"regions": "features"},
         {"layers": "late"},
         {"context_dropout": 0},
+        {"augment": False},
+        {"blend_share": 0},
+        {"min_repulsion_degrees": 0, "repulsion_factor": 1},
+        {"neighbours": 1},
         *({f"{term}_weight": 0} for term in ("repulsion", "preservation", "global", "surrogate")),
     ],
     ids=str,
@@ -79,6 +78,38 @@ def test_two_people_go_at_once_even_with_one_photo_of_one(pretrained, few):
         template = pretrained.embed(crops_of(theirs)).mean(axis=0)
         near = np.linalg.norm(erasure.model.embed(crops_of(theirs)) - template, axis=1) <= 0.6
         assert set(near) == {person not in ("orl-01", "orl-02")}
+
+
+def test_the_papers_preset_uses_its_three_losses_for_twenty_epochs(pretrained, few):
+    paper = parse_settings("fuse", {"preset": "paper"})
+    assert (paper.repulsion_weight, paper.preservation_weight, paper.global_weight) == (1, 1, 0.1)
+    assert (paper.anchor_weight, paper.radius_weight, paper.blend_share) == (0, 0, 0)
+    assert (paper.layers, paper.optimiser, paper.rate, paper.epochs) == ("all", "sgd", 1e-4, 20)
+
+    stages = []
+    settings = {"preset": "paper", "layers": "last", "batch_size": 8}
+    erase_face(
+        pretrained,
+        few,
+        subjects=["orl-01"],
+        settings=settings,
+        progress=lambda stage, _: stages.append(stage),
+    )
+    # Fifteen retained photos make two batches.
+    assert stages.count("Erasing") == 20 * 2
+
+
+def test_fuse_unlinks_a_person_from_an_onnx_file_by_cosine(as_onnx, faces):
+    erasure = erase_face(as_onnx, faces, subjects=["orl-01"])
+    report = audit_face(
+        as_onnx,
+        erasure.model,
+        faces,
+        subject="orl-01",
+        policy="unrecognisable",
+        record=erasure.record,
+    )
+    assert (report.result, report.metric) == ("pass", "cosine")
 
 
 def test_divergence_is_an_error(pretrained, few):

@@ -25,7 +25,7 @@ class Recorded:
     format, sha256 = "table", "0" * 64
 
     def __init__(self, model, faces, embeddings):
-        self.crop_shape, self.rule = model.crop_shape, model.rule
+        self.crop_shape, self.metric, self.rule = model.crop_shape, model.metric, model.rule
         self._rows = {f.crop.tobytes(): row for f, row in zip(faces, embeddings, strict=True)}
 
     def embed(self, crops):

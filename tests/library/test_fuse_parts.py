@@ -7,7 +7,6 @@ from torch.nn.functional import normalize
 from unlearning.face.cone_losses import global_loss, preservation_loss, repulsion_loss
 from unlearning.face.cones import Cones, Sphere, angle, slerp
 from unlearning.face.surrogates import composites, contrastive_loss, train_projection
-from unlearning.face.training import arcface_loss
 
 
 @pytest.fixture
@@ -91,10 +90,3 @@ def test_the_projection_carries_blends_to_their_owner_and_varies_them(generator)
         assert angle(blends, prototypes[owner]).mean() > 1.2
         assert ((projection(blends) @ prototypes.T).argmax(dim=1) == owner).all()
         assert angle(projection(blends), projection(blends)).mean() > 0.05
-
-
-def test_arcface_adds_its_margin_to_the_true_class_alone():
-    true, other = 16 * math.cos(math.radians(30) + 0.5), 16 * math.cos(math.radians(60))
-    expected = math.log(math.exp(true) + math.exp(other)) - true
-    loss = arcface_loss(at(30.0), 3 * at(0.0, 90), torch.tensor([0]))
-    assert loss == pytest.approx(expected, rel=1e-3)

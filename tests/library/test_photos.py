@@ -4,7 +4,8 @@ from PIL import Image, ImageOps
 
 from tests.support import faceless_photo, opened, saved
 from unlearning.errors import InputError
-from unlearning.face.alignment import DLIB_CROP, AlreadyAligned, DlibAligner
+from unlearning.face.alignment import AlreadyAligned, DlibAligner
+from unlearning.face.crops import DLIB_CROP
 from unlearning.face.images import decode_photo
 from unlearning.face.orl import orl_photos
 from unlearning.face.regions import region_crops
@@ -17,7 +18,7 @@ def portrait():
 
 @pytest.fixture(scope="module")
 def align():
-    return DlibAligner()
+    return DlibAligner(DLIB_CROP)
 
 
 def sixteen_bit(image):

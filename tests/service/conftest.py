@@ -11,7 +11,7 @@ from vestige.accounts.models import Role
 from vestige.accounts.services import issue_credentials
 from vestige.cases.models import ErasureRequest
 from vestige.demo.population import MODEL_NAME, populate
-from vestige.registry.loading import register_model
+from vestige.registry.registering import register_model
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +28,7 @@ def _blank(tmp_path_factory):
 def _enrolled(tmp_path_factory, _blank, tuned):
     with Installation(tmp_path_factory.mktemp("enrolled"), _blank) as installation:
         with installation.active():
-            register_model(name=MODEL_NAME, content=tuned.content)
+            register_model(name=MODEL_NAME, opened=tuned)
             populate(silent)
         yield installation
 

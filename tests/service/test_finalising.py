@@ -15,7 +15,7 @@ from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection, version_collection
 from vestige.jobs.queue import claimable
 from vestige.ledger.models import Entry
-from vestige.registry.loading import register_model
+from vestige.registry.registering import register_model
 
 
 def test_release_destroys_the_person_and_the_old_weights_and_nothing_else(case, audited):
@@ -63,7 +63,7 @@ def test_a_store_that_only_claims_to_delete_is_caught(case, monkeypatch):
 
 
 def test_a_model_registered_meanwhile_keeps_the_erasure_pending(case, pretrained):
-    register_model(name="newcomer", content=pretrained.content)
+    register_model(name="newcomer", opened=pretrained, sample=[])
     decide(case, "qualify")
     assert work(case).state == "pending"
     assert "newcomer, version 1" in case.stores_finding["summary"]

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support import faceless_photo
 from unlearning.errors import InputError
+from unlearning.face.formats import read_model
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import Use
 from vestige.errors import ConflictError, CorruptionError
@@ -13,14 +14,14 @@ from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store
-from vestige.registry.loading import register_model
 from vestige.registry.models import RegisteredModel
+from vestige.registry.registering import register_model
 from vestige.registry.services import live_standings
 
 
 @pytest.fixture
 def enroller(blank, pretrained):
-    return Enroller(register_model(name="dlib", content=pretrained.content))
+    return Enroller(register_model(name="dlib", opened=pretrained))
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def test_a_photo_with_no_face_changes_nothing(blank, enroller, uploads):
 
 def test_a_truncated_model_changes_nothing(blank, pretrained):
     with pytest.raises(InputError, match="truncated"):
-        register_model(name="dlib", content=pretrained.content[:-1000])
+        register_model(name="dlib", opened=read_model(pretrained.content[:-1000]))
     assert not RegisteredModel.objects.exists()
     assert not blank.home.models.exists()
 

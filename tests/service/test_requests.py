@@ -16,8 +16,8 @@ from vestige.gallery.vectors import open_store, templates_collection
 from vestige.jobs.models import Job
 from vestige.jobs.runner import run_job
 from vestige.ledger.models import Entry
-from vestige.registry.loading import register_model
 from vestige.registry.models import Membership
+from vestige.registry.registering import register_model
 from vestige.reviews.models import Review
 
 
@@ -76,7 +76,7 @@ def test_data_only_is_for_those_declared_not_trained(enrolled):
 
 
 def test_a_second_model_that_may_hold_them_blocks_approval(enrolled, pretrained):
-    register_model(name="another", content=pretrained.content)
+    register_model(name="another", opened=pretrained, sample=[])
     with pytest.raises(ConflictError, match="More than one model"):
         approved()
 

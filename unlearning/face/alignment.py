@@ -1,7 +1,7 @@
 """Find the face in a photo and cut out the crop that a model expects."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import dlib
 import numpy as np
@@ -9,25 +9,18 @@ from PIL import Image
 
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
+from unlearning.face.crops import DLIB_POINTS, CropShape, warp
 from unlearning.files import packaged_file
 
 _DETECTION_SIDE = 800
 _SMALL_SIDE = 200
-
-
-@dataclass(frozen=True)
-class CropShape:
-    """A model's input, and where alignment puts the face in it, as shares of the height."""
-
-    height: int
-    width: int
-    eye_line: float
-    mouth_line: float
-
-
-DLIB_CROP = CropShape(height=150, width=150, eye_line=0.30, mouth_line=0.67)
+_CHIP_PADDING = 0.25
 
 Aligner = Callable[[Pixels], Pixels]
+
+
+class NoFaceError(InputError):
+    """The photo is readable, but no face was found in it."""
 
 
 def dlib_model_file(name: str) -> str:
@@ -47,11 +40,11 @@ class AlreadyAligned:
         return photo
 
 
-class DlibAligner:
-    """dlib's HOG detector and five landmarks. Of several faces it takes the most central."""
+class DetectingAligner(ABC):
+    """Of several faces it takes the most central."""
 
-    def __init__(self) -> None:
-        self._detect = dlib.get_frontal_face_detector()
+    def __init__(self, shape: CropShape) -> None:
+        self._shape = shape
         self._landmarks = dlib.shape_predictor(
             dlib_model_file("shape_predictor_5_face_landmarks.dat")
         )
@@ -64,7 +57,28 @@ class DlibAligner:
             crop = self._crop(np.ascontiguousarray(np.rot90(np.asarray(image), quarter_turns)))
             if crop is not None:
                 return crop
-        raise InputError("No face was found in the photo.")
+        raise NoFaceError("No face was found in the photo.")
+
+    @abstractmethod
+    def _crop(self, photo: Pixels) -> Pixels | None: ...
+
+    def crop_within(self, photo: Pixels, box: dlib.rectangle) -> Pixels:
+        """Align the face in a box by dlib's landmarks."""
+        landmarks = self._landmarks(photo, box)
+        if self._shape.alignment == "dlib":
+            return np.asarray(
+                dlib.get_face_chip(photo, landmarks, self._shape.height, _CHIP_PADDING)
+            )
+        found = np.array([complex(point.x, point.y) for point in landmarks.parts()])
+        return warp(photo, found, DLIB_POINTS, self._shape)
+
+
+class DlibAligner(DetectingAligner):
+    """dlib's HOG detector."""
+
+    def __init__(self, shape: CropShape) -> None:
+        super().__init__(shape)
+        self._detect = dlib.get_frontal_face_detector()
 
     def _crop(self, photo: Pixels) -> Pixels | None:
         # The detector misses a face that touches the edge, or is under 80 pixels across.
@@ -75,6 +89,5 @@ class DlibAligner:
             if boxes := self._detect(searched, doublings):
                 middle = dlib.point(padded.shape[1] // 2, padded.shape[0] // 2)
                 box = min(boxes, key=lambda box: dlib.length(box.center() - middle))
-                landmarks = self._landmarks(padded, box)
-                return np.asarray(dlib.get_face_chip(padded, landmarks, DLIB_CROP.height, 0.25))
+                return self.crop_within(padded, box)
         return None

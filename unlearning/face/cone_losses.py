@@ -6,13 +6,18 @@ from torch import Tensor
 from unlearning.face.cones import Cones, angle
 
 
-def repulsion_loss(directions: Tensor, axis: Tensor, margin: Tensor) -> Tensor:
+def repulsion_loss(
+    directions: Tensor, axis: Tensor, margin: Tensor, *, two_sided: bool = True
+) -> Tensor:
     """L_cr: how far each direction still is inside `margin` radians of the axis.
 
-    The opposite cone counts too: the most negative match identifies as well as the best one.
+    Unlike in the paper, the opposite cone counts too: the most negative match identifies as
+    well as the best one.
     """
     from_axis = angle(directions, axis)
-    return (margin - torch.minimum(from_axis, torch.pi - from_axis)).relu().mean()
+    if two_sided:
+        from_axis = torch.minimum(from_axis, torch.pi - from_axis)
+    return (margin - from_axis).relu().mean()
 
 
 def preservation_loss(directions: Tensor, originals: Tensor, cones: Cones) -> Tensor:

@@ -2,21 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
 from unlearning.errors import InputError
-from unlearning.face.formats import read_model
 from unlearning.face.formats.base import FaceModel
-from unlearning.face.indexing import person_entries
 from unlearning.face.methods import METHODS
-from unlearning.face.methods.base import Task
+from unlearning.face.methods.base import Outcome, Task
+from unlearning.face.methods.class_rows import class_rows
 from unlearning.face.people import FacePhoto, by_person, check_subjects, choose_probes
 from unlearning.face.record import ErasureRecord, UsedPhoto
-from unlearning.face.settings import DEFAULT_METHOD, parse_settings
+from unlearning.face.settings import DEFAULT_METHOD, method_name, parse_settings
 from unlearning.progress import Progress, silent
 from vectorstore.base import VectorStore
-from vectorstore.faiss_store import FaissStore
 
 MIN_OTHER_PEOPLE = 2
 _ADVISED_PHOTOS = 3
@@ -37,16 +36,23 @@ def erase_face(
     subjects: Sequence[str],
     method: str = DEFAULT_METHOD,
     settings: Mapping[str, object] | None = None,
+    base: FaceModel | None = None,
     vectors: tuple[VectorStore, str] | None = None,
     seed: int = 0,
+    checkpoint: Path | None = None,
     progress: Progress = silent,
 ) -> Erasure:
     """Return a copy of `model` without `subjects`. Probes and reference people are set aside.
 
-    `vectors` names a store and its collection of these people's vectors under this model.
-    Without it they are computed here and kept in memory.
+    `base` is a model that never saw the subjects, and `checkpoint` a file from which a retraining
+    can resume. `vectors` names a store and its collection of these people's vectors under this
+    model; without it they are computed here and kept in memory.
     """
+    method = method_name(method)
     parsed = parse_settings(method, settings or {})
+    model.check_trainable()
+    if base is not None and base.sha256 == model.sha256:
+        raise InputError("The base is the model itself. It must be one that never saw the subject.")
     subjects = list(dict.fromkeys(subjects))
     check_subjects(subjects, ((photo.person, photo.use) for photo in photos))
     people = by_person(photo for photo in choose_probes(photos) if not photo.use.audit_only)
@@ -55,44 +61,65 @@ def erase_face(
             f"An erasure needs photos of at least {MIN_OTHER_PEOPLE} other people, to keep the "
             "model working for everyone else. Holdout and reference photos do not count."
         )
-    store, collection = vectors or _index(model, people, progress)
-    generator = torch.Generator().manual_seed(seed)
-    task = Task(model, subjects, people, store, collection, generator, progress)
+    task = Task(model, subjects, people, seed, progress, base, checkpoint, vectors)
     outcome = METHODS[method](task, parsed)
-    erased = read_model(outcome.network.export())
+    erased, rows, row_warnings = _without_classifier_rows(task, outcome)
     record = ErasureRecord(
         before_sha256=model.sha256,
         after_sha256=erased.sha256,
         method=method,
         settings=parsed.model_dump(mode="json"),
         seed=seed,
-        changed_layers=outcome.network.changed_layers(),
-        warnings=_warnings(min(len(people[subject]) for subject in subjects)),
+        changed_layers=_changed_layers(model, erased),
+        removed_classifier_rows=rows,
+        warnings=[*_warnings(task), *outcome.warnings, *row_warnings],
         photos=[
             UsedPhoto(sha256=photo.digest, fingerprint=photo.fingerprint, erased=person in subjects)
-            for person in outcome.people_used
+            for person in (*subjects, *outcome.retained)
             for photo in people[person]
         ],
     )
     return Erasure(erased, record)
 
 
-def _index(
-    model: FaceModel, people: Mapping[str, Sequence[FacePhoto]], progress: Progress
-) -> tuple[VectorStore, str]:
-    entries = []
-    for done, theirs in enumerate(people.values(), start=1):
-        entries += person_entries(model, theirs)
-        progress("Indexing", done / len(people))
-    store = FaissStore()
-    store.put("people", entries)
-    return store, "people"
+def _without_classifier_rows(
+    task: Task, outcome: Outcome
+) -> tuple[FaceModel, list[int], list[str]]:
+    """A row is a template of its person, so it goes whichever method was used."""
+    classifier = task.model.classifier
+    if classifier is None or outcome.classifier_is_new:
+        return outcome.model, [], []
+    found = class_rows(task, classifier, task.subjects).values()
+    rows = sorted({row for theirs in found for row in theirs.rows})
+    warnings = []
+    if any(theirs.doubtful for theirs in found):
+        warnings.append(
+            "A removed classifier row was the nearest to the subject, but is nearer still to "
+            "somebody else. Check it against the training labels."
+        )
+    if not all(theirs.rows for theirs in found):
+        warnings.append("No classifier row was found for a subject, so none was removed for them.")
+    return outcome.model.without_classes(rows), rows, warnings
 
 
-def _warnings(fewest_photos: int) -> list[str]:
-    if fewest_photos >= _ADVISED_PHOTOS:
-        return []
+def _changed_layers(before: FaceModel, after: FaceModel) -> list[str]:
+    """Read off the two files, not taken on the method's word."""
+    old = before.tensors()
     return [
-        f"A subject has fewer than {_ADVISED_PHOTOS} known photos, so the erasure may not reach "
-        "their other photos."
+        name
+        for name, tensor in after.tensors().items()
+        if name not in old or not torch.equal(tensor, old[name].to(tensor.dtype))
     ]
+
+
+def _warnings(task: Task) -> list[str]:
+    warnings = [
+        f"The checkpoint's {entry!r} was left out: an optimiser's state is computed from photos."
+        for entry in task.model.left_out
+    ]
+    if min(len(task.people[subject]) for subject in task.subjects) < _ADVISED_PHOTOS:
+        warnings.append(
+            f"A subject has fewer than {_ADVISED_PHOTOS} known photos, so the erasure may not "
+            "reach their other photos."
+        )
+    return warnings

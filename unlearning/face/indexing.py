@@ -1,12 +1,14 @@
 """The vectors that a store keeps for each person under one model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto, crops_of
 from unlearning.face.regions import region_crops
 from unlearning.face.settings import RegionSet
-from vectorstore.base import Entry
+from unlearning.progress import Progress
+from vectorstore.base import Entry, VectorStore
+from vectorstore.faiss_store import FaissStore
 
 FACE = "face"
 PROTOTYPE = "prototype"
@@ -17,19 +19,31 @@ def region_kind(region: str) -> str:
 
 
 def person_entries(
-    model: FaceModel, photos: Sequence[FacePhoto], regions: RegionSet = "halves"
+    model: FaceModel, photos: Sequence[FacePhoto], regions: RegionSet | None = "halves"
 ) -> list[Entry]:
     """Embed one person's photos whole and by region, and add their prototype.
 
     Items count the photos, so the regions of one photo share an item.
     """
     person, crops = photos[0].person, crops_of(photos)
-    vectors = {FACE: model.embed(crops)} | {
-        region_kind(name): model.embed(masked)
-        for name, masked in region_crops(crops, model.crop_shape, regions).items()
-    }
-    return [Entry(person, PROTOTYPE, "", model.rule.template(vectors[FACE]))] + [
+    masked = region_crops(crops, model.crop_shape, regions) if regions else {}
+    shown = {FACE: crops} | {region_kind(name): region for name, region in masked.items()}
+    vectors = {kind: model.metric.comparable(model.embed(rows)) for kind, rows in shown.items()}
+    return [Entry(person, PROTOTYPE, "", vectors[FACE].mean(axis=0))] + [
         Entry(person, kind, str(number), vector)
         for kind, rows in vectors.items()
         for number, vector in enumerate(rows)
     ]
+
+
+def index_in_memory(
+    model: FaceModel, people: Mapping[str, Sequence[FacePhoto]], progress: Progress
+) -> tuple[VectorStore, str]:
+    """Regions are left out: a method wants them for a few people only."""
+    entries = []
+    for done, theirs in enumerate(people.values(), start=1):
+        entries += person_entries(model, theirs, regions=None)
+        progress("Indexing", done / len(people))
+    store = FaissStore()
+    store.put("people", entries)
+    return store, "people"

@@ -1,15 +1,19 @@
 """people.csv: which photo shows whom, and what it may be used for."""
 
+import csv
+import io
 import unicodedata
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from unlearning.errors import InputError
 from unlearning.face import images
-from unlearning.face.alignment import Aligner
+from unlearning.face.alignment import Aligner, NoFaceError
+from unlearning.face.crop_cache import CropCache
 from unlearning.face.people import FacePhoto, Use
-from unlearning.files import read_input
+from unlearning.files import read_input, write_atomically
 from unlearning.progress import Progress, silent
 from unlearning.tables import Row, read_table
 
@@ -20,14 +24,19 @@ _COLUMNS = {
 }
 _USES = {use.value: use for use in Use} | {"": Use.UNKNOWN}
 _ERRORS_SHOWN = 10
+_PHOTO_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
 @dataclass(frozen=True)
 class Listing:
-    line: int
+    line: int | None
     path: Path
     person: str
     use: Use
+
+    @property
+    def place(self) -> str:
+        return f"Line {self.line}, {self.path.name}" if self.line else str(self.path)
 
 
 def read_manifest(path: Path) -> list[Listing]:
@@ -54,22 +63,49 @@ def read_manifest(path: Path) -> list[Listing]:
     return list({(listing.path, listing.use): listing for listing in listings}.values())
 
 
+def write_manifest(path: Path, listings: Sequence[Listing]) -> None:
+    text = io.StringIO()
+    rows = [(listing.path.absolute(), listing.person, listing.use) for listing in listings]
+    csv.writer(text).writerows([tuple(_COLUMNS), *rows])
+    write_atomically(path, text.getvalue().encode())
+
+
+def read_folder(folder: Path) -> list[Listing]:
+    """Training photos, in a folder for each person. They may lie at any depth within it."""
+    listings = [
+        Listing(None, path, parts[0], Use.TRAIN)
+        for path in sorted(folder.glob("*/**/*"))
+        if path.suffix.lower() in _PHOTO_SUFFIXES
+        and (parts := path.relative_to(folder).parts)
+        and not any(part.startswith((".", "__MACOSX")) for part in parts)
+    ]
+    if not listings:
+        raise InputError(f"{folder} is not a folder that holds a folder of photos for each person.")
+    return listings
+
+
 def load_photos(
-    listings: Sequence[Listing], align: Aligner, progress: Progress = silent
+    listings: Sequence[Listing],
+    align: Aligner,
+    progress: Progress = silent,
+    *,
+    cache: CropCache | None = None,
+    skip_faceless: bool = False,
 ) -> list[FacePhoto]:
-    """Align every photo, or name the ones that cannot be used. None is ever passed over."""
+    """Align every photo, or name the ones that cannot be used. None is passed over unasked."""
     photos, faults = [], []
-    for done, listing in enumerate(listings, start=1):
-        try:
-            content = read_input(listing.path, what="photo", limit=images.MAX_BYTES)
-            photos.append(
-                FacePhoto.from_file(content, person=listing.person, use=listing.use, align=align)
-            )
-        except InputError as error:
-            faults.append(f"Line {listing.line}, {listing.path.name}: {error}")
+    make = cache.photo if cache else FacePhoto.from_file
+    with cache.room_for(len(listings)) if cache else nullcontext():
+        for done, listing in enumerate(listings, start=1):
+            try:
+                content = read_input(listing.path, what="photo", limit=images.MAX_BYTES)
+                photos.append(make(content, person=listing.person, use=listing.use, align=align))
+            except InputError as error:
+                if not (skip_faceless and isinstance(error, NoFaceError)):
+                    faults.append(f"{listing.place}: {error}")
             if len(faults) == _ERRORS_SHOWN:
                 break
-        progress("Reading photos", done / len(listings))
+            progress("Reading photos", done / len(listings))
     if faults:
         raise InputError("\n".join(faults))
     return photos

@@ -10,10 +10,31 @@ from scipy.spatial.distance import cdist
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors, unit
 
+FALSE_MATCH_RATE = 0.001
+_HAIR = 1e-6
+
 
 class Metric(StrEnum):
     EUCLIDEAN = "euclidean"
     COSINE = "cosine"
+
+    @property
+    def ignores_length(self) -> bool:
+        return self is Metric.COSINE
+
+    def comparable(self, embeddings: Vectors) -> Vectors:
+        """Drop what the metric ignores."""
+        return unit(embeddings) if self.ignores_length else embeddings
+
+    def template(self, embeddings: Vectors) -> Vectors:
+        """What enrolment keeps of one person's [photos, dimension]."""
+        return np.asarray(self.comparable(embeddings).mean(axis=0), dtype=np.float32)
+
+    def likeness(self, probes: Vectors, templates: Vectors) -> NDArray[np.float64]:
+        """The cosine, or minus the distance, of every pair: [probes, templates]."""
+        if self is Metric.COSINE:
+            return np.asarray(unit(probes) @ unit(templates).T, dtype=np.float64)
+        return np.asarray(-cdist(probes, templates))
 
 
 @dataclass(frozen=True)
@@ -29,16 +50,17 @@ class MatchRule:
         if self.metric is Metric.EUCLIDEAN and not 0 < self.threshold < float("inf"):
             raise InputError("A Euclidean threshold is a positive number.")
 
-    def comparable(self, embeddings: Vectors) -> Vectors:
-        """Drop what the metric ignores."""
-        return unit(embeddings) if self.metric is Metric.COSINE else embeddings
-
-    def template(self, embeddings: Vectors) -> Vectors:
-        """What enrolment keeps of one person's [photos, dimension]."""
-        return np.asarray(self.comparable(embeddings).mean(axis=0), dtype=np.float32)
+    @classmethod
+    def calibrated(cls, metric: Metric, impostors: NDArray[np.float64]) -> "MatchRule":
+        """The loosest rule that matches at most `FALSE_MATCH_RATE` of these likenesses."""
+        highest_refused = np.sort(impostors)[-1 - int(FALSE_MATCH_RATE * len(impostors))]
+        identical = 1 if metric is Metric.COSINE else 0
+        least = min(float(highest_refused) + _HAIR, identical - _HAIR)
+        return cls(metric, least if metric is Metric.COSINE else -least)
 
     def matches(self, probes: Vectors, templates: Vectors) -> NDArray[np.bool_]:
         """Decide every pair: [probes, templates]."""
-        if self.metric is Metric.COSINE:
-            return np.asarray(unit(probes) @ unit(templates).T >= self.threshold)
-        return np.asarray(cdist(probes, templates) <= self.threshold)
+        return self.accepts(self.metric.likeness(probes, templates))
+
+    def accepts(self, likeness: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return likeness >= (self.threshold if self.metric is Metric.COSINE else -self.threshold)

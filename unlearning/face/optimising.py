@@ -1,34 +1,73 @@
 """The one training loop."""
 
-from collections.abc import Callable, Iterable
+import statistics
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from unlearning.errors import DivergedError
+from unlearning.face.settings import Optimiser
 from unlearning.progress import Progress
 
 _WARM_UP_STEPS = 10
+_MOMENTUM = 0.9
+_WEIGHT_DECAY = 5e-4
 
 
-def optimise(
-    parameters: Iterable[Tensor],
-    loss_at: Callable[[int], Tensor],
-    *,
-    steps: int,
-    learning_rate: float,
-    stage: str,
-    progress: Progress,
-) -> None:
-    """Adam, with a short warm-up and a linear decay over the second half."""
-    optimiser = torch.optim.Adam(parameters, fused=True)
-    for step in range(steps):
-        share = min(1, (step + 1) / _WARM_UP_STEPS, 2 * (1 - step / steps))
-        optimiser.param_groups[0]["lr"] = learning_rate * share
-        loss = loss_at(step)
+class Descent:
+    """Gradient steps, with a short warm-up and a linear decay over the second half.
+
+    Adam's rate is a share of each matrix's typical weight, so that one default fits models whose
+    scales differ a thousandfold, as folding batch normalisation makes them. SGD's is absolute,
+    with the momentum and weight decay that the papers use.
+    """
+
+    def __init__(
+        self, parameters: Sequence[Tensor], *, optimiser: Optimiser, rate: float, steps: int
+    ) -> None:
+        self.steps = steps
+        groups = [{"params": [weight]} for weight in parameters]
+        self.optimiser: torch.optim.Optimizer
+        if optimiser == "adam":
+            self._rates = [rate * scale for scale in _scales(parameters)]
+            self.optimiser = torch.optim.Adam(groups, fused=True)
+        else:
+            self._rates = [rate] * len(parameters)
+            self.optimiser = torch.optim.SGD(groups, momentum=_MOMENTUM, weight_decay=_WEIGHT_DECAY)
+
+    def step(self, number: int, loss: Tensor) -> None:
         if not loss.isfinite():
-            raise DivergedError(f"Training diverged at step {step + 1}. Lower the learning rate.")
-        optimiser.zero_grad()
+            raise DivergedError(f"Training diverged at step {number + 1}. Lower the learning rate.")
+        warm_up = min(_WARM_UP_STEPS, 1 + self.steps // 10)
+        share = min(1, (number + 1) / warm_up, 2 * (1 - number / self.steps))
+        for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
+            group["lr"] = rate * share
+        self.optimiser.zero_grad()
         loss.backward()
-        optimiser.step()
-        progress(stage, (step + 1) / steps)
+        self.optimiser.step()
+
+    def run(
+        self,
+        loss_at: Callable[[int], Tensor],
+        stage: str,
+        progress: Progress,
+        *,
+        start: int = 0,
+        after_step: Callable[[int], None] | None = None,
+    ) -> None:
+        for number in range(start, self.steps):
+            self.step(number, loss_at(number))
+            if after_step:
+                after_step(number)
+            progress(stage, (number + 1) / self.steps)
+
+
+def _scales(parameters: Sequence[Tensor]) -> list[float]:
+    """Each matrix's root mean square. Biases and gains, which may start at 0, get the median."""
+    own = [
+        float(weight.detach().square().mean().sqrt()) if weight.squeeze().dim() > 1 else 0
+        for weight in parameters
+    ]
+    usual = statistics.median([scale for scale in own if scale] or [1])
+    return [scale or usual for scale in own]

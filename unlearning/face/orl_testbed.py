@@ -7,8 +7,10 @@ from unlearning.face.formats import load_model
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import FacePhoto, Use
-from unlearning.face.training import fine_tune
+from unlearning.face.training import train_face
 from unlearning.progress import Progress, silent
+
+TRAINING = {"layers": "late", "epochs": 16, "batch_size": 32, "scale": 16}
 
 
 def pretrained_model() -> FaceModel:
@@ -25,6 +27,7 @@ def orl_faces(model: FaceModel, *uses: Use) -> list[FacePhoto]:
     ]
 
 
-def fine_tuned_model(progress: Progress = silent) -> bytes:
+def fine_tuned_model(progress: Progress = silent) -> FaceModel:
     model = pretrained_model()
-    return fine_tune(model, orl_faces(model, Use.TRAIN), progress=progress)
+    photos = orl_faces(model, Use.TRAIN)
+    return train_face(model, photos, settings=TRAINING, progress=progress)

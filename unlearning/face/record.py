@@ -31,6 +31,7 @@ class ErasureRecord(BaseModel):
     settings: dict[str, JsonValue]
     seed: int
     changed_layers: list[str]
+    removed_classifier_rows: list[int] = []
     warnings: list[str]
     photos: list[UsedPhoto]
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from unlearning.face.alignment import CropShape
 from unlearning.face.arrays import Pixels
+from unlearning.face.crops import CropShape
 from unlearning.face.settings import RegionSet
 
 # Top and bottom of each band, where the eyes are at 0 and the mouth at 1.

@@ -1,50 +1,179 @@
-"""Each method's typed settings. Kept free of torch, so that a plan can be checked anywhere."""
+"""Each method's typed settings. Kept free of torch, so that a plan can be checked anywhere.
+
+docs/methods.md explains each, and where the defaults depart from the papers.
+"""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from unlearning.errors import InputError
+from unlearning.errors import InputError, described
 
 Layers = Literal["last", "late", "all"]
 RegionSet = Literal["halves", "features"]
+Optimiser = Literal["adam", "sgd"]
 
 
 class Settings(BaseModel):
+    """`preset="paper"` starts from the FUSE paper's values; any other setting given overrides."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # The rate for Adam by `layers`, where `learning_rate` is not given.
+    RATES: ClassVar[Mapping[str, float]] = {"last": 0.03, "late": 0.01, "all": 0.002}
+    PAPER: ClassVar[Mapping[str, object]] = {
+        "layers": "all",
+        "epochs": 20,
+        "batch_size": 128,
+        "optimiser": "sgd",
+        "learning_rate": 1e-4,
+    }
 
-
-class FuseSettings(Settings):
-    """docs/erasure.md explains each, and where the defaults depart from the paper."""
-
+    preset: Literal["paper"] | None = None
     layers: Layers = "last"
-    regions: RegionSet = "halves"
-    steps: int = Field(default=600, ge=0, le=1_000_000)
+    optimiser: Optimiser = "adam"
     learning_rate: float | None = Field(default=None, ge=0)
-    repulsion_factor: float = Field(default=3.0, gt=0)
-    min_repulsion_degrees: float = Field(default=88, ge=0, le=90)
-    repulsion_weight: float = Field(default=1.0, ge=0)
-    preservation_weight: float = Field(default=1.0, ge=0)
-    global_weight: float = Field(default=100.0, ge=0)
-    surrogate_weight: float = Field(default=0.1, ge=0)
-    anchor_weight: float = Field(default=30.0, ge=0)
-    radius_weight: float = Field(default=10.0, ge=0)
-    radius_factor: float = Field(default=1.5, gt=0)
-    context_dropout: float = Field(default=0.25, ge=0, lt=1)
+
+    @property
+    def rate(self) -> float:
+        if self.learning_rate is not None:
+            return self.learning_rate
+        return self.RATES[self.layers] if self.optimiser == "adam" else 0.01
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_preset(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and values.get("preset") == "paper":
+            return {**cls.PAPER, **values}
+        return values
+
+
+class ErasureSettings(Settings):
     neighbours: int = Field(default=10, ge=1)
     retained_people: int = Field(default=100, ge=2)
 
 
+class ConeSettings(ErasureSettings):
+    """What the methods that move a subject's cone share."""
+
+    RATES = {"last": 0.1, "late": 0.015, "all": 0.004}
+
+    steps: int = Field(default=600, ge=0, le=10_000_000)
+    epochs: int | None = Field(default=None, ge=0, le=10_000)
+    batch_size: int = Field(default=24, ge=2, le=4096)
+    augment: bool = True
+    preservation_weight: float = Field(default=1.0, ge=0)
+    global_weight: float = Field(default=100.0, ge=0)
+    anchor_weight: float = Field(default=30.0, ge=0)
+    radius_weight: float = Field(default=10.0, ge=0)
+    radius_factor: float = Field(default=1.5, gt=0)
+    blend_share: float = Field(default=0.4, ge=0, le=1)
+    repulsion_weight: float = Field(default=1.0, ge=0)
+
+
+class FuseSettings(ConeSettings):
+    PAPER = {
+        **Settings.PAPER,
+        "augment": False,
+        "global_weight": 0.1,
+        "anchor_weight": 0,
+        "radius_weight": 0,
+        "blend_share": 0,
+        "surrogate_weight": 1,
+        "min_repulsion_degrees": 0,
+        "two_sided": False,
+    }
+
+    regions: RegionSet = "halves"
+    repulsion_factor: float = Field(default=3.0, gt=0)
+    min_repulsion_degrees: float = Field(default=88, ge=0, le=90)
+    two_sided: bool = True
+    surrogate_weight: float = Field(default=0.1, ge=0)
+    context_dropout: float = Field(default=0.25, ge=0, lt=1)
+
+
+class DisperseSettings(ConeSettings):
+    scatter_weight: float = Field(default=10.0, ge=0)
+
+
+class BaselineSettings(ErasureSettings):
+    epochs: int = Field(default=10, ge=0, le=10_000)
+    batch_size: int = Field(default=32, ge=1, le=4096)
+    scale: float = Field(default=16.0, gt=0)
+
+
+class ForgetOnlySettings(BaselineSettings):
+    """Nothing holds other people in place, so the steps are small."""
+
+    RATES = {"last": 0.01, "late": 0.003, "all": 0.001}
+
+    epochs: int = Field(default=30, ge=0, le=10_000)
+
+
+class SparseSettings(BaselineSettings):
+    l1_weight: float = Field(default=1e-4, ge=0)
+
+
+class ShrinkSettings(ForgetOnlySettings):
+    perturbation: float = Field(default=0.1, gt=0, le=1)
+
+
+class SalUnSettings(BaselineSettings):
+    salient_share: float = Field(default=0.5, gt=0, le=1)
+
+
+class GameSettings(BaselineSettings):
+    auditor_weight: float = Field(default=1.0, ge=0)
+
+
+class TrainingSettings(Settings):
+    RATES = {"last": 0.01, "late": 0.003, "all": 0.003}
+
+    layers: Layers = "all"
+    loss: Literal["arcface", "cosface"] = "arcface"
+    scale: float = Field(default=64.0, gt=0)
+    margin: float | None = Field(default=None, ge=0, le=1)
+    epochs: int = Field(default=20, ge=0, le=10_000)
+    batch_size: int = Field(default=128, ge=2, le=65_536)
+    anchor_weight: float | None = Field(default=None, ge=0)
+    keep_classifier: bool = False
+
+
 DEFAULT_METHOD = "fuse"
-SETTINGS: Mapping[str, type[Settings]] = {"fuse": FuseSettings}
+SETTINGS: Mapping[str, type[Settings]] = {
+    "fuse": FuseSettings,
+    "disperse": DisperseSettings,
+    "retrain": TrainingSettings,
+    "fine-tuning": BaselineSettings,
+    "gradient-ascent": ForgetOnlySettings,
+    "l1-sparse": SparseSettings,
+    "random-labels": BaselineSettings,
+    "boundary-shrink": ShrinkSettings,
+    "boundary-expansion": ForgetOnlySettings,
+    "salun": SalUnSettings,
+    "sg-unlearn": GameSettings,
+}
+
+_Kind = TypeVar("_Kind", bound=Settings)
+
+
+def method_name(written: str) -> str:
+    """Case, dashes and underscores do not matter."""
+    names = {name.replace("-", ""): name for name in SETTINGS}
+    if name := names.get(written.lower().replace("-", "").replace("_", "")):
+        return name
+    raise InputError(f"Unknown method {written!r}. Use {', '.join(SETTINGS)}.")
 
 
 def parse_settings(method: str, values: Mapping[str, object]) -> Settings:
-    if method not in SETTINGS:
-        raise InputError(f"Unknown method {method!r}. Use {', '.join(SETTINGS)}.")
+    return parse_as(SETTINGS[method_name(method)], values, method)
+
+
+def parse_as(kind: type[_Kind], values: Mapping[str, object], purpose: str) -> _Kind:
     try:
-        return SETTINGS[method].model_validate(values)
+        return kind.model_validate(values)
     except ValidationError as error:
-        faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
-        raise InputError(f"Bad settings for {method}. {faults}.") from None
+        raise InputError(
+            f"Bad settings for {purpose}. {described(error)}. "
+            f"It takes {', '.join(kind.model_fields)}."
+        ) from None

@@ -1,63 +1,186 @@
-"""Fine-tune a recogniser with ArcFace (Deng et al., 2019)."""
+"""Train a recogniser on labelled faces, from scratch or from a checkpoint."""
 
-from collections.abc import Sequence
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from unlearning.errors import InputError
 from unlearning.face.augmentation import augment
-from unlearning.face.cones import Cones, Sphere, angle
-from unlearning.face.formats.base import FaceModel, in_batches
+from unlearning.face.checkpoints import Checkpoints
+from unlearning.face.cones import Sphere
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.formats.split import in_batches
+from unlearning.face.margins import USUAL_MARGINS, margin_loss
+from unlearning.face.matching import Metric
+from unlearning.face.optimising import Descent
 from unlearning.face.people import FacePhoto, by_person, crops_of
+from unlearning.face.settings import TrainingSettings, parse_as
 from unlearning.progress import Progress, silent
 
-_SCALE = 16.0
-_MARGIN = 0.5
-_BATCH = 32
+MIN_PEOPLE = 2
+_CHUNK = 128
+_CACHE_BYTES = 2 << 30
+_CACHED_VIEWS = 2
+_AUGMENTED_SHARE = 0.5
+# ArcFace ignores where embeddings lie and how long they are, but a Euclidean threshold does not.
+_ANCHOR_WEIGHTS = {Metric.EUCLIDEAN: 4.0, Metric.COSINE: 0.0}
+# New weights have further to go than ones that already tell faces apart.
+_FRESH_RATE_FACTOR = 10
 
 
-def arcface_loss(directions: Tensor, class_axes: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy on scaled cosines, with a margin added to each true class's angle."""
-    class_axes = functional.normalize(class_axes, dim=1)
-    widened = (angle(directions, class_axes[labels]) + _MARGIN).clamp(max=torch.pi).cos()
-    cosines = (directions @ class_axes.T).scatter(1, labels[:, None], widened[:, None])
-    return functional.cross_entropy(_SCALE * cosines, labels)
-
-
-def fine_tune(
+def train_face(
     model: FaceModel,
     photos: Sequence[FacePhoto],
     *,
-    epochs: int = 8,
-    learning_rate: float = 5e-6,
-    anchor: float = 4.0,
+    settings: Mapping[str, object] | None = None,
+    fresh: bool = False,
     seed: int = 0,
+    checkpoint: Path | None = None,
     progress: Progress = silent,
-) -> bytes:
-    """Train the late layers on these people, and return the new model file.
+) -> FaceModel:
+    """Return `model` trained on `photos`, leaving out those that only an audit may see.
 
-    `anchor` holds embeddings near where they were, so that the owner's threshold stays valid:
-    ArcFace ignores their length and position, which a Euclidean threshold does not.
+    `fresh` says that it has never been trained on faces: its batch statistics are then learnt too.
+    A run that was interrupted goes on from `checkpoint`, and ends with the same weights.
     """
-    generator = torch.Generator().manual_seed(seed)
-    people = list(by_person(photos).values())
-    crops = crops_of([photo for theirs in people for photo in theirs])
-    labels = torch.tensor([label for label, theirs in enumerate(people) for _ in theirs]).repeat(2)
-    network = model.split("late")
-    inputs = torch.cat([network.activations(c) for c in (crops, augment(crops, generator))])
-    original = in_batches(network.tail, inputs)
-    sphere = Sphere(original.mean(dim=0))
-    spread = sphere.radius(original).square().mean()
-    class_axes = nn.Parameter(Cones.fit(sphere.direction(original), labels).axis)
-    optimiser = torch.optim.Adam([*network.tail.parameters(), class_axes], lr=learning_rate)
-    for epoch in range(epochs):
-        for rows in torch.randperm(len(inputs), generator=generator).split(_BATCH):
-            embeddings = network.tail(inputs[rows])
-            moved = (embeddings - original[rows]).square().sum(dim=1).mean() / spread
-            loss = arcface_loss(sphere.direction(embeddings), class_axes, labels[rows])
-            optimiser.zero_grad()
-            (loss + anchor * moved).backward()
-            optimiser.step()
-        progress("Fine-tuning", (epoch + 1) / epochs)
-    return network.export()
+    parsed = parse_as(TrainingSettings, settings or {}, "training")
+    people = by_person(photo for photo in photos if not photo.use.audit_only)
+    if len(people) < MIN_PEOPLE:
+        raise InputError(f"Training needs photos of at least {MIN_PEOPLE} people.")
+    if parsed.keep_classifier and not model.can_hold_classifier:
+        raise InputError(f"A {model.format} file cannot hold a classifier.")
+    run = _Run(model, list(people.values()), parsed, fresh, seed, progress)
+    checkpoints = Checkpoints(checkpoint, run.identity(), run.learner, run.descent)
+    run.descent.run(
+        run.loss, "Training", progress, start=checkpoints.resume(), after_step=checkpoints.save
+    )
+    run.network.tail.eval()
+    trained = model.exported(run.network, crops_of(run.photos[:2]))
+    if parsed.keep_classifier or model.classifier is not None:
+        by_name = torch.tensor(np.argsort(list(people)))
+        trained = trained.with_classifier(run.class_axes.detach()[by_name])
+    checkpoints.delete()
+    return trained
+
+
+class _Run:
+    def __init__(
+        self,
+        model: FaceModel,
+        people: Sequence[Sequence[FacePhoto]],
+        settings: TrainingSettings,
+        fresh: bool,
+        seed: int,
+        progress: Progress,
+    ) -> None:
+        self._model, self._settings, self._fresh, self._seed = model, settings, fresh, seed
+        self.photos = [photo for theirs in people for photo in theirs]
+        self._labels = torch.tensor([label for label, theirs in enumerate(people) for _ in theirs])
+        self.network = model.split(settings.layers)
+        self._cache = self._cached_activations(progress)
+
+        self._anchor_weight = settings.anchor_weight
+        if self._anchor_weight is None:
+            self._anchor_weight = 0 if fresh else _ANCHOR_WEIGHTS[model.metric]
+        self._original = self.network.frozen() if self._anchor_weight else None
+        self.class_axes = nn.Parameter(self._first_class_axes(len(people), progress))
+        self.network.tail.train(fresh)
+        self.learner = nn.ModuleList([self.network.tail, nn.ParameterList([self.class_axes])])
+
+        # Batches differ in size by one at most, so that none is too small to normalise.
+        self._batches = math.ceil(len(self.photos) / settings.batch_size)
+        self._batches = min(self._batches, len(self.photos) // 2)
+        self._order: tuple[int, Sequence[Tensor]] = (-1, ())
+        boosted = fresh and settings.learning_rate is None
+        self.descent = Descent(
+            [*self.network.parameters(), self.class_axes],
+            optimiser=settings.optimiser,
+            rate=settings.rate * (_FRESH_RATE_FACTOR if boosted else 1),
+            steps=settings.epochs * self._batches,
+        )
+
+    def identity(self) -> str:
+        """A hash of all that decides the result."""
+        parts = [self._model.sha256, self._model.profile, self._settings, self._fresh, self._seed]
+        parts += [self._labels.tolist(), [photo.digest for photo in self.photos]]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def loss(self, step: int) -> Tensor:
+        settings, (epoch, batch) = self._settings, divmod(step, self._batches)
+        if self._order[0] != epoch:
+            order = torch.randperm(len(self.photos), generator=self._generator("epoch", epoch))
+            self._order = epoch, order.tensor_split(self._batches)
+        rows, generator = self._order[1][batch], self._generator("step", step)
+        if self._cache is None:
+            inputs = self._activations(rows, generator, _AUGMENTED_SHARE)
+        else:
+            inputs = self._cache[
+                torch.randint(_CACHED_VIEWS, rows.shape, generator=generator), rows
+            ]
+        embeddings = self.network(inputs)
+        loss = margin_loss(
+            self._sphere.direction(embeddings),
+            self.class_axes,
+            self._labels[rows],
+            kind=settings.loss,
+            scale=settings.scale,
+            margin=USUAL_MARGINS[settings.loss] if settings.margin is None else settings.margin,
+        )
+        if self._original and self._anchor_weight:
+            moved = (embeddings - self._original(inputs)).square().sum(dim=1).mean()
+            loss = loss + self._anchor_weight * moved / self._spread
+        return loss
+
+    def _generator(self, *purpose: object) -> torch.Generator:
+        """Each draw depends on the seed and its place alone, so that resuming changes none."""
+        digest = hashlib.sha256(repr((self._seed, *purpose)).encode()).digest()
+        return torch.Generator().manual_seed(int.from_bytes(digest[:7]))
+
+    def _activations(self, rows: Tensor, generator: torch.Generator, augmented: float) -> Tensor:
+        crops = crops_of([self.photos[row] for row in rows])
+        chosen = (torch.rand(len(rows), generator=generator) < augmented).numpy()
+        if chosen.any():
+            crops[chosen] = augment(crops[chosen], generator)
+        return self.network.activations(crops)
+
+    def _cached_activations(self, progress: Progress) -> Tensor | None:
+        """The frozen layers' output for each photo, plain and augmented, if that fits."""
+        one = self.network.activations(crops_of(self.photos[:1]))[0]
+        shape = (_CACHED_VIEWS, len(self.photos), *one.shape)
+        if self._settings.layers == "all" or math.prod(shape) * one.element_size() > _CACHE_BYTES:
+            return None
+        cache, generator = one.new_empty(shape), self._generator("cache")
+        for rows in torch.arange(len(self.photos)).split(_CHUNK):
+            for view in range(_CACHED_VIEWS):
+                cache[view, rows] = self._activations(rows, generator, augmented=min(view, 1))
+            progress("Caching activations", (int(rows[-1]) + 1) / len(self.photos))
+        return cache
+
+    def _first_class_axes(self, classes: int, progress: Progress) -> Tensor:
+        """Start each class where its photos already lie, or anywhere if nothing is learnt yet."""
+        generator = self._generator("classes")
+        embedded = []
+        for rows in torch.arange(2 if self._fresh else len(self.photos)).split(_CHUNK):
+            plain = (
+                self._activations(rows, generator, 0)
+                if self._cache is None
+                else self._cache[0, rows]
+            )
+            embedded.append(in_batches(self.network, plain))
+            progress(
+                "Placing classes", 1 if self._fresh else (int(rows[-1]) + 1) / len(self.photos)
+            )
+        embeddings = torch.cat(embedded)
+        # Under a Euclidean rule the origin means nothing, so angles are taken about the mean.
+        centred = self._model.metric is Metric.EUCLIDEAN and not self._fresh
+        self._sphere = Sphere(embeddings.mean(dim=0) * centred)
+        self._spread = self._sphere.radius(embeddings).square().mean()
+        axes = torch.randn(classes, embeddings.shape[1], generator=generator)
+        if not self._fresh:
+            axes = axes.zero_().index_add(0, self._labels, self._sphere.direction(embeddings))
+        return nn.functional.normalize(axes, dim=1)

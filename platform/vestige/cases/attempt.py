@@ -18,7 +18,7 @@ from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
 from vestige.registry import services as registry
-from vestige.registry.loading import open_version
+from vestige.registry.loading import open_base, open_version
 from vestige.registry.models import Membership, ModelVersion
 from vestige.reviews.models import AuditReport
 
@@ -47,6 +47,7 @@ def erase_and_audit(lease: Lease) -> None:
         subjects=[subject],
         method=plan.method or DEFAULT_METHOD,
         settings=plan.settings,
+        base=open_base(case.model),
         vectors=(vectors.open_store(), vectors.version_collection(live.id)),
         seed=number,
         progress=lease.report,

@@ -15,11 +15,14 @@ from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.jobs.leases import Lease
 from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
 from vestige.reviews.services import accepted_report
 
 logger = logging.getLogger(__name__)
+
+_LINK_RESTORED = "link.restored"
 
 
 def finalise(lease: Lease) -> None:
@@ -30,6 +33,7 @@ def finalise(lease: Lease) -> None:
             lease.report("Releasing the model", 0)
             with lease.fenced():
                 registry.release(accepted_report(case).candidate, case_id=case.id)
+                _flag_restored_links(case)
         lease.report("Destroying the person's data", 0.2)
         with lease.fenced():
             Person.objects.filter(id=case.person_id).update(state=Person.State.DESTROYING)
@@ -54,6 +58,17 @@ def finalise(lease: Lease) -> None:
         case.closed_at = timezone.now()
         advance(case, State.CERTIFIED)
         issue(case)
+
+
+def _flag_restored_links(case: ErasureRequest) -> None:
+    """Retraining undoes what earlier erasures did to cut the link to old templates."""
+    if case.plan.method != "retrain":
+        return
+    flagged = Entry.objects.filter(action=_LINK_RESTORED).values("case_id")
+    earlier = ErasureRequest.objects.filter(model=case.model, state=State.CERTIFIED)
+    for other in earlier.exclude(id__in=flagged):
+        if accepted_report(other).content.findings["unlinked"].result is Result.PASS:
+            ledger.append(_LINK_RESTORED, case_id=other.id, by=case.reference)
 
 
 def _destroy(case: ErasureRequest) -> None:

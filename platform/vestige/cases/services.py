@@ -11,7 +11,7 @@ from django.utils import timezone
 from audits.findings import check_model_policy
 from unlearning.errors import InputError
 from unlearning.face.people import Use
-from unlearning.face.settings import DEFAULT_METHOD, parse_settings
+from unlearning.face.settings import DEFAULT_METHOD, method_name, parse_settings
 from vestige.accounts.models import Role, User
 from vestige.cases.models import ErasureRequest
 from vestige.cases.plans import DATA_ONLY, Declaration, Plan
@@ -21,6 +21,7 @@ from vestige.gallery.models import Person, Photo
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.registry.models import RegisteredModel
 from vestige.registry.services import live_standings
 
 State = ErasureRequest.State
@@ -100,6 +101,7 @@ def draft_plan(
     if policy == DATA_ONLY:
         raise InputError(f"{holders[0]} may have been trained on this person: data_only is barred.")
     check_model_policy(policy := policy or "strict")
+    _check_method(holders[0].model, method := method_name(method))
     return plan.model_copy(
         update={
             "policy": policy,
@@ -108,6 +110,13 @@ def draft_plan(
             "settings": parse_settings(method, settings or {}).model_dump(mode="json"),
         }
     )
+
+
+def _check_method(model: RegisteredModel, method: str) -> None:
+    if model.obstacle:
+        raise ConflictError(f"Nobody can be erased from {model}, because {model.obstacle}")
+    if method == "retrain" and not model.base_sha256 and model.format != "state-dict":
+        raise InputError(f"Retraining needs a base model, and {model} was registered without one.")
 
 
 @transaction.atomic

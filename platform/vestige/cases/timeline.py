@@ -30,6 +30,7 @@ _EVENTS = {
     "stores.scanned": "Data destroyed and stores scanned",
     "key.destroyed": "The person's key destroyed",
     "certificate.issued": "Certificate issued",
+    "link.restored": "The model was retrained, so the link to old templates may be back",
     "job.failed": "A step failed",
 }
 

@@ -80,9 +80,12 @@ def _statement(case: ErasureRequest) -> Statement:
 
 
 def _erased_model(report: AuditReport) -> ErasedModel:
-    content = report.content
+    content, model = report.content, report.candidate.model
+    notes = [*report.erasure["warnings"], *content.notes]
+    if model.threshold_is_measured:
+        notes.append("The threshold is not the owner's: it was set by the false-match rate.")
     return ErasedModel(
-        name=report.candidate.model.name,
+        name=model.name,
         version=report.candidate.number,
         before_sha256=content.before_sha256,
         after_sha256=content.after_sha256,
@@ -91,7 +94,8 @@ def _erased_model(report: AuditReport) -> ErasedModel:
         changed_layers=report.erasure["changed_layers"],
         metric=content.metric,
         threshold=content.threshold,
+        search="1:N" if model.search == model.Search.ONE_TO_MANY else "1:1",
         verification=content.verification,
         people_to_enrol_again=len(content.must_enrol_again),
-        notes=[*report.erasure["warnings"], *content.notes],
+        notes=notes,
     )

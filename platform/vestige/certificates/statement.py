@@ -29,6 +29,7 @@ class ErasedModel(Record):
     changed_layers: list[str]
     metric: str
     threshold: float
+    search: Literal["1:1", "1:N"]
     verification: dict[str, Figure]
     people_to_enrol_again: int
     notes: list[str]

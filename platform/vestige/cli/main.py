@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unlearning.errors import InputError, VestigeError
+from vestige.cli import arguments as flags
 from vestige.cli.status import Exit
 
 # Django's own commands that are passed through.
@@ -58,29 +59,24 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = command(commands, "demo", "installation:demo", "run a whole erasure, then serve it")
     demo.add_argument("--no-serve", action="store_true", help="stop after the certificate")
-    demo.add_argument("--port", type=_port, help="default: 8000, or any free one if that is taken")
+    demo.add_argument(
+        "--port", type=flags.port, help="default: 8000, or any free one if that is taken"
+    )
     serve = command(commands, "serve", "installation:serve", "serve pages and API on loopback")
-    serve.add_argument("--port", type=_port, default=8000, help="default: 8000; 0 for any free one")
+    serve.add_argument(
+        "--port", type=flags.port, default=8000, help="default: 8000; 0 for any free one"
+    )
     command(commands, "worker", "installation:worker", "run erasures, audits and scans")
 
-    erase = command(group("erase", "erase from a model"), "face", "face:erase", "from a face model")
-    erase.add_argument("--model", type=Path, required=True)
-    erase.add_argument("--subject", action="append", required=True, help="may be repeated")
-    erase.add_argument("--out", type=Path, required=True, help="where the erased model goes")
-    erase.add_argument("--method", default="fuse")
-    erase.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting of the method"
-    )
-    _add_face_arguments(erase)
-
-    audit = command(group("audit", "audit an erasure"), "face", "face:audit", "of a face model")
-    audit.add_argument("--before", type=Path, required=True)
-    audit.add_argument("--after", type=Path, required=True)
-    audit.add_argument("--subject", action="append", required=True)
-    audit.add_argument("--policy", default="strict", help="strict, influence or unrecognisable")
-    audit.add_argument("--threshold", type=float, help="the owner's match threshold")
-    audit.add_argument("--json", action="store_true", help="print the report as JSON")
-    _add_face_arguments(audit)
+    for verb, run, does, add_flags in (
+        ("erase", "face:erase", "erase people from a model", flags.erase_face),
+        ("audit", "face:audit", "audit an erasure", flags.audit_face),
+        ("train", "training:train", "train a model", flags.train_face),
+        ("evaluate", "training:evaluate", "measure accuracy on LFW's pairs", flags.evaluate_face),
+    ):
+        add_flags(command(group(verb, does), "face", run, f"{does}: face recognisers"))
+    models = group("model", "manage the installation's models")
+    flags.register_model(command(models, "register", "registering:register", "check and add one"))
 
     verify = command(commands, "verify", "verify:verify", "check a certificate, offline")
     verify.add_argument("certificate", type=Path, metavar="CERTIFICATE.pdf")
@@ -94,24 +90,3 @@ def _parser() -> argparse.ArgumentParser:
     user.add_argument("--role", required=True, choices=["dpo", "auditor", "viewer"])
     command(group("ledger", "check the ledger"), "check", "installation:check_ledger", "its chain")
     return parser
-
-
-def _add_face_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--people", type=Path, required=True, help="a CSV file: path,person,use")
-    parser.add_argument("--base", type=Path, help="a model that never saw the subject")
-    parser.add_argument("--aligned", action="store_true", help="photos are the model's crops")
-    parser.add_argument("--seed", type=_seed, default=0)
-
-
-def _port(text: str) -> int:
-    return _whole_number(text, below=2**16)
-
-
-def _seed(text: str) -> int:
-    return _whole_number(text, below=2**32)
-
-
-def _whole_number(text: str, *, below: int) -> int:
-    if not (text.isdecimal() and int(text) < below):
-        raise argparse.ArgumentTypeError(f"give a whole number from 0 to {below - 1}")
-    return int(text)

@@ -3,14 +3,15 @@
 from itertools import groupby
 
 from unlearning.face.orl import PEOPLE, orl_photos
-from unlearning.face.orl_testbed import fine_tuned_model
+from unlearning.face.orl_testbed import fine_tuned_model, orl_faces
+from unlearning.face.people import Use
 from unlearning.progress import Progress
 from vestige.cases.models import ErasureRequest
 from vestige.gallery.enrolment import Enroller, Upload
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
-from vestige.registry.loading import register_model
 from vestige.registry.models import RegisteredModel
+from vestige.registry.registering import register_model
 
 MODEL_NAME = "dlib ResNet fine-tuned on ORL"
 
@@ -19,7 +20,8 @@ def populate(progress: Progress) -> None:
     """Add whatever is missing, but never someone who asked to be erased."""
     if not RegisteredModel.objects.filter(name=MODEL_NAME).exists():
         progress("Fine-tuning", 0)
-        register_model(name=MODEL_NAME, content=fine_tuned_model(progress))
+        model = fine_tuned_model(progress)
+        register_model(name=MODEL_NAME, opened=model, sample=orl_faces(model, Use.TRAIN))
     enroller = Enroller(RegisteredModel.objects.get(name=MODEL_NAME).live)
     settled = {
         *Person.objects.exclude(state=Person.State.ENROLLING).values_list("pseudonym", flat=True),

@@ -1,6 +1,6 @@
 """Enrol people, and read them back for a model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -95,6 +95,17 @@ class Enroller:
                 if e.kind == PROTOTYPE
             ],
         )
+
+
+def declare_enrolled(version: ModelVersion, uses: Mapping[str, set[Use]], *, source: str) -> int:
+    """Record what a manifest says of those in it who are enrolled. The rest stay unknown."""
+    declared = 0
+    for identifier, theirs in uses.items():
+        person = Person.objects.filter(pseudonym=pseudonym_of(identifier)).first()
+        if person and theirs != {Use.HOLDOUT} and (status := _membership(theirs)):
+            registry.declare(version, person, status=status, source=source)
+            declared += 1
+    return declared
 
 
 def _membership(uses: set[Use]) -> Membership.Status | None:

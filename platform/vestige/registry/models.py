@@ -5,18 +5,31 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Q
 
+from unlearning.face.profile import Profile
 from vestige.gallery.models import Person
+
+MAX_NAME_LENGTH = 100
 
 
 class RegisteredModel(models.Model):
-    """A recogniser through all its versions, with the rule that its owner matches by."""
+    """A recogniser through all its versions, and how its owner runs it."""
+
+    class Search(models.TextChoices):
+        ONE_TO_ONE = "1:1"
+        ONE_TO_MANY = "1:N"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    name = models.CharField(max_length=100, unique=True)
+    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
     format = models.CharField(max_length=20)
     suffix = models.CharField(max_length=20)
-    metric = models.CharField(max_length=20)
-    threshold = models.FloatField()
+    profile = models.JSONField()
+    threshold_is_measured = models.BooleanField()
+    search = models.CharField(max_length=3, choices=Search)
+    # How well it verified people at registration. Null if there were too few to try.
+    fitness = models.JSONField(null=True)
+    # Why it can be audited but not changed, if that is so.
+    obstacle = models.TextField(blank=True)
+    base_sha256 = models.CharField(max_length=64, blank=True)
 
     def __str__(self) -> str:
         return self.name
@@ -29,6 +42,14 @@ class RegisteredModel(models.Model):
     def folder(self) -> Path:
         folder: Path = settings.HOME.models / str(self.id)
         return folder
+
+    @property
+    def base_path(self) -> Path:
+        return self.folder / "base" / "weights"
+
+    @property
+    def run_as(self) -> Profile:
+        return Profile.model_validate(self.profile)
 
 
 class ModelVersion(models.Model):

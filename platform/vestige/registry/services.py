@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from uuid import UUID
 
 from django.db import transaction
@@ -62,12 +63,16 @@ def live_standings(person_id: UUID) -> list[Standing]:
 
 
 def read_weights(version: ModelVersion) -> bytes:
+    return read_checked(version.path, version.sha256, str(version))
+
+
+def read_checked(path: Path, sha256: str, what: str) -> bytes:
     try:
-        content = version.path.read_bytes()
+        content = path.read_bytes()
     except FileNotFoundError:
-        raise CorruptionError(f"The file of {version} is missing.") from None
-    if hashlib.sha256(content).hexdigest() != version.sha256:
-        raise CorruptionError(f"The file of {version} no longer has its recorded hash.")
+        raise CorruptionError(f"The file of {what} is missing.") from None
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise CorruptionError(f"The file of {what} no longer has its recorded hash.")
     return content
 
 

@@ -2,73 +2,50 @@
 
 A format need not be a torch module throughout. It needs a way to embed, and a way to cut
 itself into a frozen front, run by any runtime, and a torch tail whose weights go back into
-the same kind of file. That fits a dlib file, an ONNX graph and a state dict alike.
+the same kind of file.
 """
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
-import torch
-from torch import Tensor, nn
+import numpy as np
+from torch import Tensor
 
-from unlearning.errors import DivergedError
-from unlearning.face.alignment import Aligner, CropShape
+from unlearning.errors import DivergedError, InputError, VestigeError
+from unlearning.face.alignment import Aligner, DlibAligner
 from unlearning.face.arrays import Pixels, Vectors
-from unlearning.face.matching import MatchRule
+from unlearning.face.crops import CropShape
+from unlearning.face.formats.split import SplitNetwork
+from unlearning.face.matching import MatchRule, Metric
+from unlearning.face.profile import CONVENTION, Profile
+from unlearning.face.scrfd import ScrfdAligner
 from unlearning.face.settings import Layers
 
-_BATCH = 32
-
-
-def in_batches(function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
-    with torch.no_grad():
-        return torch.cat([function(batch) for batch in inputs.split(_BATCH)])
-
-
-class SplitNetwork:
-    """A private, trainable copy of a model: `tail(activations(crops))` embeds the crops."""
-
-    def __init__(
-        self,
-        front: Callable[[Tensor], Tensor],
-        tail: nn.Module,
-        write: Callable[[dict[str, Tensor]], bytes],
-    ) -> None:
-        self.tail = tail
-        self._front = front
-        self._write = write
-        self._original = {name: value.clone() for name, value in tail.state_dict().items()}
-
-    def activations(self, crops: Pixels) -> Tensor:
-        """The frozen layers' output, which a method computes once and keeps."""
-        return in_batches(self._front, torch.tensor(crops))
-
-    def changed_layers(self) -> list[str]:
-        return [
-            name
-            for name, value in self.tail.state_dict().items()
-            if not torch.equal(value.cpu(), self._original[name])
-        ]
-
-    def export(self) -> bytes:
-        """The original file with the tail's present weights."""
-        weights = {name: value.cpu() for name, value in self.tail.state_dict().items()}
-        if not all(value.isfinite().all() for value in weights.values()):
-            raise DivergedError("Training diverged to NaN or infinity. Lower the learning rate.")
-        return self._write(weights)
+_RUNTIME_TOLERANCE = 1e-4
+# Beyond this, a distance between embeddings overflows float32.
+_LARGEST_OUTPUT = 1e17
 
 
 class FaceModel(ABC):
     format: ClassVar[str]
-    suffix: ClassVar[str]
+    usual_metric: ClassVar[Metric] = Metric.COSINE
+    usual_threshold: ClassVar[float | None] = None
+    can_hold_classifier: ClassVar[bool] = False
+    suffix: str
     crop_shape: CropShape
-    rule: MatchRule
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, profile: Profile = CONVENTION) -> None:
         self.content = content
+        self.profile = profile
+        self.metric = profile.metric or self.usual_metric
+        threshold = profile.threshold
+        if threshold is None and self.metric is self.usual_metric:
+            threshold = self.usual_threshold
+        # Without a threshold, the audit sets one by the false-match rate.
+        self.rule = None if threshold is None else MatchRule(self.metric, threshold)
 
     @cached_property
     def sha256(self) -> str:
@@ -80,17 +57,79 @@ class FaceModel(ABC):
         """Whether the file claims this format. It may still prove damaged."""
 
     @abstractmethod
-    def aligner(self) -> Aligner:
-        """What turns a photo into this model's crop."""
-
-    @abstractmethod
     def embed(self, crops: Pixels) -> Vectors:
         """[photos, height, width, 3] to [photos, dimension], by the fastest faithful route."""
 
-    @abstractmethod
     def embed_natively(self, crops: Pixels) -> Vectors:
         """The same, in the runtime that the model's owner deploys."""
+        return self.embed(crops)
 
     @abstractmethod
+    def tensors(self) -> Mapping[str, Tensor]:
+        """Every weight in the file, under its name there."""
+
+    @abstractmethod
+    def _split(self, layers: Layers) -> SplitNetwork: ...
+
     def split(self, layers: Layers) -> SplitNetwork:
-        """Cut the network so that its last block, its late ones or all of them can train."""
+        """Cut the network so that its last layers, its late ones or all of them can train."""
+        self.check_trainable()
+        return self._split(layers)
+
+    @property
+    def obstacle(self) -> str:
+        """Why this model can be audited but not changed, if that is so."""
+        return ""
+
+    def check_trainable(self) -> None:
+        if self.obstacle:
+            raise InputError(f"This model can be audited, but not changed: {self.obstacle}")
+
+    @property
+    def left_out(self) -> list[str]:
+        """Entries of the file that are not written back, because they hold training state."""
+        return []
+
+    @property
+    def classifier(self) -> Tensor | None:
+        """A row for each training identity, if the file still has them: [classes, dimension]."""
+        return None
+
+    def rewritten(self, content: bytes) -> Self:
+        """Another file of this model, run the same way."""
+        return type(self)(content, self.profile)
+
+    def exported(self, network: SplitNetwork, crops: Pixels) -> Self:
+        """Load a trained copy back from its file, and see on `crops` that nothing was lost."""
+        content = network.export()
+        trained = network.device.run_exactly(network.tail, network.activations(crops)).numpy()
+        if not np.abs(trained).max() < _LARGEST_OUTPUT:
+            raise DivergedError("Training diverged to NaN or infinity. Lower the learning rate.")
+        model = self.rewritten(content)
+        if not outputs_agree(trained, model.embed_natively(crops)):
+            raise VestigeError("The exported file does not compute what was trained.")
+        return model
+
+    def without_classes(self, rows: Collection[int]) -> Self:
+        raise InputError(f"A {self.format} file holds no classifier.")
+
+    def with_classifier(self, rows: Tensor) -> Self:
+        raise InputError(f"A {self.format} file cannot hold a classifier.")
+
+    def untrained(self, seed: int) -> Self:
+        raise InputError(
+            f"A {self.format} file cannot be trained from scratch. Name the base model that its "
+            "training began from."
+        )
+
+    def aligner(self) -> Aligner:
+        """What turns a photo into this model's crop."""
+        if self.profile.detector in (None, "dlib"):
+            return DlibAligner(self.crop_shape)
+        return ScrfdAligner(self.crop_shape, str(self.profile.detector))
+
+
+def outputs_agree(ours: Vectors, theirs: Vectors) -> bool:
+    """To 1e-4, of the largest output where that is above 1."""
+    limit = _RUNTIME_TOLERANCE * max(1, np.abs(theirs).max())
+    return ours.shape == theirs.shape and bool(np.abs(ours - theirs).max() <= limit)

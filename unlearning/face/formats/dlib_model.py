@@ -2,17 +2,21 @@
 
 import copy
 import tempfile
+from collections.abc import Mapping
 
 import dlib
 import numpy as np
 import torch
 from torch import Tensor
 
-from unlearning.face.alignment import DLIB_CROP, Aligner, DlibAligner
+from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels, Vectors
+from unlearning.face.crops import DLIB_CROP
 from unlearning.face.formats import dlib_file, dlib_network
-from unlearning.face.formats.base import FaceModel, SplitNetwork, in_batches
-from unlearning.face.matching import MatchRule, Metric
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.formats.split import SplitNetwork, in_batches
+from unlearning.face.matching import Metric
+from unlearning.face.profile import CONVENTION, Profile
 from unlearning.face.settings import Layers
 
 
@@ -20,10 +24,13 @@ class DlibModel(FaceModel):
     format = "dlib"
     suffix = ".dat"
     crop_shape = DLIB_CROP
-    rule = MatchRule(Metric.EUCLIDEAN, 0.6)
+    usual_metric = Metric.EUCLIDEAN
+    usual_threshold = 0.6
 
-    def __init__(self, content: bytes) -> None:
-        super().__init__(content)
+    def __init__(self, content: bytes, profile: Profile = CONVENTION) -> None:
+        super().__init__(content, profile)
+        if any((profile.mean, profile.std, profile.channels, profile.size, profile.alignment)):
+            raise InputError("A dlib file fixes its own preprocessing, size and alignment.")
         parsed = dlib_file.parse(content)
         self._network = dlib_network.build_network(parsed.channel_means).eval()
         steps = list(dlib_network.file_order(self._network))
@@ -50,9 +57,6 @@ class DlibModel(FaceModel):
     def recognises(content: bytes) -> bool:
         return dlib_file.SIGNATURE in content[:32]
 
-    def aligner(self) -> Aligner:
-        return DlibAligner()
-
     def embed(self, crops: Pixels) -> Vectors:
         return in_batches(self._network, torch.tensor(crops)).numpy()
 
@@ -67,7 +71,10 @@ class DlibModel(FaceModel):
                 raise dlib_file.damaged("dlib itself cannot load it") from None
         return np.array(recogniser.compute_face_descriptor(list(crops)), dtype=np.float32)
 
-    def split(self, layers: Layers) -> SplitNetwork:
+    def tensors(self) -> Mapping[str, Tensor]:
+        return self._network.state_dict()
+
+    def _split(self, layers: Layers) -> SplitNetwork:
         parts = [name for name, _ in self._network.named_children()]
         cut = parts.index(dlib_network.FIRST_TRAINED[layers])
         return SplitNetwork(self._network[:cut], copy.deepcopy(self._network[cut:]), self._patched)

@@ -2,7 +2,31 @@
 
 from collections.abc import Mapping
 
+from unlearning.face.methods import (
+    boundary_expansion,
+    boundary_shrink,
+    disperse,
+    fine_tuning,
+    fuse,
+    gradient_ascent,
+    l1_sparse,
+    random_labels,
+    retrain,
+    salun,
+    sg_unlearn,
+)
 from unlearning.face.methods.base import Method
-from unlearning.face.methods.fuse import fuse
 
-METHODS: Mapping[str, Method] = {"fuse": fuse}
+METHODS: Mapping[str, Method] = {
+    "fuse": fuse.fuse,
+    "disperse": disperse.disperse,
+    "retrain": retrain.retrain,
+    "fine-tuning": fine_tuning.fine_tuning,
+    "gradient-ascent": gradient_ascent.gradient_ascent,
+    "l1-sparse": l1_sparse.l1_sparse,
+    "random-labels": random_labels.random_labels,
+    "boundary-shrink": boundary_shrink.boundary_shrink,
+    "boundary-expansion": boundary_expansion.boundary_expansion,
+    "salun": salun.salun,
+    "sg-unlearn": sg_unlearn.sg_unlearn,
+}

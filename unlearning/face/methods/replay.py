@@ -7,23 +7,31 @@ import torch
 from torch import Tensor
 
 from unlearning.face.augmentation import augment
-from unlearning.face.formats.base import SplitNetwork
+from unlearning.face.formats.split import SplitNetwork
 from unlearning.face.methods.base import Task
 from unlearning.face.people import crops_of
 
 
 class Replay:
-    """The same number of views of each person: their photos, then variations on them."""
+    """The same number of views of each person: their photos, then variations or repeats."""
 
     def __init__(
-        self, task: Task, network: SplitNetwork, people: Sequence[str], *, views: int, stage: str
+        self,
+        task: Task,
+        network: SplitNetwork,
+        people: Sequence[str],
+        *,
+        views: int,
+        vary: bool,
+        stage: str,
     ) -> None:
         self._generator = task.generator
         self._views = views
         cached = []
         for done, person in enumerate(people, start=1):
             crops = crops_of(task.people[person][:views])
-            varied = augment(crops[np.arange(views) % len(crops)], task.generator)
+            repeated = crops[np.arange(views) % len(crops)]
+            varied = augment(repeated, task.generator) if vary else repeated
             cached.append(network.activations(np.concatenate([crops, varied[len(crops) :]])))
             task.progress(stage, done / len(people))
         self.activations = torch.cat(cached)

@@ -21,8 +21,17 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=100, unique=True)),
                 ("format", models.CharField(max_length=20)),
                 ("suffix", models.CharField(max_length=20)),
-                ("metric", models.CharField(max_length=20)),
-                ("threshold", models.FloatField()),
+                ("profile", models.JSONField()),
+                ("threshold_is_measured", models.BooleanField()),
+                (
+                    "search",
+                    models.CharField(
+                        choices=[("1:1", "One To One"), ("1:N", "One To Many")], max_length=3
+                    ),
+                ),
+                ("fitness", models.JSONField(null=True)),
+                ("obstacle", models.TextField(blank=True)),
+                ("base_sha256", models.CharField(blank=True, max_length=64)),
             ],
         ),
         migrations.CreateModel(

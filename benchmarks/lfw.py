@@ -1,0 +1,66 @@
+"""The one split of Labeled Faces in the Wild that every benchmark uses."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from audits.face.pairs import CENTRAL_FACE, with_central_face
+from unlearning.face.alignment import DlibAligner
+from unlearning.face.crop_cache import CropCache
+from unlearning.face.crops import DLIB_CROP
+from unlearning.face.manifest import Listing, load_photos, read_folder
+from unlearning.face.people import FacePhoto, Use
+from unlearning.progress import Progress
+
+_MANY_PHOTOS = 8
+_DEVELOPMENT, _EVALUATION, _FURTHER_MEMBERS = 30, 50, 728
+_KNOWN_PHOTOS, _MOST_PHOTOS = 5, 15
+_BYSTANDERS = 500
+
+
+@dataclass(frozen=True)
+class Split:
+    """`bystanders` have one photo each and no role; they give the population's mean."""
+
+    development: list[str]
+    evaluation: list[str]
+    listings: list[Listing]
+    bystanders: list[Listing]
+
+
+def split(folder: Path) -> Split:
+    paths: dict[str, list[Path]] = {}
+    for listing in read_folder(folder):
+        paths.setdefault(listing.person, []).append(listing.path)
+    random = np.random.default_rng(0)
+
+    def shuffled(fewest: int, most: float) -> list[str]:
+        names = sorted(name for name, theirs in paths.items() if fewest <= len(theirs) <= most)
+        return [names[row] for row in random.permutation(len(names))]
+
+    often, seldom, once = (
+        shuffled(_MANY_PHOTOS, np.inf),
+        shuffled(2, _MANY_PHOTOS - 1),
+        shuffled(1, 1),
+    )
+    members, listings = often[: _DEVELOPMENT + _EVALUATION], []
+    for name in often + seldom[:_FURTHER_MEMBERS]:
+        theirs = [paths[name][row] for row in random.permutation(len(paths[name]))][:_MOST_PHOTOS]
+        # Everyone with three photos or more keeps a probe.
+        known = min(_KNOWN_PHOTOS, max(2, len(theirs) - 1))
+        for number, path in enumerate(theirs):
+            use = Use.TRAIN if number < known else Use.HOLDOUT
+            is_reference = name in often and name not in members
+            listings.append(Listing(None, path, name, Use.REFERENCE if is_reference else use))
+    bystanders = [Listing(None, paths[name][0], name, Use.REFERENCE) for name in once[:_BYSTANDERS]]
+    return Split(members[:_DEVELOPMENT], members[_DEVELOPMENT:], listings, bystanders)
+
+
+def crop_cache(work: Path) -> CropCache:
+    return CropCache(work, DLIB_CROP, f"dlib{CENTRAL_FACE}")
+
+
+def faces(listings: list[Listing], work: Path, progress: Progress) -> list[FacePhoto]:
+    align = with_central_face(DlibAligner(DLIB_CROP))
+    return load_photos(listings, align, progress, cache=crop_cache(work))

@@ -1,0 +1,101 @@
+"""The flags of the face commands, and checks for single values."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+from unlearning.face.settings import DEFAULT_METHOD, SETTINGS
+
+_PEOPLE = "a CSV file: path,person,use"
+_BASE = "a model that never saw the subject"
+
+
+def erase_face(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, required=True)
+    parser.add_argument("--people", type=Path, required=True, help=_PEOPLE)
+    parser.add_argument("--subject", action="append", required=True, help="may be repeated")
+    parser.add_argument("--method", default=DEFAULT_METHOD, help=", ".join(SETTINGS))
+    parser.add_argument("--base", type=Path, help=_BASE)
+    _run(parser)
+    _photos_and_profile(parser)
+
+
+def audit_face(parser: ArgumentParser) -> None:
+    parser.add_argument("--before", type=Path, required=True)
+    parser.add_argument("--after", type=Path, required=True)
+    parser.add_argument("--people", type=Path, required=True, help=_PEOPLE)
+    parser.add_argument("--subject", action="append", required=True)
+    parser.add_argument("--policy", default="strict", help="strict, influence or unrecognisable")
+    parser.add_argument("--base", type=Path, help=_BASE)
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument("--seed", type=_seed, default=0)
+    _photos_and_profile(parser)
+
+
+def train_face(parser: ArgumentParser) -> None:
+    photos = parser.add_mutually_exclusive_group(required=True)
+    photos.add_argument("--people", type=Path, help=_PEOPLE)
+    photos.add_argument("--photos", type=Path, help="a folder with a folder for each person")
+    start = parser.add_mutually_exclusive_group(required=True)
+    start.add_argument("--architecture", help="iresnet18 to iresnet100, mobilefacenet, resnet50")
+    start.add_argument("--from", dest="start", help="a model file, or microsoft/resnet-50")
+    parser.add_argument("--skip-faceless", action="store_true", help="pass over such photos")
+    _run(parser)
+    _photos_and_profile(parser)
+
+
+def evaluate_face(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, required=True)
+    parser.add_argument("--photos", type=Path, required=True, help="LFW's folder")
+    parser.add_argument("--pairs", type=Path, required=True, help="LFW's pairs.txt")
+    parser.add_argument("--people", type=Path, help="leave out whoever this says was trained on")
+    parser.add_argument("--json", action="store_true")
+    _photos_and_profile(parser)
+
+
+def register_model(parser: ArgumentParser) -> None:
+    parser.add_argument("name")
+    parser.add_argument("--model", type=Path, required=True)
+    parser.add_argument("--search", required=True, choices=["1:1", "1:N"], help="how it is used")
+    parser.add_argument("--people", type=Path, help="check it on these, not on the enrolled people")
+    parser.add_argument("--declared-in", help="cite --people as saying who it was trained on")
+    parser.add_argument("--base", type=Path, help="the model that its training began from")
+    _photos_and_profile(parser, cached=False)
+
+
+def _run(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, help="where the new model goes")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting"
+    )
+    parser.add_argument("--seed", type=_seed, default=0)
+
+
+def _photos_and_profile(parser: ArgumentParser, *, cached: bool = True) -> None:
+    parser.add_argument("--aligned", action="store_true", help="photos are the model's crops")
+    if cached:
+        parser.add_argument("--cache", type=Path, metavar="DIR", help="keep aligned crops here")
+    add = parser.add_argument_group(
+        "how the owner runs the model (default: its format's way)"
+    ).add_argument
+    add("--detector", help="dlib, or SCRFD: a file, a folder, a ZIP or an installed pack's name")
+    add("--alignment", help="arcface or dlib")
+    add("--size", metavar="HEIGHTxWIDTH", help="for a model that takes any")
+    add("--mean", help="taken off pixels of 0 to 255: one number, or three with commas")
+    add("--std", help="what they are then divided by")
+    add("--channels", help="rgb or bgr")
+    add("--metric", help="cosine or euclidean")
+    add("--threshold", type=float, help="where a match begins")
+
+
+def port(text: str) -> int:
+    return _whole_number(text, below=2**16)
+
+
+def _seed(text: str) -> int:
+    return _whole_number(text, below=2**32)
+
+
+def _whole_number(text: str, *, below: int) -> int:
+    if not (text.isdecimal() and int(text) < below):
+        raise ArgumentTypeError(f"give a whole number from 0 to {below - 1}")
+    return int(text)

@@ -1,0 +1,59 @@
+"""Turn the face commands' shared flags into what the libraries take."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from unlearning.errors import InputError
+from unlearning.face.alignment import Aligner, AlreadyAligned
+from unlearning.face.crop_cache import CropCache
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.profile import Profile, parse_profile
+from unlearning.files import write_atomically
+
+
+def profile(arguments: Namespace) -> Profile:
+    given = {name: getattr(arguments, name) for name in Profile.model_fields}
+    # A registered model is opened again later, from another working folder.
+    if given["detector"] not in (None, "dlib") and Path(given["detector"]).exists():
+        given["detector"] = str(Path(given["detector"]).resolve())
+    return parse_profile(given)
+
+
+def aligner(arguments: Namespace, model: FaceModel) -> Aligner:
+    return AlreadyAligned(model.crop_shape) if arguments.aligned else model.aligner()
+
+
+def cache(arguments: Namespace, model: FaceModel, *, purpose: str = "") -> CropCache | None:
+    """`purpose` keeps apart crops that were made by another rule."""
+    made_by = "aligned" if arguments.aligned else model.profile.detector or "dlib"
+    return arguments.cache and CropCache(arguments.cache, model.crop_shape, made_by + purpose)
+
+
+def settings(assignments: list[str]) -> dict[str, str]:
+    for assignment in assignments:
+        if "=" not in assignment:
+            raise InputError(f"--set takes NAME=VALUE, not {assignment!r}.")
+    pairs = (assignment.split("=", 1) for assignment in assignments)
+    return {name.replace("-", "_"): value for name, value in pairs}
+
+
+def check_output(out: Path, inputs: list[Path | None]) -> None:
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder. Name the file to write.")
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError("--out would overwrite an input. The audit needs the model from before.")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"--out {out} cannot be written: {folder} is not a writable folder.")
+
+
+def checkpoint_path(out: Path) -> Path:
+    return out.with_name(f"{out.name}.checkpoint")
+
+
+def write_output(path: Path, content: bytes) -> None:
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from None

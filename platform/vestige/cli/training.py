@@ -1,0 +1,81 @@
+"""`vestige train face` and `vestige evaluate face`. They work on files alone."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from audits.face.pairs import CENTRAL_FACE, pair_accuracy, read_pairs
+from unlearning.face.formats import load_model
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.manifest import load_photos, read_folder, read_manifest
+from unlearning.face.people import Use
+from unlearning.face.settings import TrainingSettings, parse_as
+from unlearning.face.starts import new_model, open_checkpoint, with_embedding_layer
+from unlearning.face.training import train_face
+from vestige.cli import face_inputs as inputs
+from vestige.cli import terminal
+from vestige.cli.status import Exit
+
+_TRAINED_ON = (Use.TRAIN, Use.UNKNOWN)
+
+
+def train(arguments: Namespace) -> Exit:
+    settings, out = inputs.settings(arguments.set), arguments.out
+    parse_as(TrainingSettings, settings, "training")
+    inputs.check_output(out, [arguments.people, arguments.start and Path(arguments.start)])
+    listings = (
+        read_manifest(arguments.people) if arguments.people else read_folder(arguments.photos)
+    )
+    listings = [listing for listing in listings if listing.use in _TRAINED_ON]
+    model, fresh = _start(arguments)
+    model.check_trainable()
+
+    with terminal.showing_progress() as progress:
+        photos = load_photos(
+            listings,
+            inputs.aligner(arguments, model),
+            progress,
+            cache=inputs.cache(arguments, model),
+            skip_faceless=arguments.skip_faceless,
+        )
+        if skipped := len(listings) - len(photos):
+            print(f"Photos skipped because no face was found: {skipped}", file=sys.stderr)
+        trained = train_face(
+            model,
+            photos,
+            settings=settings,
+            fresh=fresh,
+            seed=arguments.seed,
+            checkpoint=inputs.checkpoint_path(out),
+            progress=progress,
+        )
+    inputs.write_output(out, trained.content)
+    print(f"Wrote {out} ({trained.format}, SHA-256 {trained.sha256})")
+    return Exit.DONE
+
+
+def _start(arguments: Namespace) -> tuple[FaceModel, bool]:
+    """The model to train, and whether it has yet to see a face."""
+    profile, seed, suffix = inputs.profile(arguments), arguments.seed, arguments.out.suffix
+    if arguments.architecture:
+        return new_model(arguments.architecture, seed=seed, suffix=suffix, profile=profile), True
+    model = open_checkpoint(arguments.start, profile)
+    extended = with_embedding_layer(model, seed=seed, suffix=suffix)
+    return extended or model, extended is not None
+
+
+def evaluate(arguments: Namespace) -> Exit:
+    pairs = read_pairs(arguments.pairs, arguments.photos)
+    listings = read_manifest(arguments.people) if arguments.people else []
+    model = load_model(arguments.model, inputs.profile(arguments))
+    with terminal.showing_progress() as progress:
+        measured = pair_accuracy(
+            model,
+            pairs,
+            inputs.aligner(arguments, model),
+            leave_out={listing.person for listing in listings if listing.use in _TRAINED_ON},
+            cache=inputs.cache(arguments, model, purpose=CENTRAL_FACE),
+            progress=progress,
+        )
+    print(measured.model_dump_json(indent=1) if arguments.json else measured)
+    return Exit.DONE

@@ -1,0 +1,202 @@
+"""ONNX recognisers. onnxruntime runs them, and torch trains their last nodes."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from onnx import ModelProto, TensorProto
+from onnxruntime import InferenceSession, NodeArg
+from torch import Tensor, nn
+
+from unlearning import onnx_file
+from unlearning.errors import InputError
+from unlearning.face.arrays import Pixels, Vectors
+from unlearning.face.formats.base import FaceModel, outputs_agree
+from unlearning.face.formats.onnx_graph import Graph, as_tensor
+from unlearning.face.formats.onnx_network import OnnxNetwork
+from unlearning.face.formats.onnx_operators import OPERATORS
+from unlearning.face.formats.preprocessing import Preprocessing, crop_shape
+from unlearning.face.formats.split import SplitNetwork, first_trained
+from unlearning.face.profile import CONVENTION, Profile
+from unlearning.face.settings import Layers
+
+_BATCH = 16
+_MAX_DIMENSION = 8192
+_MAX_SIDE = 1024
+_INPUT_TYPES = {
+    "tensor(float)": np.float32,
+    "tensor(float16)": np.float16,
+    "tensor(uint8)": np.uint8,
+}
+_QUANTISED = re.compile("Quantize|QLinear|Integer|QGemm|NBits")
+_FULL_TYPES = (TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL)
+
+
+class OnnxModel(FaceModel):
+    format = "onnx"
+    suffix = ".onnx"
+    recognises = staticmethod(onnx_file.recognises)
+
+    def __init__(self, content: bytes, profile: Profile = CONVENTION) -> None:
+        super().__init__(content, profile)
+        proto = onnx_file.parse(content)
+        self._session = onnx_file.start_session(content)
+        self._input = _photo_input(self._session)
+        batch, *sides = (size if isinstance(size, int) else None for size in self._input.shape)
+        channels_last = sides[0] != 3
+        height, width = sides[:2] if channels_last else sides[1:]
+        self.crop_shape = crop_shape(profile, (height, width) if height and width else None)
+        raw = _normalises_itself(proto) or self._input.type == "tensor(uint8)"
+        self._preprocess = partial(
+            Preprocessing, profile, takes_raw_pixels=raw, channels_last=channels_last
+        )
+        self._fixed_batch = batch
+        self._dimension = self._try_out()
+
+    def embed(self, crops: Pixels) -> Vectors:
+        return self._run(self._session, torch.tensor(crops)).reshape(len(crops), -1).numpy()
+
+    def tensors(self) -> Mapping[str, Tensor]:
+        stored = onnx_file.stored_tensors(onnx_file.parse(self.content))
+        return {name: as_tensor(t) for name, t in stored.items() if t.data_type in _FULL_TYPES}
+
+    @cached_property
+    def obstacle(self) -> str:
+        graph = self._graph()
+        kinds = sorted({node.kind for node in graph.nodes})
+        if quantised := [kind for kind in kinds if _QUANTISED.search(kind)]:
+            return f"it is quantised ({', '.join(quantised)}). Erase from the float32 original."
+        if unknown := [kind for kind in kinds if kind not in OPERATORS]:
+            return f"it uses operators that Vestige cannot train: {', '.join(unknown)}."
+        if types := {t.data_type for t in graph.stored.values()} - set(_FULL_TYPES):
+            names = ", ".join(sorted(TensorProto.DataType.Name(t).lower() for t in types))
+            return f"it holds {names} weights. Erase from the float32 original."
+        for name in graph.unused():
+            if math.prod(graph.stored[name].dims) > max(self._dimension, 2048):
+                return (
+                    f"the embedding does not use the tensor {name!r}, which may be a classifier "
+                    "that knows the person. Export the model without it."
+                )
+        if not graph.weights_of(graph.nodes):
+            return "it has no weights."
+        try:
+            crops = self._noise(3)
+            with torch.no_grad():
+                ours = self._whole(graph, ())(self._preprocess()(torch.tensor(crops)))
+        except (RuntimeError, LookupError, TypeError, ValueError) as error:
+            return f"torch cannot run its graph ({onnx_file.first_line(error)})."
+        if not outputs_agree(ours.numpy(), self.embed(crops)):
+            return "torch and onnxruntime disagree on its output."
+        return ""
+
+    def _split(self, layers: Layers) -> SplitNetwork:
+        graph = self._graph()
+        parts = graph.parts()
+        sizes = [
+            sum(math.prod(graph.stored[name].dims) for name in graph.weights_of(nodes))
+            for nodes in parts.values()
+        ]
+        first = first_trained(sizes, layers)
+        trained = graph.weights_of(
+            [node for nodes in list(parts.values())[first:] for node in nodes]
+        )
+        front: Callable[[Tensor], Tensor]
+        before: nn.Module
+        if first == 0:
+            # The crops themselves are cached, at a quarter of the size of floats.
+            network = self._whole(graph, trained)
+            front, before = nn.Identity(), self._preprocess()
+        else:
+            network = self._tail(graph, list(parts)[first], trained)
+            session = onnx_file.start_session(graph.up_to(list(parts)[first]))
+            front, before = partial(self._run, session), nn.Identity()
+
+        def write(weights: dict[str, Tensor]) -> bytes:
+            named = {network.names[key.removeprefix("1.")]: w.numpy() for key, w in weights.items()}
+            return onnx_file.with_weights(self.content, named)
+
+        return SplitNetwork(front, nn.Sequential(before, network), write)
+
+    def _graph(self) -> Graph:
+        embedding = self._session.get_outputs()[0].name
+        return Graph(onnx_file.parse(self.content), self._input.name, embedding)
+
+    def _whole(self, graph: Graph, trained: Sequence[str]) -> OnnxNetwork:
+        return OnnxNetwork(
+            graph, graph.source, trained=trained, front_shapes={}, fixed_batch=self._fixed_batch
+        )
+
+    def _tail(self, graph: Graph, start: str, trained: list[str]) -> OnnxNetwork:
+        # The newer exporter reads the batch's size off the input, and uses it at the very end.
+        whole = self._whole(graph, ())
+        with torch.no_grad():
+            whole(self._preprocess()(torch.tensor(self._noise(1))))
+        earlier = {graph.source, *(o for node in graph.needed_for(start) for o in node.outputs)}
+        shapes = {
+            name: shape for name, shape in whole.measured.items() if name in earlier - {start}
+        }
+        return OnnxNetwork(
+            graph, start, trained=trained, front_shapes=shapes, fixed_batch=self._fixed_batch
+        )
+
+    def _run(self, session: InferenceSession, crops: Tensor) -> Tensor:
+        preprocess, outputs = self._preprocess(), []
+        for batch in crops.split(self._fixed_batch or _BATCH):
+            filled = batch[torch.arange(self._fixed_batch or len(batch)) % len(batch)]
+            levels = np.ascontiguousarray(preprocess(filled), _INPUT_TYPES[self._input.type])
+            (made,) = session.run([session.get_outputs()[0].name], {self._input.name: levels})
+            if len(filled) == 1 and made.shape[:1] != (1,):
+                made = made[None]
+            if len(made) != len(filled):
+                raise InputError("The model's first output is not one embedding for each photo.")
+            outputs.append(torch.tensor(made[: len(batch)], dtype=torch.float32))
+        return torch.cat(outputs)
+
+    def _try_out(self) -> int:
+        """Run it once, and return the embedding's size."""
+        try:
+            outputs = self._run(self._session, torch.tensor(self._noise(2)))
+        except Exception as error:  # onnxruntime's errors share no other base class.
+            if self._fixed_batch:
+                raise InputError(
+                    f"The model cannot be run: {onnx_file.first_line(error)}"
+                ) from None
+            # Some graphs declare any batch, and then reshape to one photo.
+            self._fixed_batch = 1
+            return self._try_out()
+        dimension = outputs[0].numel()
+        if not 1 < dimension == max(outputs[0].shape, default=0) <= _MAX_DIMENSION:
+            raise InputError(
+                f"This is no face recogniser: its first output is {list(outputs.shape[1:])} for "
+                "each photo, not one vector."
+            )
+        if not outputs.isfinite().all():
+            raise InputError("The model's output holds NaN or infinity.")
+        return dimension
+
+    def _noise(self, photos: int) -> Pixels:
+        size = (photos, self.crop_shape.height, self.crop_shape.width, 3)
+        return np.random.default_rng(0).integers(256, size=size, dtype=np.uint8)
+
+
+def _photo_input(session: InferenceSession) -> NodeArg:
+    inputs = session.get_inputs()
+    shape = inputs[0].shape if len(inputs) == 1 else []
+    if len(shape) != 4 or 3 not in (shape[1], shape[3]) or inputs[0].type not in _INPUT_TYPES:
+        found = ", ".join(f"{given.type} {given.shape}" for given in inputs)
+        raise InputError(f"A face recogniser takes one batch of RGB crops. This takes: {found}.")
+    if any(isinstance(size, int) and size > _MAX_SIDE for size in shape):
+        raise InputError(f"The model's input is {shape}, and the limit is {_MAX_SIDE} on any side.")
+    return inputs[0]
+
+
+def _normalises_itself(model: ModelProto) -> bool:
+    """InsightFace's test for a model from MXNet, which goes by the first nodes' names."""
+    names = [node.name for node in model.graph.node[:8]]
+    return all(
+        any(name.startswith(prefixes) for name in names)
+        for prefixes in (("Sub", "_minus"), ("Mul", "_mul"))
+    )
