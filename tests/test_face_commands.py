@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+import onnx
 import pytest
 from PIL import Image
 
 from tests.support import faceless_photo
+from unlearning.face.formats import load_model
 from unlearning.face.orl import orl_photos
 from vestige.cli.main import main
 
@@ -65,6 +67,21 @@ def test_aligned_crops_without_uses_still_fail_the_unchanged_model(run, faces):
     assert (status, link["result"], link["figures"]["matched_direct"]["sample"]) == (1, "fail", 5)
 
 
+def test_an_onnx_file_with_external_data_comes_back_whole(run, as_onnx):
+    onnx.save(onnx.load_from_string(as_onnx.content), "old.onnx", save_as_external_data=True)
+    Path("people.csv").write_text("\n".join(Path("people.csv").read_text().splitlines()[:51]))
+    erase = "erase face --model old.onnx --people people.csv --subject orl-03 --out out/new.onnx"
+
+    status, _, errors = run(f"{erase} --method gradient_ascent --set learning-rate=1e30")
+    assert (status, "diverged" in errors, Path("out").exists()) == (1, True, False)
+
+    assert run(f"{erase} --method gradient_ascent --cache crops")[0] == 0
+    assert len(load_model(Path("out/new.onnx")).content) == Path("out/new.onnx").stat().st_size
+    audit = "audit face --before old.onnx --after out/new.onnx --people people.csv --subject orl-03"
+    report = json.loads(run(f"{audit} --cache crops --threshold 0.55 --json")[1])
+    assert (report["probe_independence"], report["threshold"]) == ("checked", 0.55)
+
+
 @pytest.mark.parametrize("command", [ERASE, f"{AUDIT} --after model.dat"])
 @pytest.mark.parametrize(
     ("fault", "cause"),
@@ -97,7 +114,8 @@ def test_bad_input_names_the_cause_and_changes_nothing(run, command, fault, caus
         (f"{ERASE} --out model.dat/new.dat", "not a writable folder"),
         (f"{ERASE} --set steps=many", "steps: Input should be a valid integer"),
         (f"{AUDIT} --after model.dat --policy lax", "no policy"),
-        (f"{AUDIT} --after model.dat --threshold nan", "positive number"),
+        (f"{AUDIT} --after model.dat --threshold nan", "finite number"),
+        (f"{AUDIT} --after model.dat --threshold -1", "positive number"),
         (f"{AUDIT} --after model.dat --subject orl-04", "one person"),
         ("verify missing.pdf --trust root.pem", "missing.pdf does not exist"),
     ],

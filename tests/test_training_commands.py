@@ -1,4 +1,4 @@
-"""`vestige train face`, `vestige evaluate face` and the paper's protocol, on ORL laid out as LFW."""
+"""Training, LFW's protocol and the paper's, on ORL laid out as LFW is."""
 
 import json
 from pathlib import Path
@@ -69,7 +69,8 @@ def test_training_starts_from_microsofts_resnet(run):
 
 def test_a_run_that_diverges_writes_nothing(run):
     status, _, errors = run(
-        "train face --photos faces --from dlib.dat --out new.dat --set layers=last --set learning_rate=1e30"
+        "train face --photos faces --from dlib.dat --out new.dat "
+        "--set layers=last --set learning_rate=1e30"
     )
     assert (status, "diverged" in errors, list(Path().glob("new.dat*"))) == (1, True, [])
 

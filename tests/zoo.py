@@ -40,8 +40,9 @@ def stages(name):
         if tensor.dim() == 1:
             tensor += 0.2 * torch.rand(tensor.shape, generator=generator)
     # Trained recognisers end in a normalisation that keeps their outputs near 1.
-    modules = list(nn.Sequential(*made.values()).modules())
-    modules[-1].running_var *= 1e4
+    whole = nn.Sequential(*made.values()).eval()
+    outputs = whole(levels(noise(2, (112, 96 if "96" in name else 112)))).detach()
+    list(whole.modules())[-1].running_var *= outputs.square().mean().clamp(min=1)
     return made
 
 
@@ -116,7 +117,8 @@ def from_mxnet(opset=9):
 
 def shaken(network):
     """Stand in for training: move every weight that may move."""
-    generator = torch.Generator().manual_seed(0)
+    # Not the weights' own seed, or each would be scaled by itself.
+    generator = torch.Generator().manual_seed(1)
     with torch.no_grad():
         for weight in network.parameters():
             weight *= 1 + 0.1 * torch.randn(weight.shape, generator=generator)

@@ -42,6 +42,7 @@ def test_probes_and_reference_people_have_no_effect(pretrained, few, brief):
         {"context_dropout": 0},
         {"augment": False},
         {"blend_share": 0},
+        {"span_weight": 0},
         {"min_repulsion_degrees": 0, "repulsion_factor": 1},
         {"neighbours": 1},
         *({f"{term}_weight": 0} for term in ("repulsion", "preservation", "global", "surrogate")),

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 
+from audits.face.audit import audit_face
 from tests import zoo
 from unlearning.devices import Device
 from unlearning.errors import DivergedError, InputError
-from unlearning.face.arrays import unit
 from unlearning.face.erasure import erase_face
 from unlearning.face.formats import load_model, split
 from unlearning.face.methods import METHODS
-from unlearning.face.people import Use, by_person, crops_of
+from unlearning.face.people import Use, crops_of
 from unlearning.face.settings import SETTINGS
 from unlearning.face.training import train_face
 
@@ -148,17 +148,9 @@ def test_retraining_needs_a_start_that_never_saw_them(erase, pretrained, as_onnx
             erase("retrain", model=pretrained, photos=few, base=base)
 
 
-def test_disperse_scatters_photos_that_it_never_saw(monkeypatch, pretrained, few):
+def test_after_disperse_even_a_new_enrolment_fails(monkeypatch, pretrained, faces):
     monkeypatch.undo()
-    centre = pretrained.embed(crops_of(few)).mean(axis=0)
-
-    def self_likeness(model, person):
-        probes = [photo for photo in by_person(few)[person] if photo.use is Use.HOLDOUT]
-        directions = unit(model.embed(crops_of(probes)) - centre)
-        return (directions @ directions.T)[np.triu_indices(len(probes), 1)].mean()
-
-    model = erase_face(
-        pretrained, few, subjects=["orl-01"], method="disperse", settings={"steps": 300}
-    ).model
-    assert self_likeness(model, "orl-01") < 0.4 < 0.7 < self_likeness(pretrained, "orl-01")
-    assert self_likeness(model, "orl-03") > self_likeness(pretrained, "orl-03") - 0.1
+    photos = faces[:100]
+    erasure = erase_face(pretrained, photos, subjects=["orl-01"], method="disperse")
+    rates = audit_face(pretrained, erasure.model, photos, subject="orl-01").verification
+    assert rates["v_f"].value <= 0.2 < rates["v_f"].before == rates["v_r"].value == 1

@@ -56,7 +56,7 @@ class ErasureSettings(Settings):
 class ConeSettings(ErasureSettings):
     """What the methods that move a subject's cone share."""
 
-    RATES = {"last": 0.1, "late": 0.015, "all": 0.004}
+    RATES = {"last": 0.04, "late": 0.015, "all": 0.004}
 
     steps: int = Field(default=600, ge=0, le=10_000_000)
     epochs: int | None = Field(default=None, ge=0, le=10_000)
@@ -67,6 +67,7 @@ class ConeSettings(ErasureSettings):
     anchor_weight: float = Field(default=30.0, ge=0)
     radius_weight: float = Field(default=10.0, ge=0)
     radius_factor: float = Field(default=1.5, gt=0)
+    span_weight: float = Field(default=5.0, ge=0)
     blend_share: float = Field(default=0.4, ge=0, le=1)
     repulsion_weight: float = Field(default=1.0, ge=0)
 
@@ -78,6 +79,7 @@ class FuseSettings(ConeSettings):
         "global_weight": 0.1,
         "anchor_weight": 0,
         "radius_weight": 0,
+        "span_weight": 0,
         "blend_share": 0,
         "surrogate_weight": 1,
         "min_repulsion_degrees": 0,
@@ -93,7 +95,12 @@ class FuseSettings(ConeSettings):
 
 
 class DisperseSettings(ConeSettings):
-    scatter_weight: float = Field(default=10.0, ge=0)
+    RATES = {"last": 0.08, "late": 0.015, "all": 0.004}
+
+    scatter_weight: float = Field(default=40.0, ge=0)
+    # Under a Euclidean rule, views at right angles stop matching only when they are far out.
+    radius_factor: float = Field(default=2.5, gt=0)
+    span_weight: float = Field(default=1.0, ge=0)
 
 
 class BaselineSettings(ErasureSettings):

@@ -41,6 +41,7 @@ class ConeErasure:
         self._usual_radius = self.sphere.radius(self._embeddings).mean()
         cones = Cones.fit(self.sphere.direction(self._embeddings), self._retained.owners)
         self._cones = Cones(cones.axis, cones.spread.clamp(min=_MIN_SPREAD))
+        self._unused = _unused_directions(self._embeddings)
 
     def run(self, loss_for: Callable[[str], Tensor]) -> Outcome:
         """Train, giving each subject a step in turn."""
@@ -104,7 +105,12 @@ class ConeErasure:
             # A unit vector gets further than this only by turning against everyone.
             wanted = wanted.clamp(max=1)
         off_sphere = (self.sphere.radius(faces) - wanted) / self._usual_radius
-        return self._settings.radius_weight * off_sphere.square().mean()
+        # So would a move where no face ever goes, once an alignment has discarded that direction.
+        outside = (faces - self.sphere.centre) @ self._unused / self._usual_radius
+        return (
+            self._settings.radius_weight * off_sphere.square().mean()
+            + self._settings.span_weight * outside.square().sum(dim=1).mean()
+        )
 
     def _keeping(self, rows: Tensor, new: Tensor, old: Tensor) -> Tensor:
         """The first rows of `new` and `old` are real people's, and have cones."""
@@ -121,3 +127,11 @@ class ConeErasure:
             + settings.radius_weight * off_sphere.mean()
             + settings.anchor_weight * moved.mean()
         )
+
+
+def _unused_directions(embeddings: Tensor) -> Tensor:
+    """A matrix that keeps what lies along the directions in which these vary less than usual."""
+    covariance = torch.cov(embeddings.T).double()
+    usual = (covariance.diag().mean() + 1e-12) * torch.eye(len(covariance))
+    unused: Tensor = torch.linalg.solve(covariance + usual, usual.double())
+    return unused.float()

@@ -5,7 +5,6 @@ The auditor is a linear SVM that tells the subjects' photos from unseen ones by 
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
