@@ -100,6 +100,21 @@ def test_scrfd_aligns_the_central_face_from_any_kind_of_source(pack, scene, tmp_
         ScrfdAligner(ARCFACE, str(pack))(scene[:, :, ::-1].copy())
 
 
+def test_a_face_too_large_for_scrfd_is_found_once_framed(pack, scene, monkeypatch):
+    align, seen = ScrfdAligner(ARCFACE, str(pack)), []
+
+    def only_when_framed(photo, input_size):
+        seen.append(photo.shape[0])
+        boxes = np.array([[900, 900, 1000, 1000, 1]] * (len(seen) - 1))
+        points = 640 + 640j + 336 + 280j + OFFSETS
+        return boxes, np.column_stack([points.real, points.imag])[None]
+
+    monkeypatch.setattr(align._detector, "detect", only_when_framed)
+    expected = warp(scene, 336 + 280j + OFFSETS, ARCFACE_POINTS, ARCFACE)
+    assert np.abs(align(scene).astype(int) - expected).max() <= 1
+    assert seen == [640, 1920]
+
+
 def test_a_source_without_a_detector_is_named(pack):
     with pytest.raises(InputError, match="holds no SCRFD detector"):
         ScrfdAligner(ARCFACE, str(pack / "a_recogniser.onnx"))

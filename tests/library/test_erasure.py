@@ -87,6 +87,8 @@ def test_the_papers_preset_uses_its_three_losses_for_twenty_epochs(pretrained, f
     assert (paper.anchor_weight, paper.radius_weight, paper.blend_share) == (0, 0, 0)
     assert (paper.layers, paper.optimiser, paper.rate, paper.epochs) == ("all", "sgd", 1e-4, 20)
 
+    assert parse_settings("fuse", {"preset": "paper", "steps": 5}).epochs is None
+
     stages = []
     settings = {"preset": "paper", "layers": "last", "batch_size": 8}
     erase_face(

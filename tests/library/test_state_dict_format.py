@@ -196,6 +196,13 @@ def test_what_is_not_a_known_network_is_refused_by_name(tensors, change, cause):
         read_model(zoo.checkpoint(change(tensors)))
 
 
+@pytest.mark.parametrize("labels", [list("abcde"), dict(zip("abcde", range(5), strict=True))])
+def test_class_names_bar_erasure_but_other_extras_do_not(tensors, labels):
+    extras = {"rng": torch.get_rng_state(), "losses": [0.1] * 5, "head": ROWS, "net": tensors}
+    assert not read_model(zoo.checkpoint(extras)).obstacle
+    assert "classes has a name" in read_model(zoo.checkpoint(extras | {"classes": labels})).obstacle
+
+
 def test_a_stray_tensor_bars_erasure_but_not_embedding(tensors):
     model = read_model(zoo.checkpoint(tensors | {"memory.queue": torch.ones(9, 9)}))
     assert model.embed(zoo.noise(1)).shape == (1, 64)

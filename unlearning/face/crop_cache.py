@@ -46,7 +46,7 @@ class CropCache:
             # A record's key is written last, so one without a key is free.
             self._rows = {key.tobytes(): row for row, key in enumerate(keys) if key.any()}
             self._free = max(self._rows.values(), default=-1) + 1
-            self._records = self._mapped(self._free + photos)
+            self._records = self._mapped(self._free + max(photos, 1))
             yield
 
     def photo(self, content: bytes, *, person: str, use: Use, align: Aligner) -> FacePhoto:

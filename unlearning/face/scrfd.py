@@ -18,8 +18,7 @@ _PACKS = Path("~/.insightface/models")
 _MAX_BYTES = 64 * MEGABYTE
 # Scores, boxes and landmarks, at three scales or at five.
 _OUTPUTS = (9, 15)
-# The second size finds a face that fills the photo, which is too large for the first.
-_SIZES = ((640, 640), (160, 160))
+_SIZE = (640, 640)
 
 
 class ScrfdAligner(DetectingAligner):
@@ -37,8 +36,10 @@ class ScrfdAligner(DetectingAligner):
         self._detector = SCRFD(session=session)
 
     def _crop(self, photo: Pixels) -> Pixels | None:
-        for size in _SIZES:
-            boxes, landmarks = self._detector.detect(photo[:, :, ::-1].copy(), input_size=size)
+        # A face that fills the photo is too large for SCRFD until the photo is framed.
+        for margin in (0, max(photo.shape[:2])):
+            photo = np.pad(photo, ((margin, margin), (margin, margin), (0, 0)))
+            boxes, landmarks = self._detector.detect(photo[:, :, ::-1].copy(), input_size=_SIZE)
             if len(boxes):
                 break
         else:

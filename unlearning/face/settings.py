@@ -44,7 +44,9 @@ class Settings(BaseModel):
     @classmethod
     def _from_preset(cls, values: Any) -> Any:
         if isinstance(values, Mapping) and values.get("preset") == "paper":
-            return {**cls.PAPER, **values}
+            # Epochs would otherwise outrank a number of steps that was asked for.
+            preset = {k: v for k, v in cls.PAPER.items() if k != "epochs" or "steps" not in values}
+            return {**preset, **values}
         return values
 
 

@@ -84,6 +84,11 @@ def _erased_model(report: AuditReport) -> ErasedModel:
     notes = [*report.erasure["warnings"], *content.notes]
     if model.threshold_is_measured:
         notes.append("The threshold is not the owner's: it was set by the false-match rate.")
+    if model.base_sha256:
+        notes.append(
+            f"A base model is kept ({model.base_sha256}). That it never saw the person is as "
+            "declared at its registration."
+        )
     return ErasedModel(
         name=model.name,
         version=report.candidate.number,

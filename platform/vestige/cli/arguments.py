@@ -58,7 +58,9 @@ def register_model(parser: ArgumentParser) -> None:
     parser.add_argument("--search", required=True, choices=["1:1", "1:N"], help="how it is used")
     parser.add_argument("--people", type=Path, help="check it on these, not on the enrolled people")
     parser.add_argument("--declared-in", help="cite --people as saying who it was trained on")
-    parser.add_argument("--base", type=Path, help="the model that its training began from")
+    parser.add_argument(
+        "--base", type=Path, help="where its training began; it saw none of your people"
+    )
     _photos_and_profile(parser, cached=False)
 
 

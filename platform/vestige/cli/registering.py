@@ -3,7 +3,6 @@
 import sys
 from argparse import Namespace
 from collections import defaultdict
-from contextlib import nullcontext
 
 from unlearning.errors import InputError
 from unlearning.face.formats import load_model
@@ -15,13 +14,13 @@ from vestige.cli.status import Exit
 from vestige.startup import start
 
 _SAMPLE_PHOTOS = 600
+_LONGEST_SOURCE = 300
 
 
 def register(arguments: Namespace) -> Exit:
-    if arguments.declared_in is not None and not (
-        arguments.people and arguments.declared_in.strip()
-    ):
-        raise InputError("--declared-in cites the source of --people, so it needs both.")
+    source = arguments.declared_in
+    if source is not None and not (arguments.people and 0 < len(source.strip()) <= _LONGEST_SOURCE):
+        raise InputError(f"--declared-in cites --people, in 1 to {_LONGEST_SOURCE} characters.")
     profile = inputs.profile(arguments)
     listings = read_manifest(arguments.people) if arguments.people else []
     opened = load_model(arguments.model, profile)
@@ -30,7 +29,6 @@ def register(arguments: Namespace) -> Exit:
         sample = load_photos(_sample(listings), inputs.aligner(arguments, opened), progress)
 
     start()
-    from django.db import transaction
 
     from audits.face.fitness import Fitness
     from vestige.gallery.enrolment import declare_enrolled
@@ -39,17 +37,16 @@ def register(arguments: Namespace) -> Exit:
     uses: dict[str, set[Use]] = defaultdict(set)
     for listing in listings:
         uses[listing.person].add(listing.use)
-    with transaction.atomic() if arguments.declared_in else nullcontext():
-        version = register_model(
-            name=arguments.name,
-            opened=opened,
-            search=Search(arguments.search),
-            sample=sample or None,
-            base=base,
-        )
-        if arguments.declared_in:
-            declared = declare_enrolled(version, uses, source=arguments.declared_in)
-            print(f"Declared whether it was trained on {declared} enrolled people.")
+    version = register_model(
+        name=arguments.name,
+        opened=opened,
+        search=Search(arguments.search),
+        sample=sample or None,
+        base=base,
+    )
+    if source:
+        declared = declare_enrolled(version, uses, source=source.strip())
+        print(f"Declared whether it was trained on {declared} enrolled people.")
     model = version.model
     print(f"Registered {version} ({model.format}, {model.search}, SHA-256 {version.sha256})")
     if model.fitness:

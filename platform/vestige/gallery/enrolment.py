@@ -97,6 +97,7 @@ class Enroller:
         )
 
 
+@transaction.atomic
 def declare_enrolled(version: ModelVersion, uses: Mapping[str, set[Use]], *, source: str) -> int:
     """Record what a manifest says of those in it who are enrolled. The rest stay unknown."""
     declared = 0

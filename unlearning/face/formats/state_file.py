@@ -48,11 +48,28 @@ class StateFile:
         for key in self.dropped:
             del self._tree[key]
         try:
-            self.tensors = dict(_flattened(self._tree, ""))
+            self.tensors = {
+                name: node.detach()
+                for name, node in _walk(self._tree, "")
+                if isinstance(node, Tensor)
+            }
         except RecursionError:
             raise InputError("The checkpoint contains itself.") from None
         if sum(tensor.numel() for tensor in self.tensors.values()) > _MAX_NUMBERS:
             raise InputError(f"The checkpoint holds more than {_MAX_NUMBERS:,} numbers, the limit.")
+
+    def name_lists(self, length: int) -> list[str]:
+        """Entries that hold this many names, as a list or as either side of a dict."""
+        return [
+            name
+            for name, node in _walk(self._tree, "")
+            if isinstance(node, dict | list | tuple)
+            and len(node) == length
+            and all(
+                isinstance(child, str) or (isinstance(key, str) and isinstance(child, int))
+                for key, child in _children(node)
+            )
+        ]
 
     def with_tensors(self, changed: Mapping[str, Tensor]) -> bytes:
         """The same layout with these tensors replaced. Unknown names are added at its top."""
@@ -110,11 +127,10 @@ def _children(node: object) -> Iterator[tuple[Any, Any]]:
         yield from enumerate(node)
 
 
-def _flattened(node: object, prefix: str) -> Iterator[tuple[str, Tensor]]:
-    if isinstance(node, Tensor):
-        yield prefix.removesuffix("."), node.detach()
+def _walk(node: object, prefix: str) -> Iterator[tuple[str, object]]:
+    yield prefix.removesuffix("."), node
     for key, child in _children(node):
-        yield from _flattened(child, f"{prefix}{key}.")
+        yield from _walk(child, f"{prefix}{key}.")
 
 
 def _replaced(node: Any, prefix: str, changed: Mapping[str, Tensor]) -> Any:

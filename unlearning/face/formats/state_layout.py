@@ -17,6 +17,7 @@ _FAMILIES: Mapping[str, tuple[str, Reader]] = {
     "layer1.0.conv3.weight": ("ResNet-50", resnet.read),
     "embedder.embedder.convolution.weight": ("ResNet-50", resnet.read),
 }
+_NARROW_TYPES = (torch.int8, torch.uint8, torch.qint8, torch.quint8)
 _STEP_COUNTER = "num_batches_tracked"
 
 
@@ -32,7 +33,7 @@ class Layout:
 
 def read_layout(tensors: Mapping[str, Tensor]) -> Layout:
     """Build the network that the tensors describe, and load them into it."""
-    if narrow := [name for name, t in tensors.items() if t.is_quantized or t.element_size() == 1]:
+    if narrow := [n for n, t in tensors.items() if t.dim() > 1 and t.dtype in _NARROW_TYPES]:
         raise InputError(f"The state dict is quantised ({narrow[0]}). Use the float32 original.")
     found = [
         (name.removesuffix(mark), *family)

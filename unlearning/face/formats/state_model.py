@@ -61,6 +61,11 @@ class StateDictModel(FaceModel):
                 f"{strays[0]} belongs to neither the network nor its classifier, and may hold "
                 "the person. Save the model without it."
             )
+        if self.classifier is not None and (labels := self._file.name_lists(len(self.classifier))):
+            return (
+                f"{labels[0]} has a name for each class, so it may name the person. "
+                "Save the model without it."
+            )
         return ""
 
     @property
@@ -119,4 +124,4 @@ class StateDictModel(FaceModel):
             if name in weights
             and not torch.equal(weights[name], self._file.tensors[in_file].to(weights[name].dtype))
         }
-        return self._file.with_tensors(changed) if changed else self.content
+        return self._file.with_tensors(changed) if changed or self.left_out else self.content
