@@ -116,6 +116,9 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_finishes_the_next(demo
             page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
 
         open_case_as("dpo")
+        page.go_back()
+        expect(page.get_by_text("Certified with an exception")).to_have_count(1)
+        page.go_forward()
         page.get_by_role("link", name="Review the plan").click()
         page.get_by_label("I have confirmed").check()
         page.get_by_role("button", name="Approve and erase").click()

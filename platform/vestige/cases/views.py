@@ -27,7 +27,9 @@ _PAGE_SIZE = 50
 @require_safe
 def case_list(request: HttpRequest) -> HttpResponse:
     jobs = Job.objects.filter(case=OuterRef("id")).order_by("-created_at")
-    cases = ErasureRequest.objects.annotate(last_job_state=Subquery(jobs.values("state")[:1]))
+    cases = ErasureRequest.objects.annotate(
+        last_job_state=Subquery(jobs.values("state")[:1]), opinion=F("certificate__opinion")
+    )
     cases = cases.order_by(F("closed_at").desc(nulls_first=True), "due", "id")
     page = Paginator(cases, _PAGE_SIZE).get_page(request.GET.get("page"))
     return render(request, "case_list.html", {"page": page})
