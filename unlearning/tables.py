@@ -80,6 +80,11 @@ def clean_cell(cell: str) -> str:
     return unicodedata.normalize("NFC", re.sub("[\u200b\u2060\ufeff]", "", cell)).strip()
 
 
+def clean_identifier(identifier: str) -> str:
+    """A no-break or doubled space must not make one person into two."""
+    return " ".join(clean_cell(identifier).split())
+
+
 def _plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).casefold()
 

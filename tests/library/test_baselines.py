@@ -112,7 +112,7 @@ def test_boundary_shrink_trains_towards_the_class_of_an_adversarial_copy(
 
 
 def test_random_labels_leave_the_subject_in_no_class_and_the_others_in_theirs(obvious, erased):
-    model = erased("random-labels", {"epochs": 80, "scale": 4}).model
+    model = erased("random-labels", {"epochs": 80, "scale": 4, "learning_rate": 0.03}).model
     chances = obvious.logits(torch.tensor(model.embed(obvious.crops))).softmax(dim=1)
     # Labels that were drawn once would be learnt, and each photo would be sure of one class.
     assert chances[obvious.forget].max() < 0.5
@@ -120,7 +120,7 @@ def test_random_labels_leave_the_subject_in_no_class_and_the_others_in_theirs(ob
 
 
 def test_boundary_expansion_gathers_the_subject_where_no_class_lies(obvious, erased, pretrained):
-    model = erased("boundary-expansion", {"epochs": 60, "scale": 4}).model
+    model = erased("boundary-expansion", {"epochs": 60, "scale": 4, "learning_rate": 0.01}).model
     before, after = (
         torch.tensor(m.embed(obvious.crops[obvious.forget])) for m in (pretrained, model)
     )
@@ -179,8 +179,10 @@ def test_sg_unlearn_raises_the_subjects_loss_towards_that_of_unseen_photos(obvio
     ]
     photos = [photo for photo in few if photo.use is Use.TRAIN] + others
 
+    settings = {"scale": 4, "learning_rate": 0.03}
+
     def gap(auditor_weight):
-        erasure = erased("sg-unlearn", {"auditor_weight": auditor_weight, "scale": 4}, photos)
+        erasure = erased("sg-unlearn", settings | {"auditor_weight": auditor_weight}, photos)
         assert not erasure.record.warnings
         own = obvious.logits(torch.tensor(erasure.model.embed(obvious.crops[obvious.forget])))
         unseen = obvious.logits(torch.tensor(erasure.model.embed(crops_of(others))))

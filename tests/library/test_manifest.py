@@ -79,3 +79,8 @@ def test_probes_are_chosen_alike_whatever_the_order(faces):
     assert len(held_out(undeclared)) == 4
     assert held_out(undeclared) == held_out(undeclared[::-1] + undeclared[:2])
     assert held_out(undeclared[:1]) == set()
+
+
+def test_odd_spaces_in_an_id_do_not_split_a_person(tmp_path):
+    (tmp_path / "p.csv").write_text("path,person\na.jpg,Ann\u00a0Lee\nb.jpg,Ann  Lee", "utf-8")
+    assert {listing.person for listing in read_manifest(tmp_path / "p.csv")} == {"Ann Lee"}

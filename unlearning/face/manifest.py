@@ -15,7 +15,7 @@ from unlearning.face.crop_cache import CropCache
 from unlearning.face.people import FacePhoto, Use
 from unlearning.files import read_input, write_atomically
 from unlearning.progress import Progress, silent
-from unlearning.tables import Row, read_table
+from unlearning.tables import Row, clean_identifier, read_table
 
 _COLUMNS = {
     "path": ("file", "file name", "file path", "photo", "image"),
@@ -122,7 +122,8 @@ def _listing(row: Row, manifest: Path) -> Listing:
         raise InputError(
             f"{where} has the use {written!r}. Write train, enrolled, holdout or reference."
         )
-    return Listing(row.line, _locate(row.cells["path"], manifest.parent), row.cells["person"], use)
+    path = _locate(row.cells["path"], manifest.parent)
+    return Listing(row.line, path, clean_identifier(row.cells["person"]), use)
 
 
 def _locate(written: str, folder: Path) -> Path:

@@ -20,7 +20,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     # The rate for Adam by `layers`, where `learning_rate` is not given.
-    RATES: ClassVar[Mapping[str, float]] = {"last": 0.03, "late": 0.01, "all": 0.002}
+    RATES: ClassVar[Mapping[str, float]] = {"last": 0.01, "late": 0.003, "all": 0.001}
     PAPER: ClassVar[Mapping[str, object]] = {
         "layers": "all",
         "epochs": 20,
@@ -114,7 +114,7 @@ class BaselineSettings(ErasureSettings):
 class ForgetOnlySettings(BaselineSettings):
     """Nothing holds other people in place, so the steps are small."""
 
-    RATES = {"last": 0.01, "late": 0.003, "all": 0.001}
+    RATES = {"last": 6e-4, "late": 3e-4, "all": 1e-4}
 
     epochs: int = Field(default=30, ge=0, le=10_000)
 
@@ -127,7 +127,11 @@ class ShrinkSettings(ForgetOnlySettings):
     perturbation: float = Field(default=0.1, gt=0, le=1)
 
 
-class SalUnSettings(BaselineSettings):
+class RelabellingSettings(BaselineSettings):
+    RATES = {"last": 2e-4, "late": 1e-4, "all": 3e-5}
+
+
+class SalUnSettings(RelabellingSettings):
     salient_share: float = Field(default=0.5, gt=0, le=1)
 
 
@@ -156,7 +160,7 @@ SETTINGS: Mapping[str, type[Settings]] = {
     "fine-tuning": BaselineSettings,
     "gradient-ascent": ForgetOnlySettings,
     "l1-sparse": SparseSettings,
-    "random-labels": BaselineSettings,
+    "random-labels": RelabellingSettings,
     "boundary-shrink": ShrinkSettings,
     "boundary-expansion": ForgetOnlySettings,
     "salun": SalUnSettings,

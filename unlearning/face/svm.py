@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 from torch import Tensor
 
@@ -16,14 +17,13 @@ def fit_svm(features: Tensor, signs: Tensor) -> Tensor:
     """
     signed = _signed(features, signs).double()
     gram = (signed @ signed.T).detach().numpy()
-    multipliers = minimize(
-        lambda a: a @ gram @ a / 2 - a.sum(),
-        np.zeros(len(gram)),
-        jac=lambda a: gram @ a - 1,
-        method="L-BFGS-B",
-        bounds=[(0, 1)] * len(gram),
-        tol=1e-15,
-    ).x
+
+    def dual(multipliers: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        margins = gram @ multipliers
+        return float(multipliers @ margins / 2 - multipliers.sum()), margins - 1
+
+    start, bounds = np.zeros(len(gram)), [(0.0, 1.0)] * len(gram)
+    multipliers = minimize(dual, start, method="L-BFGS-B", jac=True, bounds=bounds, tol=1e-15).x
     violating = torch.tensor(multipliers >= 1 - _AT_BOUND)
     on_margin = signed[torch.tensor(multipliers > _AT_BOUND) & ~violating]
     weights = signed[violating].sum(dim=0)

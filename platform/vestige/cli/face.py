@@ -16,7 +16,7 @@ from unlearning.face.people import FacePhoto, check_subjects
 from unlearning.face.record import read_record, record_path
 from unlearning.face.settings import parse_settings
 from unlearning.progress import Progress
-from unlearning.tables import clean_cell
+from unlearning.tables import clean_identifier
 from vestige.cli import face_inputs as inputs
 from vestige.cli import terminal
 from vestige.cli.status import Exit
@@ -91,7 +91,7 @@ def audit(arguments: Namespace) -> Exit:
 
 
 def _read_people(arguments: Namespace) -> tuple[list[str], list[Listing]]:
-    subjects = list(dict.fromkeys(map(clean_cell, arguments.subject)))
+    subjects = list(dict.fromkeys(map(clean_identifier, arguments.subject)))
     listings = read_manifest(arguments.people)
     check_subjects(subjects, ((listing.person, listing.use) for listing in listings))
     return subjects, listings

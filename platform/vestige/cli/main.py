@@ -1,6 +1,7 @@
 """Parse the command line, and import only what the chosen command needs."""
 
 import argparse
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -22,7 +23,11 @@ _DJANGO_COMMANDS = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:
+        argv = sys.argv[1:]
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A name must not crash a terminal that cannot show it.
+            sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if argv and argv[0] in _DJANGO_COMMANDS:
             return int(pkgutil.resolve_name("vestige.cli.installation:django_command")(argv))

@@ -6,7 +6,7 @@ from uuid import UUID
 from django.conf import settings
 
 from unlearning.errors import InputError
-from unlearning.tables import clean_cell
+from unlearning.tables import clean_identifier
 from vestige.errors import CorruptionError
 from vestige.gallery.vault import Vault
 
@@ -15,7 +15,7 @@ _VAULT_NAME = "identifier"
 
 
 def pseudonym_of(identifier: str) -> str:
-    identifier = clean_cell(identifier)
+    identifier = clean_identifier(identifier)
     if not 0 < len(identifier) <= MAX_LENGTH:
         raise InputError(f"An identifier has between 1 and {MAX_LENGTH} characters.")
     secret = settings.HOME.pseudonym_secret.read_bytes()
@@ -23,7 +23,7 @@ def pseudonym_of(identifier: str) -> str:
 
 
 def store_identifier(person_id: UUID, identifier: str) -> None:
-    Vault(person_id).write(_VAULT_NAME, clean_cell(identifier).encode())
+    Vault(person_id).write(_VAULT_NAME, clean_identifier(identifier).encode())
 
 
 def identifier_of(person_id: UUID) -> str | None:

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from unlearning.face.methods.base import Outcome, Task
 from unlearning.face.methods.classification import Classification, Samples
-from unlearning.face.settings import BaselineSettings
+from unlearning.face.settings import RelabellingSettings
 
 
-def random_labels(task: Task, settings: BaselineSettings) -> Outcome:
+def random_labels(task: Task, settings: RelabellingSettings) -> Outcome:
     run = Classification(task, settings)
     return train_on_random_labels(run, run.forget_set())
 
