@@ -112,6 +112,9 @@ def test_bad_input_names_the_cause_and_changes_nothing(run, command, fault, caus
     [
         (f"{ERASE} --out model.dat", "overwrite an input"),
         (f"{ERASE} --out model.dat/new.dat", "not a writable folder"),
+        (f"{ERASE} --out new.onnx", "does not convert"),
+        ("train face --people people.csv --from no/such.pt --out x.pt", "does not exist"),
+        ("train face --people people.csv --architecture mobilefacenet --out x.onnx", "convert"),
         (f"{ERASE} --set steps=many", "steps: Input should be a valid integer"),
         (f"{AUDIT} --after model.dat --policy lax", "no policy"),
         (f"{AUDIT} --after model.dat --threshold nan", "finite number"),

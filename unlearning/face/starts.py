@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from unlearning.errors import InputError
-from unlearning.face.formats import load_model, read_model, state_file
+from unlearning.face.formats import SUFFIXES, load_model, read_model, state_file
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.state_model import StateDictModel
 from unlearning.face.networks import NEW, resnet
@@ -26,7 +26,7 @@ def open_checkpoint(source: str, profile: Profile = CONVENTION) -> FaceModel:
     path = Path(source)
     if path.is_dir():
         path /= "model.safetensors"
-    elif not path.exists() and len(path.parts) == 2 and not path.parent.exists():
+    elif len(path.parts) == 2 and not path.parent.exists() and path.suffix not in SUFFIXES:
         path = _download(source)
     return load_model(path, profile)
 

@@ -32,6 +32,7 @@ def erase(arguments: Namespace) -> Exit:
     subjects, listings = _read_people(arguments)
     model = load_model(arguments.model, profile)
     model.check_trainable()
+    inputs.check_suffix(out, model)
     base = arguments.base and load_model(arguments.base, profile)
 
     # Photos that only the audit may see are not even opened.

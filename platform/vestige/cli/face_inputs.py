@@ -7,6 +7,7 @@ from pathlib import Path
 from unlearning.errors import InputError
 from unlearning.face.alignment import Aligner, AlreadyAligned
 from unlearning.face.crop_cache import CropCache
+from unlearning.face.formats import SUFFIXES
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.profile import Profile, parse_profile
 from unlearning.files import write_atomically
@@ -46,6 +47,14 @@ def check_output(out: Path, inputs: list[Path | None]) -> None:
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"--out {out} cannot be written: {folder} is not a writable folder.")
+
+
+def check_suffix(out: Path, model: FaceModel) -> None:
+    if SUFFIXES.get(out.suffix.lower(), model.suffix) != model.suffix:
+        raise InputError(
+            f"--out ends in {out.suffix}, but the model is a {model.suffix} file, and Vestige "
+            "does not convert between formats."
+        )
 
 
 def checkpoint_path(out: Path) -> Path:

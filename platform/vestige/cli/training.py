@@ -29,6 +29,7 @@ def train(arguments: Namespace) -> Exit:
     listings = [listing for listing in listings if listing.use in _TRAINED_ON]
     model, fresh = _start(arguments)
     model.check_trainable()
+    inputs.check_suffix(out, model)
 
     with terminal.showing_progress() as progress:
         photos = load_photos(

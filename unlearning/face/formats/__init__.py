@@ -12,6 +12,14 @@ from unlearning.face.profile import CONVENTION, Profile
 from unlearning.files import read_input
 
 _FORMATS: tuple[type[FaceModel], ...] = (DlibModel, StateDictModel, OnnxModel)
+SUFFIXES = {
+    ".dat": ".dat",
+    ".onnx": ".onnx",
+    ".safetensors": ".safetensors",
+    ".pt": ".pt",
+    ".pth": ".pt",
+}
+"""The usual endings of model files, and the `suffix` of the model that each promises."""
 _GIT_LFS = b"version https://git-lfs"
 
 
