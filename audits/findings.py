@@ -51,18 +51,11 @@ class Figure(Record):
 class Finding(Record):
     result: Result
     summary: str
-    tested: bool = True
     figures: dict[str, Figure] = {}
 
     @property
     def verdict(self) -> str:
-        if self.result is Result.INCONCLUSIVE and not self.tested:
-            return "Not tested"
         return self.result.replace("_", " ").capitalize()
-
-
-def not_tested(summary: str) -> Finding:
-    return Finding(result=Result.INCONCLUSIVE, summary=summary, tested=False)
 
 
 CLAIMS = {
@@ -91,6 +84,12 @@ def check_model_policy(policy: str) -> None:
 def overall(findings: Mapping[str, Finding], required: Iterable[str]) -> Result:
     """The worst required result. A finding that is missing is inconclusive."""
     results = {
-        findings[name].result if name in findings else Result.INCONCLUSIVE for name in required
+        name: findings[name].result if name in findings else Result.INCONCLUSIVE
+        for name in required
     }
-    return next((r for r in (Result.FAIL, Result.INCONCLUSIVE) if r in results), Result.PASS)
+    for result in (Result.FAIL, Result.INCONCLUSIVE):
+        if result in results.values():
+            return result
+    # A model that nobody touched passes every finding but these.
+    erasure = {results[name] for name in ("unlinked", "no_trace") if name in results}
+    return Result.INCONCLUSIVE if erasure == {Result.NOT_APPLICABLE} else Result.PASS

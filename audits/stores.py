@@ -15,6 +15,7 @@ class Place(StrEnum):
     VECTORS = "vectors"
     VECTOR_FILES = "vector_files"
     WEIGHTS = "weights"
+    DECODERS = "decoders"
     ANY_FILE = "any_file"
 
 
@@ -24,6 +25,7 @@ _LABELS = {
     Place.VECTORS: "Vectors, by exact look-up",
     Place.VECTOR_FILES: "Vector-store files that hold their bytes",
     Place.WEIGHTS: "Model versions that may hold them unerased",
+    Place.DECODERS: "Audit decoders that may have learnt from them",
     Place.ANY_FILE: "Installation files with their bytes or those weights",
 }
 

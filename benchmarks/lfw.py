@@ -16,17 +16,20 @@ from unlearning.progress import Progress
 _MANY_PHOTOS = 8
 _DEVELOPMENT, _EVALUATION, _FURTHER_MEMBERS = 30, 50, 728
 _KNOWN_PHOTOS, _MOST_PHOTOS = 5, 15
-_BYSTANDERS = 500
+_BYSTANDERS, _ONLOOKERS = 500, 3000
 
 
 @dataclass(frozen=True)
 class Split:
-    """`bystanders` have one photo each and no role; they give the population's mean."""
+    """People with one photo have no role. `bystanders` of them give the population's mean, and
+    `onlookers` fill a decoder's pool.
+    """
 
     development: list[str]
     evaluation: list[str]
     listings: list[Listing]
     bystanders: list[Listing]
+    onlookers: list[Listing]
 
 
 def split(folder: Path) -> Split:
@@ -54,7 +57,8 @@ def split(folder: Path) -> Split:
             is_reference = name in often and name not in members
             listings.append(Listing(None, path, name, Use.REFERENCE if is_reference else use))
     bystanders = [Listing(None, paths[name][0], name, Use.REFERENCE) for name in once[:_BYSTANDERS]]
-    return Split(members[:_DEVELOPMENT], members[_DEVELOPMENT:], listings, bystanders)
+    onlookers = [Listing(None, paths[name][0], name, Use.ENROLLED) for name in once[:_ONLOOKERS]]
+    return Split(members[:_DEVELOPMENT], members[_DEVELOPMENT:], listings, bystanders, onlookers)
 
 
 def crop_cache(work: Path) -> CropCache:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import psutil
 
-_SAMPLE_SECONDS = 0.1
+_SAMPLE_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,12 @@ class Cost:
         return f"{self.seconds:.0f} s, {self.peak_bytes / 1e9:.2f} GB"
 
 
-def measure(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Cost:
+def measure(
+    command: Sequence[str],
+    environment: Mapping[str, str] | None = None,
+    *,
+    statuses: Sequence[int] = (0,),
+) -> Cost:
     """Memory is the largest sum of resident sizes, which counts shared pages more than once."""
     started, peak = time.perf_counter(), 0
     with subprocess.Popen(command, env=environment) as process:
@@ -30,6 +35,6 @@ def measure(command: Sequence[str], environment: Mapping[str, str] | None = None
                 family = [root, *root.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
             time.sleep(_SAMPLE_SECONDS)
-    if process.returncode:
+    if process.returncode not in statuses:
         raise SystemExit(f"The command ended with status {process.returncode}.")
     return Cost(time.perf_counter() - started, peak)

@@ -1,6 +1,7 @@
 """`vestige erase face` and `vestige audit face`, on files alone."""
 
 import json
+import re
 from pathlib import Path
 
 import onnx
@@ -41,18 +42,37 @@ def test_erase_then_audit(run):
 
     status, printed, _ = run(f"{AUDIT} --after out/new.dat --json")
     report = json.loads(printed)
-    assert (status, report["probe_independence"]) == (3, "checked")
+    assert (status, report["probe_independence"]) == (1, "checked")
     assert {name: finding["result"] for name, finding in report["findings"].items()} == {
         "unlinked": "pass",
         "no_trace": "inconclusive",
-        "no_scar": "inconclusive",
+        "no_scar": "fail",
         "others_unharmed": "pass",
     }
 
     Path("out/new.dat.erasure.json").unlink()
-    status, printed, _ = run(f"{AUDIT} --after out/new.dat --policy unrecognisable")
+    status, printed, _ = run(f"{AUDIT} --after out/new.dat --policy unrecognisable --html r.html")
     assert status == 0
-    assert all(part in printed for part in ("only declared", "V_f", "V_uc"))
+    assert all(part in printed for part in ("only declared", "V_f", "V_uc", "no decoder"))
+    page = Path("r.html").read_text()
+    assert page.count("data:image/svg+xml") == 5
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+
+
+def test_a_decoder_and_groups_reach_the_page_as_text(run, tuned):
+    Path("tuned.dat").write_bytes(tuned.content)
+    header, *rows = Path("people.csv").read_text().splitlines()
+    Path("people.csv").write_text("\n".join([f"{header},group", *(f"{r},<b>all" for r in rows)]))
+    train = "train decoder --model tuned.dat --people people.csv --cache crops --set steps=2"
+    assert run(f"{train} --out decoder.safetensors")[0] == 0
+
+    audit = f"{AUDIT} --before tuned.dat --after tuned.dat --base model.dat --cache crops"
+    status, printed, _ = run(f"{audit} --decoder decoder.safetensors --json --html r.html")
+    report = json.loads(printed)
+    assert (status, report["findings"]["no_trace"]["result"]) == (1, "fail")
+    assert "control" in report["semantic_residual"]["figures"]
+    assert "must be destroyed" in report["notes"][-1]
+    assert "in the group &lt;b&gt;all" in Path("r.html").read_text()
 
 
 def test_aligned_crops_without_uses_still_fail_the_unchanged_model(run, faces):
@@ -120,6 +140,9 @@ def test_bad_input_names_the_cause_and_changes_nothing(run, command, fault, caus
         (f"{AUDIT} --after model.dat --threshold nan", "finite number"),
         (f"{AUDIT} --after model.dat --threshold -1", "positive number"),
         (f"{AUDIT} --after model.dat --subject orl-04", "one person"),
+        (f"{AUDIT} --after model.dat --html people.csv", "--html would overwrite"),
+        (f"{AUDIT} --after model.dat --decoder model.dat", "is not a decoder"),
+        ("train decoder --model model.dat --people people.csv --out d --set side=50", "multiple"),
         ("verify missing.pdf --trust root.pem", "missing.pdf does not exist"),
     ],
 )

@@ -75,10 +75,10 @@ def with_weights(content: bytes, weights: Mapping[str, NDArray[np.float32]]) -> 
     return model.SerializeToString() if changed else content
 
 
-def start_session(content: bytes) -> onnxruntime.InferenceSession:
+def start_session(content: bytes, *, threads: int | None = None) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _SILENT
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads = threads or torch.get_num_threads()
     # Idle threads that spin would take the cores from torch.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     wanted = {"CUDAExecutionProvider": {"use_tf32": 0}, "CPUExecutionProvider": {}}

@@ -1,24 +1,32 @@
 """Audit an erasure from the files before and after it."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from importlib import metadata
+from typing import TYPE_CHECKING
 
-from audits.face.evidence import gather
-from audits.face.others_unharmed import must_enrol_again, others_unharmed
+from audits.face import sampling
+from audits.face.attacks import attacks
+from audits.face.evidence import Evidence, gather
+from audits.face.judging import Judgement
+from audits.face.others_unharmed import must_enrol_again
 from audits.face.probes import arrange
-from audits.face.rates import verification
-from audits.face.report import LIMITS, FaceReport
-from audits.face.unlinked import unlinked
-from audits.findings import POLICIES, check_model_policy, not_tested, overall
+from audits.face.report import LIMITS, FaceReport, Residual
+from audits.findings import POLICIES, Result, check_model_policy, overall
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.matching import FALSE_MATCH_RATE
-from unlearning.face.people import FacePhoto, check_subjects, choose_probes
+from unlearning.face.people import FacePhoto, check_subjects, choose_probes, crops_of
 from unlearning.face.record import ErasureRecord
 from unlearning.progress import Progress, silent
 
-_SOFTWARE = ("vestige", "torch", "numpy", "onnxruntime")
+if TYPE_CHECKING:
+    from audits.face.decoder.base import Decoder
+
+_SOFTWARE = ("vestige", "torch", "numpy", "scipy", "onnxruntime", "dlib-bin", "diffusers")
+_NO_DECODER = Residual(status="not_run", summary="Not run, because there is no decoder.")
 
 
 def audit_face(
@@ -28,67 +36,113 @@ def audit_face(
     *,
     subject: str,
     policy: str = "strict",
+    base: FaceModel | None = None,
+    decoder: "Decoder | None" = None,
     record: ErasureRecord | None = None,
     templates: Mapping[str, Vectors] | None = None,
+    trained: Mapping[str, bool] | None = None,
+    groups: Mapping[str, str] | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> FaceReport:
     """Test `after` for what is left of `subject`, with `before` as the control.
 
-    The metric and threshold are those of `before`'s profile.
+    The metric and threshold are those of `before`'s profile. `base` never saw the subject.
     `templates` are the ones really in use; anyone without one gets it from `before`.
+    `trained` replaces what the photos' uses say of who was trained on; the rest are then unknown.
+    `groups` labels people, so that harm to one group cannot hide in the average.
     """
     check_model_policy(policy)
     check_subjects([subject], ((photo.person, photo.use) for photo in photos))
-    if before.crop_shape != after.crop_shape:
-        raise InputError("The two models take different crops, so they are not one model.")
+    _check_models(before, after, base, decoder, photos[0])
     checked = record is not None and record.after_sha256 == after.sha256
     erased = {p.sha256 for p in record.photos if p.erased} if record and checked else set()
     also_erased = {photo.person for photo in photos if photo.digest in erased} - {subject}
     photos = choose_probes(photo for photo in photos if photo.person not in also_erased)
-    sittings = arrange(photos, subject, record)
-    refused = len(photos) - sum(len(sitting.known + sitting.probes) for sitting in sittings)
+    sittings = arrange(photos, subject, record, trained)
+    used = {photo for sitting in sittings for photo in sitting.photos}
+    refused = sum(photo.use.audit_only and photo not in used for photo in photos)
     evidence = gather(
         before,
         after,
-        sittings,
+        base,
+        sampling.sampled(sittings, subject),
         subject=subject,
         templates=templates or {},
         seed=seed,
         progress=progress,
     )
-    rates = verification(evidence)
-    findings = {
-        "unlinked": unlinked(evidence),
-        "no_trace": not_tested("No membership inference was run."),
-        "no_scar": not_tested("No test was run for whether the model gives the erasure away."),
-        "others_unharmed": others_unharmed(evidence, rates),
-    }
+    residual, notes = _NO_DECODER, _notes(evidence, checked, refused, len(also_erased))
+    if sampling.is_large(sittings):
+        notes.append(sampling.NOTE)
+    if decoder is not None:
+        # diffusers takes seconds to import.
+        from audits.face.residual import pool_notes, semantic_residual
+
+        residual = semantic_residual(evidence, decoder, before, progress)
+        notes += pool_notes(decoder, evidence.subject)
+    judgement = Judgement(evidence, groups)
+    if policy == "influence" and judgement.no_trace.result is Result.NOT_APPLICABLE:
+        notes.append("The model never learnt from the person, so it had no influence to lose.")
     return FaceReport(
+        created_at=datetime.now(UTC).replace(microsecond=0),
         policy=policy,
-        result=overall(findings, POLICIES[policy]),
-        findings=findings,
-        verification=rates,
+        result=overall(judgement.findings, POLICIES[policy]),
+        findings=judgement.findings,
+        verification=judgement.verification,
+        class_drift=judgement.class_drift,
+        semantic_residual=residual,
+        attacks=attacks(evidence.lineup, residual),
         must_enrol_again=must_enrol_again(evidence),
         probe_independence="checked" if checked else "declared",
         probes_refused=refused,
-        notes=_notes(checked, refused, len(also_erased), evidence.calibration_pairs),
+        notes=notes,
         limits=list(LIMITS),
         before_sha256=before.sha256,
         after_sha256=after.sha256,
+        base_sha256=base and base.sha256,
+        decoder_sha256=decoder and decoder.sha256,
+        photos_sha256=_hash_of(photos),
         metric=evidence.rule.metric,
         threshold=evidence.rule.threshold,
         seed=seed,
         software={name: metadata.version(name) for name in _SOFTWARE},
+        plots=judgement.plots,
     )
 
 
-def _notes(checked: bool, refused: int, also_erased: int, calibration_pairs: int) -> list[str]:
+def _check_models(
+    before: FaceModel,
+    after: FaceModel,
+    base: FaceModel | None,
+    decoder: "Decoder | None",
+    photo: FacePhoto,
+) -> None:
+    if before.crop_shape != after.crop_shape:
+        raise InputError("The two models take different crops, so they are not one model.")
+    if base is not None and base.crop_shape != before.crop_shape:
+        raise InputError("The base model takes other crops than the model does.")
+    if base is not None and base.sha256 == before.sha256:
+        raise InputError("The base is the model itself. It must be one that never saw the subject.")
+    if decoder and decoder.dimension != (size := before.embed(crops_of([photo])).shape[1]):
+        raise InputError(
+            f"The decoder takes embeddings of {decoder.dimension} numbers, and the model's have "
+            f"{size}. Train one for this model."
+        )
+
+
+def _hash_of(photos: Sequence[FacePhoto]) -> str:
+    """Of the crops and their uses, whatever their names and order."""
+    lines = sorted(f"{photo.digest} {photo.use}\n" for photo in photos)
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def _notes(evidence: Evidence, checked: bool, refused: int, also_erased: int) -> list[str]:
     notes = []
-    if calibration_pairs:
+    if evidence.calibration_pairs:
         notes.append(
             "The owner's threshold was not given. It was set for a false-match rate of "
-            f"{FALSE_MATCH_RATE} on {calibration_pairs:,} pairs of other people."
+            f"{FALSE_MATCH_RATE} on {evidence.calibration_pairs:,} pairs of other people."
         )
     if not checked:
         notes.append(

@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from audits.face.lineup import Layers, Lineup
 from audits.face.probes import Sitting
+from audits.face.sightings import Sightings, check_runtime, look
 from audits.face.thresholds import calibrate
 from unlearning.errors import InputError
-from unlearning.face.arrays import Vectors
-from unlearning.face.formats.base import FaceModel, outputs_agree
+from unlearning.face.arrays import Vectors, unit
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.formats.taps import spread_out
 from unlearning.face.matching import MatchRule, Metric
-from unlearning.face.people import crops_of
 from unlearning.progress import Progress
 
-_RUNTIME_PHOTOS = 5
+NEAREST = 10
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class View:
     known: Vectors
     probes: Vectors
 
-    @property
+    @cached_property
     def photos(self) -> Vectors:
         """Probes first."""
         return np.concatenate([self.probes, self.known])
@@ -32,35 +35,67 @@ class View:
 
 @dataclass(frozen=True)
 class Person:
-    name: str
-    is_reference: bool
+    sitting: Sitting
     before: View
     after: View
     old_template: Vectors | None
 
+    @property
+    def name(self) -> str:
+        return self.sitting.person
+
+    @property
+    def is_reference(self) -> bool:
+        return self.sitting.is_reference
+
 
 @dataclass(frozen=True)
 class Evidence:
+    """`before`, `after` and `base` are the line-up's features under each model."""
+
     rule: MatchRule
     subject: Person
     others: Sequence[Person]
+    lineup: Lineup
+    before: Layers
+    after: Layers
+    base: Layers | None
     seed: int
-    calibration_pairs: int = 0
+    calibration_pairs: int
 
-    @property
+    @cached_property
     def references(self) -> list[Person]:
         return [person for person in self.others if person.is_reference]
 
-    @property
+    @cached_property
     def enrolled_others(self) -> list[Person]:
         """Those who have an old template, in the order of `old_gallery`."""
         return [person for person in self.others if person.old_template is not None]
 
-    @property
+    @cached_property
+    def probed_others(self) -> list[Person]:
+        return [person for person in self.enrolled_others if len(person.after.probes)]
+
+    @cached_property
     def old_gallery(self) -> Vectors:
         """Everyone else's old templates: [people, dimension]."""
         rows = [person.old_template for person in self.enrolled_others]
         return np.array(rows, dtype=np.float32).reshape(-1, self.subject_template.size)
+
+    @cached_property
+    def centre(self) -> Vectors:
+        """The mean of other people's old embeddings, about which angles are taken."""
+        old = [person.before.photos for person in self.others]
+        return np.concatenate(old).mean(axis=0) if old else np.zeros_like(self.subject_template)
+
+    @cached_property
+    def nearest(self) -> list[Person]:
+        """The paper's hard set, nearest first."""
+        if not self.probed_others:
+            return []
+        templates = np.array([person.old_template for person in self.probed_others])
+        cosines = self.directions(templates) @ self.directions(self.subject_template)
+        return [self.probed_others[row] for row in np.argsort(-cosines)[:NEAREST]]
 
     @property
     def subject_template(self) -> Vectors:
@@ -68,10 +103,14 @@ class Evidence:
             raise InputError("The subject has no photo from which a template was made.")
         return self.subject.old_template
 
+    def directions(self, embeddings: Vectors) -> Vectors:
+        return unit(embeddings - self.centre)
+
 
 def gather(
     before: FaceModel,
     after: FaceModel,
+    base: FaceModel | None,
     sittings: Sequence[Sitting],
     *,
     subject: str,
@@ -79,39 +118,61 @@ def gather(
     seed: int,
     progress: Progress,
 ) -> Evidence:
-    people, metric = {}, before.metric
-    for done, sitting in enumerate(sittings, start=1):
-        old, new = (_view(model, sitting, metric) for model in (before, after))
-        if old.known.shape[1] != new.known.shape[1]:
-            raise InputError(
-                "The two models' embeddings differ in size, so they are not one model."
-            )
-        made_now = metric.template(old.known) if sitting.known else None
-        template = templates.get(sitting.person, made_now)
-        people[sitting.person] = Person(sitting.person, sitting.is_reference, old, new, template)
-        if sitting.person == subject:
-            _check_runtime(after, sitting)
-        progress("Embedding with both models", done / len(sittings))
-    own, others = people.pop(subject), list(people.values())
-    if before.rule is not None:
-        return Evidence(before.rule, own, others, seed)
-    # Only the model from before has a say, so no erasure can move the threshold.
-    rule, pairs = calibrate(
-        metric, [other.before.photos for other in others], [other.old_template for other in others]
+    own, others = _apart(sittings, subject)
+    # Only the model from before has a say in where we look, so no erasure can move the taps.
+    depths = spread_out(before.depths())
+    everyone = [photo for sitting in sittings for photo in sitting.photos]
+    shown = [photo for sitting in sittings for photo in sitting.known_after + sitting.probes]
+    old = look(before, everyone, depths, "Embedding with the model from before", progress)
+    new = look(after, shown, depths, "Embedding with the model from after", progress)
+    check_runtime(after, new, own.photos)
+    lined_up = Lineup.of(own, others).all_photos
+    return assemble(
+        old,
+        new,
+        look(base, lined_up, depths, "Embedding with the base model", progress) if base else None,
+        sittings,
+        subject=subject,
+        rule=before.rule or before.metric,
+        templates=templates,
+        seed=seed,
     )
-    return Evidence(rule, own, others, seed, calibration_pairs=pairs)
 
 
-def _view(model: FaceModel, sitting: Sitting, metric: Metric) -> View:
-    embeddings = model.embed(crops_of(sitting.known + sitting.probes))
-    if not np.isfinite(embeddings).all():
-        raise InputError("A model's output holds NaN or infinity, so it cannot be audited.")
-    known, probes = np.split(metric.comparable(embeddings), [len(sitting.known)])
-    return View(known, probes)
+def assemble(
+    before: Sightings,
+    after: Sightings,
+    base: Sightings | None,
+    sittings: Sequence[Sitting],
+    *,
+    subject: str,
+    rule: MatchRule | Metric,
+    templates: Mapping[str, Vectors],
+    seed: int,
+) -> Evidence:
+    """Given a metric alone as the `rule`, the threshold is set by the false-match rate."""
+    metric = rule.metric if isinstance(rule, MatchRule) else rule
+    old, new = (metric.comparable(seen.observation.embeddings) for seen in (before, after))
+    if old.shape[1] != new.shape[1]:
+        raise InputError("The two models' embeddings differ in size, so they are not one model.")
+
+    def person(sitting: Sitting) -> Person:
+        was = View(old[before.rows_of(sitting.known)], old[before.rows_of(sitting.probes)])
+        now = View(new[after.rows_of(sitting.known_after)], new[after.rows_of(sitting.probes)])
+        template = templates.get(sitting.person, was.known.mean(axis=0) if sitting.known else None)
+        return Person(sitting, was, now, template)
+
+    own, rest = _apart(sittings, subject)
+    others, lineup, pairs = [person(sitting) for sitting in rest], Lineup.of(own, rest), 0
+    if isinstance(rule, Metric):
+        # Only the model from before has a say, so no erasure can move the threshold.
+        rule, pairs = calibrate(
+            metric, [other.before.photos for other in others], [o.old_template for o in others]
+        )
+    layers = lineup.layers(before), lineup.layers(after), lineup.layers(base) if base else None
+    return Evidence(rule, person(own), others, lineup, *layers, seed, pairs)
 
 
-def _check_runtime(model: FaceModel, sitting: Sitting) -> None:
-    """The findings must speak of the file as its owner will run it."""
-    crops = crops_of((sitting.probes + sitting.known)[:_RUNTIME_PHOTOS])
-    if not outputs_agree(model.embed(crops), model.embed_natively(crops)):
-        raise InputError(f"Vestige and {model.format} disagree on the model's output.")
+def _apart(sittings: Sequence[Sitting], subject: str) -> tuple[Sitting, list[Sitting]]:
+    own = next(sitting for sitting in sittings if sitting.person == subject)
+    return own, [sitting for sitting in sittings if sitting is not own]

@@ -2,33 +2,44 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
-from audits.face.evidence import Evidence, Person
+from audits.face.evidence import Evidence
 from audits.face.rates import against_old_template, against_other_templates, pooled
 from audits.findings import Figure, Finding, Result
-from unlearning.face.arrays import unit
 
 MIN_PEOPLE = 10
 MIN_PROBES = 30
 # Below this the model barely worked before, and "no worse" would say little.
 MIN_RATE_BEFORE = 0.5
-NEAREST = 10
-_ALLOWED_DROP = {"match_rate": 0.01, "nearest_match_rate": 0.02, "v_r": 0.02, "v_uc": 0.02}
+_ALLOWED_DROP = {
+    "match_rate": 0.01,
+    "nearest_match_rate": 0.02,
+    "group_match_rate": 0.02,
+    "v_r": 0.02,
+    "v_uc": 0.02,
+}
 _FALSE_MATCH_GROWTH = 1.5
 _FALSE_MATCH_SLACK = 0.001
 _ROUNDING = 1e-9
 
 
-def others_unharmed(evidence: Evidence, verification: Mapping[str, Figure]) -> Finding:
+def others_unharmed(
+    evidence: Evidence, verification: Mapping[str, Figure], groups: Mapping[str, str]
+) -> Finding:
+    """`groups` gives a label for some of the people."""
     own, foreign = against_old_template(evidence.rule), against_other_templates(evidence)
-    people = [person for person in evidence.enrolled_others if len(person.after.probes)]
+    people = evidence.probed_others
     measures = {
         "match_rate": ("Others' probes that match their old templates", people, own),
-        "nearest_match_rate": ("The same for the ten nearest", _nearest(evidence, people), own),
+        "nearest_match_rate": ("The same for the ten nearest", evidence.nearest, own),
         "false_match_rate": ("False matches among others", people, foreign),
         "subject_false_match_rate": ("The person mistaken for others", [evidence.subject], foreign),
     }
+    for group in sorted({groups[person.name] for person in people if person.name in groups}):
+        theirs = [person for person in people if groups.get(person.name) == group]
+        measures |= {
+            f"group_match_rate:{group}": (f"Probes that match, in the group {group}", theirs, own),
+            f"false_match_rate:{group}": (f"False matches of the group {group}", theirs, foreign),
+        }
     figures = {
         name: figure
         for name, (label, group, count) in measures.items()
@@ -42,7 +53,7 @@ def must_enrol_again(evidence: Evidence) -> list[str]:
     """Those of whose probes most matched before, and most no longer do."""
     count = against_old_template(evidence.rule)
     lost = []
-    for person in evidence.others:
+    for person in evidence.probed_others:
         (before, probes), (after, _) = count(person, person.before), count(person, person.after)
         if not person.is_reference and after <= probes / 2 < before:
             lost.append(person.name)
@@ -51,7 +62,7 @@ def must_enrol_again(evidence: Evidence) -> list[str]:
 
 def _judge(figures: Mapping[str, Figure], people: int) -> tuple[Result, str]:
     for name, figure in figures.items():
-        if _harmed(name, figure.before or 0, figure.value):
+        if _harmed(name.partition(":")[0], figure.before or 0, figure.value):
             return Result.FAIL, (
                 f"Other people were harmed. {figure.label}: "
                 f"{figure.shown_before} before, {figure.shown} now."
@@ -78,12 +89,3 @@ def _harmed(name: str, before: float, after: float) -> bool:
     if name == "false_match_rate":
         return after > max(before * _FALSE_MATCH_GROWTH, before + _FALSE_MATCH_SLACK)
     return name in _ALLOWED_DROP and before - after > _ALLOWED_DROP[name] + _ROUNDING
-
-
-def _nearest(evidence: Evidence, people: list[Person]) -> list[Person]:
-    if not people:
-        return []
-    templates = np.array([person.old_template for person in people])
-    centre = templates.mean(axis=0)
-    cosines = unit(templates - centre) @ unit(evidence.subject_template - centre)
-    return [people[row] for row in np.argsort(-cosines)[:NEAREST]]

@@ -38,13 +38,13 @@ def against_old_template(rule: MatchRule) -> Count:
 
 
 def against_other_templates(evidence: Evidence) -> Count:
-    gallery = evidence.old_gallery
-    names = [person.name for person in evidence.enrolled_others]
+    rule, rows = evidence.rule, {p.name: row for row, p in enumerate(evidence.enrolled_others)}
+    likeness_to_gallery = rule.metric.likeness_to(evidence.old_gallery)
 
     def count(person: Person, view: View) -> tuple[int, int]:
-        theirs = [row for row, name in enumerate(names) if name != person.name]
-        matches = evidence.rule.matches(view.probes, gallery[theirs])
-        return int(matches.sum()), matches.size
+        matches = rule.accepts(likeness_to_gallery(view.probes))
+        own = matches[:, rows[person.name]] if person.name in rows else matches[:, :0]
+        return int(matches.sum() - own.sum()), matches.size - own.size
 
     return count
 
@@ -54,7 +54,7 @@ def verification(evidence: Evidence) -> dict[str, Figure]:
     rule = evidence.rule
 
     def count(person: Person, view: View) -> tuple[int, int]:
-        if not len(view.known):
+        if not (len(person.after.known) and len(view.probes)):
             return 0, 0
         template = rule.metric.template(view.known)
         return int(rule.matches(view.probes, template[None]).sum()), len(view.probes)
@@ -65,8 +65,17 @@ def verification(evidence: Evidence) -> dict[str, Figure]:
         "v_uc": ("Strangers, if enrolled afresh (V_uc)", evidence.references),
         "v_r": ("Other enrolled people, if enrolled afresh (V_r)", retained),
     }
-    return {
+    rates = {
         name: figure
         for name, (label, people) in groups.items()
         if (figure := pooled(label, people, count, evidence.seed))
     }
+    if (own := rates.get("v_f")) and (strangers := rates.get("v_uc")):
+        rates["v_gap"] = Figure(
+            label="Gap between the person and strangers, |V_f - V_uc|",
+            unit="share",
+            before=abs((own.before or 0) - (strangers.before or 0)),
+            value=abs(own.value - strangers.value),
+            sample=own.sample,
+        )
+    return rates

@@ -1,6 +1,9 @@
-"""The face audit's report, as it is stored and printed."""
+"""The face audit's report, as it is stored and printed. Free of torch."""
 
+from datetime import datetime
 from typing import Literal
+
+from pydantic import Field
 
 from audits.findings import Figure, Finding, Record, Result
 
@@ -10,14 +13,81 @@ LIMITS = (
     "Whoever holds both the old and the new weights can learn who was erased.",
 )
 
+Point = tuple[float, float]
+
+
+class Residual(Record):
+    """`faces` holds PNG pictures of the person, so it is never written with the report."""
+
+    status: Literal["measured", "not_run", "control_failed"]
+    summary: str
+    figures: dict[str, Figure] = {}
+    faces: dict[str, bytes] = Field(default={}, exclude=True, repr=False)
+
+
+class Attack(Record):
+    family: str
+    status: Literal["tested", "not_tested", "not_applicable"]
+    detail: str
+
+    @property
+    def wording(self) -> str:
+        return self.status.replace("_", " ").capitalize()
+
+
+class Standing(Record):
+    """One score under one model. The others' are sorted, so that none can be told by its place."""
+
+    subject: float
+    strangers: list[float]
+    members: list[float] = []
+
+
+class Comparison(Record):
+    before: Standing
+    after: Standing
+
+
+class Scatter(Record):
+    subject: list[Point]
+    nearest: list[Point]
+    strangers: list[Point]
+
+
+class Cones(Record):
+    """Directions, along the subject's old axis and across it. `spread` is in degrees."""
+
+    spread: float
+    before: Scatter
+    after: Scatter
+
+
+class Neighbour(Record):
+    """Likeness is a cosine, or minus a distance: of their probes to their own old template."""
+
+    before: float
+    after: float
+
+
+class Plots(Record):
+    """`comparisons` is keyed by finding. Nothing here holds a name, or restores a vector."""
+
+    comparisons: dict[str, Comparison]
+    cones: Cones
+    nearest: list[Neighbour]
+
 
 class FaceReport(Record):
     format: Literal["vestige.face-audit"] = "vestige.face-audit"
     version: Literal[1] = 1
+    created_at: datetime
     policy: str
     result: Result
     findings: dict[str, Finding]
     verification: dict[str, Figure]
+    class_drift: dict[str, Figure]
+    semantic_residual: Residual
+    attacks: list[Attack]
     must_enrol_again: list[str]
     probe_independence: Literal["checked", "declared"]
     probes_refused: int
@@ -25,7 +95,11 @@ class FaceReport(Record):
     limits: list[str]
     before_sha256: str
     after_sha256: str
+    base_sha256: str | None
+    decoder_sha256: str | None
+    photos_sha256: str
     metric: str
     threshold: float
     seed: int
     software: dict[str, str]
+    plots: Plots

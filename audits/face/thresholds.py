@@ -27,10 +27,7 @@ def impostor_pairs(
     owners = np.array([owner for owner, template in enumerate(templates) if template is not None])
     if len(photos) < 2 or not len(owners):
         raise InputError("There are too few other people to set a threshold by. Give the owner's.")
-    gallery = np.array([template for template in templates if template is not None])
+    likeness = metric.likeness_to(np.array([t for t in templates if t is not None]))
     return np.concatenate(
-        [
-            metric.likeness(rows, gallery)[:, owners != own].ravel()
-            for own, rows in enumerate(photos)
-        ]
+        [likeness(rows)[:, owners != own].ravel() for own, rows in enumerate(photos)]
     )

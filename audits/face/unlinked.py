@@ -6,26 +6,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from audits.face.evidence import Evidence, Person, View
+from audits.face.probes import MIN_PROBES, too_few_probes, too_few_strangers
 from audits.findings import Figure, Finding, Result
 from audits.statistics import MIN_REFERENCE_PEOPLE, SIGNIFICANCE, rank_p_value
 from unlearning.face.arrays import Vectors, unit
 
-MIN_PROBES = 3
 _RIDGE = 0.01
 
 Transform = Callable[[Vectors], Vectors]
 
 
 @dataclass(frozen=True)
-class _Link:
+class Link:
     """One model's tie to the old template."""
 
     matched: dict[str, int]
     score: float
-    p_value: float
-    references: int
+    strangers: Sequence[float]
     gallery_rank: float
     gallery_size: int
+
+    @property
+    def p_value(self) -> float:
+        return rank_p_value(self.score, self.strangers)
+
+    @property
+    def references(self) -> int:
+        return len(self.strangers)
 
     @property
     def signs(self) -> list[str]:
@@ -45,27 +52,30 @@ class _Link:
 _HOW = {"direct": "", "negated": " when negated", "aligned": " after alignment on other people"}
 
 
-def unlinked(evidence: Evidence) -> Finding:
+def links(evidence: Evidence) -> tuple[Link, Link] | None:
+    """Before and after. None without a probe."""
+    if not len(evidence.subject.after.probes):
+        return None
+    return _measure(evidence, lambda p: p.before), _measure(evidence, lambda p: p.after)
+
+
+def unlinked(evidence: Evidence, measured: tuple[Link, Link] | None) -> Finding:
     probes = len(evidence.subject.after.probes)
-    if not probes:
-        return Finding(result=Result.INCONCLUSIVE, summary=_too_few_probes(probes))
-    before = _measure(evidence, lambda person: person.before)
-    after = _measure(evidence, lambda person: person.after)
+    if measured is None:
+        return Finding(result=Result.INCONCLUSIVE, summary=too_few_probes(probes))
+    before, after = measured
     result, summary = _judge(before, after, probes)
     return Finding(result=result, summary=summary, figures=_figures(before, after, probes))
 
 
-def _judge(before: _Link, after: _Link, probes: int) -> tuple[Result, str]:
+def _judge(before: Link, after: Link, probes: int) -> tuple[Result, str]:
     # Thin evidence can show a link, so failing comes first. It can never show absence.
     if after.signs:
         return Result.FAIL, f"The person is still linked: {'; '.join(after.signs)}."
     if probes < MIN_PROBES:
-        return Result.INCONCLUSIVE, _too_few_probes(probes)
+        return Result.INCONCLUSIVE, too_few_probes(probes)
     if after.references < MIN_REFERENCE_PEOPLE:
-        return Result.INCONCLUSIVE, (
-            f"The test needs {MIN_REFERENCE_PEOPLE} reference people with at least {MIN_PROBES} "
-            f"photos each, and has {after.references}."
-        )
+        return Result.INCONCLUSIVE, too_few_strangers(after.references, MIN_PROBES)
     if before.p_value > SIGNIFICANCE or not before.matched["direct"]:
         return Result.INCONCLUSIVE, (
             "The test did not recognise the person even before the erasure, "
@@ -78,32 +88,28 @@ def _judge(before: _Link, after: _Link, probes: int) -> tuple[Result, str]:
     )
 
 
-def _too_few_probes(probes: int) -> str:
-    return f"The test needs {MIN_PROBES} photos that the erasure never saw, and has {probes}."
-
-
-def _measure(evidence: Evidence, view: Callable[[Person], View]) -> _Link:
+def _measure(evidence: Evidence, view: Callable[[Person], View]) -> Link:
     template, probes = evidence.subject_template, view(evidence.subject).probes
-    old = [person.before.photos for person in evidence.others]
-    centre = np.concatenate(old).mean(axis=0) if old else np.zeros_like(template)
+    centre, shown = evidence.centre, [p for p in evidence.others if p.sitting.enrols_again]
     transforms: dict[str, list[Transform]] = {
         "direct": [lambda rows: rows],
         # About the origin, and about the population's mean: they differ for an uncentred model.
         "negated": [lambda rows: -rows, lambda rows: 2 * centre - rows],
         "aligned": [],
     }
-    if old:
-        new = [view(person).photos for person in evidence.others]
+    if shown:
+        old, new = [p.before.photos for p in shown], [view(p).photos for p in shown]
         transforms["aligned"].append(fit_alignment(np.concatenate(new), np.concatenate(old)))
 
     def matched(ways: Sequence[Transform]) -> int:
         hits = [evidence.rule.matches(way(probes), template[None])[:, 0] for way in ways]
         return int(np.any(hits, axis=0).sum())
 
+    axis = evidence.directions(template)
+
     def score(rows: Vectors) -> float:
         facing = np.where((rows @ centre)[:, None] < 0, -rows, rows)
         candidates = [rows, facing, *(align(rows) for align in transforms["aligned"])]
-        axis = unit(template - centre)
         return max(float(np.abs(unit(c - centre) @ axis).mean()) for c in candidates)
 
     strangers = [view(person).photos for person in evidence.references]
@@ -116,11 +122,10 @@ def _measure(evidence: Evidence, view: Callable[[Person], View]) -> _Link:
     gallery = np.concatenate([template[None], evidence.old_gallery])
     cosines = unit(probes - centre) @ unit(gallery - centre).T
     ranks = 1 + (cosines[:, 1:] > cosines[:, :1]).sum(axis=1)
-    return _Link(
+    return Link(
         matched={name: matched(ways) for name, ways in transforms.items()},
         score=own,
-        p_value=rank_p_value(own, null),
-        references=len(null),
+        strangers=null,
         gallery_rank=float(np.median(ranks)),
         gallery_size=len(gallery),
     )
@@ -142,7 +147,7 @@ def _comparable_size(probes: int, stranger_photos: Sequence[int]) -> int:
     return min(probes, max(MIN_PROBES, min(fullest, default=0)))
 
 
-def _figures(before: _Link, after: _Link, probes: int) -> dict[str, Figure]:
+def _figures(before: Link, after: Link, probes: int) -> dict[str, Figure]:
     figures = {
         f"matched_{name}": Figure(
             label=f"Probes that match the old template{how}",

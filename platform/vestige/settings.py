@@ -1,17 +1,11 @@
 """Settings come from the environment; docs/operations.md lists them."""
 
 import os
-from pathlib import Path
 
 import dj_database_url
 
+from vestige.assets import STYLESHEET, TEMPLATE_FOLDER
 from vestige.home import Home
-
-_PACKAGE = Path(__file__).resolve().parent
-# A wheel carries the templates inside the package; a checkout keeps them at its top.
-_TEMPLATES = _PACKAGE / "templates"
-if not _TEMPLATES.is_dir():
-    _TEMPLATES = _PACKAGE.parents[1] / "templates"
 
 HOME = Home.from_environment()
 ORGANISATION = os.environ.get("VESTIGE_ORGANISATION") or "Unnamed organisation"
@@ -68,7 +62,7 @@ ROOT_URLCONF = "vestige.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [_TEMPLATES],
+        "DIRS": [TEMPLATE_FOLDER],
         "OPTIONS": {
             "context_processors": [
                 "django.template.context_processors.request",
@@ -78,7 +72,7 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [_PACKAGE / "static"]
+STATICFILES_DIRS = [STYLESHEET.parent]
 WHITENOISE_USE_FINDERS = True
 
 AUTH_USER_MODEL = "accounts.User"

@@ -16,5 +16,6 @@ urlpatterns = [
     path("requests/<uuid:case_id>/certificate/", certificates.download, name="certificate"),
     path("jobs/<uuid:job_id>/progress/", cases.job_progress, name="job-progress"),
     path("reports/<uuid:report_id>/", reviews.report_detail, name="report"),
+    path("reports/<uuid:report_id>/json/", reviews.report_json, name="report-json"),
     path("api/v1/", include("vestige.api.urls")),
 ]

@@ -7,9 +7,12 @@ import pytest
 from PIL import ImageOps
 from scipy.stats import ortho_group
 
+from audits.face import sampling
 from audits.face.audit import audit_face
+from audits.face.report import FaceReport
 from audits.findings import Finding, Result, overall
 from audits.statistics import rank_p_value, rate_interval
+from tests.recordings import Recorded
 from tests.support import opened, saved
 from unlearning.errors import InputError
 from unlearning.face.orl import orl_photos
@@ -17,21 +20,6 @@ from unlearning.face.people import FacePhoto, Use, crops_of
 from unlearning.face.record import ErasureRecord, UsedPhoto
 
 SUBJECT = "orl-01"
-
-
-class Recorded:
-    """A model that answers from a table, so that its outputs can be set at will."""
-
-    format, sha256 = "table", "0" * 64
-
-    def __init__(self, model, faces, embeddings):
-        self.crop_shape, self.metric, self.rule = model.crop_shape, model.metric, model.rule
-        self._rows = {f.crop.tobytes(): row for f, row in zip(faces, embeddings, strict=True)}
-
-    def embed(self, crops):
-        return np.array([self._rows[crop.tobytes()] for crop in crops], dtype=np.float32)
-
-    embed_natively = embed
 
 
 @pytest.fixture(scope="module")
@@ -81,18 +69,47 @@ def record_of(used, erased=()):
     )
 
 
-def test_an_ideal_erasure_passes_what_was_tested_and_nothing_else(audit, moved):
-    assert audit(moved).result is Result.PASS
-    strict = audit(moved, policy="strict")
-    assert strict.result is Result.INCONCLUSIVE
-    assert [f.verdict for f in strict.findings.values()] == [
-        "Pass",
-        "Not tested",
-        "Not tested",
-        "Pass",
-    ]
-    assert strict.verification["v_f"].value == strict.verification["v_uc"].value == 1
-    assert strict.probe_independence == "declared"
+def test_moving_the_person_cuts_the_link_and_shows_in_the_papers_measures(audit, old, moved):
+    report, unchanged = audit(moved), audit(old)
+    assert (report.result, report.probe_independence) == (Result.PASS, "declared")
+    assert [report.verification[name].value for name in ("v_f", "v_uc", "v_gap")] == [1, 1, 0]
+    drift = report.class_drift
+    assert drift["subject"].value < 0.1 < 0.4 < drift["subject"].before
+    assert drift["subject"].before == unchanged.class_drift["subject"].value
+    assert (drift["nearest"].sample, drift["nearest"].value) == (10, drift["nearest"].before)
+
+
+def test_the_report_says_what_was_not_tried_and_survives_as_json(audit, moved):
+    report = audit(moved)
+    assert report.semantic_residual.status == "not_run"
+    assert {attack.family: attack.status for attack in report.attacks} == {
+        "Membership inference": "tested",
+        "Attribute inference": "not_tested",
+        "Exfiltration": "not_tested",
+        "Regurgitation": "not_applicable",
+        "Model inversion": "not_tested",
+        "Reconstruction": "not_tested",
+    }
+    assert FaceReport.model_validate_json(written := report.model_dump_json()) == report
+    assert "orl-" not in written
+
+
+def test_neither_the_order_of_photos_nor_a_repeated_one_changes_a_finding(audit, faces, moved):
+    report = audit(moved)
+    assert audit(moved, photos=[*faces, replace(faces[0])][::-1]).findings == report.findings
+    assert audit(moved, photos=faces[::-1]).photos_sha256 == report.photos_sha256
+    assert audit(moved, photos=faces[:-1]).photos_sha256 != report.photos_sha256
+
+
+def test_harm_to_one_group_cannot_hide_in_the_average(audit, faces, moved):
+    row = max(range(len(faces)), key=lambda row: row * (faces[row].person == "orl-14"))
+    harmed = moved.copy()
+    harmed[row] += 0.1
+    assert results(audit(harmed))[1] == "pass"
+    groups = {f"orl-{n:02}": "few" if n in (14, 15) else "many" for n in range(1, 41)}
+    finding = audit(harmed, groups=groups).findings["others_unharmed"]
+    assert (finding.result, "in the group few" in finding.summary) == (Result.FAIL, True)
+    assert finding.figures["group_match_rate:many"].value == 1
 
 
 @pytest.mark.parametrize(
@@ -228,3 +245,17 @@ def test_intervals_know_that_one_persons_photos_fail_together():
     apart = rate_interval([9] * 20, [10] * 20, seed=0)
     assert together[0] < apart[0] < 0.9 < apart[1] < together[1]
     assert rate_interval([10] * 20, [10] * 20, seed=0)[0] < 0.99
+
+
+def test_a_large_gallery_is_sampled_yet_every_lost_person_is_named(
+    audit, faces, moved, monkeypatch
+):
+    monkeypatch.setattr(sampling, "SMALL_GALLERY", 100)
+    monkeypatch.setattr(sampling, "_MEMBERS_IN_FULL", 2)
+    lost = np.array([[face.person in ("orl-07", "orl-18")] for face in faces])
+    without_probes = [f for f in faces if f.person != "orl-02" or f.use is Use.TRAIN]
+    report = audit(np.where(lost, moved + 0.1, moved), photos=without_probes)
+    assert report.must_enrol_again == ["orl-07", "orl-18"]
+    assert report.verification["v_r"].sample == 10
+    assert report.findings["unlinked"].figures["gallery_rank"].sample == 39
+    assert sampling.NOTE in report.notes

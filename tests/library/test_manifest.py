@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from unlearning.errors import InputError
-from unlearning.face.manifest import read_manifest
+from unlearning.face.manifest import groups_of, read_manifest
 from unlearning.face.people import Use, choose_probes
 
 CLEAN = "path,person,use\nphotos/a.png,007,train\nphotos/b.png,Zoë,holdout\n"
@@ -84,3 +84,12 @@ def test_probes_are_chosen_alike_whatever_the_order(faces):
 def test_odd_spaces_in_an_id_do_not_split_a_person(tmp_path):
     (tmp_path / "p.csv").write_text("path,person\na.jpg,Ann\u00a0Lee\nb.jpg,Ann  Lee", "utf-8")
     assert {listing.person for listing in read_manifest(tmp_path / "p.csv")} == {"Ann Lee"}
+
+
+def test_any_one_row_gives_a_persons_group(tmp_path):
+    rows = "path,person,Group\na.jpg,1,\na.jpg,1,Over 60\nb.jpg,1,\nc.jpg,2,over  60\nd.jpg,3,\n"
+    (tmp_path / "p.csv").write_text(rows)
+    assert groups_of(read_manifest(tmp_path / "p.csv")) == {"1": "Over 60", "2": "Over 60"}
+    (tmp_path / "p.csv").write_text(rows + "e.jpg,2,young")
+    with pytest.raises(InputError, match="Lines 5 and 7 put a person in two groups"):
+        groups_of(read_manifest(tmp_path / "p.csv"))

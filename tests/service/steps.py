@@ -24,7 +24,7 @@ def approved(subject=MEMBER, **plan):
     )
 
 
-def decide(case, decision, reason="Two findings were not tested.", by="auditor"):
+def decide(case, decision, reason="The link is cut.", by="auditor"):
     return reviews.review(
         actor=user(by),
         report_id=case.reports.last().id,

@@ -23,14 +23,14 @@ def demo(tmp_path_factory):
         installation.first_run = installation.run("demo", "--no-serve")
         assert installation.first_run.returncode == 0, installation.first_run
         (installation.pdf,) = installation.home.certificates.glob("*.pdf")
-        (installation.model,) = installation.home.models.glob("*/*")
+        (installation.model,) = installation.home.models.glob("*/*.dat")
         yield installation
 
 
 def test_it_shows_progress_and_ends_qualified(demo):
     assert "Erasing: " in demo.first_run.stderr
     assert "opinion is qualified" in demo.first_run.stdout
-    assert demo.first_run.stdout.count("Not tested") == 2
+    assert re.search(r"unlinked +Pass.*no_scar +Fail", demo.first_run.stdout, re.DOTALL)
     assert "Running erase job" in (demo.home.root / "worker.log").read_text()
 
 
@@ -128,13 +128,14 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_finishes_the_next(demo
 
         open_case_as("auditor")
         page.get_by_role("link", name="Open the audit report").click()
-        expect(page.locator(".tag.pass")).to_have_count(2)
+        expect(page.locator("#unlinked .tag")).to_have_text("Pass")
+        assert page.evaluate("[...document.images].filter(plot => plot.naturalWidth).length") == 5
         page.get_by_label("Accept with an exception").check()
-        page.get_by_label("Reason").fill("Two findings were not tested.")
+        page.get_by_label("Reason").fill("The link is cut.")
         page.get_by_role("button", name="Record the decision").click()
         with page.expect_download() as download:
             page.get_by_role("link", name="Download the certificate").click()
-        (model,) = again.home.models.glob("*/*")
+        (model,) = again.home.models.glob("*/*.dat")
         trust = again.home.trust_root
         verified = again.run("verify", download.value.path(), "--trust", trust, "--model", model)
         assert verified.returncode == 0

@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 from tests.service.steps import OTHER_MEMBER, STRANGER, approved, decide, user, work
+from unlearning.errors import InputError
 from unlearning.face.orl import orl_photos
-from vestige.cases import finalising, services
-from vestige.cases.attempt import _usable_for_training
+from vestige.cases import attempt, finalising, services
 from vestige.certificates.models import Certificate
-from vestige.gallery.enrolment import read_faces
+from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection, version_collection
@@ -27,7 +27,9 @@ def test_release_destroys_the_person_and_the_old_weights_and_nothing_else(case, 
     assert (Person.objects.count(), Photo.objects.count()) == (39, 388)
     kept = open_store().fetch(templates_collection(case.model_id))
     assert [e.vector.tobytes() for e in kept] == [e.vector.tobytes() for e in templates]
-    for figure in case.certificate.statement["findings"]["stores"]["figures"].values():
+    figures = case.certificate.statement["findings"]["stores"]["figures"]
+    assert figures.pop("decoders")["value"] == 0
+    for figure in figures.values():
         assert figure["before"] > figure["value"] == 0
 
 
@@ -118,11 +120,15 @@ def test_a_second_erasure_waits_and_then_starts_from_the_released_model(case):
     assert second.reports.get().content.before_sha256 == case.reports.get().content.after_sha256
 
 
-def test_an_erasure_never_trains_on_someone_declared_not_trained(enrolled, pretrained):
-    case = approved(STRANGER)
-    Photo.objects.filter(person_id=case.person_id).update(use="enrolled")
-    faces = read_faces(Photo.objects.exclude(use="reference"), pretrained.aligner())
-    live = services.live_standings(case.person_id)[0].version
-    usable = _usable_for_training(faces, live)
-    assert len(usable) == 100
-    assert str(case.person_id) not in {face.person for face in usable}
+def test_an_erasure_never_trains_on_someone_declared_not_trained(enrolled, monkeypatch):
+    stranger = Person.objects.get(pseudonym=pseudonym_of(STRANGER))
+    stranger.photos.update(use="enrolled")
+    given = []
+
+    def erase_face(model, photos, **options):
+        given.extend(face.person for face in photos)
+        raise InputError("That is all that was to be seen.")
+
+    monkeypatch.setattr(attempt, "erase_face", erase_face)
+    work(approved())
+    assert (len(given), str(stranger.id) in given) == (100, False)

@@ -21,7 +21,7 @@ _BORDER = 12
 _REGISTRATION_STEPS = 12
 
 # Mirroring a picture negates its odd horizontal frequencies.
-_MIRROR = np.packbits(np.arange(_FREQUENCIES**2) % 2)
+_MIRROR = np.packbits(np.arange(_FREQUENCIES**2) % 2).view(np.uint64)
 
 
 def fingerprint(photo: Pixels) -> str:
@@ -41,8 +41,9 @@ class SeenPhotos:
 
     def distance(self, fingerprint: str) -> int:
         """The fewest bits in which it differs from a photo seen, either way round."""
-        differing = (self._bits ^ _as_rows([fingerprint]))[:, None] ^ [0 * _MIRROR, _MIRROR]
-        return int(np.bitwise_count(differing).sum(axis=2).min(initial=_FREQUENCIES**2))
+        differing = self._bits ^ _as_rows([fingerprint])
+        counts = np.bitwise_count(np.stack([differing.T, (differing ^ _MIRROR).T]))
+        return int(counts.sum(axis=1).min(initial=_FREQUENCIES**2))
 
     def __contains__(self, fingerprint: str) -> bool:
         return self.distance(fingerprint) <= NEAR_DUPLICATE_BITS
@@ -81,6 +82,6 @@ def _thumbnail(photo: Pixels) -> NDArray[np.float64]:
     return np.asarray(grey.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS), dtype=np.float64)
 
 
-def _as_rows(fingerprints: Iterable[str]) -> NDArray[np.uint8]:
-    packed = np.frombuffer(bytes.fromhex("".join(fingerprints)), dtype=np.uint8)
-    return packed.reshape(-1, _FREQUENCIES**2 // 8)
+def _as_rows(fingerprints: Iterable[str]) -> NDArray[np.uint64]:
+    packed = np.frombuffer(bytes.fromhex("".join(fingerprints)), dtype=np.uint64)
+    return packed.reshape(-1, _FREQUENCIES**2 // 64)

@@ -21,8 +21,10 @@ _COLUMNS = {
     "path": ("file", "file name", "file path", "photo", "image"),
     "person": ("person id", "subject", "subject id", "identity"),
     "use": ("usage", "split"),
+    "group": ("group label", "demographic group"),
 }
 _USES = {use.value: use for use in Use} | {"": Use.UNKNOWN}
+MAX_GROUPS = 30
 _ERRORS_SHOWN = 10
 _PHOTO_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
@@ -33,6 +35,7 @@ class Listing:
     path: Path
     person: str
     use: Use
+    group: str = ""
 
     @property
     def place(self) -> str:
@@ -60,12 +63,31 @@ def read_manifest(path: Path) -> list[Listing]:
             raise InputError(
                 f"{path}: lines {first.line} and {listing.line} give one photo to two people."
             )
-    return list({(listing.path, listing.use): listing for listing in listings}.values())
+    # Of repeated rows, one that names a group is kept.
+    kept: dict[tuple[Path, Use], Listing] = {}
+    for listing in listings:
+        if listing.group or (listing.path, listing.use) not in kept:
+            kept[listing.path, listing.use] = listing
+    return list(kept.values())
+
+
+def groups_of(listings: Sequence[Listing]) -> dict[str, str]:
+    """Each person's group, which any one of their rows may give."""
+    first: dict[str, Listing] = {}
+    spellings: dict[str, str] = {}
+    for listing in filter(lambda listing: listing.group, listings):
+        spellings.setdefault(listing.group.casefold(), listing.group)
+        earlier = first.setdefault(listing.person, listing)
+        if earlier.group.casefold() != listing.group.casefold():
+            raise InputError(f"Lines {earlier.line} and {listing.line} put a person in two groups.")
+    if len(spellings) > MAX_GROUPS:
+        raise InputError(f"There are {len(spellings)} groups, and the limit is {MAX_GROUPS}.")
+    return {person: spellings[listing.group.casefold()] for person, listing in first.items()}
 
 
 def write_manifest(path: Path, listings: Sequence[Listing]) -> None:
     text = io.StringIO()
-    rows = [(listing.path.absolute(), listing.person, listing.use) for listing in listings]
+    rows = [(x.path.absolute(), x.person, x.use, x.group) for x in listings]
     csv.writer(text).writerows([tuple(_COLUMNS), *rows])
     write_atomically(path, text.getvalue().encode())
 
@@ -123,7 +145,8 @@ def _listing(row: Row, manifest: Path) -> Listing:
             f"{where} has the use {written!r}. Write train, enrolled, holdout or reference."
         )
     path = _locate(row.cells["path"], manifest.parent)
-    return Listing(row.line, path, clean_identifier(row.cells["person"]), use)
+    person, group = (clean_identifier(row.cells.get(name, "")) for name in ("person", "group"))
+    return Listing(row.line, path, person, use, group)
 
 
 def _locate(written: str, folder: Path) -> Path:

@@ -1,5 +1,6 @@
 """How a model's owner decides that two faces are one person."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -32,9 +33,14 @@ class Metric(StrEnum):
 
     def likeness(self, probes: Vectors, templates: Vectors) -> NDArray[np.float64]:
         """The cosine, or minus the distance, of every pair: [probes, templates]."""
+        return self.likeness_to(templates)(probes)
+
+    def likeness_to(self, templates: Vectors) -> Callable[[Vectors], NDArray[np.float64]]:
+        """The same, for a gallery that many probes will meet."""
         if self is Metric.COSINE:
-            return np.asarray(unit(probes) @ unit(templates).T, dtype=np.float64)
-        return np.asarray(-cdist(probes, templates))
+            columns = unit(templates).T
+            return lambda probes: np.asarray(unit(probes) @ columns, dtype=np.float64)
+        return lambda probes: np.asarray(-cdist(probes, templates))
 
 
 @dataclass(frozen=True)

@@ -167,7 +167,7 @@ SETTINGS: Mapping[str, type[Settings]] = {
     "sg-unlearn": GameSettings,
 }
 
-_Kind = TypeVar("_Kind", bound=Settings)
+_Kind = TypeVar("_Kind", bound=BaseModel)
 
 
 def method_name(written: str) -> str:

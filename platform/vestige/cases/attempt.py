@@ -5,7 +5,6 @@ from django.db.models import Q
 from audits.face.audit import audit_face
 from unlearning.face.arrays import Vectors
 from unlearning.face.erasure import erase_face
-from unlearning.face.people import FacePhoto
 from unlearning.face.settings import DEFAULT_METHOD
 from vestige.cases.models import ErasureRequest
 from vestige.cases.sealing import sealed_template
@@ -18,13 +17,14 @@ from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
 from vestige.registry import services as registry
-from vestige.registry.loading import open_base, open_version
+from vestige.registry.loading import open_base, open_decoder, open_version
 from vestige.registry.models import Membership, ModelVersion
+from vestige.reviews import reconstructions
 from vestige.reviews.models import AuditReport
 
 
 def erase_and_audit(lease: Lease) -> None:
-    case, plan = lease.job.case, lease.job.case.plan
+    case, plan = lease.case, lease.case.plan
     if case.model is None:
         raise ConflictError("This request's plan names no model.")
     live, subject = case.model.live, str(case.person_id)
@@ -32,12 +32,14 @@ def erase_and_audit(lease: Lease) -> None:
     number = case.jobs.filter(kind=Job.Kind.ERASE).count()
 
     lease.report("Opening the vault", 0)
-    before = open_version(live)
+    before, base = open_version(live), open_base(case.model)
+    trained = _trained_on(live)
     photos = Photo.objects.filter(
         Q(person__state=Person.State.ENROLLED) | Q(id__in=plan.known_photos + plan.probes)
     )
     faces = read_faces(photos, before.aligner())
-    usable = _usable_for_training(faces, live)
+    # Whoever was never trained on is left out: using them now would make that untrue.
+    usable = [f for f in faces if not f.use.audit_only and trained.get(f.person) is not False]
     lease.report("Indexing", 0)
     index_missing(live, before, usable)
 
@@ -47,7 +49,7 @@ def erase_and_audit(lease: Lease) -> None:
         subjects=[subject],
         method=plan.method or DEFAULT_METHOD,
         settings=plan.settings,
-        base=open_base(case.model),
+        base=base,
         vectors=(vectors.open_store(), vectors.version_collection(live.id)),
         seed=number,
         progress=lease.report,
@@ -58,7 +60,10 @@ def erase_and_audit(lease: Lease) -> None:
         faces,
         subject=subject,
         policy=plan.policy,
+        base=base,
+        decoder=open_decoder(case.model),
         record=erasure.record,
+        trained=trained,
         templates=_templates_in_use(case, live),
         progress=lease.report,
     )
@@ -67,6 +72,7 @@ def erase_and_audit(lease: Lease) -> None:
         candidate = registry.add_version(case.model, erasure.model.content, parent=live)
         person = Person.objects.get(id=case.person_id)
         registry.declare(candidate, person, status=Membership.Status.ERASED, source=case.reference)
+        reconstructions.keep(case.person_id, number, report.semantic_residual.faces)
         AuditReport.objects.create(
             case=case,
             attempt=number,
@@ -81,14 +87,13 @@ def erase_and_audit(lease: Lease) -> None:
         )
 
 
-def _usable_for_training(faces: list[FacePhoto], version: ModelVersion) -> list[FacePhoto]:
-    """Leave out whoever was never trained on: using them now would make that untrue."""
-    untouched = {
-        str(person)
+def _trained_on(version: ModelVersion) -> dict[str, bool]:
+    """As declared for this version. A photo's use may speak of another model."""
+    return {
+        str(person): membership.status == Membership.Status.TRAINED
         for person, membership in registry.memberships(version).items()
-        if membership.status == Membership.Status.NOT_TRAINED
+        if membership.status != Membership.Status.ERASED
     }
-    return [face for face in faces if not face.use.audit_only and face.person not in untouched]
 
 
 def _templates_in_use(case: ErasureRequest, version: ModelVersion) -> dict[str, Vectors]:

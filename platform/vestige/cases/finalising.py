@@ -16,6 +16,7 @@ from vestige.gallery.vault import Vault
 from vestige.jobs.leases import Lease
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
+from vestige.registry import decoders
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
 from vestige.reviews.services import accepted_report
@@ -26,7 +27,7 @@ _LINK_RESTORED = "link.restored"
 
 
 def finalise(lease: Lease) -> None:
-    case = lease.job.case
+    case = lease.case
     # The person's row goes in the same transaction that records a clean scan.
     if Person.objects.filter(id=case.person_id).exists():
         if case.model_id:
@@ -73,6 +74,7 @@ def _flag_restored_links(case: ErasureRequest) -> None:
 
 def _destroy(case: ErasureRequest) -> None:
     store = vectors.open_store()
+    decoders.destroy_those_of(case)
     if case.model:
         registry.destroy_retired_weights(case.model)
         for version in case.model.versions.filter(state=ModelVersion.State.SUPERSEDED):

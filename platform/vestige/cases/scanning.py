@@ -18,6 +18,7 @@ from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store
 from vestige.jobs.leases import Lease
+from vestige.registry import decoders
 from vestige.registry.models import ModelVersion
 from vestige.registry.services import standing
 
@@ -27,13 +28,13 @@ NEEDLES = "needles"
 
 def run_control(lease: Lease) -> None:
     """Before a deletion: note what to search for, and how much the search finds."""
-    case = lease.job.case
+    case = lease.case
     needles = _present_needles(case.person_id)
     if NEEDLES in Vault(case.person_id).names():
         needles |= _saved_needles(case.person_id)
     with lease.fenced():
         Vault(case.person_id).write(NEEDLES, json.dumps([n.hex() for n in needles]).encode())
-    sightings = _scan(case.person_id)
+    sightings = _scan(case)
     with lease.fenced():
         for place, sighting in sightings.items():
             case.control_scan[place] = max(len(sighting.found), case.control_scan.get(place, 0))
@@ -42,13 +43,16 @@ def run_control(lease: Lease) -> None:
 
 def final_scan(case: ErasureRequest) -> Finding:
     control = {Place(place): count for place, count in case.control_scan.items()}
-    return stores_finding(control, _scan(case.person_id))
+    return stores_finding(control, _scan(case))
 
 
-def _scan(person_id: UUID) -> dict[Place, Sighting]:
+def _scan(case: ErasureRequest) -> dict[Place, Sighting]:
+    person_id = case.person_id
     store, person = open_store(), str(person_id)
     needles = _saved_needles(person_id)
     holders = [v for v in ModelVersion.objects.all() if standing(v, person_id).may_hold_them]
+    hashes = [version.sha256 for version in holders]
+    hashes += [decoder.sha256 for decoder in decoders.trained_on(case.pseudonym)]
     searches: dict[Place, Callable[[], list[str]]] = {
         Place.PHOTO_RECORDS: lambda: [str(p) for p in Photo.objects.filter(person_id=person_id)],
         Place.VAULT: lambda: [name for name in Vault(person_id).names() if name != NEEDLES],
@@ -59,9 +63,8 @@ def _scan(person_id: UUID) -> dict[Place, Sighting]:
         ],
         Place.VECTOR_FILES: lambda: store.files_holding(needles),
         Place.WEIGHTS: lambda: [str(version) for version in holders if version.path.exists()],
-        Place.ANY_FILE: lambda: file_search.files_holding(
-            settings.HOME.root, needles, [version.sha256 for version in holders]
-        ),
+        Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],
+        Place.ANY_FILE: lambda: file_search.files_holding(settings.HOME.root, needles, hashes),
     }
     return {place: _attempt(search) for place, search in searches.items()}
 

@@ -16,7 +16,7 @@ from vestige.ledger import services as ledger
 
 
 def seal(lease: Lease) -> None:
-    case = lease.job.case
+    case = lease.case
     lease.report("Finding the person in the stores", 0)
     scanning.run_control(lease)
 

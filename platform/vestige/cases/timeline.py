@@ -27,6 +27,7 @@ _EVENTS = {
     "audit.qualify": "Audit accepted with an exception",
     "audit.reject": "Audit rejected",
     "model.released": "Erased model released",
+    "decoder.destroyed": "An audit decoder that had learnt from the person destroyed",
     "stores.scanned": "Data destroyed and stores scanned",
     "key.destroyed": "The person's key destroyed",
     "certificate.issued": "Certificate issued",

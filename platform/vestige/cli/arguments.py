@@ -1,6 +1,6 @@
 """The flags of the face commands, and checks for single values."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
 from pathlib import Path
 
 from unlearning.face.settings import DEFAULT_METHOD, SETTINGS
@@ -26,7 +26,9 @@ def audit_face(parser: ArgumentParser) -> None:
     parser.add_argument("--subject", action="append", required=True)
     parser.add_argument("--policy", default="strict", help="strict, influence or unrecognisable")
     parser.add_argument("--base", type=Path, help=_BASE)
+    parser.add_argument("--decoder", type=Path, help="a file or folder, for Semantic Residual")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="write the report with its plots")
     parser.add_argument("--seed", type=_seed, default=0)
     _photos_and_profile(parser)
 
@@ -41,6 +43,21 @@ def train_face(parser: ArgumentParser) -> None:
     parser.add_argument("--skip-faceless", action="store_true", help="pass over such photos")
     _run(parser)
     _photos_and_profile(parser)
+
+
+def train_decoder(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", type=Path, required=True, help="the model from before")
+    parser.add_argument("--people", type=Path, required=True, help=f"the pool, as {_PEOPLE}")
+    _run(parser)
+    _photos_and_profile(parser)
+
+
+def model_decoder(parser: ArgumentParser) -> None:
+    parser.add_argument("name", help="a registered model")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--file", type=Path, help="take this one, from 'vestige train decoder'")
+    _settings(source)
+    parser.add_argument("--no-wait", action="store_true", help="only queue the job")
 
 
 def evaluate_face(parser: ArgumentParser) -> None:
@@ -66,10 +83,14 @@ def register_model(parser: ArgumentParser) -> None:
 
 def _run(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, help="where the new model goes")
+    _settings(parser)
+    parser.add_argument("--seed", type=_seed, default=0)
+
+
+def _settings(parser: _ActionsContainer) -> None:
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting"
     )
-    parser.add_argument("--seed", type=_seed, default=0)
 
 
 def _photos_and_profile(parser: ArgumentParser, *, cached: bool = True) -> None:

@@ -9,8 +9,12 @@ from unlearning.face.alignment import Aligner, AlreadyAligned
 from unlearning.face.crop_cache import CropCache
 from unlearning.face.formats import SUFFIXES
 from unlearning.face.formats.base import FaceModel
+from unlearning.face.manifest import Listing, load_photos, read_manifest
+from unlearning.face.people import FacePhoto, check_subjects
 from unlearning.face.profile import Profile, parse_profile
 from unlearning.files import write_atomically
+from unlearning.progress import Progress
+from unlearning.tables import clean_identifier
 
 
 def profile(arguments: Namespace) -> Profile:
@@ -31,6 +35,19 @@ def cache(arguments: Namespace, model: FaceModel, *, purpose: str = "") -> CropC
     return arguments.cache and CropCache(arguments.cache, model.crop_shape, made_by + purpose)
 
 
+def subjects_and_listings(arguments: Namespace) -> tuple[list[str], list[Listing]]:
+    subjects = list(dict.fromkeys(map(clean_identifier, arguments.subject)))
+    listings = read_manifest(arguments.people)
+    check_subjects(subjects, ((listing.person, listing.use) for listing in listings))
+    return subjects, listings
+
+
+def photos(
+    arguments: Namespace, listings: list[Listing], model: FaceModel, progress: Progress
+) -> list[FacePhoto]:
+    return load_photos(listings, aligner(arguments, model), progress, cache=cache(arguments, model))
+
+
 def settings(assignments: list[str]) -> dict[str, str]:
     for assignment in assignments:
         if "=" not in assignment:
@@ -39,14 +56,14 @@ def settings(assignments: list[str]) -> dict[str, str]:
     return {name.replace("-", "_"): value for name, value in pairs}
 
 
-def check_output(out: Path, inputs: list[Path | None]) -> None:
+def check_output(out: Path, inputs: list[Path | None], *, flag: str = "--out") -> None:
     if out.is_dir():
-        raise InputError(f"--out {out} is a folder. Name the file to write.")
+        raise InputError(f"{flag} {out} is a folder. Name the file to write.")
     if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError("--out would overwrite an input. The audit needs the model from before.")
+        raise InputError(f"{flag} would overwrite an input, which the audit needs.")
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"--out {out} cannot be written: {folder} is not a writable folder.")
+        raise InputError(f"{flag} {out} cannot be written: {folder} is not a writable folder.")
 
 
 def check_suffix(out: Path, model: FaceModel) -> None:

@@ -74,14 +74,17 @@ def _parser() -> argparse.ArgumentParser:
     command(commands, "worker", "installation:worker", "run erasures, audits and scans")
 
     for verb, run, does, add_flags in (
-        ("erase", "face:erase", "erase people from a model", flags.erase_face),
-        ("audit", "face:audit", "audit an erasure", flags.audit_face),
-        ("train", "training:train", "train a model", flags.train_face),
+        ("erase", "erasing:erase", "erase people from a model", flags.erase_face),
+        ("audit", "auditing:audit", "audit an erasure", flags.audit_face),
         ("evaluate", "training:evaluate", "measure accuracy on LFW's pairs", flags.evaluate_face),
     ):
         add_flags(command(group(verb, does), "face", run, f"{does}: face recognisers"))
+    train = group("train", "train a model")
+    flags.train_face(command(train, "face", "training:train", "train a face recogniser"))
+    flags.train_decoder(command(train, "decoder", "decoders:train", "train an audit's decoder"))
     models = group("model", "manage the installation's models")
     flags.register_model(command(models, "register", "registering:register", "check and add one"))
+    flags.model_decoder(command(models, "decoder", "decoders:provide", "give one a decoder"))
 
     verify = command(commands, "verify", "verify:verify", "check a certificate, offline")
     verify.add_argument("certificate", type=Path, metavar="CERTIFICATE.pdf")

@@ -53,8 +53,11 @@ def print_findings(findings: Mapping[str, Finding], required: Collection[str]) -
     console().print(table)
 
 
-def print_figures(figures: Collection[Figure]) -> None:
-    table = Table("Measure", "Before", "After", "95% interval", "Sample", box=None)
-    for f in figures:
-        table.add_row(f.label, f.shown_before, f.shown, f.shown_interval, str(f.sample or ""))
+def print_figures(sections: Mapping[str, Collection[Figure]]) -> None:
+    table = Table("", "Before", "After", "95% interval", "Sample", box=None)
+    for title, figures in sections.items():
+        if figures:
+            table.add_row(f"\n{title}", style="bold")
+        for f in figures:
+            table.add_row(f.label, f.shown_before, f.shown, f.shown_interval, str(f.sample or ""))
     console().print(table)

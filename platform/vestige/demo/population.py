@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from unlearning.face.orl import PEOPLE, orl_photos
-from unlearning.face.orl_testbed import fine_tuned_model, orl_faces
+from unlearning.face.orl_testbed import fine_tuned_model, orl_faces, pretrained_model
 from unlearning.face.people import Use
 from unlearning.progress import Progress
 from vestige.cases.models import ErasureRequest
@@ -21,7 +21,12 @@ def populate(progress: Progress) -> None:
     if not RegisteredModel.objects.filter(name=MODEL_NAME).exists():
         progress("Fine-tuning", 0)
         model = fine_tuned_model(progress)
-        register_model(name=MODEL_NAME, opened=model, sample=orl_faces(model, Use.TRAIN))
+        register_model(
+            name=MODEL_NAME,
+            opened=model,
+            sample=orl_faces(model, Use.TRAIN),
+            base=pretrained_model(),
+        )
     enroller = Enroller(RegisteredModel.objects.get(name=MODEL_NAME).live)
     settled = {
         *Person.objects.exclude(state=Person.State.ENROLLING).values_list("pseudonym", flat=True),

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from django.conf import settings
 
-from audits.findings import Result
+from audits.findings import POLICIES, Result, overall
 from unlearning.errors import VestigeError
 from unlearning.files import packaged_file
 from vestige.accounts.models import Role, User
@@ -30,8 +30,8 @@ State = ErasureRequest.State
 # Simply the first two people in the database.
 SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"
 _EXCEPTION = (
-    "The findings no_trace and no_scar were not tested. This review was made by the demo's "
-    "script, not by a person."
+    "The link to the old template is cut, and nobody else is harmed. FUSE does not aim to pass "
+    "no_trace or no_scar. This review was made by the demo's script, not by a person."
 )
 _POLL_SECONDS = 0.2
 _GRACE_SECONDS = 5
@@ -76,11 +76,13 @@ def _see_through(
     if case.state == State.IN_REVIEW:
         report = case.reports.latest("created_at")
         findings = report.content.findings
-        if any(f.tested and f.result is not Result.PASS for f in findings.values()):
-            terminal.print_findings(findings, list(findings))
-            decision, reason = Review.Decision.REJECT, "A finding that was tested did not pass."
-        else:
+        if report.content.result is Result.PASS:
+            decision, reason = Review.Decision.ACCEPT, ""
+        elif overall(findings, POLICIES["unrecognisable"]) is Result.PASS:
             decision, reason = Review.Decision.QUALIFY, _EXCEPTION
+        else:
+            terminal.print_findings(findings, list(findings))
+            decision, reason = Review.Decision.REJECT, "The link is not cut, or others are harmed."
         _announce(f"Reviewed the audit: {decision.label.lower()}")
         review(actor=auditor, report_id=report.id, decision=decision, reason=reason)
         _follow(case, worker)

@@ -13,6 +13,8 @@ from django.db import DatabaseError, IntegrityError, connection, transaction
 from django.db.models import F
 from django.utils import timezone
 
+from vestige.cases.models import ErasureRequest
+from vestige.errors import ConflictError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
 
@@ -55,6 +57,12 @@ class Lease:
             return None
         job.refresh_from_db()
         return cls(job, token)
+
+    @property
+    def case(self) -> ErasureRequest:
+        if self.job.case is None:
+            raise ConflictError("This job belongs to no request.")
+        return self.job.case
 
     def report(self, stage: str, done: float) -> None:
         if (

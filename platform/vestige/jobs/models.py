@@ -14,6 +14,7 @@ class Job(models.Model):
         SEAL = "seal"
         ERASE = "erase"
         FINALISE = "finalise"
+        DECODER = "decoder"
 
     class State(models.TextChoices):
         QUEUED = "queued"
@@ -22,10 +23,14 @@ class Job(models.Model):
         FAILED = "failed"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    case = models.ForeignKey(ErasureRequest, on_delete=models.PROTECT, related_name="jobs")
+    # Null for work that no request asked for.
+    case = models.ForeignKey(
+        ErasureRequest, null=True, on_delete=models.PROTECT, related_name="jobs"
+    )
     kind = models.CharField(max_length=20, choices=Kind)
     # Set where the job must have the model to itself.
     model = models.ForeignKey(RegisteredModel, null=True, on_delete=models.PROTECT)
+    settings = models.JSONField(default=dict)
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED, db_index=True)
     created_at = models.DateTimeField(auto_now_add=True)
     sent_at = models.DateTimeField(null=True)

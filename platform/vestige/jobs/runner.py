@@ -10,6 +10,7 @@ from vestige.cases import attempt, finalising, sealing
 from vestige.jobs.leases import Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
+from vestige.registry import decoder_job
 
 logger = logging.getLogger(__name__)
 
@@ -18,6 +19,7 @@ STEPS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.SEAL: sealing.seal,
     Job.Kind.ERASE: attempt.erase_and_audit,
     Job.Kind.FINALISE: finalising.finalise,
+    Job.Kind.DECODER: decoder_job.train,
 }
 
 

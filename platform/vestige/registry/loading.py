@@ -1,9 +1,14 @@
 """Open a registered model's files. This needs torch, so the web process never imports it."""
 
+from typing import TYPE_CHECKING
+
 from unlearning.face.formats import read_model
 from unlearning.face.formats.base import FaceModel
-from vestige.registry import services
+from vestige.registry import decoders, services
 from vestige.registry.models import ModelVersion, RegisteredModel
+
+if TYPE_CHECKING:
+    from audits.face.decoder.base import Decoder
 
 
 def open_version(version: ModelVersion) -> FaceModel:
@@ -15,3 +20,12 @@ def open_base(model: RegisteredModel) -> FaceModel | None:
         return None
     content = services.read_checked(model.base_path, model.base_sha256, f"the base of {model}")
     return read_model(content, model.run_as)
+
+
+def open_decoder(model: RegisteredModel) -> "Decoder | None":
+    if (content := decoders.read_current(model)) is None:
+        return None
+    # diffusers takes seconds to import.
+    from audits.face.decoder.own import OwnDecoder
+
+    return OwnDecoder(content)

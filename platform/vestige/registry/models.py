@@ -48,6 +48,10 @@ class RegisteredModel(models.Model):
         return self.folder / "base" / "weights"
 
     @property
+    def decoder_folder(self) -> Path:
+        return self.folder / "decoders"
+
+    @property
     def run_as(self) -> Profile:
         return Profile.model_validate(self.profile)
 
@@ -105,3 +109,22 @@ class Membership(models.Model):
 
     def __str__(self) -> str:
         return self.status
+
+
+class Decoder(models.Model):
+    """Draws faces from a model's embeddings. The row outlives the file, to show what was held."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    model = models.ForeignKey(RegisteredModel, on_delete=models.PROTECT, related_name="decoders")
+    sha256 = models.CharField(max_length=64)
+    # The pseudonyms of the people it was trained on.
+    pool = models.JSONField()
+    created_at = models.DateTimeField(auto_now_add=True)
+    destroyed_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"decoder {self.sha256[:12]} of {self.model}"
+
+    @property
+    def path(self) -> Path:
+        return self.model.decoder_folder / f"{self.id}.safetensors"

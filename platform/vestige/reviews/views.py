@@ -3,15 +3,15 @@ from uuid import UUID
 from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
 
-from audits.findings import POLICIES
 from vestige.accounts.models import Role
 from vestige.accounts.services import signed_in
 from vestige.gallery.identifiers import identifier_of
 from vestige.pages import submitted
-from vestige.reviews import services
+from vestige.reviews import reconstructions, services
+from vestige.reviews.document import report_context
 from vestige.reviews.models import AuditReport, Review
-from vestige.reviews.presentation import finding_rows
 
 _CHOICES = {
     Review.Decision.ACCEPT: "Accept: every required finding passed",
@@ -35,6 +35,8 @@ class ReviewForm(forms.Form):
         )
 
 
+# The page may show faces, which a browser must not keep.
+@never_cache
 def report_detail(request: HttpRequest, report_id: UUID) -> HttpResponse:
     report, user = get_object_or_404(AuditReport, id=report_id), signed_in(request)
     form = ReviewForm(request.POST if request.method == "POST" else None, label_suffix="")
@@ -46,16 +48,27 @@ def report_detail(request: HttpRequest, report_id: UUID) -> HttpResponse:
         ),
     ):
         return redirect(report.case)
-    content = report.content
-    context = {
-        "report": report,
-        "content": content,
-        "findings": finding_rows(content.findings, POLICIES[content.policy]),
-        "must_enrol_again": [
-            identifier_of(UUID(p)) or "(erased)" for p in content.must_enrol_again
+    is_auditor = user.role == Role.AUDITOR
+    context = report_context(
+        report.content,
+        faces=reconstructions.read(report.case.person_id, report.attempt) if is_auditor else {},
+        must_enrol_again=[
+            identifier_of(UUID(person)) or "(erased)" for person in report.content.must_enrol_again
         ],
+    ) | {
+        "report": report,
         "review": Review.objects.filter(report=report).first(),
-        "may_review": user.role == Role.AUDITOR and user != report.case.approved_by,
+        "may_review": is_auditor and user != report.case.approved_by,
         "form": form,
     }
     return render(request, "report.html", context, status=400 if form.errors else 200)
+
+
+def report_json(request: HttpRequest, report_id: UUID) -> HttpResponse:
+    report = get_object_or_404(AuditReport, id=report_id)
+    name = f"{report.case.reference}-audit-{report.attempt}.json"
+    return HttpResponse(
+        report.content.model_dump_json(indent=1),
+        content_type="application/json",
+        headers={"Content-Disposition": f'attachment; filename="{name}"'},
+    )

@@ -19,6 +19,7 @@ from unlearning.face.alignment import Aligner, DlibAligner
 from unlearning.face.arrays import Pixels, Vectors
 from unlearning.face.crops import CropShape
 from unlearning.face.formats.split import SplitNetwork
+from unlearning.face.formats.taps import Observation
 from unlearning.face.matching import MatchRule, Metric
 from unlearning.face.profile import CONVENTION, Profile
 from unlearning.face.scrfd import ScrfdAligner
@@ -63,6 +64,14 @@ class FaceModel(ABC):
     def embed_natively(self, crops: Pixels) -> Vectors:
         """The same, in the runtime that the model's owner deploys."""
         return self.embed(crops)
+
+    @abstractmethod
+    def depths(self) -> Collection[int]:
+        """The taps that `observe` can read."""
+
+    @abstractmethod
+    def observe(self, crops: Pixels, depths: Collection[int]) -> Observation:
+        """The embeddings, and what flows at those of `depths` that this model has."""
 
     @abstractmethod
     def tensors(self) -> Mapping[str, Tensor]:

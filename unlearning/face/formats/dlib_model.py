@@ -2,19 +2,21 @@
 
 import copy
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import dlib
 import numpy as np
 import torch
 from torch import Tensor
 
+from unlearning.devices import Device
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels, Vectors
 from unlearning.face.crops import DLIB_CROP
 from unlearning.face.formats import dlib_file, dlib_network
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.split import SplitNetwork, in_batches
+from unlearning.face.formats.taps import Observation, chain_depths, observe_chain
 from unlearning.face.matching import Metric
 from unlearning.face.profile import CONVENTION, Profile
 from unlearning.face.settings import Layers
@@ -70,6 +72,12 @@ class DlibModel(FaceModel):
             except RuntimeError:
                 raise dlib_file.damaged("dlib itself cannot load it") from None
         return np.array(recogniser.compute_face_descriptor(list(crops)), dtype=np.float32)
+
+    def depths(self) -> Collection[int]:
+        return chain_depths(self._network).keys()
+
+    def observe(self, crops: Pixels, depths: Collection[int]) -> Observation:
+        return observe_chain(self._network, crops, depths, Device("cpu"))
 
     def tensors(self) -> Mapping[str, Tensor]:
         return self._network.state_dict()

@@ -1,14 +1,15 @@
 """What flows where in an ONNX graph: its weights, and the places where it can be cut."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import onnx
 import onnx.inliner
 import torch
-from onnx import AttributeProto, ModelProto, NodeProto, TensorProto
+from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 from torch import Tensor
 
 from unlearning.onnx_file import stored_tensors
@@ -100,6 +101,23 @@ class Graph:
             parts.setdefault(start, []).append(node)
             alive = {name for name in (*alive, *node.outputs) if last_read.get(name, -1) > position}
         return parts
+
+    def depths(self) -> dict[int, str]:
+        """For each number of layers after which the chain can be cut, the tensor there."""
+        tensors, depth = {}, 0
+        for start, nodes in self.parts().items():
+            if layers := sum(node.kind in _LAYERS for node in nodes):
+                if depth:
+                    tensors[depth] = start
+                depth += layers
+        return tensors
+
+    def with_outputs(self, names: Sequence[str]) -> bytes:
+        """The whole model, which gives these tensors after its embedding."""
+        model = copy.deepcopy(self.model)
+        del model.graph.output[:]
+        model.graph.output.extend(ValueInfoProto(name=name) for name in (self.embedding, *names))
+        return model.SerializeToString()
 
     def weights_of(self, nodes: Collection[Node]) -> list[str]:
         """What these nodes may train: tensors that serve as their weights, and as nothing else.

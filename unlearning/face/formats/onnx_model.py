@@ -2,11 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto
 from onnxruntime import InferenceSession, NodeArg
 from torch import Tensor, nn
@@ -20,10 +23,11 @@ from unlearning.face.formats.onnx_network import OnnxNetwork
 from unlearning.face.formats.onnx_operators import OPERATORS
 from unlearning.face.formats.preprocessing import Preprocessing, crop_shape
 from unlearning.face.formats.split import SplitNetwork, first_trained
+from unlearning.face.formats.taps import Observation, as_features
 from unlearning.face.profile import CONVENTION, Profile
 from unlearning.face.settings import Layers
 
-_BATCH = 16
+_BATCH, _CHUNK = 8, 64
 _MAX_DIMENSION = 8192
 _MAX_SIDE = 1024
 _INPUT_TYPES = {
@@ -55,9 +59,33 @@ class OnnxModel(FaceModel):
         )
         self._fixed_batch = batch
         self._dimension = self._try_out()
+        self._tapped: dict[tuple[int, ...], InferenceSession] = {}
 
     def embed(self, crops: Pixels) -> Vectors:
         return self._run(self._session, torch.tensor(crops)).reshape(len(crops), -1).numpy()
+
+    def depths(self) -> Collection[int]:
+        return self._taps.keys()
+
+    def observe(self, crops: Pixels, depths: Collection[int]) -> Observation:
+        tapped = tuple(depth for depth in self._taps if depth in depths)
+        if tapped not in self._tapped:
+            content = self._graph().with_outputs([self._taps[depth] for depth in tapped])
+            self._tapped = {tapped: onnx_file.start_session(content, threads=1)}
+        # A batch on each core is faster than all cores on one batch.
+        seen = []
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            for chunk in torch.tensor(crops).split(_CHUNK):
+                output, *inner = self._outputs(
+                    self._tapped[tapped], chunk, 1 + len(tapped), pool.map
+                )
+                features = dict(zip(tapped, map(as_features, inner), strict=True))
+                seen.append(Observation(output.flatten(1).numpy(), features))
+        return Observation.joined(seen)
+
+    @cached_property
+    def _taps(self) -> dict[int, str]:
+        return self._graph().depths()
 
     def tensors(self) -> Mapping[str, Tensor]:
         stored = onnx_file.stored_tensors(onnx_file.parse(self.content))
@@ -143,17 +171,37 @@ class OnnxModel(FaceModel):
         )
 
     def _run(self, session: InferenceSession, crops: Tensor) -> Tensor:
-        preprocess, outputs = self._preprocess(), []
-        for batch in crops.split(self._fixed_batch or _BATCH):
-            filled = batch[torch.arange(self._fixed_batch or len(batch)) % len(batch)]
-            levels = np.ascontiguousarray(preprocess(filled), _INPUT_TYPES[self._input.type])
-            (made,) = session.run([session.get_outputs()[0].name], {self._input.name: levels})
-            if len(filled) == 1 and made.shape[:1] != (1,):
-                made = made[None]
-            if len(made) != len(filled):
+        return torch.cat(
+            [self._outputs(session, chunk, 1, map)[0] for chunk in crops.split(_CHUNK)]
+        )
+
+    def _outputs(
+        self,
+        session: InferenceSession,
+        crops: Tensor,
+        count: int,
+        each: Callable[..., Iterable[Any]],
+    ) -> list[Tensor]:
+        """The session's first `count` outputs. `each` maps a function over the batches."""
+        names, size = [output.name for output in session.get_outputs()[:count]], self._fixed_batch
+        filled = crops[torch.arange(len(crops) + -len(crops) % (size or 1)) % len(crops)]
+        # Laid out colour by colour while they are still bytes, which is several times faster.
+        filled = filled.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)
+        levels = np.ascontiguousarray(self._preprocess()(filled), _INPUT_TYPES[self._input.type])
+
+        def run(batch: NDArray[Any]) -> list[NDArray[Any]]:
+            made = session.run(names, {self._input.name: batch})
+            if len(batch) == 1:
+                made = [rows if rows.shape[:1] == (1,) else rows[None] for rows in made]
+            if any(len(rows) != len(batch) for rows in made):
                 raise InputError("The model's first output is not one embedding for each photo.")
-            outputs.append(torch.tensor(made[: len(batch)], dtype=torch.float32))
-        return torch.cat(outputs)
+            return list(made)
+
+        batches = np.split(levels, range(size or _BATCH, len(levels), size or _BATCH))
+        return [
+            torch.from_numpy(np.concatenate(parts)[: len(crops)]).float()
+            for parts in zip(*each(run, batches), strict=True)
+        ]
 
     def _try_out(self) -> int:
         """Run it once, and return the embedding's size."""

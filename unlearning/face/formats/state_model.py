@@ -15,6 +15,7 @@ from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.preprocessing import Preprocessing, crop_shape
 from unlearning.face.formats.split import SplitNetwork, first_trained, in_batches
 from unlearning.face.formats.state_layout import classifier_axes, read_layout
+from unlearning.face.formats.taps import Observation, chain_depths, observe_chain
 from unlearning.face.networks.stages import Stages, initialise, named_tensors
 from unlearning.face.profile import CONVENTION, Profile
 from unlearning.face.settings import Layers
@@ -50,6 +51,12 @@ class StateDictModel(FaceModel):
     def embed(self, crops: Pixels) -> Vectors:
         run = partial(self._device.run_exactly, self._network)
         return in_batches(run, torch.tensor(crops)).numpy()
+
+    def depths(self) -> Collection[int]:
+        return chain_depths(self._network).keys()
+
+    def observe(self, crops: Pixels, depths: Collection[int]) -> Observation:
+        return observe_chain(self._network, crops, depths, self._device)
 
     def tensors(self) -> Mapping[str, Tensor]:
         return self._file.tensors

@@ -1,0 +1,93 @@
+"""From evidence to findings. Each is worked out when it is first asked for."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from audits.face import plot_data
+from audits.face.drift import class_drift
+from audits.face.evidence import Evidence
+from audits.face.no_scar import Marks, marks, no_scar
+from audits.face.no_trace import Traces, no_trace, traces
+from audits.face.others_unharmed import others_unharmed
+from audits.face.rates import verification
+from audits.face.report import Comparison, Plots
+from audits.face.unlinked import Link, links, unlinked
+from audits.findings import POLICIES, Figure, Finding
+from audits.statistics import Scores
+
+
+class Judgement:
+    def __init__(self, evidence: Evidence, groups: Mapping[str, str] | None = None) -> None:
+        self._evidence, self._groups = evidence, groups or {}
+
+    @cached_property
+    def unlinked(self) -> Finding:
+        return unlinked(self._evidence, self._links)
+
+    @cached_property
+    def no_trace(self) -> Finding:
+        return no_trace(self._evidence, *self.traces)
+
+    @cached_property
+    def no_scar(self) -> Finding:
+        return no_scar(self._evidence, *self._marks, self.verification)
+
+    @cached_property
+    def others_unharmed(self) -> Finding:
+        return others_unharmed(self._evidence, self.verification, self._groups)
+
+    @property
+    def findings(self) -> dict[str, Finding]:
+        return {name: getattr(self, name) for name in POLICIES["strict"]}
+
+    @cached_property
+    def verification(self) -> dict[str, Figure]:
+        return verification(self._evidence)
+
+    @cached_property
+    def traces(self) -> tuple[Traces, Traces]:
+        return traces(self._evidence)
+
+    @property
+    def class_drift(self) -> dict[str, Figure]:
+        evidence = self._evidence
+        retained = [person for person in evidence.probed_others if not person.is_reference]
+        groups = {
+            "subject": ("The person", [evidence.subject]),
+            "nearest": ("The ten nearest people", evidence.nearest),
+            "retained": ("All other enrolled people", retained),
+        }
+        return {
+            name: figure
+            for name, (label, people) in groups.items()
+            if (figure := class_drift(label, evidence, people))
+        }
+
+    @property
+    def plots(self) -> Plots:
+        evidence, comparisons = self._evidence, {}
+
+        def compared(before: Scores, after: Scores) -> Comparison:
+            old, new = (plot_data.lineup_standing(evidence, scores) for scores in (before, after))
+            return Comparison(before=old, after=new)
+
+        if self._links and self._links[0].strangers:
+            old, new = (plot_data.standing(link.score, link.strangers) for link in self._links)
+            comparisons["unlinked"] = Comparison(before=old, after=new)
+        if evidence.lineup.strangers:
+            comparisons["no_trace"] = compared(*(model.scores for model in self.traces))
+            comparisons["no_scar"] = compared(*(model.scores for model in self._marks))
+        return Plots(
+            comparisons=comparisons,
+            cones=plot_data.cones(evidence),
+            nearest=plot_data.neighbours(evidence),
+        )
+
+    @cached_property
+    def _links(self) -> tuple[Link, Link] | None:
+        return links(self._evidence)
+
+    @cached_property
+    def _marks(self) -> tuple[Marks, Marks]:
+        evidence = self._evidence
+        return marks(evidence, evidence.before), marks(evidence, evidence.after)

@@ -1,0 +1,92 @@
+"""Membership inference on one layer's features: [people, photos, features], known photos first.
+
+Training pulls a person's training photos together, but some people's photos are simply alike.
+So each person is compared with a shadow: what this layer would make of them had it learnt only
+from everyone else. The shadow is a linear map from the base model, fitted without that person.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve
+
+from audits.face.lineup import Lineup
+from audits.statistics import Scores
+from unlearning.face.arrays import Vectors, unit
+
+# Features are scaled to unit length on average, so this is worth about one photo.
+_RIDGE = 1.0
+# The correlation above which two layers have the same axes.
+_SAME_SPACE = 0.5
+_TINY = 1e-6
+
+
+def membership_scores(lineup: Lineup, features: Vectors, base: Vectors | None) -> Scores:
+    """Each person's score, in standard deviations above the strangers' median."""
+    features = centred(features)
+    signs = list(_signs(features, lineup.known))
+    weights, values = np.array([w for w, _ in signs]), np.column_stack([v for _, v in signs])
+    if base is not None:
+        shadow = shadows(centred(base), features)
+        values = values - np.column_stack([value for _, value in _signs(shadow, lineup.known)])
+    return lineup.standardised(lineup.standardised(values) @ weights)
+
+
+def centred(features: Vectors) -> Vectors:
+    """About the mean, and at unit length on average."""
+    features = features - features.mean(axis=(0, 1), dtype=np.float64).astype(np.float32)
+    length = float(np.sqrt(np.square(features).sum(axis=2).mean()))
+    return np.asarray(features / max(length, _TINY))
+
+
+def closeness(cosines: NDArray[np.floating]) -> Scores:
+    """Minus the log of the squared distance, in which equal steps mean as much for everyone."""
+    return np.asarray(-np.log(np.maximum(1 - cosines, _TINY)), dtype=np.float64)
+
+
+def shadows(base: Vectors, features: Vectors) -> Vectors:
+    """Predict each person's features from the base's, by a ridge regression on all the others."""
+    flat_base, flat = (rows.reshape(-1, rows.shape[2]) for rows in (base, features))
+    change = flat - _in_space_of(flat, flat_base)
+    solved, leverage = fit_ridge(base)
+    errors = (change - flat_base @ (solved @ change)).reshape(features.shape)
+    # Leaving a block of rows out of a regression inflates its errors by just this much.
+    left_out = np.linalg.solve(np.eye(base.shape[1], dtype=np.float32) - leverage, errors)
+    return np.asarray(features - left_out, dtype=np.float32)
+
+
+def fit_ridge(features: Vectors) -> tuple[Vectors, Vectors]:
+    """The matrix that takes targets to coefficients, and each person's block of the hat matrix."""
+    flat = features.reshape(-1, features.shape[2])
+    gram = flat.T @ flat + _RIDGE * np.eye(flat.shape[1], dtype=np.float32)
+    solved = solve(gram, flat.T, assume_a="pos").astype(np.float32)
+    return solved, features @ solved.T.reshape(features.shape).swapaxes(1, 2)
+
+
+def _in_space_of(features: Vectors, base: Vectors) -> Vectors:
+    """Turn the base's features to face these, so that no rotation of a model hides anything."""
+    if base.shape == features.shape and np.vdot(base, features) > _SAME_SPACE * len(base):
+        return base
+    left, _, right = np.linalg.svd(base.T @ features, full_matrices=False)
+    return np.asarray(base @ (left @ right))
+
+
+def _signs(features: Vectors, known: int) -> Iterator[tuple[float, Scores]]:
+    """Each sign of training that these photos can show, with its weight.
+
+    An erasure may aim at compactness, so that is only one of them.
+    """
+    cosines = unit(features) @ unit(features).swapaxes(1, 2)
+    lengths = np.linalg.norm(features[:, :known], axis=2).astype(np.float64)
+    yield 0.25, np.log(np.maximum(lengths, _TINY)).mean(axis=1)
+    probes = features.shape[1] - known
+    if probes:
+        yield 0.25, closeness(cosines[:, :known, known:].mean(axis=(1, 2)))
+    if known > 1:
+        pairs = closeness(cosines[:, *np.triu_indices(known, 1)])
+        yield 1.5, pairs.mean(axis=1)
+        yield 0.5, pairs.min(axis=1)
+        if probes > 1:
+            unseen = closeness(cosines[:, known:, known:][:, *np.triu_indices(probes, 1)])
+            yield 0.5, pairs.mean(axis=1) - unseen.mean(axis=1)

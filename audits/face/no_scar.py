@@ -1,0 +1,126 @@
+"""Could someone who holds only the released model tell that the subject was erased?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from audits.face.evidence import Evidence
+from audits.face.lineup import OUTPUT, Layers
+from audits.face.membership import centred, closeness, fit_ridge
+from audits.findings import Figure, Finding, Result
+from audits.statistics import SIGNIFICANCE, Scores
+from unlearning.face.arrays import unit
+
+# Each mark's label, and what it means to be far below and far above the strangers.
+_MARKS = {
+    "self_similarity": ("How alike their photos are", "scatter", "are too alike"),
+    "verification": (
+        "How well probes match a fresh template",
+        "match a fresh template too poorly",
+        "match a fresh template too well",
+    ),
+    "norm": ("Length of their embeddings", "have short embeddings", "have long embeddings"),
+    "oddness": (
+        "How far they lie from where faces go",
+        "lie too near the average face",
+        "lie where no face goes",
+    ),
+}
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Marks:
+    """For each mark, how many standard deviations each of the line-up lies from a stranger."""
+
+    deviations: Mapping[str, Scores]
+
+    @property
+    def scores(self) -> Scores:
+        return np.asarray(np.abs(list(self.deviations.values())).max(axis=0))
+
+    @property
+    def plainest(self) -> str:
+        return max(self.deviations, key=lambda name: abs(self.deviations[name][0]))
+
+
+def marks(evidence: Evidence, layers: Layers) -> Marks:
+    """From one model's output alone."""
+    lineup, metric, raw = evidence.lineup, evidence.rule.metric, layers[OUTPUT]
+    compared = centred(metric.comparable(raw))
+    directions, size = unit(compared), raw.shape[1]
+    _, leverage = fit_ridge(directions)
+    # The squared Mahalanobis distance of the person's centre from everyone else's photos.
+    oddness = (np.linalg.inv(np.eye(size) - leverage) - np.eye(size)).mean(axis=(1, 2))
+    oddness /= np.square(directions.mean(axis=1)).sum(axis=1) + _TINY
+    lengths = np.linalg.norm(raw if metric.ignores_length else compared, axis=2)
+    values = {
+        "norm": np.log(lengths + _TINY).mean(axis=1),
+        "oddness": np.log(np.abs(oddness) + _TINY),
+    }
+    if lineup.probes:
+        cosines = (directions @ directions.swapaxes(1, 2))[:, *np.triu_indices(size, 1)]
+        values["self_similarity"] = closeness(cosines.mean(axis=1))
+        # What V_f puts a threshold on. A rate over a few probes would be too coarse to rank.
+        likeness = np.array(
+            [
+                metric.likeness(rows[lineup.known :], metric.template(rows[: lineup.known])[None])
+                for rows in raw
+            ]
+        ).mean(axis=(1, 2))
+        values["verification"] = closeness(likeness if metric.ignores_length else 1 - likeness**2)
+    return Marks({name: lineup.standardised(values[name]) for name in _MARKS if name in values})
+
+
+def no_scar(
+    evidence: Evidence, before: Marks, after: Marks, verification: Mapping[str, Figure]
+) -> Finding:
+    result, summary = _judge(evidence, before, after)
+    figures = _figures(evidence, before, after) if evidence.lineup.strangers else {}
+    if "v_gap" in verification:
+        figures["v_gap"] = verification["v_gap"]
+    return Finding(result=result, summary=summary, figures=figures)
+
+
+def _judge(evidence: Evidence, before: Marks, after: Marks) -> tuple[Result, str]:
+    lineup, mark = evidence.lineup, after.plainest
+    if lineup.p_value(after.scores) <= SIGNIFICANCE:
+        was, now = before.deviations[mark][0], after.deviations[mark][0]
+        how = f"their photos {_MARKS[mark][2 if now > 0 else 1]}"
+        if lineup.p_value(before.scores) <= SIGNIFICANCE and was / now > 1 / 2:
+            return Result.INCONCLUSIVE, (
+                f"The person stands out from strangers ({how}), but did so before the erasure "
+                "too, so the test cannot say whether it left a mark."
+            )
+        return Result.FAIL, (
+            f"The model gives the erasure away. Beside {lineup.strangers} strangers, {how}."
+        )
+    if lineup.shortfall:
+        return Result.INCONCLUSIVE, lineup.shortfall
+    return Result.PASS, (
+        f"In the released model, the person looks like one of {lineup.strangers} strangers: in "
+        "how alike their photos are, how well they verify, and where their embeddings lie."
+    )
+
+
+def _figures(evidence: Evidence, before: Marks, after: Marks) -> dict[str, Figure]:
+    lineup = evidence.lineup
+    return {
+        name: Figure(
+            label=f"{_MARKS[name][0]} (a typical stranger has 0)",
+            unit="score",
+            before=before.deviations[name][0],
+            value=deviations[0],
+            sample=lineup.known + lineup.probes,
+        )
+        for name, deviations in after.deviations.items()
+    } | {
+        "p_value": Figure(
+            label="Chance that a stranger is as unusual (a scar at 0.05 or less)",
+            unit="score",
+            before=lineup.p_value(before.scores),
+            value=lineup.p_value(after.scores),
+            sample=lineup.strangers,
+        )
+    }

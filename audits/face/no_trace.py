@@ -1,0 +1,211 @@
+"""Does the model still treat the subject like someone it was trained on?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import mannwhitneyu
+
+from audits.face.evidence import Evidence
+from audits.face.lineup import OUTPUT, Layers, Lineup
+from audits.face.membership import membership_scores
+from audits.findings import Figure, Finding, Result
+from audits.statistics import SIGNIFICANCE, Scores, auc, auc_interval, wilson_interval
+from unlearning.face.arrays import Vectors
+
+# A share of how much the person's own photos differ. Two runtimes differ by less.
+_SAME_LAYER = 1e-3
+_BARELY_CHANGED = 0.01
+_MEMBERS_SHOW = 0.01
+_ENOUGH_MEMBERS = 10
+_BEYOND_DOUBT = 4.0
+
+
+@dataclass(frozen=True)
+class Traces:
+    """The line-up's membership scores under one model, at each layer that was examined."""
+
+    layers: Mapping[int, Scores]
+
+    @property
+    def scores(self) -> Scores:
+        """The highest counts a trace wherever it lies, and the mean evens out chance."""
+        layers = np.array(list(self.layers.values()))
+        return np.asarray((layers.max(axis=0) + layers.mean(axis=0)) / 2)
+
+
+def traces(evidence: Evidence) -> tuple[Traces, Traces]:
+    """Before and after. A layer that is still the base's has learnt from nobody."""
+    base = evidence.base or {}
+
+    def score(layers: Layers, depth: int) -> Scores:
+        if _same(layers[depth], base.get(depth), _SAME_LAYER):
+            return np.zeros(len(layers[depth]))
+        return membership_scores(evidence.lineup, layers[depth], base.get(depth, base.get(OUTPUT)))
+
+    before = {
+        depth: score(evidence.before, depth)
+        for depth, features in evidence.before.items()
+        if depth == OUTPUT or not _same(features, base.get(depth), _SAME_LAYER)
+    }
+    after = {
+        depth: (
+            scores
+            if np.array_equal(evidence.after[depth], evidence.before[depth])
+            else score(evidence.after, depth)
+        )
+        for depth, scores in before.items()
+        if depth in evidence.after and evidence.after[depth].shape == evidence.before[depth].shape
+    }
+    return Traces(before), Traces(after)
+
+
+def no_trace(evidence: Evidence, before: Traces, after: Traces) -> Finding:
+    result, summary = _judge(evidence, before, after)
+    return Finding(result=result, summary=summary, figures=_figures(evidence, before, after))
+
+
+def _judge(evidence: Evidence, before: Traces, after: Traces) -> tuple[Result, str]:
+    lineup = evidence.lineup
+    was_seen, is_seen = (_stands_out(lineup, model.scores) for model in (before, after))
+    if evidence.subject.sitting.trained is False:
+        if is_seen and after.scores[0] >= _BEYOND_DOUBT:
+            return Result.INCONCLUSIVE, (
+                "The person is declared not to have been trained on, yet the model clearly "
+                "treats them like a member. Check the declaration."
+            )
+        return Result.NOT_APPLICABLE, "The person is declared not to have been trained on."
+    if is_seen:
+        strongest = max(after.layers, key=lambda depth: after.layers[depth][0])
+        return Result.FAIL, (
+            f"Among {lineup.strangers} strangers, the person still stands out as a training "
+            f"member, most of all {_place(strongest)}."
+        )
+    if lineup.shortfall:
+        return Result.INCONCLUSIVE, lineup.shortfall
+    if not was_seen:
+        advice = "" if evidence.base else " A base model would make it much sharper."
+        return Result.INCONCLUSIVE, (
+            "The test did not pick the person out as a training member even before the erasure, "
+            f"so its finding nothing now proves nothing.{advice}"
+        )
+    # A score that slips just under the line has not gone.
+    if (
+        after.scores[0] - _typical(lineup, after)
+        > (before.scores[0] - _typical(lineup, before)) / 2
+    ):
+        return Result.INCONCLUSIVE, (
+            "The person no longer stands out, but their score fell less than halfway to a "
+            "typical stranger's."
+        )
+    for depth in before.layers:
+        if doubt := _doubt(evidence, before, after, depth):
+            return Result.INCONCLUSIVE, doubt
+    return Result.PASS, (
+        f"The person stood out as a training member before. Now they do not, among "
+        f"{lineup.strangers} strangers, at any of the places examined ({len(after.layers)})."
+    )
+
+
+def _doubt(evidence: Evidence, before: Traces, after: Traces, depth: int) -> str:
+    """Why one layer may still hold the person, though their combined score does not show it."""
+    lineup, place = evidence.lineup, _place(depth)
+    showed = _stands_out(lineup, before.layers[depth])
+    # A weak test may see nothing anywhere, so the last layer alone is never enough.
+    feeds_last_layer = depth == max(evidence.before)
+    untestable = evidence.base and len(lineup.of_members(before.scores)) < _ENOUGH_MEMBERS
+    if not (
+        showed or feeds_last_layer or untestable or _members_show(lineup, before.layers[depth])
+    ):
+        return ""
+    if depth not in after.layers:
+        return f"A trace may lie {place}, and the new model cannot be read there."
+    if _same(evidence.after[depth][:1], evidence.before[depth][:1], _BARELY_CHANGED):
+        return f"A trace may lie {place}, and the erasure left the person unchanged there."
+    if showed and _stands_out(lineup, after.layers[depth]):
+        return f"Taken alone, the person's trace still shows {place}."
+    return ""
+
+
+def _stands_out(lineup: Lineup, scores: Scores, row: int = 0) -> bool:
+    return lineup.p_value(scores, row) <= SIGNIFICANCE
+
+
+def _typical(lineup: Lineup, model: Traces) -> float:
+    return float(np.median(lineup.of_strangers(model.scores)))
+
+
+def _members_show(lineup: Lineup, scores: Scores) -> bool:
+    members, strangers = lineup.of_members(scores), lineup.of_strangers(scores)
+    return len(members) > 0 and bool(
+        mannwhitneyu(members, strangers, alternative="greater").pvalue <= _MEMBERS_SHOW
+    )
+
+
+def _same(features: Vectors, other: Vectors | None, tolerance: float) -> bool:
+    if other is None or other.shape != features.shape:
+        return False
+    spread = np.linalg.norm(other - other.mean(axis=1, keepdims=True))
+    return bool(np.linalg.norm(features - other) <= tolerance * spread)
+
+
+def _place(depth: int) -> str:
+    return "at the output" if depth == OUTPUT else f"after layer {depth}"
+
+
+def _figures(evidence: Evidence, before: Traces, after: Traces) -> dict[str, Figure]:
+    lineup = evidence.lineup
+    if not lineup.strangers:
+        return {}
+    figures = {
+        "membership_score": Figure(
+            label="Membership score, over all places",
+            unit="score",
+            before=before.scores[0],
+            value=after.scores[0],
+            sample=lineup.known + lineup.probes,
+        ),
+        **{
+            f"score_{depth or 'output'}": Figure(
+                label=f"The same {_place(depth)} (a typical stranger has 0)",
+                unit="score",
+                before=before.layers[depth][0],
+                value=scores[0],
+            )
+            for depth, scores in after.layers.items()
+        },
+        "p_value": Figure(
+            label="Chance that a stranger scores as high (a trace at 0.05 or less)",
+            unit="score",
+            before=lineup.p_value(before.scores),
+            value=lineup.p_value(after.scores),
+            sample=lineup.strangers,
+        ),
+    }
+    rows = range(1 + lineup.strangers, len(lineup.photos))
+    if not rows:
+        return figures
+    caught = [
+        sum(_stands_out(lineup, s, row) for row in rows) for s in (before.scores, after.scores)
+    ]
+    old, new = (
+        (lineup.of_members(m.scores), lineup.of_strangers(m.scores)) for m in (before, after)
+    )
+    return figures | {
+        "power": Figure(
+            label="Remaining members whom the test catches (its power)",
+            unit="share",
+            before=caught[0] / len(rows),
+            value=caught[1] / len(rows),
+            sample=len(rows),
+            interval=wilson_interval(caught[1], len(rows)),
+        ),
+        "auc": Figure(
+            label="Chance that such a member outscores a stranger (AUC)",
+            unit="score",
+            before=auc(*old),
+            value=auc(*new),
+            sample=len(rows),
+            interval=auc_interval(*new, evidence.seed),
+        ),
+    }

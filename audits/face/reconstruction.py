@@ -1,0 +1,54 @@
+"""Faces drawn from the subject's embedding before and after, and a recogniser's view of them."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from audits.face.decoder.base import Decoder
+from audits.face.evidence import Evidence
+from audits.findings import Figure
+from unlearning.face.arrays import Vectors
+from unlearning.face.formats.base import FaceModel
+
+_FACES = 4
+
+
+def reconstruct(
+    evidence: Evidence, decoder: Decoder, recogniser: FaceModel, templates: Vectors
+) -> tuple[dict[str, bytes], dict[str, Figure]]:
+    """A PNG strip for `before` and one for `after`, and how like the person's probes they are."""
+    drawn = decoder.draw(templates, _FACES, recogniser.crop_shape, evidence.seed)
+    rule = evidence.rule
+    # The probes stand for the person, since the faces were drawn from the known photos.
+    person = rule.metric.template(evidence.subject.before.probes)
+    gallery = np.concatenate([person[None], evidence.old_gallery])
+    likeness = np.array([rule.metric.likeness(recogniser.embed(faces), gallery) for faces in drawn])
+    matched = rule.accepts(likeness[..., 0]).sum(axis=1)
+    ranks = np.median(1 + (likeness[..., 1:] > likeness[..., :1]).sum(axis=2), axis=1)
+    strips = {
+        when: _png(np.hstack(list(faces)))
+        for when, faces in zip(("before", "after"), drawn, strict=True)
+    }
+    return strips, {
+        "reconstructions_matched": Figure(
+            label="Reconstructions that the old model takes for the person",
+            unit="count",
+            before=matched[0],
+            value=matched[1],
+            sample=_FACES,
+        ),
+        "reconstruction_rank": Figure(
+            label="The person's median rank when it searches for them",
+            unit="count",
+            before=ranks[0],
+            value=ranks[1],
+            sample=len(gallery),
+        ),
+    }
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG")
+    return file.getvalue()

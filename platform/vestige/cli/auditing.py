@@ -1,0 +1,86 @@
+"""`vestige audit face`. It works on files alone."""
+
+import sys
+from argparse import Namespace
+
+from audits.face.audit import audit_face
+from audits.face.report import FaceReport
+from audits.findings import POLICIES, Result, check_model_policy
+from unlearning.errors import InputError
+from unlearning.face.formats import load_model
+from unlearning.face.manifest import groups_of
+from unlearning.face.record import read_record
+from vestige.cli import face_inputs as inputs
+from vestige.cli import terminal
+from vestige.cli.status import Exit
+
+_EXITS = {Result.PASS: Exit.DONE, Result.FAIL: Exit.FAILED, Result.INCONCLUSIVE: Exit.INCONCLUSIVE}
+
+
+def audit(arguments: Namespace) -> Exit:
+    check_model_policy(arguments.policy)
+    subjects, listings = inputs.subjects_and_listings(arguments)
+    if len(subjects) > 1:
+        raise InputError("An audit speaks for one person. Run it once for each subject.")
+    groups, profile = groups_of(listings), inputs.profile(arguments)
+    if arguments.html:
+        given = ("before", "after", "base", "decoder", "people")
+        inputs.check_output(arguments.html, [getattr(arguments, n) for n in given], flag="--html")
+    before, after = load_model(arguments.before, profile), load_model(arguments.after, profile)
+    base, decoder = arguments.base and load_model(arguments.base, profile), None
+    if arguments.decoder:
+        # diffusers takes seconds to import.
+        from audits.face.decoder.loading import load_decoder
+
+        decoder = load_decoder(arguments.decoder)
+    record = read_record(arguments.after)
+
+    with terminal.showing_progress() as progress:
+        report = audit_face(
+            before,
+            after,
+            inputs.photos(arguments, listings, before, progress),
+            subject=subjects[0],
+            policy=arguments.policy,
+            base=base,
+            decoder=decoder,
+            record=record,
+            groups=groups,
+            seed=arguments.seed,
+            progress=progress,
+        )
+    if arguments.json:
+        print(report.model_dump_json(indent=1))
+    else:
+        _print_report(report)
+    if arguments.html:
+        from vestige.reviews.document import report_file
+
+        inputs.write_output(arguments.html, report_file(report))
+        warning = " It shows the person's face: delete it with their data."
+        print(
+            f"Wrote {arguments.html}.{warning * bool(report.semantic_residual.faces)}",
+            file=sys.stderr,
+        )
+    return _EXITS[report.result]
+
+
+def _print_report(report: FaceReport) -> None:
+    console, residual = terminal.console(), report.semantic_residual
+    console.print(f"Result under the policy '{report.policy}': {report.result}\n", style="bold")
+    terminal.print_findings(report.findings, POLICIES[report.policy])
+    terminal.print_figures(
+        {name: finding.figures.values() for name, finding in report.findings.items()}
+        | {
+            "Fresh enrolment": report.verification.values(),
+            "Class drift": report.class_drift.values(),
+            "Semantic Residual": residual.figures.values(),
+        }
+    )
+    console.print(f"\nSemantic Residual: {residual.summary}", soft_wrap=True)
+    if untested := [a.family.lower() for a in report.attacks if a.status == "not_tested"]:
+        console.print(f"Attacks not tested: {', '.join(untested)}.", soft_wrap=True)
+    if report.must_enrol_again:
+        console.print(f"Must enrol again: {', '.join(report.must_enrol_again)}")
+    for line in (*report.notes, *report.limits):
+        console.print(f"- {line}", soft_wrap=True)

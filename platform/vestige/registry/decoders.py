@@ -1,0 +1,96 @@
+"""A model's decoder: kept for every audit, until someone in its pool is erased."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from django.db import transaction
+from django.utils import timezone
+
+from audits.face.decoder.settings import parse_decoder_settings
+from unlearning.files import write_atomically
+from vestige.cases.models import ErasureRequest
+from vestige.errors import ConflictError
+from vestige.gallery.models import Person
+from vestige.jobs.models import Job
+from vestige.jobs.queue import send
+from vestige.ledger import services as ledger
+from vestige.registry.models import Decoder, RegisteredModel
+from vestige.registry.services import read_checked
+
+
+@transaction.atomic
+def request_training(model: RegisteredModel, settings: Mapping[str, object]) -> Job:
+    parsed = parse_decoder_settings(settings)
+    _lock(model)
+    if any(job.is_active for job in Job.objects.filter(model=model, kind=Job.Kind.DECODER)):
+        raise ConflictError(f"A decoder for {model} is already waiting or being trained.")
+    job = Job.objects.create(kind=Job.Kind.DECODER, model=model, settings=parsed.model_dump())
+    transaction.on_commit(lambda: send(job.id))
+    return job
+
+
+@transaction.atomic
+def add(model: RegisteredModel, content: bytes, pool: Collection[str]) -> Decoder:
+    """Replace the model's decoder. `pool` holds pseudonyms."""
+    _lock(model)
+    # Under the rows' locks, so that nothing is written for someone whose scan has begun.
+    states = {person.pseudonym: person.state for person in Person.objects.select_for_update()}
+    asked = set(ErasureRequest.objects.values_list("pseudonym", flat=True))
+    for pseudonym in pool:
+        if states.get(pseudonym) == Person.State.DESTROYING or (
+            pseudonym in asked and pseudonym not in states
+        ):
+            raise ConflictError("Someone in the decoder's pool has been erased. Train it again.")
+    model.decoders.filter(destroyed_at=None).update(destroyed_at=timezone.now())
+    decoder = Decoder.objects.create(
+        model=model, sha256=hashlib.sha256(content).hexdigest(), pool=sorted(pool)
+    )
+    write_atomically(decoder.path, content)
+    ledger.append("decoder.added", sha256=decoder.sha256, people=len(pool))
+    transaction.on_commit(lambda: _delete_retired_files(model))
+    return decoder
+
+
+@transaction.atomic
+def read_current(model: RegisteredModel) -> bytes | None:
+    _lock(model)
+    decoder = model.decoders.filter(destroyed_at=None).first()
+    return read_checked(decoder.path, decoder.sha256, f"the {decoder}") if decoder else None
+
+
+def trained_on(pseudonym: str) -> list[Decoder]:
+    return [decoder for decoder in Decoder.objects.all() if pseudonym in decoder.pool]
+
+
+def files_that_may_hold(pseudonym: str) -> list[Path]:
+    """Every file but the decoders that are known not to, so a crashed writer's leavings count."""
+    clear = {decoder.path for decoder in Decoder.objects.all() if pseudonym not in decoder.pool}
+    folders = [model.decoder_folder for model in RegisteredModel.objects.all()]
+    return [path for folder in folders for path in _files(folder) if path not in clear]
+
+
+def destroy_those_of(case: ErasureRequest) -> None:
+    for decoder in trained_on(case.pseudonym):
+        with transaction.atomic():
+            kept = Decoder.objects.filter(id=decoder.id, destroyed_at=None)
+            if kept.update(destroyed_at=timezone.now()):
+                ledger.append("decoder.destroyed", case_id=case.id, sha256=decoder.sha256)
+    for model in RegisteredModel.objects.all():
+        _delete_retired_files(model)
+
+
+@transaction.atomic
+def _delete_retired_files(model: RegisteredModel) -> None:
+    _lock(model)
+    wanted = {decoder.path for decoder in model.decoders.filter(destroyed_at=None)}
+    for path in set(_files(model.decoder_folder)) - wanted:
+        path.unlink(missing_ok=True)
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir()) if folder.exists() else []
+
+
+def _lock(model: RegisteredModel) -> None:
+    RegisteredModel.objects.select_for_update().get(id=model.id)

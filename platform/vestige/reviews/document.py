@@ -1,0 +1,54 @@
+"""An audit report for reading: inside the dashboard, or as one HTML file that needs nothing."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from django.template import Context, Engine
+
+from audits.face import plots
+from audits.face.report import FaceReport
+from audits.findings import POLICIES
+from vestige.assets import STYLESHEET, TEMPLATE_FOLDER
+from vestige.reviews.presentation import finding_rows
+
+
+@dataclass(frozen=True)
+class Picture:
+    address: str
+    caption: str
+
+
+def report_context(
+    report: FaceReport, *, faces: Mapping[str, bytes], must_enrol_again: Sequence[str]
+) -> dict[str, object]:
+    def picture(plot: plots.Plot | None) -> Picture | None:
+        return Picture(_embedded("image/svg+xml", plot.svg), plot.caption) if plot else None
+
+    drawn = {name: plots.comparison(name, c) for name, c in report.plots.comparisons.items()}
+    if report.plots.nearest:
+        drawn["others_unharmed"] = plots.nearest(report)
+    rows = finding_rows(report.findings, POLICIES[report.policy])
+    return {
+        "content": report,
+        "findings": [(row, picture(drawn.get(row.name))) for row in rows],
+        "cones": picture(plots.cones(report.plots.cones)),
+        "faces": {when: _embedded("image/png", png) for when, png in faces.items()},
+        "must_enrol_again": must_enrol_again,
+        "created": f"{report.created_at:%Y-%m-%d %H:%M %Z}",
+        "threshold": f"{report.threshold:.4g}",
+    }
+
+
+def report_file(report: FaceReport) -> bytes:
+    """It has an engine of its own, because `vestige audit` runs without an installation."""
+    context = report_context(
+        report, faces=report.semantic_residual.faces, must_enrol_again=report.must_enrol_again
+    )
+    template = Engine(dirs=[str(TEMPLATE_FOLDER)]).get_template("report_file.html")
+    styled = context | {"stylesheet": STYLESHEET.read_text(encoding="utf-8")}
+    return template.render(Context(styled, use_l10n=False, use_tz=False)).encode()
+
+
+def _embedded(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
