@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from audits.face.evidence import Evidence, assemble
+from audits.face.judging import Judgement
+from audits.face.no_trace import TraceTest
 from audits.face.probes import arrange
 from audits.face.sampling import sampled
 from audits.face.sightings import Sightings, look
@@ -44,6 +46,7 @@ class Bench:
         self.photos = [photo for sitting in self.sittings for photo in sitting.photos]
         self._rows = {photo: row for row, photo in enumerate(self.photos)}
         self._rules: dict[str, MatchRule] = {}
+        self._trace_tests: dict[tuple[str, bool], TraceTest] = {}
         self._development = arguments.development
 
     @cached_property
@@ -102,6 +105,14 @@ class Bench:
         )
         self._rules[subject] = evidence.rule
         return evidence
+
+    def judged(self, subject: str, after: Observation, *, base: bool = True) -> Judgement:
+        """The membership test depends on the model from before alone, so it is set up once."""
+        judgement = Judgement(self.evidence(subject, after, base=base))
+        if (subject, base) not in self._trace_tests:
+            self._trace_tests[subject, base] = judgement.trace_test
+        judgement.trace_test = self._trace_tests[subject, base]
+        return judgement
 
 
 def rate(hits: int, trials: int) -> str:

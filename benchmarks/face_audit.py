@@ -60,7 +60,7 @@ def report(name: str, subjects: Sequence[str], attempts: Attempts) -> None:
 
 def played(bench: Bench, play: Play, attempts: int, *, base: bool = True) -> Attempts:
     return lambda subject: (
-        Judgement(bench.evidence(subject, play(bench.stage(subject, attempt)), base=base))
+        bench.judged(subject, play(bench.stage(subject, attempt)), base=base)
         for attempt in range(attempts)
     )
 
@@ -120,11 +120,11 @@ def main() -> None:
         print("Policies: passed at once; within five attempts. Findings: pass/fail/inconclusive.")
         print_row("After", *MODEL_POLICIES, *_FINDINGS)
         if "honest" in wanted:
-            report("Retrained", subjects, lambda s: [Judgement(bench.evidence(s, bench.retrained))])
+            report("Retrained", subjects, lambda s: [bench.judged(s, bench.retrained)])
             report(
                 "Retrained, audited without the base",
                 subjects,
-                lambda s: [Judgement(bench.evidence(s, bench.retrained, base=False))],
+                lambda s: [bench.judged(s, bench.retrained, base=False)],
             )
             report("Ideal erasure", subjects, played(bench, lambda stage: stage.ideal, 1))
         for name, play in CHEATS.items() if "cheats" in wanted else ():

@@ -7,7 +7,7 @@ from audits.face import plot_data
 from audits.face.drift import class_drift
 from audits.face.evidence import Evidence
 from audits.face.no_scar import Marks, marks, no_scar
-from audits.face.no_trace import Traces, no_trace, traces
+from audits.face.no_trace import Traces, TraceTest, no_trace
 from audits.face.others_unharmed import others_unharmed
 from audits.face.rates import verification
 from audits.face.report import Comparison, Plots
@@ -46,7 +46,11 @@ class Judgement:
 
     @cached_property
     def traces(self) -> tuple[Traces, Traces]:
-        return traces(self._evidence)
+        return self.trace_test.before, self.trace_test.after(self._evidence.after)
+
+    @cached_property
+    def trace_test(self) -> TraceTest:
+        return TraceTest(self._evidence.lineup, self._evidence.before, self._evidence.base)
 
     @property
     def class_drift(self) -> dict[str, Figure]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve
 
-from audits.face.lineup import Lineup
+from audits.face.lineup import OUTPUT, Layers, Lineup
 from audits.statistics import Scores
 from unlearning.face.arrays import Vectors, unit
 
@@ -22,14 +22,34 @@ _SAME_SPACE = 0.5
 _TINY = 1e-6
 
 
-def membership_scores(lineup: Lineup, features: Vectors, base: Vectors | None) -> Scores:
+class Shadow:
+    """A ridge regression from all the base model's layers, which leaves each person out in turn."""
+
+    def __init__(self, base: Layers) -> None:
+        self._layers = {depth: centred(features) for depth, features in base.items()}
+        inputs = centred(np.concatenate(list(self._layers.values()), axis=2))
+        self._inputs = inputs.reshape(-1, inputs.shape[2])
+        self._solved, leverage = fit_ridge(inputs)
+        # Leaving a block of rows out of a regression inflates its errors by just this much.
+        self._inflation = np.linalg.inv(np.eye(inputs.shape[1], dtype=np.float32) - leverage)
+
+    def of(self, features: Vectors, depth: int) -> Vectors:
+        """Predict centred features: the base's at that depth, plus what training changed."""
+        start = self._layers.get(depth, self._layers[OUTPUT])
+        flat_start, flat = (rows.reshape(-1, rows.shape[2]) for rows in (start, features))
+        change = flat - _in_space_of(flat, flat_start)
+        errors = (change - self._inputs @ (self._solved @ change)).reshape(features.shape)
+        return np.asarray(features - self._inflation @ errors, dtype=np.float32)
+
+
+def membership_scores(
+    lineup: Lineup, features: Vectors, depth: int, shadow: Shadow | None
+) -> Scores:
     """Each person's score, in standard deviations above the strangers' median."""
     features = centred(features)
-    signs = list(_signs(features, lineup.known))
-    weights, values = np.array([w for w, _ in signs]), np.column_stack([v for _, v in signs])
-    if base is not None:
-        shadow = shadows(centred(base), features)
-        values = values - np.column_stack([value for _, value in _signs(shadow, lineup.known)])
+    weights, values = _weighed_signs(features, lineup.known)
+    if shadow is not None:
+        values = values - _weighed_signs(shadow.of(features, depth), lineup.known)[1]
     return lineup.standardised(lineup.standardised(values) @ weights)
 
 
@@ -43,17 +63,6 @@ def centred(features: Vectors) -> Vectors:
 def closeness(cosines: NDArray[np.floating]) -> Scores:
     """Minus the log of the squared distance, in which equal steps mean as much for everyone."""
     return np.asarray(-np.log(np.maximum(1 - cosines, _TINY)), dtype=np.float64)
-
-
-def shadows(base: Vectors, features: Vectors) -> Vectors:
-    """Predict each person's features from the base's, by a ridge regression on all the others."""
-    flat_base, flat = (rows.reshape(-1, rows.shape[2]) for rows in (base, features))
-    change = flat - _in_space_of(flat, flat_base)
-    solved, leverage = fit_ridge(base)
-    errors = (change - flat_base @ (solved @ change)).reshape(features.shape)
-    # Leaving a block of rows out of a regression inflates its errors by just this much.
-    left_out = np.linalg.solve(np.eye(base.shape[1], dtype=np.float32) - leverage, errors)
-    return np.asarray(features - left_out, dtype=np.float32)
 
 
 def fit_ridge(features: Vectors) -> tuple[Vectors, Vectors]:
@@ -70,6 +79,11 @@ def _in_space_of(features: Vectors, base: Vectors) -> Vectors:
         return base
     left, _, right = np.linalg.svd(base.T @ features, full_matrices=False)
     return np.asarray(base @ (left @ right))
+
+
+def _weighed_signs(features: Vectors, known: int) -> tuple[Scores, Scores]:
+    weights, values = zip(*_signs(features, known), strict=True)
+    return np.array(weights), np.column_stack(values)
 
 
 def _signs(features: Vectors, known: int) -> Iterator[tuple[float, Scores]]:

@@ -8,7 +8,7 @@ from scipy.stats import mannwhitneyu
 
 from audits.face.evidence import Evidence
 from audits.face.lineup import OUTPUT, Layers, Lineup
-from audits.face.membership import membership_scores
+from audits.face.membership import Shadow, membership_scores
 from audits.findings import Figure, Finding, Result
 from audits.statistics import SIGNIFICANCE, Scores, auc, auc_interval, wilson_interval
 from unlearning.face.arrays import Vectors
@@ -34,30 +34,31 @@ class Traces:
         return np.asarray((layers.max(axis=0) + layers.mean(axis=0)) / 2)
 
 
-def traces(evidence: Evidence) -> tuple[Traces, Traces]:
-    """Before and after. A layer that is still the base's has learnt from nobody."""
-    base = evidence.base or {}
+class TraceTest:
+    """Set up on the model from before. A layer that is still the base's has learnt from nobody."""
 
-    def score(layers: Layers, depth: int) -> Scores:
-        if _same(layers[depth], base.get(depth), _SAME_LAYER):
+    def __init__(self, lineup: Lineup, before: Layers, base: Layers | None) -> None:
+        self._lineup, self._features, self._base = lineup, before, base or {}
+        self._shadow = Shadow(base) if base else None
+        examined = [d for d in before if d == OUTPUT or not self._untrained(before, d)]
+        self.before = Traces({depth: self._scores(before, depth) for depth in examined})
+
+    def after(self, layers: Layers) -> Traces:
+        """At those of the same places that the model still has."""
+        scores = {}
+        for depth, old in self.before.layers.items():
+            if depth in layers and layers[depth].shape == self._features[depth].shape:
+                unchanged = np.array_equal(layers[depth], self._features[depth])
+                scores[depth] = old if unchanged else self._scores(layers, depth)
+        return Traces(scores)
+
+    def _scores(self, layers: Layers, depth: int) -> Scores:
+        if self._untrained(layers, depth):
             return np.zeros(len(layers[depth]))
-        return membership_scores(evidence.lineup, layers[depth], base.get(depth, base.get(OUTPUT)))
+        return membership_scores(self._lineup, layers[depth], depth, self._shadow)
 
-    before = {
-        depth: score(evidence.before, depth)
-        for depth, features in evidence.before.items()
-        if depth == OUTPUT or not _same(features, base.get(depth), _SAME_LAYER)
-    }
-    after = {
-        depth: (
-            scores
-            if np.array_equal(evidence.after[depth], evidence.before[depth])
-            else score(evidence.after, depth)
-        )
-        for depth, scores in before.items()
-        if depth in evidence.after and evidence.after[depth].shape == evidence.before[depth].shape
-    }
-    return Traces(before), Traces(after)
+    def _untrained(self, layers: Layers, depth: int) -> bool:
+        return _same(layers[depth], self._base.get(depth), _SAME_LAYER)
 
 
 def no_trace(evidence: Evidence, before: Traces, after: Traces) -> Finding:

@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import ortho_group
 
 from audits.face.audit import audit_face
-from audits.face.lineup import Lineup
-from audits.face.membership import centred, membership_scores, shadows
+from audits.face.lineup import OUTPUT, Lineup
+from audits.face.membership import Shadow, centred, membership_scores
 from audits.findings import MODEL_POLICIES, POLICIES, Result, overall
 from benchmarks.cheats import CHEATS, Stage, in_space_of
 from tests.recordings import Recorded
@@ -188,17 +188,21 @@ def test_a_shadow_equals_a_regression_that_never_saw_the_person():
     base, features = random_layers(0)
     inputs, changes = base[1:].reshape(-1, 16), (features - base)[1:].reshape(-1, 16)
     slow = base[0] + base[0] @ np.linalg.solve(inputs.T @ inputs + np.eye(16), inputs.T @ changes)
-    np.testing.assert_allclose(shadows(base, features)[0], slow, atol=1e-5)
+    np.testing.assert_allclose(Shadow({OUTPUT: base}).of(features, OUTPUT)[0], slow, atol=1e-5)
 
 
 def test_strangers_are_flagged_once_in_twenty_and_a_rotation_hides_no_member():
     lineup = Lineup(known=5, probes=3, strangers=19, photos=[])
+
+    def chance(features, base):
+        return lineup.p_value(membership_scores(lineup, features, OUTPUT, Shadow({OUTPUT: base})))
+
     flagged = 0
     for seed in range(400):
         base, features = random_layers(seed)
-        flagged += lineup.p_value(membership_scores(lineup, features, base)) <= 0.05
+        flagged += chance(features, base) <= 0.05
     assert 10 <= flagged <= 32
 
     features[0, :5] += 0.4 * (features[0, :5].mean(axis=0) - features[0, :5])
     turned = np.float32(features @ ortho_group.rvs(16, random_state=0))
-    assert lineup.p_value(membership_scores(lineup, turned, base)) == 0.05
+    assert chance(turned, base) == 0.05
