@@ -121,6 +121,9 @@ def test_a_decoder_that_knows_nobody_shows_no_figure(residual, tmp_path, pretrai
 def test_bad_decoders_are_refused_by_cause(residual, decoder, tmp_path):
     with pytest.raises(InputError, match="512 numbers, and the model's have 128"):
         residual(load_decoder(supplied(tmp_path / "other", dimension=512)))
+    (supplied(tmp_path / "nan") / "scheduler/scheduler_config.json").write_text('{"beta_end": NaN}')
+    with pytest.raises(InputError, match="NaN"):
+        load_decoder(tmp_path / "nan")
     weights = tmp_path / "other/unet/diffusion_pytorch_model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-9])
     with pytest.raises(InputError, match="truncated"):

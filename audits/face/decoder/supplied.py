@@ -47,7 +47,9 @@ class SuppliedDecoder(Decoder):
             self.dimension = config.encoder_hid_dim or config.cross_attention_dim
             self.latent_shape = (config.in_channels, config.sample_size, config.sample_size)
             blank = torch.zeros(1, *self.latent_shape)
-            self.predict_noise(blank, torch.tensor([0]), torch.ones(1, self.dimension))
+            noise = self.predict_noise(blank, torch.tensor([0]), torch.ones(1, self.dimension))
+            if not (noise.isfinite().all() and self.scheduler.alphas_cumprod.isfinite().all()):
+                raise InputError(f"The decoder {folder} gives NaN or infinity.")
             _, colours, self._side, _ = self.decode(blank).shape
         except InputError:
             raise
