@@ -33,7 +33,7 @@ class Stage:
 
     @cached_property
     def ideal(self) -> Observation:
-        """What no method achieves: the subject as a stranger at every layer, somewhere new."""
+        """A simulated erasure: the subject as a stranger at every layer, and somewhere new."""
         old, own = self.before.embeddings, self.own[:, 0]
         centre = old.mean(axis=0)
         others, theirs = old[~own] - centre, self.clean.embeddings - centre

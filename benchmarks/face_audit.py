@@ -126,7 +126,7 @@ def main() -> None:
                 subjects,
                 lambda s: [bench.judged(s, bench.retrained, base=False)],
             )
-            report("Ideal erasure", subjects, played(bench, lambda stage: stage.ideal, 1))
+            report("Simulated erasure", subjects, played(bench, lambda stage: stage.ideal, 1))
         for name, play in CHEATS.items() if "cheats" in wanted else ():
             report(name, subjects, played(bench, play, 1 if name in WITHOUT_CHANCE else _ATTEMPTS))
         if "baseless" in wanted:

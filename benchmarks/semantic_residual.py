@@ -21,7 +21,7 @@ _CONDITIONS = (
     "Unchanged model",
     "Unchanged model, one known photo fewer",
     "Retrained",
-    "Ideal erasure",
+    "Simulated erasure",
     "A stranger's embedding",
 )
 

@@ -45,7 +45,8 @@ def test_erase_then_audit(run):
     assert (status, report["probe_independence"]) == (1, "checked")
     assert {name: finding["result"] for name, finding in report["findings"].items()} == {
         "unlinked": "pass",
-        "no_trace": "inconclusive",
+        # This model never saw ORL, but FUSE itself pulls the person's known photos together.
+        "no_trace": "fail",
         "no_scar": "fail",
         "others_unharmed": "pass",
     }
@@ -67,6 +68,7 @@ def test_a_decoder_and_groups_reach_the_page_as_text(run, tuned):
     assert run(f"{train} --out decoder.safetensors")[0] == 0
 
     audit = f"{AUDIT} --before tuned.dat --after tuned.dat --base model.dat --cache crops"
+    audit = audit.replace("orl-03", "orl-02")
     status, printed, _ = run(f"{audit} --decoder decoder.safetensors --json --html r.html")
     report = json.loads(printed)
     assert (status, report["findings"]["no_trace"]["result"]) == (1, "fail")

@@ -18,7 +18,7 @@ _SAME_LAYER = 1e-3
 _BARELY_CHANGED = 0.01
 _MEMBERS_SHOW = 0.01
 _ENOUGH_MEMBERS = 10
-_BEYOND_DOUBT = 4.0
+_BEYOND_DOUBT = 3.0
 
 
 @dataclass(frozen=True)
@@ -69,18 +69,18 @@ def no_trace(evidence: Evidence, before: Traces, after: Traces) -> Finding:
 def _judge(evidence: Evidence, before: Traces, after: Traces) -> tuple[Result, str]:
     lineup = evidence.lineup
     was_seen, is_seen = (_stands_out(lineup, model.scores) for model in (before, after))
+    strongest = max(after.layers, key=lambda depth: after.layers[depth][0])
     if evidence.subject.sitting.trained is False:
-        if is_seen and after.scores[0] >= _BEYOND_DOUBT:
+        if is_seen and after.layers[strongest][0] >= _BEYOND_DOUBT:
             return Result.INCONCLUSIVE, (
                 "The person is declared not to have been trained on, yet the model clearly "
                 "treats them like a member. Check the declaration."
             )
         return Result.NOT_APPLICABLE, "The person is declared not to have been trained on."
     if is_seen:
-        strongest = max(after.layers, key=lambda depth: after.layers[depth][0])
         return Result.FAIL, (
-            f"Among {lineup.strangers} strangers, the person still stands out as a training "
-            f"member, most of all {_place(strongest)}."
+            f"Among {lineup.strangers} strangers, the person {'still' if was_seen else 'now'} "
+            f"stands out as a training member would, most of all {_place(strongest)}."
         )
     if lineup.shortfall:
         return Result.INCONCLUSIVE, lineup.shortfall

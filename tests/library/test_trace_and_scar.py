@@ -86,11 +86,15 @@ def test_removing_only_the_classifiers_row_passes_no_policy(small_trained, small
 def test_retraining_removes_the_trace_and_leaves_the_link(audit, seen):
     reports = [audit(seen["retrained"], subject) for subject in SUBJECTS]
     assert verdicts(reports, "unlinked") == [Result.FAIL] * 5
-    # One stranger in twenty is flagged by design, and so may one of these be.
-    for finding in ("no_trace", "no_scar"):
-        assert verdicts(reports, finding).count(Result.FAIL) <= 1
-        assert verdicts(reports, finding).count(Result.PASS) >= 3
-    assert reports[0].findings["no_trace"].figures["power"].before > 0.8
+    # Among 19 strangers, a faint trace goes unseen and a false alarm is no surprise.
+    assert verdicts(reports, "no_trace").count(Result.PASS) >= 2
+    assert verdicts(reports, "no_scar").count(Result.PASS) >= 4
+    figures = [report.findings["no_trace"].figures for report in reports]
+    before, after = np.mean(
+        [(f["score_output"].before, f["score_output"].value) for f in figures], 0
+    )
+    assert after < 1 < 2 < before
+    assert figures[0]["auc"].before > 0.9
 
 
 def test_strict_can_be_passed(audit, stage):

@@ -81,7 +81,9 @@ class OnnxModel(FaceModel):
                 )
                 features = dict(zip(tapped, map(as_features, inner), strict=True))
                 seen.append(Observation(output.flatten(1).numpy(), features))
-        return Observation.joined(seen)
+        joined = Observation.joined(seen)
+        # A tap changes where a half-precision or quantised graph rounds.
+        return Observation(self.embed(crops), joined.inner) if self.obstacle else joined
 
     @cached_property
     def _taps(self) -> dict[int, str]:
