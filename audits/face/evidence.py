@@ -159,8 +159,8 @@ def assemble(
     def person(sitting: Sitting) -> Person:
         was = View(old[before.rows_of(sitting.known)], old[before.rows_of(sitting.probes)])
         now = View(new[after.rows_of(sitting.known_after)], new[after.rows_of(sitting.probes)])
-        template = templates.get(sitting.person, was.known.mean(axis=0) if sitting.known else None)
-        return Person(sitting, was, now, template)
+        made_now = metric.template(was.known) if sitting.known else None
+        return Person(sitting, was, now, templates.get(sitting.person, made_now))
 
     own, rest = _apart(sittings, subject)
     others, lineup, pairs = [person(sitting) for sitting in rest], Lineup.of(own, rest), 0

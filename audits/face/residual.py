@@ -52,14 +52,13 @@ def semantic_residual(
             figures={"control": control},
         )
     progress(_STAGE, 0.25)
-    own = yardstick.gains(probes, _templates(evidence, evidence.subject))
+    templates = _templates(evidence, evidence.subject)
+    own = yardstick.gains(probes, templates)
     progress(_STAGE, 0.5)
     figures = {"control": control, **_forgotten(own, evidence.seed)}
     figures |= _retained(evidence, decoder, yardstick)
     progress(_STAGE, 1)
-    faces, scores = reconstruct(
-        evidence, decoder, recogniser, _templates(evidence, evidence.subject)
-    )
+    faces, scores = reconstruct(evidence, decoder, recogniser, templates)
     summary = (
         "The decoder made nothing of this person's embedding even before, so G_f is not shown."
     )

@@ -16,13 +16,13 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import send
 from vestige.ledger import services as ledger
 from vestige.registry.models import Decoder, RegisteredModel
-from vestige.registry.services import read_checked
+from vestige.registry.services import lock, read_checked
 
 
 @transaction.atomic
 def request_training(model: RegisteredModel, settings: Mapping[str, object]) -> Job:
     parsed = parse_decoder_settings(settings)
-    _lock(model)
+    lock(model)
     if any(job.is_active for job in Job.objects.filter(model=model, kind=Job.Kind.DECODER)):
         raise ConflictError(f"A decoder for {model} is already waiting or being trained.")
     job = Job.objects.create(kind=Job.Kind.DECODER, model=model, settings=parsed.model_dump())
@@ -33,7 +33,7 @@ def request_training(model: RegisteredModel, settings: Mapping[str, object]) -> 
 @transaction.atomic
 def add(model: RegisteredModel, content: bytes, pool: Collection[str]) -> Decoder:
     """Replace the model's decoder. `pool` holds pseudonyms."""
-    _lock(model)
+    lock(model)
     # Under the rows' locks, so that nothing is written for someone whose scan has begun.
     states = {person.pseudonym: person.state for person in Person.objects.select_for_update()}
     asked = set(ErasureRequest.objects.values_list("pseudonym", flat=True))
@@ -54,7 +54,7 @@ def add(model: RegisteredModel, content: bytes, pool: Collection[str]) -> Decode
 
 @transaction.atomic
 def read_current(model: RegisteredModel) -> bytes | None:
-    _lock(model)
+    lock(model)
     decoder = model.decoders.filter(destroyed_at=None).first()
     return read_checked(decoder.path, decoder.sha256, f"the {decoder}") if decoder else None
 
@@ -82,7 +82,7 @@ def destroy_those_of(case: ErasureRequest) -> None:
 
 @transaction.atomic
 def _delete_retired_files(model: RegisteredModel) -> None:
-    _lock(model)
+    lock(model)
     wanted = {decoder.path for decoder in model.decoders.filter(destroyed_at=None)}
     for path in set(_files(model.decoder_folder)) - wanted:
         path.unlink(missing_ok=True)
@@ -90,7 +90,3 @@ def _delete_retired_files(model: RegisteredModel) -> None:
 
 def _files(folder: Path) -> list[Path]:
     return sorted(folder.iterdir()) if folder.exists() else []
-
-
-def _lock(model: RegisteredModel) -> None:
-    RegisteredModel.objects.select_for_update().get(id=model.id)

@@ -62,6 +62,11 @@ def live_standings(person_id: UUID) -> list[Standing]:
     return [standing(version, person_id) for version in versions]
 
 
+def lock(model: RegisteredModel) -> None:
+    """Hold the model's row until the transaction ends."""
+    RegisteredModel.objects.select_for_update().get(id=model.id)
+
+
 def read_weights(version: ModelVersion) -> bytes:
     return read_checked(version.path, version.sha256, str(version))
 
@@ -81,7 +86,7 @@ def add_version(
     model: RegisteredModel, content: bytes, *, parent: ModelVersion | None
 ) -> ModelVersion:
     """A model's first version is live. Any other is a candidate, made from the live one."""
-    RegisteredModel.objects.select_for_update().get(id=model.id)
+    lock(model)
     if parent is not None and parent != model.live:
         raise ConflictError(f"{parent} is no longer the live version.")
     version = ModelVersion.objects.create(
@@ -118,7 +123,7 @@ def reject(version: ModelVersion) -> None:
 @transaction.atomic
 def destroy_retired_weights(model: RegisteredModel) -> None:
     """Delete all but the live version and the candidate, a crashed writer's leavings included."""
-    RegisteredModel.objects.select_for_update().get(id=model.id)
+    lock(model)
     wanted = {v.path for v in model.versions.filter(state__in=[State.LIVE, State.CANDIDATE])}
     for path in set(model.folder.iterdir()) - wanted:
         if not path.is_dir():
