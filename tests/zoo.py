@@ -21,6 +21,7 @@ SMALL = {
     "resnet": lambda: resnet.build((1, 1, 2, 1), width=4, dimension=64),
 }
 TRAINING = {"epochs": 25, "batch_size": 16, "scale": 16, "keep_classifier": True}
+BRIEF_RELOCATION = {"untraining_steps": 2, "steps": 4, "mixtures": 8}
 
 
 def noise(count, size=(112, 112)):

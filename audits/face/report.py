@@ -11,6 +11,8 @@ LIMITS = (
     "Anyone with a photo of the person and any face model can still recognise them.",
     "Layers that were not changed still hold what they held.",
     "Whoever holds both the old and the new weights can learn who was erased.",
+    "To cut the link, the weights must still tell the person's face from others. Whoever examines "
+    "them, or compares the model with another, may learn who was erased and roughly how they look.",
 )
 
 Point = tuple[float, float]

@@ -1,4 +1,7 @@
+"""FUSE, and what every erasure checks."""
+
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,11 +16,12 @@ from unlearning.face.settings import parse_settings
 from vectorstore.faiss_store import FaissStore
 
 BRIEF = {"steps": 3}
+fuse = partial(erase_face, method="fuse")
 
 
 @pytest.fixture(scope="module")
 def brief(pretrained, few):
-    return erase_face(pretrained, few, subjects=["orl-01"], settings=BRIEF)
+    return fuse(pretrained, few, subjects=["orl-01"], settings=BRIEF)
 
 
 def test_fine_tuning_draws_the_members_own_photos_together(pretrained, tuned, faces):
@@ -28,7 +32,7 @@ def test_fine_tuning_draws_the_members_own_photos_together(pretrained, tuned, fa
 
 def test_probes_and_reference_people_have_no_effect(pretrained, few, brief):
     known = [face for face in few if face.use is Use.TRAIN]
-    again = erase_face(pretrained, known[::-1], subjects=["orl-01"], settings=BRIEF)
+    again = fuse(pretrained, known[::-1], subjects=["orl-01"], settings=BRIEF)
     assert again.model.sha256 == brief.model.sha256 != pretrained.sha256
     assert {photo.sha256 for photo in brief.record.photos} == {face.digest for face in known}
     assert {name.split(".")[0] for name in brief.record.changed_layers} == {"block13", "head"}
@@ -50,7 +54,7 @@ def test_probes_and_reference_people_have_no_effect(pretrained, few, brief):
     ids=str,
 )
 def test_each_part_of_the_method_reaches_the_weights(pretrained, few, brief, setting):
-    other = erase_face(pretrained, few, subjects=["orl-01"], settings=BRIEF | setting)
+    other = fuse(pretrained, few, subjects=["orl-01"], settings=BRIEF | setting)
     assert other.model.sha256 not in (brief.model.sha256, pretrained.sha256)
 
 
@@ -60,9 +64,7 @@ def test_region_vectors_come_from_the_store(pretrained, few, brief):
     store = FaissStore()
 
     def erased():
-        return erase_face(
-            pretrained, few, subjects=["orl-01"], settings=BRIEF, vectors=(store, "c")
-        )
+        return fuse(pretrained, few, subjects=["orl-01"], settings=BRIEF, vectors=(store, "c"))
 
     store.put("c", entries)
     assert erased().model.sha256 == brief.model.sha256
@@ -73,7 +75,7 @@ def test_region_vectors_come_from_the_store(pretrained, few, brief):
 def test_two_people_go_at_once_even_with_one_photo_of_one(pretrained, few):
     lone = next(face for face in few if face.person == "orl-02")
     photos = [face for face in few if face.person != "orl-02"] + [lone]
-    erasure = erase_face(pretrained, photos, subjects=["orl-01", "orl-02"], settings={"steps": 250})
+    erasure = fuse(pretrained, photos, subjects=["orl-01", "orl-02"], settings={"steps": 250})
     assert "fewer than 3" in erasure.record.warnings[0]
     for person, theirs in by_person(face for face in photos if face.use is Use.TRAIN).items():
         template = pretrained.embed(crops_of(theirs)).mean(axis=0)
@@ -91,7 +93,7 @@ def test_the_papers_preset_uses_its_three_losses_for_twenty_epochs(pretrained, f
 
     stages = []
     settings = {"preset": "paper", "layers": "last", "batch_size": 8}
-    erase_face(
+    fuse(
         pretrained,
         few,
         subjects=["orl-01"],
@@ -103,7 +105,7 @@ def test_the_papers_preset_uses_its_three_losses_for_twenty_epochs(pretrained, f
 
 
 def test_fuse_unlinks_a_person_from_an_onnx_file_by_cosine(as_onnx, faces):
-    erasure = erase_face(as_onnx, faces, subjects=["orl-01"])
+    erasure = fuse(as_onnx, faces, subjects=["orl-01"])
     report = audit_face(
         as_onnx,
         erasure.model,
@@ -117,7 +119,7 @@ def test_fuse_unlinks_a_person_from_an_onnx_file_by_cosine(as_onnx, faces):
 
 def test_divergence_is_an_error(pretrained, few):
     with pytest.raises(DivergedError, match="learning rate"):
-        erase_face(pretrained, few, subjects=["orl-01"], settings={"learning_rate": 1e30})
+        fuse(pretrained, few, subjects=["orl-01"], settings={"learning_rate": 1e30})
 
 
 @pytest.mark.parametrize(

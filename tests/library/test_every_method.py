@@ -25,6 +25,7 @@ EDITS = [method for method in METHODS if method != "retrain"]
 def few_views(monkeypatch):
     monkeypatch.setattr("unlearning.face.methods.cone_erasure._SUBJECT_VIEWS", 16)
     monkeypatch.setattr("unlearning.face.methods.cone_erasure._RETAINED_VIEWS", 6)
+    monkeypatch.setattr("unlearning.face.relocation.cast._FEWEST_VIEWS", 40)
     monkeypatch.setattr("unlearning.face.surrogates._STEPS", 3)
 
 
@@ -39,7 +40,9 @@ def erase(small_trained, small_faces):
         settings=(),
         **options,
     ):
-        settings = {"epochs": 2, **dict(settings)}
+        settings = (zoo.BRIEF_RELOCATION if method == "relocate" else {"epochs": 2}) | dict(
+            settings
+        )
         return erase_face(
             model, photos, subjects=subjects, method=method, settings=settings, **options
         )
@@ -60,14 +63,16 @@ def test_two_go_at_once_with_their_classifier_rows(erase, small_trained, small_f
     assert torch.equal(erasure.model.classifier, small_trained.classifier[[0, 2, 3, 5]])
     assert "fewer than 3" in erasure.record.warnings[0]
     changed = {name.split(".")[0] for name in erasure.record.changed_layers}
-    assert changed == {"layer4", "bn2", "fc", "features", "classifier"}
+    norms = set() if method == "relocate" else {"bn2", "features"}
+    assert changed == {"layer4", "fc", "classifier", *norms}
 
 
 @pytest.mark.parametrize("method", EDITS)
 def test_the_whole_of_an_onnx_network_can_train(erase, method, tmp_path):
     model = load_model(zoo.export(zoo.network("iresnet"), tmp_path / "m.onnx"))
     first = next(name for name, tensor in model.tensors().items() if tensor.shape == (8, 3, 3, 3))
-    assert first in erase(method, model=model, settings={"layers": "all"}).record.changed_layers
+    whole = {"spared_share": 0} if method == "relocate" else {"layers": "all"}
+    assert first in erase(method, model=model, settings=whole).record.changed_layers
     assert first not in erase(method, model=model).record.changed_layers
 
 

@@ -53,7 +53,7 @@ def test_approval_needs_verification_and_happens_once(enrolled):
     with pytest.raises(ConflictError, match="already"):
         services.approve(**arguments, identity_verified=True)
     assert Job.objects.count() == 1
-    assert (plan.policy, plan.method, len(plan.known_photos)) == ("strict", "fuse", 5)
+    assert (plan.policy, plan.method, len(plan.known_photos)) == ("strict", "relocate", 5)
     assert {photo.use for photo in Photo.objects.filter(id__in=plan.probes)} == {Use.HOLDOUT}
 
 

@@ -13,6 +13,8 @@ from unlearning.progress import Progress
 _WARM_UP_STEPS = 10
 _MOMENTUM = 0.9
 _WEIGHT_DECAY = 5e-4
+_MOST_SAMPLED = 10_007
+_ONE_DEVIATION = 0.68
 
 
 class Descent:
@@ -24,17 +26,25 @@ class Descent:
     """
 
     def __init__(
-        self, parameters: Sequence[Tensor], *, optimiser: Optimiser, rate: float, steps: int
+        self,
+        parameters: Sequence[Tensor],
+        *,
+        optimiser: Optimiser,
+        rate: float,
+        steps: int,
+        scales: Sequence[float] | None = None,
+        momentum: float = _MOMENTUM,
     ) -> None:
+        """`scales` take the place of the typical weights."""
         self.steps = steps
         groups = [{"params": [weight]} for weight in parameters]
         self.optimiser: torch.optim.Optimizer
         if optimiser == "adam":
-            self._rates = [rate * scale for scale in _scales(parameters)]
-            self.optimiser = torch.optim.Adam(groups, fused=True)
+            self._rates = [rate * scale for scale in scales or _scales(parameters)]
+            self.optimiser = torch.optim.Adam(groups, betas=(momentum, 0.999), fused=True)
         else:
             self._rates = [rate] * len(parameters)
-            self.optimiser = torch.optim.SGD(groups, momentum=_MOMENTUM, weight_decay=_WEIGHT_DECAY)
+            self.optimiser = torch.optim.SGD(groups, momentum=momentum, weight_decay=_WEIGHT_DECAY)
 
     def step(self, number: int, loss: Tensor) -> None:
         if not loss.isfinite():
@@ -61,6 +71,12 @@ class Descent:
             if after_step:
                 after_step(number)
             progress(stage, (number + 1) / self.steps)
+
+
+def typical_weight(matrix: Tensor) -> float:
+    """Near the root mean square, but blind to the few large weights that a relocation leaves."""
+    sizes = matrix.detach().flatten()[:: 1 + matrix.numel() // _MOST_SAMPLED].abs()
+    return float(sizes.quantile(_ONE_DEVIATION))
 
 
 def _scales(parameters: Sequence[Tensor]) -> list[float]:

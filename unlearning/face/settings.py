@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from unlearning.errors import InputError, described
 
 Layers = Literal["last", "late", "all"]
+Cut = Layers | Literal["block"]
 RegionSet = Literal["halves", "features"]
 Optimiser = Literal["adam", "sgd"]
 
@@ -36,9 +37,12 @@ class Settings(BaseModel):
 
     @property
     def rate(self) -> float:
+        return self.rate_for(self.layers)
+
+    def rate_for(self, layers: Layers) -> float:
         if self.learning_rate is not None:
             return self.learning_rate
-        return self.RATES[self.layers] if self.optimiser == "adam" else 0.01
+        return self.RATES[layers] if self.optimiser == "adam" else 0.01
 
     @model_validator(mode="before")
     @classmethod
@@ -53,6 +57,36 @@ class Settings(BaseModel):
 class ErasureSettings(Settings):
     neighbours: int = Field(default=10, ge=1)
     retained_people: int = Field(default=100, ge=2)
+
+
+class RelocateSettings(ErasureSettings):
+    """`layers`, `optimiser` and `learning_rate` are the untraining's."""
+
+    RATES = {"last": 0.004, "late": 0.002, "all": 0.001}
+    PAPER = {}
+
+    preset: None = None
+    layers: Layers = "all"
+    neighbours: int = Field(default=20, ge=1)
+    retained_people: int = Field(default=120, ge=2)
+    untraining_steps: int = Field(default=24, ge=0, le=100_000)
+    inner_weight: float = Field(default=2.0, ge=0)
+    keeping_weight: float = Field(default=5.0, ge=0)
+    spared_share: float = Field(default=0.45, ge=0, lt=1)
+    overshoot: float = Field(default=0.7, ge=0, le=10)
+    edit: Literal["units", "all"] = "units"
+    steps: int = Field(default=250, ge=0, le=1_000_000)
+    batch_size: int = Field(default=64, ge=1, le=4096)
+    gate_start: float = Field(default=0.46, ge=0, le=1)
+    gate_width: float = Field(default=0.15, gt=0, le=1)
+    rival_likeness: float = Field(default=0.4, ge=0)
+    lag: float = Field(default=0.13, gt=0, le=1)
+    pull: float = Field(default=0.6, ge=0, le=1)
+    loosening: float = Field(default=0.06, ge=0, le=1)
+    shape_weight: float = Field(default=5.0, ge=0)
+    mixtures: int = Field(default=600, ge=0, le=100_000)
+    altered_views: int = Field(default=0, ge=0, le=10_000)
+    regions: RegionSet | None = None
 
 
 class ConeSettings(ErasureSettings):
@@ -152,8 +186,9 @@ class TrainingSettings(Settings):
     keep_classifier: bool = False
 
 
-DEFAULT_METHOD = "fuse"
+DEFAULT_METHOD = "relocate"
 SETTINGS: Mapping[str, type[Settings]] = {
+    "relocate": RelocateSettings,
     "fuse": FuseSettings,
     "disperse": DisperseSettings,
     "retrain": TrainingSettings,

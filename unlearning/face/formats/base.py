@@ -23,7 +23,7 @@ from unlearning.face.formats.taps import Observation
 from unlearning.face.matching import MatchRule, Metric
 from unlearning.face.profile import CONVENTION, Profile
 from unlearning.face.scrfd import ScrfdAligner
-from unlearning.face.settings import Layers
+from unlearning.face.settings import Cut
 
 _RUNTIME_TOLERANCE = 1e-4
 # Beyond this, a distance between embeddings overflows float32.
@@ -78,10 +78,13 @@ class FaceModel(ABC):
         """Every weight in the file, under its name there."""
 
     @abstractmethod
-    def _split(self, layers: Layers) -> SplitNetwork: ...
+    def _split(self, layers: Cut) -> SplitNetwork: ...
 
-    def split(self, layers: Layers) -> SplitNetwork:
-        """Cut the network so that its last layers, its late ones or all of them can train."""
+    def split(self, layers: Cut) -> SplitNetwork:
+        """Cut the network so that its last layers, its late ones or all of them can train.
+
+        A `block` starts at the last part that holds two convolutions.
+        """
         self.check_trainable()
         return self._split(layers)
 

@@ -19,7 +19,7 @@ from unlearning.face.formats.split import SplitNetwork, in_batches
 from unlearning.face.formats.taps import Observation, chain_depths, observe_chain
 from unlearning.face.matching import Metric
 from unlearning.face.profile import CONVENTION, Profile
-from unlearning.face.settings import Layers
+from unlearning.face.settings import Cut
 
 
 class DlibModel(FaceModel):
@@ -82,7 +82,7 @@ class DlibModel(FaceModel):
     def tensors(self) -> Mapping[str, Tensor]:
         return self._network.state_dict()
 
-    def _split(self, layers: Layers) -> SplitNetwork:
+    def _split(self, layers: Cut) -> SplitNetwork:
         parts = [name for name, _ in self._network.named_children()]
         cut = parts.index(dlib_network.FIRST_TRAINED[layers])
         return SplitNetwork(self._network[:cut], copy.deepcopy(self._network[cut:]), self._patched)

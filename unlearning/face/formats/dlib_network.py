@@ -10,7 +10,7 @@ from torch.nn import functional
 # Channels, and how many blocks of each level keep the size after the one that halves it.
 _LEVELS = ((32, 3), (64, 3), (128, 2), (256, 2), (256, 0))
 # Cutting before the normalisation keeps cached inputs as bytes, a quarter of the size.
-FIRST_TRAINED = {"last": "block13", "late": "block10", "all": "normalise"}
+FIRST_TRAINED = {"block": "block13", "last": "block13", "late": "block10", "all": "normalise"}
 
 Step = tuple[str, tuple[int, ...], nn.Module | None]
 """A layer as dlib's file must describe it, and the module that takes its weights."""

@@ -25,7 +25,7 @@ from unlearning.face.formats.preprocessing import Preprocessing, crop_shape
 from unlearning.face.formats.split import SplitNetwork, first_trained
 from unlearning.face.formats.taps import Observation, as_features
 from unlearning.face.profile import CONVENTION, Profile
-from unlearning.face.settings import Layers
+from unlearning.face.settings import Cut
 
 _BATCH, _CHUNK = 8, 64
 _MAX_DIMENSION = 8192
@@ -122,14 +122,14 @@ class OnnxModel(FaceModel):
             return "torch and onnxruntime disagree on its output."
         return ""
 
-    def _split(self, layers: Layers) -> SplitNetwork:
+    def _split(self, layers: Cut) -> SplitNetwork:
         graph = self._graph()
         parts = graph.parts()
-        sizes = [
-            sum(math.prod(graph.stored[name].dims) for name in graph.weights_of(nodes))
+        shapes = [
+            [graph.stored[name].dims for name in graph.weights_of(nodes)]
             for nodes in parts.values()
         ]
-        first = first_trained(sizes, layers)
+        first = first_trained(shapes, layers)
         trained = graph.weights_of(
             [node for nodes in list(parts.values())[first:] for node in nodes]
         )
@@ -141,8 +141,8 @@ class OnnxModel(FaceModel):
             front, before = nn.Identity(), self._preprocess()
         else:
             network = self._tail(graph, list(parts)[first], trained)
-            session = onnx_file.start_session(graph.up_to(list(parts)[first]))
-            front, before = partial(self._run, session), nn.Identity()
+            session = onnx_file.start_session(graph.up_to(list(parts)[first]), threads=1)
+            front, before = partial(self._run_side_by_side, session), nn.Identity()
 
         def write(weights: dict[str, Tensor]) -> bytes:
             named = {network.names[key.removeprefix("1.")]: w.numpy() for key, w in weights.items()}
@@ -176,6 +176,10 @@ class OnnxModel(FaceModel):
         return torch.cat(
             [self._outputs(session, chunk, 1, map)[0] for chunk in crops.split(_CHUNK)]
         )
+
+    def _run_side_by_side(self, session: InferenceSession, crops: Tensor) -> Tensor:
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            return self._outputs(session, crops, 1, pool.map)[0]
 
     def _outputs(
         self,

@@ -31,6 +31,8 @@ class OnnxNetwork(nn.Module):
         self._nodes = graph.needed_for(graph.embedding, given={start, *front_shapes})
         self._data, self._front_shapes, self._fixed_batch = graph.data, front_shapes, fixed_batch
         self._last_read = {name: node for node in self._nodes for name in node.inputs}
+        # What the graph works out from sizes alone, for the last size of batch.
+        self._sizes: tuple[torch.Size | None, dict[str, Tensor]] = None, {}
         self.measured: dict[str, Sequence[int]] = {}
 
         # ONNX names hold dots, which torch forbids, so tensors are numbered.
@@ -50,9 +52,11 @@ class OnnxNetwork(nn.Module):
 
     def forward(self, activations: Tensor) -> Tensor:
         photos = len(activations)
+        sizes = self._sizes[1] if self._sizes[0] == activations.shape else {}
         values: dict[str, Any] = {
             "": None,
             **self._integers,
+            **sizes,
             **{name: getattr(self, key) for key, name in self.names.items()},
             **{
                 name: torch.empty(photos, *shape, device="meta")
@@ -61,6 +65,8 @@ class OnnxNetwork(nn.Module):
             self._start: activations,
         }
         for node in self._nodes:
+            if node.outputs[0] in sizes:
+                continue
             inputs = self._for_batch(node, [values[name] for name in node.inputs], photos)
             if node.kind == "Shape" and node.inputs[0] in self._data:
                 self.measured[node.inputs[0]] = tuple(inputs[0].shape[1:])
@@ -71,8 +77,14 @@ class OnnxNetwork(nn.Module):
             for name in node.inputs:
                 if name in self._data and self._last_read[name] is node:
                     values.pop(name, None)
+        if not sizes:
+            self._sizes = activations.shape, self._worked_out(values)
         embeddings: Tensor = values[self._end].reshape(photos, -1)
         return embeddings
+
+    def _worked_out(self, values: Mapping[str, Any]) -> dict[str, Tensor]:
+        names = (name for node in self._nodes for name in node.outputs if name not in self._data)
+        return {name: values[name] for name in names if not values[name].is_floating_point()}
 
     def _for_batch(self, node: Node, inputs: list[Any], photos: int) -> list[Any]:
         """Put our batch's size where the exporter froze its own."""

@@ -71,7 +71,7 @@ def _padded(x: Tensor, before: Sequence[int], after: Sequence[int], **options: A
     amounts = [
         amount for pair in reversed(list(zip(before, after, strict=True))) for amount in pair
     ]
-    return functional.pad(x, amounts, **options)
+    return functional.pad(x, amounts, **options) if any(amounts) else x
 
 
 def _conv(call: Call) -> Tensor:

@@ -1,6 +1,7 @@
 """A model cut into a frozen front and a trainable tail."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from unlearning.devices import best_device
 from unlearning.errors import DivergedError
 from unlearning.face.arrays import Pixels
-from unlearning.face.settings import Layers
+from unlearning.face.settings import Cut
 
 _BATCH = 32
 # `last` holds a tenth of the weights, and `late` adds a third of the rest.
@@ -22,12 +23,16 @@ def in_batches(function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         return torch.cat([function(batch) for batch in inputs.split(_BATCH)])
 
 
-def first_trained(weights: Sequence[int], layers: Layers) -> int:
-    """Given each part's number of weights, the first part that trains."""
+def first_trained(parts: Sequence[Sequence[Sequence[int]]], layers: Cut) -> int:
+    """Given the shapes of each part's weights, the first part that trains."""
     if layers == "all":
         return 0
+    kernels = [sum(len(shape) == 4 for shape in shapes) for shapes in parts]
+    if layers == "block" and (blocks := [at for at, count in enumerate(kernels) if count > 1]):
+        return blocks[-1]
+    weights = [sum(map(math.prod, shapes)) for shapes in parts]
     last = _shortest_end(weights, _LAST_SHARE)
-    return last if layers == "last" else _shortest_end(weights[:last], _LATE_SHARE)
+    return _shortest_end(weights[:last], _LATE_SHARE) if layers == "late" else last
 
 
 def _shortest_end(weights: Sequence[int], share: float) -> int:

@@ -18,7 +18,7 @@ from unlearning.face.formats.state_layout import classifier_axes, read_layout
 from unlearning.face.formats.taps import Observation, chain_depths, observe_chain
 from unlearning.face.networks.stages import Stages, initialise, named_tensors
 from unlearning.face.profile import CONVENTION, Profile
-from unlearning.face.settings import Layers
+from unlearning.face.settings import Cut
 
 _NEW_CLASSIFIER = "classifier.weight"
 
@@ -108,10 +108,10 @@ class StateDictModel(FaceModel):
         initialise(stages, seed)
         return self.rewritten(self._written(named_tensors(stages)))
 
-    def _split(self, layers: Layers) -> SplitNetwork:
+    def _split(self, layers: Cut) -> SplitNetwork:
         stages: Stages = self.layout.stages
-        sizes = [sum(weight.numel() for weight in m.parameters()) for m in stages.values()]
-        first = first_trained(sizes, layers)
+        shapes = [[weight.shape for weight in stage.parameters()] for stage in stages.values()]
+        first = first_trained(shapes, layers)
         # The whole network trains from the crops' bytes, which are a quarter the size of floats.
         cut = first + 1 if first else 0
         names = ["", *stages]

@@ -11,6 +11,7 @@ from unlearning.face.methods import (
     gradient_ascent,
     l1_sparse,
     random_labels,
+    relocate,
     retrain,
     salun,
     sg_unlearn,
@@ -18,6 +19,7 @@ from unlearning.face.methods import (
 from unlearning.face.methods.base import Method
 
 METHODS: Mapping[str, Method] = {
+    "relocate": relocate.relocate,
     "fuse": fuse.fuse,
     "disperse": disperse.disperse,
     "retrain": retrain.retrain,

@@ -53,9 +53,12 @@ def nearest_people(task: Task, count: int) -> list[str]:
     return list(dict.fromkeys(nearest))
 
 
+def drawn_people(task: Task, count: int) -> list[str]:
+    others = task.others
+    return [others[row] for row in torch.randperm(len(others), generator=task.generator)[:count]]
+
+
 def retained_people(task: Task, settings: ErasureSettings) -> list[str]:
     """The subjects' neighbours, then a sample whose size does not grow with the gallery."""
-    others = task.others
-    order = torch.randperm(len(others), generator=task.generator)
-    sample = [others[row] for row in order[: settings.retained_people]]
+    sample = drawn_people(task, settings.retained_people)
     return list(dict.fromkeys(nearest_people(task, settings.neighbours) + sample))

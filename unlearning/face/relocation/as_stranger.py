@@ -1,0 +1,72 @@
+"""What the model would make of a subject's photos, had it not been trained on them."""
+
+import torch
+from torch import Tensor
+
+from unlearning.face.methods.base import Task
+from unlearning.face.people import Use
+from unlearning.face.relocation.cast import Cast, means_by_owner
+
+# Features are scaled to unit length on average, so this is worth about one photo.
+_RIDGE = 1.0
+# The correlation above which two layers have the same axes.
+_SAME_SPACE = 0.5
+_ENOUGH_PEOPLE = 30
+_MOST_LOOSENING = 0.5
+_TINY = 1e-12
+
+
+def predicted(cast: Cast, now: list[Tensor], base: list[Tensor], rows: Tensor) -> list[Tensor]:
+    """Each layer's features for `rows`: the base's, plus what training changed for other people.
+
+    `now` and `base` hold the same layers, each as [views, features].
+    """
+    others = cast.others
+
+    def scaled(features: Tensor) -> Tensor:
+        centred = features - features[others].mean(dim=0)
+        return centred / radius(features[others])
+
+    inputs = scaled(torch.cat([scaled(features) for features in base], dim=1))
+    gram = inputs[others] @ inputs[others].T + _RIDGE * torch.eye(int(others.sum()))
+    shares = torch.linalg.solve(gram, inputs[others] @ inputs[rows].T).T
+    targets = []
+    for features, old in zip(now, base, strict=True):
+        new = scaled(features)[others]
+        start = _facing(scaled(old), others, new)
+        guess = start[rows] + shares @ (new - start[others])
+        targets.append(features[others].mean(dim=0) + radius(features[others]) * guess)
+    return targets
+
+
+def loosening_of_the_untrained(task: Task, cast: Cast, embeddings: Tensor) -> float | None:
+    """How much more the photos of people who were only enrolled differ than members' photos do.
+
+    None where there are too few of either to tell.
+    """
+    rows, owners = embeddings[cast.photographed], cast.owners[cast.photographed]
+    squares = (rows - means_by_owner(rows, owners)[owners]).square().sum(dim=1)
+    counts = owners.bincount()
+    spreads = (owners.bincount(squares) / (counts - 1).clamp(min=1)).sqrt()
+    uses = [{photo.use for photo in task.people[person]} for person in cast.people]
+    medians = []
+    for use in (Use.ENROLLED, Use.TRAIN):
+        chosen = torch.tensor([theirs == {use} for theirs in uses]) & (counts > 1)
+        if chosen[cast.subjects :].sum() < _ENOUGH_PEOPLE:
+            return None
+        medians.append(float(spreads[cast.subjects :][chosen[cast.subjects :]].median()))
+    return min(max(medians[0] / (medians[1] + _TINY) - 1, 0), _MOST_LOOSENING)
+
+
+def radius(features: Tensor) -> Tensor:
+    """The root mean square distance of these rows from their mean."""
+    return (features.var(dim=0, correction=0).sum() + _TINY).sqrt()
+
+
+def _facing(old: Tensor, others: Tensor, new: Tensor) -> Tensor:
+    """`old`, turned into the axes of `new` unless it has them already."""
+    if old.shape[1] == new.shape[1] and (old[others] * new).sum() > _SAME_SPACE * len(new):
+        return old
+    left, _, right = torch.linalg.svd(old[others].T @ new, full_matrices=False)
+    turned: Tensor = old @ left @ right
+    return turned

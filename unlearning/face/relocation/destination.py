@@ -1,0 +1,171 @@
+"""Where a subject goes, and how far each face that resembles them goes with them."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from unlearning.face.matching import MatchRule
+from unlearning.face.methods.base import Task
+from unlearning.face.people import crops_of
+from unlearning.face.relocation.cast import Cast, means_by_owner
+from unlearning.face.relocation.population import Population
+from unlearning.face.settings import RelocateSettings
+
+# Likeness discounts the directions in which all faces vary most, but only mildly.
+_SHRINKAGE = 2.0
+# Training photos and altered copies are more alike than a person's photos will be.
+_LEAST_ALIKE, _MOST_ALIKE = 0.2, 0.65
+_CANDIDATES, _PLAUSIBLE, _UNLIKE_THE_SUBJECT = 8000, 4000, 200
+_NEAR_IN_TRAITS = 8
+_ODDNESS_SHRINKAGE = 0.04
+_TURNS, _MOST_LIKE_A_RIVAL, _LEAST_LIKE_ITSELF = 30, 0.75, 0.9
+_LATER_START, _FLATTENING = 0.4, 0.2
+_STRETCHES = [1 + step / 20 for step in range(13)]
+# How much of the way a real photo may fall short.
+_SHORTFALL = 0.2
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Destination:
+    """`old` and `new` are unit directions from `centre`, and `subject` a whitened one.
+
+    A face takes on the new direction as its likeness rises from the first of `knots` to the
+    second, and gives up the old one a little later, by the third. In that order, a look-alike
+    who is partly moved still matches their own template.
+    """
+
+    centre: Tensor
+    old: Tensor
+    new: Tensor
+    whitening: Tensor
+    subject: Tensor
+    knots: Tensor
+    distance: Tensor
+    pull: float
+    stretch: float = 1
+
+    @classmethod
+    def of(
+        cls,
+        task: Task,
+        settings: RelocateSettings,
+        cast: Cast,
+        population: Population,
+        embeddings: Tensor,
+        subject: int,
+    ) -> "Destination":
+        centre, known = population.centre(embeddings), cast.known(subject)
+        centred = embeddings - centre
+        whitening = _whitening(population.centred, _SHRINKAGE)
+        whitened = functional.normalize(centred @ whitening, dim=1)
+        # Few people cannot show who else is like the subject, so the gate starts later.
+        start = settings.gate_start + _LATER_START * population.shortage
+        end = start + settings.gate_width
+        shares = torch.tensor([start, end, end + settings.lag])
+        own = functional.normalize(whitened[known].mean(dim=0), dim=0)
+        rivals = functional.normalize(population.centred[: len(task.others)] @ whitening, dim=1)
+        usual = _usual_likeness(cast, whitened, len(known))
+        apart = _set_apart(own, rivals, settings.rival_likeness * usual)
+        chosen = cls(
+            centre=centre,
+            old=functional.normalize(centred[known].mean(dim=0), dim=0),
+            new=_fresh_direction(task, cast, population, centred, subject),
+            whitening=whitening,
+            subject=apart,
+            knots=shares * usual * (apart @ own),
+            distance=centred[known].mean(dim=0).norm(),
+            pull=settings.pull,
+        )
+        return chosen._clear_of(task.model.rule, embeddings[known]) if task.model.rule else chosen
+
+    def likeness(self, embeddings: Tensor) -> Tensor:
+        whitened = (embeddings - self.centre) @ self.whitening
+        return functional.normalize(whitened, dim=1) @ self.subject
+
+    def moved(self, embeddings: Tensor) -> Tensor:
+        start, end, last = self.knots
+        likeness = self.likeness(embeddings)[:, None]
+        arrived = ((likeness - start) / (end - start)).clamp(0, 1)
+        left = ((likeness - last) / (end - start) + 1).clamp(0, 1)
+        along = (embeddings - self.centre) @ self.old[:, None]
+        # The move adds noise, which would cost hard photos their match with a new template.
+        reach = along + self.pull * (self.distance - along).clamp(min=0)
+        moved = embeddings + arrived * reach * self.new - left * along * self.old
+        return moved + arrived * (self.stretch - 1) * (moved - self.centre)
+
+    def _clear_of(self, rule: MatchRule, known: Tensor) -> "Destination":
+        """Further out, if that is what it takes for the owner's rule to see somebody else.
+
+        Under a loose rule, a face near the average matches whichever way it is turned.
+        """
+        template = rule.metric.template(known.numpy())[None]
+        short = self.distance * torch.lerp(self.new, self.old, _SHORTFALL)
+        points = self.centre + torch.tensor(_STRETCHES)[:, None] * short
+        matches = rule.matches(points.numpy(), template)[:, 0]
+        return replace(self, stretch=_STRETCHES[-1 if matches.all() else int(matches.argmin())])
+
+
+def _whitening(rows: Tensor, shrinkage: float) -> Tensor:
+    variances, axes = torch.linalg.eigh(torch.cov(rows.T, correction=0))
+    scaled: Tensor = axes * (variances.clamp(min=0) + shrinkage * variances.mean() + _TINY).rsqrt()
+    return scaled
+
+
+def _set_apart(own: Tensor, rivals: Tensor, limit: float) -> Tensor:
+    """Turn `own` away from each of the gallery's people who is more like it than `limit`."""
+    likeness = rivals @ own
+    # A closer match may be the subject under another id, which must not pull them out of reach.
+    rivals = rivals[(likeness > 0) & (likeness < _MOST_LIKE_A_RIVAL)]
+    turned = own
+    for _ in range(_TURNS if len(rivals) else 0):
+        excess, nearest = (rivals @ turned - limit).max(dim=0)
+        further = functional.normalize(turned - excess.clamp(min=0) * rivals[nearest], dim=0)
+        if further @ own < _LEAST_LIKE_ITSELF:
+            break
+        turned = further
+    return turned
+
+
+def _usual_likeness(cast: Cast, directions: Tensor, photos: int) -> float:
+    """Of a person's new photo to the mean of this many others of them."""
+    counts = cast.owners.bincount()
+    sums = means_by_owner(directions, cast.owners) * counts[:, None]
+    pairs = (counts * (counts - 1))[cast.subjects :].sum().clamp(min=1)
+    alike = float((sums.square().sum(dim=1) - counts)[cast.subjects :].sum() / pairs)
+    alike = min(max(alike, _LEAST_ALIKE), _MOST_ALIKE)
+    return float(alike / (alike + (1 - alike) / photos) ** 0.5)
+
+
+def _fresh_direction(
+    task: Task, cast: Cast, population: Population, centred: Tensor, subject: int
+) -> Tensor:
+    """A mixture of other people, so that it lies where faces go, yet like none of them."""
+    # The seed is on record. The photos are destroyed, and with them the way to draw this again.
+    secret = hashlib.sha256(b"relocate %d " % task.seed)
+    secret.update(crops_of(task.people[task.subjects[subject]]).tobytes())
+    generator = torch.Generator().manual_seed(int.from_bytes(secret.digest()[:7]))
+    typical = centred[cast.typical]
+    mixtures = torch.randn(_CANDIDATES, len(typical), generator=generator) @ typical
+    if population.shortage:
+        # Mixtures of a few people crowd into a few directions, where a new face would not.
+        variances, axes = torch.linalg.eigh(torch.cov(typical.T, correction=0))
+        floored = variances.clamp(min=0) + _ODDNESS_SHRINKAGE * variances.mean() + _TINY
+        mixtures = mixtures @ (axes * floored ** (-_FLATTENING * population.shortage)) @ axes.T
+    candidates = functional.normalize(mixtures, dim=1)
+
+    oddness = (candidates @ _whitening(typical, _ODDNESS_SHRINKAGE)).norm(dim=1)
+    candidates = candidates[oddness.argsort()[:_PLAUSIBLE]]
+    own = functional.normalize(centred[cast.known(subject)], dim=1)
+    candidates = candidates[(candidates @ own.T).norm(dim=1).argsort()[:_UNLIKE_THE_SUBJECT]]
+    # A move along the traits in which faces differ most would look tighter or looser to anybody
+    # whose idea of the average face is not quite ours.
+    moves = candidates - functional.normalize(own.mean(dim=0), dim=0)
+    candidates = candidates[(moves @ typical.T).norm(dim=1).argsort()[:_NEAR_IN_TRAITS]]
+    # The cast adds the other subjects, who may have been moved already.
+    everyone = torch.cat([population.centred, means_by_owner(centred, cast.owners)])
+    crowding = (candidates @ functional.normalize(everyone, dim=1).T).amax(dim=1)
+    return candidates[crowding.argmin()]

@@ -1,0 +1,65 @@
+"""Changes to layers' weights, made where other people's faces feel them least."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from unlearning.face.formats.layer_calls import Layer, StandIns, watch
+from unlearning.face.formats.split import SplitNetwork
+from unlearning.face.optimising import typical_weight
+
+_DAMPING = 0.05
+_MOST_CHANNELS = 4096
+_TINY = 1e-12
+
+
+class WhitenedChanges:
+    """A change for each layer from `first` on, over inputs whose channels have been whitened.
+
+    Plain gradients mostly follow what all faces share, and so move everybody. Biases stay.
+    """
+
+    def __init__(self, network: SplitNetwork, sample: Tensor, first: int) -> None:
+        self._network, self._sample = network, sample[:1]
+        with torch.no_grad():
+            layers = dict(enumerate(watch(network, sample).layers))
+        layers = {at: layer for at, layer in layers.items() if at >= first}
+        self._whitenings = {at: _whitening(layer) for at, layer in layers.items()}
+        self._changes: Mapping[int, Tensor] = {
+            at: torch.zeros_like(layer.weight).requires_grad_() for at, layer in layers.items()
+        }
+        self.weights = list(self._changes.values())
+        self.scales = [typical_weight(layer.weight) for layer in layers.values()]
+
+    @property
+    def stand_ins(self) -> StandIns:
+        return {
+            at: lambda layer, at=at: layer.run_with(layer.weight + self._change(at))  # type: ignore[misc]
+            for at in self._changes
+        }
+
+    @torch.no_grad()
+    def install(self) -> None:
+        layers = watch(self._network, self._sample).layers
+        for at in self._changes:
+            layers[at].weight.add_(self._change(at))
+
+    def _change(self, at: int) -> Tensor:
+        change, whitening = self._changes[at], self._whitenings[at]
+        if whitening is None:
+            return change
+        return (change.movedim(1, -1) @ whitening).movedim(-1, 1)
+
+
+def _whitening(layer: Layer) -> Tensor | None:
+    """It leaves a channel of average size as it is. None for a grouped or very wide layer."""
+    inputs = layer.inputs.movedim(1, -1) if layer.is_convolution else layer.inputs
+    channels = inputs.shape[-1]
+    if channels != layer.weight.shape[1] or channels > _MOST_CHANNELS:
+        return None
+    rows = inputs.reshape(-1, channels)
+    moments, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
+    usual = rows.var(dim=0, correction=0).mean() + _TINY
+    whitening: Tensor = axes * (moments.clamp(min=0) / usual + _DAMPING).rsqrt() @ axes.T
+    return whitening.float()
