@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 from audits.face.evidence import Evidence, assemble
 from audits.face.judging import Judgement
 from audits.face.no_trace import TraceTest
-from audits.face.probes import arrange
+from audits.face.probes import Sitting, arrange
 from audits.face.sampling import sampled
 from audits.face.sightings import Sightings, look
 from audits.statistics import wilson_interval
@@ -44,7 +45,7 @@ class Bench:
         self.model = lfw_testbeds.built(self.name, split, self.work, progress)
         self.sittings = arrange(lfw.faces(split.listings, self.work, progress), "", None)
         self.photos = [photo for sitting in self.sittings for photo in sitting.photos]
-        self._rows = {photo: row for row, photo in enumerate(self.photos)}
+        self.rows = {photo: row for row, photo in enumerate(self.photos)}
         self._rules: dict[str, MatchRule] = {}
         self._trace_tests: dict[tuple[str, bool], TraceTest] = {}
         self._development = arguments.development
@@ -86,18 +87,31 @@ class Bench:
         random = np.random.default_rng([self.subjects.index(subject), attempt])
         return Stage(self.before, self._clean, own, known, random)
 
+    def audited(
+        self, subject: str, *, without: Collection[str], known: int | None
+    ) -> list[Sitting]:
+        """`without` names people who were erased too. `known` limits the subject's known photos."""
+        sittings = [
+            replace(sitting, known=sitting.known[:known]) if sitting.person == subject else sitting
+            for sitting in self.sittings
+            if sitting.person == subject or sitting.person not in without
+        ]
+        return sampled(sittings, subject)
+
     def evidence(
-        self, subject: str, after: Observation, *, base: bool = True, without: Collection[str] = ()
+        self,
+        subject: str,
+        after: Observation,
+        *,
+        base: bool = True,
+        without: Collection[str] = (),
+        known: int | None = None,
     ) -> Evidence:
-        """`without` names people who were erased in the same run."""
         evidence = assemble(
-            Sightings(self._rows, self.before),
-            Sightings(self._rows, after),
-            Sightings(self._rows, self.base) if base else None,
-            sampled(
-                [s for s in self.sittings if s.person == subject or s.person not in without],
-                subject,
-            ),
+            Sightings(self.rows, self.before),
+            Sightings(self.rows, after),
+            Sightings(self.rows, self.base) if base else None,
+            self.audited(subject, without=without, known=known),
             subject=subject,
             rule=self._rules.get(subject, self.model.metric),
             templates={},

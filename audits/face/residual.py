@@ -52,11 +52,11 @@ def semantic_residual(
             figures={"control": control},
         )
     progress(_STAGE, 0.25)
-    templates = _templates(evidence, evidence.subject)
+    templates = templates_of(evidence, evidence.subject)
     own = yardstick.gains(probes, templates)
     progress(_STAGE, 0.5)
     figures = {"control": control, **_forgotten(own, evidence.seed)}
-    figures |= _retained(evidence, decoder, yardstick)
+    figures |= retained_residual(evidence, decoder, yardstick)
     progress(_STAGE, 1)
     faces, scores = reconstruct(evidence, decoder, recogniser, templates)
     summary = (
@@ -71,19 +71,23 @@ def semantic_residual(
 
 
 def unseen_probes(decoder: Decoder, person: Person) -> list[FacePhoto]:
-    pooled = set((decoder.pool or {}).get(person.name, ()))
+    """Those that the decoder never learnt from, under any name."""
+    pooled = _pooled_photos(decoder)
     return [photo for photo in person.sitting.probes if photo.digest not in pooled]
 
 
 def in_pool(decoder: Decoder, people: Sequence[Person]) -> set[str]:
     """By name, or by a photo under any name."""
-    pool = decoder.pool or {}
-    digests = {digest for theirs in pool.values() for digest in theirs}
+    pool, digests = decoder.pool or {}, _pooled_photos(decoder)
     return {
         person.name
         for person in people
         if person.name in pool or any(photo.digest in digests for photo in person.sitting.photos)
     }
+
+
+def _pooled_photos(decoder: Decoder) -> set[str]:
+    return {digest for theirs in (decoder.pool or {}).values() for digest in theirs}
 
 
 def pool_notes(decoder: Decoder, subject: Person) -> list[str]:
@@ -100,7 +104,7 @@ def yardstick_people(evidence: Evidence, decoder: Decoder) -> list[tuple[Person,
     return [(person, person.sitting.probes[0]) for person in people[:STRANGERS]]
 
 
-def _templates(evidence: Evidence, person: Person) -> Vectors:
+def templates_of(evidence: Evidence, person: Person) -> Vectors:
     """The same known photos, under the model from before and the one from after."""
     return np.array([evidence.rule.metric.template(v.known) for v in (person.before, person.after)])
 
@@ -126,7 +130,9 @@ def _forgotten(gains: Gains, seed: int) -> dict[str, Figure]:
     }
 
 
-def _retained(evidence: Evidence, decoder: Decoder, yardstick: Yardstick) -> dict[str, Figure]:
+def retained_residual(
+    evidence: Evidence, decoder: Decoder, yardstick: Yardstick
+) -> dict[str, Figure]:
     people = [
         (person, probes[:_RETAINED_PHOTOS])
         for person in evidence.probed_others
@@ -137,7 +143,10 @@ def _retained(evidence: Evidence, decoder: Decoder, yardstick: Yardstick) -> dic
     if len(people) < 2:
         return {}
     old, new = np.transpose(
-        [yardstick.gains(probes, _templates(evidence, person)).values for person, probes in people]
+        [
+            yardstick.gains(probes, templates_of(evidence, person)).values
+            for person, probes in people
+        ]
     )
     if ratio_interval(old, np.ones(len(old)), evidence.seed)[0] <= 0:
         return {}

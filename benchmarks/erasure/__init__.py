@@ -1,0 +1,1 @@
+"""Every erasure method on the LFW testbeds: `python -m benchmarks.erasure`."""
