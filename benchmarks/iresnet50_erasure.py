@@ -46,7 +46,7 @@ def main() -> None:
         last_seen[stage] = time.perf_counter()
 
     photos = [replace(photo, use=Use.TRAIN) for photo in orl_faces(model)]
-    erasure = erase_face(model, photos, subjects=["orl-01"], progress=progress)
+    erasure = erase_face(model, photos, subjects=["orl-01"], method="fuse", progress=progress)
     ended, cached = time.perf_counter(), last_seen["Caching others"]
     weights = sum(model.tensors()[name].numel() for name in erasure.record.changed_layers)
     print(f"File: {len(model.content) / 1e6:.0f} MB; weights changed: {weights / 1e6:.1f} million")

@@ -29,7 +29,7 @@ from vestige.cli.terminal import showing_progress
 
 # People trained on, and people kept unseen.
 _PEOPLE = {"casia-webface": (10_000, 575), "d-lord": (1_600, 600)}
-_METHODS = [method for method in SETTINGS if method not in ("retrain", "disperse")]
+_METHODS = [method for method in SETTINGS if method not in ("relocate", "retrain", "disperse")]
 _PROBE_SHARE = 0.2
 _AUDITED_OTHERS, _AUDITED_AT_EACH_END = 500, 5
 

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.fixture
 def brief(monkeypatch, pretrained, few):
     monkeypatch.setattr("unlearning.face.relocation.cast._FEWEST_VIEWS", 20)
+    monkeypatch.setattr("unlearning.face.relocation.cast._MOST_SUBJECT_COPIES", 2)
 
     def brief(model=pretrained, photos=few, base=None, **settings):
         settings = zoo.BRIEF_RELOCATION | {"layers": "late"} | settings

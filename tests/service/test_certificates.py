@@ -34,7 +34,8 @@ def test_the_pages_and_the_embedded_statement_agree(issued):
     assert json.loads(reader.attachments["certificate.json"][0]) == issued.statement
     first, *rest = (page.extract_text() for page in reader.pages)
     assert "Opinion: qualified" in first
-    assert "FAILED: no_scar" in first
+    for name, finding in issued.statement["findings"].items():
+        assert (f"FAILED: {name}" in first) == (finding["result"] == "fail")
     assert issued.statement["erased_model"]["after_sha256"] in "".join(rest)
     assert not any(word in first.lower() for word in ("anonymous", "guarantee", "orl-01"))
     assert not any(page.images for page in reader.pages)

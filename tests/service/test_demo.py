@@ -30,7 +30,7 @@ def demo(tmp_path_factory):
 def test_it_shows_progress_and_ends_qualified(demo):
     assert "Erasing: " in demo.first_run.stderr
     assert "opinion is qualified" in demo.first_run.stdout
-    assert re.search(r"unlinked +Pass.*no_scar +Fail", demo.first_run.stdout, re.DOTALL)
+    assert re.search(r"unlinked +Pass.*others_unharmed +Pass", demo.first_run.stdout, re.DOTALL)
     assert "Running erase job" in (demo.home.root / "worker.log").read_text()
 
 

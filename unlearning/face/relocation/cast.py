@@ -21,6 +21,7 @@ from unlearning.progress import Progress
 _MOST_PHOTOS_OF_ANOTHER = 5
 # A small gallery is filled up with altered copies, to this many views or six of each photo.
 _FEWEST_VIEWS, _MOST_COPIES = 400, 5
+_ENOUGH_PEOPLE, _MOST_SUBJECT_COPIES = 100, 40
 _CHUNK = 64
 
 
@@ -29,7 +30,8 @@ class Cast:
     """A row for each view. `owners` count through `people`, among whom the subjects come first.
 
     `photographed` marks the real photos, and `typical` the people who were drawn at random:
-    the neighbours would pull any average towards the subject.
+    the neighbours would pull any average towards the subject. `shortage`, from 0 to 1, says how
+    far the gallery falls short of showing how faces vary.
     """
 
     people: Sequence[str]
@@ -38,6 +40,7 @@ class Cast:
     owners: Tensor
     photographed: Tensor
     typical: Tensor
+    shortage: float
 
     @classmethod
     def of(cls, task: Task, settings: RelocateSettings) -> "Cast":
@@ -53,8 +56,10 @@ class Cast:
         # Somebody's lone photo shows nothing of how a face varies.
         copied = [photos[0] for photos in theirs if len(photos) == 1]
         copied += islice(cycle(originals), max(0, wanted - len(copied)))
+        shortage = max(0, 1 - len(task.others) / _ENOUGH_PEOPLE)
         for photos in own:
-            copied += islice(cycle(photos), settings.altered_views)
+            copies = settings.altered_views + round(shortage * _MOST_SUBJECT_COPIES)
+            copied += islice(cycle(photos), copies)
         crops, shown = [crops_of(real)], real + copied
         if copied:
             crops.append(augment(crops_of(copied), task.generator))
@@ -71,6 +76,7 @@ class Cast:
             owners=torch.tensor([numbers[photo.person] for photo in shown]),
             photographed=torch.arange(len(shown)) < len(real),
             typical=torch.tensor([photo.person in at_random for photo in shown]),
+            shortage=shortage,
         )
 
     @property

@@ -22,7 +22,8 @@ _CANDIDATES, _PLAUSIBLE, _UNLIKE_THE_SUBJECT = 8000, 4000, 200
 _NEAR_IN_TRAITS = 8
 _ODDNESS_SHRINKAGE = 0.04
 _TURNS, _MOST_LIKE_A_RIVAL, _LEAST_LIKE_ITSELF = 30, 0.75, 0.9
-_LATER_START, _FLATTENING = 0.4, 0.2
+_LATER_START, _SHARE_OF_HARDEST = 0.4, 0.6
+_FLATTENING = 0.2
 _STRETCHES = [1 + step / 20 for step in range(13)]
 # How much of the way a real photo may fall short.
 _SHORTFALL = 0.2
@@ -62,14 +63,17 @@ class Destination:
         centred = embeddings - centre
         whitening = _whitening(population.centred, _SHRINKAGE)
         whitened = functional.normalize(centred @ whitening, dim=1)
-        # Few people cannot show who else is like the subject, so the gate starts later.
-        start = settings.gate_start + _LATER_START * population.shortage
-        end = start + settings.gate_width
-        shares = torch.tensor([start, end, end + settings.lag])
         own = functional.normalize(whitened[known].mean(dim=0), dim=0)
         rivals = functional.normalize(population.centred[: len(task.others)] @ whitening, dim=1)
         usual = _usual_likeness(cast, whitened, len(known))
         apart = _set_apart(own, rivals, settings.rival_likeness * usual)
+        # Few people cannot show who else is like the subject, so the gate starts as late as the
+        # subject's own photos allow.
+        allowed = _SHARE_OF_HARDEST * _hardest(whitened[known]) / usual
+        latest = settings.gate_start + _LATER_START * cast.shortage
+        start = max(settings.gate_start, min(allowed, latest))
+        end = start + settings.gate_width
+        shares = torch.tensor([start, end, end + settings.lag])
         chosen = cls(
             centre=centre,
             old=functional.normalize(centred[known].mean(dim=0), dim=0),
@@ -130,6 +134,12 @@ def _set_apart(own: Tensor, rivals: Tensor, limit: float) -> Tensor:
     return turned
 
 
+def _hardest(directions: Tensor) -> float:
+    """The least likeness of one of these to the rest, or 0 for a lone one."""
+    rest = functional.normalize(directions.sum(dim=0) - directions, dim=1)
+    return float((directions * rest).sum(dim=1).min())
+
+
 def _usual_likeness(cast: Cast, directions: Tensor, photos: int) -> float:
     """Of a person's new photo to the mean of this many others of them."""
     counts = cast.owners.bincount()
@@ -150,11 +160,11 @@ def _fresh_direction(
     generator = torch.Generator().manual_seed(int.from_bytes(secret.digest()[:7]))
     typical = centred[cast.typical]
     mixtures = torch.randn(_CANDIDATES, len(typical), generator=generator) @ typical
-    if population.shortage:
+    if cast.shortage:
         # Mixtures of a few people crowd into a few directions, where a new face would not.
         variances, axes = torch.linalg.eigh(torch.cov(typical.T, correction=0))
         floored = variances.clamp(min=0) + _ODDNESS_SHRINKAGE * variances.mean() + _TINY
-        mixtures = mixtures @ (axes * floored ** (-_FLATTENING * population.shortage)) @ axes.T
+        mixtures = mixtures @ (axes * floored ** (-_FLATTENING * cast.shortage)) @ axes.T
     candidates = functional.normalize(mixtures, dim=1)
 
     oddness = (candidates @ _whitening(typical, _ODDNESS_SHRINKAGE)).norm(dim=1)

@@ -60,12 +60,12 @@ class _Move:
         real = embeddings[: len(activations)]
         population = Population(task, cast, real)
         self._destination = Destination.of(task, settings, cast, population, real, subject)
-        self._shortage = population.shortage
+        self._shortage = cast.shortage
         self._likeness = self._destination.likeness(embeddings)
 
         known, typical = self._known, self._typical
         # The fewer people there are, the less sure the centre is, and so the cluster's tightness.
-        loosening = settings.loosening * (1 + population.shortage)
+        loosening = settings.loosening * (1 + cast.shortage)
         self._targets = self._destination.moved(embeddings)
         self._targets[known] = loosened(self._targets[known], loosening)
         # The gallery's own people stay, however much they resemble the subject.

@@ -7,7 +7,6 @@ from unlearning.face.methods import retrieval
 from unlearning.face.methods.base import Task
 from unlearning.face.relocation.cast import Cast
 
-_ENOUGH_PEOPLE = 100
 _SHRINKAGE = 0.1
 _TINY = 1e-12
 
@@ -21,8 +20,6 @@ class Population:
 
     def __init__(self, task: Task, cast: Cast, embeddings: Tensor) -> None:
         prototypes = retrieval.prototypes(task, task.others)
-        # From 0 to 1: how far the gallery falls short of showing how faces vary.
-        self.shortage = max(0, 1 - len(prototypes) / _ENOUGH_PEOPLE)
         self.rows = cast.typical.nonzero()[:, 0]
         sample = torch.tensor(task.model.metric.comparable(embeddings[self.rows].numpy()))
         centred = sample - sample.mean(dim=0)
