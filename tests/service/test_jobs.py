@@ -25,7 +25,7 @@ def expire(job):
 
 
 def test_through_a_killed_worker_the_audit_fails_the_unchanged_model(enrolled):
-    case = approved(settings={"steps": 0})
+    case = approved(method="fuse", settings={"steps": 0})
     with enrolled.running("worker", VESTIGE_LEASE_SECONDS="5") as doomed:
         wait_until(lambda: case.jobs.filter(kind="erase", state="running").exists())
         doomed.kill()

@@ -1,6 +1,5 @@
 """Where a subject goes, and how far each face that resembles them goes with them."""
 
-import hashlib
 from dataclasses import dataclass, replace
 
 import torch
@@ -9,25 +8,20 @@ from torch.nn import functional
 
 from unlearning.face.matching import MatchRule
 from unlearning.face.methods.base import Task
-from unlearning.face.people import crops_of
 from unlearning.face.relocation.cast import Cast, means_by_owner
-from unlearning.face.relocation.population import Population
+from unlearning.face.relocation.fresh_direction import fresh_direction
+from unlearning.face.relocation.population import Population, whitening_of
 from unlearning.face.settings import RelocateSettings
 
 # Likeness discounts the directions in which all faces vary most, but only mildly.
 _SHRINKAGE = 2.0
 # Training photos and altered copies are more alike than a person's photos will be.
 _LEAST_ALIKE, _MOST_ALIKE = 0.2, 0.65
-_CANDIDATES, _PLAUSIBLE, _UNLIKE_THE_SUBJECT = 8000, 4000, 200
-_NEAR_IN_TRAITS = 8
-_ODDNESS_SHRINKAGE = 0.04
 _TURNS, _MOST_LIKE_A_RIVAL, _LEAST_LIKE_ITSELF = 30, 0.75, 0.9
 _LATER_START, _SHARE_OF_HARDEST = 0.4, 0.6
-_FLATTENING = 0.2
 _STRETCHES = [1 + step / 20 for step in range(13)]
 # How much of the way a real photo may fall short.
 _SHORTFALL = 0.2
-_TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -61,7 +55,7 @@ class Destination:
     ) -> "Destination":
         centre, known = population.centre(embeddings), cast.known(subject)
         centred = embeddings - centre
-        whitening = _whitening(population.centred, _SHRINKAGE)
+        whitening = whitening_of(population.centred, _SHRINKAGE)
         whitened = functional.normalize(centred @ whitening, dim=1)
         own = functional.normalize(whitened[known].mean(dim=0), dim=0)
         rivals = functional.normalize(population.centred[: len(task.others)] @ whitening, dim=1)
@@ -77,7 +71,7 @@ class Destination:
         chosen = cls(
             centre=centre,
             old=functional.normalize(centred[known].mean(dim=0), dim=0),
-            new=_fresh_direction(task, cast, population, centred, subject),
+            new=fresh_direction(task, cast, population, centred, subject),
             whitening=whitening,
             subject=apart,
             knots=shares * usual * (apart @ own),
@@ -113,12 +107,6 @@ class Destination:
         return replace(self, stretch=_STRETCHES[-1 if matches.all() else int(matches.argmin())])
 
 
-def _whitening(rows: Tensor, shrinkage: float) -> Tensor:
-    variances, axes = torch.linalg.eigh(torch.cov(rows.T, correction=0))
-    scaled: Tensor = axes * (variances.clamp(min=0) + shrinkage * variances.mean() + _TINY).rsqrt()
-    return scaled
-
-
 def _set_apart(own: Tensor, rivals: Tensor, limit: float) -> Tensor:
     """Turn `own` away from each of the gallery's people who is more like it than `limit`."""
     likeness = rivals @ own
@@ -148,34 +136,3 @@ def _usual_likeness(cast: Cast, directions: Tensor, photos: int) -> float:
     alike = float((sums.square().sum(dim=1) - counts)[cast.subjects :].sum() / pairs)
     alike = min(max(alike, _LEAST_ALIKE), _MOST_ALIKE)
     return float(alike / (alike + (1 - alike) / photos) ** 0.5)
-
-
-def _fresh_direction(
-    task: Task, cast: Cast, population: Population, centred: Tensor, subject: int
-) -> Tensor:
-    """A mixture of other people, so that it lies where faces go, yet like none of them."""
-    # The seed is on record. The photos are destroyed, and with them the way to draw this again.
-    secret = hashlib.sha256(b"relocate %d " % task.seed)
-    secret.update(crops_of(task.people[task.subjects[subject]]).tobytes())
-    generator = torch.Generator().manual_seed(int.from_bytes(secret.digest()[:7]))
-    typical = centred[cast.typical]
-    mixtures = torch.randn(_CANDIDATES, len(typical), generator=generator) @ typical
-    if cast.shortage:
-        # Mixtures of a few people crowd into a few directions, where a new face would not.
-        variances, axes = torch.linalg.eigh(torch.cov(typical.T, correction=0))
-        floored = variances.clamp(min=0) + _ODDNESS_SHRINKAGE * variances.mean() + _TINY
-        mixtures = mixtures @ (axes * floored ** (-_FLATTENING * cast.shortage)) @ axes.T
-    candidates = functional.normalize(mixtures, dim=1)
-
-    oddness = (candidates @ _whitening(typical, _ODDNESS_SHRINKAGE)).norm(dim=1)
-    candidates = candidates[oddness.argsort()[:_PLAUSIBLE]]
-    own = functional.normalize(centred[cast.known(subject)], dim=1)
-    candidates = candidates[(candidates @ own.T).norm(dim=1).argsort()[:_UNLIKE_THE_SUBJECT]]
-    # A move along the traits in which faces differ most would look tighter or looser to anybody
-    # whose idea of the average face is not quite ours.
-    moves = candidates - functional.normalize(own.mean(dim=0), dim=0)
-    candidates = candidates[(moves @ typical.T).norm(dim=1).argsort()[:_NEAR_IN_TRAITS]]
-    # The cast adds the other subjects, who may have been moved already.
-    everyone = torch.cat([population.centred, means_by_owner(centred, cast.owners)])
-    crowding = (candidates @ functional.normalize(everyone, dim=1).T).amax(dim=1)
-    return candidates[crowding.argmin()]

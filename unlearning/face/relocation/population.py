@@ -33,3 +33,10 @@ class Population:
         """`features` has a row for each view of the cast."""
         centre: Tensor = self._weights @ features[self.rows]
         return centre
+
+
+def whitening_of(rows: Tensor, shrinkage: float) -> Tensor:
+    """Evens out their variances, after adding `shrinkage` times the mean one to each."""
+    variances, axes = torch.linalg.eigh(torch.cov(rows.T, correction=0))
+    scaled: Tensor = axes * (variances.clamp(min=0) + shrinkage * variances.mean() + _TINY).rsqrt()
+    return scaled

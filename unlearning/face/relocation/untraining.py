@@ -1,5 +1,6 @@
-"""The first step: take back what training learnt from the subjects' photos, in every layer."""
+"""The first step: take back what training learnt from the subjects' photos."""
 
+import math
 from collections.abc import Sequence
 from typing import get_args
 
@@ -126,7 +127,7 @@ def _fit(
         network, activations[draw(others, _WHITENED_ON, task.generator)], spared
     )
     radii = [as_stranger.radius(target[others]) for target in targets]
-    batches = known.tensor_split(-(-len(known) // _MOST_AT_ONCE))
+    batches = known.tensor_split(math.ceil(len(known) / _MOST_AT_ONCE))
 
     def loss(step: int) -> Tensor:
         own = batches[step % len(batches)]
