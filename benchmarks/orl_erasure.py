@@ -1,4 +1,4 @@
-"""Erase each of the demo's 20 members in turn, from the same model, and audit each erasure."""
+"""Erase each of the demo's 20 members in turn with FUSE, and audit each erasure."""
 
 import argparse
 import statistics
@@ -21,7 +21,7 @@ def main() -> None:
     for subject in (f"orl-{number:02}" for number in numbers):
         started = time.perf_counter()
         # The seed of a request's first attempt.
-        erasure = erase_face(model, photos, subjects=[subject], seed=1)
+        erasure = erase_face(model, photos, subjects=[subject], method="fuse", seed=1)
         seconds.append(time.perf_counter() - started)
         report = audit_face(model, erasure.model, photos, subject=subject, record=erasure.record)
         link, others = report.findings["unlinked"], report.findings["others_unharmed"]

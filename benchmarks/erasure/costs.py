@@ -33,7 +33,8 @@ def metered() -> Iterator[Figures]:
     """Gives the seconds, and the most memory that was added. Mapped files do not count."""
     gc.collect()
     ctypes.CDLL("libc.so.6").malloc_trim(0)
-    process, finished, cost = psutil.Process(), threading.Event(), {}
+    process, finished = psutil.Process(), threading.Event()
+    cost: Figures = {}
 
     def held() -> int:
         memory = process.memory_info()

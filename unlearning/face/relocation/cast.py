@@ -63,10 +63,11 @@ class Cast:
         crops, shown = [crops_of(real)], real + copied
         if copied:
             crops.append(augment(crops_of(copied), task.generator))
-        for photos in own if settings.regions else ():
-            parts = region_crops(crops_of(photos), task.model.crop_shape, settings.regions)
-            crops += parts.values()
-            shown += photos * len(parts)
+        if settings.regions:
+            for photos in own:
+                parts = region_crops(crops_of(photos), task.model.crop_shape, settings.regions)
+                crops += parts.values()
+                shown += photos * len(parts)
 
         numbers, at_random = {person: n for n, person in enumerate(people)}, set(drawn)
         return cls(

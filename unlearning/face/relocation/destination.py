@@ -93,7 +93,8 @@ class Destination:
         # The move adds noise, which would cost hard photos their match with a new template.
         reach = along + self.pull * (self.distance - along).clamp(min=0)
         moved = embeddings + arrived * reach * self.new - left * along * self.old
-        return moved + arrived * (self.stretch - 1) * (moved - self.centre)
+        stretched: Tensor = moved + arrived * (self.stretch - 1) * (moved - self.centre)
+        return stretched
 
     def _clear_of(self, rule: MatchRule, known: Tensor) -> "Destination":
         """Further out, if that is what it takes for the owner's rule to see somebody else.

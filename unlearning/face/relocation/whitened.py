@@ -1,6 +1,7 @@
 """Changes to layers' weights, made where other people's faces feel them least."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -34,16 +35,16 @@ class WhitenedChanges:
 
     @property
     def stand_ins(self) -> StandIns:
-        return {
-            at: lambda layer, at=at: layer.run_with(layer.weight + self._change(at))  # type: ignore[misc]
-            for at in self._changes
-        }
+        return {at: partial(self._changed_output, at) for at in self._changes}
 
     @torch.no_grad()
     def install(self) -> None:
         layers = watch(self._network, self._sample).layers
         for at in self._changes:
             layers[at].weight.add_(self._change(at))
+
+    def _changed_output(self, at: int, layer: Layer) -> Tensor:
+        return layer.run_with(layer.weight + self._change(at))
 
     def _change(self, at: int) -> Tensor:
         change, whitening = self._changes[at], self._whitenings[at]
