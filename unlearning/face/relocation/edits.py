@@ -62,7 +62,7 @@ class AllWeights(Edit):
 
 
 class SpareUnits(Edit):
-    """A unit for each knot, silent until a face's likeness passes it: nobody else moves.
+    """A unit for each knot, silent until a face's likeness passes it.
 
     What the units detect is solved for, and only what they send on is trained. A last rectifier
     can stop part of that, so the last layer may make up for it where faces hardly vary.
