@@ -31,8 +31,7 @@ State = ErasureRequest.State
 SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"
 _EXCEPTION = (
     "The link to the old template is cut, and nobody else is harmed. The other findings did not "
-    "all pass; with 40 people they rest on thin evidence. This review was made by the demo's "
-    "script, not by a person."
+    "all pass. This review was made by the demo's script, not by a person."
 )
 _POLL_SECONDS = 0.2
 _GRACE_SECONDS = 5
