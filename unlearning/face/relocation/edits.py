@@ -89,7 +89,7 @@ class SpareUnits(Edit):
             self._width = float(knots[1] - knots[0])
             self._ramps, self._outputs = self._cached()
         first, second = seen.layers[hidden.position : hidden.position + 2]
-        self._idle = first.call.run()[:1].detach()
+        self._idle = first.call.run(first.inputs[:1]).detach()
         shape = (len(second.weight), len(knots), *second.weight.shape[2:])
         self._columns = second.weight.new_zeros(shape).requires_grad_()
         spread = float(self._outputs[ordinary].std(dim=0).mean())
@@ -157,9 +157,8 @@ class SpareUnits(Edit):
         scaled = (inputs - mean) / size
         gram = scaled @ scaled.T + _DETECTOR_RIDGE * torch.eye(len(scaled))
         kernel = scaled.T @ torch.linalg.solve(gram, wanted - wanted.mean()) / size
-        return kernel.view(layer.weight.shape[1:]).to(layer.weight), float(
-            wanted.mean() - mean @ kernel
-        )
+        offset = float(wanted.mean() - mean @ kernel)
+        return kernel.view(layer.weight.shape[1:]).to(layer.weight), offset
 
     def _cached(self) -> tuple[Tensor, Tensor]:
         """For each view, the ramps and the second layer's output without them."""
@@ -173,7 +172,6 @@ class SpareUnits(Edit):
 
     def _whitening(self, unmoved: Tensor, head: Layer) -> Tensor:
         """Under it, a change's size is how far it moves others, as a share of their spread."""
-        self._head = None
         with torch.no_grad():
             batches = unmoved.nonzero()[:, 0].split(_BATCH)
             inputs = torch.cat([self.run(rows).layers[-1].inputs for rows in batches]).double()

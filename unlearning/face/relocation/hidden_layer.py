@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from unlearning.errors import InputError
-from unlearning.face.formats.layer_calls import Layer, watch
+from unlearning.face.formats.layer_calls import Layer, Pass, watch
 from unlearning.face.formats.split import SplitNetwork
 
 # A unit that is hardly ever on, or hardly ever off, may be what moves somebody erased earlier.
@@ -36,8 +36,10 @@ class HiddenLayer:
     @classmethod
     def last_of(cls, network: SplitNetwork, sample: Tensor) -> "HiddenLayer | None":
         """`sample` holds the activations of a few photos."""
-        layers = watch(network, sample).layers
-        found = (_examined(network, sample, at) for at in reversed(range(len(layers) - 1)))
+        seen = watch(network, sample)
+        found = (
+            _examined(network, sample, seen, at) for at in reversed(range(len(seen.layers) - 1))
+        )
         return next((layer for layer in found if layer), None)
 
     def free(self, count: int, sample: Tensor, generator: torch.Generator) -> list[int]:
@@ -102,8 +104,7 @@ class HiddenLayer:
         self.bias.view(-1)[units] += short / self.bias_gains[units]
 
 
-def _examined(network: SplitNetwork, sample: Tensor, at: int) -> HiddenLayer | None:
-    seen = watch(network, sample)
+def _examined(network: SplitNetwork, sample: Tensor, seen: Pass, at: int) -> HiddenLayer | None:
     first, second = seen.layers[at : at + 2]
     is_dense = all(
         layer.is_convolution and layer.weight.shape[1] == layer.inputs.shape[1]
