@@ -40,6 +40,11 @@ class Trials:
     def base(self) -> FaceModel:
         return lfw_testbeds.base_model(self.bench.split, self.bench.work, self.bench.progress)
 
+    def prepare(self) -> None:
+        """Fill the caches that parts share, before two of them can try at once."""
+        self._observe(self.bench.model, self.bench.photos[:1])
+        self.bench.observed(self.base)
+
     def gallery(
         self, subjects: Collection[str] = (), known: int | None = None, gone: Collection[str] = ()
     ) -> list[FacePhoto]:
@@ -51,13 +56,16 @@ class Trials:
             for photo in (sitting.known[:known] if sitting.person in subjects else sitting.known)
         ]
 
-    def indexed(self, photos: Sequence[FacePhoto]) -> tuple[VectorStore, str]:
-        """The vectors that enrolment would have stored."""
+    def indexed(
+        self, photos: Sequence[FacePhoto], model: FaceModel | None = None
+    ) -> tuple[VectorStore, str]:
+        """The vectors that an installation would hold for the testbed, or for a later `model`."""
         bench, store = self.bench, FaissStore()
         rows: dict[str, list[int]] = {}
         for photo in photos:
             rows.setdefault(photo.person, []).append(bench.rows[photo])
-        vectors = bench.model.metric.comparable(bench.before.embeddings)
+        seen = self._observe(model, photos) if model else bench.before
+        vectors = bench.model.metric.comparable(seen.embeddings)
         entries = [Entry(p, PROTOTYPE, "", vectors[r].mean(axis=0)) for p, r in rows.items()]
         entries += [Entry(p, FACE, str(row), vectors[row]) for p in rows for row in rows[p]]
         store.put("people", entries)
@@ -75,6 +83,7 @@ class Trials:
         gone: Collection[str] = (),
     ) -> FaceModel:
         photos = self.gallery(subjects, known, gone)
+        enrolled, collection = self.indexed(photos)
         return erase_face(
             model or self.bench.model,
             photos,
@@ -82,7 +91,8 @@ class Trials:
             method=method,
             settings=settings,
             base=self.base if base else None,
-            vectors=self.indexed(photos),
+            vectors=self.indexed(photos, model) if model else (enrolled, collection),
+            templates={e.person: e.vector for e in enrolled.fetch(collection, kind=PROTOTYPE)},
             seed=_SEED + len(gone),
             progress=self.bench.progress,
         ).model

@@ -43,6 +43,7 @@ def erase_and_audit(lease: Lease) -> None:
     lease.report("Indexing", 0)
     index_missing(live, before, usable)
 
+    templates = _templates_in_use(case, live)
     erasure = erase_face(
         before,
         usable,
@@ -51,6 +52,7 @@ def erase_and_audit(lease: Lease) -> None:
         settings=plan.settings,
         base=base,
         vectors=(vectors.open_store(), vectors.version_collection(live.id)),
+        templates=templates,
         seed=number,
         progress=lease.report,
     )
@@ -64,7 +66,7 @@ def erase_and_audit(lease: Lease) -> None:
         decoder=open_decoder(case.model),
         record=erasure.record,
         trained=trained,
-        templates=_templates_in_use(case, live),
+        templates=templates,
         progress=lease.report,
     )
 

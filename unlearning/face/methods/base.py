@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.split import SplitNetwork
 from unlearning.face.indexing import index_in_memory
@@ -38,6 +39,7 @@ class Task:
     base: FaceModel | None = None
     checkpoint: Path | None = None
     stored: tuple[VectorStore, str] | None = field(default=None, repr=False)
+    templates: Mapping[str, Vectors] = field(default_factory=dict, repr=False)
 
     @cached_property
     def generator(self) -> torch.Generator:

@@ -10,19 +10,16 @@ from torch import Tensor
 
 from unlearning.face.arrays import Pixels
 from unlearning.face.augmentation import augment
-from unlearning.face.formats.split import SplitNetwork
 from unlearning.face.methods import retrieval
 from unlearning.face.methods.base import Task
 from unlearning.face.people import crops_of
 from unlearning.face.regions import region_crops
 from unlearning.face.settings import RelocateSettings
-from unlearning.progress import Progress
 
 _MOST_PHOTOS_OF_ANOTHER = 5
 # A small gallery is filled up with altered copies, to this many views or six of each photo.
 _FEWEST_VIEWS, _MOST_COPIES = 400, 5
 _ENOUGH_PEOPLE, _MOST_SUBJECT_COPIES = 100, 40
-_CHUNK = 64
 
 
 @dataclass(frozen=True)
@@ -88,13 +85,6 @@ class Cast:
     def known(self, subject: int) -> Tensor:
         """The rows of one subject's real photos."""
         return ((self.owners == subject) & self.photographed).nonzero()[:, 0]
-
-    def activations(self, network: SplitNetwork, stage: str, progress: Progress) -> Tensor:
-        chunks = []
-        for start in range(0, len(self.crops), _CHUNK):
-            chunks.append(network.activations(self.crops[start : start + _CHUNK]))
-            progress(stage, min(1, (start + _CHUNK) / len(self.crops)))
-        return torch.cat(chunks)
 
 
 def draw(rows: Tensor, count: int, generator: torch.Generator) -> Tensor:

@@ -13,6 +13,7 @@ from unlearning.face.relocation.as_stranger import radius
 from unlearning.face.relocation.cast import Cast, draw, loosened
 from unlearning.face.relocation.destination import Destination
 from unlearning.face.relocation.edits import AllWeights, Edit, SpareUnits
+from unlearning.face.relocation.fronts import Fronts
 from unlearning.face.relocation.hidden_layer import HiddenLayer
 from unlearning.face.relocation.mixtures import mixtures
 from unlearning.face.relocation.population import Population
@@ -28,7 +29,7 @@ _ALL_WEIGHTS = (
 
 
 def move(
-    task: Task, settings: RelocateSettings, cast: Cast, model: FaceModel
+    task: Task, settings: RelocateSettings, cast: Cast, fronts: Fronts, model: FaceModel
 ) -> tuple[FaceModel, list[str]]:
     """`model` with the subjects moved, and any warnings."""
     network, hidden = model.split("block"), None
@@ -36,7 +37,7 @@ def move(
         hidden = HiddenLayer.last_of(network, network.activations(cast.crops[[0, -1]]))
     if hidden is None:
         network = model.split("last")
-    activations = cast.activations(network, "Caching faces again", task.progress)
+    activations = fronts.of(network)
     for subject in range(cast.subjects):
         _Move(task, settings, cast, network, activations, subject).make(hidden)
     return model.exported(network, cast.crops[[0, -1]]), [_ALL_WEIGHTS] * (hidden is None)

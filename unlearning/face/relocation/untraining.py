@@ -15,6 +15,7 @@ from unlearning.face.optimising import Descent
 from unlearning.face.people import Use
 from unlearning.face.relocation import as_stranger
 from unlearning.face.relocation.cast import Cast, draw, loosened
+from unlearning.face.relocation.fronts import Fronts
 from unlearning.face.relocation.whitened import WhitenedChanges
 from unlearning.face.settings import Layers, RelocateSettings
 
@@ -31,7 +32,9 @@ _GUESSED = (
 )
 
 
-def untrain(task: Task, settings: RelocateSettings, cast: Cast) -> tuple[FaceModel, list[str]]:
+def untrain(
+    task: Task, settings: RelocateSettings, cast: Cast, fronts: Fronts
+) -> tuple[FaceModel, list[str]]:
     """The model with the subjects as strangers, and any warnings."""
     subjects = [
         number
@@ -41,7 +44,7 @@ def untrain(task: Task, settings: RelocateSettings, cast: Cast) -> tuple[FaceMod
     if not (subjects and settings.untraining_steps):
         return task.model, []
     layers, network, twin = _trained_part(task, settings.layers, cast)
-    activations = cast.activations(network, "Caching faces", task.progress)
+    activations = fronts.of(network)
     now = _features(network, activations)
     known = [cast.known(subject) for subject in subjects]
     rows, loosening, warnings = torch.cat(known), 0.0, []

@@ -27,8 +27,10 @@ class WhitenedChanges:
             layers = dict(enumerate(watch(network, sample).layers))
         layers = {at: layer for at, layer in layers.items() if at >= first}
         self._whitenings = {at: _whitening(layer) for at, layer in layers.items()}
+        # With the input channels last, whitening is one matrix product.
         self._changes: Mapping[int, Tensor] = {
-            at: torch.zeros_like(layer.weight).requires_grad_() for at, layer in layers.items()
+            at: layer.weight.new_zeros(layer.weight.movedim(1, -1).shape).requires_grad_()
+            for at, layer in layers.items()
         }
         self.weights = list(self._changes.values())
         self.scales = [typical_weight(layer.weight) for layer in layers.values()]
@@ -48,9 +50,7 @@ class WhitenedChanges:
 
     def _change(self, at: int) -> Tensor:
         change, whitening = self._changes[at], self._whitenings[at]
-        if whitening is None:
-            return change
-        return (change.movedim(1, -1) @ whitening).movedim(-1, 1)
+        return (change if whitening is None else change @ whitening).movedim(-1, 1)
 
 
 def _whitening(layer: Layer) -> Tensor | None:
