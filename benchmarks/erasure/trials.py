@@ -56,16 +56,13 @@ class Trials:
             for photo in (sitting.known[:known] if sitting.person in subjects else sitting.known)
         ]
 
-    def indexed(
-        self, photos: Sequence[FacePhoto], model: FaceModel | None = None
-    ) -> tuple[VectorStore, str]:
-        """The vectors that an installation would hold for the testbed, or for a later `model`."""
+    def indexed(self, photos: Sequence[FacePhoto]) -> tuple[VectorStore, str]:
+        """The vectors that enrolment would have stored."""
         bench, store = self.bench, FaissStore()
         rows: dict[str, list[int]] = {}
         for photo in photos:
             rows.setdefault(photo.person, []).append(bench.rows[photo])
-        seen = self._observe(model, photos) if model else bench.before
-        vectors = bench.model.metric.comparable(seen.embeddings)
+        vectors = bench.model.metric.comparable(bench.before.embeddings)
         entries = [Entry(p, PROTOTYPE, "", vectors[r].mean(axis=0)) for p, r in rows.items()]
         entries += [Entry(p, FACE, str(row), vectors[row]) for p in rows for row in rows[p]]
         store.put("people", entries)
@@ -83,7 +80,6 @@ class Trials:
         gone: Collection[str] = (),
     ) -> FaceModel:
         photos = self.gallery(subjects, known, gone)
-        enrolled, collection = self.indexed(photos)
         return erase_face(
             model or self.bench.model,
             photos,
@@ -91,8 +87,7 @@ class Trials:
             method=method,
             settings=settings,
             base=self.base if base else None,
-            vectors=self.indexed(photos, model) if model else (enrolled, collection),
-            templates={e.person: e.vector for e in enrolled.fetch(collection, kind=PROTOTYPE)},
+            vectors=self.indexed(photos),
             seed=_SEED + len(gone),
             progress=self.bench.progress,
         ).model

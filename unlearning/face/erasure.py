@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 
 from unlearning.errors import InputError
-from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.methods import METHODS
 from unlearning.face.methods.base import Outcome, Task
@@ -39,7 +38,6 @@ def erase_face(
     settings: Mapping[str, object] | None = None,
     base: FaceModel | None = None,
     vectors: tuple[VectorStore, str] | None = None,
-    templates: Mapping[str, Vectors] | None = None,
     seed: int = 0,
     checkpoint: Path | None = None,
     progress: Progress = silent,
@@ -48,8 +46,7 @@ def erase_face(
 
     `base` is a model that never saw the subjects, and `checkpoint` a file from which a retraining
     can resume. `vectors` names a store and its collection of these people's vectors under this
-    model; without it they are computed here and kept in memory. `templates` are the ones in use,
-    if an earlier model made them: `relocate` steers everybody else back to theirs.
+    model; without it they are computed here and kept in memory.
     """
     method = method_name(method)
     parsed = parse_settings(method, settings or {})
@@ -64,7 +61,7 @@ def erase_face(
             f"An erasure needs photos of at least {MIN_OTHER_PEOPLE} other people, to keep the "
             "model working for everyone else. Holdout and reference photos do not count."
         )
-    task = Task(model, subjects, people, seed, progress, base, checkpoint, vectors, templates or {})
+    task = Task(model, subjects, people, seed, progress, base, checkpoint, vectors)
     outcome = METHODS[method](task, parsed)
     erased, rows, row_warnings = _without_classifier_rows(task, outcome)
     record = ErasureRecord(

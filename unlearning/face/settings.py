@@ -69,7 +69,6 @@ class RelocateSettings(ErasureSettings):
     layers: Layers = "all"
     neighbours: int = Field(default=20, ge=1)
     retained_people: int = Field(default=120, ge=2)
-    realigning_photos: int = Field(default=600, ge=0, le=5000)
     untraining_steps: int = Field(default=24, ge=0, le=100_000)
     inner_weight: float = Field(default=2.0, ge=0)
     keeping_weight: float = Field(default=5.0, ge=0)

@@ -43,7 +43,6 @@ def erase_and_audit(lease: Lease) -> None:
     lease.report("Indexing", 0)
     index_missing(live, before, usable)
 
-    templates = _templates_in_use(case, live)
     erasure = erase_face(
         before,
         usable,
@@ -52,7 +51,6 @@ def erase_and_audit(lease: Lease) -> None:
         settings=plan.settings,
         base=base,
         vectors=(vectors.open_store(), vectors.version_collection(live.id)),
-        templates=templates,
         seed=number,
         progress=lease.report,
     )
@@ -66,7 +64,7 @@ def erase_and_audit(lease: Lease) -> None:
         decoder=open_decoder(case.model),
         record=erasure.record,
         trained=trained,
-        templates=templates,
+        templates=_templates_in_use(case, live),
         progress=lease.report,
     )
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.split import SplitNetwork
 from unlearning.face.indexing import index_in_memory
@@ -39,7 +38,6 @@ class Task:
     base: FaceModel | None = None
     checkpoint: Path | None = None
     stored: tuple[VectorStore, str] | None = field(default=None, repr=False)
-    templates: Mapping[str, Vectors] = field(default_factory=dict, repr=False)
 
     @cached_property
     def generator(self) -> torch.Generator:

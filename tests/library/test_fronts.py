@@ -1,0 +1,17 @@
+import torch
+
+from unlearning.face.people import crops_of
+from unlearning.face.relocation.fronts import Fronts
+
+
+def test_a_later_cut_is_taken_from_an_earlier_one_only_while_the_front_is_the_same(
+    pretrained, tuned, faces
+):
+    crops, stages = crops_of(faces[:6]), []
+    for second, passes in ((pretrained, 1), (tuned, 2)):
+        stages.clear()
+        fronts = Fronts(crops, lambda stage, done: stages.append(stage))
+        fronts.of(pretrained.split("late"))
+        block = second.split("block")
+        assert torch.allclose(fronts.of(block), block.activations(crops), atol=1e-4)
+        assert len(stages) == passes
