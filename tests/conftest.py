@@ -2,6 +2,7 @@ import os
 import shutil
 import tempfile
 
+import hypothesis
 import pytest
 
 from benchmarks import dlib_onnx
@@ -24,6 +25,15 @@ for name in [name for name in os.environ if name.startswith("VESTIGE_")]:
     del os.environ[name]
 os.environ.update(VESTIGE_HOME=HOME, VESTIGE_DATABASE_URL=SERVER)
 configure()
+# The same examples on every run, however slow the machine is.
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
 
 
 def pytest_configure(config):

@@ -31,6 +31,12 @@ def recognises(content: bytes) -> bool:
 def parse(content: bytes) -> ModelProto:
     """Refuse external data, which onnxruntime would look for in the working folder."""
     model = _decode(content)
+    # Protobuf hands over a name that is not UTF-8 as bytes.
+    for node in model.graph.node:
+        if not all(
+            isinstance(n, str) for n in (node.name, node.op_type, *node.input, *node.output)
+        ):
+            raise InputError("The ONNX model is damaged: a node's name is not text.")
     if any(tensor.data_location == TensorProto.EXTERNAL for tensor in _tensors(model)):
         raise InputError(
             "The ONNX model keeps its weights in another file. Load it from its folder, "

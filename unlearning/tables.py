@@ -1,22 +1,28 @@
-"""Read a delimited text table the way people and spreadsheets save one."""
+"""Read a table the way people and spreadsheets save one: as delimited text, or as XLSX."""
 
-import codecs
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
+from unlearning.encodings import decode_text
 from unlearning.errors import InputError
 from unlearning.files import MEGABYTE, read_input
 
 MAX_BYTES = 64 * MEGABYTE
+MAX_ROWS = 1_000_000
 _HEADER_WITHIN_ROWS = 30
 _SEPARATORS = ",;\t|"
+_END = "\uffff"
+# What a spreadsheet leaves of an id: a rounded number, a date, or a formula's error.
+_MANGLED = re.compile(r"\d[.,]?\d*E\+\d+|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d|#(N/A|[A-Z/0]+[!?])")
+
+_Lines = Iterator[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -24,60 +30,128 @@ class Row:
     line: int
     cells: Mapping[str, str]
 
-
-def read_table(
-    path: Path, *, columns: Mapping[str, Collection[str]], required: Collection[str]
-) -> list[Row]:
-    """Return the rows under the header. `columns` maps each name to its other spellings."""
-    text = decode_text(read_input(path, what="table", limit=MAX_BYTES), path)
-    names = {
-        _plain(spelling): name for name, others in columns.items() for spelling in (name, *others)
-    }
-    for separator in _SEPARATORS:
-        try:
-            rows = _read_rows(text, separator, names, required)
-        except (csv.Error, InputError) as error:
-            raise InputError(f"{path}: {error}") from None
-        if rows is not None:
-            return rows
-    raise InputError(f"{path} has no header row with the columns {' and '.join(required)}.")
-
-
-def _read_rows(
-    text: str, separator: str, names: Mapping[str, str], required: Collection[str]
-) -> list[Row] | None:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        header = [names.get(_plain(cell)) for cell in cells]
-        if set(required) <= set(header):
-            break
-        if reader.line_num > _HEADER_WITHIN_ROWS:
-            return None
-    else:
-        return None
-    for name in filter(None, header):
-        if header.count(name) > 1:
-            raise InputError(f"line {reader.line_num} names the column {name} twice.")
-
-    rows = []
-    for raw in reader:
-        cells = [clean_cell(cell) for cell in raw]
-        if not any(cells) or [names.get(_plain(cell)) for cell in cells] == header:
-            continue
-        if any(cells[len(header) :]):
+    def identifier(self, column: str) -> str:
+        written = self.cells.get(column, "")
+        # Two ways to keep a spreadsheet from dropping leading zeros.
+        if guarded := re.fullmatch(r"=\"(.*)\"|'(\d+)", written):
+            return clean_identifier(guarded[1] or guarded[2] or "")
+        if _MANGLED.fullmatch(written):
             raise InputError(
-                f"line {reader.line_num} has more cells than the header. "
-                f"Put quotes around a value that holds {separator!r}."
+                f"A spreadsheet has turned the {column} into {written!r}. "
+                "Format the column as text, and enter it again."
             )
-        cells += [""] * (len(header) - len(cells))
-        named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-        rows.append(Row(reader.line_num, named))
-    return rows
+        return clean_identifier(written)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`columns` maps each column's name to its other spellings."""
+
+    columns: Mapping[str, Collection[str]]
+    required: Collection[str]
+
+    def read(self, path: Path, encoding: str | None = None) -> list[Row]:
+        return self.parse(read_input(path, what="table", limit=MAX_BYTES), path, encoding)
+
+    def parse(self, content: bytes, path: Path, encoding: str | None = None) -> list[Row]:
+        """Return the rows under the header."""
+        if content.startswith(b"\xd0\xcf\x11\xe0"):
+            raise InputError(f"{path} is an old or locked workbook. Save it as XLSX or CSV.")
+        text = None if content.startswith(b"PK\x03\x04") else decode_text(content, path, encoding)
+        try:
+            rows = self._of_sheet(content) if text is None else self._of_text(text)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        if rows is None:
+            wanted = " and ".join(self.required)
+            raise InputError(f"{path} has no header row with the columns {wanted}.")
+        return rows
+
+    def _of_text(self, text: str) -> list[Row] | None:
+        if max(text.count("\n"), text.count("\r")) > MAX_ROWS + _HEADER_WITHIN_ROWS:
+            raise _too_long()
+        for separator in _SEPARATORS:
+            lines = _split(text, separator)
+            if header := self._header(lines):
+                return self._rows(lines, header, separator)
+        return None
+
+    def _of_sheet(self, content: bytes) -> list[Row] | None:
+        # openpyxl is slow to import, and the web process needs only `clean_identifier`.
+        from unlearning.workbooks import visible_sheets
+
+        tables = {
+            name: self._rows(lines, header)
+            for name, lines in visible_sheets(content).items()
+            if (header := self._header(lines))
+        }
+        filled = [name for name, rows in tables.items() if rows]
+        if len(filled) > 1:
+            raise InputError(
+                f"the sheets {filled[0]!r} and {filled[1]!r} both hold rows. Keep one."
+            )
+        return max(tables.values(), key=len, default=None)
+
+    def _header(self, lines: _Lines) -> list[str | None] | None:
+        for line, cells in islice(lines, _HEADER_WITHIN_ROWS):
+            header = self._named(cells)
+            if set(self.required) <= set(header):
+                for name in filter(None, header):
+                    if header.count(name) > 1:
+                        raise InputError(f"line {line} names the column {name} twice.")
+                return header
+        return None
+
+    def _named(self, cells: list[str]) -> list[str | None]:
+        return [self._names.get(_plain(cell)) for cell in cells]
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {_plain(s): name for name, others in self.columns.items() for s in (name, *others)}
+
+    def _rows(self, lines: _Lines, header: list[str | None], separator: str = "") -> list[Row]:
+        rows: list[Row] = []
+        for line, raw in lines:
+            cells = [clean_cell(cell) for cell in raw] + [""] * (len(header) - len(raw))
+            if not any(cells) or self._named(cells[: len(header)]) == header:
+                continue
+            if separator and any(cells[len(header) :]):
+                raise InputError(
+                    f"line {line} has more cells than the header. "
+                    f"Put quotes around a value that holds {separator!r}."
+                )
+            if len(rows) == MAX_ROWS:
+                raise _too_long()
+            named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            rows.append(Row(line, named))
+        return rows
+
+
+def _split(text: str, separator: str) -> _Lines:
+    # A quote that is never closed swallows the rows below it in silence, and this mark with them.
+    marked = io.StringIO(f"{text}\n{_END}", newline="")
+    reader = csv.reader(marked, delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if cells and _END in cells[-1]:
+                if cells != [_END]:
+                    raise InputError(f"line {line} opens a quote that is never closed.")
+                return
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(f"line {line} has a cell without end. Is a quote never closed?") from None
+
+
+def _too_long() -> InputError:
+    return InputError(f"it has more than {MAX_ROWS:,} rows, the limit.")
 
 
 def clean_cell(cell: str) -> str:
     """Drop what nobody can see: padding, zero-width marks, and how accents were composed."""
-    return unicodedata.normalize("NFC", re.sub("[\u200b\u2060\ufeff]", "", cell)).strip()
+    visible = re.sub("[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]", "", cell)
+    return unicodedata.normalize("NFC", visible).strip()
 
 
 def clean_identifier(identifier: str) -> str:
@@ -86,22 +160,6 @@ def clean_identifier(identifier: str) -> str:
 
 
 def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading).casefold()
-
-
-def decode_text(content: bytes, path: Path) -> str:
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook or an archive. Save it as CSV.")
-    # Old Windows programs end a text file with Ctrl-Z.
-    content = content.removesuffix(b"\x1a")
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in content:
-        guess = from_bytes(content, cp_isolation=["utf_16", "utf_16_le", "utf_16_be"]).best()
-        if guess and "\0" not in str(guess):
-            return str(guess)
-    else:
-        for encoding in ("utf-8-sig", "cp1252"):
-            try:
-                return content.decode(encoding)
-            except UnicodeDecodeError:
-                continue
-    raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
+    """Without case, accents, punctuation, or a hint in brackets."""
+    bare = re.sub(r"(?<=.)[(\[].*", "", unicodedata.normalize("NFKD", heading), flags=re.DOTALL)
+    return re.sub(r"[\W_]", "", bare).casefold()

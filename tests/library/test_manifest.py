@@ -62,7 +62,7 @@ def test_without_the_column_membership_is_unknown(read):
         (CLEAN + "c.png,Doe, Jo,train\n", "line 4 has more cells"),
         (CLEAN + "c.png,007,reference\n", "lines 2 and 4 disagree"),
         (CLEAN + "photos/a.png,8,train\n", "lines 2 and 4 give one photo to two people"),
-        (b"PK\x03\x04", "Save it as CSV"),
+        (b"PK\x03\x04", "damaged or truncated"),
     ],
 )
 def test_faults_name_the_line_and_the_cause(read, content, cause):

@@ -25,10 +25,15 @@ def sixteen_bit(image):
     return Image.fromarray(np.asarray(image).astype(np.uint16) * 257)
 
 
-def turned_with_exif(image):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    return saved(image.rotate(90, expand=True), exif=exif)
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP", "JPEG", "HEIF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_exif_orientation_is_undone_once(portrait, kind, orientation):
+    upright, exif = np.asarray(portrait), Image.Exif()
+    exif[0x0112] = orientation
+    stored = [upright, upright[:, ::-1], upright[::-1, ::-1], upright[::-1]]
+    stored += [upright.T, upright.T[::-1], upright.T[::-1, ::-1], upright.T[:, ::-1]]
+    content = saved(Image.fromarray(stored[orientation - 1]), kind, exif=exif.tobytes())
+    assert np.abs(decode_photo(content)[:, :, 0].astype(int) - upright).mean() < 4
 
 
 @pytest.mark.parametrize(
@@ -41,7 +46,9 @@ def turned_with_exif(image):
         lambda image: saved(image.convert("CMYK"), "TIFF"),
         lambda image: saved(sixteen_bit(image)),
         lambda image: saved(sixteen_bit(image), "PPM"),
-        turned_with_exif,
+        lambda image: saved(sixteen_bit(image), "TIFF"),
+        lambda image: saved(image.convert("F"), "TIFF"),
+        lambda image: saved(image.convert("LA")),
     ],
 )
 def test_however_it_was_saved_the_pixels_are_the_same(portrait, save):

@@ -41,7 +41,9 @@ class AlreadyAligned:
 
 
 class DetectingAligner(ABC):
-    """Of several faces it takes the most central."""
+    """Of several faces it takes the most central. `faces_seen` counts those of the last photo."""
+
+    faces_seen = 0
 
     def __init__(self, shape: CropShape) -> None:
         self._shape = shape
@@ -87,6 +89,7 @@ class DlibAligner(DetectingAligner):
         padded, framed = np.pad(photo, border, mode="edge"), np.pad(photo, border)
         for searched, doublings in ((padded, 0), (framed, 0), (framed, 1)):
             if boxes := self._detect(searched, doublings):
+                self.faces_seen = len(boxes)
                 middle = dlib.point(padded.shape[1] // 2, padded.shape[0] // 2)
                 box = min(boxes, key=lambda box: dlib.length(box.center() - middle))
                 return self.crop_within(padded, box)

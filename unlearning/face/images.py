@@ -1,8 +1,11 @@
 """Turn a photo file into upright 8-bit RGB."""
 
 import io
+import struct
+import warnings
 
 import numpy as np
+import pillow_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from unlearning.errors import InputError
@@ -12,21 +15,40 @@ from unlearning.files import MEGABYTE
 MAX_BYTES = 100 * MEGABYTE
 MAX_PIXELS = 80_000_000
 # Pillow can hand other formats, such as EPS, to outside programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "TIFF", "BMP", "PPM")
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".heic", ".heif", ".tif", ".tiff", ".bmp"}
+    | {".pgm", ".ppm"}
+)
+
+pillow_heif.register_heif_opener()
 
 
 def decode_photo(content: bytes) -> Pixels:
     too_large = InputError(f"The photo has more than {MAX_PIXELS // 10**6} megapixels, the limit.")
     try:
-        with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(io.BytesIO(content), formats=_FORMATS) as image,
+        ):
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
             return np.array(_as_rgb(ImageOps.exif_transpose(image)))
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise InputError("The file is not a JPEG, PNG, WebP, TIFF, BMP or PGM photo.") from None
-    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(
+            "The file is not a JPEG, PNG, WebP, HEIC, TIFF, BMP or PGM photo."
+        ) from None
+    except (
+        OSError,
+        SyntaxError,
+        ValueError,
+        EOFError,
+        RuntimeError,
+        TypeError,
+        struct.error,
+    ) as error:
         raise InputError(f"The photo is damaged or truncated ({error}).") from None
 
 
@@ -36,6 +58,10 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         levels = np.asarray(image, dtype=np.float64)
         scale = 257 if levels.max() > 255 else 1
         image = Image.fromarray((levels / scale).round().clip(0, 255).astype(np.uint8))
+    elif image.mode == "F":
+        levels = np.nan_to_num(np.asarray(image))
+        scale = 255 if levels.max() <= 1 else 1
+        image = Image.fromarray((levels * scale).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

@@ -3,9 +3,10 @@
 import csv
 import io
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from unlearning.errors import InputError
@@ -15,18 +16,20 @@ from unlearning.face.crop_cache import CropCache
 from unlearning.face.people import FacePhoto, Use
 from unlearning.files import read_input, write_atomically
 from unlearning.progress import Progress, silent
-from unlearning.tables import Row, clean_identifier, read_table
+from unlearning.tables import Layout, Row, clean_identifier
 
-_COLUMNS = {
-    "path": ("file", "file name", "file path", "photo", "image"),
-    "person": ("person id", "subject", "subject id", "identity"),
-    "use": ("usage", "split"),
-    "group": ("group label", "demographic group"),
-}
+LAYOUT = Layout(
+    columns={
+        "path": ("file", "file name", "file path", "photo", "photo path", "image", "image path"),
+        "person": ("person id", "subject", "subject id", "identity", "identifier"),
+        "use": ("usage", "split"),
+        "group": ("group label", "demographic group"),
+    },
+    required=("path", "person"),
+)
 _USES = {use.value: use for use in Use} | {"": Use.UNKNOWN}
 MAX_GROUPS = 30
 _ERRORS_SHOWN = 10
-_PHOTO_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,13 @@ class Listing:
         return f"Line {self.line}, {self.path.name}" if self.line else str(self.path)
 
 
-def read_manifest(path: Path) -> list[Listing]:
-    listings = [
-        _listing(row, path)
-        for row in read_table(path, columns=_COLUMNS, required=("path", "person"))
-    ]
+def read_manifest(path: Path, encoding: str | None = None) -> list[Listing]:
+    return listings_in(LAYOUT.read(path, encoding), path, partial(_locate, folder=path.parent))
+
+
+def listings_in(rows: Sequence[Row], path: Path, locate: Callable[[str], Path]) -> list[Listing]:
+    """`locate` finds a photo by what the manifest at `path` calls it."""
+    listings = [_listing(row, path, locate) for row in rows]
     if not listings:
         raise InputError(f"{path} lists no photos.")
     first_of_person: dict[str, Listing] = {}
@@ -88,7 +93,7 @@ def groups_of(listings: Sequence[Listing]) -> dict[str, str]:
 def write_manifest(path: Path, listings: Sequence[Listing]) -> None:
     text = io.StringIO()
     rows = [(x.path.absolute(), x.person, x.use, x.group) for x in listings]
-    csv.writer(text).writerows([tuple(_COLUMNS), *rows])
+    csv.writer(text).writerows([tuple(LAYOUT.columns), *rows])
     write_atomically(path, text.getvalue().encode())
 
 
@@ -97,7 +102,7 @@ def read_folder(folder: Path) -> list[Listing]:
     listings = [
         Listing(None, path, parts[0], Use.TRAIN)
         for path in sorted(folder.glob("*/**/*"))
-        if path.suffix.lower() in _PHOTO_SUFFIXES
+        if path.suffix.lower() in images.SUFFIXES
         and (parts := path.relative_to(folder).parts)
         and not any(part.startswith((".", "__MACOSX")) for part in parts)
     ]
@@ -133,10 +138,14 @@ def load_photos(
     return photos
 
 
-def _listing(row: Row, manifest: Path) -> Listing:
+def _listing(row: Row, manifest: Path, locate: Callable[[str], Path]) -> Listing:
     where = f"{manifest}: line {row.line}"
-    for column in ("path", "person"):
-        if not row.cells[column]:
+    try:
+        person = row.identifier("person")
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    for column, value in (("path", row.cells["path"]), ("person", person)):
+        if not value:
             raise InputError(f"{where} has no {column}.")
     written = row.cells.get("use", "")
     use = _USES.get(written.casefold().replace("-", "").replace(" ", ""))
@@ -144,9 +153,8 @@ def _listing(row: Row, manifest: Path) -> Listing:
         raise InputError(
             f"{where} has the use {written!r}. Write train, enrolled, holdout or reference."
         )
-    path = _locate(row.cells["path"], manifest.parent)
-    person, group = (clean_identifier(row.cells.get(name, "")) for name in ("person", "group"))
-    return Listing(row.line, path, person, use, group)
+    group = clean_identifier(row.cells.get("group", ""))
+    return Listing(row.line, locate(row.cells["path"]), person, use, group)
 
 
 def _locate(written: str, folder: Path) -> Path:
@@ -158,6 +166,6 @@ def _locate(written: str, folder: Path) -> Path:
     for candidate in candidates:
         try:
             return candidate.resolve(strict=True)
-        except (OSError, RuntimeError):
+        except (OSError, RuntimeError, ValueError):
             continue
     return candidates[0]

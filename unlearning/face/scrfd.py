@@ -44,6 +44,7 @@ class ScrfdAligner(DetectingAligner):
                 break
         else:
             return None
+        self.faces_seen = len(boxes)
         middle = np.array([photo.shape[1], photo.shape[0]]) / 2
         central = np.linalg.norm((boxes[:, :2] + boxes[:, 2:4]) / 2 - middle, axis=1).argmin()
         if self._shape.alignment == "dlib":
