@@ -16,7 +16,9 @@ class Place(StrEnum):
     VECTOR_FILES = "vector_files"
     WEIGHTS = "weights"
     DECODERS = "decoders"
+    BACKUP_KEYS = "backup_keys"
     ANY_FILE = "any_file"
+    SNAPSHOTS = "snapshots"
 
 
 _LABELS = {
@@ -26,7 +28,9 @@ _LABELS = {
     Place.VECTOR_FILES: "Vector-store files that hold their bytes",
     Place.WEIGHTS: "Model versions that may hold them unerased",
     Place.DECODERS: "Audit decoders that may have learnt from them",
+    Place.BACKUP_KEYS: "Keys to backups of those weights",
     Place.ANY_FILE: "Installation files with their bytes or those weights",
+    Place.SNAPSHOTS: "Snapshots and log archives, as declared",
 }
 
 

@@ -4,9 +4,15 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+# Below this many vectors, an exact search is as quick as any.
+INDEXED_FROM = 10_000
+# pgvector's limit.
+MAX_DIMENSION = 16_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,7 @@ class Entry:
 @dataclass(frozen=True)
 class Neighbour:
     person: str
+    item: str
     cosine: float
 
 
@@ -48,9 +55,22 @@ class VectorStore(ABC):
 
     @abstractmethod
     def nearest(
-        self, collection: str, kind: str, vector: NDArray[np.float32], count: int
+        self,
+        collection: str,
+        kind: str,
+        vector: NDArray[np.float32],
+        count: int,
+        *,
+        exact: bool = True,
     ) -> list[Neighbour]:
-        """Search exactly, by cosine, closest first."""
+        """Search by cosine, closest first. Only an exact search shows that nobody is nearer."""
+
+    @abstractmethod
+    def prepare(self, collection: str, kind: str) -> None:
+        """Build an index for searches that need not be exact, if there are enough vectors."""
+
+    @abstractmethod
+    def count(self, collection: str, kind: str) -> int: ...
 
     @abstractmethod
     def remove(self, collection: str, person: str) -> None:
@@ -62,7 +82,7 @@ class VectorStore(ABC):
 
     @abstractmethod
     def collections(self) -> list[str]:
-        """Name the collections that hold anything."""
+        """Name the collections that have been written to and not dropped."""
 
     @abstractmethod
     def scrub(self) -> None:
@@ -72,6 +92,20 @@ class VectorStore(ABC):
     def files_holding(self, needles: Collection[bytes]) -> list[str]:
         """Name the store's files that contain any of these bytes, or raise `ScrubError`."""
 
+    def has_copies_elsewhere(self) -> bool:
+        """Whether its server sends what is written to archives or replicas."""
+        return False
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of the connection, and of any vectors held in memory."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
 
 def check_name(collection: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,79}", collection):
@@ -79,11 +113,10 @@ def check_name(collection: str) -> str:
     return collection
 
 
-def check_vectors(entries: Sequence[Entry], dimension: int | None) -> None:
-    shapes = {entry.vector.shape for entry in entries}
-    if dimension is not None:
-        shapes.add((dimension,))
-    if len(shapes) > 1:
+def check_vectors(vectors: Sequence[NDArray[np.float32]], dimension: int) -> None:
+    if not 0 < dimension <= MAX_DIMENSION:
+        raise ValueError(f"A vector's dimension lies between 1 and {MAX_DIMENSION}.")
+    if {vector.shape for vector in vectors} != {(dimension,)}:
         raise ValueError("All vectors of a collection must have one dimension.")
-    if not all(np.isfinite(entry.vector).all() for entry in entries):
+    if not all(np.isfinite(vector).all() for vector in vectors):
         raise ValueError("A vector holds NaN or infinity.")

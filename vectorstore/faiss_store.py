@@ -1,127 +1,188 @@
-"""FAISS, in memory or with one file per collection."""
+"""Vectors in a SQLite file, searched by FAISS indexes that are built from it."""
 
-import os
+import json
+import sqlite3
 import threading
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-import faiss
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
-from vectorstore.base import Entry, Neighbour, VectorStore, check_name, check_vectors
-from vectorstore.residue import holds_any, read_chunks
+from vectorstore import file_search
+from vectorstore.base import (
+    INDEXED_FROM,
+    Entry,
+    Neighbour,
+    ScrubError,
+    VectorStore,
+    check_name,
+    check_vectors,
+)
+from vectorstore.faiss_index import Batch, FaissIndex
+
+_PATIENCE_SECONDS = 60
+_BATCH = 4096
+_SCHEMA = """
+    PRAGMA page_size = 32768;
+    PRAGMA journal_mode = WAL;
+    CREATE TABLE IF NOT EXISTS collections (
+        name TEXT PRIMARY KEY, dimension INTEGER NOT NULL, edition TEXT NOT NULL
+    );
+    CREATE TABLE IF NOT EXISTS vectors (
+        collection TEXT NOT NULL,
+        person TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        item TEXT NOT NULL,
+        embedding BLOB NOT NULL,
+        UNIQUE (collection, person, kind, item)
+    );
+"""
 
 
 class FaissStore(VectorStore):
-    """Every change rewrites the collection's file, which is what makes deletion real.
+    """Without a folder, nothing touches the disk.
 
-    Keys and index share that file, so a removal cannot shift one against the other.
-    Without a folder nothing touches the disk.
+    Every change gives its collection a new edition, by which a reader knows its index to be stale.
     """
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
-        self._in_memory: dict[str, list[Entry]] = {}
-        self._lock: AbstractContextManager[object] = threading.RLock()
+        self._lock = threading.RLock()
+        self._indexes: dict[tuple[str, str], tuple[str, FaissIndex]] = {}
         if folder is not None:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock = FileLock(folder / ".lock")
+        self._database = sqlite3.connect(
+            folder / "vectors.sqlite3" if folder else ":memory:",
+            timeout=_PATIENCE_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        self._database.executescript(_SCHEMA + "PRAGMA secure_delete = ON;")
 
     def put(self, collection: str, entries: Sequence[Entry]) -> None:
-        with self._lock:
-            held = self._read(collection)
-            check_vectors(entries, len(held[0].vector) if held else None)
-            merged = {entry.key: entry for entry in (*held, *entries)}
-            self._write(collection, [merged[key] for key in sorted(merged)])
+        if not entries:
+            return
+        with self._changing(collection):
+            self._database.execute(
+                "INSERT OR IGNORE INTO collections VALUES (?, ?, '')",
+                [collection, entries[0].vector.size],
+            )
+            check_vectors([entry.vector for entry in entries], self._described(collection)[0])
+            self._database.executemany(
+                "INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)",
+                ((collection, *e.key, e.vector.astype("<f4").tobytes()) for e in entries),
+            )
 
     def fetch(
         self, collection: str, *, kind: str | None = None, people: Collection[str] | None = None
     ) -> list[Entry]:
-        wanted = None if people is None else set(people)
-        return [
-            entry
-            for entry in self._read(collection)
-            if kind in (None, entry.kind) and (wanted is None or entry.person in wanted)
-        ]
+        among = "" if people is None else "AND person IN (SELECT value FROM json_each(:people))"
+        with self._lock:
+            rows = self._database.execute(
+                "SELECT person, kind, item, embedding FROM vectors WHERE collection = :name "
+                f"AND kind = coalesce(:kind, kind) {among} ORDER BY person, kind, item",
+                {
+                    "name": check_name(collection),
+                    "kind": kind,
+                    "people": json.dumps(list(people or ())),
+                },
+            )
+            return [
+                Entry(row[0], row[1], row[2], np.frombuffer(row[3], "<f4").copy()) for row in rows
+            ]
 
     def nearest(
-        self, collection: str, kind: str, vector: NDArray[np.float32], count: int
+        self,
+        collection: str,
+        kind: str,
+        vector: NDArray[np.float32],
+        count: int,
+        *,
+        exact: bool = True,
     ) -> list[Neighbour]:
-        entries = self.fetch(collection, kind=kind)
-        if not entries:
-            return []
-        rows = np.stack([vector, *(entry.vector for entry in entries)]).astype(np.float32)
-        faiss.normalize_L2(rows)
-        cosines, found = faiss.knn(
-            rows[:1], rows[1:], min(count, len(entries)), faiss.METRIC_INNER_PRODUCT
-        )
-        return [
-            Neighbour(entries[row].person, float(cosine))
-            for row, cosine in zip(found[0], cosines[0], strict=True)
-        ]
+        with self._lock:
+            if not (dimension := self._described(collection)[0]):
+                return []
+            check_vectors([vector], dimension)
+            return self._index(collection, kind).nearest(vector, count, exact=exact)
+
+    def prepare(self, collection: str, kind: str) -> None:
+        """It lasts until the collection changes or the store is closed."""
+        with self._lock:
+            if self.count(collection, kind) >= INDEXED_FROM:
+                self._index(collection, kind).cluster()
+
+    def count(self, collection: str, kind: str) -> int:
+        with self._lock:
+            query = "SELECT count(*) FROM vectors WHERE collection = ? AND kind = ?"
+            return int(self._database.execute(query, [check_name(collection), kind]).fetchone()[0])
 
     def remove(self, collection: str, person: str) -> None:
-        with self._lock:
-            self._write(collection, [e for e in self._read(collection) if e.person != person])
+        with self._changing(collection):
+            self._database.execute(
+                "DELETE FROM vectors WHERE collection = ? AND person = ?", [collection, person]
+            )
 
     def drop(self, collection: str) -> None:
-        with self._lock:
-            self._write(collection, [])
+        with self._changing(collection):
+            self._database.execute("DELETE FROM vectors WHERE collection = ?", [collection])
+            self._database.execute("DELETE FROM collections WHERE name = ?", [collection])
 
     def collections(self) -> list[str]:
-        if self._folder is None:
-            return sorted(name for name, entries in self._in_memory.items() if entries)
-        return sorted(path.stem for path in self._folder.glob("*.npz"))
+        with self._lock:
+            return sorted(
+                name for (name,) in self._database.execute("SELECT name FROM collections")
+            )
 
     def scrub(self) -> None:
-        # Only a writer that was killed can have left old vectors behind.
+        """`secure_delete` misses what a page split left behind, so the file is written anew."""
         with self._lock:
-            for path in self._files():
-                if path.suffix == ".partial":
-                    path.unlink()
+            try:
+                self._database.execute("VACUUM")
+                held_up = self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            except sqlite3.OperationalError as error:
+                raise ScrubError(f"The vectors' file could not be written anew: {error}.") from None
+        if held_up:
+            raise ScrubError("The vectors' log stays until a long read of them has ended.")
 
     def files_holding(self, needles: Collection[bytes]) -> list[str]:
-        with self._lock:
-            return [path.name for path in self._files() if holds_any(read_chunks(path), needles)]
+        return file_search.files_holding(self._folder, needles) if self._folder else []
 
-    def _files(self) -> list[Path]:
-        if self._folder is None:
-            return []
-        return sorted(path for path in self._folder.glob("[!.]*") if path.is_file())
+    def close(self) -> None:
+        self._indexes.clear()
+        self._database.close()
 
-    def _read(self, collection: str) -> list[Entry]:
+    @contextmanager
+    def _changing(self, collection: str) -> Iterator[None]:
         check_name(collection)
-        if self._folder is None:
-            return self._in_memory.get(collection, [])
-        try:
-            with np.load(self._folder / f"{collection}.npz", allow_pickle=False) as saved:
-                index = faiss.deserialize_index(saved["index"])
-                keys = saved["keys"].tolist()
-        except FileNotFoundError:
-            return []
-        vectors = index.reconstruct_n(0, index.ntotal)
-        return [
-            Entry(person, kind, item, vector)
-            for (person, kind, item), vector in zip(keys, vectors, strict=True)
-        ]
+        with self._lock, self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            yield
+            self._database.execute(
+                "UPDATE collections SET edition = ? WHERE name = ?", [uuid.uuid4().hex, collection]
+            )
+            self._indexes = {k: held for k, held in self._indexes.items() if k[0] != collection}
 
-    def _write(self, collection: str, entries: list[Entry]) -> None:
-        check_name(collection)
-        if self._folder is None:
-            self._in_memory[collection] = entries
-            return
-        path = self._folder / f"{collection}.npz"
-        if not entries:
-            path.unlink(missing_ok=True)
-            return
-        index = faiss.IndexFlatIP(len(entries[0].vector))
-        index.add(np.stack([entry.vector for entry in entries]))
-        partial = path.with_suffix(".partial")
-        with partial.open("wb") as file:
-            np.savez(file, index=faiss.serialize_index(index), keys=[e.key for e in entries])
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+    def _described(self, collection: str) -> tuple[int, str]:
+        """Its dimension and edition. The dimension is 0 if there is no such collection."""
+        query = "SELECT dimension, edition FROM collections WHERE name = ?"
+        return self._database.execute(query, [check_name(collection)]).fetchone() or (0, "")
+
+    def _index(self, collection: str, kind: str) -> FaissIndex:
+        dimension, edition = self._described(collection)
+        if self._indexes.get((collection, kind), ("",))[0] != edition:
+            index = FaissIndex(dimension, self._batches(collection, kind))
+            self._indexes[collection, kind] = edition, index
+        return self._indexes[collection, kind][1]
+
+    def _batches(self, collection: str, kind: str) -> Iterator[Batch]:
+        cursor = self._database.execute(
+            "SELECT person, item, embedding FROM vectors WHERE collection = ? AND kind = ?",
+            [collection, kind],
+        )
+        while rows := cursor.fetchmany(_BATCH):
+            vectors = np.frombuffer(b"".join(row[2] for row in rows), "<f4")
+            yield [row[:2] for row in rows], vectors.reshape(len(rows), -1)

@@ -2,154 +2,202 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count as count_from
-from typing import Any
+from itertools import groupby
 
 import numpy as np
 import psycopg
 from numpy.typing import NDArray
 from pgvector import Vector
 from pgvector.psycopg import register_vector
+from psycopg.rows import class_row
+from psycopg.sql import SQL, Literal
 
-from vectorstore.base import Entry, Neighbour, ScrubError, VectorStore, check_name, check_vectors
-from vectorstore.residue import CHUNK_BYTES, holds_any
+from vectorstore import pgvector_files
+from vectorstore.base import INDEXED_FROM, Entry, Neighbour, VectorStore, check_name, check_vectors
+from vectorstore.pgvector_tables import MOST_INDEXED_DIMENSION, SCHEMA, Tables, part_of
 
-_SCHEMA = """
-    SELECT pg_advisory_xact_lock(hashtext('vestige_vectors'));
-    CREATE EXTENSION IF NOT EXISTS vector;
-    CREATE TABLE IF NOT EXISTS vestige_vectors (
-        collection text NOT NULL,
-        person text COLLATE "C" NOT NULL,
-        kind text COLLATE "C" NOT NULL,
-        item text COLLATE "C" NOT NULL,
-        embedding vector NOT NULL,
-        PRIMARY KEY (collection, person, kind, item)
-    );
-    -- ANALYZE would otherwise copy sample vectors into pg_statistic.
-    ALTER TABLE vestige_vectors ALTER embedding SET STATISTICS 0;
-"""
-
-# The table, its TOAST table, their 1 GB continuation files, and the write-ahead log.
-_FILES = """
-    WITH relation AS (
-        SELECT pg_relation_filepath(id) AS path
-        FROM pg_class, unnest(ARRAY[oid, reltoastrelid]) AS id
-        WHERE oid = 'vestige_vectors'::regclass
-    ), folder AS (SELECT DISTINCT regexp_replace(path, '/[^/]+$', '') AS path FROM relation)
-    SELECT folder.path || '/' || name FROM folder, pg_ls_dir(folder.path) AS name
-    WHERE folder.path || '/' || split_part(name, '.', 1) IN (SELECT path FROM relation)
-    UNION ALL SELECT 'pg_wal/' || name FROM pg_ls_waldir()
-"""
+_LOCK_TIMEOUT = "10s"
+# How many candidates each table's graph keeps in view, and the most that pgvector allows.
+_BREADTH, _MOST_BREADTH = 20, 1000
+_PUT = SQL(
+    "INSERT INTO {} VALUES (%s, %s, %s, %b) "
+    "ON CONFLICT (person, kind, item) DO UPDATE SET embedding = excluded.embedding"
+)
+# Adding 0 keeps the planner from the index, which would make the search approximate.
+_EXACT = SQL("SELECT person, item, (embedding <=> %(vector)b) + 0 FROM {table} WHERE kind = {kind}")
+_APPROXIMATE = SQL(
+    "SELECT person, item, embedding <=> %(vector)b FROM {table} WHERE kind = {kind} "
+    "ORDER BY 3 LIMIT {count}"
+)
 
 
 class PgVectorStore(VectorStore):
-    """Scrubbing takes a superuser's rights and a server started with `wal_recycle=off`."""
+    """For one thread at a time. Scrubbing takes the rights and settings in docs/stores.md."""
 
     def __init__(self, url: str) -> None:
-        self._url = url
-        with psycopg.connect(url) as connection:
-            if connection.execute("SELECT to_regclass('vestige_vectors')").fetchone() == (None,):
-                connection.execute(_SCHEMA)
+        self._connection = connection = psycopg.connect(url, autocommit=True)
+        if connection.execute("SELECT to_regclass('vestige_collections')").fetchone() == (None,):
+            connection.execute(SCHEMA)
+        register_vector(connection)
 
     def put(self, collection: str, entries: Sequence[Entry]) -> None:
-        with self._connect() as connection, connection.transaction():
-            held = connection.execute(
-                "SELECT vector_dims(embedding) FROM vestige_vectors WHERE collection = %s LIMIT 1",
-                [check_name(collection)],
-            ).fetchone()
-            # Checked here because a failed INSERT writes the vector into the server's log.
-            check_vectors(entries, held[0] if held else None)
-            connection.cursor().executemany(
-                "INSERT INTO vestige_vectors VALUES (%s, %s, %s, %s, %b) "
-                "ON CONFLICT (collection, person, kind, item) "
-                "DO UPDATE SET embedding = excluded.embedding",
-                [(collection, *entry.key, Vector(entry.vector)) for entry in entries],
-            )
+        if not entries:
+            return
+        vectors = [entry.vector for entry in entries]
+        tables = self._tables(collection)
+        # Checked here because a failed INSERT writes the vector into the server's log.
+        check_vectors(vectors, tables.dimension if tables else vectors[0].size)
+        tables = tables or self._created(collection, vectors[0].size)
+        in_order = sorted(entries, key=lambda entry: part_of(entry.person))
+        with self._connection.transaction():
+            for part, theirs in groupby(in_order, key=lambda entry: part_of(entry.person)):
+                rows = ((*entry.key, Vector(entry.vector)) for entry in theirs)
+                self._connection.cursor().executemany(_PUT.format(tables[part]), rows)
 
     def fetch(
         self, collection: str, *, kind: str | None = None, people: Collection[str] | None = None
     ) -> list[Entry]:
-        with self._connect() as connection:
-            rows = connection.execute(
-                "SELECT person, kind, item, embedding FROM vestige_vectors "
-                "WHERE collection = %(collection)s "
-                "AND (%(kind)s::text IS NULL OR kind = %(kind)s) "
-                "AND (%(people)s::text[] IS NULL OR person = ANY(%(people)s)) "
-                "ORDER BY person, kind, item",
-                {
-                    "collection": check_name(collection),
-                    "kind": kind,
-                    "people": None if people is None else list(people),
-                },
-                binary=True,
-            ).fetchall()
-        return [Entry(row[0], row[1], row[2], row[3].to_numpy().astype(np.float32)) for row in rows]
+        if not (tables := self._tables(collection)):
+            return []
+        among = SQL("" if people is None else "AND person = ANY(%(people)s)")
+        query = tables.united(
+            SQL("SELECT * FROM {table} WHERE kind = coalesce(%(kind)s, kind) {among}"), among=among
+        )
+        values = {"kind": kind, "people": list(people or ())}
+        rows = self._connection.execute(SQL("{}").format(query), values, binary=True)
+        entries = (Entry(r[0], r[1], r[2], r[3].to_numpy().astype(np.float32)) for r in rows)
+        return sorted(entries, key=lambda entry: entry.key)
 
     def nearest(
-        self, collection: str, kind: str, vector: NDArray[np.float32], count: int
+        self,
+        collection: str,
+        kind: str,
+        vector: NDArray[np.float32],
+        count: int,
+        *,
+        exact: bool = True,
     ) -> list[Neighbour]:
-        with self._connect() as connection:
-            rows = connection.execute(
-                "SELECT person, embedding <=> %b AS distance FROM vestige_vectors "
-                "WHERE collection = %s AND kind = %s ORDER BY distance LIMIT %s",
-                [Vector(vector), check_name(collection), kind, count],
-            ).fetchall()
-        return [Neighbour(person, 1 - distance) for person, distance in rows]
+        if not (tables := self._tables(collection)) or count < 1:
+            return []
+        check_vectors([vector], tables.dimension)
+        if not exact and kind in tables.indexed_kinds and count <= _MOST_BREADTH:
+            with self._connection.transaction():
+                self._connection.execute(
+                    SQL(
+                        "SET LOCAL hnsw.ef_search = {}; SET LOCAL enable_sort = off; "
+                        "SET LOCAL jit = off; SET LOCAL hnsw.iterative_scan = relaxed_order"
+                    ).format(max(_BREADTH, count))
+                )
+                found = self._search(tables, _APPROXIMATE, kind, vector, count)
+            if len(found) == count:
+                return found
+        return self._search(tables, _EXACT, kind, vector, count)
+
+    def prepare(self, collection: str, kind: str) -> None:
+        with self._alone(), self._connection.transaction():
+            tables = self._tables(collection)
+            if (
+                not tables
+                or kind in tables.indexed_kinds
+                or tables.dimension > MOST_INDEXED_DIMENSION
+            ):
+                return
+            if self.count(collection, kind) >= INDEXED_FROM:
+                for table in tables.every:
+                    tables.index(self._connection, table, kind)
+                    self._connection.execute(SQL("ANALYZE {}").format(table))
+                self._connection.execute(
+                    "UPDATE vestige_collections "
+                    "SET indexed_kinds = array_append(indexed_kinds, %s) WHERE id = %s",
+                    [kind, tables.id],
+                )
+
+    def count(self, collection: str, kind: str) -> int:
+        if not (tables := self._tables(collection)):
+            return 0
+        query = tables.united(SQL("SELECT count(*) FROM {table} WHERE kind = %(kind)s"))
+        rows = self._connection.execute(SQL("{}").format(query), {"kind": kind})
+        return sum(held for (held,) in rows)
 
     def remove(self, collection: str, person: str) -> None:
-        with self._connect() as connection:
-            connection.execute(
-                "DELETE FROM vestige_vectors WHERE collection = %s AND person = %s",
-                [check_name(collection), person],
+        if not (tables := self._tables(collection)):
+            return
+        part = part_of(person)
+        with self._connection.transaction():
+            delete = SQL("DELETE FROM {} WHERE person = %s").format(tables[part])
+            self._connection.execute(delete, [person])
+            # Even if no row went: an insert that was rolled back leaves its bytes too.
+            self._connection.execute(
+                "UPDATE vestige_collections SET unscrubbed_parts = "
+                "array_append(array_remove(unscrubbed_parts, %(part)s), %(part)s) "
+                "WHERE id = %(id)s",
+                {"part": part, "id": tables.id},
             )
 
     def drop(self, collection: str) -> None:
-        with self._connect() as connection:
-            connection.execute(
-                "DELETE FROM vestige_vectors WHERE collection = %s", [check_name(collection)]
-            )
+        with self._alone(), self._connection.transaction():
+            if tables := self._tables(collection):
+                self._connection.execute(SQL("DROP TABLE {}").format(SQL(", ").join(tables.every)))
+                self._connection.execute(
+                    "DELETE FROM vestige_collections WHERE id = %s", [tables.id]
+                )
 
     def collections(self) -> list[str]:
-        with self._connect() as connection:
-            rows = connection.execute("SELECT DISTINCT collection FROM vestige_vectors").fetchall()
+        rows = self._connection.execute("SELECT name FROM vestige_collections")
         return sorted(name for (name,) in rows)
 
     def scrub(self) -> None:
-        with self._privileged("scrub") as connection:
-            connection.execute("SET lock_timeout = '30s'")
-            connection.execute("VACUUM FULL vestige_vectors")
-            connection.execute("SELECT pg_switch_wal()")
-            connection.execute("CHECKPOINT")
+        with self._alone(), pgvector_files.refusals("rewrite the tables that hold deleted vectors"):
+            self._connection.execute(SQL("SET lock_timeout = {}").format(_LOCK_TIMEOUT))
+            try:
+                for tables in filter(None, map(self._tables, self.collections())):
+                    for part in tables.unscrubbed_parts:
+                        tables.rewrite(self._connection, part)
+            finally:
+                self._connection.execute("RESET lock_timeout")
+        pgvector_files.retire_log(self._connection)
 
     def files_holding(self, needles: Collection[bytes]) -> list[str]:
-        # The files come to us: needles sent to the server could end up in its log.
-        with self._privileged("search") as connection:
-            connection.execute("CHECKPOINT")
-            paths = [path for (path,) in connection.execute(_FILES).fetchall()]
-            return [path for path in paths if holds_any(_chunks(connection, path), needles)]
+        return pgvector_files.files_holding(self._connection, needles)
+
+    def has_copies_elsewhere(self) -> bool:
+        return pgvector_files.copies_elsewhere(self._connection)
+
+    def close(self) -> None:
+        self._connection.close()
 
     @contextmanager
-    def _connect(self) -> Iterator[psycopg.Connection[Any]]:
-        with psycopg.connect(self._url, autocommit=True) as connection:
-            register_vector(connection)
-            yield connection
-
-    @contextmanager
-    def _privileged(self, action: str) -> Iterator[psycopg.Connection[Any]]:
+    def _alone(self) -> Iterator[None]:
+        """While tables are made, indexed, exchanged or dropped."""
+        self._connection.execute("SELECT pg_advisory_lock(hashtext('vestige_vectors'))")
         try:
-            with self._connect() as connection:
-                yield connection
-        except (psycopg.errors.InsufficientPrivilege, psycopg.errors.LockNotAvailable) as error:
-            raise ScrubError(
-                f"PostgreSQL would not let us {action} its files: {error.diag.message_primary}."
-            ) from error
+            yield
+        finally:
+            self._connection.execute("SELECT pg_advisory_unlock(hashtext('vestige_vectors'))")
 
+    def _tables(self, collection: str) -> Tables | None:
+        cursor = self._connection.cursor(row_factory=class_row(Tables))
+        query = "SELECT * FROM vestige_collections WHERE name = %s"
+        return cursor.execute(query, [check_name(collection)]).fetchone()
 
-def _chunks(connection: psycopg.Connection[Any], path: str) -> Iterator[bytes]:
-    for offset in count_from(0, CHUNK_BYTES):
-        row = connection.execute(
-            "SELECT pg_read_binary_file(%s, %s, %s, true)", [path, offset, CHUNK_BYTES], binary=True
-        ).fetchone()
-        if not row or not row[0]:
-            return
-        yield row[0]
+    def _created(self, collection: str, dimension: int) -> Tables:
+        with self._alone(), self._connection.transaction():
+            is_new = self._connection.execute(
+                "INSERT INTO vestige_collections (name, dimension) VALUES (%s, %s) "
+                "ON CONFLICT DO NOTHING",
+                [collection, dimension],
+            ).rowcount
+            tables = self._tables(collection)
+            assert tables is not None
+            for table in tables.every if is_new else ():
+                tables.create(self._connection, table)
+        return tables
+
+    def _search(
+        self, tables: Tables, each: SQL, kind: str, vector: NDArray[np.float32], count: int
+    ) -> list[Neighbour]:
+        # The kind is spelt out, or a prepared plan could not use the index that is for it alone.
+        united = tables.united(each, kind=Literal(kind.replace("%", "%%")), count=Literal(count))
+        query = SQL("SELECT * FROM ({}) AS near ORDER BY 3 LIMIT {}").format(united, count)
+        rows = self._connection.execute(query, {"vector": Vector(vector)})
+        return [Neighbour(person, item, 1 - distance) for person, item, distance in rows]

@@ -10,6 +10,10 @@ NEEDLE_BYTES = 24
 CHUNK_BYTES = 8 << 20
 # A run with few distinct bytes, such as zeros, turns up in files that never held the data.
 _MIN_DISTINCT_BYTES = 12
+_WORD = 8
+_SIEVE_BITS = 22
+# 2**64 over the golden ratio, which spreads any pattern of words over the sieve.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def needles_from(content: bytes) -> set[bytes]:
@@ -20,17 +24,49 @@ def needles_from(content: bytes) -> set[bytes]:
 
 
 def vector_needles(vector: NDArray[np.float32]) -> set[bytes]:
-    return needles_from(vector.astype("<f4").tobytes())
+    """Of the vector as it is, and at unit length, as a cosine index keeps it."""
+    exact = vector.astype(np.float64)
+    forms = [vector]
+    if length := np.linalg.norm(exact):
+        # Which way the last bit falls depends on the precision of the division.
+        forms += [exact / length, vector / np.linalg.norm(vector)]
+    return {needle for form in forms for needle in needles_from(form.astype("<f4").tobytes())}
 
 
-def holds_any(chunks: Iterable[bytes], needles: Collection[bytes]) -> bool:
-    overlap = b""
-    for chunk in chunks:
-        window = overlap + chunk
-        if any(needle in window for needle in needles):
-            return True
-        overlap = window[-NEEDLE_BYTES:]
-    return False
+class Needles:
+    """Finds any of many runs in one pass.
+
+    Wherever a run lies, it covers a whole aligned word that starts within its first eight bytes.
+    """
+
+    def __init__(self, runs: Collection[bytes]) -> None:
+        self._short = [run for run in runs if len(run) < 2 * _WORD]
+        self._by_word: dict[int, list[bytes]] = {}
+        for run in set(runs) - set(self._short):
+            for start in range(_WORD):
+                word = int.from_bytes(run[start : start + _WORD], "little")
+                self._by_word.setdefault(word, []).append(run)
+        self._words = np.array(list(self._by_word), dtype=np.uint64)
+        self._sieve = np.zeros(1 << _SIEVE_BITS, dtype=np.bool_)
+        self._sieve[_slots(self._words)] = True
+        self._longest = max(map(len, runs), default=1)
+
+    def are_in(self, chunks: Iterable[bytes]) -> bool:
+        overlap = b""
+        for chunk in chunks:
+            window = overlap + chunk
+            words = np.frombuffer(window, "<u8", len(window) // _WORD)
+            met = np.intersect1d(words[self._sieve[_slots(words)]], self._words).tolist()
+            suspects = {*self._short, *(run for word in met for run in self._by_word[word])}
+            if any(run in window for run in suspects):
+                return True
+            overlap = window[-self._longest :]
+        return False
+
+
+def _slots(words: NDArray[np.uint64]) -> NDArray[np.int64]:
+    mixed: NDArray[np.uint64] = (words * _MIXER) >> np.uint64(64 - _SIEVE_BITS)
+    return mixed.view(np.int64)
 
 
 def read_chunks(path: Path) -> Iterator[bytes]:

@@ -11,6 +11,10 @@ class ConflictError(VestigeError):
     """The action does not fit the present state, perhaps because it was done already."""
 
 
+class ErasedError(ConflictError):
+    """The person was erased or has asked to be, so nothing of them may be taken in."""
+
+
 class NotAllowedError(VestigeError):
     """This user may not do that."""
 

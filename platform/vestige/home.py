@@ -1,5 +1,6 @@
 """The folder that holds an installation's state."""
 
+import hmac
 import os
 import secrets
 from dataclasses import dataclass
@@ -11,11 +12,28 @@ from unlearning.files import write_atomically
 
 @dataclass(frozen=True)
 class Home:
+    """The key folder may lie elsewhere, on a volume of which no snapshots are taken."""
+
     root: Path
+    key_folder: Path | None = None
 
     @classmethod
     def from_environment(cls) -> "Home":
-        return cls(Path(os.environ.get("VESTIGE_HOME") or "~/.vestige").expanduser().resolve())
+        root, keys = os.environ.get("VESTIGE_HOME"), os.environ.get("VESTIGE_KEY_FOLDER")
+        return cls(_resolved(root or "~/.vestige"), _resolved(keys) if keys else None)
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self.root] if self.keys.is_relative_to(self.root) else [self.root, self.keys]
+
+    @property
+    def installation(self) -> str:
+        """Tells one installation's keys from another's, and gives nothing of them away."""
+        return hmac.new(self.pseudonym_secret.read_bytes(), b"\0installation", "sha256").hexdigest()
+
+    @property
+    def unfinished_restore(self) -> Path:
+        return self.root / ".restoring"
 
     @property
     def database(self) -> Path:
@@ -23,7 +41,11 @@ class Home:
 
     @property
     def keys(self) -> Path:
-        return self.root / "keys"
+        return self.key_folder or self.root / "keys"
+
+    @property
+    def person_keys(self) -> Path:
+        return self.keys / "people"
 
     @property
     def session_secret(self) -> Path:
@@ -53,13 +75,32 @@ class Home:
     def certificates(self) -> Path:
         return self.root / "certificates"
 
+    def exists(self) -> bool:
+        return self._mark.exists()
+
     def create(self) -> None:
         """Make whatever is missing, and leave the rest."""
+        # With new keys, as on a volume that is not mounted, everybody would seem to be unknown.
+        if self.exists() and not (
+            self.pseudonym_secret.exists() and self._mark.read_text() == self.installation
+        ):
+            raise InputError(
+                f"{self.keys} does not hold this installation's keys. Check VESTIGE_KEY_FOLDER."
+            )
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             for secret in (self.session_secret, self.pseudonym_secret):
                 write_atomically(secret, secrets.token_hex(32).encode(), replace=False)
+            write_atomically(self._mark, self.installation.encode(), replace=False)
         except OSError as error:
             raise InputError(
-                f"VESTIGE_HOME ({self.root}) cannot be written: {error.strerror}."
+                f"VESTIGE_HOME ({self.root}) or its key folder cannot be written: {error.strerror}."
             ) from None
+
+    @property
+    def _mark(self) -> Path:
+        return self.root / "installation"
+
+
+def _resolved(path: str) -> Path:
+    return Path(path).expanduser().resolve()

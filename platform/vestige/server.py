@@ -3,13 +3,13 @@
 import socket
 
 import waitress
+from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
 from unlearning.errors import InputError
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 8000
-_MAX_BODY_BYTES = 1 << 20
 
 
 class Server:
@@ -25,6 +25,12 @@ class Server:
         self.address = f"http://{_HOST}:{self._socket.getsockname()[1]}/"
 
     def run(self) -> None:
+        most = settings.FILE_UPLOAD_MAX_MEMORY_SIZE
         waitress.serve(
-            get_wsgi_application(), sockets=[self._socket], max_request_body_size=_MAX_BODY_BYTES
+            get_wsgi_application(),
+            sockets=[self._socket],
+            max_request_body_size=most,
+            # Past these, waitress spools a body to the temporary folder.
+            inbuf_overflow=2 * most,
+            outbuf_overflow=8 * most,
         )

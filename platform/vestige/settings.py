@@ -4,6 +4,7 @@ import os
 
 import dj_database_url
 
+from vestige import environment
 from vestige.assets import STYLESHEET, TEMPLATE_FOLDER
 from vestige.home import Home
 
@@ -12,10 +13,15 @@ ORGANISATION = os.environ.get("VESTIGE_ORGANISATION") or "Unnamed organisation"
 DATABASE_URL = os.environ.get("VESTIGE_DATABASE_URL", "")
 BROKER_URL = f"sqla+sqlite:///{HOME.root / 'broker.sqlite3'}"
 LEASE_SECONDS = float(os.environ.get("VESTIGE_LEASE_SECONDS") or 30)
+COUNTRY = environment.country()
+SNAPSHOT_DAYS = environment.snapshot_days()
+# Django would put a large upload in the temporary folder, unencrypted.
+FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler"]
+FILE_UPLOAD_MAX_MEMORY_SIZE = 11 << 20
 
 SECRET_KEY = HOME.session_secret.read_text() if HOME.session_secret.exists() else ""
 ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
-TIME_ZONE = os.environ.get("VESTIGE_TIME_ZONE") or "UTC"
+TIME_ZONE = environment.time_zone().key
 LANGUAGE_CODE = "en-gb"
 
 _SQLITE = {

@@ -25,6 +25,16 @@ def _blank(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def _gallery(tmp_path_factory, _blank, pretrained):
+    with Installation(tmp_path_factory.mktemp("gallery"), _blank) as installation:
+        with installation.active():
+            register_model(name="dlib", opened=pretrained)
+            for person in (f"orl-{number}" for number in range(21, 29)):
+                steps.enrol(person, steps.photos_of(person)[:3])
+        yield installation
+
+
+@pytest.fixture(scope="session")
 def _enrolled(tmp_path_factory, _blank, tuned):
     with Installation(tmp_path_factory.mktemp("enrolled"), _blank) as installation:
         with installation.active():
@@ -45,6 +55,13 @@ def _audited(tmp_path_factory, _enrolled):
 def blank(tmp_path, _blank):
     """A DPO, an auditor and a viewer, and nothing else."""
     with Installation(tmp_path, _blank) as installation, installation.active():
+        yield installation
+
+
+@pytest.fixture
+def gallery(tmp_path, _gallery):
+    """dlib's model, and eight people on whom it was not trained."""
+    with Installation(tmp_path, _gallery) as installation, installation.active():
         yield installation
 
 

@@ -23,8 +23,8 @@ def on_server(statement):
 
 
 class Installation:
-    def __init__(self, folder, copy_of=None):
-        self.home = Home(folder / "home")
+    def __init__(self, folder, copy_of=None, keys=None):
+        self.home = Home(folder / "home", keys)
         self.name = f"vestige_test_{uuid.uuid4().hex}"
         self.url = SERVER and f"{SERVER.rsplit('/', 1)[0]}/{self.name}"
         if copy_of:
@@ -36,6 +36,7 @@ class Installation:
             )
         self.environment = os.environ | {
             "VESTIGE_HOME": str(self.home.root),
+            "VESTIGE_KEY_FOLDER": str(keys or ""),
             "VESTIGE_DATABASE_URL": self.url,
         }
 
@@ -72,11 +73,12 @@ class Installation:
         )
 
     @contextmanager
-    def running(self, *arguments, **environment):
+    def running(self, *arguments, log=None, **environment):
         process = subprocess.Popen(
             [sys.executable, "-m", "vestige", *arguments],
             env=self.environment | environment,
             stdout=subprocess.PIPE,
+            stderr=log,
             text=True,
         )
         with process:

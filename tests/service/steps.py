@@ -1,10 +1,16 @@
 """Short ways to move a request along."""
 
 from tests.service.installations import wait_until
+from unlearning.face.orl import orl_photos
+from unlearning.face.people import FacePhoto, Use
 from vestige.accounts.models import User
 from vestige.cases import services as cases
+from vestige.gallery.enrolment import Enroller
+from vestige.gallery.identifiers import pseudonym_of
+from vestige.gallery.models import Person
 from vestige.jobs.queue import claimable
 from vestige.jobs.runner import run_job
+from vestige.registry.models import RegisteredModel
 from vestige.reviews import services as reviews
 
 MEMBER, OTHER_MEMBER, STRANGER = "orl-01", "orl-02", "orl-40"
@@ -12,6 +18,18 @@ MEMBER, OTHER_MEMBER, STRANGER = "orl-01", "orl-02", "orl-40"
 
 def user(name):
     return User.objects.get(username=name)
+
+
+def photos_of(person):
+    return [photo.content for photo in orl_photos() if photo.person == person]
+
+
+def enrol(identifier, contents, use=Use.ENROLLED, consent=""):
+    with Enroller(RegisteredModel.objects.get().live) as enroller:
+        faces = [FacePhoto.from_file(c, person="", use=use, align=enroller.align) for c in contents]
+        photos = list(zip(faces, contents, strict=True))
+        enroller.take(identifier=identifier, photos=photos, declared_in="A test", consent=consent)
+    return Person.objects.get(pseudonym=pseudonym_of(identifier))
 
 
 def filed(subject=MEMBER):

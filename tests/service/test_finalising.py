@@ -28,7 +28,8 @@ def test_release_destroys_the_person_and_the_old_weights_and_nothing_else(case, 
     kept = open_store().fetch(templates_collection(case.model_id))
     assert [e.vector.tobytes() for e in kept] == [e.vector.tobytes() for e in templates]
     figures = case.certificate.statement["findings"]["stores"]["figures"]
-    assert figures.pop("decoders")["value"] == 0
+    for never_there in ("decoders", "backup_keys", "snapshots"):
+        assert figures.pop(never_there)["value"] == 0
     for figure in figures.values():
         assert figure["before"] > figure["value"] == 0
 

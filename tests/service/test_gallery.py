@@ -64,7 +64,7 @@ def test_an_enrolment_cut_short_leaves_no_orphan(blank, enroller, uploads, monke
             enroller.enrol(identifier="1", uploads=uploads)
     person = enroller.enrol(identifier="1", uploads=uploads[:1])
     assert [path.name for path in blank.home.vault.iterdir()] == [str(person.id)]
-    assert len(Vault(person.id).names()) == 2
+    assert len(Vault(person.id).names()) == 3
     store = open_store()
     assert sum(len(store.fetch(name)) for name in store.collections()) == 5
 

@@ -1,14 +1,18 @@
 """One contract, run on FAISS or pgvector according to the installation."""
 
+import threading
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from vectorstore.base import Entry
-from vectorstore.residue import holds_any, vector_needles
+from vectorstore.residue import Needles, vector_needles
 from vestige.gallery.vectors import open_store
 
 
-@pytest.fixture(params=[128, 1024])
+@pytest.fixture(params=[128, 1024, 2048])
 def entries(request):
     rows = np.random.default_rng(request.param).normal(size=(30, request.param)).astype(np.float32)
     return [
@@ -17,9 +21,12 @@ def entries(request):
 
 
 @pytest.fixture
-def store(blank, entries):
-    open_store().put("one", entries[::-1])
-    return open_store()
+def store(blank, entries, monkeypatch):
+    with open_store() as store:
+        monkeypatch.setattr(f"{type(store).__module__}.INDEXED_FROM", 10)
+        store.put("one", entries[::-1])
+        store.prepare("one", "face")
+        yield store
 
 
 def test_vectors_come_back_exactly_sorted_and_filtered(store, entries):
@@ -30,11 +37,14 @@ def test_vectors_come_back_exactly_sorted_and_filtered(store, entries):
     assert plain(store.fetch("one")) == plain(entries)
     assert plain(store.fetch("one", kind="prototype", people=["p01"])) == plain(entries[3:4])
     assert store.fetch("one", people=[]) == store.fetch("other") == []
+    assert (store.count("one", "face"), store.count("other", "face")) == (15, 0)
 
 
-def test_neighbours_equal_brute_force_even_after_a_removal(store, entries):
-    store.remove("one", "p00")
+def test_neighbours_equal_brute_force_after_a_removal_by_another_process(store, entries):
     query = entries[10].vector
+    assert len(store.nearest("one", "face", query, 99)) == 15
+    with open_store() as other:
+        other.remove("one", "p00")
     cosines = {
         e.person: e.vector @ query / np.linalg.norm(e.vector) / np.linalg.norm(query)
         for e in entries[2::2]
@@ -44,29 +54,65 @@ def test_neighbours_equal_brute_force_even_after_a_removal(store, entries):
     assert {n.person: n.cosine for n in found} == pytest.approx(cosines, abs=1e-5)
 
 
-def test_scrubbing_reaches_the_files(store, entries):
+def test_an_approximate_search_comes_back_full_after_many_removals(store, entries):
+    assert store.nearest("one", "face", entries[0].vector, 1, exact=False)[0].person == "p00"
+    for number in range(10):
+        store.remove("one", f"p{number:02}")
+    found = store.nearest("one", "face", entries[20].vector, 5, exact=False)
+    assert found[0].person == "p10"
+    assert {n.person for n in found} == {f"p{number}" for number in range(10, 15)}
+
+
+def test_scrubbing_reaches_the_files_while_reads_go_on(store, entries):
     gone, kept = vector_needles(entries[0].vector), vector_needles(entries[2].vector)
     assert store.files_holding(gone)
     store.remove("one", "p00")
-    store.scrub()
+    counts, done = [], threading.Event()
+
+    def read():
+        with open_store() as reader:
+            while not (counts and done.is_set()):
+                counts.append(len(reader.nearest("one", "face", entries[2].vector, 99)))
+
+    reading = threading.Thread(target=read)
+    reading.start()
+    try:
+        store.scrub()
+    finally:
+        done.set()
+        reading.join()
+    assert set(counts) == {14}
     assert store.files_holding(gone) == []
     assert store.files_holding(kept)
+    assert store.nearest("one", "face", entries[2].vector, 1, exact=False)[0].person == "p01"
     store.drop("one")
-    assert store.collections() == []
+    store.scrub()
+    assert store.collections() == store.files_holding(kept) == []
 
 
 def test_bad_vectors_and_names_change_nothing(store, entries):
     for collection, vector in [
         ("one", np.ones(3, np.float32)),
         ("one", entries[0].vector * np.nan),
+        ("two", entries[0].vector * np.nan),
         ("../one", entries[0].vector),
     ]:
         with pytest.raises(ValueError, match=r"dimension|NaN|name"):
             store.put(collection, [Entry("new", "face", "0", vector)])
-    assert len(store.fetch("one")) == 30
+    with pytest.raises(ValueError, match="dimension"):
+        store.nearest("one", "face", np.ones(3, np.float32), 1)
+    assert (len(store.fetch("one")), store.collections()) == (30, ["one"])
 
 
-def test_a_needle_is_found_across_two_chunks():
-    needle = bytes(range(24))
-    assert holds_any([b"x" + needle[:23], needle[23:]], [needle])
-    assert not holds_any([needle[:23], b"x"], [needle])
+def test_names_stay_text(store, entries):
+    odd = "100% '; DROP TABLE vectors; -- {é}"
+    store.put("one", [Entry(odd, odd, odd, entries[0].vector)])
+    assert store.nearest("one", odd, entries[0].vector, 9)[0].person == odd
+    assert len(store.fetch("one", kind=odd, people=[odd])) == 1
+
+
+@given(st.binary(max_size=40), st.binary(min_size=1, max_size=24), st.binary(), st.integers(1, 50))
+def test_the_sieve_finds_what_a_plain_search_finds(before, needle, after, size):
+    for content in (before + needle + after, before + needle[:-1] + after):
+        chunks = [content[start : start + size] for start in range(0, len(content), size)]
+        assert Needles([needle]).are_in(chunks) == (needle in content)

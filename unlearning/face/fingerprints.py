@@ -41,9 +41,16 @@ class SeenPhotos:
 
     def distance(self, fingerprint: str) -> int:
         """The fewest bits in which it differs from a photo seen, either way round."""
+        return int(self._distances(fingerprint).min(initial=_FREQUENCIES**2))
+
+    def rows_like(self, fingerprint: str) -> list[int]:
+        """Which of the photos seen it is, counted in the order in which they came."""
+        return list(map(int, np.flatnonzero(self._distances(fingerprint) <= NEAR_DUPLICATE_BITS)))
+
+    def _distances(self, fingerprint: str) -> NDArray[np.uint64]:
         differing = self._bits ^ _as_rows([fingerprint])
         counts = np.bitwise_count(np.stack([differing.T, (differing ^ _MIRROR).T]))
-        return int(counts.sum(axis=1).min(initial=_FREQUENCIES**2))
+        return np.asarray(counts.sum(axis=1).min(axis=0))
 
     def __contains__(self, fingerprint: str) -> bool:
         return self.distance(fingerprint) <= NEAR_DUPLICATE_BITS

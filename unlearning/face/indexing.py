@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto, crops_of
 from unlearning.face.regions import region_crops
@@ -27,13 +28,16 @@ def person_entries(
     """
     person, crops = photos[0].person, crops_of(photos)
     masked = region_crops(crops, model.crop_shape, regions) if regions else {}
-    shown = {FACE: crops} | {region_kind(name): region for name, region in masked.items()}
-    vectors = {kind: model.metric.comparable(model.embed(rows)) for kind, rows in shown.items()}
-    return [Entry(person, PROTOTYPE, "", vectors[FACE].mean(axis=0))] + [
-        Entry(person, kind, str(number), vector)
-        for kind, rows in vectors.items()
-        for number, vector in enumerate(rows)
+    return whole_face_entries(person, model.metric.comparable(model.embed(crops))) + [
+        Entry(person, region_kind(name), str(number), vector)
+        for name, region in masked.items()
+        for number, vector in enumerate(model.metric.comparable(model.embed(region)))
     ]
+
+
+def whole_face_entries(person: str, faces: Vectors) -> list[Entry]:
+    numbered = [Entry(person, FACE, str(number), face) for number, face in enumerate(faces)]
+    return [Entry(person, PROTOTYPE, "", faces.mean(axis=0)), *numbered]
 
 
 def index_in_memory(

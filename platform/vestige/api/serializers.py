@@ -21,11 +21,22 @@ class NewRequest(serializers.Serializer[None]):
 
 class RequestStatus(serializers.ModelSerializer[ErasureRequest]):
     job = serializers.SerializerMethodField()
+    pending = serializers.SerializerMethodField()
     certificate = serializers.SerializerMethodField()
 
     class Meta:
         model = ErasureRequest
-        fields = ["id", "reference", "state", "regime", "received", "due", "job", "certificate"]
+        fields = [
+            "id",
+            "reference",
+            "state",
+            "regime",
+            "received",
+            "due",
+            "job",
+            "pending",
+            "certificate",
+        ]
 
     def get_job(self, case: ErasureRequest) -> dict[str, object] | None:
         job = case.jobs.last()
@@ -34,6 +45,11 @@ class RequestStatus(serializers.ModelSerializer[ErasureRequest]):
         return {
             name: getattr(job, name) for name in ("kind", "state", "stage", "progress", "error")
         }
+
+    def get_pending(self, case: ErasureRequest) -> dict[str, str] | None:
+        if case.state != ErasureRequest.State.PENDING or not case.stores_finding:
+            return None
+        return {"remains": case.stores_finding["summary"], "until": str(case.pending_until)}
 
     def get_certificate(self, case: ErasureRequest) -> dict[str, str] | None:
         certificate = Certificate.objects.filter(case=case).first()

@@ -6,12 +6,13 @@ from audits.face.audit import audit_face
 from unlearning.face.arrays import Vectors
 from unlearning.face.erasure import erase_face
 from unlearning.face.settings import DEFAULT_METHOD
+from vectorstore.base import VectorStore
 from vestige.cases.models import ErasureRequest
 from vestige.cases.sealing import sealed_template
 from vestige.cases.services import State, advance
 from vestige.errors import ConflictError
 from vestige.gallery import vectors
-from vestige.gallery.enrolment import index_missing, read_faces
+from vestige.gallery.faces import index_missing, read_faces
 from vestige.gallery.models import Person, Photo
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
@@ -41,19 +42,20 @@ def erase_and_audit(lease: Lease) -> None:
     # Whoever was never trained on is left out: using them now would make that untrue.
     usable = [f for f in faces if not f.use.audit_only and trained.get(f.person) is not False]
     lease.report("Indexing", 0)
-    index_missing(live, before, usable)
-
-    erasure = erase_face(
-        before,
-        usable,
-        subjects=[subject],
-        method=plan.method or DEFAULT_METHOD,
-        settings=plan.settings,
-        base=base,
-        vectors=(vectors.open_store(), vectors.version_collection(live.id)),
-        seed=number,
-        progress=lease.report,
-    )
+    with vectors.open_store() as store:
+        index_missing(store, live, before, usable, subject=subject)
+        templates = _templates_in_use(store, case, live)
+        erasure = erase_face(
+            before,
+            usable,
+            subjects=[subject],
+            method=plan.method or DEFAULT_METHOD,
+            settings=plan.settings,
+            base=base,
+            vectors=(store, vectors.version_collection(live.id)),
+            seed=number,
+            progress=lease.report,
+        )
     report = audit_face(
         before,
         erasure.model,
@@ -64,7 +66,7 @@ def erase_and_audit(lease: Lease) -> None:
         decoder=open_decoder(case.model),
         record=erasure.record,
         trained=trained,
-        templates=_templates_in_use(case, live),
+        templates=templates,
         progress=lease.report,
     )
 
@@ -96,8 +98,10 @@ def _trained_on(version: ModelVersion) -> dict[str, bool]:
     }
 
 
-def _templates_in_use(case: ErasureRequest, version: ModelVersion) -> dict[str, Vectors]:
-    entries = vectors.open_store().fetch(vectors.templates_collection(version.model_id))
+def _templates_in_use(
+    store: VectorStore, case: ErasureRequest, version: ModelVersion
+) -> dict[str, Vectors]:
+    entries = store.fetch(vectors.templates_collection(version.model_id))
     templates = {entry.person: entry.vector for entry in entries}
     if (own := sealed_template(case.person_id, version.model_id)) is not None:
         templates[str(case.person_id)] = own

@@ -1,5 +1,10 @@
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
 from django import forms
 
+from vestige.cases.models import Lookalike
 from vestige.gallery.identifiers import MAX_LENGTH
 
 POLICY_WORDING = {
@@ -36,3 +41,19 @@ class ApprovalForm(forms.Form):
         label="I have confirmed that the request comes from this person, or on their behalf",
         error_messages={"required": "Confirm who made the request before you approve it."},
     )
+
+
+class LookalikeForm(forms.Form):
+    person_id = forms.UUIDField(widget=forms.HiddenInput)
+    verdict = forms.ChoiceField(
+        label="Whose record is it?",
+        choices=Lookalike.Verdict,
+        widget=forms.RadioSelect,
+        error_messages={"required": "Choose one of the three."},
+    )
+
+    def __init__(self, data: Any, *, photos: Sequence[UUID], **options: Any) -> None:
+        super().__init__(data, label_suffix="", **options)
+        self.fields["photos"] = forms.TypedMultipleChoiceField(
+            choices=[(photo, "") for photo in photos], coerce=UUID, required=False
+        )

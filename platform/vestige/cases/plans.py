@@ -1,5 +1,6 @@
 """What an approval freezes."""
 
+from datetime import date
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, JsonValue
@@ -24,6 +25,20 @@ class Declaration(BaseModel):
             "trained": "Trained on the person",
             "not_trained": "Not trained on the person",
         }.get(self.membership, "Not known whether it was trained on the person")
+
+
+class Search(BaseModel):
+    """The last search for the person under other identifiers, and what a human made of it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    on: date
+    photos_compared: int
+    own_photos: int
+    own_photos_found: int
+    records_joined: int = 0
+    records_with_misfiled_photos: int = 0
+    records_of_others: int = 0
 
 
 class Plan(BaseModel):

@@ -1,70 +1,116 @@
 """Look for a person in every store: once to show that we can find them, once to find nothing."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import date, timedelta
 from uuid import UUID
 
 from django.conf import settings
+from django.utils import timezone
 
-from audits.findings import Finding
+from audits.findings import Finding, Result
 from audits.stores import Place, Sighting, stores_finding
-from vectorstore.base import ScrubError
+from vectorstore import file_search
+from vectorstore.base import ScrubError, VectorStore
 from vectorstore.residue import needles_from, vector_needles
-from vestige.cases import file_search
 from vestige.cases.models import ErasureRequest
 from vestige.errors import CorruptionError
+from vestige.gallery import descriptions
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
-from vestige.gallery.vectors import open_store
 from vestige.jobs.leases import Lease
+from vestige.recovery import backup_keys
 from vestige.registry import decoders
 from vestige.registry.models import ModelVersion
 from vestige.registry.services import standing
 
 # The bytes to search for are the person's data too. They stay in the vault, and go with the key.
 NEEDLES = "needles"
+_UNDECLARED = (
+    "The database archives or streams its log, which holds the vectors. "
+    "Set VESTIGE_SNAPSHOT_DAYS to how long those copies are kept."
+)
 
 
-def run_control(lease: Lease) -> None:
+def run_control(lease: Lease, store: VectorStore) -> None:
     """Before a deletion: note what to search for, and how much the search finds."""
     case = lease.case
-    needles = _present_needles(case.person_id)
-    if NEEDLES in Vault(case.person_id).names():
-        needles |= _saved_needles(case.person_id)
     with lease.fenced():
-        Vault(case.person_id).write(NEEDLES, json.dumps([n.hex() for n in needles]).encode())
-    sightings = _scan(case)
+        note_needles(case, store, case.person_id)
+    sightings = _scan(case, store)
     with lease.fenced():
         for place, sighting in sightings.items():
             case.control_scan[place] = max(len(sighting.found), case.control_scan.get(place, 0))
         case.save(update_fields=["control_scan"])
 
 
-def final_scan(case: ErasureRequest) -> Finding:
+def note_needles(
+    case: ErasureRequest, store: VectorStore, person_id: UUID, only: Sequence[Photo] | None = None
+) -> None:
+    """Add the bytes of a record, or of `only` some of its photos, to what the scans look for."""
+    vault, name = Vault(person_id), str(person_id)
+    photos = list(Photo.objects.filter(person_id=person_id)) if only is None else only
+    items, needles = {str(photo.id) for photo in photos}, _saved_needles(case.person_id)
+    for collection in store.collections():
+        for entry in store.fetch(collection, people=[name]):
+            if only is None or entry.item in items:
+                needles |= vector_needles(entry.vector)
+    for photo in photos:
+        # A damaged photo must not stand in the way of its own deletion.
+        with suppress(CorruptionError):
+            needles |= needles_from(vault.read(photo.vault_name))
+    if only is None:
+        for template in descriptions.templates(descriptions.of_person(person_id)).values():
+            needles |= vector_needles(template)
+    Vault(case.person_id).write(NEEDLES, json.dumps([n.hex() for n in needles]).encode())
+
+
+def final_scan(case: ErasureRequest, store: VectorStore) -> Finding:
+    """Also sets the case's `clean_since`, from which snapshots hold nothing of the person."""
     control = {Place(place): count for place, count in case.control_scan.items()}
-    return stores_finding(control, _scan(case))
+    scan = _scan(case, store) | {Place.SNAPSHOTS: Sighting()}
+    is_clean = stores_finding(control, scan).result is Result.PASS
+    case.clean_since = (case.clean_since or timezone.localdate()) if is_clean else None
+    if settings.SNAPSHOT_DAYS is None and store.has_copies_elsewhere():
+        scan[Place.SNAPSHOTS] = Sighting(obstacle=_UNDECLARED)
+    elif (end := snapshots_expire(case)) and end > timezone.localdate():
+        scan[Place.SNAPSHOTS] = Sighting(found=[f"kept until {end.day} {end:%B %Y}"])
+    return stores_finding(control, scan)
 
 
-def _scan(case: ErasureRequest) -> dict[Place, Sighting]:
-    person_id = case.person_id
-    store, person = open_store(), str(person_id)
-    needles = _saved_needles(person_id)
+def snapshots_expire(case: ErasureRequest) -> date | None:
+    """The first day on which none from before the clean scan is left."""
+    if not (settings.SNAPSHOT_DAYS and case.clean_since):
+        return None
+    return case.clean_since + timedelta(days=settings.SNAPSHOT_DAYS + 1)
+
+
+def _scan(case: ErasureRequest, store: VectorStore) -> dict[Place, Sighting]:
+    person_id, needles = case.person_id, _saved_needles(case.person_id)
+    people = [request.person_id for request in case.with_joined()]
     holders = [v for v in ModelVersion.objects.all() if standing(v, person_id).may_hold_them]
     hashes = [version.sha256 for version in holders]
     hashes += [decoder.sha256 for decoder in decoders.trained_on(case.pseudonym)]
     searches: dict[Place, Callable[[], list[str]]] = {
-        Place.PHOTO_RECORDS: lambda: [str(p) for p in Photo.objects.filter(person_id=person_id)],
-        Place.VAULT: lambda: [name for name in Vault(person_id).names() if name != NEEDLES],
+        Place.PHOTO_RECORDS: lambda: [str(p) for p in Photo.objects.filter(person_id__in=people)],
+        Place.VAULT: lambda: [
+            n for person in people for n in Vault(person).names() if n != NEEDLES
+        ],
         Place.VECTORS: lambda: [
             collection
             for collection in store.collections()
-            for _ in store.fetch(collection, people=[person])
+            for _ in store.fetch(collection, people=list(map(str, people)))
         ],
         Place.VECTOR_FILES: lambda: store.files_holding(needles),
         Place.WEIGHTS: lambda: [str(version) for version in holders if version.path.exists()],
         Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],
-        Place.ANY_FILE: lambda: file_search.files_holding(settings.HOME.root, needles, hashes),
+        Place.BACKUP_KEYS: lambda: [h[:12] for h in hashes if backup_keys.key_of(h)],
+        Place.ANY_FILE: lambda: [
+            name
+            for folder in settings.HOME.folders
+            for name in file_search.files_holding(folder, needles, hashes)
+        ],
     }
     return {place: _attempt(search) for place, search in searches.items()}
 
@@ -77,17 +123,6 @@ def _attempt(search: Callable[[], list[str]]) -> Sighting:
 
 
 def _saved_needles(person_id: UUID) -> set[bytes]:
-    return {bytes.fromhex(needle) for needle in json.loads(Vault(person_id).read(NEEDLES))}
-
-
-def _present_needles(person_id: UUID) -> set[bytes]:
-    store, vault = open_store(), Vault(person_id)
-    needles: set[bytes] = set()
-    for collection in store.collections():
-        for entry in store.fetch(collection, people=[str(person_id)]):
-            needles |= vector_needles(entry.vector)
-    for photo in Photo.objects.filter(person_id=person_id):
-        # A damaged photo must not stand in the way of its own deletion.
-        with suppress(CorruptionError):
-            needles |= needles_from(vault.read(photo.vault_name))
-    return needles
+    vault = Vault(person_id)
+    saved = json.loads(vault.read(NEEDLES)) if NEEDLES in vault.names() else []
+    return set(map(bytes.fromhex, saved))

@@ -7,28 +7,38 @@ import numpy as np
 
 from unlearning.face.arrays import Vectors
 from vestige.cases import scanning
+from vestige.cases.absorbing import absorb
 from vestige.cases.services import State, advance
 from vestige.errors import CorruptionError
-from vestige.gallery import vectors
+from vestige.gallery import descriptions, vectors
 from vestige.gallery.vault import Vault
 from vestige.jobs.leases import Lease
 from vestige.ledger import services as ledger
+from vestige.recovery import journal
 
 
 def seal(lease: Lease) -> None:
-    case = lease.case
+    case, vault = lease.case, Vault(lease.case.person_id)
     lease.report("Finding the person in the stores", 0)
-    scanning.run_control(lease)
+    with vectors.open_store() as store:
+        scanning.run_control(lease, store)
+        journal.record(case.id)
 
-    lease.report("Deleting live templates", 0.5)
-    store, person = vectors.open_store(), str(case.person_id)
-    for collection in filter(vectors.is_templates, store.collections()):
-        for entry in store.fetch(collection, people=[person]):
-            with lease.fenced():
-                Vault(case.person_id).write(collection, json.dumps(entry.vector.tolist()).encode())
-        store.remove(collection, person)
-        if store.fetch(collection, people=[person]):
-            raise CorruptionError("The vector store kept a template that it was told to delete.")
+        lease.report("Deleting live templates", 0.5)
+        for model_id, template in descriptions.templates(
+            descriptions.of_person(case.person_id)
+        ).items():
+            if (name := vectors.templates_collection(model_id)) not in vault.names():
+                with lease.fenced():
+                    vault.write(name, json.dumps(template.tolist()).encode())
+        absorb(lease, store)
+        people = [str(request.person_id) for request in case.with_joined()]
+        for collection in filter(vectors.is_templates, store.collections()):
+            store.remove(collection, str(case.person_id))
+            if store.fetch(collection, people=people):
+                raise CorruptionError(
+                    "The vector store kept a template that it was told to delete."
+                )
 
     with lease.ending():
         advance(case, State.ERASING if case.model_id else State.FINALISING)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import date
 from uuid import UUID
 
-from dateutil.relativedelta import relativedelta
+from django.conf import settings as django_settings
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
@@ -13,7 +13,11 @@ from unlearning.errors import InputError
 from unlearning.face.people import Use
 from unlearning.face.settings import DEFAULT_METHOD, method_name, parse_settings
 from vestige.accounts.models import Role, User
-from vestige.cases.models import ErasureRequest
+from vestige.cases import lookalikes
+from vestige.cases.attachments import Contact, keep_contact
+from vestige.cases.deadlines import Regime, check_received, deadline
+from vestige.cases.discovery import discover
+from vestige.cases.models import ErasureRequest, Lookalike
 from vestige.cases.plans import DATA_ONLY, Declaration, Plan
 from vestige.errors import ConflictError, UnknownSubjectError
 from vestige.gallery.identifiers import pseudonym_of
@@ -22,45 +26,64 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.registry.models import RegisteredModel
-from vestige.registry.services import live_standings
+from vestige.registry.services import live_standings, reject
 
 State = ErasureRequest.State
-GDPR_APPLIES_FROM = date(2018, 5, 25)
 
 _JOB_OF_STATE = {
     State.SEALING: Job.Kind.SEAL,
     State.ERASING: Job.Kind.ERASE,
     State.FINALISING: Job.Kind.FINALISE,
 }
-_RESUMES_AS = {State.REJECTED: State.ERASING, State.PENDING: State.FINALISING}
+_RESUMES_AS = {
+    State.REJECTED: State.ERASING,
+    State.LOOKALIKE: State.FINALISING,
+    State.PENDING: State.FINALISING,
+}
 
 
 @transaction.atomic
-def file_request(*, actor: User, subject: str, received: date | None = None) -> ErasureRequest:
-    actor.require(Role.DPO, "file a request")
+def file_request(
+    *,
+    actor: User | None,
+    subject: str,
+    received: date | None = None,
+    regime: Regime = Regime.GDPR,
+    country: str | None = None,
+    contact: Contact | None = None,
+) -> ErasureRequest:
+    """The actor is None for an import, which whoever runs the installation makes."""
+    if actor:
+        actor.require(Role.DPO, "file a request")
     received = received or timezone.localdate()
-    if not GDPR_APPLIES_FROM <= received <= timezone.localdate():
-        raise InputError("The date of receipt must lie between 25 May 2018 and today.")
-    person = (
-        Person.objects.exclude(state=Person.State.ENROLLING)
-        .filter(pseudonym=pseudonym_of(subject))
-        .first()
-    )
-    if person is None:
-        raise UnknownSubjectError("Unknown subject: nobody is enrolled under that identifier.")
+    person = person_to_erase(subject, received)
+    country = django_settings.COUNTRY if country is None else country
     try:
         case = ErasureRequest.objects.create(
             person_id=person.id,
             pseudonym=person.pseudonym,
+            regime=regime,
+            country=country,
             received=received,
-            # Article 12(3). A weekend or a holiday could only move this later.
-            due=received + relativedelta(months=1),
+            due=deadline(received, regime, country).due,
             filed_by=actor,
         )
     except IntegrityError:
         raise ConflictError("A request for that subject is already open.") from None
-    ledger.append("request.filed", actor=actor, case_id=case.id, received=received.isoformat())
+    if contact:
+        keep_contact(case, contact)
+    action = "request.filed" if actor else "request.imported"
+    ledger.append(action, actor=actor, case_id=case.id, received=received.isoformat())
     return case
+
+
+def person_to_erase(subject: str, received: date) -> Person:
+    check_received(received, timezone.localdate())
+    people = Person.objects.exclude(state=Person.State.ENROLLING)
+    if person := people.filter(pseudonym=pseudonym_of(subject)).first():
+        return person
+    zeros = " A spreadsheet may have dropped its leading zeros." * subject.isdecimal()
+    raise UnknownSubjectError(f"Unknown subject: nobody is enrolled under that identifier.{zeros}")
 
 
 def draft_plan(
@@ -71,9 +94,12 @@ def draft_plan(
     settings: Mapping[str, object] | None = None,
 ) -> Plan:
     """Find where the person is, and say what would be done. Changes nothing."""
-    standings = live_standings(case.person_id)
+    theirs = case.lookalikes.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE)
+    records = Person.objects.filter(id__in=theirs.values("person_id")).values_list("id", flat=True)
+    standings = live_standings(case.person_id, *records)
     holders = [standing.version for standing in standings if standing.may_hold_them]
-    photos = Photo.objects.filter(person_id=case.person_id).order_by("id")
+    photos = list(Photo.objects.filter(person_id=case.person_id).order_by("id"))
+    photos += [photo for record in theirs for photo in record.their_photos().order_by("id")]
     plan = Plan(
         policy=DATA_ONLY,
         declarations=[
@@ -119,7 +145,6 @@ def _check_method(model: RegisteredModel, method: str) -> None:
         raise InputError(f"Retraining needs a base model, and {model} was registered without one.")
 
 
-@transaction.atomic
 def approve(
     *,
     actor: User,
@@ -130,21 +155,36 @@ def approve(
     settings: Mapping[str, object] | None = None,
 ) -> ErasureRequest:
     actor.require(Role.DPO, "approve a request")
-    case = locked(case_id)
-    if case.state != State.RECEIVED:
-        raise ConflictError("This request has already been approved.")
-    if not identity_verified:
-        raise InputError("Confirm that the request comes from the person, or on their behalf.")
-    plan = draft_plan(case, policy=policy, method=method, settings=settings)
-    case.frozen_plan = plan.model_dump(mode="json")
-    case.model_id = plan.model_id
-    case.approved_by = actor
-    Person.objects.filter(id=case.person_id).update(state=Person.State.SEALED)
-    advance(case, State.SEALING)
-    ledger.append(
-        "request.approved", actor=actor, case_id=case.id, policy=plan.policy, method=plan.method
-    )
+    _check_lookalikes(case_id)
+    with transaction.atomic():
+        case = locked(case_id)
+        if case.state != State.RECEIVED:
+            raise ConflictError("This request has already been approved.")
+        if not identity_verified:
+            raise InputError("Confirm that the request comes from the person, or on their behalf.")
+        plan = draft_plan(case, policy=policy, method=method, settings=settings)
+        case.approved_by = actor
+        _freeze(case, plan)
+        ledger.append(
+            "request.approved", actor=actor, case_id=case.id, policy=plan.policy, method=plan.method
+        )
     return case
+
+
+def _check_lookalikes(case_id: UUID) -> None:
+    """Outside any transaction, since the search of a large gallery takes a while."""
+    case = ErasureRequest.objects.get(id=case_id)
+    if lookalikes.can_decide(case) and (undecided := discover(case).undecided):
+        raise ConflictError(
+            f"Other records look like this person ({len(undecided)}). Decide on each of them first."
+        )
+
+
+def _freeze(case: ErasureRequest, plan: Plan) -> None:
+    case.frozen_plan, case.model_id = plan.model_dump(mode="json"), plan.model_id
+    Person.objects.filter(id=case.person_id).update(state=Person.State.SEALED)
+    lookalikes.join(case)
+    advance(case, State.SEALING)
 
 
 def can_retry(case: ErasureRequest) -> bool:
@@ -152,17 +192,43 @@ def can_retry(case: ErasureRequest) -> bool:
     return case.state in _RESUMES_AS or (job is not None and job.state == Job.State.FAILED)
 
 
-@transaction.atomic
 def retry(*, actor: User, case_id: UUID) -> ErasureRequest:
-    """Go on after a rejection, a failed job, or a scan that found something."""
+    """Go on after a rejection, a failed job, a look-alike, or a scan that found something."""
     actor.require(Role.DPO, "try again")
-    case = locked(case_id)
-    if not can_retry(case):
-        raise ConflictError("There is nothing to try again.")
-    state = State(case.state)
-    advance(case, _RESUMES_AS.get(state, state))
-    ledger.append("request.retried", actor=actor, case_id=case.id)
+    _check_lookalikes(case_id)
+    with transaction.atomic():
+        case = locked(case_id)
+        if not can_retry(case):
+            raise ConflictError("There is nothing to try again.")
+        state = State(case.state)
+        if state == State.LOOKALIKE and any(row.their_photos() for row in case.lookalikes.all()):
+            _plan_again(case)
+        else:
+            advance(case, _RESUMES_AS.get(state, state))
+        ledger.append("request.retried", actor=actor, case_id=case.id)
     return case
+
+
+def _plan_again(case: ErasureRequest) -> None:
+    """More of the person has turned up, which the audited candidate knew nothing of."""
+    old = case.plan
+    for report in case.reports.all():
+        reject(report.candidate)
+    if old.method:
+        _freeze(case, draft_plan(case, policy=old.policy, method=old.method, settings=old.settings))
+    else:
+        _freeze(case, draft_plan(case))
+
+
+def rescan_pending() -> None:
+    """Scan again for each pending erasure whose day has come."""
+    due = ErasureRequest.objects.filter(
+        state=State.PENDING, pending_until__lte=timezone.localdate()
+    )
+    for case_id in due.values_list("id", flat=True):
+        with transaction.atomic():
+            if (case := locked(case_id)).state == State.PENDING:
+                advance(case, State.FINALISING)
 
 
 def locked(case_id: UUID) -> ErasureRequest:

@@ -13,12 +13,20 @@ _STAGES = (
     ("Delete templates", {State.SEALING}),
     ("Erase and audit", {State.ERASING, State.REJECTED}),
     ("Review", {State.IN_REVIEW}),
-    ("Destroy and scan", {State.FINALISING, State.PENDING}),
+    ("Destroy and scan", {State.LOOKALIKE, State.FINALISING, State.PENDING}),
     ("Certify", set[State]()),
 )
 _MODEL_STAGES = ("Erase and audit", "Review")
 _EVENTS = {
     "request.filed": "Request filed",
+    "request.imported": "Request imported from a file",
+    "request.joined": "Found to be another request's person, and joined to it",
+    "request.resumed": "Taken up again after a restore",
+    "attachment.added": "File attached",
+    "lookalike.found": "A new look-alike found",
+    "lookalike.same_person": "Another record judged to be the person's",
+    "lookalike.some_photos": "Photos in another record judged to show the person",
+    "lookalike.someone_else": "A look-alike judged to be someone else",
     "request.approved": "Identity confirmed and request approved",
     "request.retried": "Started again",
     "templates.deleted": "Live templates deleted",
@@ -50,6 +58,8 @@ class Event:
 
 
 def stages(case: ErasureRequest) -> list[Stage]:
+    if case.state == State.JOINED:
+        return []
     leaves_model = case.frozen_plan is not None and case.model_id is None
     status, listed = "done", []
     for name, states in _STAGES:
@@ -63,6 +73,6 @@ def stages(case: ErasureRequest) -> list[Stage]:
 
 def events(case: ErasureRequest) -> list[Event]:
     return [
-        Event(entry.at, _EVENTS.get(entry.action, entry.action), str(entry.actor or "Worker"))
+        Event(entry.at, _EVENTS.get(entry.action, entry.action), str(entry.actor or "Vestige"))
         for entry in Entry.objects.filter(case_id=case.id).select_related("actor")
     ]

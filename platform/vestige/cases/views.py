@@ -12,11 +12,13 @@ from django_htmx.http import HttpResponseClientRefresh
 from audits.findings import Finding
 from vestige.accounts.models import Role
 from vestige.accounts.services import signed_in
-from vestige.cases import services, timeline
+from vestige.cases import attachments, services, timeline
+from vestige.cases.discovery import discover
 from vestige.cases.forms import ApprovalForm, RequestForm
 from vestige.cases.models import ErasureRequest
 from vestige.certificates.models import Certificate
 from vestige.certificates.statement import Statement
+from vestige.gallery.models import Person
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
 from vestige.pages import submitted
@@ -63,6 +65,11 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
         "certificate": certificate,
         "failed": certificate and Statement.model_validate(certificate.statement).failed,
+        "contact": attachments.contact_of(case),
+        "attachments": attachments.attachments_of(case),
+        "takes_files": Person.objects.filter(id=case.person_id)
+        .exclude(state="destroying")
+        .exists(),
         "can_retry": services.can_retry(case),
     }
     return render(request, "case.html", context)
@@ -82,13 +89,16 @@ def approve_case(request: HttpRequest, case_id: UUID) -> HttpResponse:
     user.require(Role.DPO, "approve a request")
     if case.state != ErasureRequest.State.RECEIVED:
         return redirect(case)
+    found = discover(case)
+    if found.undecided:
+        return redirect("case-lookalikes", case.id)
     plan = services.draft_plan(case)
     form = ApprovalForm(request.POST if request.method == "POST" else None, label_suffix="")
     if plan.model_id is None:
         del form.fields["policy"]
     if submitted(form, partial(services.approve, actor=user, case_id=case.id)):
         return redirect(case)
-    context = {"case": case, "plan": plan, "form": form}
+    context = {"case": case, "plan": plan, "form": form, "search": found.search}
     return render(request, "case_approve.html", context, status=400 if form.errors else 200)
 
 

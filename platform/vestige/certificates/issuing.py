@@ -8,6 +8,7 @@ from django.utils import timezone
 from audits.findings import Finding
 from unlearning.files import write_atomically
 from vestige.cases.models import ErasureRequest
+from vestige.cases.plans import Search
 from vestige.certificates.models import Certificate
 from vestige.certificates.rendering import render_pdf
 from vestige.certificates.signing import sign_pdf
@@ -22,7 +23,8 @@ from vestige.reviews.services import accepted_report
 
 def issue(case: ErasureRequest) -> Certificate:
     """Call inside a transaction."""
-    if Vault(case.person_id).exists() or Person.objects.filter(id=case.person_id).exists():
+    records = [request.person_id for request in case.with_joined()]
+    if any(Vault(record).exists() for record in records) or Person.objects.filter(id__in=records):
         raise ConflictError("The person's key or record still exists.")
     statement = _statement(case)
     pdf = sign_pdf(render_pdf(statement), settings.HOME, statement.organisation)
@@ -63,6 +65,7 @@ def _statement(case: ErasureRequest) -> Statement:
             **(report.content.findings if report else {}),
         },
         declarations=case.plan.declarations,
+        search=Search.model_validate(case.search),
         erased_model=_erased_model(report) if report else None,
         review=ReviewOutcome(
             auditor=report.review.auditor.username,

@@ -7,14 +7,16 @@ from uuid import UUID
 from pydantic import model_validator
 
 from audits.findings import CLAIMS, POLICIES, Figure, Finding, Record, Result, overall
-from vestige.cases.plans import Declaration
+from vestige.cases.deadlines import Regime
+from vestige.cases.plans import Declaration, Search
 
 ATTACHMENT_NAME = "certificate.json"
 
 STORE_LIMITS = (
-    "The scan covers this installation's stores. It does not cover backups, disk snapshots, "
-    "freed disk blocks, or copies of photos, templates or models held elsewhere.",
-    "The person was found by their identifier. An enrolment under another one was not looked for.",
+    "The scan covers this installation's stores. Its own backups were not opened: the keys to the "
+    "person's part of them were destroyed. Snapshots are as the operator declared. Freed disk "
+    "blocks, and copies of keys, photos, templates or models held elsewhere, are not covered.",
+    "The search for a second enrolment can miss a poor photo, and a face that is not the main one.",
     "Whether a model was trained on the person is as declared, not as measured.",
 )
 
@@ -58,12 +60,17 @@ class Statement(Record):
     opinion: Literal["unqualified", "qualified"]
     findings: dict[str, Finding]
     declarations: list[Declaration]
+    search: Search
     erased_model: ErasedModel | None
     review: ReviewOutcome | None
     limits: list[str]
     ledger_sequence: int
     ledger_sha256: str
     signing_key: Literal["generated"]
+
+    @property
+    def right(self) -> str:
+        return Regime(self.regime).right
 
     @property
     def required(self) -> tuple[str, ...]:

@@ -81,6 +81,34 @@ def register_model(parser: ArgumentParser) -> None:
     _photos_and_profile(parser, cached=False)
 
 
+def import_requests(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="CSV or XLSX: subject,received")
+    parser.add_argument(
+        "--date-order", choices=["dmy", "mdy", "ymd"], help="for dates such as 03/04/2026"
+    )
+    _importing(parser)
+
+
+def import_photos(parser: ArgumentParser) -> None:
+    parser.add_argument("source", type=Path, help=f"a folder for each person, a ZIP, or {_PEOPLE}")
+    parser.add_argument("--model", help="the registered model, if there are several")
+    parser.add_argument("--declared-in", help="what says who was trained on; default: the manifest")
+    parser.add_argument(
+        "--skip-unusable", action="store_true", help="enrol a person without their bad photos"
+    )
+    parser.add_argument(
+        "--returning", action="append", default=[], metavar="ID", help="somebody who was erased"
+    )
+    parser.add_argument("--consent", help="where their new consent is on record")
+    _importing(parser)
+
+
+def _importing(parser: ArgumentParser) -> None:
+    parser.add_argument("--encoding", help="if it is neither Unicode nor Western, such as cp1250")
+    parser.add_argument("--dry-run", action="store_true", help="check, and change nothing")
+    parser.add_argument("--json", action="store_true", help="print the outcome as JSON")
+
+
 def _run(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, help="where the new model goes")
     _settings(parser)

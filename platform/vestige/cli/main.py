@@ -86,6 +86,23 @@ def _parser() -> argparse.ArgumentParser:
     flags.register_model(command(models, "register", "registering:register", "check and add one"))
     flags.model_decoder(command(models, "decoder", "decoders:provide", "give one a decoder"))
 
+    imports = group("import", "take in requests or photos")
+    flags.import_requests(
+        command(imports, "requests", "importing:requests", "file a table of them")
+    )
+    flags.import_photos(command(imports, "photos", "importing:photos", "enrol people"))
+    backup = command(commands, "backup", "stores:backup", "write a backup, without the keys")
+    backup.add_argument("file", type=Path, metavar="BACKUP.zip")
+    restore = command(commands, "restore", "stores:restore", "restore, and replay later erasures")
+    restore.add_argument(
+        "file",
+        type=Path,
+        nargs="?",
+        metavar="BACKUP.zip",
+        help="leave out after a snapshot's return",
+    )
+    command(commands, "reindex", "stores:reindex", "rebuild the vector store from the vault")
+
     verify = command(commands, "verify", "verify:verify", "check a certificate, offline")
     verify.add_argument("certificate", type=Path, metavar="CERTIFICATE.pdf")
     verify.add_argument("--trust", type=Path, required=True, metavar="ROOT.pem")

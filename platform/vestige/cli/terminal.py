@@ -1,11 +1,11 @@
 """Progress and findings in a terminal, or in a log."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rich import progress as bars
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from audits.findings import Figure, Finding, Result
@@ -42,6 +42,18 @@ def showing_progress() -> Iterator[Progress]:
     finally:
         if errors.is_terminal:
             bar.stop()
+
+
+def printable(text: str) -> str:
+    """A file's escape codes must not reach the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
+    table = Table(*(Column(name.capitalize(), overflow="fold") for name in rows[0]), box=None)
+    for row in rows:
+        table.add_row(*(Text(printable(str(value))) for value in row.values()))
+    console().print(table)
 
 
 def print_findings(findings: Mapping[str, Finding], required: Collection[str]) -> None:

@@ -27,17 +27,17 @@ def populate(progress: Progress) -> None:
             sample=orl_faces(model, Use.TRAIN),
             base=pretrained_model(),
         )
-    enroller = Enroller(RegisteredModel.objects.get(name=MODEL_NAME).live)
     settled = {
         *Person.objects.exclude(state=Person.State.ENROLLING).values_list("pseudonym", flat=True),
         *ErasureRequest.objects.values_list("pseudonym", flat=True),
     }
     people = groupby(orl_photos(), key=lambda photo: photo.person)
-    for done, (identifier, photos) in enumerate(people, start=1):
-        if pseudonym_of(identifier) not in settled:
-            enroller.enrol(
-                identifier=identifier,
-                uploads=[Upload(photo.content, photo.use) for photo in photos],
-                declared_in="The demo's training manifest",
-            )
-        progress("Enrolling", done / PEOPLE)
+    with Enroller(RegisteredModel.objects.get(name=MODEL_NAME).live) as enroller:
+        for done, (identifier, photos) in enumerate(people, start=1):
+            if pseudonym_of(identifier) not in settled:
+                enroller.enrol(
+                    identifier=identifier,
+                    uploads=[Upload(photo.content, photo.use) for photo in photos],
+                    declared_in="The demo's training manifest",
+                )
+            progress("Enrolling", done / PEOPLE)

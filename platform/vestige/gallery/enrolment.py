@@ -1,26 +1,26 @@
-"""Enrol people, and read them back for a model."""
+"""Enrol people, and add to their photos."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
-from uuid import UUID
+from typing import Self
 
 from django.db import transaction
 
 from unlearning.errors import InputError
-from unlearning.face.alignment import Aligner
-from unlearning.face.formats.base import FaceModel
-from unlearning.face.indexing import PROTOTYPE, person_entries
-from unlearning.face.people import FacePhoto, Use, by_person, choose_probes
-from vectorstore.base import Entry
-from vestige.errors import ConflictError
-from vestige.gallery import vectors
+from unlearning.face.indexing import whole_face_entries
+from unlearning.face.people import FacePhoto, Use, choose_probes, crops_of
+from vestige.cases.models import ErasureRequest
+from vestige.errors import ConflictError, ErasedError
+from vestige.gallery import descriptions, vectors
+from vestige.gallery.descriptions import Description
 from vestige.gallery.identifiers import pseudonym_of, store_identifier
 from vestige.gallery.models import Person, Photo
+from vestige.gallery.uses import check_uses
 from vestige.gallery.vault import Vault
 from vestige.ledger import services as ledger
 from vestige.registry import services as registry
 from vestige.registry.loading import open_version
-from vestige.registry.models import Membership, ModelVersion
+from vestige.registry.models import MAX_SOURCE_LENGTH, Membership, ModelVersion
 
 
 @dataclass(frozen=True)
@@ -30,71 +30,149 @@ class Upload:
 
 
 class Enroller:
-    """Holds a model open, to enrol many people with it."""
+    """Holds a model and the vector store open, to enrol many people with them."""
 
     def __init__(self, version: ModelVersion) -> None:
         self._version = version
         self._model = open_version(version)
-        self._align = self._model.aligner()
+        self._store = vectors.open_store()
+        self.align = self._model.aligner()
 
-    def enrol(self, *, identifier: str, uploads: Sequence[Upload], declared_in: str = "") -> Person:
-        """Enrol one person. `declared_in` cites what says whether the model was trained on them."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._store.close()
+
+    def enrol(
+        self,
+        *,
+        identifier: str,
+        uploads: Sequence[Upload],
+        declared_in: str = "",
+        consent: str = "",
+    ) -> Person:
+        """Enrol somebody new. `take` says what the last two are."""
+        theirs = Person.objects.filter(pseudonym=pseudonym_of(identifier))
+        if theirs.filter(state=Person.State.ENROLLED).exists():
+            raise ConflictError("Somebody is already enrolled under that identifier.")
+        photos = [self._read(number, upload) for number, upload in enumerate(uploads, start=1)]
+        self.take(identifier=identifier, photos=photos, declared_in=declared_in, consent=consent)
+        return theirs.get()
+
+    def take(
+        self,
+        *,
+        identifier: str,
+        photos: Sequence[tuple[FacePhoto, bytes]],
+        declared_in: str = "",
+        consent: str = "",
+        dry_run: bool = False,
+    ) -> int:
+        """Enrol somebody or add to their photos, and return how many of these were new.
+
+        `declared_in` cites what says whether the model was trained on them, and `consent` the new
+        consent of somebody who was erased.
+        """
         pseudonym = pseudonym_of(identifier)
-        status = _membership({upload.use for upload in uploads})
-        if status and not declared_in.strip():
-            raise InputError("Cite the manifest or declaration that says who was trained on.")
-        faces, contents = self._read(uploads)
+        check_not_erased(pseudonym, consent)
+        person = Person.objects.filter(pseudonym=pseudonym).first()
+        held = descriptions.of_person(person.id) if person else {}
+        new = _unseen(photos, held)
+        uses = {Use(photo.use) for photo in held} | {face.use for face, _ in new}
+        check_uses(uses)
+        status = _membership(uses) if new and new[0][0].use is not Use.UNKNOWN else None
+        if status and not 0 < len(declared_in.strip()) <= MAX_SOURCE_LENGTH:
+            raise InputError(
+                "Cite the manifest or declaration that says who was trained on, "
+                f"in at most {MAX_SOURCE_LENGTH} characters."
+            )
+        if dry_run or not new:
+            return len(new)
 
+        faces = choose_probes(face for face, _ in new)
+        embeddings = self._model.metric.comparable(self._model.embed(crops_of(faces)))
+        contents = {face.fingerprint: content for face, content in new}
         # The row comes first, so that a crash leaves no file that an erasure would not find.
-        person, _ = Person.objects.get_or_create(pseudonym=pseudonym)
-        known = [face for face in faces if not face.use.audit_only]
-        entries = _entries_for(person.id, self._model, known) if known else []
+        person, is_fresh = Person.objects.get_or_create(pseudonym=pseudonym)
         with transaction.atomic():
             person = Person.objects.select_for_update().get(id=person.id)
-            if person.state != Person.State.ENROLLING:
-                raise ConflictError("Somebody is already enrolled under that identifier.")
-            vault = Vault(person.id)
-            vault.create_key()
-            vault.delete_files()
-            store_identifier(person.id, identifier)
-            for face in faces:
-                photo = Photo.objects.create(person=person, use=face.use)
-                vault.write(photo.vault_name, contents[face.digest])
-            self._store_vectors(person, entries)
-            if status:
-                registry.declare(self._version, person, status=status, source=declared_in)
-            person.state = Person.State.ENROLLED
-            person.save()
-            ledger.append("person.enrolled", person=str(person.id), photos=len(faces))
-        return person
-
-    def _read(self, uploads: Sequence[Upload]) -> tuple[list[FacePhoto], dict[str, bytes]]:
-        faces, contents = [], {}
-        for number, upload in enumerate(uploads, start=1):
-            try:
-                face = FacePhoto.from_file(
-                    upload.content, person="", use=upload.use, align=self._align
+            check_not_erased(pseudonym, consent)
+            if set(held) != set(person.photos.all()):
+                raise ConflictError(
+                    "Their stored photos are damaged or have just changed. "
+                    "Run 'vestige reindex', then try again."
                 )
-            except InputError as error:
-                raise InputError(f"Photo {number}: {error}") from None
-            faces.append(face)
-            contents[face.digest] = upload.content
-        return choose_probes(faces), contents
+            if not held:
+                self._begin(person, identifier, consent, is_fresh=is_fresh)
+            described = dict(held)
+            for face, embedding in zip(faces, embeddings, strict=True):
+                photo = Photo.objects.create(person=person, use=face.use)
+                Vault(person.id).write(photo.vault_name, contents[face.fingerprint])
+                described[photo] = Description(
+                    fingerprint=face.fingerprint, faces={self._version.model_id: embedding.tolist()}
+                )
+                descriptions.keep(photo, described[photo])
+            descriptions.index(self._store, person, described)
+            known = embeddings[[not face.use.audit_only for face in faces]]
+            if held:
+                vectors.forget_in_versions(self._store, person.id)
+            elif len(known):
+                collection = vectors.version_collection(self._version.id)
+                self._store.put(collection, whole_face_entries(str(person.id), known))
+            if status:
+                self._declare(person, status, declared_in.strip())
+            action = "person.photos_added" if held else "person.enrolled"
+            ledger.append(action, person=str(person.id), photos=len(faces))
+        return len(new)
 
-    def _store_vectors(self, person: Person, entries: Sequence[Entry]) -> None:
-        store = vectors.open_store()
-        for collection in store.collections():
-            if store.fetch(collection, people=[str(person.id)]):
-                store.remove(collection, str(person.id))  # Left by an enrolment that crashed.
-        store.put(vectors.version_collection(self._version.id), entries)
-        store.put(
-            vectors.templates_collection(self._version.model_id),
-            [
-                Entry(e.person, vectors.TEMPLATE, "", e.vector)
-                for e in entries
-                if e.kind == PROTOTYPE
-            ],
-        )
+    def _read(self, number: int, upload: Upload) -> tuple[FacePhoto, bytes]:
+        try:
+            face = FacePhoto.from_file(upload.content, person="", use=upload.use, align=self.align)
+        except InputError as error:
+            raise InputError(f"Photo {number}: {error}") from None
+        return face, upload.content
+
+    def _begin(self, person: Person, identifier: str, consent: str, *, is_fresh: bool) -> None:
+        vault = Vault(person.id)
+        vault.create_key(person.pseudonym)
+        if not is_fresh:  # An enrolment crashed here.
+            vault.delete_files()
+            for collection in self._store.collections():
+                self._store.remove(collection, str(person.id))
+        store_identifier(person.id, identifier)
+        if consent:
+            vault.write("consent", consent.encode(errors="replace"))
+            ledger.append("person.consented", person=str(person.id))
+        person.state = Person.State.ENROLLED
+        person.save()
+
+    def _declare(self, person: Person, status: Membership.Status, source: str) -> None:
+        """More photos can show that somebody was trained on, but never that they were not."""
+        so_far = registry.standing(self._version, person.id).status
+        if so_far == registry.UNKNOWN or status == Membership.Status.TRAINED != so_far:
+            registry.declare(self._version, person, status=status, source=source)
+
+
+def check_not_erased(pseudonym: str, consent: str = "") -> None:
+    requests = ErasureRequest.objects.filter(pseudonym=pseudonym)
+    if open_request := requests.filter(closed_at=None).first():
+        raise ErasedError(f"They have asked to be erased, in {open_request.reference}.")
+    has_returned = Person.objects.filter(pseudonym=pseudonym, state=Person.State.ENROLLED).exists()
+    if (erasure := requests.first()) and not (has_returned or consent.strip()):
+        raise ErasedError(f"They were erased in {erasure.reference}, and have not consented anew.")
+
+
+def _unseen(
+    photos: Sequence[tuple[FacePhoto, bytes]], held: descriptions.Described
+) -> list[tuple[FacePhoto, bytes]]:
+    """A photo counts once. If it was trained on under any name, it is no probe."""
+    seen, new = {description.fingerprint for description in held.values()}, []
+    for face, content in sorted(photos, key=lambda photo: list(Use).index(photo[0].use)):
+        if face.fingerprint not in seen:
+            seen.add(face.fingerprint)
+            new.append((face, content))
+    return new
 
 
 @transaction.atomic
@@ -109,45 +187,7 @@ def declare_enrolled(version: ModelVersion, uses: Mapping[str, set[Use]], *, sou
     return declared
 
 
-def _membership(uses: set[Use]) -> Membership.Status | None:
-    if not uses:
-        raise InputError("Enrolment needs at least one photo.")
-    if Use.REFERENCE in uses and len(uses) > 1:
-        raise InputError("All of a reference person's photos have the use 'reference'.")
-    if uses == {Use.HOLDOUT}:
-        raise InputError("Enrolment needs a photo that is not held out, to make a template from.")
+def _membership(uses: Set[Use]) -> Membership.Status | None:
     if Use.TRAIN in uses:
         return Membership.Status.TRAINED
     return None if Use.UNKNOWN in uses else Membership.Status.NOT_TRAINED
-
-
-def _entries_for(person_id: UUID, model: FaceModel, known: Sequence[FacePhoto]) -> list[Entry]:
-    return [Entry(str(person_id), e.kind, e.item, e.vector) for e in person_entries(model, known)]
-
-
-def read_faces(photos: Iterable[Photo], align: Aligner) -> list[FacePhoto]:
-    """Decrypt and align photos. Each is labelled with its person's row id, never their name."""
-    return [
-        FacePhoto.from_file(
-            Vault(photo.person_id).read(photo.vault_name),
-            person=str(photo.person_id),
-            use=Use(photo.use),
-            align=align,
-        )
-        for photo in photos
-    ]
-
-
-def index_missing(version: ModelVersion, model: FaceModel, known: Sequence[FacePhoto]) -> None:
-    """Give a version's collection the vectors of whoever it lacks."""
-    store, collection = vectors.open_store(), vectors.version_collection(version.id)
-    indexed = {entry.person for entry in store.fetch(collection, kind=PROTOTYPE)}
-    for person, theirs in by_person(known).items():
-        if person in indexed:
-            continue
-        entries = person_entries(model, theirs)
-        # Under the row's lock, so that nothing is written for someone whose scan has begun.
-        with transaction.atomic():
-            row = Person.objects.select_for_update().exclude(state=Person.State.DESTROYING)
-            if row.filter(id=person).first():
-                store.put(collection, entries)

@@ -1,6 +1,7 @@
 """A person's identifier: encrypted in their vault, and a keyed hash everywhere else."""
 
 import hmac
+import unicodedata
 from uuid import UUID
 
 from django.conf import settings
@@ -14,10 +15,17 @@ MAX_LENGTH = 200
 _VAULT_NAME = "identifier"
 
 
-def pseudonym_of(identifier: str) -> str:
+def checked_identifier(identifier: str) -> str:
     identifier = clean_identifier(identifier)
     if not 0 < len(identifier) <= MAX_LENGTH:
         raise InputError(f"An identifier has between 1 and {MAX_LENGTH} characters.")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in identifier):
+        raise InputError("An identifier holds a control character, or bytes that are not UTF-8.")
+    return identifier
+
+
+def pseudonym_of(identifier: str) -> str:
+    identifier = checked_identifier(identifier)
     secret = settings.HOME.pseudonym_secret.read_bytes()
     return hmac.new(secret, identifier.encode(), "sha256").hexdigest()
 

@@ -33,3 +33,11 @@ class Photo(models.Model):
     @property
     def vault_name(self) -> str:
         return f"photo-{self.id}"
+
+    @property
+    def description_name(self) -> str:
+        return f"description-{self.id}"
+
+    @property
+    def file_names(self) -> tuple[str, str]:
+        return self.vault_name, self.description_name

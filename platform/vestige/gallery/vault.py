@@ -1,50 +1,63 @@
 """One person's files, encrypted under a key of their own.
 
-A file is a format byte, a 12-byte nonce, then AES-256-GCM ciphertext bound to the person and
-the file's name. Destroying the key makes every copy of the files unreadable.
+Each file's key is derived from the person's. Destroying that makes every copy of the files
+unreadable, in backups too.
 """
 
+import hmac
 import os
 import shutil
 from collections.abc import Collection
 from pathlib import Path
 from uuid import UUID
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from unlearning.files import write_atomically
+from vestige import ciphers
 from vestige.errors import CorruptionError
 
-_FORMAT = b"\x01"
-_NONCE_BYTES = 12
-_KEY_BYTES = 32
+
+class _Key(BaseModel):
+    """`kept` has the keys of the files that outlived an earlier `secret`."""
+
+    model_config = ConfigDict(ser_json_bytes="hex", val_json_bytes="hex")
+
+    pseudonym: str
+    secret: bytes
+    kept: dict[str, bytes] = {}
+    revoked: set[str] = set()
+
+    def of(self, name: str) -> bytes:
+        return self.kept.get(name) or hmac.digest(self.secret, name.encode(), "sha256")
 
 
 class Vault:
     def __init__(self, person_id: UUID) -> None:
         self._person_id = person_id
         self._folder: Path = settings.HOME.vault / str(person_id)
-        self._key_folder: Path = settings.HOME.keys / "people" / str(person_id)
+        self._key_file: Path = settings.HOME.person_keys / str(person_id) / "key"
 
-    def create_key(self) -> None:
-        write_atomically(self._key_folder / "key", os.urandom(_KEY_BYTES), replace=False)
+    def create_key(self, pseudonym: str = "") -> None:
+        key = _Key(pseudonym=pseudonym, secret=os.urandom(ciphers.KEY_BYTES))
+        write_atomically(self._key_file, key.model_dump_json().encode(), replace=False)
 
     def write(self, name: str, content: bytes) -> None:
-        nonce = os.urandom(_NONCE_BYTES)
-        sealed = self._cipher().encrypt(nonce, content, self._context(name))
-        write_atomically(self._folder / name, _FORMAT + nonce + sealed)
+        sealed = ciphers.encrypt(self._key().of(name), f"{self._person_id}/{name}", content)
+        write_atomically(self._folder / name, sealed)
 
     def read(self, name: str) -> bytes:
-        cipher = self._cipher()
+        key = self._key().of(name)
         try:
-            stored = (self._folder / name).read_bytes().removeprefix(_FORMAT)
-            return cipher.decrypt(stored[:_NONCE_BYTES], stored[_NONCE_BYTES:], self._context(name))
-        except (FileNotFoundError, InvalidTag, ValueError):
+            stored = (self._folder / name).read_bytes()
+        except FileNotFoundError:
+            stored = b""
+        if (content := ciphers.decrypt(key, f"{self._person_id}/{name}", stored)) is None:
             raise CorruptionError(
                 f"The vault's file {self._person_id}/{name} is missing or damaged."
-            ) from None
+            )
+        return content
 
     def names(self) -> list[str]:
         return sorted(path.name for path in self._folder.glob("*"))
@@ -53,25 +66,43 @@ class Vault:
         for name in set(self.names()) - set(keeping):
             (self._folder / name).unlink(missing_ok=True)
 
+    def revoke(self, names: Collection[str]) -> None:
+        """Make every copy of these files unreadable, while copies of the others still open."""
+        old, staying = self._key(), set(self.names()) - set(names)
+        new = _Key(
+            pseudonym=old.pseudonym,
+            secret=os.urandom(ciphers.KEY_BYTES),
+            kept={name: old.of(name) for name in (staying | set(old.kept)) - set(names)},
+            revoked=old.revoked | set(names),
+        )
+        content = new.model_dump_json().encode()
+        ciphers.shred(self._key_file, lambda: write_atomically(self._key_file, content))
+        self.delete_files(keeping=staying)
+
+    @property
+    def revoked(self) -> set[str]:
+        return self._key().revoked
+
+    @property
+    def pseudonym(self) -> str:
+        return self._key().pseudonym
+
     def destroy(self) -> None:
         """Overwrite and delete the key, then whatever files remain."""
-        for path in self._key_folder.glob("*"):
-            with path.open("r+b") as file:
-                file.write(bytes(_KEY_BYTES))
-                file.flush()
-                os.fsync(file.fileno())
-        for folder in (self._key_folder, self._folder):
+        for path in self._key_file.parent.glob("*"):
+            ciphers.shred(path)
+        for folder in (self._key_file.parent, self._folder):
             if folder.exists():
                 shutil.rmtree(folder)
 
+    def has_key(self) -> bool:
+        return self._key_file.exists()
+
     def exists(self) -> bool:
-        return self._key_folder.exists() or self._folder.exists()
+        return self._key_file.parent.exists() or self._folder.exists()
 
-    def _cipher(self) -> AESGCM:
+    def _key(self) -> _Key:
         try:
-            return AESGCM((self._key_folder / "key").read_bytes())
-        except (FileNotFoundError, ValueError):
+            return _Key.model_validate_json(self._key_file.read_bytes())
+        except (FileNotFoundError, ValidationError):
             raise CorruptionError(f"The key of person {self._person_id} is gone.") from None
-
-    def _context(self, name: str) -> bytes:
-        return _FORMAT + f"{self._person_id}/{name}".encode()

@@ -7,7 +7,9 @@ from django.conf import settings
 from vectorstore.base import VectorStore
 from vectorstore.faiss_store import FaissStore
 
-TEMPLATE = "template"
+TEMPLATE, FACE, FINGERPRINT = "template", "face", "fingerprint"
+PHOTOS = "photos"
+"""The collection of every photo's perceptual hash."""
 
 
 def open_store() -> VectorStore:
@@ -24,6 +26,11 @@ def templates_collection(model_id: UUID) -> str:
     return f"templates-{model_id}"
 
 
+def faces_collection(model_id: UUID) -> str:
+    """Every photo's vector, probes included, to find a second enrolment by. No method sees it."""
+    return f"faces-{model_id}"
+
+
 def version_collection(version_id: UUID) -> str:
     """Face, region and prototype vectors, which erasure methods work from."""
     return f"version-{version_id}"
@@ -31,3 +38,10 @@ def version_collection(version_id: UUID) -> str:
 
 def is_templates(collection: str) -> bool:
     return collection.startswith("templates-")
+
+
+def forget_in_versions(store: VectorStore, person_id: UUID) -> None:
+    """For someone whose photos have changed. The next erasure indexes them again."""
+    for collection in store.collections():
+        if collection.startswith("version-"):
+            store.remove(collection, str(person_id))

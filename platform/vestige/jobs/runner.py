@@ -10,6 +10,7 @@ from vestige.cases import attempt, finalising, sealing
 from vestige.jobs.leases import Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
+from vestige.recovery import journal
 from vestige.registry import decoder_job
 
 logger = logging.getLogger(__name__)
@@ -45,6 +46,8 @@ def run_job(job_id: UUID) -> None:
                 with lease.ending(Job.State.QUEUED, cause):
                     return
             _fail(lease, cause)
+    if lease.job.case_id:
+        journal.record(lease.job.case_id)
 
 
 def _fail(lease: Lease, cause: str) -> None:

@@ -8,6 +8,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import DatabaseError, connection
 
+from vestige.cases.services import rescan_pending
 from vestige.jobs.queue import TASK_NAME, app, sweep
 from vestige.jobs.runner import run_job
 
@@ -38,6 +39,7 @@ def _sweep_forever() -> None:
     while True:
         time.sleep(settings.LEASE_SECONDS / 10)
         try:
+            rescan_pending()
             sweep()
         except DatabaseError:
             logger.warning("The sweeper could not reach the database.")

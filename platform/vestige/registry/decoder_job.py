@@ -1,7 +1,7 @@
 """Train a model's decoder on the people who are enrolled."""
 
 from vestige.errors import ConflictError
-from vestige.gallery.enrolment import read_faces
+from vestige.gallery.faces import read_faces
 from vestige.gallery.models import Person, Photo
 from vestige.jobs.leases import Lease
 from vestige.registry import decoders

@@ -48,7 +48,7 @@ def add(model: RegisteredModel, content: bytes, pool: Collection[str]) -> Decode
     )
     write_atomically(decoder.path, content)
     ledger.append("decoder.added", sha256=decoder.sha256, people=len(pool))
-    transaction.on_commit(lambda: _delete_retired_files(model))
+    transaction.on_commit(lambda: delete_retired_files(model))
     return decoder
 
 
@@ -61,6 +61,13 @@ def read_current(model: RegisteredModel) -> bytes | None:
 
 def trained_on(pseudonym: str) -> list[Decoder]:
     return [decoder for decoder in Decoder.objects.all() if pseudonym in decoder.pool]
+
+
+def extend_pools(*, of: str, by: str) -> None:
+    """Whatever learnt from the first pseudonym's photos has learnt from the second."""
+    for decoder in trained_on(of):
+        decoder.pool = sorted({*decoder.pool, by})
+        decoder.save(update_fields=["pool"])
 
 
 def files_that_may_hold(pseudonym: str) -> list[Path]:
@@ -77,11 +84,11 @@ def destroy_those_of(case: ErasureRequest) -> None:
             if kept.update(destroyed_at=timezone.now()):
                 ledger.append("decoder.destroyed", case_id=case.id, sha256=decoder.sha256)
     for model in RegisteredModel.objects.all():
-        _delete_retired_files(model)
+        delete_retired_files(model)
 
 
 @transaction.atomic
-def _delete_retired_files(model: RegisteredModel) -> None:
+def delete_retired_files(model: RegisteredModel) -> None:
     lock(model)
     wanted = {decoder.path for decoder in model.decoders.filter(destroyed_at=None)}
     for path in set(_files(model.decoder_folder)) - wanted:

@@ -9,6 +9,7 @@ from unlearning.face.profile import Profile
 from vestige.gallery.models import Person
 
 MAX_NAME_LENGTH = 100
+MAX_SOURCE_LENGTH = 300
 
 
 class RegisteredModel(models.Model):
@@ -100,7 +101,7 @@ class Membership(models.Model):
     version = models.ForeignKey(ModelVersion, on_delete=models.CASCADE, related_name="+")
     person = models.ForeignKey(Person, on_delete=models.CASCADE, related_name="+")
     status = models.CharField(max_length=20, choices=Status)
-    source = models.CharField(max_length=300)
+    source = models.CharField(max_length=MAX_SOURCE_LENGTH)
 
     class Meta:
         constraints = [

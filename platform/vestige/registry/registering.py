@@ -11,7 +11,7 @@ from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto
 from unlearning.files import write_atomically
 from vestige.errors import ConflictError
-from vestige.gallery.enrolment import read_faces
+from vestige.gallery.faces import read_faces
 from vestige.gallery.models import Person, Photo
 from vestige.ledger import services as ledger
 from vestige.registry import services

@@ -33,7 +33,9 @@ class Standing:
 
 
 def declare(version: ModelVersion, person: Person, *, status: str, source: str) -> None:
-    Membership.objects.create(version=version, person=person, status=status, source=source)
+    Membership.objects.update_or_create(
+        version=version, person=person, defaults={"status": status, "source": source}
+    )
 
 
 def memberships(
@@ -57,9 +59,24 @@ def standing(version: ModelVersion, person_id: UUID) -> Standing:
     )
 
 
-def live_standings(person_id: UUID) -> list[Standing]:
+def live_standings(*records: UUID) -> list[Standing]:
+    """For each model, the gravest standing of any of one person's records."""
     versions = ModelVersion.objects.filter(state=State.LIVE).order_by("model__name")
-    return [standing(version, person_id) for version in versions]
+    return [max((standing(v, record) for record in records), key=_gravity) for v in versions]
+
+
+def inherit_membership(person: Person, other: Person) -> None:
+    """A model that may have learnt from the other record may have learnt from the person."""
+    for ours, theirs in zip(live_standings(person.id), live_standings(other.id), strict=True):
+        if _gravity(theirs) > _gravity(ours):
+            rows = Membership.objects.filter(version__model=ours.version.model)
+            rows.filter(person=person).delete()
+            for row in rows.filter(person=other):
+                declare(row.version, person, status=row.status, source=row.source)
+
+
+def _gravity(standing: Standing) -> tuple[bool, bool]:
+    return standing.may_hold_them, standing.status == Membership.Status.TRAINED
 
 
 def lock(model: RegisteredModel) -> None:

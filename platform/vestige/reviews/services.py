@@ -11,6 +11,7 @@ from vestige.errors import ConflictError, NotAllowedError
 from vestige.gallery.identifiers import identifier_of
 from vestige.ledger import services as ledger
 from vestige.registry import services as registry
+from vestige.registry.models import ModelVersion
 from vestige.reviews.models import AuditReport, Review
 
 Decision = Review.Decision
@@ -37,6 +38,8 @@ def review(*, actor: User, report_id: UUID, decision: Review.Decision, reason: s
         raise NotAllowedError("Whoever approved a request may not review it.")
     if Review.objects.filter(report=report).exists():
         raise ConflictError("This audit has already been reviewed.")
+    if report.candidate.state != ModelVersion.State.CANDIDATE:
+        raise ConflictError("This attempt's model is gone. Review the next attempt instead.")
     if decision not in open_decisions(report):
         raise InputError(
             "An audit can be accepted outright only if every required finding passed, "
@@ -54,7 +57,8 @@ def review(*, actor: User, report_id: UUID, decision: Review.Decision, reason: s
 
 
 def accepted_report(case: ErasureRequest) -> AuditReport:
-    report = case.reports.filter(review__decision__in=[Decision.ACCEPT, Decision.QUALIFY]).first()
+    accepted = case.reports.filter(review__decision__in=[Decision.ACCEPT, Decision.QUALIFY])
+    report = accepted.exclude(candidate__state=ModelVersion.State.REJECTED).first()
     if report is None:
         raise ConflictError("No auditor has accepted an erasure for this request.")
     return report

@@ -45,10 +45,10 @@ def nearest_people(task: Task, count: int) -> list[str]:
     """The `count` others nearest to each subject."""
     (store, collection), others = task.vectors, set(task.others)
     # The store may hold people whom this run must not use.
-    passed_over = len(store.fetch(collection, kind=PROTOTYPE)) - len(others)
+    passed_over = store.count(collection, PROTOTYPE) - len(others)
     nearest: list[str] = []
     for prototype in prototypes(task, task.subjects).numpy():
-        found = store.nearest(collection, PROTOTYPE, prototype, count + passed_over)
+        found = store.nearest(collection, PROTOTYPE, prototype, count + passed_over, exact=False)
         nearest += [neighbour.person for neighbour in found if neighbour.person in others][:count]
     return list(dict.fromkeys(nearest))
 

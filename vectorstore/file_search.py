@@ -1,7 +1,7 @@
 """Search a folder's files for runs of bytes and for whole files, in a process of its own.
 
 Closing a file drops every lock that the process holds on it, so reading SQLite's files from
-the worker itself could corrupt the database.
+a process that has them open could corrupt the database.
 """
 
 import hashlib
@@ -12,27 +12,29 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from vectorstore.base import ScrubError
-from vectorstore.residue import holds_any, read_chunks
+from vectorstore.residue import Needles, read_chunks
 
 
-def files_holding(folder: Path, needles: Collection[bytes], hashes: Collection[str]) -> list[str]:
+def files_holding(
+    folder: Path, needles: Collection[bytes], hashes: Collection[str] = ()
+) -> list[str]:
     """Name the files that contain a needle, or have one of the SHA-256 hashes."""
     query = {"folder": str(folder), "needles": [n.hex() for n in needles], "hashes": list(hashes)}
     search = subprocess.run(
         [sys.executable, "-m", __name__], input=json.dumps(query), capture_output=True, text=True
     )
     if search.returncode:
-        raise ScrubError("A file or folder under VESTIGE_HOME could not be read.")
+        raise ScrubError(f"A file or folder under {folder} could not be read.")
     found: list[str] = json.loads(search.stdout)
     return found
 
 
-def _search(folder: Path, needles: Collection[bytes], hashes: Collection[str]) -> Iterator[str]:
+def _search(folder: Path, needles: Needles, hashes: Collection[str]) -> Iterator[str]:
     for path in _files(folder, set()):
         digest = hashlib.sha256()
         for chunk in read_chunks(path) if hashes else ():
             digest.update(chunk)
-        if digest.hexdigest() in hashes or holds_any(read_chunks(path), needles):
+        if digest.hexdigest() in hashes or needles.are_in(read_chunks(path)):
             yield str(path.relative_to(folder))
 
 
@@ -52,5 +54,5 @@ def _files(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 if __name__ == "__main__":
     asked = json.load(sys.stdin)
-    wanted = [bytes.fromhex(needle) for needle in asked["needles"]]
+    wanted = Needles([bytes.fromhex(needle) for needle in asked["needles"]])
     json.dump(list(_search(Path(asked["folder"]), wanted, asked["hashes"])), sys.stdout)

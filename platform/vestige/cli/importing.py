@@ -1,0 +1,148 @@
+"""`vestige import`. A dry run uses an installation if there is one, and never makes one."""
+
+import json
+import sys
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from unlearning.errors import InputError
+from unlearning.tables import clean_identifier
+from vestige import environment
+from vestige.cases.deadlines import check_received
+from vestige.cli import terminal
+from vestige.cli.status import Exit
+from vestige.home import Home
+from vestige.intake.outcome import Remark, Remarks
+from vestige.intake.request_file import read_requests
+from vestige.startup import start
+
+if TYPE_CHECKING:
+    from vestige.gallery.enrolment import Enroller
+
+_MOST_SHOWN = 50
+
+Rows = Sequence[dict[str, Any]]
+
+
+def requests(arguments: Namespace) -> Exit:
+    return _reported(arguments, "requests", _requests)
+
+
+def photos(arguments: Namespace) -> Exit:
+    return _reported(arguments, "people", _photos)
+
+
+def _requests(arguments: Namespace, remarks: Remarks) -> Rows:
+    zone = environment.time_zone()
+    read = read_requests(
+        arguments.file,
+        remarks,
+        zone=zone,
+        country=environment.country(),
+        date_order=arguments.date_order,
+        encoding=arguments.encoding,
+    )
+    for request in read:
+        try:
+            check_received(request.received, datetime.now(zone).date())
+        except InputError as error:
+            remarks.errors.append(Remark(str(error), request.line))
+    statuses: dict[int, str] = {}
+    # One bad row may mean that the others were misread, so then none is filed.
+    if not remarks.errors and _installed(arguments):
+        from vestige.intake.filing import file_all
+
+        with terminal.showing_progress() as progress:
+            statuses = file_all(read, remarks, progress, dry_run=arguments.dry_run)
+    return [
+        {
+            "line": request.line,
+            "subject": request.subject,
+            "received": request.received.isoformat(),
+            "due": request.due.isoformat(),
+            "regime": request.regime,
+            "country": request.country,
+            "status": statuses.get(request.line, "read"),
+        }
+        for request in read
+    ]
+
+
+def _photos(arguments: Namespace, remarks: Remarks) -> Rows:
+    from unlearning.face.alignment import DlibAligner
+    from unlearning.face.crops import DLIB_CROP
+    from vestige.intake.photo_import import import_people, only_read
+    from vestige.intake.photo_reading import PhotoReader
+    from vestige.intake.photo_sources import opened
+
+    returning = set(map(clean_identifier, arguments.returning))
+    if bool(returning) != bool((arguments.consent or "").strip()):
+        raise InputError("--returning and --consent go together: who, and where they agreed.")
+    with opened(arguments.source, remarks, arguments.encoding) as source, ExitStack() as stack:
+        progress = stack.enter_context(terminal.showing_progress())
+        if not (_installed(arguments) and (enroller := _enroller(arguments))):
+            reader = PhotoReader(source, DlibAligner(DLIB_CROP), remarks, arguments.skip_unusable)
+            return list(map(asdict, import_people(reader, only_read, progress)))
+        from vestige.intake.enrolling import Enrolling
+
+        stack.enter_context(enroller)
+        reader = PhotoReader(source, enroller.align, remarks, arguments.skip_unusable)
+        declared_in = arguments.declared_in or source.citation
+        take = Enrolling(
+            enroller, declared_in, arguments.dry_run, returning, arguments.consent or ""
+        )
+        return list(map(asdict, import_people(reader, take, progress)))
+
+
+def _enroller(arguments: Namespace) -> "Enroller | None":
+    from vestige.gallery.enrolment import Enroller
+    from vestige.registry.models import RegisteredModel
+
+    models = RegisteredModel.objects.all()
+    if arguments.model is not None and not (models := models.filter(name=arguments.model)):
+        raise InputError(f"No model is registered as {arguments.model!r}.")
+    if len(models) > 1:
+        raise InputError("Several models are registered. Name the one to enrol with, by --model.")
+    if not (models or arguments.dry_run):
+        raise InputError("Enrolment needs a model. Run 'vestige model register' first.")
+    return Enroller(models[0].live) if models else None
+
+
+def _installed(arguments: Namespace) -> bool:
+    if arguments.dry_run and not Home.from_environment().exists():
+        return False
+    start()
+    return True
+
+
+def _reported(arguments: Namespace, name: str, run: Callable[[Namespace, Remarks], Rows]) -> Exit:
+    remarks, rows = Remarks(), list[dict[str, Any]]()
+    try:
+        rows += run(arguments, remarks)
+    except InputError as error:
+        remarks.errors.append(Remark(str(error)))
+    remarks.errors.sort(key=lambda remark: remark.line or 0)
+    if arguments.json:
+        print(json.dumps({name: rows, **remarks.as_json(), "dry_run": arguments.dry_run}, indent=2))
+    else:
+        _print(name, rows, dry_run=arguments.dry_run)
+    for kind, said in (("Warning", remarks.warnings), ("Error", remarks.errors)):
+        for remark in said[:_MOST_SHOWN]:
+            print(f"{kind}: {terminal.printable(str(remark))}", file=sys.stderr)
+        if len(said) > _MOST_SHOWN:
+            print(f"{kind}: {len(said) - _MOST_SHOWN:,} more. --json lists all.", file=sys.stderr)
+    return Exit.BAD_INPUT if remarks.errors else Exit.DONE
+
+
+def _print(name: str, rows: Rows, *, dry_run: bool) -> None:
+    if rows:
+        terminal.print_rows(rows[:_MOST_SHOWN])
+        counts = Counter(row["status"].replace("_", " ") for row in rows)
+        print(f"{name.capitalize()}: " + ", ".join(f"{n:,} {what}" for what, n in counts.items()))
+    if dry_run or all(row["status"] in ("read", "refused") for row in rows):
+        print("This was a dry run. Nothing was changed." if dry_run else "Nothing was changed.")

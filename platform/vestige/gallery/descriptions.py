@@ -1,0 +1,81 @@
+"""What is computed from each photo. The vault keeps it, and the vector store is made from that."""
+
+from collections.abc import Mapping, Sequence
+from uuid import UUID
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from unlearning.face.arrays import Vectors
+from unlearning.face.people import Use
+from vectorstore.base import Entry, VectorStore
+from vestige.errors import CorruptionError
+from vestige.gallery import vectors
+from vestige.gallery.models import Person, Photo
+from vestige.gallery.vault import Vault
+
+
+class Description(BaseModel):
+    """A photo's perceptual hash, and its vector under each model, by that model's id."""
+
+    fingerprint: str
+    faces: dict[UUID, list[float]]
+
+    def face(self, model_id: UUID) -> Vectors:
+        return np.array(self.faces[model_id], dtype=np.float32)
+
+
+Described = Mapping[Photo, Description]
+
+
+def keep(photo: Photo, description: Description) -> None:
+    Vault(photo.person_id).write(photo.description_name, description.model_dump_json().encode())
+
+
+def of_person(person_id: UUID) -> dict[Photo, Description]:
+    """A photo whose description is missing or damaged is left out."""
+    vault, described = Vault(person_id), {}
+    for photo in Photo.objects.filter(person_id=person_id):
+        try:
+            described[photo] = Description.model_validate_json(vault.read(photo.description_name))
+        except (CorruptionError, ValidationError):
+            continue
+    return described
+
+
+def templates(described: Described) -> dict[UUID, Vectors]:
+    """For each model, the mean of the photos that are not the audit's alone."""
+    faces: dict[UUID, list[Vectors]] = {}
+    for photo in sorted(described, key=lambda photo: photo.id):
+        for model_id in () if Use(photo.use).audit_only else described[photo].faces:
+            faces.setdefault(model_id, []).append(described[photo].face(model_id))
+    return {model_id: np.mean(rows, axis=0) for model_id, rows in faces.items()}
+
+
+def index(store: VectorStore, person: Person, described: Described) -> None:
+    """Call with the person's row locked. Someone who asked to be erased gets no template."""
+    name, entries = str(person.id), dict[str, list[Entry]]()
+    for photo, description in described.items():
+        entries.setdefault(vectors.PHOTOS, []).append(
+            Entry(name, vectors.FINGERPRINT, str(photo.id), _packed(description.fingerprint))
+        )
+        for model_id in description.faces:
+            entries.setdefault(vectors.faces_collection(model_id), []).append(
+                Entry(name, vectors.FACE, str(photo.id), description.face(model_id))
+            )
+    if person.state == Person.State.ENROLLED:
+        for model_id, template in templates(described).items():
+            entries[vectors.templates_collection(model_id)] = [
+                Entry(name, vectors.TEMPLATE, "", template)
+            ]
+    for collection, theirs in entries.items():
+        store.put(collection, theirs)
+
+
+def _packed(fingerprint: str) -> Vectors:
+    """Sixteen bits to a number, so that the vector store holds and scrubs it like the rest."""
+    return np.frombuffer(bytes.fromhex(fingerprint), ">u2").astype(np.float32)
+
+
+def fingerprints_in(entries: Sequence[Entry]) -> list[str]:
+    return [entry.vector.astype(">u2").tobytes().hex() for entry in entries]

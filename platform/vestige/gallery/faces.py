@@ -1,0 +1,51 @@
+"""Read enrolled people back for a model, and give a version the vectors that it lacks."""
+
+from collections.abc import Iterable, Sequence
+
+from django.db import transaction
+
+from unlearning.face.alignment import Aligner
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.indexing import PROTOTYPE, person_entries
+from unlearning.face.people import FacePhoto, Use, by_person
+from vectorstore.base import VectorStore
+from vestige.gallery import vectors
+from vestige.gallery.models import Person, Photo
+from vestige.gallery.vault import Vault
+from vestige.registry.models import ModelVersion
+
+
+def read_faces(photos: Iterable[Photo], align: Aligner) -> list[FacePhoto]:
+    """Decrypt and align photos. Each is labelled with its person's row id, never their name."""
+    return [
+        FacePhoto.from_file(
+            Vault(photo.person_id).read(photo.vault_name),
+            person=str(photo.person_id),
+            use=Use(photo.use),
+            align=align,
+        )
+        for photo in photos
+    ]
+
+
+def index_missing(
+    store: VectorStore,
+    version: ModelVersion,
+    model: FaceModel,
+    known: Sequence[FacePhoto],
+    *,
+    subject: str,
+) -> None:
+    """Only the subject gets region vectors, since no method reads anybody else's."""
+    collection = vectors.version_collection(version.id)
+    indexed = {entry.person for entry in store.fetch(collection, kind=PROTOTYPE)} - {subject}
+    for person, theirs in by_person(known).items():
+        if person in indexed:
+            continue
+        entries = person_entries(model, theirs, "halves" if person == subject else None)
+        # Under the row's lock, so that nothing is written for someone whose scan has begun.
+        with transaction.atomic():
+            row = Person.objects.select_for_update().exclude(state=Person.State.DESTROYING)
+            if row.filter(id=person).first():
+                store.put(collection, entries)
+    store.prepare(collection, PROTOTYPE)

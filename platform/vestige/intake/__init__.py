@@ -1,0 +1,1 @@
+"""Take in photos and requests from files."""

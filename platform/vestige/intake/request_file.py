@@ -1,0 +1,91 @@
+"""Read a table of requests. Nothing here needs an installation."""
+
+from dataclasses import dataclass
+from datetime import date, tzinfo
+from pathlib import Path
+
+from unlearning.errors import InputError
+from unlearning.tables import Layout, Row
+from vestige.cases.deadlines import Regime, country_named, deadline, regime_named
+from vestige.gallery.identifiers import checked_identifier
+from vestige.intake.dates import DateColumn
+from vestige.intake.outcome import Remark, Remarks
+
+MAX_REQUESTS = 100_000
+_LONGEST_DETAIL = 320
+_LAST_YEAR = 2099
+_LAYOUT = Layout(
+    columns={
+        "subject": (
+            *("subject id", "subject identifier", "data subject", "data subject id"),
+            *("person", "person id", "identifier"),
+        ),
+        "received": (
+            *("date", "date received", "received date", "received on", "received at"),
+            *("date of receipt", "request date", "eingang", "eingangsdatum", "date de réception"),
+        ),
+        "regime": ("regulation", "law"),
+        "country": ("country code", "land", "pays"),
+        "name": ("full name", "nom"),
+        "email": ("email address", "mail"),
+    },
+    required=("subject", "received"),
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    line: int
+    subject: str
+    received: date
+    due: date
+    regime: Regime
+    country: str
+    name: str
+    email: str
+
+
+def read_requests(
+    path: Path,
+    remarks: Remarks,
+    *,
+    zone: tzinfo,
+    country: str = "",
+    date_order: str | None = None,
+    encoding: str | None = None,
+) -> list[Request]:
+    """The rows that can be read. `country` is for those that name none."""
+    rows = _LAYOUT.read(path, encoding)
+    if not 0 < len(rows) <= MAX_REQUESTS:
+        raise InputError(f"{path} has {len(rows):,} requests. It must have 1 to {MAX_REQUESTS:,}.")
+    dates = DateColumn([row.cells["received"] for row in rows], order=date_order, zone=zone)
+    requests = []
+    for row in rows:
+        try:
+            requests.append(_request(row, dates, country))
+        except InputError as error:
+            remarks.errors.append(Remark(str(error), row.line))
+    if dates.inferred:
+        order = " and ".join(sorted(dates.inferred))
+        remarks.warnings.append(
+            Remark(f"Dates were read in the order {order}, the only one that fits every row.")
+        )
+    return requests
+
+
+def _request(row: Row, dates: DateColumn, usual_country: str) -> Request:
+    subject, cells = row.identifier("subject"), row.cells
+    for column, value in (("subject", subject), ("date of receipt", cells["received"])):
+        if not value:
+            raise InputError(f"The {column} is missing.")
+    name, email = cells.get("name", ""), cells.get("email", "")
+    if max(len(name), len(email)) > _LONGEST_DETAIL:
+        raise InputError(f"A name or an email address has at most {_LONGEST_DETAIL} characters.")
+    received, regime = dates.read(cells["received"]), regime_named(cells.get("regime", ""))
+    if received.year > _LAST_YEAR:
+        raise InputError(f"The year {received.year} cannot be right.")
+    country = country_named(cells.get("country", "")) or usual_country
+    due = deadline(received, regime, country).due
+    return Request(
+        row.line, checked_identifier(subject), received, due, regime, country, name, email
+    )

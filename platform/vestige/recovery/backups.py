@@ -1,0 +1,155 @@
+"""A backup: one ZIP of the database's rows, the vault, the weights and the certificates.
+
+It holds no key and no vector in the clear, so an erasure reaches it without touching it.
+"""
+
+import json
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from django.apps import apps
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
+from pydantic import AwareDatetime, BaseModel, ValidationError
+
+from unlearning.errors import InputError
+from unlearning.files import write_atomically
+from unlearning.progress import Progress
+from vestige import ciphers
+from vestige.errors import CorruptionError
+from vestige.ledger import services as ledger
+from vestige.recovery import backup_keys, rows
+from vestige.registry.services import read_checked
+
+_MANIFEST = "backup.json"
+_COPIED = ("vault", "certificates")
+
+
+class Manifest(BaseModel):
+    """`weights` gives the hash of each encrypted file, by its path within the home."""
+
+    format: Literal["vestige.backup"] = "vestige.backup"
+    version: Literal[1] = 1
+    made_at: AwareDatetime
+    installation: str
+    migrations: list[tuple[str, str]]
+    weights: dict[str, str]
+
+
+def back_up(path: Path, progress: Progress) -> None:
+    """The installation may go on running. An existing file is never replaced."""
+    if path.exists():
+        raise InputError(f"{path} exists already. Give the backup a new name.")
+    if any(path.resolve().is_relative_to(folder) for folder in settings.HOME.folders):
+        raise InputError("A backup must lie outside the installation and its key folder.")
+    try:
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
+            partial = Path(file.name)
+            try:
+                with zipfile.ZipFile(file, "w") as archive:
+                    _write(archive, progress)
+                file.flush()
+                os.fsync(file.fileno())
+                partial.rename(path)
+            finally:
+                partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"The backup {path} cannot be written: {error.strerror}.") from None
+    ledger.append("backup.made")
+
+
+def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
+    root, made_at, weights = settings.HOME.root, timezone.now(), {}
+    with rows.snapshot():
+        for model in rows.our_models(apps):
+            content = b"\n".join(map(rows.encoded, rows.of(model._base_manager.all())))
+            archive.writestr(_table(model._meta.label_lower), content, zipfile.ZIP_DEFLATED)
+        in_use = backup_keys.files_in_use()
+    for path, sha256 in in_use.items():
+        # What an erasure destroys meanwhile is left out. A restore replays that erasure.
+        try:
+            content = read_checked(path, sha256, str(path))
+        except CorruptionError:
+            if path in backup_keys.files_in_use():
+                raise
+            continue
+        if key := backup_keys.key_for(path, sha256):
+            weights[name := path.relative_to(root).as_posix()] = sha256
+            archive.writestr(name, ciphers.encrypt(key, sha256, content))
+    files = [p for name in _COPIED for p in (root / name).rglob("[!.]*") if p.is_file()]
+    for done, path in enumerate(files, start=1):
+        with suppress(FileNotFoundError):
+            archive.writestr(path.relative_to(root).as_posix(), path.read_bytes())
+        progress("Copying", done / len(files))
+    manifest = Manifest(
+        made_at=made_at,
+        installation=settings.HOME.installation,
+        migrations=MigrationExecutor(connection).loader.graph.leaf_nodes(),
+        weights=weights,
+    )
+    archive.writestr(_MANIFEST, manifest.model_dump_json(indent=2))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, Manifest]]:
+    """Checks every file in it first."""
+    damaged = InputError(f"{path} is damaged, or is no backup that this release can read.")
+    try:
+        archive = zipfile.ZipFile(path)
+    except OSError as error:
+        raise InputError(f"The backup {path} cannot be read: {error.strerror}.") from None
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        raise damaged from None
+    with archive:
+        try:
+            manifest = Manifest.model_validate_json(archive.read(_MANIFEST))
+            is_sound = archive.testzip() is None and set(manifest.weights) <= set(
+                archive.namelist()
+            )
+        except (KeyError, ValidationError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+            raise damaged from None
+        if not is_sound or any(_leaves_the_home(name) for name in archive.namelist()):
+            raise damaged
+        yield archive, manifest
+
+
+def load_rows(archive: zipfile.ZipFile, manifest: Manifest) -> None:
+    """Into an empty database, with its tables as they were then."""
+    executor = MigrationExecutor(connection)
+    if not set(manifest.migrations) <= set(executor.loader.graph.nodes):
+        raise InputError("The backup was made by a later release of Vestige.")
+    models = rows.our_models(executor.migrate(manifest.migrations).apps)
+    with transaction.atomic():
+        for model in models:
+            with archive.open(_table(model._meta.label_lower)) as lines:
+                rows.insert(model, map(json.loads, lines))
+        rows.renumber(models)
+
+
+def load_files(archive: zipfile.ZipFile, manifest: Manifest, progress: Progress) -> None:
+    """Weights whose key has been destroyed are left out."""
+    root: Path = settings.HOME.root
+    for name, sha256 in manifest.weights.items():
+        key = backup_keys.key_of(sha256)
+        if key and (content := ciphers.decrypt(key, sha256, archive.read(name))):
+            write_atomically(root / name, content)
+    names = [name for name in archive.namelist() if name.partition("/")[0] in _COPIED]
+    for done, name in enumerate(names, start=1):
+        write_atomically(root / name, archive.read(name))
+        progress("Copying", done / len(names))
+
+
+def _table(label: str) -> str:
+    return f"database/{label}.jsonl"
+
+
+def _leaves_the_home(name: str) -> bool:
+    return Path(name).is_absolute() or ".." in Path(name).parts or "\\" in name

@@ -1,0 +1,198 @@
+"""A backup restores, and brings nobody back."""
+
+import shutil
+import zipfile
+from contextlib import contextmanager
+
+import pytest
+
+from tests.service.installations import Installation
+from tests.service.steps import approved, decide, enrol, filed, photos_of, user, work
+from unlearning.errors import InputError
+from unlearning.progress import silent
+from vestige.cases import lookalikes, services
+from vestige.cases.discovery import discover
+from vestige.cases.models import ErasureRequest
+from vestige.errors import ConflictError, CorruptionError, ErasedError
+from vestige.gallery.identifiers import identifier_of
+from vestige.gallery.models import Person, Photo
+from vestige.gallery.vault import Vault
+from vestige.gallery.vectors import open_store
+from vestige.ledger.services import check_chain
+from vestige.recovery import replaying
+from vestige.recovery.backups import back_up
+from vestige.recovery.restoring import restore
+from vestige.registry.loading import open_version
+from vestige.registry.models import RegisteredModel
+
+ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
+
+
+@pytest.fixture
+def backup(tmp_path):
+    def backup(name="backup.zip"):
+        back_up(tmp_path / name, silent)
+        return tmp_path / name
+
+    return backup
+
+
+@contextmanager
+def new_machine(old, folder):
+    """An empty home and database, with the key folder that the old one left."""
+    with Installation(folder, keys=old.home.keys) as new, new.active():
+        yield new
+
+
+def lasting_vectors():
+    with open_store() as store:
+        names = [name for name in store.collections() if not name.startswith("version-")]
+        return {(name, e.key): e.vector.tobytes() for name in names for e in store.fetch(name)}
+
+
+def test_the_commands_give_back_everything_bit_for_bit(gallery, tmp_path):
+    ann = enrol("Zoë 007", ANN[:3])
+    case, vectors, head = filed("Zoë 007"), lasting_vectors(), check_chain()
+    assert gallery.run("backup", tmp_path / "b.zip").returncode == 0
+    assert "exists already" in gallery.run("backup", tmp_path / "b.zip").stderr
+    with new_machine(gallery, tmp_path / "new") as new:
+        assert "Restored 9 people" in new.run("restore", tmp_path / "b.zip").stdout
+        assert "holds data" in new.run("restore", tmp_path / "b.zip").stderr
+        assert (lasting_vectors(), identifier_of(ann.id)) == (vectors, "Zoë 007")
+        assert check_chain().previous == head.sha256
+        assert ErasureRequest.objects.get().filed_at == case.filed_at
+        services.approve(actor=user("dpo"), case_id=case.id, identity_verified=True)
+        assert work(case).state == "certified"
+
+
+def test_a_later_erasure_is_replayed_with_its_model_and_certificate(
+    case, audited, backup, tmp_path
+):
+    old_weights, path = case.model.live.path.read_bytes(), backup()
+    assert old_weights[5_000_000:5_000_064] not in path.read_bytes()
+    decide(case, "qualify")
+    pdf, released, vectors = work(case).certificate.read(), case.model.live, lasting_vectors()
+    with new_machine(audited, tmp_path / "new") as new:
+        restored = restore(path, silent)
+        assert (restored.people, restored.requests_replayed, restored.warnings) == (39, 1, [])
+        case = ErasureRequest.objects.get()
+        assert (case.state, case.certificate.read()) == ("certified", pdf)
+        assert check_chain().sequence > case.certificate.statement["ledger_sequence"]
+        assert open_version(case.model.live).sha256 == released.sha256
+        assert [p.name for p in case.model.folder.iterdir() if p.is_file()] == [released.path.name]
+        assert (lasting_vectors(), (new.home.vault / str(case.person_id)).exists()) == (
+            vectors,
+            False,
+        )
+        with pytest.raises(ErasedError):
+            enrol("orl-01", photos_of("orl-01"))
+
+
+def test_an_erasure_under_way_starts_over_and_its_attempts_still_count(
+    case, audited, backup, tmp_path
+):
+    path = backup()
+    with new_machine(audited, tmp_path / "new"):
+        restore(path, silent)
+        case.refresh_from_db()
+        assert (case.state, case.jobs.filter(kind="erase").count()) == ("sealing", 1)
+        assert not [
+            key for name, key in lasting_vectors() if key[:2] == (str(case.person_id), "template")
+        ]
+        with pytest.raises(ConflictError, match="model is gone"):
+            decide(case, "qualify")
+
+
+def test_a_request_approved_after_the_backup_is_finished_after_the_restore(
+    gallery, backup, tmp_path, monkeypatch
+):
+    path, case = backup(), approved("orl-21")
+    with monkeypatch.context() as patch:
+        patch.setattr("vestige.cases.finalising._destroy", lambda *a: Person.objects.get(id=None))
+        assert work(case).state == "finalising"
+    with new_machine(gallery, tmp_path / "new"):
+        assert restore(path, silent).requests_replayed == 1
+        assert work(case).state == "certified"
+
+
+def test_a_misfiled_photo_dies_in_the_backup_and_the_rest_of_its_record_lives(
+    gallery, backup, tmp_path
+):
+    _, bob = enrol("ann", ANN[:4]), enrol("bob", [*BOB[:3], ANN[0]])
+    path, case = backup(), filed("ann")
+    (misfiled,) = discover(case).candidates[0].photos
+    lookalikes.decide(
+        actor=user("dpo"),
+        case_id=case.id,
+        person_id=bob.id,
+        verdict="some_photos",
+        photos=[misfiled],
+    )
+    work(services.approve(actor=user("dpo"), case_id=case.id, identity_verified=True))
+    with new_machine(gallery, tmp_path / "new") as new:
+        restore(path, silent)
+        assert {Vault(bob.id).read(photo.vault_name) for photo in bob.photos.all()} == set(BOB[:3])
+        name = Photo(id=misfiled).vault_name
+        zipfile.ZipFile(path).extract(f"vault/{bob.id}/{name}", new.home.root)
+        with pytest.raises(CorruptionError):
+            Vault(bob.id).read(name)
+
+
+def test_an_erasure_reaches_a_backup_that_a_restore_passed_over(gallery, backup, tmp_path):
+    earlier, lost = backup("earlier.zip"), enrol("ann", ANN[:3])
+    later = backup("later.zip")
+    with new_machine(gallery, tmp_path / "new"):
+        restore(earlier, silent)
+        enrol("ann", ANN[:3])
+        assert Vault(lost.id).has_key()
+        assert work(approved("ann")).state == "certified"
+        assert not Vault(lost.id).has_key()
+    with (
+        new_machine(gallery, tmp_path / "third"),
+        pytest.raises(ConflictError, match="left behind"),
+    ):
+        restore(later, silent)
+
+
+def test_a_snapshot_put_back_by_hand_serves_nothing_until_it_is_replayed(
+    gallery, request, tmp_path
+):
+    snapshot = request.getfixturevalue("_gallery")
+    case = work(approved("orl-21"))
+    with Installation(tmp_path / "old", snapshot, keys=gallery.home.keys) as old, old.active():
+        assert "older than an erasure" in old.run("serve", "--port", "0").stderr
+        assert restore(None, silent).requests_replayed == 1
+        assert not Person.objects.filter(id=case.person_id).exists()
+        assert str(case.person_id) not in {key[0] for _, key in lasting_vectors()}
+        assert old.run("ledger", "check").returncode == 0
+
+
+def test_a_restore_cut_short_serves_nothing_and_can_be_finished(
+    gallery, backup, tmp_path, monkeypatch
+):
+    path = backup()
+    work(approved("orl-21"))
+    with new_machine(gallery, tmp_path / "new") as new:
+        with monkeypatch.context() as patch:
+            patch.setattr(replaying, "settle_files", lambda: 1 / 0)
+            with pytest.raises(ZeroDivisionError):
+                restore(path, silent)
+        assert "cut short" in new.run("serve", "--port", "0").stderr
+        assert restore(path, silent).people == 7
+        assert RegisteredModel.objects.get().live.path.exists()
+
+
+def test_a_damaged_backup_or_the_wrong_keys_change_nothing(gallery, backup, tmp_path):
+    content = backup().read_bytes()
+    flipped = content[:9_000_000] + bytes([content[9_000_000] ^ 1]) + content[9_000_001:]
+    with new_machine(gallery, tmp_path / "new") as new:
+        for damaged in (content[:-30], flipped, b""):
+            (tmp_path / "bad.zip").write_bytes(damaged)
+            with pytest.raises(InputError, match="damaged"):
+                restore(tmp_path / "bad.zip", silent)
+        assert not any(p.exists() for p in (new.home.vault, new.home.unfinished_restore))
+    with Installation(tmp_path / "other") as other, other.active():
+        with pytest.raises(InputError, match="another key folder"):
+            restore(tmp_path / "backup.zip", silent)
+        shutil.rmtree(other.home.keys)
+        assert "does not hold this installation's keys" in other.run("reindex").stderr

@@ -1,0 +1,194 @@
+"""Search every file for an erased person, by other means than the product's own scan."""
+
+import json
+import re
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import psycopg
+from django.conf import settings
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import override_settings
+from django.utils import timezone
+from psycopg.conninfo import make_conninfo
+
+from tests.service import steps
+from tests.service.installations import SERVER, on_server
+from tests.service.steps import MEMBER, approved, filed, photos_of, work
+from unlearning.face.people import Use, by_person, crops_of
+from unlearning.progress import silent
+from vestige.cases import attachments, services
+from vestige.gallery.identifiers import identifier_of
+from vestige.gallery.models import Person
+from vestige.gallery.vault import Vault
+from vestige.gallery.vectors import open_store, templates_collection
+from vestige.recovery.backups import back_up
+from vestige.registry.loading import open_version
+
+# In a process of its own, since reading SQLite's files here would drop this one's locks.
+SEARCH = """
+import json, os, sys
+folders, needles = json.load(sys.stdin)
+needles = [bytes.fromhex(needle) for needle in needles]
+for path in (os.path.join(d, n) for top in folders for d, _, names in os.walk(top) for n in names):
+    try:
+        content = open(path, "rb").read()
+    except FileNotFoundError:
+        continue
+    if any(needle in content for needle in needles):
+        print(path)
+"""
+
+
+def files_with(contents, folders):
+    needles = [c[at : at + 32].hex() for c in contents for at in (len(c) // 5, len(c) * 3 // 5)]
+    asked = json.dumps([list(map(str, folders)), needles])
+    search = [sys.executable, "-c", SEARCH]
+    return subprocess.run(search, input=asked, capture_output=True, text=True, check=True).stdout
+
+
+def database_folders(installation):
+    """Other tests' databases hold the same people, so of the server only this one's is searched."""
+    if not SERVER:
+        return []
+    with psycopg.connect(installation.url, autocommit=True) as connection:
+        connection.execute("CHECKPOINT")
+        data, own = connection.execute(
+            "SELECT current_setting('data_directory'), oid FROM pg_database "
+            "WHERE datname = current_database()"
+        ).fetchone()
+    shared = [path for path in Path(data).iterdir() if path.is_dir() and path.name != "base"]
+    return [Path(data, "base", str(own)), Path(data, "base", "pgsql_tmp"), *shared]
+
+
+def test_after_an_erasure_no_file_holds_the_person_and_everyone_else_matches(
+    case, audited, faces, tmp_path, monkeypatch
+):
+    (temporary := tmp_path / "tmp").mkdir()
+    letter, person = np.random.default_rng(0).bytes(4000), str(case.person_id)
+    attachments.attach(actor=steps.user("dpo"), case=case, name="letter.pdf", content=letter)
+    back_up(tmp_path / "backup.zip", silent)
+    with open_store() as store:
+        monkeypatch.setattr(f"{type(store).__module__}.INDEXED_FROM", 10)
+        store.prepare(f"faces-{case.model_id}", "face")
+        raw = [e.vector for name in store.collections() for e in store.fetch(name, people=[person])]
+    raw = [vector for vector in raw if len(vector) == 128]
+    vault = Vault(case.person_id)
+    sealed = json.loads(vault.read(templates_collection(case.model_id)))
+    as_stored = [vector.tobytes() for vector in (*raw, np.float32(sealed))]
+    unit = [
+        (v / np.linalg.norm(v.astype(float))).astype("<f4").tobytes() for v in map(np.float64, raw)
+    ]
+    # The vault hides photos from any search, so its files are sought as they are.
+    encrypted = [path.read_bytes() for path in (audited.home.vault / person).glob("photo-*")]
+    key = (audited.home.person_keys / person / "key").read_bytes()[-90:-25]
+    folders = [tmp_path, *database_folders(audited)]
+    assert all(files_with([content], folders) for content in (as_stored[0], encrypted[0], key))
+    assert bool(files_with(unit, folders)) == bool(SERVER)
+    (temporary / "planted").write_bytes(photos_of(MEMBER)[0])
+    assert files_with(photos_of(MEMBER), folders).split() == [str(temporary / "planted")]
+    (temporary / "planted").unlink()
+
+    steps.decide(case, "qualify")
+    with (
+        (tmp_path / "worker.log").open("w") as log,
+        audited.running("worker", log=log, TMPDIR=str(temporary)),
+    ):
+        assert steps.wait_for_worker(case).state == "certified"
+    assert "finalise" in (tmp_path / "worker.log").read_text()
+    folders = [tmp_path, *database_folders(audited)]
+    assert files_with([*as_stored, *unit, *photos_of(MEMBER), letter, key], folders) == ""
+    assert files_with(encrypted, folders).split() == [str(tmp_path / "backup.zip")]
+
+    model, people = open_version(case.model.live), by_person(faces)
+    templates = open_store().fetch(templates_collection(case.model_id))
+    assert len(templates) == 19
+    for entry in templates:
+        theirs = people[identifier_of(Person.objects.get(id=entry.person).id)]
+        probes = model.embed(crops_of([face for face in theirs if face.use is Use.HOLDOUT]))
+        assert model.rule.matches(probes, entry.vector[None]).all()
+
+
+def test_an_attachment_is_encrypted_kept_from_others_and_destroyed(gallery, client_of):
+    case, dpo, letter = filed("orl-21"), client_of("dpo"), np.random.default_rng(0).bytes(3_000_000)
+    address, name = f"{case.get_absolute_url()}attachments/", "<i>Zoë's letter.html"
+    assert client_of("viewer").post(address).status_code == 403
+    assert (
+        dpo.post(address, {"file": SimpleUploadedFile("big", bytes(12 << 20))}).status_code == 422
+    )
+    page = dpo.post(address, {"file": SimpleUploadedFile(name, letter)}, follow=True)
+    assert "&lt;i&gt;Zoë" in page.text
+    (attached,) = attachments.attachments_of(case)
+    download = dpo.get(f"{address}{attached.id}/")
+    assert (download.getvalue(), download["Content-Type"]) == (letter, "application/octet-stream")
+    assert client_of("auditor").get(f"{address}{attached.id}/").status_code == 403
+    assert files_with([letter], [gallery.home.root]) == ""
+    work(services.approve(actor=steps.user("dpo"), case_id=case.id, identity_verified=True))
+    assert dpo.get(f"{address}{attached.id}/").status_code == 404
+    assert dpo.post(address, {"file": SimpleUploadedFile(name, b"late")}).status_code == 409
+
+
+def test_declared_snapshots_keep_it_pending_until_the_last_has_expired(
+    gallery, client_of, monkeypatch
+):
+    today = timezone.localdate()
+    with override_settings(SNAPSHOT_DAYS=14):
+        case = work(approved("orl-21"))
+        assert (case.state, case.pending_until) == ("pending", today + timedelta(days=15))
+        page = client_of("dpo").get(case.get_absolute_url()).text
+        assert f"pending until {case.pending_until.day} {case.pending_until:%b %Y}" in page
+        assert "Snapshots and log archives" in page
+        for days, state in ((14, "pending"), (15, "certified")):
+            monkeypatch.setattr(timezone, "localdate", lambda days=days: today + timedelta(days))
+            services.rescan_pending()
+            assert work(case).state == state
+
+
+def test_a_log_that_is_archived_must_be_declared(gallery, monkeypatch):
+    assert not open_store().has_copies_elsewhere()
+    monkeypatch.setattr(type(open_store()), "has_copies_elsewhere", lambda store: True)
+    case = work(approved("orl-21"))
+    assert (case.state, "VESTIGE_SNAPSHOT_DAYS" in case.stores_finding["summary"]) == (
+        "pending",
+        True,
+    )
+
+
+def test_what_cannot_be_scrubbed_stays_pending_and_says_why(gallery, monkeypatch, tmp_path):
+    with (without_rights if SERVER else during_a_long_read)(gallery, monkeypatch):
+        case = work(approved("orl-21"))
+        assert (case.state, case.pending_until > timezone.localdate()) == ("pending", True)
+        assert ("grants the rights" if SERVER else "long read") in case.stores_finding["summary"]
+    services.retry(actor=steps.user("dpo"), case_id=case.id)
+    assert work(case).state == "certified"
+
+
+@contextmanager
+def during_a_long_read(installation, monkeypatch):
+    monkeypatch.setattr("vectorstore.faiss_store._PATIENCE_SECONDS", 0.1)
+    with closing(sqlite3.connect(installation.home.vectors / "vectors.sqlite3")) as reader:
+        reader.executescript("BEGIN; SELECT count(*) FROM vectors")
+        yield
+
+
+@contextmanager
+def without_rights(installation, monkeypatch):
+    """An ordinary owner of the tables, who is then granted exactly what the manual says."""
+    role = installation.name
+    manual = (Path(__file__).parents[2] / "docs" / "stores.md").read_text()
+    grants = re.search(r"```sql\n(.*?)```", manual, re.DOTALL)[1].replace("vestige", role)
+    on_server(f"CREATE ROLE {role} LOGIN")
+    with psycopg.connect(installation.url, autocommit=True) as admin:
+        admin.execute(f"GRANT CREATE ON SCHEMA public TO {role}")
+        for (table,) in admin.execute(
+            "SELECT tablename FROM pg_tables WHERE tablename ~ '^vestige_'"
+        ):
+            admin.execute(f"ALTER TABLE {table} OWNER TO {role}")
+        monkeypatch.setattr(settings, "DATABASE_URL", make_conninfo(installation.url, user=role))
+        yield
+        admin.execute(grants)

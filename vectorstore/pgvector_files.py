@@ -1,0 +1,77 @@
+"""The server's own files: getting deleted vectors out of its log, and looking for them."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+import psycopg
+from psycopg import Connection
+
+from vectorstore.base import ScrubError
+from vectorstore.residue import CHUNK_BYTES, Needles
+
+# The whole database in every tablespace, the write-ahead log, and the collected server log.
+_FILES = """
+    WITH folder AS (
+        SELECT DISTINCT regexp_replace(pg_relation_filepath(oid), '/[^/]+$', '') AS path
+        FROM pg_class WHERE relkind IN ('r', 'i', 't') AND NOT relisshared
+    )
+    SELECT path || '/' || name FROM folder, pg_ls_dir(path) AS name
+    UNION ALL SELECT 'pg_wal/' || name FROM pg_ls_waldir()
+"""
+_LOGS = "SELECT current_setting('log_directory') || '/' || name FROM pg_ls_logdir()"
+_UNTIL_GRANTED = "That lasts until its administrator grants the rights in docs/stores.md."
+
+
+@contextmanager
+def refusals(action: str) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.errors.InsufficientPrivilege as error:
+        raise ScrubError(
+            f"PostgreSQL would not let us {action}: {error.diag.message_primary}. {_UNTIL_GRANTED}"
+        ) from None
+    except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+        raise ScrubError(
+            f"PostgreSQL cannot {action} until a long transaction on the vectors has ended."
+        ) from None
+
+
+def retire_log(connection: Connection[Any]) -> None:
+    with refusals("clear its write-ahead log, where deleted vectors remain"):
+        connection.execute("SELECT pg_switch_wal()")
+        connection.execute("CHECKPOINT")
+
+
+def copies_elsewhere(connection: Connection[Any]) -> bool:
+    """Whether the log is archived or streamed, to where we can neither scrub nor search."""
+    query = """
+        SELECT current_setting('archive_mode') <> 'off'
+            OR EXISTS (SELECT FROM pg_stat_replication)
+            OR EXISTS (SELECT FROM pg_replication_slots)
+    """
+    return connection.execute(query).fetchone() == (True,)
+
+
+def files_holding(connection: Connection[Any], runs: Collection[bytes]) -> list[str]:
+    # The files come to us: needles sent to the server could end up in its log.
+    needles = Needles(runs)
+    with refusals("search its files, where deleted vectors may remain"):
+        connection.execute("CHECKPOINT")
+        paths = connection.execute(_FILES).fetchall()
+        if connection.execute("SHOW logging_collector").fetchone() == ("on",):
+            paths += connection.execute(_LOGS).fetchall()
+        return [path for (path,) in paths if needles.are_in(_chunks(connection, path))]
+
+
+def _chunks(connection: Connection[Any], path: str) -> Iterator[bytes]:
+    for offset in count(0, CHUNK_BYTES):
+        row = connection.execute(
+            "SELECT pg_read_binary_file(%s, %s, %s, true)", [path, offset, CHUNK_BYTES], binary=True
+        ).fetchone()
+        chunk = row and row[0]
+        if chunk:
+            yield chunk
+        if not chunk or len(chunk) < CHUNK_BYTES:
+            return
