@@ -57,7 +57,7 @@ class FaissIndex:
     def _search(self, index: Any, vector: NDArray[np.float32], count: int) -> list[Neighbour]:
         (cosines,), (rows,) = index.search(_unit(vector[None]), count)
         return [
-            Neighbour(*self._keys[row], cosine=float(cosine))
+            Neighbour(self._keys[row][0], self._keys[row][1], float(cosine))
             for row, cosine in zip(rows.tolist(), cosines, strict=True)
             if row >= 0
         ]

@@ -1,6 +1,7 @@
 """The folder that holds an installation's state."""
 
 import hmac
+import json
 import os
 import secrets
 from dataclasses import dataclass
@@ -24,7 +25,18 @@ class Home:
 
     @property
     def folders(self) -> list[Path]:
-        return [self.root] if self.keys.is_relative_to(self.root) else [self.root, self.keys]
+        """All that the scan searches. A restore may have left another home with these keys."""
+        others = json.loads(self._homes.read_bytes()) if self._homes.exists() else []
+        roots = list(dict.fromkeys([self.root, *map(Path, others)]))
+        return roots if any(map(self.keys.is_relative_to, roots)) else [*roots, self.keys]
+
+    def note_other_home(self, root: Path) -> None:
+        roots = {str(folder) for folder in (*self.folders, root) if folder != self.keys}
+        write_atomically(self._homes, json.dumps(sorted(roots)).encode())
+
+    @property
+    def _homes(self) -> Path:
+        return self.keys / "homes.json"
 
     @property
     def installation(self) -> str:

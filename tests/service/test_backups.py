@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.service.installations import Installation
+from tests.service.installations import SERVER, Installation
 from tests.service.steps import approved, decide, enrol, filed, photos_of, user, work
 from unlearning.errors import InputError
 from unlearning.progress import silent
@@ -38,8 +38,10 @@ def backup(tmp_path):
 
 
 @contextmanager
-def new_machine(old, folder):
+def new_machine(old, folder, is_lost=True):
     """An empty home and database, with the key folder that the old one left."""
+    for name in ("vectors", "models", "vault") if is_lost else ():
+        shutil.rmtree(old.home.root / name, ignore_errors=True)
     with Installation(folder, keys=old.home.keys) as new, new.active():
         yield new
 
@@ -152,6 +154,18 @@ def test_an_erasure_reaches_a_backup_that_a_restore_passed_over(gallery, backup,
         pytest.raises(ConflictError, match="left behind"),
     ):
         restore(later, silent)
+
+
+def test_a_home_that_a_restore_left_behind_keeps_an_erasure_pending(gallery, backup, tmp_path):
+    path = backup()
+    with new_machine(gallery, tmp_path / "new", is_lost=False):
+        restore(path, silent)
+        case = work(approved("orl-21"))
+        summary = case.stores_finding.get("summary")
+        # PostgreSQL's vectors do not lie in the home.
+        assert (case.state, str(gallery.home.vectors) in summary) == (
+            ("certified", False) if SERVER else ("pending", True)
+        )
 
 
 def test_a_snapshot_put_back_by_hand_serves_nothing_until_it_is_replayed(

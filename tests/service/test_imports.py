@@ -72,7 +72,7 @@ def test_a_dry_run_foretells_an_import_which_can_be_repeated_and_extended(run, f
     first = run("photos", path)
     assert (first["rows"], first["warnings"]) == (CLEAN, [])
     folder({"Zoë/copy.png": saved(opened(BOB[0])), "007/c.pgm": ANN[2]})
-    assert run("photos", path)["rows"] == [("007", "extended", 1), ("Zoë", "unchanged", 0)]
+    assert run("photos", path)["rows"] == [("007", "updated", 1), ("Zoë", "unchanged", 0)]
     assert (person("007").photos.count(), live_standings(person("007").id)[0].status) == (
         3,
         "unknown",
@@ -98,6 +98,21 @@ def test_a_manifest_in_an_archive_declares_who_was_trained_on(run, archive):
     assert not run("photos", archive(files | {"x/people.csv": rows.encode("cp1252")}))["errors"]
     one, two = (live_standings(person(name).id)[0] for name in "12")
     assert (one.status, two.status, "SHA-256" in one.source) == ("trained", "not_trained", True)
+
+
+def test_a_later_manifest_can_say_that_somebody_was_trained_on_but_not_unsay_it(run, folder):
+    run("photos", folder(FILES))
+    for use, standing in (
+        ("enrolled", "not_trained"),
+        ("train", "trained"),
+        ("enrolled", "trained"),
+    ):
+        rows = f"path,person,use\n007/a.pgm,007,{use}\n007/more/b.PGM,007,holdout\n"
+        assert run("photos", folder({"people.csv": rows.encode()}))["rows"] == [
+            ("007", "updated", 0)
+        ]
+        assert live_standings(person("007").id)[0].status == standing
+        assert {photo.use for photo in person("007").photos.all()} == {use, "holdout"}
 
 
 def test_a_bad_photo_holds_back_its_person_alone_until_it_is_mended_or_skipped(run, folder):

@@ -64,7 +64,7 @@ def test_an_identifier_stays_text(enrolled, client_of):
     enroller.enrol(identifier=identifier, uploads=[Upload(orl_photos()[0].content)])
     case = filed(identifier)
     for path in ("/", f"/requests/{case.id}/", f"/requests/{case.id}/approve/"):
-        page = client_of("dpo").get(path).content
+        page = client_of("dpo").get(path, follow=True).content
         assert b"&lt;script&gt;alert" in page
         assert b"<script>alert" not in page
 

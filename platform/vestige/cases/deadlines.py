@@ -1,6 +1,7 @@
 """By when a request must be answered. Nothing here needs an installation."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import StrEnum
@@ -66,7 +67,7 @@ def check_received(received: date, today: date) -> None:
 
 
 def regime_named(written: str) -> Regime:
-    plain = re.sub(r"[\W_]", "", written).casefold()
+    plain = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", written)).casefold()
     names = dict.fromkeys(("", "gdpr", "eugdpr", "dsgvo", "rgpd", "avg", "rodo"), Regime.GDPR)
     names |= {"ukgdpr": Regime.UK_GDPR, "gdpruk": Regime.UK_GDPR}
     names |= {"ccpa": Regime.CCPA, "cpra": Regime.CCPA}

@@ -107,7 +107,7 @@ def _scan(case: ErasureRequest, store: VectorStore) -> dict[Place, Sighting]:
         Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],
         Place.BACKUP_KEYS: lambda: [h[:12] for h in hashes if backup_keys.key_of(h)],
         Place.ANY_FILE: lambda: [
-            name
+            name if folder == settings.HOME.root else str(folder / name)
             for folder in settings.HOME.folders
             for name in file_search.files_holding(folder, needles, hashes)
         ],

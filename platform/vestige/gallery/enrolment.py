@@ -82,11 +82,8 @@ class Enroller:
         uses = {Use(photo.use) for photo in held} | {face.use for face, _ in new}
         check_uses(uses)
         status = _membership(uses) if new and new[0][0].use is not Use.UNKNOWN else None
-        if status and not 0 < len(declared_in.strip()) <= MAX_SOURCE_LENGTH:
-            raise InputError(
-                "Cite the manifest or declaration that says who was trained on, "
-                f"in at most {MAX_SOURCE_LENGTH} characters."
-            )
+        if status:
+            _check_citation(declared_in)
         if dry_run or not new:
             return len(new)
 
@@ -126,6 +123,26 @@ class Enroller:
             ledger.append(action, person=str(person.id), photos=len(faces))
         return len(new)
 
+    @transaction.atomic
+    def change_uses(
+        self, person: Person, uses: Mapping[Photo, Use], *, declared_in: str, dry_run: bool = False
+    ) -> None:
+        """For stored photos of which a later manifest says something else."""
+        _check_citation(declared_in)
+        person = Person.objects.select_for_update().get(id=person.id)
+        check_not_erased(person.pseudonym)
+        check_uses(every := {uses.get(photo, Use(photo.use)) for photo in person.photos.all()})
+        if dry_run:
+            return
+        for photo, use in uses.items():
+            person.photos.filter(id=photo.id).update(use=use)
+        for collection in self._store.collections():
+            self._store.remove(collection, str(person.id))
+        descriptions.index(self._store, person, descriptions.of_person(person.id))
+        if status := _membership(every):
+            self._declare(person, status, declared_in.strip())
+        ledger.append("person.uses_changed", person=str(person.id), photos=len(uses))
+
     def _read(self, number: int, upload: Upload) -> tuple[FacePhoto, bytes]:
         try:
             face = FacePhoto.from_file(upload.content, person="", use=upload.use, align=self.align)
@@ -161,6 +178,14 @@ def check_not_erased(pseudonym: str, consent: str = "") -> None:
     has_returned = Person.objects.filter(pseudonym=pseudonym, state=Person.State.ENROLLED).exists()
     if (erasure := requests.first()) and not (has_returned or consent.strip()):
         raise ErasedError(f"They were erased in {erasure.reference}, and have not consented anew.")
+
+
+def _check_citation(declared_in: str) -> None:
+    if not 0 < len(declared_in.strip()) <= MAX_SOURCE_LENGTH:
+        raise InputError(
+            "Cite the manifest or declaration that says who was trained on, "
+            f"in at most {MAX_SOURCE_LENGTH} characters."
+        )
 
 
 def _unseen(

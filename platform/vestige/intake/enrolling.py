@@ -5,10 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from unlearning.face.manifest import Listing
+from unlearning.face.people import Use
 from vestige.errors import ErasedError
 from vestige.gallery.enrolment import Enroller, check_not_erased
 from vestige.gallery.identifiers import pseudonym_of
-from vestige.gallery.models import Person, Photo
+from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.intake.photo_import import Imported, Status
 from vestige.intake.photo_reading import PhotoReader, remark_on
@@ -31,22 +32,28 @@ class Enrolling:
         except ErasedError as error:
             reader.remarks.warnings.append(remark_on(listings[0], f"Passed over. {error}"))
             return Imported(person, Status.ERASED)
+        stored = Person.objects.filter(pseudonym=pseudonym, state=Person.State.ENROLLED).first()
         held = {
-            hashlib.sha256(Vault(photo.person_id).read(photo.vault_name)).digest()
-            for photo in Photo.objects.filter(person__pseudonym=pseudonym)
+            hashlib.sha256(Vault(photo.person_id).read(photo.vault_name)).digest(): photo
+            for photo in (stored.photos.all() if stored else ())
         }
-        is_new = not Person.objects.filter(
-            pseudonym=pseudonym, state=Person.State.ENROLLED
-        ).exists()
-        if (photos := reader.read(listings, held)) is None:
+        if (reading := reader.read(listings, held)) is None:
             return Imported(person, Status.REFUSED)
+        # Of two listings of one photo, the one that says it was trained on comes last, and counts.
+        declared = sorted(reading.known, key=lambda known: known[1] is Use.TRAIN)
+        uses = {held[digest]: use for digest, use in declared if use is not Use.UNKNOWN}
+        changed = {photo: use for photo, use in uses.items() if photo.use != use}
+        if stored and changed:
+            self.enroller.change_uses(
+                stored, changed, declared_in=self.declared_in, dry_run=self.dry_run
+            )
         added = self.enroller.take(
             identifier=person,
-            photos=photos,
+            photos=reading.new,
             declared_in=self.declared_in,
             consent=consent,
             dry_run=self.dry_run,
         )
-        if is_new:
+        if stored is None:
             return Imported(person, Status.ENROLLED, added)
-        return Imported(person, Status.EXTENDED if added else Status.UNCHANGED, added)
+        return Imported(person, Status.UPDATED if added or changed else Status.UNCHANGED, added)

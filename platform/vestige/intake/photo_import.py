@@ -14,7 +14,7 @@ from vestige.intake.photo_reading import PhotoReader, remark_on
 
 class Status(StrEnum):
     ENROLLED = "enrolled"
-    EXTENDED = "extended"
+    UPDATED = "updated"
     UNCHANGED = "unchanged"
     ERASED = "erased"
     REFUSED = "refused"
@@ -50,7 +50,7 @@ def import_people(reader: PhotoReader, take: Take, progress: Progress) -> list[I
 
 def only_read(reader: PhotoReader, person: str, listings: Sequence[Listing]) -> Imported:
     """A dry run where there is no installation."""
-    if (photos := reader.read(listings)) is None:
+    if (reading := reader.read(listings)) is None:
         return Imported(person, Status.REFUSED)
-    check_uses({face.use for face, _ in photos})
-    return Imported(person, Status.ENROLLED, len({face.fingerprint for face, _ in photos}))
+    check_uses({face.use for face, _ in reading.new})
+    return Imported(person, Status.ENROLLED, len({face.fingerprint for face, _ in reading.new}))

@@ -56,8 +56,10 @@ def read_requests(
 ) -> list[Request]:
     """The rows that can be read. `country` is for those that name none."""
     rows = _LAYOUT.read(path, encoding)
-    if not 0 < len(rows) <= MAX_REQUESTS:
-        raise InputError(f"{path} has {len(rows):,} requests. It must have 1 to {MAX_REQUESTS:,}.")
+    if len(rows) > MAX_REQUESTS:
+        raise InputError(f"{path} has more than {MAX_REQUESTS:,} requests, the limit.")
+    if not rows:
+        remarks.warnings.append(Remark(f"{path} has no row under its header."))
     dates = DateColumn([row.cells["received"] for row in rows], order=date_order, zone=zone)
     requests = []
     for row in rows:

@@ -40,6 +40,7 @@ class Manifest(BaseModel):
     version: Literal[1] = 1
     made_at: AwareDatetime
     installation: str
+    home: Path
     migrations: list[tuple[str, str]]
     weights: dict[str, str]
 
@@ -92,6 +93,7 @@ def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
     manifest = Manifest(
         made_at=made_at,
         installation=settings.HOME.installation,
+        home=root,
         migrations=MigrationExecutor(connection).loader.graph.leaf_nodes(),
         weights=weights,
     )

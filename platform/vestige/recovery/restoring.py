@@ -70,6 +70,7 @@ def _load(path: Path, progress: Progress) -> None:
                 "This installation holds data. Restore into a new VESTIGE_HOME and database."
             )
         write_atomically(unfinished, mark)
+        settings.HOME.note_other_home(manifest.home)
         if not _holds_rows():
             backups.load_rows(archive, manifest)
         backups.load_files(archive, manifest, progress)
