@@ -83,6 +83,16 @@ def test_a_photo_filed_twice_is_taken_out_of_the_other_record_and_its_template(c
     assert np.allclose(template_of(mixed), template_of(clean), atol=1e-5)
 
 
+def test_somebody_elses_photo_in_the_persons_record_stays_in_its_own(gallery):
+    bob, _ = enrol("bob", BOB[:3]), enrol("cy", [*photos_of("orl-37")[:4], BOB[0]])
+    case = filed("cy")
+    found = [candidate.person for candidate in discover(case).candidates]
+    assert bob in found
+    for person in found:
+        decide(case, person, "someone_else")
+    assert (work(approve(case)).state, bob.photos.count()) == ("certified", 3)
+
+
 def test_a_second_record_that_was_trained_on_bars_a_plain_deletion(case):
     again = enrol("ann-2", ANN[4:7], Use.TRAIN)
     assert services.draft_plan(case).policy == "data_only"

@@ -14,7 +14,7 @@ from audits.stores import Place, Sighting, stores_finding
 from vectorstore import file_search
 from vectorstore.base import ScrubError, VectorStore
 from vectorstore.residue import needles_from, vector_needles
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import ErasureRequest, Lookalike
 from vestige.errors import CorruptionError
 from vestige.gallery import descriptions
 from vestige.gallery.models import Photo
@@ -38,7 +38,7 @@ def run_control(lease: Lease, store: VectorStore) -> None:
     case = lease.case
     with lease.fenced():
         note_needles(case, store, case.person_id)
-    sightings = _scan(case, store)
+    sightings = _scan(case, store, _saved_needles(case.person_id))
     with lease.fenced():
         for place, sighting in sightings.items():
             case.control_scan[place] = max(len(sighting.found), case.control_scan.get(place, 0))
@@ -69,7 +69,8 @@ def note_needles(
 def final_scan(case: ErasureRequest, store: VectorStore) -> Finding:
     """Also sets the case's `clean_since`, from which snapshots hold nothing of the person."""
     control = {Place(place): count for place, count in case.control_scan.items()}
-    scan = _scan(case, store) | {Place.SNAPSHOTS: Sighting()}
+    needles = _saved_needles(case.person_id) - _needles_of_others(case)
+    scan = _scan(case, store, needles) | {Place.SNAPSHOTS: Sighting()}
     is_clean = stores_finding(control, scan).result is Result.PASS
     case.clean_since = (case.clean_since or timezone.localdate()) if is_clean else None
     if settings.SNAPSHOT_DAYS is None and store.has_copies_elsewhere():
@@ -86,8 +87,18 @@ def snapshots_expire(case: ErasureRequest) -> date | None:
     return case.clean_since + timedelta(days=settings.SNAPSHOT_DAYS + 1)
 
 
-def _scan(case: ErasureRequest, store: VectorStore) -> dict[Place, Sighting]:
-    person_id, needles = case.person_id, _saved_needles(case.person_id)
+def _needles_of_others(case: ErasureRequest) -> set[bytes]:
+    """A photo in both records may be the other person's, if a human who saw it said so."""
+    needles: set[bytes] = set()
+    for decision in case.lookalikes.exclude(verdict=Lookalike.Verdict.SAME_PERSON):
+        for photo, description in descriptions.of_person(decision.person_id).items():
+            if str(photo.id) in set(decision.photos) - set(decision.misfiled):
+                needles |= descriptions.needles_of(description)
+    return needles
+
+
+def _scan(case: ErasureRequest, store: VectorStore, needles: set[bytes]) -> dict[Place, Sighting]:
+    person_id = case.person_id
     people = [request.person_id for request in case.with_joined()]
     holders = [v for v in ModelVersion.objects.all() if standing(v, person_id).may_hold_them]
     hashes = [version.sha256 for version in holders]

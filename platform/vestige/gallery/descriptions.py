@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from unlearning.face.arrays import Vectors
 from unlearning.face.people import Use
 from vectorstore.base import Entry, VectorStore
+from vectorstore.residue import vector_needles
 from vestige.errors import CorruptionError
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
@@ -70,6 +71,11 @@ def index(store: VectorStore, person: Person, described: Described) -> None:
             ]
     for collection, theirs in entries.items():
         store.put(collection, theirs)
+
+
+def needles_of(description: Description) -> set[bytes]:
+    stored = [_packed(description.fingerprint), *map(description.face, description.faces)]
+    return {needle for vector in stored for needle in vector_needles(vector)}
 
 
 def _packed(fingerprint: str) -> Vectors:
