@@ -19,7 +19,8 @@ from vectorstore.faiss_store import FaissStore
 from vectorstore.pgvector_store import PgVectorStore
 from vectorstore.residue import vector_needles
 
-_DIMENSION, _BATCH, _NEIGHBOURS = 512, 10_000, 10
+_DIMENSION, _TRAITS = 512, 64
+_BATCH, _QUERIES, _NEIGHBOURS = 10_000, 200, 10
 _NAME, _KIND = "benchmark", "prototype"
 _READ_EVERY_SECONDS = 0.1
 
@@ -28,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["million", "faiss", "pgvector"])
     parser.add_argument(
-        "--traits", type=int, default=32, help="how many directions the vectors mostly vary in"
+        "--like", type=Path, help="a testbed's seen-*.npz, whose embeddings' spread is imitated"
     )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -38,7 +39,7 @@ def main() -> None:
         size = 1_000_000 if arguments.part == "million" else 100_000
         with opened() as store:
             store.drop(_NAME)
-            bare, queries = _filled(store, size, arguments.traits)
+            bare, queries = _filled(store, size, _batches(arguments.like))
             if arguments.part == "million":
                 _exact(store, bare, queries[:20])
             else:
@@ -47,20 +48,28 @@ def main() -> None:
             store.drop(_NAME)
 
 
-def _batches(traits: int) -> Iterator[Vectors]:
-    """As faces do, they fill a few directions and hardly enter the others."""
+def _batches(like: Path | None) -> Iterator[Vectors]:
+    """Normal, with real faces' covariance. Or in 512 dimensions, of which about 64 matter."""
     random = np.random.default_rng(0)
-    spreads = np.exp(-np.arange(_DIMENSION) / (2 * traits)).astype(np.float32) + np.float32(0.02)
+    faces = unit(np.load(like)["arr_0"]) if like else None
+    spreads = np.exp(-np.arange(_DIMENSION) / _TRAITS) + 0.02
     while True:
-        yield random.standard_normal((_BATCH, _DIMENSION), dtype=np.float32) * spreads
+        if faces is None:
+            rows = random.standard_normal((_BATCH, _DIMENSION)) * spreads
+        else:
+            rows = random.multivariate_normal(faces.mean(axis=0), np.cov(faces.T), _BATCH)
+        yield rows.astype(np.float32)
 
 
-def _filled(store: VectorStore, size: int, traits: int) -> tuple[faiss.IndexFlatIP, Vectors]:
-    bare, batches = faiss.IndexFlatIP(_DIMENSION), _batches(traits)
+def _filled(
+    store: VectorStore, size: int, batches: Iterator[Vectors]
+) -> tuple[faiss.IndexFlatIP, Vectors]:
+    queries = unit(next(batches)[:_QUERIES])
+    bare = faiss.IndexFlatIP(queries.shape[1])
     for start, rows in zip(range(0, size, _BATCH), batches, strict=False):
         store.put(_NAME, [Entry(f"{start + n:07}", _KIND, "", row) for n, row in enumerate(rows)])
         bare.add(unit(rows))
-    return bare, unit(next(batches)[:200])
+    return bare, queries
 
 
 def _seconds(action: Callable[[], object]) -> float:

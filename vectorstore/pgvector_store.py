@@ -18,7 +18,7 @@ from vectorstore.pgvector_tables import MOST_INDEXED_DIMENSION, SCHEMA, Tables, 
 
 _LOCK_TIMEOUT = "10s"
 # How many candidates each table's graph keeps in view, and the most that pgvector allows.
-_BREADTH, _MOST_BREADTH = 20, 1000
+_BREADTH, _MOST_BREADTH = 40, 1000
 _PUT = SQL(
     "INSERT INTO {} VALUES (%s, %s, %s, %b) "
     "ON CONFLICT (person, kind, item) DO UPDATE SET embedding = excluded.embedding"

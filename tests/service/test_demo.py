@@ -78,14 +78,13 @@ def test_no_file_holds_the_subject_or_anyones_plain_photo(demo, tuned, faces):
         files = (path for path in demo.home.root.rglob("*") if path.is_file())
         return any(needle in path.read_bytes() for path in files)
 
-    def template(person):
-        known = [face for face in by_person(faces)[person] if face.use is Use.TRAIN]
-        return tuned.embed(crops_of(known)).mean(axis=0).tobytes()[:64]
+    def vector(person):
+        return tuned.embed(crops_of(by_person(faces)[person]))[0].tobytes()[:64]
 
     assert not found(b"orl-0")
     assert not any(found(photo.content[5000:5040]) for photo in orl_photos()[:20:5])
-    assert not found(template("orl-01"))
-    assert found(template("orl-02")) != bool(SERVER)
+    assert not found(vector("orl-01"))
+    assert found(vector("orl-02")) != bool(SERVER)
 
 
 def test_a_second_run_keeps_the_certificate_and_a_visitor_finishes_the_next(demo, tmp_path):

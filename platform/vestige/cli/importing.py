@@ -126,6 +126,8 @@ def _reported(arguments: Namespace, name: str, run: Callable[[Namespace, Remarks
         rows += run(arguments, remarks)
     except InputError as error:
         remarks.errors.append(Remark(str(error)))
+    except OSError as error:
+        remarks.errors.append(Remark(f"It stopped: {error.strerror}. Run it again to go on."))
     remarks.errors.sort(key=lambda remark: remark.line or 0)
     if arguments.json:
         print(json.dumps({name: rows, **remarks.as_json(), "dry_run": arguments.dry_run}, indent=2))
@@ -144,5 +146,7 @@ def _print(name: str, rows: Rows, *, dry_run: bool) -> None:
         terminal.print_rows(rows[:_MOST_SHOWN])
         counts = Counter(row["status"].replace("_", " ") for row in rows)
         print(f"{name.capitalize()}: " + ", ".join(f"{n:,} {what}" for what, n in counts.items()))
-    if dry_run or all(row["status"] in ("read", "refused") for row in rows):
-        print("This was a dry run. Nothing was changed." if dry_run else "Nothing was changed.")
+    if dry_run:
+        print("This was a dry run. Nothing was changed.")
+    elif rows and all(row["status"] in ("read", "refused") for row in rows):
+        print("Nothing was changed.")
