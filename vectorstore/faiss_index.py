@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vectorstore.base import Neighbour
 
 _MOST_ON_GPU = 2048
-_PROBED_SHARE = 1 / 8
+_PROBED_SHARE = 1 / 3
 
 Batch = tuple[Sequence[tuple[str, str]], NDArray[np.float32]]
 

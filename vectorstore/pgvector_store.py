@@ -18,17 +18,14 @@ from vectorstore.pgvector_tables import MOST_INDEXED_DIMENSION, SCHEMA, Tables, 
 
 _LOCK_TIMEOUT = "10s"
 # How many candidates each table's graph keeps in view, and the most that pgvector allows.
-_BREADTH, _MOST_BREADTH = 40, 1000
+_BREADTH, _MOST_BREADTH = 48, 1000
 _PUT = SQL(
     "INSERT INTO {} VALUES (%s, %s, %s, %b) "
     "ON CONFLICT (person, kind, item) DO UPDATE SET embedding = excluded.embedding"
 )
-# Adding 0 keeps the planner from the index, which would make the search approximate.
-_EXACT = SQL("SELECT person, item, (embedding <=> %(vector)b) + 0 FROM {table} WHERE kind = {kind}")
-_APPROXIMATE = SQL(
-    "SELECT person, item, embedding <=> %(vector)b FROM {table} WHERE kind = {kind} "
-    "ORDER BY 3 LIMIT {count}"
-)
+_ROWS = "SELECT person, item, embedding <=> %(vector)b FROM {table} WHERE kind = {kind}"
+# The index serves the second alone, since it is on the halved vectors.
+_EXACT, _APPROXIMATE = SQL(_ROWS), SQL(_ROWS + " ORDER BY {theirs} <=> {ours} LIMIT {count}")
 
 
 class PgVectorStore(VectorStore):
@@ -197,7 +194,13 @@ class PgVectorStore(VectorStore):
         self, tables: Tables, each: SQL, kind: str, vector: NDArray[np.float32], count: int
     ) -> list[Neighbour]:
         # The kind is spelt out, or a prepared plan could not use the index that is for it alone.
-        united = tables.united(each, kind=Literal(kind.replace("%", "%%")), count=Literal(count))
+        united = tables.united(
+            each,
+            kind=Literal(kind.replace("%", "%%")),
+            count=Literal(count),
+            theirs=tables.halved(),
+            ours=tables.halved("%(vector)b"),
+        )
         query = SQL("SELECT * FROM ({}) AS near ORDER BY 3 LIMIT {}").format(united, count)
         rows = self._connection.execute(query, {"vector": Vector(vector)})
         return [Neighbour(person, item, 1 - distance) for person, item, distance in rows]

@@ -12,7 +12,7 @@ from psycopg.sql import SQL, Composable, Identifier, Literal
 
 PARTS = 8
 # The most that pgvector's HNSW takes.
-MOST_INDEXED_DIMENSION = 2000
+MOST_INDEXED_DIMENSION = 4000
 
 SCHEMA = """
     SELECT pg_advisory_xact_lock(hashtext('vestige_vectors'));
@@ -39,7 +39,8 @@ _TABLE = SQL("""
 # A graph that outgrows this memory is built on disk, many times more slowly.
 _INDEX = SQL("""
     SET LOCAL maintenance_work_mem = '512MB';
-    CREATE INDEX ON {table} USING hnsw (embedding vector_cosine_ops) WHERE kind = {kind};
+    CREATE INDEX ON {table} USING hnsw (({halved}) halfvec_cosine_ops)
+    WITH (ef_construction = 160) WHERE kind = {kind};
 """)
 
 
@@ -73,7 +74,11 @@ class Tables:
         connection.execute(_TABLE.format(table=table, dimension=self.dimension))
 
     def index(self, connection: Connection[Any], table: Identifier, kind: str) -> None:
-        connection.execute(_INDEX.format(table=table, kind=Literal(kind)))
+        connection.execute(_INDEX.format(table=table, kind=Literal(kind), halved=self.halved()))
+
+    def halved(self, vector: str = "embedding") -> Composable:
+        """As the index keeps it. Twice as much of a graph of 16-bit numbers stays in memory."""
+        return SQL("l2_normalize({})::halfvec({})").format(SQL(vector), self.dimension)
 
     def rewrite(self, connection: Connection[Any], part: int) -> None:
         """Copy a table's live rows to a new one. Readers wait only for the exchange.

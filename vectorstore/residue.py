@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +25,18 @@ def needles_from(content: bytes) -> set[bytes]:
 
 
 def vector_needles(vector: NDArray[np.float32]) -> set[bytes]:
-    """Of the vector as it is, and at unit length, as a cosine index keeps it."""
-    exact = vector.astype(np.float64)
-    forms = [vector]
-    if length := np.linalg.norm(exact):
+    """Of the vector as it is, at unit length, and in the 16 bits that pgvector's index keeps."""
+    forms: list[NDArray[Any]] = [vector.astype("<f4")]
+    if vector.any():
         # Which way the last bit falls depends on the precision of the division.
-        forms += [exact / length, vector / np.linalg.norm(vector)]
-    return {needle for form in forms for needle in needles_from(form.astype("<f4").tobytes())}
+        forms += [_unit(vector), (vector / np.linalg.norm(vector)).astype("<f4")]
+        forms.append(_unit(_unit(vector).astype("<f2")).astype("<f2"))
+    return {needle for form in forms for needle in needles_from(form.tobytes())}
+
+
+def _unit(vector: NDArray[Any]) -> NDArray[np.float32]:
+    exact = vector.astype(np.float64)
+    return np.asarray(exact / np.linalg.norm(exact), dtype="<f4")
 
 
 class Needles:

@@ -22,6 +22,7 @@ from tests.service.installations import SERVER, on_server
 from tests.service.steps import MEMBER, approved, filed, photos_of, work
 from unlearning.face.people import Use, by_person, crops_of
 from unlearning.progress import silent
+from vectorstore.residue import vector_needles
 from vestige.cases import attachments, services
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
@@ -66,6 +67,19 @@ def database_folders(installation):
     return [Path(data, "base", str(own)), Path(data, "base", "pgsql_tmp"), *shared]
 
 
+def as_indexed(vectors, installation):
+    """By the server's own arithmetic, with which the product's scan must agree."""
+    if not SERVER:
+        return []
+    query = "SELECT l2_normalize(l2_normalize(%s::real[]::vector)::halfvec)::real[]"
+    with psycopg.connect(installation.url) as connection:
+        rows = [connection.execute(query, [v.tolist()], binary=True).fetchone()[0] for v in vectors]
+    indexed = [np.float16(row).tobytes() for row in rows]
+    for vector, content in zip(vectors, indexed, strict=True):
+        assert any(needle in content for needle in vector_needles(vector))
+    return indexed
+
+
 def test_after_an_erasure_no_file_holds_the_person_and_everyone_else_matches(
     case, audited, faces, tmp_path, monkeypatch
 ):
@@ -89,6 +103,7 @@ def test_after_an_erasure_no_file_holds_the_person_and_everyone_else_matches(
     key = (audited.home.person_keys / person / "key").read_bytes()[-90:-25]
     folders = [tmp_path, *database_folders(audited)]
     assert all(files_with([content], folders) for content in (as_stored[0], encrypted[0], key))
+    unit += as_indexed(raw, audited)
     assert bool(files_with(unit, folders)) == bool(SERVER)
     (temporary / "planted").write_bytes(photos_of(MEMBER)[0])
     assert files_with(photos_of(MEMBER), folders).split() == [str(temporary / "planted")]

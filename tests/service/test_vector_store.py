@@ -12,7 +12,7 @@ from vectorstore.residue import Needles, vector_needles
 from vestige.gallery.vectors import open_store
 
 
-@pytest.fixture(params=[128, 1024, 2048])
+@pytest.fixture(params=[128, 1024, 4096])
 def entries(request):
     rows = np.random.default_rng(request.param).normal(size=(30, request.param)).astype(np.float32)
     return [

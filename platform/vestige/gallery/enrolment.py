@@ -8,11 +8,12 @@ from django.db import transaction
 
 from unlearning.errors import InputError
 from unlearning.face.indexing import whole_face_entries
-from unlearning.face.people import FacePhoto, Use, choose_probes, crops_of
+from unlearning.face.people import FacePhoto, Use, choose_probes
 from vestige.cases.models import ErasureRequest
 from vestige.errors import ConflictError, ErasedError
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.descriptions import Description
+from vestige.gallery.embedding import Embedder
 from vestige.gallery.identifiers import pseudonym_of, store_identifier
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.uses import check_uses
@@ -34,9 +35,9 @@ class Enroller:
 
     def __init__(self, version: ModelVersion) -> None:
         self._version = version
-        self._model = open_version(version)
+        model = open_version(version)
         self._store = vectors.open_store()
-        self.align = self._model.aligner()
+        self.align, self.embedder = model.aligner(), Embedder(model)
 
     def __enter__(self) -> Self:
         return self
@@ -88,7 +89,7 @@ class Enroller:
             return len(new)
 
         faces = choose_probes(face for face, _ in new)
-        embeddings = self._model.metric.comparable(self._model.embed(crops_of(faces)))
+        embeddings = self.embedder(faces)
         contents = {face.fingerprint: content for face, content in new}
         # The row comes first, so that a crash leaves no file that an erasure would not find.
         person, is_fresh = Person.objects.get_or_create(pseudonym=pseudonym)
@@ -173,10 +174,13 @@ class Enroller:
 
 def check_not_erased(pseudonym: str, consent: str = "") -> None:
     requests = ErasureRequest.objects.filter(pseudonym=pseudonym)
+    if not requests.exists():
+        return
     if open_request := requests.filter(closed_at=None).first():
         raise ErasedError(f"They have asked to be erased, in {open_request.reference}.")
     has_returned = Person.objects.filter(pseudonym=pseudonym, state=Person.State.ENROLLED).exists()
-    if (erasure := requests.first()) and not (has_returned or consent.strip()):
+    if not (has_returned or consent.strip()):
+        erasure = requests.latest("closed_at")
         raise ErasedError(f"They were erased in {erasure.reference}, and have not consented anew.")
 
 

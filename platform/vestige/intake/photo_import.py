@@ -1,8 +1,10 @@
-"""Enrol the people of a source, one at a time, so that a second run goes on where one stopped."""
+"""Enrol the people of a source, each whole, so that a second run goes on where one stopped."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 
 from unlearning.errors import VestigeError
 from unlearning.face.manifest import Listing
@@ -10,6 +12,8 @@ from unlearning.progress import Progress
 from vestige.gallery.identifiers import checked_identifier
 from vestige.gallery.uses import check_uses
 from vestige.intake.photo_reading import PhotoReader, remark_on
+
+_PHOTOS_AT_ONCE = 32
 
 
 class Status(StrEnum):
@@ -29,28 +33,42 @@ class Imported:
     photos: int = 0
 
 
-Take = Callable[[PhotoReader, str, Sequence[Listing]], Imported]
+Step = Callable[[], Imported]
+Take = Callable[[PhotoReader, str, Sequence[Listing]], Step]
+"""Reads one person's photos, and gives the step that stores them."""
 
 
 def import_people(reader: PhotoReader, take: Take, progress: Progress) -> list[Imported]:
     people: dict[str, list[Listing]] = {}
     for listing in reader.source.listings:
         people.setdefault(listing.person, []).append(listing)
-    results, done = [], 0
-    for person, theirs in sorted(people.items()):
+    results = {person: Imported(person, Status.REFUSED) for person in sorted(people)}
+
+    @contextmanager
+    def refusable(person: str) -> Iterator[None]:
         try:
-            results.append(take(reader, checked_identifier(person), theirs))
+            yield
         except VestigeError as error:
-            reader.remarks.errors.append(remark_on(theirs[0], str(error)))
-            results.append(Imported(person, Status.REFUSED))
-        done += len(theirs)
-        progress("Importing photos", done / len(reader.source.listings))
-    return results
+            reader.remarks.errors.append(remark_on(people[person][0], str(error)))
+
+    steps, read, stored = dict[str, Step](), 0, 0
+    for person in results:
+        with refusable(person):
+            steps[person] = take(reader, checked_identifier(person), people[person])
+        read += len(people[person])
+        if read >= min(stored + _PHOTOS_AT_ONCE, len(reader.source.listings)):
+            for waiting, step in steps.items():
+                with refusable(waiting):
+                    results[waiting] = step()
+            steps, stored = {}, read
+        progress("Importing photos", read / len(reader.source.listings))
+    return list(results.values())
 
 
-def only_read(reader: PhotoReader, person: str, listings: Sequence[Listing]) -> Imported:
+def only_read(reader: PhotoReader, person: str, listings: Sequence[Listing]) -> Step:
     """A dry run where there is no installation."""
     if (reading := reader.read(listings)) is None:
-        return Imported(person, Status.REFUSED)
+        return partial(Imported, person, Status.REFUSED)
     check_uses({face.use for face, _ in reading.new})
-    return Imported(person, Status.ENROLLED, len({face.fingerprint for face, _ in reading.new}))
+    photos = len({face.fingerprint for face, _ in reading.new})
+    return partial(Imported, person, Status.ENROLLED, photos)
