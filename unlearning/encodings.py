@@ -16,7 +16,8 @@ _NOT_WESTERN = re.compile(
     | [\x80-\xff]{4}  # a word in another script
     | [a-z][\x8e\xc0-\xde](?![A-Z])  # a capital that ends or splits a small word
     # A sign that follows a letter, or starts a word.
-    | [A-Za-z][\x82-\x84\x86-\x89\x8b\x98\x9b\x9f\xa1-\xa8\xaf\xb1-\xb3\xb5\xb6\xb8\xb9\xbc-\xbf\xf7]
+    | [A-Za-z]
+      [\x82-\x84\x86-\x89\x8b\x98\x9b\x9f\xa1-\xa8\xaf\xb1-\xb3\xb5\xb6\xb8\xb9\xbc-\xbf\xf7]
     | (?<![\w\x80-\xff])[\x80\x83\x86\xa3\xa5\xaf][a-z]{2}
     """,
     re.VERBOSE,

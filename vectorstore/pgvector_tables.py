@@ -3,6 +3,7 @@
 Scrubbing one person then means writing one of them anew, not the whole collection.
 """
 
+import uuid
 import zlib
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +26,7 @@ SCHEMA = """
         unscrubbed_parts integer[] NOT NULL DEFAULT '{}'
     );
 """
-# ANALYZE would otherwise copy sample vectors into pg_statistic.
+# ANALYZE would otherwise copy sample vectors into pg_statistic, from the table and its indexes.
 _TABLE = SQL("""
     CREATE TABLE {table} (
         person text COLLATE "C" NOT NULL,
@@ -39,8 +40,9 @@ _TABLE = SQL("""
 # A graph that outgrows this memory is built on disk, many times more slowly.
 _INDEX = SQL("""
     SET LOCAL maintenance_work_mem = '512MB';
-    CREATE INDEX ON {table} USING hnsw (({halved}) halfvec_cosine_ops)
+    CREATE INDEX {name} ON {table} USING hnsw (({halved}) halfvec_cosine_ops)
     WITH (ef_construction = 160) WHERE kind = {kind};
+    ALTER INDEX {name} ALTER 1 SET STATISTICS 0;
 """)
 
 
@@ -74,7 +76,8 @@ class Tables:
         connection.execute(_TABLE.format(table=table, dimension=self.dimension))
 
     def index(self, connection: Connection[Any], table: Identifier, kind: str) -> None:
-        connection.execute(_INDEX.format(table=table, kind=Literal(kind), halved=self.halved()))
+        name, halved = Identifier(f"vestige_graph_{uuid.uuid4().hex}"), self.halved()
+        connection.execute(_INDEX.format(name=name, table=table, kind=Literal(kind), halved=halved))
 
     def halved(self, vector: str = "embedding") -> Composable:
         """As the index keeps it. Twice as much of a graph of 16-bit numbers stays in memory."""

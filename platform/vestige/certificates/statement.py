@@ -14,8 +14,8 @@ ATTACHMENT_NAME = "certificate.json"
 
 STORE_LIMITS = (
     "The scan covers this installation's stores. Its own backups were not opened: the keys to the "
-    "person's part of them were destroyed. Snapshots are as the operator declared. Freed disk "
-    "blocks, and copies of keys, photos, templates or models held elsewhere, are not covered.",
+    "person's part of them were destroyed. Snapshots were not searched, and only declared ones "
+    "were waited for. Freed disk blocks, and copies held elsewhere, are not covered.",
     "The search for a second enrolment can miss a poor photo, and a face that is not the main one.",
     "Whether a model was trained on the person is as declared, not as measured.",
 )
