@@ -190,7 +190,7 @@ def test_archives_that_are_damaged_too_large_or_reach_outside_are_refused(
 
     assert "outside" in refusal(archive({"../a/b.pgm": ANN[0]}))
     assert "no photos" in refusal(archive(LITTER))
-    assert "no such file" in refusal(archive({"people.csv": "path,person\n/etc/hostname,1"}))
+    assert "no such file" in refusal(archive({"people.csv": "path,person\n../outside.pgm,1"}))
     (path := archive(FILES)).write_bytes(path.read_bytes()[:-40])
     assert "truncated" in refusal(path)
     assert "larger than 100 MB" in refusal(archive({"a/b.png": bytes(101 << 20)}))
