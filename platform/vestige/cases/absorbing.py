@@ -23,7 +23,7 @@ def absorb(lease: Lease, store: VectorStore) -> None:
             if other := people.filter(id=decision.person_id).first():
                 _take(case, store, people.get(id=case.person_id), other, decision)
         # Only once the rows have moved for good.
-        if decision.verdict == Lookalike.Verdict.SAME_PERSON:
+        if decision.is_whole:
             Vault(decision.person_id).destroy()
         else:
             with lease.fenced():
@@ -37,8 +37,7 @@ def _take(
 ) -> None:
     if not (photos := list(decision.their_photos())) and decision.misfiled:
         return
-    is_whole = decision.verdict == Lookalike.Verdict.SAME_PERSON
-    scanning.note_needles(case, store, other.id, None if is_whole else photos)
+    scanning.note_needles(case, store, other.id, None if decision.is_whole else photos)
     for photo in photos:
         for name in photo.file_names:
             # A damaged photo must not stand in the way of its own deletion.
@@ -52,9 +51,8 @@ def _take(
 
     descriptions.index(store, person, descriptions.of_person(person.id))
     vectors.forget_in_versions(store, person.id)
-    for collection in store.collections():
-        store.remove(collection, str(other.id))
-    if is_whole:
+    vectors.forget(store, other.id)
+    if decision.is_whole:
         other.delete()
     else:
         descriptions.index(store, other, descriptions.of_person(other.id))

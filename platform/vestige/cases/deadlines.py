@@ -80,13 +80,13 @@ def country_named(written: str) -> str:
     """An ISO 3166 code such as DE or DE-BY, from a code or a name in a European language."""
     if not (written := written.strip()):
         return ""
-    from holidays import list_supported_countries
-
-    regions, codes = list_supported_countries(), _country_codes()
+    codes = _country_codes()
     if code := codes.get(written.casefold()):
         return code
+    from holidays import list_supported_countries
+
     start, _, region = written.upper().partition("-")
-    if (code := codes.get(start.casefold())) and region in regions[code]:
+    if (code := codes.get(start.casefold())) and region in list_supported_countries()[code]:
         return f"{code}-{region}"
     raise InputError(f"The country {written!r} is unknown. Write a code such as DE or DE-BY.")
 

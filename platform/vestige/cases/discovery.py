@@ -20,7 +20,6 @@ from vestige.registry.models import RegisteredModel
 
 _SAMPLED_PEOPLE = 300
 _FIRST_PAGE = 256
-_SEARCHED = (Person.State.ENROLLED, Person.State.SEALED)
 
 
 @dataclass
@@ -46,7 +45,9 @@ class Discovery:
 def discover(case: ErasureRequest) -> Discovery:
     """Every search is exact. Changes nothing."""
     own = descriptions.of_person(case.person_id)
-    others = Photo.objects.filter(person__state__in=_SEARCHED).exclude(person_id=case.person_id)
+    others = Photo.objects.filter(person__state__in=Person.SEARCHABLE).exclude(
+        person_id=case.person_id
+    )
     gallery, faces, recognised, compared = others.count(), set[str](), 0, 0
     with vectors.open_store() as store:
         for model in RegisteredModel.objects.all():
@@ -84,8 +85,7 @@ def discover(case: ErasureRequest) -> Discovery:
 def _covers(decision: Lookalike | None, candidate: Candidate) -> bool:
     if decision is None:
         return False
-    is_whole = decision.verdict == Lookalike.Verdict.SAME_PERSON
-    return is_whole or set(map(str, candidate.photos)) <= set(decision.photos)
+    return decision.is_whole or set(map(str, candidate.photos)) <= set(decision.photos)
 
 
 class _FaceSearch:

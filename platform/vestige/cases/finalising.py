@@ -120,9 +120,8 @@ def _destroy(case: ErasureRequest, store: VectorStore) -> str:
         for version in case.model.versions.filter(state=ModelVersion.State.SUPERSEDED):
             store.drop(vectors.version_collection(version.id))
     backup_keys.destroy_retired()
-    for collection in store.collections():
-        for request in case.with_joined():
-            store.remove(collection, str(request.person_id))
+    for request in case.with_joined():
+        vectors.forget(store, request.person_id)
     Photo.objects.filter(person_id=case.person_id).delete()
     Vault(case.person_id).delete_files(keeping=[scanning.NEEDLES])
     try:

@@ -130,8 +130,12 @@ class Lookalike(models.Model):
     def identifier(self) -> str | None:
         return identifier_of(self.person_id)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether all of the record is the person's."""
+        return self.verdict == Lookalike.Verdict.SAME_PERSON
+
     def their_photos(self) -> models.QuerySet[Photo]:
         """Those that show the request's person, and still lie in this record."""
         photos = Photo.objects.filter(person_id=self.person_id)
-        is_whole = self.verdict == Lookalike.Verdict.SAME_PERSON
-        return photos if is_whole else photos.filter(id__in=self.misfiled)
+        return photos if self.is_whole else photos.filter(id__in=self.misfiled)

@@ -17,7 +17,7 @@ def describe_missing(model: RegisteredModel, progress: Progress) -> list[str]:
     """Returns the faults, of photos that are damaged or in which this model finds no face."""
     opened, faults = open_version(model.live), []
     align = opened.aligner()
-    people = Person.objects.filter(state__in=[Person.State.ENROLLED, Person.State.SEALED])
+    people = Person.objects.filter(state__in=Person.SEARCHABLE)
     for done, person in enumerate(people, start=1):
         held = descriptions.of_person(person.id)
         for photo in person.photos.all():

@@ -45,20 +45,13 @@ class Enroller:
     def __exit__(self, *error: object) -> None:
         self._store.close()
 
-    def enrol(
-        self,
-        *,
-        identifier: str,
-        uploads: Sequence[Upload],
-        declared_in: str = "",
-        consent: str = "",
-    ) -> Person:
-        """Enrol somebody new. `take` says what the last two are."""
+    def enrol(self, *, identifier: str, uploads: Sequence[Upload], declared_in: str = "") -> Person:
+        """Enrol somebody new. `declared_in` is as in `take`."""
         theirs = Person.objects.filter(pseudonym=pseudonym_of(identifier))
         if theirs.filter(state=Person.State.ENROLLED).exists():
             raise ConflictError("Somebody is already enrolled under that identifier.")
         photos = [self._read(number, upload) for number, upload in enumerate(uploads, start=1)]
-        self.take(identifier=identifier, photos=photos, declared_in=declared_in, consent=consent)
+        self.take(identifier=identifier, photos=photos, declared_in=declared_in)
         return theirs.get()
 
     def take(
@@ -137,8 +130,7 @@ class Enroller:
             return
         for photo, use in uses.items():
             person.photos.filter(id=photo.id).update(use=use)
-        for collection in self._store.collections():
-            self._store.remove(collection, str(person.id))
+        vectors.forget(self._store, person.id)
         descriptions.index(self._store, person, descriptions.of_person(person.id))
         if status := _membership(every):
             self._declare(person, status, declared_in.strip())
@@ -156,8 +148,7 @@ class Enroller:
         vault.create_key(person.pseudonym)
         if not is_fresh:  # An enrolment crashed here.
             vault.delete_files()
-            for collection in self._store.collections():
-                self._store.remove(collection, str(person.id))
+            vectors.forget(self._store, person.id)
         store_identifier(person.id, identifier)
         if consent:
             vault.write("consent", consent.encode(errors="replace"))

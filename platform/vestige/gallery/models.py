@@ -14,6 +14,9 @@ class Person(models.Model):
         SEALED = "sealed"
         DESTROYING = "destroying"
 
+    # Whose photos the search for a second enrolment must see.
+    SEARCHABLE = (State.ENROLLED, State.SEALED)
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     pseudonym = models.CharField(max_length=64, unique=True)
     state = models.CharField(max_length=20, choices=State, default=State.ENROLLING)

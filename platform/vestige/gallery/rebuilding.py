@@ -8,8 +8,6 @@ from unlearning.progress import Progress
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.models import Person
 
-_SEARCHABLE = (Person.State.ENROLLED, Person.State.SEALED)
-
 
 def rebuild(progress: Progress) -> int:
     """Returns how many people it holds. Each is replaced in turn, so others may go on reading."""
@@ -21,10 +19,10 @@ def rebuild(progress: Progress) -> int:
             with transaction.atomic():
                 person = Person.objects.select_for_update().filter(id=person_id).first()
                 # The scan of someone who is being destroyed must be able to find them first.
-                if person is None or person.state != Person.State.DESTROYING:
-                    for collection in store.collections() if str(person_id) in held else ():
-                        store.remove(collection, str(person_id))
-                if person and person.state in _SEARCHABLE:
+                is_destroying = person is not None and person.state == Person.State.DESTROYING
+                if str(person_id) in held and not is_destroying:
+                    vectors.forget(store, person_id)
+                if person and person.state in Person.SEARCHABLE:
                     descriptions.index(store, person, descriptions.of_person(person_id))
                     indexed += 1
             progress("Indexing", done / len(everybody))

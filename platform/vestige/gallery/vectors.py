@@ -40,6 +40,11 @@ def is_templates(collection: str) -> bool:
     return collection.startswith("templates-")
 
 
+def forget(store: VectorStore, person_id: UUID) -> None:
+    for collection in store.collections():
+        store.remove(collection, str(person_id))
+
+
 def forget_in_versions(store: VectorStore, person_id: UUID) -> None:
     """For someone whose photos have changed. The next erasure indexes them again."""
     for collection in store.collections():

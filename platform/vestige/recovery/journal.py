@@ -35,7 +35,7 @@ def record(case_id: UUID) -> None:
     with FileLock(settings.HOME.keys / ".journal.lock"), rows.snapshot():
         case, head = ErasureRequest.objects.get(id=case_id), Entry.objects.latest("sequence")
         if case.model:
-            _record_model(case.model)
+            _record_model(case.model, head)
         if certificate := Certificate.objects.filter(case=case).first():
             write_atomically(certificate_path(case.id), certificate.read())
         # A password that starts with "!" is one that nobody can sign in with.
@@ -59,14 +59,14 @@ def record(case_id: UUID) -> None:
         _write("head", sequence=head.sequence, sha256=head.sha256)
 
 
-def _record_model(model: RegisteredModel) -> None:
+def _record_model(model: RegisteredModel, head: Entry) -> None:
     live = model.live
     weights = weights_path(live)
     if live.parent_id and not weights.exists():
         write_atomically(weights, registry.read_weights(live))
     _write(
         f"models/{model.id}",
-        sequence=Entry.objects.latest("sequence").sequence,
+        sequence=head.sequence,
         model=rows.of(RegisteredModel.objects.filter(id=model.id))[0],
         versions=rows.of(model.versions.all()),
     )
