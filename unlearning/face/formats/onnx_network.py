@@ -73,7 +73,9 @@ class OnnxNetwork(nn.Module):
             made = OPERATORS[node.kind](
                 Call(inputs, node.attributes, self._opset, len(node.outputs))
             )
-            values.update(zip(node.outputs, [made] if isinstance(made, Tensor) else made))  # noqa: B905
+            for name, value in zip(node.outputs, [made] if isinstance(made, Tensor) else made):  # noqa: B905
+                # Floats that were made from sizes start on the CPU, and will meet the data.
+                values[name] = value.to(activations.device) if value.is_floating_point() else value
             for name in node.inputs:
                 if name in self._data and self._last_read[name] is node:
                     values.pop(name, None)

@@ -219,6 +219,12 @@ def _filled(call: Call) -> Tensor:
     return value.reshape(()).expand(call.x.tolist())
 
 
+def _where(call: Call) -> Tensor:
+    # A stored mask stays on the CPU, as sizes do.
+    mask, chosen, otherwise = call.inputs
+    return torch.where(mask.to(chosen.device), chosen, otherwise)
+
+
 def _plain(function: Callable[..., Tensor]) -> Callable[[Call], Tensor]:
     return lambda call: function(*call.inputs)
 
@@ -290,5 +296,5 @@ OPERATORS: Mapping[str, Callable[[Call], Tensor | tuple[Tensor, ...]]] = {
     "Tanh": _plain(torch.tanh),
     "Transpose": lambda call: call.x.permute(call.get("perm") or list(range(call.x.dim()))[::-1]),
     "Unsqueeze": _unsqueeze,
-    "Where": _plain(torch.where),
+    "Where": _where,
 }
