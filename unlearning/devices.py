@@ -1,9 +1,18 @@
 """Where a network runs. Inputs, outputs and losses stay on the CPU, so no method needs to know."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+
+
+@contextmanager
+def exact_convolutions() -> Iterator[None]:
+    """Left alone, cuDNN rounds float32 to TF32, and sums gradients in an order that varies."""
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        yield
 
 
 @dataclass(frozen=True)
@@ -20,7 +29,7 @@ class Device:
 
     def run_exactly(self, module: nn.Module, inputs: Tensor) -> Tensor:
         """In full float32, for outputs that must agree with another runtime's."""
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.no_grad(), exact_convolutions():
             return Device(self.name).run(module, inputs)
 
 

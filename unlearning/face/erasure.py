@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from unlearning.devices import exact_convolutions
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.methods import METHODS
@@ -62,7 +63,8 @@ def erase_face(
             "model working for everyone else. Holdout and reference photos do not count."
         )
     task = Task(model, subjects, people, seed, progress, base, checkpoint, vectors)
-    outcome = METHODS[method](task, parsed)
+    with exact_convolutions():
+        outcome = METHODS[method](task, parsed)
     erased, rows, row_warnings = _without_classifier_rows(task, outcome)
     record = ErasureRecord(
         before_sha256=model.sha256,

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unlearning.devices import exact_convolutions
 from unlearning.errors import InputError
 from unlearning.face.augmentation import augment
 from unlearning.face.checkpoints import Checkpoints
@@ -33,6 +34,7 @@ _ANCHOR_WEIGHTS = {Metric.EUCLIDEAN: 4.0, Metric.COSINE: 0.0}
 _FRESH_RATE_FACTOR = 10
 
 
+@exact_convolutions()
 def train_face(
     model: FaceModel,
     photos: Sequence[FacePhoto],

@@ -12,7 +12,7 @@ from torch.nn import functional
 from audits.face.decoder.base import Decoder, resized
 from audits.face.decoder.denoiser import Denoiser, new_scheduler
 from audits.face.decoder.settings import DecoderRecord, DecoderSettings, parse_decoder_settings
-from unlearning.devices import best_device
+from unlearning.devices import best_device, exact_convolutions
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
 
@@ -60,7 +60,7 @@ class OwnDecoder(Decoder):
         return functional.pixel_shuffle(latents, self.record.settings.patch)
 
     def predict_noise(self, noisy: Tensor, timesteps: Tensor, embeddings: Tensor) -> Tensor:
-        with torch.no_grad():
+        with torch.no_grad(), exact_convolutions():
             inputs = (tensor.to(self._device) for tensor in (noisy, timesteps, embeddings))
             noise: Tensor = self._network(*inputs)[0]
         return noise.cpu()

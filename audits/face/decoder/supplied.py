@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from audits.face.decoder.base import Decoder, resized
-from unlearning.devices import best_device
+from unlearning.devices import best_device, exact_convolutions
 from unlearning.encodings import decode_text
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
@@ -60,6 +60,7 @@ class SuppliedDecoder(Decoder):
         self.sha256 = self._hash.hexdigest()
 
     @torch.no_grad()
+    @exact_convolutions()
     def encode(self, crops: Pixels) -> Tensor:
         pictures = resized(crops, self._side)
         if self._vae is None:
@@ -68,6 +69,7 @@ class SuppliedDecoder(Decoder):
         return latents * float(self._vae.config.scaling_factor)
 
     @torch.no_grad()
+    @exact_convolutions()
     def decode(self, latents: Tensor) -> Tensor:
         if self._vae is None:
             return latents
@@ -76,6 +78,7 @@ class SuppliedDecoder(Decoder):
         return pictures.cpu()
 
     @torch.no_grad()
+    @exact_convolutions()
     def predict_noise(self, noisy: Tensor, timesteps: Tensor, embeddings: Tensor) -> Tensor:
         tokens = functional.normalize(embeddings, dim=1)[:, None]
         inputs = (tensor.to(self._device) for tensor in (noisy, timesteps, tokens))

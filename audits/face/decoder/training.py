@@ -16,7 +16,7 @@ from audits.face.decoder.settings import (
     DecoderSettings,
     parse_decoder_settings,
 )
-from unlearning.devices import best_device
+from unlearning.devices import best_device, exact_convolutions
 from unlearning.errors import InputError
 from unlearning.face.checkpoints import Checkpoints
 from unlearning.face.formats.base import FaceModel
@@ -61,7 +61,7 @@ def train_decoder(
         pool={person: [photo.digest for photo in theirs] for person, theirs in pool.items()},
     )
     # Initial weights and dropout draw on torch's own generator, which the caller gets back as is.
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(), exact_convolutions():
         torch.manual_seed(seed)
         network = Denoiser(record.dimension, parsed)
         _fit_linear_part(network, faces, embeddings, parsed)
