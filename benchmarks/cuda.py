@@ -1,0 +1,148 @@
+"""Train, erase and audit on ORL with the CPU and with CUDA, and compare results and times."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+from unittest import mock
+
+import numpy as np
+import torch
+
+from audits.face.audit import audit_face
+from audits.face.decoder.own import OwnDecoder
+from audits.face.decoder.training import train_decoder
+from audits.face.report import FaceReport
+from unlearning.face.arrays import Vectors
+from unlearning.face.erasure import erase_face
+from unlearning.face.formats import read_model
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.methods import METHODS
+from unlearning.face.orl import MEMBERS
+from unlearning.face.orl_testbed import TRAINING, orl_faces, pretrained_model
+from unlearning.face.people import FacePhoto, crops_of
+from unlearning.face.starts import new_model
+from unlearning.face.training import train_face
+
+_MEMBERS = [f"orl-{number:02}" for number in range(1, MEMBERS + 1)]
+_SUBJECT = _MEMBERS[0]
+_FROM_SCRATCH = {"epochs": 10, "batch_size": 32, "scale": 16}
+
+_Made = TypeVar("_Made")
+
+
+def on_both(name: str, work: Callable[[], _Made]) -> tuple[_Made, _Made]:
+    """The CPU's result, then CUDA's. A state dict stays where it was read, so `work` reads it."""
+    started = time.perf_counter()
+    with mock.patch("torch.cuda.is_available", return_value=False):
+        on_cpu = work()
+    between = time.perf_counter()
+    on_cuda = work()
+    print(f"{name}: CPU {between - started:.1f} s, CUDA {time.perf_counter() - between:.1f} s")
+    return on_cpu, on_cuda
+
+
+def apart(ours: Vectors, theirs: Vectors) -> float:
+    """The root mean square distance between pairs of rows, as a share of the rows' spread."""
+    return float(np.linalg.norm(ours - theirs) / np.linalg.norm(ours - ours.mean(axis=0)))
+
+
+def compare_models(models: Sequence[FaceModel], photos: Sequence[FacePhoto]) -> float:
+    distance = apart(*(model.embed(crops_of(photos)) for model in models))
+    print(f"  Embeddings apart: {distance:.1e}")
+    return distance
+
+
+def compare_reports(reports: Sequence[FaceReport]) -> None:
+    for device, report in zip(("CPU", "CUDA"), reports, strict=True):
+        shown = [f"{name} {finding.result}" for name, finding in report.findings.items()]
+        residual = report.semantic_residual.figures
+        shown += [f"{n} {residual[n].value:.4f}" for n in ("control", "g_f") if n in residual]
+        print(f"  {device}: {', '.join(shown)}")
+
+
+def dlib_resnet(members: int) -> None:
+    base = pretrained_model()
+    photos = orl_faces(base)
+    tuned = on_both("Fine-tuning", lambda: train_face(base, photos, settings=TRAINING))
+    compare_models(tuned, photos)
+    model = tuned[0]
+    audit = partial(audit_face, model, photos=photos, base=base)
+
+    def erase(method: str, subject: str) -> tuple[FaceModel, float, bool]:
+        settings = TRAINING if method == "retrain" else {}
+        work = partial(erase_face, subjects=[subject], method=method, settings=settings, base=base)
+        erasures = on_both(f"{method}, {subject}", lambda: work(model, photos))
+        distance = compare_models([erasure.model for erasure in erasures], photos)
+        reports = [audit(e.model, subject=subject, record=e.record) for e in erasures]
+        compare_reports(reports)
+        ours, theirs = ([finding.result for finding in r.findings.values()] for r in reports)
+        return erasures[0].model, distance, ours == theirs
+
+    erased, distances, agreed = zip(
+        *(erase("relocate", subject) for subject in _MEMBERS[:members]), strict=True
+    )
+    print(
+        f"relocate: the same findings for {sum(agreed)} of {members}; embeddings apart by a "
+        f"median of {statistics.median(distances):.1e}, and at most {max(distances):.1e}"
+    )
+    for method in METHODS:
+        if method != "relocate":
+            erase(method, _SUBJECT)
+
+    def residual(decoder: OwnDecoder) -> FaceReport:
+        return audit(erased[0], subject=_SUBJECT, decoder=OwnDecoder(decoder.content))
+
+    decoders = on_both("Training a decoder", lambda: train_decoder(model, photos))
+    for device, decoder in zip(("the CPU", "CUDA"), decoders, strict=True):
+        compare_reports(on_both(f"Audit with {device}'s decoder", partial(residual, decoder)))
+
+
+def iresnet50() -> None:
+    start = new_model("iresnet50")
+    photos = orl_faces(start)
+    _, model = on_both(
+        "Training from scratch",
+        lambda: train_face(read_model(start.content), photos, settings=_FROM_SCRATCH, fresh=True),
+    )
+
+    def read() -> FaceModel:
+        return read_model(model.content)
+
+    embeddings = on_both("Reading and embedding", lambda: read().embed(crops_of(photos)))
+    print(f"  Embeddings apart: {apart(*embeddings):.1e}")
+    erasures = on_both("relocate", lambda: erase_face(read(), photos, subjects=[_SUBJECT]).model)
+    after = erasures[1].content
+    compare_reports(
+        on_both("Audit", lambda: audit_face(read(), read_model(after), photos, subject=_SUBJECT))
+    )
+
+
+def warm_up() -> None:
+    """So that loading CUDA's libraries counts towards no step."""
+    model = pretrained_model()
+    train_face(model, orl_faces(model), settings={"epochs": 1})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("network", choices=("dlib", "iresnet50"))
+    parser.add_argument("--members", type=int, default=MEMBERS, help="how many to relocate")
+    arguments = parser.parse_args()
+    if not 1 <= arguments.members <= MEMBERS:
+        parser.error(f"--members must be from 1 to {MEMBERS}")
+    if not torch.cuda.is_available():
+        raise SystemExit("torch finds no CUDA device.")
+    card, threads = torch.cuda.get_device_name(), torch.get_num_threads()
+    print(f"{card}, torch {torch.__version__}, {threads} CPU threads")
+    warm_up()
+    if arguments.network == "dlib":
+        dlib_resnet(arguments.members)
+    else:
+        iresnet50()
+
+
+if __name__ == "__main__":
+    main()
