@@ -5,8 +5,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.stats import binomtest
 
 SIGNIFICANCE = 0.05
-# The fewest strangers among whom a top rank is significant: 1 / (19 + 1) = 5%.
-MIN_REFERENCE_PEOPLE = 19
 _RESAMPLES = 1000
 _NORMAL_MAD = 0.6745
 _LEAST_SPREAD = 1e-6

@@ -12,6 +12,8 @@ _NAMES_SHOWN = 5
 class Place(StrEnum):
     PHOTO_RECORDS = "photo_records"
     VAULT = "vault"
+    REQUEST_FILES = "request_files"
+    UPLOADS = "uploads"
     VECTORS = "vectors"
     VECTOR_FILES = "vector_files"
     WEIGHTS = "weights"
@@ -19,11 +21,16 @@ class Place(StrEnum):
     BACKUP_KEYS = "backup_keys"
     ANY_FILE = "any_file"
     SNAPSHOTS = "snapshots"
+    DEPLOYMENTS = "deployments"
+    OUTSIDE_SYSTEMS = "outside_systems"
+    EXPORTS = "exports"
 
 
 _LABELS = {
     Place.PHOTO_RECORDS: "Photo records in the database",
     Place.VAULT: "Encrypted files in the vault",
+    Place.REQUEST_FILES: "Attachments and photos sent with their requests",
+    Place.UPLOADS: "Uploads that may hold them",
     Place.VECTORS: "Vectors, by exact look-up",
     Place.VECTOR_FILES: "Vector-store files that hold their bytes",
     Place.WEIGHTS: "Model versions that may hold them unerased",
@@ -31,6 +38,9 @@ _LABELS = {
     Place.BACKUP_KEYS: "Keys to backups of those weights",
     Place.ANY_FILE: "Installation files with their bytes or those weights",
     Place.SNAPSHOTS: "Snapshots and log archives, as declared",
+    Place.DEPLOYMENTS: "Deployments of a version that may hold them, as recorded",
+    Place.OUTSIDE_SYSTEMS: "Outside systems not yet confirmed clear",
+    Place.EXPORTS: "Auditors' exports not yet confirmed deleted",
 }
 
 

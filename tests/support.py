@@ -1,5 +1,6 @@
 import io
 import shutil
+import subprocess
 
 import pytest
 from PIL import Image
@@ -7,6 +8,13 @@ from PIL import Image
 
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def conforms_to_pdf_a(pdf, folder):
+    (path := folder / "checked.pdf").write_bytes(pdf)
+    command = [program("verapdf"), "--flavour", "3b", "--format", "text", "--verbose", path]
+    print(said := subprocess.run(command, capture_output=True, text=True).stdout)
+    return said.startswith("PASS")
 
 
 def insightface():

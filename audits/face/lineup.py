@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from audits.face.probes import MIN_PROBES, Sitting, too_few_probes, too_few_strangers
+from audits.face.probes import Sitting, too_few_probes, too_few_strangers
 from audits.face.sightings import Sightings
-from audits.statistics import MIN_REFERENCE_PEOPLE, Scores, rank_p_value, standardised
+from audits.minimums import MIN_PROBES, MIN_REFERENCE_PEOPLE
+from audits.statistics import Scores, rank_p_value, standardised
 from unlearning.face.arrays import Vectors
 from unlearning.face.people import FacePhoto
 

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from audits.face.evidence import Evidence
 from audits.face.rates import against_old_template, against_other_templates, pooled
 from audits.findings import Figure, Finding, Result
+from audits.minimums import MIN_OTHER_PEOPLE, MIN_PROBES_OF_OTHERS
 
-MIN_PEOPLE = 10
-MIN_PROBES = 30
 # Below this the model barely worked before, and "no worse" would say little.
 MIN_RATE_BEFORE = 0.5
 _ALLOWED_DROP = {
@@ -69,10 +68,10 @@ def _judge(figures: Mapping[str, Figure], people: int) -> tuple[Result, str]:
             )
     rate = figures.get("match_rate")
     probes = (rate.sample or 0) if rate else 0
-    if rate is None or people < MIN_PEOPLE or probes < MIN_PROBES:
+    if rate is None or people < MIN_OTHER_PEOPLE or probes < MIN_PROBES_OF_OTHERS:
         return Result.INCONCLUSIVE, (
-            f"The test needs {MIN_PROBES} probes of at least {MIN_PEOPLE} other people, "
-            f"and has {probes} of {people}."
+            f"The test needs {MIN_PROBES_OF_OTHERS} probes of at least {MIN_OTHER_PEOPLE} other "
+            f"people, and has {probes} of {people}."
         )
     if (rate.before or 0) < MIN_RATE_BEFORE:
         return Result.INCONCLUSIVE, (

@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from audits.statistics import MIN_REFERENCE_PEOPLE
+from audits.minimums import MIN_PROBES, MIN_REFERENCE_PEOPLE
 from unlearning.face.fingerprints import SAME_SHOT_CORRELATION, SeenPhotos, shot_correlation
 from unlearning.face.people import FacePhoto, Use, by_person
 from unlearning.face.record import ErasureRecord
-
-MIN_PROBES = 3
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import numpy as np
 from audits.face.decoder.base import Decoder
 from audits.face.evidence import Evidence, Person
 from audits.face.identity_gain import Gains, Yardstick
-from audits.face.probes import MIN_PROBES, too_few_probes
+from audits.face.probes import too_few_probes
 from audits.face.reconstruction import reconstruct
 from audits.face.report import Residual
 from audits.findings import Figure
+from audits.minimums import MIN_PROBES
 from audits.statistics import ratio_interval
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from audits.face.evidence import Evidence, Person, View
-from audits.face.probes import MIN_PROBES, too_few_probes, too_few_strangers
+from audits.face.probes import too_few_probes, too_few_strangers
 from audits.findings import Figure, Finding, Result
-from audits.statistics import MIN_REFERENCE_PEOPLE, SIGNIFICANCE, rank_p_value
+from audits.minimums import MIN_PROBES, MIN_REFERENCE_PEOPLE
+from audits.statistics import SIGNIFICANCE, rank_p_value
 from unlearning.face.arrays import Vectors, unit
 
 _RIDGE = 0.01

@@ -1,10 +1,14 @@
 """Settings that are checked as they are read. They need neither Django nor an installation."""
 
 import os
+from typing import Any
+from urllib.parse import SplitResult, unquote, urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from unlearning.errors import InputError
 from vestige.cases.deadlines import country_named
+
+_MAIL_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 
 
 def time_zone() -> ZoneInfo:
@@ -28,3 +32,59 @@ def snapshot_days() -> int | None:
     if not (written.isdecimal() and len(written) < 5):
         raise InputError("VESTIGE_SNAPSHOT_DAYS must be a whole number of days, below 10,000.")
     return int(written)
+
+
+def public_url() -> SplitResult:
+    url = address("VESTIGE_PUBLIC_URL") or urlsplit("http://127.0.0.1:8000")
+    if url.path.strip("/") or url.query:
+        raise InputError("VESTIGE_PUBLIC_URL must have no path, as in https://privacy.example.org.")
+    return url._replace(path="", fragment="")
+
+
+def mail_server() -> dict[str, Any]:
+    """Django's mail settings. Empty if no server is named."""
+    if (url := address("VESTIGE_MAIL_URL", tuple(_MAIL_PORTS))) is None:
+        return {}
+    if "@" not in (sender := os.environ.get("VESTIGE_MAIL_FROM", "")):
+        raise InputError("VESTIGE_MAIL_URL needs VESTIGE_MAIL_FROM, the sender's address.")
+    return {
+        "DEFAULT_FROM_EMAIL": sender,
+        "EMAIL_HOST": url.hostname,
+        "EMAIL_PORT": url.port or _MAIL_PORTS[url.scheme],
+        "EMAIL_HOST_USER": unquote(url.username or ""),
+        "EMAIL_HOST_PASSWORD": unquote(url.password or ""),
+        "EMAIL_USE_TLS": url.scheme == "smtp+starttls",
+        "EMAIL_USE_SSL": url.scheme == "smtps",
+    }
+
+
+def sign_on_providers() -> dict[str, Any]:
+    """In django-allauth's form. Empty if no provider is named."""
+    if (issuer := address("VESTIGE_OIDC_ISSUER")) is None:
+        return {}
+    client, secret = (os.environ.get(f"VESTIGE_OIDC_{name}") for name in ("CLIENT_ID", "SECRET"))
+    if not (client and secret):
+        raise InputError(
+            "VESTIGE_OIDC_ISSUER needs VESTIGE_OIDC_CLIENT_ID and VESTIGE_OIDC_SECRET."
+        )
+    provider = {
+        "provider_id": "oidc",
+        "name": "single sign-on",
+        "client_id": client,
+        "secret": secret,
+        "settings": {"server_url": issuer.geturl().rstrip("/"), "oauth_pkce_enabled": True},
+    }
+    return {"openid_connect": {"APPS": [provider]}}
+
+
+def address(variable: str, schemes: tuple[str, ...] = ("https", "http")) -> SplitResult | None:
+    if not (written := os.environ.get(variable, "").strip()):
+        return None
+    try:
+        url = urlsplit(written)
+        if url.scheme in schemes and url.hostname and url.port != 0:
+            return url
+    except ValueError:
+        pass
+    starts = " or ".join(f"{scheme}://" for scheme in schemes)
+    raise InputError(f"{variable} must be an address that starts with {starts}.")

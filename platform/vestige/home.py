@@ -60,6 +60,10 @@ class Home:
         return self.keys / "people"
 
     @property
+    def uploads(self) -> Path:
+        return self.root / "uploads"
+
+    @property
     def session_secret(self) -> Path:
         return self.keys / "session.secret"
 

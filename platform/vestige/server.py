@@ -1,6 +1,8 @@
 """The web server, on loopback only."""
 
+import os
 import socket
+from typing import Any
 
 import waitress
 from django.conf import settings
@@ -22,9 +24,17 @@ class Server:
             if port is not None:
                 raise InputError(f"Port {port} cannot be used: {error.strerror}.") from None
             self._socket = socket.create_server((_HOST, 0))
-        self.address = f"http://{_HOST}:{self._socket.getsockname()[1]}/"
+        self.address = f"http://{_HOST}:{self._socket.getsockname()[1]}"
+        # Links and mails name it, unless the operator has given a public address.
+        if not os.environ.get("VESTIGE_PUBLIC_URL"):
+            os.environ["VESTIGE_PUBLIC_URL"] = settings.PUBLIC_URL = self.address
 
     def run(self) -> None:
+        # Any other address is that of a proxy on this machine, which knows who is calling.
+        proxy: dict[str, Any] = {
+            "trusted_proxy": _HOST,
+            "trusted_proxy_headers": {"x-forwarded-for", "x-forwarded-proto"},
+        }
         most = settings.FILE_UPLOAD_MAX_MEMORY_SIZE
         waitress.serve(
             get_wsgi_application(),
@@ -33,4 +43,5 @@ class Server:
             # Past these, waitress spools a body to the temporary folder.
             inbuf_overflow=2 * most,
             outbuf_overflow=8 * most,
+            **({} if self.address == settings.PUBLIC_URL else proxy),
         )

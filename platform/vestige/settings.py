@@ -8,6 +8,11 @@ from vestige import environment
 from vestige.assets import STYLESHEET, TEMPLATE_FOLDER
 from vestige.home import Home
 
+_PUBLIC = environment.public_url()
+_MAIL = environment.mail_server()
+_ISSUER = environment.address("VESTIGE_OIDC_ISSUER")
+_TIMESTAMPS = environment.address("VESTIGE_TIMESTAMP_URL")
+
 HOME = Home.from_environment()
 ORGANISATION = os.environ.get("VESTIGE_ORGANISATION") or "Unnamed organisation"
 DATABASE_URL = os.environ.get("VESTIGE_DATABASE_URL", "")
@@ -15,12 +20,29 @@ BROKER_URL = f"sqla+sqlite:///{HOME.root / 'broker.sqlite3'}"
 LEASE_SECONDS = float(os.environ.get("VESTIGE_LEASE_SECONDS") or 30)
 COUNTRY = environment.country()
 SNAPSHOT_DAYS = environment.snapshot_days()
+PUBLIC_URL = _PUBLIC.geturl()
+SIGNING_KEY = os.environ.get("VESTIGE_SIGNING_KEY", "")
+SIGNING_PASSWORD = os.environ.get("VESTIGE_SIGNING_PASSWORD", "")
+TIMESTAMP_URL = _TIMESTAMPS.geturl() if _TIMESTAMPS else ""
+SENDS_MAIL = bool(_MAIL)
+EMAIL_TIMEOUT = 15
+globals().update(_MAIL)
 # Django would put a large upload in the temporary folder, unencrypted.
 FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler"]
 FILE_UPLOAD_MAX_MEMORY_SIZE = 11 << 20
 
 SECRET_KEY = HOME.session_secret.read_text() if HOME.session_secret.exists() else ""
-ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", _PUBLIC.hostname]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+CSRF_COOKIE_SECURE = SESSION_COOKIE_SECURE = _PUBLIC.scheme == "https"
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        **{f"{kind}-src": ["'self'"] for kind in ("script", "style", "connect")},
+        **{name: ["'none'"] for name in ("default-src", "base-uri", "frame-ancestors")},
+        "img-src": ["'self'", "data:"],
+        "form-action": ["'self'", *([f"{_ISSUER.scheme}://{_ISSUER.netloc}"] if _ISSUER else [])],
+    }
+}
 TIME_ZONE = environment.time_zone().key
 LANGUAGE_CODE = "en-gb"
 
@@ -40,40 +62,59 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django_htmx",
     "rest_framework",
     "vestige.accounts",
+    "vestige.organisation",
     "vestige.ledger",
     "vestige.gallery",
     "vestige.registry",
     "vestige.cases",
+    "vestige.notices",
+    "vestige.portal",
     "vestige.jobs",
+    "vestige.intake",
     "vestige.reviews",
     "vestige.certificates",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "vestige.accounts.middleware.SecondFactorMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "vestige.pages.RefusalMiddleware",
+    "vestige.pages.PageMiddleware",
 ]
 ROOT_URLCONF = "vestige.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "DIRS": [TEMPLATE_FOLDER],
+        "APP_DIRS": True,
         "OPTIONS": {
+            "builtins": ["django.contrib.humanize.templatetags.humanize"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
-            ]
+                "django.contrib.messages.context_processors.messages",
+                "vestige.pages.context",
+            ],
         },
     }
 ]
@@ -82,9 +123,35 @@ STATICFILES_DIRS = [STYLESHEET.parent]
 WHITENOISE_USE_FINDERS = True
 
 AUTH_USER_MODEL = "accounts.User"
-LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
-LOGIN_REDIRECT_URL = "case-list"
+LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
+LOGIN_REDIRECT_URL = "overview"
 SESSION_COOKIE_AGE = 12 * 60 * 60
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": 12},
+    },
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+ACCOUNT_ADAPTER = "vestige.accounts.adapters.Accounts"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_FORMS = {"login": "vestige.accounts.forms.SignInForm"}
+MFA_ADAPTER = "vestige.accounts.adapters.SecondFactor"
+MFA_ALLOW_UNVERIFIED_EMAIL = True
+MFA_TOTP_ISSUER = "Vestige"
+MFA_TOTP_TOLERANCE = 1
+SOCIALACCOUNT_ADAPTER = "vestige.accounts.adapters.SingleSignOn"
+SOCIALACCOUNT_PROVIDERS = environment.sign_on_providers()
+# It counts failed sign-ins, so all processes must share it, and a flood must not empty it.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "throttle",
+        "KEY_FUNCTION": "vestige.accounts.adapters.cache_key",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    }
+}
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["vestige.api.authentication.KeyAuthentication"],

@@ -21,7 +21,8 @@ def configure() -> Home:
     return home
 
 
-def start() -> Home:
+def start(*, allow_stale: bool = False) -> Home:
+    """A database that is behind its journal may be inspected, but never served."""
     home = configure()
     with migrating(home):
         if home.unfinished_restore.exists():
@@ -29,12 +30,19 @@ def start() -> Home:
         call_command("migrate", verbosity=0, skip_checks=True)
         from vestige.recovery import journal
 
-        if journal.is_ahead():
+        if not allow_stale and journal.is_ahead():
             raise InputError(
-                "The database is older than an erasure on record in the key folder. "
-                "Run 'vestige restore', which replays it."
+                "The database is older than the journal in the key folder. "
+                "Run 'vestige restore', which replays what it lacks."
             )
     return home
+
+
+def start_existing(*, allow_stale: bool = False) -> Home:
+    """For a command whose answer from a new, empty installation would mislead."""
+    if not Home.from_environment().exists():
+        raise InputError("There is no installation at VESTIGE_HOME.")
+    return start(allow_stale=allow_stale)
 
 
 @contextmanager

@@ -1,13 +1,17 @@
 """Each slow state is built once, and every test gets a copy of it."""
 
+from datetime import timedelta
+
 import pytest
 from django.core.management import call_command
-from django.test import Client
+from django.test import Client, override_settings
+from django.utils import timezone
 
 from tests.service import steps
 from tests.service.installations import Installation
+from tests.service.peers import Mailbox
 from unlearning.progress import silent
-from vestige.accounts.models import Role
+from vestige.accounts.duties import Role
 from vestige.accounts.services import issue_credentials
 from vestige.cases.models import ErasureRequest
 from vestige.demo.population import MODEL_NAME, populate
@@ -53,7 +57,7 @@ def _audited(tmp_path_factory, _enrolled):
 
 @pytest.fixture
 def blank(tmp_path, _blank):
-    """A DPO, an auditor and a viewer, and nothing else."""
+    """Somebody in each role, and nothing else."""
     with Installation(tmp_path, _blank) as installation, installation.active():
         yield installation
 
@@ -82,6 +86,25 @@ def audited(tmp_path, _audited):
 @pytest.fixture
 def case(audited):
     return ErasureRequest.objects.get()
+
+
+@pytest.fixture
+def mailbox():
+    with Mailbox() as mailbox, override_settings(**mailbox.settings):
+        yield mailbox
+
+
+@pytest.fixture
+def on_day(monkeypatch):
+    """Move the calendar by some days. The clock stays."""
+    real = timezone.localdate
+
+    def on_day(days):
+        monkeypatch.setattr(
+            timezone, "localdate", lambda at=None: real(at) if at else real() + timedelta(days)
+        )
+
+    return on_day
 
 
 @pytest.fixture

@@ -92,6 +92,15 @@ class Installation:
                     process.kill()
 
 
+@contextmanager
+def new_machine(old, folder, is_lost=True):
+    """An empty home and database, with the key folder that the old one left."""
+    for name in ("vectors", "models", "vault") if is_lost else ():
+        shutil.rmtree(old.home.root / name, ignore_errors=True)
+    with Installation(folder, keys=old.home.keys) as new, new.active():
+        yield new
+
+
 def wait_until(condition, patience=600):
     """The patience only stops a hang. It is no measure of speed."""
     give_up = time.monotonic() + patience

@@ -5,6 +5,9 @@ from unlearning.face.orl import orl_photos
 from unlearning.face.people import FacePhoto, Use
 from vestige.accounts.models import User
 from vestige.cases import services as cases
+from vestige.cases.filing import file_request
+from vestige.cases.identity import verify
+from vestige.cases.states import rescan_pending
 from vestige.gallery.enrolment import Enroller
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
@@ -32,14 +35,37 @@ def enrol(identifier, contents, use=Use.ENROLLED, consent=""):
     return Person.objects.get(pseudonym=pseudonym_of(identifier))
 
 
-def filed(subject=MEMBER):
-    return cases.file_request(actor=user("dpo"), subject=subject)
+def unverified(subject=MEMBER, **given):
+    return file_request(actor=user("dpo"), subject=subject, **given)
+
+
+def verified(case, **given):
+    return verify(actor=user("dpo"), case_id=case.id, proof="document", **given)
+
+
+def filed(subject=MEMBER, **given):
+    return verified(unverified(subject, **given))
+
+
+def do(service, case, by="dpo", **given):
+    """Call a service on a request, and bring our copy of that up to date."""
+    service(actor=user(by), case_id=case.id, **given)
+    case.refresh_from_db()
+    return case
+
+
+def rescanned(case):
+    rescan_pending()
+    return work(case)
+
+
+def send(client, address, **data):
+    """Post a form, past its review page if it has one."""
+    return client.post(address, data | {"confirmed": "yes"}, follow=True)
 
 
 def approved(subject=MEMBER, **plan):
-    return cases.approve(
-        actor=user("dpo"), case_id=filed(subject).id, identity_verified=True, **plan
-    )
+    return cases.approve(actor=user("dpo"), case_id=filed(subject).id, **plan)
 
 
 def decide(case, decision, reason="The link is cut.", by="auditor"):

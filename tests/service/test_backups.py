@@ -2,11 +2,10 @@
 
 import shutil
 import zipfile
-from contextlib import contextmanager
 
 import pytest
 
-from tests.service.installations import SERVER, Installation
+from tests.service.installations import SERVER, Installation, new_machine
 from tests.service.steps import approved, decide, enrol, filed, photos_of, user, work
 from unlearning.errors import InputError
 from unlearning.progress import silent
@@ -18,7 +17,8 @@ from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store
-from vestige.ledger.services import check_chain
+from vestige.ledger import checkpoints
+from vestige.ledger.models import Entry
 from vestige.recovery import replaying
 from vestige.recovery.backups import back_up
 from vestige.recovery.restoring import restore
@@ -37,15 +37,6 @@ def backup(tmp_path):
     return backup
 
 
-@contextmanager
-def new_machine(old, folder, is_lost=True):
-    """An empty home and database, with the key folder that the old one left."""
-    for name in ("vectors", "models", "vault") if is_lost else ():
-        shutil.rmtree(old.home.root / name, ignore_errors=True)
-    with Installation(folder, keys=old.home.keys) as new, new.active():
-        yield new
-
-
 def lasting_vectors():
     with open_store() as store:
         names = [name for name in store.collections() if not name.startswith("version-")]
@@ -54,16 +45,16 @@ def lasting_vectors():
 
 def test_the_commands_give_back_everything_bit_for_bit(gallery, tmp_path):
     ann = enrol("Zoë 007", ANN[:3])
-    case, vectors, head = filed("Zoë 007"), lasting_vectors(), check_chain()
+    case, vectors, head = filed("Zoë 007"), lasting_vectors(), Entry.objects.last()
     assert gallery.run("backup", tmp_path / "b.zip").returncode == 0
     assert "exists already" in gallery.run("backup", tmp_path / "b.zip").stderr
     with new_machine(gallery, tmp_path / "new") as new:
         assert "Restored 9 people" in new.run("restore", tmp_path / "b.zip").stdout
         assert "holds data" in new.run("restore", tmp_path / "b.zip").stderr
         assert (lasting_vectors(), identifier_of(ann.id)) == (vectors, "Zoë 007")
-        assert check_chain().previous == head.sha256
+        assert Entry.objects.get(sequence=checkpoints.check()[0]).previous == head.sha256
         assert ErasureRequest.objects.get().filed_at == case.filed_at
-        services.approve(actor=user("dpo"), case_id=case.id, identity_verified=True)
+        services.approve(actor=user("dpo"), case_id=case.id)
         assert work(case).state == "certified"
 
 
@@ -79,7 +70,7 @@ def test_a_later_erasure_is_replayed_with_its_model_and_certificate(
         assert (restored.people, restored.requests_replayed, restored.warnings) == (39, 1, [])
         case = ErasureRequest.objects.get()
         assert (case.state, case.certificate.read()) == ("certified", pdf)
-        assert check_chain().sequence > case.certificate.statement["ledger_sequence"]
+        assert checkpoints.check()[0] > case.certificate.statement["ledger_sequence"]
         assert open_version(case.model.live).sha256 == released.sha256
         assert [p.name for p in case.model.folder.iterdir() if p.is_file()] == [released.path.name]
         assert (lasting_vectors(), (new.home.vault / str(case.person_id)).exists()) == (
@@ -130,7 +121,7 @@ def test_a_misfiled_photo_dies_in_the_backup_and_the_rest_of_its_record_lives(
         verdict="some_photos",
         photos=[misfiled],
     )
-    work(services.approve(actor=user("dpo"), case_id=case.id, identity_verified=True))
+    work(services.approve(actor=user("dpo"), case_id=case.id))
     with new_machine(gallery, tmp_path / "new") as new:
         restore(path, silent)
         assert {Vault(bob.id).read(photo.vault_name) for photo in bob.photos.all()} == set(BOB[:3])
@@ -174,7 +165,7 @@ def test_a_snapshot_put_back_by_hand_serves_nothing_until_it_is_replayed(
     snapshot = request.getfixturevalue("_gallery")
     case = work(approved("orl-21"))
     with Installation(tmp_path / "old", snapshot, keys=gallery.home.keys) as old, old.active():
-        assert "older than an erasure" in old.run("serve", "--port", "0").stderr
+        assert "older than the journal" in old.run("serve", "--port", "0").stderr
         assert restore(None, silent).requests_replayed == 1
         assert not Person.objects.filter(id=case.person_id).exists()
         assert str(case.person_id) not in {key[0] for _, key in lasting_vectors()}

@@ -1,20 +1,31 @@
 import io
 import json
 import random
+import socket
+import subprocess
+import unicodedata
+from pathlib import Path
 
+import cv2
 import pytest
 from pydantic import ValidationError
 from pypdf import PdfReader, PdfWriter
 
 from tests.service.installations import Installation
-from tests.service.steps import decide, work
+from tests.service.steps import approved, decide, do, filed, send, wait_for_worker, work
+from tests.support import conforms_to_pdf_a, program
 from unlearning.errors import InputError
+from vestige.cases.case_file import Details
 from vestige.cases.models import ErasureRequest
+from vestige.cases.services import approve, retry
+from vestige.certificates import signers
+from vestige.certificates.keys import Keys
 from vestige.certificates.rendering import render_pdf
-from vestige.certificates.signing import sign_pdf
+from vestige.certificates.signing import Pen
 from vestige.certificates.statement import Statement
 from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.home import Home
+from vestige.organisation.models import Organisation
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +44,13 @@ def test_the_pages_and_the_embedded_statement_agree(issued):
     reader = PdfReader(io.BytesIO(issued.pdf))
     assert json.loads(reader.attachments["certificate.json"][0]) == issued.statement
     first, *rest = (page.extract_text() for page in reader.pages)
-    assert "Opinion: qualified" in first
+    for words in (
+        "Opinion: qualified",
+        "internal review",
+        "Backups",
+        "No old model version is held",
+    ):
+        assert words in first
     for name, finding in issued.statement["findings"].items():
         assert (f"FAILED: {name}" in first) == (finding["result"] == "fail")
     assert issued.statement["erased_model"]["after_sha256"] in "".join(rest)
@@ -43,7 +60,7 @@ def test_the_pages_and_the_embedded_statement_agree(issued):
 
 def test_any_changed_byte_is_rejected(issued):
     pdf, generator = issued.pdf, random.Random(0)
-    assert verify_certificate(pdf, trust=issued.trust).opinion == "qualified"
+    assert verify_certificate(pdf, trust=issued.trust).statement.opinion == "qualified"
     _, start, end, _ = PdfReader(io.BytesIO(pdf)).get_fields()["Issuer"]["/V"]["/ByteRange"]
     # The signature's own container is the one part that it cannot cover.
     positions = [0, start, end - 2, end - 1, len(pdf) - 1, *range(start + 1, end, 7)]
@@ -64,10 +81,11 @@ def test_additions_and_other_signers_are_rejected(issued, tmp_path):
             verify_certificate(pdf, trust=issued.trust)
 
     unsigned = render_pdf(Statement.model_validate(issued.statement))
-    with pytest.raises(VerificationError, match="exactly one signature"):
+    with pytest.raises(VerificationError, match="issuer's signature"):
         verify_certificate(unsigned, trust=issued.trust)
     Home(tmp_path).create()
-    forged = sign_pdf(unsigned, Home(tmp_path), issued.statement["organisation"])
+    key = Keys(Home(tmp_path)).generated(issued.statement["organisation"])
+    forged = Pen(signers.from_pkcs12(key)).sign(unsigned)
     with pytest.raises(VerificationError, match="trusted root"):
         verify_certificate(forged, trust=issued.trust)
 
@@ -75,7 +93,7 @@ def test_additions_and_other_signers_are_rejected(issued, tmp_path):
 def test_the_trust_root_may_be_saved_any_way_but_must_be_one(issued):
     text = issued.trust.decode()
     for trust in (text.replace("\n", " \r\n").encode("utf-8-sig"), text.encode("utf-16")):
-        assert verify_certificate(issued.pdf, trust=trust).opinion == "qualified"
+        assert verify_certificate(issued.pdf, trust=trust).statement.opinion == "qualified"
     for trust in (b"", b"text", issued.trust[:200]):
         with pytest.raises(InputError, match="trust root"):
             verify_certificate(issued.pdf, trust=trust)
@@ -98,3 +116,90 @@ def test_a_character_that_no_font_has_stops_the_certificate(issued):
     statement = Statement.model_validate(issued.statement | {"organisation": "Ltd \U0010fffd"})
     with pytest.raises(InputError, match=r"U\+10FFFD"):
         render_pdf(statement)
+
+
+def test_it_conforms_to_pdf_a_3(issued, tmp_path):
+    assert conforms_to_pdf_a(issued.pdf, tmp_path)
+    assert not conforms_to_pdf_a(issued.pdf.replace(b"%PDF-1.7", b"%PDF-9.9"), tmp_path)
+
+
+def test_names_in_other_scripts_print_and_stay_text(issued, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        markup = f'<img src="http://127.0.0.1:{listener.getsockname()[1]}/">'
+        names = {"organisation": "Ελληνική Τράπεζα 北京大学", "approved_by": f"محمد {markup}"}
+        (tmp_path / "c.pdf").write_bytes(
+            render_pdf(Statement.model_validate(issued.statement | names))
+        )
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    text = subprocess.check_output([program("pdftotext"), tmp_path / "c.pdf", "-"], text=True)
+    assert all(word in text for word in ("Ελληνική Τράπεζα", "北京大学", "img src="))
+    assert "محمد" in unicodedata.normalize("NFKC", text)
+
+
+def test_the_renderer_fetches_nothing_even_if_its_page_asks(issued, tmp_path, monkeypatch):
+    (tmp_path / "secret.txt").write_text("secret")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        page = (
+            f'<img src="http://127.0.0.1:{listener.getsockname()[1]}/">'
+            f'<link rel="attachment" href="{(tmp_path / "secret.txt").as_uri()}">'
+        )
+        monkeypatch.setattr("vestige.certificates.rendering.render_to_string", lambda *_: page)
+        pdf = render_pdf(Statement.model_validate(issued.statement))
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert list(PdfReader(io.BytesIO(pdf)).attachments) == ["certificate.json"]
+
+
+def test_without_its_font_a_script_stops_the_issue_and_the_font_is_named(gallery, tmp_path):
+    (fonts := tmp_path / "fonts.conf").write_text(
+        f"<fontconfig><dir>{only_dejavu()}</dir><cachedir>{tmp_path}</cachedir></fontconfig>"
+    )
+    Organisation(pk=1, name="北京大学").save()
+    case = approved("orl-21")
+    with gallery.running("worker", FONTCONFIG_FILE=str(fonts)):
+        assert wait_for_worker(case).state == "finalising"
+    assert "Noto Sans CJK" in case.jobs.last().error
+    assert work(do(retry, case)).state == "certified"
+
+
+def only_dejavu():
+    found = subprocess.check_output(
+        [program("fc-match"), "-f", "%{file}", "DejaVu Sans"], text=True
+    )
+    return Path(found).parent
+
+
+def test_the_qr_code_leads_to_a_page_that_names_nobody_and_shows_revocation(
+    gallery, client_of, tmp_path
+):
+    details = Details(name="Zoë Quill", email="zoe@example.org")
+    case = work(do(approve, filed("orl-21", details=details)))
+    subprocess.run(
+        [
+            program("pdftoppm"),
+            "-png",
+            "-r",
+            "150",
+            "-singlefile",
+            case.certificate.path,
+            tmp_path / "p",
+        ],
+        check=True,
+    )
+    address, _, _ = cv2.QRCodeDetector().detectAndDecode(
+        cv2.imread(str(tmp_path / "p.png"))[:400, 800:]
+    )
+    assert address == f"http://127.0.0.1:8000/verify/{case.id}/"
+    page = client_of(None).get(address).text
+    assert all(word in page for word in ("not revoked", case.certificate.sha256))
+    assert not any(word in page for word in ("Zoë", "zoe@", "orl-21", case.pseudonym, "dpo"))
+
+    send(
+        client_of("dpo"), f"{case.get_absolute_url()}revoke/", ground="remnant", reason="Zoë's copy"
+    )
+    page = client_of(None).get(address).text
+    assert ("Revoked on" in page, "not revoked" in page, "Zoë" in page) == (True, False, False)
+    assert "do not rely on it" in case.notices.last().letter.body

@@ -64,7 +64,7 @@ def test_a_supplied_one_outlives_others_and_its_faces_go_with_the_person(
     assert report.content.semantic_residual.status == "measured"
 
     def faces_shown_to(name):
-        page = client_of(name).get(report.get_absolute_url())
+        page = client_of(name).post(report.get_absolute_url())
         assert "no-store" in page["Cache-Control"]
         return page.content.count(b"data:image/png")
 

@@ -7,8 +7,9 @@ import sys
 import dlib
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.service.browsing import Visitor, chromium
 from tests.service.installations import SERVER, Installation
 from tests.support import program
 from unlearning.face.orl import orl_photos
@@ -87,12 +88,11 @@ def test_no_file_holds_the_subject_or_anyones_plain_photo(demo, tuned, faces):
     assert found(vector("orl-02")) != bool(SERVER)
 
 
-def test_a_second_run_keeps_the_certificate_and_a_visitor_finishes_the_next(demo, tmp_path):
-    chromium = program("chromium")
+def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, tmp_path):
     with (
         Installation(tmp_path, demo) as again,
         again.running("demo", "--port", "0") as process,
-        sync_playwright() as playwright,
+        chromium() as browser,
     ):
         printed = ""
         while "Ctrl-C" not in printed:
@@ -102,42 +102,14 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_finishes_the_next(demo
         assert [path.read_bytes() for path in again.home.certificates.iterdir()] == [
             demo.pdf.read_bytes()
         ]
-        passwords = dict(re.findall(r"Sign in as (\w+) +password (\S+)", printed))
-        flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
-        page.set_default_timeout(600_000)
-
-        def open_case_as(name):
-            page.goto(re.search(r"http://\S+", printed)[0])
-            page.get_by_label("Username").fill(name)
-            page.get_by_label("Password").fill(passwords[name])
-            page.get_by_role("button", name="Sign in").click()
-            page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
-
-        open_case_as("dpo")
-        page.go_back()
-        expect(page.get_by_text("Certified with an exception")).to_have_count(1)
-        page.go_forward()
-        page.get_by_role("link", name="Review the plan").click()
-        page.get_by_label("I have confirmed").check()
-        page.get_by_role("button", name="Approve and erase").click()
-        page.locator("#stage", has_text="Erasing").wait_for()
-        page.get_by_role("link", name="Open the audit report").wait_for()
-        page.get_by_role("button", name="Sign out").click()
-
-        open_case_as("auditor")
-        page.get_by_role("link", name="Open the audit report").click()
-        expect(page.locator("#unlinked .tag")).to_have_text("Pass")
-        assert page.evaluate("[...document.images].filter(plot => plot.naturalWidth).length") == 5
-        page.get_by_label("Accept with an exception").check()
-        page.get_by_label("Reason").fill("The link is cut.")
-        page.get_by_role("button", name="Record the decision").click()
-        with page.expect_download() as download:
-            page.get_by_role("link", name="Download the certificate").click()
-        (model,) = again.home.models.glob("*/*.dat")
-        trust = again.home.trust_root
-        verified = again.run("verify", download.value.path(), "--trust", trust, "--model", model)
-        assert verified.returncode == 0
+        visitor = Visitor(browser, re.search(r"(http://\S+)/", printed)[1])
+        visitor.sign_in("dpo", re.search(r"Sign in as dpo +password (\S+)", printed)[1])
+        visitor.page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
+        visitor.press("Review the plan")
+        visitor.press("Approve and erase")
+        visitor.page.locator("#stage", has_text="Opening the vault").wait_for()
+        visitor.go("/requests/?show=closed")
+        expect(visitor.page.get_by_text("Certified with an exception")).to_have_count(1)
 
 
 def test_a_second_run_enrols_nobody_again(demo, tmp_path):

@@ -6,18 +6,20 @@ import numpy as np
 import pytest
 
 from audits.face.lookalikes import least_cosine
-from tests.service.steps import enrol, filed, photos_of, user, work
+from tests.service.steps import enrol, filed, photos_of, send, user, work
 from tests.support import opened, saved
 from unlearning.errors import InputError
 from unlearning.face.people import Use
 from vestige.cases import lookalikes, services
 from vestige.cases.discovery import discover
 from vestige.cases.models import ErasureRequest, Lookalike
+from vestige.cases.planning import draft_plan
 from vestige.errors import ConflictError, ErasedError, NotAllowedError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import PHOTOS, open_store, templates_collection
+from vestige.ledger.models import Entry
 from vestige.registry.models import RegisteredModel
 
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
@@ -30,7 +32,7 @@ def case(gallery):
 
 
 def approve(case):
-    return services.approve(actor=user("dpo"), case_id=case.id, identity_verified=True)
+    return services.approve(actor=user("dpo"), case_id=case.id)
 
 
 def decide(case, person, verdict, photos=(), by="dpo"):
@@ -95,9 +97,9 @@ def test_somebody_elses_photo_in_the_persons_record_stays_in_its_own(gallery):
 
 def test_a_second_record_that_was_trained_on_bars_a_plain_deletion(case):
     again = enrol("ann-2", ANN[4:7], Use.TRAIN)
-    assert services.draft_plan(case).policy == "data_only"
+    assert draft_plan(case).policy == "data_only"
     decide(case, again, "same_person")
-    plan = services.draft_plan(case)
+    plan = draft_plan(case)
     assert (plan.policy, len(plan.known_photos)) == ("strict", 7)
 
 
@@ -140,11 +142,13 @@ def test_the_page_shows_both_records_to_the_officer_alone(case, client_of):
     again, dpo = enrol("<b>ann</b>", ANN[4:7]), client_of("dpo")
     address = dpo.get(f"{case.get_absolute_url()}approve/").url
     assert client_of("viewer").get(address).status_code == 403
-    page = dpo.get(address)
+    assert "data:image" not in dpo.get(address).text
+    page = dpo.post(address, {"person_id": again.id})
     assert "no-store" in page["Cache-Control"]
     assert (len(re.findall("data:image/jpeg", page.text)), "<b>" in page.text) == (7, False)
-    assert dpo.post(address, {"person_id": again.id}).status_code == 400
-    after = dpo.post(address, {"person_id": again.id, "verdict": "same_person"}, follow=True)
+    assert dpo.post(address, {"person_id": again.id, "decide": ""}).status_code == 400
+    after = send(dpo, address, person_id=again.id, verdict="same_person", decide="")
+    assert Entry.objects.filter(action="faces.viewed", actor=user("dpo")).count() == 2
     assert "erase this record with theirs" in after.text
 
 

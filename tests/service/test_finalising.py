@@ -9,7 +9,7 @@ from unlearning.errors import InputError
 from unlearning.face.orl import orl_photos
 from vestige.cases import attempt, finalising, services
 from vestige.certificates.models import Certificate
-from vestige.gallery.identifiers import pseudonym_of
+from vestige.gallery.identifiers import identifier_of, pseudonym_of
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection, version_collection
@@ -22,13 +22,20 @@ def test_release_destroys_the_person_and_the_old_weights_and_nothing_else(case, 
     templates = open_store().fetch(templates_collection(case.model_id))
     decide(case, "qualify")
     assert work(case).state == "certified"
-    assert (case.subject, case.days_left, Vault(case.person_id).exists()) == (None, None, False)
+    assert (identifier_of(case.person_id), case.days_left, Vault(case.person_id).exists()) == (
+        None,
+        None,
+        False,
+    )
     assert list(case.model.folder.iterdir()) == [case.reports.get().candidate.path]
     assert (Person.objects.count(), Photo.objects.count()) == (39, 388)
     kept = open_store().fetch(templates_collection(case.model_id))
     assert [e.vector.tobytes() for e in kept] == [e.vector.tobytes() for e in templates]
     figures = case.certificate.statement["findings"]["stores"]["figures"]
-    for never_there in ("decoders", "backup_keys", "snapshots"):
+    for never_there in (
+        *("decoders", "backup_keys", "snapshots", "request_files", "uploads"),
+        *("deployments", "outside_systems", "exports"),
+    ):
         assert figures.pop(never_there)["value"] == 0
     for figure in figures.values():
         assert figure["before"] > figure["value"] == 0

@@ -10,7 +10,6 @@ from PIL import Image, ImageOps
 
 from tests.service.steps import approved, photos_of, work
 from tests.support import faceless_photo, opened, saved
-from vestige.cases.attachments import contact_of
 from vestige.cases.models import ErasureRequest
 from vestige.cli.main import main
 from vestige.gallery import descriptions
@@ -215,7 +214,7 @@ def test_requests_are_filed_once_from_their_earliest_date_and_a_bad_row_files_no
     assert "leading zeros" in said["errors"][0]["message"]
     assert "filed" not in [r["status"] for r in run("requests", path)["requests"]]
     ccpa, gdpr = ErasureRequest.objects.order_by("due")
-    assert (str(ccpa.due), str(gdpr.due), contact_of(gdpr).name) == (
+    assert (str(ccpa.due), str(gdpr.due), gdpr.file.details().name) == (
         "2026-02-28",
         "2026-04-06",
         "Zoë",

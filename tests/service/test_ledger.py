@@ -4,9 +4,12 @@ import pytest
 from django.core.management import call_command
 from django.db import DatabaseError, connection
 
+from vestige.cli.main import main
 from vestige.errors import CorruptionError
+from vestige.ledger import checkpoints
+from vestige.ledger.chain import hash_of
 from vestige.ledger.models import Entry
-from vestige.ledger.services import append, check_chain
+from vestige.ledger.services import append
 
 
 def drop_triggers():
@@ -23,7 +26,7 @@ def test_the_database_refuses_changes(blank):
         Entry.objects.update(action="other")
     with pytest.raises(DatabaseError, match="append-only"):
         Entry.objects.all().delete()
-    assert check_chain().sequence == 3
+    assert checkpoints.check()[0] == 5
 
 
 def test_tampering_behind_the_triggers_shows(blank):
@@ -32,14 +35,57 @@ def test_tampering_behind_the_triggers_shows(blank):
     second.details = "{}"
     second.save()
     with pytest.raises(CorruptionError, match="2 was edited"):
-        check_chain()
-    second.sha256 = second.computed_sha256()
+        checkpoints.check()
+    second.sha256 = hash_of(second.fields)
     second.save()
     with pytest.raises(CorruptionError, match="3 does not follow"):
-        check_chain()
+        checkpoints.check()
     second.delete()
     with pytest.raises(CorruptionError, match="2 is missing"):
-        check_chain()
+        checkpoints.check()
+
+
+def test_a_checkpoint_shows_a_rewritten_or_a_cut_ledger(blank, client_of):
+    checkpoints.make()
+    drop_triggers()
+    last = Entry.objects.last()
+    last.details = "{}"
+    last.sha256 = hash_of(last.fields)
+    last.save()
+    with pytest.raises(CorruptionError, match="rewritten"):
+        checkpoints.check(from_start=False)
+    last.delete()
+    checked = blank.run("ledger", "check")
+    assert (checked.returncode, "ends at entry 4 of 5" in checked.stderr) == (1, True)
+    assert "cut short" in client_of("auditor").post("/settings/ledger/", follow=True).text
+
+
+def test_an_export_is_checked_offline_against_the_ledgers_key(blank, tmp_path, capsys):
+    checkpoints.make()
+    path = tmp_path / "ledger.jsonl"
+    assert blank.run("ledger", "export", path).returncode == 0
+    header, *entries = path.read_text().splitlines()
+
+    def check(lines, key=None, encoding="utf-8"):
+        path.write_text("\r\n".join(lines), encoding=encoding)
+        status = main(["ledger", "check", str(path), "--key", key or checkpoints.public_key()])
+        return status, "".join(capsys.readouterr())
+
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        status, said = check([header, *entries], encoding=encoding)
+        assert (status, "up to entry 6" in said) == (0, True)
+    edited = entries[1].replace("dpo", "admin")
+    for lines, cause in (
+        ([header, entries[0], edited, *entries[2:]], "2 was edited"),
+        ([header, entries[0], *entries[2:]], "2 is missing"),
+        ([header, *entries[:-1]], "cut short"),
+        ([header.replace('"sequence":6', '"sequence":4'), *entries[:4]], "checkpoint"),
+        ([header, *entries[:-1], entries[-1][:50]], "damaged"),
+        ([], "damaged"),
+    ):
+        status, said = check(lines)
+        assert (status, cause in said) == (1, True), said
+    assert "another key" in check([header, *entries], key="ab" * 32)[1]
 
 
 def test_appends_at_once_make_one_chain(blank):
@@ -49,7 +95,7 @@ def test_appends_at_once_make_one_chain(blank):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(40)))
-    assert check_chain().sequence == 43
+    assert checkpoints.check()[0] == 45
 
 
 def test_the_migrations_match_the_models(blank, capsys):

@@ -3,8 +3,6 @@
 import json
 import re
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -19,38 +17,20 @@ from psycopg.conninfo import make_conninfo
 
 from tests.service import steps
 from tests.service.installations import SERVER, on_server
+from tests.service.searching import files_with
 from tests.service.steps import MEMBER, approved, filed, photos_of, work
 from unlearning.face.people import Use, by_person, crops_of
 from unlearning.progress import silent
 from vectorstore.residue import vector_needles
 from vestige.cases import attachments, services
+from vestige.cases.evidence import Evidence
+from vestige.cases.states import rescan_pending
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection
 from vestige.recovery.backups import back_up
 from vestige.registry.loading import open_version
-
-# In a process of its own, since reading SQLite's files here would drop this one's locks.
-SEARCH = """
-import json, os, sys
-folders, needles = json.load(sys.stdin)
-needles = [bytes.fromhex(needle) for needle in needles]
-for path in (os.path.join(d, n) for top in folders for d, _, names in os.walk(top) for n in names):
-    try:
-        content = open(path, "rb").read()
-    except FileNotFoundError:
-        continue
-    if any(needle in content for needle in needles):
-        print(path)
-"""
-
-
-def files_with(contents, folders):
-    needles = [c[at : at + 32].hex() for c in contents for at in (len(c) // 5, len(c) * 3 // 5)]
-    asked = json.dumps([list(map(str, folders)), needles])
-    search = [sys.executable, "-c", SEARCH]
-    return subprocess.run(search, input=asked, capture_output=True, text=True, check=True).stdout
 
 
 def database_folders(installation):
@@ -85,7 +65,7 @@ def test_after_an_erasure_no_file_holds_the_person_and_everyone_else_matches(
 ):
     (temporary := tmp_path / "tmp").mkdir()
     letter, person = np.random.default_rng(0).bytes(4000), str(case.person_id)
-    attachments.attach(actor=steps.user("dpo"), case=case, name="letter.pdf", content=letter)
+    attachments.attach(actor=steps.user("dpo"), case_id=case.id, name="letter.pdf", content=letter)
     back_up(tmp_path / "backup.zip", silent)
     with open_store() as store:
         monkeypatch.setattr(f"{type(store).__module__}.INDEXED_FROM", 10)
@@ -131,36 +111,36 @@ def test_after_an_erasure_no_file_holds_the_person_and_everyone_else_matches(
 
 def test_an_attachment_is_encrypted_kept_from_others_and_destroyed(gallery, client_of):
     case, dpo, letter = filed("orl-21"), client_of("dpo"), np.random.default_rng(0).bytes(3_000_000)
-    address, name = f"{case.get_absolute_url()}attachments/", "<i>Zoë's letter.html"
+    address, name = f"{case.get_absolute_url()}attach/", "<i>Zoë's letter.html"
     assert client_of("viewer").post(address).status_code == 403
     assert (
-        dpo.post(address, {"file": SimpleUploadedFile("big", bytes(12 << 20))}).status_code == 422
+        dpo.post(address, {"file": SimpleUploadedFile("big", bytes(12 << 20))}).status_code == 400
     )
     page = dpo.post(address, {"file": SimpleUploadedFile(name, letter)}, follow=True)
     assert "&lt;i&gt;Zoë" in page.text
-    (attached,) = attachments.attachments_of(case)
-    download = dpo.get(f"{address}{attached.id}/")
+    (attached,) = Evidence(case.id).attachments()
+    file = f"{case.get_absolute_url()}attachments/{attached.id}/"
+    download = dpo.get(file)
     assert (download.getvalue(), download["Content-Type"]) == (letter, "application/octet-stream")
-    assert client_of("auditor").get(f"{address}{attached.id}/").status_code == 403
+    assert client_of("auditor").get(file).status_code == 403
     assert files_with([letter], [gallery.home.root]) == ""
-    work(services.approve(actor=steps.user("dpo"), case_id=case.id, identity_verified=True))
-    assert dpo.get(f"{address}{attached.id}/").status_code == 404
+    work(services.approve(actor=steps.user("dpo"), case_id=case.id))
+    assert dpo.get(file).status_code == 404
     assert dpo.post(address, {"file": SimpleUploadedFile(name, b"late")}).status_code == 409
 
 
-def test_declared_snapshots_keep_it_pending_until_the_last_has_expired(
-    gallery, client_of, monkeypatch
-):
+def test_declared_snapshots_keep_it_pending_until_the_last_has_expired(gallery, client_of, on_day):
     today = timezone.localdate()
     with override_settings(SNAPSHOT_DAYS=14):
         case = work(approved("orl-21"))
         assert (case.state, case.pending_until) == ("pending", today + timedelta(days=15))
         page = client_of("dpo").get(case.get_absolute_url()).text
-        assert f"pending until {case.pending_until.day} {case.pending_until:%b %Y}" in page
+        assert f"pending until {case.pending_until.day} {case.pending_until:%B %Y}" in page
         assert "Snapshots and log archives" in page
+        assert f"pending until {case.pending_until.day} " in case.notices.get().letter.body
         for days, state in ((14, "pending"), (15, "certified")):
-            monkeypatch.setattr(timezone, "localdate", lambda days=days: today + timedelta(days))
-            services.rescan_pending()
+            on_day(days)
+            rescan_pending()
             assert work(case).state == state
 
 

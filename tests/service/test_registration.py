@@ -9,6 +9,7 @@ from unlearning.face.orl_testbed import TRAINING, orl_faces
 from unlearning.face.people import Use
 from unlearning.face.profile import parse_profile
 from vestige.cases import timeline
+from vestige.cases.closing import withdraw
 from vestige.cases.models import ErasureRequest
 from vestige.cli.main import main
 from vestige.errors import ConflictError
@@ -100,7 +101,7 @@ def test_retraining_flags_those_whose_link_it_brings_back(case, pretrained):
     model = steps.work(case).model
     with pytest.raises(InputError, match="needs a base"):
         steps.approved(steps.OTHER_MEMBER, method="retrain")
-    ErasureRequest.objects.filter(closed_at=None).delete()
+    steps.do(withdraw, ErasureRequest.objects.open().get())
 
     model.base_path.parent.mkdir()
     model.base_path.write_bytes(pretrained.content)

@@ -4,12 +4,24 @@ import pytest
 from django.utils import timezone
 from pypdf import PdfReader
 
-from tests.service.steps import MEMBER, STRANGER, approved, decide, filed, user, work
+from tests.service.steps import (
+    MEMBER,
+    STRANGER,
+    approved,
+    decide,
+    filed,
+    unverified,
+    user,
+    verified,
+    work,
+)
 from unlearning.errors import InputError
 from unlearning.face.people import Use
 from vestige.accounts.models import User
 from vestige.cases import services
+from vestige.cases.filing import file_request
 from vestige.cases.models import ErasureRequest
+from vestige.cases.planning import draft_plan
 from vestige.errors import ConflictError, NotAllowedError, UnknownSubjectError
 from vestige.gallery.models import Photo
 from vestige.gallery.vectors import open_store, templates_collection
@@ -26,9 +38,7 @@ def test_the_deadline_is_a_calendar_month(enrolled):
         ("orl-03", date(2025, 8, 31), date(2025, 9, 30)),
         ("orl-04", date(2024, 2, 1), date(2024, 3, 1)),
     ]:
-        assert (
-            services.file_request(actor=user("dpo"), subject=subject, received=received).due == due
-        )
+        assert file_request(actor=user("dpo"), subject=subject, received=received).due == due
 
 
 def test_refused_requests_change_nothing(enrolled):
@@ -40,18 +50,19 @@ def test_refused_requests_change_nothing(enrolled):
         filed(f" {MEMBER} ")
     tomorrow = timezone.localdate() + timedelta(days=1)
     with pytest.raises(InputError, match="date of receipt"):
-        services.file_request(actor=user("dpo"), subject=STRANGER, received=tomorrow)
+        file_request(actor=user("dpo"), subject=STRANGER, received=tomorrow)
     assert (ErasureRequest.objects.count(), Entry.objects.count()) == (1, entries)
 
 
 def test_approval_needs_verification_and_happens_once(enrolled):
-    arguments = {"actor": user("dpo"), "case_id": filed().id}
-    with pytest.raises(InputError, match="Confirm"):
-        services.approve(**arguments, identity_verified=False)
+    arguments = {"actor": user("dpo"), "case_id": (case := unverified()).id}
+    with pytest.raises(ConflictError, match="Confirm"):
+        services.approve(**arguments)
     assert not Job.objects.exists()
-    plan = services.approve(**arguments, identity_verified=True).plan
+    verified(case)
+    plan = services.approve(**arguments).plan
     with pytest.raises(ConflictError, match="already"):
-        services.approve(**arguments, identity_verified=True)
+        services.approve(**arguments)
     assert Job.objects.count() == 1
     assert (plan.policy, plan.method, len(plan.known_photos)) == ("strict", "relocate", 5)
     assert {photo.use for photo in Photo.objects.filter(id__in=plan.probes)} == {Use.HOLDOUT}
@@ -69,10 +80,10 @@ def test_templates_go_before_any_model_work(enrolled):
 def test_data_only_is_for_those_declared_not_trained(enrolled):
     member, stranger = filed(MEMBER), filed(STRANGER)
     with pytest.raises(InputError, match="data_only is barred"):
-        services.draft_plan(member, policy="data_only")
-    assert services.draft_plan(stranger).policy == "data_only"
+        draft_plan(member, policy="data_only")
+    assert draft_plan(stranger).policy == "data_only"
     Membership.objects.filter(person_id=stranger.person_id).delete()
-    assert services.draft_plan(stranger).policy == "strict"
+    assert draft_plan(stranger).policy == "strict"
 
 
 def test_a_second_model_that_may_hold_them_blocks_approval(enrolled, pretrained):

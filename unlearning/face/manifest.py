@@ -138,21 +138,27 @@ def load_photos(
     return photos
 
 
-def _listing(row: Row, manifest: Path, locate: Callable[[str], Path]) -> Listing:
+def person_and_use(row: Row, manifest: Path) -> tuple[str, Use]:
     where = f"{manifest}: line {row.line}"
     try:
         person = row.identifier("person")
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    for column, value in (("path", row.cells["path"]), ("person", person)):
-        if not value:
-            raise InputError(f"{where} has no {column}.")
+    if not person:
+        raise InputError(f"{where} has no person.")
     written = row.cells.get("use", "")
     use = _USES.get(written.casefold().replace("-", "").replace(" ", ""))
     if use is None:
         raise InputError(
             f"{where} has the use {written!r}. Write train, enrolled, holdout or reference."
         )
+    return person, use
+
+
+def _listing(row: Row, manifest: Path, locate: Callable[[str], Path]) -> Listing:
+    if not row.cells["path"]:
+        raise InputError(f"{manifest}: line {row.line} has no path.")
+    person, use = person_and_use(row, manifest)
     group = clean_identifier(row.cells.get("group", ""))
     return Listing(row.line, locate(row.cells["path"]), person, use, group)
 

@@ -27,6 +27,10 @@ class Use(StrEnum):
     def audit_only(self) -> bool:
         return self in (Use.HOLDOUT, Use.REFERENCE)
 
+    @property
+    def may_be_trained(self) -> bool:
+        return self in (Use.TRAIN, Use.UNKNOWN)
+
 
 @dataclass(frozen=True, eq=False)
 class FacePhoto:

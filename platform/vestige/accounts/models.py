@@ -1,21 +1,24 @@
 from django.contrib.auth.models import AbstractUser
 from django.db import models
 
+from vestige.accounts.duties import Duty, Role
 from vestige.errors import NotAllowedError
-
-
-class Role(models.TextChoices):
-    DPO = "dpo", "data protection officer"
-    AUDITOR = "auditor", "auditor"
-    VIEWER = "viewer", "viewer"
 
 
 class User(AbstractUser):
     role = models.CharField(max_length=20, choices=Role, default=Role.VIEWER)
+    name = models.CharField(max_length=100, blank=True)
+    reminded_on = models.DateField(null=True, blank=True)
 
-    def require(self, role: Role, action: str) -> None:
-        if not self.is_active or self.role != role:
-            raise NotAllowedError(f"Only the {role.label} may {action}.")
+    def __str__(self) -> str:
+        return self.name or self.username
+
+    def may(self, duty: Duty) -> bool:
+        return self.is_active and self.role in duty.roles
+
+    def require(self, duty: Duty) -> None:
+        if not self.may(duty):
+            raise NotAllowedError(f"Only {duty.holders} may {duty.wording}.")
 
 
 class ApiKey(models.Model):

@@ -7,7 +7,8 @@ from django.db import transaction
 from django.http import HttpRequest
 
 from unlearning.errors import InputError
-from vestige.accounts.models import ApiKey, Role, User
+from vestige.accounts.duties import Duty, Role
+from vestige.accounts.models import ApiKey, User
 from vestige.errors import NotAllowedError
 from vestige.ledger import services as ledger
 
@@ -40,9 +41,11 @@ def user_for_key(api_key: str) -> User | None:
     return User.objects.filter(apikey__sha256=_hash(api_key), is_active=True).first()
 
 
-def signed_in(request: HttpRequest) -> User:
+def signed_in(request: HttpRequest, duty: Duty | None = None) -> User:
     if not isinstance(request.user, User):
         raise NotAllowedError("Sign in first.")
+    if duty:
+        request.user.require(duty)
     return request.user
 
 

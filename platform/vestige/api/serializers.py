@@ -3,7 +3,7 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.reverse import reverse
 
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import ErasureRequest, State
 from vestige.certificates.models import Certificate
 from vestige.gallery.identifiers import MAX_LENGTH
 
@@ -17,6 +17,12 @@ class NewRequest(serializers.Serializer[None]):
         if unknown := set(self.initial_data) - set(self.fields):
             raise serializers.ValidationError({name: ["No such field."] for name in unknown})
         return attrs
+
+
+class Identifiers(serializers.Serializer[None]):
+    identifiers = serializers.ListField(
+        child=serializers.CharField(max_length=MAX_LENGTH), max_length=10_000
+    )
 
 
 class RequestStatus(serializers.ModelSerializer[ErasureRequest]):
@@ -47,7 +53,7 @@ class RequestStatus(serializers.ModelSerializer[ErasureRequest]):
         }
 
     def get_pending(self, case: ErasureRequest) -> dict[str, str] | None:
-        if case.state != ErasureRequest.State.PENDING or not case.stores_finding:
+        if case.state != State.PENDING or not case.stores_finding:
             return None
         return {"remains": case.stores_finding["summary"], "until": str(case.pending_until)}
 

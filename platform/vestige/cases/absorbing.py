@@ -21,7 +21,7 @@ def absorb(lease: Lease, store: VectorStore) -> None:
         with lease.fenced():
             people = Person.objects.select_for_update()
             if other := people.filter(id=decision.person_id).first():
-                _take(case, store, people.get(id=case.person_id), other, decision)
+                _take(case, store, people.get(id=case.record_id), other, decision)
         # Only once the rows have moved for good.
         if decision.is_whole:
             Vault(decision.person_id).destroy()

@@ -1,22 +1,27 @@
-"""One attempt: erase the person into a candidate version, and audit it."""
+"""One attempt: erase the person into a candidate version, and audit it once or more."""
 
-from django.db.models import Q
+from collections.abc import Sequence
+from contextlib import suppress
 
 from audits.face.audit import audit_face
-from unlearning.face.arrays import Vectors
+from audits.face.report import FaceReport
+from unlearning.errors import InputError
 from unlearning.face.erasure import erase_face
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.people import FacePhoto, Use, crops_of
+from unlearning.face.record import ErasureRecord, UsedPhoto
 from unlearning.face.settings import DEFAULT_METHOD
-from vectorstore.base import VectorStore
-from vestige.cases.models import ErasureRequest
-from vestige.cases.sealing import sealed_template
-from vestige.cases.services import State, advance
+from vestige.cases import audit_inputs
+from vestige.cases.audit_inputs import Used
+from vestige.cases.evidence import Evidence
+from vestige.cases.models import State
+from vestige.cases.states import advance, record
 from vestige.errors import ConflictError
 from vestige.gallery import vectors
 from vestige.gallery.faces import index_missing, read_faces
-from vestige.gallery.models import Person, Photo
+from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
-from vestige.ledger import services as ledger
 from vestige.registry import services as registry
 from vestige.registry.loading import open_base, open_decoder, open_version
 from vestige.registry.models import Membership, ModelVersion
@@ -24,85 +29,135 @@ from vestige.reviews import reconstructions
 from vestige.reviews.models import AuditReport
 
 
+class _Bench:
+    """The live model, and everybody's faces as it takes them."""
+
+    def __init__(self, lease: Lease) -> None:
+        lease.report("Opening the vault", 0)
+        self.lease, self.case, self.live = lease, lease.case, lease.model.live
+        self.subject, self.trained = str(self.case.person_id), audit_inputs.trained_on(self.live)
+        self.before, self.base = open_version(self.live), open_base(lease.model)
+        photos = list(audit_inputs.photos_for(self.case))
+        faces = read_faces(photos, self.before.aligner())
+        self.faces = {photo.id: face for photo, face in zip(photos, faces, strict=True)}
+
+    def audit(self, after: FaceModel, erasure: ErasureRecord) -> tuple[FaceReport, set[str]]:
+        """Also returns the names of the person's own photos that it took."""
+        sent = Evidence(self.case.id).photos()
+        supplied = self._recognised(sent)
+        with vectors.open_store() as store:
+            templates = audit_inputs.templates_in_use(store, self.case, self.live.model_id)
+        report = audit_face(
+            self.before,
+            after,
+            [*self.faces.values(), *supplied.values()],
+            subject=self.subject,
+            policy=self.case.plan.policy,
+            base=self.base,
+            decoder=open_decoder(self.live.model),
+            record=erasure,
+            trained=self.trained,
+            templates=templates,
+            progress=self.lease.report,
+        )
+        if sent:
+            note = (
+                f"Photos sent with the request: {len(sent)}. The model from before recognised the "
+                f"person in {len(supplied)}, and only those could serve as probes."
+            )
+            report = report.model_copy(update={"notes": [*report.notes, note]})
+        return report, set(supplied)
+
+    def _recognised(self, sent: dict[str, bytes]) -> dict[str, FacePhoto]:
+        """A photo of somebody else would never match, and so pass for proof of erasure."""
+        model, align, taken = self.before, self.before.aligner(), {}
+        known = [self.faces[photo] for photo in self.case.plan.known_photos if photo in self.faces]
+        if not (sent and known and model.rule):
+            return {}
+        template = model.metric.template(model.embed(crops_of(known)))
+        for name, content in sent.items():
+            with suppress(InputError):
+                face = FacePhoto.from_file(
+                    content, person=self.subject, use=Use.HOLDOUT, align=align
+                )
+                if model.rule.matches(model.embed(crops_of([face])), template[None]).all():
+                    taken[name] = face
+        return taken
+
+
 def erase_and_audit(lease: Lease) -> None:
-    case, plan = lease.case, lease.case.plan
-    if case.model is None:
-        raise ConflictError("This request's plan names no model.")
-    live, subject = case.model.live, str(case.person_id)
+    bench, case, plan = _Bench(lease), lease.case, lease.case.plan
     # The attempt's number is its seed, so that nobody can choose one.
     number = case.jobs.filter(kind=Job.Kind.ERASE).count()
-
-    lease.report("Opening the vault", 0)
-    before, base = open_version(live), open_base(case.model)
-    trained = _trained_on(live)
-    photos = Photo.objects.filter(
-        Q(person__state=Person.State.ENROLLED) | Q(id__in=plan.known_photos + plan.probes)
-    )
-    faces = read_faces(photos, before.aligner())
     # Whoever was never trained on is left out: using them now would make that untrue.
-    usable = [f for f in faces if not f.use.audit_only and trained.get(f.person) is not False]
+    usable = {
+        photo: face
+        for photo, face in bench.faces.items()
+        if not face.use.audit_only and bench.trained.get(face.person) is not False
+    }
     lease.report("Indexing", 0)
     with vectors.open_store() as store:
-        index_missing(store, live, before, usable, subject=subject)
-        templates = _templates_in_use(store, case, live)
+        index_missing(store, bench.live, bench.before, [*usable.values()], subject=bench.subject)
         erasure = erase_face(
-            before,
-            usable,
-            subjects=[subject],
+            bench.before,
+            list(usable.values()),
+            subjects=[bench.subject],
             method=plan.method or DEFAULT_METHOD,
             settings=plan.settings,
-            base=base,
-            vectors=(store, vectors.version_collection(live.id)),
+            base=bench.base,
+            vectors=(store, vectors.version_collection(bench.live.id)),
             seed=number,
             progress=lease.report,
         )
-    report = audit_face(
-        before,
-        erasure.model,
-        faces,
-        subject=subject,
-        policy=plan.policy,
-        base=base,
-        decoder=open_decoder(case.model),
-        record=erasure.record,
-        trained=trained,
-        templates=templates,
-        progress=lease.report,
-    )
-
+    report, supplied = bench.audit(erasure.model, erasure.record)
     with lease.ending():
-        candidate = registry.add_version(case.model, erasure.model.content, parent=live)
-        person = Person.objects.get(id=case.person_id)
+        candidate = registry.add_version(lease.model, erasure.model.content, parent=bench.live)
+        person = Person.objects.get(id=case.record_id)
         registry.declare(candidate, person, status=Membership.Status.ERASED, source=case.reference)
-        reconstructions.keep(case.person_id, number, report.semantic_residual.faces)
-        AuditReport.objects.create(
-            case=case,
-            attempt=number,
-            candidate=candidate,
-            # The photos' fingerprints are personal data, and the report outlives the case.
-            erasure=erasure.record.model_dump(mode="json", exclude={"photos"}),
-            body=report.model_dump(mode="json"),
-        )
-        advance(case, State.IN_REVIEW)
-        ledger.append(
-            "candidate.audited", case_id=case.id, sha256=candidate.sha256, result=report.result
-        )
+        used = Used(by_erasure=set(usable), supplied=supplied)
+        _submit(lease, report, erasure.record, used, candidate, attempt=number)
 
 
-def _trained_on(version: ModelVersion) -> dict[str, bool]:
-    """As declared for this version. A photo's use may speak of another model."""
-    return {
-        str(person): membership.status == Membership.Status.TRAINED
-        for person, membership in registry.memberships(version).items()
-        if membership.status != Membership.Status.ERASED
-    }
+def audit_again(lease: Lease) -> None:
+    """On all the evidence that there is by now, which includes the earlier audit's."""
+    bench, last = _Bench(lease), lease.case.reports.latest("created_at")
+    if last.candidate.state != ModelVersion.State.CANDIDATE:
+        raise ConflictError("This attempt's model is gone.")
+    used = Used.read(lease.case, last.attempt)
+    seen = [bench.faces[photo] for photo in used.by_erasure if photo in bench.faces]
+    erasure = ErasureRecord(**last.erasure, photos=_as_used(seen, bench.subject))
+    report, used.supplied = bench.audit(open_version(last.candidate), erasure)
+    with lease.ending():
+        _submit(lease, report, erasure, used, last.candidate, attempt=last.attempt)
 
 
-def _templates_in_use(
-    store: VectorStore, case: ErasureRequest, version: ModelVersion
-) -> dict[str, Vectors]:
-    entries = store.fetch(vectors.templates_collection(version.model_id))
-    templates = {entry.person: entry.vector for entry in entries}
-    if (own := sealed_template(case.person_id, version.model_id)) is not None:
-        templates[str(case.person_id)] = own
-    return templates
+def _as_used(faces: Sequence[FacePhoto], subject: str) -> list[UsedPhoto]:
+    return [
+        UsedPhoto(sha256=face.digest, fingerprint=face.fingerprint, erased=face.person == subject)
+        for face in faces
+    ]
+
+
+def _submit(
+    lease: Lease,
+    report: FaceReport,
+    erasure: ErasureRecord,
+    used: Used,
+    candidate: ModelVersion,
+    *,
+    attempt: int,
+) -> None:
+    case = lease.case
+    used.keep(case, attempt)
+    saved = AuditReport.objects.create(
+        case=case,
+        attempt=attempt,
+        run=case.reports.filter(candidate=candidate).count() + 1,
+        candidate=candidate,
+        # The photos' fingerprints are personal data, and the report outlives the case.
+        erasure=erasure.model_dump(mode="json", exclude={"photos"}),
+        body=report.model_dump(mode="json"),
+    )
+    reconstructions.keep(saved, report.semantic_residual.faces)
+    advance(case, State.IN_REVIEW)
+    record(case, "candidate.audited", sha256=candidate.sha256, result=report.result, run=saved.run)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import StrEnum
 from functools import cache
+from itertools import count, islice
 
 from dateutil.relativedelta import relativedelta
 
@@ -17,6 +18,7 @@ LANGUAGES = (
     *("it", "lt", "lv", "mt", "nb", "nl", "pl", "pt", "ro", "sk", "sl", "sv"),
 )
 _CCPA_DAYS = 45
+_CCPA_ACKNOWLEDGEMENT_DAYS = 10
 _FRIDAY = 4
 # The Union's own code for Greece, and what most people write for Britain.
 _OTHER_CODES = {"EL": "GR", "UK": "GB"}
@@ -44,21 +46,36 @@ class Deadline:
     due: date
 
 
-def deadline(received: date, regime: Regime = Regime.GDPR, country: str = "") -> Deadline:
+def deadline(
+    received: date, regime: Regime = Regime.GDPR, country: str = "", *, extended: bool = False
+) -> Deadline:
     """A month is counted as in Regulation 1182/71. Without a country, only weekends move it."""
     if regime is Regime.CCPA:
-        end = received + timedelta(days=_CCPA_DAYS)
+        end = received + timedelta(days=_CCPA_DAYS * (2 if extended else 1))
         return Deadline(end, end)
     # Slow to import, and most pages never need it.
     import holidays
 
-    due = end = received + relativedelta(months=1)
+    due = end = received + relativedelta(months=3 if extended else 1)
     code, _, region = (country or ("GB" if regime is Regime.UK_GDPR else "")).partition("-")
     region = region or ("ENG" if code == "GB" else "")
     days_off = holidays.country_holidays(code, region or None) if code else ()
     while due.weekday() > _FRIDAY or due in days_off:
         due += timedelta(days=1)
     return Deadline(end, due)
+
+
+def acknowledge_by(received: date, regime: Regime) -> date | None:
+    """Only the CCPA sets a date. Holidays are not counted out, so it is never late."""
+    if regime is not Regime.CCPA:
+        return None
+    days = (received + timedelta(days=n) for n in count(1))
+    working = (day for day in days if day.weekday() <= _FRIDAY)
+    return next(islice(working, _CCPA_ACKNOWLEDGEMENT_DAYS - 1, None))
+
+
+def worded(day: date) -> str:
+    return f"{day.day} {day:%B %Y}"
 
 
 def check_received(received: date, today: date) -> None:

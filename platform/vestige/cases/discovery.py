@@ -44,16 +44,18 @@ class Discovery:
 
 def discover(case: ErasureRequest) -> Discovery:
     """Every search is exact. Changes nothing."""
-    own = descriptions.of_person(case.person_id)
+    own = descriptions.of_person(case.record_id)
     others = Photo.objects.filter(person__state__in=Person.SEARCHABLE).exclude(
-        person_id=case.person_id
+        person_id=case.record_id
     )
     gallery, faces, recognised, compared = others.count(), set[str](), 0, 0
     with vectors.open_store() as store:
         for model in RegisteredModel.objects.all():
+            if model.is_reindexing:
+                raise ConflictError(f"The photos are being indexed for {model}. Wait for that.")
             rows = np.array([d.face(model.id) for d in own.values() if model.id in d.faces])
             if len(rows):
-                search = _FaceSearch(store, model, case.person_id, rows)
+                search = _FaceSearch(store, model, case.record_id, rows)
                 faces |= search.photos()
                 recognised = max(recognised, search.own_photos_found())
                 compared = max(compared, search.searched)

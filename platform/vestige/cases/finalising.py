@@ -6,30 +6,31 @@ from django.utils import timezone
 
 from audits.findings import Finding, Result
 from vectorstore.base import ScrubError, VectorStore
-from vestige.cases import scanning
+from vestige.cases import closing, outcomes, planning, scanning, tasks
 from vestige.cases.discovery import discover
-from vestige.cases.models import ErasureRequest, Lookalike
-from vestige.cases.services import State, advance
+from vestige.cases.evidence import Evidence
+from vestige.cases.models import ErasureRequest, Lookalike, State
+from vestige.cases.states import advance, locked, record
 from vestige.certificates.issuing import issue
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
+from vestige.intake import uploads
 from vestige.jobs.leases import Lease
-from vestige.ledger import services as ledger
-from vestige.ledger.models import Entry
+from vestige.notices.models import Kind
+from vestige.notices.writing import notify
+from vestige.portal.submissions import destroy_stray_evidence
 from vestige.recovery import backup_keys, journal
-from vestige.registry import decoders
+from vestige.registry import decoders, deployments, lineage
 from vestige.registry import services as registry
-from vestige.registry.models import ModelVersion
+from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.reviews.services import accepted_report
-
-_LINK_RESTORED = "link.restored"
 
 
 def finalise(lease: Lease) -> None:
     case = lease.case
     # The person's row goes in the same transaction that records a clean scan.
-    if person := Person.objects.filter(id=case.person_id).first():
+    if person := Person.objects.filter(id=case.record_id).first():
         if person.state != Person.State.DESTROYING and not _released(lease):
             return
         journal.record(case.id)
@@ -39,14 +40,31 @@ def finalise(lease: Lease) -> None:
     lease.report("Signing the certificate", 0.8)
     journal.record(case.id)
     for request in case.with_joined():
-        Vault(request.person_id).destroy()
+        Vault(request.record_id).destroy()
         backup_keys.destroy_orphans(request.pseudonym)
     with lease.ending():
-        ledger.append("key.destroyed", case_id=case.id)
-        case.closed_at = timezone.now()
-        case.joined.update(closed_at=case.closed_at)
+        _close(locked(case.id))
+
+
+def _close(case: ErasureRequest) -> None:
+    record(case, "key.destroyed")
+    closing.stop_clock(case)
+    case.save()
+    case.joined.update(closed_at=case.closed_at, shed_on=case.shed_on)
+    # The certificate names one day by which all of their details are gone.
+    case.of_the_person().filter(shed_on__gt=case.shed_on).update(shed_on=case.shed_on)
+    if kept := outcomes.kept(case):
+        advance(case, State.PARTIAL)
+        record(case, "request.partial")
+        kind, wording = Kind.PARTIAL, {"kept": outcomes.listed(kept)}
+    else:
         advance(case, State.CERTIFIED)
-        issue(case)
+        kind, wording = Kind.COMPLETED, {"opinion": outcomes.opinion(issue(case).content)}
+    for request in case.with_joined():
+        if request.verified_at:
+            notify(request, kind, **wording)
+        elif request.email_key:
+            notify(request, Kind.CLOSED)
 
 
 def _released(lease: Lease) -> bool:
@@ -57,7 +75,7 @@ def _released(lease: Lease) -> bool:
     if found.undecided:
         with lease.ending():
             advance(case, State.LOOKALIKE)
-            ledger.append("lookalike.found", case_id=case.id)
+            record(case, "lookalike.found")
         return False
     verdicts = list(case.lookalikes.values_list("verdict", flat=True))
     counts = {
@@ -67,12 +85,15 @@ def _released(lease: Lease) -> bool:
     }
     lease.report("Releasing the model" if case.model_id else "Destroying the person's data", 0.1)
     with lease.fenced():
-        if case.model_id:
-            registry.release(accepted_report(case).candidate, case_id=case.id)
-            _flag_restored_links(case)
+        if case.model:
+            candidate = accepted_report(case).candidate
+            registry.release(candidate, case_id=case.id)
+            deployments.tell_of_release(case, candidate)
+            if case.plan.method == "retrain":
+                lineage.flag_restored_links(case.model, by=case.reference)
         case.search = found.search.model_copy(update=counts).model_dump(mode="json")
         case.save(update_fields=["search"])
-        Person.objects.filter(id=case.person_id).update(state=Person.State.DESTROYING)
+        Person.objects.filter(id=case.record_id).update(state=Person.State.DESTROYING)
     return True
 
 
@@ -80,6 +101,7 @@ def _destroyed(lease: Lease) -> bool:
     """False if the erasure stays pending."""
     case = lease.case
     lease.report("Destroying the person's data", 0.2)
+    tasks.add_standing(case)
     with vectors.open_store() as store:
         scanning.run_control(lease, store)
         hindrance = _destroy(case, store)
@@ -87,43 +109,57 @@ def _destroyed(lease: Lease) -> bool:
         finding = scanning.final_scan(case, store)
     if finding.result is Result.PASS:
         with lease.fenced():
-            Person.objects.filter(id=case.person_id).delete()
+            _cite_later_declarations(case)
+            Person.objects.filter(id=case.record_id).delete()
             case.lookalikes.all().delete()
             _record(case, finding)
         return True
+    if hindrance not in finding.summary:
+        finding = finding.model_copy(update={"summary": f"{finding.summary} {hindrance}"})
     with lease.ending():
+        known_end = scanning.known_end(case)
         tomorrow = timezone.localdate() + timedelta(days=1)
-        case.pending_until = max(scanning.snapshots_expire(case) or tomorrow, tomorrow)
-        if hindrance not in finding.summary:
-            finding = finding.model_copy(update={"summary": f"{finding.summary} {hindrance}"})
+        case.pending_until = max(known_end or tomorrow, tomorrow)
         _record(case, finding)
         advance(case, State.PENDING)
+        # Without a date, the interim statement tells them before the deadline.
+        if known_end and not case.notices.filter(kind=Kind.PENDING).exists():
+            wording = outcomes.wording_for(case, Kind.PENDING)
+            notify(case, Kind.PENDING, until=case.pending_until, **wording)
     return False
 
 
-def _flag_restored_links(case: ErasureRequest) -> None:
-    """Retraining undoes what earlier erasures did to cut the link to old templates."""
-    if case.plan.method != "retrain":
-        return
-    flagged = Entry.objects.filter(action=_LINK_RESTORED).values("case_id")
-    earlier = ErasureRequest.objects.filter(model=case.model, state=State.CERTIFIED)
-    for other in earlier.exclude(id__in=flagged):
-        if accepted_report(other).content.findings["unlinked"].result is Result.PASS:
-            ledger.append(_LINK_RESTORED, case_id=other.id, by=case.reference)
+def _cite_later_declarations(case: ErasureRequest) -> None:
+    """The scan relied on them too."""
+    plan = case.plan
+    cited = {declared.sha256 for declared in plan.declarations}
+    later = [
+        declared
+        for declared in map(planning.declaration, planning.standings_of(case))
+        if declared.membership == "not_trained" and declared.sha256 not in cited
+    ]
+    plan = plan.model_copy(update={"declarations": [*plan.declarations, *later]})
+    case.frozen_plan = plan.model_dump(mode="json")
+    case.save(update_fields=["frozen_plan"])
 
 
 def _destroy(case: ErasureRequest, store: VectorStore) -> str:
     """Returns what hindered the scrubbing, if anything. The scan decides whether that matters."""
     decoders.destroy_those_of(case)
-    if case.model:
-        registry.destroy_retired_weights(case.model)
-        for version in case.model.versions.filter(state=ModelVersion.State.SUPERSEDED):
-            store.drop(vectors.version_collection(version.id))
+    for model in RegisteredModel.objects.all():
+        registry.destroy_retired_weights(model)
+    superseded = ModelVersion.objects.filter(state=ModelVersion.State.SUPERSEDED)
+    for name in {vectors.version_collection(v.id) for v in superseded} & set(store.collections()):
+        store.drop(name)
     backup_keys.destroy_retired()
-    for request in case.with_joined():
-        vectors.forget(store, request.person_id)
-    Photo.objects.filter(person_id=case.person_id).delete()
-    Vault(case.person_id).delete_files(keeping=[scanning.NEEDLES])
+    uploads.destroy_spent(remarks_too=True)
+    destroy_stray_evidence()
+    for request in case.of_the_person():
+        Evidence(request.id).destroy()
+    for record_id in case.record_ids():
+        vectors.forget(store, record_id)
+    Photo.objects.filter(person_id=case.record_id).delete()
+    Vault(case.record_id).delete_files(keeping=[scanning.NEEDLES])
     try:
         store.scrub()
     except ScrubError as error:
@@ -133,5 +169,5 @@ def _destroy(case: ErasureRequest, store: VectorStore) -> str:
 
 def _record(case: ErasureRequest, finding: Finding) -> None:
     case.stores_finding = finding.model_dump(mode="json")
-    case.save(update_fields=["stores_finding", "clean_since"])
-    ledger.append("stores.scanned", case_id=case.id, result=finding.result)
+    case.save(update_fields=["stores_finding", "clean_since", "pending_until"])
+    record(case, "stores.scanned", result=finding.result)

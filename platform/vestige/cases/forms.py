@@ -3,57 +3,237 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.db.models import BLANK_CHOICE_DASH
 
-from vestige.cases.models import Lookalike
+from unlearning.errors import InputError
+from unlearning.face.settings import SETTINGS
+from vestige.accounts.duties import Role
+from vestige.accounts.models import User
+from vestige.cases import clocks, closing
+from vestige.cases.deadlines import Regime, country_named
+from vestige.cases.law import REFUSALS, Exemption, Ground, Objection, Proof
+from vestige.cases.models import ErasureRequest, Lookalike, State, Task
+from vestige.certificates.models import Certificate
+from vestige.forms import Choice, Day, Form, Line, Text
 from vestige.gallery.identifiers import MAX_LENGTH
 
 POLICY_WORDING = {
-    "strict": "Strict: no link to old templates, no trace of training, no sign of the erasure",
-    "influence": "Influence: no trace of training and no sign of the erasure",
-    "unrecognisable": "Unrecognisable: no link to old templates",
+    "strict": "Everything: the model no longer links them to old templates, shows no trace of "
+    "having learnt from them, and does not give away the erasure",
+    "influence": "Only that it shows no trace of them, and does not give away the erasure",
+    "unrecognisable": "Only that it no longer links them to old templates",
 }
+REGIMES = {regime.value: regime.right for regime in Regime}
+_TO_THE_PERSON = "The person will read this."
 
 
-class RequestForm(forms.Form):
-    subject = forms.CharField(
+class _SeveralFiles(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class Photos(forms.FileField):
+    widget = _SeveralFiles(attrs={"accept": "image/*"})
+
+    def clean(self, data: Any, initial: Any = None) -> list[bytes]:
+        files = [super(Photos, self).clean(file) for file in data or [None]]
+        return [file.read() for file in files if file]
+
+
+def _note(label: str = "Note for the record") -> Text:
+    return Text(label=label, required=False, rows=2)
+
+
+def _exemption(label: str, help_text: str = "") -> forms.ChoiceField:
+    choices = [*BLANK_CHOICE_DASH, *Exemption.choices]
+    return forms.ChoiceField(label=label, help_text=help_text, choices=choices, required=False)
+
+
+class RequestForm(Form):
+    subject = Line(
         label="Person's identifier",
         max_length=MAX_LENGTH,
-        help_text="Exactly as they were enrolled.",
+        help_text="Exactly as they were enrolled. Leave it empty if you cannot find them yet.",
+        required=False,
     )
-    received = forms.DateField(
-        label="Date received",
-        # Anything but the ISO order could be read two ways.
-        input_formats=["%Y-%m-%d"],
-        widget=forms.DateInput(attrs={"type": "date"}, format="%Y-%m-%d"),
-        help_text="The one month allowed runs from this day.",
+    name = Line(label="Their name", required=False)
+    email = forms.EmailField(
+        label="Email address for our answers",
+        help_text="Without one, you send each notice by hand.",
+        max_length=254,
+        required=False,
+    )
+    agent = Line(label="If somebody acts for them, that agent's name", required=False)
+    received = Day(label="Date received", help_text="The time allowed runs from this day.")
+    regime = forms.ChoiceField(label="Law", choices=REGIMES)
+    country = Line(
+        label="Country whose holidays count", help_text="Such as DE, or DE-BY.", required=False
+    )
+    ground = forms.ChoiceField(label="Their reason", choices=Ground)
+    message = Text(label="What they asked", required=False, rows=3)
+
+    def clean_country(self) -> str:
+        try:
+            return country_named(self.cleaned_data["country"])
+        except InputError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class CaseForm(Form):
+    def __init__(self, *args: Any, case: ErasureRequest) -> None:
+        super().__init__(*args)
+        self.fit(case)
+
+    def fit(self, case: ErasureRequest) -> None:
+        """Leave out what does not apply to this request."""
+
+
+class NoteForm(CaseForm):
+    note = _note()
+
+
+class ReasonForm(CaseForm):
+    reason = Text(help_text=_TO_THE_PERSON)
+
+
+class ProofRequestForm(CaseForm):
+    reason = Text(
+        label="What should they send?",
+        help_text=f"Ask only if in real doubt, and for no more than you need. {_TO_THE_PERSON}",
     )
 
 
-class ApprovalForm(forms.Form):
-    policy = forms.ChoiceField(
+class IdentityForm(CaseForm):
+    identifier = Line(
+        label="Their identifier in our records",
+        help_text="You confirm that it is this person's own.",
+        max_length=MAX_LENGTH,
+        required=False,
+    )
+    proof = Choice(label="How do you know that it is them?", choices=Proof)
+    agent_is_authorised = forms.BooleanField(
+        label="I have seen that the agent has the person's authority"
+    )
+    restart_clock = forms.BooleanField(
+        label="Count the time allowed from today, because we had to wait for proof",
+        help_text="In the EU this is contested. It goes on the record.",
+        required=False,
+    )
+    note = _note()
+
+    def fit(self, case: ErasureRequest) -> None:
+        self.initial["identifier"] = case.file.details().identifier
+        for name, applies in (
+            ("identifier", not case.person_id),
+            ("agent_is_authorised", case.by_agent),
+            ("restart_clock", clocks.can_restart(case)),
+        ):
+            if not applies:
+                del self.fields[name]
+
+
+class RefusalForm(CaseForm):
+    ground = Choice()
+    reason = Text(label="Why it applies", help_text=_TO_THE_PERSON)
+
+    def fit(self, case: ErasureRequest) -> None:
+        proved = {key: label for key, label in REFUSALS.items() if key != Objection.UNPROVED}
+        self.fields["ground"] = Choice(
+            label="Ground",
+            choices=proved if case.verified_at else Objection,
+            help_text="" if case.verified_at else "Other grounds need their identity confirmed.",
+        )
+
+
+class HoldForm(CaseForm):
+    ground = Choice(choices=Exemption)
+    until = Day(label="Review it by")
+    reason = Text(label="Why it applies", help_text=_TO_THE_PERSON)
+
+
+class DuplicateForm(CaseForm):
+    def fit(self, case: ErasureRequest) -> None:
+        self.fields["original"] = forms.ModelChoiceField(
+            closing.originals(case).order_by("filed_at"),
+            label="The request that stays open",
+            empty_label=None,
+        )
+
+
+class AssignmentForm(Form):
+    assignee = forms.ModelChoiceField(
+        User.objects.filter(role=Role.DPO, is_active=True).order_by("username"),
+        label="Officer",
+        empty_label="Nobody in particular",
+        required=False,
+    )
+
+
+class CaseAssignmentForm(CaseForm, AssignmentForm):
+    def fit(self, case: ErasureRequest) -> None:
+        self.initial["assignee"] = case.assignee_id
+
+
+class RetryForm(CaseForm):
+    folded = ("method",)
+    method = forms.ChoiceField(label="Erasure method", choices={name: name for name in SETTINGS})
+
+    def fit(self, case: ErasureRequest) -> None:
+        if case.state in (State.ERASING, State.REJECTED):
+            self.initial["method"] = case.plan.method
+        else:
+            del self.fields["method"]
+
+
+class NewTaskForm(CaseForm):
+    system = Line(label="Name of the system", help_text="The certificate prints it.")
+    note = _note("What must be done there")
+
+
+class CommentForm(CaseForm):
+    text = Text(label="Comment", rows=3)
+
+
+class AttachmentForm(CaseForm):
+    file = forms.FileField(
+        help_text="Up to 10 MB. It is encrypted, and destroyed with the person's data."
+    )
+
+
+class PhotosForm(CaseForm):
+    photos = Photos(help_text="Up to 10 MB at a time. Only the audit uses them.")
+
+
+class RevocationForm(CaseForm):
+    ground = Choice(help_text="The public page shows it.", choices=Certificate.Revocation)
+    reason = Text(label="What happened", help_text=_TO_THE_PERSON)
+
+
+class TaskForm(Form):
+    outcome = Choice(choices=Task.Outcome)
+    exemption = _exemption("If it is kept, the exception", "There is then no certificate.")
+    note = _note()
+
+
+class ApprovalForm(Form):
+    folded: tuple[str, ...] = ("policy", "model_exemption")
+    policy = Choice(
         label="What the audit must show",
         choices=POLICY_WORDING,
         initial="strict",
-        widget=forms.RadioSelect,
-        help_text="Each also requires that nobody else is harmed.",
+        help_text="Each also requires that everybody else is recognised as before.",
     )
-    identity_verified = forms.BooleanField(
-        label="I have confirmed that the request comes from this person, or on their behalf",
-        error_messages={"required": "Confirm who made the request before you approve it."},
+    model_exemption = _exemption(
+        "Leave the model as it is, under this exception",
+        "Their photos and templates are still erased. They are told why, and get no certificate.",
     )
 
 
-class LookalikeForm(forms.Form):
+class LookalikeForm(Form):
     person_id = forms.UUIDField(widget=forms.HiddenInput)
-    verdict = forms.ChoiceField(
-        label="Whose record is it?",
-        choices=Lookalike.Verdict,
-        widget=forms.RadioSelect,
-        error_messages={"required": "Choose one of the three."},
-    )
+    verdict = Choice(label="Whose record is it?", choices=Lookalike.Verdict)
 
     def __init__(self, data: Any, *, photos: Sequence[UUID], **options: Any) -> None:
-        super().__init__(data, label_suffix="", **options)
+        super().__init__(data, **options)
         self.fields["photos"] = forms.TypedMultipleChoiceField(
             choices=[(photo, "") for photo in photos], coerce=UUID, required=False
         )

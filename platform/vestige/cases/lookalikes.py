@@ -6,19 +6,24 @@ from uuid import UUID
 from django.db import transaction
 
 from unlearning.errors import InputError
-from vestige.accounts.models import Role, User
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.cases.case_file import Details
+from vestige.cases.clocks import take_earlier_clock
 from vestige.cases.discovery import discover
-from vestige.cases.models import ErasureRequest, Lookalike
+from vestige.cases.models import Channel, ErasureRequest, Lookalike, State, unused_id
 from vestige.errors import ConflictError
+from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
 from vestige.ledger import services as ledger
 
-State, Verdict = ErasureRequest.State, Lookalike.Verdict
+Verdict = Lookalike.Verdict
 
 
 def can_decide(case: ErasureRequest) -> bool:
     """Before approval, or when a later search has held the request up."""
-    return case.state in (State.RECEIVED, State.LOOKALIKE)
+    is_matched = bool(case.verified_at and case.person_id)
+    return is_matched and case.state in (State.RECEIVED, State.LOOKALIKE)
 
 
 def decide(
@@ -30,7 +35,7 @@ def decide(
     photos: Collection[UUID] = (),
 ) -> Lookalike:
     """`photos` are those of the record that show the person, if only some do."""
-    actor.require(Role.DPO, "decide on a look-alike")
+    actor.require(Duty.HANDLE_REQUESTS)
     case = ErasureRequest.objects.get(id=case_id)
     candidates = discover(case).candidates if can_decide(case) else []
     candidate = next((c for c in candidates if c.person.id == person_id), None)
@@ -39,8 +44,8 @@ def decide(
     all_theirs = set(candidate.person.photos.values_list("id", flat=True))
     if verdict == Verdict.SOME_PHOTOS and not set() < set(photos) < all_theirs:
         raise InputError("Tick the photos that show the person: at least one, and not all.")
-    if verdict != Verdict.SOMEONE_ELSE and candidate.person.state != Person.State.ENROLLED:
-        raise ConflictError("Another request is erasing that record. Wait until it has.")
+    if verdict != Verdict.SOMEONE_ELSE:
+        _check_free(candidate.person)
     with transaction.atomic():
         if not can_decide(ErasureRequest.objects.select_for_update().get(id=case_id)):
             raise ConflictError("This request has just been approved.")
@@ -56,28 +61,43 @@ def decide(
     return decision
 
 
+def _check_free(person: Person) -> None:
+    if ErasureRequest.objects.open().filter(person_id=person.id).exclude(hold="").exists():
+        raise ConflictError("Another request holds that record for legal reasons.")
+    if person.state not in (Person.State.ENROLLED, Person.State.RESTRICTED):
+        raise ConflictError("Another request is erasing that record. Wait until it has.")
+
+
 def join(case: ErasureRequest) -> None:
     """On approval: seal each record that is the person's, under a request of its own.
 
     That request is what keeps its identifier from being enrolled again.
     """
-    for decision in case.lookalikes.filter(verdict=Verdict.SAME_PERSON):
+    for decision in case.lookalikes.exclude(verdict=Verdict.SOMEONE_ELSE):
         person = Person.objects.select_for_update().filter(id=decision.person_id).first()
         if person is None or case.joined.filter(person_id=person.id).exists():
             continue
-        if person.state != Person.State.ENROLLED:
-            raise ConflictError("Another request is erasing a second record. Wait until it has.")
+        if decision.is_whole or decision.their_photos():
+            _check_free(person)
+        if not decision.is_whole:
+            continue
         person.state = Person.State.SEALED
         person.save()
-        copied = ("regime", "country", "received", "due", "filed_by")
-        theirs, _ = ErasureRequest.objects.select_for_update().get_or_create(
+        copied = ("regime", "country", "received", "counts_from", "due", "filed_by")
+        theirs, is_new = ErasureRequest.objects.select_for_update().get_or_create(
             pseudonym=person.pseudonym,
             closed_at=None,
-            defaults={"person_id": person.id} | {name: getattr(case, name) for name in copied},
+            defaults={name: getattr(case, name) for name in copied}
+            | {"id": unused_id(), "person_id": person.id, "claimed": person.pseudonym},
         )
+        if is_new:
+            theirs.channel = Channel.SEARCH
+            theirs.file.begin(Details(identifier=identifier_of(person.id) or ""))
         theirs.state, theirs.joined_to = State.JOINED, case
         theirs.save()
         theirs.lookalikes.all().delete()
-        # Whichever request came first sets the clock.
-        case.due = min(case.due, theirs.due)
+        take_earlier_clock(case, theirs)
+        for task in theirs.tasks.all():
+            case.tasks.get_or_create(system=task.system)
+        theirs.tasks.all().delete()
         ledger.append("request.joined", case_id=theirs.id, to=case.reference)

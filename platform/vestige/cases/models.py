@@ -1,47 +1,106 @@
 import uuid
 from datetime import date
+from typing import Self
 
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
+from unlearning.errors import InputError
 from vestige.accounts.models import User
-from vestige.cases.deadlines import Regime, deadline
+from vestige.cases.case_file import CaseFile
+from vestige.cases.deadlines import Regime, acknowledge_by, deadline
+from vestige.cases.law import REFUSALS, Exemption, Ground, Proof
 from vestige.cases.plans import Plan
+from vestige.errors import ConflictError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Photo
 from vestige.registry.models import RegisteredModel
 
+REFERENCE_DIGITS = 8
+# A shorter word, such as "7", turns up in honest sentences.
+_SHORTEST_TELLING = 4
+
+
+class State(models.TextChoices):
+    RECEIVED = "received", "Received"
+    SEALING = "sealing", "Deleting templates"
+    ERASING = "erasing", "Erasing from the model"
+    AUDITING = "auditing", "Auditing again"
+    IN_REVIEW = "in_review", "Waiting for the auditor"
+    REJECTED = "rejected", "Rejected by the auditor"
+    LOOKALIKE = "lookalike", "Look-alike to check"
+    FINALISING = "finalising", "Destroying data"
+    PENDING = "pending", "Erasure pending"
+    JOINED = "joined", "Joined to another request"
+    CERTIFIED = "certified", "Certified"
+    PARTIAL = "partial", "Erased in part"
+    REFUSED = "refused", "Refused"
+    NOT_FOUND = "not_found", "No record found"
+    DUPLICATE = "duplicate", "Duplicate"
+    WITHDRAWN = "withdrawn", "Withdrawn"
+
+
+class Channel(models.TextChoices):
+    FORM = "form", "The public form"
+    STAFF = "staff", "Entered by staff"
+    IMPORT = "import", "An imported file"
+    API = "api", "The API"
+    SEARCH = "search", "Found as a second record"
+
+
+class Requests(models.QuerySet["ErasureRequest"]):
+    def open(self) -> Self:
+        return self.filter(closed_at=None)
+
+    def approved(self) -> Self:
+        """Those whose person has been erased, or is being."""
+        unerased = (State.REFUSED, State.NOT_FOUND, State.DUPLICATE, State.WITHDRAWN)
+        return self.exclude(state__in=[State.RECEIVED, *unerased])
+
+    def erased(self) -> Self:
+        return self.approved().exclude(closed_at=None)
+
+    def referred_to_as(self, digits: str) -> Self:
+        return self.filter(id__range=[uuid.UUID(digits.ljust(32, fill)) for fill in "0f"])
+
 
 class ErasureRequest(models.Model):
-    """It outlives the person's data, so it names them only by a keyed hash."""
-
-    class State(models.TextChoices):
-        RECEIVED = "received", "Waiting for approval"
-        SEALING = "sealing", "Deleting templates"
-        ERASING = "erasing", "Erasing from the model"
-        IN_REVIEW = "in_review", "Waiting for the auditor"
-        REJECTED = "rejected", "Rejected by the auditor"
-        LOOKALIKE = "lookalike", "Look-alike to check"
-        FINALISING = "finalising", "Destroying data"
-        PENDING = "pending", "Erasure pending"
-        CERTIFIED = "certified", "Certified"
-        JOINED = "joined", "Joined to another request"
+    """It outlives the person's data, so it names them only by keyed hashes."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    # Not a foreign key: the scan still needs it once the person's row is gone.
-    person_id = models.UUIDField()
-    pseudonym = models.CharField(max_length=64, db_index=True)
+    # Both are empty until it is matched to a record. The scan needs them once that row is gone.
+    person_id = models.UUIDField(null=True)
+    pseudonym = models.CharField(max_length=64, db_index=True, blank=True)
+    # To search by: the identifier that was given, the name and the address.
+    claimed = models.CharField(max_length=64, db_index=True, blank=True)
+    name_key = models.CharField(max_length=64, db_index=True, blank=True)
+    email_key = models.CharField(max_length=64, db_index=True, blank=True)
+    channel = models.CharField(max_length=20, choices=Channel, default=Channel.STAFF)
+    ground = models.CharField(max_length=20, choices=Ground, default=Ground.UNSTATED)
+    by_agent = models.BooleanField(default=False)
+    filed_at = models.DateTimeField(auto_now_add=True)
+    filed_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
+    assignee = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
+
     regime = models.CharField(max_length=20, default="gdpr")
     # Whose holidays count.
     country = models.CharField(max_length=60, blank=True)
     received = models.DateField()
+    counts_from = models.DateField()
     due = models.DateField()
+    is_extended = models.BooleanField(default=False)
+
+    verified_at = models.DateTimeField(null=True)
+    proof = models.CharField(max_length=20, choices=Proof, blank=True)
+    hold = models.CharField(max_length=20, choices=Exemption, blank=True)
+    hold_until = models.DateField(null=True)
+    is_restricted = models.BooleanField(default=False)
+
     state = models.CharField(max_length=20, choices=State, default=State.RECEIVED)
-    filed_at = models.DateTimeField(auto_now_add=True)
-    # Null if it came from an imported file.
-    filed_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
+    # Whether its latest job did.
+    has_failed = models.BooleanField(default=False)
     approved_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
     frozen_plan = models.JSONField(null=True)
     model = models.ForeignKey(RegisteredModel, null=True, on_delete=models.PROTECT)
@@ -55,13 +114,31 @@ class ErasureRequest(models.Model):
     joined_to = models.ForeignKey(
         "self", null=True, on_delete=models.PROTECT, related_name="joined"
     )
+
+    refusal = models.CharField(max_length=20, choices=REFUSALS, blank=True)
     closed_at = models.DateTimeField(null=True)
+    shed_on = models.DateField(null=True)
+    is_shed = models.BooleanField(default=False)
+
+    objects = Requests.as_manager()
 
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["pseudonym"], condition=Q(closed_at=None), name="one_open_request_a_person"
-            )
+                fields=["pseudonym"],
+                condition=Q(closed_at=None) & ~Q(pseudonym=""),
+                name="one_open_request_a_person",
+            ),
+            models.CheckConstraint(
+                condition=Q(approved_by=None) | Q(verified_at__isnull=False),
+                name="approval_needs_verification",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["closed_at", "due", "id"], name="by_deadline"),
+            models.Index(fields=["received", "id"], name="by_receipt"),
+            models.Index(fields=["state", "received", "id"], name="by_state"),
+            models.Index(fields=["shed_on"], condition=Q(is_shed=False), name="to_shed"),
         ]
 
     def __str__(self) -> str:
@@ -73,9 +150,40 @@ class ErasureRequest(models.Model):
     def with_joined(self) -> list["ErasureRequest"]:
         return [self, *self.joined.all()]
 
+    def record_ids(self) -> list[uuid.UUID]:
+        return [request.record_id for request in self.with_joined()]
+
+    def of_the_person(self) -> Requests:
+        """Every request that names one of their identifiers, this one included."""
+        return ErasureRequest.objects.filter(claimed__in=[r.pseudonym for r in self.with_joined()])
+
+    def related(self) -> Requests:
+        """Others that give the same identifier, name or address."""
+        keys = {name: getattr(self, name) for name in ("claimed", "name_key", "email_key")}
+        same = Q(pk=None)
+        for name, key in keys.items():
+            same |= Q(**{name: key}) if key else Q()
+        return ErasureRequest.objects.filter(same).exclude(id=self.id)
+
+    def check_names_nobody(self, text: str, what: str) -> None:
+        details = self.file.details()
+        for telling in (details.identifier, details.name, details.email, details.agent):
+            if len(telling) >= _SHORTEST_TELLING and telling.casefold() in text.casefold():
+                raise InputError(f"{what} outlives the person's data, so it must not name them.")
+
     @property
     def reference(self) -> str:
-        return f"ER-{self.id.hex[:8].upper()}"
+        return f"ER-{self.id.hex[:REFERENCE_DIGITS].upper()}"
+
+    @property
+    def record_id(self) -> uuid.UUID:
+        if self.person_id is None:
+            raise ConflictError("This request has not been matched to a record.")
+        return self.person_id
+
+    @property
+    def file(self) -> CaseFile:
+        return CaseFile(self.id)
 
     @property
     def plan(self) -> Plan:
@@ -86,18 +194,54 @@ class ErasureRequest(models.Model):
         return Regime(self.regime).right
 
     @property
-    def unrolled_due(self) -> date:
-        return deadline(self.received, Regime(self.regime), self.country).unrolled
+    def is_open(self) -> bool:
+        return self.closed_at is None
 
     @property
-    def subject(self) -> str | None:
-        return identifier_of(self.person_id)
+    def unrolled_due(self) -> date:
+        regime = Regime(self.regime)
+        return deadline(self.counts_from, regime, self.country, extended=self.is_extended).unrolled
+
+    @property
+    def acknowledge_by(self) -> date | None:
+        return acknowledge_by(self.received, Regime(self.regime))
 
     @property
     def days_left(self) -> int | None:
         """None once the case is closed, because the clock has stopped."""
         today: date = timezone.localdate()
-        return None if self.closed_at else (self.due - today).days
+        return (self.due - today).days if self.is_open else None
+
+
+def unused_id() -> uuid.UUID:
+    """Among 100,000 random ones, two would likely share a reference."""
+    while True:
+        new = uuid.uuid4()
+        if not ErasureRequest.objects.referred_to_as(new.hex[:REFERENCE_DIGITS]).exists():
+            return new
+
+
+class Task(models.Model):
+    """Erase the person from a system that Vestige cannot reach."""
+
+    class Outcome(models.TextChoices):
+        ERASED = "erased", "Their data there is erased"
+        NOTHING = "nothing", "It held nothing of theirs"
+        KEPT = "kept", "Their data there is kept, under an exception"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    case = models.ForeignKey(ErasureRequest, on_delete=models.PROTECT, related_name="tasks")
+    system = models.CharField(max_length=100)
+    outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
+    exemption = models.CharField(max_length=20, choices=Exemption, blank=True)
+    done_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["case", "system"], name="one_task_a_system")]
+        indexes = [models.Index(fields=["case"], condition=Q(done_at=None), name="open_tasks")]
+
+    def __str__(self) -> str:
+        return self.system
 
 
 class Lookalike(models.Model):

@@ -49,6 +49,8 @@ class Plan(BaseModel):
     model_id: UUID | None = None
     method: str | None = None
     settings: dict[str, JsonValue] = {}
+    # The exception under which the models stay as they are, if there is one.
+    model_exemption: str = ""
     known_photos: list[UUID]
     probes: list[UUID]
 

@@ -14,19 +14,24 @@ from audits.stores import Place, Sighting, stores_finding
 from vectorstore import file_search
 from vectorstore.base import ScrubError, VectorStore
 from vectorstore.residue import needles_from, vector_needles
+from vestige.cases.deadlines import worded
+from vestige.cases.evidence import Evidence
 from vestige.cases.models import ErasureRequest, Lookalike
 from vestige.errors import CorruptionError
 from vestige.gallery import descriptions
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
+from vestige.intake import uploads
 from vestige.jobs.leases import Lease
 from vestige.recovery import backup_keys
 from vestige.registry import decoders
-from vestige.registry.models import ModelVersion
+from vestige.registry.models import Deployment, ModelVersion
 from vestige.registry.services import standing
+from vestige.reviews.models import AuditExport
 
 # The bytes to search for are the person's data too. They stay in the vault, and go with the key.
 NEEDLES = "needles"
+_ELSEWHERE = (Place.DEPLOYMENTS, Place.OUTSIDE_SYSTEMS, Place.EXPORTS)
 _UNDECLARED = (
     "The database archives or streams its log, which holds the vectors. "
     "Set VESTIGE_SNAPSHOT_DAYS to how long those copies are kept."
@@ -37,8 +42,8 @@ def run_control(lease: Lease, store: VectorStore) -> None:
     """Before a deletion: note what to search for, and how much the search finds."""
     case = lease.case
     with lease.fenced():
-        note_needles(case, store, case.person_id)
-    sightings = _scan(case, store, _saved_needles(case.person_id))
+        note_needles(case, store, case.record_id)
+    sightings = _scan(case, store, _saved_needles(case.record_id))
     with lease.fenced():
         for place, sighting in sightings.items():
             case.control_scan[place] = max(len(sighting.found), case.control_scan.get(place, 0))
@@ -51,7 +56,7 @@ def note_needles(
     """Add the bytes of a record, or of `only` some of its photos, to what the scans look for."""
     vault, name = Vault(person_id), str(person_id)
     photos = list(Photo.objects.filter(person_id=person_id)) if only is None else only
-    items, needles = {str(photo.id) for photo in photos}, _saved_needles(case.person_id)
+    items, needles = {str(photo.id) for photo in photos}, _saved_needles(case.record_id)
     for collection in store.collections():
         for entry in store.fetch(collection, people=[name]):
             if only is None or entry.item in items:
@@ -63,24 +68,40 @@ def note_needles(
     if only is None:
         for template in descriptions.templates(descriptions.of_person(person_id)).values():
             needles |= vector_needles(template)
-    Vault(case.person_id).write(NEEDLES, json.dumps([n.hex() for n in needles]).encode())
+    Vault(case.record_id).write(NEEDLES, json.dumps([n.hex() for n in needles]).encode())
 
 
 def final_scan(case: ErasureRequest, store: VectorStore) -> Finding:
     """Also sets the case's `clean_since`, from which snapshots hold nothing of the person."""
     control = {Place(place): count for place, count in case.control_scan.items()}
-    needles = _saved_needles(case.person_id) - _needles_of_others(case)
+    needles = _saved_needles(case.record_id) - _needles_of_others(case)
     scan = _scan(case, store, needles) | {Place.SNAPSHOTS: Sighting()}
-    is_clean = stores_finding(control, scan).result is Result.PASS
+    # Only what lies here gets into a snapshot.
+    here = scan | dict.fromkeys(_ELSEWHERE, Sighting())
+    is_clean = stores_finding(control, here).result is Result.PASS
     case.clean_since = (case.clean_since or timezone.localdate()) if is_clean else None
     if settings.SNAPSHOT_DAYS is None and store.has_copies_elsewhere():
         scan[Place.SNAPSHOTS] = Sighting(obstacle=_UNDECLARED)
-    elif (end := snapshots_expire(case)) and end > timezone.localdate():
-        scan[Place.SNAPSHOTS] = Sighting(found=[f"kept until {end.day} {end:%B %Y}"])
+    elif (end := _snapshots_expire(case)) and end > timezone.localdate():
+        scan[Place.SNAPSHOTS] = Sighting(found=[f"kept until {worded(end)}"])
     return stores_finding(control, scan)
 
 
-def snapshots_expire(case: ErasureRequest) -> date | None:
+def known_end(case: ErasureRequest) -> date | None:
+    """The day from which no snapshot and no held version stands in the way."""
+    held = [v.held_until + timedelta(days=1) for v in _holders(case) if v.is_held and v.held_until]
+    ends = [end for end in (*held, _snapshots_expire(case)) if end and end > timezone.localdate()]
+    return max(ends, default=None)
+
+
+def _holders(case: ErasureRequest) -> list[ModelVersion]:
+    """The versions that may hold the person, unless an exception keeps the models as they are."""
+    if case.plan.model_exemption:
+        return []
+    return [v for v in ModelVersion.objects.all() if standing(v, case.record_id).may_hold_them]
+
+
+def _snapshots_expire(case: ErasureRequest) -> date | None:
     """The first day on which none from before the clean scan is left."""
     if not (settings.SNAPSHOT_DAYS and case.clean_since):
         return None
@@ -98,9 +119,8 @@ def _needles_of_others(case: ErasureRequest) -> set[bytes]:
 
 
 def _scan(case: ErasureRequest, store: VectorStore, needles: set[bytes]) -> dict[Place, Sighting]:
-    person_id = case.person_id
-    people = [request.person_id for request in case.with_joined()]
-    holders = [v for v in ModelVersion.objects.all() if standing(v, person_id).may_hold_them]
+    people, holders = case.record_ids(), _holders(case)
+    deployed = Deployment.objects.filter(version__in=holders, retired_at=None)
     hashes = [version.sha256 for version in holders]
     hashes += [decoder.sha256 for decoder in decoders.trained_on(case.pseudonym)]
     searches: dict[Place, Callable[[], list[str]]] = {
@@ -108,6 +128,10 @@ def _scan(case: ErasureRequest, store: VectorStore, needles: set[bytes]) -> dict
         Place.VAULT: lambda: [
             n for person in people for n in Vault(person).names() if n != NEEDLES
         ],
+        Place.REQUEST_FILES: lambda: [
+            name for request in case.of_the_person() for name in Evidence(request.id).remains()
+        ],
+        Place.UPLOADS: uploads.held,
         Place.VECTORS: lambda: [
             collection
             for collection in store.collections()
@@ -117,6 +141,9 @@ def _scan(case: ErasureRequest, store: VectorStore, needles: set[bytes]) -> dict
         Place.WEIGHTS: lambda: [str(version) for version in holders if version.path.exists()],
         Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],
         Place.BACKUP_KEYS: lambda: [h[:12] for h in hashes if backup_keys.key_of(h)],
+        Place.DEPLOYMENTS: lambda: [deployment.name for deployment in deployed],
+        Place.OUTSIDE_SYSTEMS: lambda: [task.system for task in case.tasks.filter(done_at=None)],
+        Place.EXPORTS: lambda: [str(export) for export in AuditExport.objects.at_large()],
         Place.ANY_FILE: lambda: [
             name if folder == settings.HOME.root else str(folder / name)
             for folder in settings.HOME.folders

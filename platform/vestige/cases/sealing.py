@@ -8,7 +8,8 @@ import numpy as np
 from unlearning.face.arrays import Vectors
 from vestige.cases import scanning
 from vestige.cases.absorbing import absorb
-from vestige.cases.services import State, advance
+from vestige.cases.models import State
+from vestige.cases.states import advance
 from vestige.errors import CorruptionError
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.vault import Vault
@@ -18,7 +19,7 @@ from vestige.recovery import journal
 
 
 def seal(lease: Lease) -> None:
-    case, vault = lease.case, Vault(lease.case.person_id)
+    case, vault = lease.case, Vault(lease.case.record_id)
     lease.report("Finding the person in the stores", 0)
     with vectors.open_store() as store:
         scanning.run_control(lease, store)
@@ -26,15 +27,15 @@ def seal(lease: Lease) -> None:
 
         lease.report("Deleting live templates", 0.5)
         for model_id, template in descriptions.templates(
-            descriptions.of_person(case.person_id)
+            descriptions.of_person(case.record_id)
         ).items():
             if (name := vectors.templates_collection(model_id)) not in vault.names():
                 with lease.fenced():
                     vault.write(name, json.dumps(template.tolist()).encode())
         absorb(lease, store)
-        people = [str(request.person_id) for request in case.with_joined()]
+        people = [str(request.record_id) for request in case.with_joined()]
         for collection in filter(vectors.is_templates, store.collections()):
-            store.remove(collection, str(case.person_id))
+            store.remove(collection, str(case.record_id))
             if store.fetch(collection, people=people):
                 raise CorruptionError(
                     "The vector store kept a template that it was told to delete."

@@ -1,17 +1,18 @@
 """A case's stages and history, in plain words."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import ErasureRequest, State
 from vestige.ledger.models import Entry
-
-State = ErasureRequest.State
+from vestige.notices.models import Kind
 
 _STAGES = (
+    ("Confirm identity", set[State]()),
     ("Approve", {State.RECEIVED}),
     ("Delete templates", {State.SEALING}),
-    ("Erase and audit", {State.ERASING, State.REJECTED}),
+    ("Erase and audit", {State.ERASING, State.AUDITING, State.REJECTED}),
     ("Review", {State.IN_REVIEW}),
     ("Destroy and scan", {State.LOOKALIKE, State.FINALISING, State.PENDING}),
     ("Certify", set[State]()),
@@ -19,27 +20,61 @@ _STAGES = (
 _MODEL_STAGES = ("Erase and audit", "Review")
 _EVENTS = {
     "request.filed": "Request filed",
-    "request.imported": "Request imported from a file",
+    "request.assigned": "Assignment changed",
     "request.joined": "Found to be another request's person, and joined to it",
+    "request.repeated": "Repeated by {by}",
     "request.resumed": "Taken up again after a restore",
+    "request.approved": "Erasure approved",
+    "request.retried": "Started again",
+    "request.refused": "Refused",
+    "request.withdrawn": "Withdrawn",
+    "request.not_found": "Closed, because no record was found",
+    "request.duplicate": "Closed as a duplicate of {of}",
+    "request.partial": "Closed, with part of the data kept",
+    "identity.confirmed": "Identity confirmed",
+    "clock.restarted": "Clock started again after the wait for proof. Now due on {due}",
+    "extension.decided": "Extension decided",
+    "extension.too_late": "The extension's notice went out too late, so it does not count",
+    "deadline.extended": "Deadline extended to {due}",
+    "hold.placed": "Put on legal hold, for review by {until}",
+    "hold.lifted": "Legal hold lifted",
+    "restriction.placed": "Use of their data restricted",
+    "restriction.lifting": "Decided to lift the restriction",
+    "restriction.lifted": "Restriction lifted",
+    "comment.added": "Comment",
     "attachment.added": "File attached",
+    "attachment.opened": "Attachment opened",
+    "photos.added": "Photos added for the audit: {photos}",
+    "faces.viewed": "Faces viewed: {shown}",
+    "notice.written": "Notice written: {kind}",
+    "notice.sent": "Notice sent: {kind}",
+    "task.added": "Task added",
+    "task.erased": "Erased from an outside system",
+    "task.nothing": "An outside system held nothing",
+    "task.kept": "Kept in an outside system, under an exception",
     "lookalike.found": "A new look-alike found",
     "lookalike.same_person": "Another record judged to be the person's",
     "lookalike.some_photos": "Photos in another record judged to show the person",
     "lookalike.someone_else": "A look-alike judged to be someone else",
-    "request.approved": "Identity confirmed and request approved",
-    "request.retried": "Started again",
     "templates.deleted": "Live templates deleted",
-    "candidate.audited": "Erased model made and audited",
+    "candidate.audited": "Erased model audited: {result}",
     "audit.accept": "Audit accepted",
     "audit.qualify": "Audit accepted with an exception",
+    "audit.again": "Audit to be run again",
     "audit.reject": "Audit rejected",
+    "export.granted": "Audit's export granted",
+    "export.downloaded": "Audit's export downloaded",
+    "export.deleted": "Audit's export confirmed deleted",
     "model.released": "Erased model released",
     "decoder.destroyed": "An audit decoder that had learnt from the person destroyed",
-    "stores.scanned": "Data destroyed and stores scanned",
+    "stores.scanned": "Data destroyed and stores scanned: {result}",
     "key.destroyed": "The person's key destroyed",
     "certificate.issued": "Certificate issued",
+    "certificate.countersigned": "Certificate countersigned",
+    "certificate.revoked": "Certificate revoked",
+    "details.shed": "The person's details destroyed",
     "link.restored": "The model was retrained, so the link to old templates may be back",
+    "deployment.found_late": "A deployment from before this erasure came to light",
     "job.failed": "A step failed",
 }
 
@@ -55,15 +90,17 @@ class Event:
     at: datetime
     what: str
     who: str
+    note: str
 
 
 def stages(case: ErasureRequest) -> list[Stage]:
-    if case.state == State.JOINED:
+    """None for a request that has left this course."""
+    if case.state == State.JOINED or not (case.is_open or case.state == State.CERTIFIED):
         return []
     leaves_model = case.frozen_plan is not None and case.model_id is None
     status, listed = "done", []
     for name, states in _STAGES:
-        if case.state in states:
+        if status == "done" and (case.state in states or not case.verified_at):
             listed.append(Stage(name, "current"))
             status = "ahead"
         elif not (leaves_model and name in _MODEL_STAGES):
@@ -71,8 +108,13 @@ def stages(case: ErasureRequest) -> list[Stage]:
     return listed
 
 
-def events(case: ErasureRequest) -> list[Event]:
-    return [
-        Event(entry.at, _EVENTS.get(entry.action, entry.action), str(entry.actor or "Vestige"))
-        for entry in Entry.objects.filter(case_id=case.id).select_related("actor")
-    ]
+def events(case: ErasureRequest, *, with_notes: bool = False) -> list[Event]:
+    listed = []
+    for entry in Entry.objects.filter(case_id=case.id).select_related("actor"):
+        details = json.loads(entry.details)
+        if entry.action.startswith("notice."):
+            details["kind"] = Kind(details["kind"]).label.lower()
+        what = _EVENTS.get(entry.action, entry.action).format_map(details)
+        note = case.file.text(details.get("note")) if with_notes else ""
+        listed.append(Event(entry.at, what, str(entry.actor or ""), note))
+    return listed

@@ -1,109 +1,211 @@
+import io
+from dataclasses import replace
 from functools import partial
+from typing import Any
 from uuid import UUID
 
-from django.core.paginator import Paginator
-from django.db.models import F, OuterRef, Subquery
-from django.http import HttpRequest, HttpResponse
+from django.conf import settings
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.utils import timezone
-from django.views.decorators.http import require_POST, require_safe
-from django_htmx.http import HttpResponseClientRefresh
+from django.views.decorators.http import require_safe
 
 from audits.findings import Finding
-from vestige.accounts.models import Role
+from vestige.accounts.duties import Duty
 from vestige.accounts.services import signed_in
-from vestige.cases import attachments, services, timeline
+from vestige.cases import attachments, clocks, outcomes, planning, services, steps, tasks, timeline
+from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
-from vestige.cases.forms import ApprovalForm, RequestForm
-from vestige.cases.models import ErasureRequest
+from vestige.cases.evidence import Evidence
+from vestige.cases.filing import file_request
+from vestige.cases.forms import ApprovalForm, RequestForm, TaskForm
+from vestige.cases.models import ErasureRequest, State, Task
+from vestige.cases.next_action import next_action
 from vestige.certificates.models import Certificate
-from vestige.certificates.statement import Statement
-from vestige.gallery.models import Person
-from vestige.jobs.models import Job
-from vestige.jobs.queue import claimable
-from vestige.pages import submitted
+from vestige.certificates.services import doubts
+from vestige.errors import ConflictError
+from vestige.forms import Form
+from vestige.gallery.models import Photo
+from vestige.notices.models import Kind, Letter
+from vestige.notices.writing import compose
+from vestige.organisation.models import OutsideSystem
+from vestige.pages import Page, form_page
+from vestige.registry.models import Deployment
+from vestige.reviews.models import AuditExport
 
-_PAGE_SIZE = 50
-
-
-@require_safe
-def case_list(request: HttpRequest) -> HttpResponse:
-    jobs = Job.objects.filter(case=OuterRef("id")).order_by("-created_at")
-    cases = ErasureRequest.objects.annotate(
-        last_job_state=Subquery(jobs.values("state")[:1]), opinion=F("certificate__opinion")
-    )
-    cases = cases.order_by(F("closed_at").desc(nulls_first=True), "due", "id")
-    page = Paginator(cases, _PAGE_SIZE).get_page(request.GET.get("page"))
-    return render(request, "case_list.html", {"page": page})
+_RELATED_SHOWN = 10
 
 
 def new_case(request: HttpRequest) -> HttpResponse:
-    user = signed_in(request)
-    user.require(Role.DPO, "file a request")
-    form = RequestForm(
-        request.POST if request.method == "POST" else None,
-        initial={"received": timezone.localdate()},
-        label_suffix="",
+    actor = signed_in(request, Duty.HANDLE_REQUESTS)
+
+    def act(name: str, email: str, agent: str, message: str, **given: Any) -> HttpResponse:
+        details = Details(name=name, email=email, agent=agent, message=message)
+        return redirect(file_request(actor=actor, details=details, **given))
+
+    page = Page(
+        "File a request",
+        intro="For one that came by letter, by mail or in person.",
+        button="File the request",
+        back=reverse("case-list"),
     )
-    if case := submitted(form, partial(services.file_request, actor=user)):
-        return redirect(case)
-    return render(request, "case_new.html", {"form": form}, status=400 if form.errors else 200)
+    initial = {"received": timezone.localdate(), "country": settings.COUNTRY}
+    return form_page(request, page, RequestForm.of(request, initial=initial), act)
 
 
 @require_safe
 def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
-    case = get_object_or_404(ErasureRequest, id=case_id)
-    job = case.jobs.last()
-    certificate = Certificate.objects.filter(case=case).first()
+    cases = ErasureRequest.objects.select_related("assignee", "joined_to", "certificate")
+    case, user = get_object_or_404(cases, id=case_id), signed_in(request)
+    offered = {
+        name: reverse(f"case-{name}", args=[case.id])
+        for name, step in steps.STEPS.items()
+        if user.may(step.duty) and step.is_offered(case)
+    }
+    menu = {
+        title: [(step.page.title, offered[name]) for name, step in group.items() if name in offered]
+        for title, group in steps.MENU.items()
+    }
+    action, notices = next_action(case), list(case.notices.all())
+    certificate: Certificate | None = getattr(case, "certificate", None)
     context = {
         "case": case,
-        "job": job,
-        "plan": case.plan if case.frozen_plan else None,
+        "details": case.file.details(),
+        "next": action,
+        "is_my_turn": action and user.may(action.duty),
+        "job": case.jobs.last(),
+        "offered": offered,
+        "menu": {title: links for title, links in menu.items() if links},
         "stages": timeline.stages(case),
-        "events": timeline.events(case),
-        "reports": list(case.reports.select_related("review", "candidate")),
+        "events": timeline.events(case, with_notes=user.may(Duty.COMMENT))[::-1],
+        "related": case.related().order_by("-received")[:_RELATED_SHOWN],
+        "notices": notices,
+        "is_acknowledged": any(n.kind == Kind.ACKNOWLEDGEMENT and n.sent_at for n in notices),
+        "tasks": case.tasks.order_by("system"),
+        "reports": case.reports.select_related("review", "candidate").order_by("-created_at"),
+        "exports": AuditExport.objects.at_large().select_related("report", "auditor"),
         "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
+        "kept": outcomes.kept(case),
         "certificate": certificate,
-        "failed": certificate and Statement.model_validate(certificate.statement).failed,
-        "contact": attachments.contact_of(case),
-        "attachments": attachments.attachments_of(case),
-        "takes_files": Person.objects.filter(id=case.person_id)
-        .exclude(state="destroying")
-        .exists(),
-        "can_retry": services.can_retry(case),
+        "doubts": certificate and doubts(certificate),
+        "attachments": Evidence(case.id).attachments(),
+        "supplied": Evidence(case.id).photo_count(),
     }
-    return render(request, "case.html", context)
+    return render(request, "cases/detail.html", context | _whereabouts(case))
 
 
-@require_safe
-def job_progress(request: HttpRequest, job_id: UUID) -> HttpResponse:
-    job = get_object_or_404(Job, id=job_id)
-    if not job.is_active:
-        return HttpResponseClientRefresh()
-    waits = job.state == Job.State.QUEUED and not claimable().filter(id=job.id).exists()
-    return render(request, "parts/progress.html", {"job": job, "waits_its_turn": waits})
+def _whereabouts(case: ErasureRequest) -> dict[str, Any]:
+    """Where the person is, or was when the erasure was approved."""
+    if case.frozen_plan:
+        plan = case.plan
+        found = {"plan": plan, "photos": plan.photo_count, "declarations": plan.declarations}
+    elif case.state == State.RECEIVED and case.person_id:
+        found = {
+            "photos": Photo.objects.filter(person_id=case.person_id).count(),
+            "declarations": list(map(planning.declaration, planning.standings_of(case))),
+            "systems": tasks.standing_systems(),
+        }
+    else:
+        return {}
+    deployments = Deployment.objects.filter(retired_at=None).select_related("version__model")
+    return found | {"is_found": True, "deployments": deployments.order_by("name")}
 
 
-def approve_case(request: HttpRequest, case_id: UUID) -> HttpResponse:
-    case, user = get_object_or_404(ErasureRequest, id=case_id), signed_in(request)
-    user.require(Role.DPO, "approve a request")
-    if case.state != ErasureRequest.State.RECEIVED:
+def take_step(request: HttpRequest, case_id: UUID, name: str) -> HttpResponse:
+    step = steps.STEPS[name]
+    actor, case = signed_in(request, step.duty), get_object_or_404(ErasureRequest, id=case_id)
+    if not step.is_offered(case):
+        raise ConflictError(f"That does not apply to {case} as it now stands.")
+    form = step.form.of(request, case=case)
+    return form_page(
+        request,
+        replace(step.page, back=case.get_absolute_url()),
+        form,
+        partial(step.act, actor=actor, case_id=case.id),
+        preview=partial(_preview, case, step.notice, form) if step.notice else None,
+        case=case,
+        requester=case.file.details() if actor.may(Duty.HANDLE_REQUESTS) else None,
+    )
+
+
+def _preview(case: ErasureRequest, kind: Kind, form: Form, **answers: Any) -> Letter:
+    values = answers | outcomes.wording_for(case, kind)
+    if "original" in answers:
+        values["original"] = str(answers["original"])
+    if "ground" in answers:
+        values["ground"] = dict(form.answers)["Ground"]
+    if kind is Kind.EXTENSION:
+        values["until"] = clocks.extended_due(case)
+    return compose(case, kind, **values)
+
+
+def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
+    """This page is the review of the step."""
+    actor = signed_in(request, Duty.HANDLE_REQUESTS)
+    case = get_object_or_404(ErasureRequest, id=case_id)
+    if case.state != State.RECEIVED:
         return redirect(case)
+    services.check_approvable(case)
     found = discover(case)
     if found.undecided:
         return redirect("case-lookalikes", case.id)
-    plan = services.draft_plan(case)
-    form = ApprovalForm(request.POST if request.method == "POST" else None, label_suffix="")
-    if plan.model_id is None:
+    form, obstacle = ApprovalForm.of(request), ""
+    try:
+        plan = planning.draft_plan(case)
+    except ConflictError as error:
+        # An exception for the model is the only way on from here.
+        plan, obstacle, form.folded = None, str(error), ()
         del form.fields["policy"]
-    if submitted(form, partial(services.approve, actor=user, case_id=case.id)):
-        return redirect(case)
-    context = {"case": case, "plan": plan, "form": form, "search": found.search}
-    return render(request, "case_approve.html", context, status=400 if form.errors else 200)
+    if plan and plan.model_id is None:
+        form.fields.clear()
+    page = Page(
+        "Approve the erasure",
+        button="Approve and erase",
+        back=case.get_absolute_url(),
+        done="The erasure has begun.",
+        template="cases/approve.html",
+    )
+    return form_page(
+        request,
+        page,
+        form,
+        partial(services.approve, actor=actor, case_id=case.id),
+        case=case,
+        details=case.file.details(),
+        search=found.search,
+        obstacle=obstacle,
+        **_whereabouts(case) | {"plan": plan, "supplied": Evidence(case.id).photo_count()},
+    )
 
 
-@require_POST
-def retry_case(request: HttpRequest, case_id: UUID) -> HttpResponse:
+def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
+    actor, task = signed_in(request, Duty.CARRY_OUT), get_object_or_404(Task, id=task_id)
+    system = OutsideSystem.objects.filter(name=task.system).first()
+    page = Page(
+        f"Erase {task.case.file.details().identifier or 'the person'} from {task}",
+        intro=system.instructions if system else "",
+        button="Record it",
+        back=task.case.get_absolute_url(),
+        warning="The certificate will rely on this, and it cannot be changed.",
+        done="The task is done.",
+    )
+    act = partial(tasks.complete, actor=actor, task_id=task.id)
+    return form_page(request, page, TaskForm.of(request), act, case=task.case)
+
+
+@require_safe
+def open_attachment(request: HttpRequest, case_id: UUID, attachment_id: UUID) -> FileResponse:
+    actor = signed_in(request, Duty.HANDLE_REQUESTS)
     case = get_object_or_404(ErasureRequest, id=case_id)
-    services.retry(actor=signed_in(request), case_id=case.id)
-    return redirect(case)
+    for attachment in Evidence(case.id).attachments():
+        if attachment.id == attachment_id:
+            return FileResponse(
+                io.BytesIO(
+                    attachments.open_attachment(actor=actor, case=case, attachment=attachment)
+                ),
+                as_attachment=True,
+                filename=attachment.name,
+                content_type="application/octet-stream",
+            )
+    raise Http404

@@ -1,14 +1,21 @@
 import hashlib
+from functools import cached_property
 from pathlib import Path
 
 from django.conf import settings
 from django.db import models
 
 from vestige.cases.models import ErasureRequest
+from vestige.certificates.statement import Statement
 from vestige.errors import CorruptionError
 
 
 class Certificate(models.Model):
+    class Revocation(models.TextChoices):
+        REMNANT = "remnant", "Something of the person was found afterwards"
+        DECLARATION = "declaration", "A declaration that it relied on was wrong"
+        ERROR = "error", "It was issued in error"
+
     case = models.OneToOneField(
         ErasureRequest, primary_key=True, on_delete=models.PROTECT, related_name="certificate"
     )
@@ -16,17 +23,25 @@ class Certificate(models.Model):
     statement = models.JSONField()
     sha256 = models.CharField(max_length=64)
     issued_at = models.DateTimeField()
+    countersigned_sha256 = models.CharField(max_length=64, blank=True)
+    revoked_at = models.DateTimeField(null=True)
+    revocation = models.CharField(max_length=20, choices=Revocation, blank=True)
 
     def __str__(self) -> str:
         return f"Certificate of {self.case}"
 
+    @cached_property
+    def content(self) -> Statement:
+        return Statement.model_validate(self.statement)
+
     @property
     def path(self) -> Path:
-        path: Path = settings.HOME.certificates / f"{self.case_id}.pdf"
+        ending = ".countersigned.pdf" if self.countersigned_sha256 else ".pdf"
+        path: Path = settings.HOME.certificates / f"{self.case_id}{ending}"
         return path
 
     def read(self) -> bytes:
         content = self.path.read_bytes() if self.path.exists() else b""
-        if hashlib.sha256(content).hexdigest() != self.sha256:
+        if hashlib.sha256(content).hexdigest() != (self.countersigned_sha256 or self.sha256):
             raise CorruptionError("The stored certificate is missing, or is not the one issued.")
         return content

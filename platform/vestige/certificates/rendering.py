@@ -7,8 +7,10 @@ import re
 import threading
 from types import ModuleType
 
+import qrcode
 import rfc8785
 from django.template.loader import render_to_string
+from fontTools import unicodedata
 from PIL import ImageFile
 
 from unlearning.errors import InputError
@@ -35,7 +37,10 @@ def load_weasyprint() -> ModuleType:
 def render_pdf(statement: Statement) -> bytes:
     weasyprint = load_weasyprint()
     rows = finding_rows(statement.findings, statement.required)
-    page = render_to_string("certificate.html", {"statement": statement, "findings": rows})
+    page = render_to_string(
+        "certificate.html",
+        {"statement": statement, "findings": rows, "qr": _qr(statement.verify_url)},
+    )
     attachment = weasyprint.Attachment(
         file_obj=io.BytesIO(rfc8785.dumps(statement.model_dump(mode="json"))),
         name=ATTACHMENT_NAME,
@@ -53,11 +58,31 @@ def render_pdf(statement: Statement) -> bytes:
     finally:
         logger.removeFilter(missing)
     if missing.code_points:
+        first = min(missing.code_points)
         raise InputError(
-            f"No installed font has the character U+{min(missing.code_points):04X}, so it would "
-            "print as a box. Install one that does, such as Noto, and restart the worker."
+            f"No installed font has the character U+{first:04X}, so it would print as a box. "
+            f"Install {_font_for(chr(first))}, restart the worker, and try again."
         )
     return pdf
+
+
+def _font_for(character: str) -> str:
+    script = unicodedata.script(character)
+    if script in ("Hani", "Hang", "Hira", "Kana", "Bopo"):
+        return "the font Noto Sans CJK (on Debian, fonts-noto-cjk)"
+    if script.startswith("Z"):
+        return "a font that has it, or change the text that holds it"
+    family = "" if script in ("Latn", "Grek", "Cyrl") else f" {unicodedata.script_name(script)}"
+    return f"the font Noto Sans{family} (on Debian, fonts-noto-core)"
+
+
+def _qr(address: str) -> dict[str, object]:
+    """As one path, since the renderer may fetch no picture."""
+    code = qrcode.QRCode(border=2)
+    code.add_data(address)
+    rows = code.get_matrix()
+    dark = (f"M{x} {y}h1v1h-1z" for y, row in enumerate(rows) for x, on in enumerate(row) if on)
+    return {"side": len(rows), "path": "".join(dark)}
 
 
 class _MissingGlyphs(logging.Filter):

@@ -12,10 +12,13 @@ from vestige.cases.plans import Declaration, Search
 
 ATTACHMENT_NAME = "certificate.json"
 
+KeyOrigin = Literal["generated", "pkcs12", "pkcs11"]
+
 STORE_LIMITS = (
-    "The scan covers this installation's stores. Its own backups were not opened: the keys to the "
-    "person's part of them were destroyed. Snapshots were not searched, and only declared ones "
-    "were waited for. Freed disk blocks, and copies held elsewhere, are not covered.",
+    "Backups were not opened: the keys to the person's part of them were destroyed. Snapshots "
+    "were not searched, and only declared ones were waited for. Freed disk blocks are not covered.",
+    "Deployments and outside systems confirmed their own deletion, and were not searched. "
+    "Copies that are not on record are not covered.",
     "The search for a second enrolment can miss a poor photo, and a face that is not the main one.",
     "Whether a model was trained on the person is as declared, not as measured.",
 )
@@ -28,6 +31,7 @@ class ErasedModel(Record):
     after_sha256: str
     method: str
     attempts: int
+    audits: int
     changed_layers: list[str]
     metric: str
     threshold: float
@@ -42,6 +46,32 @@ class ReviewOutcome(Record):
     decision: Literal["accept", "qualify"]
     reason: str
     decided_at: datetime
+    exported_to: list[str]
+
+
+class DeployedCopy(Record):
+    """A deployment, and the file that it confirmed. A build's `sha256` is not its version's."""
+
+    name: str
+    kind: str
+    model: str
+    version: int
+    sha256: str
+
+
+class HeldVersion(Record):
+    """Old weights that are kept. They are declared not to have learnt from the person."""
+
+    model: str
+    version: int
+    until: date
+
+
+class Signature(Record):
+    key: KeyOrigin
+    fingerprint: str
+    is_timestamped: bool
+    container_sha256: str
 
 
 class Statement(Record):
@@ -63,10 +93,16 @@ class Statement(Record):
     search: Search
     erased_model: ErasedModel | None
     review: ReviewOutcome | None
+    deployments: list[DeployedCopy]
+    outside_systems: dict[str, Literal["erased", "nothing"]]
+    held_versions: list[HeldVersion]
+    details_kept_until: date
     limits: list[str]
     ledger_sequence: int
     ledger_sha256: str
-    signing_key: Literal["generated"]
+    ledger_key: str
+    verify_url: str
+    signature: Signature
 
     @property
     def right(self) -> str:
@@ -79,6 +115,14 @@ class Statement(Record):
     @property
     def failed(self) -> list[str]:
         return [name for name in CLAIMS if overall(self.findings, [name]) is Result.FAIL]
+
+    @property
+    def unproved(self) -> list[str]:
+        """The required findings that failed, or lack evidence."""
+        short = (Result.FAIL, Result.INCONCLUSIVE)
+        return [
+            n for n in self.required if n not in self.findings or self.findings[n].result in short
+        ]
 
     @model_validator(mode="after")
     def _opinion_follows_from_findings(self) -> Self:

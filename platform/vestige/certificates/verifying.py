@@ -1,64 +1,198 @@
 """Check a certificate offline. This needs no database, and no Django.
 
 Success shows that the holder of a trusted key issued exactly this file. It does not show that
-the key is unrevoked, or that the issuer's measurements were honest.
+the key or the certificate is unrevoked, or that the issuer's measurements were honest.
 """
 
 import hashlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 
 from asn1crypto import cms, x509
 from pyhanko.keys import load_certs_from_pemder_data
 from pyhanko.pdf_utils.reader import PdfFileReader
+from pyhanko.sign.diff_analysis import ModificationLevel
 from pyhanko.sign.validation import SignatureCoverageLevel, validate_pdf_signature
 from pyhanko.sign.validation.pdf_embedded import EmbeddedPdfSignature
+from pyhanko.sign.validation.settings import KeyUsageConstraints
+from pyhanko.sign.validation.status import PdfSignatureStatus
 from pyhanko_certvalidator import ValidationContext
 
 from unlearning.errors import InputError, VestigeError
+from vestige.certificates.containers import shape_of
+from vestige.certificates.signing import COUNTERSIGNER, ISSUER
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
+
+_USAGE = KeyUsageConstraints(key_usage={"digital_signature", "non_repudiation"})
+_ADDED = "Something was added to the file after it was signed."
 
 
 class VerificationError(VestigeError):
     """The certificate must not be relied on."""
 
 
-def verify_certificate(pdf: bytes, *, trust: bytes, model: bytes | None = None) -> Statement:
-    """Return the statement, or raise at the first check that fails.
+@dataclass(frozen=True)
+class Attestation:
+    """A timestamp or a countersignature. Unless `is_trusted`, anybody could have made it."""
 
-    The checks are numbered as in docs/certificates.md.
+    by: str
+    at: datetime | None
+    is_trusted: bool
+
+
+@dataclass(frozen=True)
+class Verified:
+    statement: Statement
+    signer: str
+    signer_expires_at: datetime
+    timestamp: Attestation | None
+    countersignature: Attestation | None
+
+
+def verify_certificate(
+    pdf: bytes, *, trust: bytes, model: bytes | None = None, trust_others: bytes | None = None
+) -> Verified:
+    """Raise at the first check that fails. They are numbered as in docs/certificates.md.
+
+    `trust` vouches for the issuer, and `trust_others` for a timestamp and a countersignature.
     """
-    roots = _load_roots(trust)
+    roots, others = load_roots(trust), [] if trust_others is None else load_roots(trust_others)
+    verified = check(pdf, roots, others)
+    if model is not None:  # 7
+        _check_model(verified.statement, hashlib.sha256(model).hexdigest())
+    return verified
 
-    with _check("The file is not a PDF with exactly one signature."):  # 1
+
+def check(
+    pdf: bytes, roots: Sequence[x509.Certificate] | None, others: Sequence[x509.Certificate] = ()
+) -> Verified:
+    """With no `roots`, who signed is not checked: for a file that is known to be our own."""
+    with _check("The file is not a PDF with its issuer's signature."):  # 1
         reader = PdfFileReader(io.BytesIO(pdf))
-        (signature,) = reader.embedded_signatures
+        signature, *later = reader.embedded_signatures
+        if signature.field_name != ISSUER:
+            raise ValueError("another field")
 
-    with _check("The signature cannot be read."):
-        context = ValidationContext(trust_roots=roots, allow_fetching=False)
-        status = validate_pdf_signature(signature, context, skip_diff=True)
-    if not (status.intact and status.valid):  # 2
-        raise VerificationError("The file was changed after it was signed.")
-    if not status.trusted:  # 3
-        raise VerificationError("The signer does not chain to the trusted root.")
-    if status.coverage != SignatureCoverageLevel.ENTIRE_FILE:  # 4
-        raise VerificationError("Something was added to the file after it was signed.")
+    status = _status(signature, [], others)  # 2
+    _, start, end, rest = signature.byte_range
+    issued = pdf[: end + rest]
 
-    with _check("The signature's container was changed after signing."):  # 5
-        _check_container(pdf, signature)
-
-    with _check("The file holds no consistent statement that this release can read."):  # 6
-        names = reader.root["/Names"]["/EmbeddedFiles"]["/Names"]
+    with _check("The file holds no consistent statement that this release can read."):  # 3
+        names = PdfFileReader(io.BytesIO(issued)).root["/Names"]["/EmbeddedFiles"]["/Names"]
         attachment = names[names.index(ATTACHMENT_NAME) + 1].get_object()
         statement = Statement.model_validate_json(attachment["/EF"]["/F"].data)
 
-    if model is not None:  # 7
-        _check_model(statement, hashlib.sha256(model).hexdigest())
-    return statement
+    stamp = status.timestamp_validity
+    moment = stamp.timestamp if stamp and stamp.trusted else statement.issued_at
+    if roots is not None and not _status(signature, roots, others, moment).trusted:  # 4
+        raise VerificationError("The signer does not chain to the trusted root.")
+
+    with _check("The signature's container was changed after signing."):  # 5
+        container, written = cms.ContentInfo.load(signature.pkcs7_content).dump(), pdf[start:end]
+        if written != b"<" + container.hex().upper().encode().ljust(len(written) - 2, b"0") + b">":
+            raise ValueError("padding")
+        if shape_of(container) != statement.signature.container_sha256:
+            raise ValueError("shape")
+        if stamp and not (stamp.intact and stamp.valid):
+            raise ValueError("timestamp")
+
+    countersignature = None  # 6
+    if later or status.coverage != SignatureCoverageLevel.ENTIRE_FILE:
+        countersignature = _countersignature(reader, signature, later, others)
+    return Verified(
+        statement=statement,
+        signer=signature.signer_cert.subject.human_friendly,
+        signer_expires_at=signature.signer_cert.not_valid_after,
+        timestamp=Attestation(
+            stamp.signing_cert.subject.human_friendly, stamp.timestamp, stamp.trusted
+        )
+        if stamp
+        else None,
+        countersignature=countersignature,
+    )
 
 
-def _load_roots(trust: bytes) -> list[x509.Certificate]:
+def _status(
+    signature: EmbeddedPdfSignature,
+    roots: Sequence[x509.Certificate],
+    stampers: Sequence[x509.Certificate],
+    moment: datetime | None = None,
+) -> PdfSignatureStatus:
+    with _check("The signature cannot be read."):
+        status = validate_pdf_signature(
+            signature,
+            ValidationContext(trust_roots=roots, allow_fetching=False, moment=moment),
+            ValidationContext(trust_roots=stampers, allow_fetching=False),
+            key_usage_settings=_USAGE,
+            skip_diff=True,
+        )
+    if not (status.intact and status.valid):
+        raise VerificationError("The file was changed after it was signed.")
+    return status
+
+
+def _countersignature(
+    reader: PdfFileReader,
+    issuer: EmbeddedPdfSignature,
+    later: Sequence[EmbeddedPdfSignature],
+    roots: Sequence[x509.Certificate],
+) -> Attestation:
+    with _check(_ADDED):
+        (signature,) = later
+        _check_only_signed(reader, issuer, signature)
+    status = _status(signature, roots, roots, signature.self_reported_timestamp)
+    if status.coverage != SignatureCoverageLevel.ENTIRE_FILE:
+        raise VerificationError(_ADDED)
+    if signature.signer_cert.public_key.dump() == issuer.signer_cert.public_key.dump():
+        raise VerificationError("The countersignature was made with the issuer's own key.")
+    return Attestation(
+        signature.signer_cert.subject.human_friendly,
+        signature.self_reported_timestamp,
+        status.trusted,
+    )
+
+
+def _check_only_signed(
+    reader: PdfFileReader, issuer: EmbeddedPdfSignature, signature: EmbeddedPdfSignature
+) -> None:
+    """PDF lets a signer draw over the page, so we allow one invisible field to be filled."""
+    revision = issuer.signed_revision
+    issuer.compute_integrity_info(skip_diff=False)
+    if (
+        signature.field_name != COUNTERSIGNER
+        or reader.total_revisions != revision + 2
+        or issuer.coverage != SignatureCoverageLevel.ENTIRE_REVISION
+        or issuer.diff_result.modification_level > ModificationLevel.FORM_FILLING
+    ):
+        raise ValueError("more than a signature")
+    before, after = (reader.get_historical_resolver(n) for n in (revision, revision + 1))
+    for key in ("/Root", "/Info"):
+        if _entries(before.trailer_view).get(key) != _entries(after.trailer_view).get(key):
+            raise ValueError("another document")
+    field = signature.sig_field.container_ref
+    for reference in reader.xrefs.explicit_refs_in_revision(revision + 1):
+        if reader.xrefs.get_introducing_revision(reference) > revision:
+            continue
+        old, new = _entries(before(reference)), _entries(after(reference))
+        if reference == field:
+            del new["/V"]
+        if old != new or hasattr(after(reference), "data"):
+            raise ValueError("a changed object")
+
+
+def _entries(dictionary: Any) -> dict[str, bytes]:
+    written = {}
+    for key in dictionary:
+        dictionary.raw_get(key).write_to_stream(stream := io.BytesIO())
+        written[key] = stream.getvalue()
+    return written
+
+
+def load_roots(trust: bytes) -> list[x509.Certificate]:
     try:
         roots = list(load_certs_from_pemder_data(_from_any_editor(trust)))
         if roots and all(root.subject.native for root in roots):
@@ -84,39 +218,6 @@ def _check(failure: str) -> Iterator[None]:
     except Exception as error:
         # Parsers raise all manner of things on a damaged file, and each means "not verified".
         raise VerificationError(failure) from error
-
-
-def _check_container(pdf: bytes, signature: EmbeddedPdfSignature) -> None:
-    """The container cannot sign itself, so demand the one form that its signed parts allow."""
-    signer, certificate = signature.signer_info, signature.signer_cert
-    digest = {"algorithm": signature.md_algorithm}
-    identity = {"issuer": certificate.issuer, "serial_number": certificate.serial_number}
-    mechanism = f"{signature.md_algorithm}_ecdsa"
-    expected = cms.ContentInfo(
-        {
-            "content_type": "signed_data",
-            "content": {
-                "version": "v1",
-                "digest_algorithms": [digest],
-                "encap_content_info": {"content_type": "data"},
-                "certificates": [certificate],
-                "signer_infos": [
-                    {
-                        "version": "v1",
-                        "sid": {"issuer_and_serial_number": identity},
-                        "digest_algorithm": digest,
-                        "signed_attrs": signer["signed_attrs"].untag(),
-                        "signature_algorithm": {"algorithm": mechanism},
-                        "signature": signer["signature"].native,
-                    }
-                ],
-            },
-        }
-    ).dump()
-    _, start, end, _ = signature.byte_range
-    written = pdf[start:end]
-    if written != b"<" + expected.hex().upper().encode().ljust(len(written) - 2, b"0") + b">":
-        raise ValueError("not the canonical container")
 
 
 def _check_model(statement: Statement, sha256: str) -> None:

@@ -1,19 +1,117 @@
 import io
+from functools import partial
 from uuid import UUID
 
-from django.http import FileResponse, HttpRequest
+from django import forms
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.core.files.uploadedfile import UploadedFile
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import get_object_or_404
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
 from django.views.decorators.http import require_safe
 
+from vestige.accounts.duties import Duty
+from vestige.accounts.services import signed_in
+from vestige.certificates import services
+from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
+from vestige.forms import Form
+from vestige.pages import Page, download, form_page
+from vestige.reviews.presentation import finding_rows
+
+
+class CountersignatureForm(Form):
+    file = forms.FileField(label="The countersigned PDF")
 
 
 @require_safe
-def download(request: HttpRequest, case_id: UUID) -> HttpResponseBase:
+def download_certificate(request: HttpRequest, case_id: UUID) -> HttpResponseBase:
     return as_download(get_object_or_404(Certificate, case_id=case_id))
 
 
 def as_download(certificate: Certificate) -> FileResponse:
     name = f"{certificate.case.reference}.pdf"
     return FileResponse(io.BytesIO(certificate.read()), as_attachment=True, filename=name)
+
+
+@login_not_required
+@require_safe
+def verify(request: HttpRequest, case_id: UUID) -> HttpResponse:
+    """Where the QR code leads. It shows nothing of the person, and no member of staff."""
+    certificate = get_object_or_404(Certificate, case_id=case_id)
+    statement = certificate.content
+    context = {
+        "certificate": certificate,
+        "statement": statement,
+        "findings": finding_rows(statement.findings, statement.required),
+        "doubts": services.doubts(certificate),
+    }
+    return render(request, "public/verify.html", context)
+
+
+@login_not_required
+@require_safe
+def trust_root(request: HttpRequest) -> HttpResponseBase:
+    if not settings.HOME.trust_root.exists():
+        raise Http404
+    return download([settings.HOME.trust_root.read_bytes()], "root.pem", "application/x-pem-file")
+
+
+def countersign(request: HttpRequest, case_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.REVIEW)
+    case = get_object_or_404(Certificate, case_id=case_id).case
+
+    def act(file: "UploadedFile[bytes]") -> None:
+        services.add_countersignature(actor=actor, case_id=case.id, pdf=file.read())
+
+    page = Page(
+        f"Countersign the certificate of {case}",
+        button="Add the countersignature",
+        back=case.get_absolute_url(),
+        done="Downloads now carry your countersignature.",
+        template="reviews/countersign.html",
+    )
+    return form_page(request, page, CountersignatureForm.of(request), act, case=case)
+
+
+@require_safe
+def keys(request: HttpRequest) -> HttpResponse:
+    signed_in(request, Duty.ADMINISTER)
+    context = {
+        "keys": Keys(settings.HOME).all(),
+        "has_own_key": bool(settings.SIGNING_KEY),
+        "is_timestamped": bool(settings.TIMESTAMP_URL),
+    }
+    return render(request, "settings/keys.html", context)
+
+
+def rotate_key(request: HttpRequest) -> HttpResponse:
+    actor = signed_in(request, Duty.ADMINISTER)
+    page = Page(
+        "Replace the generated key",
+        button="Replace the key",
+        back=reverse("keys"),
+        warning="The present key is destroyed. Its certificates stay valid. Whoever verifies new "
+        "ones needs the new trust root.",
+        done="New certificates are signed with a new key.",
+    )
+    return form_page(request, page, Form.of(request), partial(services.rotate_key, actor=actor))
+
+
+def revoke_key(request: HttpRequest, fingerprint: str) -> HttpResponse:
+    actor = signed_in(request, Duty.ADMINISTER)
+    if (key := Keys(settings.HOME).find(fingerprint)) is None:
+        raise Http404
+    page = Page(
+        "Revoke this key",
+        intro=key.subject,
+        button="Revoke the key",
+        back=reverse("keys"),
+        warning="Do this if somebody else may have the key. It signs nothing more, and the public "
+        "page of every certificate that it signed says so.",
+        done="The key is revoked.",
+    )
+    act = partial(services.revoke_key, actor=actor, key=key)
+    return form_page(request, page, Form.of(request), act)

@@ -1,4 +1,4 @@
-"""The flags of the face commands, and checks for single values."""
+"""The commands' flags, and checks for single values."""
 
 from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
 from pathlib import Path
@@ -7,6 +7,9 @@ from unlearning.face.settings import DEFAULT_METHOD, SETTINGS
 
 _PEOPLE = "a CSV file: path,person,use"
 _BASE = "a model that never saw the subject"
+_TRAINED = "a training manifest: a table with the column person"
+_SAW_NOBODY = "declare that it was trained on none of your people"
+_ENCODING = "if it is neither Unicode nor Western, such as cp1250"
 
 
 def erase_face(parser: ArgumentParser) -> None:
@@ -27,6 +30,7 @@ def audit_face(parser: ArgumentParser) -> None:
     parser.add_argument("--policy", default="strict", help="strict, influence or unrecognisable")
     parser.add_argument("--base", type=Path, help=_BASE)
     parser.add_argument("--decoder", type=Path, help="a file or folder, for Semantic Residual")
+    parser.add_argument("--templates", type=Path, help="those in use: JSON, from person to vector")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the report with its plots")
     parser.add_argument("--seed", type=_seed, default=0)
@@ -75,10 +79,53 @@ def register_model(parser: ArgumentParser) -> None:
     parser.add_argument("--search", required=True, choices=["1:1", "1:N"], help="how it is used")
     parser.add_argument("--people", type=Path, help="check it on these, not on the enrolled people")
     parser.add_argument("--declared-in", help="cite --people as saying who it was trained on")
+    parser.add_argument("--saw-nobody", action="store_true", help=_SAW_NOBODY)
     parser.add_argument(
         "--base", type=Path, help="where its training began; it saw none of your people"
     )
     _photos_and_profile(parser, cached=False)
+
+
+def admit_model(parser: ArgumentParser) -> None:
+    parser.add_argument("name", help="a registered model")
+    parser.add_argument("--model", type=Path, required=True)
+    training = parser.add_mutually_exclusive_group(required=True)
+    training.add_argument("--people", type=Path, help=_TRAINED)
+    training.add_argument("--saw-nobody", action="store_true", help=_SAW_NOBODY)
+    parser.add_argument(
+        "--declared-in", required=True, help="who says so, for certificates to cite"
+    )
+    parser.add_argument("--base", type=Path, help="where its training began, unless from nothing")
+    parser.add_argument("--threshold", type=float, help="if it has changed")
+
+
+def check_manifest(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help=_TRAINED)
+    parser.add_argument("--encoding", help=_ENCODING)
+
+
+def verify(parser: ArgumentParser) -> None:
+    _certificate(parser)
+    parser.add_argument("--model", type=Path, help="check this file against the certified hash")
+    parser.add_argument(
+        "--trust-others",
+        type=Path,
+        metavar="ROOTS.pem",
+        help="the roots of the timestamp authority and of an outside auditor",
+    )
+
+
+def countersign(parser: ArgumentParser) -> None:
+    _certificate(parser)
+    parser.add_argument(
+        "--key", required=True, help="a PKCS#12 file or PKCS#11 URI; see VESTIGE_SIGNING_PASSWORD"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="COUNTERSIGNED.pdf")
+
+
+def _certificate(parser: ArgumentParser) -> None:
+    parser.add_argument("certificate", type=Path, metavar="CERTIFICATE.pdf")
+    parser.add_argument("--trust", type=Path, required=True, metavar="ROOT.pem")
 
 
 def import_requests(parser: ArgumentParser) -> None:
@@ -104,7 +151,7 @@ def import_photos(parser: ArgumentParser) -> None:
 
 
 def _importing(parser: ArgumentParser) -> None:
-    parser.add_argument("--encoding", help="if it is neither Unicode nor Western, such as cp1250")
+    parser.add_argument("--encoding", help=_ENCODING)
     parser.add_argument("--dry-run", action="store_true", help="check, and change nothing")
     parser.add_argument("--json", action="store_true", help="print the outcome as JSON")
 

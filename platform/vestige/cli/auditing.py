@@ -34,6 +34,7 @@ def audit(arguments: Namespace) -> Exit:
 
         decoder = load_decoder(arguments.decoder)
     record = read_record(arguments.after)
+    templates = arguments.templates and inputs.templates(arguments.templates, before)
 
     with terminal.showing_progress() as progress:
         report = audit_face(
@@ -45,6 +46,7 @@ def audit(arguments: Namespace) -> Exit:
             base=base,
             decoder=decoder,
             record=record,
+            templates=templates,
             groups=groups,
             seed=arguments.seed,
             progress=progress,

@@ -1,18 +1,22 @@
 """Turn the face commands' shared flags into what the libraries take."""
 
+import json
 import os
 from argparse import Namespace
 from pathlib import Path
 
+import numpy as np
+
 from unlearning.errors import InputError
 from unlearning.face.alignment import Aligner, AlreadyAligned
+from unlearning.face.arrays import Vectors
 from unlearning.face.crop_cache import CropCache
 from unlearning.face.formats import SUFFIXES
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.manifest import Listing, load_photos, read_manifest
 from unlearning.face.people import FacePhoto, check_subjects
 from unlearning.face.profile import Profile, parse_profile
-from unlearning.files import write_atomically
+from unlearning.files import MEGABYTE, read_input, write_atomically
 from unlearning.progress import Progress
 from unlearning.tables import clean_identifier
 
@@ -46,6 +50,22 @@ def photos(
     arguments: Namespace, listings: list[Listing], model: FaceModel, progress: Progress
 ) -> list[FacePhoto]:
     return load_photos(listings, aligner(arguments, model), progress, cache=cache(arguments, model))
+
+
+def templates(path: Path, model: FaceModel) -> dict[str, Vectors]:
+    content = read_input(path, what="file of templates", limit=2048 * MEGABYTE)
+    shape = model.crop_shape
+    size = model.embed(np.zeros((1, shape.height, shape.width, 3), np.uint8)).shape[1]
+    try:
+        read = {
+            clean_identifier(person): np.array(vector, dtype=np.float32)
+            for person, vector in json.loads(content).items()
+        }
+        if all(v.shape == (size,) and np.isfinite(v).all() and v.any() for v in read.values()):
+            return read
+    except (ValueError, TypeError, AttributeError):
+        pass
+    raise InputError(f"{path} must be a JSON object that gives each person {size} numbers.")
 
 
 def settings(assignments: list[str]) -> dict[str, str]:

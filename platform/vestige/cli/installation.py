@@ -7,6 +7,7 @@ import os
 from argparse import Namespace
 from collections.abc import Sequence
 
+from django.conf import settings
 from django.core.management import execute_from_command_line
 
 from vestige.cli.status import Exit
@@ -25,19 +26,27 @@ def demo(arguments: Namespace) -> Exit:
 
 def serve(arguments: Namespace) -> Exit:
     start()
+    from vestige.organisation.services import has_administrator, welcome_link
+
     server = Server(arguments.port)
-    print(f"Serving {server.address}", flush=True)
+    print(f"Serving {server.address}/", flush=True)
+    if not has_administrator():
+        print(f"To set it up, open {welcome_link()}", flush=True)
     server.run()
     return Exit.DONE
 
 
 def worker(arguments: Namespace) -> Exit:
     start()
+    from vestige.certificates.issuing import signing_key
     from vestige.certificates.rendering import load_weasyprint
     from vestige.jobs.worker import work
 
-    # Better to learn of a missing library now than after someone's data is destroyed.
+    # Better to learn of a missing library or key now than after someone's data is destroyed.
     load_weasyprint()
+    if settings.SIGNING_KEY:
+        with signing_key():
+            pass
     print("The worker is running.", flush=True)
     work()
     return Exit.DONE
@@ -45,20 +54,11 @@ def worker(arguments: Namespace) -> Exit:
 
 def issue_user(arguments: Namespace) -> Exit:
     start()
-    from vestige.accounts.models import Role
+    from vestige.accounts.duties import Role
     from vestige.accounts.services import issue_credentials
 
     issued = issue_credentials(username=arguments.name, role=Role(arguments.role))
     print(f"Password: {issued.password}\nAPI key:  {issued.api_key}")
-    return Exit.DONE
-
-
-def check_ledger(arguments: Namespace) -> Exit:
-    start()
-    from vestige.ledger.services import check_chain
-
-    head = check_chain()
-    print(f"The chain holds up to entry {head.sequence}: {head.sha256}" if head else "It is empty.")
     return Exit.DONE
 
 

@@ -84,6 +84,12 @@ def _parser() -> argparse.ArgumentParser:
     flags.train_decoder(command(train, "decoder", "decoders:train", "train an audit's decoder"))
     models = group("model", "manage the installation's models")
     flags.register_model(command(models, "register", "registering:register", "check and add one"))
+    flags.admit_model(
+        command(models, "admit", "registering:admit", "add a freshly trained version")
+    )
+    flags.check_manifest(
+        command(models, "check-manifest", "registering:check_manifest", "find the erased in it")
+    )
     flags.model_decoder(command(models, "decoder", "decoders:provide", "give one a decoder"))
 
     imports = group("import", "take in requests or photos")
@@ -104,14 +110,22 @@ def _parser() -> argparse.ArgumentParser:
     command(commands, "reindex", "stores:reindex", "rebuild the vector store from the vault")
 
     verify = command(commands, "verify", "verify:verify", "check a certificate, offline")
-    verify.add_argument("certificate", type=Path, metavar="CERTIFICATE.pdf")
-    verify.add_argument("--trust", type=Path, required=True, metavar="ROOT.pem")
-    verify.add_argument("--model", type=Path, help="check this file against the certified hash")
+    flags.verify(verify)
+    flags.countersign(
+        command(commands, "countersign", "verify:countersign", "add an outside auditor's signature")
+    )
 
     user = command(
         group("user", "manage sign-ins"), "issue", "installation:issue_user", "issue credentials"
     )
     user.add_argument("name")
-    user.add_argument("--role", required=True, choices=["dpo", "auditor", "viewer"])
-    command(group("ledger", "check the ledger"), "check", "installation:check_ledger", "its chain")
+    user.add_argument(
+        "--role", required=True, choices=["admin", "dpo", "engineer", "auditor", "viewer"]
+    )
+    ledger = group("ledger", "check or export the ledger")
+    check = command(ledger, "check", "ledger:check", "find an edited, removed or cut entry")
+    check.add_argument("file", type=Path, nargs="?", help="an export; default: the installation's")
+    check.add_argument("--key", help="for an export: the ledger's key, from a certificate")
+    export = command(ledger, "export", "ledger:export", "write it, with its signed checkpoints")
+    export.add_argument("file", type=Path, metavar="LEDGER.jsonl")
     return parser

@@ -1,5 +1,6 @@
 """Progress and findings in a terminal, or in a log."""
 
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from rich.text import Text
 
 from audits.findings import Figure, Finding, Result
 from unlearning.progress import Progress
+from vestige.cli.status import Exit
 from vestige.reviews.presentation import finding_rows
 
 _COLOURS = {Result.PASS: "green", Result.FAIL: "red"}
@@ -73,3 +75,9 @@ def print_figures(sections: Mapping[str, Collection[Figure]]) -> None:
         for f in figures:
             table.add_row(f.label, f.shown_before, f.shown, f.shown_interval, str(f.sample or ""))
     console().print(table)
+
+
+def warned(warnings: Sequence[str]) -> Exit:
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    return Exit.FAILED if warnings else Exit.DONE

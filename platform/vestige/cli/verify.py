@@ -1,36 +1,92 @@
-"""`vestige verify`."""
+"""`vestige verify` and `vestige countersign`. They work on files alone."""
 
-import logging
+import os
 from argparse import Namespace
+from datetime import UTC, datetime
 
-from unlearning.files import MEGABYTE, read_input
-from vestige.certificates.verifying import VerificationError, verify_certificate
+from unlearning.errors import InputError
+from unlearning.files import MEGABYTE, read_input, write_atomically
+from vestige import environment
+from vestige.certificates import signers
+from vestige.certificates.signing import Pen
+from vestige.certificates.verifying import VerificationError, Verified, verify_certificate
 from vestige.cli import terminal
 from vestige.cli.status import Exit
 
 
 def verify(arguments: Namespace) -> Exit:
-    pdf = read_input(arguments.certificate, what="certificate", limit=50 * MEGABYTE)
-    trust = read_input(arguments.trust, what="trust root", limit=MEGABYTE)
+    pdf, trust = _certificate_and_trust(arguments)
     model = arguments.model and read_input(arguments.model, what="model", limit=2048 * MEGABYTE)
-    # pyHanko logs a traceback for each failure that we report in a sentence.
-    logging.getLogger("pyhanko").setLevel(logging.CRITICAL)
+    others = arguments.trust_others and read_input(
+        arguments.trust_others, what="trust root", limit=MEGABYTE
+    )
     console = terminal.console()
     try:
-        statement = verify_certificate(pdf, trust=trust, model=model)
+        verified = verify_certificate(pdf, trust=trust, model=model, trust_others=others)
     except VerificationError as error:
         console.print(f"REJECTED. {error}", style="bold red", soft_wrap=True)
         return Exit.FAILED
 
-    console.print("The signature is valid, and covers the whole file.", style="bold")
-    console.print(f"Request {statement.reference}, issued by {statement.organisation}")
+    statement = verified.statement
+    console.print("The signature is valid, and nothing that it covers has changed.", style="bold")
+    console.print(
+        terminal.printable(f"Request {statement.reference}, issued by {statement.organisation}")
+    )
     console.print(f"Issued {statement.issued_at:%Y-%m-%d}, under the policy '{statement.policy}'")
     console.print(f"Opinion: {statement.opinion}\n", style="bold")
     terminal.print_findings(statement.findings, statement.required)
     console.print()
-    if statement.review and statement.review.decision == "qualify":
-        console.print(f"The auditor's exception: {statement.review.reason}")
     if model is not None:
         console.print("The model file is the one that the certificate speaks for.")
-    console.print("Revocation was not checked.")
+    for line in _remarks(verified):
+        console.print(terminal.printable(line), soft_wrap=True)
     return Exit.DONE
+
+
+def _remarks(verified: Verified) -> list[str]:
+    statement, stamp, second = verified.statement, verified.timestamp, verified.countersignature
+    unvouched = "No root in --trust-others vouches for that, so it counts for nothing."
+    lines = []
+    if statement.review and statement.review.decision == "qualify":
+        lines.append(f"The auditor's exception: {statement.review.reason}")
+    if second:
+        lines.append(f"Countersigned by: {second.by}. {unvouched * (not second.is_trusted)}")
+    if statement.review and not (second and second.is_trusted):
+        lines.append("This is an internal review.")
+    generated = " The installation generated this key." * (statement.signature.key == "generated")
+    lines.append(f"Signed by: {verified.signer}.{generated}")
+    if stamp:
+        lines.append(
+            f"Timestamped {stamp.at:%Y-%m-%d %H:%M %Z} by: {stamp.by}. "
+            + unvouched * (not stamp.is_trusted)
+        )
+    if not (stamp and stamp.is_trusted):
+        lines.append("The date is the issuer's own word.")
+    if verified.signer_expires_at < datetime.now(UTC):
+        lines.append(f"The signer's certificate expired on {verified.signer_expires_at:%Y-%m-%d}.")
+    return [*lines, f"Revocation was not checked. See {statement.verify_url}"]
+
+
+def countersign(arguments: Namespace) -> Exit:
+    pdf, trust = _certificate_and_trust(arguments)
+    if verify_certificate(pdf, trust=trust).countersignature:
+        raise InputError("This certificate is countersigned already.")
+    if arguments.out.exists():
+        raise InputError(f"{arguments.out} exists already.")
+    stamper = environment.address("VESTIGE_TIMESTAMP_URL")
+    with signers.opened(arguments.key, os.environ.get("VESTIGE_SIGNING_PASSWORD", "")) as signer:
+        signed = Pen(signer, stamper.geturl() if stamper else "").countersign(pdf)
+    verify_certificate(signed, trust=trust)
+    try:
+        write_atomically(arguments.out, signed)
+    except OSError as error:
+        raise InputError(f"{arguments.out} cannot be written: {error.strerror}.") from None
+    print(f"Wrote {arguments.out}")
+    return Exit.DONE
+
+
+def _certificate_and_trust(arguments: Namespace) -> tuple[bytes, bytes]:
+    return (
+        read_input(arguments.certificate, what="certificate", limit=50 * MEGABYTE),
+        read_input(arguments.trust, what="trust root", limit=MEGABYTE),
+    )

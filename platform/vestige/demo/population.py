@@ -29,7 +29,7 @@ def populate(progress: Progress) -> None:
         )
     settled = {
         *Person.objects.exclude(state=Person.State.ENROLLING).values_list("pseudonym", flat=True),
-        *ErasureRequest.objects.values_list("pseudonym", flat=True),
+        *ErasureRequest.objects.approved().values_list("pseudonym", flat=True),
     }
     people = groupby(orl_photos(), key=lambda photo: photo.person)
     with Enroller(RegisteredModel.objects.get(name=MODEL_NAME).live) as enroller:

@@ -12,10 +12,14 @@ from django.conf import settings
 from audits.findings import POLICIES, Result, overall
 from unlearning.errors import VestigeError
 from unlearning.files import packaged_file
-from vestige.accounts.models import Role, User
+from vestige.accounts.duties import Role
+from vestige.accounts.models import User
 from vestige.accounts.services import Credentials, issue_credentials
 from vestige.cases import services as cases
-from vestige.cases.models import ErasureRequest
+from vestige.cases.filing import file_request
+from vestige.cases.identity import can_verify, verify
+from vestige.cases.law import Proof
+from vestige.cases.models import ErasureRequest, State
 from vestige.certificates.rendering import load_weasyprint
 from vestige.certificates.verifying import verify_certificate
 from vestige.cli import terminal
@@ -25,14 +29,13 @@ from vestige.reviews.models import Review
 from vestige.reviews.services import accepted_report, review
 from vestige.server import Server
 
-State = ErasureRequest.State
-
 # Simply the first two people in the database.
 SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"
 _EXCEPTION = (
     "The link to the old template is cut, and nobody else is harmed. The other findings did not "
     "all pass. This review was made by the demo's script, not by a person."
 )
+_CONSOLE_MAIL = "django.core.mail.backends.console.EmailBackend"
 _POLL_SECONDS = 0.2
 _GRACE_SECONDS = 5
 
@@ -47,19 +50,20 @@ def run_demo(*, serve: bool, port: int | None) -> None:
         _announce("Fine-tuning dlib's ResNet on 20 people of ORL, and enrolling all 40")
         if subprocess.run([sys.executable, "-m", "vestige.demo"]).returncode:
             raise VestigeError("The demo's people could not be enrolled.")
-        dpo = issue_credentials(username="dpo", role=Role.DPO)
-        auditor = issue_credentials(username="auditor", role=Role.AUDITOR)
-        case = _request_for(SUBJECT, dpo.user)
-        _see_through(case, dpo.user, auditor.user, worker)
+        team = {role: issue_credentials(username=role.value, role=role) for role in Role}
+        dpo = team[Role.DPO].user
+        case = _request_for(SUBJECT, dpo)
+        _see_through(case, dpo, team[Role.AUDITOR].user, worker)
         _show_certificate(case)
         if server is not None:
-            _invite(server, _request_for(VISITORS_SUBJECT, dpo.user), dpo, auditor)
+            _invite(server, _request_for(VISITORS_SUBJECT, dpo), team)
             server.run()
 
 
 def _request_for(subject: str, dpo: User) -> ErasureRequest:
     earlier = ErasureRequest.objects.filter(pseudonym=pseudonym_of(subject)).first()
-    return earlier or cases.file_request(actor=dpo, subject=subject)
+    case = earlier or file_request(actor=dpo, subject=subject)
+    return verify(actor=dpo, case_id=case.id, proof=Proof.IN_PERSON) if can_verify(case) else case
 
 
 def _see_through(
@@ -68,7 +72,7 @@ def _see_through(
     """Go on from wherever an earlier run stopped."""
     if case.state == State.RECEIVED:
         _announce(f"Filed and approved the Article 17 request {case.reference} of {SUBJECT}")
-        cases.approve(actor=dpo, case_id=case.id, identity_verified=True)
+        cases.approve(actor=dpo, case_id=case.id)
     elif cases.can_retry(case):
         cases.retry(actor=dpo, case_id=case.id)
     _follow(case, worker)
@@ -104,7 +108,7 @@ def _follow(case: ErasureRequest, worker: "subprocess.Popen[bytes]") -> None:
 
 def _show_certificate(case: ErasureRequest) -> None:
     root = settings.HOME.trust_root
-    statement = verify_certificate(case.certificate.read(), trust=root.read_bytes())
+    statement = verify_certificate(case.certificate.read(), trust=root.read_bytes()).statement
     _announce(f"Certificate issued and verified. Its opinion is {statement.opinion}")
     terminal.print_findings(statement.findings, statement.required)
     print(f"\nCertificate: {case.certificate.path}\nTrust root:  {root}")
@@ -112,13 +116,16 @@ def _show_certificate(case: ErasureRequest) -> None:
         print(f"Model:       {released}")
 
 
-def _invite(server: Server, case: ErasureRequest, dpo: Credentials, auditor: Credentials) -> None:
-    _announce(f"The dashboard is at {server.address}")
-    for issued in (dpo, auditor):
+def _invite(server: Server, case: ErasureRequest, team: dict[Role, Credentials]) -> None:
+    _announce(f"The dashboard is at {server.address}/")
+    for issued in team.values():
         print(f"  Sign in as {issued.user.username:8} password {issued.password}")
-    print(f"  API key of dpo: {dpo.api_key}")
+    print(f"  API key of dpo: {team[Role.DPO].api_key}")
     if case.state == State.RECEIVED:
         print(f"  {case.reference} waits for you: approve it as dpo, then review it as auditor.")
+    if not settings.SENDS_MAIL:
+        settings.SENDS_MAIL, settings.EMAIL_BACKEND = True, _CONSOLE_MAIL
+        print(f"  The public form is at {server.address}/erase/ and prints its code here.")
     print("  Ctrl-C stops the demo.", flush=True)
 
 

@@ -20,8 +20,9 @@ from vestige.gallery.uses import check_uses
 from vestige.gallery.vault import Vault
 from vestige.ledger import services as ledger
 from vestige.registry import services as registry
+from vestige.registry.declaring import checked_citation
 from vestige.registry.loading import open_version
-from vestige.registry.models import MAX_SOURCE_LENGTH, Membership, ModelVersion
+from vestige.registry.models import Membership, ModelVersion, RegisteredModel
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Enroller:
 
     def __init__(self, version: ModelVersion) -> None:
         self._version = version
+        self._space = RegisteredModel.objects.get(id=version.model_id).space
         model = open_version(version)
         self._store = vectors.open_store()
         self.align, self.embedder = model.aligner(), Embedder(model)
@@ -77,7 +79,7 @@ class Enroller:
         check_uses(uses)
         status = _membership(uses) if new and new[0][0].use is not Use.UNKNOWN else None
         if status:
-            _check_citation(declared_in)
+            checked_citation(declared_in)
         if dry_run or not new:
             return len(new)
 
@@ -89,6 +91,7 @@ class Enroller:
         with transaction.atomic():
             person = Person.objects.select_for_update().get(id=person.id)
             check_not_erased(pseudonym, consent)
+            self._check_space()
             if set(held) != set(person.photos.all()):
                 raise ConflictError(
                     "Their stored photos are damaged or have just changed. "
@@ -122,7 +125,7 @@ class Enroller:
         self, person: Person, uses: Mapping[Photo, Use], *, declared_in: str, dry_run: bool = False
     ) -> None:
         """For stored photos of which a later manifest says something else."""
-        _check_citation(declared_in)
+        checked_citation(declared_in)
         person = Person.objects.select_for_update().get(id=person.id)
         check_not_erased(person.pseudonym)
         check_uses(every := {uses.get(photo, Use(photo.use)) for photo in person.photos.all()})
@@ -135,6 +138,11 @@ class Enroller:
         if status := _membership(every):
             self._declare(person, status, declared_in.strip())
         ledger.append("person.uses_changed", person=str(person.id), photos=len(uses))
+
+    def _check_space(self) -> None:
+        model = RegisteredModel.objects.get(id=self._version.model_id)
+        if not model.space == model.indexed_space == self._space:
+            raise ConflictError("The model has just been replaced. Try again once it is indexed.")
 
     def _read(self, number: int, upload: Upload) -> tuple[FacePhoto, bytes]:
         try:
@@ -167,20 +175,14 @@ def check_not_erased(pseudonym: str, consent: str = "") -> None:
     requests = ErasureRequest.objects.filter(pseudonym=pseudonym)
     if not requests.exists():
         return
-    if open_request := requests.filter(closed_at=None).first():
+    if open_request := requests.open().first():
         raise ErasedError(f"They have asked to be erased, in {open_request.reference}.")
+    if restricting := requests.filter(is_restricted=True).first():
+        raise ErasedError(f"The use of their data is restricted, in {restricting.reference}.")
     has_returned = Person.objects.filter(pseudonym=pseudonym, state=Person.State.ENROLLED).exists()
-    if not (has_returned or consent.strip()):
-        erasure = requests.latest("closed_at")
+    erasure = requests.erased().order_by("closed_at").last()
+    if erasure and not (has_returned or consent.strip()):
         raise ErasedError(f"They were erased in {erasure.reference}, and have not consented anew.")
-
-
-def _check_citation(declared_in: str) -> None:
-    if not 0 < len(declared_in.strip()) <= MAX_SOURCE_LENGTH:
-        raise InputError(
-            "Cite the manifest or declaration that says who was trained on, "
-            f"in at most {MAX_SOURCE_LENGTH} characters."
-        )
 
 
 def _unseen(

@@ -8,7 +8,6 @@ from django.conf import settings
 
 from unlearning.errors import InputError
 from unlearning.tables import clean_identifier
-from vestige.errors import CorruptionError
 from vestige.gallery.vault import Vault
 
 MAX_LENGTH = 200
@@ -25,9 +24,18 @@ def checked_identifier(identifier: str) -> str:
 
 
 def pseudonym_of(identifier: str) -> str:
-    identifier = checked_identifier(identifier)
+    return _keyed(checked_identifier(identifier))
+
+
+def search_key(text: str) -> str:
+    """Finds a name or an address again, however it is spaced or capitalised. Empty for nothing."""
+    plain = clean_identifier(text).casefold()
+    return plain and _keyed(f"\0search {plain}")
+
+
+def _keyed(text: str) -> str:
     secret = settings.HOME.pseudonym_secret.read_bytes()
-    return hmac.new(secret, identifier.encode(), "sha256").hexdigest()
+    return hmac.new(secret, text.encode(errors="replace"), "sha256").hexdigest()
 
 
 def store_identifier(person_id: UUID, identifier: str) -> None:
@@ -36,7 +44,5 @@ def store_identifier(person_id: UUID, identifier: str) -> None:
 
 def identifier_of(person_id: UUID) -> str | None:
     """None once the person is erased."""
-    try:
-        return Vault(person_id).read(_VAULT_NAME).decode()
-    except CorruptionError:
-        return None
+    found = Vault(person_id).find(_VAULT_NAME)
+    return found.decode() if found else None

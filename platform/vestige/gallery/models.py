@@ -11,11 +11,12 @@ class Person(models.Model):
     class State(models.TextChoices):
         ENROLLING = "enrolling"
         ENROLLED = "enrolled"
+        RESTRICTED = "restricted"
         SEALED = "sealed"
         DESTROYING = "destroying"
 
     # Whose photos the search for a second enrolment must see.
-    SEARCHABLE = (State.ENROLLED, State.SEALED)
+    SEARCHABLE = (State.ENROLLED, State.RESTRICTED, State.SEALED)
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     pseudonym = models.CharField(max_length=64, unique=True)

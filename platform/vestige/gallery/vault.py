@@ -1,13 +1,14 @@
-"""One person's files, encrypted under a key of their own.
+"""The files of one person, request or upload, encrypted under a key of their own.
 
-Each file's key is derived from the person's. Destroying that makes every copy of the files
-unreadable, in backups too.
+Each file's key is derived from that one. Destroying it makes every copy of the files unreadable,
+in backups too.
 """
 
 import hmac
 import os
 import shutil
 from collections.abc import Collection
+from enum import StrEnum
 from pathlib import Path
 from uuid import UUID
 
@@ -17,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from unlearning.files import write_atomically
 from vestige import ciphers
 from vestige.errors import CorruptionError
+from vestige.home import Home
 
 
 class _Key(BaseModel):
@@ -33,18 +35,47 @@ class _Key(BaseModel):
         return self.kept.get(name) or hmac.digest(self.secret, name.encode(), "sha256")
 
 
+class Shelf(StrEnum):
+    """Each has its own lifetime."""
+
+    PEOPLE = "people"
+    # A request's contact details and correspondence, until it sheds them.
+    CASES = "cases"
+    # Its attachments and photos, which go with the person.
+    EVIDENCE = "evidence"
+    # On their way to a worker, and never backed up.
+    UPLOADS = "uploads"
+
+    @property
+    def folder(self) -> Path:
+        home: Home = settings.HOME
+        return {Shelf.PEOPLE: home.vault, Shelf.UPLOADS: home.uploads}.get(self, home.vault / self)
+
+    @property
+    def key_folder(self) -> Path:
+        home: Home = settings.HOME
+        return home.keys / self
+
+    def owners(self) -> set[UUID]:
+        """Of every key."""
+        return {UUID(folder.name) for folder in self.key_folder.glob("*-*")}
+
+
 class Vault:
-    def __init__(self, person_id: UUID) -> None:
-        self._person_id = person_id
-        self._folder: Path = settings.HOME.vault / str(person_id)
-        self._key_file: Path = settings.HOME.person_keys / str(person_id) / "key"
+    def __init__(self, owner: UUID, shelf: Shelf = Shelf.PEOPLE) -> None:
+        self._owner = owner
+        self._folder = shelf.folder / str(owner)
+        self._key_file = shelf.key_folder / str(owner) / "key"
 
     def create_key(self, pseudonym: str = "") -> None:
+        """Unless there is one."""
+        if self.has_key():
+            return
         key = _Key(pseudonym=pseudonym, secret=os.urandom(ciphers.KEY_BYTES))
         write_atomically(self._key_file, key.model_dump_json().encode(), replace=False)
 
     def write(self, name: str, content: bytes) -> None:
-        sealed = ciphers.encrypt(self._key().of(name), f"{self._person_id}/{name}", content)
+        sealed = ciphers.encrypt(self._key().of(name), f"{self._owner}/{name}", content)
         write_atomically(self._folder / name, sealed)
 
     def read(self, name: str) -> bytes:
@@ -53,11 +84,16 @@ class Vault:
             stored = (self._folder / name).read_bytes()
         except FileNotFoundError:
             stored = b""
-        if (content := ciphers.decrypt(key, f"{self._person_id}/{name}", stored)) is None:
-            raise CorruptionError(
-                f"The vault's file {self._person_id}/{name} is missing or damaged."
-            )
+        if (content := ciphers.decrypt(key, f"{self._owner}/{name}", stored)) is None:
+            raise CorruptionError(f"The vault's file {self._owner}/{name} is missing or damaged.")
         return content
+
+    def find(self, name: str) -> bytes | None:
+        """None if it was never written, has been destroyed, or is damaged."""
+        try:
+            return self.read(name)
+        except CorruptionError:
+            return None
 
     def names(self) -> list[str]:
         return sorted(path.name for path in self._folder.glob("*"))
@@ -105,4 +141,4 @@ class Vault:
         try:
             return _Key.model_validate_json(self._key_file.read_bytes())
         except (FileNotFoundError, ValidationError):
-            raise CorruptionError(f"The key of person {self._person_id} is gone.") from None
+            raise CorruptionError(f"The key of {self._owner} is gone.") from None

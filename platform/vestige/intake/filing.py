@@ -6,9 +6,9 @@ from django.db import transaction
 
 from unlearning.errors import InputError
 from unlearning.progress import Progress
-from vestige.cases import services
-from vestige.cases.attachments import Contact
-from vestige.cases.models import ErasureRequest
+from vestige.cases.case_file import Details
+from vestige.cases.filing import file_request, person_to_erase
+from vestige.cases.models import Channel, ErasureRequest
 from vestige.errors import ConflictError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.intake.outcome import Remark, Remarks
@@ -47,7 +47,7 @@ def _file(request: Request, remarks: Remarks, *, dry_run: bool) -> str:
             Remark(f"{earlier.reference} is open for them already.", request.line)
         )
         return ON_FILE
-    if answered := theirs.filter(closed_at__date__gt=request.received).first():
+    if answered := theirs.erased().filter(closed_at__date__gt=request.received).first():
         remarks.warnings.append(
             Remark(f"{answered.reference} has erased them since.", request.line)
         )
@@ -58,14 +58,15 @@ def _file(request: Request, remarks: Remarks, *, dry_run: bool) -> str:
             f"Answer it by {request.due}."
         )
     if dry_run:
-        services.person_to_erase(request.subject, request.received)
+        person_to_erase(request.subject)
     else:
-        services.file_request(
+        file_request(
             actor=None,
             subject=request.subject,
             received=request.received,
             regime=request.regime,
             country=request.country,
-            contact=Contact(name=request.name, email=request.email),
+            details=Details(name=request.name, email=request.email),
+            channel=Channel.IMPORT,
         )
     return FILED

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from lzma import LZMAError
 from pathlib import Path
+from typing import IO
 
 from unlearning import tables
 from unlearning.errors import InputError
@@ -49,15 +50,24 @@ def opened(path: Path, remarks: Remarks, encoding: str | None = None) -> Iterato
             path, files, lambda name, limit: _read(path / name, limit), remarks, encoding
         )
     elif path.suffix.lower() == ".zip":
-        with _archive(path) as archive:
-            members = _members(archive, path, encoding)
-
-            def reader(name: Path, limit: int) -> bytes:
-                return _unpacked(archive, members.get(name), limit)
-
-            yield _of_tree(path, members, reader, remarks, encoding)
+        with in_archive(path, path, remarks, encoding) as source:
+            yield source
     else:
         yield _of_manifest(path, encoding)
+
+
+@contextmanager
+def in_archive(
+    file: Path | IO[bytes], path: Path, remarks: Remarks, encoding: str | None = None
+) -> Iterator[PhotoSource]:
+    """`path` is what errors call it."""
+    with _archive(file, path) as archive:
+        members = _members(archive, path, encoding)
+
+        def reader(name: Path, limit: int) -> bytes:
+            return _unpacked(archive, members.get(name), limit)
+
+        yield _of_tree(path, members, reader, remarks, encoding)
 
 
 def _of_manifest(path: Path, encoding: str | None) -> PhotoSource:
@@ -137,9 +147,9 @@ def _files_under(root: Path) -> list[Path]:
     return files
 
 
-def _archive(path: Path) -> zipfile.ZipFile:
+def _archive(file: Path | IO[bytes], path: Path) -> zipfile.ZipFile:
     try:
-        return zipfile.ZipFile(path)
+        return zipfile.ZipFile(file)
     except OSError as error:
         raise InputError(f"The archive {path} cannot be read: {error.strerror}.") from None
     except (*_DAMAGE, NotImplementedError):

@@ -17,6 +17,7 @@ from vestige.cases.models import ErasureRequest
 from vestige.errors import ConflictError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
+from vestige.registry.models import RegisteredModel
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +65,12 @@ class Lease:
             raise ConflictError("This job belongs to no request.")
         return self.job.case
 
+    @property
+    def model(self) -> RegisteredModel:
+        if self.job.model is None:
+            raise ConflictError("This job names no model.")
+        return self.job.model
+
     def report(self, stage: str, done: float) -> None:
         if (
             stage != self.job.stage
@@ -80,10 +87,14 @@ class Lease:
             yield
 
     @contextmanager
-    def ending(self, state: Job.State = Job.State.DONE, error: str = "") -> Iterator[None]:
+    def ending(
+        self, state: Job.State = Job.State.DONE, error: str = "", outcome: str = ""
+    ) -> Iterator[None]:
         """The same, and the job leaves our hands with it."""
         with transaction.atomic():
-            self._update(state=state, error=error, lease_token=None, sent_at=timezone.now())
+            self._update(
+                state=state, error=error, outcome=outcome, lease_token=None, sent_at=timezone.now()
+            )
             yield
 
     @contextmanager

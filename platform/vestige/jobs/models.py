@@ -2,6 +2,7 @@ import uuid
 
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 from vestige.cases.models import ErasureRequest
 from vestige.registry.models import RegisteredModel
@@ -11,16 +12,24 @@ class Job(models.Model):
     """The row is the truth. A message on the broker is only a hint to look at it."""
 
     class Kind(models.TextChoices):
-        SEAL = "seal"
-        ERASE = "erase"
-        FINALISE = "finalise"
-        DECODER = "decoder"
+        SEAL = "seal", "Delete templates"
+        ERASE = "erase", "Erase and audit"
+        AUDIT = "audit", "Audit again"
+        FINALISE = "finalise", "Destroy and certify"
+        DECODER = "decoder", "Train a decoder"
+        REGISTER = "register", "Register a model"
+        ADMIT = "admit", "Admit a version"
+        BASE = "base", "Add a base model"
+        REINDEX = "reindex", "Make the templates again"
+        IMPORT = "import", "Import photos"
 
     class State(models.TextChoices):
         QUEUED = "queued"
         RUNNING = "running"
         DONE = "done"
         FAILED = "failed"
+
+    ACTIVE = (State.QUEUED, State.RUNNING)
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     # Null for work that no request asked for.
@@ -40,6 +49,7 @@ class Job(models.Model):
     stage = models.CharField(max_length=100, default="Waiting for a worker")
     progress = models.FloatField(default=0)
     error = models.TextField(blank=True)
+    outcome = models.TextField(blank=True)
 
     class Meta:
         ordering = ["created_at"]
@@ -57,6 +67,9 @@ class Job(models.Model):
     def __str__(self) -> str:
         return f"{self.kind} job {self.id}"
 
+    def get_absolute_url(self) -> str:
+        return reverse("job", args=[self.id])
+
     @property
     def is_active(self) -> bool:
-        return self.state in (Job.State.QUEUED, Job.State.RUNNING)
+        return self.state in Job.ACTIVE

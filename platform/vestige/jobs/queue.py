@@ -1,6 +1,7 @@
 """Put jobs on the broker, and put them there again until they are done."""
 
 import logging
+from collections.abc import Mapping
 from datetime import timedelta
 from uuid import UUID
 
@@ -12,7 +13,7 @@ from django.utils import timezone
 
 from vestige.cases.models import ErasureRequest
 from vestige.jobs.models import Job
-from vestige.registry.models import ModelVersion
+from vestige.registry.models import ModelVersion, RegisteredModel
 
 logger = logging.getLogger(__name__)
 
@@ -30,10 +31,14 @@ app.conf.update(
 )
 
 
-def enqueue(case: ErasureRequest, kind: Job.Kind) -> Job:
-    job = Job.objects.create(
-        case=case, kind=kind, model=None if kind == Job.Kind.SEAL else case.model
-    )
+def enqueue(
+    kind: Job.Kind,
+    *,
+    case: ErasureRequest | None = None,
+    model: RegisteredModel | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Job:
+    job = Job.objects.create(kind=kind, case=case, model=model, settings=settings or {})
     transaction.on_commit(lambda: send(job.id))
     return job
 
@@ -53,13 +58,15 @@ def claimable() -> QuerySet[Job]:
     """Jobs that nobody holds, and whose turn it is.
 
     An erasure starts from the last released version, so it waits out any candidate's review.
+    Nothing starts for a request that is on legal hold.
     """
     candidate = ModelVersion.objects.filter(
         model=OuterRef("model"), state=ModelVersion.State.CANDIDATE
     )
     rival = Job.objects.filter(model=OuterRef("model"), state=Job.State.RUNNING)
     abandoned = Q(state=Job.State.RUNNING, lease_expires_at__lt=timezone.now())
-    its_turn = ~Exists(rival) & (~Q(kind=Job.Kind.ERASE) | ~Exists(candidate))
+    held = ErasureRequest.objects.filter(id=OuterRef("case")).exclude(hold="")
+    its_turn = ~Exists(rival) & ~Exists(held) & (~Q(kind=Job.Kind.ERASE) | ~Exists(candidate))
     return Job.objects.filter(abandoned | Q(its_turn, state=Job.State.QUEUED))
 
 

@@ -7,11 +7,13 @@ from uuid import UUID
 
 from unlearning.errors import VestigeError
 from vestige.cases import attempt, finalising, sealing
+from vestige.cases.models import ErasureRequest
+from vestige.intake import import_job, uploads
 from vestige.jobs.leases import Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
 from vestige.recovery import journal
-from vestige.registry import decoder_job
+from vestige.registry import decoder_job, model_jobs
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +21,14 @@ MAX_TRIES = 3
 STEPS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.SEAL: sealing.seal,
     Job.Kind.ERASE: attempt.erase_and_audit,
+    Job.Kind.AUDIT: attempt.audit_again,
     Job.Kind.FINALISE: finalising.finalise,
     Job.Kind.DECODER: decoder_job.train,
+    Job.Kind.REGISTER: model_jobs.register,
+    Job.Kind.ADMIT: model_jobs.admit_version,
+    Job.Kind.BASE: model_jobs.give_base,
+    Job.Kind.REINDEX: model_jobs.index_anew,
+    Job.Kind.IMPORT: import_job.import_photos,
 }
 
 
@@ -48,8 +56,11 @@ def run_job(job_id: UUID) -> None:
             _fail(lease, cause)
     if lease.job.case_id:
         journal.record(lease.job.case_id)
+    else:
+        uploads.destroy_spent()
 
 
 def _fail(lease: Lease, cause: str) -> None:
     with lease.ending(Job.State.FAILED, cause):
+        ErasureRequest.objects.filter(jobs=lease.job).update(has_failed=True)
         ledger.append("job.failed", case_id=lease.job.case_id, kind=lease.job.kind)

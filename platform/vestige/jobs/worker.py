@@ -1,18 +1,14 @@
 """The Celery worker process."""
 
-import logging
 import threading
-import time
 from uuid import UUID
 
 from django.conf import settings
-from django.db import DatabaseError, connection
+from django.db import connection
 
-from vestige.cases.services import rescan_pending
-from vestige.jobs.queue import TASK_NAME, app, sweep
+from vestige.jobs import housekeeping
+from vestige.jobs.queue import TASK_NAME, app
 from vestige.jobs.runner import run_job
-
-logger = logging.getLogger(__name__)
 
 
 @app.task(name=TASK_NAME)
@@ -25,7 +21,9 @@ def run_job_task(job_id: str) -> None:
 
 def work() -> None:
     app.conf.update(broker_url=settings.BROKER_URL)
-    threading.Thread(target=_sweep_forever, daemon=True).start()
+    for chores in housekeeping.rounds():
+        pause = settings.LEASE_SECONDS / 10
+        threading.Thread(target=housekeeping.keep_doing, args=[chores, pause], daemon=True).start()
     # A second thread, so that an erasure in progress never holds up a plain deletion.
     app.worker_main(
         [
@@ -33,15 +31,3 @@ def work() -> None:
             *("--without-gossip", "--without-mingle", "--without-heartbeat"),
         ]
     )
-
-
-def _sweep_forever() -> None:
-    while True:
-        time.sleep(settings.LEASE_SECONDS / 10)
-        try:
-            rescan_pending()
-            sweep()
-        except DatabaseError:
-            logger.warning("The sweeper could not reach the database.")
-        finally:
-            connection.close()

@@ -1,12 +1,9 @@
-import hashlib
 from datetime import UTC
 
-import rfc8785
 from django.db import models
 
 from vestige.accounts.models import User
-
-GENESIS = "0" * 64
+from vestige.ledger.chain import Fields
 
 
 class Entry(models.Model):
@@ -24,12 +21,14 @@ class Entry(models.Model):
 
     class Meta:
         ordering = ["sequence"]
+        indexes = [models.Index(fields=["action", "actor"], name="by_action")]
 
     def __str__(self) -> str:
         return f"{self.sequence} {self.action}"
 
-    def computed_sha256(self) -> str:
-        fields: dict[str, str | int | None] = {
+    @property
+    def fields(self) -> Fields:
+        return {
             "sequence": self.sequence,
             "at": self.at.astimezone(UTC).isoformat(timespec="microseconds"),
             "action": self.action,
@@ -37,5 +36,5 @@ class Entry(models.Model):
             "case": str(self.case_id) if self.case_id else None,
             "details": self.details,
             "previous": self.previous,
+            "sha256": self.sha256,
         }
-        return hashlib.sha256(rfc8785.dumps(fields)).hexdigest()

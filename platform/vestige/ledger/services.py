@@ -5,8 +5,8 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from vestige.accounts.models import User
-from vestige.errors import CorruptionError
-from vestige.ledger.models import GENESIS, Entry
+from vestige.ledger.chain import GENESIS, hash_of
+from vestige.ledger.models import Entry
 
 
 @transaction.atomic
@@ -31,23 +31,6 @@ def append(
         details=rfc8785.dumps(details).decode(),
         previous=head.sha256 if head else GENESIS,
     )
-    entry.sha256 = entry.computed_sha256()
+    entry.sha256 = hash_of(entry.fields)
     entry.save(force_insert=True)
     return entry
-
-
-def check_chain() -> Entry | None:
-    """Return the head, or raise at the first entry that was edited or removed.
-
-    Entries cut from the end show only against a head kept elsewhere, as on a certificate.
-    """
-    head = None
-    for sequence, entry in enumerate(Entry.objects.iterator(), start=1):
-        if entry.sequence != sequence:
-            raise CorruptionError(f"Ledger entry {sequence} is missing.")
-        if entry.sha256 != entry.computed_sha256():
-            raise CorruptionError(f"Ledger entry {sequence} was edited.")
-        if entry.previous != (head.sha256 if head else GENESIS):
-            raise CorruptionError(f"Ledger entry {sequence} does not follow the one before it.")
-        head = entry
-    return head

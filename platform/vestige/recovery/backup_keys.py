@@ -22,10 +22,13 @@ from vestige.registry.models import Decoder, ModelVersion, RegisteredModel
 
 def files_in_use() -> dict[Path, str]:
     """The weights that a backup holds, with their hashes. A candidate can be made again."""
-    live = ModelVersion.objects.filter(state=ModelVersion.State.LIVE).select_related("model")
+    versions = ModelVersion.objects.select_related("model")
+    kept = [
+        v for v in versions if v.state == ModelVersion.State.LIVE or (v.is_held and v.path.exists())
+    ]
     bases = RegisteredModel.objects.exclude(base_sha256="")
     return (
-        {version.path: version.sha256 for version in live}
+        {version.path: version.sha256 for version in kept}
         | {model.base_path: model.base_sha256 for model in bases}
         | {decoder.path: decoder.sha256 for decoder in Decoder.objects.filter(destroyed_at=None)}
     )

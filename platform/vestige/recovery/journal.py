@@ -1,11 +1,12 @@
 """The record of erasures that outlives the database. It lies in the key folder.
 
-It holds what a closed case holds, which is no face, vector or name; the ledger; and the weights
-that the last erasure released, since no backup from before can give those.
+It holds what a closed case holds, which is no face, vector or name; the ledger; the copies
+elsewhere; and the live weights, since no backup from before can give those.
 """
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -22,53 +23,88 @@ from vestige.errors import CorruptionError
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
+from vestige.notices.models import Notice
+from vestige.organisation.models import OutsideSystem
 from vestige.recovery import rows
 from vestige.registry import services as registry
-from vestige.registry.models import Membership, ModelVersion, RegisteredModel
-from vestige.reviews.models import AuditReport, Review
+from vestige.registry.models import Deployment, Membership, ModelVersion, Receipt, RegisteredModel
+from vestige.reviews.models import AuditExport, AuditReport, Review
 
 FORMAT = 1
 
 
 def record(case_id: UUID) -> None:
     """Write a case down as it stands. Call outside any transaction, and before each deletion."""
-    with FileLock(settings.HOME.keys / ".journal.lock"), rows.snapshot():
-        case, head = ErasureRequest.objects.get(id=case_id), Entry.objects.latest("sequence")
+    with _recording() as head:
+        case = ErasureRequest.objects.get(id=case_id)
+        case = case.joined_to or case
         if case.model:
             _record_model(case.model, head)
-        if certificate := Certificate.objects.filter(case=case).first():
-            write_atomically(certificate_path(case.id), certificate.read())
-        # A password that starts with "!" is one that nobody can sign in with.
-        _write("users", users=[user | {"password": "!"} for user in rows.of(User.objects.all())])
-        recorded = last_entry()[0]
-        if entries := rows.of(Entry.objects.filter(sequence__gt=recorded)):
-            _write(f"ledger/{recorded + 1:012}", entries=entries)
+        for certificate in Certificate.objects.filter(case=case):
+            if not (copy := certificate_copy(certificate)).exists():
+                write_atomically(copy, certificate.read())
+        requests = ErasureRequest.objects.filter(Q(id=case.id) | Q(joined_to=case))
+        people = Person.objects.filter(id__in=filter(None, [case.person_id]))
         _write(
             f"cases/{case.id}",
             sequence=head.sequence,
             case=case.id,
-            requests=rows.of(ErasureRequest.objects.filter(Q(id=case.id) | Q(joined_to=case))),
-            person=rows.of(Person.objects.filter(id=case.person_id)),
-            memberships=rows.of(Membership.objects.filter(person_id=case.person_id)),
+            requests=rows.of(requests),
+            person=rows.of(people),
+            memberships=rows.of(Membership.objects.filter(person__in=people)),
             lookalikes=rows.of(case.lookalikes.all()),
             jobs=rows.of(Job.objects.filter(case=case)),
+            tasks=rows.of(case.tasks.all()),
+            notices=rows.of(Notice.objects.filter(case__in=requests)),
             reports=rows.of(AuditReport.objects.filter(case=case)),
             reviews=rows.of(Review.objects.filter(report__case=case)),
+            exports=rows.of(AuditExport.objects.filter(report__case=case)),
             certificates=rows.of(Certificate.objects.filter(case=case)),
         )
+
+
+def record_model(model_id: UUID) -> None:
+    """Its deployments too: a restore that forgot one would lead to a false certificate."""
+    with _recording() as head:
+        _record_model(RegisteredModel.objects.get(id=model_id), head)
+
+
+def record_systems() -> None:
+    with _recording() as head:
+        _write("systems", sequence=head.sequence, systems=rows.of(OutsideSystem.objects.all()))
+
+
+def record_ledger() -> None:
+    with _recording():
+        pass
+
+
+@contextmanager
+def _recording() -> Iterator[Entry]:
+    with FileLock(settings.HOME.keys / ".journal.lock"), rows.snapshot():
+        head, recorded = Entry.objects.latest("sequence"), last_entry()[0]
+        if is_ahead():
+            raise CorruptionError("The ledger is older than the journal. Run 'vestige restore'.")
+        # A password that starts with "!" is one that nobody can sign in with.
+        _write("users", users=[user | {"password": "!"} for user in rows.of(User.objects.all())])
+        if entries := rows.of(Entry.objects.filter(sequence__gt=recorded)):
+            _write(f"ledger/{recorded + 1:012}", entries=entries)
+        yield head
         _write("head", sequence=head.sequence, sha256=head.sha256)
 
 
 def _record_model(model: RegisteredModel, head: Entry) -> None:
     live = model.live
     weights = weights_path(live)
-    if live.parent_id and not weights.exists():
+    if live.number > 1 and not weights.exists():
         write_atomically(weights, registry.read_weights(live))
     _write(
         f"models/{model.id}",
         sequence=head.sequence,
         model=rows.of(RegisteredModel.objects.filter(id=model.id))[0],
         versions=rows.of(model.versions.all()),
+        deployments=rows.of(Deployment.objects.filter(version__model=model)),
+        receipts=rows.of(Receipt.objects.filter(version__model=model)),
     )
     for path in set(weights.parent.glob("*")) - {weights}:
         path.unlink()
@@ -81,7 +117,7 @@ def last_entry() -> tuple[int, str]:
 
 
 def is_ahead() -> bool:
-    """Whether it knows of an erasure that the database does not."""
+    """Whether it knows of something that the database does not."""
     sequence, sha256 = last_entry()
     return bool(sequence) and not Entry.objects.filter(sequence=sequence, sha256=sha256).exists()
 
@@ -101,8 +137,8 @@ def weights_path(version: ModelVersion) -> Path:
     return _folder() / "weights" / str(version.model_id) / version.sha256
 
 
-def certificate_path(case_id: UUID) -> Path:
-    return _folder() / "certificates" / f"{case_id}.pdf"
+def certificate_copy(certificate: Certificate) -> Path:
+    return _folder() / "certificates" / certificate.path.name
 
 
 def _write(name: str, **content: object) -> None:

@@ -2,31 +2,45 @@
 
 from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
 from django.apps import apps
 from django.db import transaction
+from django.db.models import Model
 from django.utils import timezone
 
 from unlearning.files import write_atomically
 from vestige.accounts.models import User
-from vestige.cases.models import ErasureRequest, Lookalike
-from vestige.cases.services import State, advance
+from vestige.cases.models import ErasureRequest, Lookalike, State, Task
+from vestige.cases.states import advance
 from vestige.certificates.models import Certificate
 from vestige.errors import ConflictError
 from vestige.gallery.models import Person
-from vestige.gallery.vault import Vault
+from vestige.gallery.vault import Shelf, Vault
 from vestige.jobs.models import Job
+from vestige.ledger import checkpoints
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
+from vestige.notices.models import Notice
+from vestige.organisation.models import OutsideSystem
 from vestige.recovery import backup_keys, journal, rows
 from vestige.registry import decoders
 from vestige.registry import services as registry
-from vestige.registry.models import Decoder, Membership, ModelVersion, RegisteredModel
-from vestige.reviews.models import AuditReport, Review
+from vestige.registry.models import (
+    Decoder,
+    Deployment,
+    Membership,
+    ModelVersion,
+    Receipt,
+    RegisteredModel,
+)
+from vestige.reviews.models import AuditExport, AuditReport, Review
 
 _STOPPED = "A restore stopped this step."
-_ACTIVE = (Job.State.QUEUED, Job.State.RUNNING)
-_UNDER_WAY = (State.SEALING, State.ERASING, State.IN_REVIEW, State.FINALISING, State.LOOKALIKE)
+_UNDER_WAY = (
+    *(State.SEALING, State.ERASING, State.AUDITING, State.IN_REVIEW, State.REJECTED),
+    *(State.LOOKALIKE, State.FINALISING),
+)
 
 
 @transaction.atomic
@@ -44,9 +58,18 @@ def replay_rows() -> int:
     for file in journal.read("models/*"):
         if file["sequence"] >= known:
             _put_model(file)
-    Job.objects.filter(state__in=_ACTIVE).update(state=Job.State.FAILED, error=_STOPPED)
+    for file in journal.read("systems"):
+        if file["sequence"] > known:
+            OutsideSystem.objects.all().delete()
+            OutsideSystem.objects.bulk_create(OutsideSystem(**row) for row in file["systems"])
+    Job.objects.filter(state__in=Job.ACTIVE).update(state=Job.State.FAILED, error=_STOPPED)
     later = [file for file in journal.read("cases/*") if file["sequence"] > known]
-    for file in sorted(later, key=lambda file: file["sequence"]):
+    later.sort(key=lambda file: file["sequence"])
+    requests = {request["id"]: request for file in later for request in file["requests"]}
+    # Closed ones first, since a person may have only one that is open.
+    for request in sorted(requests.values(), key=lambda request: not request["closed_at"]):
+        rows.put(ErasureRequest, request)
+    for file in later:
         _put_case(file)
     if later:
         # Any of them may have learnt from somebody who is gone, and each can be trained again.
@@ -68,28 +91,38 @@ def _extend_ledger(head: Entry | None) -> None:
             "This copy is from a course of events that an earlier restore left behind. "
             "Use a backup from after that restore, or the one that it used."
         )
-    ledger.check_chain()
+    checkpoints.check()
 
 
 def _put_model(file: Mapping[str, Any]) -> None:
-    rows.put(RegisteredModel, file["model"])
+    # The restored vectors are as old as the database.
+    old = RegisteredModel.objects.filter(id=file["model"]["id"]).first()
+    rows.put(RegisteredModel, file["model"] | ({"indexed_space": old.indexed_space} if old else {}))
+    ModelVersion.objects.filter(model=file["model"]["id"], state=ModelVersion.State.LIVE).update(
+        state=ModelVersion.State.SUPERSEDED
+    )
     for version in sorted(file["versions"], key=lambda version: version["number"]):
         is_candidate = version["state"] == ModelVersion.State.CANDIDATE
         rows.put(
             ModelVersion, version | ({"state": ModelVersion.State.REJECTED} if is_candidate else {})
         )
+    _put_all(file, deployments=Deployment, receipts=Receipt)
+
+
+def _put_all(file: Mapping[str, Any], **models: type[Model]) -> None:
+    for name, model in models.items():
+        for row in file[name]:
+            rows.put(model, row)
 
 
 def _put_case(file: Mapping[str, Any]) -> None:
-    for request in file["requests"]:
-        rows.put(ErasureRequest, request)
     case = ErasureRequest.objects.get(id=file["case"])
     Person.objects.filter(id__in=case.joined.values("person_id")).update(state=Person.State.SEALED)
-    if not file["person"]:
-        Person.objects.filter(id=case.person_id).delete()
+    if case.person_id and not file["person"]:
+        Person.objects.filter(id=case.record_id).delete()
     for person in file["person"]:
         rows.put(Person, person)
-    Membership.objects.filter(person_id=case.person_id).delete()
+    Membership.objects.filter(person__in=[person["id"] for person in file["person"]]).delete()
     for membership in file["memberships"]:
         if ModelVersion.objects.filter(id=membership["version_id"]).exists():
             rows.put(Membership, membership | {"id": None})
@@ -97,15 +130,12 @@ def _put_case(file: Mapping[str, Any]) -> None:
     for lookalike in file["lookalikes"]:
         rows.put(Lookalike, lookalike | {"id": None})
     for job in file["jobs"]:
-        stopped = {"state": Job.State.FAILED, "error": _STOPPED} if job["state"] in _ACTIVE else {}
+        stopped = (
+            {"state": Job.State.FAILED, "error": _STOPPED} if job["state"] in Job.ACTIVE else {}
+        )
         rows.put(Job, job | stopped)
-    for model, name in (
-        (AuditReport, "reports"),
-        (Review, "reviews"),
-        (Certificate, "certificates"),
-    ):
-        for row in file[name]:
-            rows.put(model, row)
+    _put_all(file, tasks=Task, notices=Notice, reports=AuditReport, reviews=Review)
+    _put_all(file, exports=AuditExport, certificates=Certificate)
 
 
 def settle_files() -> list[str]:
@@ -114,7 +144,7 @@ def settle_files() -> list[str]:
     for certificate in Certificate.objects.all():
         if (
             not certificate.path.exists()
-            and (copy := journal.certificate_path(certificate.pk)).exists()
+            and (copy := journal.certificate_copy(certificate)).exists()
         ):
             write_atomically(certificate.path, copy.read_bytes())
     for decoder in Decoder.objects.filter(destroyed_at=None):
@@ -124,8 +154,12 @@ def settle_files() -> list[str]:
 
 
 def _settle_people() -> None:
-    for request in ErasureRequest.objects.exclude(closed_at=None):
-        Vault(request.person_id).destroy()
+    for request in ErasureRequest.objects.erased():
+        Vault(request.record_id).destroy()
+    # Files whose key has gone since the backup cannot be read, and only confuse the scan.
+    for shelf in (Shelf.CASES, Shelf.EVIDENCE):
+        for owner in {UUID(folder.name) for folder in shelf.folder.glob("*")} - shelf.owners():
+            Vault(owner, shelf).destroy()
     for person in Person.objects.all():
         vault = Vault(person.id)
         if vault.has_key():
@@ -134,7 +168,7 @@ def _settle_people() -> None:
                 for photo in person.photos.all():
                     if photo.vault_name in revoked:
                         photo.delete()
-        elif ErasureRequest.objects.filter(person_id=person.id).exclude(state=State.RECEIVED):
+        elif ErasureRequest.objects.approved().filter(person_id=person.id).exists():
             vault.destroy()
             person.delete()
         elif person.state != Person.State.ENROLLING:
@@ -142,6 +176,9 @@ def _settle_people() -> None:
                 f"The key of person {person.id} is missing, though nobody erased them. "
                 "The key folder is incomplete, or older than this copy."
             )
+    restricted = Person.objects.filter(state=Person.State.RESTRICTED).values("id")
+    lapsed = ErasureRequest.objects.filter(is_restricted=True).exclude(person_id__in=restricted)
+    lapsed.update(is_restricted=False)
     backup_keys.note_orphans()
 
 
@@ -158,6 +195,8 @@ def _settle_model(model: RegisteredModel) -> list[str]:
         )
     if model.base_sha256 and not model.base_path.exists():
         losses.append(f"No backup held the base of {model}. Copy it to {model.base_path}")
+    if model.is_reindexing:
+        losses.append(f"{model} was trained anew since the backup. Run 'vestige reindex'")
     decoders.delete_retired_files(model)
     return losses
 
@@ -165,9 +204,9 @@ def _settle_model(model: RegisteredModel) -> list[str]:
 @transaction.atomic
 def resume_cases() -> None:
     """No candidate survives a restore, so whatever was not yet released starts over."""
-    for case in ErasureRequest.objects.filter(state__in=[*_UNDER_WAY, State.REJECTED]):
-        if case.jobs.filter(state__in=_ACTIVE).exists():
+    for case in ErasureRequest.objects.filter(state__in=_UNDER_WAY):
+        if case.jobs.filter(state__in=Job.ACTIVE).exists():
             continue
-        is_sealed = Person.objects.filter(id=case.person_id, state=Person.State.SEALED).exists()
+        is_sealed = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
         advance(case, State.SEALING if is_sealed else State.FINALISING)
         ledger.append("request.resumed", case_id=case.id)

@@ -11,7 +11,11 @@ from django.db import connection
 from django.db.models import Model, QuerySet
 
 Row = dict[str, Any]
-_APPS = ("accounts", "ledger", "gallery", "registry", "cases", "jobs", "reviews", "certificates")
+# Left out: sessions, unconfirmed forms and uploads, none of which outlasts a day.
+_APPS = (
+    *("accounts", "mfa", "socialaccount", "organisation", "ledger", "gallery", "registry"),
+    *("cases", "notices", "jobs", "reviews", "certificates"),
+)
 _BATCH = 500
 
 

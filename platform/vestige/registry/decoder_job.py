@@ -1,6 +1,5 @@
 """Train a model's decoder on the people who are enrolled."""
 
-from vestige.errors import ConflictError
 from vestige.gallery.faces import read_faces
 from vestige.gallery.models import Person, Photo
 from vestige.jobs.leases import Lease
@@ -13,8 +12,7 @@ def train(lease: Lease) -> None:
     # diffusers takes seconds to import, and most workers never need it.
     from audits.face.decoder.training import train_decoder
 
-    if (model := lease.job.model) is None:
-        raise ConflictError("This job names no model.")
+    model = lease.model
     lease.report("Opening the vault", 0)
     opened = open_version(model.live)
     people = Person.objects.filter(state=Person.State.ENROLLED)

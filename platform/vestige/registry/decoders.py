@@ -13,7 +13,7 @@ from vestige.cases.models import ErasureRequest
 from vestige.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
-from vestige.jobs.queue import send
+from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.registry.models import Decoder, RegisteredModel
 from vestige.registry.services import lock, read_checked
@@ -25,9 +25,7 @@ def request_training(model: RegisteredModel, settings: Mapping[str, object]) -> 
     lock(model)
     if any(job.is_active for job in Job.objects.filter(model=model, kind=Job.Kind.DECODER)):
         raise ConflictError(f"A decoder for {model} is already waiting or being trained.")
-    job = Job.objects.create(kind=Job.Kind.DECODER, model=model, settings=parsed.model_dump())
-    transaction.on_commit(lambda: send(job.id))
-    return job
+    return enqueue(Job.Kind.DECODER, model=model, settings=parsed.model_dump())
 
 
 @transaction.atomic
@@ -36,7 +34,7 @@ def add(model: RegisteredModel, content: bytes, pool: Collection[str]) -> Decode
     lock(model)
     # Under the rows' locks, so that nothing is written for someone whose scan has begun.
     states = {person.pseudonym: person.state for person in Person.objects.select_for_update()}
-    asked = set(ErasureRequest.objects.values_list("pseudonym", flat=True))
+    asked = set(ErasureRequest.objects.approved().values_list("pseudonym", flat=True))
     for pseudonym in pool:
         if states.get(pseudonym) == Person.State.DESTROYING or (
             pseudonym in asked and pseudonym not in states

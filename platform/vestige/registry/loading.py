@@ -16,10 +16,7 @@ def open_version(version: ModelVersion) -> FaceModel:
 
 
 def open_base(model: RegisteredModel) -> FaceModel | None:
-    if not model.base_sha256:
-        return None
-    content = services.read_checked(model.base_path, model.base_sha256, f"the base of {model}")
-    return read_model(content, model.run_as)
+    return read_model(services.read_base(model), model.run_as) if model.base_sha256 else None
 
 
 def open_decoder(model: RegisteredModel) -> "Decoder | None":

@@ -4,6 +4,8 @@ from pathlib import Path
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
 
 from unlearning.face.profile import Profile
 from vestige.gallery.models import Person
@@ -31,9 +33,19 @@ class RegisteredModel(models.Model):
     # Why it can be audited but not changed, if that is so.
     obstacle = models.TextField(blank=True)
     base_sha256 = models.CharField(max_length=64, blank=True)
+    # An erasure keeps the space of the embeddings. Training anew starts another.
+    space = models.PositiveIntegerField(default=0)
+    indexed_space = models.PositiveIntegerField(default=0)
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("model", args=[self.id])
+
+    @property
+    def is_reindexing(self) -> bool:
+        return self.space != self.indexed_space
 
     @property
     def live(self) -> "ModelVersion":
@@ -64,6 +76,11 @@ class ModelVersion(models.Model):
         SUPERSEDED = "superseded"
         REJECTED = "rejected"
 
+    class Origin(models.TextChoices):
+        REGISTRATION = "registration"
+        ERASURE = "erasure"
+        TRAINING = "training"
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     model = models.ForeignKey(RegisteredModel, on_delete=models.PROTECT, related_name="versions")
     number = models.PositiveIntegerField()
@@ -71,6 +88,11 @@ class ModelVersion(models.Model):
     state = models.CharField(max_length=20, choices=State)
     sha256 = models.CharField(max_length=64)
     created_at = models.DateTimeField(auto_now_add=True)
+    origin = models.CharField(max_length=20, choices=Origin, default=Origin.REGISTRATION)
+    # What says that its training excluded everyone erased.
+    declared_in = models.CharField(max_length=MAX_SOURCE_LENGTH, blank=True)
+    # The last day on which its weights are kept, once it has been superseded.
+    held_until = models.DateField(null=True)
 
     class Meta:
         constraints = [
@@ -88,6 +110,49 @@ class ModelVersion(models.Model):
     @property
     def path(self) -> Path:
         return self.model.folder / f"v{self.number}{self.model.suffix}"
+
+    @property
+    def is_held(self) -> bool:
+        return self.held_until is not None and self.held_until >= timezone.localdate()
+
+
+class Deployment(models.Model):
+    """A copy of a model outside Vestige, and the version that it last confirmed."""
+
+    class Kind(models.TextChoices):
+        DEVICE = "device", "One or more devices"
+        FLEET = "fleet", "A serving fleet"
+        BUILD = "build", "A quantised build"
+        RECIPIENT = "recipient", "Another organisation"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
+    kind = models.CharField(max_length=20, choices=Kind)
+    contact = models.EmailField(blank=True)
+    holds_templates = models.BooleanField(default=False)
+    version = models.ForeignKey(ModelVersion, on_delete=models.PROTECT, related_name="deployments")
+    sha256 = models.CharField(max_length=64)
+    retired_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_build(self) -> bool:
+        return self.kind == Deployment.Kind.BUILD
+
+
+class Receipt(models.Model):
+    """A deployment had this version."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    deployment = models.ForeignKey(Deployment, on_delete=models.PROTECT, related_name="receipts")
+    version = models.ForeignKey(ModelVersion, on_delete=models.PROTECT, related_name="receipts")
+    sha256 = models.CharField(max_length=64)
+    at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return str(self.deployment)
 
 
 class Membership(models.Model):

@@ -15,7 +15,7 @@ from vestige.gallery.models import Person
 from vestige.ledger import services as ledger
 from vestige.registry.models import Membership, ModelVersion, RegisteredModel
 
-State = ModelVersion.State
+State, Origin = ModelVersion.State, ModelVersion.Origin
 UNKNOWN = "unknown"
 
 
@@ -38,15 +38,19 @@ def declare(version: ModelVersion, person: Person, *, status: str, source: str) 
     )
 
 
+def ancestry(version: ModelVersion) -> list[ModelVersion]:
+    """The version, its parent, and so on."""
+    family, line = version.model.versions.in_bulk(), [version]
+    while parent := line[-1].parent_id:
+        line.append(family[parent])
+    return line
+
+
 def memberships(
     version: ModelVersion, people: Collection[UUID] | None = None
 ) -> dict[UUID, Membership]:
     """Each person's declaration for this version, or else for its nearest ancestor."""
-    parents = dict(version.model.versions.values_list("id", "parent_id"))
-    lineage = [version.id]
-    while parent := parents[lineage[-1]]:
-        lineage.append(parent)
-    rows = Membership.objects.filter(version__in=lineage)
+    rows = Membership.objects.filter(version__in=ancestry(version))
     if people is not None:
         rows = rows.filter(person__in=people)
     return {row.person_id: row for row in rows.order_by("version__number")}
@@ -88,6 +92,10 @@ def read_weights(version: ModelVersion) -> bytes:
     return read_checked(version.path, version.sha256, str(version))
 
 
+def read_base(model: RegisteredModel) -> bytes:
+    return read_checked(model.base_path, model.base_sha256, f"the base of {model}")
+
+
 def read_checked(path: Path, sha256: str, what: str) -> bytes:
     try:
         content = path.read_bytes()
@@ -100,17 +108,22 @@ def read_checked(path: Path, sha256: str, what: str) -> bytes:
 
 @transaction.atomic
 def add_version(
-    model: RegisteredModel, content: bytes, *, parent: ModelVersion | None
+    model: RegisteredModel,
+    content: bytes,
+    *,
+    parent: ModelVersion | None,
+    origin: ModelVersion.Origin = Origin.ERASURE,
 ) -> ModelVersion:
-    """A model's first version is live. Any other is a candidate, made from the live one."""
+    """A model's first version is live. Any other is a candidate."""
     lock(model)
-    if parent is not None and parent != model.live:
+    if origin == Origin.ERASURE and parent != model.live:
         raise ConflictError(f"{parent} is no longer the live version.")
     version = ModelVersion.objects.create(
         model=model,
         number=(model.versions.aggregate(last=Max("number"))["last"] or 0) + 1,
         parent=parent,
-        state=State.CANDIDATE if parent else State.LIVE,
+        state=State.LIVE if origin == Origin.REGISTRATION else State.CANDIDATE,
+        origin=origin,
         sha256=hashlib.sha256(content).hexdigest(),
     )
     write_atomically(version.path, content)
@@ -125,11 +138,15 @@ def release(version: ModelVersion, *, case_id: UUID) -> None:
         raise ConflictError(f"{version} was rejected.")
     if version.state != State.CANDIDATE:
         return
-    read_weights(version)  # The file must still be the one that was audited.
+    make_live(version)
+    ledger.append("model.released", case_id=case_id, sha256=version.sha256)
+
+
+def make_live(version: ModelVersion) -> None:
+    read_weights(version)  # The file must still be the one that was checked.
     version.model.versions.filter(state=State.LIVE).update(state=State.SUPERSEDED)
     version.state = State.LIVE
-    version.save()
-    ledger.append("model.released", case_id=case_id, sha256=version.sha256)
+    version.save(update_fields=["state"])
 
 
 def reject(version: ModelVersion) -> None:
@@ -139,9 +156,13 @@ def reject(version: ModelVersion) -> None:
 
 @transaction.atomic
 def destroy_retired_weights(model: RegisteredModel) -> None:
-    """Delete all but the live version and the candidate, a crashed writer's leavings included."""
+    """Delete all that is not live, a candidate or held, a crashed writer's leavings included."""
     lock(model)
-    wanted = {v.path for v in model.versions.filter(state__in=[State.LIVE, State.CANDIDATE])}
+    wanted = {
+        v.path
+        for v in model.versions.all()
+        if v.state in (State.LIVE, State.CANDIDATE) or v.is_held
+    }
     for path in set(model.folder.iterdir()) - wanted:
         if not path.is_dir():
             path.unlink(missing_ok=True)

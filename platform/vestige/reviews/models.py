@@ -1,9 +1,11 @@
 import uuid
 from functools import cached_property
+from typing import Self
 
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
+from django.utils import timezone
 
 from audits.face.report import FaceReport
 from vestige.accounts.models import User
@@ -15,6 +17,8 @@ class AuditReport(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     case = models.ForeignKey(ErasureRequest, on_delete=models.PROTECT, related_name="reports")
     attempt = models.PositiveIntegerField()
+    # Which audit of that attempt's model it is.
+    run = models.PositiveIntegerField(default=1)
     candidate = models.ForeignKey(ModelVersion, on_delete=models.PROTECT, related_name="+")
     erasure = models.JSONField()
     body = models.JSONField()
@@ -24,7 +28,7 @@ class AuditReport(models.Model):
         ordering = ["created_at"]
 
     def __str__(self) -> str:
-        return f"Audit of attempt {self.attempt}"
+        return f"Attempt {self.attempt}" + f", audit {self.run}" * (self.run > 1)
 
     def get_absolute_url(self) -> str:
         return reverse("report", args=[self.id])
@@ -33,11 +37,17 @@ class AuditReport(models.Model):
     def content(self) -> FaceReport:
         return FaceReport.model_validate(self.body)
 
+    @property
+    def awaits_review(self) -> bool:
+        is_candidate = self.candidate.state == ModelVersion.State.CANDIDATE
+        return is_candidate and not Review.objects.filter(report=self).exists()
+
 
 class Review(models.Model):
     class Decision(models.TextChoices):
         ACCEPT = "accept", "Accepted"
         QUALIFY = "qualify", "Accepted with an exception"
+        AGAIN = "again", "To be run again"
         REJECT = "reject", "Rejected"
 
     report = models.OneToOneField(AuditReport, on_delete=models.PROTECT, related_name="review")
@@ -55,3 +65,28 @@ class Review(models.Model):
 
     def __str__(self) -> str:
         return self.get_decision_display()
+
+
+class Exports(models.QuerySet["AuditExport"]):
+    def at_large(self) -> Self:
+        return self.filter(downloaded_at__isnull=False, deleted_at=None)
+
+
+class AuditExport(models.Model):
+    """One auditor's leave to download what an audit was run on."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    report = models.ForeignKey(AuditReport, on_delete=models.PROTECT, related_name="exports")
+    auditor = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    expires_at = models.DateTimeField()
+    downloaded_at = models.DateTimeField(null=True)
+    deleted_at = models.DateTimeField(null=True)
+
+    objects = Exports.as_manager()
+
+    def __str__(self) -> str:
+        return f"the audit of {self.report.case}"
+
+    @property
+    def is_available(self) -> bool:
+        return self.expires_at > timezone.now() and self.report.awaits_review

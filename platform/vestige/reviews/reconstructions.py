@@ -1,24 +1,21 @@
 """The faces that an audit drew. They are the person's data, so they live in their vault."""
 
 from collections.abc import Mapping
-from uuid import UUID
 
-from vestige.errors import CorruptionError
 from vestige.gallery.vault import Vault
+from vestige.reviews.models import AuditReport
 
 
-def keep(person_id: UUID, attempt: int, faces: Mapping[str, bytes]) -> None:
+def keep(report: AuditReport, faces: Mapping[str, bytes]) -> None:
     for when, picture in faces.items():
-        Vault(person_id).write(_name(attempt, when), picture)
+        Vault(report.case.record_id).write(_name(report, when), picture)
 
 
-def read(person_id: UUID, attempt: int) -> dict[str, bytes]:
+def read(report: AuditReport) -> dict[str, bytes]:
     """Empty if none were drawn, or once they have been destroyed."""
-    try:
-        return {when: Vault(person_id).read(_name(attempt, when)) for when in ("before", "after")}
-    except CorruptionError:
-        return {}
+    vault = Vault(report.case.record_id)
+    return {when: png for when in ("before", "after") if (png := vault.find(_name(report, when)))}
 
 
-def _name(attempt: int, when: str) -> str:
-    return f"reconstruction-{attempt}-{when}"
+def _name(report: AuditReport, when: str) -> str:
+    return f"reconstruction-{report.id}-{when}"

@@ -1,58 +1,75 @@
 from uuid import UUID
 
-from django.db import transaction
+from django.db.models import QuerySet
 
-from audits.findings import Result
+from audits.findings import POLICIES, Result
 from unlearning.errors import InputError
-from vestige.accounts.models import Role, User
-from vestige.cases.models import ErasureRequest
-from vestige.cases.services import State, advance, locked
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.cases.models import ErasureRequest, State
+from vestige.cases.states import advance, changing, record
 from vestige.errors import ConflictError, NotAllowedError
-from vestige.gallery.identifiers import identifier_of
-from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
 from vestige.reviews.models import AuditReport, Review
 
 Decision = Review.Decision
 MAX_REASON_LENGTH = 600
-# A shorter identifier, such as "7", turns up in honest sentences.
-_MIN_TELLING_IDENTIFIER = 4
+_NEXT = {Decision.REJECT: State.REJECTED, Decision.AGAIN: State.AUDITING}
+
+
+def cases_run_by(user: User) -> QuerySet[Entry, UUID | None]:
+    """It goes by the ledger, so that a change of role changes nothing."""
+    own = Entry.objects.filter(actor=user, action__in=["request.approved", "request.retried"])
+    return own.values_list("case_id", flat=True)
+
+
+def is_independent(user: User, case: ErasureRequest) -> bool:
+    return not cases_run_by(user).filter(case_id=case.id).exists()
+
+
+def failed_earlier(report: AuditReport) -> list[str]:
+    """Required findings that an earlier audit of the same model failed. Nothing undoes that."""
+    earlier = AuditReport.objects.filter(candidate=report.candidate_id, run__lt=report.run)
+    return [
+        name
+        for name in POLICIES[report.content.policy]
+        if any(other.content.findings[name].result is Result.FAIL for other in earlier)
+    ]
 
 
 def open_decisions(report: AuditReport) -> list[Review.Decision]:
     content = report.content
     if content.before_sha256 == content.after_sha256:
         return [Decision.REJECT]
-    if content.result is Result.PASS:
-        return list(Decision)
-    return [Decision.QUALIFY, Decision.REJECT]
+    is_clean = content.result is Result.PASS and not failed_earlier(report)
+    return [decision for decision in Decision if is_clean or decision != Decision.ACCEPT]
 
 
-@transaction.atomic
-def review(*, actor: User, report_id: UUID, decision: Review.Decision, reason: str = "") -> Review:
-    actor.require(Role.AUDITOR, "review an audit")
-    report = AuditReport.objects.get(id=report_id)
-    case = locked(report.case_id)
-    if case.approved_by_id == actor.pk:
-        raise NotAllowedError("Whoever approved a request may not review it.")
-    if Review.objects.filter(report=report).exists():
-        raise ConflictError("This audit has already been reviewed.")
-    if report.candidate.state != ModelVersion.State.CANDIDATE:
-        raise ConflictError("This attempt's model is gone. Review the next attempt instead.")
-    if decision not in open_decisions(report):
-        raise InputError(
-            "An audit can be accepted outright only if every required finding passed, "
-            "and with an exception only if the model was changed."
+def review(*, actor: User, report_id: UUID, decision: str, reason: str = "") -> Review:
+    actor.require(Duty.REVIEW)
+    report, decision = AuditReport.objects.get(id=report_id), Decision(decision)
+    with changing(report.case_id) as case:
+        if not is_independent(actor, case):
+            raise NotAllowedError("Whoever approved or ran an erasure may not review it.")
+        if Review.objects.filter(report=report).exists():
+            raise ConflictError("This audit has already been reviewed.")
+        if report.candidate.state != ModelVersion.State.CANDIDATE:
+            raise ConflictError("This attempt's model is gone. Review the next attempt instead.")
+        if decision not in open_decisions(report):
+            raise InputError(
+                "An audit can be accepted outright only if every required finding passed, "
+                "and with an exception only if the model was changed."
+            )
+        check_reason(case, decision, reason := reason.strip())
+        decided = Review.objects.create(
+            report=report, auditor=actor, decision=decision, reason=reason
         )
-    reason = reason.strip()
-    _check_reason(case, decision, reason)
-
-    decided = Review.objects.create(report=report, auditor=actor, decision=decision, reason=reason)
-    if decision == Decision.REJECT:
-        registry.reject(report.candidate)
-    advance(case, State.REJECTED if decision == Decision.REJECT else State.FINALISING)
-    ledger.append(f"audit.{decision.value}", actor=actor, case_id=case.id, attempt=report.attempt)
+        if decision == Decision.REJECT:
+            registry.reject(report.candidate)
+        advance(case, _NEXT.get(decision, State.FINALISING))
+        record(case, f"audit.{decision.value}", actor, attempt=report.attempt)
     return decided
 
 
@@ -64,11 +81,9 @@ def accepted_report(case: ErasureRequest) -> AuditReport:
     return report
 
 
-def _check_reason(case: ErasureRequest, decision: Review.Decision, reason: str) -> None:
+def check_reason(case: ErasureRequest, decision: str, reason: str) -> None:
     if decision != Decision.ACCEPT and not reason:
-        raise InputError("Give the reason for an exception or a rejection.")
+        raise InputError("Give the reason for anything but a plain acceptance.")
     if len(reason) > MAX_REASON_LENGTH:
         raise InputError(f"Keep the reason within {MAX_REASON_LENGTH} characters.")
-    identifier = identifier_of(case.person_id) or ""
-    if len(identifier) >= _MIN_TELLING_IDENTIFIER and identifier.casefold() in reason.casefold():
-        raise InputError("The reason outlives the person's data, so it must not name them.")
+    case.check_names_nobody(reason, "The reason")

@@ -1,74 +1,162 @@
+from functools import partial
+from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
 
-from vestige.accounts.models import Role
+from unlearning.errors import InputError
+from vestige.accounts.duties import Duty, Role
+from vestige.accounts.models import User
 from vestige.accounts.services import signed_in
+from vestige.cases.states import record
+from vestige.errors import NotAllowedError
+from vestige.forms import Choice, Form, Text
 from vestige.gallery.identifiers import identifier_of
-from vestige.pages import submitted
-from vestige.reviews import reconstructions, services
+from vestige.pages import Page, download, form_page
+from vestige.reviews import exports, reconstructions, services
 from vestige.reviews.document import report_context
-from vestige.reviews.models import AuditReport, Review
+from vestige.reviews.models import AuditExport, AuditReport, Review
 
+Decision = Review.Decision
 _CHOICES = {
-    Review.Decision.ACCEPT: "Accept: every required finding passed",
-    Review.Decision.QUALIFY: "Accept with an exception: the certificate will be qualified",
-    Review.Decision.REJECT: "Reject: discard this candidate",
+    Decision.ACCEPT: "Accept: every required finding passed",
+    Decision.QUALIFY: "Accept with an exception: the certificate will be qualified",
+    Decision.AGAIN: "Run the audit again, with any photos and reference people added since",
+    Decision.REJECT: "Reject: discard this erased model",
+}
+_RELEASE = "The erased model goes live. The old model and the person's data are destroyed."
+_WARNINGS = {
+    Decision.REJECT.value: "The erased model is destroyed. The attempt stays on the record.",
+    Decision.AGAIN.value: "",
 }
 
 
-class ReviewForm(forms.Form):
-    decision = forms.ChoiceField(widget=forms.RadioSelect)
-    reason = forms.CharField(
+class ReviewForm(Form):
+    decision = Choice()
+    reason = Text(
         required=False,
-        widget=forms.Textarea(attrs={"rows": 3}),
-        help_text="Needed for an exception or a rejection. An exception's reason is printed on "
-        "the certificate, so do not name the person.",
+        rows=3,
+        max_length=services.MAX_REASON_LENGTH,
+        help_text="Needed unless you simply accept. An exception's reason is printed on the "
+        "certificate, so do not name the person.",
     )
 
-    def offer(self, decisions: list[Review.Decision]) -> None:
-        self.fields["decision"] = forms.ChoiceField(
-            widget=forms.RadioSelect, choices=[(d.value, _CHOICES[d]) for d in decisions]
+    def __init__(self, *args: Any, report: AuditReport) -> None:
+        super().__init__(*args)
+        self._case = report.case
+        self.fields["decision"] = Choice(
+            label="Decision",
+            choices=[(d.value, _CHOICES[d]) for d in services.open_decisions(report)],
         )
 
+    def clean(self) -> dict[str, Any]:
+        try:
+            if not self.errors:
+                services.check_reason(self._case, **self.cleaned_data)
+        except InputError as error:
+            self.add_error("reason", str(error))
+        return self.cleaned_data
 
-# The page may show faces, which a browser must not keep.
-@never_cache
+
+class ExportForm(Form):
+    auditor = forms.ModelChoiceField(
+        User.objects.filter(role=Role.AUDITOR, is_active=True).order_by("username"),
+        empty_label=None,
+    )
+    days = forms.IntegerField(
+        label="Days for which they can download it",
+        min_value=1,
+        max_value=exports.MAX_DAYS,
+        initial=3,
+    )
+
+
 def report_detail(request: HttpRequest, report_id: UUID) -> HttpResponse:
+    """A POST asks to see the faces."""
     report, user = get_object_or_404(AuditReport, id=report_id), signed_in(request)
-    form = ReviewForm(request.POST if request.method == "POST" else None, label_suffix="")
-    form.offer(services.open_decisions(report))
-    if submitted(
-        form,
-        lambda decision, reason: services.review(
-            actor=user, report_id=report.id, decision=Review.Decision(decision), reason=reason
-        ),
-    ):
-        return redirect(report.case)
-    is_auditor = user.role == Role.AUDITOR
+    drawn, is_asked = reconstructions.read(report), request.method == "POST"
+    if is_asked:
+        user.require(Duty.REVIEW)
+        record(report.case, "faces.viewed", user, shown="reconstructions")
     context = report_context(
         report.content,
-        faces=reconstructions.read(report.case.person_id, report.attempt) if is_auditor else {},
+        faces=drawn if is_asked else {},
         must_enrol_again=[
             identifier_of(UUID(person)) or "(erased)" for person in report.content.must_enrol_again
         ],
     ) | {
         "report": report,
         "review": Review.objects.filter(report=report).first(),
-        "may_review": is_auditor and user != report.case.approved_by,
-        "form": form,
+        "may_review": user.may(Duty.REVIEW) and services.is_independent(user, report.case),
+        "offers_faces": drawn and user.may(Duty.REVIEW),
+        "failed_earlier": services.failed_earlier(report),
+        "exports": report.exports.select_related("auditor"),
     }
-    return render(request, "report.html", context, status=400 if form.errors else 200)
+    return render(request, "reviews/report.html", context)
 
 
-def report_json(request: HttpRequest, report_id: UUID) -> HttpResponse:
+def decide(request: HttpRequest, report_id: UUID) -> HttpResponse:
+    actor, report = signed_in(request, Duty.REVIEW), get_object_or_404(AuditReport, id=report_id)
+    if not services.is_independent(actor, report.case):
+        raise NotAllowedError("Whoever approved or ran an erasure may not review it.")
+    if not report.awaits_review:
+        return redirect(report)
+    page = Page(
+        f"Your decision on {report.case}",
+        button="Record the decision",
+        warning=_WARNINGS.get(request.POST.get("decision", ""), _RELEASE),
+        back=report.get_absolute_url(),
+        then=report.case.get_absolute_url(),
+        done="Your decision is recorded.",
+    )
+    act = partial(services.review, actor=actor, report_id=report.id)
+    return form_page(request, page, ReviewForm.of(request, report=report), act)
+
+
+@require_safe
+def report_json(request: HttpRequest, report_id: UUID) -> HttpResponseBase:
     report = get_object_or_404(AuditReport, id=report_id)
     name = f"{report.case.reference}-audit-{report.attempt}.json"
-    return HttpResponse(
-        report.content.model_dump_json(indent=1),
-        content_type="application/json",
-        headers={"Content-Disposition": f'attachment; filename="{name}"'},
+    return download([report.content.model_dump_json(indent=1).encode()], name, "application/json")
+
+
+def grant_export(request: HttpRequest, report_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.HANDLE_REQUESTS)
+    report = get_object_or_404(AuditReport, id=report_id)
+    page = Page(
+        "Let an outside auditor repeat this audit",
+        intro="They need an auditor's account here, which an administrator can give them.",
+        button="Grant the export",
+        back=report.get_absolute_url(),
+        warning="They get both models and the photos of everyone enrolled, without names. Once "
+        "they have downloaded it, no certificate is issued for anybody until it is confirmed "
+        "deleted.",
+        done="They can now download it from this report.",
     )
+    act = partial(exports.grant, actor=actor, report=report)
+    return form_page(request, page, ExportForm.of(request), act)
+
+
+@require_POST
+def download_export(request: HttpRequest, export_id: UUID) -> HttpResponseBase:
+    actor, export = signed_in(request, Duty.REVIEW), get_object_or_404(AuditExport, id=export_id)
+    pieces = exports.download(actor=actor, export_id=export.id)
+    return download(pieces, f"{export.report.case}-audit.zip", "application/zip")
+
+
+def settle_export(request: HttpRequest, export_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.SETTLE_EXPORTS)
+    export = get_object_or_404(AuditExport, id=export_id)
+    page = Page(
+        "Confirm that the export is deleted",
+        button="Every copy is deleted",
+        back=export.report.get_absolute_url(),
+        warning=f"Certificates will rely on {export.auditor} having deleted every copy.",
+        done="Confirmed.",
+    )
+    act = partial(exports.confirm_deleted, actor=actor, export=export)
+    return form_page(request, page, Form.of(request), act)

@@ -1,0 +1,1 @@
+"""The dashboard's pages under a large caseload."""

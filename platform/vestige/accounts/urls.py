@@ -1,0 +1,29 @@
+"""Only those of django-allauth's pages that have a use here."""
+
+from allauth.account import views as account
+from allauth.socialaccount import views as social
+from allauth.socialaccount.providers.openid_connect import views as oidc
+from django.urls import include, path
+
+from vestige.accounts import views
+
+_PROVIDER = "sign-in/<slug:provider_id>"
+
+urlpatterns = [
+    path("sign-in/", account.login, name="account_login"),
+    path("sign-in/cancelled/", social.login_cancelled, name="socialaccount_login_cancelled"),
+    path("sign-in/closed/", account.account_inactive, name="account_inactive"),
+    path(f"{_PROVIDER}/", oidc.login, name="openid_connect_login"),
+    path(f"{_PROVIDER}/callback/", oidc.callback, name="openid_connect_callback"),
+    path("sign-out/", account.logout, name="account_logout"),
+    path("invitation/<int:user_id>/<slug:token>/", views.accept_invitation, name="invitation"),
+    path("account/", views.account, name="account"),
+    path("account/password/", account.password_change, name="account_change_password"),
+    path("account/password/set/", account.password_set, name="account_set_password"),
+    path("account/confirm/", account.reauthenticate, name="account_reauthenticate"),
+    path("account/second-factor/", include("allauth.mfa.urls")),
+    path("settings/team/", views.team_list, name="team"),
+    path("settings/team/invite/", views.invite, name="team-invite"),
+    path("settings/team/<int:user_id>/", views.change, name="team-change"),
+    path("settings/team/<int:user_id>/reset/", views.reset, name="team-reset"),
+]

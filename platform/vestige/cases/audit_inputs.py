@@ -1,0 +1,54 @@
+"""What an audit of a request is run on. An export for an outside auditor holds the same."""
+
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from pydantic import BaseModel
+
+from unlearning.face.arrays import Vectors
+from vectorstore.base import VectorStore
+from vestige.cases.models import ErasureRequest
+from vestige.cases.sealing import sealed_template
+from vestige.gallery import vectors
+from vestige.gallery.models import Person, Photo
+from vestige.gallery.vault import Vault
+from vestige.registry import services as registry
+from vestige.registry.models import Membership, ModelVersion
+
+
+class Used(BaseModel):
+    """The photos that the erasure saw, and those that the person sent and the audit took."""
+
+    by_erasure: set[UUID]
+    supplied: set[str]
+
+    def keep(self, case: ErasureRequest, attempt: int) -> None:
+        Vault(case.record_id).write(f"used-{attempt}", self.model_dump_json().encode())
+
+    @classmethod
+    def read(cls, case: ErasureRequest, attempt: int) -> "Used":
+        return cls.model_validate_json(Vault(case.record_id).read(f"used-{attempt}"))
+
+
+def photos_for(case: ErasureRequest) -> QuerySet[Photo]:
+    own = case.plan.known_photos + case.plan.probes
+    return Photo.objects.filter(Q(person__state=Person.State.ENROLLED) | Q(id__in=own))
+
+
+def trained_on(version: ModelVersion) -> dict[str, bool]:
+    """As declared for this version. A photo's use may speak of another model."""
+    return {
+        str(person): membership.status == Membership.Status.TRAINED
+        for person, membership in registry.memberships(version).items()
+        if membership.status != Membership.Status.ERASED
+    }
+
+
+def templates_in_use(
+    store: VectorStore, case: ErasureRequest, model_id: UUID
+) -> dict[str, Vectors]:
+    entries = store.fetch(vectors.templates_collection(model_id))
+    templates = {entry.person: entry.vector for entry in entries}
+    if (own := sealed_template(case.record_id, model_id)) is not None:
+        templates[str(case.person_id)] = own
+    return templates

@@ -1,0 +1,59 @@
+"""A request's contact details and free text. They are encrypted, and shed after it closes."""
+
+import secrets
+import uuid
+
+from pydantic import BaseModel, ValidationError
+
+from vestige.errors import ConflictError
+from vestige.gallery.vault import Shelf, Vault
+
+_DETAILS = "details"
+
+
+class Details(BaseModel):
+    """With an `agent`, the address is the agent's."""
+
+    identifier: str = ""
+    name: str = ""
+    email: str = ""
+    agent: str = ""
+    message: str = ""
+    status_token: str = ""
+
+
+class CaseFile:
+    def __init__(self, case_id: uuid.UUID) -> None:
+        self._vault = Vault(case_id, Shelf.CASES)
+
+    def begin(self, details: Details) -> None:
+        self._vault.create_key()
+        self.keep(details.model_copy(update={"status_token": secrets.token_urlsafe(24)}))
+
+    def keep(self, details: Details) -> None:
+        self._vault.write(_DETAILS, details.model_dump_json().encode())
+
+    def details(self) -> Details:
+        """Empty once they are shed."""
+        try:
+            return Details.model_validate_json(self._vault.find(_DETAILS) or "")
+        except ValidationError:
+            return Details()
+
+    def note(self, text: str) -> str | None:
+        """Keep some words, and return the name by which the ledger may refer to them."""
+        if not text.strip():
+            return None
+        if not self.exists():
+            raise ConflictError("This request has shed its details, so nothing can be added.")
+        self._vault.write(name := f"note-{uuid.uuid4()}", text.strip().encode(errors="replace"))
+        return name
+
+    def text(self, name: str | None) -> str:
+        return ((name and self._vault.find(name)) or b"").decode()
+
+    def exists(self) -> bool:
+        return self._vault.has_key()
+
+    def destroy(self) -> None:
+        self._vault.destroy()

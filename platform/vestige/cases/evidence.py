@@ -1,0 +1,87 @@
+"""Files that come with a request. Any of them may show the person, so they go when they do."""
+
+import hashlib
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from unlearning.errors import InputError
+from unlearning.face.images import decode_photo
+from unlearning.files import MEGABYTE
+from vestige.gallery.vault import Shelf, Vault
+
+MAX_BYTES = 10 * MEGABYTE
+MAX_PHOTOS = 12
+_LONGEST_NAME = 200
+_FILE, _NAME, _PHOTO = "attachment-", "name-of-attachment-", "photo-"
+
+
+@dataclass(frozen=True)
+class Attachment:
+    id: uuid.UUID
+    name: str
+
+
+def check_photos(photos: Sequence[bytes]) -> None:
+    if len(photos) > MAX_PHOTOS:
+        raise InputError(f"Send at most {MAX_PHOTOS} photos.")
+    for number, content in enumerate(photos, start=1):
+        try:
+            decode_photo(content)
+        except InputError as error:
+            raise InputError(f"Photo {number}: {error}") from None
+
+
+class Evidence:
+    def __init__(self, case_id: uuid.UUID) -> None:
+        self._vault = Vault(case_id, Shelf.EVIDENCE)
+
+    def attach(self, name: str, content: bytes) -> Attachment:
+        if not 0 < len(content) <= MAX_BYTES:
+            raise InputError(f"An attachment is not empty, and at most {MAX_BYTES // MEGABYTE} MB.")
+        shown = "".join(filter(str.isprintable, name))[-_LONGEST_NAME:] or "attachment"
+        added = Attachment(uuid.uuid4(), shown)
+        self._vault.create_key()
+        self._vault.write(f"{_FILE}{added.id}", content)
+        self._vault.write(f"{_NAME}{added.id}", added.name.encode())
+        return added
+
+    def attachments(self) -> list[Attachment]:
+        found = (
+            Attachment(uuid.UUID(name.removeprefix(_NAME)), shown.decode())
+            for name in self._starting(_NAME)
+            if (shown := self._vault.find(name))
+        )
+        return sorted(found, key=lambda attachment: attachment.name)
+
+    def read(self, attachment: Attachment) -> bytes:
+        return self._vault.read(f"{_FILE}{attachment.id}")
+
+    def add_photos(self, photos: Sequence[bytes]) -> None:
+        """Only the audit ever sees them. Call `check_photos` first."""
+        held = {hashlib.sha256(content).digest() for content in self.photos().values()}
+        new = [c for c in dict.fromkeys(photos) if hashlib.sha256(c).digest() not in held]
+        if len(held) + len(new) > MAX_PHOTOS:
+            raise InputError(f"A request takes {MAX_PHOTOS} photos, and this one has {len(held)}.")
+        for content in new:
+            self._vault.create_key()
+            self._vault.write(f"{_PHOTO}{uuid.uuid4()}", content)
+
+    def photos(self) -> dict[str, bytes]:
+        return {name: found for name in self._starting(_PHOTO) if (found := self._vault.find(name))}
+
+    def photo_count(self) -> int:
+        return len(self._starting(_PHOTO))
+
+    def destroy_photos(self) -> None:
+        if (names := self._starting(_PHOTO)) and self._vault.has_key():
+            self._vault.revoke(names)
+
+    def remains(self) -> list[str]:
+        return self._vault.names() or ["a key to attachments"] * self._vault.has_key()
+
+    def destroy(self) -> None:
+        self._vault.destroy()
+
+    def _starting(self, prefix: str) -> list[str]:
+        return [name for name in self._vault.names() if name.startswith(prefix)]

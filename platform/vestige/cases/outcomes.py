@@ -1,0 +1,61 @@
+"""What was done, what is left and what is kept, in words for the person."""
+
+from audits.findings import CLAIMS, Finding
+from vestige.cases.law import Exemption
+from vestige.cases.models import ErasureRequest, State, Task
+from vestige.cases.tasks import standing_systems
+from vestige.certificates.statement import Statement
+from vestige.gallery.models import Person
+from vestige.notices.models import Kind
+from vestige.registry.models import Deployment
+
+
+def wording_for(case: ErasureRequest, kind: Kind) -> dict[str, str]:
+    if kind in (Kind.INTERIM, Kind.PENDING):
+        return {"progress": _progress(case)}
+    return {"recipients": recipients(case)} if kind is Kind.RECIPIENTS else {}
+
+
+def kept(case: ErasureRequest) -> list[str]:
+    """Whatever an exception keeps from being erased. If there is any, there is no certificate."""
+    tasks = case.tasks.filter(outcome=Task.Outcome.KEPT).order_by("system")
+    parts = [(f"Your data in {task.system}", task.exemption) for task in tasks]
+    if case.frozen_plan and case.plan.model_exemption:
+        parts.append(("What our face model may have learnt from you", case.plan.model_exemption))
+    return [f"{what}. Reason: {Exemption(why).label.lower()}." for what, why in parts]
+
+
+def opinion(statement: Statement) -> str:
+    if statement.opinion == "unqualified":
+        return "Every test that our policy requires has passed."
+    unshown = [CLAIMS[name] for name in statement.unproved]
+    return "The auditor accepted the result with an exception." + (
+        f" The tests did not show the following.\n{listed(unshown)}" if unshown else ""
+    )
+
+
+def recipients(case: ErasureRequest) -> str:
+    """Article 19. Whoever received a model or the templates is a recipient."""
+    names = {*Deployment.objects.values_list("name", flat=True)}
+    names |= {*case.tasks.exclude(outcome=Task.Outcome.NOTHING).values_list("system", flat=True)}
+    if not case.frozen_plan:
+        names |= set(standing_systems())
+    return listed(sorted(names)) or "Our records name no recipient."
+
+
+def listed(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _progress(case: ErasureRequest) -> str:
+    is_destroyed = not Person.objects.filter(id=case.record_id, photos__isnull=False).exists()
+    is_released = case.reports.filter(candidate__state__in=["live", "superseded"]).exists()
+    steps = [("Delete the templates that we recognised you by", case.state != State.SEALING)]
+    if case.model_id:
+        steps.append(("Replace our face model with one made to forget you", is_released))
+    steps.append(("Destroy our copies of your photos", is_destroyed))
+    lines = [f"{'Done' if is_done else 'Not yet done'}: {step}." for step, is_done in steps]
+    if case.stores_finding:
+        figures = Finding.model_validate(case.stores_finding).figures.values()
+        lines += [f"Still there: {figure.label.lower()}." for figure in figures if figure.value]
+    return listed([*lines, "Not yet done: Check that nothing is left."])

@@ -1,0 +1,52 @@
+"""`vestige ledger`."""
+
+import json
+import re
+from argparse import Namespace
+from pathlib import Path
+
+from unlearning.errors import InputError
+from vestige.cli.status import Exit
+from vestige.ledger.chain import check_export
+from vestige.startup import start_existing
+
+
+def check(arguments: Namespace) -> Exit:
+    if arguments.file:
+        return _check_file(arguments.file, arguments.key or "")
+    start_existing(allow_stale=True)
+    from vestige.ledger import checkpoints
+
+    sequence, sha256 = checkpoints.check()
+    print(f"The chain holds up to entry {sequence}: {sha256}" if sequence else "It is empty.")
+    return Exit.DONE
+
+
+def _check_file(path: Path, key: str) -> Exit:
+    if not re.fullmatch(r"[0-9a-f]{64}", key := "".join(key.lower().split())):
+        raise InputError("Give --key: the ledger's key, as any of its certificates prints it.")
+    try:
+        with path.open("rb") as file:
+            encoding = json.detect_encoding(file.read(4))
+        with path.open(encoding=encoding, errors="replace") as lines:
+            last = check_export(lines, key)
+    except OSError as error:
+        raise InputError(f"The export {path} cannot be read: {error.strerror}.") from None
+    print(f"The chain holds up to entry {last.sequence}: {last.sha256}")
+    print(f"That was its end at {last.at}. A certificate issued before then names no later entry.")
+    return Exit.DONE
+
+
+def export(arguments: Namespace) -> Exit:
+    start_existing()
+    from vestige.ledger import checkpoints, services
+
+    services.append("ledger.exported")
+    lines = checkpoints.export()
+    try:
+        with arguments.file.open("xb") as file:
+            file.writelines(lines)
+    except OSError as error:
+        raise InputError(f"{arguments.file} cannot be written: {error.strerror}.") from None
+    print(f"Wrote {arguments.file}\nThe ledger's key is {checkpoints.public_key()}")
+    return Exit.DONE

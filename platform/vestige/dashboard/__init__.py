@@ -1,0 +1,1 @@
+"""The caseload as a whole: what is due, lists, actions on many, and figures."""

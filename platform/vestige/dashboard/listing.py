@@ -1,0 +1,157 @@
+"""Find requests. Names are encrypted, so a search matches whole values, by keyed hash."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID
+
+from django import forms
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from unlearning.errors import InputError
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.cases.case_file import Details
+from vestige.cases.clocks import DUE_SOON_DAYS
+from vestige.cases.deadlines import Regime
+from vestige.cases.forms import REGIMES
+from vestige.cases.models import REFERENCE_DIGITS, ErasureRequest, Requests, State, Task
+from vestige.forms import Day, Form, Line
+from vestige.gallery.identifiers import pseudonym_of, search_key
+from vestige.notices.models import Kind, Notice
+from vestige.registry.models import Deployment
+from vestige.reviews.services import cases_run_by
+
+VIEWS = {
+    "open": "Open",
+    "mine": "Waiting for me",
+    "overdue": "Overdue",
+    "soon": "Due soon",
+    "held": "Held or restricted",
+    "closed": "Closed",
+    "all": "All",
+}
+
+
+def _on_the_clock() -> Requests:
+    return ErasureRequest.objects.open().exclude(state=State.JOINED)
+
+
+def overdue() -> Requests:
+    return _on_the_clock().filter(due__lt=timezone.localdate())
+
+
+def due_soon() -> Requests:
+    today = timezone.localdate()
+    return _on_the_clock().filter(due__range=(today, today + timedelta(days=DUE_SOON_DAYS)))
+
+
+def waiting_for(user: User) -> Requests:
+    waits = Q(pk=None)
+    if user.may(Duty.REVIEW):
+        waits |= Q(state=State.IN_REVIEW) & ~Q(id__in=cases_run_by(user))
+    if user.may(Duty.CARRY_OUT):
+        has_task = Q(id__in=Task.objects.filter(done_at=None).values("case"))
+        waits |= Q(has_failed=True) | Q(state=State.REJECTED) | has_task & ~Q(state=State.RECEIVED)
+        behind = Deployment.objects.filter(retired_at=None, version__state="superseded")
+        waits |= Q(state=State.PENDING, model__in=behind.values("version__model"))
+    waits &= Q(hold="")
+    if user.may(Duty.HANDLE_REQUESTS):
+        waits |= Q(state__in=[State.RECEIVED, State.LOOKALIKE], hold="")
+        waits |= Q(hold_until__lte=timezone.localdate())
+        waits &= Q(assignee=None) | Q(assignee=user)
+    return ErasureRequest.objects.open().filter(waits)
+
+
+def unacknowledged() -> Requests:
+    sent = Notice.objects.filter(case=OuterRef("id"), kind=Kind.ACKNOWLEDGEMENT).exclude(
+        sent_at=None
+    )
+    return _on_the_clock().filter(~Exists(sent), regime=Regime.CCPA)
+
+
+def notices_by_hand() -> QuerySet[Notice]:
+    return Notice.objects.filter(sent_at=None, next_try_at=None)
+
+
+class Filters(Form):
+    q = Line(label="Search", max_length=254, required=False, widget=forms.SearchInput)
+    show = forms.ChoiceField(choices=VIEWS, required=False)
+    state = forms.ChoiceField(
+        label="Status", choices={"": "Any"} | dict(State.choices), required=False
+    )
+    regime = forms.ChoiceField(label="Law", choices={"": "Any"} | REGIMES, required=False)
+    since = Day(label="Received from", required=False)
+    until = Day(label="Received up to", required=False)
+
+    @property
+    def view(self) -> str:
+        """A search, or a status, looks through everything unless a view is chosen."""
+        given = self.cleaned_data
+        return str(given.get("show") or ("all" if given.get("q") or given.get("state") else "open"))
+
+    def cases(self, user: User) -> Requests:
+        if not self.is_valid():
+            return ErasureRequest.objects.none().order_by("id")
+        given, every = self.cleaned_data, ErasureRequest.objects.all()
+        cases = {
+            "open": every.open,
+            "mine": lambda: waiting_for(user),
+            "overdue": overdue,
+            "soon": due_soon,
+            "held": lambda: every.filter(~Q(hold="") | Q(is_restricted=True)),
+            "closed": lambda: every.filter(closed_at__isnull=False),
+            "all": every.all,
+        }[self.view]()
+        lookups = {
+            "state": "state",
+            "regime": "regime",
+            "since": "received__gte",
+            "until": "received__lte",
+        }
+        cases = cases.filter(
+            **{lookup: given[name] for name, lookup in lookups.items() if given[name]}
+        )
+        if given["q"]:
+            cases = _matching(cases, given["q"], user)
+        is_history = self.view in ("closed", "all")
+        return cases.order_by("-received", "-id") if is_history else cases.order_by("due", "id")
+
+
+def _matching(cases: Requests, text: str, user: User) -> Requests:
+    if reference := re.fullmatch(rf"ER-?([0-9A-F]{{1,{REFERENCE_DIGITS}}})", text.upper()):
+        by_reference = cases.referred_to_as(reference[1])
+        if by_reference.exists():
+            return by_reference
+    found = Q(pk=None)
+    with suppress(InputError):
+        found |= Q(claimed=pseudonym_of(text))
+    if user.may(Duty.HANDLE_REQUESTS) and (key := search_key(text)):
+        found |= Q(name_key=key) | Q(email_key=key)
+    return cases.filter(found)
+
+
+@dataclass(frozen=True)
+class Row:
+    case: ErasureRequest
+    details: Details
+
+
+def rows(ids: Iterable[UUID], user: User) -> list[Row]:
+    """In one query. Only an officer sees names and addresses."""
+    ids = list(ids)
+    heavy = ("frozen_plan", "stores_finding", "control_scan", "search")
+    cases = ErasureRequest.objects.select_related("assignee").defer(*heavy)
+    found = cases.annotate(
+        opinion=F("certificate__opinion"), revoked_at=F("certificate__revoked_at")
+    ).in_bulk(ids)
+    listed = []
+    for case in filter(None, map(found.get, ids)):
+        details = case.file.details()
+        if not user.may(Duty.HANDLE_REQUESTS):
+            details = Details(identifier=details.identifier)
+        listed.append(Row(case, details))
+    return listed

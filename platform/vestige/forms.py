@@ -1,0 +1,78 @@
+"""What all forms share."""
+
+import unicodedata
+from typing import Any, Self
+
+from django import forms
+from django.http import HttpRequest
+
+
+class Form(forms.Form):
+    # The browser's own bubbles would hide our summary of errors.
+    use_required_attribute = False
+
+    folded: tuple[str, ...] = ()
+    """Fields that few need. The page puts them away."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"label_suffix": ""})
+
+    @classmethod
+    def of(cls, request: HttpRequest, **options: Any) -> Self:
+        if request.method == "POST":
+            return cls(request.POST, request.FILES, **options)
+        return cls(**options)
+
+    @property
+    def submitted(self) -> list[tuple[str, str]]:
+        """What was sent, for a review page to send again."""
+        own = (name for name in self.data if name.partition("-")[0] in self.fields)
+        return [(name, self.data[name]) for name in own]
+
+    @property
+    def answers(self) -> list[tuple[str, object]]:
+        """What was entered, in the words of the form."""
+        answers: list[tuple[str, object]] = []
+        for field in self.visible_fields():
+            value = self.cleaned_data[field.name]
+            if isinstance(field.field, forms.ChoiceField):
+                value = {str(k): label for k, label in field.field.widget.choices}.get(
+                    field.value()
+                )
+            if value:
+                shown = "Yes" if value is True else getattr(field.field, "shown_as", value)
+                answers.append((str(field.label), shown))
+        return answers
+
+
+class Line(forms.CharField):
+    """One line, safe to put in a mail's header or on a certificate."""
+
+    def __init__(self, *, max_length: int = 100, **options: Any) -> None:
+        super().__init__(max_length=max_length, **options)
+
+    def to_python(self, value: object) -> str:
+        line = " ".join((super().to_python(value) or "").split())
+        if any(unicodedata.category(character) in ("Cc", "Cs") for character in line):
+            raise forms.ValidationError("It holds a control character. Type it again.")
+        return unicodedata.normalize("NFC", line)
+
+
+class Text(forms.CharField):
+    def __init__(self, *, max_length: int = 4000, rows: int = 4, **options: Any) -> None:
+        super().__init__(max_length=max_length, widget=forms.Textarea({"rows": rows}), **options)
+
+    def to_python(self, value: object) -> str:
+        return "\n".join((super().to_python(value) or "").splitlines())
+
+
+class Day(forms.DateField):
+    def __init__(self, **options: Any) -> None:
+        # Anything but the ISO order could be read two ways.
+        widget = forms.DateInput({"type": "date"}, format="%Y-%m-%d")
+        super().__init__(input_formats=["%Y-%m-%d"], widget=widget, **options)
+
+
+class Choice(forms.ChoiceField):
+    widget = forms.RadioSelect
+    default_error_messages = {"required": "Choose one."}

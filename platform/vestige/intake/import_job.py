@@ -1,0 +1,49 @@
+"""Enrol the people of an archive that was uploaded in the browser."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from unlearning.errors import InputError
+from unlearning.face.people import Use
+from vestige.gallery.enrolment import Enroller
+from vestige.intake import photo_sources, uploads
+from vestige.intake.enrolling import Enrolling
+from vestige.intake.outcome import Remark, Remarks
+from vestige.intake.photo_import import Imported, import_people
+from vestige.intake.photo_reading import PhotoReader
+from vestige.jobs.leases import Lease
+from vestige.jobs.models import Job
+from vestige.registry.models import RegisteredModel
+
+
+def import_photos(lease: Lease) -> None:
+    remarks, people = Remarks(), list[Imported]()
+    try:
+        people = _import(lease, remarks)
+    except InputError as error:
+        # It may name somebody, which a job's own error must not.
+        remarks.errors.append(Remark(str(error)))
+    if remarks.errors or remarks.warnings:
+        uploads.keep_remarks(lease.job, remarks)
+    counts = Counter(person.status.value for person in people)
+    outcome = "People: " + (", ".join(f"{n:,} {what}" for what, n in counts.items()) or "none")
+    cause = f"Errors: {len(remarks.errors):,}. Mend them, and import again." * bool(remarks.errors)
+    with lease.ending(Job.State.FAILED if cause else Job.State.DONE, cause, f"{outcome}."):
+        pass
+
+
+def _import(lease: Lease, remarks: Remarks) -> list[Imported]:
+    given = lease.job.settings
+    with (
+        uploads.opened(given["file"]) as file,
+        photo_sources.in_archive(file, Path("The upload"), remarks) as source,
+        Enroller(RegisteredModel.objects.get(id=given["model"]).live) as enroller,
+    ):
+        if given["are_references"]:
+            source = replace(
+                source, listings=[replace(x, use=Use.REFERENCE) for x in source.listings]
+            )
+        reader = PhotoReader(source, enroller.align, remarks, given["skip_unusable"])
+        take = Enrolling(enroller, given["declared_in"] or source.citation, dry_run=False)
+        return import_people(reader, take, lease.report)

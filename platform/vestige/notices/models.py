@@ -1,0 +1,95 @@
+import uuid
+
+from django.db import models
+from django.db.models import Q
+from pydantic import BaseModel, ValidationError
+
+from vestige.cases.models import ErasureRequest
+from vestige.gallery.vault import Shelf, Vault
+
+
+class Kind(models.TextChoices):
+    ACKNOWLEDGEMENT = "acknowledgement", "Acknowledgement"
+    PROOF_NEEDED = "proof_needed", "Request for proof of identity"
+    PHOTOS_NEEDED = "photos_needed", "Request for photos"
+    EXTENSION = "extension", "Extension"
+    HOLD = "hold", "Legal hold"
+    HOLD_LIFTED = "hold_lifted", "Legal hold lifted"
+    RESTRICTION = "restriction", "Restriction"
+    RESTRICTION_LIFTING = "restriction_lifting", "Restriction to be lifted"
+    INTERIM = "interim", "Interim statement"
+    PENDING = "pending", "Erasure pending"
+    COMPLETED = "completed", "Erasure completed"
+    PARTIAL = "partial", "Erasure in part"
+    REFUSAL = "refusal", "Refusal"
+    NOT_FOUND = "not_found", "No record found"
+    DUPLICATE = "duplicate", "Duplicate"
+    WITHDRAWAL = "withdrawal", "Withdrawal"
+    CLOSED = "closed", "Closed without proof of identity"
+    RECIPIENTS = "recipients", "List of recipients"
+    REVOKED = "revoked", "Certificate revoked"
+    NEW_MODEL = "new_model", "To a recipient: replace the model"
+
+    @property
+    def is_neutral(self) -> bool:
+        """Whether it can go to somebody unproved, since it says nothing of what is held."""
+        return self in (
+            *(Kind.ACKNOWLEDGEMENT, Kind.PROOF_NEEDED, Kind.EXTENSION, Kind.REFUSAL),
+            *(Kind.DUPLICATE, Kind.WITHDRAWAL, Kind.CLOSED),
+        )
+
+
+class Letter(BaseModel):
+    to: str
+    subject: str
+    body: str
+
+
+class Notice(models.Model):
+    """Its words lie in the request's encrypted file."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    case = models.ForeignKey(ErasureRequest, on_delete=models.CASCADE, related_name="notices")
+    kind = models.CharField(max_length=30, choices=Kind)
+    created_at = models.DateTimeField(auto_now_add=True)
+    # Null if somebody must send it by hand.
+    next_try_at = models.DateTimeField(null=True)
+    tries = models.PositiveSmallIntegerField(default=0)
+    sent_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["created_at"]
+        indexes = [models.Index(fields=["next_try_at"], condition=Q(sent_at=None), name="unsent")]
+
+    def __str__(self) -> str:
+        return self.get_kind_display()
+
+    @property
+    def is_by_hand(self) -> bool:
+        return not (self.sent_at or self.next_try_at)
+
+    @property
+    def letter(self) -> Letter | None:
+        """None once the request has shed its details."""
+        try:
+            return Letter.model_validate_json(self._vault.find(f"notice-{self.id}") or "")
+        except ValidationError:
+            return None
+
+    def keep(self, letter: Letter) -> None:
+        self._vault.write(f"notice-{self.id}", letter.model_dump_json().encode())
+
+    @property
+    def _vault(self) -> Vault:
+        return Vault(self.case_id, Shelf.CASES)
+
+
+class Wording(models.Model):
+    """The organisation's own words for a kind of notice."""
+
+    kind = models.CharField(primary_key=True, max_length=30, choices=Kind)
+    subject = models.CharField(max_length=200)
+    body = models.TextField()
+
+    def __str__(self) -> str:
+        return self.get_kind_display()

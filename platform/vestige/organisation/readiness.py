@@ -1,0 +1,140 @@
+"""What an installation still lacks: to take requests, and for an audit to be conclusive."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.db.models import Count, Q
+from django.urls import reverse
+
+from audits.minimums import MIN_OTHER_PEOPLE, MIN_PROBES, MIN_PROBES_OF_OTHERS, MIN_REFERENCE_PEOPLE
+from unlearning.face.people import Use
+from vestige.accounts.duties import Duty, Role
+from vestige.accounts.models import User
+from vestige.gallery.models import Person
+from vestige.organisation.models import Organisation
+from vestige.registry.models import Membership, RegisteredModel
+from vestige.registry.services import memberships
+
+
+@dataclass(frozen=True)
+class Need:
+    """`link` leads to where somebody with the `duty` can meet it."""
+
+    title: str
+    is_met: bool
+    detail: str
+    link: str = ""
+    duty: Duty = Duty.MANAGE_MODELS
+
+
+def to_take_requests() -> list[Need]:
+    organisation = Organisation.current()
+    roles = set(User.objects.filter(is_active=True).values_list("role", flat=True))
+    return [
+        Need(
+            "Name the organisation and its contact",
+            bool(organisation.contact),
+            "Notices and certificates go out under this name.",
+            reverse("organisation"),
+            Duty.ADMINISTER,
+        ),
+        Need(
+            "Invite a data protection officer and an auditor",
+            {Role.DPO, Role.AUDITOR} <= roles,
+            "One approves an erasure, and another person reviews its tests.",
+            reverse("team-invite"),
+            Duty.ADMINISTER,
+        ),
+        Need(
+            "Register a model",
+            RegisteredModel.objects.exists(),
+            "The face recogniser that people will be erased from.",
+            reverse("model-register"),
+        ),
+        Need(
+            "Import photos",
+            Person.objects.filter(photos__use__in=[u for u in Use if not u.audit_only]).exists(),
+            "The people whom the model recognises.",
+            reverse("import-photos"),
+        ),
+    ]
+
+
+def for_a_conclusive_audit() -> list[Need]:
+    people = Person.objects.filter(state=Person.State.ENROLLED).annotate(
+        probes=Count("photos", filter=Q(photos__use=Use.HOLDOUT)),
+        references=Count("photos", filter=Q(photos__use=Use.REFERENCE)),
+    )
+    counts = list(people.values_list("id", "probes", "references"))
+    probes = {person: held for person, held, references in counts if not references}
+    strangers = sum(references > MIN_PROBES for _, _, references in counts)
+    tested = [held for held in probes.values() if held]
+    needs, unsure = [], set()
+    for model in RegisteredModel.objects.order_by("name"):
+        declared = {person: row.status for person, row in memberships(model.live).items()}
+        unsure |= {p for p in probes if declared.get(p) != Membership.Status.NOT_TRAINED}
+        needs += _of_model(model, Counter(declared.get(person) for person in probes)[None])
+    short = sum(probes[person] < MIN_PROBES for person in unsure)
+    return [
+        *needs,
+        Need(
+            "Add reference people",
+            strangers >= MIN_REFERENCE_PEOPLE,
+            f"The audit compares the person with people whom no model learnt from. It needs "
+            f"{MIN_REFERENCE_PEOPLE} with {MIN_PROBES + 1} photos each, and has {strangers}.",
+            reverse("import-references"),
+        ),
+        Need(
+            "Hold back photos to show that others are unharmed",
+            len(tested) > MIN_OTHER_PEOPLE and sum(tested) - max(tested) >= MIN_PROBES_OF_OTHERS,
+            f"Beside the person's own, it needs {MIN_PROBES_OF_OTHERS} held-back photos of "
+            f"{MIN_OTHER_PEOPLE} people. There are {sum(tested)} of {len(tested)}.",
+            reverse("import-photos"),
+        ),
+        Need(
+            f"Hold back {MIN_PROBES} photos of each person whom a model may have learnt from",
+            bool(probes) and not short,
+            f"People with fewer: {short}. A case can also ask the person for more.",
+            reverse("import-photos"),
+        ),
+    ]
+
+
+def _of_model(model: RegisteredModel, undeclared: int) -> list[Need]:
+    return [
+        Need(
+            f"Declare who {model} was trained on",
+            not undeclared and Person.objects.exists(),
+            f"People not yet declared: {undeclared}. Each of them is treated as trained on.",
+            reverse("model-declare", args=[model.id]),
+        ),
+        Need(
+            f"Give {model} a base model",
+            bool(model.base_sha256),
+            "A model that never saw your people, such as the one that training began from. "
+            "Without it, the test for traces of training is mostly inconclusive.",
+            reverse("model-base", args=[model.id]),
+        ),
+    ]
+
+
+def of_the_operator() -> list[Need]:
+    return [
+        Need(
+            "Connect a mail server",
+            settings.SENDS_MAIL,
+            "Without VESTIGE_MAIL_URL the public form is closed, and notices are sent by hand.",
+        ),
+        Need(
+            "Say whose holidays count",
+            bool(settings.COUNTRY),
+            f"VESTIGE_COUNTRY is {settings.COUNTRY or 'not set, so only weekends move a deadline'}"
+            f". The time zone is {settings.TIME_ZONE}.",
+        ),
+        Need(
+            "Sign with the organisation's own key",
+            bool(settings.SIGNING_KEY),
+            "Without VESTIGE_SIGNING_KEY, certificates say that their key was generated here.",
+        ),
+    ]

@@ -1,0 +1,67 @@
+from django.conf import settings
+from django.db import transaction
+from django.urls import reverse
+from django.utils.crypto import salted_hmac
+
+from vestige.accounts.duties import Duty, Role
+from vestige.accounts.models import User
+from vestige.errors import ConflictError
+from vestige.ledger import services as ledger
+from vestige.organisation.models import Organisation, OutsideSystem
+from vestige.recovery import journal
+
+
+def has_administrator() -> bool:
+    return User.objects.filter(role=Role.ADMIN).exists()
+
+
+def welcome_token() -> str:
+    """Only whoever starts the server sees it, so no passer-by can claim an empty installation."""
+    return salted_hmac("welcome", "", algorithm="sha256").hexdigest()[:32]
+
+
+def welcome_link() -> str:
+    return f"{settings.PUBLIC_URL}{reverse('welcome', args=[welcome_token()])}"
+
+
+@transaction.atomic
+def found(*, organisation: str, name: str, username: str, email: str, password: str) -> User:
+    Organisation.objects.update_or_create(pk=1, defaults={"name": organisation})
+    if has_administrator():
+        raise ConflictError("This installation already has an administrator.")
+    if User.objects.filter(username__iexact=username).exists():
+        raise ConflictError("A colleague already has that username.")
+    user = User.objects.create_user(username, email, password, name=name, role=Role.ADMIN)
+    ledger.append("organisation.founded", actor=user)
+    return user
+
+
+@transaction.atomic
+def change(*, actor: User, **fields: str | int | bool) -> None:
+    actor.require(Duty.ADMINISTER)
+    saved, _ = Organisation.objects.update_or_create(pk=1, defaults=fields)
+    ledger.append(
+        "organisation.changed",
+        actor=actor,
+        details_days=saved.details_days,
+        requires_second_factor=saved.requires_second_factor,
+    )
+
+
+@transaction.atomic
+def add_system(*, actor: User, name: str, instructions: str = "") -> None:
+    actor.require(Duty.WORD_NOTICES)
+    system, _ = OutsideSystem.objects.update_or_create(
+        name=name, defaults={"instructions": instructions}
+    )
+    ledger.append("system.added", actor=actor, system=system.pk)
+    transaction.on_commit(journal.record_systems)
+
+
+@transaction.atomic
+def remove_system(*, actor: User, system: OutsideSystem) -> None:
+    """Tasks that it has already given rise to stay."""
+    actor.require(Duty.WORD_NOTICES)
+    ledger.append("system.removed", actor=actor, system=system.pk)
+    system.delete()
+    transaction.on_commit(journal.record_systems)

@@ -1,0 +1,221 @@
+"""A model's pages: its versions, who was erased in each, and who has them."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Q
+from django.http import FileResponse, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from unlearning.errors import InputError
+from vestige.accounts.duties import Duty
+from vestige.accounts.services import signed_in
+from vestige.errors import ConflictError
+from vestige.forms import Form
+from vestige.gallery.models import Person
+from vestige.intake import uploads
+from vestige.intake.fields import UploadForm
+from vestige.jobs.models import Job
+from vestige.ledger import services as ledger
+from vestige.pages import Page, form_page
+from vestige.registry import exclusions, forms, lineage
+from vestige.registry import services as registry
+from vestige.registry.declaring import declare_trained
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.reviews.models import AuditReport
+
+_JOBS_SHOWN = 10
+
+
+@require_safe
+def model_list(request: HttpRequest) -> HttpResponse:
+    models = RegisteredModel.objects.order_by("name").annotate(
+        behind=Count(
+            "versions__deployments",
+            filter=Q(versions__state="superseded", versions__deployments__retired_at=None),
+        )
+    )
+    context = {
+        "models": models,
+        "people": Person.objects.filter(state=Person.State.ENROLLED).count(),
+        "jobs": Job.objects.filter(case=None).order_by("-created_at")[:_JOBS_SHOWN],
+    }
+    return render(request, "models/list.html", context)
+
+
+@require_safe
+def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    model = get_object_or_404(RegisteredModel, id=model_id)
+    reports = AuditReport.objects.filter(candidate__model=model).select_related("case")
+    erased = {report.candidate_id: report.case for report in reports.defer("body")}
+    versions = model.versions.select_related("parent", "model").order_by("-number")
+    declared = Counter(row.status for row in registry.memberships(model.live).values())
+    context = {
+        "model": model,
+        "versions": [
+            (version, erased.get(version.id))
+            for version in versions.prefetch_related("receipts__deployment")
+        ],
+        "deployments": Deployment.objects.filter(version__model=model)
+        .select_related("version")
+        .order_by("name"),
+        "declared": dict(declared) | {"unknown": Person.objects.count() - declared.total()},
+    }
+    return render(request, "models/detail.html", context)
+
+
+def register(request: HttpRequest) -> HttpResponse:
+    page = Page(
+        "Register a model",
+        intro="Vestige checks that it can run the file, and that the file recognises your people.",
+        button="Register",
+        back=reverse("models"),
+    )
+    return _job_page(request, page, forms.RegistrationForm, Job.Kind.REGISTER, None)
+
+
+def admit(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    model = get_object_or_404(RegisteredModel, id=model_id)
+    page = Page(
+        f"Admit a freshly trained version of {model}",
+        intro="It is admitted only if its manifest and its base exclude everyone who was erased.",
+        button="Admit it",
+        back=model.get_absolute_url(),
+        warning="It goes live, and every template is made again. The present weights are "
+        "destroyed unless they are held.",
+    )
+    return _job_page(request, page, forms.AdmissionForm, Job.Kind.ADMIT, model)
+
+
+def give_base(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    model = get_object_or_404(RegisteredModel, id=model_id)
+    page = Page(
+        f"Give {model} a base model",
+        intro="The audit compares the two, to tell what was learnt from a person.",
+        button="Save",
+        back=model.get_absolute_url(),
+    )
+    return _job_page(request, page, forms.BaseForm, Job.Kind.BASE, model)
+
+
+def _job_page(
+    request: HttpRequest,
+    page: Page,
+    kind_of_form: type[UploadForm],
+    kind: Job.Kind,
+    model: RegisteredModel | None,
+) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    form = kind_of_form.of(request, user=actor)
+
+    def act(**given: Any) -> HttpResponse:
+        exclusions.check_manifest(getattr(form, "trained", None) or {})
+        return redirect(uploads.hand_over(actor, kind, model, given, form.upload_ids))
+
+    return form_page(request, page, form, act)
+
+
+def declare(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    model = get_object_or_404(RegisteredModel, id=model_id)
+    form = forms.DeclarationForm.of(request, user=actor)
+
+    def act(declared_in: str, is_complete: bool, saw_nobody: bool, manifest: str) -> None:
+        trained = form.trained or {}
+        if trained and not exclusions.any_enrolled(trained):
+            raise InputError("Nobody on that list is enrolled. Check its identifiers.")
+        complete = is_complete or saw_nobody
+        declare_trained(model.live, trained, is_complete=complete, source=declared_in, actor=actor)
+        uploads.destroy(form.upload_ids)
+
+    page = Page(
+        f"Declare who {model} was trained on",
+        intro="Somebody who is declared not trained on is erased from the stores alone.",
+        button="Declare",
+        back=model.get_absolute_url(),
+        warning="Certificates will rely on this. If it leaves out somebody who was trained on, "
+        "theirs will be false.",
+        done="Declared.",
+    )
+    return form_page(request, page, form, act)
+
+
+def check_manifest(request: HttpRequest) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    form = forms.CheckForm.of(request, user=actor)
+
+    def act(manifest: str) -> None:
+        uploads.destroy(form.upload_ids)
+        exclusions.check_manifest(form.trained or {})
+
+    page = Page(
+        "Check a training manifest",
+        intro="Before you train, see whether it lists anybody who is erased or restricted.",
+        button="Check",
+        back=reverse("models"),
+        done="The manifest lists nobody who is erased or restricted.",
+    )
+    return form_page(request, page, form, act)
+
+
+def hold(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.TRACK_COPIES)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    page = Page(
+        f"Hold the weights of {version}",
+        intro="They are then kept after a newer version replaces them. Until that day, nobody "
+        "whom they may hold can get a certificate.",
+        button="Hold them",
+        back=version.model.get_absolute_url(),
+        done="The weights are held.",
+    )
+    form = forms.HoldForm.of(request, initial={"until": version.held_until})
+    return form_page(request, page, form, partial(lineage.hold, actor=actor, version=version))
+
+
+def end_hold(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.TRACK_COPIES)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    page = Page(
+        f"End the hold on {version}",
+        button="End the hold",
+        back=version.model.get_absolute_url(),
+        warning="If a newer version has replaced these weights, they are destroyed now.",
+        done="The hold has ended.",
+    )
+    act = partial(lineage.end_hold, actor=actor, version=version)
+    return form_page(request, page, Form.of(request), act)
+
+
+def roll_back(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    lineage.check_holds_nobody_erased(version)
+    page = Page(
+        f"Roll back to {version}",
+        button="Roll back",
+        back=version.model.get_absolute_url(),
+        warning="Every template is made again. The present weights are destroyed unless they "
+        "are held.",
+    )
+    return form_page(
+        request,
+        page,
+        Form.of(request),
+        lambda: redirect(lineage.roll_back(actor=actor, version=version)),
+    )
+
+
+@require_POST
+def download(request: HttpRequest, version_id: UUID) -> FileResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    if version.state != ModelVersion.State.LIVE:
+        raise ConflictError("Only the live version is given out.")
+    registry.read_weights(version)
+    ledger.append("weights.downloaded", actor=actor, sha256=version.sha256)
+    return FileResponse(version.path.open("rb"), as_attachment=True)

@@ -1,0 +1,266 @@
+"""Every route: as every role, as a stranger, and in a real browser."""
+
+import re
+from dataclasses import dataclass
+
+import pytest
+from django.conf import settings
+from django.test import Client
+from django.urls import URLResolver, get_resolver, reverse
+
+from tests.service import steps
+from tests.service.browsing import Visitor, chromium
+from tests.service.installations import Installation
+from tests.service.peers import Mailbox
+from tests.service.steps import do, filed, unverified, user, verified, work
+from unlearning.face.people import Use
+from vestige.accounts import team
+from vestige.accounts.duties import Role
+from vestige.accounts.services import issue_credentials
+from vestige.cases import attachments, holds, services
+from vestige.cases.case_file import Details
+from vestige.cases.models import ErasureRequest
+from vestige.certificates.keys import Keys
+from vestige.intake import uploads
+from vestige.jobs.models import Job
+from vestige.ledger.models import Entry
+from vestige.organisation import services as organisation
+from vestige.organisation.models import OutsideSystem
+from vestige.registry import deployments, lineage
+from vestige.reviews import exports
+
+MARKUP = "<img src=x onerror=alert(1)>"
+STAFF, ANYBODY = "admin dpo engineer auditor viewer", "admin dpo engineer auditor viewer stranger"
+MODELS, COPIES = "engineer admin", "engineer dpo admin"
+
+
+@dataclass
+class Route:
+    """`roles` is written out here, so that it cannot drift with the product's own table."""
+
+    roles: str
+    arguments: tuple = ()
+    is_page: bool = True
+
+
+def build():
+    """Something for every route to show, with markup in whatever people can type."""
+    dpo, engineer, reviewed = user("dpo"), user("engineer"), ErasureRequest.objects.get()
+    report, live = reviewed.reports.get(), reviewed.model.live
+    details = Details(name=f"Zoë {MARKUP}", email="zoe@example.org", agent=MARKUP, message=MARKUP)
+    certified = work(do(services.approve, filed("orl-39", details=Details(email="a@example.org"))))
+    organisation.change(actor=user("admin"), name=f"Example {MARKUP}", contact="dpo@example.org")
+    organisation.add_system(actor=dpo, name=f"CRM {MARKUP}", instructions=MARKUP)
+    pending = work(do(services.approve, filed("orl-40")))
+    steps.enrol(f"twin {MARKUP}", steps.photos_of("orl-05")[:2], Use.ENROLLED)
+    alike, ready = filed("orl-05"), filed("orl-02")
+    new = unverified("orl-07", details=details, regime="ccpa")
+    again = unverified("", details=details.model_copy(update={"identifier": "orl-07"}))
+    unknown = verified(unverified("", details=Details(name="Nobody")))
+    held = do(holds.restrict, filed("orl-08"))
+    do(holds.place_hold, held, ground="claims", until=held.due, reason=MARKUP)
+    do(attachments.comment, new, text=MARKUP)
+    file = attachments.attach(actor=dpo, case_id=new.id, name=MARKUP, content=b"A letter")
+    fleet = deployments.record(actor=engineer, version=live, name=f"Doors {MARKUP}", kind="fleet")
+    lineage.hold(actor=engineer, version=live, until=held.due)
+    export = exports.grant(actor=dpo, report=report, auditor=user("auditor"), days=1)
+    invited = team.invite(
+        actor=user("admin"), name=MARKUP, username="n", email="n@example.org", role="viewer"
+    )
+    job = Job.objects.create(kind="import", state="failed", error=MARKUP)
+
+    def status(case):
+        return case.id, case.file.details().status_token
+
+    def on(case, names):
+        return {f"case-{name}": Route("dpo", (case.id,)) for name in names.split()}
+
+    return {
+        "welcome": Route(ANYBODY, (organisation.welcome_token(),), False),
+        "public-form": Route(ANYBODY),
+        "public-code": Route(ANYBODY, (new.id,)),
+        "status": Route(ANYBODY, status(new)),
+        "status-photos": Route(ANYBODY, status(new)),
+        "status-withdraw": Route(ANYBODY, status(new)),
+        "status-certificate": Route(ANYBODY, status(certified), False),
+        "verify": Route(ANYBODY, (certified.id,)),
+        "trust-root": Route(ANYBODY, (), False),
+        "invitation": Route(ANYBODY, tuple(team.invitation_link(invited).split("/")[-3:-1])),
+        **dict.fromkeys(("account_login", "account_inactive"), Route(ANYBODY)),
+        "socialaccount_login_cancelled": Route(ANYBODY),
+        "openid_connect_login": Route(ANYBODY, ("oidc",), False),
+        "openid_connect_callback": Route(ANYBODY, ("oidc",), False),
+        "mfa_authenticate": Route(ANYBODY, (), False),
+        **dict.fromkeys(("overview", "figures", "case-list", "models", "setup"), Route(STAFF)),
+        **dict.fromkeys(("account", "account_change_password", "mfa_index"), Route(STAFF)),
+        **dict.fromkeys(
+            (
+                *("case-export", "account_set_password", "account_reauthenticate"),
+                *("mfa_reauthenticate", "mfa_activate_totp", "mfa_deactivate_totp"),
+                *("mfa_view_recovery_codes", "mfa_generate_recovery_codes"),
+                "mfa_download_recovery_codes",
+            ),
+            Route(STAFF, (), False),
+        ),
+        "case": Route(f"dpo {STAFF}", (new.id,)),
+        "case:pending": Route(f"dpo {STAFF}", (pending.id,)),
+        "case:held": Route(f"dpo {STAFF}", (held.id,)),
+        "case:certified": Route(f"dpo {STAFF}", (certified.id,)),
+        "case-new": Route("dpo"),
+        "case-bulk": Route("dpo", (), False),
+        **on(new, "identity assign extend ask-proof refuse withdraw task attach photos"),
+        **on(ready, "approve acknowledge ask-photos recipients restrict hold"),
+        **on(held, "lift-hold lift-restriction"),
+        **on(alike, "lookalikes"),
+        **on(again, "duplicate"),
+        **on(unknown, "not-found"),
+        **on(pending, "interim"),
+        **on(certified, "revoke"),
+        "case-retry": Route("dpo engineer", (pending.id,)),
+        "case-comment": Route("dpo engineer auditor", (new.id,)),
+        "attachment": Route("dpo", (new.id, file.id), False),
+        "certificate": Route(STAFF, (certified.id,), False),
+        "countersign": Route("auditor", (certified.id,)),
+        "task": Route("dpo engineer", (pending.tasks.get().id,)),
+        "notice": Route("dpo", (new.notices.get().id,)),
+        "report": Route(f"auditor {STAFF}", (report.id,)),
+        "report-json": Route(STAFF, (report.id,), False),
+        "report-decide": Route("auditor", (report.id,)),
+        "report-export": Route("dpo", (report.id,)),
+        "export": Route("auditor", (export.id,), False),
+        "export-deleted": Route("auditor dpo", (export.id,)),
+        "job": Route(STAFF, (job.id,)),
+        "job-progress": Route(STAFF, (job.id,), False),
+        "model": Route(STAFF, (live.model_id,)),
+        **dict.fromkeys(
+            ("model-register", "model-check", "import-photos", "import-references"), Route(MODELS)
+        ),
+        **dict.fromkeys(
+            ("model-declare", "model-base", "model-admit"), Route(MODELS, (live.model_id,))
+        ),
+        "upload": Route(MODELS, (), False),
+        "upload-piece": Route(MODELS, (uploads.begin(engineer, 1).id, 0), False),
+        **dict.fromkeys(
+            ("version-download", "version-roll-back"), Route(MODELS, (live.id,), False)
+        ),
+        **dict.fromkeys(("version-hold", "version-end-hold"), Route(COPIES, (live.id,))),
+        "deployment-new": Route(COPIES, (live.model_id,)),
+        **dict.fromkeys(("deployment-confirm", "deployment-retire"), Route(COPIES, (fleet.id,))),
+        **dict.fromkeys(
+            ("organisation", "team", "team-invite", "keys", "key-rotate"), Route("admin")
+        ),
+        **dict.fromkeys(("team-change", "team-reset"), Route("admin", (invited.pk,))),
+        "key-revoke": Route("admin", (Keys(settings.HOME).all()[0].fingerprint,)),
+        **dict.fromkeys(("systems", "wordings"), Route("admin dpo")),
+        "system-remove": Route("admin dpo", (OutsideSystem.objects.get().pk,)),
+        "wording": Route("admin dpo", ("refusal",)),
+        "ledger": Route("admin dpo auditor"),
+        "ledger-export": Route("admin dpo auditor", (), False),
+        "api-requests": Route("dpo", (), False),
+        "api-request": Route(STAFF, (new.id,), False),
+        "api-certificate": Route(STAFF, (certified.id,), False),
+        "api-exclusions": Route(MODELS, (), False),
+        "account_logout": Route(STAFF),
+    }
+
+
+@pytest.fixture(scope="module")
+def _world(tmp_path_factory, _audited):
+    with Installation(tmp_path_factory.mktemp("world"), _audited) as installation:
+        with installation.active():
+            installation.routes = build()
+        yield installation
+
+
+@pytest.fixture
+def world(tmp_path, _world):
+    with Installation(tmp_path, _world) as installation, installation.active():
+        installation.routes = {
+            name: (reverse(name.partition(":")[0], args=route.arguments), route)
+            for name, route in _world.routes.items()
+        }
+        yield installation
+
+
+def names_in(patterns):
+    for pattern in patterns:
+        is_group = isinstance(pattern, URLResolver)
+        yield from names_in(pattern.url_patterns) if is_group else [pattern.name]
+
+
+def client(role):
+    if role == "stranger":
+        return Client(SERVER_NAME="localhost")
+    key = issue_credentials(username=role, role=Role(role)).api_key
+    signed_in = Client(SERVER_NAME="localhost", headers={"Authorization": f"Bearer {key}"})
+    signed_in.force_login(user(role))
+    return signed_in
+
+
+def answer(caller, address, method):
+    if address.startswith("/api/") and method == "post":
+        return caller.post(address, {"subject": "nobody"}, content_type="application/json")
+    return getattr(caller, method)(address, {"confirmed": "yes"} if method == "post" else None)
+
+
+def test_every_route_as_every_role_and_as_a_stranger(world):
+    assert {name.partition(":")[0] for name in world.routes} == set(
+        names_in(get_resolver().url_patterns)
+    )
+    clients, entries = {role: client(role) for role in ANYBODY.split()}, Entry.objects.count()
+    for name, (address, route) in world.routes.items():
+        for role in set(clients) - set(route.roles.split()):
+            answers = [answer(clients[role], address, method) for method in ("get", "post")]
+            if role == "stranger" and not name.startswith("api-"):
+                assert all(one.url.startswith("/sign-in/") for one in answers), name
+            else:
+                statuses = {one.status_code for one in answers} - {405}
+                assert statuses == {401 if role == "stranger" else 403}, (name, role)
+    assert Entry.objects.count() == entries
+
+    for name, (address, route) in world.routes.items():
+        for role in route.roles.split():
+            got = answer(clients[role], address, "get")
+            if got.status_code == 405:
+                got = answer(clients[role], address, "post")
+            assert got.status_code not in (401, 403) and got.status_code < 500, (name, role)  # noqa: PT018
+            assert "default-src 'none'" in got["Content-Security-Policy"]
+            if route.is_page and role == route.roles.split()[0] and not name.startswith("account_"):
+                assert got.status_code == 200, name
+            if got.get("Content-Type", "").startswith("text/html"):
+                assert MARKUP not in got.text, name
+                if role != "dpo" and "status" not in name:
+                    assert not re.search("Zoë|zoe@", got.text), (name, role)
+
+
+def test_every_page_passes_axe_and_fits_a_phone(world):
+    sessions = {role: client(role).cookies["sessionid"].value for role in STAFF.split()}
+    with (
+        Mailbox() as mailbox,
+        world.running("serve", "--port", "0", **mailbox.environment) as server,
+        chromium() as browser,
+    ):
+        address = re.search(r"(http\S+)/", server.stdout.readline())[1]
+        visitors = {role: Visitor(browser, address) for role in ANYBODY.split()}
+        for role, session in sessions.items():
+            cookie = {"name": "sessionid", "value": session, "url": address}
+            visitors[role].page.context.add_cookies([cookie])
+        for name, (path, route) in world.routes.items():
+            role = {ANYBODY: "stranger", STAFF: "admin"}.get(route.roles, route.roles.split()[0])
+            if route.is_page:
+                visitor = visitors["dpo" if name in ("overview", "case-list") else role]
+                assert visitor.go(path).status == 200, name
+                visitor.check(name.replace(":", "-"))
+
+        dpo = visitors["dpo"]
+        dpo.go("/requests/")
+        dpo.fill({"Tick all": True})
+        dpo.page.get_by_label("With the ticked").select_option("approve")
+        dpo.press("Continue")
+        dpo.check("case-bulk")
+        dpo.go(world.routes["case-lookalikes"][0])
+        dpo.press("Show the photos")
+        dpo.check("case-lookalikes-shown")
+        for name, path in (("404", "/no-such-page/"), ("refusal", "/settings/team/")):
+            dpo.go(path)
+            dpo.check(name)
