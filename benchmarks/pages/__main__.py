@@ -6,10 +6,10 @@ import random
 import re
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from http.client import HTTPConnection
+from pathlib import Path
 
 import numpy as np
 from django.db import connection
@@ -24,35 +24,40 @@ Pages = dict[str, Callable[[], str]]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("step", choices=["build", "time"])
+    parser.add_argument("home", type=Path, help="a new folder for the installation")
     parser.add_argument("--requests", type=int, default=100_000)
-    total, draw = parser.parse_args().requests, random.Random(0)
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["VESTIGE_HOME"] = folder
-        os.environ["VESTIGE_DATABASE_URL"] = os.environ.get("VESTIGE_TEST_DATABASE_URL", "")
-        start()
-        from benchmarks.pages import caseload
-        from vestige.accounts.duties import Role
-        from vestige.accounts.services import issue_credentials
+    arguments, draw = parser.parse_args(), random.Random(0)
+    if arguments.home.exists() != (arguments.step == "time"):
+        parser.error("build in a new folder, then time that one")
+    os.environ["VESTIGE_HOME"] = str(arguments.home)
+    os.environ["VESTIGE_DATABASE_URL"] = os.environ.get("VESTIGE_TEST_DATABASE_URL", "")
+    start()
+    from benchmarks.pages import caseload
+    from vestige.accounts.duties import Role
+    from vestige.accounts.services import issue_credentials
 
-        officer = issue_credentials(username="dpo", role=Role.DPO).user
-        (client := Client(SERVER_NAME="localhost")).force_login(officer)
-        original, queries = caseload.certified_case(officer), []
-        for size in (_FEW, total):
+    officer = issue_credentials(username="dpo", role=Role.DPO).user
+    (client := Client(SERVER_NAME="localhost")).force_login(officer)
+    if arguments.step == "build":
+        original = caseload.certified_case(officer)
+        for size in (_FEW, arguments.requests):
             caseload.grow(original, size, draw)
-            pages = _pages(size, draw)
-            queries.append({name: _queries(client, page()) for name, page in pages.items()})
-        print(f"| {total:,} requests | Median | 95th percentile | Queries at {_FEW:,}, and now |")
-        for name, times in _timed(pages, client.cookies["sessionid"].value).items():
-            median, slow = np.percentile(times, [50, 95])
-            few, many = (counts[name] for counts in queries)
-            print(f"| {name} | {median:.0f} ms | {slow:.0f} ms | {few}, {many} |")
+            counts = [_queries(client, page()) for page in _pages(draw).values()]
+            print(f"Queries of each page, with {size:,} requests: {counts}")
+        os.sync()
+        return
+    for name, times in _timed(_pages(random.Random()), client.cookies["sessionid"].value).items():
+        median, slow = np.percentile(times, [50, 95])
+        print(f"{name}: median {median:.0f} ms, 95th percentile {slow:.0f} ms")
 
 
-def _pages(size: int, draw: random.Random) -> Pages:
+def _pages(draw: random.Random) -> Pages:
     from vestige.cases.models import ErasureRequest
 
     ids = ErasureRequest.objects.values_list("id", flat=True)
     waiting, closed = list(ids.filter(closed_at=None)), list(ids.exclude(closed_at=None))
+    size = len(waiting) + len(closed)
 
     def anywhere_in(query: str, count: int) -> Callable[[], str]:
         return lambda: f"/requests/?{query}&page={draw.randint(1, max(1, count // 50))}"

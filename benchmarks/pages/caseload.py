@@ -62,7 +62,7 @@ def grow(original: ErasureRequest, total: int, draw: random.Random) -> None:
                 rows.append(_copy(original.certificate, case_id=case.id))
                 rows += [_copy(row, id=uuid.uuid4(), case_id=case.id) for row in owned]
         with transaction.atomic():
-            for kind in dict.fromkeys(map(type, rows)):
+            for kind in dict.fromkeys(type(row) for row in rows):
                 kind._default_manager.bulk_create(row for row in rows if type(row) is kind)
     if connection.vendor == "postgresql":
         # Autovacuum would have done this by now.

@@ -15,7 +15,8 @@ class Form(forms.Form):
     """Fields that few need. The page puts them away."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options | {"label_suffix": ""})
+        super().__init__(*args, **options)
+        self.label_suffix = ""
 
     @classmethod
     def of(cls, request: HttpRequest, **options: Any) -> Self:

@@ -71,6 +71,9 @@ def test_a_required_second_factor_is_set_up_and_then_asked_for(blank):
         dpo.sign_in("dpo", password)
         dpo.go("/requests/")
         dpo.sees("asks for a second factor")
+        dpo.check("second-factor-password")
+        dpo.fill({"Password": password})
+        dpo.press("Confirm")
         dpo.check("second-factor-setup")
         secret = dpo.page.get_by_label("Authenticator secret").input_value()
         app = TOTP(base64.b32decode(secret), 6, SHA1(), 30)
@@ -86,10 +89,9 @@ def test_a_required_second_factor_is_set_up_and_then_asked_for(blank):
         again.press("Sign In")
         again.sees("Incorrect code")
         assert "/requests/" not in again.go("/requests/").url.partition("?")[0]
-        again.sign_in("dpo", password)
         again.fill({"Code": spare})
         again.press("Sign In")
-        again.sees("Nothing waits for you")
+        assert again.go("/requests/").url.endswith("/requests/")
     assert secret not in str(list(Authenticator.objects.values()))
 
 
@@ -122,4 +124,6 @@ def test_single_sign_on_admits_only_the_invited_at_a_verified_address(blank):
             visitor.press("Use single sign-on")
             visitor.press(name)
             visitor.sees("Nothing waits for you" if name == "invited" else "Nobody was invited")
+        for page in ("password/", "second-factor/", "second-factor/totp/activate/"):
+            assert visitor.go(f"/account/{page}").status < 500
     assert (User.objects.count(), user("auditor").last_login is not None) == (len(Role), True)

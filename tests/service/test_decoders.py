@@ -1,5 +1,6 @@
 """A decoder serves every audit, and goes when anyone in its pool does."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -70,7 +71,7 @@ def test_a_supplied_one_outlives_others_and_its_faces_go_with_the_person(
 
     assert (faces_shown_to("auditor"), faces_shown_to("viewer")) == (2, 0)
     download = f"{report.get_absolute_url()}json/"
-    assert client_of("viewer").get(download).json() == report.body
+    assert json.loads(client_of("viewer").get(download).getvalue()) == report.body
     assert client_of(None).get(download).status_code == 302
 
     decide(case, "qualify")

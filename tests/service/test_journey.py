@@ -120,7 +120,7 @@ def approve(dpo):
     dpo.press("Approve and erase")
     dpo.page.locator("#stage", has_text="Erasing").wait_for()
     dpo.check("case-erasing")
-    dpo.sees("An auditor reviews the result")
+    dpo.sees("Waiting for the auditor")
 
 
 def review(auditor):

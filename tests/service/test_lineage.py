@@ -7,6 +7,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import override_settings
 from django.utils import timezone
 
 from tests.service.installations import new_machine
@@ -116,6 +117,17 @@ def test_each_deployment_must_confirm_the_new_hash_and_the_deletion(case, mailbo
     assert "- Doors\n- Partner\n- Phones" in case.notices.last().letter.body
     deploy("Forgotten", old)
     assert "came to light" in doubts(case.certificate)[0]
+
+
+def test_a_copy_recorded_after_the_last_scan_still_stops_the_certificate(case):
+    old = case.model.live
+    decide(case, "qualify")
+    with override_settings(SIGNING_KEY="missing.p12"):
+        assert work(case).stores_finding["result"] == "pass"
+    late = deploy("Forgotten", old)
+    assert "Forgotten was recorded after" in work(do(services.retry, case)).jobs.last().error
+    confirm(late, case.model.live.sha256)
+    assert work(do(services.retry, case)).state == "certified"
 
 
 def test_held_weights_keep_it_pending_and_nothing_brings_them_back(case, on_day, tuned, pretrained):

@@ -19,6 +19,7 @@ from vestige.gallery.models import Photo
 from vestige.registry.models import RegisteredModel
 
 REFERENCE_DIGITS = 8
+HELD_OR_RESTRICTED = Q(hold_until__isnull=False) | Q(is_restricted=True)
 # A shorter word, such as "7", turns up in honest sentences.
 _SHORTEST_TELLING = 4
 
@@ -134,11 +135,32 @@ class ErasureRequest(models.Model):
                 name="approval_needs_verification",
             ),
         ]
+        # The rows are wide, so each list's index also holds all that it can be filtered by.
         indexes = [
-            models.Index(fields=["closed_at", "due", "id"], name="by_deadline"),
-            models.Index(fields=["received", "id"], name="by_receipt"),
-            models.Index(fields=["state", "received", "id"], name="by_state"),
+            models.Index(
+                fields=[
+                    "closed_at",
+                    "due",
+                    "id",
+                    "state",
+                    "regime",
+                    "received",
+                    "hold",
+                    "hold_until",
+                    "has_failed",
+                    "assignee",
+                    "model",
+                ],
+                name="by_deadline",
+            ),
+            models.Index(
+                fields=["received", "id", "closed_at", "state", "regime"], name="by_receipt"
+            ),
+            models.Index(
+                fields=["state", "received", "id", "closed_at", "regime"], name="by_state"
+            ),
             models.Index(fields=["shed_on"], condition=Q(is_shed=False), name="to_shed"),
+            models.Index(fields=["due", "id"], condition=HELD_OR_RESTRICTED, name="held"),
         ]
 
     def __str__(self) -> str:
@@ -160,7 +182,7 @@ class ErasureRequest(models.Model):
     def related(self) -> Requests:
         """Others that give the same identifier, name or address."""
         keys = {name: getattr(self, name) for name in ("claimed", "name_key", "email_key")}
-        same = Q(pk=None)
+        same = Q(pk__in=[])
         for name, key in keys.items():
             same |= Q(**{name: key}) if key else Q()
         return ErasureRequest.objects.filter(same).exclude(id=self.id)

@@ -9,6 +9,8 @@ from vestige.gallery.models import Person
 from vestige.notices.models import Kind
 from vestige.registry.models import Deployment
 
+_FAILED, _UNCONFIRMED = "This claim failed its test", "This claim could not be confirmed"
+
 
 def wording_for(case: ErasureRequest, kind: Kind) -> dict[str, str]:
     if kind in (Kind.INTERIM, Kind.PENDING):
@@ -28,10 +30,11 @@ def kept(case: ErasureRequest) -> list[str]:
 def opinion(statement: Statement) -> str:
     if statement.opinion == "unqualified":
         return "Every test that our policy requires has passed."
-    unshown = [CLAIMS[name] for name in statement.unproved]
-    return "The auditor accepted the result with an exception." + (
-        f" The tests did not show the following.\n{listed(unshown)}" if unshown else ""
-    )
+    unshown = [
+        f"{_FAILED if name in statement.failed else _UNCONFIRMED}: {CLAIMS[name]}"
+        for name in statement.unproved
+    ]
+    return f"The auditor accepted the result with an exception.\n{listed(unshown)}".strip()
 
 
 def recipients(case: ErasureRequest) -> str:

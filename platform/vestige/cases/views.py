@@ -175,7 +175,9 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
         details=case.file.details(),
         search=found.search,
         obstacle=obstacle,
-        **_whereabouts(case) | {"plan": plan, "supplied": Evidence(case.id).photo_count()},
+        plan=plan,
+        supplied=Evidence(case.id).photo_count(),
+        **_whereabouts(case),
     )
 
 

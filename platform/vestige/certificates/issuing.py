@@ -47,6 +47,10 @@ def issue(case: ErasureRequest) -> Certificate:
         raise ConflictError("The person's key or record still exists.")
     if outcomes.kept(case):
         raise ConflictError("Something of the person is kept under an exception.")
+    if case.model and (late := _from_before(accepted_report(case).candidate)):
+        raise ConflictError(
+            f"{late} was recorded after the scan, and must confirm the new version."
+        )
     with signing_key() as (pen, key):
         signature = Signature(
             key=key.origin,
@@ -69,6 +73,11 @@ def issue(case: ErasureRequest) -> Certificate:
     )
     write_atomically(certificate.path, pdf)
     return certificate
+
+
+def _from_before(released: ModelVersion) -> Deployment | None:
+    older = released.model.versions.filter(number__lt=released.number)
+    return Deployment.objects.filter(version__in=older, retired_at=None).first()
 
 
 @contextmanager

@@ -18,7 +18,14 @@ from vestige.cases.case_file import Details
 from vestige.cases.clocks import DUE_SOON_DAYS
 from vestige.cases.deadlines import Regime
 from vestige.cases.forms import REGIMES
-from vestige.cases.models import REFERENCE_DIGITS, ErasureRequest, Requests, State, Task
+from vestige.cases.models import (
+    HELD_OR_RESTRICTED,
+    REFERENCE_DIGITS,
+    ErasureRequest,
+    Requests,
+    State,
+    Task,
+)
 from vestige.forms import Day, Form, Line
 from vestige.gallery.identifiers import pseudonym_of, search_key
 from vestige.notices.models import Kind, Notice
@@ -50,7 +57,7 @@ def due_soon() -> Requests:
 
 
 def waiting_for(user: User) -> Requests:
-    waits = Q(pk=None)
+    waits = Q(pk__in=[])
     if user.may(Duty.REVIEW):
         waits |= Q(state=State.IN_REVIEW) & ~Q(id__in=cases_run_by(user))
     if user.may(Duty.CARRY_OUT):
@@ -102,7 +109,7 @@ class Filters(Form):
             "mine": lambda: waiting_for(user),
             "overdue": overdue,
             "soon": due_soon,
-            "held": lambda: every.filter(~Q(hold="") | Q(is_restricted=True)),
+            "held": lambda: every.filter(HELD_OR_RESTRICTED),
             "closed": lambda: every.filter(closed_at__isnull=False),
             "all": every.all,
         }[self.view]()
@@ -126,7 +133,7 @@ def _matching(cases: Requests, text: str, user: User) -> Requests:
         by_reference = cases.referred_to_as(reference[1])
         if by_reference.exists():
             return by_reference
-    found = Q(pk=None)
+    found = Q(pk__in=[])
     with suppress(InputError):
         found |= Q(claimed=pseudonym_of(text))
     if user.may(Duty.HANDLE_REQUESTS) and (key := search_key(text)):

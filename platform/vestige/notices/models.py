@@ -59,7 +59,18 @@ class Notice(models.Model):
 
     class Meta:
         ordering = ["created_at"]
-        indexes = [models.Index(fields=["next_try_at"], condition=Q(sent_at=None), name="unsent")]
+        indexes = [
+            models.Index(
+                fields=["next_try_at"],
+                condition=Q(sent_at=None, next_try_at__isnull=False),
+                name="to_mail",
+            ),
+            models.Index(
+                fields=["created_at", "next_try_at", "sent_at"],
+                condition=Q(sent_at=None, next_try_at=None),
+                name="to_send_by_hand",
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.get_kind_display()

@@ -95,7 +95,7 @@ def for_a_conclusive_audit() -> list[Need]:
         Need(
             f"Hold back {MIN_PROBES} photos of each person whom a model may have learnt from",
             bool(probes) and not short,
-            f"People with fewer: {short}. A case can also ask the person for more.",
+            f"People with fewer: {short}. " * bool(short) + "You can also ask a person for more.",
             reverse("import-photos"),
         ),
     ]
