@@ -1,5 +1,6 @@
 """Clocks, refusals, holds and the other ways of a request, each with its notice."""
 
+import html
 from datetime import date, timedelta
 
 import pytest
@@ -321,3 +322,27 @@ def test_reminders_come_once_a_day_and_name_nobody(gallery, mailbox, on_day):
     assert "CCPA requests to acknowledge: 1" in first
     assert ("Due within a week: 1" in soon, "Overdue: 1" in late) == (True, True)
     assert not any(word in first + soon + late for word in ("Zoë", "orl-21"))
+
+
+def test_the_notice_that_is_reviewed_is_the_one_that_is_written(gallery, client_of):
+    case, dpo = filed("orl-21", details=ZOE), client_of("dpo")
+    hold = {"ground": "claims", "until": case.due, "reason": "A suit."}
+    for request, step, answers in (
+        (case, "extend", {"reason": "Many systems."}),
+        (case, "ask-photos", {}),
+        (case, "recipients", {}),
+        (case, "restrict", {}),
+        (case, "lift-restriction", {"reason": "It is settled."}),
+        (case, "hold", hold),
+        (case, "lift-hold", {}),
+        (again := claiming("orl-21"), "ask-proof", {"reason": "Your card."}),
+        (again, "duplicate", {"original": case.id}),
+        (verified(claiming("nobody")), "not-found", {}),
+        (case, "withdraw", {}),
+    ):
+        address, written = f"{request.get_absolute_url()}{step}/", request.notices.count()
+        review = html.unescape(dpo.post(address, answers).text)
+        assert request.notices.count() == written, step
+        send(dpo, address, **answers)
+        assert (request.notices.count(), last_words(request) in review) == (written + 1, True), step
+        assert "$" not in last_words(request)

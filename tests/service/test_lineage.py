@@ -49,7 +49,7 @@ from vestige.registry.admitting import admit
 from vestige.registry.declaring import declare_trained
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.registry.registering import register_model
-from vestige.registry.services import standing
+from vestige.registry.services import read_base, standing
 
 
 def deploy(name, version, **given):
@@ -279,3 +279,32 @@ def test_a_restore_forgets_no_copy_hold_restriction_or_revocation(gallery, tmp_p
         )
         with pytest.raises(ConflictError, match="legal hold"):
             do(services.approve, held)
+
+
+def test_the_pages_check_a_manifest_keep_a_base_and_follow_a_deployment(gallery, tuned, client_of):
+    work(approved("orl-21"))
+    enrol("0042", photos_of("orl-30")[:1])
+    engineer, model = client_of("engineer"), RegisteredModel.objects.get()
+    for content, said in (
+        (b"person\norl-22\norl-21", "first on line 3"),
+        (b"person\norl-22", "lists nobody who is erased"),
+        (b"person\n43\n42", "line 3 is somebody&#x27;s identifier without its leading zeros"),
+        (b"name\norl-21", "no header row"),
+    ):
+        manifest = SimpleUploadedFile("people.csv", content)
+        assert said in send(engineer, "/models/check-manifest/", manifest=manifest).text
+
+    given = {
+        "base-upload": uploads.whole(user("engineer"), tuned.content).id,
+        "never_saw_them": "on",
+    }
+    send(engineer, f"{model.get_absolute_url()}base/", **given)
+    work()
+    assert read_base(RegisteredModel.objects.get()) == tuned.content
+
+    given = {"name": "Phones", "kind": "build", "version": model.live.id}
+    address = f"{model.get_absolute_url()}deploy/"
+    assert "Give the hash" in send(engineer, address, **given).text
+    assert "Up to date" in send(engineer, address, sha256="a" * 64, **given).text
+    address = f"/models/deployments/{Deployment.objects.get().id}/retire/"
+    assert "Retired" in send(engineer, address, is_deleted="on").text

@@ -44,14 +44,14 @@ def register(arguments: Namespace) -> Exit:
     uses: dict[str, set[Use]] = defaultdict(set)
     for listing in listings:
         uses[listing.person].add(listing.use)
-    trained = {x.person: x.line or 0 for x in reversed(listings) if x.use.may_be_trained}
+    trained = _trained_in(arguments.people) if source and not arguments.saw_nobody else {}
     version = register_model(
         name=arguments.name,
         opened=opened,
         search=Search(arguments.search),
         sample=sample or None,
         base=base,
-        trained=None if source is None else {} if arguments.saw_nobody else trained,
+        trained=None if source is None else trained,
         declared_in=source or "",
     )
     if arguments.saw_nobody:

@@ -16,6 +16,7 @@ _LAYOUT = Layout(
     required=("person",),
 )
 _LINES_SHOWN = 10
+_LONGEST_NUMBER = 15
 
 
 def trained_in(content: bytes, path: Path, encoding: str | None = None) -> dict[str, int]:
@@ -28,7 +29,22 @@ def trained_in(content: bytes, path: Path, encoding: str | None = None) -> dict[
         person, use = manifest.person_and_use(row, path)
         if use.may_be_trained:
             listed.setdefault(person, row.line)
+    _check_zeros(listed, path)
     return listed
+
+
+def _check_zeros(listed: dict[str, int], path: Path) -> None:
+    """Read as 42, the person 0042 would be declared not trained on, or slip past the check."""
+    known = set(Person.objects.values_list("pseudonym", flat=True))
+    known |= set(ErasureRequest.objects.approved().values_list("pseudonym", flat=True))
+    for person, line in listed.items():
+        if person.isdecimal() and pseudonym_of(person) not in known:
+            padded = map(person.zfill, range(len(person) + 1, _LONGEST_NUMBER + 1))
+            if not known.isdisjoint(map(pseudonym_of, padded)):
+                raise InputError(
+                    f"{path}: line {line} is somebody's identifier without its leading zeros. "
+                    "A spreadsheet may have dropped them."
+                )
 
 
 def excluded(identifiers: Iterable[str]) -> list[str]:

@@ -14,6 +14,8 @@ from onnx import TensorProto
 from torch import Tensor
 from torch.nn import functional
 
+from unlearning.convolutions import safely_laid_out
+
 _TYPES = {
     TensorProto.FLOAT: torch.float32,
     TensorProto.DOUBLE: torch.float64,
@@ -80,6 +82,7 @@ def _conv(call: Call) -> Tensor:
     if before != after:
         x, before = _padded(x, before, after), [0, 0]
     dilations, groups = call.get("dilations", 1), call.get("group", 1)
+    x = safely_laid_out(x, weight, strides)
     return functional.conv2d(x, weight, call.optional(2), strides, before, dilations, groups)
 
 

@@ -7,6 +7,8 @@ from itertools import count
 import torch
 from torch import Tensor, nn
 
+from unlearning.convolutions import Conv2d
+
 Stages = dict[str, nn.Module]
 Shapes = Mapping[str, Sequence[int]]
 """The shape of each tensor in a file."""
@@ -36,7 +38,7 @@ def projection(inputs: int, outputs: int, stride: int) -> nn.Module:
     """A residual block's shortcut."""
     if stride == 1 and inputs == outputs:
         return nn.Identity()
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs))
+    return nn.Sequential(Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs))
 
 
 def initialise(stages: Stages, seed: int) -> None:
