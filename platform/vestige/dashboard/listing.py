@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -32,6 +33,7 @@ from vestige.notices.models import Kind, Notice
 from vestige.registry.models import Deployment
 from vestige.reviews.services import cases_run_by
 
+_READERS = 16
 VIEWS = {
     "open": "Open",
     "mine": "Waiting for me",
@@ -155,10 +157,10 @@ def rows(ids: Iterable[UUID], user: User) -> list[Row]:
     found = cases.annotate(
         opinion=F("certificate__opinion"), revoked_at=F("certificate__revoked_at")
     ).in_bulk(ids)
-    listed = []
-    for case in filter(None, map(found.get, ids)):
-        details = case.file.details()
-        if not user.may(Duty.HANDLE_REQUESTS):
-            details = Details(identifier=details.identifier)
-        listed.append(Row(case, details))
-    return listed
+    listed = list(filter(None, map(found.get, ids)))
+    # Each has two small files, and a disk that has not cached them serves many at once.
+    with ThreadPoolExecutor(_READERS) as readers:
+        details = list(readers.map(lambda case: case.file.details(), listed))
+    if not user.may(Duty.HANDLE_REQUESTS):
+        details = [Details(identifier=theirs.identifier) for theirs in details]
+    return list(map(Row, listed, details))
