@@ -70,10 +70,11 @@ class _Bench:
 
     def _recognised(self, sent: dict[str, bytes]) -> dict[str, FacePhoto]:
         """A photo of somebody else would never match, and so pass for proof of erasure."""
-        model, align, taken = self.before, self.before.aligner(), {}
+        model = self.before
         known = [self.faces[photo] for photo in self.case.plan.known_photos if photo in self.faces]
         if not (sent and known and model.rule):
             return {}
+        align, taken = model.aligner(), {}
         template = model.metric.template(model.embed(crops_of(known)))
         for name, content in sent.items():
             with suppress(InputError):

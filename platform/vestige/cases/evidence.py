@@ -1,6 +1,5 @@
 """Files that come with a request. Any of them may show the person, so they go when they do."""
 
-import hashlib
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,8 +58,8 @@ class Evidence:
 
     def add_photos(self, photos: Sequence[bytes]) -> None:
         """Only the audit ever sees them. Call `check_photos` first."""
-        held = {hashlib.sha256(content).digest() for content in self.photos().values()}
-        new = [c for c in dict.fromkeys(photos) if hashlib.sha256(c).digest() not in held]
+        held = set(self.photos().values())
+        new = [content for content in dict.fromkeys(photos) if content not in held]
         if len(held) + len(new) > MAX_PHOTOS:
             raise InputError(f"A request takes {MAX_PHOTOS} photos, and this one has {len(held)}.")
         for content in new:

@@ -69,6 +69,4 @@ def require_verified(case: ErasureRequest) -> None:
 
 def require_matched(case: ErasureRequest) -> UUID:
     require_verified(case)
-    if case.person_id is None:
-        raise ConflictError("This request has not been matched to a record.")
-    return case.person_id
+    return case.record_id

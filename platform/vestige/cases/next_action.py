@@ -75,7 +75,7 @@ def _confirmation(case: ErasureRequest, title: str, text: str) -> Next | None:
     if task := case.tasks.filter(done_at=None).order_by("system").first():
         route = reverse("task", args=[task.id])
         return Next(title, text, f"Erase them from {task}", route, Duty.CARRY_OUT)
-    behind = Deployment.objects.filter(retired_at=None, version__state="superseded")
+    behind = Deployment.behind()
     if case.model_id and (deployment := behind.filter(version__model=case.model_id).first()):
         route = reverse("deployment-confirm", args=[deployment.id])
         return Next(title, text, f"Confirm what {deployment} runs", route, Duty.TRACK_COPIES)

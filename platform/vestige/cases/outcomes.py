@@ -7,7 +7,7 @@ from vestige.cases.tasks import standing_systems
 from vestige.certificates.statement import Statement
 from vestige.gallery.models import Person
 from vestige.notices.models import Kind
-from vestige.registry.models import Deployment
+from vestige.registry.models import Deployment, ModelVersion
 
 _FAILED, _UNCONFIRMED = "This claim failed its test", "This claim could not be confirmed"
 
@@ -52,7 +52,7 @@ def listed(lines: list[str]) -> str:
 
 def _progress(case: ErasureRequest) -> str:
     is_destroyed = not Person.objects.filter(id=case.record_id, photos__isnull=False).exists()
-    is_released = case.reports.filter(candidate__state__in=["live", "superseded"]).exists()
+    is_released = case.reports.filter(candidate__state__in=ModelVersion.RELEASED).exists()
     steps = [("Delete the templates that we recognised you by", case.state != State.SEALING)]
     if case.model_id:
         steps.append(("Replace our face model with one made to forget you", is_released))

@@ -65,7 +65,7 @@ def waiting_for(user: User) -> Requests:
     if user.may(Duty.CARRY_OUT):
         has_task = Q(id__in=Task.objects.filter(done_at=None).values("case"))
         waits |= Q(has_failed=True) | Q(state=State.REJECTED) | has_task & ~Q(state=State.RECEIVED)
-        behind = Deployment.objects.filter(retired_at=None, version__state="superseded")
+        behind = Deployment.behind()
         waits |= Q(state=State.PENDING, model__in=behind.values("version__model"))
     waits &= Q(hold="")
     if user.may(Duty.HANDLE_REQUESTS):

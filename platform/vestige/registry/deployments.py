@@ -74,7 +74,7 @@ def confirm(
         if not old_is_deleted:
             raise InputError("Confirm that every earlier copy there has been deleted.")
         source = _hash(built_from if deployment.is_build else sha256)
-        released = model.versions.filter(sha256=source, state__in=["live", "superseded"])
+        released = model.versions.filter(sha256=source, state__in=ModelVersion.RELEASED)
         if (version := released.order_by("state").first()) is None:
             raise InputError(f"No released version of {model} has that hash.")
         if version == deployment.version:

@@ -151,7 +151,7 @@ class DeploymentForm(Form):
 
     def __init__(self, *args: Any, model: RegisteredModel) -> None:
         super().__init__(*args)
-        released = model.versions.filter(state__in=["live", "superseded"])
+        released = model.versions.filter(state__in=ModelVersion.RELEASED)
         self.fields["version"].queryset = released.order_by("state", "-number")  # type: ignore[attr-defined]
 
     def clean(self) -> dict[str, Any]:

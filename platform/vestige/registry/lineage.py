@@ -28,7 +28,7 @@ LINK_RESTORED = "link.restored"
 
 def later_erasures(version: ModelVersion) -> list[ModelVersion]:
     later = version.model.versions.filter(
-        origin=ModelVersion.Origin.ERASURE, state__in=["live", "superseded"]
+        origin=ModelVersion.Origin.ERASURE, state__in=ModelVersion.RELEASED
     )
     return list(later.filter(number__gt=version.number))
 
@@ -38,7 +38,7 @@ def check_holds_nobody_erased(version: ModelVersion) -> None:
         raise ConflictError(
             f"{version} is from before the erasure that made version {later[0].number}."
         )
-    if version.state not in (ModelVersion.State.LIVE, ModelVersion.State.SUPERSEDED):
+    if version.state not in ModelVersion.RELEASED:
         raise ConflictError(f"{version} was never released.")
     under_way = ErasureRequest.objects.approved().open().filter(joined_to=None)
     holding = [c for c in under_way if registry.standing(version, c.record_id).may_hold_them]

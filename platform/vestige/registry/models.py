@@ -76,6 +76,8 @@ class ModelVersion(models.Model):
         SUPERSEDED = "superseded"
         REJECTED = "rejected"
 
+    RELEASED = (State.LIVE, State.SUPERSEDED)
+
     class Origin(models.TextChoices):
         REGISTRATION = "registration"
         ERASURE = "erasure"
@@ -136,6 +138,11 @@ class Deployment(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def behind(cls) -> models.QuerySet["Deployment"]:
+        """Those that have yet to confirm a newer version."""
+        return cls.objects.filter(retired_at=None, version__state=ModelVersion.State.SUPERSEDED)
 
     @property
     def is_build(self) -> bool:
