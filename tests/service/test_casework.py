@@ -192,6 +192,15 @@ def test_a_duplicate_lends_no_proof_keeps_the_earlier_clock_and_loses_its_files(
     assert not Evidence(second.id).remains()
 
 
+@pytest.mark.parametrize("days_apart", [0, 3])
+def test_a_duplicate_under_a_stricter_law_keeps_its_own_deadline(gallery, days_apart):
+    staying, earlier = filed("orl-21", regime="ccpa"), timezone.localdate() - timedelta(days_apart)
+    repeat = verified(unverified("", details=Details(identifier="orl-21"), received=earlier))
+    do(closing.close_as_duplicate, repeat, original=staying)
+    staying.refresh_from_db()
+    assert staying.due == repeat.due
+
+
 def test_a_hold_stops_approval_waiting_work_and_another_request(gallery):
     hold = {"ground": "claims", "until": timezone.localdate() + timedelta(5), "reason": "A suit."}
     case = do(holds.place_hold, filed("orl-21"), **hold)

@@ -62,10 +62,12 @@ def restart(case: ErasureRequest, actor: User) -> None:
 
 
 def take_earlier_clock(case: ErasureRequest, other: ErasureRequest) -> None:
-    """Of two requests by one person, the first sets the deadline."""
+    """Of two requests by one person, the earlier deadline counts, whatever the law of each."""
+    earliest = min(case.due, other.due)
     if other.counts_from < case.counts_from:
         case.counts_from = other.counts_from
         _recount(case)
+    case.due = min(case.due, earliest)
 
 
 def _recount(case: ErasureRequest) -> None:
