@@ -34,6 +34,16 @@ def snapshot_days() -> int | None:
     return int(written)
 
 
+def call_seconds() -> float:
+    try:
+        seconds = float(os.environ.get("VESTIGE_CALL_SECONDS") or 15)
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds <= 600:
+        raise InputError("VESTIGE_CALL_SECONDS must be a number of seconds, up to 600.")
+    return seconds
+
+
 def public_url() -> SplitResult:
     url = address("VESTIGE_PUBLIC_URL") or urlsplit("http://127.0.0.1:8000")
     if url.path.strip("/") or url.query:

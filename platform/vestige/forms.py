@@ -6,6 +6,8 @@ from typing import Any, Self
 from django import forms
 from django.http import HttpRequest
 
+from unlearning.errors import InputError
+
 
 class Form(forms.Form):
     # The browser's own bubbles would hide our summary of errors.
@@ -23,6 +25,13 @@ class Form(forms.Form):
         if request.method == "POST":
             return cls(request.POST, request.FILES, **options)
         return cls(**options)
+
+    def checked(self) -> dict[str, Any]:
+        """The answers, for a caller that has no page to show the errors on."""
+        if not self.is_valid():
+            faults = (f"{name}: {messages[0]}" for name, messages in self.errors.items())
+            raise InputError(" ".join(faults))
+        return self.cleaned_data
 
     @property
     def submitted(self) -> list[tuple[str, str]]:
@@ -53,10 +62,17 @@ class Line(forms.CharField):
         super().__init__(max_length=max_length, **options)
 
     def to_python(self, value: object) -> str:
-        line = " ".join((super().to_python(value) or "").split())
-        if any(unicodedata.category(character) in ("Cc", "Cs") for character in line):
-            raise forms.ValidationError("It holds a control character. Type it again.")
-        return unicodedata.normalize("NFC", line)
+        try:
+            return one_line(super().to_python(value) or "")
+        except InputError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+def one_line(text: str) -> str:
+    line = " ".join(text.split())
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in line):
+        raise InputError("It holds a control character. Type it again.")
+    return unicodedata.normalize("NFC", line)
 
 
 class Text(forms.CharField):

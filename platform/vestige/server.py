@@ -1,17 +1,22 @@
 """The web server, on loopback only."""
 
+import gc
 import os
 import socket
+import threading
 from typing import Any
 
 import waitress
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
+from django.db import connections
+from django.urls import get_resolver
 
 from unlearning.errors import InputError
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 8000
+_MOST_PROCESSES = 4
 
 
 class Server:
@@ -29,7 +34,13 @@ class Server:
         if not os.environ.get("VESTIGE_PUBLIC_URL"):
             os.environ["VESTIGE_PUBLIC_URL"] = settings.PUBLIC_URL = self.address
 
-    def run(self) -> None:
+    def run(self, processes: int = 1) -> None:
+        """Python runs one thread at a time, so only more processes use more cores."""
+        application = get_wsgi_application()
+        # Now, so that the first call does not wait for it, and all processes share the memory.
+        get_resolver().reverse_dict  # noqa: B018
+        gc.freeze()
+        _fork(processes - 1)
         # Any other address is that of a proxy on this machine, which knows who is calling.
         proxy: dict[str, Any] = {
             "trusted_proxy": _HOST,
@@ -37,7 +48,7 @@ class Server:
         }
         most = settings.FILE_UPLOAD_MAX_MEMORY_SIZE
         waitress.serve(
-            get_wsgi_application(),
+            application,
             sockets=[self._socket],
             max_request_body_size=most,
             # Past these, waitress spools a body to the temporary folder.
@@ -45,3 +56,26 @@ class Server:
             outbuf_overflow=8 * most,
             **({} if self.address == settings.PUBLIC_URL else proxy),
         )
+
+
+def usual_processes() -> int:
+    """SQLite takes one writer at a time, so it gains little from more."""
+    return min(os.cpu_count() or 1, _MOST_PROCESSES) if settings.DATABASE_URL else 1
+
+
+def _fork(children: int) -> None:
+    """Each child ends when its parent does, however that came about."""
+    if not (children and hasattr(os, "fork")):
+        return
+    connections.close_all()
+    watched, held = os.pipe()
+
+    def end_with_parent() -> None:
+        os.read(watched, 1)
+        os._exit(0)
+
+    for _ in range(children):
+        if os.fork() == 0:
+            os.close(held)
+            threading.Thread(target=end_with_parent, daemon=True).start()
+            return

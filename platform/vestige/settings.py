@@ -18,18 +18,21 @@ ORGANISATION = os.environ.get("VESTIGE_ORGANISATION") or "Unnamed organisation"
 DATABASE_URL = os.environ.get("VESTIGE_DATABASE_URL", "")
 BROKER_URL = f"sqla+sqlite:///{HOME.root / 'broker.sqlite3'}"
 LEASE_SECONDS = float(os.environ.get("VESTIGE_LEASE_SECONDS") or 30)
+CALL_SECONDS = environment.call_seconds()
 COUNTRY = environment.country()
 SNAPSHOT_DAYS = environment.snapshot_days()
 PUBLIC_URL = _PUBLIC.geturl()
 SIGNING_KEY = os.environ.get("VESTIGE_SIGNING_KEY", "")
 SIGNING_PASSWORD = os.environ.get("VESTIGE_SIGNING_PASSWORD", "")
+OPENDSR_KEY = os.environ.get("VESTIGE_OPENDSR_KEY", "")
+OPENDSR_PASSWORD = os.environ.get("VESTIGE_OPENDSR_PASSWORD", "")
 TIMESTAMP_URL = _TIMESTAMPS.geturl() if _TIMESTAMPS else ""
 SENDS_MAIL = bool(_MAIL)
 EMAIL_TIMEOUT = 15
 globals().update(_MAIL)
 # Django would put a large upload in the temporary folder, unencrypted.
 FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler"]
-FILE_UPLOAD_MAX_MEMORY_SIZE = 11 << 20
+DATA_UPLOAD_MAX_MEMORY_SIZE = FILE_UPLOAD_MAX_MEMORY_SIZE = 11 << 20
 
 SECRET_KEY = HOME.session_secret.read_text() if HOME.session_secret.exists() else ""
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", _PUBLIC.hostname]
@@ -77,6 +80,7 @@ INSTALLED_APPS = [
     "allauth.socialaccount.providers.openid_connect",
     "django_htmx",
     "rest_framework",
+    "drf_spectacular_sidecar",
     "vestige.accounts",
     "vestige.organisation",
     "vestige.ledger",
@@ -89,6 +93,10 @@ INSTALLED_APPS = [
     "vestige.intake",
     "vestige.reviews",
     "vestige.certificates",
+    "vestige.outbound",
+    "vestige.events",
+    "vestige.opendsr",
+    "vestige.api",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -157,19 +165,24 @@ CACHES = {
     }
 }
 
-REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["vestige.api.authentication.KeyAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
-    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
-    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "EXCEPTION_HANDLER": "vestige.api.problems.as_problem",
+REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Vestige",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "POSTPROCESSING_HOOKS": [],
+    "SORT_OPERATIONS": False,
+    "AUTHENTICATION_WHITELIST": [],
 }
-
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"vestige": {"level": "INFO"}, "django.request": {"level": "ERROR"}},
+    "loggers": {
+        "vestige": {"level": "INFO"},
+        "django.request": {"level": "ERROR"},
+        "waitress.queue": {"level": "ERROR"},
+    },
 }

@@ -3,8 +3,10 @@ from django.urls import include, path
 from vestige.cases import lookalike_views, steps
 from vestige.cases import views as cases
 from vestige.certificates import views as certificates
+from vestige.connectors import views as connectors
 from vestige.dashboard import bulk
 from vestige.dashboard import views as dashboard
+from vestige.events import views as events
 from vestige.intake import views as intake
 from vestige.jobs import views as jobs
 from vestige.ledger import views as ledger
@@ -71,6 +73,7 @@ _models = [
         {"are_references": True},
         name="import-references",
     ),
+    path("models/photos/<int:system_id>/", connectors.import_people, name="import-system"),
     path("models/uploads/", intake.begin_upload, name="upload"),
     path("models/uploads/<uuid:upload_id>/<int:number>/", intake.add_piece, name="upload-piece"),
     path("models/jobs/<uuid:job_id>/", jobs.job_detail, name="job"),
@@ -90,10 +93,17 @@ _models = [
 _settings = [
     path("settings/", organisation.setup, name="setup"),
     path("settings/organisation/", organisation.organisation, name="organisation"),
-    path("settings/systems/", organisation.systems, name="systems"),
+    path("settings/systems/", connectors.system_list, name="systems"),
+    path("settings/systems/connect/<slug:way>/", connectors.connect, name="system-connect"),
+    path("settings/calls/", events.calls, name="calls"),
+    path("settings/calls/hosts/<int:host_id>/remove/", events.remove_host, name="host-remove"),
+    path("settings/calls/<uuid:delivery_id>/again/", events.send_again, name="delivery-again"),
     path(
-        "settings/systems/<int:system_id>/remove/", organisation.remove_system, name="system-remove"
+        "settings/calls/webhooks/<uuid:webhook_id>/remove/",
+        events.remove_webhook,
+        name="webhook-remove",
     ),
+    path("settings/systems/<int:system_id>/remove/", connectors.remove, name="system-remove"),
     path("settings/notices/", notices.wordings, name="wordings"),
     path("settings/notices/<slug:name>/", notices.edit_wording, name="wording"),
     path("settings/keys/", certificates.keys, name="keys"),
@@ -109,5 +119,5 @@ urlpatterns = [
     *_models,
     *_settings,
     path("", include("vestige.accounts.urls")),
-    path("api/v1/", include("vestige.api.urls")),
+    path("", include("vestige.api.urls")),
 ]

@@ -86,6 +86,12 @@ class Visitor:
             self.page.keyboard.press("ArrowDown" if is_in_its_group else "Tab")
         assert not self._by_keyboard, f"The keyboard cannot reach {control}"
 
+    def check_policy(self, name):
+        """For a page that is another project's."""
+        if folder := os.environ.get("PICTURES"):
+            self.page.screenshot(path=f"{folder}/desk/{name}.png", caret="initial")
+        assert self._faults == [], name
+
     def check(self, name):
         """At both widths: no serious fault by axe, no sideways scroll, no breach of the policy."""
         self.page.wait_for_load_state()

@@ -11,7 +11,7 @@ from tests.service import steps
 from tests.service.installations import Installation
 from tests.service.peers import Mailbox
 from unlearning.progress import silent
-from vestige.accounts.duties import Role
+from vestige.accounts.duties import STAFF
 from vestige.accounts.services import issue_credentials
 from vestige.cases.models import ErasureRequest
 from vestige.demo.population import MODEL_NAME, populate
@@ -23,7 +23,7 @@ def _blank(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("blank")) as installation:
         with installation.active():
             call_command("migrate", verbosity=0)
-            for role in Role:
+            for role in STAFF:
                 issue_credentials(username=role.value, role=role)
         yield installation
 

@@ -59,7 +59,7 @@ def rescanned(case):
     return work(case)
 
 
-def send(client, address, **data):
+def send(client, address, /, **data):
     """Post a form, past its review page if it has one."""
     return client.post(address, data | {"confirmed": "yes"}, follow=True)
 

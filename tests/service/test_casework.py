@@ -29,6 +29,7 @@ from vestige.cases.evidence import Evidence
 from vestige.cases.models import ErasureRequest
 from vestige.cases.services import approve
 from vestige.certificates.models import Certificate
+from vestige.connectors.systems import add as add_system
 from vestige.errors import ConflictError, ErasedError, NotAllowedError
 from vestige.gallery.models import Person
 from vestige.gallery.vectors import open_store, templates_collection
@@ -36,7 +37,6 @@ from vestige.ledger import checkpoints
 from vestige.ledger.models import Entry
 from vestige.notices import delivery, reminders, wording
 from vestige.notices.models import Kind, Notice
-from vestige.organisation.services import add_system
 from vestige.registry.exclusions import excluded
 from vestige.registry.models import RegisteredModel
 
@@ -253,14 +253,17 @@ def test_a_task_keeps_the_erasure_pending_and_the_certificate_lists_it(gallery, 
     assert "Still there: outside systems" in interim
     for task, outcome in zip(case.tasks.order_by("system"), ("erased", "nothing"), strict=True):
         assert rescanned(case).state == "pending"
-        tasks.complete(actor=user("engineer"), task_id=task.id, outcome=outcome)
-    statement = rescanned(case).certificate.statement
-    assert statement["outside_systems"] == {"Archive": "erased", "Badges": "nothing"}
+        tasks.complete(
+            actor=user("engineer"), task_id=task.id, outcome=outcome, identifiers=["orl-21"]
+        )
+    listed = rescanned(case).certificate.content.outside_systems
+    assert {s.name: s.outcome for s in listed} == {"Archive": "erased", "Badges": "nothing"}
 
 
 def test_whatever_is_kept_makes_the_outcome_partial_with_no_certificate(gallery):
     case = work(do(approve, do(tasks.add, filed("orl-21"), system="Payroll")))
     kept = {"task_id": case.tasks.get().id, "outcome": "kept", "exemption": "public_task"}
+    kept["identifiers"] = ["orl-21"]
     with pytest.raises(NotAllowedError):
         tasks.complete(actor=user("engineer"), **kept)
     tasks.complete(actor=user("dpo"), **kept)

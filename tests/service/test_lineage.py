@@ -32,6 +32,7 @@ from vestige.cases import correspondence, holds, services
 from vestige.cases.models import ErasureRequest
 from vestige.certificates.services import doubts, revoke
 from vestige.cli.main import main
+from vestige.connectors.systems import add as add_system
 from vestige.errors import ConflictError, ErasedError
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Shelf
@@ -41,7 +42,6 @@ from vestige.jobs.models import Job
 from vestige.notices.delivery import deliver_due
 from vestige.notices.models import Kind
 from vestige.organisation.models import OutsideSystem
-from vestige.organisation.services import add_system
 from vestige.recovery.backups import back_up
 from vestige.recovery.restoring import restore
 from vestige.registry import deployments, lineage

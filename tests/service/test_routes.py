@@ -8,24 +8,27 @@ from django.conf import settings
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
-from tests.service import steps
+from tests.service import fakes, steps
 from tests.service.browsing import Visitor, chromium
+from tests.service.calling import Api
 from tests.service.installations import Installation
 from tests.service.peers import Mailbox
 from tests.service.steps import do, filed, unverified, user, verified, work
 from unlearning.face.people import Use
 from vestige.accounts import team
-from vestige.accounts.duties import Role
-from vestige.accounts.services import issue_credentials
 from vestige.cases import attachments, holds, services
 from vestige.cases.case_file import Details
 from vestige.cases.models import ErasureRequest
 from vestige.certificates.keys import Keys
+from vestige.connectors import systems
+from vestige.events import webhooks
+from vestige.events.models import Delivery
 from vestige.intake import uploads
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.organisation import services as organisation
 from vestige.organisation.models import OutsideSystem
+from vestige.outbound import hosts
 from vestige.registry import deployments, lineage
 from vestige.reviews import exports
 
@@ -50,8 +53,17 @@ def build():
     details = Details(name=f"Zoë {MARKUP}", email="zoe@example.org", agent=MARKUP, message=MARKUP)
     certified = work(do(services.approve, filed("orl-39", details=Details(email="a@example.org"))))
     organisation.change(actor=user("admin"), name=f"Example {MARKUP}", contact="dpo@example.org")
-    organisation.add_system(actor=dpo, name=f"CRM {MARKUP}", instructions=MARKUP)
-    pending = work(do(services.approve, filed("orl-40")))
+    systems.add(actor=dpo, name=f"CRM {MARKUP}", instructions=MARKUP)
+    with fakes.CompreFace() as peer:
+        host, peer.KEY = hosts.allow(actor=None, address=peer.url), "key"
+        given = {"way": "compreface", "address": peer.url, "secret": "key"}
+        faces = systems.connect(actor=None, name=f"Access {MARKUP}", **given)
+        peer.stubborn = set(peer.add("orl-40", [b""]))
+        pending = work(do(services.approve, filed("orl-40")))
+    key = Api(f"Doors {MARKUP}").key
+    webhook = webhooks.add(actor=key.user, url=f"{peer.url}/{MARKUP}")
+    delivery = webhooks.send_test(webhook)
+    Delivery.objects.update(log=[{"error": "It cannot be reached."}])
     steps.enrol(f"twin {MARKUP}", steps.photos_of("orl-05")[:2], Use.ENROLLED)
     alike, ready = filed("orl-05"), filed("orl-02")
     new = unverified("orl-07", details=details, regime="ccpa")
@@ -121,7 +133,8 @@ def build():
         "attachment": Route("dpo", (new.id, file.id), False),
         "certificate": Route(STAFF, (certified.id,), False),
         "countersign": Route("auditor", (certified.id,)),
-        "task": Route("dpo engineer", (pending.tasks.get().id,)),
+        "task": Route("dpo engineer", (pending.tasks.get(cause="").id,)),
+        "task:connector": Route("dpo", (pending.tasks.exclude(cause="").get().id,)),
         "notice": Route("dpo", (new.notices.get().id,)),
         "report": Route(f"auditor {STAFF}", (report.id,)),
         "report-json": Route(STAFF, (report.id,), False),
@@ -152,14 +165,22 @@ def build():
         **dict.fromkeys(("team-change", "team-reset"), Route("admin", (invited.pk,))),
         "key-revoke": Route("admin", (Keys(settings.HOME).all()[0].fingerprint,)),
         **dict.fromkeys(("systems", "wordings"), Route("admin dpo")),
-        "system-remove": Route("admin dpo", (OutsideSystem.objects.get().pk,)),
+        "system-remove": Route("admin dpo", (OutsideSystem.objects.get(way="staff").pk,)),
+        **{
+            f"system-connect:{way}": Route("admin", (way,))
+            for way in ("compreface", "rekognition", "signed_call")
+        },
+        "import-system": Route(MODELS, (faces.pk,)),
+        **dict.fromkeys(("api-keys", "api-key-own"), Route(STAFF)),
+        **dict.fromkeys(("api-key-system", "calls"), Route("admin")),
+        "api-key-revoke": Route(STAFF, (key.pk,)),
+        "host-remove": Route("admin", (host.pk,)),
+        "webhook-remove": Route("admin", (webhook.id,)),
+        "delivery-again": Route("admin", (delivery.id,), False),
+        **dict.fromkeys(("openapi", "openapi-page"), Route(ANYBODY, (), False)),
         "wording": Route("admin dpo", ("refusal",)),
         "ledger": Route("admin dpo auditor"),
         "ledger-export": Route("admin dpo auditor", (), False),
-        "api-requests": Route("dpo", (), False),
-        "api-request": Route(STAFF, (new.id,), False),
-        "api-certificate": Route(STAFF, (certified.id,), False),
-        "api-exclusions": Route(MODELS, (), False),
         "account_logout": Route(STAFF),
     }
 
@@ -191,31 +212,28 @@ def names_in(patterns):
 def client(role):
     if role == "stranger":
         return Client(SERVER_NAME="localhost")
-    key = issue_credentials(username=role, role=Role(role)).api_key
-    signed_in = Client(SERVER_NAME="localhost", headers={"Authorization": f"Bearer {key}"})
+    signed_in = Client(SERVER_NAME="localhost")
     signed_in.force_login(user(role))
     return signed_in
 
 
 def answer(caller, address, method):
-    if address.startswith("/api/") and method == "post":
-        return caller.post(address, {"subject": "nobody"}, content_type="application/json")
     return getattr(caller, method)(address, {"confirmed": "yes"} if method == "post" else None)
 
 
 def test_every_route_as_every_role_and_as_a_stranger(world):
-    assert {name.partition(":")[0] for name in world.routes} == set(
-        names_in(get_resolver().url_patterns)
-    )
+    # test_api_access.py tries those that take a key.
+    pages = {name for name in names_in(get_resolver().url_patterns) if not name.startswith("api.")}
+    assert {name.partition(":")[0] for name in world.routes} == pages
     clients, entries = {role: client(role) for role in ANYBODY.split()}, Entry.objects.count()
     for name, (address, route) in world.routes.items():
         for role in set(clients) - set(route.roles.split()):
             answers = [answer(clients[role], address, method) for method in ("get", "post")]
-            if role == "stranger" and not name.startswith("api-"):
+            if role == "stranger":
                 assert all(one.url.startswith("/sign-in/") for one in answers), name
             else:
                 statuses = {one.status_code for one in answers} - {405}
-                assert statuses == {401 if role == "stranger" else 403}, (name, role)
+                assert statuses == {403}, (name, role)
     assert Entry.objects.count() == entries
 
     for name, (address, route) in world.routes.items():
@@ -251,6 +269,12 @@ def test_every_page_passes_axe_and_fits_a_phone(world):
                 visitor = visitors["dpo" if name in ("overview", "case-list") else role]
                 assert visitor.go(path).status == 200, name
                 visitor.check(name.replace(":", "-"))
+
+        reader = visitors["stranger"]
+        reader.go("/api/v1/docs/")
+        reader.page.get_by_text("File a request", exact=True).click()
+        reader.sees("Idempotency-Key")
+        reader.check_policy("api-reference")
 
         dpo = visitors["dpo"]
         dpo.go("/requests/")

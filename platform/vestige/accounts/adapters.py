@@ -9,9 +9,9 @@ from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
 from django.http import HttpRequest
 
-from vestige import ciphers
+from vestige import stored_secrets
 from vestige.accounts.models import User
-from vestige.errors import CorruptionError, NotAllowedError
+from vestige.errors import NotAllowedError
 from vestige.ledger import services as ledger
 
 _CONTEXT = "second factor"
@@ -43,19 +43,11 @@ class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 
 class SecondFactor(DefaultMFAAdapter):  # type: ignore[misc]
-    """Backups hold these rows, but not the key folder."""
-
     def encrypt(self, text: str) -> str:
-        return ciphers.encrypt(_key(), _CONTEXT, text.encode()).hex()
+        return stored_secrets.seal(_CONTEXT, text)
 
     def decrypt(self, encrypted_text: str) -> str:
-        if (text := ciphers.decrypt(_key(), _CONTEXT, bytes.fromhex(encrypted_text))) is None:
-            raise CorruptionError("This second factor is damaged. An administrator can reset it.")
-        return text.decode()
-
-
-def _key() -> bytes:
-    return hmac.digest(settings.SECRET_KEY.encode(), _CONTEXT.encode(), "sha256")
+        return stored_secrets.unseal(_CONTEXT, encrypted_text)
 
 
 def cache_key(key: str, prefix: str, version: int) -> str:

@@ -1,4 +1,3 @@
-import hashlib
 import secrets
 from dataclasses import dataclass
 
@@ -7,10 +6,14 @@ from django.db import transaction
 from django.http import HttpRequest
 
 from unlearning.errors import InputError
+from vestige.accounts import api_keys
 from vestige.accounts.duties import Duty, Role
 from vestige.accounts.models import ApiKey, User
+from vestige.accounts.scopes import scopes_of
 from vestige.errors import NotAllowedError
 from vestige.ledger import services as ledger
+
+_KEY_NAME = "Issued with the password"
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Credentials:
 @transaction.atomic
 def issue_credentials(*, username: str, role: Role) -> Credentials:
     """Create the user if need be. Their earlier password and key stop working."""
-    password, api_key = secrets.token_urlsafe(12), f"vst_{secrets.token_urlsafe(32)}"
+    password = secrets.token_urlsafe(12)
     user = User.objects.filter(username=username).first() or User(username=username)
     user.role = role
     user.set_password(password)
@@ -32,13 +35,11 @@ def issue_credentials(*, username: str, role: Role) -> Credentials:
     except ValidationError as error:
         raise InputError(" ".join(error.messages)) from None
     user.save()
-    ApiKey.objects.update_or_create(user=user, defaults={"sha256": _hash(api_key)})
+    for earlier in ApiKey.objects.filter(user=user, name=_KEY_NAME):
+        api_keys.revoke(actor=None, key=earlier)
+    _, api_key = api_keys.issue(actor=None, owner=user, name=_KEY_NAME, scopes=scopes_of(role))
     ledger.append("credentials.issued", user=user.pk, role=role.value)
     return Credentials(user, password, api_key)
-
-
-def user_for_key(api_key: str) -> User | None:
-    return User.objects.filter(apikey__sha256=_hash(api_key), is_active=True).first()
 
 
 def signed_in(request: HttpRequest, duty: Duty | None = None) -> User:
@@ -47,7 +48,3 @@ def signed_in(request: HttpRequest, duty: Duty | None = None) -> User:
     if duty:
         request.user.require(duty)
     return request.user
-
-
-def _hash(api_key: str) -> str:
-    return hashlib.sha256(api_key.encode()).hexdigest()

@@ -9,6 +9,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 from vestige import mail
+from vestige.accounts import api_keys
 from vestige.accounts.duties import Duty, Role
 from vestige.accounts.models import ApiKey, User
 from vestige.errors import ConflictError
@@ -55,6 +56,8 @@ def reset_sign_in(*, actor: User, user: User) -> None:
     actor.require(Duty.ADMINISTER)
     user.set_unusable_password()
     user.save(update_fields=["password"])
-    for credential in (Authenticator, SocialAccount, ApiKey):
+    for credential in (Authenticator, SocialAccount):
         credential.objects.filter(user=user).delete()
+    for key in ApiKey.objects.filter(user=user):
+        api_keys.revoke(actor=actor, key=key)
     ledger.append("user.reset", actor=actor, user=user.pk)

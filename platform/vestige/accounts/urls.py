@@ -5,7 +5,7 @@ from allauth.socialaccount import views as social
 from allauth.socialaccount.providers.openid_connect import views as oidc
 from django.urls import include, path
 
-from vestige.accounts import views
+from vestige.accounts import key_views, views
 
 _PROVIDER = "sign-in/<slug:provider_id>"
 
@@ -22,6 +22,10 @@ urlpatterns = [
     path("account/password/set/", account.password_set, name="account_set_password"),
     path("account/confirm/", account.reauthenticate, name="account_reauthenticate"),
     path("account/second-factor/", include("allauth.mfa.urls")),
+    path("settings/api-keys/", key_views.key_list, name="api-keys"),
+    path("settings/api-keys/own/", key_views.issue_own, name="api-key-own"),
+    path("settings/api-keys/system/", key_views.issue_for_system, name="api-key-system"),
+    path("settings/api-keys/<int:key_id>/revoke/", key_views.revoke, name="api-key-revoke"),
     path("settings/team/", views.team_list, name="team"),
     path("settings/team/invite/", views.invite, name="team-invite"),
     path("settings/team/<int:user_id>/", views.change, name="team-change"),

@@ -31,7 +31,7 @@ def account(request: HttpRequest) -> HttpResponse:
 @require_safe
 def team_list(request: HttpRequest) -> HttpResponse:
     signed_in(request, Duty.ADMINISTER)
-    colleagues = User.objects.annotate(is_protected=_HAS_SECOND_FACTOR).order_by("username")
+    colleagues = User.staff().annotate(is_protected=_HAS_SECOND_FACTOR).order_by("username")
     return render(request, "settings/team.html", {"colleagues": colleagues})
 
 
@@ -47,14 +47,14 @@ def invite(request: HttpRequest) -> HttpResponse:
 
 
 def change(request: HttpRequest, user_id: int) -> HttpResponse:
-    actor, user = signed_in(request, Duty.ADMINISTER), get_object_or_404(User, pk=user_id)
+    actor, user = signed_in(request, Duty.ADMINISTER), get_object_or_404(User.staff(), pk=user_id)
     page = Page(f"Change what {user} may do", button="Save", back=reverse("team"), done="Saved.")
     form = AccessForm.of(request, initial={"role": user.role, "is_active": user.is_active})
     return form_page(request, page, form, partial(team.change, actor=actor, user_id=user_id))
 
 
 def reset(request: HttpRequest, user_id: int) -> HttpResponse:
-    actor, user = signed_in(request, Duty.ADMINISTER), get_object_or_404(User, pk=user_id)
+    actor, user = signed_in(request, Duty.ADMINISTER), get_object_or_404(User.staff(), pk=user_id)
 
     def act() -> HttpResponse:
         team.reset_sign_in(actor=actor, user=user)
@@ -64,7 +64,7 @@ def reset(request: HttpRequest, user_id: int) -> HttpResponse:
         f"Reset the sign-in of {user}",
         button="Reset and make a new link",
         back=reverse("team"),
-        warning="Their password, second factor and API key stop working at once.",
+        warning="Their password, second factor and API keys stop working at once.",
     )
     return form_page(request, page, Form.of(request), act)
 
@@ -78,7 +78,7 @@ def _invited(request: HttpRequest, user: User) -> HttpResponse:
 
 @login_not_required
 def accept_invitation(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
-    user = User.objects.filter(pk=user_id, is_active=True).first()
+    user = User.staff().filter(pk=user_id, is_active=True).first()
     if user is None or not default_token_generator.check_token(user, token):
         raise NotAllowedError("This invitation has expired or was used. Ask for a new one.")
 

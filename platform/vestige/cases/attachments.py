@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from django.db import transaction
+from django.http import Http404
 
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
@@ -36,21 +37,27 @@ def attach(*, actor: User, case_id: UUID, name: str, content: bytes) -> Attachme
     return added
 
 
-def open_attachment(*, actor: User, case: ErasureRequest, attachment: Attachment) -> bytes:
+def open_attachment(
+    *, actor: User, case: ErasureRequest, attachment_id: UUID
+) -> tuple[Attachment, bytes]:
     actor.require(Duty.HANDLE_REQUESTS)
-    record(case, "attachment.opened", actor)
-    return Evidence(case.id).read(attachment)
+    for attachment in Evidence(case.id).attachments():
+        if attachment.id == attachment_id:
+            record(case, "attachment.opened", actor)
+            return attachment, Evidence(case.id).read(attachment)
+    raise Http404
 
 
 def add_photos(*, actor: User | None, case_id: UUID, photos: Sequence[bytes]) -> None:
     """The actor is None for the person themselves."""
     if actor:
-        actor.require(Duty.HANDLE_REQUESTS)
+        actor.require(Duty.FILE_REQUESTS)
     if not photos:
         raise InputError("Choose at least one photo.")
     check_photos(photos)
     with transaction.atomic():
         case = _taking_files(case_id)
+        case.check_may_speak_for(actor)
         Evidence(case.id).add_photos(photos)
         record(case, "photos.added", actor, photos=len(photos))
 

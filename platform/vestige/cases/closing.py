@@ -14,6 +14,7 @@ from vestige.cases.evidence import Evidence
 from vestige.cases.law import REFUSALS, Objection
 from vestige.cases.models import ErasureRequest, State
 from vestige.cases.states import changing, locked, record
+from vestige.connectors.notes import Notes
 from vestige.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.notices.models import Kind
@@ -38,8 +39,9 @@ def refuse(*, actor: User, case_id: UUID, ground: str, reason: str) -> None:
 def withdraw(*, actor: User | None, case_id: UUID, note: str = "") -> None:
     """The actor is None for the person themselves."""
     if actor:
-        actor.require(Duty.HANDLE_REQUESTS)
+        actor.require(Duty.FILE_REQUESTS)
     with changing(case_id) as case:
+        case.check_may_speak_for(actor)
         _end_unerased(case, State.WITHDRAWN)
         record(case, "request.withdrawn", actor, note=note)
         notify(case, Kind.WITHDRAWAL)
@@ -77,6 +79,7 @@ def close_as_duplicate(*, actor: User, case_id: UUID, original: ErasureRequest) 
         if not originals(case).filter(id=original.id).exists():
             raise ConflictError("That is no open request by the same person.")
         _end_unerased(case, State.DUPLICATE)
+        case.duplicate_of = original
         with changing(original.joined_to_id or original.id) as staying:
             clocks.take_earlier_clock(staying, case)
             record(staying, "request.repeated", actor, by=case.reference)
@@ -110,8 +113,10 @@ def shed_due() -> None:
             if (case := locked(case_id)).is_shed:
                 continue
             Evidence(case.id).destroy()
+            Notes(case.id).destroy()
             case.file.destroy()
             case.is_shed, case.claimed, case.name_key, case.email_key = True, case.pseudonym, "", ""
+            case.sender_key = ""
             case.save()
             unsent, _ = case.notices.filter(sent_at=None).delete()
             record(case, "details.shed", notices_unsent=unsent)

@@ -21,9 +21,9 @@ class Attachment:
     name: str
 
 
-def check_photos(photos: Sequence[bytes]) -> None:
-    if len(photos) > MAX_PHOTOS:
-        raise InputError(f"Send at most {MAX_PHOTOS} photos.")
+def check_photos(photos: Sequence[bytes], *, most: int = MAX_PHOTOS) -> None:
+    if len(photos) > most:
+        raise InputError(f"Send at most {most} photos.")
     for number, content in enumerate(photos, start=1):
         try:
             decode_photo(content)

@@ -12,6 +12,8 @@ from vestige.cases.evidence import Evidence
 from vestige.cases.models import ErasureRequest, Lookalike, State
 from vestige.cases.states import advance, locked, record
 from vestige.certificates.issuing import issue
+from vestige.connectors import erasing
+from vestige.connectors.notes import Notes
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
@@ -42,6 +44,8 @@ def finalise(lease: Lease) -> None:
     for request in case.with_joined():
         Vault(request.record_id).destroy()
         backup_keys.destroy_orphans(request.pseudonym)
+    for owner in (*case.with_joined(), *case.tasks.all()):
+        Notes(owner.pk).destroy()
     with lease.ending():
         _close(locked(case.id))
 
@@ -101,7 +105,10 @@ def _destroyed(lease: Lease) -> bool:
     """False if the erasure stays pending."""
     case = lease.case
     lease.report("Destroying the person's data", 0.2)
-    tasks.add_standing(case)
+    with lease.fenced():
+        tasks.add_standing(case)
+    erasing.look_again(case)
+    had_open_tasks = case.tasks.filter(done_at=None).exists()
     with vectors.open_store() as store:
         scanning.run_control(lease, store)
         hindrance = _destroy(case, store)
@@ -120,6 +127,10 @@ def _destroyed(lease: Lease) -> bool:
         known_end = scanning.known_end(case)
         tomorrow = timezone.localdate() + timedelta(days=1)
         case.pending_until = max(known_end or tomorrow, tomorrow)
+        locked(case.id)
+        # A confirmation that came in during the scan must not wait a day.
+        if had_open_tasks and not case.tasks.filter(done_at=None).exists():
+            case.pending_until = timezone.localdate()
         _record(case, finding)
         advance(case, State.PENDING)
         # Without a date, the interim statement tells them before the deadline.

@@ -9,7 +9,7 @@ from unlearning.errors import InputError
 from unlearning.face.settings import SETTINGS
 from vestige.accounts.duties import Role
 from vestige.accounts.models import User
-from vestige.cases import clocks, closing
+from vestige.cases import clocks, closing, tasks
 from vestige.cases.deadlines import Regime, country_named
 from vestige.cases.law import REFUSALS, Exemption, Ground, Objection, Proof
 from vestige.cases.models import ErasureRequest, Lookalike, State, Task
@@ -212,10 +212,12 @@ class TaskForm(Form):
     outcome = Choice(choices=Task.Outcome)
     exemption = _exemption("If it is kept, the exception", "There is then no certificate.")
     note = _note()
+    # As they stood when the page was opened.
+    identifiers = forms.JSONField(widget=forms.HiddenInput)
 
 
 class ApprovalForm(Form):
-    folded: tuple[str, ...] = ("policy", "model_exemption")
+    folded: tuple[str, ...] = ("policy", "model_exemption", "kept_in", "kept_exemption")
     policy = Choice(
         label="What the audit must show",
         choices=POLICY_WORDING,
@@ -226,6 +228,14 @@ class ApprovalForm(Form):
         "Leave the model as it is, under this exception",
         "Their photos and templates are still erased. They are told why, and get no certificate.",
     )
+    kept_in = forms.MultipleChoiceField(
+        label="Leave their data in these outside systems",
+        help_text="A connected system deletes it as soon as you approve.",
+        choices=lambda: [(name, name) for name in tasks.standing_systems()],
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+    )
+    kept_exemption = _exemption("The exception for those systems", "There is then no certificate.")
 
 
 class LookalikeForm(Form):

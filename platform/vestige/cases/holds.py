@@ -8,6 +8,7 @@ from django.utils import timezone
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
+from vestige.cases import tasks
 from vestige.cases.identity import require_matched
 from vestige.cases.law import Exemption
 from vestige.cases.models import ErasureRequest, State
@@ -30,9 +31,11 @@ def place_hold(*, actor: User, case_id: UUID, ground: str, until: date, reason: 
         # With its row locked, no worker can take a waiting step until the hold is in place.
         list(case.jobs.select_for_update().filter(state=Job.State.QUEUED))
         deleting = case.jobs.filter(kind__in=[Job.Kind.SEAL, Job.Kind.FINALISE], state="running")
-        if deleting.exists() or not people.exists():
+        is_busy = any(task.is_busy for task in case.tasks.all())
+        if deleting.exists() or is_busy or not people.exists():
             raise ConflictError("Their data is being deleted, or has been, so it cannot be held.")
         case.hold, case.hold_until = ground, until
+        case.tasks.update(next_try_at=None)
         record(case, "hold.placed", actor, note=reason, ground=ground, until=until.isoformat())
         notify(case, Kind.HOLD, ground=Exemption(ground).label, until=until, reason=reason)
 
@@ -45,6 +48,7 @@ def lift_hold(*, actor: User, case_id: UUID, note: str = "") -> None:
         case.hold, case.hold_until = "", None
         record(case, "hold.lifted", actor, note=note)
         notify(case, Kind.HOLD_LIFTED)
+        tasks.announce(case)
 
 
 def restrict(*, actor: User, case_id: UUID, note: str = "") -> None:

@@ -32,8 +32,9 @@ def verify(
     note: str = "",
 ) -> ErasureRequest:
     """The requester is, or acts for, whoever has that identifier. Their record is then matched."""
-    actor.require(Duty.HANDLE_REQUESTS)
+    actor.require(Duty.HANDLE_REQUESTS if restart_clock else Duty.FILE_REQUESTS)
     with changing(case_id) as case:
+        case.check_may_speak_for(actor)
         if not can_verify(case):
             raise ConflictError("Their identity has already been confirmed.")
         if case.by_agent and not agent_is_authorised:

@@ -41,4 +41,5 @@ class Proof(models.TextChoices):
     ADDRESS = "address", "It came from an address that our records hold for them"
     ACCOUNT = "account", "They were signed in to their account"
     DOCUMENT = "document", "We checked an identity document"
+    CONTROLLER = "controller", "The controller that sent the request has verified it"
     IN_PERSON = "in_person", "They asked in person, or are known to us"

@@ -54,7 +54,7 @@ def compare(request: HttpRequest, case_id: UUID) -> HttpResponse:
         record(case, "faces.viewed", actor, shown="a look-alike")
         own = Photo.objects.filter(person_id=case.record_id)[:_UNFLAGGED_SHOWN]
         theirs = _their_photos(candidate, request.POST.getlist("photos"))
-        return {"own": list(map(_picture, own)), "theirs": theirs}
+        return {"own": list(map(picture, own)), "theirs": theirs}
 
     page = Page(
         "Is this the same person?",
@@ -85,7 +85,7 @@ def _their_photos(candidate: Candidate, ticked: Collection[str]) -> list[dict[st
     return [
         {
             "id": photo.id,
-            "picture": _picture(photo),
+            "picture": picture(photo),
             "is_copy": photo.id in candidate.same_photo,
             "is_alike": photo.id in candidate.same_face,
             "is_ticked": str(photo.id) in ticked,
@@ -94,7 +94,7 @@ def _their_photos(candidate: Candidate, ticked: Collection[str]) -> list[dict[st
     ]
 
 
-def _picture(photo: Photo) -> str:
+def picture(photo: Photo) -> str:
     """A small JPEG within the page, so that no address serves a face. Empty if it is damaged."""
     try:
         image = Image.fromarray(decode_photo(Vault(photo.person_id).read(photo.vault_name)))

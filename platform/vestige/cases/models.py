@@ -1,9 +1,11 @@
 import uuid
+from collections.abc import Iterable
 from datetime import date
+from functools import cached_property
 from typing import Self
 
-from django.db import models
-from django.db.models import Q
+from django.db import connection, models
+from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils import timezone
 
@@ -13,15 +15,17 @@ from vestige.cases.case_file import CaseFile
 from vestige.cases.deadlines import Regime, acknowledge_by, deadline
 from vestige.cases.law import REFUSALS, Exemption, Ground, Proof
 from vestige.cases.plans import Plan
-from vestige.errors import ConflictError
+from vestige.errors import ConflictError, NotAllowedError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Photo
+from vestige.organisation.models import Way
 from vestige.registry.models import RegisteredModel
 
 REFERENCE_DIGITS = 8
 HELD_OR_RESTRICTED = Q(hold_until__isnull=False) | Q(is_restricted=True)
 # A shorter word, such as "7", turns up in honest sentences.
 _SHORTEST_TELLING = 4
+_ID_IN_RANGE = "SELECT 1 FROM cases_erasurerequest WHERE id BETWEEN %s AND %s"
 
 
 class State(models.TextChoices):
@@ -48,6 +52,7 @@ class Channel(models.TextChoices):
     STAFF = "staff", "Entered by staff"
     IMPORT = "import", "An imported file"
     API = "api", "The API"
+    OPENDSR = "opendsr", "OpenDSR"
     SEARCH = "search", "Found as a second record"
 
 
@@ -62,6 +67,17 @@ class Requests(models.QuerySet["ErasureRequest"]):
 
     def erased(self) -> Self:
         return self.approved().exclude(closed_at=None)
+
+    def seen_by(self, user: User) -> Self:
+        """A connected system sees what it filed, what took that over, and where it has a task."""
+        if not user.is_system:
+            return self
+        own = ErasureRequest.objects.filter(filed_by=user, verified_at__isnull=False)
+        return self.filter(
+            Q(filed_by=user)
+            | Exists(own.filter(Q(joined_to=OuterRef("id")) | Q(duplicate_of=OuterRef("id"))))
+            | Exists(Task.objects.seen_by(user).filter(case=OuterRef("id")))
+        )
 
     def referred_to_as(self, digits: str) -> Self:
         return self.filter(id__range=[uuid.UUID(digits.ljust(32, fill)) for fill in "0f"])
@@ -78,6 +94,8 @@ class ErasureRequest(models.Model):
     claimed = models.CharField(max_length=64, db_index=True, blank=True)
     name_key = models.CharField(max_length=64, db_index=True, blank=True)
     email_key = models.CharField(max_length=64, db_index=True, blank=True)
+    # Of who sent it and whom it is about, so that sending it again makes no second one.
+    sender_key = models.CharField(max_length=64, blank=True)
     channel = models.CharField(max_length=20, choices=Channel, default=Channel.STAFF)
     ground = models.CharField(max_length=20, choices=Ground, default=Ground.UNSTATED)
     by_agent = models.BooleanField(default=False)
@@ -116,6 +134,7 @@ class ErasureRequest(models.Model):
         "self", null=True, on_delete=models.PROTECT, related_name="joined"
     )
 
+    duplicate_of = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
     refusal = models.CharField(max_length=20, choices=REFUSALS, blank=True)
     closed_at = models.DateTimeField(null=True)
     shed_on = models.DateField(null=True)
@@ -129,6 +148,11 @@ class ErasureRequest(models.Model):
                 fields=["pseudonym"],
                 condition=Q(closed_at=None) & ~Q(pseudonym=""),
                 name="one_open_request_a_person",
+            ),
+            models.UniqueConstraint(
+                fields=["sender_key"],
+                condition=Q(closed_at=None) & ~Q(sender_key=""),
+                name="one_open_request_a_sending",
             ),
             models.CheckConstraint(
                 condition=Q(approved_by=None) | Q(verified_at__isnull=False),
@@ -159,6 +183,7 @@ class ErasureRequest(models.Model):
             models.Index(
                 fields=["state", "received", "id", "closed_at", "regime"], name="by_state"
             ),
+            models.Index(fields=["filed_at", "id"], name="by_filing"),
             models.Index(fields=["shed_on"], condition=Q(is_shed=False), name="to_shed"),
             models.Index(fields=["due", "id"], condition=HELD_OR_RESTRICTED, name="held"),
         ]
@@ -187,11 +212,17 @@ class ErasureRequest(models.Model):
             same |= Q(**{name: key}) if key else Q()
         return ErasureRequest.objects.filter(same).exclude(id=self.id)
 
+    def check_may_speak_for(self, actor: User | None) -> None:
+        if actor and actor.is_system and actor.pk != self.filed_by_id:
+            raise NotAllowedError(
+                "A connected system may do this only for a request that it filed."
+            )
+
     def check_names_nobody(self, text: str, what: str) -> None:
         details = self.file.details()
-        for telling in (details.identifier, details.name, details.email, details.agent):
-            if len(telling) >= _SHORTEST_TELLING and telling.casefold() in text.casefold():
-                raise InputError(f"{what} outlives the person's data, so it must not name them.")
+        check_is_silent_on(
+            (details.identifier, details.name, details.email, details.agent), text, what
+        )
 
     @property
     def reference(self) -> str:
@@ -204,6 +235,12 @@ class ErasureRequest(models.Model):
         return self.person_id
 
     @property
+    def dealt_with_under(self) -> "ErasureRequest":
+        """The request that it was joined to or closed as a duplicate of, or else itself."""
+        following = self.joined_to or self.duplicate_of
+        return following.dealt_with_under if following else self
+
+    @cached_property
     def file(self) -> CaseFile:
         return CaseFile(self.id)
 
@@ -235,16 +272,33 @@ class ErasureRequest(models.Model):
         return (self.due - today).days if self.is_open else None
 
 
+def check_is_silent_on(names: Iterable[str], text: str, what: str) -> None:
+    for telling in names:
+        if len(telling) >= _SHORTEST_TELLING and telling.casefold() in text.casefold():
+            raise InputError(f"{what} outlives the person's data, so it must not name them.")
+
+
 def unused_id() -> uuid.UUID:
     """Among 100,000 random ones, two would likely share a reference."""
     while True:
         new = uuid.uuid4()
-        if not ErasureRequest.objects.referred_to_as(new.hex[:REFERENCE_DIGITS]).exists():
-            return new
+        with connection.cursor() as cursor:
+            # Either database takes a UUID as plain hexadecimal.
+            cursor.execute(_ID_IN_RANGE, [new.hex[:REFERENCE_DIGITS].ljust(32, f) for f in "0f"])
+            if not cursor.fetchone():
+                return new
+
+
+class Tasks(models.QuerySet["Task"]):
+    def seen_by(self, user: User) -> Self:
+        """A connected system sees its own, and none before the erasure is approved."""
+        if not user.is_system:
+            return self
+        return self.filter(system=user.name, case__approved_by__isnull=False)
 
 
 class Task(models.Model):
-    """Erase the person from a system that Vestige cannot reach."""
+    """Erase the person from an outside system."""
 
     class Outcome(models.TextChoices):
         ERASED = "erased", "Their data there is erased"
@@ -256,7 +310,20 @@ class Task(models.Model):
     system = models.CharField(max_length=100)
     outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
     exemption = models.CharField(max_length=20, choices=Exemption, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
     done_at = models.DateTimeField(null=True)
+    confirmed_by = models.CharField(max_length=20, choices=Way, blank=True)
+    # Null until it may be done and has been announced.
+    next_try_at = models.DateTimeField(null=True)
+
+    # The rest is a connector's. The ids that it found lie in its notes.
+    busy_until = models.DateTimeField(null=True)
+    tries = models.PositiveIntegerField(default=0)
+    cause = models.TextField(blank=True)
+    records = models.PositiveIntegerField(default=0)
+    is_probed = models.BooleanField(default=False)
+
+    objects = Tasks.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["case", "system"], name="one_task_a_system")]
@@ -264,6 +331,10 @@ class Task(models.Model):
 
     def __str__(self) -> str:
         return self.system
+
+    @property
+    def is_busy(self) -> bool:
+        return self.busy_until is not None and self.busy_until > timezone.now()
 
 
 class Lookalike(models.Model):

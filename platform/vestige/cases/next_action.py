@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from vestige.accounts.duties import Duty
-from vestige.cases import closing
+from vestige.cases import closing, tasks
 from vestige.cases.deadlines import worded
 from vestige.cases.models import ErasureRequest, State
 from vestige.registry.models import Deployment
@@ -74,6 +74,10 @@ def _confirmation(case: ErasureRequest, title: str, text: str) -> Next | None:
     """What somebody must hear from elsewhere before another scan is of any use."""
     if task := case.tasks.filter(done_at=None).order_by("system").first():
         route = reverse("task", args=[task.id])
+        if tasks.has_connector(task):
+            cause = task.cause or "It has yet to answer."
+            text = f"{cause} Vestige keeps trying, and goes on by itself once it has confirmed."
+            return Next(f"Waiting for {task}", text, "Check it by hand", route, is_trouble=True)
         return Next(title, text, f"Erase them from {task}", route, Duty.CARRY_OUT)
     behind = Deployment.behind()
     if case.model_id and (deployment := behind.filter(version__model=case.model_id).first()):

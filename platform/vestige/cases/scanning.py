@@ -131,7 +131,7 @@ def _scan(case: ErasureRequest, store: VectorStore, needles: set[bytes]) -> dict
         Place.REQUEST_FILES: lambda: [
             name for request in case.of_the_person() for name in Evidence(request.id).remains()
         ],
-        Place.UPLOADS: uploads.held,
+        Place.UPLOADS: lambda: uploads.held({r.pseudonym for r in case.with_joined()}),
         Place.VECTORS: lambda: [
             collection
             for collection in store.collections()

@@ -1,6 +1,6 @@
 """Set an erasure going, and going again."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from uuid import UUID
 
 from django.db import transaction
@@ -40,6 +40,8 @@ def approve(
     method: str = DEFAULT_METHOD,
     settings: Mapping[str, object] | None = None,
     model_exemption: str = "",
+    kept_in: Collection[str] = (),
+    kept_exemption: str = "",
 ) -> ErasureRequest:
     actor.require(Duty.HANDLE_REQUESTS)
     check_approvable(case := ErasureRequest.objects.get(id=case_id))
@@ -51,8 +53,9 @@ def approve(
         )
         case.approved_by = actor
         _freeze(case, plan)
-        tasks.add_standing(case)
         record(case, "request.approved", actor, policy=plan.policy, method=plan.method)
+        tasks.keep(case, actor, kept_in, kept_exemption)
+        tasks.add_standing(case)
     return case
 
 
@@ -111,6 +114,8 @@ def _plan_again(case: ErasureRequest) -> None:
         _freeze(case, draft_plan(case, policy=old.policy, method=old.method, settings=old.settings))
     else:
         _freeze(case, draft_plan(case, model_exemption=old.model_exemption))
+    tasks.start_over(case)
+    tasks.add_standing(case)
 
 
 @transaction.atomic

@@ -13,6 +13,7 @@ from vestige.cases import attachments, clocks, closing, forms, holds, identity, 
 from vestige.cases.correspondence import write
 from vestige.cases.models import ErasureRequest, State
 from vestige.certificates import services as certificates
+from vestige.errors import ConflictError
 from vestige.notices.models import Kind
 from vestige.pages import Page
 
@@ -35,6 +36,10 @@ class Step:
     is_offered: Callable[[Case], object]
     notice: Kind | None = None
     duty: Duty = Duty.HANDLE_REQUESTS
+
+    def check_offered(self, case: Case) -> None:
+        if not self.is_offered(case):
+            raise ConflictError(f"That does not apply to {case} as it now stands.")
 
 
 def _is_live(case: Case) -> bool:

@@ -1,18 +1,23 @@
-"""Work in systems that Vestige cannot reach. An open task keeps the erasure pending."""
+"""Work in outside systems. An open task keeps the erasure pending."""
 
+from collections.abc import Collection
 from uuid import UUID
 
 from django.utils import timezone
 
 from unlearning.errors import InputError
+from unlearning.tables import clean_identifier
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases.models import ErasureRequest, State, Task
+from vestige.cases.models import ErasureRequest, Lookalike, State, Task
 from vestige.cases.states import changing, record, rescan_soon
-from vestige.errors import ConflictError
+from vestige.connectors.notes import Notes
+from vestige.errors import ConflictError, CorruptionError
 from vestige.gallery.models import Person
-from vestige.organisation.models import OutsideSystem
+from vestige.organisation.models import OutsideSystem, Way
 from vestige.registry.models import Deployment
+
+MISFILED = "Outside copies of misfiled photos"
 
 
 def standing_systems() -> list[str]:
@@ -23,8 +28,39 @@ def standing_systems() -> list[str]:
 
 
 def add_standing(case: ErasureRequest) -> None:
+    """Call in a transaction, once the request is approved."""
     for system in standing_systems():
         case.tasks.get_or_create(system=system)
+    # An outside system is searched by identifier, so it would keep these.
+    misfiled = case.lookalikes.filter(verdict=Lookalike.Verdict.SOME_PHOTOS)
+    if misfiled.exists() and standing_systems():
+        case.tasks.get_or_create(system=MISFILED)
+    for request in case.with_joined():
+        if identifier := request.file.details().identifier:
+            Notes(request.id).keep_identifier(identifier)
+    announce(case)
+
+
+def announce(case: ErasureRequest) -> None:
+    """Set connectors and connected systems going on each task that they have yet to hear of."""
+    for task in case.tasks.filter(done_at=None, next_try_at=None) if may_delete(case) else ():
+        case.tasks.filter(id=task.id).update(next_try_at=timezone.now())
+        record(case, "task.due", task=str(task.id))
+
+
+def may_delete(case: ErasureRequest) -> bool:
+    return case.is_open and case.state != State.RECEIVED and not case.hold
+
+
+def identifiers_of(case: ErasureRequest) -> list[str]:
+    """Every one that the person is known under."""
+    identifiers = [
+        request.file.details().identifier or Notes(request.id).identifier()
+        for request in case.with_joined()
+    ]
+    if not all(identifiers):
+        raise CorruptionError("The request's file has lost their identifier.")
+    return identifiers
 
 
 def add(*, actor: User, case_id: UUID, system: str, note: str = "") -> None:
@@ -38,23 +74,70 @@ def add(*, actor: User, case_id: UUID, system: str, note: str = "") -> None:
         if not case.tasks.get_or_create(system=system)[1]:
             raise ConflictError("There is already a task for that system.")
         record(case, "task.added", actor, note=f"{system}. {note}")
+        announce(case)
+
+
+def keep(case: ErasureRequest, actor: User, systems: Collection[str], exemption: str) -> None:
+    """On approval, since a connected system deletes at once."""
+    if bool(systems) != bool(exemption) or not set(systems) <= set(standing_systems()):
+        raise InputError("To keep data in outside systems, choose both them and the exception.")
+    for system in systems:
+        task, _ = case.tasks.get_or_create(system=system)
+        task.exemption = exemption
+        settle(task, Task.Outcome.KEPT, Way.STAFF)
+        record(case, "task.kept", actor, note=system, task=str(task.id))
 
 
 def complete(
-    *, actor: User, task_id: UUID, outcome: str, exemption: str = "", note: str = ""
+    *,
+    actor: User,
+    task_id: UUID,
+    outcome: str,
+    identifiers: Collection[str],
+    exemption: str = "",
+    note: str = "",
 ) -> None:
-    is_kept = outcome == Task.Outcome.KEPT
-    actor.require(Duty.HANDLE_REQUESTS if is_kept else Duty.CARRY_OUT)
+    """`identifiers` are those that were looked for. More may have turned up meanwhile."""
+    task, is_kept = Task.objects.seen_by(actor).get(id=task_id), outcome == Task.Outcome.KEPT
+    actor.require(Duty.HANDLE_REQUESTS if is_kept else Duty.CONFIRM_TASKS)
     if is_kept != bool(exemption):
         raise InputError("Choose an exception if the data is kept, and only then.")
-    with changing(Task.objects.get(id=task_id).case_id) as case:
-        if case.state == State.RECEIVED or case.hold:
+    if has_connector(task):
+        actor.require(Duty.HANDLE_REQUESTS)
+        if not (is_kept or note.strip()):
+            raise InputError("Its connector has not confirmed this. Note how you checked it.")
+    with changing(task.case_id) as case:
+        if not may_delete(case):
             raise ConflictError("Delete nothing while the request is unapproved or on hold.")
-        task = case.tasks.get(id=task_id)
+        task.refresh_from_db()
         if task.done_at:
             raise ConflictError("This task has been done already.")
-        task.outcome, task.exemption, task.done_at = outcome, exemption, timezone.now()
-        task.save()
-        record(case, f"task.{outcome}", actor, note=f"{task.system}. {note}")
+        if not set(identifiers_of(case)) <= set(map(clean_identifier, identifiers)):
+            raise ConflictError("That leaves out one of their identifiers. Read the task again.")
+        task.exemption = exemption
+        settle(task, outcome, Way.ITSELF if actor.is_system else Way.STAFF)
+        record(case, f"task.{outcome}", actor, note=f"{task.system}. {note}", task=str(task.id))
     if not case.tasks.filter(done_at=None).exists():
         rescan_soon(case.id)
+
+
+def has_connector(task: Task) -> bool:
+    return OutsideSystem.objects.filter(name=task.system).exclude(address="").exists()
+
+
+def settle(task: Task, outcome: str, confirmed_by: str) -> None:
+    task.outcome, task.confirmed_by, task.done_at = outcome, confirmed_by, timezone.now()
+    task.cause, task.tries, task.next_try_at, task.busy_until = "", 0, None, None
+    task.save()
+
+
+def reopen(task: Task, cause: str = "") -> None:
+    task.outcome, task.confirmed_by, task.done_at, task.cause = "", "", None, cause
+
+
+def start_over(case: ErasureRequest) -> None:
+    """More of the person has turned up, of which whoever did these tasks knew nothing."""
+    for task in case.tasks.exclude(outcome=Task.Outcome.KEPT):
+        reopen(task)
+        task.next_try_at, task.busy_until, task.is_probed = None, None, False
+        task.save()

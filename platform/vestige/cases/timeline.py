@@ -49,6 +49,8 @@ _EVENTS = {
     "notice.written": "Notice written: {kind}",
     "notice.sent": "Notice sent: {kind}",
     "task.added": "Task added",
+    "task.due": "An outside system is to erase them",
+    "task.waiting": "An outside system has not confirmed its deletion",
     "task.erased": "Erased from an outside system",
     "task.nothing": "An outside system held nothing",
     "task.kept": "Kept in an outside system, under an exception",

@@ -1,11 +1,11 @@
-import io
 from dataclasses import replace
 from functools import partial
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils import timezone
@@ -20,17 +20,18 @@ from vestige.cases.discovery import discover
 from vestige.cases.evidence import Evidence
 from vestige.cases.filing import file_request
 from vestige.cases.forms import ApprovalForm, RequestForm, TaskForm
-from vestige.cases.models import ErasureRequest, State, Task
+from vestige.cases.models import ErasureRequest, Lookalike, State, Task
 from vestige.cases.next_action import next_action
 from vestige.certificates.models import Certificate
 from vestige.certificates.services import doubts
+from vestige.connectors.notes import Notes
 from vestige.errors import ConflictError
 from vestige.forms import Form
 from vestige.gallery.models import Photo
 from vestige.notices.models import Kind, Letter
 from vestige.notices.writing import compose
 from vestige.organisation.models import OutsideSystem
-from vestige.pages import Page, form_page
+from vestige.pages import Page, download, form_page
 from vestige.registry.models import Deployment
 from vestige.reviews.models import AuditExport
 
@@ -115,8 +116,7 @@ def _whereabouts(case: ErasureRequest) -> dict[str, Any]:
 def take_step(request: HttpRequest, case_id: UUID, name: str) -> HttpResponse:
     step = steps.STEPS[name]
     actor, case = signed_in(request, step.duty), get_object_or_404(ErasureRequest, id=case_id)
-    if not step.is_offered(case):
-        raise ConflictError(f"That does not apply to {case} as it now stands.")
+    step.check_offered(case)
     form = step.form.of(request, case=case)
     return form_page(
         request,
@@ -158,7 +158,9 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
         plan, obstacle, form.folded = None, str(error), ()
         del form.fields["policy"]
     if plan and plan.model_id is None:
-        form.fields.clear()
+        del form.fields["policy"], form.fields["model_exemption"]
+    if not tasks.standing_systems():
+        del form.fields["kept_in"], form.fields["kept_exemption"]
     page = Page(
         "Approve the erasure",
         button="Approve and erase",
@@ -184,30 +186,40 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
 def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
     actor, task = signed_in(request, Duty.CARRY_OUT), get_object_or_404(Task, id=task_id)
     system = OutsideSystem.objects.filter(name=task.system).first()
+    if task.done_at:
+        return redirect(task.case)
+    identifiers, intro = tasks.identifiers_of(task.case), system.instructions if system else ""
+    if tasks.has_connector(task):
+        actor.require(Duty.HANDLE_REQUESTS)
+        ids = ", ".join(sorted(record.id for record in Notes(task.id).records())) or "none"
+        intro = f"{task.cause} The ids that its connector found: {ids}."
+    elif task.system == tasks.MISFILED:
+        misfiled = task.case.lookalikes.filter(verdict=Lookalike.Verdict.SOME_PHOTOS)
+        others = ", ".join(filter(None, (record.identifier for record in misfiled)))
+        intro = f"Photos of them were filed under {others}. Look there in each outside system."
     page = Page(
-        f"Erase {task.case.file.details().identifier or 'the person'} from {task}",
-        intro=system.instructions if system else "",
+        f"Erase {', '.join(identifiers)} from {task}",
+        intro=intro,
         button="Record it",
         back=task.case.get_absolute_url(),
         warning="The certificate will rely on this, and it cannot be changed.",
         done="The task is done.",
     )
     act = partial(tasks.complete, actor=actor, task_id=task.id)
-    return form_page(request, page, TaskForm.of(request), act, case=task.case)
+    return form_page(
+        request,
+        page,
+        TaskForm.of(request, initial={"identifiers": identifiers}),
+        act,
+        case=task.case,
+    )
 
 
 @require_safe
-def open_attachment(request: HttpRequest, case_id: UUID, attachment_id: UUID) -> FileResponse:
+def open_attachment(request: HttpRequest, case_id: UUID, attachment_id: UUID) -> HttpResponseBase:
     actor = signed_in(request, Duty.HANDLE_REQUESTS)
     case = get_object_or_404(ErasureRequest, id=case_id)
-    for attachment in Evidence(case.id).attachments():
-        if attachment.id == attachment_id:
-            return FileResponse(
-                io.BytesIO(
-                    attachments.open_attachment(actor=actor, case=case, attachment=attachment)
-                ),
-                as_attachment=True,
-                filename=attachment.name,
-                content_type="application/octet-stream",
-            )
-    raise Http404
+    attachment, content = attachments.open_attachment(
+        actor=actor, case=case, attachment_id=attachment_id
+    )
+    return download([content], attachment.name, "application/octet-stream")

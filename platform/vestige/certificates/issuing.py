@@ -12,7 +12,7 @@ from django.utils import timezone
 from audits.findings import Finding
 from unlearning.files import write_atomically
 from vestige.cases import outcomes
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import ErasureRequest, Task
 from vestige.cases.plans import Search
 from vestige.certificates import signers
 from vestige.certificates.keys import KeyRecord, Keys
@@ -21,6 +21,7 @@ from vestige.certificates.rendering import render_pdf
 from vestige.certificates.signing import Pen
 from vestige.certificates.statement import (
     STORE_LIMITS,
+    ClearedSystem,
     DeployedCopy,
     ErasedModel,
     HeldVersion,
@@ -121,7 +122,7 @@ def _statement(case: ErasureRequest, signature: Signature) -> Statement:
         erased_model=_erased_model(report) if report else None,
         review=review,
         deployments=_deployments(),
-        outside_systems=dict(case.tasks.order_by("system").values_list("system", "outcome")),
+        outside_systems=list(map(_cleared, case.tasks.order_by("system"))),
         held_versions=[
             HeldVersion(model=version.model.name, version=version.number, until=version.held_until)
             for version in versions.filter(held_until__gte=timezone.localdate())
@@ -145,6 +146,13 @@ def _review(report: AuditReport) -> ReviewOutcome:
         decided_at=report.review.decided_at,
         exported_to=sorted({str(export.auditor) for export in exports.exclude(downloaded_at=None)}),
     )
+
+
+def _cleared(task: Task) -> ClearedSystem:
+    if not task.done_at:
+        raise ConflictError(f"{task} has not confirmed its deletion.")
+    fields = {name: getattr(task, name) for name in ("outcome", "confirmed_by", "records")}
+    return ClearedSystem(name=task.system, confirmed_at=task.done_at, **fields)
 
 
 def _deployments() -> list[DeployedCopy]:

@@ -91,7 +91,7 @@ class Keys:
             self._write_roots()
 
     def _generate(self, organisation: str) -> None:
-        key, certificate, root = _new_key(organisation)
+        key, certificate, root = new_key(organisation)
         self.note(certificate, "generated", root.public_bytes(serialization.Encoding.PEM).decode())
         self._write_roots()
         # Last, so that no key signs whose root is not on record.
@@ -111,7 +111,7 @@ class Keys:
         return FileLock(self._home.keys / ".signer.lock")
 
 
-def _new_key(
+def new_key(
     organisation: str,
 ) -> tuple[ec.EllipticCurvePrivateKey, x509.Certificate, x509.Certificate]:
     """A signer's key and certificate, and their root. The root's own key is not kept."""

@@ -17,8 +17,8 @@ KeyOrigin = Literal["generated", "pkcs12", "pkcs11"]
 STORE_LIMITS = (
     "Backups were not opened: the keys to the person's part of them were destroyed. Snapshots "
     "were not searched, and only declared ones were waited for. Freed disk blocks are not covered.",
-    "Deployments and outside systems confirmed their own deletion, and were not searched. "
-    "Copies that are not on record are not covered.",
+    "Deployments and outside systems answered for themselves, by identifier. Their own models, "
+    "logs and backups are not ours to change or search. Copies not on record are not covered.",
     "The search for a second enrolment can miss a poor photo, and a face that is not the main one.",
     "Whether a model was trained on the person is as declared, not as measured.",
 )
@@ -59,6 +59,29 @@ class DeployedCopy(Record):
     sha256: str
 
 
+class ClearedSystem(Record):
+    """An outside system. Only a connector counts the `records` that it found and deleted."""
+
+    name: str
+    outcome: Literal["erased", "nothing"]
+    confirmed_by: Literal["staff", "itself", "compreface", "rekognition", "signed_call"]
+    confirmed_at: datetime
+    records: int
+
+    @property
+    def wording(self) -> str:
+        if who := {"staff": "staff", "itself": "the system itself"}.get(self.confirmed_by):
+            result = "erased there" if self.outcome == "erased" else "held nothing"
+            return f"{result}, as {who} confirmed."
+        listed = "it listed nothing under the identifier."
+        if self.records:
+            listed = f"deleted what it listed ({self.records}), and it then listed nothing."
+        product = {"compreface": "CompreFace", "rekognition": "Amazon Rekognition"}
+        if name := product.get(self.confirmed_by):
+            return f"{listed} {name}'s own model is not ours to change, and was not tested."
+        return listed
+
+
 class HeldVersion(Record):
     """Old weights that are kept. They are declared not to have learnt from the person."""
 
@@ -94,7 +117,7 @@ class Statement(Record):
     erased_model: ErasedModel | None
     review: ReviewOutcome | None
     deployments: list[DeployedCopy]
-    outside_systems: dict[str, Literal["erased", "nothing"]]
+    outside_systems: list[ClearedSystem]
     held_versions: list[HeldVersion]
     details_kept_until: date
     limits: list[str]

@@ -138,8 +138,13 @@ def import_requests(parser: ArgumentParser) -> None:
 
 def import_photos(parser: ArgumentParser) -> None:
     parser.add_argument("source", type=Path, help=f"a folder for each person, a ZIP, or {_PEOPLE}")
-    parser.add_argument("--model", help="the registered model, if there are several")
     parser.add_argument("--declared-in", help="what says who was trained on; default: the manifest")
+    _enrolling(parser)
+    _importing(parser)
+
+
+def _enrolling(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", help="the registered model, if there are several")
     parser.add_argument(
         "--skip-unusable", action="store_true", help="enrol a person without their bad photos"
     )
@@ -147,11 +152,39 @@ def import_photos(parser: ArgumentParser) -> None:
         "--returning", action="append", default=[], metavar="ID", help="somebody who was erased"
     )
     parser.add_argument("--consent", help="where their new consent is on record")
-    _importing(parser)
+
+
+def import_system(parser: ArgumentParser) -> None:
+    parser.add_argument("system", help="its name, as given to 'vestige connect'")
+    _enrolling(parser)
+    _reporting(parser)
+
+
+def issue_key(parser: ArgumentParser) -> None:
+    parser.add_argument("name", help="the connected system's name; with --user, the key's")
+    parser.add_argument(
+        "--scope", action="append", default=[], help="default: what an enrolment system needs"
+    )
+    parser.add_argument("--user", help="act as this member of staff")
+    parser.add_argument("--days", type=int, help="until it expires; default: never")
+    parser.add_argument("--calls-a-minute", type=int, help="default: 10,000")
+
+
+def connect(parser: ArgumentParser) -> None:
+    parser.epilog = "Give the system's key or secret in VESTIGE_CONNECTOR_SECRET."
+    parser.add_argument("kind", choices=["compreface", "rekognition", "signed-call"])
+    parser.add_argument("name", help="certificates print it; the same name again changes it")
+    parser.add_argument("--address", help="for Rekognition, only if it is not the region's own")
+    for flag in ("--region", "--collection", "--access-key"):
+        parser.add_argument(flag, help="for Rekognition")
 
 
 def _importing(parser: ArgumentParser) -> None:
     parser.add_argument("--encoding", help=_ENCODING)
+    _reporting(parser)
+
+
+def _reporting(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="check, and change nothing")
     parser.add_argument("--json", action="store_true", help="print the outcome as JSON")
 

@@ -19,10 +19,11 @@ from vestige.cli.status import Exit
 from vestige.home import Home
 from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.request_file import read_requests
-from vestige.startup import start
+from vestige.startup import start, start_existing
 
 if TYPE_CHECKING:
     from vestige.gallery.enrolment import Enroller
+    from vestige.intake.photo_sources import PhotoSource
 
 _MOST_SHOWN = 50
 
@@ -35,6 +36,10 @@ def requests(arguments: Namespace) -> Exit:
 
 def photos(arguments: Namespace) -> Exit:
     return _reported(arguments, "people", _photos)
+
+
+def compreface(arguments: Namespace) -> Exit:
+    return _reported(arguments, "people", _compreface)
 
 
 def _requests(arguments: Namespace, remarks: Remarks) -> Rows:
@@ -74,16 +79,29 @@ def _requests(arguments: Namespace, remarks: Remarks) -> Rows:
 
 
 def _photos(arguments: Namespace, remarks: Remarks) -> Rows:
+    from vestige.intake.photo_sources import opened
+
+    with opened(arguments.source, remarks, arguments.encoding) as source:
+        return _enrol(source, arguments.declared_in or source.citation, arguments, remarks)
+
+
+def _compreface(arguments: Namespace, remarks: Remarks) -> Rows:
+    start_existing()
+    from vestige.connectors.importing import importable, source_of
+
+    return _enrol(source_of(importable(arguments.system), remarks), "", arguments, remarks)
+
+
+def _enrol(source: "PhotoSource", declared_in: str, arguments: Namespace, remarks: Remarks) -> Rows:
     from unlearning.face.alignment import DlibAligner
     from unlearning.face.crops import DLIB_CROP
     from vestige.intake.photo_import import import_people, only_read
     from vestige.intake.photo_reading import PhotoReader
-    from vestige.intake.photo_sources import opened
 
     returning = set(map(clean_identifier, arguments.returning))
     if bool(returning) != bool((arguments.consent or "").strip()):
         raise InputError("--returning and --consent go together: who, and where they agreed.")
-    with opened(arguments.source, remarks, arguments.encoding) as source, ExitStack() as stack:
+    with ExitStack() as stack:
         progress = stack.enter_context(terminal.showing_progress())
         if not (_installed(arguments) and (enroller := _enroller(arguments))):
             reader = PhotoReader(source, DlibAligner(DLIB_CROP), remarks, arguments.skip_unusable)
@@ -92,7 +110,6 @@ def _photos(arguments: Namespace, remarks: Remarks) -> Rows:
 
         stack.enter_context(enroller)
         reader = PhotoReader(source, enroller.align, remarks, arguments.skip_unusable)
-        declared_in = arguments.declared_in or source.citation
         take = Enrolling(
             enroller, declared_in, arguments.dry_run, returning, arguments.consent or ""
         )

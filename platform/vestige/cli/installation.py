@@ -11,7 +11,7 @@ from django.conf import settings
 from django.core.management import execute_from_command_line
 
 from vestige.cli.status import Exit
-from vestige.server import Server
+from vestige.server import Server, usual_processes
 from vestige.startup import configure, start
 
 
@@ -28,11 +28,15 @@ def serve(arguments: Namespace) -> Exit:
     start()
     from vestige.organisation.services import has_administrator, welcome_link
 
+    if settings.OPENDSR_KEY:
+        from vestige.opendsr.signing import check_key
+
+        check_key()
     server = Server(arguments.port)
     print(f"Serving {server.address}/", flush=True)
     if not has_administrator():
         print(f"To set it up, open {welcome_link()}", flush=True)
-    server.run()
+    server.run(arguments.processes or usual_processes())
     return Exit.DONE
 
 

@@ -71,6 +71,13 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument(
         "--port", type=flags.port, default=8000, help="default: 8000; 0 for any free one"
     )
+    serve.add_argument(
+        "--processes",
+        type=int,
+        choices=range(1, 65),
+        metavar="N",
+        help="default: 1 on SQLite; on PostgreSQL one for each core, up to 4",
+    )
     command(commands, "worker", "installation:worker", "run erasures, audits and scans")
 
     for verb, run, does, add_flags in (
@@ -97,6 +104,22 @@ def _parser() -> argparse.ArgumentParser:
         command(imports, "requests", "importing:requests", "file a table of them")
     )
     flags.import_photos(command(imports, "photos", "importing:photos", "enrol people"))
+    flags.import_system(
+        command(imports, "compreface", "importing:compreface", "enrol a connected one's people")
+    )
+
+    keys = group("key", "manage API keys")
+    flags.issue_key(command(keys, "issue", "connecting:issue_key", "print a new one"))
+    command(keys, "list", "connecting:list_keys", "list those that work")
+    revoke = command(keys, "revoke", "connecting:revoke_key", "end one at once")
+    revoke.add_argument("number", type=int, help="as 'vestige key list' gives it")
+    hosts = group("host", "say where webhooks and connectors may call")
+    command(hosts, "list", "connecting:list_hosts", "list them")
+    for verb in ("allow", "remove"):
+        host = command(hosts, verb, f"connecting:{verb}_host", f"{verb} one")
+        host.add_argument("address", help="such as doors.example.org, or http://10.0.0.5:8000")
+    flags.connect(command(commands, "connect", "connecting:connect", "add a connector"))
+
     backup = command(commands, "backup", "stores:backup", "write a backup, without the keys")
     backup.add_argument("file", type=Path, metavar="BACKUP.zip")
     restore = command(commands, "restore", "stores:restore", "restore, and replay later erasures")

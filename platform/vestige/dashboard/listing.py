@@ -125,12 +125,12 @@ class Filters(Form):
             **{lookup: given[name] for name, lookup in lookups.items() if given[name]}
         )
         if given["q"]:
-            cases = _matching(cases, given["q"], user)
+            cases = matching(cases, given["q"], by_name=user.may(Duty.HANDLE_REQUESTS))
         is_history = self.view in ("closed", "all")
         return cases.order_by("-received", "-id") if is_history else cases.order_by("due", "id")
 
 
-def _matching(cases: Requests, text: str, user: User) -> Requests:
+def matching(cases: Requests, text: str, *, by_name: bool) -> Requests:
     if reference := re.fullmatch(rf"ER-?([0-9A-F]{{1,{REFERENCE_DIGITS}}})", text.upper()):
         by_reference = cases.referred_to_as(reference[1])
         if by_reference.exists():
@@ -138,7 +138,7 @@ def _matching(cases: Requests, text: str, user: User) -> Requests:
     found = Q(pk__in=[])
     with suppress(InputError):
         found |= Q(claimed=pseudonym_of(text))
-    if user.may(Duty.HANDLE_REQUESTS) and (key := search_key(text)):
+    if by_name and (key := search_key(text)):
         found |= Q(name_key=key) | Q(email_key=key)
     return cases.filter(found)
 

@@ -12,7 +12,7 @@ from django.conf import settings
 from audits.findings import POLICIES, Result, overall
 from unlearning.errors import VestigeError
 from unlearning.files import packaged_file
-from vestige.accounts.duties import Role
+from vestige.accounts.duties import STAFF, Role
 from vestige.accounts.models import User
 from vestige.accounts.services import Credentials, issue_credentials
 from vestige.cases import services as cases
@@ -50,7 +50,7 @@ def run_demo(*, serve: bool, port: int | None) -> None:
         _announce("Fine-tuning dlib's ResNet on 20 people of ORL, and enrolling all 40")
         if subprocess.run([sys.executable, "-m", "vestige.demo"]).returncode:
             raise VestigeError("The demo's people could not be enrolled.")
-        team = {role: issue_credentials(username=role.value, role=role) for role in Role}
+        team = {role: issue_credentials(username=role.value, role=role) for role in STAFF}
         dpo = team[Role.DPO].user
         case = _request_for(SUBJECT, dpo)
         _see_through(case, dpo, team[Role.AUDITOR].user, worker)
@@ -121,6 +121,7 @@ def _invite(server: Server, case: ErasureRequest, team: dict[Role, Credentials])
     for issued in team.values():
         print(f"  Sign in as {issued.user.username:8} password {issued.password}")
     print(f"  API key of dpo: {team[Role.DPO].api_key}")
+    print(f"  Try it at {server.address}/api/v1/docs/")
     if case.state == State.RECEIVED:
         print(f"  {case.reference} waits for you: approve it as dpo, then review it as auditor.")
     if not settings.SENDS_MAIL:

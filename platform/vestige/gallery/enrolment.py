@@ -9,9 +9,9 @@ from django.db import transaction
 from unlearning.errors import InputError
 from unlearning.face.indexing import whole_face_entries
 from unlearning.face.people import FacePhoto, Use, choose_probes
-from vestige.cases.models import ErasureRequest
-from vestige.errors import ConflictError, ErasedError
+from vestige.errors import ConflictError
 from vestige.gallery import descriptions, vectors
+from vestige.gallery.consent import check_not_erased
 from vestige.gallery.descriptions import Description
 from vestige.gallery.embedding import Embedder
 from vestige.gallery.identifiers import pseudonym_of, store_identifier
@@ -52,9 +52,11 @@ class Enroller:
         theirs = Person.objects.filter(pseudonym=pseudonym_of(identifier))
         if theirs.filter(state=Person.State.ENROLLED).exists():
             raise ConflictError("Somebody is already enrolled under that identifier.")
-        photos = [self._read(number, upload) for number, upload in enumerate(uploads, start=1)]
-        self.take(identifier=identifier, photos=photos, declared_in=declared_in)
+        self.take(identifier=identifier, photos=self.read(uploads), declared_in=declared_in)
         return theirs.get()
+
+    def read(self, uploads: Sequence[Upload]) -> list[tuple[FacePhoto, bytes]]:
+        return [self._read(number, upload) for number, upload in enumerate(uploads, start=1)]
 
     def take(
         self,
@@ -169,20 +171,6 @@ class Enroller:
         so_far = registry.standing(self._version, person.id).status
         if so_far == registry.UNKNOWN or status == Membership.Status.TRAINED != so_far:
             registry.declare(self._version, person, status=status, source=source)
-
-
-def check_not_erased(pseudonym: str, consent: str = "") -> None:
-    requests = ErasureRequest.objects.filter(pseudonym=pseudonym)
-    if not requests.exists():
-        return
-    if open_request := requests.open().first():
-        raise ErasedError(f"They have asked to be erased, in {open_request.reference}.")
-    if restricting := requests.filter(is_restricted=True).first():
-        raise ErasedError(f"The use of their data is restricted, in {restricting.reference}.")
-    has_returned = Person.objects.filter(pseudonym=pseudonym, state=Person.State.ENROLLED).exists()
-    erasure = requests.erased().order_by("closed_at").last()
-    if erasure and not (has_returned or consent.strip()):
-        raise ErasedError(f"They were erased in {erasure.reference}, and have not consented anew.")
 
 
 def _unseen(

@@ -2,6 +2,7 @@
 
 import hmac
 import unicodedata
+from functools import lru_cache
 from uuid import UUID
 
 from django.conf import settings
@@ -9,6 +10,7 @@ from django.conf import settings
 from unlearning.errors import InputError
 from unlearning.tables import clean_identifier
 from vestige.gallery.vault import Vault
+from vestige.home import Home
 
 MAX_LENGTH = 200
 _VAULT_NAME = "identifier"
@@ -24,18 +26,23 @@ def checked_identifier(identifier: str) -> str:
 
 
 def pseudonym_of(identifier: str) -> str:
-    return _keyed(checked_identifier(identifier))
+    return keyed(checked_identifier(identifier))
 
 
 def search_key(text: str) -> str:
     """Finds a name or an address again, however it is spaced or capitalised. Empty for nothing."""
     plain = clean_identifier(text).casefold()
-    return plain and _keyed(f"\0search {plain}")
+    return plain and keyed(f"\0search {plain}")
 
 
-def _keyed(text: str) -> str:
-    secret = settings.HOME.pseudonym_secret.read_bytes()
-    return hmac.new(secret, text.encode(errors="replace"), "sha256").hexdigest()
+def keyed(text: str) -> str:
+    """Any use but an identifier's starts with a NUL and its own word, so that none collide."""
+    return hmac.digest(_secret_of(settings.HOME), text.encode(errors="replace"), "sha256").hex()
+
+
+@lru_cache(maxsize=1)
+def _secret_of(home: Home) -> bytes:
+    return home.pseudonym_secret.read_bytes()
 
 
 def store_identifier(person_id: UUID, identifier: str) -> None:

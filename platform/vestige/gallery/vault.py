@@ -8,6 +8,7 @@ import hmac
 import os
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from uuid import UUID
@@ -45,16 +46,29 @@ class Shelf(StrEnum):
     EVIDENCE = "evidence"
     # On their way to a worker, and never backed up.
     UPLOADS = "uploads"
+    # What it takes to find somebody in outside systems, until their erasure ends.
+    REMOTE = "remote"
 
     @property
     def folder(self) -> Path:
         home: Home = settings.HOME
-        return {Shelf.PEOPLE: home.vault, Shelf.UPLOADS: home.uploads}.get(self, home.vault / self)
+        return {
+            Shelf.PEOPLE: home.vault,
+            Shelf.UPLOADS: home.uploads,
+            Shelf.REMOTE: home.keys / "remote-notes",
+        }.get(self, home.vault / self)
 
     @property
     def key_folder(self) -> Path:
         home: Home = settings.HOME
         return home.keys / self
+
+    def made_at(self, owner: UUID) -> float:
+        """When its key was. 0 if there is none."""
+        try:
+            return (self.key_folder / str(owner)).stat().st_mtime
+        except FileNotFoundError:
+            return 0
 
     def owners(self) -> set[UUID]:
         """Of every key."""
@@ -128,8 +142,10 @@ class Vault:
         for path in self._key_file.parent.glob("*"):
             ciphers.shred(path)
         for folder in (self._key_file.parent, self._folder):
-            if folder.exists():
-                shutil.rmtree(folder)
+            # Another worker may be destroying it too.
+            while folder.exists():
+                with suppress(FileNotFoundError):
+                    shutil.rmtree(folder)
 
     def has_key(self) -> bool:
         return self._key_file.exists()

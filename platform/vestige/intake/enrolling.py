@@ -8,7 +8,8 @@ from functools import partial
 from unlearning.face.manifest import Listing
 from unlearning.face.people import Use
 from vestige.errors import ErasedError
-from vestige.gallery.enrolment import Enroller, check_not_erased
+from vestige.gallery.consent import check_not_erased
+from vestige.gallery.enrolment import Enroller
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault

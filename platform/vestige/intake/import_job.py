@@ -1,17 +1,22 @@
-"""Enrol the people of an archive that was uploaded in the browser."""
+"""Enrol the people of an uploaded archive, or of a connected system."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from unlearning.errors import InputError
 from unlearning.face.people import Use
+from vestige.connectors import importing
 from vestige.gallery.enrolment import Enroller
 from vestige.intake import photo_sources, uploads
 from vestige.intake.enrolling import Enrolling
 from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.photo_import import Imported, import_people
 from vestige.intake.photo_reading import PhotoReader
+from vestige.intake.photo_sources import PhotoSource
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.registry.models import RegisteredModel
@@ -36,14 +41,25 @@ def import_photos(lease: Lease) -> None:
 def _import(lease: Lease, remarks: Remarks) -> list[Imported]:
     given = lease.job.settings
     with (
+        _source(given, remarks) as source,
+        Enroller(RegisteredModel.objects.get(id=given["model"]).live) as enroller,
+    ):
+        reader = PhotoReader(source, enroller.align, remarks, given["skip_unusable"])
+        take = Enrolling(enroller, given.get("declared_in") or source.citation, dry_run=False)
+        return import_people(reader, take, lease.report)
+
+
+@contextmanager
+def _source(given: Mapping[str, Any], remarks: Remarks) -> Iterator[PhotoSource]:
+    if "system" in given:
+        yield importing.source_of(importing.importable(given["system"]), remarks)
+        return
+    with (
         uploads.opened(given["file"]) as file,
         photo_sources.in_archive(file, Path("The upload"), remarks) as source,
-        Enroller(RegisteredModel.objects.get(id=given["model"]).live) as enroller,
     ):
         if given["are_references"]:
             source = replace(
                 source, listings=[replace(x, use=Use.REFERENCE) for x in source.listings]
             )
-        reader = PhotoReader(source, enroller.align, remarks, given["skip_unusable"])
-        take = Enrolling(enroller, given["declared_in"] or source.citation, dry_run=False)
-        return import_people(reader, take, lease.report)
+        yield source

@@ -1,7 +1,7 @@
 """Large files come in pieces, each encrypted at once, so that none lies on a disk in the clear."""
 
 import io
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from datetime import timedelta
 from math import ceil
 from typing import TYPE_CHECKING
@@ -16,7 +16,9 @@ from unlearning.errors import InputError
 from unlearning.files import MEGABYTE
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
+from vestige.cases.models import ErasureRequest
 from vestige.cases.states import rescan_soon
+from vestige.errors import CorruptionError
 from vestige.gallery.vault import Shelf, Vault
 from vestige.intake.models import Upload
 from vestige.intake.outcome import Remarks
@@ -31,17 +33,19 @@ if TYPE_CHECKING:
 PIECE_BYTES = 4 * MEGABYTE
 MAX_BYTES = 20_000 * MEGABYTE
 _ABANDONED_AFTER = timedelta(hours=1)
+_UNCOMMITTED_FOR = timedelta(minutes=1)
 _REMARKS_KEPT = timedelta(days=7)
 _REMARKS = TypeAdapter(Remarks)
 _GONE = "The upload is incomplete or has expired. Choose the file again."
 
 
-def begin(user: User, size: int) -> Upload:
-    user.require(Duty.MANAGE_MODELS)
+def begin(user: User, size: int, *, pseudonym: str = "") -> Upload:
+    """With a `pseudonym`, it holds that person alone, and so holds up nobody else's erasure."""
+    user.require(Duty.ENROL if pseudonym else Duty.MANAGE_MODELS)
     if not 0 < size <= MAX_BYTES:
         raise InputError(f"A file is not empty, and at most {MAX_BYTES // MEGABYTE:,} MB.")
     upload = Upload.objects.create(user=user, size=size)
-    _vault(upload.id).create_key()
+    _vault(upload.id).create_key(pseudonym)
     return upload
 
 
@@ -52,8 +56,8 @@ def add_piece(upload: Upload, number: int, content: bytes) -> None:
     upload.save(update_fields=["touched_at"])
 
 
-def whole(user: User, content: bytes) -> Upload:
-    upload = begin(user, len(content))
+def whole(user: User, content: bytes, *, pseudonym: str = "") -> Upload:
+    upload = begin(user, len(content), pseudonym=pseudonym)
     for number, start in enumerate(range(0, len(content), PIECE_BYTES)):
         add_piece(upload, number, content[start : start + PIECE_BYTES])
     return upload
@@ -115,8 +119,8 @@ def hand_over(
     settings: Mapping[str, object],
     upload_ids: Collection[str],
 ) -> Job:
-    actor.require(Duty.MANAGE_MODELS)
-    job = enqueue(kind, model=model, settings=settings)
+    actor.require(Duty.ENROL if kind == Job.Kind.ENROL else Duty.MANAGE_MODELS)
+    job = enqueue(kind, model=model, settings=settings, actor=actor)
     if Upload.objects.filter(id__in=upload_ids, job=None).update(job=job) < len(set(upload_ids)):
         raise InputError(_GONE)
     ledger.append("job.requested", actor=actor, kind=kind.value, job=str(job.id))
@@ -134,16 +138,30 @@ def remarks_of(job: Job) -> Remarks | None:
     return _REMARKS.validate_json(found) if found else None
 
 
-def held() -> list[str]:
-    """Nobody can say who is in them, so any may hold the person."""
-    return [f"upload {owner.hex[:8]}" for owner in Shelf.UPLOADS.owners()]
+def held(pseudonyms: Set[str]) -> list[str]:
+    """Those of the person, and those of which nobody can say who is in them."""
+    owners = (owner for owner in Shelf.UPLOADS.owners() if _whose(owner) in {"", *pseudonyms})
+    return [f"upload {owner.hex[:8]}" for owner in owners]
+
+
+def _whose(owner: UUID) -> str | None:
+    """None if its key has just gone."""
+    try:
+        return _vault(owner).pseudonym
+    except CorruptionError:
+        return "" if _vault(owner).names() else None
 
 
 def destroy(upload_ids: Collection[str | UUID]) -> None:
-    for upload_id in upload_ids:
-        _vault(UUID(str(upload_id))).destroy()
-    if Upload.objects.filter(id__in=upload_ids).delete()[0]:
+    owners = [UUID(str(upload_id)) for upload_id in upload_ids]
+    whose = set(map(_whose, owners)) - {None}
+    for owner in owners:
+        _vault(owner).destroy()
+    if Upload.objects.filter(id__in=owners).delete()[0] and "" in whose:
         rescan_soon()
+    else:
+        for case in ErasureRequest.objects.open().filter(pseudonym__in=whose - {""}):
+            rescan_soon(case.joined_to_id or case.id)
 
 
 def destroy_spent(*, remarks_too: bool = False) -> None:
@@ -151,10 +169,15 @@ def destroy_spent(*, remarks_too: bool = False) -> None:
     wanted = Q(job__state__in=Job.ACTIVE) | Q(job=None, touched_at__gt=now - _ABANDONED_AFTER)
     spent = set(Upload.objects.exclude(wanted).values_list("id", flat=True))
     owners -= set(Upload.objects.filter(wanted).values_list("id", flat=True))
-    if not remarks_too:
-        recent = Job.objects.filter(id__in=owners, created_at__gt=now - _REMARKS_KEPT)
-        owners -= set(recent.values_list("id", flat=True))
-    destroy(owners | spent)
+    jobs = dict(Job.objects.filter(id__in=owners).values_list("id", "created_at"))
+    remarks = {job for job, at in jobs.items() if remarks_too or at < now - _REMARKS_KEPT}
+    # A young key may belong to a row that is not yet committed.
+    strays = {
+        owner
+        for owner in owners - set(jobs)
+        if Shelf.UPLOADS.made_at(owner) < (now - _UNCOMMITTED_FOR).timestamp()
+    }
+    destroy(spent | remarks | strays)
 
 
 def _vault(owner: UUID) -> Vault:

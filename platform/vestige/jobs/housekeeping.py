@@ -7,11 +7,15 @@ from dataclasses import dataclass
 
 from django.db import connection
 
+from vestige.api import idempotency
 from vestige.cases import closing, correspondence, states
+from vestige.connectors import erasing
+from vestige.events import outbox, sending
 from vestige.intake import uploads
 from vestige.jobs.queue import sweep
 from vestige.ledger import checkpoints
 from vestige.notices import delivery, reminders
+from vestige.opendsr import callbacks
 from vestige.portal import submissions
 from vestige.registry import lineage
 
@@ -28,9 +32,11 @@ class Chore:
 
 
 def rounds() -> list[list[Chore]]:
-    """Each list gets a thread, so that a slow mail server holds up no job and no deletion."""
+    """Each list gets a thread, so that a slow peer holds up no job and no deletion."""
     return [
         [Chore(states.rescan_pending), Chore(sweep)],
+        [Chore(erasing.erase_due)],
+        [Chore(outbox.fan_out), Chore(callbacks.queue_changes), Chore(sending.send_due)],
         [
             Chore(delivery.deliver_due),
             Chore(correspondence.write_interim_statements, _HOUR),
@@ -42,6 +48,8 @@ def rounds() -> list[list[Chore]]:
             Chore(closing.shed_due, _HOUR),
             Chore(lineage.destroy_unheld, _HOUR),
             Chore(checkpoints.make, _HOUR),
+            Chore(outbox.discard_old, _HOUR),
+            Chore(idempotency.discard_old, _HOUR),
             Chore(submissions.destroy_stray_files, 24 * _HOUR),
         ],
     ]

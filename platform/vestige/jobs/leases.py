@@ -17,6 +17,7 @@ from vestige.cases.models import ErasureRequest
 from vestige.errors import ConflictError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
+from vestige.ledger import services as ledger
 from vestige.registry.models import RegisteredModel
 
 logger = logging.getLogger(__name__)
@@ -96,6 +97,10 @@ class Lease:
                 state=state, error=error, outcome=outcome, lease_token=None, sent_at=timezone.now()
             )
             yield
+            job = self.job
+            # A request's own entries tell of its finished jobs.
+            if state == Job.State.FAILED or (state == Job.State.DONE and not job.case_id):
+                ledger.append(f"job.{state}", case_id=job.case_id, kind=job.kind, job=str(job.id))
 
     @contextmanager
     def kept_alive(self) -> Iterator[None]:

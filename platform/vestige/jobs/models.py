@@ -1,11 +1,20 @@
 import uuid
+from typing import Self
 
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
+from vestige.accounts.models import User
 from vestige.cases.models import ErasureRequest
 from vestige.registry.models import RegisteredModel
+
+
+class Jobs(models.QuerySet["Job"]):
+    def seen_by(self, user: User) -> Self:
+        if not user.is_system:
+            return self
+        return self.filter(Q(requested_by=user) | Q(case__in=ErasureRequest.objects.seen_by(user)))
 
 
 class Job(models.Model):
@@ -22,6 +31,7 @@ class Job(models.Model):
         BASE = "base", "Add a base model"
         REINDEX = "reindex", "Make the templates again"
         IMPORT = "import", "Import photos"
+        ENROL = "enrol", "Enrol somebody"
 
     class State(models.TextChoices):
         QUEUED = "queued"
@@ -39,6 +49,9 @@ class Job(models.Model):
     kind = models.CharField(max_length=20, choices=Kind)
     # Set where the job must have the model to itself.
     model = models.ForeignKey(RegisteredModel, null=True, on_delete=models.PROTECT)
+    requested_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
+    # Whom it enrolled.
+    person_id = models.UUIDField(null=True)
     settings = models.JSONField(default=dict)
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED, db_index=True)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -51,8 +64,11 @@ class Job(models.Model):
     error = models.TextField(blank=True)
     outcome = models.TextField(blank=True)
 
+    objects = Jobs.as_manager()
+
     class Meta:
         ordering = ["created_at"]
+        indexes = [models.Index(fields=["created_at", "id"], name="jobs_by_age")]
         constraints = [
             models.UniqueConstraint(
                 fields=["case"],

@@ -11,6 +11,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from vestige.accounts.models import User
 from vestige.cases.models import ErasureRequest
 from vestige.jobs.models import Job
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -37,8 +38,11 @@ def enqueue(
     case: ErasureRequest | None = None,
     model: RegisteredModel | None = None,
     settings: Mapping[str, object] | None = None,
+    actor: User | None = None,
 ) -> Job:
-    job = Job.objects.create(kind=kind, case=case, model=model, settings=settings or {})
+    job = Job.objects.create(
+        kind=kind, case=case, model=model, settings=settings or {}, requested_by=actor
+    )
     transaction.on_commit(lambda: send(job.id))
     return job
 

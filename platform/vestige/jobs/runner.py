@@ -8,10 +8,9 @@ from uuid import UUID
 from unlearning.errors import VestigeError
 from vestige.cases import attempt, finalising, sealing
 from vestige.cases.models import ErasureRequest
-from vestige.intake import import_job, uploads
+from vestige.intake import enrolment_job, import_job, uploads
 from vestige.jobs.leases import Lease, LeaseLostError
 from vestige.jobs.models import Job
-from vestige.ledger import services as ledger
 from vestige.recovery import journal
 from vestige.registry import decoder_job, model_jobs
 
@@ -29,6 +28,7 @@ STEPS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.BASE: model_jobs.give_base,
     Job.Kind.REINDEX: model_jobs.index_anew,
     Job.Kind.IMPORT: import_job.import_photos,
+    Job.Kind.ENROL: enrolment_job.enrol,
 }
 
 
@@ -63,4 +63,3 @@ def run_job(job_id: UUID) -> None:
 def _fail(lease: Lease, cause: str) -> None:
     with lease.ending(Job.State.FAILED, cause):
         ErasureRequest.objects.filter(jobs=lease.job).update(has_failed=True)
-        ledger.append("job.failed", case_id=lease.job.case_id, kind=lease.job.kind)

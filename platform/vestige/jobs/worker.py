@@ -1,5 +1,6 @@
 """The Celery worker process."""
 
+import os
 import threading
 from uuid import UUID
 
@@ -20,6 +21,9 @@ def run_job_task(job_id: str) -> None:
 
 
 def work() -> None:
+    if hasattr(os, "nice"):
+        # On a shared machine, whoever waits for a page or a call comes first.
+        os.nice(10)
     app.conf.update(broker_url=settings.BROKER_URL)
     for chores in housekeeping.rounds():
         pause = settings.LEASE_SECONDS / 10

@@ -5,6 +5,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
 from vestige.accounts.services import signed_in
 from vestige.errors import CorruptionError
 from vestige.ledger import checkpoints
@@ -35,5 +36,10 @@ def ledger_page(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def export(request: HttpRequest) -> HttpResponseBase:
-    ledger.append("ledger.exported", actor=signed_in(request, Duty.INSPECT_LEDGER))
+    return exported(signed_in(request))
+
+
+def exported(actor: User) -> HttpResponseBase:
+    actor.require(Duty.INSPECT_LEDGER)
+    ledger.append("ledger.exported", actor=actor)
     return download(checkpoints.export(), "ledger.jsonl", "application/jsonl")

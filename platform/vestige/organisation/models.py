@@ -1,6 +1,10 @@
 from django.conf import settings
 from django.db import models
 
+from vestige import stored_secrets
+
+SECRET = "secret of a connector"
+
 
 class Organisation(models.Model):
     """There is one row at most."""
@@ -20,11 +24,30 @@ class Organisation(models.Model):
         return cls.objects.filter(pk=1).first() or cls(pk=1, name=settings.ORGANISATION)
 
 
+class Way(models.TextChoices):
+    """How somebody is erased from an outside system, and so who confirms it."""
+
+    STAFF = "staff", "By hand"
+    ITSELF = "itself", "It confirms by the API"
+    COMPREFACE = "compreface", "CompreFace"
+    REKOGNITION = "rekognition", "Amazon Rekognition"
+    SIGNED_CALL = "signed_call", "Signed calls"
+
+
 class OutsideSystem(models.Model):
-    """A place that Vestige cannot reach. Every erasure gets a task for it."""
+    """Another place that may hold faces. Every erasure gets a task for it."""
 
     name = models.CharField(max_length=100, unique=True)
     instructions = models.TextField(blank=True)
+    way = models.CharField(max_length=20, choices=Way, default=Way.STAFF)
+    # What its connector needs.
+    address = models.TextField(blank=True)
+    details = models.JSONField(default=dict)
+    sealed_secret = models.TextField(blank=True)
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def secret(self) -> str:
+        return stored_secrets.unseal(SECRET, self.sealed_secret)

@@ -7,8 +7,7 @@ from vestige.accounts.duties import Duty, Role
 from vestige.accounts.models import User
 from vestige.errors import ConflictError
 from vestige.ledger import services as ledger
-from vestige.organisation.models import Organisation, OutsideSystem
-from vestige.recovery import journal
+from vestige.organisation.models import Organisation
 
 
 def has_administrator() -> bool:
@@ -46,22 +45,3 @@ def change(*, actor: User, **fields: str | int | bool) -> None:
         details_days=saved.details_days,
         requires_second_factor=saved.requires_second_factor,
     )
-
-
-@transaction.atomic
-def add_system(*, actor: User, name: str, instructions: str = "") -> None:
-    actor.require(Duty.WORD_NOTICES)
-    system, _ = OutsideSystem.objects.update_or_create(
-        name=name, defaults={"instructions": instructions}
-    )
-    ledger.append("system.added", actor=actor, system=system.pk)
-    transaction.on_commit(journal.record_systems)
-
-
-@transaction.atomic
-def remove_system(*, actor: User, system: OutsideSystem) -> None:
-    """Tasks that it has already given rise to stay."""
-    actor.require(Duty.WORD_NOTICES)
-    ledger.append("system.removed", actor=actor, system=system.pk)
-    system.delete()
-    transaction.on_commit(journal.record_systems)

@@ -6,16 +6,16 @@ from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
 from django.forms.models import model_to_dict
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from vestige.accounts.duties import Duty
 from vestige.accounts.forms import ColleagueForm, PasswordForm
 from vestige.accounts.services import signed_in
-from vestige.forms import Form, Line, Text
+from vestige.forms import Form, Line
 from vestige.organisation import readiness, services
-from vestige.organisation.models import Organisation, OutsideSystem
+from vestige.organisation.models import Organisation
 from vestige.pages import Page, form_page
 
 
@@ -44,11 +44,6 @@ class OrganisationForm(Form):
     requires_second_factor = forms.BooleanField(
         label="Everybody must use a second factor to sign in", required=False
     )
-
-
-class SystemForm(Form):
-    name = Line(label="Name of the system", help_text="Certificates print it.")
-    instructions = Text(label="How to erase somebody there", required=False)
 
 
 @login_not_required
@@ -85,35 +80,3 @@ def organisation(request: HttpRequest) -> HttpResponse:
     page = Page("The organisation", button="Save", back=reverse("setup"), done="Saved.")
     form = OrganisationForm.of(request, initial=model_to_dict(Organisation.current()))
     return form_page(request, page, form, partial(services.change, actor=actor))
-
-
-def systems(request: HttpRequest) -> HttpResponse:
-    actor = signed_in(request, Duty.WORD_NOTICES)
-    page = Page(
-        "Outside systems",
-        button="Add the system",
-        then=reverse("systems"),
-        done="Each erasure now gets a task for that system.",
-        template="settings/systems.html",
-    )
-    return form_page(
-        request,
-        page,
-        SystemForm.of(request),
-        partial(services.add_system, actor=actor),
-        systems=OutsideSystem.objects.order_by("name"),
-    )
-
-
-def remove_system(request: HttpRequest, system_id: int) -> HttpResponse:
-    actor = signed_in(request, Duty.WORD_NOTICES)
-    system = get_object_or_404(OutsideSystem, pk=system_id)
-    page = Page(
-        f"Remove {system}",
-        button="Remove the system",
-        back=reverse("systems"),
-        warning="Later erasures will be certified without anybody looking there.",
-        done="Removed.",
-    )
-    act = partial(services.remove_system, actor=actor, system=system)
-    return form_page(request, page, Form.of(request), act)

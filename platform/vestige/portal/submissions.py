@@ -109,8 +109,7 @@ def destroy_stray_files() -> None:
     """A request's key is made just before its row, so a young one may yet get an owner."""
     destroy_stray_evidence()
     for owner in _unowned(Shelf.CASES):
-        made = (Shelf.CASES.key_folder / str(owner)).stat().st_mtime
-        if made < (timezone.now() - _KEPT).timestamp():
+        if Shelf.CASES.made_at(owner) < (timezone.now() - _KEPT).timestamp():
             CaseFile(owner).destroy()
 
 

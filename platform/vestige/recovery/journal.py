@@ -25,6 +25,7 @@ from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem
+from vestige.outbound.models import AllowedHost
 from vestige.recovery import rows
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, Membership, ModelVersion, Receipt, RegisteredModel
@@ -71,7 +72,12 @@ def record_model(model_id: UUID) -> None:
 
 def record_systems() -> None:
     with _recording() as head:
-        _write("systems", sequence=head.sequence, systems=rows.of(OutsideSystem.objects.all()))
+        _write(
+            "systems",
+            sequence=head.sequence,
+            systems=rows.of(OutsideSystem.objects.all()),
+            hosts=rows.of(AllowedHost.objects.all()),
+        )
 
 
 def record_ledger() -> None:

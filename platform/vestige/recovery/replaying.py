@@ -1,5 +1,6 @@
 """Bring a database from the past up to the journal, so that nobody erased since comes back."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
@@ -10,7 +11,8 @@ from django.db.models import Model
 from django.utils import timezone
 
 from unlearning.files import write_atomically
-from vestige.accounts.models import User
+from vestige.accounts import api_keys
+from vestige.accounts.models import ApiKey, User
 from vestige.cases.models import ErasureRequest, Lookalike, State, Task
 from vestige.cases.states import advance
 from vestige.certificates.models import Certificate
@@ -23,6 +25,7 @@ from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem
+from vestige.outbound.models import AllowedHost
 from vestige.recovery import backup_keys, journal, rows
 from vestige.registry import decoders
 from vestige.registry import services as registry
@@ -61,7 +64,10 @@ def replay_rows() -> int:
     for file in journal.read("systems"):
         if file["sequence"] > known:
             OutsideSystem.objects.all().delete()
-            OutsideSystem.objects.bulk_create(OutsideSystem(**row) for row in file["systems"])
+            AllowedHost.objects.all().delete()
+            _put_all(file, systems=OutsideSystem, hosts=AllowedHost)
+    for entry in Entry.objects.filter(action=api_keys.REVOKED, sequence__gt=known):
+        ApiKey.objects.filter(pk=json.loads(entry.details)["key"]).update(revoked_at=entry.at)
     Job.objects.filter(state__in=Job.ACTIVE).update(state=Job.State.FAILED, error=_STOPPED)
     later = [file for file in journal.read("cases/*") if file["sequence"] > known]
     later.sort(key=lambda file: file["sequence"])

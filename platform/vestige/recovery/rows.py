@@ -11,10 +11,10 @@ from django.db import connection
 from django.db.models import Model, QuerySet
 
 Row = dict[str, Any]
-# Left out: sessions, unconfirmed forms and uploads, none of which outlasts a day.
+# Left out: sessions, unconfirmed forms, uploads and idempotency keys, none of which lasts.
 _APPS = (
     *("accounts", "mfa", "socialaccount", "organisation", "ledger", "gallery", "registry"),
-    *("cases", "notices", "jobs", "reviews", "certificates"),
+    *("cases", "notices", "jobs", "reviews", "certificates", "outbound", "events", "opendsr"),
 )
 _BATCH = 500
 

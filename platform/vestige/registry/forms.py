@@ -90,8 +90,8 @@ class AdmissionForm(TrainingForm):
     threshold = forms.FloatField(label="Match threshold, if it has changed", required=False)
 
 
-class RegistrationForm(TrainingForm):
-    field_order = ["name", "file", "search", "threshold", "base"]
+class RegistrationForm(DeclarationForm):
+    field_order = ["name", "file", "search", "threshold", "base", "manifest", "is_complete"]
     needs_manifest = False
     folded = ("metric", "mean", "std", "channels")
     name = Line(label="Name", help_text="Certificates print it.")

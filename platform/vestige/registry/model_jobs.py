@@ -1,4 +1,4 @@
-"""Work on a model that somebody asked for in the browser."""
+"""Work on a model that somebody asked for in the browser, or by the API."""
 
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,8 @@ def register(lease: Lease) -> None:
             declared_in=given["declared_in"],
         ).model
     if trained is not None:
-        declare_trained(model.live, trained, is_complete=True, source=given["declared_in"])
+        is_complete = given["is_complete"] or given["saw_nobody"]
+        declare_trained(model.live, trained, is_complete=is_complete, source=given["declared_in"])
     _finish(lease, model, f"{model} is registered.")
 
 

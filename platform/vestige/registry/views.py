@@ -11,20 +11,16 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.services import signed_in
-from vestige.errors import ConflictError
 from vestige.forms import Form
 from vestige.gallery.models import Person
-from vestige.intake import uploads
 from vestige.intake.fields import UploadForm
 from vestige.jobs.models import Job
-from vestige.ledger import services as ledger
+from vestige.organisation.models import OutsideSystem, Way
 from vestige.pages import Page, form_page
-from vestige.registry import exclusions, forms, lineage
+from vestige.registry import forms, lineage, requesting
 from vestige.registry import services as registry
-from vestige.registry.declaring import declare_trained
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
 
@@ -42,7 +38,10 @@ def model_list(request: HttpRequest) -> HttpResponse:
     context = {
         "models": models,
         "people": Person.objects.filter(state=Person.State.ENROLLED).count(),
-        "jobs": Job.objects.filter(case=None).order_by("-created_at")[:_JOBS_SHOWN],
+        "sources": OutsideSystem.objects.filter(way=Way.COMPREFACE).order_by("name"),
+        "jobs": Job.objects.filter(case=None)
+        .exclude(kind=Job.Kind.ENROL, state=Job.State.DONE)
+        .order_by("-created_at")[:_JOBS_SHOWN],
     }
     return render(request, "models/list.html", context)
 
@@ -113,8 +112,7 @@ def _job_page(
     form = kind_of_form.of(request, user=actor)
 
     def act(**given: Any) -> HttpResponse:
-        exclusions.check_manifest(getattr(form, "trained", None) or {})
-        return redirect(uploads.hand_over(actor, kind, model, given, form.upload_ids))
+        return redirect(requesting.hand_over(actor, kind, model, form))
 
     return form_page(request, page, form, act)
 
@@ -124,13 +122,8 @@ def declare(request: HttpRequest, model_id: UUID) -> HttpResponse:
     model = get_object_or_404(RegisteredModel, id=model_id)
     form = forms.DeclarationForm.of(request, user=actor)
 
-    def act(declared_in: str, is_complete: bool, saw_nobody: bool, manifest: str) -> None:
-        trained = form.trained or {}
-        if trained and not exclusions.any_enrolled(trained):
-            raise InputError("Nobody on that list is enrolled. Check its identifiers.")
-        complete = is_complete or saw_nobody
-        declare_trained(model.live, trained, is_complete=complete, source=declared_in, actor=actor)
-        uploads.destroy(form.upload_ids)
+    def act(**given: Any) -> None:
+        requesting.declare(actor, model, form)
 
     page = Page(
         f"Declare who {model} was trained on",
@@ -149,8 +142,7 @@ def check_manifest(request: HttpRequest) -> HttpResponse:
     form = forms.CheckForm.of(request, user=actor)
 
     def act(manifest: str) -> None:
-        uploads.destroy(form.upload_ids)
-        exclusions.check_manifest(form.trained or {})
+        requesting.check_manifest(form)
 
     page = Page(
         "Check a training manifest",
@@ -214,8 +206,4 @@ def roll_back(request: HttpRequest, version_id: UUID) -> HttpResponse:
 def download(request: HttpRequest, version_id: UUID) -> FileResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
     version = get_object_or_404(ModelVersion, id=version_id)
-    if version.state != ModelVersion.State.LIVE:
-        raise ConflictError("Only the live version is given out.")
-    registry.read_weights(version)
-    ledger.append("weights.downloaded", actor=actor, sha256=version.sha256)
-    return FileResponse(version.path.open("rb"), as_attachment=True)
+    return requesting.weights(actor, version)

@@ -1,0 +1,25 @@
+"""A file for each subject: its shapes and its operations."""
+
+from vestige.api.resources import (
+    casework,
+    certificates,
+    deployments,
+    events,
+    jobs,
+    models,
+    people,
+    records,
+    reports,
+    requests,
+    steps,
+    tasks,
+    uploads,
+)
+
+ROUTES = [
+    module.routes
+    for module in (
+        *(people, requests, steps, casework, tasks, jobs, reports, certificates, events),
+        *(models, deployments, uploads, records),
+    )
+]

@@ -1,0 +1,230 @@
+"""An officer's work on a request: its plan and approval, look-alikes, notices and files."""
+
+from datetime import datetime
+from typing import Annotated
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import Http404
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404
+from pydantic import BaseModel, Field, JsonValue
+
+from unlearning.face.settings import DEFAULT_METHOD
+from vestige.accounts.duties import Duty
+from vestige.accounts.scopes import Scope
+from vestige.api.operations import Call, Resource, Routes
+from vestige.api.paging import Paged
+from vestige.api.reading import Body
+from vestige.api.resources.requests import CASE, case_for
+from vestige.api.values import one_of
+from vestige.cases import attachments, lookalikes, planning, services, tasks, timeline
+from vestige.cases.discovery import Candidate, discover
+from vestige.cases.evidence import Attachment, Evidence
+from vestige.cases.forms import POLICY_WORDING
+from vestige.cases.law import Exemption
+from vestige.cases.lookalike_views import picture
+from vestige.cases.models import ErasureRequest, Lookalike
+from vestige.cases.plans import DATA_ONLY, Plan
+from vestige.cases.states import record
+from vestige.errors import ConflictError
+from vestige.gallery.identifiers import identifier_of
+from vestige.gallery.models import Photo
+from vestige.notices import delivery
+from vestige.notices import models as notices
+from vestige.pages import download
+
+routes = Routes("Casework")
+Policy = Annotated[str, one_of([*POLICY_WORDING, DATA_ONLY])]
+NoticeKind = Annotated[str, one_of(notices.Kind)]
+_LOOKALIKE = f"{CASE}look-alikes/<uuid:person_id>/"
+_MOST_SHOWN = 50
+
+
+class Step(BaseModel):
+    at: datetime
+    what: str
+    who: str
+    note: str = Field(description="It needs the scope `comments`.")
+
+
+class Timeline(BaseModel):
+    results: list[Step]
+
+
+class Proposal(BaseModel):
+    plan: Plan
+    is_frozen: bool
+    outside_systems: list[str]
+
+
+class Approval(Body):
+    policy: Policy | None = Field(default=None, description="Default: as in the plan.")
+    method: str = DEFAULT_METHOD
+    settings: dict[str, JsonValue] = {}
+    model_exemption: Exemption | None = Field(
+        default=None, description="Leave the models as they are. There is then no certificate."
+    )
+    kept_in: list[str] = Field(default=[], description="Outside systems that keep their data.")
+    kept_exemption: Exemption | None = None
+
+
+class Match(BaseModel):
+    person_id: UUID
+    identifier: str | None
+    same_face: list[UUID]
+    same_photo: list[UUID]
+    verdict: Lookalike.Verdict | None = Field(description="Null while it is undecided.")
+
+
+class Matches(BaseModel):
+    results: list[Match]
+
+
+class Faces(BaseModel):
+    """Small JPEGs as data URLs, by the photo's id."""
+
+    own: dict[UUID, str]
+    theirs: dict[UUID, str]
+
+
+class MatchDecision(Body):
+    verdict: Lookalike.Verdict
+    photos: list[UUID] = Field(default=[], description="For `some_photos`: those of the person.")
+
+
+class Notice(Resource):
+    id: UUID
+    kind: NoticeKind
+    created_at: datetime
+    sent_at: datetime | None
+    is_by_hand: bool
+    letter: notices.Letter | None
+
+
+class Attachments(BaseModel):
+    results: list[Attachment]
+
+
+@routes.get(f"{CASE}timeline/", Scope.READ_REQUESTS, gives=Timeline)
+def get_timeline(call: Call, request_id: UUID) -> Timeline:
+    """Read a request's history, in words"""
+    call.user.require(Duty.READ)
+    events = timeline.events(case_for(call, request_id), with_notes=call.may(Scope.COMMENTS))
+    return Timeline(results=[Step(**vars(event)) for event in events])
+
+
+@routes.get(f"{CASE}plan/", Scope.APPROVE_REQUESTS, gives=Proposal)
+def get_plan(call: Call, request_id: UUID) -> Proposal:
+    """Say what an approval would do, or what it froze"""
+    if (case := case_for(call, request_id)).frozen_plan:
+        systems = [task.system for task in case.tasks.order_by("system")]
+        return Proposal(plan=case.plan, is_frozen=True, outside_systems=systems)
+    services.check_approvable(case)
+    plan = planning.draft_plan(case)
+    return Proposal(plan=plan, is_frozen=False, outside_systems=tasks.standing_systems())
+
+
+@routes.post(f"{CASE}approve/", Scope.APPROVE_REQUESTS)
+def approve_request(call: Call, request_id: UUID, body: Approval) -> None:
+    """Approve the erasure
+
+    It cannot be undone. Their identity must be confirmed, and each look-alike decided.
+    """
+    services.approve(actor=call.user, case_id=case_for(call, request_id).id, **body.as_form_data())
+
+
+@routes.get(f"{CASE}look-alikes/", Scope.HANDLE_REQUESTS, gives=Matches)
+def list_lookalikes(call: Call, request_id: UUID) -> Matches:
+    """Search for the person in other records"""
+    found = discover(case := _deciding(call, request_id))
+    verdicts = dict(case.lookalikes.values_list("person_id", "verdict"))
+    return Matches(
+        results=[
+            Match(
+                person_id=candidate.person.id,
+                identifier=identifier_of(candidate.person.id),
+                same_face=sorted(candidate.same_face),
+                same_photo=sorted(candidate.same_photo),
+                verdict=None
+                if candidate in found.undecided
+                else Lookalike.Verdict(verdicts[candidate.person.id]),
+            )
+            for candidate in found.candidates
+        ]
+    )
+
+
+@routes.post(f"{_LOOKALIKE}faces/", Scope.HANDLE_REQUESTS, gives=Faces, has_key=False)
+def view_lookalike(call: Call, request_id: UUID, person_id: UUID) -> Faces:
+    """See the photos of both records
+
+    Each viewing goes on the ledger.
+    """
+    case = _deciding(call, request_id)
+    candidate = _candidate(case, person_id)
+    record(case, "faces.viewed", call.user, shown="a look-alike")
+    theirs = sorted(candidate.person.photos.all(), key=lambda p: p.id not in candidate.photos)
+    own = Photo.objects.filter(person_id=case.record_id)
+    return Faces(
+        own={photo.id: picture(photo) for photo in own[:_MOST_SHOWN]},
+        theirs={photo.id: picture(photo) for photo in theirs[:_MOST_SHOWN]},
+    )
+
+
+@routes.post(f"{_LOOKALIKE}decide/", Scope.HANDLE_REQUESTS)
+def decide_lookalike(call: Call, request_id: UUID, person_id: UUID, body: MatchDecision) -> None:
+    """Say whose record a look-alike is"""
+    lookalikes.decide(
+        actor=call.user,
+        case_id=case_for(call, request_id).id,
+        person_id=person_id,
+        verdict=body.verdict,
+        photos=body.photos,
+    )
+
+
+@routes.get(f"{CASE}notices/", Scope.HANDLE_REQUESTS, gives=Notice, order="created_at")
+def list_notices(call: Call, request_id: UUID, query: Paged) -> QuerySet[notices.Notice]:
+    """List a request's notices"""
+    return case_for(call, request_id).notices.all()
+
+
+@routes.post("notices/<uuid:notice_id>/sent/", Scope.HANDLE_REQUESTS)
+def mark_notice_sent(call: Call, notice_id: UUID) -> None:
+    """Note that you have sent a notice yourself"""
+    notice = get_object_or_404(notices.Notice, id=notice_id)
+    delivery.mark_sent(actor=call.user, notice_id=notice.id)
+
+
+@routes.get(f"{CASE}attachments/", Scope.HANDLE_REQUESTS, gives=Attachments)
+def list_attachments(call: Call, request_id: UUID) -> Attachments:
+    """List a request's attachments"""
+    return Attachments(results=Evidence(case_for(call, request_id).id).attachments())
+
+
+@routes.get(
+    f"{CASE}attachments/<uuid:attachment_id>/",
+    Scope.HANDLE_REQUESTS,
+    gives="application/octet-stream",
+)
+def download_attachment(call: Call, request_id: UUID, attachment_id: UUID) -> HttpResponseBase:
+    """Download an attachment"""
+    case = case_for(call, request_id)
+    attachment, content = attachments.open_attachment(
+        actor=call.user, case=case, attachment_id=attachment_id
+    )
+    return download([content], attachment.name, "application/octet-stream")
+
+
+def _deciding(call: Call, request_id: UUID) -> ErasureRequest:
+    if not lookalikes.can_decide(case := case_for(call, request_id)):
+        raise ConflictError("Look-alikes are decided once a record is matched, before approval.")
+    return case
+
+
+def _candidate(case: ErasureRequest, person_id: UUID) -> Candidate:
+    for candidate in discover(case).candidates:
+        if candidate.person.id == person_id:
+            return candidate
+    raise Http404

@@ -1,0 +1,93 @@
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404
+from pydantic import Field
+
+from vestige.accounts.scopes import Scope
+from vestige.api.operations import Call, Resource, Routes
+from vestige.api.paging import Paged
+from vestige.api.reading import Body
+from vestige.api.values import Base64, decoded
+from vestige.cases.models import ErasureRequest
+from vestige.certificates import models, services, views
+from vestige.certificates.statement import Statement
+
+routes = Routes("Certificates")
+_CERTIFICATE = "certificates/<uuid:certificate_id>/"
+
+
+class Certificate(Resource):
+    id: UUID = Field(description="That of its request.")
+    opinion: Literal["unqualified", "qualified"]
+    sha256: str = Field(description="Of the PDF as it is now given out.")
+    is_countersigned: bool
+    issued_at: datetime
+    revoked_at: datetime | None = Field(description="If it is set, do not rely on it.")
+    revocation: models.Certificate.Revocation | None
+
+    @classmethod
+    def extras(cls, row: models.Certificate, call: Call) -> dict[str, object]:
+        return {
+            "id": row.case_id,
+            "sha256": row.countersigned_sha256 or row.sha256,
+            "is_countersigned": bool(row.countersigned_sha256),
+            "revocation": row.revocation or None,
+        }
+
+
+class FullCertificate(Certificate):
+    doubts: list[str] = Field(description="What has happened since that a reader should know.")
+    statement: Statement
+
+    @classmethod
+    def extras(cls, row: models.Certificate, call: Call) -> dict[str, object]:
+        return super().extras(row, call) | {"doubts": services.doubts(row)}
+
+
+class Countersignature(Body):
+    pdf: Base64
+
+
+@routes.get("certificates/", Scope.READ_CERTIFICATES, gives=Certificate, order="-issued_at")
+def list_certificates(call: Call, query: Paged) -> QuerySet[models.Certificate]:
+    """List certificates, the newest first"""
+    return _visible(call).defer("statement")
+
+
+@routes.get("certificates/root/", None, gives="application/x-pem-file")
+def download_trust_root(call: Call) -> HttpResponseBase:
+    """Download the root of the generated signing keys
+
+    Keep it, and check later certificates against the copy that you kept.
+    """
+    return views.trust_root(call.request)
+
+
+@routes.get(_CERTIFICATE, Scope.READ_CERTIFICATES, gives=FullCertificate)
+def get_certificate(call: Call, certificate_id: UUID) -> models.Certificate:
+    """Read a certificate's statement, and whether it still stands"""
+    return get_object_or_404(_visible(call), case=certificate_id)
+
+
+@routes.get(f"{_CERTIFICATE}pdf/", Scope.READ_CERTIFICATES, gives="application/pdf")
+def download_certificate(call: Call, certificate_id: UUID) -> HttpResponseBase:
+    """Download the signed PDF"""
+    return views.as_download(get_certificate(call, certificate_id))
+
+
+@routes.post(f"{_CERTIFICATE}countersign/", Scope.REVIEWS)
+def countersign_certificate(call: Call, certificate_id: UUID, body: Countersignature) -> None:
+    """Add the PDF that `vestige countersign` made"""
+    case_id, pdf = get_certificate(call, certificate_id).case_id, decoded(body.pdf, "The PDF")
+    services.add_countersignature(actor=call.user, case_id=case_id, pdf=pdf)
+
+
+def _visible(call: Call) -> QuerySet[models.Certificate]:
+    if not call.user.is_system:
+        return models.Certificate.objects.all()
+    cases = ErasureRequest.objects.seen_by(call.user)
+    return models.Certificate.objects.filter(case__in=cases)

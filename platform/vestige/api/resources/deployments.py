@@ -1,0 +1,93 @@
+"""Copies of a model outside Vestige."""
+
+from datetime import datetime
+from typing import Annotated, ClassVar
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from pydantic import Field
+
+from unlearning.errors import InputError
+from vestige.accounts.scopes import Scope
+from vestige.api.operations import Call, Resource, Routes
+from vestige.api.paging import Paged
+from vestige.api.reading import Body, answers_of
+from vestige.api.values import one_of
+from vestige.registry import deployments, forms, models
+
+routes = Routes("Deployments")
+DeploymentKind = Annotated[str, one_of(models.Deployment.Kind)]
+_DEPLOYMENT = "deployments/<uuid:deployment_id>/"
+
+
+class Deployment(Resource):
+    route: ClassVar[str] = "api.get_deployment"
+
+    id: UUID
+    name: str
+    kind: DeploymentKind
+    version_id: UUID
+    sha256: str
+    holds_templates: bool
+    is_behind: bool = Field(description="It has yet to confirm a newer version.")
+    retired_at: datetime | None
+
+    @classmethod
+    def extras(cls, row: models.Deployment, call: Call) -> dict[str, object]:
+        is_old = row.version.state == models.ModelVersion.State.SUPERSEDED
+        return {"is_behind": is_old and not row.retired_at}
+
+
+class NewDeployment(Body):
+    name: str = Field(description="Certificates print it.")
+    kind: DeploymentKind
+    version_id: UUID
+    sha256: str = Field(default="", description="For a quantised build, that of its file.")
+    contact: str = Field(default="", description="An address to tell when it must be replaced.")
+    holds_templates: bool = False
+
+
+class DeploymentConfirmation(Body):
+    sha256: str = Field(description="Of the file that it now runs.")
+    built_from: str = Field(default="", description="For a build, the SHA-256 of its source.")
+    old_is_deleted: bool
+
+
+class Retirement(Body):
+    is_deleted: bool = Field(description="The model and any templates there are deleted.")
+
+
+@routes.get("deployments/", Scope.READ_MODELS, gives=Deployment, order="name")
+def list_deployments(call: Call, query: Paged) -> QuerySet[models.Deployment]:
+    """List deployments"""
+    return models.Deployment.objects.select_related("version")
+
+
+@routes.post("deployments/", Scope.DEPLOYMENTS, gives=Deployment, status=201)
+def record_deployment(call: Call, body: NewDeployment) -> models.Deployment:
+    """Record a deployment"""
+    if (version := models.ModelVersion.objects.filter(id=body.version_id).first()) is None:
+        raise InputError("There is no such version.")
+    form = forms.DeploymentForm(body.as_form_data() | {"version": version.id}, model=version.model)
+    return deployments.record(actor=call.user, **answers_of(form, {"version": "version_id"}))
+
+
+@routes.get(_DEPLOYMENT, Scope.READ_MODELS, gives=Deployment)
+def get_deployment(call: Call, deployment_id: UUID) -> models.Deployment:
+    """Read a deployment"""
+    return get_object_or_404(models.Deployment, id=deployment_id)
+
+
+@routes.post(f"{_DEPLOYMENT}confirm/", Scope.DEPLOYMENTS)
+def confirm_deployment(call: Call, deployment_id: UUID, body: DeploymentConfirmation) -> None:
+    """Confirm what a deployment now runs"""
+    deployment = get_deployment(call, deployment_id)
+    deployments.confirm(actor=call.user, deployment=deployment, **body.as_form_data())
+
+
+@routes.post(f"{_DEPLOYMENT}retire/", Scope.DEPLOYMENTS)
+def retire_deployment(call: Call, deployment_id: UUID, body: Retirement) -> None:
+    """Retire a deployment"""
+    deployment = get_deployment(call, deployment_id)
+    deployments.retire(actor=call.user, deployment=deployment, is_deleted=body.is_deleted)

@@ -1,0 +1,192 @@
+"""Models and their versions."""
+
+from datetime import date, datetime
+from typing import Annotated, Literal, TypeVar
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404
+from pydantic import Field, JsonValue
+
+from vestige.accounts.scopes import Scope
+from vestige.api.operations import Call, Resource, Routes
+from vestige.api.paging import Paged
+from vestige.api.reading import Body, answers_of
+from vestige.api.resources import jobs
+from vestige.api.resources.uploads import as_upload_data
+from vestige.api.values import Day, one_of
+from vestige.intake.fields import UploadForm
+from vestige.jobs.models import Job
+from vestige.registry import forms, lineage, requesting
+from vestige.registry.models import ModelVersion, RegisteredModel
+
+routes = Routes("Models")
+VersionState = Annotated[str, one_of(ModelVersion.State)]
+_MODEL, _VERSION = "models/<uuid:model_id>/", "versions/<uuid:version_id>/"
+_Form = TypeVar("_Form", bound=UploadForm)
+_UPLOADS = ("file", "base", "manifest")
+
+
+class Version(Resource):
+    id: UUID
+    model_id: UUID
+    number: int
+    parent_id: UUID | None
+    state: VersionState
+    origin: ModelVersion.Origin
+    sha256: str
+    declared_in: str
+    held_until: date | None
+    created_at: datetime
+
+
+class Model(Resource):
+    id: UUID
+    name: str
+    format: str
+    search: Literal["1:1", "1:N"]
+    profile: dict[str, JsonValue]
+    obstacle: str = Field(description="Why it cannot be changed, if that is so.")
+    base_sha256: str
+    is_reindexing: bool
+    live: Version
+
+    @classmethod
+    def extras(cls, row: RegisteredModel, call: Call) -> dict[str, object]:
+        return {"live": Version.of(row.live, call)}
+
+
+class Manifest(Body):
+    manifest: UUID = Field(description="The upload of a table with the column `person`.")
+
+
+class _Training(Body):
+    manifest: UUID | None = Field(default=None, description="An upload: who it was trained on.")
+    saw_nobody: bool = Field(default=False, description="It was trained on none of your people.")
+    declared_in: str = Field(default="", description="Who declares that. Certificates cite it.")
+
+
+class TrainingDeclaration(_Training):
+    is_complete: bool = Field(default=False, description="It was trained on nobody else.")
+
+
+class Admission(_Training):
+    file: UUID = Field(description="The model's upload.")
+    base: UUID | None = Field(default=None, description="The upload of where its training began.")
+    threshold: float | None = None
+
+
+class Registration(Admission):
+    name: str
+    search: Literal["1:1", "1:N"]
+    is_complete: bool = Field(default=False, description="The manifest leaves nobody out.")
+    metric: Literal["cosine", "euclidean"] | None = None
+    mean: str | None = Field(default=None, description="One number, or three with commas.")
+    std: str | None = None
+    channels: Literal["rgb", "bgr"] | None = None
+
+
+class BaseModelFile(Body):
+    base: UUID
+    never_saw_them: Literal[True] = Field(description="It was trained on none of your people.")
+
+
+class WeightsHold(Body):
+    until: Day
+
+
+@routes.get("models/", Scope.READ_MODELS, gives=Model, order="name")
+def list_models(call: Call, query: Paged) -> QuerySet[RegisteredModel]:
+    """List models"""
+    return RegisteredModel.objects.all()
+
+
+@routes.post("models/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def register_model(call: Call, body: Registration) -> Job:
+    """Register a model"""
+    form = _checked(forms.RegistrationForm, call, body)
+    return requesting.hand_over(call.user, Job.Kind.REGISTER, None, form)
+
+
+@routes.post("models/check-manifest/", Scope.WRITE_MODELS, has_key=False)
+def check_manifest(call: Call, body: Manifest) -> None:
+    """Check a training manifest
+
+    It gives 409 if the manifest lists anybody who is erased or restricted.
+    """
+    requesting.check_manifest(_checked(forms.CheckForm, call, body))
+
+
+@routes.get(_MODEL, Scope.READ_MODELS, gives=Model)
+def get_model(call: Call, model_id: UUID) -> RegisteredModel:
+    """Read a model"""
+    return get_object_or_404(RegisteredModel, id=model_id)
+
+
+@routes.get(f"{_MODEL}versions/", Scope.READ_MODELS, gives=Version, order="-number")
+def list_versions(call: Call, model_id: UUID, query: Paged) -> QuerySet[ModelVersion]:
+    """List a model's versions, the newest first"""
+    return get_model(call, model_id).versions.all()
+
+
+@routes.post(f"{_MODEL}versions/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def admit_version(call: Call, model_id: UUID, body: Admission) -> Job:
+    """Admit a freshly trained version
+
+    It goes live, and the present weights are destroyed unless they are held.
+    """
+    model, form = get_model(call, model_id), _checked(forms.AdmissionForm, call, body)
+    return requesting.hand_over(call.user, Job.Kind.ADMIT, model, form)
+
+
+@routes.post(f"{_MODEL}base/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def give_base(call: Call, model_id: UUID, body: BaseModelFile) -> Job:
+    """Give a model a base model"""
+    model, form = get_model(call, model_id), _checked(forms.BaseForm, call, body)
+    return requesting.hand_over(call.user, Job.Kind.BASE, model, form)
+
+
+@routes.post(f"{_MODEL}declare/", Scope.WRITE_MODELS)
+def declare_training(call: Call, model_id: UUID, body: TrainingDeclaration) -> None:
+    """Declare who a model was trained on"""
+    model = get_model(call, model_id)
+    requesting.declare(call.user, model, _checked(forms.DeclarationForm, call, body))
+
+
+@routes.post(
+    f"{_VERSION}download/", Scope.WRITE_MODELS, gives="application/octet-stream", has_key=False
+)
+def download_weights(call: Call, version_id: UUID) -> HttpResponseBase:
+    """Download the live version
+
+    Each download goes on the ledger. Record where you put it as a deployment.
+    """
+    return requesting.weights(call.user, _version(version_id))
+
+
+@routes.post(f"{_VERSION}hold/", Scope.DEPLOYMENTS)
+def hold_weights(call: Call, version_id: UUID, body: WeightsHold) -> None:
+    """Keep a version's weights after it is replaced"""
+    lineage.hold(actor=call.user, version=_version(version_id), until=body.until)
+
+
+@routes.post(f"{_VERSION}end-hold/", Scope.DEPLOYMENTS)
+def end_weights_hold(call: Call, version_id: UUID) -> None:
+    """End the hold on a version"""
+    lineage.end_hold(actor=call.user, version=_version(version_id))
+
+
+@routes.post(f"{_VERSION}roll-back/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def roll_back(call: Call, version_id: UUID) -> Job:
+    """Go back to a held version, but never past an erasure"""
+    return lineage.roll_back(actor=call.user, version=_version(version_id))
+
+
+def _version(version_id: UUID) -> ModelVersion:
+    return get_object_or_404(ModelVersion, id=version_id)
+
+
+def _checked(kind: type[_Form], call: Call, body: Body) -> _Form:
+    answers_of(form := kind(as_upload_data(body, *_UPLOADS), user=call.user))
+    return form

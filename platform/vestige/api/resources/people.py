@@ -1,0 +1,183 @@
+from typing import Annotated, Literal
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from pydantic import BaseModel, Field
+
+from unlearning.errors import InputError
+from unlearning.face.people import Use
+from vestige.accounts.scopes import Scope
+from vestige.api.operations import Call, Resource, Routes
+from vestige.api.paging import Paged
+from vestige.api.reading import Body, answers_of
+from vestige.api.resources import jobs
+from vestige.api.resources.uploads import as_upload_data
+from vestige.api.values import Base64, Identifier, decoded
+from vestige.cases.evidence import check_photos
+from vestige.connectors.importing import importable
+from vestige.errors import ConflictError
+from vestige.forms import one_line
+from vestige.gallery import models as gallery
+from vestige.gallery.identifiers import identifier_of, pseudonym_of
+from vestige.intake import enrolments, uploads
+from vestige.intake.views import PhotosForm, ReferencesForm
+from vestige.jobs.models import Job
+from vestige.registry import exclusions
+from vestige.registry.models import MAX_SOURCE_LENGTH, RegisteredModel
+
+routes = Routes("People")
+MOST_PHOTOS = 50
+_ModelId = Annotated[UUID | None, Field(description="Needed if several models are registered.")]
+
+
+class Photo(Resource):
+    id: UUID
+    use: Use
+
+
+class Person(Resource):
+    id: UUID
+    identifier: str | None
+    state: Literal["enrolled", "restricted", "sealed", "destroying"]
+    photos: list[Photo] = Field(description="No route gives out the pictures themselves.")
+
+    @classmethod
+    def extras(cls, row: gallery.Person, call: Call) -> dict[str, object]:
+        photos = [Photo.of(photo, call) for photo in row.photos.all()]
+        return {"identifier": identifier_of(row.id), "photos": photos}
+
+
+class NewPhoto(Body):
+    content: Base64
+    use: Use = Field(
+        default=Use.UNKNOWN,
+        description="`enrolled` if the model was not trained on it, `train` if it was. `holdout` "
+        "and `reference` are for the audit alone. Any but `unknown` needs `declared_in`.",
+    )
+
+
+class Enrolment(Body):
+    identifier: Identifier
+    photos: list[NewPhoto] = Field(min_length=1, max_length=MOST_PHOTOS)
+    model_id: _ModelId = None
+    declared_in: str = Field(
+        default="",
+        max_length=MAX_SOURCE_LENGTH,
+        description="Who says whether the model was trained on them. Certificates cite it.",
+    )
+    consent: str = Field(
+        default="",
+        max_length=1000,
+        description="For somebody who was erased: where their new consent is on record.",
+    )
+
+
+class Lookup(Body):
+    identifier: Identifier
+
+
+class Identifiers(Body):
+    identifiers: list[Identifier] = Field(max_length=10_000)
+
+
+class Exclusions(BaseModel):
+    excluded: list[str]
+
+
+class _Import(Body):
+    model_id: _ModelId = None
+    skip_unusable: bool = False
+
+
+class ArchiveImport(_Import):
+    file: UUID = Field(description="The upload of a ZIP, with a folder for each person.")
+    are_references: bool = False
+    declared_in: str = Field(default="", description="Needed for reference people.")
+
+
+class SystemImport(_Import):
+    system: str = Field(description="The name of a connected CompreFace.")
+
+
+@routes.get("people/", Scope.READ_PEOPLE, gives=Person, order="id")
+def list_people(call: Call, query: Paged) -> QuerySet[gallery.Person]:
+    """List people"""
+    return _people()
+
+
+@routes.post("people/", Scope.WRITE_PEOPLE, gives=jobs.Job, status=202)
+def enrol_person(call: Call, body: Enrolment) -> Job:
+    """Enrol somebody, or add to their photos
+
+    A worker does it, with all of the photos or none. The finished job has their `person_id`.
+    """
+    contents = [decoded(p.content, f"Photo {n}") for n, p in enumerate(body.photos, start=1)]
+    check_photos(contents, most=MOST_PHOTOS)
+    parcel = enrolments.Parcel(
+        identifier=body.identifier,
+        photos=[(photo.use, content) for photo, content in zip(body.photos, contents, strict=True)],
+        consent=body.consent,
+    )
+    return enrolments.enrol(
+        actor=call.user,
+        model=_model(body.model_id),
+        parcel=parcel,
+        declared_in=one_line(body.declared_in),
+    )
+
+
+@routes.post("people/lookup/", Scope.READ_PEOPLE, gives=Person, has_key=False)
+def look_up_person(call: Call, body: Lookup) -> gallery.Person:
+    """Find somebody by their identifier
+
+    It is a POST so that the identifier stays out of addresses and logs.
+    """
+    return get_object_or_404(_people(), pseudonym=pseudonym_of(body.identifier))
+
+
+@routes.get("people/<uuid:person_id>/", Scope.READ_PEOPLE, gives=Person)
+def get_person(call: Call, person_id: UUID) -> gallery.Person:
+    """Read a person"""
+    return get_object_or_404(_people(), id=person_id)
+
+
+@routes.post("exclusions/", Scope.READ_PEOPLE, gives=Exclusions, has_key=False)
+def check_exclusions(call: Call, body: Identifiers) -> Exclusions:
+    """Say which of these people are erased or restricted, and must not be trained on"""
+    return Exclusions(excluded=exclusions.excluded(body.identifiers))
+
+
+@routes.post("imports/archive/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def import_archive(call: Call, body: ArchiveImport) -> Job:
+    """Enrol the people of an uploaded archive"""
+    model = str(_model(body.model_id).id)
+    kind = ReferencesForm if body.are_references else PhotosForm
+    form = kind(as_upload_data(body, "file") | {"model": model}, user=call.user)
+    given = {"declared_in": "", **answers_of(form), "model": model}
+    settings = given | {"are_references": body.are_references}
+    return uploads.hand_over(call.user, Job.Kind.IMPORT, None, settings, form.upload_ids)
+
+
+@routes.post("imports/system/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def import_system(call: Call, body: SystemImport) -> Job:
+    """Enrol the people of a connected system"""
+    return enrolments.import_from(
+        actor=call.user,
+        system=importable(body.system),
+        model=_model(body.model_id),
+        skip_unusable=body.skip_unusable,
+    )
+
+
+def _people() -> QuerySet[gallery.Person]:
+    people = gallery.Person.objects.exclude(state=gallery.Person.State.ENROLLING)
+    return people.prefetch_related("photos")
+
+
+def _model(model_id: UUID | None) -> RegisteredModel:
+    if not (models := list(RegisteredModel.objects.all())):
+        raise ConflictError("Register a model first. Photos are enrolled with it.")
+    if len(models := [model for model in models if model_id in (None, model.id)]) != 1:
+        raise InputError("Give the model_id of the registered model to enrol with.")
+    return models[0]

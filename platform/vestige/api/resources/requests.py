@@ -1,0 +1,194 @@
+"""File, find and follow requests."""
+
+from datetime import date, datetime
+from typing import Annotated, ClassVar
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+from pydantic import BaseModel, Field
+
+from unlearning.errors import InputError
+from vestige.accounts.scopes import Scope
+from vestige.api.operations import Call, Resource, Routes
+from vestige.api.paging import Paged
+from vestige.api.reading import Body, answers_of
+from vestige.api.resources.jobs import Job
+from vestige.api.values import Day, Identifier, one_of
+from vestige.cases import outcomes
+from vestige.cases.case_file import Details
+from vestige.cases.deadlines import Regime
+from vestige.cases.filing import check_repeats, file_once
+from vestige.cases.forms import RequestForm
+from vestige.cases.law import Ground, Proof
+from vestige.cases.models import Channel, ErasureRequest, State
+from vestige.dashboard import listing
+
+routes = Routes("Requests")
+RequestState = Annotated[str, one_of(State)]
+View = Annotated[str, one_of(listing.VIEWS)]
+CASE = "requests/<uuid:request_id>/"
+
+
+class Requester(BaseModel):
+    name: str
+    email: str
+    agent: str
+    message: str
+
+
+class Pending(BaseModel):
+    remains: str
+    until: date = Field(description="The day of the next scan, if nothing prompts one sooner.")
+
+
+class Request(Resource):
+    route: ClassVar[str] = "api.get_request"
+
+    id: UUID
+    reference: str
+    subject: str | None = Field(description="Null once the request has shed its details.")
+    requester: Requester | None = Field(description="It needs the scope `requests:handle`.")
+    is_matched: bool | None = Field(
+        description="Whether it has found their record. It needs the scope `people:read`."
+    )
+    state: RequestState
+    regime: Regime
+    country: str
+    ground: Ground
+    channel: Channel
+    received: date
+    due: date
+    is_extended: bool
+    filed_at: datetime
+    verified_at: datetime | None
+    closed_at: datetime | None
+    assignee_id: int | None
+    hold_until: date | None = Field(description="Set while it is on legal hold.")
+    is_restricted: bool
+    refusal: str
+    kept: list[str] = Field(description="What an exception keeps from being erased.")
+    dealt_with_under: UUID | None = Field(description="The request that it joined, or repeats.")
+    job: Job | None = Field(description="Its latest.")
+    pending: Pending | None
+    certificate_id: UUID | None
+
+    @classmethod
+    def extras(cls, row: ErasureRequest, call: Call) -> dict[str, object]:
+        details = row.file.details()
+        # Only the person may learn that there is another request about them.
+        main = row.dealt_with_under if row.verified_at or not call.user.is_system else row
+        job = row.jobs.last() if row.approved_by_id else None
+        is_certified = main.state == State.CERTIFIED
+        return {
+            "subject": details.identifier or None,
+            "requester": details.model_dump() if call.may(Scope.HANDLE_REQUESTS) else None,
+            "is_matched": bool(row.person_id) if call.may(Scope.READ_PEOPLE) else None,
+            "kept": outcomes.kept(row) if row.approved_by_id else [],
+            "dealt_with_under": main.id if main != row else None,
+            "job": job and Job.of(job, call),
+            "pending": {"remains": row.stores_finding["summary"], "until": row.pending_until}
+            if row.state == State.PENDING and row.stores_finding
+            else None,
+            "certificate_id": main.id if is_certified else None,
+        }
+
+
+class NewRequest(Body):
+    subject: Identifier | None = Field(default=None, description="As they were enrolled.")
+    name: str = ""
+    email: str = Field(default="", description="If it is given, notices are mailed there.")
+    agent: str = Field(default="", description="The name of whoever acts for them.")
+    message: str = ""
+    received: Day | None = Field(default=None, description="It starts the clock. Default: today.")
+    regime: Regime = Regime.GDPR
+    country: str | None = Field(default=None, description="Whose holidays count, such as DE.")
+    ground: Ground = Ground.UNSTATED
+    proof: Proof | None = Field(
+        default=None,
+        description="How you know that it is them, and that any agent has their authority. "
+        "It needs the scope `requests:verify`. Without it, an officer confirms their identity.",
+    )
+
+
+class RequestFilters(Paged):
+    show: View = "all"
+    state: RequestState | None = None
+    regime: Regime | None = None
+    since: Day | None = Field(default=None, description="Received on that day or later.")
+    until: Day | None = None
+
+
+class RequestSearch(Body):
+    text: str = Field(
+        min_length=1,
+        max_length=254,
+        description="A whole identifier or the start of a reference. With the scope "
+        "`requests:handle`, also a whole name or address.",
+    )
+
+
+def case_for(call: Call, request_id: UUID) -> ErasureRequest:
+    return get_object_or_404(ErasureRequest.objects.seen_by(call.user), id=request_id)
+
+
+@routes.get("requests/", Scope.READ_REQUESTS, gives=Request, order="-filed_at")
+def list_requests(call: Call, query: RequestFilters) -> QuerySet[ErasureRequest]:
+    """List requests, the newest first
+
+    A connected system sees those that it filed, and those in which it has a task.
+    """
+    filters = listing.Filters(query.model_dump(mode="json", exclude_none=True))
+    answers_of(filters)
+    return filters.cases(call.user).seen_by(call.user)
+
+
+@routes.post("requests/", Scope.FILE_REQUESTS, gives=Request, status=201, other_status=200)
+def file_request(call: Call, body: NewRequest) -> ErasureRequest:
+    """File a request
+
+    It is filed whether or not they are enrolled. If you have the same one open, you get that,
+    with 200.
+    """
+    if body.proof:
+        call.require(Scope.VERIFY_REQUESTS)
+    if not (body.subject or body.email):
+        raise InputError("Give the person's identifier as `subject`, or else their `email`.")
+    usual = {"received": timezone.localdate(), "country": settings.COUNTRY}
+    given = dict(answers_of(RequestForm(usual | body.as_form_data())))
+    details = Details(
+        identifier=given.pop("subject"),
+        **{name: given.pop(name) for name in Requester.model_fields},
+    )
+    given["proof"] = body.proof or ""
+    case, is_new = file_once(
+        actor=call.user,
+        about=details.identifier or f"{details.email} {details.name}".casefold(),
+        details=details,
+        channel=Channel.API,
+        **given,
+    )
+    if not is_new:
+        check_repeats(case, details=details, **given)
+        call.status = 200
+    return case
+
+
+@routes.post(
+    "requests/search/", Scope.READ_REQUESTS, gives=Request, order="-filed_at", has_key=False
+)
+def search_requests(call: Call, body: RequestSearch, query: Paged) -> QuerySet[ErasureRequest]:
+    """Find requests
+
+    It is a POST so that the text stays out of addresses and logs.
+    """
+    visible = ErasureRequest.objects.seen_by(call.user)
+    return listing.matching(visible, body.text, by_name=call.may(Scope.HANDLE_REQUESTS))
+
+
+@routes.get(CASE, Scope.READ_REQUESTS, gives=Request)
+def get_request(call: Call, request_id: UUID) -> ErasureRequest:
+    """Read a request"""
+    return case_for(call, request_id)

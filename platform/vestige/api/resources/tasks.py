@@ -1,0 +1,102 @@
+"""Deletions in outside systems. A connected system sees and confirms its own."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from pydantic import Field
+
+from vestige.accounts.scopes import Scope
+from vestige.api.operations import Call, Resource, Routes
+from vestige.api.paging import Paged
+from vestige.api.resources.steps import Note
+from vestige.api.values import Identifier, one_of
+from vestige.cases import models, tasks
+from vestige.cases.law import Exemption
+from vestige.organisation.models import Way
+
+routes = Routes("Tasks")
+TaskOutcome = Annotated[str, one_of(models.Task.Outcome)]
+TaskState = Literal["due", "paused", "done"]
+
+
+class Task(Resource):
+    id: UUID
+    request_id: UUID
+    system: str
+    state: TaskState = Field(
+        description="Delete nothing while it is `paused`: the request is unapproved, or on hold."
+    )
+    identifiers: list[str] = Field(description="Whom to delete. Empty unless it is due.")
+    outcome: TaskOutcome | None
+    confirmed_by: Way | None
+    created_at: datetime
+    done_at: datetime | None
+    cause: str = Field(description="Why its connector has not confirmed it.")
+    records: int = Field(description="How many ids its connector has found and saved.")
+
+    @classmethod
+    def extras(cls, row: models.Task, call: Call) -> dict[str, object]:
+        state = "done" if row.done_at else "due" if tasks.may_delete(row.case) else "paused"
+        return {
+            "request_id": row.case_id,
+            "state": state,
+            "identifiers": tasks.identifiers_of(row.case) if state == "due" else [],
+            "outcome": row.outcome or None,
+            "confirmed_by": row.confirmed_by or None,
+        }
+
+
+class TaskFilters(Paged):
+    state: TaskState | None = None
+    request_id: UUID | None = None
+
+
+class Confirmation(Note):
+    outcome: TaskOutcome
+    identifiers: list[Identifier] = Field(
+        min_length=1,
+        max_length=1000,
+        description="Those that you looked for. If the task has gained one since, you get 409.",
+    )
+    exemption: Exemption | None = Field(default=None, description="For `kept`, by an officer.")
+
+
+@routes.get("tasks/", Scope.TASKS, gives=Task, order="created_at")
+def list_tasks(call: Call, query: TaskFilters) -> QuerySet[models.Task]:
+    """List tasks, the oldest first"""
+    found = _visible(call)
+    if query.request_id:
+        found = found.filter(case=query.request_id)
+    by_state = {
+        "due": found.filter(done_at=None, next_try_at__isnull=False),
+        "paused": found.filter(done_at=None, next_try_at=None),
+        "done": found.exclude(done_at=None),
+    }
+    return by_state[query.state] if query.state else found
+
+
+@routes.get("tasks/<uuid:task_id>/", Scope.TASKS, gives=Task)
+def get_task(call: Call, task_id: UUID) -> models.Task:
+    """Read a task"""
+    return get_object_or_404(_visible(call), id=task_id)
+
+
+@routes.post("tasks/<uuid:task_id>/confirm/", Scope.TASKS, gives=Task)
+def confirm_task(call: Call, task_id: UUID, body: Confirmation) -> models.Task:
+    """Confirm a deletion
+
+    Delete them, look again, and only then confirm. The certificate relies on it.
+    """
+    task = get_task(call, task_id)
+    if body.outcome == models.Task.Outcome.KEPT or tasks.has_connector(task):
+        call.require(Scope.HANDLE_REQUESTS)
+    if not (task.outcome == body.outcome and task.confirmed_by == Way.ITSELF):
+        tasks.complete(actor=call.user, task_id=task.id, **body.as_form_data())
+    return get_task(call, task_id)
+
+
+def _visible(call: Call) -> QuerySet[models.Task]:
+    return models.Task.objects.seen_by(call.user).select_related("case")

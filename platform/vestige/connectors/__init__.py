@@ -1,0 +1,1 @@
+"""Outside systems that hold faces, and erasing somebody from those that can be reached."""

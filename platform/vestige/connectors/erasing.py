@@ -1,0 +1,177 @@
+"""List, save the ids, delete, and look again. Only an empty list confirms a deletion."""
+
+import logging
+import time
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from unlearning.errors import VestigeError
+from vestige.cases import tasks
+from vestige.cases.models import ErasureRequest, Task
+from vestige.cases.states import changing, locked, record, rescan_soon
+from vestige.connectors.base import Connector, Record
+from vestige.connectors.kinds import CONNECTORS
+from vestige.connectors.notes import Notes
+from vestige.gallery.models import Photo
+from vestige.gallery.vault import Vault
+from vestige.organisation.models import OutsideSystem
+from vestige.outbound.calls import CallError, wait_after
+
+logger = logging.getLogger(__name__)
+_ROUNDS, _OWN_PROBES, _SYSTEMS_AT_ONCE = 6, 3, 8
+_LONGEST_TRY, _LONGEST_WAIT = timedelta(minutes=30), timedelta(minutes=15)
+
+
+class _TakenOverError(Exception):
+    """Another worker has the task now."""
+
+
+def erase_due() -> None:
+    """Each system gets a thread, so that a slow one holds up no other for long."""
+    systems = [system for system in _systems() if _due(system).exists()]
+    with ThreadPoolExecutor(_SYSTEMS_AT_ONCE) as pool:
+        list(pool.map(_erase_due_from, systems))
+
+
+def look_again(case: ErasureRequest) -> None:
+    """Before each final scan. They may have been enrolled there anew since the first look."""
+    for system in _systems():
+        for task in case.tasks.filter(system=system.name):
+            if not task.done_at or task.confirmed_by in CONNECTORS:
+                _Try(task.id, system).run(is_last_look=True)
+
+
+def _systems() -> QuerySet[OutsideSystem]:
+    return OutsideSystem.objects.filter(way__in=CONNECTORS)
+
+
+def _due(system: OutsideSystem) -> QuerySet[Task]:
+    due = Task.objects.filter(system=system.name, done_at=None, next_try_at__lte=timezone.now())
+    return due.exclude(busy_until__gt=timezone.now()).order_by("next_try_at")
+
+
+def _erase_due_from(system: OutsideSystem) -> None:
+    stop = time.monotonic() + settings.CALL_SECONDS
+    try:
+        for task_id in list(_due(system).values_list("id", flat=True)):
+            _Try(task_id, system).run()
+            if time.monotonic() > stop:
+                return
+    finally:
+        connection.close()
+
+
+class _Try:
+    """One go at one task, under a lease that each remote call renews."""
+
+    def __init__(self, task_id: UUID, system: OutsideSystem) -> None:
+        self._task = Task.objects.select_related("case").get(id=task_id)
+        self._system, self._notes = system, Notes(task_id)
+        self._give_up_at, self._was_done = timezone.now() + _LONGEST_TRY, False
+
+    def run(self, *, is_last_look: bool = False) -> None:
+        if not self._claim(is_last_look):
+            return
+        cause = ""
+        try:
+            self._erase(CONNECTORS[self._system.way](self._system, self._pulse))
+        except _TakenOverError:
+            return
+        except VestigeError as error:
+            cause = str(error)
+        except Exception as error:
+            # Not its text, which may repeat what the system said of the person.
+            logger.error("Task %s met a %s.", self._task.id, type(error).__name__)
+            cause = f"Its answer could not be read ({type(error).__name__})."
+        self._finish(cause)
+
+    def _claim(self, is_last_look: bool) -> bool:
+        """Under the request's lock, so that no legal hold slips in between."""
+        task = self._task
+        with transaction.atomic():
+            case = locked(task.case_id)
+            task.refresh_from_db()
+            is_wanted = not task.done_at or (is_last_look and task.confirmed_by in CONNECTORS)
+            if task.is_busy or not is_wanted or not tasks.may_delete(case):
+                return False
+            # Unconfirmed while we look, so that a crash cannot pass for a clean look.
+            self._was_done = bool(task.done_at)
+            tasks.reopen(task, task.cause)
+            task.busy_until, task.next_try_at = _lease_end(), timezone.now()
+            task.save()
+        return True
+
+    def _pulse(self) -> None:
+        if timezone.now() > self._give_up_at:
+            raise CallError("It is too slow: one try took over half an hour.")
+        if not self._ours().update(busy_until=(until := _lease_end())):
+            raise _TakenOverError
+        self._task.busy_until = until
+
+    def _ours(self) -> QuerySet[Task]:
+        return Task.objects.filter(id=self._task.id, busy_until=self._task.busy_until)
+
+    def _erase(self, connector: Connector) -> None:
+        task, notes = self._task, self._notes
+        identifiers, known = tasks.identifiers_of(task.case), notes.records()
+        if len(known) < task.records:
+            raise CallError("The ids that were saved of them are lost. Check it by hand.")
+        # Now, since the vault's photos may be gone by the time that the system is back.
+        if connector.has_probe and not notes.probes():
+            notes.add_probes(_own_photos(task.case))
+
+        earlier = set[Record]()
+        for _ in range(_ROUNDS):
+            if not (found := connector.find(identifiers, known)) or found == earlier:
+                break
+            if new := found - known:
+                notes.keep_records(known := known | new)
+                task.is_probed = False
+                self._ours().update(records=len(known), is_probed=False)
+                notes.add_probes(connector.photos(new))
+            connector.delete(found)
+            earlier = found
+        else:
+            found = connector.find(identifiers, known)
+        if found:
+            left = f"{len(found)} of {len(known | found)}"
+            raise CallError(f"After the deletion it still lists records of theirs: {left}.")
+        if connector.has_probe and ((probes := notes.probes()) or not task.is_probed):
+            connector.probe(identifiers, probes[::-1])
+
+    def _finish(self, cause: str) -> None:
+        with changing(self._task.case_id, may_be_closed=True) as case:
+            if (task := self._ours().first()) is None:
+                return
+            task.busy_until = None
+            if cause:
+                if cause != task.cause:
+                    record(case, "task.waiting", task=str(task.id), note=f"{task}. {cause}")
+                task.cause, task.tries = cause, task.tries + 1
+                task.next_try_at = timezone.now() + wait_after(task.tries, longest=_LONGEST_WAIT)
+                task.save()
+                return
+            outcome = Task.Outcome.ERASED if task.records else Task.Outcome.NOTHING
+            is_news = not self._was_done or task.records > self._task.records
+            task.is_probed = True
+            tasks.settle(task, outcome, self._system.way)
+            if is_news:
+                record(case, f"task.{outcome}", task=str(task.id), note=task.system)
+        self._notes.destroy_probes()
+        rescan_soon(case.id)
+
+
+def _lease_end() -> datetime:
+    return timezone.now() + timedelta(seconds=2 * settings.CALL_SECONDS + settings.LEASE_SECONDS)
+
+
+def _own_photos(case: ErasureRequest) -> list[bytes]:
+    photos: Collection[Photo] = Photo.objects.filter(person_id=case.record_id)[:_OWN_PROBES]
+    return list(filter(None, (Vault(p.person_id).find(p.vault_name) for p in photos)))

@@ -1,0 +1,114 @@
+"""Events are ledger entries, so each is committed with its change, in order and without gaps."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.cases.models import ErasureRequest, Task
+from vestige.jobs.models import Job
+from vestige.ledger.models import Entry
+
+TEST = "webhook.test"
+# Each type, and the ledger's actions that it tells of.
+_ACTIONS = {
+    "person.enrolled": ["person.enrolled"],
+    "request.filed": ["request.filed"],
+    "request.verified": ["identity.confirmed"],
+    "request.extended": ["deadline.extended"],
+    "request.held": ["hold.placed"],
+    "request.hold_lifted": ["hold.lifted"],
+    "request.restricted": ["restriction.placed"],
+    "request.restriction_lifted": ["restriction.lifted"],
+    "request.approved": ["request.approved"],
+    "request.templates_deleted": ["templates.deleted"],
+    "request.lookalike_found": ["lookalike.found"],
+    "request.joined": ["request.joined"],
+    "request.pending": ["stores.scanned"],
+    "request.partial": ["request.partial"],
+    "request.refused": ["request.refused"],
+    "request.withdrawn": ["request.withdrawn"],
+    "request.not_found": ["request.not_found"],
+    "request.duplicate": ["request.duplicate"],
+    "task.due": ["task.due"],
+    "task.waiting": ["task.waiting"],
+    "task.done": ["task.erased", "task.nothing", "task.kept"],
+    "report.created": ["candidate.audited"],
+    "report.reviewed": ["audit.accept", "audit.qualify", "audit.again", "audit.reject"],
+    "model.released": ["model.registered", "model.released", "model.admitted", "model.rolled_back"],
+    "certificate.issued": ["certificate.issued"],
+    "certificate.countersigned": ["certificate.countersigned"],
+    "certificate.revoked": ["certificate.revoked"],
+    "job.done": ["job.done"],
+    "job.failed": ["job.failed"],
+    TEST: [],
+}
+_TYPE_OF = {action: name for name, actions in _ACTIONS.items() for action in actions}
+EventType = StrEnum("EventType", {name: name for name in _ACTIONS})  # type: ignore[misc]
+
+
+class EventData(BaseModel):
+    """What it is about. It names nobody: read the rest from the API."""
+
+    request_id: UUID | None = None
+    task_id: UUID | None = None
+    job_id: UUID | None = None
+    person_id: UUID | None = None
+    model_sha256: str | None = None
+
+
+class Event(BaseModel):
+    id: str = Field(description="The same on every delivery, and in `webhook-id`.")
+    type: EventType
+    timestamp: datetime
+    sequence: int = Field(description="It grows with each event, and gives their true order.")
+    data: EventData
+
+
+def after(sequence: int, user: User, *, most: int) -> tuple[list[Event], int]:
+    """What the user may hear of the next entries, and the number of the last that was read."""
+    entries = list(Entry.objects.filter(sequence__gt=sequence)[:most])
+    events = [event for entry in entries if (event := _event(entry))]
+    return _seen_by(user, events), entries[-1].sequence if entries else sequence
+
+
+def head() -> int:
+    last = Entry.objects.last()
+    return last.sequence if last else 0
+
+
+def _event(entry: Entry) -> Event | None:
+    details, name = json.loads(entry.details), _TYPE_OF.get(entry.action)
+    if name is None or (name == "request.pending" and details["result"] == "pass"):
+        return None
+    is_of_model = name == "model.released"
+    data = EventData(
+        request_id=None if is_of_model else entry.case_id,
+        model_sha256=details["sha256"] if is_of_model else None,
+        **{f"{kind}_id": details.get(kind) for kind in ("task", "job", "person")},
+    )
+    return Event(
+        id=f"evt_{entry.sha256[:32]}",
+        type=EventType(name),
+        timestamp=entry.at,
+        sequence=entry.sequence,
+        data=data,
+    )
+
+
+def _seen_by(user: User, events: Sequence[Event]) -> list[Event]:
+    seen = [e for e in events if not e.data.person_id or user.may(Duty.LOOK_UP)]
+    if user.is_system:
+        visible: dict[str, Any] = {"request_id": ErasureRequest, "task_id": Task, "job_id": Job}
+        for field, model in visible.items():
+            named = {getattr(event.data, field) for event in seen} - {None}
+            own = model.objects.seen_by(user).filter(id__in=named).values_list("id", flat=True)
+            allowed = {None, *own}
+            seen = [event for event in seen if getattr(event.data, field) in allowed]
+    return seen

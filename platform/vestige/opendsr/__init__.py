@@ -1,0 +1,1 @@
+"""OpenDSR 2.0, with Vestige as the processor."""

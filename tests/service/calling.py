@@ -1,0 +1,78 @@
+"""Call the API in this process, with a key."""
+
+import base64
+import re
+from contextlib import contextmanager
+
+from django.test import Client
+
+from tests.service.steps import user
+from vestige.accounts import api_keys
+from vestige.accounts.duties import Role
+from vestige.accounts.scopes import scopes_of
+from vestige.connectors.systems import issue_system_key
+
+
+class Api:
+    """`who` is a member of staff, or else a connected system. By default it has all its scopes."""
+
+    def __init__(self, who, scopes=None, **limits):
+        if who in Role.values:
+            self.key, self.secret = api_keys.issue(
+                actor=None,
+                owner=user(who),
+                name="A test",
+                scopes=scopes or scopes_of(who),
+                **limits,
+            )
+        else:
+            self.key, self.secret = issue_system_key(
+                actor=None, system=who, scopes=scopes or scopes_of(Role.SYSTEM), **limits
+            )
+        self.client = Client(SERVER_NAME="localhost", HTTP_AUTHORIZATION=f"Bearer {self.secret}")
+
+    def get(self, path, **query):
+        return self.client.get(_whole(path), query)
+
+    def post(self, path, body=None, key=None):
+        headers = {"Idempotency-Key": key} if key else {}
+        return self.client.post(_whole(path), body or {}, "application/json", headers=headers)
+
+    def delete(self, path):
+        return self.client.delete(_whole(path))
+
+    def do(self, path, **body):
+        response = self.post(path, body)
+        assert response.status_code < 300, response.text
+        return response.json() if response.content else None
+
+    def all(self, path, **query):
+        page = self.get(path, **query).json()
+        following = page.get("next_cursor")
+        rest = self.all(path, **query | {"cursor": following}) if following else []
+        return page["results"] + rest
+
+    def upload(self, content):
+        upload = self.do("uploads/", size=len(content))
+        size = upload["piece_size"]
+        for number, start in enumerate(range(0, len(content), size)):
+            self.client.put(_whole(f"uploads/{upload['id']}/{number}/"), content[start:][:size])
+        return upload["id"]
+
+
+def _whole(path):
+    return path if path.startswith("/") else f"/api/v1/{path}"
+
+
+def encoded(content):
+    return base64.b64encode(content).decode()
+
+
+def content_of(download):
+    return b"".join(download.streaming_content)
+
+
+@contextmanager
+def serving(installation, *flags, **options):
+    with installation.running("serve", "--port", "0", *flags, **options) as server:
+        yield re.search(r"(http\S+)/", server.stdout.readline())[1]

@@ -1,0 +1,345 @@
+"""Each connector lists, deletes and looks again, and an unconfirmed deletion holds all up."""
+
+import uuid
+
+import pytest
+from botocore.stub import Stubber
+from django.test import override_settings
+from django.utils import timezone
+
+from tests.service import fakes
+from tests.service.calling import Api
+from tests.service.installations import new_machine
+from tests.service.steps import do, enrol, filed, photos_of, rescanned, send, user, work
+from unlearning.errors import InputError
+from unlearning.progress import silent
+from vestige import stored_secrets
+from vestige.cases import holds, lookalikes, tasks
+from vestige.cases.models import ErasureRequest, Task
+from vestige.cases.services import approve, retry
+from vestige.certificates.models import Certificate
+from vestige.connectors import erasing, systems
+from vestige.connectors.base import Record
+from vestige.connectors.compreface import CompreFace
+from vestige.connectors.notes import Notes
+from vestige.connectors.rekognition import Rekognition
+from vestige.errors import NotAllowedError
+from vestige.gallery.models import Person, Photo
+from vestige.gallery.vault import Shelf
+from vestige.organisation.models import SECRET, OutsideSystem
+from vestige.outbound import hosts
+from vestige.outbound.calls import CallError
+from vestige.outbound.models import AllowedHost
+from vestige.recovery.backups import back_up
+from vestige.recovery.restoring import restore
+
+ANN, BOB = "orl-21", "orl-22"
+AWS = {"region": "eu-west-1", "collection": "staff", "access_key": "AKIATEST"}
+
+
+def connect(peer, way, secret, **given):
+    hosts.allow(actor=user("admin"), address=peer.url)
+    return systems.connect(
+        actor=user("admin"), name="Doors", way=way, address=peer.url, secret=secret, **given
+    )
+
+
+@pytest.fixture
+def compreface(gallery):
+    with fakes.CompreFace() as peer:
+        peer.theirs, peer.others = peer.add(ANN, photos_of(ANN)[:3]), peer.add(BOB, [b"Bob"])
+        peer.held = lambda: set(peer.images)
+        connect(peer, "compreface", peer.KEY)
+        yield peer
+
+
+@pytest.fixture
+def rekognition(gallery):
+    with fakes.Rekognition() as peer:
+        peer.others = peer.add(3, ExternalImageId=BOB, UserId=BOB)
+        peer.theirs = peer.add(2, UserId=ANN) + peer.add(1, ExternalImageId=ANN)
+        peer.held = lambda: set(peer.faces)
+        connect(peer, "rekognition", "a-secret-key", details=AWS)
+        yield peer
+
+
+@pytest.fixture
+def signed_call(gallery):
+    with fakes.Answering() as peer:
+        peer.theirs, peer.others = peer.add(ANN, 3), peer.add(BOB, 1)
+        peer.held = lambda: set(peer.records)
+        connect(peer, "signed_call", peer.SECRET)
+        yield peer
+
+
+@pytest.fixture(params=["compreface", "rekognition", "signed_call"])
+def peer(request):
+    return request.getfixturevalue(request.param)
+
+
+def tried(case):
+    """As a worker would, when the next try is due."""
+    case.tasks.exclude(next_try_at=None).update(next_try_at=timezone.now())
+    erasing.erase_due()
+    return case.tasks.get(system="Doors")
+
+
+def erased(subject=ANN, **plan):
+    tried(case := do(approve, filed(subject), **plan))
+    return work(case)
+
+
+def test_it_erases_the_person_alone_and_the_certificate_says_how(peer):
+    case = do(approve, filed(ANN))
+    assert tried(case).outcome == "erased"
+    assert peer.held() == set(peer.others)
+    (said,) = work(case).certificate.content.outside_systems
+    assert (said.confirmed_by, said.records >= 3) == (OutsideSystem.objects.get().way, True)
+    assert ("not ours to change" in said.wording) == (said.confirmed_by != "signed_call")
+    assert not Shelf.REMOTE.owners()
+    assert peer.theirs[0] not in str(list(Task.objects.values()))
+    assert OutsideSystem.objects.get().secret not in str(list(OutsideSystem.objects.values()))
+
+
+def test_trouble_leaves_the_case_waiting_with_its_cause_and_ids_until_it_is_over(peer, client_of):
+    peer.stubborn = {peer.theirs[0]}
+    case = erased()
+    assert peer.held() == {peer.theirs[0], *peer.others}
+    assert not Photo.objects.filter(person_id=case.person_id).exists()
+    causes = {
+        None: "still lists|belong to a user",
+        "down": "broke off|cannot be reached",
+        "slow": "did not answer within 0.5 seconds",
+        503: "answered",
+    }
+    for peer.trouble, cause in causes.items():
+        with override_settings(CALL_SECONDS=0.5 if peer.trouble == "slow" else 600):
+            task = tried(case)
+        assert any(words in task.cause for words in cause.split("|")), task.cause
+        assert {record.id for record in Notes(task.id).records()} >= set(peer.theirs)
+        assert (rescanned(case).state, Certificate.objects.count()) == ("pending", 0)
+        assert task.cause in client_of("viewer").get(case.get_absolute_url()).text
+    assert Api("dpo").get(f"tasks/{task.id}/").json()["cause"] == task.cause
+
+    peer.trouble, peer.stubborn = None, set()
+    tried(case)
+    assert (rescanned(case).state, peer.held()) == ("certified", set(peer.others))
+
+
+def test_the_last_look_finds_whoever_was_enrolled_there_again(signed_call):
+    tried(case := do(approve, filed(ANN)))
+    signed_call.stubborn = set(signed_call.add(ANN, 1))
+    assert work(case).state == "pending"
+    signed_call.stubborn = set()
+    tried(case)
+    assert rescanned(case).certificate.content.outside_systems[0].records == 4
+
+
+def test_a_crash_during_the_last_look_confirms_nothing(signed_call, monkeypatch):
+    tried(case := do(approve, filed(ANN)))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(erasing._Try, "_erase", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        erasing.look_again(case)
+    assert (work(case).state, tried(case).done_at) == ("pending", None)
+    case.tasks.update(busy_until=timezone.now())
+    tried(case)
+    assert rescanned(case).state == "certified"
+
+
+def test_an_empty_list_counts_only_if_it_is_signed_for_that_call(signed_call):
+    signed_call.records, signed_call.signs_as = {}, "call_earlier"
+    case = do(approve, filed(ANN))
+    assert "not signed" in tried(case).cause
+    signed_call.trouble = "dripping"
+    with override_settings(CALL_SECONDS=0.5):
+        assert "did not answer within" in tried(case).cause
+    signed_call.trouble = signed_call.signs_as = None
+    assert tried(case).outcome == "nothing"
+
+
+def test_a_success_from_some_other_service_is_no_confirmation(peer):
+    peer.trouble = 200
+    assert "Its answer" in tried(do(approve, filed(ANN))).cause
+
+
+def test_nothing_is_deleted_before_approval_under_a_hold_or_where_it_is_kept(signed_call):
+    case, everything = do(tasks.add, filed(ANN), system="Doors"), signed_call.held()
+    tried(case)
+    do(approve, case)
+    do(holds.place_hold, case, ground="claims", until=case.due, reason="A suit.")
+    tried(case)
+    assert signed_call.held() == everything
+    assert tried(do(holds.lift_hold, case)).outcome == "erased"
+
+    kept = erased(BOB, kept_in=["Doors"], kept_exemption="claims")
+    assert (kept.state, signed_call.held()) == ("partial", set(signed_call.others))
+
+
+def test_a_host_that_is_taken_off_the_list_gets_no_call(peer):
+    hosts.remove(actor=user("admin"), host=AllowedHost.objects.get())
+    peer.heard.clear()
+    assert "No administrator has allowed" in erased().tasks.get().cause
+    assert not peer.heard
+
+
+def test_only_an_officer_can_overrule_a_connector_and_the_certificate_says_so(
+    signed_call, client_of
+):
+    signed_call.stubborn = set(signed_call.theirs)
+    task = (case := erased()).tasks.get()
+    given = {"task_id": task.id, "outcome": "erased", "identifiers": [ANN]}
+    with pytest.raises(NotAllowedError):
+        tasks.complete(actor=user("engineer"), note="I looked.", **given)
+    with pytest.raises(InputError, match="how you checked"):
+        tasks.complete(actor=user("dpo"), **given)
+    officer, page = client_of("dpo"), f"/requests/tasks/{task.id}/"
+    assert signed_call.theirs[0] in officer.get(page).text
+    send(officer, page, outcome="erased", note="It was shredded.", identifiers=f'["{ANN}"]')
+    assert "as staff confirmed" in rescanned(case).certificate.content.outside_systems[0].wording
+
+
+def test_a_second_record_is_erased_there_too_and_misfiled_photos_need_a_human(signed_call):
+    tried(case := do(approve, filed(ANN)))
+    twin = enrol("twin", photos_of(ANN)[3:6])
+    mixed = enrol("mixed", [photos_of(ANN)[0], *photos_of("orl-30")[:2]])
+    signed_call.add("twin", 2)
+    assert work(case).state == "lookalike"
+    do(lookalikes.decide, case, person_id=twin.id, verdict="same_person")
+    (found,) = (c for c in lookalikes.discover(case).undecided if c.person == mixed)
+    do(lookalikes.decide, case, person_id=mixed.id, verdict="some_photos", photos=found.photos)
+    assert do(retry, case).tasks.filter(done_at=None).count() == 2
+    assert (work(case).state, signed_call.held()) == ("pending", set(signed_call.others))
+    assert case.tasks.get(done_at=None).system == tasks.MISFILED
+
+
+def test_a_restore_keeps_the_connector_and_the_ids_that_it_alone_knows(
+    rekognition, gallery, tmp_path
+):
+    back_up(tmp_path / "b.zip", silent)
+    rekognition.stubborn = set(rekognition.theirs[:2])
+    case = erased()
+    assert all(rekognition.faces[face] == {"FaceId": face} for face in rekognition.stubborn)
+    rekognition.stubborn = set()
+    with new_machine(gallery, tmp_path / "new"):
+        restore(tmp_path / "b.zip", silent)
+        assert tried(ErasureRequest.objects.get(id=case.id)).outcome == "erased"
+    assert rekognition.held() == set(rekognition.others)
+
+
+def test_lost_ids_are_never_taken_for_a_deletion(rekognition):
+    rekognition.stubborn = set(rekognition.theirs[:2])
+    Notes((case := erased()).tasks.get().id).destroy()
+    assert "are lost" in tried(case).cause
+
+
+def test_compreface_is_asked_by_its_own_spelling_and_its_cache_is_probed(compreface):
+    compreface.add("Zoë/7 ?#%", photos_of("orl-30")[:1])
+    enrol("zoë/7 ?#%", photos_of("orl-30")[:3])
+    compreface.has_stale_cache = True
+    case = erased("zoë/7 ?#%")
+    assert "still recognises" in case.tasks.get().cause
+    assert compreface.subjects == [ANN, BOB]
+    compreface.cache, compreface.sees_faces = {ANN, BOB}, False
+    assert "sees a face" in tried(case).cause
+    compreface.sees_faces = True
+    tried(case)
+    assert rescanned(case).state == "certified"
+
+
+@pytest.mark.parametrize("name", ["", ".", "..", "a/.."])
+def test_compreface_is_never_told_to_delete_everybody(compreface, name):
+    with pytest.raises(CallError, match="not safe"):
+        CompreFace(OutsideSystem.objects.get()).delete({Record("subject", name)})
+    assert compreface.subjects == [ANN, BOB]
+
+
+def test_compreface_spares_somebody_whose_name_differs_only_in_case(compreface):
+    enrol(ANN.upper(), photos_of("orl-30")[:3])
+    assert "somebody else's" in erased(ANN.upper()).tasks.get().cause
+    assert compreface.held() >= set(compreface.theirs)
+
+
+def test_a_wrong_key_is_not_a_missing_subject_and_is_not_repeated(compreface):
+    with pytest.raises(InputError, match="does not know our API key"):
+        connect(compreface, "compreface", "wrong")
+    compreface.KEY = "changed"
+    cause = erased().tasks.get().cause
+    assert cause == "It does not know our API key."
+
+
+def test_compreface_s_people_are_imported_once_and_the_erased_never(compreface, gallery):
+    compreface.subjects, compreface.faces, compreface.cache = [], {}, set()
+    compreface.add("Zoë", photos_of("orl-30")[:4])
+    compreface.add("No pictures", [b""])
+    compreface.add("No faces", [])
+    case = erased()
+    compreface.add(ANN, photos_of(ANN)[:1])
+
+    api = Api("engineer")
+    started = api.do("imports/system/", system="Doors")
+    work()
+    job = api.get(f"jobs/{started['id']}/").json()
+    assert job["outcome"] == "People: 1 refused, 1 enrolled, 1 erased."
+    assert all(any(w in r for r in job["remarks"]) for w in ("no image", "no photo", str(case)))
+    assert len(api.do("people/lookup/", identifier="Zoë")["photos"]) == 4
+    assert "1 unchanged" in gallery.run("import", "compreface", "Doors").stdout
+    assert Person.objects.count() == 8
+
+
+def test_rekognition_takes_a_user_of_their_faces_alone_and_spares_a_shared_one(rekognition):
+    rekognition.add(2, ExternalImageId=ANN, UserId="user-7")
+    (misfiled,) = rekognition.add(1, ExternalImageId=ANN, UserId=BOB)
+    assert "belong to a user there: 1" in erased().tasks.get().cause
+    assert (rekognition.users, rekognition.held()) == ({BOB}, {misfiled, *rekognition.others})
+
+
+def test_rekognition_cannot_clear_an_identifier_that_it_could_not_hold(rekognition):
+    enrol("zoe@example.org", photos_of("orl-30")[:3])
+    assert "cannot be an id" in erased("zoe@example.org").tasks.get().cause
+
+
+def test_rekognition_s_calls_fit_the_sdk_s_model_and_come_in_order(blank):
+    with fakes.Peer() as unused:
+        hosts.allow(actor=None, address=unused.url)
+        sealed = stored_secrets.seal(SECRET, "secret")
+        connector = Rekognition(
+            OutsideSystem(address=unused.url, details=AWS, sealed_secret=sealed)
+        )
+        ids, within = sorted(str(uuid.uuid4()) for _ in range(4097)), {"CollectionId": "staff"}
+        faces, most = [{"FaceId": face, "UserId": ANN} for face in ids], {"MaxResults": 4096}
+        failure = {"FaceId": ids[-1], "Reasons": ["ASSOCIATED_TO_AN_EXISTING_USER"]}
+        with Stubber(connector.client) as stub:
+            for operation, reply, expected in [
+                ("list_faces", {"Faces": faces[:4096], "NextToken": "t"}, most),
+                ("list_faces", {"Faces": faces[4096:]}, most | {"NextToken": "t"}),
+                ("list_users", {"Users": [{"UserId": ANN}]}, {"MaxResults": 500}),
+                ("delete_user", {}, {"UserId": ANN}),
+                ("delete_faces", {"DeletedFaces": ids[:4096]}, {"FaceIds": ids[:4096]}),
+                ("delete_faces", {"UnsuccessfulFaceDeletions": [failure]}, {"FaceIds": ids[4096:]}),
+            ]:
+                stub.add_response(operation, reply, within | expected)
+            stub.add_client_error("list_faces", "ThrottlingException", f"Slow down, {ANN}")
+            with pytest.raises(CallError, match="belong to a user there: 1"):
+                connector.delete(connector.find([ANN], set()))
+            with pytest.raises(CallError, match=r"^It answered ThrottlingException\.$"):
+                connector.find([ANN], set())
+            stub.assert_no_pending_responses()
+    assert not unused.heard
+
+
+def test_commands_and_pages_connect_a_system_once_its_host_is_allowed(blank, client_of):
+    with fakes.Rekognition() as aws, fakes.CompreFace() as faces:
+        blank.environment["VESTIGE_CONNECTOR_SECRET"] = "secret"
+        flags = ["--address", aws.url, "--region", "eu-west-1", "--access-key", "AKIATEST"]
+        command = ["connect", "rekognition", "Cloud", *flags, "--collection"]
+        assert "No administrator has allowed" in blank.run(*command, "staff").stderr
+        assert not aws.heard
+        assert blank.run("host", "allow", aws.url).returncode == 0
+        assert blank.run(*command, "staff").returncode == 0
+
+        admin = client_of("admin")
+        send(admin, "/settings/calls/", address=faces.url)
+        given = {"name": "Doors", "address": f"{faces.url}/", "secret": faces.KEY}
+        assert "is connected" in send(admin, "/settings/systems/connect/compreface/", **given).text
+    assert set(OutsideSystem.objects.values_list("way", flat=True)) == {"rekognition", "compreface"}
+    assert not Task.objects.exists()
