@@ -1,21 +1,19 @@
 """File requests over HTTP at a fixed rate, then count what arrived."""
 
 import argparse
+import asyncio
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
-import threading
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +22,7 @@ from vestige.startup import start
 
 # Every twentieth request is sent twice at once: with its idempotency key and without, in turn.
 _TWICE_EVERY = 20
-_SENDERS, _PATIENCE_SECONDS = 64, 600
+_CONNECTIONS, _PATIENCE_SECONDS = 64, 600
 
 
 @dataclass(frozen=True)
@@ -35,17 +33,21 @@ class Answer:
     seconds: float
 
 
-class _Receiver(BaseHTTPRequestHandler):
-    heard: set[str] = set()
+class _Receiver(asyncio.Protocol):
+    """This process shares the cores, so it speaks as little HTTP as it can."""
 
-    def do_POST(self) -> None:
-        event = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.heard.add(event["data"]["request_id"])
-        self.send_response(204)
-        self.end_headers()
+    heard: set[bytes] = set()
 
-    def log_message(self, format: str, *arguments: object) -> None:
-        pass
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        self._transport, self._read = transport, b""
+
+    def data_received(self, data: bytes) -> None:
+        self._read += data
+        if found := re.search(rb'"request_id":"(.{36})".*}}$', self._read):
+            self.heard.add(found[1])
+            self._transport.write(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+            self._transport.close()
 
 
 def main() -> None:
@@ -62,24 +64,18 @@ def main() -> None:
     start()
 
     subjects = [f"member-{number}" for number in range(arguments.rate * arguments.seconds)]
-    receiver = ThreadingHTTPServer(("127.0.0.1", 0), _Receiver)
-    threading.Thread(target=receiver.serve_forever, daemon=True).start()
-    url = "" if arguments.no_webhook else f"http://127.0.0.1:{receiver.server_port}/"
+    listener = socket.create_server(("127.0.0.1", 0))
+    url = "" if arguments.no_webhook else f"http://127.0.0.1:{listener.getsockname()[1]}/"
     key = _set_up(subjects, url)
     with _running("worker"), _running("serve", "--port", "0") as said:
         (port,) = re.findall(r":(\d+)/", said)
-        _Sender(int(port), key).wait_until_ready()
-        started = time.perf_counter()
-        answers = _send(_Sender(int(port), key), subjects, arguments.rate)
-        sent = time.perf_counter()
-        while url and len(_Receiver.heard) < len(subjects):
-            if time.perf_counter() > sent + _PATIENCE_SECONDS:
-                break
-            time.sleep(0.1)
-        lag = time.perf_counter() - sent
+        sender = _Sender(int(port), key)
+        answers, took, lag = asyncio.run(
+            _measure(sender, subjects, arguments.rate, listener if url else None)
+        )
 
     times = np.percentile([1000 * answer.seconds for answer in answers], [50, 95, 99, 100])
-    print(f"{len(answers):,} calls for {len(subjects):,} requests in {sent - started:.2f} s")
+    print(f"{len(answers):,} calls for {len(subjects):,} requests in {took:.2f} s")
     print(f"Statuses: {dict(Counter(answer.status for answer in answers))}")
     print(
         "From when each was due: median {:.0f}, 95% {:.0f}, 99% {:.0f}, all {:.0f} ms".format(
@@ -123,34 +119,54 @@ def _running(*arguments: str) -> Iterator[str]:
             process.terminate()
 
 
-class _Sender(threading.local):
+class _Sender:
     def __init__(self, port: int, key: str) -> None:
-        self._server = HTTPConnection("127.0.0.1", port)
-        self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        self._port, self._key = port, key
+        self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+        self._turns = asyncio.Semaphore(_CONNECTIONS)
 
-    def wait_until_ready(self) -> None:
-        self._server.request("GET", "/api/v1/requests/", headers=self._headers)
-        self._server.getresponse().read()
+    async def post(self, body: str, headers: str = "") -> tuple[int, str]:
+        async with self._turns:
+            if not self._idle:
+                self._idle.append(await asyncio.open_connection("127.0.0.1", self._port))
+            reader, writer = self._idle.pop(0)
+            writer.write(
+                f"POST /api/v1/requests/ HTTP/1.1\r\nHost: localhost\r\n{headers}"
+                f"Authorization: Bearer {self._key}\r\nContent-Type: application/json\r\n"
+                f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
+            )
+            head = await reader.readuntil(b"\r\n\r\n")
+            (length,) = re.findall(rb"Content-Length: (\d+)", head)
+            content = json.loads(await reader.readexactly(int(length)))
+            self._idle.append((reader, writer))
+        return int(head.split()[1]), content.get("id", "")
 
-    def file(self, subject: str, once: dict[str, str], due: float) -> Answer:
-        body = json.dumps({"subject": subject, "proof": "account"})
-        self._server.request("POST", "/api/v1/requests/", body, self._headers | once)
-        response = self._server.getresponse()
-        case = json.loads(response.read()).get("id", "")
-        return Answer(subject, response.status, case, time.perf_counter() - due)
+    async def file(self, subject: str, headers: str, due: float) -> Answer:
+        status, case = await self.post(
+            json.dumps({"subject": subject, "proof": "account"}), headers
+        )
+        return Answer(subject, status, case, time.perf_counter() - due)
 
 
-def _send(sender: _Sender, subjects: list[str], rate: int) -> list[Answer]:
+async def _measure(
+    sender: _Sender, subjects: list[str], rate: int, listener: socket.socket | None
+) -> tuple[list[Answer], float, float]:
     """On a timetable, so that a slow answer delays no later call and hides no queue."""
+    if listener:
+        await asyncio.get_running_loop().create_server(_Receiver, sock=listener)
+    await sender.post("{}")  # It is refused, once the server is up.
     started, waiting = time.perf_counter(), []
-    with ThreadPoolExecutor(_SENDERS) as pool:
-        for number, subject in enumerate(subjects):
-            due = started + number / rate
-            time.sleep(max(0, due - time.perf_counter()))
-            once = {"Idempotency-Key": str(uuid.uuid4())} if number % (2 * _TWICE_EVERY) else {}
-            for _ in range(1 if number % _TWICE_EVERY else 2):
-                waiting.append(pool.submit(sender.file, subject, once, due))
-    return [answer.result() for answer in waiting]
+    for number, subject in enumerate(subjects):
+        await asyncio.sleep((due := started + number / rate) - time.perf_counter())
+        once = f"Idempotency-Key: {uuid.uuid4()}\r\n" if number % (2 * _TWICE_EVERY) else ""
+        for _ in range(1 if number % _TWICE_EVERY else 2):
+            waiting.append(asyncio.create_task(sender.file(subject, once, due)))
+    answers, ended = await asyncio.gather(*waiting), time.perf_counter()
+    while listener and len(_Receiver.heard) < len(subjects):
+        if time.perf_counter() > ended + _PATIENCE_SECONDS:
+            break
+        await asyncio.sleep(0.1)
+    return answers, ended - started, time.perf_counter() - ended
 
 
 def _count(subjects: list[str], answers: list[Answer]) -> None:

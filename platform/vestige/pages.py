@@ -76,7 +76,7 @@ def context(request: HttpRequest) -> dict[str, Any]:
         "organisation": SimpleLazyObject(Organisation.current),
         "may": {duty.name.lower(): isinstance(user, User) and user.may(duty) for duty in Duty},
         "section": request.path.split("/")[1],
-        "is_empty": lambda: not User.objects.exists(),
+        "is_empty": lambda: not User.staff().exists(),
         "has_single_sign_on": bool(settings.SOCIALACCOUNT_PROVIDERS),
     }
 

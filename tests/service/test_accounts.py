@@ -12,7 +12,7 @@ from django.db import connection
 from tests.service.browsing import Visitor, chromium
 from tests.service.steps import send, user
 from vestige.accounts import team
-from vestige.accounts.duties import Role
+from vestige.accounts.duties import STAFF, Role
 from vestige.accounts.models import User
 from vestige.accounts.services import issue_credentials
 from vestige.errors import ConflictError
@@ -126,4 +126,4 @@ def test_single_sign_on_admits_only_the_invited_at_a_verified_address(blank):
             visitor.sees("Nothing waits for you" if name == "invited" else "Nobody was invited")
         for page in ("password/", "second-factor/", "second-factor/totp/activate/"):
             assert visitor.go(f"/account/{page}").status < 500
-    assert (User.objects.count(), user("auditor").last_login is not None) == (len(Role), True)
+    assert (User.objects.count(), user("auditor").last_login is not None) == (len(STAFF), True)

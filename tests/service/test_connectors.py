@@ -10,11 +10,23 @@ from django.utils import timezone
 from tests.service import fakes
 from tests.service.calling import Api
 from tests.service.installations import new_machine
-from tests.service.steps import do, enrol, filed, photos_of, rescanned, send, user, work
+from tests.service.steps import (
+    do,
+    enrol,
+    filed,
+    photos_of,
+    rescanned,
+    send,
+    unverified,
+    user,
+    verified,
+    work,
+)
 from unlearning.errors import InputError
 from unlearning.progress import silent
 from vestige import stored_secrets
-from vestige.cases import holds, lookalikes, tasks
+from vestige.cases import closing, holds, lookalikes, tasks
+from vestige.cases.case_file import Details
 from vestige.cases.models import ErasureRequest, Task
 from vestige.cases.services import approve, retry
 from vestige.certificates.models import Certificate
@@ -23,7 +35,7 @@ from vestige.connectors.base import Record
 from vestige.connectors.compreface import CompreFace
 from vestige.connectors.notes import Notes
 from vestige.connectors.rekognition import Rekognition
-from vestige.errors import NotAllowedError
+from vestige.errors import ConflictError, NotAllowedError
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Shelf
 from vestige.organisation.models import SECRET, OutsideSystem
@@ -182,6 +194,16 @@ def test_a_host_that_is_taken_off_the_list_gets_no_call(peer):
     assert not peer.heard
 
 
+def test_nobody_is_told_that_no_record_exists_while_a_connected_system_has_one(signed_call):
+    signed_call.add("visitor", 1)
+    case = verified(unverified("", details=Details(identifier="visitor")))
+    for signed_call.trouble, cause in ((503, "cannot say"), (None, "Doors holds them")):
+        with pytest.raises(ConflictError, match=cause):
+            do(closing.close_as_not_found, case)
+    signed_call.records = {}
+    assert do(closing.close_as_not_found, case).state == "not_found"
+
+
 def test_only_an_officer_can_overrule_a_connector_and_the_certificate_says_so(
     signed_call, client_of
 ):
@@ -192,6 +214,8 @@ def test_only_an_officer_can_overrule_a_connector_and_the_certificate_says_so(
         tasks.complete(actor=user("engineer"), note="I looked.", **given)
     with pytest.raises(InputError, match="how you checked"):
         tasks.complete(actor=user("dpo"), **given)
+    with pytest.raises(InputError, match="did hold something"):
+        tasks.complete(actor=user("dpo"), note="I looked.", **given | {"outcome": "nothing"})
     officer, page = client_of("dpo"), f"/requests/tasks/{task.id}/"
     assert signed_call.theirs[0] in officer.get(page).text
     send(officer, page, outcome="erased", note="It was shredded.", identifiers=f'["{ANN}"]')

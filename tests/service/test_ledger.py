@@ -26,7 +26,7 @@ def test_the_database_refuses_changes(blank):
         Entry.objects.update(action="other")
     with pytest.raises(DatabaseError, match="append-only"):
         Entry.objects.all().delete()
-    assert checkpoints.check()[0] == 5
+    assert checkpoints.check()[0] == 10
 
 
 def test_tampering_behind_the_triggers_shows(blank):
@@ -56,7 +56,7 @@ def test_a_checkpoint_shows_a_rewritten_or_a_cut_ledger(blank, client_of):
         checkpoints.check(from_start=False)
     last.delete()
     checked = blank.run("ledger", "check")
-    assert (checked.returncode, "ends at entry 4 of 5" in checked.stderr) == (1, True)
+    assert (checked.returncode, "ends at entry 9 of 10" in checked.stderr) == (1, True)
     assert "cut short" in client_of("auditor").post("/settings/ledger/", follow=True).text
 
 
@@ -73,13 +73,13 @@ def test_an_export_is_checked_offline_against_the_ledgers_key(blank, tmp_path, c
 
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         status, said = check([header, *entries], encoding=encoding)
-        assert (status, "up to entry 6" in said) == (0, True)
-    edited = entries[1].replace("dpo", "admin")
+        assert (status, "up to entry 11" in said) == (0, True)
+    edited = entries[1].replace("admin", "dpo")
     for lines, cause in (
         ([header, entries[0], edited, *entries[2:]], "2 was edited"),
         ([header, entries[0], *entries[2:]], "2 is missing"),
         ([header, *entries[:-1]], "cut short"),
-        ([header.replace('"sequence":6', '"sequence":4'), *entries[:4]], "checkpoint"),
+        ([header.replace('"sequence":11', '"sequence":4'), *entries[:4]], "checkpoint"),
         ([header, *entries[:-1], entries[-1][:50]], "damaged"),
         ([], "damaged"),
     ):
@@ -95,7 +95,7 @@ def test_appends_at_once_make_one_chain(blank):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(40)))
-    assert checkpoints.check()[0] == 45
+    assert checkpoints.check()[0] == 50
 
 
 def test_the_migrations_match_the_models(blank, capsys):

@@ -1,10 +1,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.contrib.auth.decorators import login_not_required
 from django.http.response import HttpResponseBase
 from django.urls import URLPattern, path, re_path
-from django.views.decorators.csrf import csrf_exempt
 from rest_framework.request import Request
 
 from vestige.api import schema
@@ -42,7 +40,6 @@ def _pattern(operations: Sequence[Operation]) -> URLPattern:
     return path(first.path, view.as_view(), name=name)
 
 
-_missing = csrf_exempt(login_not_required(no_such_route))
 urlpatterns = [
     *(
         _pattern([operation for operation in OPERATIONS if operation.path == each])
@@ -50,6 +47,6 @@ urlpatterns = [
     ),
     path("api/v1/openapi.json", schema.document, name="openapi"),
     path("api/v1/docs/", schema.page, name="openapi-page"),
-    re_path(r"^api/(?!v1/docs$)", _missing, {"dialect": Dialect()}, name="api.missing"),
-    re_path(r"^v[12]/", _missing, {"dialect": opendsr.DIALECT}, name="api.missing_opendsr"),
+    re_path(r"^api/(?!v1/docs$)", no_such_route, {"dialect": Dialect()}, name="api.missing"),
+    re_path(r"^v[12]/", no_such_route, {"dialect": opendsr.DIALECT}, name="api.missing_opendsr"),
 ]

@@ -27,8 +27,11 @@ class CaseFile:
         self._vault = Vault(case_id, Shelf.CASES)
 
     def begin(self, details: Details) -> None:
-        self._vault.create_key()
-        self.keep(details.model_copy(update={"status_token": secrets.token_urlsafe(24)}))
+        details = details.model_copy(update={"status_token": secrets.token_urlsafe(24)})
+        if self.exists():  # The public form began it, and waited for its code.
+            self.keep(details)
+        else:
+            self._vault.begin(_DETAILS, details.model_dump_json().encode())
 
     def keep(self, details: Details) -> None:
         self._vault.write(_DETAILS, details.model_dump_json().encode())

@@ -10,10 +10,12 @@ from django.utils import timezone
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases import clocks, identity
+from vestige.cases.case_file import CaseFile
 from vestige.cases.evidence import Evidence
 from vestige.cases.law import REFUSALS, Objection
 from vestige.cases.models import ErasureRequest, State
 from vestige.cases.states import changing, locked, record
+from vestige.connectors import erasing
 from vestige.connectors.notes import Notes
 from vestige.errors import ConflictError
 from vestige.gallery.models import Person
@@ -49,6 +51,8 @@ def withdraw(*, actor: User | None, case_id: UUID, note: str = "") -> None:
 
 def close_as_not_found(*, actor: User, case_id: UUID, note: str = "") -> None:
     actor.require(Duty.HANDLE_REQUESTS)
+    if identifier := CaseFile(case_id).details().identifier:
+        erasing.check_none_lists(identifier)
     with changing(case_id) as case:
         identity.require_verified(case)
         if has_record(case):

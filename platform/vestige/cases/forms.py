@@ -215,6 +215,10 @@ class TaskForm(Form):
     # As they stood when the page was opened.
     identifiers = forms.JSONField(widget=forms.HiddenInput)
 
+    def clean_identifiers(self) -> list[str]:
+        sent = self.cleaned_data["identifiers"]
+        return list(map(str, sent)) if isinstance(sent, list) else []
+
 
 class ApprovalForm(Form):
     folded: tuple[str, ...] = ("policy", "model_exemption", "kept_in", "kept_exemption")

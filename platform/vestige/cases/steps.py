@@ -193,7 +193,7 @@ ENDINGS = {
     "not-found": Step(
         Page(
             "Close it: no record found",
-            intro="Look in your other systems first. Vestige has searched only by identifier.",
+            intro="Look in your other systems first. Vestige searches only by identifier.",
             button="Close the request",
             warning=_CLOSES,
             done="Closed.",

@@ -114,6 +114,8 @@ def complete(
             raise ConflictError("This task has been done already.")
         if not set(identifiers_of(case)) <= set(map(clean_identifier, identifiers)):
             raise ConflictError("That leaves out one of their identifiers. Read the task again.")
+        if task.records and outcome == Task.Outcome.NOTHING:
+            raise InputError("Its connector found records of theirs, so it did hold something.")
         task.exemption = exemption
         settle(task, outcome, Way.ITSELF if actor.is_system else Way.STAFF)
         record(case, f"task.{outcome}", actor, note=f"{task.system}. {note}", task=str(task.id))

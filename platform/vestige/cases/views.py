@@ -189,7 +189,9 @@ def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
     if task.done_at:
         return redirect(task.case)
     identifiers, intro = tasks.identifiers_of(task.case), system.instructions if system else ""
+    form = TaskForm.of(request, initial={"identifiers": identifiers})
     if tasks.has_connector(task):
+        form.fields["note"].label, form.fields["note"].required = "How you checked it", True
         actor.require(Duty.HANDLE_REQUESTS)
         ids = ", ".join(sorted(record.id for record in Notes(task.id).records())) or "none"
         intro = f"{task.cause} The ids that its connector found: {ids}."
@@ -209,7 +211,7 @@ def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
     return form_page(
         request,
         page,
-        TaskForm.of(request, initial={"identifiers": identifiers}),
+        form,
         act,
         case=task.case,
     )

@@ -5,6 +5,11 @@ from collections.abc import Callable, Collection, Sequence, Set
 from typing import ClassVar, NamedTuple
 
 from vestige.organisation.models import OutsideSystem
+from vestige.outbound.calls import CallError
+
+
+class UnaskableError(CallError):
+    """The system could not hold anything under this identifier."""
 
 
 class Record(NamedTuple):

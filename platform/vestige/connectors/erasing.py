@@ -16,9 +16,10 @@ from unlearning.errors import VestigeError
 from vestige.cases import tasks
 from vestige.cases.models import ErasureRequest, Task
 from vestige.cases.states import changing, locked, record, rescan_soon
-from vestige.connectors.base import Connector, Record
+from vestige.connectors.base import Connector, Record, UnaskableError
 from vestige.connectors.kinds import CONNECTORS
 from vestige.connectors.notes import Notes
+from vestige.errors import ConflictError
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
 from vestige.organisation.models import OutsideSystem
@@ -46,6 +47,19 @@ def look_again(case: ErasureRequest) -> None:
         for task in case.tasks.filter(system=system.name):
             if not task.done_at or task.confirmed_by in CONNECTORS:
                 _Try(task.id, system).run(is_last_look=True)
+
+
+def check_none_lists(identifier: str) -> None:
+    """Before anybody is told that we hold nothing of them."""
+    for system in _systems():
+        try:
+            found = CONNECTORS[system.way](system).find([identifier], set())
+        except UnaskableError:
+            continue
+        except CallError as error:
+            raise ConflictError(f"{system} cannot say whether it holds them. {error}") from None
+        if found:
+            raise ConflictError(f"{system} holds them. Enrol them here, or delete them there.")
 
 
 def _systems() -> QuerySet[OutsideSystem]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.conf import settings
 
-from vestige.connectors.base import Connector, Record, ids_of
+from vestige.connectors.base import Connector, Record, UnaskableError, ids_of
 from vestige.outbound import calls
 from vestige.outbound.calls import CallError
 
@@ -23,7 +23,7 @@ class Rekognition(Connector):
 
     def find(self, identifiers: Collection[str], known: Set[Record]) -> set[Record]:
         if not all(map(_POSSIBLE_ID.fullmatch, identifiers)):
-            raise CallError(
+            raise UnaskableError(
                 "Their identifier cannot be an id in Rekognition, so they would be there under "
                 "another. Check it by hand."
             )

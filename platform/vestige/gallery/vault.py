@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from uuid import UUID
 
@@ -52,11 +53,14 @@ class Shelf(StrEnum):
     @property
     def folder(self) -> Path:
         home: Home = settings.HOME
-        return {
-            Shelf.PEOPLE: home.vault,
-            Shelf.UPLOADS: home.uploads,
-            Shelf.REMOTE: home.keys / "remote-notes",
-        }.get(self, home.vault / self)
+        match self:
+            case Shelf.PEOPLE:
+                return home.vault
+            case Shelf.UPLOADS:
+                return home.uploads
+            case Shelf.REMOTE:
+                return home.keys / "remote-notes"
+        return home.vault / self
 
     @property
     def key_folder(self) -> Path:
@@ -87,6 +91,16 @@ class Vault:
             return
         key = _Key(pseudonym=pseudonym, secret=os.urandom(ciphers.KEY_BYTES))
         write_atomically(self._key_file, key.model_dump_json().encode(), replace=False)
+
+    def begin(self, name: str, content: bytes) -> None:
+        """Make the key and the first file of an owner whose row is not yet committed.
+
+        Nobody can be reading them, so they are written in place, which is quicker.
+        """
+        key = _Key(pseudonym="", secret=os.urandom(ciphers.KEY_BYTES))
+        sealed = ciphers.encrypt(key.of(name), f"{self._owner}/{name}", content)
+        _write_new(self._key_file, key.model_dump_json().encode())
+        _write_new(self._folder / name, sealed)
 
     def write(self, name: str, content: bytes) -> None:
         sealed = ciphers.encrypt(self._key().of(name), f"{self._owner}/{name}", content)
@@ -158,3 +172,11 @@ class Vault:
             return _Key.model_validate_json(self._key_file.read_bytes())
         except (FileNotFoundError, ValidationError):
             raise CorruptionError(f"The key of {self._owner} is gone.") from None
+
+
+def _write_new(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
