@@ -189,9 +189,10 @@ def test_the_qr_code_leads_to_a_page_that_names_nobody_and_shows_revocation(
         ],
         check=True,
     )
-    address, _, _ = cv2.QRCodeDetector().detectAndDecode(
-        cv2.imread(str(tmp_path / "p.png"))[:400, 800:]
-    )
+    corner = cv2.imread(str(tmp_path / "p.png"))[:400, 800:]
+    # OpenCV misses a sound code at some sizes, as a phone does at some distances.
+    sizes = [cv2.resize(corner, None, fx=scale, fy=scale) for scale in (1, 1.5, 2, 3)]
+    (address,) = {cv2.QRCodeDetector().detectAndDecode(size)[0] for size in sizes} - {""}
     assert address == f"http://127.0.0.1:8000/verify/{case.id}/"
     page = client_of(None).get(address).text
     assert all(word in page for word in ("not revoked", case.certificate.sha256))
