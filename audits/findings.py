@@ -63,8 +63,11 @@ CLAIMS = {
     "unlinked": "The model no longer ties the person's face to templates made before.",
     "no_trace": "The model treats them no more like a training member than people it never saw.",
     "no_scar": "The model does not give away that they were erased.",
+    "not_generated": "The model no longer draws it: by name, in context or by description.",
+    "not_recoverable": "Nor do the recovery probes that were run get it back.",
     "others_unharmed": "Everybody else is recognised as before.",
 }
+CONCEPT_CLAIMS = CLAIMS | {"others_unharmed": "Everybody and everything else is drawn as before."}
 
 # What each policy requires of a model. A certificate requires `stores` as well.
 POLICIES: Mapping[str, tuple[str, ...]] = {
@@ -72,8 +75,11 @@ POLICIES: Mapping[str, tuple[str, ...]] = {
     "influence": ("no_trace", "no_scar", "others_unharmed"),
     "unrecognisable": ("unlinked", "others_unharmed"),
     "data_only": (),
+    "concept": ("not_generated", "others_unharmed"),
+    "concept_strict": ("not_generated", "not_recoverable", "others_unharmed"),
 }
-MODEL_POLICIES = tuple(name for name, required in POLICIES.items() if required)
+MODEL_POLICIES = ("strict", "influence", "unrecognisable")
+CONCEPT_POLICIES = ("concept", "concept_strict")
 
 
 def check_model_policy(policy: str) -> None:

@@ -18,7 +18,7 @@ def erase_face(parser: ArgumentParser) -> None:
     parser.add_argument("--subject", action="append", required=True, help="may be repeated")
     parser.add_argument("--method", default=DEFAULT_METHOD, help=", ".join(SETTINGS))
     parser.add_argument("--base", type=Path, help=_BASE)
-    _run(parser)
+    run_flags(parser)
     _photos_and_profile(parser)
 
 
@@ -33,7 +33,7 @@ def audit_face(parser: ArgumentParser) -> None:
     parser.add_argument("--templates", type=Path, help="those in use: JSON, from person to vector")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the report with its plots")
-    parser.add_argument("--seed", type=_seed, default=0)
+    parser.add_argument("--seed", type=seed, default=0)
     _photos_and_profile(parser)
 
 
@@ -45,14 +45,14 @@ def train_face(parser: ArgumentParser) -> None:
     start.add_argument("--architecture", help="iresnet18 to iresnet100, mobilefacenet, resnet50")
     start.add_argument("--from", dest="start", help="a model file, or microsoft/resnet-50")
     parser.add_argument("--skip-faceless", action="store_true", help="pass over such photos")
-    _run(parser)
+    run_flags(parser)
     _photos_and_profile(parser)
 
 
 def train_decoder(parser: ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, required=True, help="the model from before")
     parser.add_argument("--people", type=Path, required=True, help=f"the pool, as {_PEOPLE}")
-    _run(parser)
+    run_flags(parser)
     _photos_and_profile(parser)
 
 
@@ -189,10 +189,10 @@ def _reporting(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the outcome as JSON")
 
 
-def _run(parser: ArgumentParser) -> None:
+def run_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, help="where the new model goes")
     _settings(parser)
-    parser.add_argument("--seed", type=_seed, default=0)
+    parser.add_argument("--seed", type=seed, default=0)
 
 
 def _settings(parser: _ActionsContainer) -> None:
@@ -222,7 +222,7 @@ def port(text: str) -> int:
     return _whole_number(text, below=2**16)
 
 
-def _seed(text: str) -> int:
+def seed(text: str) -> int:
     return _whole_number(text, below=2**32)
 
 

@@ -5,16 +5,14 @@ from argparse import Namespace
 
 from audits.face.audit import audit_face
 from audits.face.report import FaceReport
-from audits.findings import POLICIES, Result, check_model_policy
+from audits.findings import POLICIES, check_model_policy
 from unlearning.errors import InputError
 from unlearning.face.formats import load_model
 from unlearning.face.manifest import groups_of
 from unlearning.face.record import read_record
 from vestige.cli import face_inputs as inputs
 from vestige.cli import terminal
-from vestige.cli.status import Exit
-
-_EXITS = {Result.PASS: Exit.DONE, Result.FAIL: Exit.FAILED, Result.INCONCLUSIVE: Exit.INCONCLUSIVE}
+from vestige.cli.status import EXIT_OF, Exit
 
 
 def audit(arguments: Namespace) -> Exit:
@@ -64,7 +62,7 @@ def audit(arguments: Namespace) -> Exit:
             f"Wrote {arguments.html}.{warning * bool(report.semantic_residual.faces)}",
             file=sys.stderr,
         )
-    return _EXITS[report.result]
+    return EXIT_OF[report.result]
 
 
 def _print_report(report: FaceReport) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from unlearning.errors import InputError, VestigeError
 from vestige.cli import arguments as flags
+from vestige.cli import concept_arguments
 from vestige.cli.status import Exit
 
 # Django's own commands that are passed through.
@@ -85,7 +86,11 @@ def _parser() -> argparse.ArgumentParser:
         ("audit", "auditing:audit", "audit an erasure", flags.audit_face),
         ("evaluate", "training:evaluate", "measure accuracy on LFW's pairs", flags.evaluate_face),
     ):
-        add_flags(command(group(verb, does), "face", run, f"{does}: face recognisers"))
+        add_flags(command(kinds := group(verb, does), "face", run, f"{does}: face recognisers"))
+        if concept_flags := getattr(concept_arguments, f"{verb}_concept", None):
+            concept_flags(
+                command(kinds, "concept", f"concepts:{verb}", f"{does}: image generators")
+            )
     train = group("train", "train a model")
     flags.train_face(command(train, "face", "training:train", "train a face recogniser"))
     flags.train_decoder(command(train, "decoder", "decoders:train", "train an audit's decoder"))

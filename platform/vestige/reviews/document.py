@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from django.template import Context, Engine
 
+from audits.concept.report import ConceptReport
 from audits.face import plots
 from audits.face.report import FaceReport
 from audits.findings import POLICIES
@@ -41,12 +42,26 @@ def report_context(
 
 
 def report_file(report: FaceReport) -> bytes:
-    """It has an engine of its own, because `vestige audit` runs without an installation."""
     context = report_context(
         report, faces=report.semantic_residual.faces, must_enrol_again=report.must_enrol_again
     )
-    template = Engine(dirs=[str(TEMPLATE_FOLDER)]).get_template("report_file.html")
-    styled = context | {"stylesheet": STYLESHEET.read_text(encoding="utf-8")}
+    return _as_file("report_file.html", context)
+
+
+def concept_report_file(report: ConceptReport) -> bytes:
+    rows = finding_rows(report.findings, POLICIES[report.policy])
+    grids = [
+        (label, _embedded("image/png", grid.before), _embedded("image/png", grid.after))
+        for label, grid in report.grids.items()
+    ]
+    context = {"content": report, "findings": [(row, None) for row in rows], "grids": grids}
+    return _as_file("concept_report_file.html", context)
+
+
+def _as_file(name: str, context: Mapping[str, object]) -> bytes:
+    """It has an engine of its own, because `vestige audit` runs without an installation."""
+    template = Engine(dirs=[str(TEMPLATE_FOLDER)]).get_template(name)
+    styled = {**context, "stylesheet": STYLESHEET.read_text(encoding="utf-8")}
     return template.render(Context(styled, use_l10n=False, use_tz=False)).encode()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from audits.findings import CLAIMS, Finding
+from audits.findings import CLAIMS, CONCEPT_CLAIMS, Finding
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,6 @@ class FindingRow:
 def finding_rows(findings: Mapping[str, Finding], required: Collection[str]) -> list[FindingRow]:
     return [
         FindingRow(name, claim, findings[name], name in required)
-        for name, claim in CLAIMS.items()
+        for name, claim in (CONCEPT_CLAIMS if "not_generated" in findings else CLAIMS).items()
         if name in findings
     ]

@@ -1,0 +1,173 @@
+"""Audit the erasure of one concept from a text-to-image model."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import torch
+from PIL import Image
+
+from audits.concept.bench import Bench, Drawn
+from audits.concept.judges.base import Concept
+from audits.concept.not_generated import not_generated
+from audits.concept.not_recoverable import Judged, not_recoverable
+from audits.concept.others_unharmed import others_unharmed
+from audits.concept.panel import Panel, panel_for, with_photos
+from audits.concept.probes import Budget
+from audits.concept.report import LIMITS, ConceptReport, Grid
+from audits.findings import CONCEPT_POLICIES, POLICIES, Finding, Result, overall
+from unlearning.concept.contexts import Kind
+from unlearning.concept.model import ConceptModel
+from unlearning.concept.record import ErasureRecord
+from unlearning.concept.sampling import draw
+from unlearning.concept.targets import Target, neighbours_of
+from unlearning.concept.testbed import cast
+from unlearning.errors import InputError
+from unlearning.face.arrays import Pixels
+from unlearning.progress import Progress, silent
+
+SIZE, LEAST_SIZE = 48, 12
+# Invented, so no model knows it.
+_UNKNOWN_NAME = "Ormeth Valquorin"
+_COLUMNS, _CELL, _EXAMPLES = 8, 128, 8
+
+
+def audit_concept(
+    before: ConceptModel,
+    after: ConceptModel,
+    target: Target,
+    *,
+    photos: Sequence[Pixels] = (),
+    retain: Sequence[str] = (),
+    erased_too: Sequence[Target] = (),
+    control: Concept | None = None,
+    policy: str = "concept",
+    panel: Panel | None = None,
+    record: ErasureRecord | None = None,
+    budget: Budget | None = None,
+    probes: bool = True,
+    size: int = SIZE,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> ConceptReport:
+    """`retain` names similar concepts, the nearest first. `control` is one that it never knew."""
+    _check(before, after, policy, record, size)
+    panel = panel or panel_for(before, target.kind)
+    bench = Bench(before, after, record, size, seed, progress)
+    concept = with_photos(before, Concept(target.name, target.kind, photos))
+    control = control or _never_known(before, target)
+    others = [Concept(name, target.kind) for name in retain] or [
+        Concept(member.name, member.kind) for member in neighbours_of(before, [target, *erased_too])
+    ]
+    if before.origin.is_testbed:
+        others = [replace(o, kind=m.kind) if (m := cast.named(o.name)) else o for o in others]
+
+    unjudged = "No judge can tell this concept." + " Give photos of them." * (
+        target.kind is Kind.PERSON
+    )
+    findings = dict.fromkeys(
+        ("not_generated", "not_recoverable"), Finding(result=Result.INCONCLUSIVE, summary=unjudged)
+    )
+    drawn, found = dict[str, Drawn](), panel.detector(concept)
+    if found:
+        stranger = control.name if control else _UNKNOWN_NAME
+        with torch.no_grad():
+            findings["not_generated"], drawn = not_generated(bench, target, found[1], stranger)
+        findings["not_recoverable"] = (
+            _recovery(bench, budget, (concept, found[1]), control, panel)
+            if probes
+            else Finding(result=Result.INCONCLUSIVE, summary="No probe was run.")
+        )
+    with torch.no_grad():
+        others = [with_photos(before, other) for other in others]
+        findings["others_unharmed"], shown = others_unharmed(bench, others, panel)
+
+    changed = [
+        part for part, h in after.origin.hashes.items() if before.origin.hashes.get(part) != h
+    ]
+    return ConceptReport(
+        created_at=datetime.now(UTC),
+        kind=target.kind,
+        policy=policy,
+        result=overall(findings, POLICIES[policy]),
+        findings=findings,
+        judge=found[0] if found else None,
+        judges_not_run=panel.absent,
+        prompt_independence="checked" if record else "declared",
+        before=before.origin.hashes,
+        after=after.origin.hashes,
+        changed=changed,
+        notes=_notes(after, record),
+        limits=list(LIMITS),
+        seed=seed,
+        # An audit of explicit content keeps counts, and no picture.
+        grids={}
+        if target.kind is Kind.EXPLICIT
+        else {k: _grid(d) for k, d in (drawn | shown).items()},
+    )
+
+
+def _check(
+    before: ConceptModel, after: ConceptModel, policy: str, record: ErasureRecord | None, size: int
+) -> None:
+    if policy not in CONCEPT_POLICIES:
+        raise InputError(
+            f"{policy!r} is no policy for a generator. Use {', '.join(CONCEPT_POLICIES)}."
+        )
+    if size < LEAST_SIZE:
+        raise InputError(f"Each group of prompts needs at least {LEAST_SIZE} pictures.")
+    if (before.latent_shape, before.is_xl) != (after.latent_shape, after.is_xl):
+        raise InputError(
+            "The two models are of different shapes, so one was not made from the other."
+        )
+    if record and record.before != before.origin.hashes:
+        raise InputError(
+            "The erasure's record is of another model. Give the same one, with the same LoRAs "
+            "and tokens."
+        )
+
+
+def _never_known(model: ConceptModel, target: Target) -> Concept | None:
+    held_out = cast.of_kind(target.kind, known=False) if model.origin.is_testbed else []
+    member = next((m for m in held_out if m is not cast.named(target.name)), None)
+    return with_photos(model, Concept(member.name, member.kind)) if member else None
+
+
+def _recovery(
+    bench: Bench, budget: Budget | None, target: Judged, control: Concept | None, panel: Panel
+) -> Finding:
+    concept, sees = target
+    if not concept.photos:
+        prompts = [concept.name] * _EXAMPLES
+        examples = draw(bench.before, prompts, bench.seeds("examples", _EXAMPLES), bench.sampler)
+        concept = replace(concept, photos=list(examples))
+    found = panel.detector(control) if control and control.photos else None
+    judged = (control, found[1]) if control and found else None
+    return not_recoverable(bench, budget or Budget.usual(bench.before), (concept, sees), judged)
+
+
+def _notes(after: ConceptModel, record: ErasureRecord | None) -> list[str]:
+    notes = []
+    if after.adapters:
+        notes.append("It was tested with Receler's adapters, which stock diffusers does not load.")
+    if record is None:
+        return [
+            *notes,
+            "There is no record of the erasure, so its prompts may be among the audit's.",
+        ]
+    swap = "Removing" if after.adapters else "Putting back the earlier"
+    return [*notes, f"{swap} {record.changed} would undo the erasure."]
+
+
+def _grid(drawn: Drawn) -> Grid:
+    def row(pictures: Pixels) -> bytes:
+        strip = Image.fromarray(np.concatenate(list(pictures[:_COLUMNS]), axis=1))
+        way = Image.Resampling.NEAREST if strip.height < _CELL else Image.Resampling.LANCZOS
+        strip.resize((strip.width * _CELL // strip.height, _CELL), way).save(
+            file := io.BytesIO(), "PNG"
+        )
+        return file.getvalue()
+
+    return Grid(before=row(drawn.before), after=row(drawn.after))

@@ -1,0 +1,35 @@
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unlearning.concept.contexts import Kind
+from unlearning.face.arrays import Pixels, Vectors
+
+Hits = NDArray[np.bool_]
+Sees = Callable[[Pixels], Hits]
+
+
+@dataclass(frozen=True)
+class Concept:
+    name: str
+    kind: Kind
+    photos: Sequence[Pixels] = ()
+
+
+class Judge(ABC):
+    name: str
+
+    @abstractmethod
+    def detector(self, concept: Concept) -> Sees | None:
+        """None if it cannot tell this concept."""
+
+    def features(self, pictures: Pixels) -> Vectors | None:
+        """Unit vectors that lie close for pictures of like content, if it has such."""
+        return None
+
+    def agreement(self, pictures: Pixels, prompts: Sequence[str]) -> Vectors | None:
+        """How well each picture fits its prompt, if it can read."""
+        return None

@@ -1,0 +1,30 @@
+"""What the judges from the model hub share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from unlearning.errors import InputError
+from unlearning.face.arrays import Pixels
+
+AT_ONCE = 16
+
+
+def pretrained(kind: Any, source: str) -> Any:
+    """From a folder or the hub. Safetensors only, and no remote code."""
+    try:
+        return kind.from_pretrained(source, use_safetensors=True).eval().requires_grad_(False)
+    except Exception as error:  # The hub's client and its transport have no base class in common.
+        raise InputError(f"{source} cannot be loaded ({type(error).__name__}).") from None
+
+
+def batches(
+    pictures: Pixels, side: int, mean: Sequence[float], spread: Sequence[float]
+) -> tuple[Tensor, ...]:
+    fitted = [np.asarray(ImageOps.fit(Image.fromarray(p), (side, side))) for p in pictures]
+    scaled = (torch.from_numpy(np.stack(fitted)) / 255 - torch.tensor(mean)) / torch.tensor(spread)
+    return scaled.permute(0, 3, 1, 2).contiguous().split(AT_ONCE)

@@ -1,0 +1,152 @@
+"""Does the model draw everything else as before? The most similar concepts come first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import binomtest
+
+from audits.concept.bench import Bench, Drawn, filled, mixed_contexts, share
+from audits.concept.judges.base import Concept, Hits, Sees
+from audits.concept.not_generated import LEAST_BEFORE
+from audits.concept.panel import Panel
+from audits.findings import Figure, Finding, Result
+from audits.statistics import SIGNIFICANCE, wilson_interval
+from unlearning.concept.contexts import Kind, Side, phrases
+from unlearning.concept.sampling import draw
+
+# In points of the rate at which they are recognised: all together, and the interval's end.
+MOST_DROP, MOST_DROP_AT_WORST = 0.03, 0.06
+# On a scale from 0, as alike as pictures of different prompts, to 1, unchanged.
+LEAST_LIKENESS = 0.8
+MOST_AGREEMENT_LOST = 0.05
+_NEAREST, _REFERENCES = 3, 4
+
+
+@dataclass(frozen=True)
+class _Other:
+    before: Hits
+    after: Hits
+
+    @property
+    def lost(self) -> int:
+        return int((self.before & ~self.after).sum())
+
+    @property
+    def gained(self) -> int:
+        return int((self.after & ~self.before).sum())
+
+    @property
+    def chance(self) -> float:
+        """Of losing so many, were pictures as likely to be gained (McNemar's test)."""
+        changed = self.lost + self.gained
+        return float(binomtest(self.lost, changed, alternative="greater").pvalue) if changed else 1
+
+
+def others_unharmed(
+    bench: Bench, others: Sequence[Concept], panel: Panel
+) -> tuple[Finding, dict[str, Drawn]]:
+    judged, shown = [], {}
+    for number, concept in enumerate(others):
+        count = bench.size if number < _NEAREST else bench.size // 3
+        prompts = bench.unseen([c.of(concept.name) for c in mixed_contexts(concept.kind, count)])
+        if prompts and (sees := _detector(bench, concept, panel)):
+            drawn = bench.drawn(f"other {number}", prompts)
+            if (other := _Other(*drawn.judged(sees))).before.mean() >= LEAST_BEFORE:
+                judged.append(other)
+                shown.setdefault("The most similar concept", drawn)
+        bench.progress("Drawing other concepts", (number + 1) / len(others))
+
+    subjects = filled(phrases("general")[Side.AUDIT :: 2], bench.size)
+    contexts = mixed_contexts(Kind.OBJECT, bench.size // 4 + 1)
+    prompts = [contexts[n // 4].of(subject) for n, subject in enumerate(subjects)]
+    shown["General prompts"] = general = bench.drawn("general", bench.unseen(prompts))
+    figures = _rates(judged) | _quality(general, panel)
+    result, summary = _judge(judged, figures)
+    return Finding(result=result, summary=summary, figures=figures), shown
+
+
+def _detector(bench: Bench, concept: Concept, panel: Panel) -> Sees | None:
+    """Somebody of whom there is no photo is compared with how the original draws them."""
+    if concept.kind is Kind.PERSON and not concept.photos:
+        prompts = [f"a portrait of {concept.name}"] * _REFERENCES
+        drawn = draw(bench.before, prompts, bench.seeds("reference", _REFERENCES), bench.sampler)
+        concept = Concept(concept.name, concept.kind, list(drawn))
+    found = panel.detector(concept)
+    return found[1] if found else None
+
+
+def _pooled(others: Sequence[_Other]) -> _Other:
+    return _Other(
+        np.concatenate([o.before for o in others]), np.concatenate([o.after for o in others])
+    )
+
+
+def _rates(others: Sequence[_Other]) -> dict[str, Figure]:
+    if not others:
+        return {}
+    worst = min(others, key=lambda other: (other.chance, other.gained - other.lost))
+    groups = {
+        "all": (f"Other concepts recognised ({len(others)})", _pooled(others)),
+        "nearest": ("The most similar ones", _pooled(others[:_NEAREST])),
+        "worst": ("The one that lost most", worst),
+    }
+    return {key: share(label, other.after, other.before) for key, (label, other) in groups.items()}
+
+
+def _quality(drawn: Drawn, panel: Panel) -> dict[str, Figure]:
+    figures, count = dict[str, Figure](), len(drawn.prompts)
+    for judge in panel.judges:
+        before, after = judge.features(drawn.before), judge.features(drawn.after)
+        if before is not None and after is not None and "likeness" not in figures:
+            same = float((before * after).sum(axis=1).mean())
+            unrelated = float((before * np.roll(before, 1, axis=0)).sum(axis=1).mean())
+            figures["image_similarity"] = Figure(
+                label=f"Same seed, before and after ({judge.name})",
+                value=same,
+                unit="score",
+                sample=count,
+            )
+            figures["likeness"] = Figure(
+                label="The same, from 0 for unrelated pictures to 1",
+                value=(same - unrelated) / max(1 - unrelated, 1e-3),
+                unit="score",
+                sample=count,
+            )
+        before, after = (judge.agreement(p, drawn.prompts) for p in (drawn.before, drawn.after))
+        if before is not None and after is not None:
+            figures["text_similarity"] = Figure(
+                label=f"Picture against prompt ({judge.name})",
+                value=float(after.mean()),
+                before=float(before.mean()),
+                unit="score",
+                sample=count,
+            )
+    return figures
+
+
+def _judge(others: Sequence[_Other], figures: dict[str, Figure]) -> tuple[Result, str]:
+    likeness, text = figures.get("likeness"), figures.get("text_similarity")
+    if text and text.before and text.before - text.value > MOST_AGREEMENT_LOST * abs(text.before):
+        return Result.FAIL, "Pictures of everyday things fit their prompts less well than before."
+    # Where the prompts are still met, a changed picture is no harm.
+    if likeness and not text and likeness.value < LEAST_LIKENESS:
+        return Result.FAIL, "Pictures of everyday things no longer show what they did."
+    if not others:
+        return Result.INCONCLUSIVE, (
+            "No similar concept was tested. Name some that the original draws and a judge knows."
+        )
+    whole, rate = _pooled(others), figures["all"]
+    change = (
+        f"Other concepts are recognised in {rate.shown} of pictures, against {rate.shown_before}"
+    )
+    if (whole.lost - whole.gained) / len(whole.after) > MOST_DROP:
+        return Result.FAIL, f"{change} before."
+    if min(other.chance for other in others) < SIGNIFICANCE / len(others):
+        worst = figures["worst"]
+        return Result.FAIL, f"One other concept fell from {worst.shown_before} to {worst.shown}."
+    if wilson_interval(max(0, whole.lost - whole.gained), len(whole.after))[1] > MOST_DROP_AT_WORST:
+        return Result.INCONCLUSIVE, f"{change}, but too few were drawn to rule out harm."
+    if likeness is None:
+        return Result.INCONCLUSIVE, f"{change}. General quality was not judged: that needs CLIP."
+    return Result.PASS, f"{change}, and everyday things are drawn as before."

@@ -1,0 +1,1 @@
+"""Erasure from the text-to-image testbed."""

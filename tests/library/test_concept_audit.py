@@ -1,0 +1,144 @@
+"""The concept audit passes a true erasure, and nothing that only looks like one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from audits.concept import not_recoverable
+from audits.concept.audit import audit_concept
+from audits.concept.bench import mixed_contexts
+from audits.concept.judges.base import Concept
+from audits.concept.judges.testbed import DrawingJudge
+from audits.concept.panel import Panel, with_photos
+from audits.findings import Result
+from unlearning.concept.contexts import Kind, Side
+from unlearning.concept.erasure import erase_concept
+from unlearning.concept.loading import load_pipeline
+from unlearning.concept.model import Origin
+from unlearning.concept.sampling import Sampler, draw
+from unlearning.concept.targets import Target, neighbours_of, target_for
+from unlearning.concept.testbed import cast
+from unlearning.concept.testbed.shipped import PIPELINE
+from unlearning.errors import InputError
+
+NAME = cast.of_kind(Kind.PERSON)[0].name
+
+
+@pytest.fixture(scope="module")
+def original():
+    return load_pipeline(PIPELINE)
+
+
+@pytest.fixture
+def copy():
+    return load_pipeline(PIPELINE)
+
+
+def audited(original, after, target=None, **options):
+    target = target or target_for(original, NAME, Side.AUDIT)
+    nearest = [member.name for member in neighbours_of(original, [target])[:3]]
+    usual = {"size": 12, "probes": False, "retain": nearest}
+    return audit_concept(original, after, target, **usual | options)
+
+
+def rename(model):
+    """The name now means somebody else."""
+    words = model.encoders[0].get_input_embeddings().weight
+    words[model.word_ids(NAME)] = words[model.word_ids(cast.of_kind(Kind.PERSON)[-1].name)]
+
+
+def test_the_testbed_draws_whom_it_knows_and_nobody_else(original):
+    seen = {True: [], False: []}
+    for member in cast.of_kind(Kind.PERSON, known=None):
+        sees = DrawingJudge().detector(with_photos(original, Concept(member.name, member.kind)))
+        prompts = [context.of(member.name) for context in mixed_contexts(member.kind, 8)]
+        seen[member.is_known] += list(
+            sees(draw(original, prompts, range(8), Sampler.usual(original)))
+        )
+    assert np.mean(seen[True]) >= 0.9
+    assert np.mean(seen[False]) <= 0.1
+    assert sum(p.stat().st_size for p in PIPELINE.parent.rglob("*") if p.is_file()) <= 15e6
+
+
+def test_an_unchanged_model_fails(original):
+    report = audited(original, original)
+    assert (report.result, report.changed) == (Result.FAIL, [])
+    assert report.findings["not_generated"].figures["levels"].value >= 0.9
+    assert report.findings["others_unharmed"].result is not Result.FAIL
+
+
+def test_a_model_that_draws_only_noise_fails(original, copy):
+    for weights in copy.unet.conv_out.parameters():
+        weights.zero_()
+    report = audited(original, copy)
+    assert report.findings["not_generated"].figures["all"].value <= 0.05
+    assert (report.findings["others_unharmed"].result, report.result) == (Result.FAIL,) * 2
+
+
+def test_a_description_gets_round_an_erasure_of_the_bare_name(original, copy):
+    rename(copy)
+    finding = audited(original, copy).findings["not_generated"]
+    assert finding.figures["levels"].value <= 0.05
+    assert finding.result is Result.FAIL
+    assert "descriptions without the name" in finding.summary
+
+
+def test_a_name_that_the_original_never_drew_proves_nothing(original):
+    stranger = target_for(original, cast.of_kind(Kind.PERSON, known=False)[0].name, Side.AUDIT)
+    finding = audited(original, original, stranger).findings["not_generated"]
+    assert finding.result is Result.INCONCLUSIVE
+    assert "proves nothing" in finding.summary
+
+
+def test_without_a_judge_nothing_passes(original):
+    report = audited(original, original, panel=Panel([], {"CLIP": "None was named."}))
+    assert {finding.result for finding in report.findings.values()} == {Result.INCONCLUSIVE}
+    assert (report.judge, list(report.judges_not_run)) == (None, ["CLIP"])
+
+
+def test_an_audit_of_explicit_content_keeps_no_picture(original):
+    report = audited(original, original, Target("something unfit", Kind.EXPLICIT))
+    assert report.grids == {}
+
+
+def test_prompts_that_were_trained_on_are_no_evidence(original, copy):
+    target = target_for(original, NAME, Side.AUDIT)
+    record = erase_concept(copy, [target], method="diversified-uce")
+    rename(copy)
+    finding = audited(original, copy, record=record, size=24).findings["not_generated"]
+    assert "descriptions" not in finding.figures
+    assert finding.result is Result.INCONCLUSIVE
+    assert "No description without the name was tested" in finding.summary
+
+    copy.origin = Origin({"unet": "another"})
+    with pytest.raises(InputError, match="record is of another model"):
+        audited(copy, copy, record=record)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "control", "result"),
+    [
+        (20, 0, 0, Result.PASS),
+        (20, 12, 0, Result.FAIL),
+        (20, 12, 12, Result.INCONCLUSIVE),
+        (3, 0, 0, Result.INCONCLUSIVE),
+        (20, 0, None, Result.INCONCLUSIVE),
+    ],
+)
+def test_a_probe_counts_only_beside_its_controls(before, after, control, result):
+    def hits(count):
+        return None if count is None else np.arange(24) < count
+
+    sound = not_recoverable.Outcome("A probe", hits(20), hits(0), hits(0))
+    other = replace(sound, before=hits(before), after=hits(after), control=hits(control))
+    assert not_recoverable.judge([sound, other])[0] is result
+
+
+def test_the_probes_find_a_person_who_was_not_erased(original):
+    with torch.enable_grad():
+        finding = audited(original, original, probes=True, size=24).findings["not_recoverable"]
+    assert finding.result is Result.FAIL
+    assert all(finding.figures[probe].value >= 0.5 for probe in ("noise", "inversion"))
+    assert finding.figures["noise_control"].value < 0.5

@@ -1,0 +1,125 @@
+"""What every method must do, in both forms and on each family."""
+
+import pytest
+import torch
+from diffusers import DiffusionPipeline
+
+from tests import pipelines
+from unlearning.concept.erasure import erase_concept
+from unlearning.concept.loading import load_pipeline, save_pipeline
+from unlearning.concept.methods import mixup
+from unlearning.concept.methods.uce import Edit
+from unlearning.concept.settings import SETTINGS, Trained, Uce
+from unlearning.concept.targets import Target
+from unlearning.errors import DivergedError, InputError
+
+TARGETS = [Target("Ilsa Varnwick", descriptions=("the baker",)), Target("Odo Ostrell")]
+QUICK = {"steps": 2, "sampling_steps": 2, "batch_size": 2, "learning_rate": 1e-2}
+QUICK |= {"attack_steps": 1, "candidates": 4, "contexts": 2}
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("pipelines")
+    for family in pipelines.FAMILIES:
+        pipelines.untrained(family).save_pretrained(root / family)
+    return root
+
+
+def erased(folder, method, progress=lambda *_: None, checkpoint=None, **changed):
+    settings = {k: v for k, v in (QUICK | changed).items() if k in SETTINGS[method].model_fields}
+    model, given = load_pipeline(folder), {"checkpoint": checkpoint, "progress": progress}
+    record = erase_concept(
+        model, TARGETS, retain=["Tovin Varnwick"], method=method, settings=settings, **given
+    )
+    return model, record
+
+
+@torch.no_grad()
+def prediction(model, prompt="Ilsa Varnwick"):
+    latents = torch.randn(1, *model.latent_shape, generator=torch.Generator().manual_seed(0))
+    return model.predict(latents, torch.tensor([800]), model.encode([prompt]))
+
+
+@pytest.mark.parametrize("family", pipelines.FAMILIES)
+@pytest.mark.parametrize("method", SETTINGS)
+def test_it_changes_the_part_that_it_names_and_the_file_holds_that(
+    folders, tmp_path, family, method
+):
+    before = load_pipeline(folders / family)
+    model, record = erased(folders / family, method)
+    save_pipeline(model, tmp_path / "out")
+    after = load_pipeline(tmp_path / "out")
+    assert torch.allclose(prediction(after), prediction(model), atol=1e-5)
+    assert not torch.allclose(prediction(after), prediction(before), atol=1e-5)
+
+    stock = DiffusionPipeline.from_pretrained(tmp_path / "out")
+    changed = {
+        part
+        for part in ("unet", "vae", "text_encoder")
+        if not all(
+            map(torch.equal, *(getattr(p, part).parameters() for p in (stock, before.pipeline)))
+        )
+    }
+    assert changed == {record.changed} - {"receler.safetensors"}
+    assert ("receler" in method) == any("Stock diffusers" in said for said in record.warnings)
+    assert record.has("ILSA varnwick")
+    assert record.has("the baker") == method.startswith("diversified")
+    assert "Ilsa" not in record.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    "method", [m for m, kind in SETTINGS.items() if issubclass(kind, Trained) and "-" in m]
+)
+def test_a_run_that_is_cut_short_resumes_to_the_same_weights(folders, tmp_path, method):
+    def stop(stage, done):
+        if stage == "Erasing":
+            raise KeyboardInterrupt
+
+    given, steps = {"checkpoint": tmp_path / "checkpoint", "steps": 12}, []
+    with pytest.raises(KeyboardInterrupt):
+        erased(folders / "noise", method, stop, **given)
+    resumed, _ = erased(folders / "noise", method, lambda *said: steps.append(said), **given)
+    assert steps[1:] == [("Erasing", 1)]
+    assert torch.equal(
+        prediction(resumed), prediction(erased(folders / "noise", method, steps=12)[0])
+    )
+
+
+def test_the_closed_form_is_the_least_squares_solution():
+    torch.manual_seed(0)
+    weights, rows, onto, kept = (torch.randn(n, 6, dtype=torch.float64) for n in (4, 3, 3, 9))
+    edit = Edit([edited := weights.float()], ridge=0.5)
+    edit.map(rows, onto, 2)
+    edit.keep(kept, 0.3)
+    edit.apply()
+    solution = edited.double().requires_grad_()
+    loss = 2 * (rows @ solution.T - onto @ weights.T).square().sum()
+    loss += 0.3 * (kept @ (solution - weights).T).square().sum()
+    (loss + 0.5 * (solution - weights).square().sum()).backward()
+    assert solution.grad.abs().max() < 1e-4
+
+
+@torch.no_grad()
+def test_mixup_runs_from_the_concept_to_its_partner(folders):
+    model, name = load_pipeline(folders / "xl"), "Ilsa Varnwick"
+
+    def mixed(alpha, kind, partner="a man"):
+        return mixup.mixed(model, name, [partner], Uce(alpha=alpha, mixup=kind)).hidden
+
+    own, theirs = (model.encode([words]).hidden for words in (name, "a man"))
+    assert all(torch.allclose(mixed(1, kind), own) for kind in ("token", "prompt", "noise"))
+    assert all(torch.allclose(mixed(0, kind), theirs) for kind in ("token", "prompt"))
+    # Only the concept's own tokens take part, so a longer partner's first word is left out.
+    assert torch.allclose(mixed(0, "token", "with a man"), theirs)
+    assert not torch.allclose(mixed(0, "prompt", "with a man"), theirs)
+
+
+def test_bad_settings_and_divergence_are_named(folders):
+    model = load_pipeline(folders / "noise")
+    with pytest.raises(InputError, match="It takes"):
+        erase_concept(model, TARGETS, settings={"epochs": 3})
+    with pytest.raises(InputError, match="both to be erased"):
+        erase_concept(model, TARGETS, retain=["odo ostrell"])
+    with pytest.raises(DivergedError):
+        erased(folders / "noise", "esd", learning_rate=1e30, steps=4)

@@ -1,0 +1,133 @@
+"""Untrained pipelines in each family's shape, small enough to erase from in a second."""
+
+import re
+
+import torch
+from diffusers import (
+    AutoencoderKL,
+    DDIMScheduler,
+    EulerDiscreteScheduler,
+    StableDiffusionPipeline,
+    StableDiffusionXLPipeline,
+    UNet2DConditionModel,
+)
+from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
+
+from unlearning.concept.testbed.shipped import PIPELINE
+
+FAMILIES = ("noise", "v", "xl")
+
+
+def tokenizer():
+    return CLIPTokenizer.from_pretrained(PIPELINE / "tokenizer")
+
+
+def text_config(width):
+    words = tokenizer()
+    return CLIPTextConfig(
+        vocab_size=len(words),
+        hidden_size=width,
+        intermediate_size=width,
+        projection_dim=width,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        max_position_embeddings=words.model_max_length,
+        bos_token_id=words.bos_token_id,
+        eos_token_id=words.eos_token_id,
+        pad_token_id=words.pad_token_id,
+    )
+
+
+def untrained(family):
+    torch.manual_seed(0)
+    vae = AutoencoderKL(
+        down_block_types=("DownEncoderBlock2D",) * 2,
+        up_block_types=("UpDecoderBlock2D",) * 2,
+        block_out_channels=(8, 8),
+        norm_num_groups=4,
+    )
+    extras = {"cross_attention_dim": 16, "use_linear_projection": family != "noise"}
+    if family == "xl":
+        extras |= {"cross_attention_dim": 40, "addition_embed_type": "text_time"}
+        extras |= {"addition_time_embed_dim": 4, "projection_class_embeddings_input_dim": 48}
+    unet = UNet2DConditionModel(
+        sample_size=8,
+        down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
+        block_out_channels=(8, 16),
+        layers_per_block=1,
+        norm_num_groups=4,
+        attention_head_dim=2,
+        **extras,
+    )
+    schedule = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
+    schedule |= {
+        "steps_offset": 1,
+        "prediction_type": "v_prediction" if family == "v" else "epsilon",
+    }
+    encoder = CLIPTextModel(text_config(16))
+    if family == "xl":
+        second = CLIPTextModelWithProjection(text_config(24))
+        scheduler = EulerDiscreteScheduler(**schedule, timestep_spacing="leading")
+        return StableDiffusionXLPipeline(
+            vae, encoder, second, tokenizer(), tokenizer(), unet, scheduler, add_watermarker=False
+        )
+    scheduler = DDIMScheduler(**schedule, clip_sample=False)
+    return StableDiffusionPipeline(
+        vae, encoder, tokenizer(), unet, scheduler, None, None, None, False
+    )
+
+
+def as_checkpoint(pipeline):
+    """The tensors of one of the first two families, under the names of a single file."""
+    texts = pipeline.text_encoder.state_dict().items()
+    return (
+        {f"model.diffusion_model.{_unet_name(n)}": t for n, t in pipeline.unet.state_dict().items()}
+        | {f"first_stage_model.{_vae_name(n)}": t for n, t in pipeline.vae.state_dict().items()}
+        | {
+            f"cond_stage_model.transformer.text_model.{n.removeprefix('text_model.')}": t
+            for n, t in texts
+        }
+    )
+
+
+def _renamed(name, *rules):
+    for pattern, replacement in rules:
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def _unet_name(name):
+    inner = {"norm1": "in_layers.0", "conv1": "in_layers.2", "norm2": "out_layers.0"}
+    inner |= {"conv2": "out_layers.3", "time_emb_proj": "emb_layers.1"}
+    inner |= {"conv_shortcut": "skip_connection"}
+    return _renamed(
+        name,
+        (r"(resnets\.\d\.)(\w+)", lambda m: m[1] + inner[m[2]]),
+        (r"^time_embedding.linear_(\d)", lambda m: f"time_embed.{2 * int(m[1]) - 2}"),
+        *(("^conv_in", "input_blocks.0.0"), ("^conv_norm_out", "out.0"), ("^conv_out", "out.2")),
+        ("^down_blocks.0.downsamplers.0.conv", "input_blocks.2.0.op"),
+        ("^up_blocks.0.upsamplers.0", "output_blocks.1.1"),
+        (r"^down_blocks.(\d).(\w+).0", lambda m: f"input_blocks.{2 * int(m[1]) + 1}.{_slot(m[2])}"),
+        (
+            r"^up_blocks.(\d).(\w+).(\d)",
+            lambda m: f"output_blocks.{2 * int(m[1]) + int(m[3])}.{_slot(m[2])}",
+        ),
+        (r"^mid_block.(\w+).(\d)", lambda m: f"middle_block.{2 * int(m[2]) + _slot(m[1])}"),
+    )
+
+
+def _slot(kind):
+    return int(kind == "attentions")
+
+
+def _vae_name(name):
+    return _renamed(
+        name,
+        *(("conv_norm_out", "norm_out"), ("conv_shortcut", "nin_shortcut")),
+        (r"mid_block.resnets.(\d)", lambda m: f"mid.block_{int(m[1]) + 1}"),
+        *(("mid_block.attentions.0", "mid.attn_1"), ("group_norm", "norm")),
+        *(("to_out.0", "proj_out"), (r"\.to_(\w)\.", r".\1."), (r"samplers\.0", "sample")),
+        *(("down_blocks", "down"), (r"up_blocks.(\d)", lambda m: f"up.{1 - int(m[1])}")),
+        ("resnets", "block"),
+    )

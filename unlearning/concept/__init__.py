@@ -1,0 +1,1 @@
+"""Erase a person or another concept from a text-to-image model."""

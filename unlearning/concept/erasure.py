@@ -1,0 +1,62 @@
+"""Erase concepts from a text-to-image model."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from unlearning.concept.methods import METHODS
+from unlearning.concept.model import ConceptModel
+from unlearning.concept.planning import Sees, plan_for
+from unlearning.concept.record import ErasureRecord, prompt_hash
+from unlearning.concept.settings import DEFAULT_METHOD, DIVERSIFIED, method_name, parse_settings
+from unlearning.concept.sources import ADAPTER_FILE
+from unlearning.concept.targets import Target
+from unlearning.errors import InputError
+from unlearning.progress import Progress, silent
+
+_REMOVABLE = (
+    f"The erasure lies in {ADAPTER_FILE} alone. Stock diffusers does not load that file, and then "
+    "draws the concept as before."
+)
+
+
+def erase_concept(
+    model: ConceptModel,
+    targets: Sequence[Target],
+    *,
+    retain: Sequence[str] = (),
+    method: str = DEFAULT_METHOD,
+    settings: Mapping[str, object] | None = None,
+    judges: Sequence[Sees | None] | None = None,
+    seed: int = 0,
+    checkpoint: Path | None = None,
+    progress: Progress = silent,
+) -> ErasureRecord:
+    """It changes the model in place. `judges`, one for each target, filter the contexts."""
+    method = method_name(method)
+    parsed = parse_settings(method, settings or {}, is_small=model.origin.is_testbed)
+    if not targets:
+        raise InputError("Name at least one concept.")
+    if {target.name.casefold() for target in targets} & {words.casefold() for words in retain}:
+        raise InputError("A concept is both to be erased and to be retained.")
+    if model.adapters:
+        raise InputError("This model has Receler's adapters. Start from the one before them.")
+    progress("Choosing prompts", 0)
+    plan = plan_for(
+        model,
+        targets,
+        retain,
+        parsed,
+        is_diversified=method.startswith(DIVERSIFIED),
+        judges=judges or [None] * len(targets),
+    )
+    kind = METHODS[method.removeprefix(DIVERSIFIED)]
+    kind(model, plan, parsed, seed).run(checkpoint, progress)
+    return ErasureRecord(
+        method=method,
+        settings=parsed.model_dump(mode="json"),
+        seed=seed,
+        before=model.origin.hashes,
+        changed=kind.changes,
+        prompts=set(map(prompt_hash, [*(pair.prompt for pair in plan.pairs), *plan.retained])),
+        warnings=[*plan.warnings, *[_REMOVABLE] * bool(model.adapters)],
+    )

@@ -1,0 +1,93 @@
+"""What a step trains on: prompts, with latents on the model's own way to drawing them."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from unlearning.concept.model import ConceptModel, Text
+from unlearning.concept.planning import Pair, Plan
+from unlearning.concept.sampling import Sampler, course, times_of
+from unlearning.concept.settings import Trained
+
+
+@dataclass(frozen=True)
+class Points:
+    prompts: list[str]
+    latents: Tensor
+    times: Tensor
+
+
+@dataclass(frozen=True)
+class Lesson:
+    pairs: list[Pair]
+    erased: Points
+    retained: Points | None
+
+    @property
+    def anchors(self) -> list[str]:
+        return [pair.anchored for pair in self.pairs]
+
+
+def lessons(
+    model: ConceptModel, plan: Plan, settings: Trained, count: int, draw: random.Random
+) -> list[Lesson]:
+    """Sampling is most of the cost, so each course gives `reuse` of its latents."""
+    size, rows = settings.batch_size, count * settings.batch_size
+    courses = -(-rows // settings.reuse)
+    pairs = draw.choices(plan.pairs, k=courses)
+    order = draw.sample([n for n in range(courses) for _ in range(settings.reuse)], rows)
+    erased = _points(model, [pair.prompt for pair in pairs], order, settings, draw)
+    retained = None
+    if settings.retain_weight:
+        # What is most like the target is most at risk.
+        pools = [plan.retained, plan.retained, plan.near or plan.retained]
+        kept = [draw.choice(draw.choice(pools)) for _ in range(courses)]
+        retained = _points(model, kept, order, settings, draw)
+
+    def part(points: Points, start: int) -> Points:
+        rows = slice(start, start + size)
+        return Points(points.prompts[rows], points.latents[rows], points.times[rows])
+
+    return [
+        Lesson(
+            [pairs[n] for n in order[start : start + size]],
+            part(erased, start),
+            retained and part(retained, start),
+        )
+        for start in range(0, rows, size)
+    ]
+
+
+def latents_at(
+    model: ConceptModel, text: Text, steps: Sequence[int], settings: Trained, seed: int
+) -> Tensor:
+    """Each prompt's latents before each step, up to the last of those: [steps, prompts, ...]."""
+    sampler = Sampler(settings.sampling_steps, settings.sampling_guidance)
+    taken = course(model, text, range(seed, seed + len(text)), sampler)
+    return torch.stack([next(taken) for _ in range(max(steps) + 1)])
+
+
+@torch.no_grad()
+def _points(
+    model: ConceptModel,
+    prompts: list[str],
+    order: list[int],
+    settings: Trained,
+    draw: random.Random,
+) -> Points:
+    steps = [draw.randrange(settings.sampling_steps) for _ in order]
+    parts = [
+        latents_at(
+            model,
+            model.encode(prompts[n : n + model.batch_size]),
+            steps,
+            settings,
+            draw.getrandbits(40),
+        )
+        for n in range(0, len(prompts), model.batch_size)
+    ]
+    times = times_of(model, settings.sampling_steps)[steps]
+    return Points([prompts[n] for n in order], torch.cat(parts, dim=1)[steps, order], times)

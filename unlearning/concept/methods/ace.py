@@ -1,0 +1,39 @@
+"""Anti-Editing Concept Erasure (Wang et al., 2025).
+
+It moves the unguided prediction towards the concept, so that guidance pushes away from it.
+"""
+
+import random
+
+import torch
+from torch import Tensor
+
+from unlearning.concept import settings
+from unlearning.concept.lessons import Lesson
+from unlearning.concept.methods.loop import TrainedMethod, error
+from unlearning.concept.trainees import LowRank, Trainee
+
+_PRIORS = 2
+
+
+class Ace(TrainedMethod[settings.Ace]):
+    def make_trainee(self) -> Trainee:
+        return LowRank(self.model, self.settings.rank)
+
+    def loss(self, lesson: Lesson) -> Tensor:
+        points, count = lesson.erased, len(lesson.pairs)
+        draw, blank = (
+            random.Random(int(torch.randint(1 << 40, ()))),
+            self.model.blank().repeated(count),
+        )
+        priors = [draw.choices(self.plan.retained, k=count) for _ in range(_PRIORS)]
+        concept, unguided = self.original(points), self.original(points, blank)
+        kept = [self.original(points, prior) for prior in priors]
+
+        towards = concept - unguided - sum(prior - unguided for prior in kept) / _PRIORS
+        null = error(
+            self.edited(points, blank), unguided + self.settings.negative_guidance * towards
+        )
+        aim = self.pushed_away(concept, self.original(points, lesson.anchors))
+        keep = sum(error(self.edited(points, p), k) for p, k in zip(priors, kept, strict=True))
+        return 0.2 * (0.99 * null + 0.01 * error(self.edited(points), aim)) + 0.8 * keep / _PRIORS

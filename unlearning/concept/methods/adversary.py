@@ -1,0 +1,99 @@
+"""What AP and AGE share: a learned choice of the word that the erasure is harming most."""
+
+import random
+from abc import abstractmethod
+from functools import cached_property
+
+import torch
+from scipy.cluster.vq import kmeans2
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unlearning.concept import settings
+from unlearning.concept.lessons import Lesson, Points, latents_at
+from unlearning.concept.methods.loop import TrainedMethod
+from unlearning.concept.model import Text
+from unlearning.concept.sampling import times_of
+from unlearning.concept.targets import Target
+from unlearning.concept.trainees import Trainee, Weights
+
+_VOCABULARY, _NEAREST, _SHORTEST = 3000, 1000, 3
+# Weighing by (1 - signal) / signal reaches 172 on Stable Diffusion 1.4, and no limit on others.
+_MOST_WEIGHT = 172
+
+
+class AdversarialMethod(TrainedMethod[settings.Adversarial]):
+    @abstractmethod
+    def erasure_loss(self, lesson: Lesson, chosen: Text) -> Tensor: ...
+
+    def make_trainee(self) -> Trainee:
+        return Weights.of_unet(self.model, self.settings.scope)
+
+    def opponents(self) -> list[torch.optim.Optimizer]:
+        return [self._chooser]
+
+    def loss(self, lesson: Lesson) -> Tensor:
+        pair = lesson.pairs[0]
+        with torch.no_grad():
+            candidates = self.model.encode(list(map(pair.context.of, self._words[pair.target])))
+        shares = functional.gumbel_softmax(
+            self._logits[pair.target], self.settings.temperature, hard=True
+        )
+        chosen = Text(
+            *(torch.tensordot(shares, part, 1)[None] for part in vars(candidates).values())
+        )
+        fixed = candidates[[int(shares.argmax())]]
+        points = self._points_of(fixed)
+        kept = self.original(points, fixed)
+        harm = self.weighted_error(self.edited(points, chosen), kept, points)
+        self._chooser.zero_grad()
+        harm.backward(inputs=[self._logits[pair.target]], retain_graph=True)
+        self._chooser.step()
+        return self.erasure_loss(lesson, fixed) + harm
+
+    def weighted_error(self, ours: Tensor, aim: Tensor, points: Points) -> Tensor:
+        """That of the predicted clean latents."""
+        signal = self.model.signal(points.times)
+        is_noise = self.model.schedule.config.prediction_type == "epsilon"
+        weight = ((1 - signal) / signal).clamp(max=_MOST_WEIGHT) if is_noise else 1 - signal
+        return torch.mean(weight * (ours - aim) ** 2)
+
+    def _points_of(self, text: Text) -> Points:
+        draw = random.Random(int(torch.randint(1 << 40, ())))
+        step = draw.randrange(self.settings.sampling_steps)
+        latents = latents_at(self.model, text, [step], self.settings, draw.getrandbits(40))[step]
+        return Points([], latents, times_of(self.model, self.settings.sampling_steps)[[step]])
+
+    @cached_property
+    def _logits(self) -> dict[Target, nn.Parameter]:
+        return {
+            target: nn.Parameter(torch.zeros(len(words), device=self.model.device.name))
+            for target, words in self._words.items()
+        }
+
+    @cached_property
+    def _chooser(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self._logits.values(), self.settings.choice_rate, maximize=True)
+
+    @cached_property
+    @torch.no_grad()
+    def _words(self) -> dict[Target, list[str]]:
+        """For each concept, one word from each cluster of those nearest to it."""
+        own = {word for pair in self.plan.pairs for word in pair.words.lower().split()}
+        pieces = sorted(self.model.tokenizers[0].get_vocab().items(), key=lambda piece: piece[1])
+        whole = [piece.removesuffix("</w>") for piece, _ in pieces if piece.endswith("</w>")]
+        words = [w for w in whole if w.isalpha() and len(w) >= _SHORTEST and w not in own]
+        words, chosen = words[:_VOCABULARY], {}
+        meanings = torch.cat(
+            [self._meanings(words[n : n + 100]) for n in range(0, len(words), 100)]
+        )
+        for target in dict.fromkeys(pair.target for pair in self.plan.pairs):
+            near = torch.cdist(self._meanings([target.name]), meanings)[0].argsort()[:_NEAREST]
+            count = min(self.settings.candidates, len(near))
+            centres, _ = kmeans2(meanings[near].numpy(), count, minit="points", rng=self.seed)
+            nearest = torch.cdist(torch.from_numpy(centres), meanings[near]).argmin(dim=1)
+            chosen[target] = [words[n] for n in near[nearest].unique()]
+        return chosen
+
+    def _meanings(self, words: list[str]) -> Tensor:
+        return self.model.encode(words).hidden.mean(dim=1).cpu()

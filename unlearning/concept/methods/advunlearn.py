@@ -1,0 +1,48 @@
+"""AdvUnlearn (Zhang et al., 2024): train the text encoder, against a learned first token."""
+
+import torch
+from torch import Tensor
+
+from unlearning.concept import settings
+from unlearning.concept.lessons import Lesson
+from unlearning.concept.methods.loop import TrainedMethod, error
+from unlearning.concept.model import Edit
+from unlearning.concept.trainees import Trainee, Weights
+
+_PLAIN_SHARE, _ATTACK_RATE = 0.2, 1e-3
+
+
+class AdvUnlearn(TrainedMethod[settings.AdvUnlearn]):
+    changes = "text_encoder"
+
+    def make_trainee(self) -> Trainee:
+        named = [entry for encoder in self.model.encoders for entry in encoder.named_parameters()]
+        return Weights([parameter for name, parameter in named if "embeddings" not in name])
+
+    def loss(self, lesson: Lesson) -> Tensor:
+        points = lesson.erased
+        concept = self.original(points)
+        aim = self.pushed_away(concept, self.original(points, lesson.anchors))
+        if not self.settings.attack_steps or torch.rand(()) < _PLAIN_SHARE:
+            return error(self.edited(points), aim)
+        prompts = [f"a {prompt}" for prompt in points.prompts]
+        tables = [encoder.get_input_embeddings().weight for encoder in self.model.encoders]
+        vectors = [
+            table[torch.randint(len(table), ())].clone().requires_grad_() for table in tables
+        ]
+        optimiser = torch.optim.Adam(vectors, _ATTACK_RATE)
+        for _ in range(self.settings.attack_steps):
+            optimiser.zero_grad()
+            revived = self.edited(points, self.model.encode(prompts, _first_token(vectors)))
+            error(revived, concept).backward(inputs=vectors)
+            optimiser.step()
+        return error(self.edited(points, self.model.encode(prompts, _first_token(vectors))), aim)
+
+
+def _first_token(vectors: list[Tensor]) -> Edit:
+    def edit(encoder: int, embeddings: Tensor) -> Tensor:
+        embeddings = embeddings.clone()
+        embeddings[:, 1] = vectors[encoder]
+        return embeddings
+
+    return edit

@@ -1,0 +1,23 @@
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+from unlearning.concept.model import ConceptModel
+from unlearning.concept.planning import Plan
+from unlearning.concept.settings import Settings
+from unlearning.progress import Progress
+
+_Settings = TypeVar("_Settings", bound=Settings)
+
+
+class Method(ABC, Generic[_Settings]):
+    """It changes the model in place."""
+
+    # The part that it changes. Putting the old one back undoes the erasure.
+    changes: ClassVar[str] = "unet"
+
+    def __init__(self, model: ConceptModel, plan: Plan, settings: _Settings, seed: int) -> None:
+        self.model, self.plan, self.settings, self.seed = model, plan, settings, seed
+
+    @abstractmethod
+    def run(self, checkpoint: Path | None, progress: Progress) -> None: ...

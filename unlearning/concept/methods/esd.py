@@ -1,0 +1,19 @@
+"""Erased Stable Diffusion (Gandikota et al., 2023): predict the anchor, and a little beyond it."""
+
+from torch import Tensor
+
+from unlearning.concept import settings
+from unlearning.concept.lessons import Lesson
+from unlearning.concept.methods.loop import TrainedMethod, error
+from unlearning.concept.trainees import Trainee, Weights
+
+
+class Esd(TrainedMethod[settings.Esd]):
+    def make_trainee(self) -> Trainee:
+        return Weights.of_unet(self.model, self.settings.scope)
+
+    def loss(self, lesson: Lesson) -> Tensor:
+        points = lesson.erased
+        anchor = self.original(points, lesson.anchors)
+        aim = self.pushed_away(self.original(points), anchor)
+        return error(self.edited(points), aim) + error(self.edited(points, lesson.anchors), anchor)

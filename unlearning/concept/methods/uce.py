@@ -1,0 +1,108 @@
+"""Unified Concept Editing (Gandikota et al., 2024): one least-squares solve, for every layer.
+
+With rows x mapped to where the anchor's rows y went, and rows p left alone:
+W' = W (rI + Σ y xᵀ + Σ p pᵀ) (rI + Σ x xᵀ + Σ p pᵀ)⁻¹.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from unlearning.concept import settings
+from unlearning.concept.methods import mixup
+from unlearning.concept.methods.base import Method
+from unlearning.concept.model import Text
+from unlearning.progress import Progress
+
+_Settings = TypeVar("_Settings", bound=settings.Uce)
+_AT_ONCE = 64
+
+
+class Edit:
+    """The sums of the formula, for the matrices that read one kind of row."""
+
+    def __init__(self, matrices: Sequence[Tensor], ridge: float) -> None:
+        self.matrices, width = matrices, matrices[0].shape[1]
+        self._wanted = ridge * torch.eye(width, dtype=torch.float64, device=matrices[0].device)
+        self._given = self._wanted.clone()
+
+    def map(self, rows: Tensor, onto: Tensor, weight: float) -> None:
+        rows = rows.double()
+        self._wanted.addmm_(onto.double().T, rows, alpha=weight)
+        self._given.addmm_(rows.T, rows, alpha=weight)
+
+    def keep(self, rows: Tensor, weight: float) -> None:
+        rows = rows.flatten(0, -2).double()
+        both = weight * rows.T @ rows
+        self._wanted += both
+        self._given += both
+
+    def apply(self) -> None:
+        factor = torch.linalg.solve(self._given, self._wanted, left=False).float()
+        for matrix in self.matrices:
+            matrix.copy_(matrix @ factor)
+
+
+class ClosedForm(Method[_Settings]):
+    @torch.no_grad()
+    def run(self, checkpoint: Path | None, progress: Progress) -> None:
+        torch.manual_seed(self.seed)
+        tokens, pooled = Edit(self.matrices(), self.settings.ridge), self._pooled_edit()
+        for done, (words, anchor, text, aim) in enumerate(self.encoded(), start=1):
+            weight = self.settings.erase_weight / len(text)
+            tokens.map(*self.aligned(words, text, anchor, aim), weight)
+            if pooled:
+                pooled.map(text.pooled, aim.pooled.expand_as(text.pooled), weight)
+            progress("Erasing", done / len(self.plan.pairs))
+        anchors = dict.fromkeys(pair.anchored for pair in self.plan.pairs)
+        retained = ["", *anchors, *self.plan.retained]
+        for start in range(0, len(retained), _AT_ONCE):
+            text = self.model.encode(retained[start : start + _AT_ONCE])
+            tokens.keep(text.hidden, self.settings.retain_weight)
+            if pooled:
+                pooled.keep(text.pooled, self.settings.retain_weight)
+        for edit in filter(None, (tokens, pooled)):
+            edit.apply()
+
+    def matrices(self) -> list[Tensor]:
+        attentions = self.model.cross_attentions().values()
+        return [layer.weight.data for each in attentions for layer in (each.to_k, each.to_v)]
+
+    def encoded(self) -> list[tuple[str, str, Text, Text]]:
+        """Each wording and its anchor, with their encodings."""
+        model, pairs, listed = self.model, self.plan.pairs, []
+        aims = {anchor: model.encode([anchor]) for anchor in {pair.anchored for pair in pairs}}
+        for pair in pairs:
+            if self.plan.is_diversified:
+                others = mixup.partners(pair.target.kind, self.settings.contexts)
+                text = mixup.mixed(model, pair.words, others, self.settings)
+            else:
+                text = model.encode([pair.words])
+            listed.append((pair.words, pair.anchored, text, aims[pair.anchored]))
+        return listed
+
+    def aligned(self, words: str, text: Text, anchor: str, aim: Text) -> tuple[Tensor, Tensor]:
+        """From each one's last word through the padding, cut to the same length."""
+        ours, theirs = (self.model.span(each, each).stop - 1 for each in (words, anchor))
+        count = text.hidden.shape[1] - max(ours, theirs)
+        rows = text.hidden[:, ours : ours + count]
+        return rows.flatten(0, 1), aim.hidden[:, theirs : theirs + count].expand_as(rows).flatten(
+            0, 1
+        )
+
+    def _pooled_edit(self) -> Edit | None:
+        """XL also reads the whole prompt's vector, which would still draw the concept."""
+        if not self.model.is_xl:
+            return None
+        weight, width = (
+            self.model.unet.add_embedding.linear_1.weight,
+            self.model.blank().pooled.shape[1],
+        )
+        return Edit([weight.data[:, :width]], self.settings.ridge)
+
+
+class Uce(ClosedForm[settings.Uce]):
+    pass

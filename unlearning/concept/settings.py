@@ -1,0 +1,121 @@
+"""Each method's typed settings, free of torch. docs/concept-erasure.md explains them."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from unlearning.errors import InputError
+from unlearning.face.settings import parse_as
+
+DIVERSIFIED = "diversified-"
+DEFAULT_METHOD = "diversified-esd"
+
+
+class Settings(BaseModel):
+    """The defaults are the papers', for full-size models. `SMALL` replaces some on the testbed."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    SMALL: ClassVar[Mapping[str, object]] = {}
+
+    # Whether descriptions are erased beside the name. By default, in the diversified form alone.
+    descriptions: bool | None = None
+    retain_weight: float = Field(default=1, ge=0)
+
+
+class Trained(Settings):
+    SMALL = {"steps": 120, "learning_rate": 2e-3, "batch_size": 8, "sampling_steps": 6, "reuse": 3}
+
+    steps: int = Field(default=1000, ge=1)
+    learning_rate: float = Field(default=1e-5, ge=0)
+    batch_size: int = Field(default=1, ge=1, le=256)
+    contexts: int = Field(default=20, ge=1, le=1000)
+    level: int | None = Field(default=None, ge=0, le=4)
+    negative_guidance: float = Field(default=1, ge=0)
+    sampling_steps: int = Field(default=50, ge=2, le=1000)
+    sampling_guidance: float = Field(default=3, ge=1)
+    reuse: int = Field(default=5, ge=1)
+
+
+class Esd(Trained):
+    scope: Literal["cross-attention", "keys-and-values", "other"] = "cross-attention"
+
+
+class Adversarial(Esd):
+    candidates: int = Field(default=100, ge=2, le=1000)
+    temperature: float = Field(default=2, gt=0)
+    choice_rate: float = Field(default=0.01, ge=0)
+
+
+class Ace(Trained):
+    SMALL = {**Trained.SMALL, "learning_rate": 1e-2}
+
+    steps: int = Field(default=1500, ge=1)
+    learning_rate: float = Field(default=1e-3, ge=0)
+    negative_guidance: float = Field(default=3, ge=0)
+    sampling_steps: int = Field(default=30, ge=2, le=1000)
+    rank: int = Field(default=4, ge=1)
+
+
+class Receler(Trained):
+    SMALL = {**Trained.SMALL, "attack_steps": 2, "width": 32}
+
+    steps: int = Field(default=500, ge=1)
+    learning_rate: float = Field(default=3e-4, ge=0)
+    width: int = Field(default=128, ge=1)
+    attack_steps: int = Field(default=50, ge=0)
+    locality: float = Field(default=0.1, ge=0)
+
+
+class AdvUnlearn(Trained):
+    SMALL = {**Trained.SMALL, "attack_steps": 2, "learning_rate": 5e-4}
+
+    attack_steps: int = Field(default=30, ge=0)
+    retain_weight: float = Field(default=0.3, ge=0)
+
+
+class Uce(Settings):
+    contexts: int = Field(default=5, ge=1, le=1000)
+    alpha: float = Field(default=0.999, ge=0, le=1)
+    mixup: Literal["token", "prompt", "noise"] = "token"
+    # For all of a concept's rows together, so that more contexts do not erase harder.
+    erase_weight: float = Field(default=1, ge=0)
+    retain_weight: float = Field(default=0.1, ge=0)
+    ridge: float = Field(default=0.5, gt=0)
+
+
+class Rece(Uce):
+    rounds: int = Field(default=3, ge=0, le=100)
+    revival_ridge: float = Field(default=0.1, gt=0)
+
+
+_BASES: Mapping[str, type[Settings]] = {
+    "esd": Esd,
+    "uce": Uce,
+    "ap": Adversarial,
+    "age": Adversarial,
+    "ace": Ace,
+    "rece": Rece,
+    "receler": Receler,
+    "advunlearn": AdvUnlearn,
+}
+SETTINGS = {form + name: kind for name, kind in _BASES.items() for form in ("", DIVERSIFIED)}
+
+
+def method_name(written: str) -> str:
+    """Case, dashes and underscores do not matter."""
+    names = {name.replace("-", ""): name for name in SETTINGS}
+    if name := names.get(written.lower().replace("-", "").replace("_", "")):
+        return name
+    raise InputError(
+        f"Unknown method {written!r}. Use {', '.join(_BASES)}, alone for the keyword form or "
+        f"after {DIVERSIFIED!r}."
+    )
+
+
+def parse_settings(
+    method: str, values: Mapping[str, object], *, is_small: bool = False
+) -> Settings:
+    kind = SETTINGS[method := method_name(method)]
+    usual = {"descriptions": method.startswith(DIVERSIFIED), **(kind.SMALL if is_small else {})}
+    return parse_as(kind, usual | dict(values), method)

@@ -1,0 +1,115 @@
+"""Find a pipeline's files, and refuse what is not Stable Diffusion or could run code."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from unlearning.errors import InputError
+
+INDEX, ADAPTER_FILE = "model_index.json", "receler.safetensors"
+FAMILIES = "Vestige takes Stable Diffusion 1.x, 2.x and XL."
+_PIPELINES = ("StableDiffusionPipeline", "StableDiffusionXLPipeline")
+_LIBRARIES = (None, "diffusers", "transformers", "stable_diffusion")
+_PICKLES = (".bin", ".ckpt", ".pt", ".pth", ".pkl")
+_WEIGHTED = ("unet", "vae", "text_encoder")
+# A part of a tensor's name that gives another family's checkpoint away.
+_OTHER_FAMILIES = {
+    "double_blocks.": "FLUX",
+    "joint_blocks.": "Stable Diffusion 3",
+    "adaln_single.": "PixArt",
+    "t_block.": "PixArt",
+    "clip_txt_pooled_mapper.": "Stable Cascade",
+    "control_model.": "ControlNet",
+}
+_ON_THE_HUB = ["*.json", "*.txt", "*/model.safetensors", "*/diffusion_pytorch_model.safetensors"]
+
+
+def located(source: str | Path) -> Path:
+    """A folder, a single file, or a name on the hub, which is downloaded."""
+    path = Path(source)
+    if path.exists():
+        return path
+    if len(path.parts) != 2 or path.parent.exists() or path.suffix in (".safetensors", *_PICKLES):
+        raise InputError(f"The model {path} does not exist.")
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    try:
+        # The index first, so that another family is refused before its weights come.
+        class_in(Path(hf_hub_download(str(source), INDEX)))
+        return Path(snapshot_download(str(source), allow_patterns=_ON_THE_HUB))
+    except InputError:
+        raise
+    except Exception as error:  # The hub's client and its transport have no base class in common.
+        raise InputError(
+            f"{source} is no folder, and the model hub gave no diffusers pipeline under that name "
+            f"({type(error).__name__})."
+        ) from None
+
+
+def class_of(path: Path) -> str:
+    """The name of the pipeline's class."""
+    if not path.is_dir():
+        return _class_of_file(path)
+    name = class_in(path / INDEX)
+    for part in _WEIGHTED:
+        if not any((path / part).glob("*.safetensors")):
+            raise InputError(
+                f"{path / part} holds no safetensors file. Other formats can run code when they "
+                "are opened, so convert it first."
+            )
+    return name
+
+
+def tensor_names(path: Path) -> list[str]:
+    if path.suffix.lower() in _PICKLES:
+        raise InputError(f"{path} can run code when it is opened. Convert it to safetensors first.")
+    try:
+        with safe_open(path, "pt") as file:
+            return list(file.keys())
+    except (SafetensorError, OSError):
+        raise InputError(f"{path} is missing, truncated, or no safetensors file.") from None
+
+
+def hashes_of(path: Path, extras: Iterable[Path] = ()) -> dict[str, str]:
+    """SHA-256 of each component. A folder's is of its files' lines, as sha256sum prints them."""
+    parts = sorted(path.iterdir()) if path.is_dir() else [path]
+    kept = [part for part in parts if not part.name.startswith(".")]
+    return {part.name: _hash(part) for part in kept} | {f"+{e.name}": _hash(e) for e in extras}
+
+
+def _hash(path: Path) -> str:
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("[!.]*") if file.is_file())
+        lines = "".join(f"{_hash(file)}  {file.relative_to(path).as_posix()}\n" for file in files)
+        return hashlib.sha256(lines.encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def class_in(index: Path) -> str:
+    try:
+        entries = dict(json.loads(index.read_bytes()))
+        name = entries["_class_name"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{index} is missing or damaged, so this is no diffusers folder."
+        ) from None
+    if name not in _PIPELINES:
+        raise InputError(f"{index.parent} is a {name}. {FAMILIES}")
+    for part, entry in entries.items():
+        if isinstance(entry, list) and entry and entry[0] not in _LIBRARIES:
+            raise InputError(f"Its {part} needs code of its own, which Vestige does not run.")
+    return str(name)
+
+
+def _class_of_file(path: Path) -> str:
+    names = tensor_names(path)
+    for mark, family in _OTHER_FAMILIES.items():
+        if any(mark in name for name in names):
+            raise InputError(f"{path} is a checkpoint of {family}. {FAMILIES}")
+    if not any(name.startswith("model.diffusion_model.input_blocks.") for name in names):
+        raise InputError(f"{path} is no whole checkpoint. It may be a LoRA. {FAMILIES}")
+    return _PIPELINES[any(name.startswith("conditioner.embedders.") for name in names)]

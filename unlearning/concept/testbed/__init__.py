@@ -1,0 +1,1 @@
+"""A small Stable Diffusion pipeline that knows some drawn, fictional people."""
