@@ -24,7 +24,12 @@ _SUBJECTS = {
 }
 _SEEDS = {"esd": 3, "uce": 3}
 _ABLATIONS: Mapping[str, Mapping[str, list[object]]] = {
-    "uce": {"alpha": [0.5, 0.9, 0.99, 1], "mixup": ["prompt", "noise"], "contexts": [1, 20]},
+    "uce": {
+        "alpha": [0.5, 0.9, 0.99, 1],
+        "mixup": ["prompt", "noise"],
+        "contexts": [1, 20],
+        "padding": [0, 77],
+    },
     "esd": {"contexts": [5, 50], "level": [0, 1, 2, 3, 4]},
 }
 _COLUMNS = ("name", "levels", "level 4", "descriptions", "look-alikes", "others")

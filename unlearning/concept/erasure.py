@@ -33,9 +33,10 @@ def erase_concept(
 ) -> ErasureRecord:
     """It changes the model in place. `judges`, one for each target, filter the contexts."""
     method = method_name(method)
-    parsed = parse_settings(method, settings or {}, is_small=model.origin.is_testbed)
     if not targets:
         raise InputError("Name at least one concept.")
+    is_small = model.origin.is_testbed
+    parsed = parse_settings(method, settings or {}, is_small=is_small, concepts=len(targets))
     if {target.name.casefold() for target in targets} & {words.casefold() for words in retain}:
         raise InputError("A concept is both to be erased and to be retained.")
     if model.adapters:

@@ -103,8 +103,12 @@ class ConceptModel:
         end = self.tokenizers[0].model_max_length - 1
         return slice(min(start, end), min(start + len(self.word_ids(words)), end))
 
-    def encode(self, prompts: Sequence[str], edit: Edit | None = None) -> Text:
-        return self.encode_tokens(self.tokens(prompts), edit)
+    def encode(
+        self, prompts: Sequence[str], edit: Edit | None = None, *, padding: int | None = None
+    ) -> Text:
+        """With `padding`, it ends that far past the longest. No row depends on a later token."""
+        end = None if padding is None else 2 + max(map(len, map(self.word_ids, prompts))) + padding
+        return self.encode_tokens([ids[:, :end] for ids in self.tokens(prompts)], edit)
 
     def encode_tokens(self, tokens: Sequence[Tensor], edit: Edit | None = None) -> Text:
         outputs = []

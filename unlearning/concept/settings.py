@@ -82,6 +82,8 @@ class Uce(Settings):
     erase_weight: float = Field(default=1, ge=0)
     retain_weight: float = Field(default=0.1, ge=0)
     ridge: float = Field(default=0.5, gt=0)
+    # Rows of padding that are edited or kept. They are much alike, and encoding them is the cost.
+    padding: int = Field(default=8, ge=0)
 
 
 class Rece(Uce):
@@ -114,8 +116,11 @@ def method_name(written: str) -> str:
 
 
 def parse_settings(
-    method: str, values: Mapping[str, object], *, is_small: bool = False
+    method: str, values: Mapping[str, object], *, is_small: bool = False, concepts: int = 1
 ) -> Settings:
     kind = SETTINGS[method := method_name(method)]
     usual = {"descriptions": method.startswith(DIVERSIFIED), **(kind.SMALL if is_small else {})}
+    if issubclass(kind, Trained):
+        # Many concepts in the steps of one are erased too, but at a cost to the others.
+        usual["steps"] = round(parse_as(kind, usual, method).steps * concepts**0.5)
     return parse_as(kind, usual | dict(values), method)

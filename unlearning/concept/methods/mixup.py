@@ -26,7 +26,7 @@ def mixed(model: ConceptModel, words: str, others: Sequence[str], settings: Uce)
         table = model.encoders[encoder].get_input_embeddings().weight
         partner = embeddings.clone()
         if settings.mixup == "prompt":
-            partner = table[model.tokens(others)[encoder]]
+            partner = table[model.tokens(others)[encoder][:, : embeddings.shape[1]]]
         elif settings.mixup == "noise":
             partner[:, span] = torch.randn(partner[:, span].shape).to(partner.device)
         else:
@@ -36,4 +36,4 @@ def mixed(model: ConceptModel, words: str, others: Sequence[str], settings: Uce)
             partner[:, span] = table[torch.tensor(ids)]
         return torch.lerp(partner, embeddings, settings.alpha)
 
-    return model.encode([words] * len(others), edit)
+    return model.encode([words] * len(others), edit, padding=settings.padding)

@@ -17,7 +17,7 @@ class Rece(ClosedForm[settings.Rece]):
         original = torch.cat(self.matrices()).double()
         super().run(checkpoint, progress)
         encoded, retained = self.encoded(), ["", *self.plan.retained]
-        kept = torch.cat([self.model.encode([prompt]).hidden for prompt in retained])
+        kept = torch.cat([text.hidden.flatten(0, 1) for text in self.in_batches(retained)])
         for done in range(1, self.settings.rounds + 1):
             now = torch.cat(self.matrices()).double()
             ridge = self.settings.revival_ridge * torch.eye(now.shape[1]).to(now)

@@ -4,7 +4,7 @@ With rows x mapped to where the anchor's rows y went, and rows p left alone:
 W' = W (rI + Σ y xᵀ + Σ p pᵀ) (rI + Σ x xᵀ + Σ p pᵀ)⁻¹.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from unlearning.concept import settings
+from unlearning.concept.contexts import Kind
 from unlearning.concept.methods import mixup
 from unlearning.concept.methods.base import Method
 from unlearning.concept.model import Text
 from unlearning.progress import Progress
 
 _Settings = TypeVar("_Settings", bound=settings.Uce)
-_AT_ONCE = 64
+_AT_ONCE = 32
 
 
 class Edit:
@@ -58,9 +59,7 @@ class ClosedForm(Method[_Settings]):
                 pooled.map(text.pooled, aim.pooled.expand_as(text.pooled), weight)
             progress("Erasing", done / len(self.plan.pairs))
         anchors = dict.fromkeys(pair.anchored for pair in self.plan.pairs)
-        retained = ["", *anchors, *self.plan.retained]
-        for start in range(0, len(retained), _AT_ONCE):
-            text = self.model.encode(retained[start : start + _AT_ONCE])
+        for text in self.in_batches(["", *anchors, *self.plan.retained]):
             tokens.keep(text.hidden, self.settings.retain_weight)
             if pooled:
                 pooled.keep(text.pooled, self.settings.retain_weight)
@@ -71,27 +70,39 @@ class ClosedForm(Method[_Settings]):
         attentions = self.model.cross_attentions().values()
         return [layer.weight.data for each in attentions for layer in (each.to_k, each.to_v)]
 
+    def in_batches(self, prompts: Sequence[str]) -> Iterator[Text]:
+        for start in range(0, len(prompts), _AT_ONCE):
+            some = prompts[start : start + _AT_ONCE]
+            yield self.model.encode(some, padding=self.settings.padding)
+
     def encoded(self) -> list[tuple[str, str, Text, Text]]:
         """Each wording and its anchor, with their encodings."""
-        model, pairs, listed = self.model, self.plan.pairs, []
-        aims = {anchor: model.encode([anchor]) for anchor in {pair.anchored for pair in pairs}}
-        for pair in pairs:
-            if self.plan.is_diversified:
-                others = mixup.partners(pair.target.kind, self.settings.contexts)
-                text = mixup.mixed(model, pair.words, others, self.settings)
-            else:
-                text = model.encode([pair.words])
-            listed.append((pair.words, pair.anchored, text, aims[pair.anchored]))
-        return listed
+        pairs, settings = self.plan.pairs, self.settings
+        aims = self._each(pair.anchored for pair in pairs)
+        if self.plan.is_diversified:
+            others = {kind: mixup.partners(kind, settings.contexts) for kind in Kind}
+            texts = [
+                mixup.mixed(self.model, p.words, others[p.target.kind], settings) for p in pairs
+            ]
+        else:
+            plain = self._each(pair.words for pair in pairs)
+            texts = [plain[pair.words] for pair in pairs]
+        return [
+            (p.words, p.anchored, t, aims[p.anchored]) for p, t in zip(pairs, texts, strict=True)
+        ]
 
     def aligned(self, words: str, text: Text, anchor: str, aim: Text) -> tuple[Tensor, Tensor]:
-        """From each one's last word through the padding, cut to the same length."""
+        """From each one's last word into the padding, cut to the same length."""
         ours, theirs = (self.model.span(each, each).stop - 1 for each in (words, anchor))
-        count = text.hidden.shape[1] - max(ours, theirs)
-        rows = text.hidden[:, ours : ours + count]
-        return rows.flatten(0, 1), aim.hidden[:, theirs : theirs + count].expand_as(rows).flatten(
-            0, 1
-        )
+        rows, onto = text.hidden[:, ours:], aim.hidden[:, theirs:]
+        count = min(rows.shape[1], onto.shape[1], 2 + self.settings.padding)
+        rows, onto = rows[:, :count], onto[:, :count]
+        return rows.flatten(0, 1), onto.expand_as(rows).flatten(0, 1)
+
+    def _each(self, prompts: Iterable[str]) -> dict[str, Text]:
+        distinct = list(dict.fromkeys(prompts))
+        texts = [batch[[n]] for batch in self.in_batches(distinct) for n in range(len(batch))]
+        return dict(zip(distinct, texts, strict=True))
 
     def _pooled_edit(self) -> Edit | None:
         """XL also reads the whole prompt's vector, which would still draw the concept."""
