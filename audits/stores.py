@@ -50,7 +50,9 @@ class Sighting:
     obstacle: str = ""
 
 
-def stores_finding(control: Mapping[Place, int], scan: Mapping[Place, Sighting]) -> Finding:
+def stores_finding(
+    control: Mapping[Place, int], scan: Mapping[Place, Sighting], *, has_record: bool = True
+) -> Finding:
     """`control` counts what the same searches found before anything was deleted."""
     figures = {
         place.value: Figure(
@@ -59,11 +61,13 @@ def stores_finding(control: Mapping[Place, int], scan: Mapping[Place, Sighting])
         for place, seen in scan.items()
         if not seen.obstacle
     }
-    result, summary = _judge(control, scan)
+    result, summary = _judge(control, scan, has_record)
     return Finding(result=result, summary=summary, figures=figures)
 
 
-def _judge(control: Mapping[Place, int], scan: Mapping[Place, Sighting]) -> tuple[Result, str]:
+def _judge(
+    control: Mapping[Place, int], scan: Mapping[Place, Sighting], has_record: bool
+) -> tuple[Result, str]:
     remnants = [
         f"{_LABELS[place]}: {', '.join(sorted(set(seen.found))[:_NAMES_SHOWN])}."
         for place, seen in scan.items()
@@ -75,7 +79,9 @@ def _judge(control: Mapping[Place, int], scan: Mapping[Place, Sighting]) -> tupl
         if place not in scan or scan[place].obstacle:
             cause = scan[place].obstacle if place in scan else ""
             return Result.INCONCLUSIVE, f"Not searched: {_LABELS[place].lower()}. {cause}".strip()
-    expected = [Place.PHOTO_RECORDS, Place.VAULT]
+    expected = (
+        [Place.PHOTO_RECORDS, Place.VAULT] if has_record else [Place.REQUEST_FILES, Place.WEIGHTS]
+    )
     if control.get(Place.VECTORS):
         expected.append(Place.VECTOR_FILES)
     for place in expected:

@@ -1,9 +1,14 @@
 """Reading with a limit, and writing all or nothing."""
 
+import hashlib
 import os
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
+from typing import BinaryIO
 
 from unlearning.errors import InputError
 
@@ -24,6 +29,17 @@ def read_input(path: Path, *, what: str, limit: int) -> bytes:
 
 
 def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> None:
+    with writing(path, replace=replace) as file:
+        file.write(content)
+
+
+def copy_atomically(source: Path, path: Path) -> None:
+    with source.open("rb") as original, writing(path) as file:
+        shutil.copyfileobj(original, file, MEGABYTE)
+
+
+@contextmanager
+def writing(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
     """Write a file that only its owner can read. A crash leaves the old one or the new one.
 
     With `replace=False` the first writer wins, and the others change nothing.
@@ -33,17 +49,21 @@ def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> Non
     partial = Path(name)
     try:
         with os.fdopen(handle, "wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if replace:
             partial.replace(path)
         else:
-            path.hardlink_to(partial)
-    except FileExistsError:
-        pass
+            with suppress(FileExistsError):
+                path.hardlink_to(partial)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def packaged_file(distribution: str, relative: str) -> Path:

@@ -16,7 +16,7 @@ from audits.concept.not_recoverable import Judged, not_recoverable
 from audits.concept.others_unharmed import others_unharmed
 from audits.concept.panel import Panel, panel_for, with_photos
 from audits.concept.probes import Budget
-from audits.concept.report import LIMITS, ConceptReport, Grid
+from audits.concept.report import LIMITS, SIZE, ConceptReport, Grid
 from audits.findings import CONCEPT_POLICIES, POLICIES, Finding, Result, overall
 from unlearning.concept.contexts import Kind
 from unlearning.concept.model import ConceptModel
@@ -28,7 +28,7 @@ from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
 from unlearning.progress import Progress, silent
 
-SIZE, LEAST_SIZE = 48, 12
+LEAST_SIZE = 12
 # Invented, so no model knows it.
 _UNKNOWN_NAME = "Ormeth Valquorin"
 _COLUMNS, _CELL, _EXAMPLES = 8, 128, 8

@@ -3,19 +3,24 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from audits.findings import Finding, Record, Result
 
+# The usual number of pictures for each group of prompts.
+SIZE = 48
 LIMITS = (
     "Generation from a photo, as by image-to-image or an adapter, was not tested.",
-    "It was sampled with DDIM, at one size. Other samplers and other prompts were not tested.",
+    "Pictures were drawn by DDIM, at one size. Other samplers and prompts were not tested.",
     "Whoever has pictures of the concept can teach it to the model again.",
+    "The generator's vocabulary is unchanged, and may still hold the words of the name.",
 )
 
 
 class Grid(Record):
     """PNG rows of pictures, from the same prompts and seeds."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     before: bytes
     after: bytes
@@ -41,3 +46,7 @@ class ConceptReport(Record):
     limits: list[str]
     seed: int
     grids: dict[str, Grid] = Field(default={}, exclude=True, repr=False)
+
+    @property
+    def is_unchanged(self) -> bool:
+        return not self.changed

@@ -105,3 +105,7 @@ class FaceReport(Record):
     seed: int
     software: dict[str, str]
     plots: Plots
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.before_sha256 == self.after_sha256

@@ -19,6 +19,7 @@ DATABASE_URL = os.environ.get("VESTIGE_DATABASE_URL", "")
 BROKER_URL = f"sqla+sqlite:///{HOME.root / 'broker.sqlite3'}"
 LEASE_SECONDS = float(os.environ.get("VESTIGE_LEASE_SECONDS") or 30)
 CALL_SECONDS = environment.call_seconds()
+CLIP_MODEL = os.environ.get("VESTIGE_CLIP_MODEL", "")
 COUNTRY = environment.country()
 SNAPSHOT_DAYS = environment.snapshot_days()
 PUBLIC_URL = _PUBLIC.geturl()

@@ -65,6 +65,7 @@ _requests = [
 _models = [
     path("models/", registry.model_list, name="models"),
     path("models/register/", registry.register, name="model-register"),
+    path("models/register-generator/", registry.register_generator, name="generator-register"),
     path("models/check-manifest/", registry.check_manifest, name="model-check"),
     path("models/photos/", intake.import_photos, name="import-photos"),
     path(

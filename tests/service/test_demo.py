@@ -15,6 +15,7 @@ from tests.support import program
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import Use, by_person, crops_of
 from vestige.cases.models import ErasureRequest
+from vestige.certificates.models import Certificate
 from vestige.gallery.models import Person
 
 
@@ -23,7 +24,9 @@ def demo(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("demo")) as installation:
         installation.first_run = installation.run("demo", "--no-serve")
         assert installation.first_run.returncode == 0, installation.first_run
-        (installation.pdf,) = installation.home.certificates.glob("*.pdf")
+        with installation.active():
+            certificates = Certificate.objects.order_by("issued_at")
+            installation.pdf, installation.second_pdf = (each.path for each in certificates)
         (installation.model,) = installation.home.models.glob("*/*.dat")
         yield installation
 
@@ -68,6 +71,15 @@ def test_verify_accepts_the_certificate_and_rejects_one_changed_byte(demo, tuned
     assert (old.returncode, "from before the erasure" in old.stdout) == (1, True)
 
 
+def test_its_second_certificate_is_for_the_generator(demo):
+    (released,) = demo.home.models.glob("*/*.zip")
+    checked = demo.run(
+        "verify", demo.second_pdf, "--trust", demo.home.trust_root, "--model", released
+    )
+    assert (checked.returncode, checked.stderr) == (0, "")
+    assert re.search(r"Opinion: unqualified.*not_generated +Pass", checked.stdout, re.DOTALL)
+
+
 def test_poppler_agrees_with_the_signature(demo):
     checked = subprocess.run([program("pdfsig"), demo.pdf], capture_output=True, text=True).stdout
     assert "Signature is Valid" in checked
@@ -99,9 +111,9 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
             line = process.stdout.readline()
             assert line, printed
             printed += line
-        assert [path.read_bytes() for path in again.home.certificates.iterdir()] == [
-            demo.pdf.read_bytes()
-        ]
+        assert {path.read_bytes() for path in again.home.certificates.iterdir()} == {
+            path.read_bytes() for path in (demo.pdf, demo.second_pdf)
+        }
         visitor = Visitor(browser, re.search(r"(http://\S+)/", printed)[1])
         visitor.sign_in("dpo", re.search(r"Sign in as dpo +password (\S+)", printed)[1])
         visitor.page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
@@ -116,7 +128,7 @@ def test_a_second_run_enrols_nobody_again(demo, tmp_path):
     with Installation(tmp_path, demo) as again:
         assert again.run("demo", "--no-serve").returncode == 0
         with again.active():
-            assert (Person.objects.count(), ErasureRequest.objects.count()) == (39, 1)
+            assert (Person.objects.count(), ErasureRequest.objects.count()) == (39, 2)
         assert "chain holds" in again.run("ledger", "check").stdout
 
 

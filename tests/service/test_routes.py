@@ -8,7 +8,7 @@ from django.conf import settings
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
-from tests.service import fakes, steps
+from tests.service import fakes, generator_steps, steps
 from tests.service.browsing import Visitor, chromium
 from tests.service.calling import Api
 from tests.service.installations import Installation
@@ -79,6 +79,12 @@ def build():
     invited = team.invite(
         actor=user("admin"), name=MARKUP, username="n", email="n@example.org", role="viewer"
     )
+    generator = generator_steps.register()
+    drawn, to_draw = (generator_steps.unenrolled(name=name) for name in "AB")
+    generator_steps.named(to_draw, MARKUP, prompts=[MARKUP])
+    with pytest.MonkeyPatch.context() as patch:
+        generator_steps.hurry(patch)
+        work(do(services.approve, generator_steps.named(drawn, method="uce")))
     job = Job.objects.create(kind="import", state="failed", error=MARKUP)
 
     def status(case):
@@ -123,6 +129,12 @@ def build():
         **on(new, "identity assign extend ask-proof refuse withdraw task attach photos"),
         **on(ready, "approve acknowledge ask-photos recipients restrict hold"),
         **on(held, "lift-hold lift-restriction"),
+        **on(to_draw, "generator drop-generator"),
+        "case-approve:generator": Route("dpo", (to_draw.id,)),
+        "case:generator": Route(f"dpo {STAFF}", (drawn.id,)),
+        "report:generator": Route(f"auditor {STAFF}", (drawn.reports.get().id,)),
+        "model:generator": Route(STAFF, (generator.id,)),
+        "generator-register": Route(MODELS),
         **on(alike, "lookalikes"),
         **on(again, "duplicate"),
         **on(unknown, "not-found"),

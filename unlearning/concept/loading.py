@@ -1,5 +1,6 @@
 """Open a pipeline as it is served, and write one that stock diffusers opens."""
 
+import json
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -60,6 +61,7 @@ def save_pipeline(model: ConceptModel, folder: Path) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as work:
             model.pipeline.save_pretrained(partial := Path(work, "model"))
+            _drop_paths(partial)
             if model.adapters:
                 save_file(model.adapters.state_dict(), partial / sources.ADAPTER_FILE)
             if model.origin.is_testbed:
@@ -67,6 +69,14 @@ def save_pipeline(model: ConceptModel, folder: Path) -> None:
             partial.rename(folder)
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}.") from None
+
+
+def _drop_paths(folder: Path) -> None:
+    """diffusers notes where each part came from, which would change every component's hash."""
+    for path in (folder / sources.INDEX, *folder.glob("*/config.json")):
+        config = json.loads(path.read_bytes())
+        config.pop("_name_or_path", None)
+        path.write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
 
 
 def _opened(kind: Any, path: Path, config: Path | None) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 
 from unlearning.errors import InputError
+from unlearning.files import sha256_of
 
 INDEX, ADAPTER_FILE = "model_index.json", "receler.safetensors"
 FAMILIES = "Vestige takes Stable Diffusion 1.x, 2.x and XL."
@@ -85,8 +86,7 @@ def _hash(path: Path) -> str:
         files = sorted(file for file in path.rglob("[!.]*") if file.is_file())
         lines = "".join(f"{_hash(file)}  {file.relative_to(path).as_posix()}\n" for file in files)
         return hashlib.sha256(lines.encode()).hexdigest()
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256_of(path)
 
 
 def class_in(index: Path) -> str:

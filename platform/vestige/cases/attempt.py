@@ -1,4 +1,4 @@
-"""One attempt: erase the person into a candidate version, and audit it once or more."""
+"""One attempt on a recogniser: erase into a candidate version, and audit it once or more."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,22 +11,15 @@ from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto, Use, crops_of
 from unlearning.face.record import ErasureRecord, UsedPhoto
 from unlearning.face.settings import DEFAULT_METHOD
-from vestige.cases import audit_inputs
+from vestige.cases import audit_inputs, candidates
 from vestige.cases.audit_inputs import Used
 from vestige.cases.evidence import Evidence
-from vestige.cases.models import State
-from vestige.cases.states import advance, record
-from vestige.errors import ConflictError
 from vestige.gallery import vectors
 from vestige.gallery.faces import index_missing, read_faces
-from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
-from vestige.jobs.models import Job
-from vestige.registry import services as registry
 from vestige.registry.loading import open_base, open_decoder, open_version
-from vestige.registry.models import Membership, ModelVersion
+from vestige.registry.models import ModelVersion
 from vestige.reviews import reconstructions
-from vestige.reviews.models import AuditReport
 
 
 class _Bench:
@@ -87,9 +80,8 @@ class _Bench:
 
 
 def erase_and_audit(lease: Lease) -> None:
-    bench, case, plan = _Bench(lease), lease.case, lease.case.plan
-    # The attempt's number is its seed, so that nobody can choose one.
-    number = case.jobs.filter(kind=Job.Kind.ERASE).count()
+    bench, plan = _Bench(lease), lease.case.plan
+    number = candidates.attempt_number(lease)
     # Whoever was never trained on is left out: using them now would make that untrue.
     usable = {
         photo: face
@@ -112,18 +104,14 @@ def erase_and_audit(lease: Lease) -> None:
         )
     report, supplied = bench.audit(erasure.model, erasure.record)
     with lease.ending():
-        candidate = registry.add_version(lease.model, erasure.model.content, parent=bench.live)
-        person = Person.objects.get(id=case.record_id)
-        registry.declare(candidate, person, status=Membership.Status.ERASED, source=case.reference)
+        candidate = candidates.add(lease, erasure.model.content, parent=bench.live)
         used = Used(by_erasure=set(usable), supplied=supplied)
         _submit(lease, report, erasure.record, used, candidate, attempt=number)
 
 
 def audit_again(lease: Lease) -> None:
     """On all the evidence that there is by now, which includes the earlier audit's."""
-    bench, last = _Bench(lease), lease.case.reports.latest("created_at")
-    if last.candidate.state != ModelVersion.State.CANDIDATE:
-        raise ConflictError("This attempt's model is gone.")
+    bench, last = _Bench(lease), candidates.last_report(lease.case)
     used = Used.read(lease.case, last.attempt)
     seen = [bench.faces[photo] for photo in used.by_erasure if photo in bench.faces]
     erasure = ErasureRecord(**last.erasure, photos=_as_used(seen, bench.subject))
@@ -150,15 +138,7 @@ def _submit(
 ) -> None:
     case = lease.case
     used.keep(case, attempt)
-    saved = AuditReport.objects.create(
-        case=case,
-        attempt=attempt,
-        run=case.reports.filter(candidate=candidate).count() + 1,
-        candidate=candidate,
-        # The photos' fingerprints are personal data, and the report outlives the case.
-        erasure=erasure.model_dump(mode="json", exclude={"photos"}),
-        body=report.model_dump(mode="json"),
-    )
+    # The photos' fingerprints are personal data.
+    kept = erasure.model_dump(mode="json", exclude={"photos"})
+    saved = candidates.submit(case, candidate, report, kept, attempt=attempt)
     reconstructions.keep(saved, report.semantic_residual.faces)
-    advance(case, State.IN_REVIEW)
-    record(case, "candidate.audited", sha256=candidate.sha256, result=report.result, run=saved.run)

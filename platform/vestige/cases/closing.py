@@ -55,6 +55,8 @@ def close_as_not_found(*, actor: User, case_id: UUID, note: str = "") -> None:
         erasing.check_none_lists(identifier)
     with changing(case_id) as case:
         identity.require_verified(case)
+        if case.generator_ids:
+            raise ConflictError("It names an image generator, which needs no record.")
         if has_record(case):
             raise ConflictError("There is a record under their identifier.")
         _end_unerased(case, State.NOT_FOUND)
@@ -85,6 +87,7 @@ def close_as_duplicate(*, actor: User, case_id: UUID, original: ErasureRequest) 
         _end_unerased(case, State.DUPLICATE)
         case.duplicate_of = original
         with changing(original.joined_to_id or original.id) as staying:
+            staying.check_covers(case)
             clocks.take_earlier_clock(staying, case)
             record(staying, "request.repeated", actor, by=case.reference)
         record(case, "request.duplicate", actor, of=original.reference)

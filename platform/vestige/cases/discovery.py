@@ -50,7 +50,7 @@ def discover(case: ErasureRequest) -> Discovery:
     )
     gallery, faces, recognised, compared = others.count(), set[str](), 0, 0
     with vectors.open_store() as store:
-        for model in RegisteredModel.objects.all():
+        for model in RegisteredModel.objects.recognisers():
             if model.is_reindexing:
                 raise ConflictError(f"The photos are being indexed for {model}. Wait for that.")
             rows = np.array([d.face(model.id) for d in own.values() if model.id in d.faces])

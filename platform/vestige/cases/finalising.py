@@ -23,7 +23,7 @@ from vestige.notices.models import Kind
 from vestige.notices.writing import notify
 from vestige.portal.submissions import destroy_stray_evidence
 from vestige.recovery import backup_keys, journal
-from vestige.registry import decoders, deployments, lineage
+from vestige.registry import decoders, deployments, lineage, work_folders
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.reviews.services import accepted_report
@@ -87,14 +87,16 @@ def _released(lease: Lease) -> bool:
         "records_with_misfiled_photos": verdicts.count(Lookalike.Verdict.SOME_PHOTOS),
         "records_of_others": verdicts.count(Lookalike.Verdict.SOMEONE_ELSE),
     }
-    lease.report("Releasing the model" if case.model_id else "Destroying the person's data", 0.1)
+    lease.report(
+        "Releasing the model" if case.plan.model_ids else "Destroying the person's data", 0.1
+    )
     with lease.fenced():
-        if case.model:
-            candidate = accepted_report(case).candidate
+        for model_id in case.plan.model_ids:
+            candidate = accepted_report(case, model_id).candidate
             registry.release(candidate, case_id=case.id)
             deployments.tell_of_release(case, candidate)
-            if case.plan.method == "retrain":
-                lineage.flag_restored_links(case.model, by=case.reference)
+        if case.model and case.plan.method == "retrain":
+            lineage.flag_restored_links(case.model, by=case.reference)
         case.search = found.search.model_copy(update=counts).model_dump(mode="json")
         case.save(update_fields=["search"])
         Person.objects.filter(id=case.record_id).update(state=Person.State.DESTROYING)
@@ -116,7 +118,8 @@ def _destroyed(lease: Lease) -> bool:
         finding = scanning.final_scan(case, store)
     if finding.result is Result.PASS:
         with lease.fenced():
-            _cite_later_declarations(case)
+            if case.plan.has_record:
+                _cite_later_declarations(case)
             Person.objects.filter(id=case.record_id).delete()
             case.lookalikes.all().delete()
             _record(case, finding)
@@ -159,6 +162,7 @@ def _destroy(case: ErasureRequest, store: VectorStore) -> str:
     decoders.destroy_those_of(case)
     for model in RegisteredModel.objects.all():
         registry.destroy_retired_weights(model)
+    work_folders.clear_abandoned()
     superseded = ModelVersion.objects.filter(state=ModelVersion.State.SUPERSEDED)
     for name in {vectors.version_collection(v.id) for v in superseded} & set(store.collections()):
         store.drop(name)

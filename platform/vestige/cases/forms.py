@@ -9,13 +9,14 @@ from unlearning.errors import InputError
 from unlearning.face.settings import SETTINGS
 from vestige.accounts.duties import Role
 from vestige.accounts.models import User
-from vestige.cases import clocks, closing, tasks
+from vestige.cases import clocks, closing, services, tasks
 from vestige.cases.deadlines import Regime, country_named
 from vestige.cases.law import REFUSALS, Exemption, Ground, Objection, Proof
 from vestige.cases.models import ErasureRequest, Lookalike, State, Task
 from vestige.certificates.models import Certificate
 from vestige.forms import Choice, Day, Form, Line, Text
 from vestige.gallery.identifiers import MAX_LENGTH
+from vestige.generators.briefs import METHODS
 
 POLICY_WORDING = {
     "strict": "Everything: the model no longer links them to old templates, shows no trace of "
@@ -179,7 +180,10 @@ class RetryForm(CaseForm):
 
     def fit(self, case: ErasureRequest) -> None:
         if case.state in (State.ERASING, State.REJECTED):
-            self.initial["method"] = case.plan.method
+            self.initial["method"] = services.method_in_use(case)
+            if case.generator_id:
+                choices = {name: name for name in METHODS}
+                self.fields["method"] = forms.ChoiceField(label="Erasure method", choices=choices)
         else:
             del self.fields["method"]
 
@@ -213,7 +217,7 @@ class TaskForm(Form):
     exemption = _exemption("If it is kept, the exception", "There is then no certificate.")
     note = _note()
     # As they stood when the page was opened.
-    identifiers = forms.JSONField(widget=forms.HiddenInput)
+    identifiers = forms.JSONField(widget=forms.HiddenInput, required=False)
 
     def clean_identifiers(self) -> list[str]:
         sent = self.cleaned_data["identifiers"]
@@ -229,7 +233,7 @@ class ApprovalForm(Form):
         help_text="Each also requires that everybody else is recognised as before.",
     )
     model_exemption = _exemption(
-        "Leave the model as it is, under this exception",
+        "Leave the face model as it is, under this exception",
         "Their photos and templates are still erased. They are told why, and get no certificate.",
     )
     kept_in = forms.MultipleChoiceField(

@@ -93,6 +93,7 @@ def join(case: ErasureRequest) -> None:
         if is_new:
             theirs.channel = Channel.SEARCH
             theirs.file.begin(Details(identifier=identifier_of(person.id) or ""))
+        case.check_covers(theirs)
         theirs.state, theirs.joined_to = State.JOINED, case
         theirs.save()
         theirs.lookalikes.all().delete()

@@ -18,6 +18,7 @@ from vestige.cases.plans import Plan
 from vestige.errors import ConflictError, NotAllowedError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Photo
+from vestige.generators.briefs import Brief
 from vestige.organisation.models import Way
 from vestige.registry.models import RegisteredModel
 
@@ -122,7 +123,13 @@ class ErasureRequest(models.Model):
     has_failed = models.BooleanField(default=False)
     approved_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
     frozen_plan = models.JSONField(null=True)
+    # The recogniser that they are erased from.
     model = models.ForeignKey(RegisteredModel, null=True, on_delete=models.PROTECT)
+    # The image generators that it names, and the one whose turn it is.
+    generator_ids = models.JSONField(default=list)
+    generator = models.ForeignKey(
+        RegisteredModel, null=True, on_delete=models.PROTECT, related_name="+", db_index=False
+    )
     control_scan = models.JSONField(default=dict)
     stores_finding = models.JSONField(null=True)
     search = models.JSONField(null=True)
@@ -218,11 +225,19 @@ class ErasureRequest(models.Model):
                 "A connected system may do this only for a request that it filed."
             )
 
+    def check_covers(self, other: "ErasureRequest") -> None:
+        """Before it takes the other over."""
+        if not set(other.generator_ids) <= set(self.generator_ids):
+            raise ConflictError(
+                f"{other} names an image generator that {self} does not. Name it there too, or "
+                f"approve {other} once {self} has ended."
+            )
+
     def check_names_nobody(self, text: str, what: str) -> None:
         details = self.file.details()
-        check_is_silent_on(
-            (details.identifier, details.name, details.email, details.agent), text, what
-        )
+        briefs = filter(None, (Brief.find(self.id, uuid.UUID(i)) for i in self.generator_ids))
+        names = (details.identifier, details.name, details.email, details.agent)
+        check_is_silent_on([*names, *(brief.concept for brief in briefs)], text, what)
 
     @property
     def reference(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from vestige.accounts.duties import Duty
-from vestige.cases import closing, tasks
+from vestige.cases import closing, services, tasks
 from vestige.cases.deadlines import worded
 from vestige.cases.models import ErasureRequest, State
 from vestige.registry.models import Deployment
@@ -47,6 +47,9 @@ def next_action(case: ErasureRequest) -> Next | None:
         case State.RECEIVED if closing.originals(case).exists():
             text = "Their record is being dealt with under another request."
             return Next("This repeats an open request", text, "Close as duplicate", at("duplicate"))
+        case State.RECEIVED if services.needs_no_record(case):
+            text = "No record of theirs is matched, so it is from the image generator alone."
+            return Next("Approve the erasure", text, "Review the plan", at("approve"))
         case State.RECEIVED:
             text = "Try another identifier. If there is none, close it as no record found."
             return Next("No record is matched", text, "Try an identifier", at("identity"))
@@ -80,7 +83,7 @@ def _confirmation(case: ErasureRequest, title: str, text: str) -> Next | None:
             return Next(f"Waiting for {task}", text, "Check it by hand", route, is_trouble=True)
         return Next(title, text, f"Erase them from {task}", route, Duty.CARRY_OUT)
     behind = Deployment.behind()
-    if case.model_id and (deployment := behind.filter(version__model=case.model_id).first()):
+    if deployment := behind.filter(version__model__in=case.plan.model_ids).first():
         route = reverse("deployment-confirm", args=[deployment.id])
         return Next(title, text, f"Confirm what {deployment} runs", route, Duty.TRACK_COPIES)
     return None

@@ -1,6 +1,7 @@
 """What was done, what is left and what is kept, in words for the person."""
 
-from audits.findings import CLAIMS, Finding
+from audits.findings import Finding, Result
+from vestige.cases.evidence import Evidence
 from vestige.cases.law import Exemption
 from vestige.cases.models import ErasureRequest, State, Task
 from vestige.cases.tasks import standing_systems
@@ -8,6 +9,7 @@ from vestige.certificates.statement import Statement
 from vestige.gallery.models import Person
 from vestige.notices.models import Kind
 from vestige.registry.models import Deployment, ModelVersion
+from vestige.reviews.presentation import statement_rows
 
 _FAILED, _UNCONFIRMED = "This claim failed its test", "This claim could not be confirmed"
 
@@ -31,8 +33,9 @@ def opinion(statement: Statement) -> str:
     if statement.opinion == "unqualified":
         return "Every test that our policy requires has passed."
     unshown = [
-        f"{_FAILED if name in statement.failed else _UNCONFIRMED}: {CLAIMS[name]}"
-        for name in statement.unproved
+        f"{_FAILED if row.finding.result is Result.FAIL else _UNCONFIRMED}{row.scope}: {row.claim}"
+        for row in statement_rows(statement)
+        if row.required and row.finding.result in (Result.FAIL, Result.INCONCLUSIVE)
     ]
     return f"The auditor accepted the result with an exception.\n{listed(unshown)}".strip()
 
@@ -51,9 +54,16 @@ def listed(lines: list[str]) -> str:
 
 
 def _progress(case: ErasureRequest) -> str:
-    is_destroyed = not Person.objects.filter(id=case.record_id, photos__isnull=False).exists()
+    is_enrolled = Person.objects.filter(id=case.record_id, photos__isnull=False).exists()
+    is_destroyed = not (is_enrolled or Evidence(case.id).remains())
     is_released = case.reports.filter(candidate__state__in=ModelVersion.RELEASED).exists()
-    steps = [("Delete the templates that we recognised you by", case.state != State.SEALING)]
+    plan, steps = case.plan, []
+    if plan.has_record:
+        steps.append(
+            ("Delete the templates that we recognised you by", case.state != State.SEALING)
+        )
+    if plan.generators:
+        steps.append(("Replace our image generator with one made not to draw you", is_released))
     if case.model_id:
         steps.append(("Replace our face model with one made to forget you", is_released))
     steps.append(("Destroy our copies of your photos", is_destroyed))

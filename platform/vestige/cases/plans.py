@@ -1,9 +1,13 @@
 """What an approval freezes."""
 
 from datetime import date
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, JsonValue
+
+if TYPE_CHECKING:
+    from vestige.registry.models import RegisteredModel
 
 DATA_ONLY = "data_only"
 
@@ -41,7 +45,18 @@ class Search(BaseModel):
     records_of_others: int = 0
 
 
+class GeneratorPlan(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    model_id: UUID
+    name: str
+    policy: str
+    method: str
+
+
 class Plan(BaseModel):
+    """`policy`, `model_id`, `method` and `settings` are for the face recogniser."""
+
     model_config = ConfigDict(frozen=True)
 
     policy: str
@@ -53,6 +68,21 @@ class Plan(BaseModel):
     model_exemption: str = ""
     known_photos: list[UUID]
     probes: list[UUID]
+    generators: list[GeneratorPlan] = []
+    # Somebody whom only a generator knows has no record, and may have no identifier.
+    has_record: bool = True
+    has_identifier: bool = True
+
+    @property
+    def model_ids(self) -> list[UUID]:
+        """In the order of erasure. All requests share it, so no two wait for each other."""
+        return [*(g.model_id for g in self.generators), *filter(None, [self.model_id])]
+
+    def of_generator(self, model_id: UUID) -> GeneratorPlan:
+        return next(generator for generator in self.generators if generator.model_id == model_id)
+
+    def concerns(self, model: "RegisteredModel") -> bool:
+        return model.id in self.model_ids if model.is_generator else self.has_record
 
     @property
     def photo_count(self) -> int:

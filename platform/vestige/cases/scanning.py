@@ -24,7 +24,7 @@ from vestige.gallery.vault import Vault
 from vestige.intake import uploads
 from vestige.jobs.leases import Lease
 from vestige.recovery import backup_keys
-from vestige.registry import decoders
+from vestige.registry import decoders, work_folders
 from vestige.registry.models import Deployment, ModelVersion
 from vestige.registry.services import standing
 from vestige.reviews.models import AuditExport
@@ -78,13 +78,13 @@ def final_scan(case: ErasureRequest, store: VectorStore) -> Finding:
     scan = _scan(case, store, needles) | {Place.SNAPSHOTS: Sighting()}
     # Only what lies here gets into a snapshot.
     here = scan | dict.fromkeys(_ELSEWHERE, Sighting())
-    is_clean = stores_finding(control, here).result is Result.PASS
+    is_clean = stores_finding(control, here, has_record=case.plan.has_record).result is Result.PASS
     case.clean_since = (case.clean_since or timezone.localdate()) if is_clean else None
     if settings.SNAPSHOT_DAYS is None and store.has_copies_elsewhere():
         scan[Place.SNAPSHOTS] = Sighting(obstacle=_UNDECLARED)
     elif (end := _snapshots_expire(case)) and end > timezone.localdate():
         scan[Place.SNAPSHOTS] = Sighting(found=[f"kept until {worded(end)}"])
-    return stores_finding(control, scan)
+    return stores_finding(control, scan, has_record=case.plan.has_record)
 
 
 def known_end(case: ErasureRequest) -> date | None:
@@ -95,10 +95,15 @@ def known_end(case: ErasureRequest) -> date | None:
 
 
 def _holders(case: ErasureRequest) -> list[ModelVersion]:
-    """The versions that may hold the person, unless an exception keeps the models as they are."""
-    if case.plan.model_exemption:
-        return []
-    return [v for v in ModelVersion.objects.all() if standing(v, case.record_id).may_hold_them]
+    """The versions that may hold the person, but for the recognisers that an exception keeps."""
+    plan = case.plan
+    return [
+        version
+        for version in ModelVersion.objects.select_related("model")
+        if plan.concerns(version.model)
+        and (version.model.is_generator or not plan.model_exemption)
+        and standing(version, case.record_id).may_hold_them
+    ]
 
 
 def _snapshots_expire(case: ErasureRequest) -> date | None:
@@ -138,7 +143,10 @@ def _scan(case: ErasureRequest, store: VectorStore, needles: set[bytes]) -> dict
             for _ in store.fetch(collection, people=list(map(str, people)))
         ],
         Place.VECTOR_FILES: lambda: store.files_holding(needles),
-        Place.WEIGHTS: lambda: [str(version) for version in holders if version.path.exists()],
+        Place.WEIGHTS: lambda: [
+            *(str(v) for v in holders if v.path.exists() or any(v.checkpoints.glob("*"))),
+            *work_folders.that_may_hold(holders),
+        ],
         Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],
         Place.BACKUP_KEYS: lambda: [h[:12] for h in hashes if backup_keys.key_of(h)],
         Place.DEPLOYMENTS: lambda: [deployment.name for deployment in deployed],

@@ -8,8 +8,7 @@ import numpy as np
 from unlearning.face.arrays import Vectors
 from vestige.cases import scanning
 from vestige.cases.absorbing import absorb
-from vestige.cases.models import State
-from vestige.cases.states import advance
+from vestige.cases.states import go_on
 from vestige.errors import CorruptionError
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.vault import Vault
@@ -42,7 +41,7 @@ def seal(lease: Lease) -> None:
                 )
 
     with lease.ending():
-        advance(case, State.ERASING if case.model_id else State.FINALISING)
+        go_on(case)
         ledger.append("templates.deleted", case_id=case.id)
 
 

@@ -8,14 +8,16 @@ from django.db import transaction
 from unlearning.face.settings import DEFAULT_METHOD
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases import identity, lookalikes, tasks
+from vestige.cases import closing, identity, lookalikes, tasks
 from vestige.cases.discovery import discover
 from vestige.cases.models import ErasureRequest, State
-from vestige.cases.planning import draft_plan, with_method
+from vestige.cases.planning import draft_plan, with_generator_method, with_method
 from vestige.cases.plans import Plan
 from vestige.cases.states import advance, changing, locked, record
 from vestige.errors import ConflictError
+from vestige.gallery.identifiers import keyed
 from vestige.gallery.models import Person
+from vestige.gallery.vault import Vault
 from vestige.registry.services import reject
 
 _RESUMES_AS = {
@@ -28,8 +30,18 @@ _RESUMES_AS = {
 def check_approvable(case: ErasureRequest) -> None:
     if case.state != State.RECEIVED:
         raise ConflictError("This request has already been approved or closed.")
-    identity.require_matched(case)
+    identity.require_verified(case)
+    if not needs_no_record(case):
+        identity.require_matched(case)
     _check_not_held(case)
+
+
+def needs_no_record(case: ErasureRequest) -> bool:
+    """A generator may draw somebody who was never enrolled."""
+    if case.person_id or not case.generator_ids:
+        return False
+    taken = ErasureRequest.objects.open().filter(pseudonym=case.claimed).exclude(pseudonym="")
+    return not (closing.has_record(case) or taken.exists())
 
 
 def approve(
@@ -52,6 +64,8 @@ def approve(
             case, policy=policy, method=method, settings=settings, model_exemption=model_exemption
         )
         case.approved_by = actor
+        if not plan.has_record:
+            _open_record(case)
         _freeze(case, plan)
         record(case, "request.approved", actor, policy=plan.policy, method=plan.method)
         tasks.keep(case, actor, kept_in, kept_exemption)
@@ -72,8 +86,16 @@ def _check_lookalikes(case: ErasureRequest) -> None:
         )
 
 
+def _open_record(case: ErasureRequest) -> None:
+    """An empty one, with a key for what the erasure makes. It goes as any other does."""
+    case.pseudonym = case.claimed = case.claimed or keyed(f"\0request {case.id}")
+    case.person_id = Person.objects.create(pseudonym=case.pseudonym).id
+    Vault(case.person_id).create_key(case.pseudonym)
+
+
 def _freeze(case: ErasureRequest, plan: Plan) -> None:
     case.frozen_plan, case.model_id = plan.model_dump(mode="json"), plan.model_id
+    case.generator_id = plan.generators[0].model_id if plan.generators else None
     Person.objects.filter(id=case.record_id).update(state=Person.State.SEALED)
     lookalikes.join(case)
     case.is_restricted = False
@@ -94,15 +116,26 @@ def retry(*, actor: User, case_id: UUID, method: str = "") -> ErasureRequest:
             raise ConflictError("There is nothing to try again.")
         _check_not_held(case)
         state = _RESUMES_AS.get(State(case.state), State(case.state))
-        if case.model and state == State.ERASING and method not in ("", case.plan.method):
-            plan = with_method(case.plan, case.model, method, {})
-            case.frozen_plan = plan.model_dump(mode="json")
+        if state == State.ERASING and method not in ("", method_in_use(case)):
+            case.frozen_plan = _with_method(case, method).model_dump(mode="json")
         if case.state == State.LOOKALIKE and any(r.their_photos() for r in case.lookalikes.all()):
             _plan_again(case)
         else:
             advance(case, state)
-        record(case, "request.retried", actor, method=case.plan.method)
+        record(case, "request.retried", actor, method=method_in_use(case))
     return case
+
+
+def method_in_use(case: ErasureRequest) -> str | None:
+    return (
+        case.plan.of_generator(case.generator_id).method if case.generator_id else case.plan.method
+    )
+
+
+def _with_method(case: ErasureRequest, method: str) -> Plan:
+    if case.generator_id:
+        return with_generator_method(case.plan, case.generator_id, method)
+    return with_method(case.plan, case.model, method, {}) if case.model else case.plan
 
 
 def _plan_again(case: ErasureRequest) -> None:

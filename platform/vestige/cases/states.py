@@ -61,9 +61,17 @@ def advance(case: ErasureRequest, state: State) -> None:
     case.state, case.has_failed = state, False
     case.save(update_fields=["state", "has_failed"])
     if state in _JOB_OF_STATE:
-        enqueue(
-            _JOB_OF_STATE[state], case=case, model=None if state == State.SEALING else case.model
-        )
+        model = None if state == State.SEALING else case.generator or case.model
+        enqueue(_JOB_OF_STATE[state], case=case, model=model)
+
+
+def go_on(case: ErasureRequest) -> None:
+    """To the next model of which no erasure is accepted, or else to the release of them all."""
+    accepted = set(case.reports.accepted().values_list("candidate__model", flat=True))
+    turn = next((model for model in case.plan.model_ids if model not in accepted), None)
+    case.generator_id = None if turn == case.model_id else turn
+    case.save(update_fields=["generator"])
+    advance(case, State.ERASING if turn else State.FINALISING)
 
 
 def rescan_pending() -> None:

@@ -14,6 +14,8 @@ from vestige.cases.correspondence import write
 from vestige.cases.models import ErasureRequest, State
 from vestige.certificates import services as certificates
 from vestige.errors import ConflictError
+from vestige.generators import naming
+from vestige.generators.forms import DroppingForm, NamingForm
 from vestige.notices.models import Kind
 from vestige.pages import Page
 
@@ -87,7 +89,10 @@ CORRESPONDENCE = {
     "ask-photos": _letter(
         "Ask for photos, for the audit",
         Kind.PHOTOS_NEEDED,
-        lambda case: _is_matched(case) and attachments.takes_files(case),
+        lambda case: (
+            (_is_matched(case) or (case.verified_at and case.generator_ids))
+            and attachments.takes_files(case)
+        ),
     ),
     "interim": _letter(
         "Say where the erasure stands",
@@ -112,6 +117,29 @@ HANDLING = {
         forms.IdentityForm,
         identity.verify,
         identity.can_verify,
+    ),
+    "generator": Step(
+        Page(
+            "Name an image generator",
+            intro="The audit judges its pictures against their photos, so add some if they have "
+            "no record. After the approval you can only add lines here.",
+            button="Save",
+            done="Saved.",
+        ),
+        NamingForm,
+        naming.name,
+        lambda case: naming.nameable(case).exists(),
+    ),
+    "drop-generator": Step(
+        Page(
+            "Leave an image generator out",
+            intro="The certificate will say that it was not changed or tested.",
+            button="Leave it out",
+            done="It is no longer named.",
+        ),
+        DroppingForm,
+        naming.drop,
+        lambda case: _is_unapproved(case) and case.generator_ids,
     ),
     "assign": Step(
         Page("Assign it", button="Assign", done="Assigned."),
@@ -200,7 +228,11 @@ ENDINGS = {
         ),
         forms.NoteForm,
         closing.close_as_not_found,
-        lambda case: _is_unapproved(case) and case.verified_at and not closing.has_record(case),
+        lambda case: (
+            _is_unapproved(case)
+            and case.verified_at
+            and not (case.generator_ids or closing.has_record(case))
+        ),
         Kind.NOT_FOUND,
     ),
     "duplicate": Step(

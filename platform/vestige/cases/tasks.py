@@ -29,7 +29,7 @@ def standing_systems() -> list[str]:
 
 def add_standing(case: ErasureRequest) -> None:
     """Call in a transaction, once the request is approved."""
-    for system in standing_systems():
+    for system in standing_systems() if case.plan.has_identifier else ():
         case.tasks.get_or_create(system=system)
     # An outside system is searched by identifier, so it would keep these.
     misfiled = case.lookalikes.filter(verdict=Lookalike.Verdict.SOME_PHOTOS)
@@ -43,7 +43,9 @@ def add_standing(case: ErasureRequest) -> None:
 
 def announce(case: ErasureRequest) -> None:
     """Set connectors and connected systems going on each task that they have yet to hear of."""
-    for task in case.tasks.filter(done_at=None, next_try_at=None) if may_delete(case) else ():
+    if not (may_delete(case) and case.plan.has_identifier):
+        return
+    for task in case.tasks.filter(done_at=None, next_try_at=None):
         case.tasks.filter(id=task.id).update(next_try_at=timezone.now())
         record(case, "task.due", task=str(task.id))
 
@@ -54,6 +56,8 @@ def may_delete(case: ErasureRequest) -> bool:
 
 def identifiers_of(case: ErasureRequest) -> list[str]:
     """Every one that the person is known under."""
+    if case.frozen_plan and not case.plan.has_identifier:
+        return []
     identifiers = [
         request.file.details().identifier or Notes(request.id).identifier()
         for request in case.with_joined()
@@ -109,6 +113,8 @@ def complete(
     with changing(task.case_id) as case:
         if not may_delete(case):
             raise ConflictError("Delete nothing while the request is unapproved or on hold.")
+        if actor.is_system and not case.plan.has_identifier:
+            raise ConflictError("They have no identifier, so only staff can look for them.")
         task.refresh_from_db()
         if task.done_at:
             raise ConflictError("This task has been done already.")

@@ -44,6 +44,8 @@ _EVENTS = {
     "comment.added": "Comment",
     "attachment.added": "File attached",
     "attachment.opened": "Attachment opened",
+    "generator.named": "Image generator named: {model}. Descriptions: {prompts}",
+    "generator.dropped": "Image generator no longer named: {model}",
     "photos.added": "Photos added for the audit: {photos}",
     "faces.viewed": "Faces viewed: {shown}",
     "notice.written": "Notice written: {kind}",
@@ -99,7 +101,7 @@ def stages(case: ErasureRequest) -> list[Stage]:
     """None for a request that has left this course."""
     if case.state == State.JOINED or not (case.is_open or case.state == State.CERTIFIED):
         return []
-    leaves_model = case.frozen_plan is not None and case.model_id is None
+    leaves_model = case.frozen_plan is not None and not case.plan.model_ids
     status, listed = "done", []
     for name, states in _STAGES:
         if status == "done" and (case.state in states or not case.verified_at):

@@ -28,6 +28,8 @@ from vestige.connectors.notes import Notes
 from vestige.errors import ConflictError
 from vestige.forms import Form
 from vestige.gallery.models import Photo
+from vestige.generators import naming
+from vestige.generators.briefs import Brief
 from vestige.notices.models import Kind, Letter
 from vestige.notices.writing import compose
 from vestige.organisation.models import OutsideSystem
@@ -84,7 +86,9 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "notices": notices,
         "is_acknowledged": any(n.kind == Kind.ACKNOWLEDGEMENT and n.sent_at for n in notices),
         "tasks": case.tasks.order_by("system"),
-        "reports": case.reports.select_related("review", "candidate").order_by("-created_at"),
+        "reports": case.reports.select_related("review", "candidate__model").order_by(
+            "-created_at"
+        ),
         "exports": AuditExport.objects.at_large().select_related("report", "auditor"),
         "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
         "kept": outcomes.kept(case),
@@ -101,16 +105,22 @@ def _whereabouts(case: ErasureRequest) -> dict[str, Any]:
     if case.frozen_plan:
         plan = case.plan
         found = {"plan": plan, "photos": plan.photo_count, "declarations": plan.declarations}
-    elif case.state == State.RECEIVED and case.person_id:
+    elif case.state == State.RECEIVED and (case.person_id or case.generator_ids):
+        standings = planning.standings_of(case) if case.person_id else []
         found = {
             "photos": Photo.objects.filter(person_id=case.person_id).count(),
-            "declarations": list(map(planning.declaration, planning.standings_of(case))),
-            "systems": tasks.standing_systems(),
+            "declarations": list(map(planning.declaration, standings)),
+            "systems": case.claimed and tasks.standing_systems(),
         }
     else:
         return {}
     deployments = Deployment.objects.filter(retired_at=None).select_related("version__model")
-    return found | {"is_found": True, "deployments": deployments.order_by("name")}
+    return found | {
+        "is_found": True,
+        "has_record": case.plan.has_record if case.frozen_plan else bool(case.person_id),
+        "generators": [(model, Brief.find(case.id, model.id)) for model in naming.named(case)],
+        "deployments": deployments.order_by("name"),
+    }
 
 
 def take_step(request: HttpRequest, case_id: UUID, name: str) -> HttpResponse:
@@ -147,8 +157,8 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
     if case.state != State.RECEIVED:
         return redirect(case)
     services.check_approvable(case)
-    found = discover(case)
-    if found.undecided:
+    found = discover(case) if case.person_id else None
+    if found and found.undecided:
         return redirect("case-lookalikes", case.id)
     form, obstacle = ApprovalForm.of(request), ""
     try:
@@ -159,7 +169,7 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
         del form.fields["policy"]
     if plan and plan.model_id is None:
         del form.fields["policy"], form.fields["model_exemption"]
-    if not tasks.standing_systems():
+    if not (case.claimed and tasks.standing_systems()):
         del form.fields["kept_in"], form.fields["kept_exemption"]
     page = Page(
         "Approve the erasure",
@@ -175,7 +185,7 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
         partial(services.approve, actor=actor, case_id=case.id),
         case=case,
         details=case.file.details(),
-        search=found.search,
+        search=found and found.search,
         obstacle=obstacle,
         plan=plan,
         supplied=Evidence(case.id).photo_count(),
@@ -200,7 +210,7 @@ def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
         others = ", ".join(filter(None, (record.identifier for record in misfiled)))
         intro = f"Photos of them were filed under {others}. Look there in each outside system."
     page = Page(
-        f"Erase {', '.join(identifiers)} from {task}",
+        f"Erase {', '.join(identifiers) or 'them'} from {task}",
         intro=intro,
         button="Record it",
         back=task.case.get_absolute_url(),

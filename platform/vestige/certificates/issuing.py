@@ -14,18 +14,17 @@ from unlearning.files import write_atomically
 from vestige.cases import outcomes
 from vestige.cases.models import ErasureRequest, Task
 from vestige.cases.plans import Search
-from vestige.certificates import signers
+from vestige.certificates import erasures, signers
 from vestige.certificates.keys import KeyRecord, Keys
 from vestige.certificates.models import Certificate
 from vestige.certificates.rendering import render_pdf
 from vestige.certificates.signing import Pen
 from vestige.certificates.statement import (
+    RECORD_LIMITS,
     STORE_LIMITS,
     ClearedSystem,
     DeployedCopy,
-    ErasedModel,
     HeldVersion,
-    ReviewOutcome,
     Signature,
     Statement,
 )
@@ -36,9 +35,9 @@ from vestige.gallery.vault import Vault
 from vestige.ledger import checkpoints
 from vestige.ledger import services as ledger
 from vestige.organisation.models import Organisation
-from vestige.registry.models import Deployment, ModelVersion
-from vestige.reviews.models import AuditExport, AuditReport, Review
-from vestige.reviews.services import accepted_report, failed_earlier
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.reviews.models import Review
+from vestige.reviews.services import accepted_report
 
 
 def issue(case: ErasureRequest) -> Certificate:
@@ -48,10 +47,11 @@ def issue(case: ErasureRequest) -> Certificate:
         raise ConflictError("The person's key or record still exists.")
     if outcomes.kept(case):
         raise ConflictError("Something of the person is kept under an exception.")
-    if case.model and (late := _from_before(accepted_report(case).candidate)):
-        raise ConflictError(
-            f"{late} was recorded after the scan, and must confirm the new version."
-        )
+    for model_id in case.plan.model_ids:
+        if late := _from_before(accepted_report(case, model_id).candidate):
+            raise ConflictError(
+                f"{late} was recorded after the scan, and must confirm the new version."
+            )
     with signing_key() as (pen, key):
         signature = Signature(
             key=key.origin,
@@ -98,8 +98,14 @@ def _statement(case: ErasureRequest, signature: Signature) -> Statement:
     sequence, head = checkpoints.check(from_start=False)
     if not (case.approved_by and case.verified_at and case.shed_on):
         raise ConflictError("The request has no approval on record.")
-    report = accepted_report(case) if case.model_id else None
-    review = _review(report) if report else None
+    plan = case.plan
+    report = accepted_report(case, case.model_id) if case.model_id else None
+    reports = [accepted_report(case, generator.model_id) for generator in plan.generators]
+    everyone = [*filter(None, [report]), *reports]
+    limits = [limit for each in everyone for limit in each.content.limits]
+    limits += [*STORE_LIMITS, *(RECORD_LIMITS if plan.has_record else ())]
+    untested = RegisteredModel.objects.generators().exclude(id__in=plan.model_ids).order_by("name")
+    is_qualified = any(each.review.decision == Review.Decision.QUALIFY for each in everyone)
     versions = ModelVersion.objects.filter(state=ModelVersion.State.SUPERSEDED).order_by("number")
     return Statement(
         organisation=Organisation.current().name,
@@ -112,15 +118,17 @@ def _statement(case: ErasureRequest, signature: Signature) -> Statement:
         issued_at=timezone.now().replace(microsecond=0),
         approved_by=str(case.approved_by),
         policy=case.plan.policy,
-        opinion="qualified" if review and review.decision == "qualify" else "unqualified",
+        opinion="qualified" if is_qualified else "unqualified",
         findings={
             "stores": Finding.model_validate(case.stores_finding),
             **(report.content.findings if report else {}),
         },
         declarations=case.plan.declarations,
-        search=Search.model_validate(case.search),
-        erased_model=_erased_model(report) if report else None,
-        review=review,
+        search=Search.model_validate(case.search) if plan.has_record else None,
+        erased_model=erasures.of_recogniser(report) if report else None,
+        review=erasures.review_of(report) if report else None,
+        erased_generators=list(map(erasures.of_generator, reports)),
+        untested_generators=[model.name for model in untested],
         deployments=_deployments(),
         outside_systems=list(map(_cleared, case.tasks.order_by("system"))),
         held_versions=[
@@ -128,23 +136,12 @@ def _statement(case: ErasureRequest, signature: Signature) -> Statement:
             for version in versions.filter(held_until__gte=timezone.localdate())
         ],
         details_kept_until=case.shed_on,
-        limits=[*(report.content.limits if report else ()), *STORE_LIMITS],
+        limits=list(dict.fromkeys(limits)),
         ledger_sequence=sequence,
         ledger_sha256=head,
         ledger_key=checkpoints.public_key(),
         verify_url=f"{settings.PUBLIC_URL}{reverse('verify', args=[case.id])}",
         signature=signature,
-    )
-
-
-def _review(report: AuditReport) -> ReviewOutcome:
-    exports = AuditExport.objects.filter(report__candidate=report.candidate)
-    return ReviewOutcome(
-        auditor=str(report.review.auditor),
-        decision="qualify" if report.review.decision == Review.Decision.QUALIFY else "accept",
-        reason=report.review.reason,
-        decided_at=report.review.decided_at,
-        exported_to=sorted({str(export.auditor) for export in exports.exclude(downloaded_at=None)}),
     )
 
 
@@ -166,33 +163,3 @@ def _deployments() -> list[DeployedCopy]:
         )
         for deployment in Deployment.objects.filter(retired_at=None).order_by("name")
     ]
-
-
-def _erased_model(report: AuditReport) -> ErasedModel:
-    content, model = report.content, report.candidate.model
-    notes = [*report.erasure["warnings"], *content.notes]
-    if failed := failed_earlier(report):
-        notes.append(f"An earlier audit of this same model failed: {', '.join(failed)}.")
-    if model.threshold_is_measured:
-        notes.append("The threshold is not the owner's: it was set by the false-match rate.")
-    if model.base_sha256:
-        notes.append(
-            f"A base model is kept ({model.base_sha256}). That it never saw the person is as "
-            "declared at its registration."
-        )
-    return ErasedModel(
-        name=model.name,
-        version=report.candidate.number,
-        before_sha256=content.before_sha256,
-        after_sha256=content.after_sha256,
-        method=report.erasure["method"],
-        attempts=report.attempt,
-        audits=report.case.reports.count(),
-        changed_layers=report.erasure["changed_layers"],
-        metric=content.metric,
-        threshold=content.threshold,
-        search="1:N" if model.search == model.Search.ONE_TO_MANY else "1:1",
-        verification=content.verification,
-        people_to_enrol_again=len(content.must_enrol_again),
-        notes=notes,
-    )

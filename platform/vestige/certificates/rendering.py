@@ -15,7 +15,7 @@ from PIL import ImageFile
 
 from unlearning.errors import InputError
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
-from vestige.reviews.presentation import finding_rows
+from vestige.reviews.presentation import statement_rows
 
 
 def load_weasyprint() -> ModuleType:
@@ -36,10 +36,15 @@ def load_weasyprint() -> ModuleType:
 
 def render_pdf(statement: Statement) -> bytes:
     weasyprint = load_weasyprint()
-    rows = finding_rows(statement.findings, statement.required)
+    rows = statement_rows(statement)
     page = render_to_string(
         "certificate.html",
-        {"statement": statement, "findings": rows, "qr": _qr(statement.verify_url)},
+        {
+            "statement": statement,
+            "findings": rows,
+            "qr": _qr(statement.verify_url),
+            "is_exported": any(review.exported_to for review in statement.reviews),
+        },
     )
     attachment = weasyprint.Attachment(
         file_obj=io.BytesIO(rfc8785.dumps(statement.model_dump(mode="json"))),

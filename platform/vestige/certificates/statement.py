@@ -6,9 +6,9 @@ from uuid import UUID
 
 from pydantic import model_validator
 
-from audits.findings import CLAIMS, POLICIES, Figure, Finding, Record, Result, overall
+from audits.findings import MODEL_POLICIES, POLICIES, Figure, Finding, Record, Result, overall
 from vestige.cases.deadlines import Regime
-from vestige.cases.plans import Declaration, Search
+from vestige.cases.plans import DATA_ONLY, Declaration, Search
 
 ATTACHMENT_NAME = "certificate.json"
 
@@ -19,6 +19,8 @@ STORE_LIMITS = (
     "were not searched, and only declared ones were waited for. Freed disk blocks are not covered.",
     "Deployments and outside systems answered for themselves, by identifier. Their own models, "
     "logs and backups are not ours to change or search. Copies not on record are not covered.",
+)
+RECORD_LIMITS = (
     "The search for a second enrolment can miss a poor photo, and a face that is not the main one.",
     "Whether a model was trained on the person is as declared, not as measured.",
 )
@@ -47,6 +49,32 @@ class ReviewOutcome(Record):
     reason: str
     decided_at: datetime
     exported_to: list[str]
+
+
+class ErasedGenerator(Record):
+    """The two hashes are of ZIP files, and `components` are those within the released one."""
+
+    name: str
+    version: int
+    kind: str
+    before_sha256: str
+    after_sha256: str
+    components_before: dict[str, str]
+    components: dict[str, str]
+    method: str
+    attempts: int
+    audits: int
+    judge: str | None
+    judges_not_run: list[str]
+    policy: Literal["concept", "concept_strict"]
+    findings: dict[str, Finding]
+    review: ReviewOutcome
+    notes: list[str]
+
+    @model_validator(mode="after")
+    def _follows_from_findings(self) -> Self:
+        _check_passed(self.findings, POLICIES[self.policy], self.review)
+        return self
 
 
 class DeployedCopy(Record):
@@ -98,6 +126,11 @@ class Signature(Record):
 
 
 class Statement(Record):
+    """`policy`, `findings` and `review` are of the stores and the recogniser.
+
+    `search` is null for somebody who had no record, and was erased from generators alone.
+    """
+
     format: Literal["vestige.certificate"] = "vestige.certificate"
     version: Literal[1] = 1
     organisation: str
@@ -113,9 +146,11 @@ class Statement(Record):
     opinion: Literal["unqualified", "qualified"]
     findings: dict[str, Finding]
     declarations: list[Declaration]
-    search: Search
+    search: Search | None
     erased_model: ErasedModel | None
     review: ReviewOutcome | None
+    erased_generators: list[ErasedGenerator]
+    untested_generators: list[str]
     deployments: list[DeployedCopy]
     outside_systems: list[ClearedSystem]
     held_versions: list[HeldVersion]
@@ -136,29 +171,38 @@ class Statement(Record):
         return ("stores", *POLICIES[self.policy])
 
     @property
-    def failed(self) -> list[str]:
-        return [name for name in CLAIMS if overall(self.findings, [name]) is Result.FAIL]
+    def reviews(self) -> list[ReviewOutcome]:
+        return [*filter(None, [self.review]), *(g.review for g in self.erased_generators)]
 
     @property
-    def unproved(self) -> list[str]:
-        """The required findings that failed, or lack evidence."""
-        short = (Result.FAIL, Result.INCONCLUSIVE)
-        return [
-            n for n in self.required if n not in self.findings or self.findings[n].result in short
-        ]
+    def exceptions(self) -> list[str]:
+        return [review.reason for review in self.reviews if review.decision == "qualify"]
+
+    @property
+    def failed(self) -> list[Finding]:
+        each = [self.findings, *(generator.findings for generator in self.erased_generators)]
+        return [f for findings in each for f in findings.values() if f.result is Result.FAIL]
 
     @model_validator(mode="after")
     def _opinion_follows_from_findings(self) -> Self:
         """The last guard against a false certificate, applied on issue and on verification."""
-        if self.policy not in POLICIES:
+        if self.policy not in (DATA_ONLY, *MODEL_POLICIES):
             raise ValueError("The policy is unknown.")
         if "stores" not in self.findings or self.findings["stores"].result is not Result.PASS:
             raise ValueError("No certificate is issued unless the stores finding passes.")
         if POLICIES[self.policy] and not (self.erased_model and self.review):
             raise ValueError("A policy for a model needs an erased model and a review.")
-        excepted = self.review is not None and self.review.decision == "qualify"
-        if not excepted and overall(self.findings, self.required) is not Result.PASS:
-            raise ValueError("A required finding did not pass, and no exception was accepted.")
-        if (self.opinion == "qualified") != excepted:
+        if not (self.search or self.erased_generators):
+            raise ValueError("There was neither a record nor a generator to erase from.")
+        _check_passed(self.findings, self.required, self.review)
+        if (self.opinion == "qualified") != bool(self.exceptions):
             raise ValueError("The opinion is qualified exactly when an exception was accepted.")
         return self
+
+
+def _check_passed(
+    findings: dict[str, Finding], required: tuple[str, ...], review: ReviewOutcome | None
+) -> None:
+    is_excepted = review is not None and review.decision == "qualify"
+    if not is_excepted and overall(findings, required) is not Result.PASS:
+        raise ValueError("A required finding did not pass, and no exception was accepted.")

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from asn1crypto import cms, x509
@@ -22,7 +23,9 @@ from pyhanko.sign.validation.settings import KeyUsageConstraints
 from pyhanko.sign.validation.status import PdfSignatureStatus
 from pyhanko_certvalidator import ValidationContext
 
+from unlearning.concept.sources import hashes_of
 from unlearning.errors import InputError, VestigeError
+from unlearning.files import sha256_of
 from vestige.certificates.containers import shape_of
 from vestige.certificates.signing import COUNTERSIGNER, ISSUER
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
@@ -54,16 +57,21 @@ class Verified:
 
 
 def verify_certificate(
-    pdf: bytes, *, trust: bytes, model: bytes | None = None, trust_others: bytes | None = None
+    pdf: bytes,
+    *,
+    trust: bytes,
+    model: bytes | Path | None = None,
+    trust_others: bytes | None = None,
 ) -> Verified:
     """Raise at the first check that fails. They are numbered as in docs/certificates.md.
 
     `trust` vouches for the issuer, and `trust_others` for a timestamp and a countersignature.
+    `model` is a file, its content, or a generator's folder.
     """
     roots, others = load_roots(trust), [] if trust_others is None else load_roots(trust_others)
     verified = check(pdf, roots, others)
     if model is not None:  # 7
-        _check_model(verified.statement, hashlib.sha256(model).hexdigest())
+        _check_model(verified.statement, model)
     return verified
 
 
@@ -220,12 +228,19 @@ def _check(failure: str) -> Iterator[None]:
         raise VerificationError(failure) from error
 
 
-def _check_model(statement: Statement, sha256: str) -> None:
-    erased = statement.erased_model
-    if erased is None:
-        if sha256 not in {declaration.sha256 for declaration in statement.declarations}:
-            raise VerificationError("The model file is none of those that the certificate names.")
-    elif sha256 == erased.before_sha256:
+def _check_model(statement: Statement, model: bytes | Path) -> None:
+    if isinstance(model, Path) and model.is_dir():
+        found: object = hashes_of(model)
+        pairs: list[tuple[object, object]] = [
+            (g.components_before, g.components) for g in statement.erased_generators
+        ]
+    else:
+        found = sha256_of(model) if isinstance(model, Path) else hashlib.sha256(model).hexdigest()
+        erased = filter(None, (statement.erased_model, *statement.erased_generators))
+        pairs = [(each.before_sha256, each.after_sha256) for each in erased]
+        if statement.erased_model is None:
+            pairs += [(None, declaration.sha256) for declaration in statement.declarations]
+    if any(found == before for before, _ in pairs):
         raise VerificationError("The model file is the one from before the erasure.")
-    elif sha256 != erased.after_sha256:
-        raise VerificationError("The model file is not the one that the certificate speaks for.")
+    if not any(found == after for _, after in pairs):
+        raise VerificationError("The model file is none of those that the certificate speaks for.")

@@ -19,7 +19,7 @@ from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
 from vestige.forms import Form
 from vestige.pages import Page, download, form_page
-from vestige.reviews.presentation import finding_rows
+from vestige.reviews.presentation import statement_rows
 
 
 class CountersignatureForm(Form):
@@ -45,7 +45,7 @@ def verify(request: HttpRequest, case_id: UUID) -> HttpResponse:
     context = {
         "certificate": certificate,
         "statement": statement,
-        "findings": finding_rows(statement.findings, statement.required),
+        "findings": statement_rows(statement),
         "doubts": services.doubts(certificate),
     }
     return render(request, "public/verify.html", context)

@@ -106,7 +106,7 @@ def check_manifest(parser: ArgumentParser) -> None:
 
 def verify(parser: ArgumentParser) -> None:
     _certificate(parser)
-    parser.add_argument("--model", type=Path, help="check this file against the certified hash")
+    parser.add_argument("--model", type=Path, help="check this file, or a generator's folder")
     parser.add_argument(
         "--trust-others",
         type=Path,

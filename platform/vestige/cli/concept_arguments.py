@@ -52,6 +52,16 @@ def _shared(parser: ArgumentParser) -> None:
         "--vlm", metavar="URL", help="an OpenAI-compatible address of a judge; it gets the pictures"
     )
     add("--vlm-model", metavar="NAME")
+    _served_with(parser)
+
+
+def register_generator(parser: ArgumentParser) -> None:
+    parser.add_argument("name")
+    parser.add_argument("--model", required=True, help=_MODEL)
+    _served_with(parser)
+
+
+def _served_with(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what the original is served with").add_argument
     add("--lora", type=_lora, action="append", default=[], metavar="FILE[:SCALE]")
     add("--token", type=Path, action="append", default=[], metavar="FILE", help="a learned token")

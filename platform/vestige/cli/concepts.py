@@ -1,14 +1,14 @@
-"""`vestige erase concept` and `vestige audit concept`. They work on files alone."""
+"""The commands for text-to-image models. `erase` and `audit` work on files alone."""
 
 import sys
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from audits.concept.audit import SIZE, audit_concept
+from audits.concept.audit import audit_concept
 from audits.concept.judges.base import Concept
 from audits.concept.panel import Panel, panel_for, with_photos
-from audits.concept.report import ConceptReport
+from audits.concept.report import SIZE, ConceptReport
 from audits.findings import POLICIES
 from unlearning.concept.chat import Chat, contexts_from
 from unlearning.concept.contexts import Kind, Side
@@ -27,6 +27,7 @@ from vestige.cli import face_inputs as inputs
 from vestige.cli import terminal
 from vestige.cli.status import EXIT_OF, Exit
 from vestige.reviews.document import concept_report_file
+from vestige.startup import start
 
 _MOST_PHOTOS, _ASKED_CONTEXTS = 100, 40
 
@@ -118,6 +119,16 @@ def audit(arguments: Namespace) -> Exit:
         warning = " It shows the concept: delete it with their data." * bool(report.grids)
         print(f"Wrote {arguments.html}.{warning}", file=sys.stderr)
     return EXIT_OF[report.result]
+
+
+def register(arguments: Namespace) -> Exit:
+    opened = _served(arguments.model, arguments)
+    start()
+    from vestige.generators.registering import register_generator
+
+    version = register_generator(name=arguments.name, opened=opened)
+    print(f"Registered {version} (SHA-256 {version.sha256})")
+    return Exit.DONE
 
 
 def _source(written: str) -> str | Path:

@@ -57,7 +57,7 @@ def provide(arguments: Namespace) -> Exit:
     from vestige.registry import decoders
     from vestige.registry.models import RegisteredModel
 
-    model = RegisteredModel.objects.filter(name=arguments.name).first()
+    model = RegisteredModel.objects.recognisers().filter(name=arguments.name).first()
     if model is None:
         raise InputError(f"No model is registered as {arguments.name!r}.")
     if supplied:

@@ -120,7 +120,7 @@ def _enroller(arguments: Namespace) -> "Enroller | None":
     from vestige.gallery.enrolment import Enroller
     from vestige.registry.models import RegisteredModel
 
-    models = RegisteredModel.objects.all()
+    models = RegisteredModel.objects.recognisers()
     if arguments.model is not None and not (models := models.filter(name=arguments.model)):
         raise InputError(f"No model is registered as {arguments.model!r}.")
     if len(models) > 1:

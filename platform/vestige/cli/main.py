@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="vestige",
-        description="Erase a person from face models and stores, audit it, and certify it.",
+        description="Erase a person from models and stores, audit it, and certify it.",
         epilog="Exit status: 0 done or passed, 1 failed, 2 bad input, 3 inconclusive. "
         f"Django's {', '.join(_DJANGO_COMMANDS)} also work.",
     )
@@ -95,7 +95,12 @@ def _parser() -> argparse.ArgumentParser:
     flags.train_face(command(train, "face", "training:train", "train a face recogniser"))
     flags.train_decoder(command(train, "decoder", "decoders:train", "train an audit's decoder"))
     models = group("model", "manage the installation's models")
-    flags.register_model(command(models, "register", "registering:register", "check and add one"))
+    flags.register_model(
+        command(models, "register", "registering:register", "add a face recogniser")
+    )
+    concept_arguments.register_generator(
+        command(models, "register-generator", "concepts:register", "add an image generator")
+    )
     flags.admit_model(
         command(models, "admit", "registering:admit", "add a freshly trained version")
     )

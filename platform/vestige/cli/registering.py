@@ -77,7 +77,7 @@ def admit(arguments: Namespace) -> Exit:
     from vestige.registry import admitting, lineage
     from vestige.registry.models import RegisteredModel
 
-    named = RegisteredModel.objects.filter(name=arguments.name)
+    named = RegisteredModel.objects.recognisers().filter(name=arguments.name)
     if (model := named.first()) is None:
         raise InputError(f"No model is registered as {arguments.name!r}.")
     changed = {} if arguments.threshold is None else {"threshold": arguments.threshold}

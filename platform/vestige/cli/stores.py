@@ -40,6 +40,6 @@ def reindex(arguments: Namespace) -> Exit:
     from vestige.registry.models import RegisteredModel
 
     with terminal.showing_progress() as progress:
-        people, faults = describing.reindex(list(RegisteredModel.objects.all()), progress)
+        people, faults = describing.reindex(list(RegisteredModel.objects.recognisers()), progress)
     print(f"The vector store holds {people:,} people.")
     return terminal.warned(faults)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich import progress as bars
 from rich.console import Console
@@ -12,7 +13,10 @@ from rich.text import Text
 from audits.findings import Figure, Finding, Result
 from unlearning.progress import Progress
 from vestige.cli.status import Exit
-from vestige.reviews.presentation import finding_rows
+from vestige.reviews.presentation import FindingRow, finding_rows, statement_rows
+
+if TYPE_CHECKING:
+    from vestige.certificates.statement import Statement
 
 _COLOURS = {Result.PASS: "green", Result.FAIL: "red"}
 
@@ -59,11 +63,21 @@ def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
 
 
 def print_findings(findings: Mapping[str, Finding], required: Collection[str]) -> None:
+    _print_verdicts(finding_rows(findings, required))
+
+
+def print_statement(statement: "Statement") -> None:
+    _print_verdicts(statement_rows(statement))
+
+
+def _print_verdicts(rows: Sequence[FindingRow]) -> None:
     table = Table(box=None, show_header=False)
-    for row in finding_rows(findings, required):
+    for row in rows:
         verdict = Text(row.finding.verdict, style=_COLOURS.get(row.finding.result, "yellow"))
         aside = "" if row.required else " (Not required by the policy.)"
-        table.add_row(row.name, verdict, row.finding.summary + aside)
+        table.add_row(
+            printable(f"{row.name}\n{row.generator}".strip()), verdict, row.finding.summary + aside
+        )
     console().print(table)
 
 

@@ -16,7 +16,8 @@ from vestige.cli.status import Exit
 
 def verify(arguments: Namespace) -> Exit:
     pdf, trust = _certificate_and_trust(arguments)
-    model = arguments.model and read_input(arguments.model, what="model", limit=2048 * MEGABYTE)
+    if (model := arguments.model) and not os.access(model, os.R_OK):
+        raise InputError(f"The model {model} does not exist, or cannot be read.")
     others = arguments.trust_others and read_input(
         arguments.trust_others, what="trust root", limit=MEGABYTE
     )
@@ -34,7 +35,7 @@ def verify(arguments: Namespace) -> Exit:
     )
     console.print(f"Issued {statement.issued_at:%Y-%m-%d}, under the policy '{statement.policy}'")
     console.print(f"Opinion: {statement.opinion}\n", style="bold")
-    terminal.print_findings(statement.findings, statement.required)
+    terminal.print_statement(statement)
     console.print()
     if model is not None:
         console.print("The model file is the one that the certificate speaks for.")
@@ -46,12 +47,10 @@ def verify(arguments: Namespace) -> Exit:
 def _remarks(verified: Verified) -> list[str]:
     statement, stamp, second = verified.statement, verified.timestamp, verified.countersignature
     unvouched = "No root in --trust-others vouches for that, so it counts for nothing."
-    lines = []
-    if statement.review and statement.review.decision == "qualify":
-        lines.append(f"The auditor's exception: {statement.review.reason}")
+    lines = [f"The auditor's exception: {reason}" for reason in statement.exceptions]
     if second:
         lines.append(f"Countersigned by: {second.by}. {unvouched * (not second.is_trusted)}")
-    if statement.review and not (second and second.is_trusted):
+    if statement.reviews and not (second and second.is_trusted):
         lines.append("This is an internal review.")
     generated = " The installation generated this key." * (statement.signature.key == "generated")
     lines.append(f"Signed by: {verified.signer}.{generated}")

@@ -43,7 +43,7 @@ def erase_due() -> None:
 
 def look_again(case: ErasureRequest) -> None:
     """Before each final scan. They may have been enrolled there anew since the first look."""
-    for system in _systems():
+    for system in _systems() if case.plan.has_identifier else ():
         for task in case.tasks.filter(system=system.name):
             if not task.done_at or task.confirmed_by in CONNECTORS:
                 _Try(task.id, system).run(is_last_look=True)

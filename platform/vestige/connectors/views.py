@@ -18,7 +18,9 @@ from vestige.registry.models import RegisteredModel
 
 
 class ImportForm(Form):
-    model = forms.ModelChoiceField(RegisteredModel.objects.order_by("name"), empty_label=None)
+    model = forms.ModelChoiceField(
+        RegisteredModel.objects.recognisers().order_by("name"), empty_label=None
+    )
     skip_unusable = forms.BooleanField(
         label="Leave out photos that are missing, damaged or show no face", required=False
     )

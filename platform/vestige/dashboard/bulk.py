@@ -45,7 +45,8 @@ class Action:
 def _approval(case: ErasureRequest) -> str:
     services.check_approvable(case)
     plan = planning.draft_plan(case)
-    model = ", and they are erased from the model" * bool(plan.model_id)
+    models = ["the face model"] * bool(plan.model_id) + [g.name for g in plan.generators]
+    model = f", and they are erased from {' and '.join(models)}" * bool(models)
     return f"Their templates and {plan.photo_count} photos are destroyed{model}."
 
 

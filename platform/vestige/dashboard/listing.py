@@ -31,6 +31,7 @@ from vestige.forms import Day, Form, Line
 from vestige.gallery.identifiers import pseudonym_of, search_key
 from vestige.notices.models import Kind, Notice
 from vestige.registry.models import Deployment
+from vestige.reviews.models import AuditReport
 from vestige.reviews.services import cases_run_by
 
 _READERS = 16
@@ -65,8 +66,9 @@ def waiting_for(user: User) -> Requests:
     if user.may(Duty.CARRY_OUT):
         has_task = Q(id__in=Task.objects.filter(done_at=None).values("case"))
         waits |= Q(has_failed=True) | Q(state=State.REJECTED) | has_task & ~Q(state=State.RECEIVED)
-        behind = Deployment.behind()
-        waits |= Q(state=State.PENDING, model__in=behind.values("version__model"))
+        behind = Deployment.behind().values("version__model")
+        erased_from = AuditReport.objects.filter(candidate__model__in=behind).values("case")
+        waits |= Q(state=State.PENDING, id__in=erased_from)
     waits &= Q(hold="")
     if user.may(Duty.HANDLE_REQUESTS):
         waits |= Q(state__in=[State.RECEIVED, State.LOOKALIKE], hold="")

@@ -1,1 +1,3 @@
 """A whole erasure, on real photos and a real model."""
+
+GENERATOR_NAME = "Drawing testbed"

@@ -5,7 +5,8 @@ from vestige.startup import configure
 
 if __name__ == "__main__":
     configure()
-    from vestige.demo.population import populate
+    from vestige.demo.population import add_generator, populate
 
     with showing_progress() as progress:
         populate(progress)
+    add_generator()

@@ -1,4 +1,4 @@
-"""Take one request from receipt to certificate, and leave a second for the visitor."""
+"""Take two requests from receipt to certificate, and leave a third for the visitor."""
 
 import signal
 import subprocess
@@ -10,12 +10,15 @@ from contextlib import contextmanager, suppress
 from django.conf import settings
 
 from audits.findings import POLICIES, Result, overall
+from unlearning.concept.contexts import Kind
+from unlearning.concept.testbed import cast
 from unlearning.errors import VestigeError
 from unlearning.files import packaged_file
 from vestige.accounts.duties import STAFF, Role
 from vestige.accounts.models import User
 from vestige.accounts.services import Credentials, issue_credentials
 from vestige.cases import services as cases
+from vestige.cases.case_file import Details
 from vestige.cases.filing import file_request
 from vestige.cases.identity import can_verify, verify
 from vestige.cases.law import Proof
@@ -23,14 +26,19 @@ from vestige.cases.models import ErasureRequest, State
 from vestige.certificates.rendering import load_weasyprint
 from vestige.certificates.verifying import verify_certificate
 from vestige.cli import terminal
+from vestige.demo import GENERATOR_NAME
 from vestige.demo.guard import claim_installation
 from vestige.gallery.identifiers import pseudonym_of
+from vestige.generators import naming
+from vestige.registry.models import RegisteredModel
 from vestige.reviews.models import Review
 from vestige.reviews.services import accepted_report, review
 from vestige.server import Server
 
 # Simply the first two people in the database.
 SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"
+# And the first of the testbed's fictional people.
+DRAWN, DRAWN_NAME = "drawn-01", cast.of_kind(Kind.PERSON)[0].name
 _EXCEPTION = (
     "The link to the old template is cut, and nobody else is harmed. The other findings did not "
     "all pass. This review was made by the demo's script, not by a person."
@@ -55,6 +63,9 @@ def run_demo(*, serve: bool, port: int | None) -> None:
         case = _request_for(SUBJECT, dpo)
         _see_through(case, dpo, team[Role.AUDITOR].user, worker)
         _show_certificate(case)
+        _announce("Somebody who was never enrolled asks to be erased from an image generator")
+        _see_through(drawn := _request_of_the_drawn(dpo), dpo, team[Role.AUDITOR].user, worker)
+        _show_certificate(drawn)
         if server is not None:
             _invite(server, _request_for(VISITORS_SUBJECT, dpo), team)
             server.run()
@@ -66,12 +77,21 @@ def _request_for(subject: str, dpo: User) -> ErasureRequest:
     return verify(actor=dpo, case_id=case.id, proof=Proof.IN_PERSON) if can_verify(case) else case
 
 
+def _request_of_the_drawn(dpo: User) -> ErasureRequest:
+    case = ErasureRequest.objects.filter(claimed=pseudonym_of(DRAWN)).first()
+    case = case or file_request(actor=dpo, details=Details(identifier=DRAWN), proof=Proof.IN_PERSON)
+    if case.state == State.RECEIVED:
+        generator = RegisteredModel.objects.get(name=GENERATOR_NAME)
+        naming.name(actor=dpo, case_id=case.id, generator=generator, concept=DRAWN_NAME)
+    return case
+
+
 def _see_through(
     case: ErasureRequest, dpo: User, auditor: User, worker: "subprocess.Popen[bytes]"
 ) -> None:
     """Go on from wherever an earlier run stopped."""
     if case.state == State.RECEIVED:
-        _announce(f"Filed and approved the Article 17 request {case.reference} of {SUBJECT}")
+        _announce(f"Filed and approved the Article 17 request {case.reference}")
         cases.approve(actor=dpo, case_id=case.id)
     elif cases.can_retry(case):
         cases.retry(actor=dpo, case_id=case.id)
@@ -86,7 +106,7 @@ def _see_through(
             decision, reason = Review.Decision.QUALIFY, _EXCEPTION
         else:
             terminal.print_findings(findings, list(findings))
-            decision, reason = Review.Decision.REJECT, "The link is not cut, or others are harmed."
+            decision, reason = Review.Decision.REJECT, "They are not erased, or others are harmed."
         _announce(f"Reviewed the audit: {decision.label.lower()}")
         review(actor=auditor, report_id=report.id, decision=decision, reason=reason)
         _follow(case, worker)
@@ -110,9 +130,9 @@ def _show_certificate(case: ErasureRequest) -> None:
     root = settings.HOME.trust_root
     statement = verify_certificate(case.certificate.read(), trust=root.read_bytes()).statement
     _announce(f"Certificate issued and verified. Its opinion is {statement.opinion}")
-    terminal.print_findings(statement.findings, statement.required)
+    terminal.print_statement(statement)
     print(f"\nCertificate: {case.certificate.path}\nTrust root:  {root}")
-    if (released := accepted_report(case).candidate.path).exists():
+    if (released := accepted_report(case, case.plan.model_ids[0]).candidate.path).exists():
         print(f"Model:       {released}")
 
 

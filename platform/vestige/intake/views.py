@@ -25,7 +25,9 @@ class PhotosForm(UploadForm):
         label="ZIP archive",
         help_text="With a folder of photos for each person, named by their identifier.",
     )
-    model = forms.ModelChoiceField(RegisteredModel.objects.order_by("name"), empty_label=None)
+    model = forms.ModelChoiceField(
+        RegisteredModel.objects.recognisers().order_by("name"), empty_label=None
+    )
     skip_unusable = forms.BooleanField(
         label="Leave out photos that are damaged or show no face", required=False
     )
@@ -39,7 +41,7 @@ class ReferencesForm(PhotosForm):
 
 def import_photos(request: HttpRequest, are_references: bool = False) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
-    if not RegisteredModel.objects.exists():
+    if not RegisteredModel.objects.recognisers().exists():
         raise ConflictError("Register a model first. Photos are enrolled with it.")
     form = (ReferencesForm if are_references else PhotosForm).of(request, user=actor)
 

@@ -1,6 +1,7 @@
 """Run one job, however often it is delivered."""
 
 import logging
+import pkgutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from uuid import UUID
@@ -30,6 +31,12 @@ STEPS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.IMPORT: import_job.import_photos,
     Job.Kind.ENROL: enrolment_job.enrol,
 }
+# By name, since diffusers takes seconds to import.
+_FOR_GENERATORS: Mapping[str, str] = {
+    Job.Kind.ERASE: "vestige.generators.attempt:erase_and_audit",
+    Job.Kind.AUDIT: "vestige.generators.attempt:audit_again",
+    Job.Kind.GENERATOR: "vestige.generators.registering:register_upload",
+}
 
 
 def run_job(job_id: UUID) -> None:
@@ -42,7 +49,7 @@ def run_job(job_id: UUID) -> None:
             _fail(lease, f"The worker stopped {MAX_TRIES} times. It may lack memory.")
             return
         try:
-            STEPS[lease.job.kind](lease)
+            _step_of(lease.job)(lease)
         except LeaseLostError:
             raise
         except VestigeError as error:
@@ -58,6 +65,13 @@ def run_job(job_id: UUID) -> None:
         journal.record(lease.job.case_id)
     else:
         uploads.destroy_spent()
+
+
+def _step_of(job: Job) -> Callable[[Lease], None]:
+    if job.kind == Job.Kind.GENERATOR or (job.model and job.model.is_generator):
+        step: Callable[[Lease], None] = pkgutil.resolve_name(_FOR_GENERATORS[job.kind])
+        return step
+    return STEPS[job.kind]
 
 
 def _fail(lease: Lease, cause: str) -> None:

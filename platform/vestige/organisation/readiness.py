@@ -48,7 +48,7 @@ def to_take_requests() -> list[Need]:
         ),
         Need(
             "Register a model",
-            RegisteredModel.objects.exists(),
+            RegisteredModel.objects.recognisers().exists(),
             "The face recogniser that people will be erased from.",
             reverse("model-register"),
         ),
@@ -71,7 +71,7 @@ def for_a_conclusive_audit() -> list[Need]:
     strangers = sum(references > MIN_PROBES for _, _, references in counts)
     tested = [held for held in probes.values() if held]
     needs, unsure = [], set()
-    for model in RegisteredModel.objects.order_by("name"):
+    for model in RegisteredModel.objects.recognisers().order_by("name"):
         declared = {person: row.status for person, row in memberships(model.live).items()}
         unsure |= {p for p in probes if declared.get(p) != Membership.Status.NOT_TRAINED}
         needs += _of_model(model, Counter(declared.get(person) for person in probes)[None])

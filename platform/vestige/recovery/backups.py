@@ -3,6 +3,7 @@
 It holds no key and no vector in the clear, so an erasure reaches it without touching it.
 """
 
+import hashlib
 import json
 import os
 import tempfile
@@ -21,13 +22,12 @@ from django.utils import timezone
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from unlearning.errors import InputError
-from unlearning.files import write_atomically
+from unlearning.files import write_atomically, writing
 from unlearning.progress import Progress
 from vestige import ciphers
 from vestige.errors import CorruptionError
 from vestige.ledger import services as ledger
 from vestige.recovery import backup_keys, rows
-from vestige.registry.services import read_checked
 
 _MANIFEST = "backup.json"
 _COPIED = ("vault", "certificates")
@@ -75,16 +75,14 @@ def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
             archive.writestr(_table(model._meta.label_lower), content, zipfile.ZIP_DEFLATED)
         in_use = backup_keys.files_in_use()
     for path, sha256 in in_use.items():
-        # What an erasure destroys meanwhile is left out. A restore replays that erasure.
+        name = path.relative_to(root).as_posix()
         try:
-            content = read_checked(path, sha256, str(path))
-        except CorruptionError:
+            if _write_weights(archive, name, path, sha256):
+                weights[name] = sha256
+        except FileNotFoundError:
+            # What an erasure destroys meanwhile is left out. A restore replays that erasure.
             if path in backup_keys.files_in_use():
-                raise
-            continue
-        if key := backup_keys.key_for(path, sha256):
-            weights[name := path.relative_to(root).as_posix()] = sha256
-            archive.writestr(name, ciphers.encrypt(key, sha256, content))
+                raise CorruptionError(f"The file {path} is missing.") from None
     files = [p for name in _COPIED for p in (root / name).rglob("[!.]*") if p.is_file()]
     for done, path in enumerate(files, start=1):
         with suppress(FileNotFoundError):
@@ -98,6 +96,18 @@ def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
         weights=weights,
     )
     archive.writestr(_MANIFEST, manifest.model_dump_json(indent=2))
+
+
+def _write_weights(archive: zipfile.ZipFile, name: str, path: Path, sha256: str) -> bool:
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
+            raise CorruptionError(f"The file {path} no longer has its recorded hash.")
+        if (key := backup_keys.key_for(path, sha256)) is None:
+            return False
+        file.seek(0)
+        with archive.open(name, "w", force_zip64=True) as packed:
+            packed.writelines(ciphers.encrypt_stream(key, sha256, file))
+    return True
 
 
 @contextmanager
@@ -140,9 +150,13 @@ def load_files(archive: zipfile.ZipFile, manifest: Manifest, progress: Progress)
     """Weights whose key has been destroyed are left out."""
     root: Path = settings.HOME.root
     for name, sha256 in manifest.weights.items():
-        key = backup_keys.key_of(sha256)
-        if key and (content := ciphers.decrypt(key, sha256, archive.read(name))):
-            write_atomically(root / name, content)
+        if key := backup_keys.key_of(sha256):
+            with (
+                suppress(CorruptionError),
+                archive.open(name) as packed,
+                writing(root / name) as file,
+            ):
+                file.writelines(ciphers.decrypt_stream(key, sha256, packed))
     names = [name for name in archive.namelist() if name.partition("/")[0] in _COPIED]
     for done, name in enumerate(names, start=1):
         write_atomically(root / name, archive.read(name))

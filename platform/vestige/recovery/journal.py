@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db.models import Q
 from filelock import FileLock
 
-from unlearning.files import write_atomically
+from unlearning.files import copy_atomically, write_atomically
 from vestige.accounts.models import User
 from vestige.cases.models import ErasureRequest
 from vestige.certificates.models import Certificate
@@ -39,8 +39,8 @@ def record(case_id: UUID) -> None:
     with _recording() as head:
         case = ErasureRequest.objects.get(id=case_id)
         case = case.joined_to or case
-        if case.model:
-            _record_model(case.model, head)
+        for model in RegisteredModel.objects.filter(id__in=[*case.generator_ids, case.model_id]):
+            _record_model(model, head)
         for certificate in Certificate.objects.filter(case=case):
             if not (copy := certificate_copy(certificate)).exists():
                 write_atomically(copy, certificate.read())
@@ -103,7 +103,8 @@ def _record_model(model: RegisteredModel, head: Entry) -> None:
     live = model.live
     weights = weights_path(live)
     if live.number > 1 and not weights.exists():
-        write_atomically(weights, registry.read_weights(live))
+        registry.check_weights(live)
+        copy_atomically(live.path, weights)
     _write(
         f"models/{model.id}",
         sequence=head.sequence,

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import Model
 from django.utils import timezone
 
-from unlearning.files import write_atomically
+from unlearning.files import copy_atomically
 from vestige.accounts import api_keys
 from vestige.accounts.models import ApiKey, User
 from vestige.cases.models import ErasureRequest, Lookalike, State, Task
@@ -152,7 +152,7 @@ def settle_files() -> list[str]:
             not certificate.path.exists()
             and (copy := journal.certificate_copy(certificate)).exists()
         ):
-            write_atomically(certificate.path, copy.read_bytes())
+            copy_atomically(copy, certificate.path)
     for decoder in Decoder.objects.filter(destroyed_at=None):
         if not decoder.path.exists():
             Decoder.objects.filter(id=decoder.id).update(destroyed_at=timezone.now())
@@ -191,9 +191,9 @@ def _settle_people() -> None:
 def _settle_model(model: RegisteredModel) -> list[str]:
     live, losses = model.live, []
     if not live.path.exists() and (copy := journal.weights_path(live)).exists():
-        write_atomically(live.path, copy.read_bytes())
+        copy_atomically(copy, live.path)
     if live.path.exists():
-        registry.read_weights(live)
+        registry.check_weights(live)
         registry.destroy_retired_weights(model)
     else:
         losses.append(

@@ -90,11 +90,26 @@ class AdmissionForm(TrainingForm):
     threshold = forms.FloatField(label="Match threshold, if it has changed", required=False)
 
 
-class RegistrationForm(DeclarationForm):
+class _NamedForm(UploadForm):
+    name = Line(label="Name", help_text="Certificates print it.")
+
+    def clean_name(self) -> str:
+        if RegisteredModel.objects.filter(name=(name := str(self.cleaned_data["name"]))).exists():
+            raise forms.ValidationError("A model of that name is already registered.")
+        return name
+
+
+class GeneratorForm(_NamedForm):
+    file = UploadField(
+        label="Its diffusers folder, as a ZIP",
+        help_text="Stable Diffusion 1.x, 2.x or XL, with safetensors weights.",
+    )
+
+
+class RegistrationForm(_NamedForm, DeclarationForm):
     field_order = ["name", "file", "search", "threshold", "base", "manifest", "is_complete"]
     needs_manifest = False
     folded = ("metric", "mean", "std", "channels")
-    name = Line(label="Name", help_text="Certificates print it.")
     file = UploadField(label="Model file", help_text=_MODEL_FILE)
     search = Choice(
         label="How is it used?",
@@ -115,11 +130,6 @@ class RegistrationForm(DeclarationForm):
     mean = Line(help_text="Taken off pixels of 0 to 255. One number, or three.", required=False)
     std = Line(label="Divisor", help_text="What they are then divided by.", required=False)
     channels = _or_the_usual("Order of colours", {"rgb": "RGB", "bgr": "BGR"})
-
-    def clean_name(self) -> str:
-        if RegisteredModel.objects.filter(name=(name := str(self.cleaned_data["name"]))).exists():
-            raise forms.ValidationError("A model of that name is already registered.")
-        return name
 
     def clean(self) -> dict[str, Any]:
         given = super().clean()

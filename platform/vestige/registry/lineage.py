@@ -18,7 +18,7 @@ from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.recovery import backup_keys, journal
-from vestige.registry import decoders
+from vestige.registry import decoders, work_folders
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.reviews.services import accepted_report
@@ -41,7 +41,12 @@ def check_holds_nobody_erased(version: ModelVersion) -> None:
     if version.state not in ModelVersion.RELEASED:
         raise ConflictError(f"{version} was never released.")
     under_way = ErasureRequest.objects.approved().open().filter(joined_to=None)
-    holding = [c for c in under_way if registry.standing(version, c.record_id).may_hold_them]
+    holding = [
+        case
+        for case in under_way
+        if case.plan.concerns(version.model)
+        and registry.standing(version, case.record_id).may_hold_them
+    ]
     hashes = {ancestor.sha256 for ancestor in registry.ancestry(version)}
     holding += [
         case
@@ -93,7 +98,7 @@ def flag_restored_links(model: RegisteredModel, *, by: str) -> None:
     flagged = Entry.objects.filter(action=LINK_RESTORED).values("case_id")
     earlier = ErasureRequest.objects.filter(model=model, state=State.CERTIFIED)
     for case in earlier.exclude(id__in=flagged):
-        if accepted_report(case).content.findings["unlinked"].result is Result.PASS:
+        if accepted_report(case, model.id).content.findings["unlinked"].result is Result.PASS:
             ledger.append(LINK_RESTORED, case_id=case.id, by=by)
 
 
@@ -135,4 +140,5 @@ def destroy_unheld() -> None:
     for model in RegisteredModel.objects.exclude(id__in=erasing.values("model")):
         registry.destroy_retired_weights(model)
         decoders.delete_retired_files(model)
+    work_folders.clear_abandoned()
     backup_keys.destroy_retired()

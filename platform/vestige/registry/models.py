@@ -1,5 +1,6 @@
 import uuid
 from pathlib import Path
+from typing import Self
 
 from django.conf import settings
 from django.db import models
@@ -14,8 +15,18 @@ MAX_NAME_LENGTH = 100
 MAX_SOURCE_LENGTH = 300
 
 
+class Registry(models.QuerySet["RegisteredModel"]):
+    def recognisers(self) -> Self:
+        return self.exclude(format=RegisteredModel.GENERATOR)
+
+    def generators(self) -> Self:
+        return self.filter(format=RegisteredModel.GENERATOR)
+
+
 class RegisteredModel(models.Model):
-    """A recogniser through all its versions, and how its owner runs it."""
+    """A face recogniser or an image generator through all its versions, and how it is run."""
+
+    GENERATOR = "diffusers"
 
     class Search(models.TextChoices):
         ONE_TO_ONE = "1:1"
@@ -27,7 +38,7 @@ class RegisteredModel(models.Model):
     suffix = models.CharField(max_length=20)
     profile = models.JSONField()
     threshold_is_measured = models.BooleanField()
-    search = models.CharField(max_length=3, choices=Search)
+    search = models.CharField(max_length=3, choices=Search, blank=True)
     # How well it verified people at registration. Null if there were too few to try.
     fitness = models.JSONField(null=True)
     # Why it can be audited but not changed, if that is so.
@@ -37,11 +48,17 @@ class RegisteredModel(models.Model):
     space = models.PositiveIntegerField(default=0)
     indexed_space = models.PositiveIntegerField(default=0)
 
+    objects = Registry.as_manager()
+
     def __str__(self) -> str:
         return self.name
 
     def get_absolute_url(self) -> str:
         return reverse("model", args=[self.id])
+
+    @property
+    def is_generator(self) -> bool:
+        return self.format == RegisteredModel.GENERATOR
 
     @property
     def is_reindexing(self) -> bool:
@@ -112,6 +129,11 @@ class ModelVersion(models.Model):
     @property
     def path(self) -> Path:
         return self.model.folder / f"v{self.number}{self.model.suffix}"
+
+    @property
+    def checkpoints(self) -> Path:
+        """Of erasures from it that are under way, so they hold whomever it holds."""
+        return self.model.folder / "checkpoints" / str(self.number)
 
     @property
     def is_held(self) -> bool:

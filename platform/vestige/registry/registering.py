@@ -18,7 +18,7 @@ from vestige.gallery.models import Person, Photo
 from vestige.ledger import services as ledger
 from vestige.registry import exclusions, lineage, services
 from vestige.registry.declaring import checked_citation
-from vestige.registry.models import MAX_NAME_LENGTH, ModelVersion, RegisteredModel
+from vestige.registry.models import ModelVersion, RegisteredModel
 
 Search = RegisteredModel.Search
 
@@ -38,8 +38,7 @@ def register_model(
     `trained` is its training manifest, which is needed once anybody has been erased.
     """
     _check_excludes_the_erased(opened, trained)
-    if not 0 < len(name := name.strip()) <= MAX_NAME_LENGTH or not name.isprintable():
-        raise InputError(f"A model's name is 1 to {MAX_NAME_LENGTH} printable characters.")
+    name = services.checked_name(name)
     fitness = check_fitness(opened, enrolled_sample(opened) if sample is None else sample)
     measured = opened.rule or fitness
     if measured is None:

@@ -43,7 +43,7 @@ def weights(actor: User, version: ModelVersion) -> FileResponse:
     actor.require(Duty.MANAGE_MODELS)
     if version.state != ModelVersion.State.LIVE:
         raise ConflictError("Only the live version is given out.")
-    registry.read_weights(version)
+    registry.check_weights(version)
     ledger.append("weights.downloaded", actor=actor, sha256=version.sha256)
     return FileResponse(
         version.path.open("rb"), as_attachment=True, content_type="application/octet-stream"

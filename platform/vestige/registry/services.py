@@ -1,6 +1,7 @@
 """Lineage, membership and the files of weights. Nothing here opens a model."""
 
 import hashlib
+import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +10,29 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Max
 
-from unlearning.files import write_atomically
+from unlearning.errors import InputError
+from unlearning.files import sha256_of, write_atomically
 from vestige.errors import ConflictError, CorruptionError
 from vestige.gallery.models import Person
 from vestige.ledger import services as ledger
-from vestige.registry.models import Membership, ModelVersion, RegisteredModel
+from vestige.registry.models import MAX_NAME_LENGTH, Membership, ModelVersion, RegisteredModel
 
 State, Origin = ModelVersion.State, ModelVersion.Origin
 UNKNOWN = "unknown"
+_MISSING = "The file of {} is missing."
+_CHANGED = "The file of {} no longer has its recorded hash."
+
+
+@dataclass(frozen=True)
+class Written:
+    """Weights that are too large for memory, on the same disk as the models."""
+
+    path: Path
+    sha256: str
+
+    @classmethod
+    def at(cls, path: Path) -> "Written":
+        return cls(path, sha256_of(path))
 
 
 @dataclass(frozen=True)
@@ -64,8 +80,9 @@ def standing(version: ModelVersion, person_id: UUID) -> Standing:
 
 
 def live_standings(*records: UUID) -> list[Standing]:
-    """For each model, the gravest standing of any of one person's records."""
-    versions = ModelVersion.objects.filter(state=State.LIVE).order_by("model__name")
+    """For each recogniser, the gravest standing of any of one person's records."""
+    live = ModelVersion.objects.filter(state=State.LIVE).order_by("model__name")
+    versions = live.filter(model__in=RegisteredModel.objects.recognisers())
     return [max((standing(v, record) for record in records), key=_gravity) for v in versions]
 
 
@@ -96,20 +113,34 @@ def read_base(model: RegisteredModel) -> bytes:
     return read_checked(model.base_path, model.base_sha256, f"the base of {model}")
 
 
+def check_weights(version: ModelVersion) -> None:
+    """Without holding them in memory."""
+    if not version.path.exists():
+        raise CorruptionError(_MISSING.format(version))
+    if sha256_of(version.path) != version.sha256:
+        raise CorruptionError(_CHANGED.format(version))
+
+
 def read_checked(path: Path, sha256: str, what: str) -> bytes:
     try:
         content = path.read_bytes()
     except FileNotFoundError:
-        raise CorruptionError(f"The file of {what} is missing.") from None
+        raise CorruptionError(_MISSING.format(what)) from None
     if hashlib.sha256(content).hexdigest() != sha256:
-        raise CorruptionError(f"The file of {what} no longer has its recorded hash.")
+        raise CorruptionError(_CHANGED.format(what))
     return content
+
+
+def checked_name(name: str) -> str:
+    if not 0 < len(name := name.strip()) <= MAX_NAME_LENGTH or not name.isprintable():
+        raise InputError(f"A model's name is 1 to {MAX_NAME_LENGTH} printable characters.")
+    return name
 
 
 @transaction.atomic
 def add_version(
     model: RegisteredModel,
-    content: bytes,
+    content: bytes | Written,
     *,
     parent: ModelVersion | None,
     origin: ModelVersion.Origin = Origin.ERASURE,
@@ -124,9 +155,15 @@ def add_version(
         parent=parent,
         state=State.LIVE if origin == Origin.REGISTRATION else State.CANDIDATE,
         origin=origin,
-        sha256=hashlib.sha256(content).hexdigest(),
+        sha256=hashlib.sha256(content).hexdigest()
+        if isinstance(content, bytes)
+        else content.sha256,
     )
-    write_atomically(version.path, content)
+    if isinstance(content, bytes):
+        write_atomically(version.path, content)
+    else:
+        model.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.move(content.path, version.path)
     return version
 
 
@@ -143,7 +180,7 @@ def release(version: ModelVersion, *, case_id: UUID) -> None:
 
 
 def make_live(version: ModelVersion) -> None:
-    read_weights(version)  # The file must still be the one that was checked.
+    check_weights(version)  # The file must still be the one that was checked.
     version.model.versions.filter(state=State.LIVE).update(state=State.SUPERSEDED)
     version.state = State.LIVE
     version.save(update_fields=["state"])
@@ -166,3 +203,5 @@ def destroy_retired_weights(model: RegisteredModel) -> None:
     for path in set(model.folder.iterdir()) - wanted:
         if not path.is_dir():
             path.unlink(missing_ok=True)
+    for version in model.versions.exclude(state=State.LIVE) if model.is_generator else ():
+        shutil.rmtree(version.checkpoints, ignore_errors=True)

@@ -37,6 +37,7 @@ def model_list(request: HttpRequest) -> HttpResponse:
     )
     context = {
         "models": models,
+        "has_recogniser": RegisteredModel.objects.recognisers().exists(),
         "people": Person.objects.filter(state=Person.State.ENROLLED).count(),
         "sources": OutsideSystem.objects.filter(way=Way.COMPREFACE).order_by("name"),
         "jobs": Job.objects.filter(case=None)
@@ -77,8 +78,19 @@ def register(request: HttpRequest) -> HttpResponse:
     return _job_page(request, page, forms.RegistrationForm, Job.Kind.REGISTER, None)
 
 
+def register_generator(request: HttpRequest) -> HttpResponse:
+    page = Page(
+        "Register an image generator",
+        intro="A request can then name it. For a single checkpoint, LoRAs or learned tokens, use "
+        "the command 'vestige model register-generator'.",
+        button="Register",
+        back=reverse("models"),
+    )
+    return _job_page(request, page, forms.GeneratorForm, Job.Kind.GENERATOR, None)
+
+
 def admit(request: HttpRequest, model_id: UUID) -> HttpResponse:
-    model = get_object_or_404(RegisteredModel, id=model_id)
+    model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
     page = Page(
         f"Admit a freshly trained version of {model}",
         intro="It is admitted only if its manifest and its base exclude everyone who was erased.",
@@ -91,7 +103,7 @@ def admit(request: HttpRequest, model_id: UUID) -> HttpResponse:
 
 
 def give_base(request: HttpRequest, model_id: UUID) -> HttpResponse:
-    model = get_object_or_404(RegisteredModel, id=model_id)
+    model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
     page = Page(
         f"Give {model} a base model",
         intro="The audit compares the two, to tell what was learnt from a person.",
@@ -119,7 +131,7 @@ def _job_page(
 
 def declare(request: HttpRequest, model_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
-    model = get_object_or_404(RegisteredModel, id=model_id)
+    model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
     form = forms.DeclarationForm.of(request, user=actor)
 
     def act(**given: Any) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from django.template import Context, Engine
 
-from audits.concept.report import ConceptReport
+from audits.concept.report import ConceptReport, Grid
 from audits.face import plots
 from audits.face.report import FaceReport
 from audits.findings import POLICIES
@@ -48,14 +48,17 @@ def report_file(report: FaceReport) -> bytes:
     return _as_file("report_file.html", context)
 
 
-def concept_report_file(report: ConceptReport) -> bytes:
+def concept_context(report: ConceptReport, grids: Mapping[str, Grid]) -> dict[str, object]:
     rows = finding_rows(report.findings, POLICIES[report.policy])
-    grids = [
+    shown = [
         (label, _embedded("image/png", grid.before), _embedded("image/png", grid.after))
-        for label, grid in report.grids.items()
+        for label, grid in grids.items()
     ]
-    context = {"content": report, "findings": [(row, None) for row in rows], "grids": grids}
-    return _as_file("concept_report_file.html", context)
+    return {"content": report, "findings": [(row, None) for row in rows], "grids": shown}
+
+
+def concept_report_file(report: ConceptReport) -> bytes:
+    return _as_file("concept_report_file.html", concept_context(report, report.grids))
 
 
 def _as_file(name: str, context: Mapping[str, object]) -> bytes:

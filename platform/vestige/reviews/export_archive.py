@@ -1,4 +1,4 @@
-"""An audit's inputs as a ZIP for `vestige audit face`. People appear under random ids."""
+"""An audit's inputs as a ZIP for `vestige audit`. Enrolled people appear under random ids."""
 
 import csv
 import io
@@ -14,6 +14,7 @@ from vestige.cases import audit_inputs
 from vestige.cases.evidence import Evidence
 from vestige.gallery import vectors
 from vestige.gallery.vault import Vault
+from vestige.generators import export as generators
 from vestige.registry import services as registry
 from vestige.reviews.models import AuditReport
 
@@ -25,12 +26,13 @@ This repeats the audit of {reference}. Install Vestige, and run in this folder:
 
 {command}
 
-Compare the findings with report.json. The erasure's own record is left out, so the new report
-says that the probes' independence is only declared. Semantic Residual is not run.
+Compare the findings with report.json.{unlike}
 
 These are the photos of real people, and a model that has learnt from them. Delete every copy when
 you are done, and confirm that in Vestige: no certificate is issued until you have.
 """
+_UNLIKE = """ The erasure's own record is left out, so the new report
+says that the probes' independence is only declared. Semantic Residual is not run."""
 
 
 class _Sink(io.RawIOBase):
@@ -50,14 +52,34 @@ def archive(report: AuditReport) -> Iterator[bytes]:
     """In small pieces, since the server would spool a large one to the disk."""
     with zipfile.ZipFile(sink := _Sink(), "w") as packed:
         for name, content in _files(report):
+            source = io.BytesIO(content) if isinstance(content, bytes) else content
             with packed.open(name, "w", force_zip64=True) as file:
-                for start in range(0, len(content), MEGABYTE):
-                    file.write(content[start : start + MEGABYTE])
+                while piece := source.read(MEGABYTE):
+                    file.write(piece)
                     yield sink.drained()
     yield sink.drained()
 
 
-def _files(report: AuditReport) -> Iterator[tuple[str, bytes]]:
+def _files(report: AuditReport) -> generators.Files:
+    is_generator = report.candidate.model.is_generator
+    flags, files = (generators.flags_and_files if is_generator else _flags_and_files)(report)
+    command = [
+        "vestige",
+        "audit",
+        "concept" if is_generator else "face",
+        *map(_flag, flags.items()),
+    ]
+    readme = _README.format(
+        reference=report.case.reference,
+        command=shlex.join(command),
+        unlike=_UNLIKE * (not is_generator),
+    )
+    yield "README.txt", readme.encode()
+    yield "report.json", report.content.model_dump_json(indent=1).encode()
+    yield from files
+
+
+def _flags_and_files(report: AuditReport) -> tuple[dict[str, object], generators.Files]:
     case, model = report.case, report.candidate.model
     flags = {
         "before": f"before{model.suffix}",
@@ -69,13 +91,15 @@ def _files(report: AuditReport) -> Iterator[tuple[str, bytes]]:
         "policy": report.content.policy,
         **{name: value for name, value in model.profile.items() if value is not None},
     }
-    command = shlex.join(["vestige", "audit", "face", *map(_flag, flags.items())])
-    yield "README.txt", _README.format(reference=case.reference, command=command).encode()
-    yield "report.json", report.content.model_dump_json(indent=1).encode()
-    yield flags["before"], registry.read_weights(model.live)
-    yield flags["after"], registry.read_weights(report.candidate)
+    return flags, _face_files(report)
+
+
+def _face_files(report: AuditReport) -> generators.Files:
+    case, model = report.case, report.candidate.model
+    yield f"before{model.suffix}", registry.read_weights(model.live)
+    yield f"after{model.suffix}", registry.read_weights(report.candidate)
     if model.base_sha256:
-        yield flags["base"], registry.read_base(model)
+        yield f"base{model.suffix}", registry.read_base(model)
     with vectors.open_store() as store:
         templates = audit_inputs.templates_in_use(store, case, model.id)
     yield "templates.json", json.dumps({p: t.tolist() for p, t in templates.items()}).encode()

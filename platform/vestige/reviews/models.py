@@ -1,16 +1,29 @@
 import uuid
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
+from pydantic import Field, TypeAdapter
 
+from audits.concept.report import ConceptReport
 from audits.face.report import FaceReport
 from vestige.accounts.models import User
 from vestige.cases.models import ErasureRequest
 from vestige.registry.models import ModelVersion
+
+Content = Annotated[FaceReport | ConceptReport, Field(discriminator="format")]
+_CONTENT = TypeAdapter[FaceReport | ConceptReport](Content)
+
+
+class Reports(models.QuerySet["AuditReport"]):
+    def accepted(self) -> Self:
+        accepted = self.filter(
+            review__decision__in=[Review.Decision.ACCEPT, Review.Decision.QUALIFY]
+        )
+        return accepted.exclude(candidate__state=ModelVersion.State.REJECTED)
 
 
 class AuditReport(models.Model):
@@ -24,6 +37,8 @@ class AuditReport(models.Model):
     body = models.JSONField()
     created_at = models.DateTimeField(auto_now_add=True)
 
+    objects = Reports.as_manager()
+
     class Meta:
         ordering = ["created_at"]
 
@@ -34,8 +49,8 @@ class AuditReport(models.Model):
         return reverse("report", args=[self.id])
 
     @cached_property
-    def content(self) -> FaceReport:
-        return FaceReport.model_validate(self.body)
+    def content(self) -> FaceReport | ConceptReport:
+        return _CONTENT.validate_python(self.body)
 
     @property
     def awaits_review(self) -> bool:

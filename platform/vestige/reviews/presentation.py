@@ -2,8 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from audits.findings import CLAIMS, CONCEPT_CLAIMS, Finding
+from audits.findings import CLAIMS, CONCEPT_CLAIMS, POLICIES, Finding
+
+if TYPE_CHECKING:
+    from vestige.certificates.statement import Statement
 
 
 @dataclass(frozen=True)
@@ -12,11 +16,25 @@ class FindingRow:
     claim: str
     finding: Finding
     required: bool
+    generator: str = ""
+
+    @property
+    def scope(self) -> str:
+        return f" for “{self.generator}”" if self.generator else ""
 
 
-def finding_rows(findings: Mapping[str, Finding], required: Collection[str]) -> list[FindingRow]:
+def finding_rows(
+    findings: Mapping[str, Finding], required: Collection[str], generator: str = ""
+) -> list[FindingRow]:
     return [
-        FindingRow(name, claim, findings[name], name in required)
+        FindingRow(name, claim, findings[name], name in required, generator)
         for name, claim in (CONCEPT_CLAIMS if "not_generated" in findings else CLAIMS).items()
         if name in findings
     ]
+
+
+def statement_rows(statement: "Statement") -> list[FindingRow]:
+    rows = finding_rows(statement.findings, statement.required)
+    for generator in statement.erased_generators:
+        rows += finding_rows(generator.findings, POLICIES[generator.policy], generator.name)
+    return rows

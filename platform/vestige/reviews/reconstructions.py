@@ -1,9 +1,14 @@
-"""The faces that an audit drew. They are the person's data, so they live in their vault."""
+"""The pictures that an audit drew. They are the person's data, so they live in their vault."""
 
 from collections.abc import Mapping
 
+from pydantic import TypeAdapter
+
+from audits.concept.report import Grid
 from vestige.gallery.vault import Vault
 from vestige.reviews.models import AuditReport
+
+_GRIDS = TypeAdapter(dict[str, Grid])
 
 
 def keep(report: AuditReport, faces: Mapping[str, bytes]) -> None:
@@ -15,6 +20,15 @@ def read(report: AuditReport) -> dict[str, bytes]:
     """Empty if none were drawn, or once they have been destroyed."""
     vault = Vault(report.case.record_id)
     return {when: png for when in ("before", "after") if (png := vault.find(_name(report, when)))}
+
+
+def keep_grids(report: AuditReport, grids: dict[str, Grid]) -> None:
+    Vault(report.case.record_id).write(_name(report, "grids"), _GRIDS.dump_json(grids))
+
+
+def read_grids(report: AuditReport) -> dict[str, Grid]:
+    found = Vault(report.case.record_id).find(_name(report, "grids"))
+    return _GRIDS.validate_json(found) if found else {}
 
 
 def _name(report: AuditReport, when: str) -> str:

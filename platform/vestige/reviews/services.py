@@ -7,7 +7,7 @@ from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases.models import ErasureRequest, State
-from vestige.cases.states import advance, changing, record
+from vestige.cases.states import advance, changing, go_on, record
 from vestige.errors import ConflictError, NotAllowedError
 from vestige.ledger.models import Entry
 from vestige.registry import services as registry
@@ -41,7 +41,7 @@ def failed_earlier(report: AuditReport) -> list[str]:
 
 def open_decisions(report: AuditReport) -> list[Review.Decision]:
     content = report.content
-    if content.before_sha256 == content.after_sha256:
+    if content.is_unchanged:
         return [Decision.REJECT]
     is_clean = content.result is Result.PASS and not failed_earlier(report)
     return [decision for decision in Decision if is_clean or decision != Decision.ACCEPT]
@@ -68,14 +68,16 @@ def review(*, actor: User, report_id: UUID, decision: str, reason: str = "") -> 
         )
         if decision == Decision.REJECT:
             registry.reject(report.candidate)
-        advance(case, _NEXT.get(decision, State.FINALISING))
+        if decision in _NEXT:
+            advance(case, _NEXT[decision])
+        else:
+            go_on(case)
         record(case, f"audit.{decision.value}", actor, attempt=report.attempt)
     return decided
 
 
-def accepted_report(case: ErasureRequest) -> AuditReport:
-    accepted = case.reports.filter(review__decision__in=[Decision.ACCEPT, Decision.QUALIFY])
-    report = accepted.exclude(candidate__state=ModelVersion.State.REJECTED).first()
+def accepted_report(case: ErasureRequest, model_id: UUID) -> AuditReport:
+    report = case.reports.accepted().filter(candidate__model=model_id).first()
     if report is None:
         raise ConflictError("No auditor has accepted an erasure for this request.")
     return report

@@ -8,6 +8,7 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from audits.concept.report import ConceptReport
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty, Role
 from vestige.accounts.models import User
@@ -18,17 +19,20 @@ from vestige.forms import Choice, Form, Text
 from vestige.gallery.identifiers import identifier_of
 from vestige.pages import Page, download, form_page
 from vestige.reviews import exports, reconstructions, services
-from vestige.reviews.document import report_context
+from vestige.reviews.document import concept_context, report_context
 from vestige.reviews.models import AuditExport, AuditReport, Review
 
 Decision = Review.Decision
 _CHOICES = {
     Decision.ACCEPT: "Accept: every required finding passed",
     Decision.QUALIFY: "Accept with an exception: the certificate will be qualified",
-    Decision.AGAIN: "Run the audit again, with any photos and reference people added since",
+    Decision.AGAIN: "Run the audit again, with whatever evidence has been added since",
     Decision.REJECT: "Reject: discard this erased model",
 }
-_RELEASE = "The erased model goes live. The old model and the person's data are destroyed."
+_RELEASE = (
+    "Once each of the request's models is accepted, they go live. The old ones and the person's "
+    "data are then destroyed."
+)
 _WARNINGS = {
     Decision.REJECT.value: "The erased model is destroyed. The attempt stays on the record.",
     Decision.AGAIN.value: "",
@@ -78,21 +82,22 @@ class ExportForm(Form):
 def report_detail(request: HttpRequest, report_id: UUID) -> HttpResponse:
     """A POST asks to see the faces."""
     report, user = get_object_or_404(AuditReport, id=report_id), signed_in(request)
-    drawn, is_asked = reconstructions.read(report), request.method == "POST"
-    if is_asked:
+    if is_asked := request.method == "POST":
         user.require(Duty.REVIEW)
         record(report.case, "faces.viewed", user, shown="reconstructions")
-    context = report_context(
-        report.content,
-        faces=drawn if is_asked else {},
-        must_enrol_again=[
-            identifier_of(UUID(person)) or "(erased)" for person in report.content.must_enrol_again
-        ],
-    ) | {
+    if isinstance(content := report.content, ConceptReport):
+        grids = reconstructions.read_grids(report)
+        context, has_pictures = concept_context(content, grids if is_asked else {}), bool(grids)
+    else:
+        faces = reconstructions.read(report)
+        again = [identifier_of(UUID(person)) or "(erased)" for person in content.must_enrol_again]
+        context = report_context(content, faces=faces if is_asked else {}, must_enrol_again=again)
+        has_pictures = bool(faces)
+    context |= {
         "report": report,
         "review": Review.objects.filter(report=report).first(),
         "may_review": user.may(Duty.REVIEW) and services.is_independent(user, report.case),
-        "offers_faces": drawn and user.may(Duty.REVIEW),
+        "offers_faces": has_pictures and user.may(Duty.REVIEW),
         "failed_earlier": services.failed_earlier(report),
         "exports": report.exports.select_related("auditor"),
     }
@@ -127,14 +132,16 @@ def report_json(request: HttpRequest, report_id: UUID) -> HttpResponseBase:
 def grant_export(request: HttpRequest, report_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.HANDLE_REQUESTS)
     report = get_object_or_404(AuditReport, id=report_id)
+    held = "the photos of everyone enrolled, without names"
+    if report.candidate.model.is_generator:
+        held = "the person's name, descriptions and photos, and the photos of one reference person"
     page = Page(
         "Let an outside auditor repeat this audit",
         intro="They need an auditor's account here, which an administrator can give them.",
         button="Grant the export",
         back=report.get_absolute_url(),
-        warning="They get both models and the photos of everyone enrolled, without names. Once "
-        "they have downloaded it, no certificate is issued for anybody until it is confirmed "
-        "deleted.",
+        warning=f"They get both models, and {held}. Once they have downloaded it, no certificate "
+        "is issued for anybody until it is confirmed deleted.",
         done="They can now download it from this report.",
     )
     act = partial(exports.grant, actor=actor, report=report)

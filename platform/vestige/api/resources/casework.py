@@ -63,7 +63,7 @@ class Approval(Body):
     method: str = DEFAULT_METHOD
     settings: dict[str, JsonValue] = {}
     model_exemption: Exemption | None = Field(
-        default=None, description="Leave the models as they are. There is then no certificate."
+        default=None, description="Leave the recognisers as they are. There is then no certificate."
     )
     kept_in: list[str] = Field(default=[], description="Outside systems that keep their data.")
     kept_exemption: Exemption | None = None
@@ -122,7 +122,9 @@ def get_plan(call: Call, request_id: UUID) -> Proposal:
         return Proposal(plan=case.plan, is_frozen=True, outside_systems=systems)
     services.check_approvable(case)
     plan = planning.draft_plan(case)
-    return Proposal(plan=plan, is_frozen=False, outside_systems=tasks.standing_systems())
+    return Proposal(
+        plan=plan, is_frozen=False, outside_systems=tasks.standing_systems() * plan.has_identifier
+    )
 
 
 @routes.post(f"{CASE}approve/", Scope.APPROVE_REQUESTS)

@@ -16,6 +16,7 @@ from vestige.api.reading import Body, answers_of
 from vestige.api.resources import jobs
 from vestige.api.resources.uploads import as_upload_data
 from vestige.api.values import Day, one_of
+from vestige.errors import ConflictError
 from vestige.intake.fields import UploadForm
 from vestige.jobs.models import Job
 from vestige.registry import forms, lineage, requesting
@@ -45,7 +46,8 @@ class Model(Resource):
     id: UUID
     name: str
     format: str
-    search: Literal["1:1", "1:N"]
+    is_generator: bool
+    search: Literal["1:1", "1:N"] | None = Field(description="Null for a generator.")
     profile: dict[str, JsonValue]
     obstacle: str = Field(description="Why it cannot be changed, if that is so.")
     base_sha256: str
@@ -54,7 +56,7 @@ class Model(Resource):
 
     @classmethod
     def extras(cls, row: RegisteredModel, call: Call) -> dict[str, object]:
-        return {"live": Version.of(row.live, call)}
+        return {"live": Version.of(row.live, call), "search": row.search or None}
 
 
 class Manifest(Body):
@@ -87,6 +89,11 @@ class Registration(Admission):
     channels: Literal["rgb", "bgr"] | None = None
 
 
+class NewGenerator(Body):
+    name: str
+    file: UUID = Field(description="The upload of its diffusers folder, as a ZIP.")
+
+
 class BaseModelFile(Body):
     base: UUID
     never_saw_them: Literal[True] = Field(description="It was trained on none of your people.")
@@ -104,9 +111,16 @@ def list_models(call: Call, query: Paged) -> QuerySet[RegisteredModel]:
 
 @routes.post("models/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def register_model(call: Call, body: Registration) -> Job:
-    """Register a model"""
+    """Register a face recogniser"""
     form = _checked(forms.RegistrationForm, call, body)
     return requesting.hand_over(call.user, Job.Kind.REGISTER, None, form)
+
+
+@routes.post("models/generators/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def register_generator(call: Call, body: NewGenerator) -> Job:
+    """Register an image generator"""
+    form = _checked(forms.GeneratorForm, call, body)
+    return requesting.hand_over(call.user, Job.Kind.GENERATOR, None, form)
 
 
 @routes.post("models/check-manifest/", Scope.WRITE_MODELS, has_key=False)
@@ -136,21 +150,21 @@ def admit_version(call: Call, model_id: UUID, body: Admission) -> Job:
 
     It goes live, and the present weights are destroyed unless they are held.
     """
-    model, form = get_model(call, model_id), _checked(forms.AdmissionForm, call, body)
+    model, form = _recogniser(model_id), _checked(forms.AdmissionForm, call, body)
     return requesting.hand_over(call.user, Job.Kind.ADMIT, model, form)
 
 
 @routes.post(f"{_MODEL}base/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def give_base(call: Call, model_id: UUID, body: BaseModelFile) -> Job:
     """Give a model a base model"""
-    model, form = get_model(call, model_id), _checked(forms.BaseForm, call, body)
+    model, form = _recogniser(model_id), _checked(forms.BaseForm, call, body)
     return requesting.hand_over(call.user, Job.Kind.BASE, model, form)
 
 
 @routes.post(f"{_MODEL}declare/", Scope.WRITE_MODELS)
 def declare_training(call: Call, model_id: UUID, body: TrainingDeclaration) -> None:
     """Declare who a model was trained on"""
-    model = get_model(call, model_id)
+    model = _recogniser(model_id)
     requesting.declare(call.user, model, _checked(forms.DeclarationForm, call, body))
 
 
@@ -181,6 +195,12 @@ def end_weights_hold(call: Call, version_id: UUID) -> None:
 def roll_back(call: Call, version_id: UUID) -> Job:
     """Go back to a held version, but never past an erasure"""
     return lineage.roll_back(actor=call.user, version=_version(version_id))
+
+
+def _recogniser(model_id: UUID) -> RegisteredModel:
+    if (model := get_object_or_404(RegisteredModel, id=model_id)).is_generator:
+        raise ConflictError("That is for face recognisers, and this is an image generator.")
+    return model
 
 
 def _version(version_id: UUID) -> ModelVersion:

@@ -176,7 +176,7 @@ def _people() -> QuerySet[gallery.Person]:
 
 
 def _model(model_id: UUID | None) -> RegisteredModel:
-    if not (models := list(RegisteredModel.objects.all())):
+    if not (models := list(RegisteredModel.objects.recognisers())):
         raise ConflictError("Register a model first. Photos are enrolled with it.")
     if len(models := [model for model in models if model_id in (None, model.id)]) != 1:
         raise InputError("Give the model_id of the registered model to enrol with.")

@@ -10,7 +10,6 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
-from audits.face.report import FaceReport
 from audits.findings import Result
 from vestige.accounts.scopes import Scope
 from vestige.api.operations import Call, Resource, Routes
@@ -50,6 +49,7 @@ class Export(Resource):
 class Report(Resource):
     id: UUID
     request_id: UUID
+    model_id: UUID
     attempt: int
     run: int
     created_at: datetime
@@ -63,6 +63,7 @@ class Report(Resource):
         review = getattr(row, "review", None)
         return {
             "request_id": row.case_id,
+            "model_id": row.candidate.model_id,
             "result": row.content.result,
             "open_decisions": services.open_decisions(row) if row.awaits_review else [],
             "review": review and Review.of(review, call),
@@ -71,7 +72,7 @@ class Report(Resource):
 
 
 class FullReport(Report):
-    content: FaceReport
+    content: models.Content
 
 
 class ReportFilters(Paged):
@@ -88,11 +89,15 @@ class NewReview(Body):
     )
 
 
-class Reconstructions(BaseModel):
+class Pictures(BaseModel):
     """PNGs in base64, if the audit drew any."""
 
     before: str | None = None
     after: str | None = None
+
+
+class Reconstructions(Pictures):
+    grids: dict[str, Pictures] = Field(description="A generator's, for each group of prompts.")
 
 
 class NewExport(Body):
@@ -130,14 +135,20 @@ def review_report(call: Call, report_id: UUID, body: NewReview) -> models.Review
 
 @routes.post(f"{_REPORT}faces/", Scope.REVIEWS, gives=Reconstructions, has_key=False)
 def view_reconstructions(call: Call, report_id: UUID) -> Reconstructions:
-    """See the faces that the audit drew from embeddings
+    """See the pictures that the audit drew
 
     Each viewing goes on the ledger.
     """
     report = get_report(call, report_id)
-    if drawn := reconstructions.read(report):
+    drawn, grids = reconstructions.read(report), reconstructions.read_grids(report)
+    if drawn or grids:
         record(report.case, "faces.viewed", call.user, shown="reconstructions")
-    return Reconstructions(**{when: base64.b64encode(png).decode() for when, png in drawn.items()})
+    rows = {label: _encoded(dict(grid)) for label, grid in grids.items()}
+    return Reconstructions.model_validate(_encoded(drawn) | {"grids": rows})
+
+
+def _encoded(pictures: dict[str, bytes]) -> dict[str, object]:
+    return {when: base64.b64encode(png).decode() for when, png in pictures.items()}
 
 
 @routes.post(f"{_REPORT}exports/", Scope.HANDLE_REQUESTS, gives=Export, status=201)

@@ -68,6 +68,7 @@ class Request(Resource):
     assignee_id: int | None
     hold_until: date | None = Field(description="Set while it is on legal hold.")
     is_restricted: bool
+    generator_ids: list[UUID] = Field(description="The image generators that it names.")
     refusal: str
     kept: list[str] = Field(description="What an exception keeps from being erased.")
     dealt_with_under: UUID | None = Field(description="The request that it joined, or repeats.")

@@ -1,11 +1,13 @@
 """What can be done to a request. Each goes through the form and the service of its page."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
 from pydantic import Field
 
+from unlearning.concept.contexts import Kind
+from unlearning.concept.settings import DEFAULT_METHOD
 from vestige.accounts.scopes import Scope
 from vestige.api.operations import Call, Routes
 from vestige.api.reading import Body, answers_of
@@ -16,6 +18,8 @@ from vestige.cases.evidence import MAX_PHOTOS
 from vestige.cases.law import REFUSALS, Exemption, Proof
 from vestige.cases.steps import STEPS
 from vestige.certificates.models import Certificate
+from vestige.generators.briefs import METHODS
+from vestige.generators.forms import MOST_LINES, POLICY_WORDING
 
 routes = Routes("Steps of a request")
 _LONGEST = 4000
@@ -62,6 +66,30 @@ class Retry(Body):
     method: str | None = Field(default=None, description="Default: the one that was last used.")
 
 
+class Naming(Body):
+    generator: UUID = Field(description="The model's id.")
+    concept: str = Field(min_length=1, max_length=200, description="The name that it draws under.")
+    prompts: list[str] = Field(
+        default=[], max_length=MOST_LINES, description="Descriptions without the name."
+    )
+    similar: list[str] = Field(
+        default=[], max_length=MOST_LINES, description="What must stay, the most alike first."
+    )
+    kind: Annotated[str, one_of([kind.value for kind in Kind])] = "person"
+    anchor: str = Field(default="", description="What is drawn instead. Default: by its kind.")
+    policy: Annotated[str, one_of(POLICY_WORDING)] = "concept"
+    method: Annotated[str, one_of(METHODS)] = DEFAULT_METHOD
+
+    def as_form_data(self) -> dict[str, Any]:
+        lines = {"prompts": "\n".join(self.prompts), "similar": "\n".join(self.similar)}
+        return super().as_form_data() | lines
+
+
+class Dropping(Body):
+    generator: UUID
+    note: str = Field(min_length=1, max_length=_LONGEST, description="Why.")
+
+
 class NewTask(Note):
     system: str = Field(min_length=1, max_length=100)
 
@@ -81,6 +109,8 @@ class SentPhotos(Body):
 
 # Each step of the pages: the operation's name, and its body if it has one.
 _BY_FORM: Mapping[str, tuple[str, type[Body] | None]] = {
+    "generator": ("name_generator", Naming),
+    "drop-generator": ("drop_generator", Dropping),
     "assign": ("assign_request", Assignment),
     "extend": ("extend_deadline", Reason),
     "restrict": ("restrict_use", Note),

@@ -1,0 +1,56 @@
+"""What an attempt on any kind of model ends with: a candidate version, and a report to review."""
+
+from typing import Any
+
+from audits.concept.report import ConceptReport
+from audits.face.report import FaceReport
+from vestige.cases.models import ErasureRequest, State
+from vestige.cases.states import advance, record
+from vestige.errors import ConflictError
+from vestige.gallery.models import Person
+from vestige.jobs.leases import Lease
+from vestige.jobs.models import Job
+from vestige.registry import services as registry
+from vestige.registry.models import Membership, ModelVersion
+from vestige.reviews.models import AuditReport
+
+
+def attempt_number(lease: Lease) -> int:
+    """It is the attempt's seed too, so that nobody can choose one."""
+    return lease.case.jobs.filter(kind=Job.Kind.ERASE, model=lease.model).count()
+
+
+def add(lease: Lease, content: bytes | registry.Written, *, parent: ModelVersion) -> ModelVersion:
+    case, candidate = lease.case, registry.add_version(lease.model, content, parent=parent)
+    person = Person.objects.get(id=case.record_id)
+    registry.declare(candidate, person, status=Membership.Status.ERASED, source=case.reference)
+    return candidate
+
+
+def last_report(case: ErasureRequest) -> AuditReport:
+    last = case.reports.latest("created_at")
+    if last.candidate.state != ModelVersion.State.CANDIDATE:
+        raise ConflictError("This attempt's model is gone.")
+    return last
+
+
+def submit(
+    case: ErasureRequest,
+    candidate: ModelVersion,
+    report: FaceReport | ConceptReport,
+    erasure: dict[str, Any],
+    *,
+    attempt: int,
+) -> AuditReport:
+    """The report outlives the case, so `erasure` must hold nothing personal."""
+    saved = AuditReport.objects.create(
+        case=case,
+        attempt=attempt,
+        run=case.reports.filter(candidate=candidate).count() + 1,
+        candidate=candidate,
+        erasure=erasure,
+        body=report.model_dump(mode="json"),
+    )
+    advance(case, State.IN_REVIEW)
+    record(case, "candidate.audited", sha256=candidate.sha256, result=report.result, run=saved.run)
+    return saved

@@ -1,0 +1,1 @@
+"""Image generators as places to erase from."""

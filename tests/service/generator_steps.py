@@ -1,0 +1,41 @@
+"""Short ways to bring the drawing testbed into a request."""
+
+from audits.concept.probes import Budget
+from tests.service.steps import do, user
+from unlearning.concept.contexts import Kind
+from unlearning.concept.loading import load_pipeline
+from unlearning.concept.testbed import cast, shipped
+from vestige.cases.case_file import Details
+from vestige.cases.filing import file_request
+from vestige.generators import attempt, naming
+from vestige.generators.registering import register_generator
+from vestige.registry.models import RegisteredModel
+
+HER, HER_DOUBLE = cast.of_kind(Kind.PERSON)[:2]
+A_STYLE = cast.of_kind(Kind.STYLE)[0]
+
+
+def generator():
+    return RegisteredModel.objects.generators().get()
+
+
+def register():
+    return register_generator(name="Studio", opened=load_pipeline(shipped.PIPELINE)).model
+
+
+def unenrolled(**details):
+    return file_request(actor=user("dpo"), details=Details(**details), proof="document")
+
+
+def named(case, concept=HER.name, **brief):
+    return do(naming.name, case, generator=generator(), concept=concept, **brief)
+
+
+def few_probes(patch):
+    patch.setattr(Budget, "usual", lambda model: Budget(8, 2, 4, 2, 2, 0.03))
+
+
+def hurry(patch):
+    """Too few pictures for a pass, where the verdict is not what is tested."""
+    few_probes(patch)
+    patch.setattr(attempt, "SIZE", 12)
