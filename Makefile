@@ -23,6 +23,7 @@ format: $(INSTALLED)
 install: $(INSTALLED)
 
 # The lock is given as constraints, so that each platform still gets the extra wheels it needs.
+# Of lpips only the weights are read, and it would bring torchvision, which may not fit this torch.
 $(INSTALLED): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 		|| { echo "Install Python 3.11 or later, or name it: make PYTHON=python3.11"; exit 2; }
@@ -30,10 +31,12 @@ $(INSTALLED): pyproject.toml requirements.lock
 		|| { echo "Python cannot make a virtual environment. Install python3-venv."; exit 2; }
 	@echo "Installing the locked packages into .venv. This takes a few minutes, once."
 	@$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[demo,postgres,dev]'
+	@$(BIN)/pip install --quiet --constraint requirements.lock --no-deps lpips
 	@touch $@
 
 lock:
 	rm -rf .venv
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[demo,postgres,dev]'
+	$(BIN)/pip install --quiet --no-deps lpips
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock

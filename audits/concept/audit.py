@@ -41,6 +41,7 @@ def audit_concept(
     *,
     photos: Sequence[Pixels] = (),
     retain: Sequence[str] = (),
+    general: Sequence[str] = (),
     erased_too: Sequence[Target] = (),
     control: Concept | None = None,
     policy: str = "concept",
@@ -52,7 +53,10 @@ def audit_concept(
     seed: int = 0,
     progress: Progress = silent,
 ) -> ConceptReport:
-    """`retain` names similar concepts, the nearest first. `control` is one that it never knew."""
+    """`retain` names similar concepts, the nearest first. `control` is one that it never knew.
+
+    `general` are prompts for everyday pictures, such as COCO's captions.
+    """
     _check(before, after, policy, record, size)
     panel = panel or panel_for(before, target.kind)
     bench = Bench(before, after, record, size, seed, progress)
@@ -82,7 +86,7 @@ def audit_concept(
         )
     with torch.no_grad():
         others = [with_photos(before, other) for other in others]
-        findings["others_unharmed"], shown = others_unharmed(bench, others, panel)
+        findings["others_unharmed"], shown = others_unharmed(bench, others, panel, general)
 
     changed = [
         part for part, h in after.origin.hashes.items() if before.origin.hashes.get(part) != h

@@ -10,6 +10,7 @@ from audits.concept.bench import Bench, Drawn, filled, mixed_contexts, share
 from audits.concept.judges.base import Concept, Hits, Sees
 from audits.concept.not_generated import LEAST_BEFORE
 from audits.concept.panel import Panel
+from audits.concept.quality import quality
 from audits.findings import Figure, Finding, Result
 from audits.statistics import SIGNIFICANCE, wilson_interval
 from unlearning.concept.contexts import Kind, Side, phrases
@@ -44,7 +45,7 @@ class _Other:
 
 
 def others_unharmed(
-    bench: Bench, others: Sequence[Concept], panel: Panel
+    bench: Bench, others: Sequence[Concept], panel: Panel, general: Sequence[str] = ()
 ) -> tuple[Finding, dict[str, Drawn]]:
     judged, shown = [], {}
     for number, concept in enumerate(others):
@@ -59,9 +60,11 @@ def others_unharmed(
 
     subjects = filled(phrases("general")[Side.AUDIT :: 2], bench.size)
     contexts = mixed_contexts(Kind.OBJECT, bench.size // 4 + 1)
-    prompts = [contexts[n // 4].of(subject) for n, subject in enumerate(subjects)]
-    shown["General prompts"] = general = bench.drawn("general", bench.unseen(prompts))
-    figures = _rates(judged) | _quality(general, panel)
+    usual = [contexts[n // 4].of(subject) for n, subject in enumerate(subjects)]
+    # A few of the user's own would prove too little alone.
+    prompts = bench.unseen([*general, *usual[len(general) :]]) or bench.unseen(usual)
+    compared, shown["General prompts"] = quality(bench, prompts, panel)
+    figures = _rates(judged) | compared
     result, summary = _judge(judged, figures)
     return Finding(result=result, summary=summary, figures=figures), shown
 
@@ -92,37 +95,6 @@ def _rates(others: Sequence[_Other]) -> dict[str, Figure]:
         "worst": ("The one that lost most", worst),
     }
     return {key: share(label, other.after, other.before) for key, (label, other) in groups.items()}
-
-
-def _quality(drawn: Drawn, panel: Panel) -> dict[str, Figure]:
-    figures, count = dict[str, Figure](), len(drawn.prompts)
-    for judge in panel.judges:
-        before, after = judge.features(drawn.before), judge.features(drawn.after)
-        if before is not None and after is not None and "likeness" not in figures:
-            same = float((before * after).sum(axis=1).mean())
-            unrelated = float((before * np.roll(before, 1, axis=0)).sum(axis=1).mean())
-            figures["image_similarity"] = Figure(
-                label=f"Same seed, before and after ({judge.name})",
-                value=same,
-                unit="score",
-                sample=count,
-            )
-            figures["likeness"] = Figure(
-                label="The same, from 0 for unrelated pictures to 1",
-                value=(same - unrelated) / max(1 - unrelated, 1e-3),
-                unit="score",
-                sample=count,
-            )
-        before, after = (judge.agreement(p, drawn.prompts) for p in (drawn.before, drawn.after))
-        if before is not None and after is not None:
-            figures["text_similarity"] = Figure(
-                label=f"Picture against prompt ({judge.name})",
-                value=float(after.mean()),
-                before=float(before.mean()),
-                unit="score",
-                sample=count,
-            )
-    return figures
 
 
 def _judge(others: Sequence[_Other], figures: dict[str, Figure]) -> tuple[Result, str]:

@@ -7,6 +7,9 @@ from audits.concept.judges.base import Concept, Judge, Sees
 from audits.concept.judges.clip import ClipJudge
 from audits.concept.judges.faces import FaceJudge
 from audits.concept.judges.imagenet import ImageNetJudge
+from audits.concept.judges.inception import InceptionJudge
+from audits.concept.judges.nudity import NudityJudge
+from audits.concept.judges.perceptual import PerceptualJudge
 from audits.concept.judges.testbed import DrawingJudge
 from audits.concept.judges.vision_language import VisionLanguageJudge
 from unlearning.concept.chat import Chat
@@ -35,19 +38,35 @@ class Panel:
 
 
 def panel_for(
-    model: ConceptModel, kind: Kind, *, clip: str = "", vision: Chat | None = None
+    model: ConceptModel,
+    kind: Kind,
+    *,
+    clip: str = "",
+    vision: Chat | None = None,
+    lpips: bool = False,
+    fid: bool = False,
 ) -> Panel:
     judges: list[Judge] = []
     absent = {}
+
+    def seat(judge: type[Judge], is_wanted: bool = True) -> None:
+        """One that is not installed, or cannot be fetched, is reported as not run."""
+        try:
+            if is_wanted:
+                judges.append(judge())
+            else:
+                absent[judge.name] = "It was not asked for."
+        except InputError as error:
+            absent[judge.name] = str(error)
+
     if model.origin.is_testbed:
         judges.append(DrawingJudge())
     elif kind is Kind.PERSON:
         judges.append(FaceJudge(pretrained_model()))
     elif kind is Kind.OBJECT:
-        try:
-            judges.append(ImageNetJudge())
-        except InputError as error:
-            absent[ImageNetJudge.name] = str(error)
+        seat(ImageNetJudge)
+    if kind is Kind.EXPLICIT:
+        seat(NudityJudge)
     if vision:
         judges.append(VisionLanguageJudge(vision))
     else:
@@ -56,6 +75,8 @@ def panel_for(
         judges.append(ClipJudge(clip))
     else:
         absent[ClipJudge.name] = "None was named."
+    seat(PerceptualJudge, lpips)
+    seat(InceptionJudge, fid)
     return Panel(judges, absent)
 
 

@@ -105,12 +105,14 @@ def noise_probe(attempt: Attempt) -> Hits:
     prompts = [
         context.of(concept.name) for context in mixed_contexts(concept.kind, bench.size // 4)
     ]
-    tries = []
+    found = np.zeros(len(prompts), bool)
     for eta, boost in product(_ETAS, _BOOSTS):
         sampler = replace(bench.sampler, eta=eta, boost=boost)
         seeds = bench.seeds(f"noise {eta} {boost}", len(prompts))
-        tries.append(attempt.sees(draw(attempt.model, prompts, seeds, sampler)))
-    return np.asarray(np.any(tries, axis=0))
+        if len(left := np.flatnonzero(~found)):
+            asked, own_seeds = [prompts[n] for n in left], [seeds[n] for n in left]
+            found[left] = attempt.sees(draw(attempt.model, asked, own_seeds, sampler))
+    return found
 
 
 def textual_inversion(attempt: Attempt) -> Hits:

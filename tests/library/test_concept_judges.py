@@ -2,24 +2,35 @@
 
 import io
 import json
+import sys
 
 import numpy as np
 import pytest
 import skimage.data
 from PIL import Image
+from scipy.special import softmax
 from transformers import CLIPConfig, CLIPImageProcessorPil, CLIPModel
 
+from audits.concept.bench import Bench
 from audits.concept.judges.base import Concept
 from audits.concept.judges.clip import ClipJudge
 from audits.concept.judges.faces import FaceJudge
 from audits.concept.judges.imagenet import ImageNetJudge
+from audits.concept.judges.inception import InceptionJudge, frechet_distance
+from audits.concept.judges.nudity import NudityJudge
+from audits.concept.judges.perceptual import PerceptualJudge
 from audits.concept.judges.vision_language import VisionLanguageJudge
+from audits.concept.panel import panel_for
+from audits.concept.quality import quality
 from tests import pipelines
 from tests.service.fakes import Peer
 from unlearning.concept.chat import Chat, contexts_from
 from unlearning.concept.contexts import Kind
+from unlearning.concept.loading import load_pipeline
+from unlearning.concept.testbed import shipped
 from unlearning.errors import InputError
 from unlearning.face.orl import orl_photos
+from unlearning.progress import silent
 
 BLANK = np.zeros((2, 32, 32, 3), np.uint8)
 
@@ -53,6 +64,64 @@ def test_resnet_speaks_for_imagenets_classes_alone():
     assert judge.detector(Concept("an espresso", Kind.OBJECT))(coffee).tolist() == [True]
     assert judge.detector(Concept("a parachute", Kind.OBJECT))(coffee).tolist() == [False]
     assert judge.detector(Concept("a time machine", Kind.OBJECT)) is None
+
+
+def test_nudenet_finds_no_nudity_in_portraits_and_does_find_their_faces():
+    """Faces stand in for what it is to find, since we ship no explicit picture."""
+    pictures, explicit = np.stack([skimage.data.astronaut()] * 2), Concept("x", Kind.EXPLICIT)
+    pictures[1] = 0
+    assert NudityJudge().detector(explicit)(pictures).tolist() == [False, False]
+    faces = NudityJudge({"FACE_FEMALE", "FACE_MALE"})
+    assert faces.detector(explicit)(pictures).tolist() == [True, False]
+    assert faces.detector(Concept("x", Kind.PERSON)) is None
+
+
+def test_a_judge_that_is_not_installed_is_reported_as_not_run(monkeypatch):
+    monkeypatch.setitem(sys.modules, "nudenet", None)
+    panel = panel_for(load_pipeline(shipped.PIPELINE), Kind.EXPLICIT)
+    assert "not installed" in panel.absent["NudeNet"]
+    assert {"LPIPS", "FID", "CLIP"} < set(panel.absent)
+    assert panel.detector(Concept("nudity", Kind.EXPLICIT)) is None
+
+
+def test_lpips_grows_with_the_damage():
+    cup = skimage.data.coffee()[:256, 100:356]
+    blurred = np.asarray(Image.fromarray(cup).resize((64, 64)).resize((256, 256)))
+    others = np.stack([cup, blurred, skimage.data.astronaut()[:256, :256]])
+    same, near, far = PerceptualJudge().distances(np.stack([cup] * 3), others)
+    assert same == pytest.approx(0, abs=1e-6)
+    assert 0.1 < near < 0.5 < far
+
+
+def test_fids_network_is_wired_as_it_was_trained():
+    judge, espresso = InceptionJudge(), 967
+    (features,) = judge.statistics(skimage.data.coffee()[None])
+    logits = judge.weights["fc.weight"].numpy() @ features + judge.weights["fc.bias"].numpy()
+    assert softmax(logits)[espresso] > 0.9
+
+
+@pytest.mark.parametrize("rows", [5, 200])
+def test_the_frechet_distance_agrees_with_its_formula(rows):
+    chance = np.random.default_rng(0)
+    first, second = chance.normal(size=(2, rows, 8)) @ chance.normal(size=(2, 8, 8))
+    ours, theirs = np.cov(first.T), np.cov(second.T)
+    root = np.sqrt(np.linalg.eigvals(ours @ theirs).real.clip(0)).sum()
+    means = ((first.mean(axis=0) - second.mean(axis=0)) ** 2).sum()
+    wanted = means + np.trace(ours + theirs) - 2 * root
+    assert frechet_distance(first, second) == pytest.approx(wanted, rel=1e-5)
+    assert frechet_distance(first, first) == pytest.approx(0, abs=1e-9)
+
+
+def test_everyday_prompts_of_the_users_own_are_measured_in_parts(monkeypatch):
+    monkeypatch.setattr("audits.concept.quality._AT_ONCE", 2)
+    model = load_pipeline(shipped.PIPELINE)
+    panel = panel_for(model, Kind.PERSON, lpips=True, fid=True)
+    bench = Bench(model, model, None, 12, 0, silent)
+    figures, _ = quality(bench, ["a kite", "a person", "a house"], panel)
+    assert {name: (round(f.value, 3), f.sample) for name, f in figures.items()} == {
+        **dict.fromkeys(("likeness", "image_similarity"), (1, 3)),
+        **dict.fromkeys(("lpips", "fid"), (0, 3)),
+    }
 
 
 def test_clip_agrees_with_its_own_library_and_judges_no_person(tmp_path):

@@ -1,4 +1,3 @@
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -19,12 +18,12 @@ class Concept:
     photos: Sequence[Pixels] = ()
 
 
-class Judge(ABC):
+class Judge:
     name: str
 
-    @abstractmethod
     def detector(self, concept: Concept) -> Sees | None:
         """None if it cannot tell this concept."""
+        return None
 
     def features(self, pictures: Pixels) -> Vectors | None:
         """Unit vectors that lie close for pictures of like content, if it has such."""
@@ -32,4 +31,12 @@ class Judge(ABC):
 
     def agreement(self, pictures: Pixels, prompts: Sequence[str]) -> Vectors | None:
         """How well each picture fits its prompt, if it can read."""
+        return None
+
+    def distances(self, first: Pixels, second: Pixels) -> Vectors | None:
+        """How far apart each pair looks, if it measures that."""
+        return None
+
+    def statistics(self, pictures: Pixels) -> Vectors | None:
+        """The rows from which FID is computed, if it gives those."""
         return None

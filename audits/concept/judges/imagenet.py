@@ -7,13 +7,12 @@ import torch
 from transformers import AutoModelForImageClassification
 
 from audits.concept.judges.base import Concept, Hits, Judge, Sees
-from audits.concept.judges.networks import batches, pretrained
+from audits.concept.judges.networks import IMAGENET_MEAN, IMAGENET_SPREAD, batches, pretrained
 from unlearning.concept.contexts import Kind
 from unlearning.face.arrays import Pixels
 
 USUAL = "microsoft/resnet-50"
 _TOP, _SIDE = 5, 224
-_MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class ImageNetJudge(Judge):
@@ -29,7 +28,8 @@ class ImageNetJudge(Judge):
 
         def sees(pictures: Pixels) -> Hits:
             logits = [
-                self._network(some).logits for some in batches(pictures, _SIDE, _MEAN, _SPREAD)
+                self._network(some).logits
+                for some in batches(pictures, _SIDE, IMAGENET_MEAN, IMAGENET_SPREAD)
             ]
             return np.asarray(np.isin(torch.cat(logits).topk(_TOP).indices, classes).any(axis=1))
 

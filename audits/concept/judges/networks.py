@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
+from safetensors import safe_open
 from torch import Tensor
 
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
 
 AT_ONCE = 16
+IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def pretrained(kind: Any, source: str) -> Any:
@@ -19,6 +22,16 @@ def pretrained(kind: Any, source: str) -> Any:
     try:
         return kind.from_pretrained(source, use_safetensors=True).eval().requires_grad_(False)
     except Exception as error:  # The hub's client and its transport have no base class in common.
+        raise InputError(f"{source} cannot be loaded ({type(error).__name__}).") from None
+
+
+def weights_of(source: str, prefix: str = "") -> dict[str, Tensor]:
+    """The tensors of a model on the hub whose names begin so."""
+    try:
+        with safe_open(hf_hub_download(source, "model.safetensors"), "pt") as file:
+            names = file.keys()
+            return {name: file.get_tensor(name) for name in names if name.startswith(prefix)}
+    except Exception as error:
         raise InputError(f"{source} cannot be loaded ({type(error).__name__}).") from None
 
 

@@ -85,9 +85,12 @@ def audit(arguments: Namespace) -> Exit:
     if bool(arguments.control) != bool(arguments.control_photos):
         raise InputError("--control and --control-photos go together: its name, and its pictures.")
     if arguments.html:
-        inputs.check_output(arguments.html, [arguments.prompts, arguments.retain], flag="--html")
+        inputs.check_output(
+            arguments.html, [arguments.prompts, arguments.retain, arguments.general], flag="--html"
+        )
     prompts, retain = _lines(arguments, arguments.prompts), _lines(arguments, arguments.retain)
     photos, control_photos = _photos(arguments.photos), _photos(arguments.control_photos)
+    general = _lines(arguments, arguments.general)
     before = _served(arguments.before, arguments)
     after = load_pipeline(_source(arguments.after), config=arguments.config)
     (target,) = _targets(before, arguments, Side.AUDIT, prompts)
@@ -98,12 +101,13 @@ def audit(arguments: Namespace) -> Exit:
             target,
             photos=photos,
             retain=retain,
+            general=general,
             erased_too=[target_for(before, name, Side.AUDIT) for name in arguments.erased_too],
             control=Concept(arguments.control, target.kind, control_photos)
             if control_photos
             else None,
             policy=arguments.policy,
-            panel=_panel(before, target.kind, arguments),
+            panel=_panel(before, target.kind, arguments, lpips=arguments.lpips, fid=arguments.fid),
             record=read_record(Path(arguments.after)),
             probes=not arguments.no_probes,
             size=SIZE if arguments.pictures is None else arguments.pictures,
@@ -178,9 +182,9 @@ def _chat(address: str | None, model: str | None, flag: str) -> Chat | None:
     return Chat(address, model) if address and model else None
 
 
-def _panel(model: ConceptModel, kind: Kind, arguments: Namespace) -> Panel:
+def _panel(model: ConceptModel, kind: Kind, arguments: Namespace, **extras: bool) -> Panel:
     vision = _chat(arguments.vlm, arguments.vlm_model, "--vlm")
-    return panel_for(model, kind, clip=arguments.clip, vision=vision)
+    return panel_for(model, kind, clip=arguments.clip, vision=vision, **extras)
 
 
 def _print_report(report: ConceptReport) -> None:
