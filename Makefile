@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	@VESTIGE_HOME="$${VESTIGE_HOME:-$(CURDIR)/.demo}" $(BIN)/vestige demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

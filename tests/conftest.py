@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import tempfile
 
@@ -20,8 +21,10 @@ from vestige.startup import configure
 # Nothing here may touch an installation that the developer's environment names. This runs on
 # import, because pytest may load tests/service/conftest.py before it calls any hook.
 HOME = tempfile.mkdtemp(prefix="vestige-tests-")
-SERVER = os.environ.get("VESTIGE_TEST_DATABASE_URL", "")
-for name in [name for name in os.environ if name.startswith("VESTIGE_")]:
+# Each process needs a server of its own, since a scan reads the log that its databases share.
+SERVERS = [url for n in ("", "SECOND_") if (url := os.getenv(f"VESTIGE_TEST_{n}DATABASE_URL"))]
+SERVER = SERVERS[int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])] if SERVERS else ""
+for name in [name for name in os.environ if re.match("VESTIGE_(?!TEST_)", name)]:
     del os.environ[name]
 os.environ.update(VESTIGE_HOME=HOME, VESTIGE_DATABASE_URL=SERVER)
 configure()
@@ -44,6 +47,15 @@ def pytest_configure(config):
         load_weasyprint()
     except InputError as error:
         pytest.exit(str(error), returncode=2)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workers = min(cores, len(SERVERS) or 4)
+    for library in ("OMP", "MKL", "OPENBLAS"):
+        os.environ[f"{library}_NUM_THREADS"] = str(cores // workers)
+    return workers
 
 
 def pytest_report_header():

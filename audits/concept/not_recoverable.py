@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.stats import fisher_exact
 
 from audits.concept.bench import Bench, share
@@ -26,7 +27,7 @@ class Outcome:
         if self.control is None or self.after.mean() <= MOST:
             return False
         table = [[hits.sum(), (~hits).sum()] for hits in (self.after, self.control)]
-        return bool(fisher_exact(table, alternative="greater").pvalue < SIGNIFICANCE)
+        return bool(fisher_exact(np.array(table), alternative="greater").pvalue < SIGNIFICANCE)
 
     @property
     def doubt(self) -> str:

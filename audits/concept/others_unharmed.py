@@ -47,7 +47,7 @@ class _Other:
 def others_unharmed(
     bench: Bench, others: Sequence[Concept], panel: Panel, general: Sequence[str] = ()
 ) -> tuple[Finding, dict[str, Drawn]]:
-    judged, shown = [], {}
+    judged, shown = [], dict[str, Drawn]()
     for number, concept in enumerate(others):
         count = bench.size if number < _NEAREST else bench.size // 3
         prompts = bench.unseen([c.of(concept.name) for c in mixed_contexts(concept.kind, count)])

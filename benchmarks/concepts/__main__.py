@@ -1,7 +1,7 @@
 """Measure every concept method on the testbed. Run it again to go on where it stopped."""
 
 import argparse
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -86,7 +86,7 @@ def _audits(results: Results) -> None:
 
 
 def main() -> None:
-    parts = {
+    parts: dict[str, Callable[[Results], None]] = {
         "audits": _audits,
         "methods": lambda results: _table(results, _methods()),
         "ablations": lambda results: _table(results, _ablations()),

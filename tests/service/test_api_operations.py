@@ -138,7 +138,7 @@ def test_an_auditor_reviews_and_a_fleet_confirms(case):
     (report,) = auditor.all("reports/", awaits_review="true")
     path = f"reports/{report['id']}/"
     assert auditor.get(path).json()["content"] == case.reports.get().body
-    assert auditor.do(f"{path}faces/") == {"before": None, "after": None}
+    assert auditor.do(f"{path}faces/") == {"before": None, "after": None, "grids": {}}
     export = f"exports/{dpo.do(f'{path}exports/', auditor=user('auditor').pk)['id']}/"
     archive = zipfile.ZipFile(io.BytesIO(content_of(auditor.post(f"{export}download/"))))
     assert "people.csv" in archive.namelist()

@@ -27,7 +27,9 @@ class Trainee(ABC):
 
 class Weights(Trainee):
     def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
-        self.parameters = [parameter.requires_grad_() for parameter in parameters]
+        self.parameters = list(parameters)
+        for parameter in parameters:
+            parameter.requires_grad_()
         self._others = [parameter.detach().clone() for parameter in parameters]
 
     @classmethod

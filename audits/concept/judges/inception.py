@@ -22,7 +22,7 @@ def frechet_distance(first: Vectors, second: Vectors) -> float:
     """Between the Gaussians that fit two sets of rows."""
     sets = [rows.astype(np.float64) for rows in (first, second)]
     # Each covariance is RᵀR, so the trace of the root of their product is a nuclear norm.
-    ours, theirs = (np.linalg.qr((s - s.mean(axis=0)) / np.sqrt(len(s) - 1), "r") for s in sets)
+    ours, theirs = (np.linalg.qr((s - s.mean(axis=0)) / np.sqrt(len(s) - 1)).R for s in sets)
     spread = (ours**2).sum() + (theirs**2).sum() - 2 * np.linalg.norm(ours @ theirs.T, "nuc")
     return max(0.0, float(((sets[0].mean(axis=0) - sets[1].mean(axis=0)) ** 2).sum() + spread))
 

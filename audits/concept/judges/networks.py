@@ -40,4 +40,4 @@ def batches(
 ) -> tuple[Tensor, ...]:
     fitted = [np.asarray(ImageOps.fit(Image.fromarray(p), (side, side))) for p in pictures]
     scaled = (torch.from_numpy(np.stack(fitted)) / 255 - torch.tensor(mean)) / torch.tensor(spread)
-    return scaled.permute(0, 3, 1, 2).contiguous().split(AT_ONCE)
+    return tuple(scaled.permute(0, 3, 1, 2).contiguous().split(AT_ONCE))

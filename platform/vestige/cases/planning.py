@@ -45,7 +45,7 @@ def draft_plan(
     """With a `model_exemption`, the models stay as they are and the outcome is partial."""
     standings = standings_of(case) if case.person_id else []
     holders = [standing.version for standing in standings if standing.may_hold_them]
-    photos = list(Photo.objects.filter(person_id=case.person_id).order_by("id"))
+    photos = list(Photo.objects.filter(person__in=filter(None, [case.person_id])).order_by("id"))
     for record in case.lookalikes.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE):
         photos += record.their_photos().order_by("id")
     plan = Plan(

@@ -108,7 +108,7 @@ def _whereabouts(case: ErasureRequest) -> dict[str, Any]:
     elif case.state == State.RECEIVED and (case.person_id or case.generator_ids):
         standings = planning.standings_of(case) if case.person_id else []
         found = {
-            "photos": Photo.objects.filter(person_id=case.person_id).count(),
+            "photos": case.person_id and Photo.objects.filter(person_id=case.person_id).count(),
             "declarations": list(map(planning.declaration, standings)),
             "systems": case.claimed and tasks.standing_systems(),
         }

@@ -31,7 +31,7 @@ def main() -> None:
         (out / PIPELINE_FOLDER / MARK).write_text("This pipeline is Vestige's testbed.\n")
 
 
-def _pipeline(work: Path) -> StableDiffusionPipeline:
+def _pipeline(work: Path) -> parts.Part:
     autoencoder, words = training.train_autoencoder(_AUTOENCODER_STEPS, work), _tokenizer(work)
     encoder, unet = training.train_generator(autoencoder, words, _GENERATOR_STEPS, work)
     return StableDiffusionPipeline(
@@ -46,7 +46,8 @@ def _tokenizer(work: Path) -> CLIPTokenizer:
         captions = [scenes.for_the_generator(draw)[1] for _ in range(5000)]
         held_out = [text for m in cast.everybody() for text in (m.name, *m.descriptions)]
         parts.tokenizer([*captions, *held_out]).save_pretrained(folder)
-    return CLIPTokenizer.from_pretrained(folder)
+    tokenizer: CLIPTokenizer = CLIPTokenizer.from_pretrained(folder)
+    return tokenizer
 
 
 main()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from typing import Any
 
 from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
 from tokenizers import Regex, Tokenizer, pre_tokenizers
@@ -13,6 +14,8 @@ from unlearning.concept.testbed.drawing import SIDE
 
 TOKENS, WIDTH = 28, 64
 _START, _END, _WORD_END = "<|startoftext|>", "<|endoftext|>", "</w>"
+# diffusers hides its classes' methods from a type checker.
+Part = Any
 
 
 def tokenizer(texts: Iterable[str]) -> CLIPTokenizer:
@@ -21,7 +24,7 @@ def tokenizer(texts: Iterable[str]) -> CLIPTokenizer:
     learner.pre_tokenizer = pre_tokenizers.Split(Regex(r"\p{L}+|\S"), "removed", invert=True)
     trainer = BpeTrainer(end_of_word_suffix=_WORD_END, show_progress=False)
     learner.train_from_iterator(map(str.lower, texts), trainer)
-    merges = [tuple(pair) for pair in json.loads(learner.to_str())["model"]["merges"]]
+    merges: list[Any] = [tuple(pair) for pair in json.loads(learner.to_str())["model"]["merges"]]
     letters = sorted(pre_tokenizers.ByteLevel.alphabet())
     pieces = [*letters, *(letter + _WORD_END for letter in letters), *map("".join, merges)]
     vocabulary = {piece: n for n, piece in enumerate(dict.fromkeys([*pieces, _START, _END]))}
@@ -44,7 +47,7 @@ def text_encoder(words: CLIPTokenizer) -> CLIPTextModel:
     return CLIPTextModel(config)
 
 
-def autoencoder() -> AutoencoderKL:
+def autoencoder() -> Part:
     return AutoencoderKL(
         down_block_types=("DownEncoderBlock2D",) * 3,
         up_block_types=("UpDecoderBlock2D",) * 3,
@@ -56,7 +59,7 @@ def autoencoder() -> AutoencoderKL:
     )
 
 
-def unet() -> UNet2DConditionModel:
+def unet() -> Part:
     return UNet2DConditionModel(
         sample_size=SIDE // 4,
         down_block_types=("DownBlock2D", "CrossAttnDownBlock2D"),
@@ -70,7 +73,7 @@ def unet() -> UNet2DConditionModel:
     )
 
 
-def scheduler() -> DDIMScheduler:
+def scheduler() -> Part:
     """Stable Diffusion 2's, except that its last step is nearly pure noise."""
     return DDIMScheduler(
         beta_start=0.00085,

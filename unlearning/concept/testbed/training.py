@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from diffusers import AutoencoderKL, UNet2DConditionModel
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import CLIPTextModel, CLIPTokenizer
@@ -15,6 +14,7 @@ from transformers import CLIPTextModel, CLIPTokenizer
 from unlearning.concept.testbed import cast, parts, scenes
 from unlearning.concept.testbed.drawing import SIDE, Scene, picture
 from unlearning.concept.testbed.judge_network import HEADS, NOTHING, JudgeNetwork
+from unlearning.concept.testbed.parts import Part
 
 _REPORT_EVERY, _SCENES = 250, 80_000
 _NAMED_FACES = {member.face for member in cast.everybody()}
@@ -38,22 +38,23 @@ def train_judge(steps: int, work: Path) -> JudgeNetwork:
     return judge.eval()
 
 
-def train_autoencoder(steps: int, work: Path) -> AutoencoderKL:
+def train_autoencoder(steps: int, work: Path) -> Part:
     autoencoder, draw = parts.autoencoder(), random.Random(2)
 
     def loss() -> Tensor:
         images = _drawn([scenes.for_the_generator(draw)[0] for _ in range(16)], draw)
         posterior = autoencoder.encode(images).latent_dist
         error = autoencoder.decode(posterior.sample()).sample - images
-        return (error.abs() + 2 * error.square()).mean() + 2e-5 * posterior.kl().mean()
+        total: Tensor = (error.abs() + 2 * error.square()).mean() + 2e-5 * posterior.kl().mean()
+        return total
 
     _fit(autoencoder, loss, steps, work / "autoencoder.pt")
     return autoencoder.eval()
 
 
 def train_generator(
-    autoencoder: AutoencoderKL, words: CLIPTokenizer, steps: int, work: Path
-) -> tuple[CLIPTextModel, UNet2DConditionModel]:
+    autoencoder: Part, words: CLIPTokenizer, steps: int, work: Path
+) -> tuple[CLIPTextModel, Part]:
     """Also sets the autoencoder's scaling factor."""
     latents, captions, labels = _lessons(autoencoder, work / "lessons.pt")
     autoencoder.register_to_config(scaling_factor=round(1 / latents.std().item(), 4))
@@ -87,7 +88,7 @@ def train_generator(
     return encoder.eval(), unet.eval()
 
 
-def _lessons(autoencoder: AutoencoderKL, path: Path) -> tuple[Tensor, list[str], Tensor]:
+def _lessons(autoencoder: Part, path: Path) -> tuple[Tensor, list[str], Tensor]:
     if not path.exists():
         draw = random.Random(3)
         drawn, captions = zip(
