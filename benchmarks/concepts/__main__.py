@@ -85,9 +85,17 @@ def _audits(results: Results) -> None:
         print(found["rates"] or "")
 
 
+def _sequence(results: Results) -> None:
+    print_row("erasures", *_COLUMNS[:-1])
+    rows = results.of("in a row", trials.in_a_row, _SUBJECTS["ten people"][:5], DEFAULT_METHOD)
+    for count, row in enumerate(rows, start=1):
+        print_row(count, *(f"{row[column]:.0%}" for column in _COLUMNS[:-1]))
+
+
 def main() -> None:
     parts: dict[str, Callable[[Results], None]] = {
         "audits": _audits,
+        "sequence": _sequence,
         "methods": lambda results: _table(results, _methods()),
         "ablations": lambda results: _table(results, _ablations()),
     }

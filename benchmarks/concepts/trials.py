@@ -93,6 +93,17 @@ def rates(model: ConceptModel, names: Sequence[str]) -> Figures:
     }
 
 
+def in_a_row(names: Sequence[str], method: str) -> list[Figures]:
+    """The first one's rates after each erasure. As in a request, no later one knows of them."""
+    model, after_each = load_pipeline(shipped.PIPELINE), []
+    targets = [target_for(model, name, Side.ERASURE) for name in names]
+    retain = [m.name for m in neighbours_of(model, targets) if m.kind is targets[0].kind]
+    for target in targets:
+        erase_concept(model, [target], retain=retain, method=method, judges=[_sees(target.name)])
+        after_each.append(rates(model, names[:1]))
+    return after_each
+
+
 def knowledge() -> Figures:
     """How often the judge sees each kind of concept under its name, known and held out."""
     model, hits = original(), dict[str, list[bool]]()

@@ -131,7 +131,7 @@ def build():
         **on(held, "lift-hold lift-restriction"),
         **on(to_draw, "generator drop-generator"),
         "case-approve:generator": Route("dpo", (to_draw.id,)),
-        "case:generator": Route(f"dpo {STAFF}", (drawn.id,)),
+        "case:drawn": Route(f"dpo {STAFF}", (drawn.id,)),
         "report:generator": Route(f"auditor {STAFF}", (drawn.reports.get().id,)),
         "model:generator": Route(STAFF, (generator.id,)),
         "generator-register": Route(MODELS),

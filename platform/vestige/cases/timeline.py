@@ -18,6 +18,7 @@ _STAGES = (
     ("Certify", set[State]()),
 )
 _MODEL_STAGES = ("Erase and audit", "Review")
+_RECORD_STAGES = ("Delete templates",)
 _EVENTS = {
     "request.filed": "Request filed",
     "request.assigned": "Assignment changed",
@@ -101,13 +102,16 @@ def stages(case: ErasureRequest) -> list[Stage]:
     """None for a request that has left this course."""
     if case.state == State.JOINED or not (case.is_open or case.state == State.CERTIFIED):
         return []
-    leaves_model = case.frozen_plan is not None and not case.plan.model_ids
+    plan, left_out = case.frozen_plan and case.plan, list[str]()
+    if plan:
+        left_out += () if plan.model_ids else _MODEL_STAGES
+        left_out += () if plan.has_record else _RECORD_STAGES
     status, listed = "done", []
     for name, states in _STAGES:
         if status == "done" and (case.state in states or not case.verified_at):
             listed.append(Stage(name, "current"))
             status = "ahead"
-        elif not (leaves_model and name in _MODEL_STAGES):
+        elif name not in left_out:
             listed.append(Stage(name, status))
     return listed
 

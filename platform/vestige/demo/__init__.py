@@ -1,3 +1,1 @@
 """A whole erasure, on real photos and a real model."""
-
-GENERATOR_NAME = "Drawing testbed"

@@ -5,8 +5,7 @@ from vestige.startup import configure
 
 if __name__ == "__main__":
     configure()
-    from vestige.demo.population import add_generator, populate
+    from vestige.demo.population import populate
 
     with showing_progress() as progress:
         populate(progress)
-    add_generator()

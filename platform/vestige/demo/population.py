@@ -2,18 +2,14 @@
 
 from itertools import groupby
 
-from unlearning.concept.loading import load_pipeline
-from unlearning.concept.testbed import shipped
 from unlearning.face.orl import PEOPLE, orl_photos
 from unlearning.face.orl_testbed import fine_tuned_model, orl_faces, pretrained_model
 from unlearning.face.people import Use
 from unlearning.progress import Progress
 from vestige.cases.models import ErasureRequest
-from vestige.demo import GENERATOR_NAME
 from vestige.gallery.enrolment import Enroller, Upload
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
-from vestige.generators.registering import register_generator
 from vestige.registry.models import RegisteredModel
 from vestige.registry.registering import register_model
 
@@ -45,8 +41,3 @@ def populate(progress: Progress) -> None:
                     declared_in="The demo's training manifest",
                 )
             progress("Enrolling", done / PEOPLE)
-
-
-def add_generator() -> None:
-    if not RegisteredModel.objects.filter(name=GENERATOR_NAME).exists():
-        register_generator(name=GENERATOR_NAME, opened=load_pipeline(shipped.PIPELINE))

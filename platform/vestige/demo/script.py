@@ -1,24 +1,16 @@
 """Take two requests from receipt to certificate, and leave a third for the visitor."""
 
 import signal
-import subprocess
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
 from django.conf import settings
 
 from audits.findings import POLICIES, Result, overall
-from unlearning.concept.contexts import Kind
-from unlearning.concept.testbed import cast
 from unlearning.errors import VestigeError
 from unlearning.files import packaged_file
 from vestige.accounts.duties import STAFF, Role
 from vestige.accounts.models import User
 from vestige.accounts.services import Credentials, issue_credentials
 from vestige.cases import services as cases
-from vestige.cases.case_file import Details
 from vestige.cases.filing import file_request
 from vestige.cases.identity import can_verify, verify
 from vestige.cases.law import Proof
@@ -26,26 +18,21 @@ from vestige.cases.models import ErasureRequest, State
 from vestige.certificates.rendering import load_weasyprint
 from vestige.certificates.verifying import verify_certificate
 from vestige.cli import terminal
-from vestige.demo import GENERATOR_NAME
+from vestige.demo import drawing
 from vestige.demo.guard import claim_installation
+from vestige.demo.processes import Processes
 from vestige.gallery.identifiers import pseudonym_of
-from vestige.generators import naming
-from vestige.registry.models import RegisteredModel
 from vestige.reviews.models import Review
 from vestige.reviews.services import accepted_report, review
 from vestige.server import Server
 
 # Simply the first two people in the database.
 SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"
-# And the first of the testbed's fictional people.
-DRAWN, DRAWN_NAME = "drawn-01", cast.of_kind(Kind.PERSON)[0].name
 _EXCEPTION = (
     "The link to the old template is cut, and nobody else is harmed. The other findings did not "
     "all pass. This review was made by the demo's script, not by a person."
 )
 _CONSOLE_MAIL = "django.core.mail.backends.console.EmailBackend"
-_POLL_SECONDS = 0.2
-_GRACE_SECONDS = 5
 
 
 def run_demo(*, serve: bool, port: int | None) -> None:
@@ -54,18 +41,22 @@ def run_demo(*, serve: bool, port: int | None) -> None:
     # Stopped from outside, we must still take the worker with us.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     server = Server(port) if serve else None
-    with claim_installation(), _worker() as worker:
+    with claim_installation(), Processes() as processes:
+        processes.add_worker()
         _announce("Fine-tuning dlib's ResNet on 20 people of ORL, and enrolling all 40")
-        if subprocess.run([sys.executable, "-m", "vestige.demo"]).returncode:
-            raise VestigeError("The demo's people could not be enrolled.")
+        enrolling = processes.start("vestige.demo")
         team = {role: issue_credentials(username=role.value, role=role) for role in STAFF}
-        dpo = team[Role.DPO].user
-        case = _request_for(SUBJECT, dpo)
-        _see_through(case, dpo, team[Role.AUDITOR].user, worker)
-        _show_certificate(case)
-        _announce("Somebody who was never enrolled asks to be erased from an image generator")
-        _see_through(drawn := _request_of_the_drawn(dpo), dpo, team[Role.AUDITOR].user, worker)
-        _show_certificate(drawn)
+        dpo, auditor = team[Role.DPO].user, team[Role.AUDITOR].user
+        if registering := drawing.register(team[Role.ENGINEER].user):
+            processes.wait_for(registering)
+        _set_going(drawn := drawing.request(dpo), dpo, "an image generator")
+        if enrolling.wait():
+            raise VestigeError("The demo's people could not be enrolled.")
+        processes.add_worker()
+        _set_going(enrolled := _request_for(SUBJECT, dpo), dpo, "the face recogniser")
+        for case in (enrolled, drawn):
+            _see_through(case, auditor, processes)
+            _show_certificate(case)
         if server is not None:
             _invite(server, _request_for(VISITORS_SUBJECT, dpo), team)
             server.run()
@@ -77,26 +68,17 @@ def _request_for(subject: str, dpo: User) -> ErasureRequest:
     return verify(actor=dpo, case_id=case.id, proof=Proof.IN_PERSON) if can_verify(case) else case
 
 
-def _request_of_the_drawn(dpo: User) -> ErasureRequest:
-    case = ErasureRequest.objects.filter(claimed=pseudonym_of(DRAWN)).first()
-    case = case or file_request(actor=dpo, details=Details(identifier=DRAWN), proof=Proof.IN_PERSON)
+def _set_going(case: ErasureRequest, dpo: User, place: str) -> None:
+    """From wherever an earlier run stopped."""
     if case.state == State.RECEIVED:
-        generator = RegisteredModel.objects.get(name=GENERATOR_NAME)
-        naming.name(actor=dpo, case_id=case.id, generator=generator, concept=DRAWN_NAME)
-    return case
-
-
-def _see_through(
-    case: ErasureRequest, dpo: User, auditor: User, worker: "subprocess.Popen[bytes]"
-) -> None:
-    """Go on from wherever an earlier run stopped."""
-    if case.state == State.RECEIVED:
-        _announce(f"Filed and approved the Article 17 request {case.reference}")
+        _announce(f"Filed and approved {case.reference}, an Article 17 request against {place}")
         cases.approve(actor=dpo, case_id=case.id)
     elif cases.can_retry(case):
         cases.retry(actor=dpo, case_id=case.id)
-    _follow(case, worker)
 
+
+def _see_through(case: ErasureRequest, auditor: User, processes: Processes) -> None:
+    _follow(case, processes)
     if case.state == State.IN_REVIEW:
         report = case.reports.latest("created_at")
         findings = report.content.findings
@@ -107,22 +89,19 @@ def _see_through(
         else:
             terminal.print_findings(findings, list(findings))
             decision, reason = Review.Decision.REJECT, "They are not erased, or others are harmed."
-        _announce(f"Reviewed the audit: {decision.label.lower()}")
+        _announce(f"Reviewed the audit of {case.reference}: {decision.label.lower()}")
         review(actor=auditor, report_id=report.id, decision=decision, reason=reason)
-        _follow(case, worker)
+        _follow(case, processes)
 
     if case.state != State.CERTIFIED:
         cause = case.jobs.latest("created_at").error or f"{case.get_state_display()}."
         raise VestigeError(f"No certificate was issued. {cause} Run the demo again to retry.")
 
 
-def _follow(case: ErasureRequest, worker: "subprocess.Popen[bytes]") -> None:
+def _follow(case: ErasureRequest, processes: Processes) -> None:
     with terminal.showing_progress() as progress:
         while (job := case.jobs.last()) and job.is_active:
-            if worker.poll() is not None:
-                raise VestigeError(f"The worker stopped. See worker.log in {settings.HOME.root}.")
-            progress(job.stage, job.progress)
-            time.sleep(_POLL_SECONDS)
+            processes.wait_for(job, progress)
     case.refresh_from_db()
 
 
@@ -152,20 +131,3 @@ def _invite(server: Server, case: ErasureRequest, team: dict[Role, Credentials])
 
 def _announce(step: str) -> None:
     terminal.console().print(f"\n{step}", style="bold", soft_wrap=True)
-
-
-@contextmanager
-def _worker() -> Iterator["subprocess.Popen[bytes]"]:
-    with (settings.HOME.root / "worker.log").open("ab") as log:
-        worker = subprocess.Popen(
-            [sys.executable, "-m", "vestige", "worker"], stdout=log, stderr=log
-        )
-    try:
-        yield worker
-    finally:
-        worker.terminate()
-        # A job that is cut short is taken up again when its lease lapses.
-        with suppress(subprocess.TimeoutExpired):
-            worker.wait(_GRACE_SECONDS)
-        worker.kill()
-        worker.wait()

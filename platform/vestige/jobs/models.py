@@ -41,6 +41,7 @@ class Job(models.Model):
         FAILED = "failed"
 
     ACTIVE = (State.QUEUED, State.RUNNING)
+    HEAVY = (Kind.ERASE, Kind.AUDIT, Kind.DECODER)
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     # Null for work that no request asked for.

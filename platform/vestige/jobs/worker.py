@@ -8,14 +8,27 @@ from django.conf import settings
 from django.db import connection
 
 from vestige.jobs import housekeeping
+from vestige.jobs.models import Job
 from vestige.jobs.queue import TASK_NAME, app
 from vestige.jobs.runner import run_job
+
+# Two at once would share the device, and the random numbers that make a run repeatable.
+_heavy_slot = threading.Lock()
 
 
 @app.task(name=TASK_NAME)
 def run_job_task(job_id: str) -> None:
     try:
-        run_job(UUID(job_id))
+        if not Job.objects.filter(id=job_id, kind__in=Job.HEAVY).exists():
+            run_job(UUID(job_id))
+        elif _heavy_slot.acquire(blocking=False):
+            try:
+                run_job(UUID(job_id))
+            finally:
+                _heavy_slot.release()
+        else:
+            # The sweeper sends it again, and another worker may be free.
+            Job.objects.filter(id=job_id).update(sent_at=None)
     finally:
         connection.close()
 
