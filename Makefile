@@ -30,13 +30,13 @@ $(INSTALLED): pyproject.toml requirements.lock
 	@$(PYTHON) -m venv .venv >/dev/null 2>&1 \
 		|| { echo "Python cannot make a virtual environment. Install python3-venv."; exit 2; }
 	@echo "Installing the locked packages into .venv. This takes a few minutes, once."
-	@$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[demo,postgres,dev]'
+	@$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[demo,postgres,redis,dev]'
 	@$(BIN)/pip install --quiet --constraint requirements.lock --no-deps lpips
 	@touch $@
 
 lock:
 	rm -rf .venv
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[demo,postgres,dev]'
+	$(BIN)/pip install --quiet --editable '.[demo,postgres,redis,dev]'
 	$(BIN)/pip install --quiet --no-deps lpips
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock

@@ -92,6 +92,11 @@ class VectorStore(ABC):
     def files_holding(self, needles: Collection[bytes]) -> list[str]:
         """Name the store's files that contain any of these bytes, or raise `ScrubError`."""
 
+    def check_scrubbable(self) -> None:
+        """Raise ScrubError if it may not scrub, or search its files."""
+        self.scrub()
+        self.files_holding([])
+
     def has_copies_elsewhere(self) -> bool:
         """Whether its server sends what is written to archives or replicas."""
         return False

@@ -13,7 +13,15 @@ from psycopg.rows import class_row
 from psycopg.sql import SQL, Literal
 
 from vectorstore import pgvector_files
-from vectorstore.base import INDEXED_FROM, Entry, Neighbour, VectorStore, check_name, check_vectors
+from vectorstore.base import (
+    INDEXED_FROM,
+    Entry,
+    Neighbour,
+    ScrubError,
+    VectorStore,
+    check_name,
+    check_vectors,
+)
 from vectorstore.pgvector_tables import MOST_INDEXED_DIMENSION, SCHEMA, Tables, part_of
 
 _LOCK_TIMEOUT = "10s"
@@ -156,6 +164,11 @@ class PgVectorStore(VectorStore):
 
     def files_holding(self, needles: Collection[bytes]) -> list[str]:
         return pgvector_files.files_holding(self._connection, needles)
+
+    def check_scrubbable(self) -> None:
+        super().check_scrubbable()
+        if self._connection.execute("SHOW wal_recycle").fetchone() != ("off",):
+            raise ScrubError("PostgreSQL recycles its log, with old vectors. Set wal_recycle=off.")
 
     def has_copies_elsewhere(self) -> bool:
         return pgvector_files.copies_elsewhere(self._connection)

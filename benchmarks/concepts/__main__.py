@@ -88,7 +88,7 @@ def _audits(results: Results) -> None:
 def _sequence(results: Results) -> None:
     print_row("erasures", *_COLUMNS[:-1])
     rows = results.of("in a row", trials.in_a_row, _SUBJECTS["ten people"][:5], DEFAULT_METHOD)
-    for count, row in enumerate(rows, start=1):
+    for count, row in rows.items():
         print_row(count, *(f"{row[column]:.0%}" for column in _COLUMNS[:-1]))
 
 

@@ -93,14 +93,14 @@ def rates(model: ConceptModel, names: Sequence[str]) -> Figures:
     }
 
 
-def in_a_row(names: Sequence[str], method: str) -> list[Figures]:
+def in_a_row(names: Sequence[str], method: str) -> dict[str, Figures]:
     """The first one's rates after each erasure. As in a request, no later one knows of them."""
-    model, after_each = load_pipeline(shipped.PIPELINE), []
+    model, after_each = load_pipeline(shipped.PIPELINE), {}
     targets = [target_for(model, name, Side.ERASURE) for name in names]
     retain = [m.name for m in neighbours_of(model, targets) if m.kind is targets[0].kind]
-    for target in targets:
+    for count, target in enumerate(targets, start=1):
         erase_concept(model, [target], retain=retain, method=method, judges=[_sees(target.name)])
-        after_each.append(rates(model, names[:1]))
+        after_each[str(count)] = rates(model, names[:1])
     return after_each
 
 

@@ -1,6 +1,7 @@
 """Settings that are checked as they are read. They need neither Django nor an installation."""
 
 import os
+from importlib.util import find_spec
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -34,14 +35,28 @@ def snapshot_days() -> int | None:
     return int(written)
 
 
-def call_seconds() -> float:
+def number(variable: str, *, usual: float, most: float) -> float:
     try:
-        seconds = float(os.environ.get("VESTIGE_CALL_SECONDS") or 15)
+        value = float(os.environ.get(variable) or usual)
     except ValueError:
-        seconds = 0
-    if not 0 < seconds <= 600:
-        raise InputError("VESTIGE_CALL_SECONDS must be a number of seconds, up to 600.")
-    return seconds
+        value = 0
+    if not 0 < value <= most:
+        raise InputError(f"{variable} must be a number above 0, up to {most:,g}.")
+    return value
+
+
+def choice(variable: str, *choices: str) -> str:
+    """The first is the default."""
+    if (written := os.environ.get(variable, "").strip().lower() or choices[0]) not in choices:
+        raise InputError(f"{variable} must be {' or '.join(choices)}.")
+    return written
+
+
+def broker() -> SplitResult | None:
+    url = address("VESTIGE_BROKER_URL", ("redis", "rediss", "amqp", "amqps"))
+    if url and url.scheme.startswith("redis") and not find_spec("redis"):
+        raise InputError("A Redis broker needs the extra [redis].")
+    return url
 
 
 def public_url() -> SplitResult:

@@ -1,4 +1,4 @@
-"""The web server, on loopback only."""
+"""The web server. It speaks no TLS, so it listens on loopback unless a proxy is named."""
 
 import gc
 import os
@@ -22,9 +22,11 @@ _MOST_PROCESSES = 4
 class Server:
     """Takes its port at once, so that a clash shows before any slow work."""
 
-    def __init__(self, port: int | None) -> None:
+    def __init__(self, port: int | None, *, proxy: str = "") -> None:
+        self._proxy = proxy
         try:
-            self._socket = socket.create_server((_HOST, _USUAL_PORT if port is None else port))
+            host = "0.0.0.0" if proxy else _HOST
+            self._socket = socket.create_server((host, _USUAL_PORT if port is None else port))
         except OSError as error:
             if port is not None:
                 raise InputError(f"Port {port} cannot be used: {error.strerror}.") from None
@@ -41,9 +43,9 @@ class Server:
         get_resolver().reverse_dict  # noqa: B018
         gc.freeze()
         _fork(processes - 1)
-        # Any other address is that of a proxy on this machine, which knows who is calling.
+        # Any other address is that of a proxy, which knows who is calling.
         proxy: dict[str, Any] = {
-            "trusted_proxy": _HOST,
+            "trusted_proxy": self._proxy or _HOST,
             "trusted_proxy_headers": {"x-forwarded-for", "x-forwarded-proto"},
         }
         most = settings.FILE_UPLOAD_MAX_MEMORY_SIZE

@@ -4,11 +4,12 @@ import os
 
 import dj_database_url
 
-from vestige import environment
+from vestige import environment, production
 from vestige.assets import STYLESHEET, TEMPLATE_FOLDER
 from vestige.home import Home
 
 _PUBLIC = environment.public_url()
+_BROKER = environment.broker()
 _MAIL = environment.mail_server()
 _ISSUER = environment.address("VESTIGE_OIDC_ISSUER")
 _TIMESTAMPS = environment.address("VESTIGE_TIMESTAMP_URL")
@@ -16,9 +17,11 @@ _TIMESTAMPS = environment.address("VESTIGE_TIMESTAMP_URL")
 HOME = Home.from_environment()
 ORGANISATION = os.environ.get("VESTIGE_ORGANISATION") or "Unnamed organisation"
 DATABASE_URL = os.environ.get("VESTIGE_DATABASE_URL", "")
-BROKER_URL = f"sqla+sqlite:///{HOME.root / 'broker.sqlite3'}"
-LEASE_SECONDS = float(os.environ.get("VESTIGE_LEASE_SECONDS") or 30)
-CALL_SECONDS = environment.call_seconds()
+BROKER_URL = _BROKER.geturl() if _BROKER else f"sqla+sqlite:///{HOME.root / 'broker.sqlite3'}"
+LEASE_SECONDS = environment.number("VESTIGE_LEASE_SECONDS", usual=30, most=3600)
+JOB_HOURS = environment.number("VESTIGE_JOB_HOURS", usual=24, most=10_000)
+METRICS_TOKEN = os.environ.get("VESTIGE_METRICS_TOKEN", "")
+CALL_SECONDS = environment.number("VESTIGE_CALL_SECONDS", usual=15, most=600)
 CLIP_MODEL = os.environ.get("VESTIGE_CLIP_MODEL", "")
 COUNTRY = environment.country()
 SNAPSHOT_DAYS = environment.snapshot_days()
@@ -34,6 +37,16 @@ globals().update(_MAIL)
 # Django would put a large upload in the temporary folder, unencrypted.
 FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler"]
 DATA_UPLOAD_MAX_MEMORY_SIZE = FILE_UPLOAD_MAX_MEMORY_SIZE = 11 << 20
+
+if environment.choice("VESTIGE_PRODUCTION", "0", "1") == "1":
+    production.check(
+        home=HOME,
+        public=_PUBLIC,
+        database=DATABASE_URL,
+        broker=_BROKER,
+        metrics_token=METRICS_TOKEN,
+    )
+    globals().update(production.SETTINGS)
 
 SECRET_KEY = HOME.session_secret.read_text() if HOME.session_secret.exists() else ""
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", _PUBLIC.hostname]
@@ -100,6 +113,7 @@ INSTALLED_APPS = [
     "vestige.api",
 ]
 MIDDLEWARE = [
+    "vestige.monitoring.middleware.probes",
     "django.middleware.security.SecurityMiddleware",
     "vestige.api.middleware.past_the_pages",
     "csp.middleware.CSPMiddleware",
@@ -179,8 +193,13 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"plain": {"()": "vestige.logs.Plain"}, "json": {"()": "vestige.logs.Json"}},
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": environment.choice("VESTIGE_LOG_FORMAT", "plain", "json"),
+        }
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "vestige": {"level": "INFO"},

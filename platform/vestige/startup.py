@@ -1,5 +1,6 @@
 """Bring an installation up to date before anything uses it."""
 
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ def configure() -> Home:
 def start(*, allow_stale: bool = False) -> Home:
     """A database that is behind its journal may be inspected, but never served."""
     home = configure()
+    hold(home)
     with migrating(home):
         if home.unfinished_restore.exists():
             raise InputError("A restore was cut short. Run 'vestige restore' again to finish it.")
@@ -36,6 +38,17 @@ def start(*, allow_stale: bool = False) -> Home:
                 "Run 'vestige restore', which replays what it lacks."
             )
     return home
+
+
+def hold(home: Home, *, alone: bool = False) -> None:
+    """Say, for as long as this process lives, that the installation is in use."""
+    handle = os.open(home.root / ".in-use.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(handle, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(handle)
+        cause = "Stop every server and worker first." if alone else "It is being moved."
+        raise InputError(f"The installation is in use. {cause}") from None
 
 
 def start_existing(*, allow_stale: bool = False) -> Home:

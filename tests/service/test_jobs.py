@@ -48,7 +48,7 @@ def test_a_worker_copes_with_lost_and_repeated_messages(enrolled):
     assert lost.jobs.get().sent_at is None
     repeated = approved("orl-39")
     for _ in range(3):
-        send(repeated.jobs.get().id)
+        send(repeated.jobs.get())
     with enrolled.running("worker"):
         assert wait_for_worker(lost).state == wait_for_worker(repeated).state == "certified"
     assert Entry.objects.filter(action="templates.deleted").count() == 2

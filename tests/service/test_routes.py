@@ -85,6 +85,7 @@ def build():
     with pytest.MonkeyPatch.context() as patch:
         generator_steps.hurry(patch)
         work(do(services.approve, generator_steps.named(drawn, method="uce")))
+    waiting = work(do(services.approve, filed("orl-03")))
     job = Job.objects.create(kind="import", state="failed", error=MARKUP)
 
     def status(case):
@@ -129,6 +130,7 @@ def build():
         **on(new, "identity assign extend ask-proof refuse withdraw task attach photos"),
         **on(ready, "approve acknowledge ask-photos recipients restrict hold"),
         **on(held, "lift-hold lift-restriction"),
+        "case-stop": Route("dpo engineer", (waiting.id,)),
         **on(to_draw, "generator drop-generator"),
         "case-approve:generator": Route("dpo", (to_draw.id,)),
         "case:drawn": Route(f"dpo {STAFF}", (drawn.id,)),

@@ -17,9 +17,12 @@ from vestige.cases.evidence import Evidence
 from vestige.gallery import vectors
 from vestige.gallery.faces import index_missing, read_faces
 from vestige.jobs.leases import Lease
+from vestige.jobs.models import Job
 from vestige.registry.loading import open_base, open_decoder, open_version
 from vestige.registry.models import ModelVersion
 from vestige.reviews import reconstructions
+
+_SMALLEST_BATCH = 2
 
 
 class _Bench:
@@ -96,10 +99,11 @@ def erase_and_audit(lease: Lease) -> None:
             list(usable.values()),
             subjects=[bench.subject],
             method=plan.method or DEFAULT_METHOD,
-            settings=plan.settings,
+            settings=plan.settings | lease.job.settings,
             base=bench.base,
             vectors=(store, vectors.version_collection(bench.live.id)),
             seed=number,
+            checkpoint=(checkpoint := bench.live.checkpoints / str(lease.job.id)),
             progress=lease.report,
         )
     report, supplied = bench.audit(erasure.model, erasure.record)
@@ -107,6 +111,15 @@ def erase_and_audit(lease: Lease) -> None:
         candidate = candidates.add(lease, erasure.model.content, parent=bench.live)
         used = Used(by_erasure=set(usable), supplied=supplied)
         _submit(lease, report, erasure.record, used, candidate, attempt=number)
+    checkpoint.unlink(missing_ok=True)
+
+
+def smaller_batch(job: Job) -> int | None:
+    """Half of what an erasure from a recogniser last ran with, if its method has batches."""
+    if not (job.kind == Job.Kind.ERASE and job.case and job.model_id == job.case.model_id):
+        return None
+    size = (job.case.plan.settings | job.settings).get("batch_size")
+    return size // 2 if isinstance(size, int) and size >= 2 * _SMALLEST_BATCH else None
 
 
 def audit_again(lease: Lease) -> None:

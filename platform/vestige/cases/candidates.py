@@ -5,8 +5,8 @@ from typing import Any
 from audits.concept.report import ConceptReport
 from audits.face.report import FaceReport
 from vestige.cases.models import ErasureRequest, State
-from vestige.cases.states import advance, record
-from vestige.errors import ConflictError
+from vestige.cases.states import advance, go_on, record
+from vestige.errors import ConflictError, CorruptionError
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
@@ -25,6 +25,26 @@ def add(lease: Lease, content: bytes | registry.Written, *, parent: ModelVersion
     person = Person.objects.get(id=case.record_id)
     registry.declare(candidate, person, status=Membership.Status.ERASED, source=case.reference)
     return candidate
+
+
+def started_over(lease: Lease) -> bool:
+    """If a candidate's file is damaged, nothing can mend it, so the request erases anew."""
+    if lease.job.kind not in (Job.Kind.AUDIT, Job.Kind.FINALISE):
+        return False
+    ours = ModelVersion.objects.filter(id__in=lease.case.reports.values("candidate"))
+    waiting = list(ours.filter(state=ModelVersion.State.CANDIDATE))
+    try:
+        for candidate in waiting:
+            registry.check_weights(candidate)
+    except CorruptionError:
+        with lease.ending():
+            # All of them, since the models must be taken in their order.
+            for candidate in waiting:
+                registry.reject(candidate)
+            go_on(lease.case)
+            record(lease.case, "candidate.damaged")
+        return True
+    return False
 
 
 def last_report(case: ErasureRequest) -> AuditReport:

@@ -16,6 +16,7 @@ from vestige.certificates import services as certificates
 from vestige.errors import ConflictError
 from vestige.generators import naming
 from vestige.generators.forms import DroppingForm, NamingForm
+from vestige.jobs import cancelling
 from vestige.notices.models import Kind
 from vestige.pages import Page
 
@@ -140,6 +141,19 @@ HANDLING = {
         DroppingForm,
         naming.drop,
         lambda case: _is_unapproved(case) and case.generator_ids,
+    ),
+    "stop": Step(
+        Page(
+            "Stop the erasure or audit",
+            button="Stop it",
+            warning="Its work is lost, and the certificate counts the attempt. Their templates "
+            "stay deleted, and the deadline keeps running.",
+            done="It is stopped. Try again when you are ready.",
+        ),
+        forms.CaseForm,
+        cancelling.cancel,
+        cancelling.can_cancel,
+        duty=Duty.CARRY_OUT,
     ),
     "assign": Step(
         Page("Assign it", button="Assign", done="Assigned."),

@@ -63,6 +63,7 @@ _EVENTS = {
     "lookalike.someone_else": "A look-alike judged to be someone else",
     "templates.deleted": "Live templates deleted",
     "candidate.audited": "Erased model audited: {result}",
+    "candidate.damaged": "The erased model's file was damaged, so it is made again",
     "audit.accept": "Audit accepted",
     "audit.qualify": "Audit accepted with an exception",
     "audit.again": "Audit to be run again",
@@ -80,6 +81,7 @@ _EVENTS = {
     "details.shed": "The person's details destroyed",
     "link.restored": "The model was retrained, so the link to old templates may be back",
     "deployment.found_late": "A deployment from before this erasure came to light",
+    "job.stopped": "A step was stopped",
     "job.failed": "A step failed",
 }
 

@@ -10,6 +10,7 @@ from types import ModuleType
 import qrcode
 import rfc8785
 from django.template.loader import render_to_string
+from django.utils.html import format_html
 from fontTools import unicodedata
 from PIL import ImageFile
 
@@ -54,12 +55,21 @@ def render_pdf(statement: Statement) -> bytes:
         modified=statement.issued_at,
         relationship="Data",
     )
+    return _written(page, pdf_variant="pdf/a-3b", attachments=[attachment])
+
+
+def check_fonts(text: str) -> None:
+    _written(format_html('<p style="font-family: Noto Sans, sans-serif">{}</p>', text))
+
+
+def _written(page: str, **options: object) -> bytes:
+    weasyprint = load_weasyprint()
     fetch_nothing = weasyprint.URLFetcher(allowed_protocols=())
     document = weasyprint.HTML(string=page, url_fetcher=fetch_nothing)
     logger, missing = logging.getLogger("weasyprint"), _MissingGlyphs()
     logger.addFilter(missing)
     try:
-        pdf: bytes = document.write_pdf(pdf_variant="pdf/a-3b", attachments=[attachment])
+        pdf: bytes = document.write_pdf(**options)
     finally:
         logger.removeFilter(missing)
     if missing.code_points:

@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from django.conf import settings
 from django.core.management import execute_from_command_line
 
+from unlearning.errors import InputError
 from vestige.cli.status import Exit
+from vestige.home import Home
 from vestige.server import Server, usual_processes
 from vestige.startup import configure, start
 
@@ -32,7 +34,9 @@ def serve(arguments: Namespace) -> Exit:
         from vestige.opendsr.signing import check_key
 
         check_key()
-    server = Server(arguments.port)
+    if arguments.proxy and not settings.PUBLIC_URL.startswith("https:"):
+        raise InputError("--proxy needs VESTIGE_PUBLIC_URL, with https://.")
+    server = Server(arguments.port, proxy=arguments.proxy)
     print(f"Serving {server.address}/", flush=True)
     if not has_administrator():
         print(f"To set it up, open {welcome_link()}", flush=True)
@@ -52,8 +56,22 @@ def worker(arguments: Namespace) -> Exit:
         with signing_key():
             pass
     print("The worker is running.", flush=True)
-    work()
+    work(arguments.queue or ("cpu", "gpu"))
     return Exit.DONE
+
+
+def doctor(arguments: Namespace) -> Exit:
+    """It makes and migrates nothing, since that would hide what it is to find."""
+    if not Home.from_environment().exists():
+        raise InputError("There is no installation at VESTIGE_HOME. 'vestige migrate' makes one.")
+    configure()
+    from vestige.monitoring.doctor import Level, examine
+
+    levels = set()
+    for name, verdict in examine():
+        print(f"{verdict.level:8} {name:10} {' '.join(verdict.words.split())}", flush=True)
+        levels.add(verdict.level)
+    return Exit.FAILED if Level.FAULT in levels else Exit.DONE
 
 
 def issue_user(arguments: Namespace) -> Exit:

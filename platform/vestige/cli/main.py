@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument(
         "--port", type=flags.port, help="default: 8000, or any free one if that is taken"
     )
-    serve = command(commands, "serve", "installation:serve", "serve pages and API on loopback")
+    serve = command(commands, "serve", "installation:serve", "serve pages and API")
     serve.add_argument(
         "--port", type=flags.port, default=8000, help="default: 8000; 0 for any free one"
     )
@@ -79,7 +79,15 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="default: 1 on SQLite; on PostgreSQL one for each core, up to 4",
     )
-    command(commands, "worker", "installation:worker", "run erasures, audits and scans")
+    serve.add_argument(
+        "--proxy",
+        default="",
+        metavar="ADDRESS",
+        help="listen on every interface, for the TLS proxy at this IP address, or * for any",
+    )
+    worker = command(commands, "worker", "installation:worker", "run erasures, audits and scans")
+    worker.add_argument("--queue", action="append", choices=["cpu", "gpu"], help="default: both")
+    command(commands, "doctor", "installation:doctor", "try all that an erasure needs")
 
     for verb, run, does, add_flags in (
         ("erase", "erasing:erase", "erase people from a model", flags.erase_face),
@@ -140,6 +148,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="BACKUP.zip",
         help="leave out after a snapshot's return",
     )
+    command(commands, "move-to-postgres", "stores:move", "move to VESTIGE_DATABASE_URL")
     command(commands, "reindex", "stores:reindex", "rebuild the vector store from the vault")
 
     verify = command(commands, "verify", "verify:verify", "check a certificate, offline")

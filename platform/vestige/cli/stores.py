@@ -1,12 +1,13 @@
-"""`vestige backup`, `restore` and `reindex`."""
+"""`vestige backup`, `restore`, `move-to-postgres` and `reindex`."""
 
 from argparse import Namespace
 
 from unlearning.errors import InputError
+from vectorstore.base import ScrubError
 from vestige.cli import terminal
 from vestige.cli.status import Exit
 from vestige.home import Home
-from vestige.startup import configure, migrating, start, start_existing
+from vestige.startup import configure, hold, migrating, start, start_existing
 
 
 def backup(arguments: Namespace) -> Exit:
@@ -32,6 +33,21 @@ def restore(arguments: Namespace) -> Exit:
         done = restoring.restore(arguments.file, progress)
     print(f"Restored {done.people:,} people. Replayed {done.requests_replayed:,} later requests.")
     return terminal.warned(done.warnings)
+
+
+def move(arguments: Namespace) -> Exit:
+    if not Home.from_environment().exists():
+        raise InputError("There is no installation at VESTIGE_HOME.")
+    hold(home := configure(), alone=True)
+    from vestige.recovery.moving import move_to_postgres
+
+    with migrating(home), terminal.showing_progress() as progress:
+        try:
+            people = move_to_postgres(progress)
+        except ScrubError as error:
+            raise InputError(str(error)) from None
+    print(f"Moved {people:,} people. Keep VESTIGE_DATABASE_URL set from now on.")
+    return Exit.DONE
 
 
 def reindex(arguments: Namespace) -> Exit:

@@ -64,7 +64,7 @@ def keep_doing(chores: Sequence[Chore], pause_seconds: float) -> None:
             try:
                 chore.do()
             except Exception:
-                logger.exception("The chore %s failed.", chore.do.__name__)
+                logger.exception("A chore failed.")
                 chore.next_at = time.monotonic() + min(chore.every_seconds, _MINUTE)
             else:
                 chore.next_at = time.monotonic() + chore.every_seconds

@@ -4,12 +4,12 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db import DatabaseError, IntegrityError, connection, transaction
+from django.db import Error, IntegrityError, connection, transaction
 from django.db.models import F
 from django.utils import timezone
 
@@ -23,10 +23,11 @@ from vestige.registry.models import RegisteredModel
 logger = logging.getLogger(__name__)
 
 _PROGRESS_EVERY_SECONDS = 0.5
+_LEASES_TO_END_IN = 60
 
 
 class LeaseLostError(Exception):
-    """Another worker has taken the job over."""
+    """The job was stopped, or another worker has taken it over."""
 
 
 class Lease:
@@ -102,10 +103,22 @@ class Lease:
             if state == Job.State.FAILED or (state == Job.State.DONE and not job.case_id):
                 ledger.append(f"job.{state}", case_id=job.case_id, kind=job.kind, job=str(job.id))
 
+    def fail(self, cause: str) -> None:
+        with self.ending(Job.State.FAILED, cause):
+            ErasureRequest.objects.filter(jobs=self.job).update(has_failed=True)
+
+    def put_off(self, reason: str) -> None:
+        """Give the job back for a while, without counting this as one of its tries."""
+        with self.ending(Job.State.QUEUED):
+            Job.objects.filter(id=self.job.id).update(
+                stage=reason, progress=0, tries=F("tries") - 1, not_before=_expiry()
+            )
+
     @contextmanager
-    def kept_alive(self) -> Iterator[None]:
+    def kept_alive(self, when_hung: Callable[[], object] | None = None) -> Iterator[None]:
+        """Until its time is up. `when_hung` is called if the work goes on long after that."""
         stop = threading.Event()
-        heart = threading.Thread(target=self._beat, args=[stop], daemon=True)
+        heart = threading.Thread(target=self._beat, args=[stop, when_hung], daemon=True)
         heart.start()
         try:
             yield
@@ -113,16 +126,20 @@ class Lease:
             stop.set()
             heart.join()
 
-    def _beat(self, stop: threading.Event) -> None:
-        while not stop.wait(settings.LEASE_SECONDS / 4):
-            try:
-                self._update()
-            except LeaseLostError:
-                return
-            except DatabaseError:
-                logger.warning("The lease on %s could not be renewed.", self.job)
-            finally:
-                connection.close()
+    def _beat(self, stop: threading.Event, when_hung: Callable[[], object] | None) -> None:
+        limit = time.monotonic() + 3600 * settings.JOB_HOURS
+        with suppress(LeaseLostError):
+            while not stop.wait(settings.LEASE_SECONDS / 4):
+                try:
+                    if time.monotonic() > limit:
+                        self.fail(f"It passed its time limit of {settings.JOB_HOURS:g} hours.")
+                    self._update()
+                except Error:
+                    logger.warning("The lease on %s could not be renewed.", self.job)
+                finally:
+                    connection.close()
+        if not stop.wait(_LEASES_TO_END_IN * settings.LEASE_SECONDS) and when_hung:
+            when_hung()
 
     def _update(self, **fields: object) -> None:
         held = Job.objects.filter(id=self.job.id, lease_token=self._token)

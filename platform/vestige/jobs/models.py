@@ -10,7 +10,17 @@ from vestige.cases.models import ErasureRequest
 from vestige.registry.models import RegisteredModel
 
 
+class Queue(models.TextChoices):
+    """`gpu` has whatever trains or audits. Without a card, the CPU does that too."""
+
+    CPU = "cpu"
+    GPU = "gpu"
+
+
 class Jobs(models.QuerySet["Job"]):
+    def of_queue(self, queue: str) -> Self:
+        return (self.filter if queue == Queue.GPU else self.exclude)(kind__in=Job.HEAVY)
+
     def seen_by(self, user: User) -> Self:
         if not user.is_system:
             return self
@@ -58,6 +68,7 @@ class Job(models.Model):
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED, db_index=True)
     created_at = models.DateTimeField(auto_now_add=True)
     sent_at = models.DateTimeField(null=True)
+    not_before = models.DateTimeField(null=True)
     tries = models.PositiveSmallIntegerField(default=0)
     lease_token = models.UUIDField(null=True)
     lease_expires_at = models.DateTimeField(null=True)
@@ -87,6 +98,10 @@ class Job(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("job", args=[self.id])
+
+    @property
+    def queue(self) -> str:
+        return (Queue.GPU if self.kind in Job.HEAVY else Queue.CPU).value
 
     @property
     def is_active(self) -> bool:

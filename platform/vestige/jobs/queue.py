@@ -3,22 +3,23 @@
 import logging
 from collections.abc import Mapping
 from datetime import timedelta
-from uuid import UUID
 
 from celery import Celery
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
+from kombu import Connection
 
 from vestige.accounts.models import User
 from vestige.cases.models import ErasureRequest
-from vestige.jobs.models import Job
+from vestige.jobs.models import Job, Jobs, Queue
 from vestige.registry.models import ModelVersion, RegisteredModel
 
 logger = logging.getLogger(__name__)
 
 TASK_NAME = "vestige.run_job"
+_BROKER_SECONDS, _HEAD = 3, 50
 
 app = Celery("vestige")
 app.conf.update(
@@ -29,6 +30,8 @@ app.conf.update(
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
     broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    worker_cancel_long_running_tasks_on_connection_loss=False,
 )
 
 
@@ -43,22 +46,34 @@ def enqueue(
     job = Job.objects.create(
         kind=kind, case=case, model=model, settings=settings or {}, requested_by=actor
     )
-    transaction.on_commit(lambda: send(job.id))
+    transaction.on_commit(lambda: send(job))
     return job
 
 
-def send(job_id: UUID) -> None:
+def connected() -> Connection:
+    """It gives up at once, since whoever sends may have a page waiting."""
+    patience = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _BROKER_SECONDS)
+    options = {"max_retries": 0, **patience} if not settings.BROKER_URL.startswith("sqla") else {}
+    return app.connection_for_write(
+        settings.BROKER_URL, connect_timeout=_BROKER_SECONDS, transport_options=options
+    )
+
+
+def send(job: Job) -> bool:
     try:
-        with app.connection_for_write(settings.BROKER_URL) as connection:
-            app.send_task(TASK_NAME, args=[str(job_id)], connection=connection, retry=False)
+        with connected() as connection:
+            app.send_task(
+                TASK_NAME, args=[str(job.id)], queue=job.queue, connection=connection, retry=False
+            )
     except Exception as error:
         # Each transport has its own errors, and none loses the job: the sweeper sends it later.
-        logger.warning("Job %s was not sent (%s).", job_id, type(error).__name__)
-        return
-    Job.objects.filter(id=job_id).update(sent_at=timezone.now())
+        logger.warning("Job %s was not sent (%s).", job.id, type(error).__name__)
+        return False
+    Job.objects.filter(id=job.id).update(sent_at=timezone.now())
+    return True
 
 
-def claimable() -> QuerySet[Job]:
+def claimable() -> Jobs:
     """Jobs that nobody holds, and whose turn it is.
 
     An erasure starts from the last released version, so it waits out any candidate's review.
@@ -71,13 +86,22 @@ def claimable() -> QuerySet[Job]:
     abandoned = Q(state=Job.State.RUNNING, lease_expires_at__lt=timezone.now())
     held = ErasureRequest.objects.filter(id=OuterRef("case")).exclude(hold="")
     its_turn = ~Exists(rival) & ~Exists(held) & (~Q(kind=Job.Kind.ERASE) | ~Exists(candidate))
-    return Job.objects.filter(abandoned | Q(its_turn, state=Job.State.QUEUED))
+    waiting = Job.objects.exclude(not_before__gt=timezone.now())
+    return waiting.filter(abandoned | Q(its_turn, state=Job.State.QUEUED))
 
 
 def sweep() -> int:
     """Send again what a dead worker or a forgetful broker dropped. Returns how many."""
     lately = timezone.now() - timedelta(seconds=settings.LEASE_SECONDS / 3)
-    overdue = list(claimable().exclude(sent_at__gt=lately).values_list("id", flat=True))
-    for job_id in overdue:
-        send(job_id)
-    return len(overdue)
+    sent = 0
+    for queue in Queue.values:
+        # Only the head of each, or a long queue would be sent over and over.
+        waiting = (
+            claimable().of_queue(queue).order_by(F("case__due").asc(nulls_last=True), "created_at")
+        )
+        for job in waiting[:_HEAD]:
+            if job.sent_at is None or job.sent_at <= lately:
+                if not send(job):
+                    return sent
+                sent += 1
+    return sent

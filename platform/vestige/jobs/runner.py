@@ -4,12 +4,17 @@ import logging
 import pkgutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from uuid import UUID
 
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
 from unlearning.errors import VestigeError
-from vestige.cases import attempt, finalising, sealing
-from vestige.cases.models import ErasureRequest
+from vestige.cases import attempt, candidates, finalising, sealing
 from vestige.intake import enrolment_job, import_job, uploads
+from vestige.jobs import troubles
 from vestige.jobs.leases import Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.recovery import journal
@@ -39,28 +44,22 @@ _FOR_GENERATORS: Mapping[str, str] = {
 }
 
 
-def run_job(job_id: UUID) -> None:
+def run_job(job_id: UUID, *, when_hung: Callable[[], object] | None = None) -> None:
     lease = Lease.claim(job_id)
     if lease is None:
         return
     logger.info("Running %s.", lease.job)
-    with lease.kept_alive(), suppress(LeaseLostError):
+    with lease.kept_alive(when_hung), suppress(LeaseLostError):
         if lease.job.tries > MAX_TRIES:
-            _fail(lease, f"The worker stopped {MAX_TRIES} times. It may lack memory.")
+            lease.fail(f"The worker stopped {MAX_TRIES} times. It may lack memory.")
             return
         try:
-            _step_of(lease.job)(lease)
+            if not candidates.started_over(lease):
+                _step_of(lease.job)(lease)
         except LeaseLostError:
             raise
-        except VestigeError as error:
-            _fail(lease, str(error))
         except Exception as error:
-            logger.exception("%s met an unexpected error.", lease.job)
-            cause = f"An unexpected {type(error).__name__}; the worker's log has the details."
-            if lease.job.tries < MAX_TRIES:
-                with lease.ending(Job.State.QUEUED, cause):
-                    return
-            _fail(lease, cause)
+            _deal_with(error, lease)
     if lease.job.case_id:
         journal.record(lease.job.case_id)
     else:
@@ -74,6 +73,31 @@ def _step_of(job: Job) -> Callable[[Lease], None]:
     return STEPS[job.kind]
 
 
-def _fail(lease: Lease, cause: str) -> None:
-    with lease.ending(Job.State.FAILED, cause):
-        ErasureRequest.objects.filter(jobs=lease.job).update(has_failed=True)
+def _deal_with(error: Exception, lease: Lease) -> None:
+    """If this fails too, the lease lapses, and the job is taken up again."""
+    connection.close()  # It may be what broke.
+    can_wait = lease.job.created_at > timezone.now() - timedelta(hours=settings.JOB_HOURS)
+    if can_wait and (reason := troubles.passing(error)):
+        logger.warning("%s: %s.", lease.job, reason.lower())
+        lease.put_off(reason)
+    elif troubles.is_out_of_memory(error):
+        _try_smaller(lease)
+    elif isinstance(error, VestigeError):
+        lease.fail(str(error))
+    else:
+        logger.error("%s met an unexpected error.", lease.job, exc_info=error)
+        cause = f"An unexpected {type(error).__name__}; the worker's log says where."
+        if lease.job.tries >= MAX_TRIES:
+            lease.fail(cause)
+            return
+        with lease.ending(Job.State.QUEUED, cause):
+            pass
+
+
+def _try_smaller(lease: Lease) -> None:
+    job = lease.job
+    if job.tries < MAX_TRIES and (size := attempt.smaller_batch(job)):
+        with lease.ending(Job.State.QUEUED):
+            Job.objects.filter(id=job.id).update(settings={"batch_size": size})
+    else:
+        lease.fail("The worker ran out of memory. Give it more, or choose a lighter method.")

@@ -10,6 +10,7 @@ from django_htmx.http import HttpResponseClientRefresh
 from vestige.accounts.duties import Duty
 from vestige.accounts.services import signed_in
 from vestige.intake import uploads
+from vestige.jobs import presence
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
 
@@ -33,7 +34,11 @@ def progress(request: HttpRequest, job_id: UUID) -> HttpResponse:
     is_queued = job.state == Job.State.QUEUED
     context = {
         "job": job,
-        "waits_its_turn": is_queued and not claimable().filter(id=job.id).exists(),
-        "lacks_a_worker": is_queued and job.created_at < timezone.now() - _PATIENCE,
+        "waits_its_turn": is_queued
+        and not job.not_before
+        and not claimable().filter(id=job.id).exists(),
+        "lacks_a_worker": is_queued
+        and job.created_at < timezone.now() - _PATIENCE
+        and not presence.served()[job.queue],
     }
     return render(request, "parts/progress.html", context)

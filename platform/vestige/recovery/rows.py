@@ -11,16 +11,18 @@ from django.db import connection
 from django.db.models import Model, QuerySet
 
 Row = dict[str, Any]
-# Left out: sessions, unconfirmed forms, uploads and idempotency keys, none of which lasts.
 _APPS = (
     *("accounts", "mfa", "socialaccount", "organisation", "ledger", "gallery", "registry"),
     *("cases", "notices", "jobs", "reviews", "certificates", "outbound", "events", "opendsr"),
 )
+# Sessions, unconfirmed forms, uploads and idempotency keys, which no backup needs.
+_PASSING = ("sessions", "portal", "intake", "api")
 _BATCH = 500
 
 
-def our_models(apps: Apps) -> list[type[Model]]:
-    return [model for model in apps.get_models() if model._meta.app_label in _APPS]
+def our_models(apps: Apps, *, passing_too: bool = False) -> list[type[Model]]:
+    labels = _APPS + _PASSING * passing_too
+    return [model for model in apps.get_models() if model._meta.app_label in labels]
 
 
 @contextmanager

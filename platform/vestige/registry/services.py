@@ -203,5 +203,5 @@ def destroy_retired_weights(model: RegisteredModel) -> None:
     for path in set(model.folder.iterdir()) - wanted:
         if not path.is_dir():
             path.unlink(missing_ok=True)
-    for version in model.versions.exclude(state=State.LIVE) if model.is_generator else ():
-        shutil.rmtree(version.checkpoints, ignore_errors=True)
+    for folder in set(model.live.checkpoints.parent.glob("*")) - {model.live.checkpoints}:
+        shutil.rmtree(folder, ignore_errors=True)

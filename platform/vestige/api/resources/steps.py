@@ -127,12 +127,14 @@ _BY_FORM: Mapping[str, tuple[str, type[Body] | None]] = {
     "duplicate": ("close_as_duplicate", Duplicate),
     "withdraw": ("withdraw_request", Note),
     "revoke": ("revoke_certificate", CertificateRevocation),
+    "stop": ("stop_erasure", None),
     "retry": ("retry_erasure", Retry),
     "task": ("add_task", NewTask),
     "comment": ("add_comment", Comment),
 }
 _SCOPES = {
     "withdraw": Scope.FILE_REQUESTS,
+    "stop": Scope.RETRY_REQUESTS,
     "retry": Scope.RETRY_REQUESTS,
     "comment": Scope.COMMENTS,
 }
