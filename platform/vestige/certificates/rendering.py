@@ -96,7 +96,11 @@ def _qr(address: str) -> dict[str, object]:
     code = qrcode.QRCode(border=2)
     code.add_data(address)
     rows = code.get_matrix()
-    dark = (f"M{x} {y}h1v1h-1z" for y, row in enumerate(rows) for x, on in enumerate(row) if on)
+    dark = (
+        f"M{run.start()} {y}H{run.end()}v1H{run.start()}z"
+        for y, row in enumerate(rows)
+        for run in re.finditer(b"\1+", bytes(row))
+    )
     return {"side": len(rows), "path": "".join(dark)}
 
 
