@@ -1,6 +1,8 @@
 import io
 import shutil
+import socket
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 from PIL import Image
@@ -8,6 +10,12 @@ from PIL import Image
 
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        taken = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in taken]
 
 
 def conforms_to_pdf_a(pdf, folder):

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,11 +30,6 @@ def read_input(path: Path, *, what: str, limit: int) -> bytes:
 def write_atomically(path: Path, content: bytes, *, replace: bool = True) -> None:
     with writing(path, replace=replace) as file:
         file.write(content)
-
-
-def copy_atomically(source: Path, path: Path) -> None:
-    with source.open("rb") as original, writing(path) as file:
-        shutil.copyfileobj(original, file, MEGABYTE)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Search raw files for the bytes of deleted data."""
 
-from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -73,13 +72,3 @@ class Needles:
 def _slots(words: NDArray[np.uint64]) -> NDArray[np.int64]:
     mixed: NDArray[np.uint64] = (words * _MIXER) >> np.uint64(64 - _SIEVE_BITS)
     return mixed.view(np.int64)
-
-
-def read_chunks(path: Path) -> Iterator[bytes]:
-    """Yield a file in pieces; nothing if it has just been deleted."""
-    try:
-        with path.open("rb") as file:
-            while chunk := file.read(CHUNK_BYTES):
-                yield chunk
-    except FileNotFoundError:
-        return

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from unlearning.errors import InputError
 from vestige.cases.deadlines import country_named
+from vestige.storage.buckets import Bucket, Object
 
 _MAIL_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 
@@ -113,3 +114,18 @@ def address(variable: str, schemes: tuple[str, ...] = ("https", "http")) -> Spli
         pass
     starts = " or ".join(f"{scheme}://" for scheme in schemes)
     raise InputError(f"{variable} must be an address that starts with {starts}.")
+
+
+def bucket() -> Object | None:
+    if (url := address("VESTIGE_BUCKET_URL")) is None:
+        return None
+    name, _, folder = url.path.strip("/").partition("/")
+    if not name or url.username:
+        raise InputError("VESTIGE_BUCKET_URL must be like https://s3.example.org/bucket.")
+    key_id, secret = (os.environ.get(f"VESTIGE_BUCKET_{part}") for part in ("KEY_ID", "SECRET"))
+    if not (key_id and secret):
+        raise InputError(
+            "VESTIGE_BUCKET_URL needs VESTIGE_BUCKET_KEY_ID and VESTIGE_BUCKET_SECRET."
+        )
+    region = os.environ.get("VESTIGE_BUCKET_REGION") or "us-east-1"
+    return Object(Bucket(f"{url.scheme}://{url.netloc}", name, region, key_id, secret), folder)

@@ -23,6 +23,10 @@ class CorruptionError(VestigeError):
     """Something stored is not what was written."""
 
 
+class StorageError(VestigeError):
+    """The bucket cannot be reached, or refuses. That says nothing of what is in it."""
+
+
 def http_status(error: VestigeError) -> int:
-    statuses = {InputError: 422, ConflictError: 409, NotAllowedError: 403}
+    statuses = {InputError: 422, ConflictError: 409, NotAllowedError: 403, StorageError: 503}
     return next((status for kind, status in statuses.items() if isinstance(error, kind)), 500)

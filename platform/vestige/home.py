@@ -1,4 +1,4 @@
-"""The folder that holds an installation's state."""
+"""Where an installation's state lies."""
 
 import hmac
 import json
@@ -9,6 +9,10 @@ from pathlib import Path
 
 from unlearning.errors import InputError
 from unlearning.files import write_atomically
+from vestige import environment
+from vestige.storage import places
+from vestige.storage.buckets import Object
+from vestige.storage.places import Place
 
 
 @dataclass(frozen=True)
@@ -17,11 +21,22 @@ class Home:
 
     root: Path
     key_folder: Path | None = None
+    bucket: Object | None = None
 
     @classmethod
     def from_environment(cls) -> "Home":
         root, keys = os.environ.get("VESTIGE_HOME"), os.environ.get("VESTIGE_KEY_FOLDER")
-        return cls(_resolved(root or "~/.vestige"), _resolved(keys) if keys else None)
+        key_folder = _resolved(keys) if keys else None
+        return cls(_resolved(root or "~/.vestige"), key_folder, environment.bucket())
+
+    @property
+    def stored(self) -> Place:
+        return self.bucket or self.root
+
+    @property
+    def scratch(self) -> Path:
+        """For weights in the making. Every machine's scan must see it, whichever one wrote it."""
+        return self.keys / "scratch" if self.bucket else self.root
 
     @property
     def folders(self) -> list[Path]:
@@ -44,8 +59,8 @@ class Home:
         return hmac.new(self.pseudonym_secret.read_bytes(), b"\0installation", "sha256").hexdigest()
 
     @property
-    def unfinished_restore(self) -> Path:
-        return self.root / ".restoring"
+    def unfinished_restore(self) -> Place:
+        return self.stored / ".restoring"
 
     @property
     def database(self) -> Path:
@@ -56,12 +71,8 @@ class Home:
         return self.key_folder or self.root / "keys"
 
     @property
-    def person_keys(self) -> Path:
-        return self.keys / "people"
-
-    @property
-    def uploads(self) -> Path:
-        return self.root / "uploads"
+    def uploads(self) -> Place:
+        return self.stored / "uploads"
 
     @property
     def session_secret(self) -> Path:
@@ -76,20 +87,20 @@ class Home:
         return self.keys / "root.pem"
 
     @property
-    def vault(self) -> Path:
-        return self.root / "vault"
+    def vault(self) -> Place:
+        return self.stored / "vault"
 
     @property
     def vectors(self) -> Path:
         return self.root / "vectors"
 
     @property
-    def models(self) -> Path:
-        return self.root / "models"
+    def models(self) -> Place:
+        return self.stored / "models"
 
     @property
-    def certificates(self) -> Path:
-        return self.root / "certificates"
+    def certificates(self) -> Place:
+        return self.stored / "certificates"
 
     def exists(self) -> bool:
         return self._mark.exists()
@@ -98,24 +109,26 @@ class Home:
         """Make whatever is missing, and leave the rest."""
         # With new keys, as on a volume that is not mounted, everybody would seem to be unknown.
         if self.exists() and not (
-            self.pseudonym_secret.exists() and self._mark.read_text() == self.installation
+            self.pseudonym_secret.exists() and self._mark.read_bytes() == self.installation.encode()
         ):
             raise InputError(
                 f"{self.keys} does not hold this installation's keys. Check VESTIGE_KEY_FOLDER."
             )
         try:
-            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (self.root, self.keys, self.scratch):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             for secret in (self.session_secret, self.pseudonym_secret):
                 write_atomically(secret, secrets.token_hex(32).encode(), replace=False)
-            write_atomically(self._mark, self.installation.encode(), replace=False)
+            if not self.exists():
+                places.write(self._mark, self.installation.encode())
         except OSError as error:
             raise InputError(
                 f"VESTIGE_HOME ({self.root}) or its key folder cannot be written: {error.strerror}."
             ) from None
 
     @property
-    def _mark(self) -> Path:
-        return self.root / "installation"
+    def _mark(self) -> Place:
+        return self.stored / "installation"
 
 
 def _resolved(path: str) -> Path:

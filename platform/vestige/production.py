@@ -37,6 +37,7 @@ def check(
     secrets = {
         "VESTIGE_DATABASE_URL": urlsplit(database).password,
         "VESTIGE_BROKER_URL": (broker.password or "") if broker else None,
+        "VESTIGE_BUCKET_SECRET": home.bucket.bucket.secret if home.bucket else None,
         "VESTIGE_METRICS_TOKEN": metrics_token or None,
     }
     faults = [fault for fault, is_met in needs.items() if not is_met]

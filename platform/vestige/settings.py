@@ -1,6 +1,7 @@
 """Settings come from the environment; docs/operations.md lists them."""
 
 import os
+from math import ceil
 
 import dj_database_url
 
@@ -20,6 +21,7 @@ DATABASE_URL = os.environ.get("VESTIGE_DATABASE_URL", "")
 BROKER_URL = _BROKER.geturl() if _BROKER else f"sqla+sqlite:///{HOME.root / 'broker.sqlite3'}"
 LEASE_SECONDS = environment.number("VESTIGE_LEASE_SECONDS", usual=30, most=3600)
 JOB_HOURS = environment.number("VESTIGE_JOB_HOURS", usual=24, most=10_000)
+BATCH_SIZE = ceil(environment.number("VESTIGE_BATCH_SIZE", usual=8, most=100))
 METRICS_TOKEN = os.environ.get("VESTIGE_METRICS_TOKEN", "")
 CALL_SECONDS = environment.number("VESTIGE_CALL_SECONDS", usual=15, most=600)
 CLIP_MODEL = os.environ.get("VESTIGE_CLIP_MODEL", "")

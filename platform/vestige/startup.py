@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from unlearning.errors import InputError
 from vestige.home import Home
+from vestige.storage import places
 
 
 def configure() -> Home:
@@ -37,7 +38,22 @@ def start(*, allow_stale: bool = False) -> Home:
                 "The database is older than the journal in the key folder. "
                 "Run 'vestige restore', which replays what it lacks."
             )
+        if not allow_stale:
+            _check_files_are_here(home)
     return home
+
+
+def _check_files_are_here(home: Home) -> None:
+    """A scan on a machine that shares the database, and not the files, would find nothing."""
+    from vestige.registry.models import ModelVersion
+
+    if ModelVersion.objects.exists() and not any(
+        any(places.files_under(folder)) for folder in (home.models, home.vault)
+    ):
+        raise InputError(
+            f"The database's models and vault are not in {home.stored}. "
+            "Check VESTIGE_HOME and VESTIGE_BUCKET_URL."
+        )
 
 
 def hold(home: Home, *, alone: bool = False) -> None:
@@ -61,7 +77,7 @@ def start_existing(*, allow_stale: bool = False) -> Home:
 @contextmanager
 def migrating(home: Home) -> Iterator[None]:
     try:
-        with FileLock(home.root / ".migrate.lock"):
+        with FileLock(home.scratch / ".migrate.lock"):
             yield
     except OperationalError as error:
         raise InputError(f"The database cannot be opened: {error}") from None

@@ -1,6 +1,7 @@
 """The concept audit passes a true erasure, and nothing that only looks like one."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,3 +143,10 @@ def test_the_probes_find_a_person_who_was_not_erased(original):
     assert finding.result is Result.FAIL
     assert all(finding.figures[probe].value >= 0.5 for probe in ("noise", "inversion"))
     assert finding.figures["noise_control"].value < 0.5
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/engineers.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert "'not_recoverable': 'inconclusive'" in capsys.readouterr().out

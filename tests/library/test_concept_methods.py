@@ -107,7 +107,7 @@ def test_mixup_runs_from_the_concept_to_its_partner(folders):
     def mixed(alpha, kind, partner="a man"):
         return mixup.mixed(model, name, [partner], Uce(alpha=alpha, mixup=kind)).hidden
 
-    own, theirs = (model.encode([words]).hidden for words in (name, "a man"))
+    own, theirs = (model.encode([w], padding=Uce().padding).hidden for w in (name, "a man"))
     assert all(torch.allclose(mixed(1, kind), own) for kind in ("token", "prompt", "noise"))
     assert all(torch.allclose(mixed(0, kind), theirs) for kind in ("token", "prompt"))
     # Only the concept's own tokens take part, so a longer partner's first word is left out.

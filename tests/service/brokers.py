@@ -8,13 +8,12 @@ from contextlib import closing, contextmanager
 from django.test import override_settings
 
 from tests.service.installations import SERVER, wait_until
-from tests.support import program
+from tests.support import free_ports, program
 
 
 class Redis:
     def __init__(self, password):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        (self.port,) = free_ports(1)
         self.password, self.url = password, f"redis://:{password}@127.0.0.1:{self.port}/0"
 
     def start(self):

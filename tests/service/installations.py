@@ -23,8 +23,8 @@ def on_server(statement):
 
 
 class Installation:
-    def __init__(self, folder, copy_of=None, keys=None):
-        self.home = Home(folder / "home", keys)
+    def __init__(self, folder, copy_of=None, keys=None, bucket=None):
+        self.home = Home(folder / "home", keys, bucket)
         self.name = f"vestige_test_{uuid.uuid4().hex}"
         self.url = SERVER and f"{SERVER.rsplit('/', 1)[0]}/{self.name}"
         if copy_of:
@@ -39,6 +39,12 @@ class Installation:
             "VESTIGE_KEY_FOLDER": str(keys or ""),
             "VESTIGE_DATABASE_URL": self.url,
         }
+        if bucket:
+            self.environment |= {
+                "VESTIGE_BUCKET_URL": f"{bucket.bucket.endpoint}/{bucket.bucket.name}/{bucket.key}",
+                "VESTIGE_BUCKET_KEY_ID": bucket.bucket.key_id,
+                "VESTIGE_BUCKET_SECRET": bucket.bucket.secret,
+            }
 
     def __enter__(self):
         return self

@@ -4,7 +4,9 @@ from tests.service.installations import wait_until
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import FacePhoto, Use
 from vestige.accounts.models import User
+from vestige.cases import lookalikes
 from vestige.cases import services as cases
+from vestige.cases.discovery import discover
 from vestige.cases.filing import file_request
 from vestige.cases.identity import verify
 from vestige.cases.states import rescan_pending
@@ -45,6 +47,12 @@ def verified(case, **given):
 
 def filed(subject=MEMBER, **given):
     return verified(unverified(subject, **given))
+
+
+def unlike_anybody(case):
+    for other in discover(case).undecided:
+        do(lookalikes.decide, case, person_id=other.person.id, verdict="someone_else")
+    return case
 
 
 def do(service, case, by="dpo", **given):

@@ -48,7 +48,7 @@ STAGES = (
     "vestige.cases.finalising:_destroy",
     "vestige.cases.scanning:final_scan",
     "vestige.recovery.backup_keys:destroy_orphans",
-    "vestige.certificates.issuing:write_atomically",
+    "vestige.cases.finalising:issue",
 )
 
 
@@ -64,7 +64,7 @@ def train_on_everybody():
 @pytest.fixture
 def broker(gallery):
     train_on_everybody()
-    gallery.environment["VESTIGE_LEASE_SECONDS"] = "10"
+    gallery.environment |= {"VESTIGE_LEASE_SECONDS": "10", "VESTIGE_BATCH_SIZE": "1"}
     with broker_for(gallery) as broker:
         yield broker
 
@@ -156,6 +156,8 @@ def test_two_workers_erase_two_people_while_messages_are_doubled_and_the_broker_
             if job.kind == "finalise":
                 broker.stop()
                 broker.start()
+        # On PostgreSQL, the other's erasure can keep a scrub from its tables.
+        rescan_soon()
         return tend(first, second)
 
     with gallery.running("worker"), gallery.running("worker", "--queue", "gpu"):

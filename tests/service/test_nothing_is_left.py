@@ -80,7 +80,7 @@ def test_after_an_erasure_no_file_holds_the_person_and_everyone_else_matches(
     ]
     # The vault hides photos from any search, so its files are sought as they are.
     encrypted = [path.read_bytes() for path in (audited.home.vault / person).glob("photo-*")]
-    key = (audited.home.person_keys / person / "key").read_bytes()[-90:-25]
+    key = (audited.home.keys / "people" / person / "key").read_bytes()[-90:-25]
     folders = [tmp_path, *database_folders(audited)]
     assert all(files_with([content], folders) for content in (as_stored[0], encrypted[0], key))
     unit += as_indexed(raw, audited)

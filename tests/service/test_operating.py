@@ -40,7 +40,7 @@ def test_metrics_need_their_token_and_count_what_there_is(gallery):
     found = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
     assert found["vestige_requests", "certified"] == found["vestige_requests", "sealing"] == 1
     assert found["vestige_job_wait_seconds", "cpu"] > found["vestige_job_wait_seconds", "gpu"] == 0
-    assert (found["vestige_queue_served", "cpu"], found["vestige_requests_overdue",]) == (0, 0)
+    assert (found["vestige_served", "cpu"], found["vestige_requests_overdue",]) == (0, 0)
 
 
 def test_a_log_has_neither_an_errors_words_nor_a_path(gallery, client_of, caplog, monkeypatch):

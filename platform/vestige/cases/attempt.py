@@ -1,19 +1,23 @@
 """One attempt on a recogniser: erase into a candidate version, and audit it once or more."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from uuid import uuid5
 
 from audits.face.audit import audit_face
 from audits.face.report import FaceReport
-from unlearning.errors import InputError
+from unlearning.errors import InputError, VestigeError
 from unlearning.face.erasure import erase_face
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto, Use, crops_of
 from unlearning.face.record import ErasureRecord, UsedPhoto
 from unlearning.face.settings import DEFAULT_METHOD
-from vestige.cases import audit_inputs, candidates
+from vestige.cases import audit_inputs, batches, candidates
 from vestige.cases.audit_inputs import Used
 from vestige.cases.evidence import Evidence
+from vestige.cases.models import ErasureRequest
+from vestige.errors import StorageError
 from vestige.gallery import vectors
 from vestige.gallery.faces import index_missing, read_faces
 from vestige.jobs.leases import Lease
@@ -22,33 +26,40 @@ from vestige.registry.loading import open_base, open_decoder, open_version
 from vestige.registry.models import ModelVersion
 from vestige.reviews import reconstructions
 
+logger = logging.getLogger(__name__)
+
 _SMALLEST_BATCH = 2
 
 
 class _Bench:
     """The live model, and everybody's faces as it takes them."""
 
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, cases: Sequence[ErasureRequest]) -> None:
         lease.report("Opening the vault", 0)
-        self.lease, self.case, self.live = lease, lease.case, lease.model.live
-        self.subject, self.trained = str(self.case.person_id), audit_inputs.trained_on(self.live)
+        self.lease, self.live = lease, lease.model.live
+        self.subjects = [str(case.person_id) for case in cases]
+        self.trained = audit_inputs.trained_on(self.live)
         self.before, self.base = open_version(self.live), open_base(lease.model)
-        photos = list(audit_inputs.photos_for(self.case))
+        photos = list(audit_inputs.photos_for(*cases))
         faces = read_faces(photos, self.before.aligner())
         self.faces = {photo.id: face for photo, face in zip(photos, faces, strict=True)}
 
-    def audit(self, after: FaceModel, erasure: ErasureRecord) -> tuple[FaceReport, set[str]]:
+    def audit(
+        self, case: ErasureRequest, after: FaceModel, erasure: ErasureRecord
+    ) -> tuple[FaceReport, set[str]]:
         """Also returns the names of the person's own photos that it took."""
-        sent = Evidence(self.case.id).photos()
-        supplied = self._recognised(sent)
+        companions = set(self.subjects) - {subject := str(case.person_id)}
+        faces = [face for face in self.faces.values() if face.person not in companions]
+        sent = Evidence(case.id).photos()
+        supplied = self._recognised(case, sent)
         with vectors.open_store() as store:
-            templates = audit_inputs.templates_in_use(store, self.case, self.live.model_id)
+            templates = audit_inputs.templates_in_use(store, case, self.live.model_id)
         report = audit_face(
             self.before,
             after,
-            [*self.faces.values(), *supplied.values()],
-            subject=self.subject,
-            policy=self.case.plan.policy,
+            [*faces, *supplied.values()],
+            subject=subject,
+            policy=case.plan.policy,
             base=self.base,
             decoder=open_decoder(self.live.model),
             record=erasure,
@@ -64,10 +75,10 @@ class _Bench:
             report = report.model_copy(update={"notes": [*report.notes, note]})
         return report, set(supplied)
 
-    def _recognised(self, sent: dict[str, bytes]) -> dict[str, FacePhoto]:
+    def _recognised(self, case: ErasureRequest, sent: dict[str, bytes]) -> dict[str, FacePhoto]:
         """A photo of somebody else would never match, and so pass for proof of erasure."""
         model = self.before
-        known = [self.faces[photo] for photo in self.case.plan.known_photos if photo in self.faces]
+        known = [self.faces[photo] for photo in case.plan.known_photos if photo in self.faces]
         if not (sent and known and model.rule):
             return {}
         align, taken = model.aligner(), {}
@@ -75,7 +86,7 @@ class _Bench:
         for name, content in sent.items():
             with suppress(InputError):
                 face = FacePhoto.from_file(
-                    content, person=self.subject, use=Use.HOLDOUT, align=align
+                    content, person=str(case.person_id), use=Use.HOLDOUT, align=align
                 )
                 if model.rule.matches(model.embed(crops_of([face])), template[None]).all():
                     taken[name] = face
@@ -83,34 +94,57 @@ class _Bench:
 
 
 def erase_and_audit(lease: Lease) -> None:
-    bench, plan = _Bench(lease), lease.case.plan
-    number = candidates.attempt_number(lease)
+    if companions := batches.companions_of(lease.job, lease.case):
+        try:
+            _attempt(lease, companions)
+            return
+        except StorageError:
+            raise
+        except VestigeError:
+            logger.warning("%s failed with other requests, and goes on alone.", lease.job)
+    _attempt(lease, [])
+
+
+def _attempt(lease: Lease, companions: Sequence[ErasureRequest]) -> None:
+    cases, plan = [lease.case, *companions], lease.case.plan
+    bench, number = _Bench(lease, cases), candidates.attempt_number(lease)
     # Whoever was never trained on is left out: using them now would make that untrue.
     usable = {
         photo: face
         for photo, face in bench.faces.items()
         if not face.use.audit_only and bench.trained.get(face.person) is not False
     }
+    checkpoint = bench.live.checkpoints / str(uuid5(lease.job.id, " ".join(bench.subjects)))
     lease.report("Indexing", 0)
     with vectors.open_store() as store:
-        index_missing(store, bench.live, bench.before, [*usable.values()], subject=bench.subject)
+        index_missing(store, bench.live, bench.before, [*usable.values()], subjects=bench.subjects)
         erasure = erase_face(
             bench.before,
             list(usable.values()),
-            subjects=[bench.subject],
+            subjects=bench.subjects,
             method=plan.method or DEFAULT_METHOD,
             settings=plan.settings | lease.job.settings,
             base=bench.base,
             vectors=(store, vectors.version_collection(bench.live.id)),
             seed=number,
-            checkpoint=(checkpoint := bench.live.checkpoints / str(lease.job.id)),
+            checkpoint=checkpoint,
             progress=lease.report,
         )
-    report, supplied = bench.audit(erasure.model, erasure.record)
-    with lease.ending():
-        candidate = candidates.add(lease, erasure.model.content, parent=bench.live)
-        used = Used(by_erasure=set(usable), supplied=supplied)
-        _submit(lease, report, erasure.record, used, candidate, attempt=number)
+    record = erasure.record
+    if companions:
+        note = f"The same run erased {len(cases)} people. Each was audited without the others."
+        record = record.model_copy(update={"warnings": [*record.warnings, note]})
+    audits = {case: bench.audit(case, erasure.model, record) for case in cases}
+    with lease.fenced():
+        if not batches.end_jobs_of(companions, lease.case):
+            lease.put_off("Starting again, since another request has left the run")
+            return
+        with lease.ending():
+            content = erasure.model.content
+            candidate = candidates.add(lease, content, parent=bench.live, companions=companions)
+            for case, (report, supplied) in audits.items():
+                used = Used(by_erasure=set(usable), supplied=supplied)
+                _submit(case, report, record, used, candidate, attempt=number)
     checkpoint.unlink(missing_ok=True)
 
 
@@ -124,13 +158,13 @@ def smaller_batch(job: Job) -> int | None:
 
 def audit_again(lease: Lease) -> None:
     """On all the evidence that there is by now, which includes the earlier audit's."""
-    bench, last = _Bench(lease), candidates.last_report(lease.case)
+    bench, last = _Bench(lease, [lease.case]), candidates.last_report(lease.case)
     used = Used.read(lease.case, last.attempt)
     seen = [bench.faces[photo] for photo in used.by_erasure if photo in bench.faces]
-    erasure = ErasureRecord(**last.erasure, photos=_as_used(seen, bench.subject))
-    report, used.supplied = bench.audit(open_version(last.candidate), erasure)
+    erasure = ErasureRecord(**last.erasure, photos=_as_used(seen, bench.subjects[0]))
+    report, used.supplied = bench.audit(lease.case, open_version(last.candidate), erasure)
     with lease.ending():
-        _submit(lease, report, erasure, used, last.candidate, attempt=last.attempt)
+        _submit(lease.case, report, erasure, used, last.candidate, attempt=last.attempt)
 
 
 def _as_used(faces: Sequence[FacePhoto], subject: str) -> list[UsedPhoto]:
@@ -141,7 +175,7 @@ def _as_used(faces: Sequence[FacePhoto], subject: str) -> list[UsedPhoto]:
 
 
 def _submit(
-    lease: Lease,
+    case: ErasureRequest,
     report: FaceReport,
     erasure: ErasureRecord,
     used: Used,
@@ -149,7 +183,6 @@ def _submit(
     *,
     attempt: int,
 ) -> None:
-    case = lease.case
     used.keep(case, attempt)
     # The photos' fingerprints are personal data.
     kept = erasure.model_dump(mode="json", exclude={"photos"})

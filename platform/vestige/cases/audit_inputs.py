@@ -30,8 +30,8 @@ class Used(BaseModel):
         return cls.model_validate_json(Vault(case.record_id).read(f"used-{attempt}"))
 
 
-def photos_for(case: ErasureRequest) -> QuerySet[Photo]:
-    own = case.plan.known_photos + case.plan.probes
+def photos_for(*cases: ErasureRequest) -> QuerySet[Photo]:
+    own = [photo for case in cases for photo in case.plan.known_photos + case.plan.probes]
     return Photo.objects.filter(Q(person__state=Person.State.ENROLLED) | Q(id__in=own))
 
 

@@ -1,9 +1,11 @@
 """What an attempt on any kind of model ends with: a candidate version, and a report to review."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from audits.concept.report import ConceptReport
 from audits.face.report import FaceReport
+from vestige.cases import batches
 from vestige.cases.models import ErasureRequest, State
 from vestige.cases.states import advance, go_on, record
 from vestige.errors import ConflictError, CorruptionError
@@ -20,31 +22,45 @@ def attempt_number(lease: Lease) -> int:
     return lease.case.jobs.filter(kind=Job.Kind.ERASE, model=lease.model).count()
 
 
-def add(lease: Lease, content: bytes | registry.Written, *, parent: ModelVersion) -> ModelVersion:
-    case, candidate = lease.case, registry.add_version(lease.model, content, parent=parent)
-    person = Person.objects.get(id=case.record_id)
-    registry.declare(candidate, person, status=Membership.Status.ERASED, source=case.reference)
+def add(
+    lease: Lease,
+    content: bytes | registry.Written,
+    *,
+    parent: ModelVersion,
+    companions: Sequence[ErasureRequest] = (),
+) -> ModelVersion:
+    candidate = registry.add_version(lease.model, content, parent=parent)
+    for case in (lease.case, *companions):
+        person = Person.objects.get(id=case.record_id)
+        registry.declare(candidate, person, status=Membership.Status.ERASED, source=case.reference)
     return candidate
 
 
 def started_over(lease: Lease) -> bool:
-    """If a candidate's file is damaged, nothing can mend it, so the request erases anew."""
+    """If a candidate is damaged or was dropped, nothing can mend it, so the request erases anew."""
     if lease.job.kind not in (Job.Kind.AUDIT, Job.Kind.FINALISE):
         return False
     ours = ModelVersion.objects.filter(id__in=lease.case.reports.values("candidate"))
     waiting = list(ours.filter(state=ModelVersion.State.CANDIDATE))
-    try:
+    is_whole = all(map(_is_whole, waiting))
+    is_dropped = batches.has_lost_candidate(lease.case)
+    if is_whole and not is_dropped:
+        return False
+    with lease.ending():
+        # All of them, since the models must be taken in their order.
         for candidate in waiting:
-            registry.check_weights(candidate)
+            batches.drop(candidate)
+        go_on(lease.case)
+        record(lease.case, "candidate.dropped" if is_dropped else "candidate.damaged")
+    return True
+
+
+def _is_whole(version: ModelVersion) -> bool:
+    try:
+        registry.check_weights(version)
     except CorruptionError:
-        with lease.ending():
-            # All of them, since the models must be taken in their order.
-            for candidate in waiting:
-                registry.reject(candidate)
-            go_on(lease.case)
-            record(lease.case, "candidate.damaged")
-        return True
-    return False
+        return False
+    return True
 
 
 def last_report(case: ErasureRequest) -> AuditReport:

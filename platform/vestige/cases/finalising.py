@@ -7,9 +7,9 @@ from django.utils import timezone
 from audits.findings import Finding, Result
 from vectorstore.base import ScrubError, VectorStore
 from vestige.cases import closing, outcomes, planning, scanning, tasks
-from vestige.cases.discovery import discover
 from vestige.cases.evidence import Evidence
-from vestige.cases.models import ErasureRequest, Lookalike, State
+from vestige.cases.models import ErasureRequest, State
+from vestige.cases.releasing import released
 from vestige.cases.states import advance, locked, record
 from vestige.certificates.issuing import issue
 from vestige.connectors import erasing
@@ -23,17 +23,16 @@ from vestige.notices.models import Kind
 from vestige.notices.writing import notify
 from vestige.portal.submissions import destroy_stray_evidence
 from vestige.recovery import backup_keys, journal
-from vestige.registry import decoders, deployments, lineage, work_folders
+from vestige.registry import decoders, work_folders
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.reviews.services import accepted_report
 
 
 def finalise(lease: Lease) -> None:
     case = lease.case
     # The person's row goes in the same transaction that records a clean scan.
     if person := Person.objects.filter(id=case.record_id).first():
-        if person.state != Person.State.DESTROYING and not _released(lease):
+        if person.state != Person.State.DESTROYING and not released(lease):
             return
         journal.record(case.id)
         if not _destroyed(lease):
@@ -69,38 +68,6 @@ def _close(case: ErasureRequest) -> None:
             notify(request, kind, **wording)
         elif request.email_key:
             notify(request, Kind.CLOSED)
-
-
-def _released(lease: Lease) -> bool:
-    """False if somebody like the person has turned up, for a human to look at first."""
-    case = lease.case
-    lease.report("Looking for a second enrolment", 0)
-    found = discover(case)
-    if found.undecided:
-        with lease.ending():
-            advance(case, State.LOOKALIKE)
-            record(case, "lookalike.found")
-        return False
-    verdicts = list(case.lookalikes.values_list("verdict", flat=True))
-    counts = {
-        "records_joined": verdicts.count(Lookalike.Verdict.SAME_PERSON),
-        "records_with_misfiled_photos": verdicts.count(Lookalike.Verdict.SOME_PHOTOS),
-        "records_of_others": verdicts.count(Lookalike.Verdict.SOMEONE_ELSE),
-    }
-    lease.report(
-        "Releasing the model" if case.plan.model_ids else "Destroying the person's data", 0.1
-    )
-    with lease.fenced():
-        for model_id in case.plan.model_ids:
-            candidate = accepted_report(case, model_id).candidate
-            registry.release(candidate, case_id=case.id)
-            deployments.tell_of_release(case, candidate)
-        if case.model and case.plan.method == "retrain":
-            lineage.flag_restored_links(case.model, by=case.reference)
-        case.search = found.search.model_copy(update=counts).model_dump(mode="json")
-        case.save(update_fields=["search"])
-        Person.objects.filter(id=case.record_id).update(state=Person.State.DESTROYING)
-    return True
 
 
 def _destroyed(lease: Lease) -> bool:

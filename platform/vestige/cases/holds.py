@@ -8,7 +8,7 @@ from django.utils import timezone
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases import tasks
+from vestige.cases import batches, tasks
 from vestige.cases.identity import require_matched
 from vestige.cases.law import Exemption
 from vestige.cases.models import ErasureRequest, State
@@ -36,6 +36,7 @@ def place_hold(*, actor: User, case_id: UUID, ground: str, until: date, reason: 
             raise ConflictError("Their data is being deleted, or has been, so it cannot be held.")
         case.hold, case.hold_until = ground, until
         case.tasks.update(next_try_at=None)
+        batches.leave(case)
         record(case, "hold.placed", actor, note=reason, ground=ground, until=until.isoformat())
         notify(case, Kind.HOLD, ground=Exemption(ground).label, until=until, reason=reason)
 

@@ -35,6 +35,7 @@ class State(models.TextChoices):
     ERASING = "erasing", "Erasing from the model"
     AUDITING = "auditing", "Auditing again"
     IN_REVIEW = "in_review", "Waiting for the auditor"
+    ACCEPTED = "accepted", "Waiting for other reviews"
     REJECTED = "rejected", "Rejected by the auditor"
     LOOKALIKE = "lookalike", "Look-alike to check"
     FINALISING = "finalising", "Destroying data"

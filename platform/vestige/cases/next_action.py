@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from vestige.accounts.duties import Duty
-from vestige.cases import closing, services, tasks
+from vestige.cases import batches, closing, services, tasks
 from vestige.cases.deadlines import worded
 from vestige.cases.models import ErasureRequest, State
 from vestige.registry.models import Deployment
@@ -61,6 +61,13 @@ def next_action(case: ErasureRequest) -> Next | None:
                 case.reports.only("id").latest("created_at").get_absolute_url(),
                 Duty.REVIEW,
             )
+        case State.ACCEPTED if late := [
+            c for c in batches.sharing(case) if not batches.is_ready(c)
+        ]:
+            names = ", ".join(map(str, late))
+            text = f"Its audit is accepted. The same erased model must also pass for {names}."
+            route = late[0].get_absolute_url()
+            return Next("It waits for other requests", text, f"Open {late[0]}", route, Duty.REVIEW)
         case State.REJECTED:
             return retry("The auditor rejected this attempt", "The live model is unchanged.")
         case State.LOOKALIKE:

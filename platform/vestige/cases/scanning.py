@@ -11,7 +11,6 @@ from django.utils import timezone
 
 from audits.findings import Finding, Result
 from audits.stores import Place, Sighting, stores_finding
-from vectorstore import file_search
 from vectorstore.base import ScrubError, VectorStore
 from vectorstore.residue import needles_from, vector_needles
 from vestige.cases.deadlines import worded
@@ -28,6 +27,7 @@ from vestige.registry import decoders, work_folders
 from vestige.registry.models import Deployment, ModelVersion
 from vestige.registry.services import standing
 from vestige.reviews.models import AuditExport
+from vestige.storage import places, searching
 
 # The bytes to search for are the person's data too. They stay in the vault, and go with the key.
 NEEDLES = "needles"
@@ -146,17 +146,14 @@ def _scan(case: ErasureRequest, store: VectorStore, needles: set[bytes]) -> dict
         Place.WEIGHTS: lambda: [
             *(str(v) for v in holders if v.path.exists() or any(v.checkpoints.glob("*"))),
             *work_folders.that_may_hold(holders),
+            *(name for v in holders for name in places.unfinished_uploads(v.model.folder)),
         ],
         Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],
         Place.BACKUP_KEYS: lambda: [h[:12] for h in hashes if backup_keys.key_of(h)],
         Place.DEPLOYMENTS: lambda: [deployment.name for deployment in deployed],
         Place.OUTSIDE_SYSTEMS: lambda: [task.system for task in case.tasks.filter(done_at=None)],
         Place.EXPORTS: lambda: [str(export) for export in AuditExport.objects.at_large()],
-        Place.ANY_FILE: lambda: [
-            name if folder == settings.HOME.root else str(folder / name)
-            for folder in settings.HOME.folders
-            for name in file_search.files_holding(folder, needles, hashes)
-        ],
+        Place.ANY_FILE: lambda: searching.files_holding(settings.HOME, needles, hashes),
     }
     return {place: _attempt(search) for place, search in searches.items()}
 

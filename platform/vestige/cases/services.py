@@ -8,7 +8,7 @@ from django.db import transaction
 from unlearning.face.settings import DEFAULT_METHOD
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases import closing, identity, lookalikes, tasks
+from vestige.cases import batches, closing, identity, lookalikes, tasks
 from vestige.cases.discovery import discover
 from vestige.cases.models import ErasureRequest, State
 from vestige.cases.planning import draft_plan, with_generator_method, with_method
@@ -18,7 +18,6 @@ from vestige.errors import ConflictError
 from vestige.gallery.identifiers import keyed
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
-from vestige.registry.services import reject
 
 _RESUMES_AS = {
     State.REJECTED: State.ERASING,
@@ -142,7 +141,7 @@ def _plan_again(case: ErasureRequest) -> None:
     """More of the person has turned up, which the audited candidate knew nothing of."""
     old = case.plan
     for report in case.reports.all():
-        reject(report.candidate)
+        batches.drop(report.candidate)
     if old.method:
         _freeze(case, draft_plan(case, policy=old.policy, method=old.method, settings=old.settings))
     else:

@@ -13,7 +13,7 @@ _STAGES = (
     ("Approve", {State.RECEIVED}),
     ("Delete templates", {State.SEALING}),
     ("Erase and audit", {State.ERASING, State.AUDITING, State.REJECTED}),
-    ("Review", {State.IN_REVIEW}),
+    ("Review", {State.IN_REVIEW, State.ACCEPTED}),
     ("Destroy and scan", {State.LOOKALIKE, State.FINALISING, State.PENDING}),
     ("Certify", set[State]()),
 )
@@ -64,6 +64,7 @@ _EVENTS = {
     "templates.deleted": "Live templates deleted",
     "candidate.audited": "Erased model audited: {result}",
     "candidate.damaged": "The erased model's file was damaged, so it is made again",
+    "candidate.dropped": "The erased model that it shared was dropped, so it is erased alone",
     "audit.accept": "Audit accepted",
     "audit.qualify": "Audit accepted with an exception",
     "audit.again": "Audit to be run again",

@@ -10,7 +10,6 @@ from django.urls import reverse
 from django.utils import timezone
 
 from audits.findings import Finding
-from unlearning.files import write_atomically
 from vestige.cases import outcomes
 from vestige.cases.models import ErasureRequest, Task
 from vestige.cases.plans import Search
@@ -38,6 +37,7 @@ from vestige.organisation.models import Organisation
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import Review
 from vestige.reviews.services import accepted_report
+from vestige.storage import places
 
 
 def issue(case: ErasureRequest) -> Certificate:
@@ -72,7 +72,7 @@ def issue(case: ErasureRequest) -> Certificate:
     ledger.append(
         "certificate.issued", case_id=case.id, sha256=certificate.sha256, opinion=statement.opinion
     )
-    write_atomically(certificate.path, pdf)
+    places.write(certificate.path, pdf)
     return certificate
 
 

@@ -1,6 +1,5 @@
 import hashlib
 from functools import cached_property
-from pathlib import Path
 
 from django.conf import settings
 from django.db import models
@@ -8,6 +7,7 @@ from django.db import models
 from vestige.cases.models import ErasureRequest
 from vestige.certificates.statement import Statement
 from vestige.errors import CorruptionError
+from vestige.storage.places import Place
 
 
 class Certificate(models.Model):
@@ -35,9 +35,9 @@ class Certificate(models.Model):
         return Statement.model_validate(self.statement)
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Place:
         ending = ".countersigned.pdf" if self.countersigned_sha256 else ".pdf"
-        path: Path = settings.HOME.certificates / f"{self.case_id}{ending}"
+        path: Place = settings.HOME.certificates / f"{self.case_id}{ending}"
         return path
 
     def read(self) -> bytes:

@@ -7,7 +7,6 @@ from django.conf import settings
 from django.utils import timezone
 
 from unlearning.errors import InputError
-from unlearning.files import write_atomically
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases.states import changing, record
@@ -22,6 +21,7 @@ from vestige.organisation.models import Organisation
 from vestige.registry.deployments import FOUND_LATE
 from vestige.registry.lineage import LINK_RESTORED
 from vestige.reviews.services import is_independent
+from vestige.storage import places
 
 _DOUBTS = {
     LINK_RESTORED: "The model was since trained anew, so its link to old templates may be back.",
@@ -80,7 +80,7 @@ def add_countersignature(*, actor: User, case_id: UUID, pdf: bytes) -> None:
             raise InputError(str(error)) from None
         certificate.countersigned_sha256 = hashlib.sha256(pdf).hexdigest()
         certificate.save()
-        write_atomically(certificate.path, pdf)
+        places.write(certificate.path, pdf)
         record(case, "certificate.countersigned", actor, sha256=certificate.countersigned_sha256)
 
 

@@ -4,6 +4,9 @@ Their imports come after `start()`, because Django's models cannot load before i
 """
 
 import os
+import signal
+import sys
+import threading
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -40,6 +43,7 @@ def serve(arguments: Namespace) -> Exit:
     print(f"Serving {server.address}/", flush=True)
     if not has_administrator():
         print(f"To set it up, open {welcome_link()}", flush=True)
+    _end_on_request()
     server.run(arguments.processes or usual_processes())
     return Exit.DONE
 
@@ -48,6 +52,7 @@ def worker(arguments: Namespace) -> Exit:
     start()
     from vestige.certificates.issuing import signing_key
     from vestige.certificates.rendering import load_weasyprint
+    from vestige.jobs import presence
     from vestige.jobs.worker import work
 
     # Better to learn of a missing library or key now than after someone's data is destroyed.
@@ -56,8 +61,24 @@ def worker(arguments: Namespace) -> Exit:
         with signing_key():
             pass
     print("The worker is running.", flush=True)
-    work(arguments.queue or ("cpu", "gpu"))
+    work(arguments.queue or presence.ROLES)
     return Exit.DONE
+
+
+def scheduler(arguments: Namespace) -> Exit:
+    start()
+    from vestige.jobs import housekeeping, presence
+
+    _end_on_request()
+    housekeeping.start([presence.SCHEDULER])
+    print("The scheduler is running.", flush=True)
+    threading.Event().wait()
+    return Exit.DONE
+
+
+def _end_on_request() -> None:
+    """A container's first process gets no signal that it does not handle."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.DONE))
 
 
 def doctor(arguments: Namespace) -> Exit:

@@ -5,6 +5,7 @@ import io
 import pkgutil
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from unlearning.errors import InputError, VestigeError
@@ -37,6 +38,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except VestigeError as error:
         print(f"vestige: {error}", file=sys.stderr)
         return Exit.BAD_INPUT if isinstance(error, InputError) else Exit.FAILED
+    except ModuleNotFoundError as error:
+        if find_spec("torch"):
+            raise
+        print(f"vestige: This needs the extra [models], with {error.name}.", file=sys.stderr)
+        return Exit.BAD_INPUT
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
 
@@ -86,7 +92,13 @@ def _parser() -> argparse.ArgumentParser:
         help="listen on every interface, for the TLS proxy at this IP address, or * for any",
     )
     worker = command(commands, "worker", "installation:worker", "run erasures, audits and scans")
-    worker.add_argument("--queue", action="append", choices=["cpu", "gpu"], help="default: both")
+    worker.add_argument(
+        "--queue",
+        action="append",
+        choices=["cpu", "gpu"],
+        help="default: both, and the scheduler's work",
+    )
+    command(commands, "scheduler", "installation:scheduler", "send jobs, mail and calls when due")
     command(commands, "doctor", "installation:doctor", "try all that an erasure needs")
 
     for verb, run, does, add_flags in (

@@ -1,6 +1,6 @@
 """Read enrolled people back for a model, and give a version the vectors that it lacks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from django.db import transaction
 
@@ -34,15 +34,15 @@ def index_missing(
     model: FaceModel,
     known: Sequence[FacePhoto],
     *,
-    subject: str,
+    subjects: Collection[str],
 ) -> None:
-    """Only the subject gets region vectors, since no method reads anybody else's."""
+    """Only the subjects get region vectors, since no method reads anybody else's."""
     collection = vectors.version_collection(version.id)
-    indexed = {entry.person for entry in store.fetch(collection, kind=PROTOTYPE)} - {subject}
+    indexed = {entry.person for entry in store.fetch(collection, kind=PROTOTYPE)} - set(subjects)
     for person, theirs in by_person(known).items():
         if person in indexed:
             continue
-        entries = person_entries(model, theirs, "halves" if person == subject else None)
+        entries = person_entries(model, theirs, "halves" if person in subjects else None)
         # Under the row's lock, so that nothing is written for someone whose scan has begun.
         with transaction.atomic():
             row = Person.objects.select_for_update().exclude(state=Person.State.DESTROYING)

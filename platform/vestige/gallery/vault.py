@@ -6,9 +6,7 @@ in backups too.
 
 import hmac
 import os
-import shutil
 from collections.abc import Collection
-from contextlib import suppress
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -21,6 +19,8 @@ from unlearning.files import write_atomically
 from vestige import ciphers
 from vestige.errors import CorruptionError
 from vestige.home import Home
+from vestige.storage import places
+from vestige.storage.places import Place
 
 
 class _Key(BaseModel):
@@ -51,7 +51,7 @@ class Shelf(StrEnum):
     REMOTE = "remote"
 
     @property
-    def folder(self) -> Path:
+    def folder(self) -> Place:
         home: Home = settings.HOME
         match self:
             case Shelf.PEOPLE:
@@ -100,11 +100,12 @@ class Vault:
         key = _Key(pseudonym="", secret=os.urandom(ciphers.KEY_BYTES))
         sealed = ciphers.encrypt(key.of(name), f"{self._owner}/{name}", content)
         _write_new(self._key_file, key.model_dump_json().encode())
-        _write_new(self._folder / name, sealed)
+        place = self._folder / name
+        _write_new(place, sealed) if isinstance(place, Path) else places.write(place, sealed)
 
     def write(self, name: str, content: bytes) -> None:
         sealed = ciphers.encrypt(self._key().of(name), f"{self._owner}/{name}", content)
-        write_atomically(self._folder / name, sealed)
+        places.write(self._folder / name, sealed)
 
     def read(self, name: str) -> bytes:
         key = self._key().of(name)
@@ -124,7 +125,7 @@ class Vault:
             return None
 
     def names(self) -> list[str]:
-        return sorted(path.name for path in self._folder.glob("*"))
+        return sorted(place.name for place in places.files_in(self._folder))
 
     def delete_files(self, *, keeping: Collection[str] = ()) -> None:
         for name in set(self.names()) - set(keeping):
@@ -156,16 +157,13 @@ class Vault:
         for path in self._key_file.parent.glob("*"):
             ciphers.shred(path)
         for folder in (self._key_file.parent, self._folder):
-            # Another worker may be destroying it too.
-            while folder.exists():
-                with suppress(FileNotFoundError):
-                    shutil.rmtree(folder)
+            places.remove_folder(folder)
 
     def has_key(self) -> bool:
         return self._key_file.exists()
 
     def exists(self) -> bool:
-        return self._key_file.parent.exists() or self._folder.exists()
+        return self._key_file.parent.exists() or any(places.files_under(self._folder))
 
     def _key(self) -> _Key:
         try:

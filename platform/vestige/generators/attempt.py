@@ -111,7 +111,8 @@ def audit_again(lease: Lease) -> None:
 
 def _unpacked(version: ModelVersion, folder: Path) -> Path:
     registry.check_weights(version)
-    archives.unpack(version.path, folder)
+    with version.path.open("rb") as file:
+        archives.unpack(file, folder)
     return folder
 
 

@@ -46,12 +46,13 @@ def flags_and_files(report: AuditReport) -> tuple[dict[str, object], Files]:
 def _files(report: AuditReport, inputs: Inputs, control: list[Pixels]) -> Files:
     for folder, version in (("before", report.candidate.model.live), ("after", report.candidate)):
         registry.check_weights(version)
-        for name, source in archives.members(version.path):
-            yield f"{folder}/{name}", source
+        with version.path.open("rb") as file:
+            for name, source in archives.members(file):
+                yield f"{folder}/{name}", source
     yield "after.erasure.json", Vault(report.case.record_id).read(record_name(report.candidate_id))
     yield "prompts.txt", "\n".join(inputs.brief.prompts).encode()
     yield "similar.txt", "\n".join(inputs.brief.similar).encode()
     for folder, photos in (("photos", inputs.photos), ("control", control)):
         for number, photo in enumerate(photos):
-            Image.fromarray(photo).save(file := io.BytesIO(), "PNG")
-            yield f"{folder}/{number:02}.png", file.getvalue()
+            Image.fromarray(photo).save(picture := io.BytesIO(), "PNG")
+            yield f"{folder}/{number:02}.png", picture.getvalue()

@@ -26,6 +26,7 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.registry.models import RegisteredModel
+from vestige.storage.seeking import Seekable
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -67,22 +68,10 @@ def is_complete(upload: Upload) -> bool:
     return set(_vault(upload.id).names()) == set(map(str, range(ceil(upload.size / PIECE_BYTES))))
 
 
-class _Pieces(io.RawIOBase):
+class _Pieces(Seekable):
     def __init__(self, upload: Upload) -> None:
-        self._vault, self._size, self._position = _vault(upload.id), upload.size, 0
-        self._number, self._piece = -1, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, self._size)[whence]) < 0:
-            raise OSError("A position before the file's start.")
-        self._position = position
-        return position
+        super().__init__(upload.size)
+        self._vault, self._number, self._piece = _vault(upload.id), -1, b""
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         if self._position >= self._size:

@@ -1,17 +1,21 @@
-"""What every worker does by the clock. Each chore is safe to run twice, and at once."""
+"""What is done by the clock. Each chore is safe to run twice, and at once."""
 
 import logging
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from django.conf import settings
 from django.db import connection
 
 from vestige.api import idempotency
-from vestige.cases import closing, correspondence, states
+from vestige.cases import batches, closing, correspondence, states
 from vestige.connectors import erasing
 from vestige.events import outbox, sending
 from vestige.intake import uploads
+from vestige.jobs import presence
 from vestige.jobs.queue import sweep
 from vestige.ledger import checkpoints
 from vestige.notices import delivery, reminders
@@ -22,6 +26,7 @@ from vestige.registry import lineage
 logger = logging.getLogger(__name__)
 
 _MINUTE, _HOUR = 60, 3600
+_LONGEST_PAUSE = 10
 
 
 @dataclass
@@ -31,10 +36,17 @@ class Chore:
     next_at: float = 0
 
 
-def rounds() -> list[list[Chore]]:
+def start(roles: Collection[str]) -> None:
+    """Say that this process serves these, and do the chores if the scheduler is among them."""
+    saying = [Chore(partial(presence.announce, roles), presence.EVERY_SECONDS)]
+    for chores in (saying, *(_rounds() if presence.SCHEDULER in roles else ())):
+        threading.Thread(target=_keep_doing, args=[chores], daemon=True).start()
+
+
+def _rounds() -> list[list[Chore]]:
     """Each list gets a thread, so that a slow peer holds up no job and no deletion."""
     return [
-        [Chore(states.rescan_pending), Chore(sweep)],
+        [Chore(batches.settle), Chore(states.rescan_pending), Chore(sweep)],
         [Chore(erasing.erase_due)],
         [Chore(outbox.fan_out), Chore(callbacks.queue_changes), Chore(sending.send_due)],
         [
@@ -55,9 +67,8 @@ def rounds() -> list[list[Chore]]:
     ]
 
 
-def keep_doing(chores: Sequence[Chore], pause_seconds: float) -> None:
+def _keep_doing(chores: Sequence[Chore]) -> None:
     while True:
-        time.sleep(pause_seconds)
         for chore in chores:
             if time.monotonic() < chore.next_at:
                 continue
@@ -70,3 +81,4 @@ def keep_doing(chores: Sequence[Chore], pause_seconds: float) -> None:
                 chore.next_at = time.monotonic() + chore.every_seconds
             finally:
                 connection.close()
+        time.sleep(min(settings.LEASE_SECONDS / 10, _LONGEST_PAUSE))

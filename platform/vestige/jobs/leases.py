@@ -44,20 +44,16 @@ class Lease:
             with transaction.atomic():
                 # Locked first, so that the conditions below see a rival's finished claim.
                 job = Job.objects.select_for_update().filter(id=job_id).first()
-                won = (
-                    claimable()
-                    .filter(id=job_id)
-                    .update(
-                        state=Job.State.RUNNING,
-                        lease_token=token,
-                        lease_expires_at=_expiry(),
-                        tries=F("tries") + 1,
-                    )
+                if job is None or not claimable().filter(id=job_id).exists():
+                    return None
+                Job.objects.filter(id=job_id).update(
+                    state=Job.State.RUNNING,
+                    lease_token=token,
+                    lease_expires_at=_expiry(),
+                    tries=F("tries") + 1,
                 )
         except IntegrityError:
             return None  # Another job took the model first.
-        if job is None or not won:
-            return None
         job.refresh_from_db()
         return cls(job, token)
 

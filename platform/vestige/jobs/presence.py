@@ -1,4 +1,4 @@
-"""Whether any worker serves a queue. Each says so now and then, in the database."""
+"""Whether any process serves a queue, or is the scheduler. Each says so in the database."""
 
 from collections.abc import Collection
 
@@ -7,12 +7,14 @@ from django.core.cache import cache
 from vestige.jobs.models import Queue
 
 EVERY_SECONDS = 20
+SCHEDULER = "scheduler"
+ROLES = (*Queue.values, SCHEDULER)
 
 
-def announce(queues: Collection[str]) -> None:
-    for queue in queues:
-        cache.set(f"a worker serves {queue}", True, 4 * EVERY_SECONDS)
+def announce(roles: Collection[str]) -> None:
+    for role in roles:
+        cache.set(f"somebody serves {role}", True, 4 * EVERY_SECONDS)
 
 
 def served() -> dict[str, bool]:
-    return {queue: cache.get(f"a worker serves {queue}", False) for queue in Queue.values}
+    return {role: cache.get(f"somebody serves {role}", False) for role in ROLES}

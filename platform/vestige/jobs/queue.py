@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from datetime import timedelta
+from itertools import takewhile
 
 from celery import Celery
 from django.conf import settings
@@ -19,7 +20,7 @@ from vestige.registry.models import ModelVersion, RegisteredModel
 logger = logging.getLogger(__name__)
 
 TASK_NAME = "vestige.run_job"
-_BROKER_SECONDS, _HEAD = 3, 50
+_BROKER_SECONDS, _HEAD = 3, 8
 
 app = Celery("vestige")
 app.conf.update(
@@ -77,6 +78,7 @@ def claimable() -> Jobs:
     """Jobs that nobody holds, and whose turn it is.
 
     An erasure starts from the last released version, so it waits out any candidate's review.
+    The one with the earliest deadline goes first.
     Nothing starts for a request that is on legal hold.
     """
     candidate = ModelVersion.objects.filter(
@@ -85,23 +87,28 @@ def claimable() -> Jobs:
     rival = Job.objects.filter(model=OuterRef("model"), state=Job.State.RUNNING)
     abandoned = Q(state=Job.State.RUNNING, lease_expires_at__lt=timezone.now())
     held = ErasureRequest.objects.filter(id=OuterRef("case")).exclude(hold="")
-    its_turn = ~Exists(rival) & ~Exists(held) & (~Q(kind=Job.Kind.ERASE) | ~Exists(candidate))
     waiting = Job.objects.exclude(not_before__gt=timezone.now())
+    sooner = waiting.filter(
+        kind=Job.Kind.ERASE,
+        state=Job.State.QUEUED,
+        model=OuterRef("model"),
+        case__hold="",
+        case__due__lt=OuterRef("case__due"),
+    )
+    may_start = ~Q(kind=Job.Kind.ERASE) | ~Exists(candidate) & ~Exists(sooner)
+    its_turn = ~Exists(rival) & ~Exists(held) & may_start
     return waiting.filter(abandoned | Q(its_turn, state=Job.State.QUEUED))
+
+
+def next_in(queue: str) -> Jobs:
+    """The first few, by deadline, since other workers may be taking the very first."""
+    by_deadline = F("case__due").asc(nulls_last=True)
+    return claimable().of_queue(queue).order_by(by_deadline, "created_at")[:_HEAD]
 
 
 def sweep() -> int:
     """Send again what a dead worker or a forgetful broker dropped. Returns how many."""
     lately = timezone.now() - timedelta(seconds=settings.LEASE_SECONDS / 3)
-    sent = 0
-    for queue in Queue.values:
-        # Only the head of each, or a long queue would be sent over and over.
-        waiting = (
-            claimable().of_queue(queue).order_by(F("case__due").asc(nulls_last=True), "created_at")
-        )
-        for job in waiting[:_HEAD]:
-            if job.sent_at is None or job.sent_at <= lately:
-                if not send(job):
-                    return sent
-                sent += 1
-    return sent
+    heads = (job for queue in Queue.values for job in next_in(queue))
+    overdue = (job for job in heads if job.sent_at is None or job.sent_at <= lately)
+    return sum(takewhile(bool, map(send, overdue)))

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from unlearning.errors import VestigeError
 from vestige.cases import attempt, candidates, finalising, sealing
+from vestige.errors import StorageError
 from vestige.intake import enrolment_job, import_job, uploads
 from vestige.jobs import troubles
 from vestige.jobs.leases import Lease, LeaseLostError
@@ -44,15 +45,16 @@ _FOR_GENERATORS: Mapping[str, str] = {
 }
 
 
-def run_job(job_id: UUID, *, when_hung: Callable[[], object] | None = None) -> None:
+def run_job(job_id: UUID, *, when_hung: Callable[[], object] | None = None) -> bool:
+    """False if it was not ours to run."""
     lease = Lease.claim(job_id)
     if lease is None:
-        return
+        return False
     logger.info("Running %s.", lease.job)
     with lease.kept_alive(when_hung), suppress(LeaseLostError):
         if lease.job.tries > MAX_TRIES:
             lease.fail(f"The worker stopped {MAX_TRIES} times. It may lack memory.")
-            return
+            return True
         try:
             if not candidates.started_over(lease):
                 _step_of(lease.job)(lease)
@@ -64,6 +66,7 @@ def run_job(job_id: UUID, *, when_hung: Callable[[], object] | None = None) -> N
         journal.record(lease.job.case_id)
     else:
         uploads.destroy_spent()
+    return True
 
 
 def _step_of(job: Job) -> Callable[[Lease], None]:
@@ -83,7 +86,9 @@ def _deal_with(error: Exception, lease: Lease) -> None:
     elif troubles.is_out_of_memory(error):
         _try_smaller(lease)
     elif isinstance(error, VestigeError):
-        lease.fail(str(error))
+        # Another request may just have dropped the candidate that they share.
+        if isinstance(error, StorageError) or not candidates.started_over(lease):
+            lease.fail(str(error))
     else:
         logger.error("%s met an unexpected error.", lease.job, exc_info=error)
         cause = f"An unexpected {type(error).__name__}; the worker's log says where."

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from django.db import InterfaceError, OperationalError
 
 from unlearning.errors import VestigeError
+from vestige.errors import StorageError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 # SQLite, PostgreSQL, FAISS and safetensors each have their own words, and no error number.
@@ -19,6 +20,8 @@ def passing(error: BaseException) -> str:
     for cause in _chain(error):
         if getattr(cause, "errno", None) in _NO_ROOM or _says(cause, _FULL):
             return "Waiting for room on the disk"
+    if isinstance(error, StorageError):
+        return "Waiting for the bucket"
     kinds: tuple[type[Exception], ...] = (OperationalError, InterfaceError)
     # The vector store has a connection of its own.
     if psycopg := sys.modules.get("psycopg"):

@@ -1,12 +1,14 @@
-"""The Celery worker process."""
+"""The worker process. Celery wakes its threads, and they take jobs from the database.
+
+So no message is held during a job of hours, and a broker that stalls or forgets only delays one.
+"""
 
 import logging
 import os
 import tempfile
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import contextmanager
 from pathlib import Path
 from uuid import UUID
 
@@ -16,49 +18,72 @@ from django.db import connection
 from filelock import FileLock, Timeout
 
 from vestige.jobs import housekeeping, presence
-from vestige.jobs.models import Job, Queue
-from vestige.jobs.queue import TASK_NAME, app
+from vestige.jobs.models import Queue
+from vestige.jobs.queue import TASK_NAME, app, next_in
 from vestige.jobs.runner import run_job
 
 logger = logging.getLogger(__name__)
 
-# Two at once would share the device, and the random numbers that make a run repeatable.
-_heavy_slot = threading.Lock()
+# Two heavy jobs would share the device, and the random numbers that make a run repeatable.
+# A second light thread keeps a long import from holding up a deletion.
+_THREADS = {Queue.GPU.value: 1, Queue.CPU.value: 2}
+_stopping = threading.Event()
+_hands: list["_Hand"] = []
+
+
+class _Hand(threading.Thread):
+    """Does one queue's jobs, one after another."""
+
+    def __init__(self, queue: str) -> None:
+        super().__init__(daemon=True)
+        self._queue, self.woken = queue, threading.Event()
+
+    def run(self) -> None:
+        while not _stopping.is_set():
+            self.woken.clear()
+            try:
+                has_worked = self._take_one()
+            except Exception:
+                logger.exception("A job could not be taken or ended.")
+                has_worked = False
+            finally:
+                connection.close()
+            if has_worked:
+                _wake()
+            self.woken.wait(settings.LEASE_SECONDS)
+
+    def _take_one(self) -> bool:
+        try:
+            return any(self._ran(job.id) for job in next_in(self._queue))
+        except Timeout:
+            return False
+
+    def _ran(self, job_id: UUID) -> bool:
+        if self._queue == Queue.GPU and torch.cuda.is_available():
+            with _the_card():
+                return run_job(job_id, when_hung=_give_up)
+        return run_job(job_id, when_hung=_give_up)
 
 
 @app.task(name=TASK_NAME)
-def run_job_task(job_id: str) -> None:
-    try:
-        is_heavy = Job.objects.filter(id=job_id, kind__in=Job.HEAVY).exists()
-        with _room(is_heavy) as has_room:
-            if has_room:
-                run_job(UUID(job_id), when_hung=_give_up)
-            else:
-                # The sweeper sends it again, and another worker may be free.
-                Job.objects.filter(id=job_id).update(sent_at=None)
-    finally:
-        connection.close()
+def hear_of_job(job_id: str) -> None:
+    _wake()
+
+
+def _wake() -> None:
+    for hand in _hands:
+        hand.woken.set()
 
 
 @contextmanager
-def _room(is_heavy: bool) -> Iterator[bool]:
-    with ExitStack() as held:
-        has_room = not is_heavy or _heavy_slot.acquire(blocking=False)
-        if is_heavy and has_room:
-            held.callback(_heavy_slot.release)
-            try:
-                if torch.cuda.is_available():
-                    held.enter_context(_lock_of_the_card())
-                    held.callback(torch.cuda.empty_cache)
-            except Timeout:
-                has_room = False
-        yield has_room
-
-
-def _lock_of_the_card() -> FileLock:
-    """For workers that share a machine, and its temporary folder."""
+def _the_card() -> Iterator[None]:
+    """Workers that share a machine, and its temporary folder, take turns."""
     card = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].replace("/", "-")
-    return FileLock(Path(tempfile.gettempdir(), f"vestige-cuda-{card}.lock"), blocking=False)
+    with FileLock(Path(tempfile.gettempdir(), f"vestige-cuda-{card}.lock"), blocking=False):
+        try:
+            yield
+        finally:
+            torch.cuda.empty_cache()
 
 
 def _give_up() -> None:
@@ -67,24 +92,26 @@ def _give_up() -> None:
     os._exit(1)
 
 
-def work(queues: Collection[str] = Queue.values) -> None:
+def work(roles: Collection[str] = presence.ROLES) -> None:
+    """Asked to stop, it first ends the jobs in hand."""
     if hasattr(os, "nice"):
         # On a shared machine, whoever waits for a page or a call comes first.
         os.nice(10)
     app.conf.update(broker_url=settings.BROKER_URL)
-    rounds = housekeeping.rounds() if Queue.CPU in queues else []
-    for chores in (
-        *rounds,
-        [housekeeping.Chore(partial(presence.announce, queues), presence.EVERY_SECONDS)],
-    ):
-        pause = settings.LEASE_SECONDS / 10
-        threading.Thread(target=housekeeping.keep_doing, args=[chores, pause], daemon=True).start()
-    # A second thread, so that an erasure in progress never holds up a plain deletion.
-    threads = 2 if Queue.CPU in queues else 1
-    app.worker_main(
-        [
-            *("--quiet", "worker", "--pool=threads", f"--concurrency={threads}"),
-            f"--queues={','.join(queues)}",
-            *("--without-gossip", "--without-mingle", "--without-heartbeat"),
-        ]
-    )
+    housekeeping.start(roles)
+    queues = [queue for queue in Queue.values if queue in roles]
+    _hands.extend(_Hand(queue) for queue in queues for _ in range(_THREADS[queue]))
+    for hand in _hands:
+        hand.start()
+    try:
+        app.worker_main(
+            [
+                *("--quiet", "worker", "--pool=solo", f"--queues={','.join(queues)}"),
+                *("--without-gossip", "--without-mingle", "--without-heartbeat"),
+            ]
+        )
+    finally:
+        _stopping.set()
+        _wake()
+        for hand in _hands:
+            hand.join()

@@ -11,7 +11,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from unlearning.errors import VestigeError
-from unlearning.files import MEGABYTE, write_atomically
+from unlearning.files import MEGABYTE
 from vectorstore.base import ScrubError
 from vestige.certificates.issuing import signing_key
 from vestige.certificates.rendering import check_fonts
@@ -22,6 +22,7 @@ from vestige.organisation.models import Organisation
 from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
+from vestige.storage import places, searching
 
 _LITTLE_ROOM = 1000 * MEGABYTE
 
@@ -70,8 +71,8 @@ def _broker() -> Verdict:
 
 def _workers() -> Verdict:
     if idle := [name for name, is_served in presence.served().items() if not is_served]:
-        return Verdict(Level.WARNING, f"None has lately served: {', '.join(idle)}.")
-    return Verdict(Level.OK, "Both queues are served.")
+        return Verdict(Level.WARNING, f"Nothing has lately served: {', '.join(idle)}.")
+    return Verdict(Level.OK, "Both queues and the scheduler are served.")
 
 
 def _device() -> Verdict:
@@ -105,9 +106,9 @@ def _keys() -> Verdict:
 
 def _storage() -> Verdict:
     folders = (settings.HOME.root, settings.HOME.keys)
-    for folder in folders:
-        write_atomically(trial := folder / f".doctor-{uuid.uuid4()}", b"trial")
-        trial.unlink()
+    for folder in {*folders, settings.HOME.stored}:
+        places.write(trial := folder / f".doctor-{uuid.uuid4()}", b"trial")
+        trial.unlink(missing_ok=True)
     for version in ModelVersion.objects.filter(state=ModelVersion.State.LIVE):
         registry.check_weights(version)
     free = min(shutil.disk_usage(folder).free for folder in folders)
@@ -116,6 +117,8 @@ def _storage() -> Verdict:
 
 
 def _scrubbing() -> Verdict:
+    if settings.HOME.bucket:
+        searching.check_forgets(settings.HOME.bucket)
     with vectors.open_store() as store:
         store.check_scrubbable()
         if settings.SNAPSHOT_DAYS is None and store.has_copies_elsewhere():

@@ -37,7 +37,7 @@ class _Installation(Collector):
         }
         waits = {queue: max(0, (now - at).total_seconds()) for queue, at in oldest.items()}
         yield _by("queue", "job_wait_seconds", "Age of the oldest job that could start.", waits)
-        yield _by("queue", "queue_served", "Whether a worker serves it.", presence.served())
+        yield _by("role", "served", "Whether a process has lately had it.", presence.served())
         for name, words, rows in (
             ("requests_overdue", "Open requests past their deadline.", listing.overdue()),
             (

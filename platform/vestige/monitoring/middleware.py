@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from vestige.errors import StorageError
 from vestige.monitoring import metrics
 
 _Handler = Callable[[HttpRequest], HttpResponseBase]
@@ -35,8 +36,11 @@ def _readiness(request: HttpRequest) -> HttpResponse:
         return _text("the database does not answer", 503)
     if not settings.HOME.pseudonym_secret.exists():
         return _text("the key folder is missing", 503)
-    if settings.HOME.unfinished_restore.exists():
-        return _text("a restore is unfinished", 503)
+    try:
+        if settings.HOME.unfinished_restore.exists():
+            return _text("a restore is unfinished", 503)
+    except StorageError:
+        return _text("the bucket does not answer", 503)
     return _text("ready")
 
 

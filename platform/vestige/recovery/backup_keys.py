@@ -16,11 +16,12 @@ from unlearning.files import write_atomically
 from vestige import ciphers
 from vestige.errors import CorruptionError
 from vestige.gallery.models import Person
-from vestige.gallery.vault import Vault
+from vestige.gallery.vault import Shelf, Vault
 from vestige.registry.models import Decoder, ModelVersion, RegisteredModel
+from vestige.storage.places import Place
 
 
-def files_in_use() -> dict[Path, str]:
+def files_in_use() -> dict[Place, str]:
     """The weights that a backup holds, with their hashes. A candidate can be made again."""
     versions = ModelVersion.objects.select_related("model")
     kept = [
@@ -41,7 +42,7 @@ def key_of(sha256: str) -> bytes | None:
         return None
 
 
-def key_for(path: Path, sha256: str) -> bytes | None:
+def key_for(path: Place, sha256: str) -> bytes | None:
     """None if the file has been destroyed meanwhile."""
     with _lock():
         if not path.exists():
@@ -62,7 +63,7 @@ def destroy_retired() -> None:
 def note_orphans() -> None:
     """After a restore: the keys of people whom only a later backup holds."""
     held = set(map(str, Person.objects.values_list("id", flat=True)))
-    for folder in settings.HOME.person_keys.glob("*"):
+    for folder in Shelf.PEOPLE.key_folder.glob("*"):
         if folder.name not in held:
             with suppress(CorruptionError, ValueError):
                 write_atomically(_orphans(Vault(UUID(folder.name)).pseudonym) / folder.name, b"")

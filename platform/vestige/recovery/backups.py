@@ -22,12 +22,13 @@ from django.utils import timezone
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from unlearning.errors import InputError
-from unlearning.files import write_atomically, writing
 from unlearning.progress import Progress
 from vestige import ciphers
 from vestige.errors import CorruptionError
 from vestige.ledger import services as ledger
 from vestige.recovery import backup_keys, rows
+from vestige.storage import places
+from vestige.storage.places import Place
 
 _MANIFEST = "backup.json"
 _COPIED = ("vault", "certificates")
@@ -68,14 +69,14 @@ def back_up(path: Path, progress: Progress) -> None:
 
 
 def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
-    root, made_at, weights = settings.HOME.root, timezone.now(), {}
+    root, made_at, weights = settings.HOME.stored, timezone.now(), {}
     with rows.snapshot():
         for model in rows.our_models(apps):
             content = b"\n".join(map(rows.encoded, rows.of(model._base_manager.all())))
             archive.writestr(_table(model._meta.label_lower), content, zipfile.ZIP_DEFLATED)
         in_use = backup_keys.files_in_use()
     for path, sha256 in in_use.items():
-        name = path.relative_to(root).as_posix()
+        name = places.name_within(root, path)
         try:
             if _write_weights(archive, name, path, sha256):
                 weights[name] = sha256
@@ -83,22 +84,23 @@ def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
             # What an erasure destroys meanwhile is left out. A restore replays that erasure.
             if path in backup_keys.files_in_use():
                 raise CorruptionError(f"The file {path} is missing.") from None
-    files = [p for name in _COPIED for p in (root / name).rglob("[!.]*") if p.is_file()]
+    every = (path for name in _COPIED for path in places.files_under(root / name))
+    files = [path for path in every if not path.name.startswith(".")]
     for done, path in enumerate(files, start=1):
         with suppress(FileNotFoundError):
-            archive.writestr(path.relative_to(root).as_posix(), path.read_bytes())
+            archive.writestr(places.name_within(root, path), path.read_bytes())
         progress("Copying", done / len(files))
     manifest = Manifest(
         made_at=made_at,
         installation=settings.HOME.installation,
-        home=root,
+        home=settings.HOME.root,
         migrations=MigrationExecutor(connection).loader.graph.leaf_nodes(),
         weights=weights,
     )
     archive.writestr(_MANIFEST, manifest.model_dump_json(indent=2))
 
 
-def _write_weights(archive: zipfile.ZipFile, name: str, path: Path, sha256: str) -> bool:
+def _write_weights(archive: zipfile.ZipFile, name: str, path: Place, sha256: str) -> bool:
     with path.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
             raise CorruptionError(f"The file {path} no longer has its recorded hash.")
@@ -148,18 +150,14 @@ def load_rows(archive: zipfile.ZipFile, manifest: Manifest) -> None:
 
 def load_files(archive: zipfile.ZipFile, manifest: Manifest, progress: Progress) -> None:
     """Weights whose key has been destroyed are left out."""
-    root: Path = settings.HOME.root
+    root: Place = settings.HOME.stored
     for name, sha256 in manifest.weights.items():
         if key := backup_keys.key_of(sha256):
-            with (
-                suppress(CorruptionError),
-                archive.open(name) as packed,
-                writing(root / name) as file,
-            ):
-                file.writelines(ciphers.decrypt_stream(key, sha256, packed))
+            with suppress(CorruptionError), archive.open(name) as packed:
+                places.write(root / name, ciphers.decrypt_stream(key, sha256, packed))
     names = [name for name in archive.namelist() if name.partition("/")[0] in _COPIED]
     for done, name in enumerate(names, start=1):
-        write_atomically(root / name, archive.read(name))
+        places.write(root / name, archive.read(name))
         progress("Copying", done / len(names))
 
 

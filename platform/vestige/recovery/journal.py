@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db.models import Q
 from filelock import FileLock
 
-from unlearning.files import copy_atomically, write_atomically
+from unlearning.files import write_atomically
 from vestige.accounts.models import User
 from vestige.cases.models import ErasureRequest
 from vestige.certificates.models import Certificate
@@ -30,6 +30,7 @@ from vestige.recovery import rows
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, Membership, ModelVersion, Receipt, RegisteredModel
 from vestige.reviews.models import AuditExport, AuditReport, Review
+from vestige.storage import places
 
 FORMAT = 1
 
@@ -104,7 +105,7 @@ def _record_model(model: RegisteredModel, head: Entry) -> None:
     weights = weights_path(live)
     if live.number > 1 and not weights.exists():
         registry.check_weights(live)
-        copy_atomically(live.path, weights)
+        places.copy(live.path, weights)
     _write(
         f"models/{model.id}",
         sequence=head.sequence,

@@ -10,7 +10,6 @@ from django.db import transaction
 from django.db.models import Model
 from django.utils import timezone
 
-from unlearning.files import copy_atomically
 from vestige.accounts import api_keys
 from vestige.accounts.models import ApiKey, User
 from vestige.cases.models import ErasureRequest, Lookalike, State, Task
@@ -38,11 +37,12 @@ from vestige.registry.models import (
     RegisteredModel,
 )
 from vestige.reviews.models import AuditExport, AuditReport, Review
+from vestige.storage import places
 
 _STOPPED = "A restore stopped this step."
 _UNDER_WAY = (
     *(State.SEALING, State.ERASING, State.AUDITING, State.IN_REVIEW, State.REJECTED),
-    *(State.LOOKALIKE, State.FINALISING),
+    *(State.ACCEPTED, State.LOOKALIKE, State.FINALISING),
 )
 
 
@@ -152,7 +152,7 @@ def settle_files() -> list[str]:
             not certificate.path.exists()
             and (copy := journal.certificate_copy(certificate)).exists()
         ):
-            copy_atomically(copy, certificate.path)
+            places.copy(copy, certificate.path)
     for decoder in Decoder.objects.filter(destroyed_at=None):
         if not decoder.path.exists():
             Decoder.objects.filter(id=decoder.id).update(destroyed_at=timezone.now())
@@ -164,7 +164,8 @@ def _settle_people() -> None:
         Vault(request.record_id).destroy()
     # Files whose key has gone since the backup cannot be read, and only confuse the scan.
     for shelf in (Shelf.CASES, Shelf.EVIDENCE):
-        for owner in {UUID(folder.name) for folder in shelf.folder.glob("*")} - shelf.owners():
+        names = (places.name_within(shelf.folder, p) for p in places.files_under(shelf.folder))
+        for owner in {UUID(name.partition("/")[0]) for name in names} - shelf.owners():
             Vault(owner, shelf).destroy()
     for person in Person.objects.all():
         vault = Vault(person.id)
@@ -191,7 +192,7 @@ def _settle_people() -> None:
 def _settle_model(model: RegisteredModel) -> list[str]:
     live, losses = model.live, []
     if not live.path.exists() and (copy := journal.weights_path(live)).exists():
-        copy_atomically(copy, live.path)
+        places.copy(copy, live.path)
     if live.path.exists():
         registry.check_weights(live)
         registry.destroy_retired_weights(model)

@@ -9,13 +9,14 @@ from django.core.management import call_command
 from django.db import connection
 
 from unlearning.errors import InputError
-from unlearning.files import write_atomically
 from unlearning.progress import Progress
 from vectorstore.base import ScrubError
 from vestige.gallery import vectors
 from vestige.gallery.rebuilding import rebuild
 from vestige.ledger import services as ledger
 from vestige.recovery import backups, replaying, rows
+from vestige.storage import places
+from vestige.storage.places import Place
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
 
     If it is cut short, the same call finishes it.
     """
-    unfinished: Path = settings.HOME.unfinished_restore
+    unfinished: Place = settings.HOME.unfinished_restore
     if path is not None:
         _load(path, progress)
     elif unfinished.exists() and unfinished.read_bytes():
@@ -38,7 +39,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
     elif not _holds_rows():
         raise InputError("This installation is empty. Name the backup to restore.")
     else:
-        write_atomically(unfinished, b"")
+        places.write(unfinished, b"")
     call_command("migrate", verbosity=0, skip_checks=True)
     replayed = replaying.replay_rows()
     warnings = replaying.settle_files()
@@ -52,12 +53,12 @@ def restore(path: Path | None, progress: Progress) -> Restored:
                 raise InputError(f"Erased people's vectors may remain. {error}") from None
     ledger.append("backup.restored", requests_replayed=replayed)
     replaying.resume_cases()
-    unfinished.unlink()
+    unfinished.unlink(missing_ok=True)
     return Restored(people, replayed, warnings)
 
 
 def _load(path: Path, progress: Progress) -> None:
-    unfinished: Path = settings.HOME.unfinished_restore
+    unfinished: Place = settings.HOME.unfinished_restore
     with backups.opened(path) as (archive, manifest):
         if manifest.installation != settings.HOME.installation:
             raise InputError(
@@ -69,7 +70,7 @@ def _load(path: Path, progress: Progress) -> None:
             raise InputError(
                 "This installation holds data. Restore into a new VESTIGE_HOME and database."
             )
-        write_atomically(unfinished, mark)
+        places.write(unfinished, mark)
         settings.HOME.note_other_home(manifest.home)
         if not _holds_rows():
             backups.load_rows(archive, manifest)

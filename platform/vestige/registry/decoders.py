@@ -2,13 +2,11 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
-from pathlib import Path
 
 from django.db import transaction
 from django.utils import timezone
 
 from audits.face.decoder.settings import parse_decoder_settings
-from unlearning.files import write_atomically
 from vestige.cases.models import ErasureRequest
 from vestige.errors import ConflictError
 from vestige.gallery.models import Person
@@ -17,6 +15,8 @@ from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.registry.models import Decoder, RegisteredModel
 from vestige.registry.services import lock, read_checked
+from vestige.storage import places
+from vestige.storage.places import Place
 
 
 @transaction.atomic
@@ -44,7 +44,7 @@ def add(model: RegisteredModel, content: bytes, pool: Collection[str]) -> Decode
     decoder = Decoder.objects.create(
         model=model, sha256=hashlib.sha256(content).hexdigest(), pool=sorted(pool)
     )
-    write_atomically(decoder.path, content)
+    places.write(decoder.path, content)
     ledger.append("decoder.added", sha256=decoder.sha256, people=len(pool))
     transaction.on_commit(lambda: delete_retired_files(model))
     return decoder
@@ -68,11 +68,11 @@ def extend_pools(*, of: str, by: str) -> None:
         decoder.save(update_fields=["pool"])
 
 
-def files_that_may_hold(pseudonym: str) -> list[Path]:
+def files_that_may_hold(pseudonym: str) -> list[Place]:
     """Every file but the decoders that are known not to, so a crashed writer's leavings count."""
     clear = {decoder.path for decoder in Decoder.objects.all() if pseudonym not in decoder.pool}
     folders = [model.decoder_folder for model in RegisteredModel.objects.all()]
-    return [path for folder in folders for path in _files(folder) if path not in clear]
+    return [path for folder in folders for path in places.files_in(folder) if path not in clear]
 
 
 def destroy_those_of(case: ErasureRequest) -> None:
@@ -89,9 +89,5 @@ def destroy_those_of(case: ErasureRequest) -> None:
 def delete_retired_files(model: RegisteredModel) -> None:
     lock(model)
     wanted = {decoder.path for decoder in model.decoders.filter(destroyed_at=None)}
-    for path in set(_files(model.decoder_folder)) - wanted:
+    for path in set(places.files_in(model.decoder_folder)) - wanted:
         path.unlink(missing_ok=True)
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(folder.iterdir()) if folder.exists() else []

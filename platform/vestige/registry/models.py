@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from unlearning.face.profile import Profile
 from vestige.gallery.models import Person
+from vestige.storage.places import Place
 
 MAX_NAME_LENGTH = 100
 MAX_SOURCE_LENGTH = 300
@@ -69,16 +70,16 @@ class RegisteredModel(models.Model):
         return self.versions.get(state=ModelVersion.State.LIVE)
 
     @property
-    def folder(self) -> Path:
-        folder: Path = settings.HOME.models / str(self.id)
+    def folder(self) -> Place:
+        folder: Place = settings.HOME.models / str(self.id)
         return folder
 
     @property
-    def base_path(self) -> Path:
+    def base_path(self) -> Place:
         return self.folder / "base" / "weights"
 
     @property
-    def decoder_folder(self) -> Path:
+    def decoder_folder(self) -> Place:
         return self.folder / "decoders"
 
     @property
@@ -127,13 +128,14 @@ class ModelVersion(models.Model):
         return f"{self.model}, version {self.number}"
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Place:
         return self.model.folder / f"v{self.number}{self.model.suffix}"
 
     @property
     def checkpoints(self) -> Path:
         """Of erasures from it that are under way, so they hold whomever it holds."""
-        return self.model.folder / "checkpoints" / str(self.number)
+        scratch: Path = settings.HOME.scratch
+        return scratch / "checkpoints" / str(self.model_id) / str(self.number)
 
     @property
     def is_held(self) -> bool:
@@ -221,5 +223,5 @@ class Decoder(models.Model):
         return f"decoder {self.sha256[:12]} of {self.model}"
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Place:
         return self.model.decoder_folder / f"{self.id}.safetensors"

@@ -10,7 +10,6 @@ from audits.face.fitness import MIN_PEOPLE, MOST_PEOPLE, check_fitness
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto
-from unlearning.files import write_atomically
 from vestige.cases.models import ErasureRequest
 from vestige.errors import ConflictError, ErasedError
 from vestige.gallery.faces import read_faces
@@ -19,6 +18,7 @@ from vestige.ledger import services as ledger
 from vestige.registry import exclusions, lineage, services
 from vestige.registry.declaring import checked_citation
 from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.storage import places
 
 Search = RegisteredModel.Search
 
@@ -101,7 +101,8 @@ def keep_base(model: RegisteredModel, base: FaceModel, opened: FaceModel) -> Non
     RegisteredModel.objects.filter(id=model.id).update(base_sha256=base.sha256)
     model.base_sha256 = base.sha256
     ledger.append("model.base_kept", model=str(model.id), sha256=base.sha256)
-    write_atomically(model.base_path, base.content)
+    services.lock(model)
+    places.write(model.base_path, base.content)
 
 
 def enrolled_sample(opened: FaceModel) -> list[FacePhoto]:

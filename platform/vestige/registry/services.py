@@ -11,11 +11,13 @@ from django.db import transaction
 from django.db.models import Max
 
 from unlearning.errors import InputError
-from unlearning.files import sha256_of, write_atomically
+from unlearning.files import sha256_of
 from vestige.errors import ConflictError, CorruptionError
 from vestige.gallery.models import Person
 from vestige.ledger import services as ledger
 from vestige.registry.models import MAX_NAME_LENGTH, Membership, ModelVersion, RegisteredModel
+from vestige.storage import places
+from vestige.storage.places import Place
 
 State, Origin = ModelVersion.State, ModelVersion.Origin
 UNKNOWN = "unknown"
@@ -25,7 +27,7 @@ _CHANGED = "The file of {} no longer has its recorded hash."
 
 @dataclass(frozen=True)
 class Written:
-    """Weights that are too large for memory, on the same disk as the models."""
+    """Weights that are too large for memory."""
 
     path: Path
     sha256: str
@@ -115,13 +117,16 @@ def read_base(model: RegisteredModel) -> bytes:
 
 def check_weights(version: ModelVersion) -> None:
     """Without holding them in memory."""
-    if not version.path.exists():
-        raise CorruptionError(_MISSING.format(version))
-    if sha256_of(version.path) != version.sha256:
+    try:
+        with version.path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        raise CorruptionError(_MISSING.format(version)) from None
+    if sha256 != version.sha256:
         raise CorruptionError(_CHANGED.format(version))
 
 
-def read_checked(path: Path, sha256: str, what: str) -> bytes:
+def read_checked(path: Place, sha256: str, what: str) -> bytes:
     try:
         content = path.read_bytes()
     except FileNotFoundError:
@@ -160,10 +165,9 @@ def add_version(
         else content.sha256,
     )
     if isinstance(content, bytes):
-        write_atomically(version.path, content)
+        places.write(version.path, content)
     else:
-        model.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        shutil.move(content.path, version.path)
+        places.move(content.path, version.path)
     return version
 
 
@@ -200,8 +204,8 @@ def destroy_retired_weights(model: RegisteredModel) -> None:
         for v in model.versions.all()
         if v.state in (State.LIVE, State.CANDIDATE) or v.is_held
     }
-    for path in set(model.folder.iterdir()) - wanted:
-        if not path.is_dir():
-            path.unlink(missing_ok=True)
+    for path in set(places.files_in(model.folder)) - wanted:
+        path.unlink(missing_ok=True)
+    places.abort_uploads(model.folder)
     for folder in set(model.live.checkpoints.parent.glob("*")) - {model.live.checkpoints}:
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,6 +1,6 @@
 """A model's pages: its versions, who was erased in each, and who has them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from vestige.accounts.duties import Duty
 from vestige.accounts.services import signed_in
+from vestige.cases.models import ErasureRequest
 from vestige.forms import Form
 from vestige.gallery.models import Person
 from vestige.intake.fields import UploadForm
@@ -51,7 +52,9 @@ def model_list(request: HttpRequest) -> HttpResponse:
 def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
     model = get_object_or_404(RegisteredModel, id=model_id)
     reports = AuditReport.objects.filter(candidate__model=model).select_related("case")
-    erased = {report.candidate_id: report.case for report in reports.defer("body")}
+    erased: defaultdict[UUID, list[ErasureRequest]] = defaultdict(list)
+    for report in reports.filter(run=1).defer("body"):
+        erased[report.candidate_id].append(report.case)
     versions = model.versions.select_related("parent", "model").order_by("-number")
     declared = Counter(row.status for row in registry.memberships(model.live).values())
     context = {

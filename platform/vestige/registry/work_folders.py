@@ -1,4 +1,4 @@
-"""Where a generator lies unpacked. It is within the home, so that the scan sees what is left."""
+"""Where a generator lies unpacked. The scan sees whatever is left there."""
 
 import shutil
 import uuid
@@ -54,5 +54,5 @@ def _lock_of(folder: Path) -> Path:
 
 
 def _root() -> Path:
-    folder: Path = settings.HOME.root / "work"
+    folder: Path = settings.HOME.scratch / "work"
     return folder

@@ -6,11 +6,11 @@ from audits.findings import POLICIES, Result
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
+from vestige.cases import batches
 from vestige.cases.models import ErasureRequest, State
-from vestige.cases.states import advance, changing, go_on, record
+from vestige.cases.states import advance, changing, record
 from vestige.errors import ConflictError, NotAllowedError
 from vestige.ledger.models import Entry
-from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
 from vestige.reviews.models import AuditReport, Review
 
@@ -67,11 +67,11 @@ def review(*, actor: User, report_id: UUID, decision: str, reason: str = "") -> 
             report=report, auditor=actor, decision=decision, reason=reason
         )
         if decision == Decision.REJECT:
-            registry.reject(report.candidate)
+            batches.drop(report.candidate)
         if decision in _NEXT:
             advance(case, _NEXT[decision])
         else:
-            go_on(case)
+            batches.accept(case)
         record(case, f"audit.{decision.value}", actor, attempt=report.attempt)
     return decided
 

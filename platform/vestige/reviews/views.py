@@ -30,11 +30,12 @@ _CHOICES = {
     Decision.REJECT: "Reject: discard this erased model",
 }
 _RELEASE = (
-    "Once each of the request's models is accepted, they go live. The old ones and the person's "
-    "data are then destroyed."
+    "Once each of the request's models is accepted, for every request that shares it, they go "
+    "live. The old ones and the person's data are then destroyed."
 )
 _WARNINGS = {
-    Decision.REJECT.value: "The erased model is destroyed. The attempt stays on the record.",
+    Decision.REJECT.value: "The erased model is destroyed, for any request that shares it too. "
+    "The attempt stays on the record.",
     Decision.AGAIN.value: "",
 }
 

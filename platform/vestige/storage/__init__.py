@@ -1,0 +1,1 @@
+"""Where the vault, the models and the certificates lie: in the home, or in a bucket."""

@@ -1,0 +1,128 @@
+"""Machines that share a database, a key folder and a bucket, and no home."""
+
+import io
+import os
+import zipfile
+from dataclasses import replace
+
+import pytest
+from django.core.management import call_command
+from django.test import override_settings
+
+from tests.service import steps
+from tests.service.buckets import s3_server
+from tests.service.installations import Installation
+from tests.service.steps import decide, do, filed, photos_of, unlike_anybody, work
+from unlearning.progress import silent
+from vestige.accounts.duties import STAFF
+from vestige.accounts.services import issue_credentials
+from vestige.cases import services
+from vestige.cases.models import ErasureRequest
+from vestige.errors import StorageError
+from vestige.gallery.models import Person
+from vestige.gallery.vault import Vault
+from vestige.recovery.backups import back_up
+from vestige.recovery.restoring import restore
+from vestige.registry import services as registry
+from vestige.registry.declaring import declare_trained
+from vestige.registry.models import RegisteredModel
+from vestige.registry.registering import register_model
+from vestige.storage import places
+
+
+@pytest.fixture(scope="module")
+def new_bucket(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as new_bucket:
+        yield new_bucket
+
+
+@pytest.fixture
+def shared(tmp_path, new_bucket, pretrained):
+    installation = Installation(tmp_path, keys=tmp_path / "keys", bucket=new_bucket())
+    with installation, installation.active():
+        call_command("migrate", verbosity=0)
+        for role in STAFF:
+            issue_credentials(username=role.value, role=role)
+        live = register_model(name="dlib", opened=pretrained)
+        for person in (people := [f"orl-{number}" for number in range(21, 25)]):
+            steps.enrol(person, photos_of(person)[:3])
+        declare_trained(live, people[:3], is_complete=True, source="A test")
+        yield installation
+
+
+def keys_in(bucket):
+    return {places.name_within(bucket, place) for place in places.files_under(bucket)}
+
+
+def test_a_large_file_is_written_whole_or_not_at_all_and_read_from_anywhere(new_bucket):
+    place, file = (bucket := new_bucket()) / "a" / "large.zip", io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("first", os.urandom(35 << 20))
+        archive.writestr("last", b"the end")
+
+    def broken():
+        yield file.getvalue()
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        places.write(place, broken())
+    assert (place.exists(), places.unfinished_uploads(bucket)) == (False, [])
+    places.write(place, file.getvalue())
+    assert (place.read_bytes() == file.getvalue(), (bucket / "a").exists()) == (True, False)
+    with place.open("rb") as opened, zipfile.ZipFile(opened) as archive:
+        assert (archive.read("last"), archive.testzip()) == (b"the end", None)
+
+
+def test_a_missing_bucket_or_a_wrong_key_never_reads_as_a_missing_file(new_bucket):
+    place = new_bucket() / "file"
+    with pytest.raises(FileNotFoundError):
+        place.read_bytes()
+    for fault in ({"name": "no-such-bucket"}, {"secret": "wrong"}):
+        wrong = replace(place, bucket=replace(place.bucket, **fault))
+        for look in (wrong.exists, wrong.read_bytes):
+            with pytest.raises(StorageError):
+                look()
+
+
+def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_bucket):
+    bucket, old = shared.home.bucket, RegisteredModel.objects.get().live
+    back_up(tmp_path / "backup.zip", silent)
+    places.write(stray := bucket / "stray", photos_of("orl-21")[0])
+    bucket.bucket.call("create_multipart_upload", Key=(old.model.folder / "v9.dat").key)
+    plan = {"policy": "unrecognisable", "method": "disperse", "settings": {"steps": 2}}
+    decide(case := work(do(services.approve, unlike_anybody(filed("orl-21")), **plan)), "qualify")
+    assert (work(case).state, str(stray) in case.stores_finding["summary"]) == ("pending", True)
+    assert case.stores_finding["figures"]["weights"]["before"] == 2
+    stray.unlink(missing_ok=True)
+
+    elsewhere = replace(shared.home, root=tmp_path / "another machine")
+    elsewhere.create()
+    # The embedded vector store lies in the home.
+    (elsewhere.root / "vectors").symlink_to(shared.home.vectors)
+    with override_settings(HOME=elsewhere):
+        assert work(do(services.retry, case)).state == "certified"
+    assert places.files_in(old.model.folder) == [old.model.live.path]
+    assert not any(str(case.person_id) in key for key in keys_in(bucket))
+    assert not {"vault", "models", "certificates"} & {p.name for p in shared.home.root.iterdir()}
+    certificate = case.certificate.read()
+
+    new = Installation(tmp_path / "new", keys=shared.home.keys, bucket=new_bucket())
+    with new, new.active():
+        assert restore(tmp_path / "backup.zip", silent).warnings == []
+        assert ErasureRequest.objects.get().certificate.read() == certificate
+        assert not Vault(case.person_id).exists()
+        assert [len(Vault(person.id).names()) > 3 for person in Person.objects.all()] == [True] * 3
+        registry.check_weights(RegisteredModel.objects.get().live)
+
+
+def test_a_bucket_that_is_away_or_keeps_old_versions_holds_the_certificate_back(shared):
+    case, bucket = do(services.approve, unlike_anybody(filed("orl-24"))), shared.home.bucket
+    away = replace(bucket, bucket=replace(bucket.bucket, secret="wrong"))
+    with override_settings(HOME=replace(shared.home, bucket=away)):
+        assert work(case).jobs.get().stage == "Waiting for the bucket"
+    case.jobs.update(not_before=None)
+    bucket.bucket.call("put_bucket_versioning", VersioningConfiguration={"Status": "Enabled"})
+    assert (work(case).state, "versioning" in case.stores_finding["summary"]) == ("pending", True)
+
+    shared.environment["VESTIGE_BUCKET_URL"] = ""
+    assert "VESTIGE_BUCKET_URL" in shared.run("scheduler").stderr
