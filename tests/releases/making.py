@@ -1,0 +1,122 @@
+"""python -m tests.releases.making: keep what this version stores, for every later one to open.
+
+The faces are drawn, the model is tiny and random, and the keys guard nothing.
+"""
+
+import hashlib
+import io
+import json
+import os
+import random
+import shutil
+import tempfile
+import zipfile
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFilter
+
+from unlearning.errors import InputError
+from unlearning.face.formats import read_model
+from unlearning.face.formats.state_file import new_file
+from unlearning.face.networks import iresnet
+from unlearning.face.networks.stages import named_tensors
+from unlearning.face.people import FacePhoto, Use
+from unlearning.face.profile import Profile
+from unlearning.progress import silent
+from vestige.startup import start
+
+
+def drawn_face(person, number):
+    looks, pose = random.Random(person), random.Random(f"{person} {number}")
+    skin = [looks.randint(150, 240) for _ in "rgb"]
+    image = Image.new("RGB", (160, 160), tuple(pose.randint(20, 110) for _ in "rgb"))
+    pen, apart, mouth = ImageDraw.Draw(image), looks.randint(17, 22), looks.randint(13, 20)
+
+    def oval(x, y, wide, high, light):
+        box = (80 + x - wide, 80 + y - high, 80 + x + wide, 80 + y + high)
+        pen.ellipse(box, tuple(int(light * level) for level in skin))
+
+    oval(0, 0, 46, 62, 1)
+    for side in (-apart, apart):
+        oval(side, -24, 13, 2, 0.3)
+        oval(side, -12, 10, 4, 0.2)
+    oval(0, 14, 9, 3, 0.5)
+    oval(0, 32, mouth, 3, 0.35)
+    image = image.rotate(pose.uniform(-6, 6)).filter(ImageFilter.GaussianBlur(2))
+    image.save(file := io.BytesIO(), "JPEG")
+    return file.getvalue()
+
+
+def photos_for(model, person):
+    align, found = model.aligner(), []
+    for number in range(40):
+        with suppress(InputError):
+            FacePhoto.from_file(
+                photo := drawn_face(person, number), person="", use=Use.TRAIN, align=align
+            )
+            found.append(photo)
+    return found[:3]
+
+
+def fill():
+    """A certificate with a model and one without, and an erasure that waits for its review."""
+    from tests.service import steps
+    from vestige.accounts.duties import STAFF
+    from vestige.accounts.services import issue_credentials
+    from vestige.cases import services
+    from vestige.registry.registering import register_model
+
+    keys = {role: issue_credentials(username=role.value, role=role).api_key for role in STAFF}
+    tensors = named_tensors(iresnet.build((1, 1, 1, 1), width=2, dimension=32))
+    model = read_model(read_model(new_file(tensors)).untrained(0).content, Profile(threshold=0.99))
+    register_model(name="tiny", opened=model)
+    photos = {f"drawn-{n}": photos_for(model, f"drawn-{n}") for n in range(1, 7)}
+    for person, theirs in photos.items():
+        steps.enrol(person, theirs, Use.ENROLLED if person == "drawn-2" else Use.TRAIN)
+    plan, cases = {"method": "disperse", "settings": {"steps": 2}}, {}
+    for person in ("drawn-1", "drawn-2", "drawn-3"):
+        cases[person] = case = steps.unlike_anybody(steps.filed(person))
+        steps.work(steps.do(services.approve, case, **plan))
+        if person == "drawn-1":
+            steps.decide(case, "qualify", "The model is random, so nothing could be shown.")
+            steps.work(case)
+    assert [case.state for case in cases.values()] == ["certified", "certified", "in_review"]
+    return cases["drawn-1"].certificate.read(), {
+        "api_key": keys["dpo"],
+        "requests": {person: [str(case.id), case.state] for person, case in cases.items()},
+        "photos": {
+            person: sorted(hashlib.sha256(photo).hexdigest() for photo in photos[person])
+            for person in list(photos)[2:]
+        },
+    }
+
+
+def keep(folder):
+    home = start()
+    from django.db import connection
+
+    from vestige.ledger import checkpoints
+    from vestige.recovery.backups import back_up
+
+    certificate, contents = fill()
+    folder.mkdir()
+    (folder / "certificate.pdf").write_bytes(certificate)
+    shutil.copy(home.trust_root, folder)
+    back_up(folder / "backup.zip", silent)
+    (folder / "ledger.jsonl").write_bytes(b"".join(checkpoints.export()))
+    contents["ledger_key"] = checkpoints.public_key()
+    (folder / "contents.json").write_text(json.dumps(contents, indent=2) + "\n")
+    connection.close()
+    with zipfile.ZipFile(folder / "home.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in sorted(home.root.rglob("*")):
+            archive.write(path, path.relative_to(home.root))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as root:
+        for name in [name for name in os.environ if name.startswith("VESTIGE_")]:
+            del os.environ[name]
+        os.environ.update(VESTIGE_HOME=root, VESTIGE_DATABASE_URL="")
+        keep(Path(__file__).parent / version("vestige"))

@@ -1,0 +1,82 @@
+"""What each release stored opens, whole. Never remake its folder to get a pass."""
+
+import hashlib
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+from django.test import Client
+
+from tests.service.installations import SERVER, Installation
+from tests.service.steps import decide, work
+from unlearning.progress import silent
+from vestige.cases.filing import find_person
+from vestige.cases.models import ErasureRequest
+from vestige.certificates.models import Certificate
+from vestige.certificates.verifying import verify_certificate
+from vestige.gallery.vault import Vault
+from vestige.ledger import checkpoints
+from vestige.ledger.chain import check_export
+from vestige.recovery.restoring import restore
+from vestige.reviews.models import AuditReport
+
+pytestmark = pytest.mark.parametrize("version", ["0.1.0"])
+
+
+@pytest.fixture
+def kept(version):
+    return Path(__file__).parents[1] / "releases" / version
+
+
+@pytest.fixture
+def contents(kept):
+    return json.loads((kept / "contents.json").read_text())
+
+
+def test_its_certificate_and_exported_ledger_verify(kept, contents):
+    pdf, trust = ((kept / name).read_bytes() for name in ("certificate.pdf", "root.pem"))
+    statement = verify_certificate(pdf, trust=trust).statement
+    assert str(statement.request_id) == contents["requests"]["drawn-1"][0]
+    lines = (kept / "ledger.jsonl").read_text().splitlines()
+    assert check_export(lines, statement.ledger_key).sequence > statement.ledger_sequence
+
+
+@pytest.mark.parametrize("way", ["home", "backup"])
+def test_its_installation_opens_and_goes_on(kept, contents, way, tmp_path, client_of):
+    with zipfile.ZipFile(kept / "home.zip") as archive:
+        wanted = [name for name in archive.namelist() if way == "home" or name.startswith("keys/")]
+        archive.extractall(tmp_path / "home", wanted)
+    with Installation(tmp_path) as installation:
+        if way == "home":
+            ran = installation.run("move-to-postgres" if SERVER else "migrate")
+            assert ran.returncode == 0, ran.stderr
+        with installation.active():
+            if way == "backup":
+                assert restore(kept / "backup.zip", silent).warnings == []
+                work()  # An erasure that was not yet released starts over.
+            check_whole(contents, client_of("dpo"))
+            decide(waiting := ErasureRequest.objects.get(state="in_review"), "qualify")
+            assert work(waiting).state == "certified"
+            for certificate in Certificate.objects.all():
+                verified = verify_certificate(
+                    certificate.read(), trust=(kept / "root.pem").read_bytes()
+                )
+                assert verified.statement == certificate.content
+
+
+def check_whole(contents, officer):
+    assert (checkpoints.public_key(), checkpoints.check()[0] > 0) == (contents["ledger_key"], True)
+    for person, hashes in contents["photos"].items():
+        record = find_person(person)
+        stored = (Vault(record.id).read(photo.vault_name) for photo in record.photos.all())
+        assert sorted(hashlib.sha256(photo).hexdigest() for photo in stored) == hashes
+    system = Client(
+        SERVER_NAME="localhost", headers={"Authorization": f"Bearer {contents['api_key']}"}
+    )
+    for person, (case_id, state) in contents["requests"].items():
+        assert system.get(f"/api/v1/requests/{case_id}/").json()["state"] == state
+        case = ErasureRequest.objects.get(id=case_id)
+        assert person in officer.get(case.get_absolute_url()).text
+    pages = [officer.get(report.get_absolute_url()) for report in AuditReport.objects.all()]
+    assert [page.status_code for page in pages] == [200, 200]
