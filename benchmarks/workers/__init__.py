@@ -1,0 +1,1 @@
+"""Real worker processes under a stream of requests."""

@@ -1,0 +1,100 @@
+"""A scripted officer and auditor, and the people who come to them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from django.db.models import Q
+
+from audits.face.pairs import with_central_face
+from unlearning.errors import InputError
+from unlearning.face.manifest import read_folder
+from unlearning.face.orl import orl_photos
+from unlearning.face.people import FacePhoto, Use
+from unlearning.progress import silent
+from vestige.accounts.duties import Role
+from vestige.accounts.models import User
+from vestige.accounts.services import issue_credentials
+from vestige.cases import lookalikes, services
+from vestige.cases.discovery import discover
+from vestige.cases.filing import file_request
+from vestige.cases.identity import verify
+from vestige.cases.models import ErasureRequest, Lookalike, State
+from vestige.demo.population import populate
+from vestige.errors import ConflictError
+from vestige.gallery.enrolment import Enroller
+from vestige.registry.models import RegisteredModel
+from vestige.reviews import services as reviews
+
+_WAITING = Q(state__in=[State.RECEIVED, State.IN_REVIEW, State.LOOKALIKE, State.PENDING])
+
+
+class Office:
+    """It starts with the demo's model and people. `by_hand` counts what it had to start again."""
+
+    def __init__(self) -> None:
+        for role in (Role.DPO, Role.AUDITOR):
+            issue_credentials(username=role.value, role=role)
+        self._officer, self._auditor = (User.objects.get(username=n) for n in ("dpo", "auditor"))
+        populate(silent)
+        self.members = sorted({photo.person for photo in orl_photos() if photo.use is Use.TRAIN})
+        self.by_hand = Counter[str]()
+
+    def newcomers(self, lfw: Path) -> Iterator[str]:
+        """Enrols each with one photo, on which the model was not trained."""
+        first_photos = {listing.person: listing.path for listing in read_folder(lfw)}
+        with Enroller(RegisteredModel.objects.get().live) as enroller:
+            align = with_central_face(enroller.align)
+        for number, path in enumerate(first_photos.values()):
+            content, identifier = path.read_bytes(), f"newcomer-{number}"
+            try:
+                face = FacePhoto.from_file(content, person="", use=Use.ENROLLED, align=align)
+            except InputError:
+                continue
+            self._enrol(identifier, face, content)
+            yield identifier
+
+    def _enrol(self, identifier: str, face: FacePhoto, content: bytes) -> None:
+        with Enroller(RegisteredModel.objects.get().live) as enroller:
+            enroller.take(identifier=identifier, photos=[(face, content)], declared_in="A script")
+
+    def file(self, subject: str) -> None:
+        case = file_request(actor=self._officer, subject=subject)
+        verify(actor=self._officer, case_id=case.id, proof="document")
+
+    def tend(self) -> None:
+        for case in ErasureRequest.objects.open().filter(_WAITING | Q(has_failed=True)):
+            # A worker may have moved it on.
+            with suppress(ConflictError):
+                self._move_on(case)
+
+    def _move_on(self, case: ErasureRequest) -> None:
+        named: dict[str, Any] = {"actor": self._officer, "case_id": case.id}
+        if case.state == State.IN_REVIEW:
+            self._review(case)
+            return
+        for other in discover(case).undecided if lookalikes.can_decide(case) else ():
+            verdict = Lookalike.Verdict.SOMEONE_ELSE
+            lookalikes.decide(**named, person_id=other.person.id, verdict=verdict)
+        if case.state == State.RECEIVED:
+            services.approve(**named)
+            return
+        cause = case.jobs.latest("created_at").error if case.has_failed else case.state
+        if case.state == State.PENDING:
+            cause += f": {case.stores_finding['summary']}"
+        services.retry(**named)
+        self.by_hand[cause] += 1
+        print("Started again:", cause, flush=True)
+
+    def _review(self, case: ErasureRequest) -> None:
+        report = case.reports.last()
+        assert report is not None
+        passed = reviews.Decision.ACCEPT in reviews.open_decisions(report)
+        reviews.review(
+            actor=self._auditor,
+            report_id=report.id,
+            decision=reviews.Decision.ACCEPT if passed else reviews.Decision.QUALIFY,
+            reason="A script accepted this, to measure the workers.",
+        )
