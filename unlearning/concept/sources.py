@@ -7,6 +7,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
+from unlearning.concept.testbed import shipped
 from unlearning.errors import InputError
 from unlearning.files import sha256_of
 
@@ -29,10 +30,12 @@ _ON_THE_HUB = ["*.json", "*.txt", "*/model.safetensors", "*/diffusion_pytorch_mo
 
 
 def located(source: str | Path) -> Path:
-    """A folder, a single file, or a name on the hub, which is downloaded."""
+    """A folder, a single file, "testbed", or a name on the hub, which is downloaded."""
     path = Path(source)
     if path.exists():
         return path
+    if source == "testbed":
+        return shipped.PIPELINE
     if len(path.parts) != 2 or path.parent.exists() or path.suffix in (".safetensors", *_PICKLES):
         raise InputError(f"The model {path} does not exist.")
     from huggingface_hub import hf_hub_download, snapshot_download

@@ -18,7 +18,6 @@ from unlearning.concept.model import ConceptModel
 from unlearning.concept.record import read_record, record_path
 from unlearning.concept.settings import parse_settings
 from unlearning.concept.targets import Target, read_prompts, target_for
-from unlearning.concept.testbed import shipped
 from unlearning.errors import InputError
 from unlearning.face import images
 from unlearning.face.arrays import Pixels
@@ -92,7 +91,7 @@ def audit(arguments: Namespace) -> Exit:
     photos, control_photos = _photos(arguments.photos), _photos(arguments.control_photos)
     general = _lines(arguments, arguments.general)
     before = _served(arguments.before, arguments)
-    after = load_pipeline(_source(arguments.after), config=arguments.config)
+    after = load_pipeline(arguments.after, config=arguments.config)
     (target,) = _targets(before, arguments, Side.AUDIT, prompts)
     with terminal.showing_progress() as progress:
         report = audit_concept(
@@ -135,13 +134,9 @@ def register(arguments: Namespace) -> Exit:
     return Exit.DONE
 
 
-def _source(written: str) -> str | Path:
-    return shipped.PIPELINE if written == "testbed" and not Path(written).exists() else written
-
-
 def _served(source: str, arguments: Namespace) -> ConceptModel:
     return load_pipeline(
-        _source(source), loras=dict(arguments.lora), tokens=arguments.token, config=arguments.config
+        source, loras=dict(arguments.lora), tokens=arguments.token, config=arguments.config
     )
 
 
