@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile
 
-.PHONY: demo test lint format install lock
+.PHONY: demo test test-slow test-all lint format install lock
 
 demo: $(INSTALLED)
 	@VESTIGE_HOME="$${VESTIGE_HOME:-$(CURDIR)/.demo}" $(BIN)/vestige demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: $(INSTALLED)
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: $(INSTALLED)
+	$(PYTEST) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

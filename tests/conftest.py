@@ -64,9 +64,11 @@ def pytest_report_header():
     return "stores: SQLite and FAISS"
 
 
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
+    if config.option.markexpr == "not slow":
+        terminalreporter.line("Not run: the slow tests. Use make test-slow")
     if not SERVER:
-        terminalreporter.line("Not run: PostgreSQL and pgvector. Use .ci/with-postgres make test")
+        terminalreporter.line("Not run: PostgreSQL and pgvector. Use .ci/with-postgres make test-all")
 
 
 @pytest.hookimpl(wrapper=True)

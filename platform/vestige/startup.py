@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import django
+from django.conf import settings
 from django.core.management import call_command
 from django.db import OperationalError
 from filelock import FileLock
@@ -39,7 +40,7 @@ def start(*, allow_stale: bool = False) -> Home:
                 "Run 'vestige restore', which replays what it lacks."
             )
         if not allow_stale:
-            _check_files_are_here(home)
+            _check_files_are_here(settings.HOME)
     return home
 
 

@@ -25,6 +25,8 @@ from vestige.recovery.restoring import restore
 from vestige.registry.loading import open_version
 from vestige.registry.models import RegisteredModel
 
+pytestmark = pytest.mark.slow
+
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
 
 

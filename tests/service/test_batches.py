@@ -14,6 +14,8 @@ from vestige.cases.models import ErasureRequest
 from vestige.jobs import cancelling
 from vestige.ledger.models import Entry
 
+pytestmark = pytest.mark.slow
+
 
 def approved(*numbers, **plan):
     train_on_everybody()

@@ -18,6 +18,8 @@ from vestige.cases.models import ErasureRequest
 from vestige.certificates.models import Certificate
 from vestige.gallery.models import Person
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):

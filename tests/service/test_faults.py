@@ -38,6 +38,8 @@ from vestige.registry import services as registry
 from vestige.registry.declaring import declare_trained
 from vestige.registry.models import RegisteredModel
 
+pytestmark = pytest.mark.slow
+
 QUICKLY = {"policy": "unrecognisable", "method": "disperse", "settings": {"steps": 2}}
 # Each returns in the middle of a stage, and most within a transaction.
 STAGES = (

@@ -52,6 +52,8 @@ from vestige.registry import deployments, lineage, work_folders
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import exports
 
+pytestmark = pytest.mark.slow
+
 
 def as_png(pixels):
     Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
