@@ -68,7 +68,9 @@ def pytest_terminal_summary(terminalreporter, config):
     if config.option.markexpr == "not slow":
         terminalreporter.line("Not run: the slow tests. Use make test-slow")
     if not SERVER:
-        terminalreporter.line("Not run: PostgreSQL and pgvector. Use .ci/with-postgres make test-all")
+        terminalreporter.line(
+            "Not run: PostgreSQL and pgvector. Use .ci/with-postgres make test-all"
+        )
 
 
 @pytest.hookimpl(wrapper=True)
