@@ -74,7 +74,9 @@ def _judge(
         if seen.found
     ]
     if remnants:
-        return Result.FAIL, f"Something of the person remains. {' '.join(remnants)}"
+        # What blocks a search is often also why something remains.
+        obstacles = sorted({seen.obstacle for seen in scan.values() if seen.obstacle})
+        return Result.FAIL, " ".join(["Something of the person remains.", *remnants, *obstacles])
     for place in Place:
         if place not in scan or scan[place].obstacle:
             cause = scan[place].obstacle if place in scan else ""

@@ -122,7 +122,8 @@ def test_a_bucket_that_is_away_or_keeps_old_versions_holds_the_certificate_back(
         assert work(case).jobs.get().stage == "Waiting for the bucket"
     case.jobs.update(not_before=None)
     bucket.bucket.call("put_bucket_versioning", VersioningConfiguration={"Status": "Enabled"})
-    assert (work(case).state, "versioning" in case.stores_finding["summary"]) == ("pending", True)
+    assert work(case).state == "pending"
+    assert "versioning" in case.stores_finding["summary"]
 
     shared.environment["VESTIGE_BUCKET_URL"] = ""
     assert "VESTIGE_BUCKET_URL" in shared.run("scheduler").stderr

@@ -80,9 +80,12 @@ def test_a_model_registered_meanwhile_keeps_the_erasure_pending(case, pretrained
 
 
 def test_a_candidate_swapped_after_its_audit_is_not_released(case):
-    shutil.copy(case.model.live.path, case.reports.get().candidate.path)
+    swapped = case.reports.get().candidate
+    shutil.copy(case.model.live.path, swapped.path)
     decide(case, "qualify")
-    assert "recorded hash" in work(case).jobs.last().error
+    assert (work(case).state, case.reports.last().attempt) == ("in_review", 2)
+    assert (swapped.path.exists(), Certificate.objects.exists()) == (False, False)
+    assert Entry.objects.filter(action="candidate.damaged").count() == 1
     assert (case.model.live.number, case.model.live.path.exists()) == (1, True)
     assert Photo.objects.filter(person_id=case.person_id).count() == 10
 

@@ -55,7 +55,7 @@ def test_its_installation_opens_and_goes_on(kept, contents, way, tmp_path, clien
             if way == "backup":
                 assert restore(kept / "backup.zip", silent).warnings == []
                 work()  # An erasure that was not yet released starts over.
-            check_whole(contents, client_of("dpo"))
+            check_whole(contents, client_of("dpo"), reports=3 if way == "backup" else 2)
             decide(waiting := ErasureRequest.objects.get(state="in_review"), "qualify")
             assert work(waiting).state == "certified"
             for certificate in Certificate.objects.all():
@@ -65,7 +65,7 @@ def test_its_installation_opens_and_goes_on(kept, contents, way, tmp_path, clien
                 assert verified.statement == certificate.content
 
 
-def check_whole(contents, officer):
+def check_whole(contents, officer, reports):
     assert (checkpoints.public_key(), checkpoints.check()[0] > 0) == (contents["ledger_key"], True)
     for person, hashes in contents["photos"].items():
         record = find_person(person)
@@ -79,4 +79,4 @@ def check_whole(contents, officer):
         case = ErasureRequest.objects.get(id=case_id)
         assert person in officer.get(case.get_absolute_url()).text
     pages = [officer.get(report.get_absolute_url()) for report in AuditReport.objects.all()]
-    assert [page.status_code for page in pages] == [200, 200]
+    assert [page.status_code for page in pages] == [200] * reports
