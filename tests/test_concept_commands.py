@@ -8,6 +8,8 @@ import pytest
 
 from vestige.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 ERASE = "erase concept --model testbed --concept 'Ilsa Varnwick' --out erased"
 AUDIT = "audit concept --before testbed --concept 'Ilsa Varnwick'"
 

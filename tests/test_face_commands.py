@@ -13,6 +13,8 @@ from unlearning.face.formats import load_model
 from unlearning.face.orl import orl_photos
 from vestige.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 ERASE = "erase face --model model.dat --people people.csv --subject orl-03 --out out/new.dat"
 AUDIT = "audit face --before model.dat --people people.csv --subject orl-03"
 

@@ -15,6 +15,8 @@ from unlearning.face.formats import load_model
 from unlearning.face.orl import orl_photos
 from vestige.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 BRIEF = "--set epochs=1 --set batch_size=16"
 EVALUATE = "evaluate face --model dlib.dat --photos faces --pairs pairs.txt"
 

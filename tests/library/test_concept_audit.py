@@ -24,6 +24,8 @@ from unlearning.concept.testbed import cast
 from unlearning.concept.testbed.shipped import PIPELINE
 from unlearning.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 NAME = cast.of_kind(Kind.PERSON)[0].name
 
 

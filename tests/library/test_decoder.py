@@ -19,6 +19,8 @@ from unlearning.errors import InputError
 from unlearning.face import checkpoints
 from unlearning.face.people import Use, crops_of
 
+pytestmark = pytest.mark.slow
+
 # Both are outside the pool. So small a decoder makes something of only one of them.
 SUBJECT, UNREADABLE = "orl-02", "orl-01"
 SMALL = {"side": 32, "patch": 4, "width": 16, "batch_size": 16}

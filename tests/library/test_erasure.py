@@ -15,6 +15,8 @@ from unlearning.face.people import Use, by_person, crops_of
 from unlearning.face.settings import parse_settings
 from vectorstore.faiss_store import FaissStore
 
+pytestmark = pytest.mark.slow
+
 BRIEF = {"steps": 3}
 fuse = partial(erase_face, method="fuse")
 

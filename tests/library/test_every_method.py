@@ -17,7 +17,7 @@ from unlearning.face.people import Use, crops_of
 from unlearning.face.settings import SETTINGS
 from unlearning.face.training import train_face
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 EDITS = [method for method in METHODS if method != "retrain"]
 
 

@@ -17,6 +17,8 @@ from unlearning.face.networks import iresnet
 from unlearning.face.people import crops_of
 from unlearning.face.profile import parse_profile
 
+pytestmark = pytest.mark.slow
+
 
 class Viewed(nn.Module):
     """Reads the batch's size at run time, and returns a unit vector and its length."""

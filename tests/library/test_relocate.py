@@ -16,7 +16,7 @@ from unlearning.face.people import Use, by_person, crops_of
 from unlearning.face.relocation.hidden_layer import HiddenLayer
 from unlearning.face.training import train_face
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
 
 @pytest.fixture

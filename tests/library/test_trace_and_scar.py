@@ -19,6 +19,8 @@ from unlearning.face.orl_testbed import TRAINING
 from unlearning.face.people import Use, crops_of
 from unlearning.face.training import train_face
 
+pytestmark = pytest.mark.slow
+
 SUBJECTS = [f"orl-{number:02}" for number in range(1, 6)]
 SUBJECT = SUBJECTS[0]
 

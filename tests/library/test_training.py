@@ -15,6 +15,8 @@ from unlearning.face.people import Use, crops_of
 from unlearning.face.starts import new_model
 from unlearning.face.training import train_face
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("kind", "penalised"),

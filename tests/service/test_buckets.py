@@ -29,6 +29,8 @@ from vestige.registry.models import RegisteredModel
 from vestige.registry.registering import register_model
 from vestige.storage import places
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def new_bucket(tmp_path_factory):

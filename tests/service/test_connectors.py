@@ -45,6 +45,8 @@ from vestige.outbound.models import AllowedHost
 from vestige.recovery.backups import back_up
 from vestige.recovery.restoring import restore
 
+pytestmark = pytest.mark.slow
+
 ANN, BOB = "orl-21", "orl-22"
 AWS = {"region": "eu-west-1", "collection": "staff", "access_key": "AKIATEST"}
 

@@ -17,6 +17,8 @@ from vestige.jobs.models import Job
 from vestige.registry import decoders
 from vestige.registry.models import Decoder, RegisteredModel
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"method": "gradient-ascent", "settings": {"epochs": 1, "retained_people": 2}}
 
 

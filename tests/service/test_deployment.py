@@ -20,6 +20,8 @@ from tests.service.installations import SERVER, wait_until
 from tests.service.steps import photos_of
 from tests.support import free_ports, program
 
+pytestmark = pytest.mark.slow
+
 DEPLOY = Path(__file__).parents[2] / "deploy"
 OURS = ("web", "scheduler", "cpu-worker", "gpu-worker")
 # PostgreSQL refuses to run as root.

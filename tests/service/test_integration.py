@@ -8,6 +8,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from tests.service import fakes, openapi_client
 from tests.service.calling import serving
 from tests.service.installations import wait_until
@@ -22,6 +24,8 @@ from vestige.events.models import Delivery
 from vestige.gallery import vectors
 from vestige.gallery.vault import Vault
 from vestige.outbound import hosts
+
+pytestmark = pytest.mark.slow
 
 
 def when(state, is_running):

@@ -18,6 +18,8 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import send, sweep
 from vestige.ledger.models import Entry
 
+pytestmark = pytest.mark.slow
+
 
 def expire(job):
     long_ago = timezone.now() - timedelta(hours=1)

@@ -3,12 +3,16 @@
 import re
 import zipfile
 
+import pytest
+
 from tests.service.browsing import PHONE, Visitor, chromium
 from tests.service.installations import Installation, wait_until
 from tests.service.peers import Mailbox
 from tests.service.steps import MEMBER, photos_of
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import Use
+
+pytestmark = pytest.mark.slow
 
 PASSWORD, PERSON = "a few plain words", "zoe@example.org"
 

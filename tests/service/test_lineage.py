@@ -51,6 +51,8 @@ from vestige.registry.models import Deployment, RegisteredModel
 from vestige.registry.registering import register_model
 from vestige.registry.services import read_base, standing
 
+pytestmark = pytest.mark.slow
+
 
 def deploy(name, version, **given):
     return deployments.record(

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from drf_spectacular.validation import validate_schema
 
 from tests.service.calling import Api, serving
@@ -18,6 +19,8 @@ from vestige.cases.case_file import Details
 from vestige.gallery.models import Person
 from vestige.outbound import hosts
 from vestige.reviews import exports
+
+pytestmark = pytest.mark.slow
 
 # More find more: EXAMPLES=200 make test ARGS=tests/service/test_openapi.py
 EXAMPLES = os.environ.get("EXAMPLES", "10")

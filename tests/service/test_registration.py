@@ -20,6 +20,8 @@ from vestige.registry.loading import open_version
 from vestige.registry.models import RegisteredModel
 from vestige.registry.registering import Search, register_model
 
+pytestmark = pytest.mark.slow
+
 
 def enrol(version, people):
     enroller = Enroller(version)

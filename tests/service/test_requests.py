@@ -32,6 +32,8 @@ from vestige.registry.models import Membership
 from vestige.registry.registering import register_model
 from vestige.reviews.models import Review
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_deadline_is_a_calendar_month(enrolled):
     for subject, received, due in [

@@ -35,6 +35,8 @@ from vestige.ledger.models import Entry
 from vestige.reviews import exports, reconstructions, services
 from vestige.reviews.models import AuditExport, AuditReport
 
+pytestmark = pytest.mark.slow
+
 
 def test_whoever_ran_an_erasure_does_not_review_it_in_a_new_role(case):
     type(case).objects.update(has_failed=True, state="auditing")

@@ -32,6 +32,8 @@ from vestige.outbound import hosts
 from vestige.registry import deployments, lineage
 from vestige.reviews import exports
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>"
 STAFF, ANYBODY = "admin dpo engineer auditor viewer", "admin dpo engineer auditor viewer stranger"
 MODELS, COPIES = "engineer admin", "engineer dpo admin"

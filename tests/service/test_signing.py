@@ -25,6 +25,8 @@ from vestige.certificates.signing import Pen, _Writer
 from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def root():
