@@ -173,10 +173,10 @@ def during_a_long_read(installation, monkeypatch):
 
 @contextmanager
 def without_rights(installation, monkeypatch):
-    """An ordinary owner of the tables, who is then granted exactly what the manual says."""
+    """An ordinary owner of the tables, who is then granted exactly what the deployment grants."""
     role = installation.name
-    manual = (Path(__file__).parents[2] / "docs" / "stores.md").read_text()
-    grants = re.search(r"```sql\n(.*?)```", manual, re.DOTALL)[1].replace("vestige", role)
+    script = (Path(__file__).parents[2] / "deploy" / "postgres.sql").read_text()
+    grants = " ".join(re.findall(r"GRANT [^;]+;", script)).replace("vestige", role)
     on_server(f"CREATE ROLE {role} LOGIN")
     with psycopg.connect(installation.url, autocommit=True) as admin:
         admin.execute(f"GRANT CREATE ON SCHEMA public TO {role}")

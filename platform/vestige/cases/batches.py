@@ -107,7 +107,8 @@ def settle() -> None:
     """Move on whoever waited for the others. Each is locked alone, so reviews cannot deadlock."""
     lost = AuditReport.objects.filter(candidate__state=ModelVersion.State.REJECTED, review=None)
     waiting = Q(state=State.ACCEPTED) | Q(state=State.IN_REVIEW, id__in=lost.values("case"))
-    for case_id in list(ErasureRequest.objects.filter(waiting).values_list("id", flat=True)):
+    in_turn = ErasureRequest.objects.filter(waiting).order_by("due", "filed_at")
+    for case_id in list(in_turn.values_list("id", flat=True)):
         _settle(case_id)
 
 
