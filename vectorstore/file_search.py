@@ -1,6 +1,8 @@
 """Search a folder's files for runs of bytes and for whole files."""
 
 import hashlib
+import io
+import os
 import subprocess
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -11,6 +13,9 @@ from typing import Any
 from vectorstore.base import ScrubError
 from vectorstore.residue import CHUNK_BYTES, Needles
 
+# Most files are small, and a buffer of a whole chunk for each would cost more than the search.
+_LEAST_READ = 1 << 16
+
 
 def files_holding(
     folder: Path, needles: Collection[bytes], hashes: Collection[str] = ()
@@ -19,9 +24,9 @@ def files_holding(
     wanted = Needles(needles)
     try:
         return [
-            str(path.relative_to(folder))
-            for path in _files(folder, set())
-            if is_sought(_chunks(path), wanted, hashes)
+            str(Path(entry).relative_to(folder))
+            for entry in _files(folder, folder.resolve(), set())
+            if is_sought(_chunks(entry), wanted, hashes)
         ]
     except OSError:
         raise ScrubError(f"A file or folder under {folder} could not be read.") from None
@@ -38,14 +43,17 @@ def is_sought(chunks: Iterable[bytes], needles: Needles, hashes: Collection[str]
     return needles.are_in(hashed() if hashes else chunks) or digest.hexdigest() in hashes
 
 
-def _chunks(path: Path) -> Iterator[bytes]:
+def _chunks(entry: os.DirEntry[str]) -> Iterator[bytes]:
     """Nothing if the file has just been deleted."""
     with suppress(FileNotFoundError):
-        if ".sqlite3" in path.resolve().name or path.stat().st_nlink > 1:
-            yield from _chunks_from_afar(path)
+        name = Path(entry).resolve().name if entry.is_symlink() else entry.name
+        status = entry.stat()
+        if ".sqlite3" in name or status.st_nlink > 1:
+            yield from _chunks_from_afar(Path(entry))
         else:
-            with path.open("rb") as file:
-                yield from iter(partial(file.read, CHUNK_BYTES), b"")
+            at_once = min(max(status.st_size, _LEAST_READ), CHUNK_BYTES)
+            with io.FileIO(entry) as file:
+                yield from iter(partial(file.read, at_once), b"")
 
 
 def _chunks_from_afar(path: Path) -> Iterator[bytes]:
@@ -59,15 +67,19 @@ def _chunks_from_afar(path: Path) -> Iterator[bytes]:
             raise OSError("The file could not be read.")
 
 
-def _files(folder: Path, visited: set[Path]) -> Iterator[Path]:
+def _files(
+    folder: os.PathLike[str], resolved: Path, visited: set[Path]
+) -> Iterator[os.DirEntry[str]]:
     """Follow links, since a store may be one, and fail on a folder that cannot be listed."""
-    visited.add(folder.resolve())
+    visited.add(resolved)
     try:
-        paths = sorted(folder.iterdir())
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except FileNotFoundError:
         return
-    for path in paths:
-        if path.is_file():
-            yield path
-        elif path.is_dir() and path.resolve() not in visited:
-            yield from _files(path, visited)
+    for entry in entries:
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir():
+            target = Path(entry).resolve() if entry.is_symlink() else resolved / entry.name
+            if target not in visited:
+                yield from _files(entry, target, visited)

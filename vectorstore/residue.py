@@ -51,9 +51,8 @@ class Needles:
             for start in range(_WORD):
                 word = int.from_bytes(run[start : start + _WORD], "little")
                 self._by_word.setdefault(word, []).append(run)
-        self._words = np.array(list(self._by_word), dtype=np.uint64)
         self._sieve = np.zeros(1 << _SIEVE_BITS, dtype=np.bool_)
-        self._sieve[_slots(self._words)] = True
+        self._sieve[_slots(np.array(list(self._by_word), dtype=np.uint64))] = True
         self._longest = max(map(len, runs), default=1)
 
     def are_in(self, chunks: Iterable[bytes]) -> bool:
@@ -61,7 +60,7 @@ class Needles:
         for chunk in chunks:
             window = overlap + chunk
             words = np.frombuffer(window, "<u8", len(window) // _WORD)
-            met = np.intersect1d(words[self._sieve[_slots(words)]], self._words).tolist()
+            met = self._by_word.keys() & words[self._sieve[_slots(words)]].tolist()
             suspects = {*self._short, *(run for word in met for run in self._by_word[word])}
             if any(run in window for run in suspects):
                 return True

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -45,20 +46,21 @@ class Office:
     def newcomers(self, lfw: Path) -> Iterator[str]:
         """Enrols each with one photo, on which the model was not trained."""
         first_photos = {listing.person: listing.path for listing in read_folder(lfw)}
-        with Enroller(RegisteredModel.objects.get().live) as enroller:
-            align = with_central_face(enroller.align)
-        for number, path in enumerate(first_photos.values()):
-            content, identifier = path.read_bytes(), f"newcomer-{number}"
-            try:
-                face = FacePhoto.from_file(content, person="", use=Use.ENROLLED, align=align)
-            except InputError:
-                continue
-            self._enrol(identifier, face, content)
-            yield identifier
-
-    def _enrol(self, identifier: str, face: FacePhoto, content: bytes) -> None:
-        with Enroller(RegisteredModel.objects.get().live) as enroller:
-            enroller.take(identifier=identifier, photos=[(face, content)], declared_in="A script")
+        numbered = enumerate(first_photos.values())
+        for live, photos in groupby(numbered, lambda _: RegisteredModel.objects.get().live):
+            with Enroller(live) as enroller:
+                align = with_central_face(enroller.align)
+                for number, path in photos:
+                    content, identifier = path.read_bytes(), f"newcomer-{number}"
+                    try:
+                        face = FacePhoto.from_file(
+                            content, person="", use=Use.ENROLLED, align=align
+                        )
+                    except InputError:
+                        continue
+                    theirs = [(face, content)]
+                    enroller.take(identifier=identifier, photos=theirs, declared_in="A script")
+                    yield identifier
 
     def file(self, subject: str) -> None:
         case = file_request(actor=self._officer, subject=subject)
