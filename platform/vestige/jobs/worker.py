@@ -3,6 +3,8 @@
 So no message is held during a job of hours, and a broker that stalls or forgets only delays one.
 """
 
+import ctypes
+import gc
 import logging
 import os
 import tempfile
@@ -50,6 +52,8 @@ class _Hand(threading.Thread):
                 connection.close()
             if has_worked:
                 _wake()
+                if self._queue == Queue.GPU:
+                    _hand_back_memory()
             self.woken.wait(settings.LEASE_SECONDS)
 
     def _take_one(self) -> bool:
@@ -84,6 +88,13 @@ def _the_card() -> Iterator[None]:
             yield
         finally:
             torch.cuda.empty_cache()
+
+
+def _hand_back_memory() -> None:
+    """Networks hang in cycles, and glibc keeps freed pages, so an idle worker would stay large."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _give_up() -> None:
