@@ -10,10 +10,13 @@ from pathlib import Path
 from django.conf import settings
 
 from benchmarks.workers.running import install, workers
+from unlearning.face.manifest import read_folder
+from unlearning.face.people import Use
 from vestige.certificates.verifying import verify_certificate
 from vestige.storage.places import files_in
 
 _OPEN_AT_ONCE = 24
+_BYSTANDERS = 10
 
 
 def main() -> None:
@@ -25,13 +28,16 @@ def main() -> None:
     parser.add_argument("--kill-every", type=float, default=60, help="seconds, on average")
     arguments = parser.parse_args()
     install(arguments.home, VESTIGE_LEASE_SECONDS="20")
-    from benchmarks.workers.office import Office
+    from benchmarks.workers.office import Office, newcomers
     from vestige.cases.models import ErasureRequest
 
     office, chance = Office(), random.Random(0)
-    members, newcomers = iter(office.members), office.newcomers(arguments.lfw)
+    photos = list({listing.person: listing.path for listing in read_folder(arguments.lfw)}.values())
+    # An erasure needs others to keep the model working for, and all the members may go.
+    list(newcomers(photos[-_BYSTANDERS:], Use.UNKNOWN))
+    members, strangers = iter(office.members), newcomers(photos[:-_BYSTANDERS], Use.ENROLLED)
     turns = set(chance.sample(range(arguments.requests), arguments.erasures))
-    subjects = (next(members if n in turns else newcomers) for n in range(arguments.requests))
+    subjects = (next(members if n in turns else strangers) for n in range(arguments.requests))
     started, kills, is_open = time.monotonic(), 0, ErasureRequest.objects.open()
     next_kill = started + chance.expovariate(1 / arguments.kill_every)
     with workers(2, arguments.home) as both:

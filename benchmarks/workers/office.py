@@ -1,7 +1,7 @@
 """A scripted officer and auditor, and the people who come to them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -11,7 +11,6 @@ from django.db.models import Q
 
 from audits.face.pairs import with_central_face
 from unlearning.errors import InputError
-from unlearning.face.manifest import read_folder
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import FacePhoto, Use
 from unlearning.progress import silent
@@ -42,25 +41,6 @@ class Office:
         populate(silent)
         self.members = sorted({photo.person for photo in orl_photos() if photo.use is Use.TRAIN})
         self.by_hand = Counter[str]()
-
-    def newcomers(self, lfw: Path) -> Iterator[str]:
-        """Enrols each with one photo, on which the model was not trained."""
-        first_photos = {listing.person: listing.path for listing in read_folder(lfw)}
-        numbered = enumerate(first_photos.values())
-        for live, photos in groupby(numbered, lambda _: RegisteredModel.objects.get().live):
-            with Enroller(live) as enroller:
-                align = with_central_face(enroller.align)
-                for number, path in photos:
-                    content, identifier = path.read_bytes(), f"newcomer-{number}"
-                    try:
-                        face = FacePhoto.from_file(
-                            content, person="", use=Use.ENROLLED, align=align
-                        )
-                    except InputError:
-                        continue
-                    theirs = [(face, content)]
-                    enroller.take(identifier=identifier, photos=theirs, declared_in="A script")
-                    yield identifier
 
     def file(self, subject: str) -> None:
         case = file_request(actor=self._officer, subject=subject)
@@ -100,3 +80,19 @@ class Office:
             decision=reviews.Decision.ACCEPT if passed else reviews.Decision.QUALIFY,
             reason="A script accepted this, to measure the workers.",
         )
+
+
+def newcomers(paths: Iterable[Path], use: Use) -> Iterator[str]:
+    """Enrols each photo as a person of its own."""
+    for live, photos in groupby(enumerate(paths), lambda _: RegisteredModel.objects.get().live):
+        with Enroller(live) as enroller:
+            align = with_central_face(enroller.align)
+            for number, path in photos:
+                content, identifier = path.read_bytes(), f"{use.value}-{number}"
+                try:
+                    face = FacePhoto.from_file(content, person="", use=use, align=align)
+                except InputError:
+                    continue
+                theirs = [(face, content)]
+                enroller.take(identifier=identifier, photos=theirs, declared_in="A script")
+                yield identifier
