@@ -22,7 +22,7 @@ from vestige.reviews import exports
 
 pytestmark = pytest.mark.slow
 
-# More find more: EXAMPLES=200 make test ARGS=tests/service/test_openapi.py
+# More find more: EXAMPLES=200 make test-slow ARGS=tests/service/test_openapi.py
 EXAMPLES = os.environ.get("EXAMPLES", "10")
 # A call of the right shape can still be refused for what it says, with 422. OpenDSR has only 400.
 SETTINGS = """
