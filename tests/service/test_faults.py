@@ -21,7 +21,7 @@ from django.utils import timezone
 
 from tests.service.brokers import broker_for
 from tests.service.installations import SERVER, Installation, on_server, wait_until
-from tests.service.steps import decide, do, filed, rescanned, user, work
+from tests.service.steps import decide, do, filed, rescanned, unlike_anybody, user, work
 from tests.support import program
 from vestige.cases import attempt, services
 from vestige.cases.models import ErasureRequest
@@ -83,12 +83,15 @@ def hasten():
 
 
 def tend(*cases):
-    """Be the auditor, and whoever starts a failed step again. Says whether all have ended."""
+    """Be the auditor and the officer, who starts things again. Says whether all have ended."""
     registry.check_weights(live())
     for case in cases:
         case.refresh_from_db()
         if case.state == "in_review":
             decide(case, "qualify")
+        elif case.state == "lookalike":
+            # Whether one turns up depends on which of two erasures won the race.
+            do(services.retry, unlike_anybody(case))
         elif case.has_failed:
             # The second is what a connection to SQLite gives once a test has closed it.
             assert re.search("stopped 3 times|ProgrammingError", case.jobs.last().error)
