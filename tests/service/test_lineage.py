@@ -30,7 +30,8 @@ from unlearning.face.people import Use
 from unlearning.progress import silent
 from vestige.cases import correspondence, holds, services
 from vestige.cases.models import ErasureRequest
-from vestige.certificates.services import doubts, revoke
+from vestige.certificates.doubts import doubts
+from vestige.certificates.services import revoke
 from vestige.cli.main import main
 from vestige.connectors.systems import add as add_system
 from vestige.errors import ConflictError, ErasedError

@@ -1,5 +1,4 @@
 import uuid
-from collections.abc import Iterable
 from datetime import date
 from functools import cached_property
 from typing import Self
@@ -9,8 +8,8 @@ from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils import timezone
 
-from unlearning.errors import InputError
 from vestige.accounts.models import User
+from vestige.cases.anonymity import check_is_silent_on
 from vestige.cases.case_file import CaseFile
 from vestige.cases.deadlines import Regime, acknowledge_by, deadline
 from vestige.cases.law import REFUSALS, Exemption, Ground, Proof
@@ -24,8 +23,6 @@ from vestige.registry.models import RegisteredModel
 
 REFERENCE_DIGITS = 8
 HELD_OR_RESTRICTED = Q(hold_until__isnull=False) | Q(is_restricted=True)
-# A shorter word, such as "7", turns up in honest sentences.
-_SHORTEST_TELLING = 4
 _ID_IN_RANGE = "SELECT 1 FROM cases_erasurerequest WHERE id BETWEEN %s AND %s"
 
 
@@ -288,12 +285,6 @@ class ErasureRequest(models.Model):
         return (self.due - today).days if self.is_open else None
 
 
-def check_is_silent_on(names: Iterable[str], text: str, what: str) -> None:
-    for telling in names:
-        if len(telling) >= _SHORTEST_TELLING and telling.casefold() in text.casefold():
-            raise InputError(f"{what} outlives the person's data, so it must not name them.")
-
-
 def unused_id() -> uuid.UUID:
     """Among 100,000 random ones, two would likely share a reference."""
     while True:
@@ -321,6 +312,11 @@ class Task(models.Model):
         NOTHING = "nothing", "It held nothing of theirs"
         KEPT = "kept", "Their data there is kept, under an exception"
 
+    class Looked(models.TextChoices):
+        IDENTIFIER = "identifier"
+        SIMILAR_IDENTIFIERS = "similar_identifiers"
+        FACE = "face"
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     case = models.ForeignKey(ErasureRequest, on_delete=models.PROTECT, related_name="tasks")
     system = models.CharField(max_length=100)
@@ -338,6 +334,8 @@ class Task(models.Model):
     cause = models.TextField(blank=True)
     records = models.PositiveIntegerField(default=0)
     is_probed = models.BooleanField(default=False)
+    # How its last clean look was made: some of `Looked`.
+    searched_by = models.JSONField(default=list)
 
     objects = Tasks.as_manager()
 

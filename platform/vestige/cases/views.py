@@ -22,8 +22,8 @@ from vestige.cases.filing import file_request
 from vestige.cases.forms import ApprovalForm, RequestForm, TaskForm
 from vestige.cases.models import ErasureRequest, Lookalike, State, Task
 from vestige.cases.next_action import next_action
+from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
-from vestige.certificates.services import doubts
 from vestige.connectors.notes import Notes
 from vestige.errors import ConflictError
 from vestige.forms import Form

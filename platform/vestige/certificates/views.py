@@ -15,6 +15,7 @@ from django.views.decorators.http import require_safe
 from vestige.accounts.duties import Duty
 from vestige.accounts.services import signed_in
 from vestige.certificates import services
+from vestige.certificates.doubts import doubts
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
 from vestige.forms import Form
@@ -46,7 +47,7 @@ def verify(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "certificate": certificate,
         "statement": statement,
         "findings": statement_rows(statement),
-        "doubts": services.doubts(certificate),
+        "doubts": doubts(certificate),
     }
     return render(request, "public/verify.html", context)
 

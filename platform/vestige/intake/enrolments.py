@@ -9,7 +9,7 @@ from unlearning.errors import InputError
 from unlearning.face.people import Use
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases.models import check_is_silent_on
+from vestige.cases.anonymity import check_is_silent_on
 from vestige.gallery.consent import check_not_erased
 from vestige.gallery.identifiers import checked_identifier, pseudonym_of
 from vestige.intake import uploads

@@ -14,6 +14,7 @@ from vestige.api.reading import Body
 from vestige.api.values import Base64, decoded
 from vestige.cases.models import ErasureRequest
 from vestige.certificates import models, services, views
+from vestige.certificates.doubts import doubts
 from vestige.certificates.statement import Statement
 
 routes = Routes("Certificates")
@@ -45,7 +46,7 @@ class FullCertificate(Certificate):
 
     @classmethod
     def extras(cls, row: models.Certificate, call: Call) -> dict[str, object]:
-        return super().extras(row, call) | {"doubts": services.doubts(row)}
+        return super().extras(row, call) | {"doubts": doubts(row)}
 
 
 class Countersignature(Body):
