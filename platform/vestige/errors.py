@@ -15,6 +15,10 @@ class ErasedError(ConflictError):
     """The person was erased or has asked to be, so nothing of them may be taken in."""
 
 
+class NearMissError(ConflictError):
+    """An identifier is spelt almost like another, and a person must say whether they are one."""
+
+
 class NotAllowedError(VestigeError):
     """This user may not do that."""
 

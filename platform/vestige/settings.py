@@ -101,6 +101,7 @@ INSTALLED_APPS = [
     "vestige.organisation",
     "vestige.ledger",
     "vestige.gallery",
+    "vestige.provenance",
     "vestige.registry",
     "vestige.cases",
     "vestige.notices",

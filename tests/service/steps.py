@@ -15,7 +15,9 @@ from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.jobs.queue import claimable
 from vestige.jobs.runner import run_job
+from vestige.provenance.reading import record_of
 from vestige.registry.models import RegisteredModel
+from vestige.registry.training_lists import HandedList
 from vestige.reviews import services as reviews
 
 MEMBER, OTHER_MEMBER, STRANGER = "orl-01", "orl-02", "orl-40"
@@ -98,3 +100,13 @@ def wait_for_worker(case):
     wait_until(lambda: not case.jobs.last().is_active)
     case.refresh_from_db()
     return case
+
+
+def standing(identifier, version=None):
+    pseudonym, version = pseudonym_of(identifier), version or RegisteredModel.objects.get().live
+    return record_of(pseudonym).standing(version.sha256, pseudonym)
+
+
+def listing(*trained, is_complete=False, source="A test", **more):
+    lines = {identifier: line for line, identifier in enumerate(trained, start=2)}
+    return HandedList(lines, is_complete=is_complete, source=source, **more)

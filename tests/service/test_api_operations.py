@@ -4,12 +4,11 @@ import hashlib
 import io
 import zipfile
 from datetime import timedelta
-from uuid import UUID
 
 from django.utils import timezone
 
 from tests.service.calling import Api, content_of, encoded
-from tests.service.steps import do, enrol, filed, photos_of, rescanned, user, work
+from tests.service.steps import do, enrol, filed, photos_of, rescanned, standing, user, work
 from tests.support import faceless_photo
 from vestige.api.urls import OPERATIONS
 from vestige.cases.services import approve
@@ -18,7 +17,6 @@ from vestige.gallery.vault import Shelf
 from vestige.jobs.models import Job
 from vestige.ledger.chain import check_export
 from vestige.ledger.checkpoints import public_key
-from vestige.registry.services import live_standings
 
 SOON = (timezone.localdate() + timedelta(9)).isoformat()
 
@@ -176,9 +174,7 @@ def test_an_engineer_registers_imports_declares_and_admits(blank, pretrained, tu
     manifest, cited = b"person\norl-01\n", {"declared_in": "Run 7"}
     api.do("models/check-manifest/", manifest=api.upload(manifest))
     api.do(f"{path}declare/", manifest=api.upload(manifest), **cited)
-    standings = {
-        p["identifier"]: live_standings(UUID(p["id"]))[0].status for p in api.all("people/")
-    }
+    standings = {p["identifier"]: standing(p["identifier"]).status for p in api.all("people/")}
     assert standings == {"orl-01": "trained", "orl-30": "unknown"}
     api.do(f"versions/{model['live']['id']}/hold/", until=SOON)
 

@@ -12,7 +12,7 @@ from django.test import override_settings
 from tests.service import steps
 from tests.service.buckets import s3_server
 from tests.service.installations import Installation
-from tests.service.steps import decide, do, filed, photos_of, unlike_anybody, work
+from tests.service.steps import decide, do, filed, listing, photos_of, unlike_anybody, work
 from unlearning.progress import silent
 from vestige.accounts.duties import STAFF
 from vestige.accounts.services import issue_credentials
@@ -24,7 +24,7 @@ from vestige.gallery.vault import Vault
 from vestige.recovery.backups import back_up
 from vestige.recovery.restoring import restore
 from vestige.registry import services as registry
-from vestige.registry.declaring import declare_trained
+from vestige.registry.declaring import declare
 from vestige.registry.models import RegisteredModel
 from vestige.registry.registering import register_model
 from vestige.storage import places
@@ -48,7 +48,7 @@ def shared(tmp_path, new_bucket, pretrained):
         live = register_model(name="dlib", opened=pretrained)
         for person in (people := [f"orl-{number}" for number in range(21, 25)]):
             steps.enrol(person, photos_of(person)[:3])
-        declare_trained(live, people[:3], is_complete=True, source="A test")
+        declare(live.sha256, listing(*people[:3], is_complete=True))
         yield installation
 
 

@@ -21,7 +21,7 @@ from django.utils import timezone
 
 from tests.service.brokers import broker_for
 from tests.service.installations import SERVER, Installation, on_server, wait_until
-from tests.service.steps import decide, do, filed, rescanned, unlike_anybody, user, work
+from tests.service.steps import decide, do, filed, listing, rescanned, unlike_anybody, user, work
 from tests.support import program
 from vestige.cases import attempt, services
 from vestige.cases.models import ErasureRequest
@@ -35,7 +35,7 @@ from vestige.jobs.queue import claimable, send
 from vestige.ledger import checkpoints
 from vestige.ledger.models import Entry
 from vestige.registry import services as registry
-from vestige.registry.declaring import declare_trained
+from vestige.registry.declaring import declare
 from vestige.registry.models import RegisteredModel
 
 pytestmark = pytest.mark.slow
@@ -60,7 +60,7 @@ def live():
 
 def train_on_everybody():
     everybody = [f"orl-{number}" for number in range(21, 29)]
-    declare_trained(live(), everybody, is_complete=True, source="A test")
+    declare(live().sha256, listing(*everybody, is_complete=True))
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ import uuid
 
 import pytest
 
+from tests.service.steps import standing
 from tests.support import faceless_photo
 from unlearning.errors import InputError
 from unlearning.face.formats import read_model
@@ -16,7 +17,6 @@ from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store
 from vestige.registry.models import RegisteredModel
 from vestige.registry.registering import register_model
-from vestige.registry.services import live_standings
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def uploads():
 def test_without_a_declaration_membership_is_unknown_and_probes_are_set_aside(enroller, uploads):
     person = enroller.enrol(identifier="Zoë 007", uploads=uploads)
     assert identifier_of(person.id) == "Zoë 007"
-    assert live_standings(person.id)[0].status == "unknown"
+    assert standing("Zoë 007").status == "unknown"
     assert person.photos.filter(use=Use.HOLDOUT).count() == 2
     stored = {Vault(person.id).read(photo.vault_name) for photo in person.photos.all()}
     assert stored == {upload.content for upload in uploads}

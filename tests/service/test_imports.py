@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from tests.service.steps import approved, photos_of, work
+from tests.service.steps import standing as standing_of
 from tests.support import faceless_photo, opened, saved
 from vestige.cases.models import ErasureRequest
 from vestige.cli.main import main
@@ -16,7 +17,6 @@ from vestige.gallery import descriptions
 from vestige.gallery.enrolment import Enroller
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
-from vestige.registry.services import live_standings
 
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
 FILES = {"007/a.pgm": ANN[0], "007/more/b.PGM": ANN[1], "Zoë/a.pgm": BOB[0]}
@@ -72,7 +72,7 @@ def test_a_dry_run_foretells_an_import_which_can_be_repeated_and_extended(run, f
     assert (first["rows"], first["warnings"]) == (CLEAN, [])
     folder({"Zoë/copy.png": saved(opened(BOB[0])), "007/c.pgm": ANN[2]})
     assert run("photos", path)["rows"] == [("007", "updated", 1), ("Zoë", "unchanged", 0)]
-    assert (person("007").photos.count(), live_standings(person("007").id)[0].status) == (
+    assert (person("007").photos.count(), standing_of("007").status) == (
         3,
         "unknown",
     )
@@ -95,7 +95,7 @@ def test_a_manifest_in_an_archive_declares_who_was_trained_on(run, archive):
     rows = "path;person;use\n007\\a.pgm;1;train\n007/more/b.PGM;1;holdout\nZoë/a.pgm;2;enrolled\n"
     files = {f"x/{name}": content for name, content in FILES.items()}
     assert not run("photos", archive(files | {"x/people.csv": rows.encode("cp1252")}))["errors"]
-    one, two = (live_standings(person(name).id)[0] for name in "12")
+    one, two = (standing_of(name) for name in "12")
     assert (one.status, two.status, "SHA-256" in one.source) == ("trained", "not_trained", True)
 
 
@@ -110,7 +110,7 @@ def test_a_later_manifest_can_say_that_somebody_was_trained_on_but_not_unsay_it(
         assert run("photos", folder({"people.csv": rows.encode()}))["rows"] == [
             ("007", "updated", 0)
         ]
-        assert live_standings(person("007").id)[0].status == standing
+        assert standing_of("007").status == standing
         assert {photo.use for photo in person("007").photos.all()} == {use, "holdout"}
 
 

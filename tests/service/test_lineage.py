@@ -18,9 +18,11 @@ from tests.service.steps import (
     do,
     enrol,
     filed,
+    listing,
     photos_of,
     rescanned,
     send,
+    standing,
     user,
     work,
 )
@@ -35,7 +37,6 @@ from vestige.certificates.services import revoke
 from vestige.cli.main import main
 from vestige.connectors.systems import add as add_system
 from vestige.errors import ConflictError, ErasedError
-from vestige.gallery.models import Person
 from vestige.gallery.vault import Shelf
 from vestige.gallery.vectors import open_store, templates_collection
 from vestige.intake import uploads
@@ -47,10 +48,11 @@ from vestige.recovery.backups import back_up
 from vestige.recovery.restoring import restore
 from vestige.registry import deployments, lineage
 from vestige.registry.admitting import admit
-from vestige.registry.declaring import declare_trained
+from vestige.registry.declaring import declare
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.registry.registering import register_model
-from vestige.registry.services import read_base, standing
+from vestige.registry.services import read_base
+from vestige.registry.standings import of_everybody
 
 pytestmark = pytest.mark.slow
 
@@ -104,7 +106,7 @@ def test_each_deployment_must_confirm_the_new_hash_and_the_deletion(case, mailbo
             confirm(deployment, sha256, **given)
     confirm(doors, f"{new.sha256.upper()}  model.dat")
     confirm(build, "c" * 64, built_from=new.sha256)
-    with pytest.raises(ConflictError, match="from before the erasure"):
+    with pytest.raises(ConflictError, match="may hold the person"):
         confirm(doors, old.sha256)
     assert rescanned(case).state == "pending"
     deployments.retire(actor=user("dpo"), deployment=partner, is_deleted=True)
@@ -140,18 +142,18 @@ def test_held_weights_keep_it_pending_and_nothing_brings_them_back(case, on_day,
         "pending",
         timezone.localdate() + timedelta(4),
     )
-    with pytest.raises(ConflictError, match="from before the erasure"):
+    with pytest.raises(ConflictError, match="may hold the person"):
         lineage.roll_back(actor=user("engineer"), version=old)
     for days, is_held in ((3, True), (4, False)):
         on_day(days)
         assert (rescanned(case).state == "pending", old.path.exists()) == (is_held, is_held)
 
-    declared = {"trained": {}, "declared_in": "A test"}
-    with pytest.raises(ConflictError, match="from before the erasure"):
+    declared = {"handed": listing(is_complete=True)}
+    with pytest.raises(ConflictError, match="may hold the person"):
         register_model(name="copy", opened=tuned, sample=[], **declared)
     with pytest.raises(ConflictError, match="not a freshly trained"):
         admit(case.model, opened=tuned, **declared)
-    with pytest.raises(ConflictError, match="from before the erasure"):
+    with pytest.raises(ConflictError, match="may hold the person"):
         admit(case.model, opened=pretrained, base=tuned, **declared)
     with pytest.raises(ConflictError, match="may have learnt"):
         register_model(name="other", opened=pretrained, base=tuned, sample=[], **declared)
@@ -198,7 +200,7 @@ def test_a_fresh_model_is_admitted_only_without_the_erased_and_can_be_rolled_bac
         "Run 7",
         None,
     )
-    statuses = [standing(live, person.id).status for person in Person.objects.all()]
+    statuses = of_everybody(live).values()
     assert sorted(statuses) == ["not_trained"] * 6 + ["trained"]
     assert not np.allclose(templates(), before, atol=0.01)
     job = lineage.roll_back(actor=user("engineer"), version=first)
@@ -233,14 +235,13 @@ def test_a_held_version_that_never_saw_them_is_named_on_the_certificate(gallery,
 
 
 def test_no_declaration_unsays_training(gallery):
-    member, live = (
-        enrol("member", photos_of("orl-30")[:2], Use.TRAIN),
-        RegisteredModel.objects.get().live,
-    )
-    unknown = enrol("unknown", photos_of("orl-31")[:2], Use.UNKNOWN)
+    enrol("member", photos_of("orl-30")[:2], Use.TRAIN)
+    enrol("unknown", photos_of("orl-31")[:2], Use.UNKNOWN)
     for is_complete, status in ((False, "unknown"), (True, "not_trained")):
-        declare_trained(live, ["orl-21"], is_complete=is_complete, source="A list")
-        assert [standing(live, p.id).status for p in (member, unknown)] == ["trained", status]
+        declare(
+            RegisteredModel.objects.get().live.sha256, listing("orl-21", is_complete=is_complete)
+        )
+        assert [standing(each).status for each in ("member", "unknown")] == ["trained", status]
 
 
 def test_an_upload_holds_certificates_back_and_its_remarks_go_with_the_next_erasure(
@@ -291,7 +292,7 @@ def test_the_pages_check_a_manifest_keep_a_base_and_follow_a_deployment(gallery,
     for content, said in (
         (b"person\norl-22\norl-21", "first on line 3"),
         (b"person\norl-22", "lists nobody who is erased"),
-        (b"person\n43\n42", "line 3 is somebody&#x27;s identifier without its leading zeros"),
+        (b"person\n43\n42", "leading zeros or a file suffix, first on line 3"),
         (b"name\norl-21", "no header row"),
     ):
         manifest = SimpleUploadedFile("people.csv", content)

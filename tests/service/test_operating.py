@@ -10,10 +10,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.service.brokers import redis_for
 from tests.service.installations import SERVER, Installation
-from tests.service.steps import do, filed, photos_of, unverified, work
+from tests.service.steps import do, filed, listing, photos_of, unverified, work
 from vestige import logs
 from vestige.cases import services, views
-from vestige.registry.declaring import declare_trained
+from vestige.registry.declaring import declare
 from vestige.registry.models import RegisteredModel
 
 RANDOM = "q8Zr4Lw1Xc7Vb2Nm"
@@ -133,9 +133,7 @@ if SERVER:
         assert "Moved 2 people" in (ran := embedded.run("move-to-postgres")).stdout, ran.stderr
         assert not any(path.exists() for path in (embedded.home.database, embedded.home.vectors))
         with embedded.active():
-            declare_trained(
-                RegisteredModel.objects.get().live, [], is_complete=True, source="A test"
-            )
+            declare(RegisteredModel.objects.get().live.sha256, listing(is_complete=True))
             case = work(do(services.approve, filed("orl-21")))
         assert (case.state, case.stores_finding["figures"]["vectors"]["before"] > 0) == (
             "certified",

@@ -1,5 +1,6 @@
 import onnx
 import pytest
+from django.db import transaction
 
 from tests.service import steps
 from unlearning.errors import InputError
@@ -8,17 +9,16 @@ from unlearning.face.orl import orl_photos
 from unlearning.face.orl_testbed import TRAINING, orl_faces
 from unlearning.face.people import Use
 from unlearning.face.profile import parse_profile
-from vestige.cases import timeline
 from vestige.cases.closing import withdraw
 from vestige.cases.models import ErasureRequest
+from vestige.certificates.doubts import doubts
 from vestige.cli.main import main
 from vestige.errors import ConflictError
 from vestige.gallery.enrolment import Enroller, Upload
-from vestige.gallery.models import Person
-from vestige.registry import services as registry
 from vestige.registry.loading import open_version
 from vestige.registry.models import RegisteredModel
-from vestige.registry.registering import Search, register_model
+from vestige.registry.registering import Search, keep_base, register_model
+from vestige.registry.standings import of_everybody
 
 pytestmark = pytest.mark.slow
 
@@ -69,7 +69,7 @@ def test_the_command_records_the_owners_rule_and_declarations(
         False,
         "1:N",
     )
-    statuses = [registry.standing(model.live, person.id).status for person in Person.objects.all()]
+    statuses = of_everybody(model.live).values()
     assert sorted(statuses) == ["not_trained", "trained", "unknown"]
 
 
@@ -105,12 +105,11 @@ def test_retraining_flags_those_whose_link_it_brings_back(case, pretrained):
         steps.approved(steps.OTHER_MEMBER, method="retrain")
     steps.do(withdraw, ErasureRequest.objects.open().get())
 
-    model.base_path.parent.mkdir()
-    model.base_path.write_bytes(pretrained.content)
-    RegisteredModel.objects.update(base_sha256=pretrained.sha256)
+    with transaction.atomic():
+        keep_base(model, pretrained, open_version(model.live))
     plan = {"method": "retrain", "policy": "influence", "settings": TRAINING | {"epochs": 1}}
     second = steps.work(steps.approved(steps.OTHER_MEMBER, **plan))
     steps.decide(second, "qualify")
     assert steps.work(second).state == "certified"
-    assert "may be back" in timeline.events(case)[-1].what
+    assert "may be back" in doubts(case.certificate)[0]
     assert model.base_path.exists()

@@ -9,7 +9,9 @@ from tests.service.steps import (
     STRANGER,
     approved,
     decide,
+    enrol,
     filed,
+    photos_of,
     unverified,
     user,
     verified,
@@ -28,7 +30,6 @@ from vestige.gallery.vectors import open_store, templates_collection
 from vestige.jobs.models import Job
 from vestige.jobs.runner import run_job
 from vestige.ledger.models import Entry
-from vestige.registry.models import Membership
 from vestige.registry.registering import register_model
 from vestige.reviews.models import Review
 
@@ -84,8 +85,8 @@ def test_data_only_is_for_those_declared_not_trained(enrolled):
     with pytest.raises(InputError, match="data_only is barred"):
         draft_plan(member, policy="data_only")
     assert draft_plan(stranger).policy == "data_only"
-    Membership.objects.filter(person_id=stranger.person_id).delete()
-    assert draft_plan(stranger).policy == "strict"
+    enrol("undeclared", photos_of(STRANGER)[:1], Use.UNKNOWN)
+    assert draft_plan(filed("undeclared")).policy == "strict"
 
 
 def test_a_second_model_that_may_hold_them_blocks_approval(enrolled, pretrained):

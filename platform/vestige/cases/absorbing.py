@@ -12,7 +12,6 @@ from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.jobs.leases import Lease
 from vestige.registry import decoders
-from vestige.registry import services as registry
 
 
 def absorb(lease: Lease, store: VectorStore) -> None:
@@ -46,7 +45,6 @@ def _take(
     Photo.objects.filter(id__in=[photo.id for photo in photos]).update(person=person)
     if person.photos.exclude(use=Use.REFERENCE).exists():
         person.photos.filter(use=Use.REFERENCE).update(use=Use.HOLDOUT)
-    registry.inherit_membership(person, other)
     decoders.extend_pools(of=other.pseudonym, by=person.pseudonym)
 
     descriptions.index(store, person, descriptions.of_person(person.id))

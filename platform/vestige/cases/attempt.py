@@ -20,8 +20,12 @@ from vestige.cases.models import ErasureRequest
 from vestige.errors import StorageError
 from vestige.gallery import vectors
 from vestige.gallery.faces import index_missing, read_faces
+from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
+from vestige.provenance.record import Status
+from vestige.registry import services as registry
+from vestige.registry import standings
 from vestige.registry.loading import open_base, open_decoder, open_version
 from vestige.registry.models import ModelVersion
 from vestige.reviews import reconstructions
@@ -108,11 +112,12 @@ def erase_and_audit(lease: Lease) -> None:
 def _attempt(lease: Lease, companions: Sequence[ErasureRequest]) -> None:
     cases, plan = [lease.case, *companions], lease.case.plan
     bench, number = _Bench(lease, cases), candidates.attempt_number(lease)
-    # Whoever was never trained on is left out: using them now would make that untrue.
+    # Whoever it does not hold is left out: using them now would make that untrue.
+    allowed = {*bench.subjects, *_held_by(bench.live)}
     usable = {
         photo: face
         for photo, face in bench.faces.items()
-        if not face.use.audit_only and bench.trained.get(face.person) is not False
+        if not face.use.audit_only and face.person in allowed
     }
     checkpoint = bench.live.checkpoints / str(uuid5(lease.job.id, " ".join(bench.subjects)))
     lease.report("Indexing", 0)
@@ -135,17 +140,32 @@ def _attempt(lease: Lease, companions: Sequence[ErasureRequest]) -> None:
         note = f"The same run erased {len(cases)} people. Each was audited without the others."
         record = record.model_copy(update={"warnings": [*record.warnings, note]})
     audits = {case: bench.audit(case, erasure.model, record) for case in cases}
+    seen = {photo.sha256 for photo in record.photos if not photo.erased}
+    used = {face.person for face in usable.values() if face.digest in seen} - set(bench.subjects)
     with lease.fenced():
+        if not used <= set(held := _held_by(bench.live)):
+            checkpoint.unlink(missing_ok=True)
+            lease.put_off("Starting again, since it used somebody whom the model must not learn")
+            return
         if not batches.end_jobs_of(companions, lease.case):
             lease.put_off("Starting again, since another request has left the run")
             return
         with lease.ending():
             content = erasure.model.content
-            candidate = candidates.add(lease, content, parent=bench.live, companions=companions)
+            candidate = registry.add_version(lease.model, content, parent=bench.live)
             for case, (report, supplied) in audits.items():
-                used = Used(by_erasure=set(usable), supplied=supplied)
-                _submit(case, report, record, used, candidate, attempt=number)
+                photos = Used(by_erasure=set(usable), supplied=supplied)
+                _submit(case, report, record, photos, candidate, attempt=number)
+            unsure = {person for person in used if held[person] is Status.UNKNOWN}
+            people = Person.objects.values_list("id", "pseudonym")
+            pseudonyms = [pseudonym for person, pseudonym in people if str(person) in unsure]
+            candidates.enter_descent(candidate, record.method, pseudonyms)
     checkpoint.unlink(missing_ok=True)
+
+
+def _held_by(version: ModelVersion) -> dict[str, Status]:
+    everybody = standings.of_everybody(version).items()
+    return {str(person): status for person, status in everybody if status.may_hold}
 
 
 def smaller_batch(job: Job) -> int | None:

@@ -12,8 +12,9 @@ from vestige.cases.sealing import sealed_template
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
-from vestige.registry import services as registry
-from vestige.registry.models import Membership, ModelVersion
+from vestige.provenance.record import Status
+from vestige.registry import standings
+from vestige.registry.models import ModelVersion
 
 
 class Used(BaseModel):
@@ -38,9 +39,9 @@ def photos_for(*cases: ErasureRequest) -> QuerySet[Photo]:
 def trained_on(version: ModelVersion) -> dict[str, bool]:
     """As declared for this version. A photo's use may speak of another model."""
     return {
-        str(person): membership.status == Membership.Status.TRAINED
-        for person, membership in registry.memberships(version).items()
-        if membership.status != Membership.Status.ERASED
+        str(person): status is Status.TRAINED
+        for person, status in standings.of_everybody(version).items()
+        if status in (Status.TRAINED, Status.NOT_TRAINED)
     }
 
 

@@ -1,6 +1,6 @@
 """What an attempt on any kind of model ends with: a candidate version, and a report to review."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any
 
 from audits.concept.report import ConceptReport
@@ -9,11 +9,13 @@ from vestige.cases import batches
 from vestige.cases.models import ErasureRequest, State
 from vestige.cases.states import advance, go_on, record
 from vestige.errors import ConflictError, CorruptionError
-from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
+from vestige.ledger import services as ledger
+from vestige.provenance import writing as provenance
+from vestige.provenance.record import Making
 from vestige.registry import services as registry
-from vestige.registry.models import Membership, ModelVersion
+from vestige.registry.models import ModelVersion
 from vestige.reviews.models import AuditReport
 
 
@@ -22,18 +24,21 @@ def attempt_number(lease: Lease) -> int:
     return lease.case.jobs.filter(kind=Job.Kind.ERASE, model=lease.model).count()
 
 
-def add(
-    lease: Lease,
-    content: bytes | registry.Written,
-    *,
-    parent: ModelVersion,
-    companions: Sequence[ErasureRequest] = (),
-) -> ModelVersion:
-    candidate = registry.add_version(lease.model, content, parent=parent)
-    for case in (lease.case, *companions):
-        person = Person.objects.get(id=case.record_id)
-        registry.declare(candidate, person, status=Membership.Status.ERASED, source=case.reference)
-    return candidate
+def enter_descent(candidate: ModelVersion, method: str, used: Collection[str] = ()) -> None:
+    """`used` are those whose photos it kept the model working on, and who may be new to it.
+
+    Call it last in its transaction, since the ledger's lock is held from here to the commit.
+    """
+    assert candidate.parent is not None
+    entry = ledger.append("candidate.made", sha256=candidate.sha256)
+    making = Making.RETRAINING if method == "retrain" else Making.ERASURE
+    provenance.add_descent(entry, candidate.sha256, making, candidate.parent.sha256)
+    if base := candidate.model.base_sha256:
+        provenance.add_descent(entry, candidate.sha256, Making.BASE, base)
+    if used:
+        source = f"The erasure that made version {candidate.number} used their photos"
+        rows = dict.fromkeys(used, True)
+        provenance.add_list(entry, candidate.sha256, rows, source=source, is_own_run=True)
 
 
 def started_over(lease: Lease) -> bool:

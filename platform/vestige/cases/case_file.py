@@ -15,6 +15,7 @@ class Details(BaseModel):
     """With an `agent`, the address is the agent's."""
 
     identifier: str = ""
+    other_identifiers: list[str] = []
     name: str = ""
     email: str = ""
     agent: str = ""

@@ -15,6 +15,7 @@ from vestige.cases.evidence import Evidence
 from vestige.cases.law import REFUSALS, Objection
 from vestige.cases.models import ErasureRequest, State
 from vestige.cases.states import changing, locked, record
+from vestige.cases.traces import traces_of
 from vestige.connectors import erasing
 from vestige.connectors.notes import Notes
 from vestige.errors import ConflictError
@@ -49,7 +50,9 @@ def withdraw(*, actor: User | None, case_id: UUID, note: str = "") -> None:
         notify(case, Kind.WITHDRAWAL)
 
 
-def close_as_not_found(*, actor: User, case_id: UUID, note: str = "") -> None:
+def close_as_not_found(
+    *, actor: User, case_id: UUID, note: str = "", similar_are_others: bool = False
+) -> None:
     actor.require(Duty.HANDLE_REQUESTS)
     if identifier := CaseFile(case_id).details().identifier:
         erasing.check_none_lists(identifier)
@@ -59,8 +62,14 @@ def close_as_not_found(*, actor: User, case_id: UUID, note: str = "") -> None:
             raise ConflictError("It names an image generator, which needs no record.")
         if has_record(case):
             raise ConflictError("There is a record under their identifier.")
+        if (traces := traces_of(case)).trained:
+            raise ConflictError(
+                f"{traces.trained[0]} was trained on them. Enrol photos of them under their "
+                "identifier, so that they can be erased from it."
+            )
+        traces.check_ruled(similar_are_others)
         _end_unerased(case, State.NOT_FOUND)
-        record(case, "request.not_found", actor, note=note)
+        record(case, "request.not_found", actor, note=note, ruled_out=len(traces.doubts))
         notify(case, Kind.NOT_FOUND)
 
 

@@ -1,9 +1,10 @@
-"""Look for the person under other identifiers: the same face, or the same photo filed twice."""
+"""Look for the person under other identifiers: the same face or photo, or a like spelling."""
 
 from dataclasses import dataclass, field
 from uuid import UUID
 
 import numpy as np
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from audits.face.lookalikes import least_cosine
@@ -16,6 +17,8 @@ from vestige.cases.plans import Search
 from vestige.errors import ConflictError
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.models import Person, Photo
+from vestige.ledger.models import Entry
+from vestige.provenance.reading import record_of
 from vestige.registry.models import RegisteredModel
 
 _SAMPLED_PEOPLE = 300
@@ -29,6 +32,7 @@ class Candidate:
     person: Person
     same_face: set[UUID] = field(default_factory=set)
     same_photo: set[UUID] = field(default_factory=set)
+    has_like_identifier: bool = False
 
     @property
     def photos(self) -> set[UUID]:
@@ -44,6 +48,7 @@ class Discovery:
 
 def discover(case: ErasureRequest) -> Discovery:
     """Every search is exact. Changes nothing."""
+    began_at = Entry.objects.latest("sequence").sequence
     own = descriptions.of_person(case.record_id)
     others = Photo.objects.filter(person__state__in=Person.SEARCHABLE).exclude(
         person_id=case.record_id
@@ -71,6 +76,8 @@ def discover(case: ErasureRequest) -> Discovery:
     for photo in others.filter(id__in=faces | copies).select_related("person").order_by("id"):
         candidate = found.setdefault(photo.person_id, Candidate(photo.person))
         (candidate.same_photo if str(photo.id) in copies else candidate.same_face).add(photo.id)
+    for person in _spelt_alike(case):
+        found.setdefault(person.id, Candidate(person)).has_like_identifier = True
     decided = {row.person_id: row for row in case.lookalikes.all()}
     return Discovery(
         candidates=list(found.values()),
@@ -80,8 +87,21 @@ def discover(case: ErasureRequest) -> Discovery:
             photos_compared=gallery if own else 0,
             own_photos=len(own),
             own_photos_found=recognised,
+            ledger_sequence=began_at,
         ),
     )
+
+
+def _spelt_alike(case: ErasureRequest) -> QuerySet[Person]:
+    """Or ruled the same in an earlier request, if they have both come back since."""
+    record = record_of(case.pseudonym)
+    alike = {
+        other
+        for pseudonym in record.identifiers(case.pseudonym)
+        for other in (pseudonym, *record.near_misses(pseudonym), *record.other_spellings(pseudonym))
+    }
+    others = Person.objects.filter(state__in=Person.SEARCHABLE).exclude(id=case.record_id)
+    return others.filter(pseudonym__in=alike).order_by("id")
 
 
 def _covers(decision: Lookalike | None, candidate: Candidate) -> bool:

@@ -16,12 +16,19 @@ from vestige.cases.deadlines import Regime, check_received, deadline
 from vestige.cases.law import Ground
 from vestige.cases.models import Channel, ErasureRequest, unused_id
 from vestige.errors import ConflictError, UnknownSubjectError
-from vestige.gallery.identifiers import checked_identifier, keyed, pseudonym_of, search_key
+from vestige.gallery.identifiers import (
+    checked_identifier,
+    identifier_of,
+    keyed,
+    pseudonym_of,
+    search_key,
+)
 from vestige.gallery.models import Person
 from vestige.inserting import insert
 from vestige.ledger import services as ledger
 from vestige.notices.models import Kind
 from vestige.notices.writing import notify
+from vestige.provenance.near_misses import others_like
 
 _TRIES = 3
 # Written out, because building it takes the ORM a tenth of a whole filing.
@@ -155,5 +162,12 @@ def find_person(identifier: str) -> Person | None:
 def person_to_erase(subject: str) -> Person:
     if person := find_person(subject):
         return person
-    zeros = " A spreadsheet may have dropped its leading zeros." * subject.isdecimal()
-    raise UnknownSubjectError(f"Unknown subject: nobody is enrolled under that identifier.{zeros}")
+    raise UnknownSubjectError(f"Unknown subject. {nobody_under(subject)}")
+
+
+def nobody_under(identifier: str) -> str:
+    alike = Person.objects.filter(pseudonym__in=others_like([identifier])[identifier].all)
+    if names := sorted(filter(None, (identifier_of(person.id) for person in alike))):
+        return f"Nobody is enrolled under that identifier, but it is like {', '.join(names)}."
+    zeros = " A spreadsheet may have dropped its leading zeros." * identifier.isdecimal()
+    return f"Nobody is enrolled under that identifier.{zeros}"

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from audits.findings import Finding, Result
 from vectorstore.base import ScrubError, VectorStore
-from vestige.cases import closing, outcomes, planning, scanning, tasks
+from vestige.cases import closing, outcomes, scanning, tasks
 from vestige.cases.evidence import Evidence
 from vestige.cases.models import ErasureRequest, State
 from vestige.cases.releasing import released
@@ -77,7 +77,9 @@ def _destroyed(lease: Lease) -> bool:
     with lease.fenced():
         tasks.add_standing(case)
     erasing.look_again(case)
-    had_open_tasks = case.tasks.filter(done_at=None).exists()
+    with lease.fenced():
+        # Whatever is confirmed from here on sets it again, since the scan may miss that.
+        ErasureRequest.objects.filter(id=case.id).update(pending_until=None)
     with vectors.open_store() as store:
         scanning.run_control(lease, store)
         hindrance = _destroy(case, store)
@@ -85,8 +87,6 @@ def _destroyed(lease: Lease) -> bool:
         finding = scanning.final_scan(case, store)
     if finding.result is Result.PASS:
         with lease.fenced():
-            if case.plan.has_record:
-                _cite_later_declarations(case)
             Person.objects.filter(id=case.record_id).delete()
             case.lookalikes.all().delete()
             _record(case, finding)
@@ -96,32 +96,15 @@ def _destroyed(lease: Lease) -> bool:
     with lease.ending():
         known_end = scanning.known_end(case)
         tomorrow = timezone.localdate() + timedelta(days=1)
-        case.pending_until = max(known_end or tomorrow, tomorrow)
-        locked(case.id)
-        # A confirmation that came in during the scan must not wait a day.
-        if had_open_tasks and not case.tasks.filter(done_at=None).exists():
-            case.pending_until = timezone.localdate()
+        until = max(known_end or tomorrow, tomorrow)
+        case.pending_until = locked(case.id).pending_until or until
         _record(case, finding)
         advance(case, State.PENDING)
         # Without a date, the interim statement tells them before the deadline.
         if known_end and not case.notices.filter(kind=Kind.PENDING).exists():
             wording = outcomes.wording_for(case, Kind.PENDING)
-            notify(case, Kind.PENDING, until=case.pending_until, **wording)
+            notify(case, Kind.PENDING, until=until, **wording)
     return False
-
-
-def _cite_later_declarations(case: ErasureRequest) -> None:
-    """The scan relied on them too."""
-    plan = case.plan
-    cited = {declared.sha256 for declared in plan.declarations}
-    later = [
-        declared
-        for declared in map(planning.declaration, planning.standings_of(case))
-        if declared.membership == "not_trained" and declared.sha256 not in cited
-    ]
-    plan = plan.model_copy(update={"declarations": [*plan.declarations, *later]})
-    case.frozen_plan = plan.model_dump(mode="json")
-    case.save(update_fields=["frozen_plan"])
 
 
 def _destroy(case: ErasureRequest, store: VectorStore) -> str:

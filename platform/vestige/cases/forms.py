@@ -13,6 +13,7 @@ from vestige.cases import clocks, closing, services, tasks
 from vestige.cases.deadlines import Regime, country_named
 from vestige.cases.law import REFUSALS, Exemption, Ground, Objection, Proof
 from vestige.cases.models import ErasureRequest, Lookalike, State, Task
+from vestige.cases.traces import traces_of
 from vestige.certificates.models import Certificate
 from vestige.forms import Choice, Day, Form, Line, Text
 from vestige.gallery.identifiers import MAX_LENGTH
@@ -92,6 +93,20 @@ class NoteForm(CaseForm):
     note = _note()
 
 
+def similar_field(case: ErasureRequest) -> forms.BooleanField:
+    found = "; ".join(traces_of(case).doubts)
+    return forms.BooleanField(
+        label="I have checked whatever is spelt almost like their details, and it is not them",
+        help_text=found and f"Vestige has {found}.",
+        required=False,
+    )
+
+
+class NotFoundForm(NoteForm):
+    def fit(self, case: ErasureRequest) -> None:
+        self.fields = {"similar_are_others": similar_field(case), **self.fields}
+
+
 class ReasonForm(CaseForm):
     reason = Text(help_text=_TO_THE_PERSON)
 
@@ -123,6 +138,10 @@ class IdentityForm(CaseForm):
 
     def fit(self, case: ErasureRequest) -> None:
         self.initial["identifier"] = case.file.details().identifier
+        if not case.person_id and (similar := ", ".join(traces_of(case).similar)):
+            self.fields[
+                "identifier"
+            ].help_text += f" These records are spelt like theirs: {similar}."
         for name, applies in (
             ("identifier", not case.person_id),
             ("agent_is_authorised", case.by_agent),

@@ -72,6 +72,7 @@ def compare(request: HttpRequest, case_id: UUID) -> HttpResponse:
         subject=identifier_of(case.record_id),
         left=len(found.undecided),
         identifier=identifier_of(candidate.person.id),
+        has_like_identifier=candidate.has_like_identifier,
         held=candidate.person.photos.count(),
         # Called by the template, so that a decision that leaves the page logs no viewing.
         faces=faces if request.method == "POST" else None,

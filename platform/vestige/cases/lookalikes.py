@@ -1,6 +1,6 @@
 """A human says whether a look-alike is the person. Nothing of theirs is deleted before that."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from uuid import UUID
 
 from django.db import transaction
@@ -16,6 +16,9 @@ from vestige.errors import ConflictError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
 from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
+from vestige.provenance import writing as provenance
+from vestige.provenance.record import Relation
 
 Verdict = Lookalike.Verdict
 
@@ -59,6 +62,22 @@ def decide(
         )
         ledger.append(f"lookalike.{verdict}", actor=actor, case_id=case.id)
     return decision
+
+
+def rulings_of(case: ErasureRequest) -> Iterator[tuple[str, Relation]]:
+    """What its verdicts say of the other records' identifiers, while those records are there."""
+    decisions = {decision.person_id: decision for decision in case.lookalikes.all()}
+    for person in Person.objects.filter(id__in=decisions):
+        decision = decisions[person.id]
+        yield person.pseudonym, Relation.SAME_PERSON if decision.is_whole else Relation.DIFFERENT
+        if decision.misfiled:
+            yield person.pseudonym, Relation.MISFILED
+
+
+def enter_rulings(case: ErasureRequest, entry: Entry) -> None:
+    """Once the officer can no longer change them."""
+    for other, relation in rulings_of(case):
+        provenance.add_rulings(entry, [(case.pseudonym, other)], relation)
 
 
 def _check_free(person: Person) -> None:

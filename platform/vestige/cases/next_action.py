@@ -7,7 +7,9 @@ from django.urls import reverse
 from vestige.accounts.duties import Duty
 from vestige.cases import batches, closing, services, tasks
 from vestige.cases.deadlines import worded
+from vestige.cases.holders import Holders
 from vestige.cases.models import ErasureRequest, State
+from vestige.cases.traces import traces_of
 from vestige.registry.models import Deployment
 
 
@@ -50,6 +52,9 @@ def next_action(case: ErasureRequest) -> Next | None:
         case State.RECEIVED if services.needs_no_record(case):
             text = "No record of theirs is matched, so it is from the image generator alone."
             return Next("Approve the erasure", text, "Review the plan", at("approve"))
+        case State.RECEIVED if traces_of(case).similar:
+            text = "A record's identifier is spelt almost like their details. See if it is theirs."
+            return Next("A similar record needs a look", text, "Compare them", at("identity"))
         case State.RECEIVED:
             text = "Try another identifier. If there is none, close it as no record found."
             return Next("No record is matched", text, "Try an identifier", at("identity"))
@@ -89,8 +94,8 @@ def _confirmation(case: ErasureRequest, title: str, text: str) -> Next | None:
             text = f"{cause} Vestige keeps trying, and goes on by itself once it has confirmed."
             return Next(f"Waiting for {task}", text, "Check it by hand", route, is_trouble=True)
         return Next(title, text, f"Erase them from {task}", route, Duty.CARRY_OUT)
-    behind = Deployment.behind()
-    if deployment := behind.filter(version__model__in=case.plan.model_ids).first():
+    behind = Deployment.behind().filter(id__in=[each.id for each in Holders(case).deployments])
+    if deployment := behind.first():
         route = reverse("deployment-confirm", args=[deployment.id])
         return Next(title, text, f"Confirm what {deployment} runs", route, Duty.TRACK_COPIES)
     return None

@@ -1,37 +1,74 @@
 """Find where the person is, and say what would be done. Nothing here changes anything."""
 
 from collections.abc import Mapping
+from itertools import starmap
 from uuid import UUID
+
+from django.utils import timezone
 
 from audits.findings import check_model_policy
 from unlearning.errors import InputError
 from unlearning.face.people import Use
 from unlearning.face.settings import DEFAULT_METHOD, method_name, parse_settings
+from vestige.cases import lookalikes
 from vestige.cases.models import ErasureRequest, Lookalike
 from vestige.cases.plans import DATA_ONLY, Declaration, GeneratorPlan, Plan
 from vestige.errors import ConflictError
-from vestige.gallery.models import Person, Photo
+from vestige.gallery.models import Photo
 from vestige.generators import naming
 from vestige.generators.briefs import METHODS, Brief
-from vestige.registry.models import RegisteredModel
-from vestige.registry.services import Standing, live_standings
+from vestige.provenance.reading import record_of
+from vestige.provenance.record import Standing
+from vestige.registry.models import ModelVersion, RegisteredModel
 
 
-def standings_of(case: ErasureRequest) -> list[Standing]:
-    """Of each live model, for all the records that are the person's."""
-    theirs = case.lookalikes.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE)
-    records = Person.objects.filter(id__in=theirs.values("person_id")).values_list("id", flat=True)
-    return live_standings(case.record_id, *records)
+def standings_of(case: ErasureRequest) -> dict[ModelVersion, Standing]:
+    """Of each recogniser's live version, or of its candidate if that has learnt from them.
+
+    Rulings on look-alikes count from the start, though they are entered only on approval.
+    """
+    rulings = list(lookalikes.rulings_of(case))
+    record = record_of(case.pseudonym, *(other for other, _ in rulings))
+    for other, relation in rulings:
+        record.add_ruling("", case.pseudonym, other, relation, timezone.now())
+    versions = ModelVersion.objects.filter(
+        model__in=RegisteredModel.objects.recognisers(),
+        state__in=(ModelVersion.State.LIVE, ModelVersion.State.CANDIDATE),
+    )
+    found: dict[UUID, tuple[ModelVersion, Standing]] = {}
+    for version in versions.select_related("model").order_by("model__name", "-state"):
+        standing, live = (
+            record.standing(version.sha256, case.pseudonym),
+            found.get(version.model_id),
+        )
+        if live is None or (standing.may_hold and not live[1].may_hold):
+            found[version.model_id] = version, standing
+    return dict(found.values())
 
 
-def declaration(standing: Standing) -> Declaration:
+def declaration(version: ModelVersion, standing: Standing) -> Declaration:
     return Declaration(
-        model=standing.version.model.name,
-        version=standing.version.number,
-        sha256=standing.version.sha256,
+        model=version.model.name,
+        version=version.number,
+        sha256=version.sha256,
         membership=standing.status,
         source=standing.source,
+        is_near_miss=standing.is_near_miss,
     )
+
+
+def declarations_of(case: ErasureRequest) -> list[Declaration]:
+    return list(starmap(declaration, standings_of(case).items())) if case.person_id else []
+
+
+def unplanned_holder(case: ErasureRequest) -> ModelVersion | None:
+    """A recogniser that was declared to hold them only after a plan that changes none."""
+    plan = case.plan
+    if plan.model_id or plan.model_exemption or not plan.has_record:
+        return None
+    holders = [version for version, standing in standings_of(case).items() if standing.may_hold]
+    # A plan takes only one. With more, the scan keeps the erasure pending.
+    return holders[0] if len(holders) == 1 else None
 
 
 def draft_plan(
@@ -43,14 +80,14 @@ def draft_plan(
     model_exemption: str = "",
 ) -> Plan:
     """With a `model_exemption`, the models stay as they are and the outcome is partial."""
-    standings = standings_of(case) if case.person_id else []
-    holders = [standing.version for standing in standings if standing.may_hold_them]
+    standings = standings_of(case) if case.person_id else {}
+    holders = [version for version, standing in standings.items() if standing.may_hold]
     photos = list(Photo.objects.filter(person__in=filter(None, [case.person_id])).order_by("id"))
     for record in case.lookalikes.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE):
         photos += record.their_photos().order_by("id")
     plan = Plan(
         policy=DATA_ONLY,
-        declarations=list(map(declaration, standings)),
+        declarations=list(starmap(declaration, standings.items())),
         known_photos=[photo.id for photo in photos if not Use(photo.use).audit_only],
         probes=[photo.id for photo in photos if Use(photo.use).audit_only],
         generators=case.plan.generators if case.frozen_plan else _generators(case),
@@ -72,6 +109,11 @@ def draft_plan(
         )
     if policy == DATA_ONLY:
         raise InputError(f"{holders[0]} may have been trained on this person: data_only is barred.")
+    base = holders[0].model.base_sha256
+    if base and record_of(case.pseudonym).standing(base, case.pseudonym).may_hold:
+        raise ConflictError(
+            f"The base of {holders[0].model} may hold this person. Give it another."
+        )
     check_model_policy(policy := policy or "strict")
     return with_method(
         plan.model_copy(update={"policy": policy, "model_id": holders[0].model_id}),

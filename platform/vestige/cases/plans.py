@@ -6,6 +6,8 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from vestige.provenance.record import Status
+
 if TYPE_CHECKING:
     from vestige.registry.models import RegisteredModel
 
@@ -13,7 +15,7 @@ DATA_ONLY = "data_only"
 
 
 class Declaration(BaseModel):
-    """Whether one live model was trained on the person, and who says so."""
+    """Whether one version of a model was trained on the person, and who says so."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -22,12 +24,20 @@ class Declaration(BaseModel):
     sha256: str
     membership: str
     source: str
+    is_near_miss: bool = False
+
+    @property
+    def may_hold(self) -> bool:
+        return Status(self.membership).may_hold
 
     @property
     def wording(self) -> str:
+        if self.is_near_miss:
+            return "Perhaps trained on the person: its list has an identifier spelt like theirs"
         return {
             "trained": "Trained on the person",
-            "not_trained": "Not trained on the person",
+            "not_trained": "Declared not trained on the person",
+            "erased": "The person was erased from it, or from the version that it came from",
         }.get(self.membership, "Not known whether it was trained on the person")
 
 
@@ -43,6 +53,13 @@ class Search(BaseModel):
     records_joined: int = 0
     records_with_misfiled_photos: int = 0
     records_of_others: int = 0
+    # The ledger's last entry when it began, and the records that got photos from then to signing.
+    ledger_sequence: int | None = None
+    records_since: int = 0
+
+    @property
+    def passed_control(self) -> bool:
+        return self.own_photos > 1 and self.own_photos_found == self.own_photos
 
 
 class GeneratorPlan(BaseModel):

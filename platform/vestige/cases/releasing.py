@@ -3,12 +3,17 @@
 from vestige.cases import batches
 from vestige.cases.discovery import Discovery, discover
 from vestige.cases.models import ErasureRequest, Lookalike, State
+from vestige.cases.planning import unplanned_holder
 from vestige.cases.states import advance, record
+from vestige.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
+from vestige.provenance import writing as provenance
+from vestige.provenance.reading import record_of
 from vestige.recovery import journal
-from vestige.registry import deployments, lineage
+from vestige.registry import deployments
 from vestige.registry import services as registry
+from vestige.registry.models import ModelVersion
 from vestige.reviews.services import accepted_report
 
 
@@ -21,6 +26,11 @@ def released(lease: Lease) -> bool:
             advance(case, State.LOOKALIKE)
             record(case, "lookalike.found")
         return False
+    if holder := unplanned_holder(case):
+        raise ConflictError(
+            f"Since the approval, {holder} has come to be on record as perhaps holding them. "
+            "Try again, and they are erased from it too."
+        )
     companions = {other: discover(other) for other in batches.sharing(case)}
     if not all(batches.is_ready(other) and not f.undecided for other, f in companions.items()):
         with lease.ending():
@@ -30,19 +40,30 @@ def released(lease: Lease) -> bool:
         "Releasing the model" if case.plan.model_ids else "Destroying the person's data", 0.1
     )
     with lease.fenced():
-        for model_id in case.plan.model_ids:
-            candidate = accepted_report(case, model_id).candidate
-            registry.release(candidate, case_id=case.id)
+        candidates = [accepted_report(case, model).candidate for model in case.plan.model_ids]
+        for each, theirs in {case: found, **companions}.items():
+            _begin_destroying(each, theirs)
+        for candidate in candidates:
+            registry.release(candidate)
             deployments.tell_of_release(case, candidate)
-        if case.model and case.plan.method == "retrain":
-            lineage.flag_restored_links(case.model, by=case.reference)
-        _begin_destroying(case, found)
-        for other, theirs in companions.items():
-            record(other, "model.released", sha256=candidate.sha256)
-            _begin_destroying(other, theirs)
+        for each in (case, *companions):
+            for candidate in candidates:
+                _enter_erasure(each, candidate)
     for other in companions:
         journal.record(other.id)
     return True
+
+
+def _enter_erasure(case: ErasureRequest, released: ModelVersion) -> None:
+    """Of all that is the person's, but for a record whose photos this request never had."""
+    assert released.parent is not None
+    entry = record(case, "model.released", sha256=released.sha256)
+    strands = {strand.key for strand in record_of(case.pseudonym).strands(case.pseudonym)}
+    apart = Person.objects.filter(pseudonym__in=strands).exclude(id__in=case.record_ids())
+    for strand in strands - set(apart.values_list("pseudonym", flat=True)):
+        provenance.add_erasure(
+            entry, strand, released.parent.sha256, released.sha256, case.reference
+        )
 
 
 def _begin_destroying(case: ErasureRequest, found: Discovery) -> None:

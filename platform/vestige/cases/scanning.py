@@ -15,6 +15,7 @@ from vectorstore.base import ScrubError, VectorStore
 from vectorstore.residue import needles_from, vector_needles
 from vestige.cases.deadlines import worded
 from vestige.cases.evidence import Evidence
+from vestige.cases.holders import Holders
 from vestige.cases.models import ErasureRequest, Lookalike
 from vestige.errors import CorruptionError
 from vestige.gallery import descriptions
@@ -24,8 +25,6 @@ from vestige.intake import uploads
 from vestige.jobs.leases import Lease
 from vestige.recovery import backup_keys
 from vestige.registry import decoders, work_folders
-from vestige.registry.models import Deployment, ModelVersion
-from vestige.registry.services import standing
 from vestige.reviews.models import AuditExport
 from vestige.storage import places, searching
 
@@ -89,21 +88,10 @@ def final_scan(case: ErasureRequest, store: VectorStore) -> Finding:
 
 def known_end(case: ErasureRequest) -> date | None:
     """The day from which no snapshot and no held version stands in the way."""
-    held = [v.held_until + timedelta(days=1) for v in _holders(case) if v.is_held and v.held_until]
+    versions = Holders(case).versions
+    held = [v.held_until + timedelta(days=1) for v in versions if v.is_held and v.held_until]
     ends = [end for end in (*held, _snapshots_expire(case)) if end and end > timezone.localdate()]
     return max(ends, default=None)
-
-
-def _holders(case: ErasureRequest) -> list[ModelVersion]:
-    """The versions that may hold the person, but for the recognisers that an exception keeps."""
-    plan = case.plan
-    return [
-        version
-        for version in ModelVersion.objects.select_related("model")
-        if plan.concerns(version.model)
-        and (version.model.is_generator or not plan.model_exemption)
-        and standing(version, case.record_id).may_hold_them
-    ]
 
 
 def _snapshots_expire(case: ErasureRequest) -> date | None:
@@ -124,9 +112,8 @@ def _needles_of_others(case: ErasureRequest) -> set[bytes]:
 
 
 def _scan(case: ErasureRequest, store: VectorStore, needles: set[bytes]) -> dict[Place, Sighting]:
-    people, holders = case.record_ids(), _holders(case)
-    deployed = Deployment.objects.filter(version__in=holders, retired_at=None)
-    hashes = [version.sha256 for version in holders]
+    people, holders = case.record_ids(), Holders(case)
+    versions, hashes = holders.versions, holders.hashes
     hashes += [decoder.sha256 for decoder in decoders.trained_on(case.pseudonym)]
     searches: dict[Place, Callable[[], list[str]]] = {
         Place.PHOTO_RECORDS: lambda: [str(p) for p in Photo.objects.filter(person_id__in=people)],
@@ -144,13 +131,14 @@ def _scan(case: ErasureRequest, store: VectorStore, needles: set[bytes]) -> dict
         ],
         Place.VECTOR_FILES: lambda: store.files_holding(needles),
         Place.WEIGHTS: lambda: [
-            *(str(v) for v in holders if v.path.exists() or any(v.checkpoints.glob("*"))),
-            *work_folders.that_may_hold(holders),
-            *(name for v in holders for name in places.unfinished_uploads(v.model.folder)),
+            *holders.kept_here,
+            *(str(v) for v in versions if not v.path.exists() and any(v.checkpoints.glob("*"))),
+            *work_folders.that_may_hold(versions),
+            *(name for v in versions for name in places.unfinished_uploads(v.model.folder)),
         ],
         Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],
         Place.BACKUP_KEYS: lambda: [h[:12] for h in hashes if backup_keys.key_of(h)],
-        Place.DEPLOYMENTS: lambda: [deployment.name for deployment in deployed],
+        Place.DEPLOYMENTS: lambda: list(map(str, holders.deployments)),
         Place.OUTSIDE_SYSTEMS: lambda: [task.system for task in case.tasks.filter(done_at=None)],
         Place.EXPORTS: lambda: [str(export) for export in AuditExport.objects.at_large()],
         Place.ANY_FILE: lambda: searching.files_holding(settings.HOME, needles, hashes),

@@ -24,7 +24,8 @@ def seal(lease: Lease) -> None:
         scanning.run_control(lease, store)
         journal.record(case.id)
 
-        lease.report("Deleting live templates", 0.5)
+        if case.plan.has_record:
+            lease.report("Deleting live templates", 0.5)
         for model_id, template in descriptions.templates(
             descriptions.of_person(case.record_id)
         ).items():
@@ -42,7 +43,8 @@ def seal(lease: Lease) -> None:
 
     with lease.ending():
         go_on(case)
-        ledger.append("templates.deleted", case_id=case.id)
+        if case.plan.has_record:
+            ledger.append("templates.deleted", case_id=case.id)
 
 
 def sealed_template(person_id: UUID, model_id: UUID) -> Vectors | None:

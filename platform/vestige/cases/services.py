@@ -11,13 +11,18 @@ from vestige.accounts.models import User
 from vestige.cases import batches, closing, identity, lookalikes, tasks
 from vestige.cases.discovery import discover
 from vestige.cases.models import ErasureRequest, State
-from vestige.cases.planning import draft_plan, with_generator_method, with_method
+from vestige.cases.planning import draft_plan, unplanned_holder, with_generator_method, with_method
 from vestige.cases.plans import Plan
 from vestige.cases.states import advance, changing, locked, record
+from vestige.cases.traces import traces_of
 from vestige.errors import ConflictError
 from vestige.gallery.identifiers import keyed
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
+from vestige.ledger.models import Entry
+from vestige.provenance import writing as provenance
+from vestige.provenance.near_misses import others_like
+from vestige.provenance.record import Relation
 
 _RESUMES_AS = {
     State.REJECTED: State.ERASING,
@@ -53,12 +58,15 @@ def approve(
     model_exemption: str = "",
     kept_in: Collection[str] = (),
     kept_exemption: str = "",
+    similar_are_others: bool = False,
 ) -> ErasureRequest:
     actor.require(Duty.HANDLE_REQUESTS)
     check_approvable(case := ErasureRequest.objects.get(id=case_id))
     _check_lookalikes(case)
     with changing(case_id) as case:
         check_approvable(case)
+        if not case.person_id:
+            traces_of(case).check_ruled(similar_are_others)
         plan = draft_plan(
             case, policy=policy, method=method, settings=settings, model_exemption=model_exemption
         )
@@ -66,7 +74,10 @@ def approve(
         if not plan.has_record:
             _open_record(case)
         _freeze(case, plan)
-        record(case, "request.approved", actor, policy=plan.policy, method=plan.method)
+        entry = record(case, "request.approved", actor, policy=plan.policy, method=plan.method)
+        lookalikes.enter_rulings(case, entry)
+        if not plan.has_record:
+            _enter_identifier(case, entry)
         tasks.keep(case, actor, kept_in, kept_exemption)
         tasks.add_standing(case)
     return case
@@ -90,6 +101,15 @@ def _open_record(case: ErasureRequest) -> None:
     case.pseudonym = case.claimed = case.claimed or keyed(f"\0request {case.id}")
     case.person_id = Person.objects.create(pseudonym=case.pseudonym).id
     Vault(case.person_id).create_key(case.pseudonym)
+
+
+def _enter_identifier(case: ErasureRequest, entry: Entry) -> None:
+    """It was never enrolled, and is barred all the same. The officer has ruled out its likes."""
+    if identifier := case.file.details().identifier:
+        alike = others_like([identifier])[identifier].undecided
+        enrolled = Person.objects.filter(pseudonym__in=alike).values_list("pseudonym", flat=True)
+        provenance.add_spellings(entry, [identifier])
+        provenance.add_rulings(entry, [(case.pseudonym, p) for p in enrolled], Relation.DIFFERENT)
 
 
 def _freeze(case: ErasureRequest, plan: Plan) -> None:
@@ -117,12 +137,22 @@ def retry(*, actor: User, case_id: UUID, method: str = "") -> ErasureRequest:
         state = _RESUMES_AS.get(State(case.state), State(case.state))
         if state == State.ERASING and method not in ("", method_in_use(case)):
             case.frozen_plan = _with_method(case, method).model_dump(mode="json")
-        if case.state == State.LOOKALIKE and any(r.their_photos() for r in case.lookalikes.all()):
+        was_ruled_on = case.state == State.LOOKALIKE
+        if _has_outgrown_plan(case):
             _plan_again(case)
         else:
             advance(case, state)
-        record(case, "request.retried", actor, method=method_in_use(case))
+        entry = record(case, "request.retried", actor, method=method_in_use(case))
+        if was_ruled_on:
+            lookalikes.enter_rulings(case, entry)
     return case
+
+
+def _has_outgrown_plan(case: ErasureRequest) -> bool:
+    if case.state == State.LOOKALIKE and any(r.their_photos() for r in case.lookalikes.all()):
+        return True
+    has_photos = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
+    return has_photos and unplanned_holder(case) is not None
 
 
 def method_in_use(case: ErasureRequest) -> str | None:
@@ -138,7 +168,7 @@ def _with_method(case: ErasureRequest, method: str) -> Plan:
 
 
 def _plan_again(case: ErasureRequest) -> None:
-    """More of the person has turned up, which the audited candidate knew nothing of."""
+    """More of the person has turned up, which the plan and any candidate knew nothing of."""
     old = case.plan
     for report in case.reports.all():
         batches.drop(report.candidate)

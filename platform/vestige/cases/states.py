@@ -14,6 +14,7 @@ from vestige.errors import ConflictError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
 from vestige.recovery import journal
 
 _JOB_OF_STATE = {
@@ -49,11 +50,11 @@ def record(
     *,
     note: str = "",
     **details: str | int | None,
-) -> None:
+) -> Entry:
     """The note may be personal, so the ledger holds only the name of its encrypted file."""
     if name := case.file.note(note):
         details["note"] = name
-    ledger.append(action, actor=actor, case_id=case.id, **details)
+    return ledger.append(action, actor=actor, case_id=case.id, **details)
 
 
 def advance(case: ErasureRequest, state: State) -> None:
@@ -86,6 +87,10 @@ def rescan_pending() -> None:
 
 
 def rescan_soon(case_id: UUID | None = None) -> None:
-    """Something that may have held up this erasure, or any, has gone."""
-    pending = ErasureRequest.objects.filter(state=State.PENDING)
-    (pending.filter(id=case_id) if case_id else pending).update(pending_until=timezone.localdate())
+    """Something that may have held up this erasure, or any, has gone.
+
+    A scan that is running may have seen it still, so it is told too: see `finalising`.
+    """
+    waiting = ErasureRequest.objects.filter(state__in=(State.PENDING, State.FINALISING))
+    told = waiting.filter(id=case_id) if case_id else waiting
+    transaction.on_commit(lambda: told.update(pending_until=timezone.localdate()))

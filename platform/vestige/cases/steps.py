@@ -235,12 +235,12 @@ ENDINGS = {
     "not-found": Step(
         Page(
             "Close it: no record found",
-            intro="Look in your other systems first. Vestige searches only by identifier.",
+            intro="Look in your other systems first. Vestige does not search by face here.",
             button="Close the request",
             warning=_CLOSES,
             done="Closed.",
         ),
-        forms.NoteForm,
+        forms.NotFoundForm,
         closing.close_as_not_found,
         lambda case: (
             _is_unapproved(case)

@@ -19,9 +19,10 @@ from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
 from vestige.cases.evidence import Evidence
 from vestige.cases.filing import file_request
-from vestige.cases.forms import ApprovalForm, RequestForm, TaskForm
+from vestige.cases.forms import ApprovalForm, RequestForm, TaskForm, similar_field
 from vestige.cases.models import ErasureRequest, Lookalike, State, Task
 from vestige.cases.next_action import next_action
+from vestige.cases.traces import traces_of
 from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
 from vestige.connectors.notes import Notes
@@ -106,10 +107,9 @@ def _whereabouts(case: ErasureRequest) -> dict[str, Any]:
         plan = case.plan
         found = {"plan": plan, "photos": plan.photo_count, "declarations": plan.declarations}
     elif case.state == State.RECEIVED and (case.person_id or case.generator_ids):
-        standings = planning.standings_of(case) if case.person_id else []
         found = {
             "photos": case.person_id and Photo.objects.filter(person_id=case.person_id).count(),
-            "declarations": list(map(planning.declaration, standings)),
+            "declarations": planning.declarations_of(case),
             "systems": case.claimed and tasks.standing_systems(),
         }
     else:
@@ -171,6 +171,8 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
         del form.fields["policy"], form.fields["model_exemption"]
     if not (case.claimed and tasks.standing_systems()):
         del form.fields["kept_in"], form.fields["kept_exemption"]
+    if not case.person_id and traces_of(case).doubts:
+        form.fields["similar_are_others"] = similar_field(case)
     page = Page(
         "Approve the erasure",
         button="Approve and erase",

@@ -1,27 +1,68 @@
-"""What the reader of a certificate should know, beside what it says."""
+"""What a certificate's reader should know, from the record as it is now. None of it is personal."""
+
+from collections.abc import Iterator
 
 from django.conf import settings
 
+from vestige.cases.holders import Holders
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
-from vestige.ledger.models import Entry
-from vestige.registry.deployments import FOUND_LATE
-from vestige.registry.lineage import LINK_RESTORED
+from vestige.certificates.statement import Statement
+from vestige.provenance.record import Record
+from vestige.registry.models import ModelVersion, Receipt
 
-_DOUBTS = {
-    LINK_RESTORED: "The model was since trained anew, so its link to old templates may be back.",
-    FOUND_LATE: "A copy of the model from before this erasure came to light after it was issued.",
-}
+FOUND_LATE = "A copy of a model that may hold the person came to light after it was issued."
+CONTRADICTED = (
+    "It relies on a declaration that a model had not learnt from the person, and what was "
+    "declared since no longer bears that out."
+)
+HELD_NOW = "A model that is now in use or kept, or a copy of one, may hold the person."
+TRAINED_ANEW = "The model was since trained anew, so its link to old templates may be back."
+KEY_REVOKED = (
+    "The key that signed it has been revoked, so the signature alone proves nothing. "
+    "Rely only on a file with the SHA-256 that is on record here."
+)
 
 
 def doubts(certificate: Certificate) -> list[str]:
-    """What has happened since that its reader should know. None of it is personal."""
-    since = Entry.objects.filter(case_id=certificate.case_id, action__in=_DOUBTS)
-    found = [_DOUBTS[action] for action in sorted(set(since.values_list("action", flat=True)))]
-    key = Keys(settings.HOME).find(certificate.content.signature.fingerprint)
-    if key and key.revoked_at:
-        found.append(
-            "The key that signed it has been revoked, so the signature alone proves nothing. "
-            "Rely only on a file with the SHA-256 that is on record here."
-        )
-    return found
+    statement, case = certificate.content, certificate.case
+    holders, key = Holders(case), Keys(settings.HOME).find(statement.signature.fingerprint)
+    received = Receipt.objects.filter(version__model__in=holders.models, at__gt=case.closed_at)
+    found = {
+        FOUND_LATE: any(map(holders.may_hold, received.values_list("sha256", flat=True))),
+        CONTRADICTED: any(map(holders.may_hold, _relied_on(statement, holders))),
+        HELD_NOW: holders.in_use,
+        TRAINED_ANEW: _is_link_at_risk(statement, holders.record),
+        KEY_REVOKED: key and key.revoked_at,
+    }
+    return [doubt for doubt, is_raised in found.items() if is_raised]
+
+
+def is_trained_anew(released: ModelVersion, record: Record) -> bool:
+    """Whether a version has been live since that lacks what this one did to cut a link."""
+    later = released.model.versions.filter(
+        state__in=ModelVersion.RELEASED, number__gt=released.number
+    )
+    return released.model.live.number < released.number or any(
+        map(record.is_trained_anew, later.values_list("sha256", flat=True))
+    )
+
+
+def _is_link_at_risk(statement: Statement, record: Record) -> bool:
+    if not (statement.erased_model and statement.claims_unlinked):
+        return False
+    name, number = statement.erased_model.name, statement.erased_model.version
+    return is_trained_anew(ModelVersion.objects.get(model__name=name, number=number), record)
+
+
+def _relied_on(statement: Statement, holders: Holders) -> Iterator[str]:
+    """All the weights of which it says, or implies, that they do not hold the person."""
+    yield from (each.sha256 for each in statement.declarations if not each.may_hold)
+    yield from statement.base_models
+    if statement.erased_model:
+        yield statement.erased_model.after_sha256
+    names = {model.name for model in holders.models}
+    yield from (copy.sha256 for copy in statement.deployments if copy.model in names)
+    for held in statement.held_versions:
+        if held.model in names:
+            yield ModelVersion.objects.get(model__name=held.model, number=held.version).sha256

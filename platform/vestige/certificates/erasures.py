@@ -2,7 +2,9 @@
 
 from audits.concept.report import ConceptReport
 from audits.face.report import FaceReport
+from vestige.certificates.doubts import is_trained_anew
 from vestige.certificates.statement import ErasedGenerator, ErasedModel, ReviewOutcome
+from vestige.provenance.record import Record
 from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.reviews.services import failed_earlier
 
@@ -18,7 +20,7 @@ def review_of(report: AuditReport) -> ReviewOutcome:
     )
 
 
-def of_recogniser(report: AuditReport) -> ErasedModel:
+def of_recogniser(report: AuditReport, record: Record) -> ErasedModel:
     content, model, notes = (
         FaceReport.model_validate(report.body),
         report.candidate.model,
@@ -28,8 +30,8 @@ def of_recogniser(report: AuditReport) -> ErasedModel:
         notes.append("The threshold is not the owner's: it was set by the false-match rate.")
     if model.base_sha256:
         notes.append(
-            f"A base model is kept ({model.base_sha256}). That it never saw the person is as "
-            "declared at its registration."
+            f"A base model is kept ({model.base_sha256}). It is declared that we did not train it "
+            "on the person. Who was in its maker's training is unknown."
         )
     return ErasedModel(
         name=model.name,
@@ -46,6 +48,7 @@ def of_recogniser(report: AuditReport) -> ErasedModel:
         verification=content.verification,
         people_to_enrol_again=len(content.must_enrol_again),
         notes=notes,
+        is_trained_anew=is_trained_anew(report.candidate, record),
     )
 
 

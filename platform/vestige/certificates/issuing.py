@@ -1,18 +1,21 @@
 """Gather a finished case into a statement, render it and sign it."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from cryptography import x509
 from django.conf import settings
+from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
 from audits.findings import Finding
-from vestige.cases import outcomes
+from vestige.cases import outcomes, planning
+from vestige.cases.holders import Holders
 from vestige.cases.models import ErasureRequest, Task
-from vestige.cases.plans import Search
+from vestige.cases.plans import Declaration, Search
 from vestige.certificates import erasures, signers
 from vestige.certificates.keys import KeyRecord, Keys
 from vestige.certificates.models import Certificate
@@ -33,25 +36,27 @@ from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.ledger import checkpoints
 from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
 from vestige.organisation.models import Organisation
+from vestige.provenance.record import Status
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
-from vestige.reviews.models import Review
+from vestige.reviews.models import AuditReport, Review
 from vestige.reviews.services import accepted_report
 from vestige.storage import places
 
 
 def issue(case: ErasureRequest) -> Certificate:
-    """Call inside a transaction."""
+    """Call inside a transaction that holds the ledger's lock, so that the record stands still."""
     records = case.record_ids()
     if any(Vault(record).exists() for record in records) or Person.objects.filter(id__in=records):
         raise ConflictError("The person's key or record still exists.")
     if outcomes.kept(case):
         raise ConflictError("Something of the person is kept under an exception.")
-    for model_id in case.plan.model_ids:
-        if late := _from_before(accepted_report(case, model_id).candidate):
-            raise ConflictError(
-                f"{late} was recorded after the scan, and must confirm the new version."
-            )
+    if late := (holders := Holders(case)).in_use:
+        raise ConflictError(
+            f"Since the scan, {late[0]} has come to be on record as perhaps holding them. It must "
+            "be replaced before there is a certificate."
+        )
     with signing_key() as (pen, key):
         signature = Signature(
             key=key.origin,
@@ -59,7 +64,7 @@ def issue(case: ErasureRequest) -> Certificate:
             is_timestamped=pen.stamper is not None,
             container_sha256=pen.container_shape(),
         )
-        statement = _statement(case, signature)
+        statement = _statement(case, holders, signature)
         pdf = pen.sign(render_pdf(statement))
     check(pdf, None)
     certificate = Certificate.objects.create(
@@ -76,11 +81,6 @@ def issue(case: ErasureRequest) -> Certificate:
     return certificate
 
 
-def _from_before(released: ModelVersion) -> Deployment | None:
-    older = released.model.versions.filter(number__lt=released.number)
-    return Deployment.objects.filter(version__in=older, retired_at=None).first()
-
-
 @contextmanager
 def signing_key() -> Iterator[tuple[Pen, KeyRecord]]:
     keys, own = Keys(settings.HOME), settings.SIGNING_KEY
@@ -94,7 +94,7 @@ def signing_key() -> Iterator[tuple[Pen, KeyRecord]]:
         yield Pen(signer, settings.TIMESTAMP_URL), keys.note(certificate, signers.origin_of(own))
 
 
-def _statement(case: ErasureRequest, signature: Signature) -> Statement:
+def _statement(case: ErasureRequest, holders: Holders, signature: Signature) -> Statement:
     sequence, head = checkpoints.check(from_start=False)
     if not (case.approved_by and case.verified_at and case.shed_on):
         raise ConflictError("The request has no approval on record.")
@@ -106,7 +106,10 @@ def _statement(case: ErasureRequest, signature: Signature) -> Statement:
     limits += [*STORE_LIMITS, *(RECORD_LIMITS if plan.has_record else ())]
     untested = RegisteredModel.objects.generators().exclude(id__in=plan.model_ids).order_by("name")
     is_qualified = any(each.review.decision == Review.Decision.QUALIFY for each in everyone)
-    versions = ModelVersion.objects.filter(state=ModelVersion.State.SUPERSEDED).order_by("number")
+    versions = ModelVersion.objects.filter(model__in=holders.models).order_by("number")
+    held = versions.filter(
+        state=ModelVersion.State.SUPERSEDED, held_until__gte=timezone.localdate()
+    )
     return Statement(
         organisation=Organisation.current().name,
         request_id=case.id,
@@ -123,18 +126,21 @@ def _statement(case: ErasureRequest, signature: Signature) -> Statement:
             "stores": Finding.model_validate(case.stores_finding),
             **(report.content.findings if report else {}),
         },
-        declarations=case.plan.declarations,
-        search=Search.model_validate(case.search) if plan.has_record else None,
-        erased_model=erasures.of_recogniser(report) if report else None,
+        declarations=_declarations(case, holders, report),
+        search=_search(case) if plan.has_record else None,
+        erased_model=erasures.of_recogniser(report, holders.record) if report else None,
         review=erasures.review_of(report) if report else None,
         erased_generators=list(map(erasures.of_generator, reports)),
         untested_generators=[model.name for model in untested],
-        deployments=_deployments(),
+        deployments=_deployments(holders.models),
         outside_systems=list(map(_cleared, case.tasks.order_by("system"))),
         held_versions=[
             HeldVersion(model=version.model.name, version=version.number, until=version.held_until)
-            for version in versions.filter(held_until__gte=timezone.localdate())
+            for version in held
+            if version.path.exists()
         ],
+        base_models=[model.base_sha256 for model in holders.models if model.base_sha256],
+        has_identifier=plan.has_identifier,
         details_kept_until=case.shed_on,
         limits=list(dict.fromkeys(limits)),
         ledger_sequence=sequence,
@@ -145,14 +151,47 @@ def _statement(case: ErasureRequest, signature: Signature) -> Statement:
     )
 
 
+def _declarations(
+    case: ErasureRequest, holders: Holders, report: AuditReport | None
+) -> list[Declaration]:
+    """Of the versions in the plan and those that are live, as the record stands at the signing."""
+    versions = ModelVersion.objects.filter(model__in=RegisteredModel.objects.recognisers())
+    cited = Q(state=ModelVersion.State.LIVE)
+    for planned in case.plan.declarations:
+        cited |= Q(model__name=planned.model, number=planned.version)
+    versions = versions.filter(cited).exclude(id__in=[report.candidate_id] if report else [])
+    declared = [
+        planning.declaration(version, holders.standing(version.sha256))
+        for version in versions.order_by("model__name", "number")
+    ]
+    if case.plan.has_record:
+        return declared
+    # Nothing was done to the recognisers, but the person should hear of one that names them.
+    return [each for each in declared if each.membership == Status.TRAINED or each.is_near_miss]
+
+
+def _search(case: ErasureRequest) -> Search:
+    search = Search.model_validate(case.search)
+    later = Entry.objects.filter(action__in=("person.enrolled", "person.photos_added"))
+    if search.ledger_sequence is None:
+        later = later.filter(at__date__gte=search.on)
+    else:
+        later = later.filter(sequence__gt=search.ledger_sequence)
+    records = {json.loads(details)["person"] for details in later.values_list("details", flat=True)}
+    return search.model_copy(update={"records_since": len(records)})
+
+
 def _cleared(task: Task) -> ClearedSystem:
     if not task.done_at:
         raise ConflictError(f"{task} has not confirmed its deletion.")
-    fields = {name: getattr(task, name) for name in ("outcome", "confirmed_by", "records")}
+    fields = {
+        name: getattr(task, name) for name in ("outcome", "confirmed_by", "records", "searched_by")
+    }
     return ClearedSystem(name=task.system, confirmed_at=task.done_at, **fields)
 
 
-def _deployments() -> list[DeployedCopy]:
+def _deployments(models: list[RegisteredModel]) -> list[DeployedCopy]:
+    running = Deployment.objects.filter(version__model__in=models, retired_at=None)
     return [
         DeployedCopy(
             name=deployment.name,
@@ -161,5 +200,5 @@ def _deployments() -> list[DeployedCopy]:
             version=deployment.version.number,
             sha256=deployment.sha256,
         )
-        for deployment in Deployment.objects.filter(retired_at=None).order_by("name")
+        for deployment in running.order_by("name")
     ]

@@ -17,12 +17,13 @@ KeyOrigin = Literal["generated", "pkcs12", "pkcs11"]
 STORE_LIMITS = (
     "Backups were not opened: the keys to the person's part of them were destroyed. Snapshots "
     "were not searched, and only declared ones were waited for. Freed disk blocks are not covered.",
-    "Deployments and outside systems answered for themselves, by identifier. Their own models, "
-    "logs and backups are not ours to change or search. Copies not on record are not covered.",
+    "Deployments and outside systems answered for themselves. Their own models, logs and backups "
+    "are not ours to change or search. Copies not on record are not covered.",
 )
 RECORD_LIMITS = (
     "The search for a second enrolment can miss a poor photo, and a face that is not the main one.",
-    "Whether a model was trained on the person is as declared, not as measured.",
+    "Whether we trained a model on the person is as declared, not as measured. If a model or its "
+    "base began as somebody else's, who was in that earlier training is unknown.",
 )
 
 
@@ -41,6 +42,8 @@ class ErasedModel(Record):
     verification: dict[str, Figure]
     people_to_enrol_again: int
     notes: list[str]
+    # Before the signing, but after this version's release.
+    is_trained_anew: bool = False
 
 
 class ReviewOutcome(Record):
@@ -95,6 +98,21 @@ class ClearedSystem(Record):
     confirmed_by: Literal["staff", "itself", "compreface", "rekognition", "signed_call"]
     confirmed_at: datetime
     records: int
+    searched_by: list[Literal["identifier", "similar_identifiers", "face"]] = []
+
+    @property
+    def how(self) -> str:
+        """For page one."""
+        if who := {"staff": "Our staff", "itself": "The system itself"}.get(self.confirmed_by):
+            return f"{who} confirmed that it holds no record of you. Vestige did not search it."
+        ways = ["your identifier"]
+        ways += ["similar spellings"] * ("similar_identifiers" in self.searched_by)
+        if "face" in self.searched_by:
+            return f"Searched by {', '.join(ways)} and your face. It lists no record of you now."
+        return (
+            f"Searched by {' and '.join(ways)}, and it lists none now. It was not searched by "
+            "face, so it may hold you under another label."
+        )
 
     @property
     def wording(self) -> str:
@@ -111,7 +129,7 @@ class ClearedSystem(Record):
 
 
 class HeldVersion(Record):
-    """Old weights that are kept. They are declared not to have learnt from the person."""
+    """Old weights that are kept. The record says that they do not hold the person."""
 
     model: str
     version: int
@@ -154,6 +172,8 @@ class Statement(Record):
     deployments: list[DeployedCopy]
     outside_systems: list[ClearedSystem]
     held_versions: list[HeldVersion]
+    base_models: list[str] = []
+    has_identifier: bool = True
     details_kept_until: date
     limits: list[str]
     ledger_sequence: int
@@ -177,6 +197,16 @@ class Statement(Record):
     @property
     def exceptions(self) -> list[str]:
         return [review.reason for review in self.reviews if review.decision == "qualify"]
+
+    @property
+    def claims_unlinked(self) -> bool:
+        return "unlinked" in self.findings and self.findings["unlinked"].result is Result.PASS
+
+    @property
+    def unerased(self) -> list[Declaration]:
+        """Versions that may have learnt from the person, of models that nobody was erased from."""
+        erased = self.erased_model and self.erased_model.name
+        return [each for each in self.declarations if each.may_hold and each.model != erased]
 
     @property
     def failed(self) -> list[Finding]:

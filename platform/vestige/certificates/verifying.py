@@ -238,8 +238,9 @@ def _check_model(statement: Statement, model: bytes | Path) -> None:
         found = sha256_of(model) if isinstance(model, Path) else hashlib.sha256(model).hexdigest()
         erased = filter(None, (statement.erased_model, *statement.erased_generators))
         pairs = [(each.before_sha256, each.after_sha256) for each in erased]
+        pairs += [(each.sha256, None) for each in statement.declarations if each.may_hold]
         if statement.erased_model is None:
-            pairs += [(None, declaration.sha256) for declaration in statement.declarations]
+            pairs += [(None, each.sha256) for each in statement.declarations]
     if any(found == before for before, _ in pairs):
         raise VerificationError("The model file is the one from before the erasure.")
     if not any(found == after for _, after in pairs):

@@ -8,6 +8,7 @@ from unlearning.face.settings import DEFAULT_METHOD, SETTINGS
 _PEOPLE = "a CSV file: path,person,use"
 _BASE = "a model that never saw the subject"
 _TRAINED = "a training manifest: a table with the column person"
+_COMPLETE = "it was trained on nobody but those in --people"
 _SAW_NOBODY = "declare that it was trained on none of your people"
 _ENCODING = "if it is neither Unicode nor Western, such as cp1250"
 
@@ -80,28 +81,56 @@ def register_model(parser: ArgumentParser) -> None:
     parser.add_argument("--people", type=Path, help="check it on these, not on the enrolled people")
     parser.add_argument("--declared-in", help="cite --people as saying who it was trained on")
     parser.add_argument("--saw-nobody", action="store_true", help=_SAW_NOBODY)
+    parser.add_argument("--complete", action="store_true", help=_COMPLETE)
     parser.add_argument(
         "--base", type=Path, help="where its training began; it saw none of your people"
     )
+    _listing(parser)
     _photos_and_profile(parser, cached=False)
 
 
+def declare_training(parser: ArgumentParser) -> None:
+    _training(parser)
+    parser.add_argument("--complete", action="store_true", help=_COMPLETE)
+    parser.add_argument("--version", type=int, metavar="NUMBER", help="default: the live one")
+
+
 def admit_model(parser: ArgumentParser) -> None:
-    parser.add_argument("name", help="a registered model")
+    _training(parser)
     parser.add_argument("--model", type=Path, required=True)
+    parser.add_argument("--base", type=Path, help="where its training began, unless from nothing")
+    parser.add_argument("--threshold", type=float, help="if it has changed")
+
+
+def _training(parser: ArgumentParser) -> None:
+    parser.add_argument("name", help="a registered model")
     training = parser.add_mutually_exclusive_group(required=True)
     training.add_argument("--people", type=Path, help=_TRAINED)
     training.add_argument("--saw-nobody", action="store_true", help=_SAW_NOBODY)
     parser.add_argument(
         "--declared-in", required=True, help="who says so, for certificates to cite"
     )
-    parser.add_argument("--base", type=Path, help="where its training began, unless from nothing")
-    parser.add_argument("--threshold", type=float, help="if it has changed")
+    _listing(parser)
+
+
+def _listing(parser: ArgumentParser) -> None:
+    _near_misses(parser)
+    parser.add_argument("--dry-run", action="store_true", help="only show what the list changes")
+
+
+def _near_misses(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--near-misses",
+        choices=["same", "different"],
+        default="",
+        help="whether rows that are spelt almost like somebody's identifier are those people",
+    )
 
 
 def check_manifest(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help=_TRAINED)
     parser.add_argument("--encoding", help=_ENCODING)
+    _near_misses(parser)
 
 
 def verify(parser: ArgumentParser) -> None:
@@ -152,6 +181,11 @@ def _enrolling(parser: ArgumentParser) -> None:
         "--returning", action="append", default=[], metavar="ID", help="somebody who was erased"
     )
     parser.add_argument("--consent", help="where their new consent is on record")
+    parser.add_argument(
+        "--near-misses",
+        choices=["different"],
+        help="nobody whose identifier is only spelt like an erased person's is that person",
+    )
 
 
 def import_system(parser: ArgumentParser) -> None:

@@ -111,7 +111,12 @@ def _enrol(source: "PhotoSource", declared_in: str, arguments: Namespace, remark
         stack.enter_context(enroller)
         reader = PhotoReader(source, enroller.align, remarks, arguments.skip_unusable)
         take = Enrolling(
-            enroller, declared_in, arguments.dry_run, returning, arguments.consent or ""
+            enroller,
+            declared_in,
+            arguments.dry_run,
+            returning,
+            arguments.consent or "",
+            near_misses_differ=bool(arguments.near_misses),
         )
         return list(map(asdict, import_people(reader, take, progress)))
 

@@ -124,6 +124,9 @@ def _parser() -> argparse.ArgumentParser:
     flags.admit_model(
         command(models, "admit", "registering:admit", "add a freshly trained version")
     )
+    flags.declare_training(
+        command(models, "declare", "registering:declare", "say who one was trained on")
+    )
     flags.check_manifest(
         command(models, "check-manifest", "registering:check_manifest", "find the erased in it")
     )

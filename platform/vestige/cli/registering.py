@@ -1,13 +1,15 @@
-"""`vestige model register`, `admit` and `check-manifest`."""
+"""`vestige model register`, `admit`, `declare` and `check-manifest`."""
 
 import sys
 from argparse import Namespace
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unlearning.errors import InputError
 from unlearning.face.manifest import Listing, load_photos, read_manifest
-from unlearning.face.people import Use
 from unlearning.face.profile import parse_profile
 from unlearning.files import read_input
 from unlearning.tables import MAX_BYTES
@@ -15,7 +17,12 @@ from vestige.cli import terminal
 from vestige.cli.status import Exit
 from vestige.startup import start, start_existing
 
-_SAMPLE_PHOTOS = 600
+if TYPE_CHECKING:
+    from vestige.registry.models import RegisteredModel
+    from vestige.registry.previews import Target
+    from vestige.registry.training_lists import HandedList
+
+_SAMPLE_PHOTOS, _NAMES_SHOWN = 600, 50
 
 
 def register(arguments: Namespace) -> Exit:
@@ -27,6 +34,8 @@ def register(arguments: Namespace) -> Exit:
         raise InputError("--declared-in cites --people or --saw-nobody.")
     if arguments.saw_nobody and source is None:
         raise InputError("--saw-nobody needs --declared-in, for certificates to cite.")
+    if arguments.complete and source is None:
+        raise InputError("--complete needs --declared-in, for certificates to cite.")
     profile = inputs.profile(arguments)
     listings = read_manifest(arguments.people) if arguments.people else []
     opened = load_model(arguments.model, profile)
@@ -37,28 +46,22 @@ def register(arguments: Namespace) -> Exit:
     start()
 
     from audits.face.fitness import Fitness
-    from vestige.gallery.enrolment import declare_enrolled
-    from vestige.registry.declaring import declare_trained
+    from vestige.registry.previews import Target
     from vestige.registry.registering import Search, register_model
 
-    uses: dict[str, set[Use]] = defaultdict(set)
-    for listing in listings:
-        uses[listing.person].add(listing.use)
-    trained = _trained_in(arguments.people) if source and not arguments.saw_nobody else {}
+    handed = None if source is None else _handed(arguments, is_complete=arguments.complete)
+    if handed:
+        _show_preview(handed, Target(opened.sha256))
+    if arguments.dry_run:
+        return _ended_dry_run()
     version = register_model(
         name=arguments.name,
         opened=opened,
         search=Search(arguments.search),
         sample=sample or None,
         base=base,
-        trained=None if source is None else trained,
-        declared_in=source or "",
+        handed=handed,
     )
-    if arguments.saw_nobody:
-        declare_trained(version, (), is_complete=True, source=source)
-    elif source:
-        declared = declare_enrolled(version, uses, source=source.strip())
-        print(f"Declared whether it was trained on {declared} enrolled people.")
     model = version.model
     print(f"Registered {version} ({model.format}, {model.search}, SHA-256 {version.sha256})")
     if model.fitness:
@@ -75,42 +78,126 @@ def admit(arguments: Namespace) -> Exit:
     from unlearning.face.formats import load_model
     from vestige.gallery.describing import reindex
     from vestige.registry import admitting, lineage
-    from vestige.registry.models import RegisteredModel
+    from vestige.registry.previews import Target
 
-    named = RegisteredModel.objects.recognisers().filter(name=arguments.name)
-    if (model := named.first()) is None:
-        raise InputError(f"No model is registered as {arguments.name!r}.")
+    model, handed = _named(arguments.name), _handed(arguments, is_complete=True)
     changed = {} if arguments.threshold is None else {"threshold": arguments.threshold}
     profile = parse_profile(model.profile | changed)
-    version = admitting.admit(
-        model,
-        trained=_trained_in(arguments.people) if arguments.people else {},
-        opened=load_model(arguments.model, profile),
-        declared_in=arguments.declared_in,
-        base=arguments.base and load_model(arguments.base, profile),
-    )
+    opened = load_model(arguments.model, profile)
+    base = arguments.base and load_model(arguments.base, profile)
+    _show_preview(handed, Target(opened.sha256, base.sha256 if base else "", model.live.sha256))
+    if arguments.dry_run:
+        return _ended_dry_run()
+    version = admitting.admit(model, opened=opened, handed=handed, base=base)
     with terminal.showing_progress() as progress:
-        _, faults = reindex(list(named.all()), progress)
+        _, faults = reindex([_named(arguments.name)], progress)
     lineage.destroy_unheld()
     print(f"Admitted {version}, as declared (SHA-256 {version.sha256})")
     return terminal.warned(faults)
 
 
+def declare(arguments: Namespace) -> Exit:
+    start_existing()
+    from vestige.registry.declaring import declare_for
+    from vestige.registry.models import ModelVersion
+    from vestige.registry.previews import Target
+
+    model, handed = _named(arguments.name), _handed(arguments, is_complete=arguments.complete)
+    released = model.versions.filter(state__in=ModelVersion.RELEASED)
+    number = model.live.number if arguments.version is None else arguments.version
+    if (version := next((each for each in released if each.number == number), None)) is None:
+        raise InputError(f"{model} has no released version {number}.")
+    _show_preview(handed, Target(version.sha256))
+    if arguments.dry_run:
+        return _ended_dry_run()
+    declare_for(version, handed)
+    print(f"Declared who {version} was trained on.")
+    return Exit.DONE
+
+
 def check_manifest(arguments: Namespace) -> Exit:
     start_existing()
-    from vestige.registry.exclusions import excluded
+    from vestige.registry.training_lists import Matching
 
-    trained = _trained_in(arguments.file, arguments.encoding)
-    for person in (barred := excluded(trained)):
-        print(f"Line {trained[person]}: {terminal.printable(person)} is erased or restricted.")
-    print(f"Of {len(trained):,} people, {len(barred):,} must not be trained on.")
+    handed = replace(_read(arguments.file, arguments.encoding), near_misses=arguments.near_misses)
+    matching = Matching(handed)
+    for person in (barred := matching.barred):
+        _say(f"Line {handed.trained[person]}: {person} is erased or restricted.")
+    for person in () if handed.near_misses else sorted(matching.undecided):
+        whose = (
+            "an erased or restricted person's" if person in matching.nearly_barred else "another"
+        )
+        _say(f"Line {handed.trained[person]}: {person} is spelt almost like {whose} identifier.")
+    if not barred:
+        matching.check_decided()
+    print(f"Of {len(handed.trained):,} people, {len(barred):,} must not be trained on.")
     return Exit.FAILED if barred else Exit.DONE
 
 
-def _trained_in(path: Path, encoding: str | None = None) -> dict[str, int]:
-    from vestige.registry.exclusions import trained_in
+def _named(name: str) -> "RegisteredModel":
+    from vestige.registry.models import RegisteredModel
 
-    return trained_in(read_input(path, what="manifest", limit=MAX_BYTES), path, encoding)
+    if (model := RegisteredModel.objects.recognisers().filter(name=name).first()) is None:
+        raise InputError(f"No model is registered as {name!r}.")
+    return model
+
+
+def _handed(arguments: Namespace, *, is_complete: bool) -> "HandedList":
+    from vestige.registry.training_lists import HandedList
+
+    return replace(
+        HandedList() if arguments.saw_nobody else _read(arguments.people),
+        is_complete=is_complete or arguments.saw_nobody,
+        source=arguments.declared_in,
+        near_misses=arguments.near_misses,
+    )
+
+
+def _read(path: Path, encoding: str | None = None) -> "HandedList":
+    from vestige.registry.training_lists import read_list
+
+    return read_list(read_input(path, what="manifest", limit=MAX_BYTES), path, encoding)
+
+
+def _show_preview(handed: "HandedList", target: "Target") -> None:
+    from vestige.registry.previews import preview
+
+    effect = preview(handed, target)
+    print(
+        f"Listed as trained on: {effect.listed:,}. Matching somebody on record: {effect.matched:,}."
+    )
+    for title, rows in (
+        ("Matching nobody, and kept in case they enrol", effect.unmatched),
+        ("Erased or restricted", effect.barred),
+    ):
+        _say_some(title, [f"{row.identifier} (line {row.line})" for row in rows])
+    _say_some(
+        "Near misses",
+        [
+            f"{row.identifier} (line {row.line}, like {' and '.join(row.like)})"
+            for row in effect.near_misses
+        ],
+    )
+    for change in effect.changes:
+        _say_some(change.wording, change.people, change.count)
+    _say_some(
+        "Erased people whom it may hold, so that any certificate shows a doubt", effect.doubted
+    )
+
+
+def _say_some(title: str, names: Sequence[str], count: int = 0) -> None:
+    if count := count or len(names):
+        more = f", and {count - _NAMES_SHOWN:,} more" * (count > _NAMES_SHOWN)
+        _say(f"{title} ({count:,}): {', '.join(names[:_NAMES_SHOWN])}{more}.")
+
+
+def _say(line: str) -> None:
+    print(terminal.printable(line))
+
+
+def _ended_dry_run() -> Exit:
+    print("This was a dry run. Nothing was changed.")
+    return Exit.DONE
 
 
 def _sample(listings: list[Listing]) -> list[Listing]:

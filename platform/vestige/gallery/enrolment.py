@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from django.db import transaction
@@ -11,7 +12,8 @@ from unlearning.face.indexing import whole_face_entries
 from unlearning.face.people import FacePhoto, Use, choose_probes
 from vestige.errors import ConflictError
 from vestige.gallery import descriptions, vectors
-from vestige.gallery.consent import check_not_erased
+from vestige.gallery.consent import check_may_enrol, check_not_erased
+from vestige.gallery.declarations import Said
 from vestige.gallery.descriptions import Description
 from vestige.gallery.embedding import Embedder
 from vestige.gallery.identifiers import pseudonym_of, store_identifier
@@ -19,10 +21,13 @@ from vestige.gallery.models import Person, Photo
 from vestige.gallery.uses import check_uses
 from vestige.gallery.vault import Vault
 from vestige.ledger import services as ledger
-from vestige.registry import services as registry
-from vestige.registry.declaring import checked_citation
+from vestige.ledger.models import Entry
+from vestige.provenance import writing as provenance
+from vestige.provenance.near_misses import others_like
+from vestige.provenance.record import Relation
 from vestige.registry.loading import open_version
-from vestige.registry.models import Membership, ModelVersion, RegisteredModel
+from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.registry.training_lists import checked_citation
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Enroller:
     """Holds a model and the vector store open, to enrol many people with them."""
 
     def __init__(self, version: ModelVersion) -> None:
-        self._version = version
+        self.version = version
         self._space = RegisteredModel.objects.get(id=version.model_id).space
         model = open_version(version)
         self._store = vectors.open_store()
@@ -65,23 +70,25 @@ class Enroller:
         photos: Sequence[tuple[FacePhoto, bytes]],
         declared_in: str = "",
         consent: str = "",
+        is_someone_else: bool = False,
         dry_run: bool = False,
     ) -> int:
         """Enrol somebody or add to their photos, and return how many of these were new.
 
         `declared_in` cites what says whether the model was trained on them, and `consent` the new
-        consent of somebody who was erased.
+        consent of somebody who was erased. `is_someone_else` rules on a near miss of theirs.
         """
         pseudonym = pseudonym_of(identifier)
-        check_not_erased(pseudonym, consent)
+        may_enrol = partial(check_may_enrol, identifier, consent, is_someone_else=is_someone_else)
+        may_enrol()
         person = Person.objects.filter(pseudonym=pseudonym).first()
         held = descriptions.of_person(person.id) if person else {}
-        new = _unseen(photos, held)
-        uses = {Use(photo.use) for photo in held} | {face.use for face, _ in new}
-        check_uses(uses)
-        status = _membership(uses) if new and new[0][0].use is not Use.UNKNOWN else None
-        if status:
+        new, offered = _unseen(photos, held), {face.use for face, _ in photos}
+        check_uses(uses := {Use(photo.use) for photo in held} | {face.use for face, _ in new})
+        if offered - {Use.UNKNOWN}:
             checked_citation(declared_in)
+        if not dry_run and not new:
+            Said(identifier, offered, uses).declare(self.version, declared_in)
         if dry_run or not new:
             return len(new)
 
@@ -92,7 +99,7 @@ class Enroller:
         person, is_fresh = Person.objects.get_or_create(pseudonym=pseudonym)
         with transaction.atomic():
             person = Person.objects.select_for_update().get(id=person.id)
-            check_not_erased(pseudonym, consent)
+            alike = may_enrol()
             self._check_space()
             if set(held) != set(person.photos.all()):
                 raise ConflictError(
@@ -106,7 +113,7 @@ class Enroller:
                 photo = Photo.objects.create(person=person, use=face.use)
                 Vault(person.id).write(photo.vault_name, contents[face.fingerprint])
                 described[photo] = Description(
-                    fingerprint=face.fingerprint, faces={self._version.model_id: embedding.tolist()}
+                    fingerprint=face.fingerprint, faces={self.version.model_id: embedding.tolist()}
                 )
                 descriptions.keep(photo, described[photo])
             descriptions.index(self._store, person, described)
@@ -114,35 +121,33 @@ class Enroller:
             if held:
                 vectors.forget_in_versions(self._store, person.id)
             elif len(known):
-                collection = vectors.version_collection(self._version.id)
+                collection = vectors.version_collection(self.version.id)
                 self._store.put(collection, whole_face_entries(str(person.id), known))
-            if status:
-                self._declare(person, status, declared_in.strip())
             action = "person.photos_added" if held else "person.enrolled"
-            ledger.append(action, person=str(person.id), photos=len(faces))
+            entry = ledger.append(action, person=str(person.id), photos=len(faces))
+            if not held:
+                _enter(entry, identifier, alike, consent, is_someone_else=is_someone_else)
+            Said(identifier, offered, uses).declare(self.version, declared_in)
         return len(new)
 
     @transaction.atomic
     def change_uses(
-        self, person: Person, uses: Mapping[Photo, Use], *, declared_in: str, dry_run: bool = False
+        self, person: Person, uses: Mapping[Photo, Use], *, dry_run: bool = False
     ) -> None:
         """For stored photos of which a later manifest says something else."""
-        checked_citation(declared_in)
         person = Person.objects.select_for_update().get(id=person.id)
         check_not_erased(person.pseudonym)
-        check_uses(every := {uses.get(photo, Use(photo.use)) for photo in person.photos.all()})
+        check_uses({uses.get(photo, Use(photo.use)) for photo in person.photos.all()})
         if dry_run:
             return
         for photo, use in uses.items():
             person.photos.filter(id=photo.id).update(use=use)
         vectors.forget(self._store, person.id)
         descriptions.index(self._store, person, descriptions.of_person(person.id))
-        if status := _membership(every):
-            self._declare(person, status, declared_in.strip())
         ledger.append("person.uses_changed", person=str(person.id), photos=len(uses))
 
     def _check_space(self) -> None:
-        model = RegisteredModel.objects.get(id=self._version.model_id)
+        model = RegisteredModel.objects.get(id=self.version.model_id)
         if not model.space == model.indexed_space == self._space:
             raise ConflictError("The model has just been replaced. Try again once it is indexed.")
 
@@ -166,12 +171,6 @@ class Enroller:
         person.state = Person.State.ENROLLED
         person.save()
 
-    def _declare(self, person: Person, status: Membership.Status, source: str) -> None:
-        """More photos can show that somebody was trained on, but never that they were not."""
-        so_far = registry.standing(self._version, person.id).status
-        if so_far == registry.UNKNOWN or status == Membership.Status.TRAINED != so_far:
-            registry.declare(self._version, person, status=status, source=source)
-
 
 def _unseen(
     photos: Sequence[tuple[FacePhoto, bytes]], held: descriptions.Described
@@ -185,19 +184,14 @@ def _unseen(
     return new
 
 
-@transaction.atomic
-def declare_enrolled(version: ModelVersion, uses: Mapping[str, set[Use]], *, source: str) -> int:
-    """Record what a manifest says of those in it who are enrolled. The rest stay unknown."""
-    declared = 0
-    for identifier, theirs in uses.items():
-        person = Person.objects.filter(pseudonym=pseudonym_of(identifier)).first()
-        if person and theirs != {Use.HOLDOUT} and (status := _membership(theirs)):
-            registry.declare(version, person, status=status, source=source)
-            declared += 1
-    return declared
-
-
-def _membership(uses: Set[Use]) -> Membership.Status | None:
-    if Use.TRAIN in uses:
-        return Membership.Status.TRAINED
-    return None if Use.UNKNOWN in uses else Membership.Status.NOT_TRAINED
+def _enter(
+    entry: Entry, identifier: str, alike: Set[str], consent: str, *, is_someone_else: bool
+) -> None:
+    pseudonym = pseudonym_of(identifier)
+    provenance.add_spellings(entry, [identifier])
+    if alike:
+        relation = Relation.DIFFERENT if is_someone_else else Relation.SPELLING
+        provenance.add_rulings(entry, [(pseudonym, other) for other in alike], relation)
+    if consent.strip():
+        for spelling in {pseudonym, *others_like([identifier])[identifier].same}:
+            provenance.add_return(entry, spelling)

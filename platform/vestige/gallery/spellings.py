@@ -5,8 +5,9 @@ import unicodedata
 
 from unlearning.face.images import SUFFIXES
 
-_FILE_SUFFIX = re.compile(rf"(?<=.)({'|'.join(map(re.escape, sorted(SUFFIXES)))})$")
+_FILE_SUFFIX = re.compile(rf"(?<=.)({'|'.join(map(re.escape, sorted(SUFFIXES)))})$", re.I)
 _LEADING_ZEROS = re.compile(r"(?<![0-9])0+(?=[0-9])")
+_LONGEST_NUMBER = 15
 
 
 def plain_forms(identifier: str) -> set[str]:
@@ -24,6 +25,17 @@ def plain_forms(identifier: str) -> set[str]:
 
 def are_alike(one: str, other: str) -> bool:
     return not plain_forms(one).isdisjoint(plain_forms(other))
+
+
+def respellings(identifier: str) -> set[str]:
+    """The likeliest other ways to type it, for when the other is known only by its hash."""
+    bare = _FILE_SUFFIX.sub("", unicodedata.normalize("NFKC", identifier))
+    parted = {bare, *(re.sub(r"[\s_.-]+", mark, bare) for mark in ("", " ", "_", "-", "."))}
+    cased = {change(each) for each in parted for change in (str, str.lower, str.upper, str.title)}
+    head = bare.rstrip("0123456789")
+    number = bare.removeprefix(head)
+    widths = range(1, _LONGEST_NUMBER + 1) if number else ()
+    return cased | {head + number.lstrip("0").zfill(width) for width in widths}
 
 
 def _joined(text: str) -> str:

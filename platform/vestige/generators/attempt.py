@@ -91,10 +91,11 @@ def erase_and_audit(lease: Lease) -> None:
         report = bench.audit(load_pipeline(work / "after"), record, run=1)
         packed = registry.Written.at(work / "erased.zip")
         with lease.ending():
-            candidate = candidates.add(lease, packed, parent=live)
+            candidate = registry.add_version(lease.model, packed, parent=live)
             vault = Vault(lease.case.record_id)
             vault.write(record_name(candidate.id), record.model_dump_json().encode())
             _submit(lease, report, record, candidate, attempt=number)
+            candidates.enter_descent(candidate, record.method)
     checkpoint.unlink(missing_ok=True)
 
 

@@ -1,5 +1,7 @@
 """Take a generator in, with its LoRAs and learned tokens merged, as one diffusers folder."""
 
+from functools import partial
+
 from django.db import transaction
 
 from unlearning.concept.loading import load_pipeline, save_pipeline
@@ -10,6 +12,9 @@ from vestige.generators import archives
 from vestige.intake import uploads
 from vestige.jobs.leases import Lease
 from vestige.ledger import services as ledger
+from vestige.provenance import writing as provenance
+from vestige.provenance.record import Making
+from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry import work_folders
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -41,7 +46,9 @@ def register_generator(*, name: str, opened: ConceptModel) -> ModelVersion:
             version = registry.add_version(
                 model, packed, parent=None, origin=ModelVersion.Origin.REGISTRATION
             )
-            ledger.append("model.registered", model=str(model.id), sha256=version.sha256)
+            entry = ledger.append("model.registered", model=str(model.id), sha256=version.sha256)
+            provenance.add_descent(entry, version.sha256, Making.TRAINING)
+            transaction.on_commit(partial(journal.record_model, model.id))
     return version
 
 

@@ -10,13 +10,13 @@ from unlearning.face.people import Use
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases.anonymity import check_is_silent_on
-from vestige.gallery.consent import check_not_erased
+from vestige.gallery.consent import check_may_enrol
 from vestige.gallery.identifiers import checked_identifier, pseudonym_of
 from vestige.intake import uploads
 from vestige.jobs.models import Job
 from vestige.organisation.models import OutsideSystem
-from vestige.registry.declaring import checked_citation
 from vestige.registry.models import RegisteredModel
+from vestige.registry.training_lists import checked_citation
 
 
 class Parcel(BaseModel):
@@ -27,6 +27,7 @@ class Parcel(BaseModel):
     identifier: str
     photos: list[tuple[Use, bytes]]
     consent: str = ""
+    is_someone_else: bool = False
 
     @classmethod
     def read(cls, upload_id: str) -> Self:
@@ -42,14 +43,15 @@ def enrol(*, actor: User, model: RegisteredModel, parcel: Parcel, declared_in: s
         raise InputError("Give the use of every photo, or of none.")
     if Use.UNKNOWN not in uses:
         check_is_silent_on([parcel.identifier], checked_citation(declared_in), "The citation")
-    check_not_erased(pseudonym := pseudonym_of(parcel.identifier), parcel.consent)
+    check_may_enrol(parcel.identifier, parcel.consent, is_someone_else=parcel.is_someone_else)
+    pseudonym = pseudonym_of(parcel.identifier)
     upload = str(uploads.whole(actor, parcel.model_dump_json().encode(), pseudonym=pseudonym).id)
     settings = {"parcel": upload, "model": str(model.id), "declared_in": declared_in}
     return uploads.hand_over(actor, Job.Kind.ENROL, None, settings, [upload])
 
 
 def import_from(
-    *, actor: User, system: OutsideSystem, model: RegisteredModel, skip_unusable: bool
+    *, actor: User, system: OutsideSystem, model: RegisteredModel, **choices: bool
 ) -> Job:
-    settings = {"system": system.name, "model": str(model.id), "skip_unusable": skip_unusable}
+    settings = {"system": system.name, "model": str(model.id), **choices}
     return uploads.hand_over(actor, Job.Kind.IMPORT, None, settings, [])

@@ -10,16 +10,15 @@ from typing import Any
 from unlearning.errors import InputError
 from unlearning.face.people import Use
 from vestige.connectors import importing
-from vestige.gallery.enrolment import Enroller
 from vestige.intake import photo_sources, uploads
 from vestige.intake.enrolling import Enrolling
+from vestige.intake.enrolment_job import enroller_for
 from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.photo_import import Imported, import_people
 from vestige.intake.photo_reading import PhotoReader
 from vestige.intake.photo_sources import PhotoSource
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
-from vestige.registry.models import RegisteredModel
 
 
 def import_photos(lease: Lease) -> None:
@@ -33,6 +32,8 @@ def import_photos(lease: Lease) -> None:
         uploads.keep_remarks(lease.job, remarks)
     counts = Counter(person.status.value for person in people)
     outcome = "People: " + (", ".join(f"{n:,} {what}" for what, n in counts.items()) or "none")
+    if lease.job.settings.get("dry_run"):
+        outcome += ". This was only a check, and nothing was changed"
     cause = f"Errors: {len(remarks.errors):,}. Mend them, and import again." * bool(remarks.errors)
     with lease.ending(Job.State.FAILED if cause else Job.State.DONE, cause, f"{outcome}."):
         pass
@@ -42,10 +43,15 @@ def _import(lease: Lease, remarks: Remarks) -> list[Imported]:
     given = lease.job.settings
     with (
         _source(given, remarks) as source,
-        Enroller(RegisteredModel.objects.get(id=given["model"]).live) as enroller,
+        enroller_for(lease.job) as enroller,
     ):
         reader = PhotoReader(source, enroller.align, remarks, given["skip_unusable"])
-        take = Enrolling(enroller, given.get("declared_in") or source.citation, dry_run=False)
+        take = Enrolling(
+            enroller,
+            given.get("declared_in") or source.citation,
+            dry_run=given.get("dry_run", False),
+            near_misses_differ=given.get("near_misses_differ", False),
+        )
         return import_people(reader, take, lease.report)
 
 

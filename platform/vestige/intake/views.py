@@ -17,7 +17,8 @@ from vestige.intake.fields import UploadField, UploadForm
 from vestige.intake.models import Upload
 from vestige.jobs.models import Job
 from vestige.pages import Page, form_page
-from vestige.registry.models import MAX_SOURCE_LENGTH, RegisteredModel
+from vestige.provenance.models import MAX_SOURCE_LENGTH
+from vestige.registry.models import RegisteredModel
 
 
 class PhotosForm(UploadForm):
@@ -30,6 +31,14 @@ class PhotosForm(UploadForm):
     )
     skip_unusable = forms.BooleanField(
         label="Leave out photos that are damaged or show no face", required=False
+    )
+    near_misses_differ = forms.BooleanField(
+        label="Anybody whose identifier is only spelt like an erased person's is somebody else",
+        help_text="Leave this unticked at first, and the import names them.",
+        required=False,
+    )
+    dry_run = forms.BooleanField(
+        label="Only check it, and show whose standing with the model would change", required=False
     )
 
 

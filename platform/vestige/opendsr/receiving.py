@@ -79,7 +79,7 @@ def _details(sent: OpenGdprRequest) -> Details:
         )
     others = [email for email in emails if email not in identifiers]
     message = f"Also known by: {', '.join(others)}" if others else ""
-    return Details(identifier=identifiers[0], message=message)
+    return Details(identifier=identifiers[0], other_identifiers=others, message=message)
 
 
 def _received(sent: OpenGdprRequest) -> date:

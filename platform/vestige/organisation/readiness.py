@@ -13,8 +13,9 @@ from vestige.accounts.duties import Duty, Role
 from vestige.accounts.models import User
 from vestige.gallery.models import Person
 from vestige.organisation.models import Organisation
-from vestige.registry.models import Membership, RegisteredModel
-from vestige.registry.services import memberships
+from vestige.provenance.record import Status
+from vestige.registry import standings
+from vestige.registry.models import RegisteredModel
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,9 @@ def for_a_conclusive_audit() -> list[Need]:
     tested = [held for held in probes.values() if held]
     needs, unsure = [], set()
     for model in RegisteredModel.objects.recognisers().order_by("name"):
-        declared = {person: row.status for person, row in memberships(model.live).items()}
-        unsure |= {p for p in probes if declared.get(p) != Membership.Status.NOT_TRAINED}
-        needs += _of_model(model, Counter(declared.get(person) for person in probes)[None])
+        declared = standings.of_everybody(model.live)
+        unsure |= {p for p in probes if declared.get(p, Status.UNKNOWN).may_hold}
+        needs += _of_model(model, Counter(map(declared.get, probes))[Status.UNKNOWN])
     short = sum(probes[person] < MIN_PROBES for person in unsure)
     return [
         *needs,
@@ -106,7 +107,9 @@ def _of_model(model: RegisteredModel, undeclared: int) -> list[Need]:
         Need(
             f"Declare who {model} was trained on",
             not undeclared and Person.objects.exists(),
-            f"People not yet declared: {undeclared}. Each of them is treated as trained on.",
+            f"People not yet declared: {undeclared}. Each of them is treated as trained on."
+            + " A version also holds what the one that it was trained from learnt, so declare "
+            "that too." * model.versions.filter(origin="training", parent__isnull=False).exists(),
             reverse("model-declare", args=[model.id]),
         ),
         Need(

@@ -1,7 +1,7 @@
 """The record of erasures that outlives the database. It lies in the key folder.
 
-It holds what a closed case holds, which is no face, vector or name; the ledger; the copies
-elsewhere; and the live weights, since no backup from before can give those.
+It holds what a closed case holds, which is no face, vector or name; the ledger; who learnt
+from whom; the copies elsewhere; and the live weights, since no backup from before can give those.
 """
 
 import json
@@ -26,13 +26,14 @@ from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem
 from vestige.outbound.models import AllowedHost
+from vestige.provenance.models import TABLES
 from vestige.recovery import rows
 from vestige.registry import services as registry
-from vestige.registry.models import Deployment, Membership, ModelVersion, Receipt, RegisteredModel
+from vestige.registry.models import Deployment, ModelVersion, Receipt, RegisteredModel
 from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.storage import places
 
-FORMAT = 1
+FORMAT = 2
 
 
 def record(case_id: UUID) -> None:
@@ -53,7 +54,6 @@ def record(case_id: UUID) -> None:
             case=case.id,
             requests=rows.of(requests),
             person=rows.of(people),
-            memberships=rows.of(Membership.objects.filter(person__in=people)),
             lookalikes=rows.of(case.lookalikes.all()),
             jobs=rows.of(Job.objects.filter(case=case)),
             tasks=rows.of(case.tasks.all()),
@@ -82,8 +82,25 @@ def record_systems() -> None:
 
 
 def record_ledger() -> None:
-    with _recording():
-        pass
+    if Entry.objects.filter(sequence__gt=last_entry()[0]).exists() or _lacks_carried_over():
+        with _recording():
+            pass
+
+
+def record_carried_over() -> None:
+    """The entries that were made from the rows of release 0.1.0 came with no ledger entry."""
+    _write("carried-over", provenance=_provenance(0, 0))
+
+
+def _lacks_carried_over() -> bool:
+    return not (_folder() / "carried-over.json").exists()
+
+
+def _provenance(first: int, last: int) -> dict[str, list[rows.Row]]:
+    return {
+        table.__name__: rows.of(table._base_manager.filter(**{f"{way}__range": (first, last)}))
+        for table, way in TABLES.items()
+    }
 
 
 @contextmanager
@@ -94,8 +111,11 @@ def _recording() -> Iterator[Entry]:
             raise CorruptionError("The ledger is older than the journal. Run 'vestige restore'.")
         # A password that starts with "!" is one that nobody can sign in with.
         _write("users", users=[user | {"password": "!"} for user in rows.of(User.objects.all())])
+        if _lacks_carried_over():
+            record_carried_over()
         if entries := rows.of(Entry.objects.filter(sequence__gt=recorded)):
-            _write(f"ledger/{recorded + 1:012}", entries=entries)
+            provenance = _provenance(recorded + 1, head.sequence)
+            _write(f"ledger/{recorded + 1:012}", entries=entries, provenance=provenance)
         yield head
         _write("head", sequence=head.sequence, sha256=head.sha256)
 

@@ -1,12 +1,13 @@
 """Bring a database from the past up to the journal, so that nobody erased since comes back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
 from django.apps import apps
-from django.db import transaction
+from django.db import DEFAULT_DB_ALIAS, transaction
 from django.db.models import Model
 from django.utils import timezone
 
@@ -25,13 +26,14 @@ from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem
 from vestige.outbound.models import AllowedHost
+from vestige.provenance.carrying_over import carry_over
+from vestige.provenance.models import TABLES
 from vestige.recovery import backup_keys, journal, rows
 from vestige.registry import decoders
 from vestige.registry import services as registry
 from vestige.registry.models import (
     Decoder,
     Deployment,
-    Membership,
     ModelVersion,
     Receipt,
     RegisteredModel,
@@ -39,6 +41,7 @@ from vestige.registry.models import (
 from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.storage import places
 
+_BATCH = 500
 _STOPPED = "A restore stopped this step."
 _UNDER_WAY = (
     *(State.SEALING, State.ERASING, State.AUDITING, State.IN_REVIEW, State.REJECTED),
@@ -55,6 +58,7 @@ def replay_rows() -> int:
         if not User.objects.filter(id=user["id"]).exists():
             rows.put(User, user)
     _extend_ledger(head)
+    _put_provenance()
     ModelVersion.objects.filter(state=ModelVersion.State.CANDIDATE).update(
         state=ModelVersion.State.REJECTED
     )
@@ -77,6 +81,7 @@ def replay_rows() -> int:
         rows.put(ErasureRequest, request)
     for file in later:
         _put_case(file)
+    _carry_over(later)
     if later:
         # Any of them may have learnt from somebody who is gone, and each can be trained again.
         Decoder.objects.filter(destroyed_at=None).update(destroyed_at=timezone.now())
@@ -98,6 +103,22 @@ def _extend_ledger(head: Entry | None) -> None:
             "Use a backup from after that restore, or the one that it used."
         )
     checkpoints.check()
+
+
+def _put_provenance() -> None:
+    for file in chain(journal.read("carried-over"), journal.read("ledger/*")):
+        for table in TABLES:
+            kept = (table(**row) for row in file.get("provenance", {}).get(table.__name__, ()))
+            table._base_manager.bulk_create(kept, _BATCH, ignore_conflicts=True)
+
+
+def _carry_over(case_files: Sequence[Mapping[str, Any]]) -> None:
+    """Whatever release 0.1.0 journalled has come back as its rows, with no entries."""
+    if any(file["format"] == 1 for file in chain(case_files, journal.read("models/*"))):
+        old = [file for file in case_files if file["format"] == 1]
+        memberships = [row for file in old for row in file["memberships"]]
+        carry_over(apps, DEFAULT_DB_ALIAS, memberships, {UUID(file["case"]) for file in old})
+    transaction.on_commit(journal.record_carried_over)
 
 
 def _put_model(file: Mapping[str, Any]) -> None:
@@ -128,10 +149,6 @@ def _put_case(file: Mapping[str, Any]) -> None:
         Person.objects.filter(id=case.record_id).delete()
     for person in file["person"]:
         rows.put(Person, person)
-    Membership.objects.filter(person__in=[person["id"] for person in file["person"]]).delete()
-    for membership in file["memberships"]:
-        if ModelVersion.objects.filter(id=membership["version_id"]).exists():
-            rows.put(Membership, membership | {"id": None})
     case.lookalikes.all().delete()
     for lookalike in file["lookalikes"]:
         rows.put(Lookalike, lookalike | {"id": None})

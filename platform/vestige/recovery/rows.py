@@ -13,6 +13,7 @@ from django.db.models import Model, QuerySet
 Row = dict[str, Any]
 _APPS = (
     *("accounts", "mfa", "socialaccount", "organisation", "ledger", "gallery", "registry"),
+    "provenance",
     *("cases", "notices", "jobs", "reviews", "certificates", "outbound", "events", "opendsr"),
 )
 # Sessions, unconfirmed forms, uploads and idempotency keys, which no backup needs.

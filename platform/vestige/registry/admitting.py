@@ -1,34 +1,44 @@
 """Take in a freshly trained version, if its manifest and its base exclude everyone erased."""
 
+from dataclasses import replace
+
 from django.db import transaction
 
 from audits.face.fitness import check_fitness
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
+from vestige.accounts.models import User
 from vestige.errors import ConflictError
 from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
+from vestige.provenance import writing as provenance
+from vestige.provenance.record import Making
 from vestige.registry import exclusions, lineage
 from vestige.registry import services as registry
-from vestige.registry.declaring import checked_citation, declare_trained
+from vestige.registry.declaring import declare
 from vestige.registry.loading import open_version
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.registry.registering import enrolled_sample, keep_base
+from vestige.registry.registering import enrolled_sample, keep_base, vouch_for_base
+from vestige.registry.training_lists import HandedList, Matching, checked_citation
 
 
 def admit(
     model: RegisteredModel,
     *,
     opened: FaceModel,
-    trained: dict[str, int],
-    declared_in: str,
+    handed: HandedList,
     base: FaceModel | None = None,
+    actor: User | None = None,
 ) -> ModelVersion:
     """`base` is where its training began: one of the model's versions, or an outside model.
 
-    Doing it again changes nothing. The photos must be indexed anew afterwards.
+    Doing it again only adds to what is declared. The photos must be indexed anew afterwards.
     """
-    live, declared_in = model.live, checked_citation(declared_in)
-    if live.sha256 == opened.sha256 and live.origin == ModelVersion.Origin.TRAINING:
+    handed = replace(handed, is_complete=True, source=checked_citation(handed.source))
+    if (live := model.live).sha256 == opened.sha256 and live.origin == ModelVersion.Origin.TRAINING:
+        with transaction.atomic():
+            entry = ledger.append("model.admitted_again", actor=actor, sha256=live.sha256)
+            _record_training(entry, opened, handed, base)
         return live
     if opened.suffix != model.suffix or opened.crop_shape != open_version(live).crop_shape:
         raise InputError(
@@ -40,25 +50,35 @@ def admit(
         registry.lock(model)
         if known := ModelVersion.objects.filter(sha256=opened.sha256).first():
             raise ConflictError(f"This file is {known}, and not a freshly trained model.")
-        exclusions.check_manifest(trained)
+        Matching(handed).check_trainable()
         parent = model.versions.filter(sha256=base.sha256).last() if base else None
-        if parent:
-            lineage.check_holds_nobody_erased(parent)
         lineage.check_undisturbed(model)
+        began_from = base.sha256 if base else None
+        entry = ledger.append("model.admitted", actor=actor, sha256=opened.sha256, base=began_from)
+        _record_training(entry, opened, handed, base)
+        exclusions.check_holds_nobody_erased(opened.sha256, model, "What it was made from")
+        if base and not parent:
+            keep_base(model, base, opened, actor)
         version = registry.add_version(
             model, opened.content, parent=parent, origin=ModelVersion.Origin.TRAINING
         )
-        ModelVersion.objects.filter(id=version.id).update(declared_in=declared_in)
-        # What its base may have learnt, it may have learnt too.
-        declare_trained(version, trained, is_complete=parent is None, source=declared_in)
-        lineage.switch_to(version)
-        RegisteredModel.objects.filter(id=model.id).update(
-            profile=model.profile | {"threshold": opened.profile.threshold},
-            fitness=fitness and fitness.model_dump(mode="json"),
-            obstacle=opened.obstacle,
-        )
-        lineage.flag_restored_links(model, by=version.sha256)
-        ledger.append("model.admitted", sha256=version.sha256, base=base.sha256 if base else None)
-        if base and not parent:
-            keep_base(model, base, opened)
+        ModelVersion.objects.filter(id=version.id).update(declared_in=handed.source)
+        is_same_rule = opened.profile.threshold == model.profile["threshold"]
+        run_as = {
+            "profile": model.profile | {"threshold": opened.profile.threshold},
+            "threshold_is_measured": model.threshold_is_measured and is_same_rule,
+            "fitness": fitness and fitness.model_dump(mode="json"),
+            "obstacle": opened.obstacle,
+        }
+        lineage.switch_to(version, run_as)
     return version
+
+
+def _record_training(
+    entry: Entry, opened: FaceModel, handed: HandedList, base: FaceModel | None
+) -> None:
+    began_from = base.sha256 if base else ""
+    if began_from:
+        vouch_for_base(entry, began_from)
+    provenance.add_descent(entry, opened.sha256, Making.TRAINING, began_from)
+    declare(opened.sha256, handed, entry.actor)

@@ -10,18 +10,18 @@ from django.utils import timezone
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases.models import ErasureRequest, State
+from vestige.cases.models import ErasureRequest
 from vestige.cases.states import rescan_soon
 from vestige.errors import ConflictError
 from vestige.ledger import services as ledger
 from vestige.notices.models import Kind
 from vestige.notices.writing import notify
+from vestige.provenance import writing as provenance
+from vestige.provenance.record import Making
 from vestige.recovery import journal
-from vestige.registry import lineage
+from vestige.registry import exclusions
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
-
-FOUND_LATE = "deployment.found_late"
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def record(
     holds_templates: bool = False,
     sha256: str = "",
 ) -> Deployment:
-    """An old version is accepted, as a fact. Certificates that it makes untrue are flagged."""
+    """An old version is accepted, as a fact. Certificates that it makes untrue show a doubt."""
     with _changing(actor, version.model):
         if Deployment.objects.filter(name=name).exists():
             raise ConflictError("A deployment of that name is already on record.")
@@ -51,14 +51,7 @@ def record(
             name=name, kind=kind, contact=contact, holds_templates=holds_templates
         )
         _receive(deployment, version, _hash(sha256) if sha256 else version.sha256)
-        ledger.append(
-            "deployment.recorded", actor=actor, deployment=str(deployment.id), sha256=version.sha256
-        )
-        untrue = ErasureRequest.objects.filter(
-            state=State.CERTIFIED, reports__candidate__in=lineage.later_erasures(version)
-        )
-        for case in untrue.distinct():
-            ledger.append(FOUND_LATE, case_id=case.id, deployment=str(deployment.id))
+        _note(actor, "deployment.recorded", deployment)
     return deployment
 
 
@@ -80,11 +73,9 @@ def confirm(
         if version == deployment.version:
             raise InputError(f"That is the hash of version {version.number}, which it had already.")
         if version.state != ModelVersion.State.LIVE:
-            lineage.check_holds_nobody_erased(version)
+            exclusions.check_holds_nobody_erased(version.sha256, model, str(version))
         _receive(deployment, version, _hash(sha256))
-        ledger.append(
-            "deployment.confirmed", actor=actor, deployment=str(deployment.id), sha256=source
-        )
+        _note(actor, "deployment.confirmed", deployment)
         rescan_soon()
 
 
@@ -123,6 +114,13 @@ def _receive(deployment: Deployment, version: ModelVersion, sha256: str) -> None
     deployment.version, deployment.sha256 = version, sha256
     deployment.save()
     deployment.receipts.create(version=version, sha256=sha256)
+
+
+def _note(actor: User, action: str, deployment: Deployment) -> None:
+    source = deployment.version.sha256
+    entry = ledger.append(action, actor=actor, deployment=str(deployment.id), sha256=source)
+    if deployment.sha256 != source:
+        provenance.add_descent(entry, deployment.sha256, Making.BUILD, source)
 
 
 def _hash(written: str) -> str:

@@ -1,7 +1,10 @@
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
 
 from unlearning.errors import InputError
 from unlearning.face.profile import parse_profile
@@ -9,8 +12,9 @@ from unlearning.tables import MAX_BYTES
 from vestige.forms import Choice, Day, Form, Line
 from vestige.intake import uploads
 from vestige.intake.fields import UploadField, UploadForm
-from vestige.registry import exclusions
-from vestige.registry.models import MAX_SOURCE_LENGTH, Deployment, ModelVersion, RegisteredModel
+from vestige.provenance.models import MAX_SOURCE_LENGTH
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.registry.training_lists import HandedList, NearMisses, read_list
 
 _MODEL_FILE = "ONNX, safetensors, a PyTorch state dict, or dlib's .dat."
 _LIST = "A CSV or Excel file with a column 'person'."
@@ -31,27 +35,51 @@ def _or_the_usual(label: str, choices: dict[str, str]) -> forms.ChoiceField:
     return forms.ChoiceField(label=label, choices=usual | choices, required=False)
 
 
+def handed_list(given: Mapping[str, Any]) -> HandedList | None:
+    """From a form's answers, which a job keeps as its settings. None if nothing was said."""
+    if given.get("manifest"):
+        handed = read_list(uploads.read(given["manifest"], limit=MAX_BYTES), Path("The list"))
+    elif given.get("saw_nobody"):
+        handed = HandedList()
+    else:
+        return None
+    return replace(
+        handed,
+        is_complete=bool(given.get("is_complete") or given.get("saw_nobody")),
+        source=given.get("declared_in", ""),
+        near_misses=given.get("near_misses", ""),
+    )
+
+
 class ManifestForm(UploadForm):
-    """Reads `manifest` into `trained`, which stays None if nothing was said."""
+    """Reads `manifest` into `handed`, which stays None if nothing was said."""
 
     needs_manifest = True
-    trained: dict[str, int] | None = None
+    handed: HandedList | None = None
+    near_misses = forms.ChoiceField(
+        label="Rows that are spelt almost like somebody's identifier",
+        help_text="Such as ORL-21 for orl-21, or 42 for 0042. If only some of them are those "
+        "people, correct these in the list.",
+        choices=[("", "Show them to me, if there are any"), *NearMisses.choices],
+        required=False,
+    )
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.fields["near_misses"] = self.fields.pop("near_misses")
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data
         if given.get("manifest") and given.get("saw_nobody"):
             self.add_error("saw_nobody", "Give a list or tick this, not both.")
-        elif given.get("saw_nobody"):
-            self.trained = {}
-        elif given.get("manifest"):
-            try:
-                content = uploads.read(given["manifest"], limit=MAX_BYTES)
-                self.trained = exclusions.trained_in(content, Path("The list"))
-            except InputError as error:
-                self.add_error("manifest", str(error))
-        elif self.needs_manifest and "manifest" in given:
+            return given
+        try:
+            self.handed = handed_list(given)
+        except InputError as error:
+            self.add_error("manifest", str(error))
+        if self.handed is None and self.needs_manifest and "manifest" in given:
             self.add_error("manifest", "Give the list, or tick that it saw none of your people.")
-        if self.trained is not None and given.get("declared_in") == "":
+        if self.handed is not None and given.get("declared_in") == "":
             self.add_error("declared_in", "Say who declares it.")
         return given
 
@@ -66,11 +94,36 @@ class TrainingForm(ManifestForm):
     declared_in = _citation()
 
 
-class DeclarationForm(TrainingForm):
-    field_order = ["manifest", "is_complete"]
+class _PartialListForm(TrainingForm):
     is_complete = forms.BooleanField(
-        label="The list is complete: it was trained on nobody else who is enrolled", required=False
+        label="The list is complete: it was trained on nobody else",
+        help_text="It then also speaks for people who enrol later.",
+        required=False,
     )
+
+
+class DeclarationForm(_PartialListForm):
+    field_order = ["version", "manifest", "is_complete"]
+    version = forms.ModelChoiceField(
+        ModelVersion.objects.none(),
+        help_text="A version that was trained from another also holds what that one learnt.",
+        empty_label=None,
+        required=False,
+    )
+
+    def __init__(self, *args: Any, model: RegisteredModel, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._model = model
+        self.fields["version"].queryset = _released(model)  # type: ignore[attr-defined]
+
+    def clean_version(self) -> ModelVersion:
+        version: ModelVersion | None = self.cleaned_data["version"]
+        return version or self._model.live
+
+
+def _released(model: RegisteredModel) -> QuerySet[ModelVersion]:
+    """The live one first."""
+    return model.versions.filter(state__in=ModelVersion.RELEASED).order_by("state", "-number")
 
 
 class BaseForm(UploadForm):
@@ -106,7 +159,7 @@ class GeneratorForm(_NamedForm):
     )
 
 
-class RegistrationForm(_NamedForm, DeclarationForm):
+class RegistrationForm(_NamedForm, _PartialListForm):
     field_order = ["name", "file", "search", "threshold", "base", "manifest", "is_complete"]
     needs_manifest = False
     folded = ("metric", "mean", "std", "channels")
@@ -161,8 +214,7 @@ class DeploymentForm(Form):
 
     def __init__(self, *args: Any, model: RegisteredModel) -> None:
         super().__init__(*args)
-        released = model.versions.filter(state__in=ModelVersion.RELEASED)
-        self.fields["version"].queryset = released.order_by("state", "-number")  # type: ignore[attr-defined]
+        self.fields["version"].queryset = _released(model)  # type: ignore[attr-defined]
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data

@@ -1,12 +1,12 @@
 """Go back to an earlier version, hold it, or destroy it. Nothing here undoes an erasure."""
 
+from collections.abc import Mapping
 from datetime import date
 
 from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from audits.findings import Result
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
@@ -16,47 +16,10 @@ from vestige.errors import ConflictError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
-from vestige.ledger.models import Entry
 from vestige.recovery import backup_keys, journal
-from vestige.registry import decoders, work_folders
+from vestige.registry import decoders, exclusions, work_folders
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.reviews.services import accepted_report
-
-LINK_RESTORED = "link.restored"
-
-
-def later_erasures(version: ModelVersion) -> list[ModelVersion]:
-    later = version.model.versions.filter(
-        origin=ModelVersion.Origin.ERASURE, state__in=ModelVersion.RELEASED
-    )
-    return list(later.filter(number__gt=version.number))
-
-
-def check_holds_nobody_erased(version: ModelVersion) -> None:
-    if later := later_erasures(version):
-        raise ConflictError(
-            f"{version} is from before the erasure that made version {later[0].number}."
-        )
-    if version.state not in ModelVersion.RELEASED:
-        raise ConflictError(f"{version} was never released.")
-    under_way = ErasureRequest.objects.approved().open().filter(joined_to=None)
-    holding = [
-        case
-        for case in under_way
-        if case.plan.concerns(version.model)
-        and registry.standing(version, case.record_id).may_hold_them
-    ]
-    hashes = {ancestor.sha256 for ancestor in registry.ancestry(version)}
-    holding += [
-        case
-        for case in ErasureRequest.objects.filter(state=State.PARTIAL)
-        if case.plan.model_exemption and any(d.sha256 in hashes for d in case.plan.declarations)
-    ]
-    if holding:
-        raise ConflictError(
-            f"{version} may hold the person who asked to be erased in {holding[0]}."
-        )
 
 
 def check_undisturbed(model: RegisteredModel) -> None:
@@ -75,31 +38,28 @@ def roll_back(*, actor: User, version: ModelVersion) -> Job:
     actor.require(Duty.MANAGE_MODELS)
     registry.lock(version.model)
     version.refresh_from_db()
-    check_holds_nobody_erased(version)
+    exclusions.check_holds_nobody_erased(version.sha256, version.model, str(version))
     check_undisturbed(version.model)
     if version.state != ModelVersion.State.SUPERSEDED or not version.path.exists():
         raise ConflictError(f"{version} is live, or its weights have been destroyed.")
-    switch_to(version)
+    switch_to(version, version.last_run_as or {})
     ledger.append("model.rolled_back", actor=actor, sha256=version.sha256)
     return enqueue(Job.Kind.REINDEX, model=version.model)
 
 
-def switch_to(version: ModelVersion) -> None:
-    """Make live a version whose embeddings the stored vectors know nothing of."""
-    model = version.model
+def switch_to(version: ModelVersion, run_as: Mapping[str, object]) -> None:
+    """Make live a version whose embeddings the stored vectors know nothing of.
+
+    `run_as` has those of the model's fields that change with it, such as its threshold.
+    """
+    model, row = version.model, RegisteredModel.objects.filter(id=version.model_id)
+    outgoing = model.versions.filter(state=ModelVersion.State.LIVE)
+    outgoing.update(last_run_as=row.values(*RegisteredModel.OF_THE_LIVE_VERSION).get())
     registry.make_live(version)
-    RegisteredModel.objects.filter(id=model.id).update(space=F("space") + 1)
+    row.update(space=F("space") + 1, **run_as)
+    rescan_soon()
     model.decoders.filter(destroyed_at=None).update(destroyed_at=timezone.now())
     transaction.on_commit(lambda: journal.record_model(model.id))
-
-
-def flag_restored_links(model: RegisteredModel, *, by: str) -> None:
-    """Training anew undoes what earlier erasures did to cut the link to old templates."""
-    flagged = Entry.objects.filter(action=LINK_RESTORED).values("case_id")
-    earlier = ErasureRequest.objects.filter(model=model, state=State.CERTIFIED)
-    for case in earlier.exclude(id__in=flagged):
-        if accepted_report(case, model.id).content.findings["unlinked"].result is Result.PASS:
-            ledger.append(LINK_RESTORED, case_id=case.id, by=by)
 
 
 @transaction.atomic

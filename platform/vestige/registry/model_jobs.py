@@ -1,29 +1,26 @@
 """Work on a model that somebody asked for in the browser, or by the API."""
 
-from pathlib import Path
-from typing import Any
-
 from unlearning.face.formats import read_model
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.profile import Profile, parse_profile
 from unlearning.onnx_file import MAX_BYTES
-from unlearning.tables import MAX_BYTES as MAX_TABLE_BYTES
 from vestige.gallery.describing import reindex
 from vestige.intake import uploads
 from vestige.jobs.leases import Lease
-from vestige.registry import exclusions, lineage
+from vestige.registry import lineage
 from vestige.registry.admitting import admit
-from vestige.registry.declaring import declare_trained
+from vestige.registry.forms import handed_list
 from vestige.registry.loading import open_version
 from vestige.registry.models import RegisteredModel
 from vestige.registry.registering import Search, keep_base, register_model
+from vestige.registry.training_lists import HandedList
 
 
 def register(lease: Lease) -> None:
     given = lease.job.settings
     lease.report("Checking the model", 0)
     profile = parse_profile(given["profile"])
-    opened, trained = _model(given["file"], profile), _trained(given)
+    opened = _model(given["file"], profile)
     # A worker may have died after this step.
     same = RegisteredModel.objects.filter(name=given["name"], versions__sha256=opened.sha256)
     if not (model := same.first() if lease.job.tries > 1 else None):
@@ -32,12 +29,9 @@ def register(lease: Lease) -> None:
             opened=opened,
             search=Search(given["search"]),
             base=_model(given["base"], profile) if given["base"] else None,
-            trained=trained,
-            declared_in=given["declared_in"],
+            handed=handed_list(given),
+            actor=lease.job.requested_by,
         ).model
-    if trained is not None:
-        is_complete = given["is_complete"] or given["saw_nobody"]
-        declare_trained(model.live, trained, is_complete=is_complete, source=given["declared_in"])
     _finish(lease, model, f"{model} is registered.")
 
 
@@ -49,8 +43,8 @@ def admit_version(lease: Lease) -> None:
     version = admit(
         model,
         opened=_model(given["file"], profile),
-        trained=_trained(given) or {},
-        declared_in=given["declared_in"],
+        handed=handed_list(given) or HandedList(),
+        actor=lease.job.requested_by,
         base=_model(given["base"], profile) if given["base"] else None,
     )
     _finish(lease, model, f"Version {version.number} is admitted, and live.")
@@ -60,7 +54,7 @@ def give_base(lease: Lease) -> None:
     model = lease.model
     base, live = _model(lease.job.settings["base"], model.run_as), open_version(model.live)
     with lease.ending(outcome=f"{model} has its base model."):
-        keep_base(model, base, live)
+        keep_base(model, base, live, lease.job.requested_by)
 
 
 def index_anew(lease: Lease) -> None:
@@ -77,10 +71,3 @@ def _finish(lease: Lease, model: RegisteredModel, outcome: str) -> None:
 
 def _model(upload: str, profile: Profile) -> FaceModel:
     return read_model(uploads.read(upload, limit=MAX_BYTES), profile)
-
-
-def _trained(given: dict[str, Any]) -> dict[str, int] | None:
-    if not given["manifest"]:
-        return {} if given["saw_nobody"] else None
-    content = uploads.read(given["manifest"], limit=MAX_TABLE_BYTES)
-    return exclusions.trained_in(content, Path("The manifest"))

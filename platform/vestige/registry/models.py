@@ -9,11 +9,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from unlearning.face.profile import Profile
-from vestige.gallery.models import Person
+from vestige.provenance.models import MAX_SOURCE_LENGTH
 from vestige.storage.places import Place
 
 MAX_NAME_LENGTH = 100
-MAX_SOURCE_LENGTH = 300
 
 
 class Registry(models.QuerySet["RegisteredModel"]):
@@ -28,6 +27,7 @@ class RegisteredModel(models.Model):
     """A face recogniser or an image generator through all its versions, and how it is run."""
 
     GENERATOR = "diffusers"
+    OF_THE_LIVE_VERSION = ("profile", "threshold_is_measured", "fitness", "obstacle")
 
     class Search(models.TextChoices):
         ONE_TO_ONE = "1:1"
@@ -109,10 +109,12 @@ class ModelVersion(models.Model):
     sha256 = models.CharField(max_length=64)
     created_at = models.DateTimeField(auto_now_add=True)
     origin = models.CharField(max_length=20, choices=Origin, default=Origin.REGISTRATION)
-    # What says that its training excluded everyone erased.
+    # The source of the training list that it came with.
     declared_in = models.CharField(max_length=MAX_SOURCE_LENGTH, blank=True)
     # The last day on which its weights are kept, once it has been superseded.
     held_until = models.DateField(null=True)
+    # The model's `OF_THE_LIVE_VERSION` when this was last live, for a rollback.
+    last_run_as = models.JSONField(null=True)
 
     class Meta:
         constraints = [
@@ -184,28 +186,6 @@ class Receipt(models.Model):
 
     def __str__(self) -> str:
         return str(self.deployment)
-
-
-class Membership(models.Model):
-    """Whether a version, and those made from it, learnt from a person. No row means unknown."""
-
-    class Status(models.TextChoices):
-        TRAINED = "trained"
-        NOT_TRAINED = "not_trained"
-        ERASED = "erased"
-
-    version = models.ForeignKey(ModelVersion, on_delete=models.CASCADE, related_name="+")
-    person = models.ForeignKey(Person, on_delete=models.CASCADE, related_name="+")
-    status = models.CharField(max_length=20, choices=Status)
-    source = models.CharField(max_length=MAX_SOURCE_LENGTH)
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["version", "person"], name="one_membership_a_version")
-        ]
-
-    def __str__(self) -> str:
-        return self.status
 
 
 class Decoder(models.Model):

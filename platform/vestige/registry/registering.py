@@ -1,7 +1,7 @@
 """Take a model in, once it has shown that it works as its owner describes it."""
 
-from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from django.db import transaction
 from django.db.models import Count
@@ -10,14 +10,23 @@ from audits.face.fitness import MIN_PEOPLE, MOST_PEOPLE, check_fitness
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto
+from vestige.accounts.models import User
 from vestige.cases.models import ErasureRequest
+from vestige.cases.states import rescan_soon
 from vestige.errors import ConflictError, ErasedError
 from vestige.gallery.faces import read_faces
 from vestige.gallery.models import Person, Photo
 from vestige.ledger import services as ledger
-from vestige.registry import exclusions, lineage, services
-from vestige.registry.declaring import checked_citation
+from vestige.ledger.models import Entry
+from vestige.provenance import writing as provenance
+from vestige.provenance.models import AS_BASE
+from vestige.provenance.reading import record_of, whole_record
+from vestige.provenance.record import Making
+from vestige.recovery import journal
+from vestige.registry import exclusions, services
+from vestige.registry.declaring import declare
 from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.registry.training_lists import HandedList, Matching
 from vestige.storage import places
 
 Search = RegisteredModel.Search
@@ -30,14 +39,14 @@ def register_model(
     search: RegisteredModel.Search = Search.ONE_TO_ONE,
     sample: Sequence[FacePhoto] | None = None,
     base: FaceModel | None = None,
-    trained: dict[str, int] | None = None,
-    declared_in: str = "",
+    handed: HandedList | None = None,
+    actor: User | None = None,
 ) -> ModelVersion:
     """`opened.profile` says how the owner runs it. `sample` stands in for the enrolled people.
 
-    `trained` is its training manifest, which is needed once anybody has been erased.
+    `handed` is its training manifest, which is needed once anybody has been erased.
     """
-    _check_excludes_the_erased(opened, trained)
+    _check_list(handed)
     name = services.checked_name(name)
     fitness = check_fitness(opened, enrolled_sample(opened) if sample is None else sample)
     measured = opened.rule or fitness
@@ -63,46 +72,74 @@ def register_model(
         )
         if not created:
             raise ConflictError("A model of that name is already registered.")
+        entry = ledger.append(
+            "model.registered", actor=actor, model=str(model.id), sha256=opened.sha256
+        )
+        if not (is_known := record_of().knows(opened.sha256)):
+            provenance.add_descent(entry, opened.sha256, Making.TRAINING)
+        if handed is not None:
+            declare(opened.sha256, handed, actor)
+        if is_known:
+            exclusions.check_holds_nobody_erased(
+                opened.sha256, model, "That file is on record, and"
+            )
         if base is not None:
-            keep_base(model, base, opened)
+            keep_base(model, base, opened, actor)
+            provenance.add_descent(entry, opened.sha256, Making.BASE, base.sha256)
         version = services.add_version(
             model, opened.content, parent=None, origin=ModelVersion.Origin.REGISTRATION
         )
-        if trained is not None:
-            version.declared_in = checked_citation(declared_in)
+        if handed is not None:
+            version.declared_in = handed.source.strip()
             version.save()
-        ledger.append("model.registered", model=str(model.id), sha256=version.sha256)
+        transaction.on_commit(partial(journal.record_model, model.id))
     return version
 
 
-def _check_excludes_the_erased(opened: FaceModel, trained: dict[str, int] | None) -> None:
-    if trained is None and ErasureRequest.objects.erased().exists():
+def _check_list(handed: HandedList | None) -> None:
+    if handed is not None:
+        Matching(handed).check_trainable()
+    elif ErasureRequest.objects.erased().exists():
         raise ErasedError(
             "People have been erased here, so a new model needs its training manifest, or a "
             "declaration that it was trained on none of your people."
         )
-    exclusions.check_manifest(trained or {})
-    for same in ModelVersion.objects.filter(sha256=opened.sha256):
-        lineage.check_holds_nobody_erased(same)
 
 
-def keep_base(model: RegisteredModel, base: FaceModel, opened: FaceModel) -> None:
-    """Call in a transaction. No erasure scans a base, so it must never have seen anybody here."""
+def keep_base(
+    model: RegisteredModel, base: FaceModel, opened: FaceModel, actor: User | None = None
+) -> None:
+    """Call in a transaction. Nobody is erased from a base, so it must have seen nobody here."""
     if base.sha256 == opened.sha256:
         raise InputError(
             "The base is the model itself. It must be one that never saw these people."
         )
     if base.crop_shape != opened.crop_shape:
         raise InputError("The base model takes other crops than the model does.")
-    for same in ModelVersion.objects.filter(sha256=base.sha256):
-        declared = Counter(row.status for row in services.memberships(same).values())
-        if lineage.later_erasures(same) or declared["not_trained"] < Person.objects.count():
-            raise ConflictError(f"The base is {same}, which may have learnt from your people.")
+    services.lock(model)
+    entry = ledger.append("model.base_kept", actor=actor, model=str(model.id), sha256=base.sha256)
+    vouch_for_base(entry, base.sha256)
+    record = whole_record()
+    everybody = {
+        *record.listed(),
+        *Person.objects.values_list("pseudonym", flat=True),
+        *(case.pseudonym for case in exclusions.erased_from(model)),
+    }
+    if any(record.standing(base.sha256, pseudonym).may_hold for pseudonym in everybody):
+        what = ModelVersion.objects.filter(sha256=base.sha256).first() or "a file on record"
+        raise ConflictError(f"The base is {what}, which may have learnt from your people.")
     RegisteredModel.objects.filter(id=model.id).update(base_sha256=base.sha256)
     model.base_sha256 = base.sha256
-    ledger.append("model.base_kept", model=str(model.id), sha256=base.sha256)
-    services.lock(model)
     places.write(model.base_path, base.content)
+    transaction.on_commit(partial(journal.record_model, model.id))
+    rescan_soon()
+
+
+def vouch_for_base(entry: Entry, weights: str) -> None:
+    """To give an outside file as a base is to declare that it saw none of our people."""
+    if not record_of().knows(weights):
+        provenance.add_descent(entry, weights, Making.TRAINING)
+        provenance.add_list(entry, weights, {}, source=AS_BASE, is_complete=True)
 
 
 def enrolled_sample(opened: FaceModel) -> list[FacePhoto]:

@@ -1,9 +1,11 @@
 """Act on a valid form about a model. The pages and the API both come through here."""
 
+import hashlib
+from dataclasses import replace
+
 from django.db import transaction
 from django.http import FileResponse
 
-from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.errors import ConflictError
@@ -11,32 +13,46 @@ from vestige.intake import uploads
 from vestige.intake.fields import UploadForm
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
-from vestige.registry import exclusions, forms
+from vestige.registry import declaring, forms, previews
 from vestige.registry import services as registry
-from vestige.registry.declaring import declare_trained
 from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.registry.previews import ListPreview, Target
+from vestige.registry.training_lists import HandedList, Matching
 
 
 def hand_over(actor: User, kind: Job.Kind, model: RegisteredModel | None, form: UploadForm) -> Job:
-    exclusions.check_manifest(getattr(form, "trained", None) or {})
+    if handed := getattr(form, "handed", None):
+        Matching(handed).check_trainable()
     return uploads.hand_over(actor, kind, model, form.cleaned_data, form.upload_ids)
 
 
-def declare(actor: User, model: RegisteredModel, form: forms.DeclarationForm) -> None:
+def preview(actor: User, model: RegisteredModel | None, form: forms.TrainingForm) -> ListPreview:
+    """Of a declaration, or of the list that comes with an admission or a registration."""
     actor.require(Duty.MANAGE_MODELS)
-    given, trained = form.cleaned_data, form.trained or {}
-    if trained and not exclusions.any_enrolled(trained):
-        raise InputError("Nobody on that list is enrolled. Check its identifiers.")
-    is_complete = given["is_complete"] or given["saw_nobody"]
-    declare_trained(
-        model.live, trained, is_complete=is_complete, source=given["declared_in"], actor=actor
-    )
+    given, handed = form.cleaned_data, form.handed or HandedList()
+    if isinstance(form, forms.DeclarationForm):
+        return previews.preview(handed, Target(given["version"].sha256))
+    if model is None:
+        return previews.preview(handed, Target(_sha256(given["file"])))
+    began_from = given["base"] and _sha256(given["base"])
+    target = Target(_sha256(given["file"]), began_from, replacing=model.live.sha256)
+    return previews.preview(replace(handed, is_complete=True), target)
+
+
+def _sha256(upload_id: str) -> str:
+    with uploads.opened(upload_id) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def declare(actor: User, form: forms.DeclarationForm) -> None:
+    actor.require(Duty.MANAGE_MODELS)
+    declaring.declare_for(form.cleaned_data["version"], form.handed or HandedList(), actor)
     transaction.on_commit(lambda: uploads.destroy(form.upload_ids))
 
 
 def check_manifest(form: forms.CheckForm) -> None:
     uploads.destroy(form.upload_ids)
-    exclusions.check_manifest(form.trained or {})
+    Matching(form.handed or HandedList()).check_trainable()
 
 
 def weights(actor: User, version: ModelVersion) -> FileResponse:

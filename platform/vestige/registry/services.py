@@ -1,11 +1,9 @@
-"""Lineage, membership and the files of weights. Nothing here opens a model."""
+"""Versions and the files of weights. Nothing here opens a model."""
 
 import hashlib
 import shutil
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Max
@@ -13,14 +11,11 @@ from django.db.models import Max
 from unlearning.errors import InputError
 from unlearning.files import sha256_of
 from vestige.errors import ConflictError, CorruptionError
-from vestige.gallery.models import Person
-from vestige.ledger import services as ledger
-from vestige.registry.models import MAX_NAME_LENGTH, Membership, ModelVersion, RegisteredModel
+from vestige.registry.models import MAX_NAME_LENGTH, ModelVersion, RegisteredModel
 from vestige.storage import places
 from vestige.storage.places import Place
 
 State, Origin = ModelVersion.State, ModelVersion.Origin
-UNKNOWN = "unknown"
 _MISSING = "The file of {} is missing."
 _CHANGED = "The file of {} no longer has its recorded hash."
 
@@ -35,71 +30,6 @@ class Written:
     @classmethod
     def at(cls, path: Path) -> "Written":
         return cls(path, sha256_of(path))
-
-
-@dataclass(frozen=True)
-class Standing:
-    """What is on record about one person and one version."""
-
-    version: ModelVersion
-    status: str
-    source: str
-
-    @property
-    def may_hold_them(self) -> bool:
-        return self.status in (UNKNOWN, Membership.Status.TRAINED)
-
-
-def declare(version: ModelVersion, person: Person, *, status: str, source: str) -> None:
-    Membership.objects.update_or_create(
-        version=version, person=person, defaults={"status": status, "source": source}
-    )
-
-
-def ancestry(version: ModelVersion) -> list[ModelVersion]:
-    """The version, its parent, and so on."""
-    family, line = version.model.versions.in_bulk(), [version]
-    while parent := line[-1].parent_id:
-        line.append(family[parent])
-    return line
-
-
-def memberships(
-    version: ModelVersion, people: Collection[UUID] | None = None
-) -> dict[UUID, Membership]:
-    """Each person's declaration for this version, or else for its nearest ancestor."""
-    rows = Membership.objects.filter(version__in=ancestry(version))
-    if people is not None:
-        rows = rows.filter(person__in=people)
-    return {row.person_id: row for row in rows.order_by("version__number")}
-
-
-def standing(version: ModelVersion, person_id: UUID) -> Standing:
-    found = memberships(version, [person_id]).get(person_id)
-    return (
-        Standing(version, found.status, found.source) if found else Standing(version, UNKNOWN, "")
-    )
-
-
-def live_standings(*records: UUID) -> list[Standing]:
-    """For each recogniser, the gravest standing of any of one person's records."""
-    live = ModelVersion.objects.filter(state=State.LIVE).order_by("model__name")
-    versions = live.filter(model__in=RegisteredModel.objects.recognisers())
-    return [max((standing(v, record) for record in records), key=_gravity) for v in versions]
-
-
-def inherit_membership(person: Person, other: Person) -> None:
-    """A model that may have learnt from the other record may have learnt from the person."""
-    for ours, theirs in zip(live_standings(person.id), live_standings(other.id), strict=True):
-        if _gravity(theirs) > _gravity(ours):
-            rows = Membership.objects.filter(version__model=ours.version.model)
-            rows.filter(person=person).delete()
-            for row in rows.filter(person=other):
-                declare(row.version, person, status=row.status, source=row.source)
-
-
-def _gravity(standing: Standing) -> tuple[bool, bool]:
-    return standing.may_hold_them, standing.status == Membership.Status.TRAINED
 
 
 def lock(model: RegisteredModel) -> None:
@@ -172,15 +102,13 @@ def add_version(
 
 
 @transaction.atomic
-def release(version: ModelVersion, *, case_id: UUID) -> None:
+def release(version: ModelVersion) -> None:
     """Make a candidate live. Doing it again changes nothing."""
     version = ModelVersion.objects.select_for_update().get(id=version.id)
     if version.state == State.REJECTED:
         raise ConflictError(f"{version} was rejected.")
-    if version.state != State.CANDIDATE:
-        return
-    make_live(version)
-    ledger.append("model.released", case_id=case_id, sha256=version.sha256)
+    if version.state == State.CANDIDATE:
+        make_live(version)
 
 
 def make_live(version: ModelVersion) -> None:

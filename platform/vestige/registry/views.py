@@ -1,6 +1,7 @@
 """A model's pages: its versions, who was erased in each, and who has them."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -20,12 +21,15 @@ from vestige.intake.fields import UploadForm
 from vestige.jobs.models import Job
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.pages import Page, form_page
-from vestige.registry import forms, lineage, requesting
-from vestige.registry import services as registry
+from vestige.registry import exclusions, forms, lineage, requesting, standings
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
 
 _JOBS_SHOWN = 10
+_RELIED_ON = (
+    "Certificates will rely on this. If it leaves out somebody who was trained on, theirs will be "
+    "false."
+)
 
 
 @require_safe
@@ -56,7 +60,7 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
     for report in reports.filter(run=1).defer("body"):
         erased[report.candidate_id].append(report.case)
     versions = model.versions.select_related("parent", "model").order_by("-number")
-    declared = Counter(row.status for row in registry.memberships(model.live).values())
+    declared = Counter(status.value for status in standings.of_everybody(model.live).values())
     context = {
         "model": model,
         "versions": [
@@ -66,7 +70,7 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
         "deployments": Deployment.objects.filter(version__model=model)
         .select_related("version")
         .order_by("name"),
-        "declared": dict(declared) | {"unknown": Person.objects.count() - declared.total()},
+        "declared": dict(declared),
     }
     return render(request, "models/detail.html", context)
 
@@ -129,34 +133,40 @@ def _job_page(
     def act(**given: Any) -> HttpResponse:
         return redirect(requesting.hand_over(actor, kind, model, form))
 
-    return form_page(request, page, form, act)
+    if not (isinstance(form, forms.TrainingForm) and form.is_valid() and form.handed):
+        return form_page(request, page, form, act)
+    page = replace(page, warning=page.warning or _RELIED_ON)
+    return form_page(
+        request, page, form, act, effect=partial(requesting.preview, actor, model, form)
+    )
 
 
 def declare(request: HttpRequest, model_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
     model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
-    form = forms.DeclarationForm.of(request, user=actor)
+    form = forms.DeclarationForm.of(request, user=actor, model=model)
 
     def act(**given: Any) -> None:
-        requesting.declare(actor, model, form)
+        requesting.declare(actor, form)
 
     page = Page(
         f"Declare who {model} was trained on",
         intro="Somebody who is declared not trained on is erased from the stores alone.",
         button="Declare",
         back=model.get_absolute_url(),
-        warning="Certificates will rely on this. If it leaves out somebody who was trained on, "
-        "theirs will be false.",
+        warning=_RELIED_ON,
         done="Declared.",
     )
-    return form_page(request, page, form, act)
+    return form_page(
+        request, page, form, act, effect=partial(requesting.preview, actor, model, form)
+    )
 
 
 def check_manifest(request: HttpRequest) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
     form = forms.CheckForm.of(request, user=actor)
 
-    def act(manifest: str) -> None:
+    def act(**given: Any) -> None:
         requesting.check_manifest(form)
 
     page = Page(
@@ -201,9 +211,16 @@ def end_hold(request: HttpRequest, version_id: UUID) -> HttpResponse:
 def roll_back(request: HttpRequest, version_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
     version = get_object_or_404(ModelVersion, id=version_id)
-    lineage.check_holds_nobody_erased(version)
+    exclusions.check_holds_nobody_erased(version.sha256, version.model, str(version))
+    if version.last_run_as:
+        rule = (
+            f"Its threshold, {version.last_run_as['profile']['threshold']:g}, comes back with it."
+        )
+    else:
+        rule = "Its own threshold is not on record, so the present one stays."
     page = Page(
         f"Roll back to {version}",
+        intro=rule,
         button="Roll back",
         back=version.model.get_absolute_url(),
         warning="Every template is made again. The present weights are destroyed unless they "

@@ -1,7 +1,7 @@
 """Models and their versions."""
 
 from datetime import date, datetime
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -21,6 +21,8 @@ from vestige.intake.fields import UploadForm
 from vestige.jobs.models import Job
 from vestige.registry import forms, lineage, requesting
 from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.registry.previews import ListPreview
+from vestige.registry.training_lists import NearMisses
 
 routes = Routes("Models")
 VersionState = Annotated[str, one_of(ModelVersion.State)]
@@ -59,11 +61,19 @@ class Model(Resource):
         return {"live": Version.of(row.live, call), "search": row.search or None}
 
 
-class Manifest(Body):
+class _Ruled(Body):
+    near_misses: NearMisses | None = Field(
+        default=None,
+        description="Whether rows that are spelt almost like somebody's identifier are those "
+        "people. Without it, a list that has any is refused with 409.",
+    )
+
+
+class Manifest(_Ruled):
     manifest: UUID = Field(description="The upload of a table with the column `person`.")
 
 
-class _Training(Body):
+class _Training(_Ruled):
     manifest: UUID | None = Field(default=None, description="An upload: who it was trained on.")
     saw_nobody: bool = Field(default=False, description="It was trained on none of your people.")
     declared_in: str = Field(default="", description="Who declares that. Certificates cite it.")
@@ -71,6 +81,7 @@ class _Training(Body):
 
 class TrainingDeclaration(_Training):
     is_complete: bool = Field(default=False, description="It was trained on nobody else.")
+    version: UUID | None = Field(default=None, description="Its id. Default: the live one.")
 
 
 class Admission(_Training):
@@ -116,6 +127,12 @@ def register_model(call: Call, body: Registration) -> Job:
     return requesting.hand_over(call.user, Job.Kind.REGISTER, None, form)
 
 
+@routes.post("models/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
+def preview_registration(call: Call, body: Registration) -> ListPreview:
+    """See what a registration's training list would change"""
+    return _preview(call, None, _checked(forms.RegistrationForm, call, body))
+
+
 @routes.post("models/generators/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def register_generator(call: Call, body: NewGenerator) -> Job:
     """Register an image generator"""
@@ -127,7 +144,7 @@ def register_generator(call: Call, body: NewGenerator) -> Job:
 def check_manifest(call: Call, body: Manifest) -> None:
     """Check a training manifest
 
-    It gives 409 if the manifest lists anybody who is erased or restricted.
+    It gives 409 if the manifest lists anybody who is erased or restricted, or has a near miss.
     """
     requesting.check_manifest(_checked(forms.CheckForm, call, body))
 
@@ -154,6 +171,12 @@ def admit_version(call: Call, model_id: UUID, body: Admission) -> Job:
     return requesting.hand_over(call.user, Job.Kind.ADMIT, model, form)
 
 
+@routes.post(f"{_MODEL}versions/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
+def preview_admission(call: Call, model_id: UUID, body: Admission) -> ListPreview:
+    """See what an admission's training list would change"""
+    return _preview(call, _recogniser(model_id), _checked(forms.AdmissionForm, call, body))
+
+
 @routes.post(f"{_MODEL}base/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def give_base(call: Call, model_id: UUID, body: BaseModelFile) -> Job:
     """Give a model a base model"""
@@ -165,7 +188,14 @@ def give_base(call: Call, model_id: UUID, body: BaseModelFile) -> Job:
 def declare_training(call: Call, model_id: UUID, body: TrainingDeclaration) -> None:
     """Declare who a model was trained on"""
     model = _recogniser(model_id)
-    requesting.declare(call.user, model, _checked(forms.DeclarationForm, call, body))
+    requesting.declare(call.user, _checked(forms.DeclarationForm, call, body, model=model))
+
+
+@routes.post(f"{_MODEL}declare/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
+def preview_declaration(call: Call, model_id: UUID, body: TrainingDeclaration) -> ListPreview:
+    """See what a declaration would change"""
+    model = _recogniser(model_id)
+    return _preview(call, model, _checked(forms.DeclarationForm, call, body, model=model))
 
 
 @routes.post(
@@ -193,7 +223,7 @@ def end_weights_hold(call: Call, version_id: UUID) -> None:
 
 @routes.post(f"{_VERSION}roll-back/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def roll_back(call: Call, version_id: UUID) -> Job:
-    """Go back to a held version, but never past an erasure"""
+    """Go back to a held version, unless it may hold somebody who was erased"""
     return lineage.roll_back(actor=call.user, version=_version(version_id))
 
 
@@ -207,6 +237,11 @@ def _version(version_id: UUID) -> ModelVersion:
     return get_object_or_404(ModelVersion, id=version_id)
 
 
-def _checked(kind: type[_Form], call: Call, body: Body) -> _Form:
-    answers_of(form := kind(as_upload_data(body, *_UPLOADS), user=call.user))
+def _preview(call: Call, model: RegisteredModel | None, form: forms.TrainingForm) -> ListPreview:
+    call.require(Scope.READ_PEOPLE)  # It names them.
+    return requesting.preview(call.user, model, form)
+
+
+def _checked(kind: type[_Form], call: Call, body: Body, **options: Any) -> _Form:
+    answers_of(form := kind(as_upload_data(body, *_UPLOADS), user=call.user, **options))
     return form

@@ -4,6 +4,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
+from rest_framework.exceptions import NotFound
 
 from unlearning.errors import InputError
 from unlearning.face.people import Use
@@ -15,6 +16,7 @@ from vestige.api.resources import jobs
 from vestige.api.resources.uploads import as_upload_data
 from vestige.api.values import Base64, Identifier, decoded
 from vestige.cases.evidence import check_photos
+from vestige.cases.filing import nobody_under
 from vestige.connectors.importing import importable
 from vestige.errors import ConflictError
 from vestige.forms import one_line
@@ -23,11 +25,13 @@ from vestige.gallery.identifiers import identifier_of, pseudonym_of
 from vestige.intake import enrolments, uploads
 from vestige.intake.views import PhotosForm, ReferencesForm
 from vestige.jobs.models import Job
-from vestige.registry import exclusions
-from vestige.registry.models import MAX_SOURCE_LENGTH, RegisteredModel
+from vestige.provenance.models import MAX_SOURCE_LENGTH
+from vestige.registry.models import RegisteredModel
+from vestige.registry.training_lists import HandedList, Matching
 
 routes = Routes("People")
 MOST_PHOTOS = 50
+_SOMEONE_ELSE = "An identifier that is only spelt like an erased person's is somebody else's."
 _ModelId = Annotated[UUID | None, Field(description="Needed if several models are registered.")]
 
 
@@ -71,6 +75,7 @@ class Enrolment(Body):
         max_length=1000,
         description="For somebody who was erased: where their new consent is on record.",
     )
+    is_someone_else: bool = Field(default=False, description=_SOMEONE_ELSE)
 
 
 class Lookup(Body):
@@ -83,11 +88,16 @@ class Identifiers(Body):
 
 class Exclusions(BaseModel):
     excluded: list[str]
+    near_misses: list[str] = Field(
+        description="Those of `excluded` that are only spelt almost like such a person's."
+    )
 
 
 class _Import(Body):
     model_id: _ModelId = None
     skip_unusable: bool = False
+    near_misses_differ: bool = Field(default=False, description=_SOMEONE_ELSE)
+    dry_run: bool = Field(default=False, description="Only say what it would change.")
 
 
 class ArchiveImport(_Import):
@@ -118,6 +128,7 @@ def enrol_person(call: Call, body: Enrolment) -> Job:
         identifier=body.identifier,
         photos=[(photo.use, content) for photo, content in zip(body.photos, contents, strict=True)],
         consent=body.consent,
+        is_someone_else=body.is_someone_else,
     )
     return enrolments.enrol(
         actor=call.user,
@@ -131,9 +142,12 @@ def enrol_person(call: Call, body: Enrolment) -> Job:
 def look_up_person(call: Call, body: Lookup) -> gallery.Person:
     """Find somebody by their identifier
 
-    It is a POST so that the identifier stays out of addresses and logs.
+    It is a POST so that the identifier stays out of addresses and logs. A 404 names any record
+    whose identifier is spelt almost like it.
     """
-    return get_object_or_404(_people(), pseudonym=pseudonym_of(body.identifier))
+    if person := _people().filter(pseudonym=pseudonym_of(body.identifier)).first():
+        return person
+    raise NotFound(nobody_under(body.identifier))
 
 
 @routes.get("people/<uuid:person_id>/", Scope.READ_PEOPLE, gives=Person)
@@ -145,7 +159,12 @@ def get_person(call: Call, person_id: UUID) -> gallery.Person:
 @routes.post("exclusions/", Scope.READ_PEOPLE, gives=Exclusions, has_key=False)
 def check_exclusions(call: Call, body: Identifiers) -> Exclusions:
     """Say which of these people are erased or restricted, and must not be trained on"""
-    return Exclusions(excluded=exclusions.excluded(body.identifiers))
+    matching = Matching(HandedList(dict.fromkeys(body.identifiers, 0)))
+    near = matching.nearly_barred
+    found = {*matching.barred, *near}
+    return Exclusions(
+        excluded=[each for each in body.identifiers if each in found], near_misses=near
+    )
 
 
 @routes.post("imports/archive/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
@@ -166,7 +185,7 @@ def import_system(call: Call, body: SystemImport) -> Job:
         actor=call.user,
         system=importable(body.system),
         model=_model(body.model_id),
-        skip_unusable=body.skip_unusable,
+        **body.model_dump(include={"skip_unusable", "near_misses_differ", "dry_run"}),
     )
 
 

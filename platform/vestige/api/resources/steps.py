@@ -30,6 +30,12 @@ class Note(Body):
     note: str = Field(default="", max_length=_LONGEST)
 
 
+class NoRecord(Note):
+    similar_are_others: bool = Field(
+        default=False, description="What is spelt almost like their details is not them."
+    )
+
+
 class Reason(Body):
     reason: str = Field(min_length=1, max_length=_LONGEST, description="The person will read it.")
 
@@ -123,7 +129,7 @@ _BY_FORM: Mapping[str, tuple[str, type[Body] | None]] = {
     "interim": ("send_interim_statement", None),
     "recipients": ("name_recipients", None),
     "refuse": ("refuse_request", Refusal),
-    "not-found": ("close_as_not_found", Note),
+    "not-found": ("close_as_not_found", NoRecord),
     "duplicate": ("close_as_duplicate", Duplicate),
     "withdraw": ("withdraw_request", Note),
     "revoke": ("revoke_certificate", CertificateRevocation),

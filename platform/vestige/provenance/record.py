@@ -1,0 +1,277 @@
+"""May these weights hold this person? Every decision asks `Record.standing`, and nothing else.
+
+Weights are known by their file's hash, and people by keyed hash. Nothing here reads a database.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from math import inf
+
+
+class Status(StrEnum):
+    """From the mildest to the gravest."""
+
+    NOT_TRAINED = "not_trained"
+    ERASED = "erased"
+    UNKNOWN = "unknown"
+    TRAINED = "trained"
+
+    @property
+    def may_hold(self) -> bool:
+        return self in (Status.UNKNOWN, Status.TRAINED)
+
+    @property
+    def wording(self) -> str:
+        return self.replace("_", " ").replace("trained", "trained on")
+
+
+class Making(StrEnum):
+    """How weights came from their parent."""
+
+    TRAINING = "training"
+    ERASURE = "erasure"
+    # An erasure by training anew, which undoes what earlier ones did to cut a link.
+    RETRAINING = "retraining"
+    BUILD = "build"
+    # The parent was at hand as a base model, and may have been drawn on.
+    BASE = "base"
+
+
+class Relation(StrEnum):
+    """What somebody ruled of two identifiers."""
+
+    SAME_PERSON = "same_person"
+    SPELLING = "spelling"
+    DIFFERENT = "different"
+    # Photos of the first were filed under the second.
+    MISFILED = "misfiled"
+
+
+_GRAVITY = {status: rank for rank, status in enumerate(Status)}
+# Weights made in these ways share their parent's training.
+_EDITS = (Making.ERASURE, Making.RETRAINING, Making.BUILD)
+
+
+@dataclass(frozen=True)
+class Standing:
+    status: Status
+    source: str = ""
+    # It is unknown because a list names an identifier that is spelt almost like theirs.
+    is_near_miss: bool = False
+
+    @property
+    def may_hold(self) -> bool:
+        return self.status.may_hold
+
+    @property
+    def gravity(self) -> tuple[int, bool]:
+        return _GRAVITY[self.status], self.is_near_miss
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A training list, less its rows. With `is_own_run`, it is of photos that an erasure used."""
+
+    weights: str
+    source: str
+    at: datetime
+    is_complete: bool = False
+    is_own_run: bool = False
+
+
+@dataclass(frozen=True)
+class Strand:
+    """One way for a person to get into weights: under `pseudonym`, in training up to `until`.
+
+    An erasure takes it out under its `key`.
+    """
+
+    key: str
+    pseudonym: str
+    until: datetime | None = None
+
+    def covers(self, at: datetime | None) -> bool:
+        return self.until is None or at is None or at <= self.until
+
+
+@dataclass(frozen=True)
+class _Line:
+    """Some weights and those that they were edited from, by distance, up to a training."""
+
+    depths: dict[str, int]
+    root: str
+    # Whatever else went into any of them, with the nearest that it went into.
+    others: dict[tuple[str, Making], int]
+
+
+class Record:
+    """Add entries in the order in which they were made."""
+
+    def __init__(self) -> None:
+        self._descents = defaultdict[str, list[tuple[str, Making]]](list)
+        self._first_seen: dict[str, datetime] = {}
+        self._complete: list[Claim] = []
+        self._rows = defaultdict[str, list[tuple[Claim, bool]]](list)
+        self._erasures = defaultdict[str, list[tuple[str, str, str]]](list)
+        self._rulings = defaultdict[str, dict[str, Relation]](dict)
+        self._misfiled = defaultdict[str, list[Strand]](list)
+        self._spellings = defaultdict[str, set[str]](set)
+        self._spelt = defaultdict[str, set[str]](set)
+        self._returns = defaultdict[str, list[datetime]](list)
+        self._lines: dict[str, _Line] = {}
+
+    def add_descent(self, weights: str, parent: str, making: Making, at: datetime) -> None:
+        """`parent` is empty for weights that began from nothing, or from nothing known here."""
+        self._first_seen.setdefault(weights, at)
+        if parent != weights:
+            self._descents[weights].append((parent, making))
+        self._lines.clear()
+
+    def add_claim(self, claim: Claim) -> None:
+        if claim.is_complete:
+            self._complete.append(claim)
+
+    def add_row(self, claim: Claim, pseudonym: str, is_trained: bool) -> None:
+        self._rows[pseudonym].append((claim, is_trained))
+
+    def add_erasure(self, strand_key: str, before: str, after: str, source: str) -> None:
+        if before != after:
+            self._erasures[strand_key].append((before, after, source))
+
+    def add_ruling(self, key: str, one: str, other: str, relation: Relation, at: datetime) -> None:
+        """Of two rulings on whether they are one person, the later counts."""
+        if relation is Relation.MISFILED:
+            self._misfiled[one].append(Strand(key, other, until=at))
+        else:
+            self._rulings[one][other] = self._rulings[other][one] = relation
+
+    def add_spelling(self, pseudonym: str, key: str) -> None:
+        self._spellings[pseudonym].add(key)
+        self._spelt[key].add(pseudonym)
+
+    def add_return(self, pseudonym: str, at: datetime) -> None:
+        self._returns[pseudonym].append(at)
+
+    def standing(
+        self, weights: str, pseudonym: str, *, erased_at: datetime | None = None
+    ) -> Standing:
+        """The gravest, over all of the person's identifiers.
+
+        With `erased_at`, it leaves out training that came after they next consented anew.
+        """
+        strands = self.strands(pseudonym, erased_at)
+        return _gravest([self._standing(weights, strand, frozenset()) for strand in strands])
+
+    def strands(self, pseudonym: str, erased_at: datetime | None = None) -> list[Strand]:
+        theirs = self.identifiers(pseudonym)
+        returns = (at for each in theirs for at in self._returns.get(each, ()))
+        back = min((at for at in returns if erased_at and at >= erased_at), default=None)
+        misfiled = (strand for each in theirs for strand in self._misfiled.get(each, ()))
+        return [
+            *(Strand(each, each, back) for each in theirs),
+            *(strand for strand in misfiled if not (back and strand.until and strand.until > back)),
+        ]
+
+    def identifiers(self, pseudonym: str) -> list[str]:
+        """Of every record that was ruled to be the person's."""
+        found = [pseudonym]
+        for each in found:
+            found += sorted(self._ruled(each, Relation.SAME_PERSON) - set(found))
+        return found
+
+    def near_misses(self, pseudonym: str) -> set[str]:
+        """Identifiers that are spelt almost like it, and on which nobody has ruled."""
+        alike = {other for key in self._spellings.get(pseudonym, ()) for other in self._spelt[key]}
+        return alike - {pseudonym, *self._rulings.get(pseudonym, ())}
+
+    def other_spellings(self, pseudonym: str) -> set[str]:
+        return self._ruled(pseudonym, Relation.SPELLING)
+
+    def listed(self) -> set[str]:
+        return set(self._rows)
+
+    def knows(self, weights: str) -> bool:
+        return weights in self._first_seen
+
+    def is_trained_anew(self, weights: str) -> bool:
+        makings = {making for _, making in self._descents.get(weights, ())}
+        return not makings.isdisjoint((Making.TRAINING, Making.RETRAINING))
+
+    def _ruled(self, pseudonym: str, relation: Relation) -> set[str]:
+        return {other for other, r in self._rulings.get(pseudonym, {}).items() if r is relation}
+
+    def _standing(self, weights: str, strand: Strand, asking: frozenset[str]) -> Standing:
+        """What weights learnt, those made from them hold until an erasure."""
+        line = self._line(weights)
+        erasures = (
+            (line.depths[after], source)
+            for before, after, source in self._erasures.get(strand.key, ())
+            if after in line.depths and before in line.depths
+        )
+        cut, source = min(erasures, default=(inf, ""))
+        found = [self._training(line, strand) if cut == inf else Standing(Status.ERASED, source)]
+        found += [
+            Standing(Status.TRAINED, claim.source)
+            for claim, _ in self._rows.get(strand.pseudonym, ())
+            if claim.is_own_run and claim.weights in line.depths
+            if line.depths[claim.weights] <= cut and strand.covers(claim.at)
+        ]
+        for (parent, making), depth in line.others.items():
+            # Declarations can form a circle, which adds nothing the second time round.
+            if depth > cut or parent in asking:
+                continue
+            inherited = self._standing(parent, strand, asking | {weights})
+            if making is not Making.BASE:
+                found.append(inherited)
+            elif inherited.may_hold:
+                found.append(Standing(Status.UNKNOWN))
+        return _gravest(found)
+
+    def _training(self, line: _Line, strand: Strand) -> Standing:
+        """Of the one training that a line began with."""
+        if not strand.covers(self._first_seen.get(line.root)):
+            return Standing(Status.NOT_TRAINED)
+        own = strand.pseudonym
+        for claim in self._naming(line, {own, *self.other_spellings(own)}):
+            return Standing(Status.TRAINED, claim.source)
+        for claim in self._naming(line, self.near_misses(own)):
+            return Standing(Status.UNKNOWN, claim.source, is_near_miss=True)
+        # A certificate has said that it may have held them, so no later list clears it.
+        erased_from = (before for before, _, _ in self._erasures.get(strand.key, ()))
+        if any(self._line(before).root == line.root for before in erased_from):
+            return Standing(Status.UNKNOWN)
+        words = [claim for claim, is_trained in self._rows.get(own, ()) if not is_trained]
+        for claim in (*words, *self._complete):
+            if claim.weights in line.depths:
+                return Standing(Status.NOT_TRAINED, claim.source)
+        return Standing(Status.UNKNOWN)
+
+    def _naming(self, line: _Line, pseudonyms: set[str]) -> Iterator[Claim]:
+        """An edit trains on nobody new, so a list for any edit speaks of their common training."""
+        for pseudonym in sorted(pseudonyms):
+            for claim, is_trained in self._rows.get(pseudonym, ()):
+                is_declared = is_trained and not claim.is_own_run
+                if is_declared and self._line(claim.weights).root == line.root:
+                    yield claim
+
+    def _line(self, weights: str) -> _Line:
+        if weights not in self._lines:
+            line, depths, others = [weights], {weights: 0}, dict[tuple[str, Making], int]()
+            for depth, each in enumerate(line):
+                for parent, making in self._descents.get(each, ()):
+                    if not parent or parent in depths:
+                        continue
+                    if making in _EDITS and line[-1] == each:
+                        line.append(parent)
+                        depths[parent] = depth + 1
+                    else:
+                        others.setdefault((parent, making), depth)
+            self._lines[weights] = _Line(depths, line[-1], others)
+        return self._lines[weights]
+
+
+def _gravest(standings: list[Standing]) -> Standing:
+    return max(standings, key=lambda standing: standing.gravity)
