@@ -20,6 +20,11 @@ from vectorstore.base import VectorStore
 
 MIN_OTHER_PEOPLE = 2
 _ADVISED_PHOTOS = 3
+# No file says whether its classifier is whole.
+_OTHER_FILES = (
+    "This erasure covers only this file's classifier. Training on several GPUs saves a share of "
+    "it for each, and other shares or checkpoints may still hold a subject's row."
+)
 
 
 @dataclass(frozen=True)
@@ -89,19 +94,30 @@ def _without_classifier_rows(
 ) -> tuple[FaceModel, list[int], list[str]]:
     """A row is a template of its person, so it goes whichever method was used."""
     classifier = task.model.classifier
-    if classifier is None or outcome.classifier_is_new:
+    if classifier is None:
         return outcome.model, [], []
+    if outcome.classifier_is_new:
+        return outcome.model, [], [_OTHER_FILES]
     found = class_rows(task, classifier, task.subjects).values()
-    rows = sorted({row for theirs in found for row in theirs.rows})
+    removed = sorted({row for theirs in found for row in theirs.own})
     warnings = []
-    if any(theirs.doubtful for theirs in found):
+    if removed:
         warnings.append(
-            "A removed classifier row was the nearest to the subject, but is nearer still to "
-            "somebody else. Check it against the training labels."
+            "The removed classifier rows were identified by their likeness to the subject's "
+            "photos, not by the training labels."
         )
-    if not all(theirs.rows for theirs in found):
-        warnings.append("No classifier row was found for a subject, so none was removed for them.")
-    return outcome.model.without_classes(rows), rows, warnings
+    if not all(theirs.own for theirs in found):
+        warnings.append(
+            "No classifier row was found for a subject, so none was removed for them. They may "
+            "have none in this file, or one that was not recognised. Check the training labels."
+        )
+    if doubtful := sorted({row for theirs in found for row in theirs.doubtful} - set(removed)):
+        warnings.append(
+            "These classifier rows resemble a subject, but were not shown to be theirs and were "
+            f"kept: {', '.join(map(str, doubtful))}, counted from 0 in the original file. Check "
+            "them against the training labels."
+        )
+    return outcome.model.without_classes(removed), removed, [*warnings, _OTHER_FILES]
 
 
 def _changed_layers(before: FaceModel, after: FaceModel) -> list[str]:

@@ -58,13 +58,13 @@ class StateFile:
         if sum(tensor.numel() for tensor in self.tensors.values()) > _MAX_NUMBERS:
             raise InputError(f"The checkpoint holds more than {_MAX_NUMBERS:,} numbers, the limit.")
 
-    def name_lists(self, length: int) -> list[str]:
-        """Entries that hold this many names, as a list or as either side of a dict."""
+    def name_lists(self, fewest: int) -> list[str]:
+        """Entries that hold this many names or more, as a list or as either side of a dict."""
         return [
             name
             for name, node in _walk(self._tree, "")
             if isinstance(node, dict | list | tuple)
-            and len(node) == length
+            and len(node) >= max(fewest, 1)
             and all(
                 isinstance(child, str) or (isinstance(key, str) and isinstance(child, int))
                 for key, child in _children(node)

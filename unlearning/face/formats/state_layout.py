@@ -87,7 +87,7 @@ def _check_fit(family: str, wanted: Mapping[str, Tensor], held: Mapping[str, Ten
 
 
 def classifier_axes(spare: Mapping[str, Tensor], dimension: int) -> dict[str, int]:
-    """The classifier's matrix, then companions such as its bias, each with its class axis."""
+    """The classifier's matrix, then its bias and momentum, each with its class axis."""
     matrices = [name for name, t in spare.items() if t.dim() == 2 and dimension in t.shape]
     if not matrices:
         return {}
@@ -97,6 +97,8 @@ def classifier_axes(spare: Mapping[str, Tensor], dimension: int) -> dict[str, in
     companions = {
         name: axis if tensor.dim() == 2 else 0
         for name, tensor in spare.items()
-        if name.rpartition(".")[0] == parent and tensor.shape in (shape, (shape[axis],))
+        if name.rpartition(".")[0] == parent
+        # Any other matrix could be a second share, in which the same row is somebody else's.
+        and tensor.shape == (shape if name == f"{matrix}_mom" else (shape[axis],))
     }
     return {matrix: axis} | companions

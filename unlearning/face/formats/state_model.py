@@ -68,6 +68,7 @@ class StateDictModel(FaceModel):
                 f"{strays[0]} belongs to neither the network nor its classifier, and may hold "
                 "the person. Save the model without it."
             )
+        # A share of a classifier has fewer rows than there are names.
         if self.classifier is not None and (labels := self._file.name_lists(len(self.classifier))):
             return (
                 f"{labels[0]} has a name for each class, so it may name the person. "

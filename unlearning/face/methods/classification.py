@@ -54,8 +54,14 @@ class Classification:
             stored = torch.empty(0, len(self._sphere.centre))
         else:
             self._sphere = Sphere(torch.zeros(stored.shape[1]))
-            found = class_rows(task, stored, people).items()
-            self.label_of = {p: rows.rows[0] for p, rows in found if rows.rows}
+            found = {
+                p: rows.own for p, rows in class_rows(task, stored, people).items() if rows.own
+            }
+            # A person is one class, or a method would just hand them to another row of their own.
+            is_kept = torch.ones(len(stored), dtype=torch.bool)
+            is_kept[[row for own in found.values() for row in own[1:]]] = False
+            self.label_of = {person: int(is_kept[: own[0]].sum()) for person, own in found.items()}
+            stored = stored[is_kept]
         self.classes = functional.normalize(stored, dim=1)
         if rowless := [person for person in people if person not in self.label_of]:
             self.label_of |= {person: len(stored) + n for n, person in enumerate(rowless)}
