@@ -1,0 +1,136 @@
+"""After each step, hold all that Vestige has said against what it has been told."""
+
+from dataclasses import dataclass
+
+from tests.histories import tiny
+from tests.histories.office import FACES, MISSPELT, spelt
+from vestige.cases.models import ErasureRequest
+from vestige.certificates import doubts
+from vestige.certificates.models import Certificate
+from vestige.registry.models import RegisteredModel
+from vestige.storage import places
+
+_OF_HOLDING = {doubts.FOUND_LATE, doubts.CONTRADICTED, doubts.HELD_NOW}
+# With a namesake on a list, Vestige may rightly be less sure than we are.
+_NAMESAKES = ("cy-3", "cy-003")
+
+
+@dataclass(frozen=True)
+class Signing:
+    identifier: str
+    at: int
+    in_use: set[str]
+
+
+class Judge:
+    def __init__(self, office):
+        self._office, self._truth = office, office.truth
+        self.signings, self.not_found, self.doubted, self._plans = {}, {}, set(), set()
+        office.after_job = self._check_new_certificates
+
+    def check(self):
+        self._check_inventory()
+        self._check_new_certificates()
+        in_use = self._in_use()
+        certificates = Certificate.objects.select_related("case")
+        assert {c.case_id for c in certificates} == set(self.signings), "A certificate is lost."
+        for certificate in certificates:
+            self._check_certificate(certificate, in_use)
+        for case in ErasureRequest.objects.filter(state__in=("not_found", "sealing", "pending")):
+            if case.state == "not_found":
+                self._check_not_found(case)
+            elif case.state == "sealing":
+                self._check_plan(case)
+            else:
+                self._check_pending(case, in_use)
+
+    def _in_use(self):
+        files = places.files_under(self._office.installation.home.models)
+        kept = {tiny.name_in(path.read_bytes()) for path in files}
+        return kept | {*self._truth.live.values(), *self._truth.deployed.values()}
+
+    def _check_inventory(self):
+        running = {
+            model.name: (self._office.name_of(model.live.sha256), model.profile["threshold"])
+            for model in RegisteredModel.objects.all()
+        }
+        told = {m: (file, self._truth.thresholds[m, file]) for m, file in self._truth.live.items()}
+        assert running == told, "The live versions, or their thresholds, are not as told."
+
+    def _check_new_certificates(self):
+        """At its signing, no doubt excuses a certificate."""
+        for certificate in Certificate.objects.exclude(case__in=self.signings):
+            identifier, text = (
+                spelt(certificate.case.claimed),
+                certificate.read().decode(),
+            )
+            signing = Signing(identifier, self._truth.now(), self._in_use())
+            self.signings[certificate.case_id] = signing
+            holding = self._holding(signing.in_use, identifier)
+            assert not holding, f"{identifier} is certified, and {holding} may hold them."
+            for declared in certificate.content.declarations:
+                name = self._office.name_of(declared.sha256)
+                is_true = declared.may_hold or not self._truth.may_hold(name, identifier)
+                assert is_true, f"The certificate of {identifier} clears {name}."
+            if self._is_trained_anew(certificate):
+                assert "has been trained anew" in text, "Page one is silent on the new training."
+            if [other for other in self._office.enrolled() if FACES[other] == FACES[identifier]]:
+                assert "not compared with you" in text, f"{identifier} has a record still."
+
+    def _check_certificate(self, certificate, in_use):
+        signing, shown = self.signings[certificate.case_id], set(doubts.doubts(certificate))
+        late = {name for at, name in self._truth.received if at > signing.at}
+        holding = self._holding(signing.in_use | in_use | late, signing.identifier, signing.at)
+        if holding:
+            assert shown & _OF_HOLDING, f"{holding} may hold {signing.identifier}, with no doubt."
+            self.doubted.add(certificate.case_id)
+        elif not self._is_unsure(signing.identifier):
+            assert not shown & _OF_HOLDING, f"{signing.identifier} is doubted for nothing: {shown}"
+        if self._is_trained_anew(certificate):
+            assert doubts.TRAINED_ANEW in shown, "The link may be back, with no doubt."
+        for notice in certificate.case.notices.filter(kind="completed"):
+            self._check_letter(notice, certificate, shown)
+
+    def _check_letter(self, notice, certificate, shown):
+        pass
+
+    def _check_not_found(self, case):
+        typed = spelt(case.claimed)
+        meant, files = MISSPELT.get(typed, typed), self._truth.files
+        running = {*self._truth.live.values(), *self._truth.deployed.values()}
+        is_named = any(meant in files[name].training.named for name in running)
+        is_held = meant in self._office.enrolled() or (is_named and self._holding(running, meant))
+        if case.id not in self.not_found:
+            assert not is_held, f"{typed} is told that there is no record of them."
+            self.not_found[case.id] = typed
+
+    def _check_plan(self, case):
+        """Nobody is put through an erasure from a model that is declared not to hold them."""
+        if case.id not in self._plans and case.model:
+            identifier, versions = spelt(case.claimed), case.model.versions
+            at_hand = versions.filter(state__in=("live", "candidate"))
+            names = {self._office.name_of(version.sha256) for version in at_hand}
+            assert self._is_unsure(identifier) or self._holding(names, identifier), (
+                "A needless plan."
+            )
+        self._plans.add(case.id)
+
+    def _check_pending(self, case, in_use):
+        identifier = spelt(case.claimed)
+        # If a restore has lost all of their photos, the scan cannot show that it would find any.
+        has_control = case.stores_finding["result"] != "inconclusive"
+        if has_control and not (self._is_unsure(identifier) or self._holding(in_use, identifier)):
+            is_due = case.pending_until <= case.filed_at.date()
+            assert is_due, f"{identifier} waits for nothing: {case.stores_finding['summary']}"
+
+    def _holding(self, names, identifier, *erased_at):
+        return sorted(name for name in names if self._truth.may_hold(name, identifier, *erased_at))
+
+    def _is_unsure(self, identifier):
+        return any(trail.identifier in _NAMESAKES for trail in self._truth.trails(identifier))
+
+    def _is_trained_anew(self, certificate):
+        if not (erased := certificate.content.erased_model):
+            return False
+        released_at = self._truth.released_at[self._office.name_of(erased.after_sha256)]
+        return self._truth.trained_at[erased.name] > released_at

@@ -1,0 +1,464 @@
+"""An installation, driven through its real services by people who tell the truth as they know it.
+
+Each action that Vestige accepts is also told to `Truth`.
+"""
+
+import shutil
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import cache, partial
+from itertools import count
+from pathlib import Path
+from unittest import mock
+
+from django.db import transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.template.loader import render_to_string
+from django.utils import timezone
+
+from tests.histories import tiny
+from tests.histories.tiny import TinyModel
+from tests.histories.truth import Truth
+from tests.service.installations import Installation
+from unlearning.errors import InputError
+from unlearning.face import formats
+from unlearning.face.people import Use, check_subjects
+from unlearning.progress import silent
+from vestige.accounts.models import User
+from vestige.cases import attempt, batches, closing, identity, lookalikes, services, states
+from vestige.cases.case_file import Details
+from vestige.cases.discovery import discover
+from vestige.cases.filing import file_request
+from vestige.cases.models import ErasureRequest
+from vestige.certificates import issuing, signing
+from vestige.certificates.services import revoke
+from vestige.errors import ConflictError, NearMissError
+from vestige.gallery.describing import reindex
+from vestige.gallery.enrolment import Enroller, Upload
+from vestige.gallery.identifiers import pseudonym_of
+from vestige.gallery.models import Person
+from vestige.gallery.vault import Vault
+from vestige.intake import photo_sources
+from vestige.intake.enrolling import Enrolling
+from vestige.intake.outcome import Remarks
+from vestige.intake.photo_import import import_people
+from vestige.intake.photo_reading import PhotoReader
+from vestige.jobs import queue
+from vestige.jobs.runner import run_job
+from vestige.recovery import backups, restoring
+from vestige.registry import deployments, lineage
+from vestige.registry.admitting import admit
+from vestige.registry.declaring import declare_for
+from vestige.registry.loading import open_version
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.registry.registering import keep_base, register_model
+from vestige.registry.training_lists import read_list
+from vestige.reviews.models import AuditReport
+from vestige.reviews.presentation import statement_rows
+from vestige.reviews.services import review
+from vestige.storage import places
+
+# Whose face each record shows. The last two are namesakes, and different people.
+FACES = {"ann-01": 1, "ann.other": 1, "bob-02": 2, "bob.other": 2, "cy-3": 3, "cy-003": 4}
+MISSPELT = {"ANN_1": "ann-01", "Bob 02.jpg": "bob-02"}
+REFUSALS = (InputError, ConflictError)
+
+
+class NotNowError(Exception):
+    """The action names something that this history has not made."""
+
+
+class Office:
+    def __init__(self, folder, empty):
+        self.truth, self.backups = Truth(), {}
+        self._folder, self._empty, self._numbers = folder, empty, count(1)
+        self._machines, self._stand_ins, self._faces_of_photos = ExitStack(), ExitStack(), {}
+
+    def __enter__(self):
+        for owner, name, stand_in in self._what_is_stood_in_for():
+            self._stand_ins.enter_context(mock.patch.object(owner, name, stand_in))
+        self.installation = self._machine(keys=None)
+        self.dpo, self.engineer, self.auditor = (
+            User.objects.create(username=role, role=role) for role in ("dpo", "engineer", "auditor")
+        )
+        return self
+
+    def __exit__(self, *error):
+        with self._stand_ins, self._machines:
+            pass
+
+    def _what_is_stood_in_for(self):
+        """The training and its audit, the broker, typesetting, signing, and idle migrations."""
+        return [
+            (formats, "_FORMATS", (TinyModel,)),
+            (attempt, "erase_face", self._erase_face),
+            (attempt, "audit_face", tiny.passing_audit),
+            (queue, "send", lambda job: False),
+            (issuing, "render_pdf", _as_text),
+            (issuing, "check", lambda *_: None),
+            (signing.Pen, "sign", lambda pen, text: text),
+            (signing.Pen, "container_shape", lambda pen: ""),
+            (backups, "MigrationExecutor", lambda connection: _migrated()),
+            (restoring, "call_command", lambda *_, **__: None),
+        ]
+
+    def _machine(self, keys):
+        made = Installation(self._folder / f"machine-{next(self._numbers)}", self._empty, keys)
+        return self._machines.enter_context(self._machines.enter_context(made).active())
+
+    def _erase_face(self, model, photos, *, subjects, method, **more):
+        name = f"{model.name}-less-{next(self._numbers)}"
+        check_subjects(subjects, ((photo.person, photo.use) for photo in photos))
+        people = Person.objects.filter(id__in={photo.person for photo in photos})
+        whose = {str(person.id): spelt(person.pseudonym) for person in people}
+        row = RegisteredModel.objects.get(versions__sha256=model.sha256, job__state="running")
+        self.truth.file(
+            name,
+            parent=self.truth.files[model.name],
+            is_edit=True,
+            bases=[self.truth.files[more["base"].name]] if more["base"] else [],
+            used={whose[person] for person in whose.keys() - subjects},
+            erasing={trail for person in subjects for trail in self.truth.trails(whose[person])},
+        )
+        self.truth.thresholds[row.name, name] = model.rule.threshold
+        return tiny.erased(model, name, photos, subjects, method)
+
+    # Models
+
+    def register(self, model, file, trained=None, is_complete=False, base=None):
+        opened, given = TinyModel.called(file), base and TinyModel.called(base)
+        act = partial(register_model, name=model, opened=opened, sample=[], base=given)
+        if trained is None:
+            act()
+        else:
+            _with_list(lambda handed: act(handed=handed), trained, is_complete)
+        told = self.truth.file(file)
+        told.bases += [self.truth.base(base)] if base else []
+        self.truth.declare(
+            file, _meant(trained or ()), is_complete=is_complete and trained is not None
+        )
+        self._went_live(model, file, opened.rule.threshold)
+        self._reindex()
+
+    def admit(self, model, file, trained=(), base=None, threshold=0.8):
+        opened, given = TinyModel.called(file, threshold), base and TinyModel.called(base)
+        act = partial(admit, self._model(model), opened=opened, base=given)
+        _with_list(lambda handed: act(handed=handed), trained, True)
+        self.truth.file(file, parent=base and self.truth.base(base))
+        self.truth.declare(file, _meant(trained), is_complete=True)
+        self._went_live(model, file, threshold)
+        self._reindex()
+        lineage.destroy_unheld()
+
+    def declare(self, model, file, trained=(), is_complete=False):
+        _with_list(partial(declare_for, self._version(model, file)), trained, is_complete)
+        self.truth.declare(file, _meant(trained), is_complete=is_complete)
+
+    def give_base(self, model, file):
+        row = self._model(model)
+        with transaction.atomic():
+            keep_base(row, TinyModel.called(file), open_version(row.live))
+        self.truth.base(file)
+
+    def hold(self, model):
+        until = timezone.localdate() + timedelta(days=30)
+        lineage.hold(actor=self.dpo, version=self._model(model).live, until=until)
+
+    def end_hold(self, model, file):
+        lineage.end_hold(actor=self.dpo, version=self._version(model, file))
+
+    def roll_back(self, model, file):
+        job = lineage.roll_back(actor=self.engineer, version=self._version(model, file))
+        self.truth.live[model] = file
+        run_job(job.id)
+
+    def deploy(self, name, model, file, is_build=False):
+        runs, kind = (f"{file}-built", "build") if is_build else (file, "device")
+        deployments.record(
+            actor=self.engineer,
+            version=self._version(model, file),
+            name=name,
+            kind=kind,
+            sha256=tiny.sha256_of(runs),
+        )
+        self._received(name, runs, file)
+
+    def confirm(self, name, file):
+        deployment = _one(Deployment.objects.filter(name=name))
+        runs = f"{file}-built" if deployment.is_build else file
+        deployments.confirm(
+            actor=self.engineer,
+            deployment=deployment,
+            sha256=tiny.sha256_of(runs),
+            built_from=tiny.sha256_of(file),
+            old_is_deleted=True,
+        )
+        self._received(name, runs, file)
+
+    def retire(self, name):
+        deployment = _one(Deployment.objects.filter(name=name))
+        deployments.retire(actor=self.engineer, deployment=deployment, is_deleted=True)
+        self.truth.deployed.pop(name, None)
+
+    def _received(self, deployment, runs, source):
+        self.truth.file(runs, parent=self.truth.files[source], is_edit=True)
+        self.truth.deployed[deployment] = runs
+        self.truth.received.append((self.truth.now(), runs))
+
+    def _went_live(self, model, file, threshold):
+        self.truth.live[model], self.truth.thresholds[model, file] = file, threshold
+        self.truth.trained_at[model] = self.truth.now()
+
+    def _reindex(self):
+        reindex(list(RegisteredModel.objects.all()), silent)
+
+    # People
+
+    def enrol(self, identifier, model, use="unknown", consents=False, with_photo_of=None):
+        uploads = [Upload(p, Use(use)) for p in self._photos(identifier, with_photo_of)]
+        is_new = identifier not in self.enrolled()
+        with Enroller(self._model(model).live) as enroller:
+            take = partial(
+                enroller.take,
+                identifier=identifier,
+                photos=enroller.read(uploads),
+                declared_in="The enrolment system",
+                consent="A form" * consents,
+                is_someone_else=True,
+            )
+            take()
+        self._said(identifier, model, use)
+        if consents and is_new:
+            self.truth.come_back(identifier)
+        self.truth.enrolled_at[identifier] = self.truth.now()
+
+    def import_photos(self, model, uses):
+        """Whoever it passes over, the manifest has said that they were trained on."""
+        folder, rows = self._folder / f"import-{next(self._numbers)}", ["path,person,use"]
+        folder.mkdir()
+        for identifier, use in uses.items():
+            for number, content in enumerate(self._photos(identifier)):
+                (folder / f"{identifier}-{number}.png").write_bytes(content)
+                rows.append(f"{identifier}-{number}.png,{identifier},{use.replace('unknown', '')}")
+        (folder / "people.csv").write_text("\n".join(rows))
+        with (
+            Enroller(self._model(model).live) as enroller,
+            photo_sources.opened(folder / "people.csv", remarks := Remarks(), None) as source,
+        ):
+            reader = PhotoReader(source, enroller.align, remarks, False)
+            take = Enrolling(enroller, "A manifest", dry_run=False, near_misses_differ=True)
+            for imported in import_people(reader, take, silent):
+                if imported.status in ("enrolled", "updated"):
+                    self.truth.enrolled_at[imported.person] = self.truth.now()
+                if imported.status in ("enrolled", "updated") or uses[imported.person] == "train":
+                    self._said(imported.person, model, uses[imported.person])
+
+    def _photos(self, identifier, with_photo_of=None):
+        faces = [FACES[identifier]] * 2 + ([FACES[with_photo_of]] if with_photo_of else [])
+        photos = [tiny.photo(face, next(self._numbers)) for face in faces]
+        self._faces_of_photos |= dict(zip(photos, faces, strict=True))
+        return photos
+
+    def _said(self, identifier, model, use):
+        live = self.truth.live[model]
+        if use == "train":
+            self.truth.declare(live, [identifier])
+        elif use == "enrolled":
+            uses = self.enrolled()[identifier].photos.values_list("use", flat=True)
+            if not {"train", "unknown"} & set(uses):
+                self.truth.declare(live, cleared=[identifier])
+
+    def enrolled(self):
+        people = Person.objects.filter(state__in=Person.SEARCHABLE)
+        return {spelt(person.pseudonym): person for person in people}
+
+    # Requests
+
+    def file(self, typed):
+        """The officer tries the identifier as it was typed."""
+        case = file_request(actor=self.dpo, details=Details(identifier=typed))
+        identity.verify(actor=self.dpo, case_id=case.id, proof="document", identifier=typed)
+
+    def answer(self, typed):
+        """Close it as not found if Vestige allows that, and else approve it."""
+        case = _one(self._requests(typed, state="received"))
+        if not case.person_id:
+            with suppress(NearMissError):
+                closing.close_as_not_found(actor=self.dpo, case_id=case.id)
+                return
+            meant = MISSPELT.get(typed, typed)
+            case = identity.verify(
+                actor=self.dpo, case_id=case.id, proof="document", identifier=meant
+            )
+        self._rule_on_lookalikes(case)
+        with self._entering_rulings(case):
+            services.approve(actor=self.dpo, case_id=case.id)
+
+    def approve(self, identifier):
+        self.file(identifier)
+        self.answer(identifier)
+
+    def erase(self, identifier):
+        """As far as it goes with nothing in between."""
+        self.approve(identifier)
+        self.work()
+        with suppress(NotNowError):
+            self.review()
+            self.work()
+
+    def retry(self, identifier):
+        case = _one(self._requests(identifier, closed_at=None).exclude(state="received"))
+        self._rule_on_lookalikes(case)
+        with self._entering_rulings(case):
+            services.retry(actor=self.dpo, case_id=case.id)
+
+    def review(self, decision="accept"):
+        waiting = AuditReport.objects.filter(review=None, candidate__state="candidate")
+        for report in list(waiting) or [_one(waiting)]:
+            review(actor=self.auditor, report_id=report.id, decision=decision, reason="As seen.")
+
+    def revoke(self, identifier):
+        case = _one(self._requests(identifier, state="certified"))
+        revoke(actor=self.dpo, case_id=case.id, ground="error", reason="A mistake.")
+
+    def work(self, jobs=99):
+        """Be the scheduler and the worker, for at most so many jobs."""
+        batches.settle()
+        states.rescan_pending()
+        for _ in range(jobs):
+            if not (job := queue.claimable().order_by("created_at").first()):
+                return
+            run_job(job.id)
+            self._note_release(job)
+            self.after_job()
+
+    def after_job(self):
+        """For the judge, who must see the moment of each signing."""
+
+    def _note_release(self, job):
+        if job.kind == "finalise" and job.model:
+            name = self.name_of(job.model.live.sha256)
+            if self.truth.files[name].is_edit and job.case.reports.filter(candidate=job.model.live):
+                if not self.truth.files[name].is_released:
+                    self.truth.released_at[name] = self.truth.now()
+                self.truth.release(name)
+                self.truth.live[job.model.name] = name
+
+    def _requests(self, typed, **state):
+        return ErasureRequest.objects.filter(claimed=pseudonym_of(typed), joined_to=None, **state)
+
+    def _rule_on_lookalikes(self, case):
+        if not lookalikes.can_decide(case):
+            return
+        face = FACES[spelt(case.pseudonym)]
+        for found in discover(case).undecided:
+            theirs = [
+                photo.id
+                for photo in found.person.photos.all()
+                if self._faces_of_photos[Vault(found.person.id).read(photo.vault_name)] == face
+            ]
+            verdict = "some_photos" if theirs else "someone_else"
+            if FACES[spelt(found.person.pseudonym)] == face:
+                verdict = "same_person"
+            lookalikes.decide(
+                actor=self.dpo,
+                case_id=case.id,
+                person_id=found.person.id,
+                verdict=verdict,
+                photos=theirs,
+            )
+
+    @contextmanager
+    def _entering_rulings(self, case):
+        case.refresh_from_db()
+        is_ruling = case.state in ("received", "lookalike")
+        verdicts = dict(case.lookalikes.values_list("person_id", "verdict"))
+        others = Person.objects.filter(id__in=verdicts)
+        rulings = [(spelt(other.pseudonym), verdicts[other.id]) for other in others]
+        yield
+        for other, verdict in rulings * is_ruling:
+            if verdict == "same_person":
+                self.truth.merge(spelt(case.pseudonym), other)
+            elif verdict == "some_photos":
+                self.truth.misfile(spelt(case.pseudonym), under=other)
+
+    # The machine
+
+    def back_up(self, name):
+        backups.back_up(path := self._folder / f"{name}.zip", silent)
+        self.backups[name] = path
+
+    def restore(self, name):
+        """The machine is lost, but for its key folder. The operator does as the restore says."""
+        if name not in self.backups:
+            raise NotNowError
+        lost = self.installation.home
+        self.installation = self._machine(keys=lost.keys)
+        for folder in (lost.vectors, lost.models, lost.vault, lost.certificates):
+            shutil.rmtree(folder, ignore_errors=True)
+        restoring.restore(self.backups[name], silent)
+        # Those from after it may be of a course of events that is now left behind.
+        self.backups = {name: self.backups[name]}
+        for model in RegisteredModel.objects.all():
+            wanted = {model.live.path: model.live.sha256, model.base_path: model.base_sha256}
+            for path, sha256 in wanted.items():
+                if sha256 and not path.exists():
+                    places.write(path, TinyModel.called(self.name_of(sha256)).content)
+        self._reindex()
+
+    def name_of(self, sha256):
+        return next(name for name in self.truth.files if tiny.sha256_of(name) == sha256)
+
+    def _model(self, name):
+        return _one(RegisteredModel.objects.filter(name=name))
+
+    def _version(self, model, file):
+        released = self._model(model).versions.filter(state__in=ModelVersion.RELEASED)
+        return _one(released.filter(sha256=tiny.sha256_of(file)))
+
+
+def spelt(pseudonym):
+    """The vault could tell, but a restore may have lost that."""
+    return next(each for each in (*FACES, *MISSPELT) if pseudonym_of(each) == pseudonym)
+
+
+def _one(rows):
+    if (row := rows.first()) is None:
+        raise NotNowError
+    return row
+
+
+def _meant(rows):
+    return [MISSPELT.get(row, row) for row in rows]
+
+
+def _with_list(act, rows, is_complete):
+    """Asked about near misses, the declarer says what is so, or else corrects the list."""
+    try:
+        return act(_handed(rows, is_complete))
+    except NearMissError:
+        if set(rows).isdisjoint(("cy-3", "cy-003")):
+            return act(_handed(rows, is_complete, near_misses="same"))
+        return act(_handed(_meant(rows), is_complete, near_misses="different"))
+
+
+def _handed(rows, is_complete, **ruling):
+    table = "\n".join(["person,use", "nobody-here,holdout", *(f"{row},train" for row in rows)])
+    handed = read_list(table.encode(), Path("people.csv"))
+    return replace(handed, is_complete=is_complete, source="A list", **ruling)
+
+
+def _as_text(statement):
+    context = {"statement": statement, "findings": statement_rows(statement)}
+    return render_to_string("certificate.html", context).encode()
+
+
+@cache
+def _migrated():
+    """Every machine starts with today's tables, so there is never anything to migrate."""
+    from django.db import connection
+
+    executor = MigrationExecutor(connection)
+    state = executor.migrate(executor.loader.graph.leaf_nodes())
+    return mock.Mock(loader=executor.loader, migrate=lambda targets: state)

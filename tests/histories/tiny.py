@@ -1,0 +1,103 @@
+"""A face model of a few bytes, and stand-ins for all that is slow and has no say in a history."""
+
+import hashlib
+import io
+import zlib
+from functools import cache
+
+import numpy as np
+from django.utils import timezone
+from PIL import Image
+
+from audits.face.report import Cones, FaceReport, Plots, Residual, Scatter
+from audits.findings import POLICIES, Finding, Result
+from unlearning.face.crops import CropShape
+from unlearning.face.erasure import Erasure
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.profile import Profile
+from unlearning.face.record import ErasureRecord, UsedPhoto
+
+_SIDE, _DIMENSION, _MAGIC = 8, 16, b"A tiny model called "
+
+
+class TinyModel(FaceModel):
+    """It knows a face by a photo's first pixel, so a second enrolment is always found."""
+
+    format, suffix, crop_shape = "tiny", ".tiny", CropShape(_SIDE, _SIDE, "arcface")
+
+    @classmethod
+    def called(cls, name, threshold=0.8):
+        return cls(_MAGIC + name.encode(), Profile(threshold=threshold))
+
+    @property
+    def name(self):
+        return name_in(self.content)
+
+    @staticmethod
+    def recognises(content):
+        return content.startswith(_MAGIC)
+
+    def aligner(self):
+        return lambda photo: photo
+
+    def embed(self, crops):
+        noise = crops[:, 1:].reshape(len(crops), -1)[:, :_DIMENSION] / 4321.0
+        return (np.eye(_DIMENSION)[crops[:, 0, 0, 0] % _DIMENSION] + noise).astype(np.float32)
+
+    depths = observe = tensors = _split = None
+
+
+def name_in(content):
+    return content.removeprefix(_MAGIC).decode()
+
+
+@cache
+def sha256_of(name):
+    return hashlib.sha256(TinyModel.called(name).content).hexdigest()
+
+
+@cache
+def photo(face, label):
+    """Of the face with that number. Each label gives another."""
+    random = np.random.default_rng(zlib.crc32(f"{face} {label}".encode()))
+    pixels = random.integers(256, size=(_SIDE, _SIDE, 3), dtype=np.uint8)
+    pixels[0, 0, 0] = face
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def erased(model, name, photos, subjects, method):
+    """As real methods do, it keeps the model working on everybody else's photos."""
+    after = model.rewritten(TinyModel.called(name).content)
+    used = [
+        UsedPhoto(sha256=p.digest, fingerprint=p.fingerprint, erased=p.person in subjects)
+        for p in photos
+    ]
+    hashes = {"before_sha256": model.sha256, "after_sha256": after.sha256}
+    blank = {"settings": {}, "seed": 0, "changed_layers": [], "warnings": []}
+    return Erasure(after, ErasureRecord(method=method, photos=used, **hashes, **blank))
+
+
+def passing_audit(before, after, photos, *, policy, **evidence):
+    """The strongest claim that a certificate can make, and so the easiest to make untrue."""
+    nobody = Scatter(subject=[], nearest=[], strangers=[])
+    return FaceReport(
+        created_at=timezone.now(),
+        policy=policy,
+        result=Result.PASS,
+        findings=dict.fromkeys(POLICIES["strict"], Finding(result=Result.PASS, summary="It does.")),
+        semantic_residual=Residual(status="not_run", summary="Not run."),
+        probe_independence="checked",
+        probes_refused=0,
+        before_sha256=before.sha256,
+        after_sha256=after.sha256,
+        base_sha256=None,
+        decoder_sha256=None,
+        photos_sha256="",
+        metric="cosine",
+        threshold=before.rule.threshold,
+        seed=0,
+        plots=Plots(comparisons={}, cones=Cones(spread=0, before=nobody, after=nobody), nearest=[]),
+        **{name: {} for name in ("verification", "class_drift", "software")},
+        **{name: [] for name in ("attacks", "must_enrol_again", "notes", "limits")},
+    )
