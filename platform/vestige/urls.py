@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from vestige.cases import lookalike_views, steps
+from vestige.cases import lookalike_views, steps, task_views
 from vestige.cases import views as cases
 from vestige.certificates import views as certificates
 from vestige.connectors import views as connectors
@@ -53,7 +53,7 @@ _requests = [
         path(f"{_CASE}/{name}/", cases.take_step, {"name": name}, name=f"case-{name}")
         for name in steps.STEPS
     ),
-    path("requests/tasks/<uuid:task_id>/", cases.complete_task, name="task"),
+    path("requests/tasks/<uuid:task_id>/", task_views.complete_task, name="task"),
     path("requests/notices/<uuid:notice_id>/", notices.notice, name="notice"),
     path(f"{_REPORT}/", reviews.report_detail, name="report"),
     path(f"{_REPORT}/json/", reviews.report_json, name="report-json"),

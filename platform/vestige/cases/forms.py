@@ -12,7 +12,7 @@ from vestige.accounts.models import User
 from vestige.cases import clocks, closing, services, tasks
 from vestige.cases.deadlines import Regime, country_named
 from vestige.cases.law import REFUSALS, Exemption, Ground, Objection, Proof
-from vestige.cases.models import ErasureRequest, Lookalike, State, Task
+from vestige.cases.models import ErasureRequest, Lookalike, State
 from vestige.certificates.models import Certificate
 from vestige.forms import Choice, Day, Form, Line, Text
 from vestige.gallery.identifiers import MAX_LENGTH
@@ -210,18 +210,6 @@ class PhotosForm(CaseForm):
 class RevocationForm(CaseForm):
     ground = Choice(help_text="The public page shows it.", choices=Certificate.Revocation)
     reason = Text(label="What happened", help_text=_TO_THE_PERSON)
-
-
-class TaskForm(Form):
-    outcome = Choice(choices=Task.Outcome)
-    exemption = _exemption("If it is kept, the exception", "There is then no certificate.")
-    note = _note()
-    # As they stood when the page was opened.
-    identifiers = forms.JSONField(widget=forms.HiddenInput, required=False)
-
-    def clean_identifiers(self) -> list[str]:
-        sent = self.cleaned_data["identifiers"]
-        return list(map(str, sent)) if isinstance(sent, list) else []
 
 
 class ApprovalForm(Form):

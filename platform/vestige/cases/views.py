@@ -19,12 +19,11 @@ from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
 from vestige.cases.evidence import Evidence
 from vestige.cases.filing import file_request
-from vestige.cases.forms import ApprovalForm, RequestForm, TaskForm
-from vestige.cases.models import ErasureRequest, Lookalike, State, Task
+from vestige.cases.forms import ApprovalForm, RequestForm
+from vestige.cases.models import ErasureRequest, State
 from vestige.cases.next_action import next_action
 from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
-from vestige.connectors.notes import Notes
 from vestige.errors import ConflictError
 from vestige.forms import Form
 from vestige.gallery.models import Photo
@@ -32,7 +31,6 @@ from vestige.generators import naming
 from vestige.generators.briefs import Brief
 from vestige.notices.models import Kind, Letter
 from vestige.notices.writing import compose
-from vestige.organisation.models import OutsideSystem
 from vestige.pages import Page, download, form_page
 from vestige.registry.models import Deployment
 from vestige.reviews.models import AuditExport
@@ -190,40 +188,6 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
         plan=plan,
         supplied=Evidence(case.id).photo_count(),
         **_whereabouts(case),
-    )
-
-
-def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
-    actor, task = signed_in(request, Duty.CARRY_OUT), get_object_or_404(Task, id=task_id)
-    system = OutsideSystem.objects.filter(name=task.system).first()
-    if task.done_at:
-        return redirect(task.case)
-    identifiers, intro = tasks.identifiers_of(task.case), system.instructions if system else ""
-    form = TaskForm.of(request, initial={"identifiers": identifiers})
-    if tasks.has_connector(task):
-        form.fields["note"].label, form.fields["note"].required = "How you checked it", True
-        actor.require(Duty.HANDLE_REQUESTS)
-        ids = ", ".join(sorted(record.id for record in Notes(task.id).records())) or "none"
-        intro = f"{task.cause} The ids that its connector found: {ids}."
-    elif task.system == tasks.MISFILED:
-        misfiled = task.case.lookalikes.filter(verdict=Lookalike.Verdict.SOME_PHOTOS)
-        others = ", ".join(filter(None, (record.identifier for record in misfiled)))
-        intro = f"Photos of them were filed under {others}. Look there in each outside system."
-    page = Page(
-        f"Erase {', '.join(identifiers) or 'them'} from {task}",
-        intro=intro,
-        button="Record it",
-        back=task.case.get_absolute_url(),
-        warning="The certificate will rely on this, and it cannot be changed.",
-        done="The task is done.",
-    )
-    act = partial(tasks.complete, actor=actor, task_id=task.id)
-    return form_page(
-        request,
-        page,
-        form,
-        act,
-        case=task.case,
     )
 
 
