@@ -1,5 +1,7 @@
 """Other people's systems on loopback, with the faults that the real ones have."""
 
+import base64
+import io
 import json
 import random
 import threading
@@ -8,10 +10,33 @@ import uuid
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+import numpy as np
+from PIL import Image
 from standardwebhooks.webhooks import Webhook
+
+from unlearning.face.orl import orl_photos
+
+
+def _thumbnail(content):
+    return np.array(Image.open(io.BytesIO(content)).convert("L").resize((16, 16)), dtype=float)
+
+
+@cache
+def _known_faces():
+    return [(photo.person, _thumbnail(photo.content)) for photo in orl_photos()]
+
+
+def person_in(photo):
+    """Who of ORL it shows, even after compression. None if it is no image."""
+    try:
+        seen = _thumbnail(photo)
+    except OSError:
+        return None
+    return min(_known_faces(), key=lambda known: np.abs(known[1] - seen).sum())[0]
 
 
 @dataclass
@@ -104,19 +129,19 @@ class Receiver(Peer):
 
 
 class CompreFace(Peer):
-    """Its pages hold two faces, in a new order on each call."""
+    """Its pages hold two faces, in a new order on each call. It ranks even the least alike."""
 
     KEY = "00000000-0000-0000-0000-000000000002"
 
     def __init__(self):
         super().__init__()
-        self.subjects, self.faces, self.images, self.cache = [], {}, {}, set()
+        self.subjects, self.faces, self.images, self.cache = [], {}, {}, {}
         self.stubborn, self.sees_faces, self.has_stale_cache = set(), True, False
         self._draw = random.Random(0)
 
     def add(self, subject, photos):
         self.subjects.append(subject)
-        self.cache.add(subject)
+        self.cache[subject] = list(map(person_in, photos))
         added = {str(uuid.uuid4()): photo for photo in photos}
         self.faces |= dict.fromkeys(added, subject)
         self.images |= added
@@ -145,11 +170,21 @@ class CompreFace(Peer):
             case "DELETE", ["subjects", name]:
                 return self._delete_subject(unquote(name))
             case "POST", ["recognize"] if self.sees_faces:
-                matches = [{"subject": name, "similarity": 0.9} for name in self.cache]
-                return 200, {"result": [{"subjects": matches}]}
+                return 200, {"result": [{"subjects": self._ranked(call)}]}
             case "POST", ["recognize"]:
                 return 400, {"code": 28, "message": "No face is found in the given image"}
         return 404, {"code": 0, "message": "No such route"}
+
+    def _ranked(self, call):
+        """One prediction for each stored face, not for each subject."""
+        sought = person_in(call.body[call.body.index(b"\xff\xd8") :])
+        ranked = [
+            {"subject": name, "similarity": 0.98 if person == sought else 0.3}
+            for name, people in self.cache.items()
+            for person in people
+        ]
+        ranked.sort(key=lambda prediction: -prediction["similarity"])
+        return ranked[: int(call.query.get("prediction_count", 1))]
 
     def _page(self, subject, number):
         faces = [
@@ -168,7 +203,7 @@ class CompreFace(Peer):
         self.subjects = [s for s in self.subjects if s.lower() != name.lower()]
         self.faces = {f: s for f, s in self.faces.items() if s.lower() != name.lower()}
         if not self.has_stale_cache:
-            self.cache.discard(name)
+            self.cache.pop(name, None)
         return 200, {"subject": name}
 
 
@@ -178,9 +213,11 @@ class Rekognition(Peer):
     def __init__(self):
         super().__init__()
         self.faces, self.users, self.stubborn = {}, set(), set()
+        self.shown, self.search_fault = {}, None
 
-    def add(self, count, **labels):
+    def add(self, count, showing=None, **labels):
         added = [str(uuid.uuid4()) for _ in range(count)]
+        self.shown |= dict.fromkeys(added, showing)
         self.faces |= {face: {"FaceId": face, **labels} for face in added}
         self.users |= set(filter(None, [labels.get("UserId")]))
         return added
@@ -195,6 +232,10 @@ class Rekognition(Peer):
                 return 200, self._page("Faces", list(self.faces.values()), given)
             case "ListUsers":
                 return 200, self._page("Users", [{"UserId": u} for u in sorted(self.users)], given)
+            case "SearchFacesByImage" if self.search_fault:
+                return 400, {"__type": self.search_fault}
+            case "SearchFacesByImage":
+                return 200, {"FaceMatches": self._matches(given)}
             case "DeleteUser" if given["UserId"] in self.users:
                 self.users.remove(given["UserId"])
                 for face in self.faces.values():
@@ -210,6 +251,15 @@ class Rekognition(Peer):
                 reasons = {"Reasons": ["ASSOCIATED_TO_AN_EXISTING_USER"]}
                 return 200, {"UnsuccessfulFaceDeletions": [{"FaceId": f, **reasons} for f in kept]}
         return missing
+
+    def _matches(self, given):
+        sought = person_in(base64.b64decode(given["Image"]["Bytes"]))
+        scored = [
+            {"Face": face, "Similarity": 99.5 if self.shown[face_id] == sought else 30.0}
+            for face_id, face in self.faces.items()
+        ]
+        least = given.get("FaceMatchThreshold", 80)
+        return [match for match in scored if match["Similarity"] >= least][: given["MaxFaces"]]
 
     def _page(self, name, items, given):
         start = int(given.get("NextToken", 0))

@@ -30,14 +30,15 @@ from vestige.cases.case_file import Details
 from vestige.cases.models import ErasureRequest, Task
 from vestige.cases.services import approve, retry
 from vestige.certificates.models import Certificate
-from vestige.connectors import erasing, systems
-from vestige.connectors.base import Record
+from vestige.connectors import erasing, rulings, systems
 from vestige.connectors.compreface import CompreFace
+from vestige.connectors.matches import Record
 from vestige.connectors.notes import Notes
 from vestige.connectors.rekognition import Rekognition
 from vestige.errors import ConflictError, NotAllowedError
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Shelf
+from vestige.ledger.models import Entry
 from vestige.organisation.models import SECRET, OutsideSystem
 from vestige.outbound import hosts
 from vestige.outbound.calls import CallError
@@ -48,6 +49,7 @@ from vestige.recovery.restoring import restore
 pytestmark = pytest.mark.slow
 
 ANN, BOB = "orl-21", "orl-22"
+EVERY_WAY = ["identifier", "similar_identifiers", "face"]
 AWS = {"region": "eu-west-1", "collection": "staff", "access_key": "AKIATEST"}
 
 
@@ -111,6 +113,8 @@ def test_it_erases_the_person_alone_and_the_certificate_says_how(peer):
     assert (said.confirmed_by, said.records >= 3) == (OutsideSystem.objects.get().way, True)
     assert ("not ours to change" in said.wording) == (said.confirmed_by != "signed_call")
     assert not Shelf.REMOTE.owners()
+    ways = ["identifier"] if said.confirmed_by == "signed_call" else EVERY_WAY
+    assert case.tasks.get().searched_by == ways
     assert peer.theirs[0] not in str(list(Task.objects.values()))
     assert OutsideSystem.objects.get().secret not in str(list(OutsideSystem.objects.values()))
 
@@ -258,14 +262,15 @@ def test_lost_ids_are_never_taken_for_a_deletion(rekognition):
     assert "are lost" in tried(case).cause
 
 
-def test_compreface_is_asked_by_its_own_spelling_and_its_cache_is_probed(compreface):
+def test_compreface_takes_any_name_and_its_cache_is_probed(compreface):
     compreface.add("Zoë/7 ?#%", photos_of("orl-30")[:1])
-    enrol("zoë/7 ?#%", photos_of("orl-30")[:3])
+    enrol("Zoë/7 ?#%", photos_of("orl-30")[:3])
     compreface.has_stale_cache = True
-    case = erased("zoë/7 ?#%")
+    case = erased("Zoë/7 ?#%")
     assert "still recognises" in case.tasks.get().cause
     assert compreface.subjects == [ANN, BOB]
-    compreface.cache, compreface.sees_faces = {ANN, BOB}, False
+    del compreface.cache["Zoë/7 ?#%"]
+    compreface.sees_faces = False
     assert "sees a face" in tried(case).cause
     compreface.sees_faces = True
     tried(case)
@@ -279,12 +284,6 @@ def test_compreface_is_never_told_to_delete_everybody(compreface, name):
     assert compreface.subjects == [ANN, BOB]
 
 
-def test_compreface_spares_somebody_whose_name_differs_only_in_case(compreface):
-    enrol(ANN.upper(), photos_of("orl-30")[:3])
-    assert "somebody else's" in erased(ANN.upper()).tasks.get().cause
-    assert compreface.held() >= set(compreface.theirs)
-
-
 def test_a_wrong_key_is_not_a_missing_subject_and_is_not_repeated(compreface):
     with pytest.raises(InputError, match="does not know our API key"):
         connect(compreface, "compreface", "wrong")
@@ -294,7 +293,7 @@ def test_a_wrong_key_is_not_a_missing_subject_and_is_not_repeated(compreface):
 
 
 def test_compreface_s_people_are_imported_once_and_the_erased_never(compreface, gallery):
-    compreface.subjects, compreface.faces, compreface.cache = [], {}, set()
+    compreface.subjects, compreface.faces, compreface.cache = [], {}, {}
     compreface.add("Zoë", photos_of("orl-30")[:4])
     compreface.add("No pictures", [b""])
     compreface.add("No faces", [])
@@ -317,11 +316,6 @@ def test_rekognition_takes_a_user_of_their_faces_alone_and_spares_a_shared_one(r
     (misfiled,) = rekognition.add(1, ExternalImageId=ANN, UserId=BOB)
     assert "belong to a user there: 1" in erased().tasks.get().cause
     assert (rekognition.users, rekognition.held()) == ({BOB}, {misfiled, *rekognition.others})
-
-
-def test_rekognition_cannot_clear_an_identifier_that_it_could_not_hold(rekognition):
-    enrol("zoe@example.org", photos_of("orl-30")[:3])
-    assert "cannot be an id" in erased("zoe@example.org").tasks.get().cause
 
 
 def test_rekognition_s_calls_fit_the_sdk_s_model_and_come_in_order(blank):
@@ -369,3 +363,222 @@ def test_commands_and_pages_connect_a_system_once_its_host_is_allowed(blank, cli
         assert "is connected" in send(admin, "/settings/systems/connect/compreface/", **given).text
     assert set(OutsideSystem.objects.values_list("way", flat=True)) == {"rekognition", "compreface"}
     assert not Task.objects.exists()
+
+
+@pytest.fixture(params=["compreface", "rekognition"])
+def searchable(request):
+    """`file` stores a face of somebody under a label, and gives its ids."""
+    peer = request.getfixturevalue(request.param)
+    if request.param == "compreface":
+        peer.file = lambda label, person: peer.add(label, photos_of(person)[5:6])
+    else:
+        peer.file = lambda label, person: peer.add(1, person, ExternalImageId=label)
+    return peer
+
+
+def matches_of(case):
+    return Notes(case.tasks.get().id).undecided()
+
+
+def rule_all(case, answer):
+    keys = [match.key for match in matches_of(case)]
+    rulings.rule(actor=user("dpo"), task_id=case.tasks.get().id, **{answer: keys})
+    return tried(case)
+
+
+def test_near_misses_and_their_face_hold_the_task_until_an_officer_rules_on_the_page(
+    searchable, client_of, caplog
+):
+    theirs = searchable.file("ORL_021.jpg", "orl-31") + searchable.file("<i>guest", ANN)
+    others = searchable.file("orl.21", "orl-32") + searchable.file("orl-210", "orl-33")
+    task = (case := erased()).tasks.get()
+    assert (case.state, task.searched_by, task.cause[-11:]) == ("pending", [], "Matches: 3.")
+    assert searchable.held() == {*theirs, *others, *searchable.others}
+
+    officer, page = client_of("dpo"), f"/requests/tasks/{task.id}/"
+    shown = officer.get(page).text
+    assert all(words in shown for words in ("ORL_021.jpg", "&lt;i&gt;guest", "face matches"))
+    assert not any(words in shown for words in ("<i>guest", "orl-210"))
+    assert client_of("engineer").get(page).status_code == 403
+    assert "<i>guest" not in officer.post(page, {}).text
+    answers = {m.key: "others" if "orl.21" in m.labels else "theirs" for m in matches_of(case)}
+    review = officer.post(page, answers).text
+    assert all(words in review for words in ("Check your answers", "<bdi>&lt;i&gt;guest"))
+    assert len(matches_of(case)) == 3
+    send(officer, page, **answers)
+
+    tried(case)
+    assert (rescanned(case).state, searchable.held()) == (
+        "certified",
+        {*others, *searchable.others},
+    )
+    assert case.tasks.get().searched_by == EVERY_WAY
+    ruled = Entry.objects.filter(action__startswith="task.matches_", actor=user("dpo"))
+    assert ruled.count() == 2
+    in_the_clear = f"{list(Entry.objects.values())} {task.cause} {caplog.text}"
+    assert not any(label in in_the_clear for label in ("ORL_021", "guest", "orl.21"))
+    assert not Shelf.REMOTE.owners()
+
+
+def test_unlabelled_faces_are_ruled_on_by_the_api_and_never_passed_over_by_hand(rekognition):
+    rekognition.faces, rekognition.users = {}, set()
+    faces = rekognition.add(2, ANN)
+    api, path = Api("dpo"), f"tasks/{(case := erased()).tasks.get().id}/"
+    by_hand = {"outcome": "nothing", "identifiers": [ANN], "note": "I looked."}
+    assert "Decide on them first" in api.post(f"{path}confirm/", by_hand).text
+    assert Api("engineer").get(f"{path}matches/").status_code == 403
+    one, other = api.all(f"{path}matches/")
+    assert (one["labels"], one["similarity"]) == ([], 0.995)
+    assert {match["records"][0]["id"] for match in (one, other)} == set(faces)
+    for body, status in [
+        ({}, 422),
+        ({"theirs": [one["key"]], "others": [one["key"]]}, 422),
+        ({"theirs": [one["key"], "unknown"]}, 409),
+    ]:
+        assert api.post(f"{path}decide/", body).status_code == status
+
+    assert "Matches: 1" in api.do(f"{path}decide/", theirs=[one["key"]])["cause"]
+    assert api.post(f"{path}decide/", {"others": [one["key"]]}).status_code == 409
+    api.do(f"{path}decide/", others=[other["key"]])
+    assert "did hold something" in api.post(f"{path}confirm/", by_hand).text
+    assert (tried(case).outcome, rekognition.held()) == ("erased", {other["records"][0]["id"]})
+    assert api.get(path).json()["searched_by"] == EVERY_WAY
+
+
+def test_the_last_look_searches_by_face_after_the_vault_s_photos_have_gone(searchable):
+    case = do(approve, do(tasks.add, filed(ANN), system="Archive"))
+    assert tried(case).searched_by == EVERY_WAY
+    assert (work(case).state, tasks.keeps_photos(case)) == ("pending", True)
+    assert not Photo.objects.filter(person_id=case.person_id).exists()
+    searchable.file("guest", ANN)
+    archive = case.tasks.get(system="Archive")
+    tasks.complete(actor=user("dpo"), task_id=archive.id, outcome="nothing", identifiers=[ANN])
+    assert rescanned(case).state == "pending"
+    doors = case.tasks.get(system="Doors")
+    assert (doors.searched_by, doors.cause[-11:]) == ([], "Matches: 1.")
+
+
+def test_a_ruling_outlives_a_restore(searchable, gallery, tmp_path):
+    back_up(tmp_path / "b.zip", silent)
+    twin = searchable.file("twin", ANN)
+    rule_all(case := erased(), "others")
+    with new_machine(gallery, tmp_path / "new"):
+        restore(tmp_path / "b.zip", silent)
+        searchable.heard.clear()
+        erasing.look_again(case := ErasureRequest.objects.get(id=case.id))
+        assert searchable.heard
+        assert case.tasks.get().searched_by == EVERY_WAY
+    assert searchable.held() == {*twin, *searchable.others}
+
+
+def test_a_try_that_a_ruling_overtakes_confirms_nothing(rekognition, monkeypatch):
+    rekognition.add(1, ANN)
+    task = tried(case := do(approve, filed(ANN)))
+    keys, search = [match.key for match in matches_of(case)], Rekognition.labelled
+
+    def overtaken(connector, is_sought):
+        found = search(connector, is_sought)
+        rulings.rule(actor=user("dpo"), task_id=task.id, theirs=keys)
+        return found
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Rekognition, "labelled", overtaken)
+        erasing.look_again(case)
+    assert case.tasks.get().done_at is None
+    assert (tried(case).outcome, rekognition.held()) == ("erased", set(rekognition.others))
+
+
+def test_a_held_task_takes_no_ruling_under_a_legal_hold_and_can_be_kept(rekognition, client_of):
+    (face,) = rekognition.add(1, ANN)
+    task = tried(case := do(approve, filed(ANN)))
+    do(holds.place_hold, case, ground="claims", until=case.due, reason="A suit.")
+    with pytest.raises(ConflictError, match="on hold"):
+        rule_all(case, "theirs")
+    do(holds.lift_hold, case)
+    kept = {"outcome": "kept", "exemption": "claims", "note": "A suit."}
+    send(client_of("dpo"), f"/requests/tasks/{task.id}/?by-hand", identifiers=f'["{ANN}"]', **kept)
+    assert (case.tasks.get().searched_by, tasks.keeps_photos(case)) == ([], False)
+    assert (work(case).state, face in rekognition.held()) == ("partial", True)
+
+
+def test_the_other_faces_of_a_label_that_was_theirs_are_asked_about_too(rekognition):
+    rekognition.add(1, ANN, UserId="user-7")
+    unrecognised = rekognition.add(2, UserId="user-7")
+    tried(case := do(approve, filed(ANN)))
+    assert rule_all(case, "theirs").done_at is None
+    (match,) = matches_of(case)
+    assert {record.id for record in match.records} == set(unrecognised)
+    assert "judged to be theirs" in rulings.reasons(case.tasks.get(), match)[0]
+    assert rule_all(case, "theirs").outcome == "erased"
+    assert (rekognition.users, rekognition.held()) == ({BOB}, set(rekognition.others))
+
+
+def test_a_user_without_faces_can_be_a_near_miss(rekognition):
+    rekognition.users.add("ORL21")
+    tried(case := do(approve, filed(ANN)))
+    assert (rule_all(case, "theirs").outcome, rekognition.users) == ("erased", {BOB})
+
+
+@pytest.mark.parametrize("fault", ["AccessDeniedException", "InvalidParameterException"])
+def test_a_face_search_that_cannot_be_made_strands_nothing_and_is_not_claimed(
+    rekognition, fault, client_of
+):
+    rekognition.search_fault = "ThrottlingException"
+    assert "Throttling" in tried(case := do(approve, filed(ANN))).cause
+    rekognition.search_fault = fault
+    assert work(case).state == "certified"
+    assert case.tasks.get().searched_by == ["identifier", "similar_identifiers"]
+    assert "not searched by face" in client_of("dpo").get(case.get_absolute_url()).text
+
+
+def test_a_face_is_asked_about_whatever_was_said_of_its_label_or_became_of_the_key(rekognition):
+    rekognition.add(1, ANN, ExternalImageId="orl-21.jpg")
+    rekognition.search_fault = "AccessDeniedException"
+    tried(case := do(approve, filed(ANN)))
+    assert rule_all(case, "others").outcome == "erased"
+    for rekognition.search_fault in (None, "AccessDeniedException"):
+        erasing.look_again(case)
+        assert [match.is_by_face for match in matches_of(case)] == [True]
+        assert case.tasks.get().done_at is None
+
+
+def test_only_a_face_search_clears_an_identifier_that_rekognition_could_not_hold(rekognition):
+    enrol("zoe@example.org", photos_of("orl-30")[:3])
+    rekognition.search_fault = "AccessDeniedException"
+    assert "cannot be an id" in (case := erased("zoe@example.org")).tasks.get().cause
+    rekognition.search_fault = None
+    assert tried(case).searched_by == EVERY_WAY
+
+
+def test_compreface_deletes_no_name_that_differs_in_case_unasked(compreface):
+    enrol(ANN.upper(), photos_of("orl-30")[:3])
+    (match,) = matches_of(case := erased(ANN.upper()))
+    assert "Somebody else is enrolled" in rulings.reasons(case.tasks.get(), match)[-1]
+    assert rule_all(case, "others").outcome == "nothing"
+    assert compreface.held() == {*compreface.theirs, *compreface.others}
+
+
+def test_compreface_s_deletion_of_a_subject_takes_no_namesake_with_it(compreface):
+    namesake = compreface.add(ANN.upper(), photos_of("orl-30")[:1])
+    tried(case := do(approve, filed(ANN)))
+    assert "but for letter case" in rule_all(case, "others").cause
+    assert set(compreface.faces) == {*namesake, *compreface.others}
+
+
+def test_compreface_s_match_goes_once_a_misfiled_photo_is_deleted_there(compreface):
+    compreface.cache[BOB].append(ANN)
+    tried(case := do(approve, filed(ANN)))
+    assert [match.labels for match in matches_of(case)] == [(BOB,)]
+    compreface.cache[BOB].remove(ANN)
+    assert (tried(case).outcome, compreface.subjects) == ("erased", [BOB])
+
+
+def test_no_record_found_does_not_pass_over_a_near_miss(searchable):
+    searchable.file("Zoe_example.org", "orl-30")
+    with pytest.raises(erasing.SimilarRecordsError, match="similar identifier in Doors") as refusal:
+        erasing.check_none_lists("zoe@example.org")
+    assert refusal.value.labels == {"Doors": ["Zoe_example.org"]}
+    erasing.check_none_lists("zoe@example.org", similar_are_others=True)
+    for similar_are_others in (False, True):
+        with pytest.raises(ConflictError, match="Doors holds them"):
+            erasing.check_none_lists(ANN, similar_are_others=similar_are_others)

@@ -1,22 +1,31 @@
 """The page of a task in an outside system."""
 
 from functools import partial
+from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.db.models import BLANK_CHOICE_DASH
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.utils.html import format_html
 
 from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
 from vestige.accounts.services import signed_in
 from vestige.cases import tasks
 from vestige.cases.law import Exemption
 from vestige.cases.models import Lookalike, Task
+from vestige.connectors import rulings
+from vestige.connectors.matches import Match
 from vestige.connectors.notes import Notes
 from vestige.forms import Choice, Form, Text
 from vestige.organisation.models import OutsideSystem
 from vestige.pages import Page, form_page
+
+_THEIRS, _OTHERS = "theirs", "others"
+_ANSWERS = {_THEIRS: "These are theirs: delete them", _OTHERS: "These are somebody else's"}
+_IDS_SHOWN = 20
 
 
 class TaskForm(Form):
@@ -36,11 +45,62 @@ class TaskForm(Form):
         return list(map(str, sent)) if isinstance(sent, list) else []
 
 
+class RulingForm(Form):
+    """A question for each match, under its key."""
+
+    def __init__(self, *args: Any, task: Task, matches: list[Match]) -> None:
+        super().__init__(*args)
+        for match in matches:
+            self.fields[match.key] = Choice(
+                label=format_html(
+                    "<bdi>{}</bdi>: {}", ", ".join(match.labels) or "No label", _ids(match)
+                ),
+                help_text=" ".join(rulings.reasons(task, match)),
+                choices=_ANSWERS,
+            )
+        self.fields["note"] = Text(label="How you checked", required=False, rows=2)
+
+
 def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
     actor, task = signed_in(request, Duty.CARRY_OUT), get_object_or_404(Task, id=task_id)
-    system = OutsideSystem.objects.filter(name=task.system).first()
     if task.done_at:
         return redirect(task.case)
+    if "by-hand" not in request.GET and (matches := Notes(task.id).undecided()):
+        return _rule(request, actor, task, matches)
+    return _complete_by_hand(request, actor, task)
+
+
+def _rule(request: HttpRequest, actor: User, task: Task, matches: list[Match]) -> HttpResponse:
+    actor.require(Duty.HANDLE_REQUESTS)
+
+    def act(note: str, **answers: str) -> None:
+        theirs = [key for key, answer in answers.items() if answer == _THEIRS]
+        others = [key for key, answer in answers.items() if answer == _OTHERS]
+        rulings.rule(actor=actor, task_id=task.id, theirs=theirs, others=others, note=note)
+
+    page = Page(
+        f"Whose are these records in {task}?",
+        intro=f"They may belong to {', '.join(tasks.identifiers_of(task.case))}. None is deleted "
+        "until you say so.",
+        button="Record my decision",
+        back=task.case.get_absolute_url(),
+        warning="What is theirs is deleted there for good. The certificate will rely on the rest "
+        "being somebody else's.",
+        done="Your decision is recorded.",
+        template="cases/matches.html",
+    )
+    form = RulingForm.of(request, task=task, matches=matches)
+    return form_page(request, page, form, act, case=task.case, task=task)
+
+
+def _ids(match: Match) -> str:
+    ids = [f"{record.kind} {record.id}" for record in sorted(match.records)]
+    more = f" and {len(ids) - _IDS_SHOWN} more" if len(ids) > _IDS_SHOWN else ""
+    return ", ".join(ids[:_IDS_SHOWN]) + more
+
+
+def _complete_by_hand(request: HttpRequest, actor: User, task: Task) -> HttpResponse:
+    system = OutsideSystem.objects.filter(name=task.system).first()
     identifiers, intro = tasks.identifiers_of(task.case), system.instructions if system else ""
     form = TaskForm.of(request, initial={"identifiers": identifiers})
     if tasks.has_connector(task):
@@ -61,10 +121,4 @@ def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
         done="The task is done.",
     )
     act = partial(tasks.complete, actor=actor, task_id=task.id)
-    return form_page(
-        request,
-        page,
-        form,
-        act,
-        case=task.case,
-    )
+    return form_page(request, page, form, act, case=task.case)

@@ -1,6 +1,6 @@
 """Work in outside systems. An open task keeps the erasure pending."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from uuid import UUID
 
 from django.utils import timezone
@@ -111,29 +111,44 @@ def complete(
         if not (is_kept or note.strip()):
             raise InputError("Its connector has not confirmed this. Note how you checked it.")
     with changing(task.case_id) as case:
-        if not may_delete(case):
-            raise ConflictError("Delete nothing while the request is unapproved or on hold.")
+        task.refresh_from_db()
+        check_is_due(case, task)
         if actor.is_system and not case.plan.has_identifier:
             raise ConflictError("They have no identifier, so only staff can look for them.")
-        task.refresh_from_db()
-        if task.done_at:
-            raise ConflictError("This task has been done already.")
         if not set(identifiers_of(case)) <= set(map(clean_identifier, identifiers)):
             raise ConflictError("That leaves out one of their identifiers. Read the task again.")
         if task.records and outcome == Task.Outcome.NOTHING:
             raise InputError("Its connector found records of theirs, so it did hold something.")
+        if not is_kept and Notes(task.id).undecided():
+            raise ConflictError(
+                "Its connector found records that may be theirs. Decide on them first."
+            )
         task.exemption = exemption
         settle(task, outcome, Way.ITSELF if actor.is_system else Way.STAFF)
         record(case, f"task.{outcome}", actor, note=f"{task.system}. {note}", task=str(task.id))
+    Notes(task.id).destroy_probes()
     if not case.tasks.filter(done_at=None).exists():
         rescan_soon(case.id)
+
+
+def check_is_due(case: ErasureRequest, task: Task) -> None:
+    if not may_delete(case):
+        raise ConflictError("Delete nothing while the request is unapproved or on hold.")
+    if task.done_at:
+        raise ConflictError("This task has been done already.")
+
+
+def keeps_photos(case: ErasureRequest) -> bool:
+    """A connector searches with a few until its last look, when the vault's may be long gone."""
+    return any(Notes(task.id).probes() for task in case.tasks.all())
 
 
 def has_connector(task: Task) -> bool:
     return OutsideSystem.objects.filter(name=task.system).exclude(address="").exists()
 
 
-def settle(task: Task, outcome: str, confirmed_by: str) -> None:
+def settle(task: Task, outcome: str, confirmed_by: str, searched_by: Sequence[str] = ()) -> None:
+    task.searched_by = list(searched_by)
     task.outcome, task.confirmed_by, task.done_at = outcome, confirmed_by, timezone.now()
     task.cause, task.tries, task.next_try_at, task.busy_until = "", 0, None, None
     task.save()
@@ -141,6 +156,7 @@ def settle(task: Task, outcome: str, confirmed_by: str) -> None:
 
 def reopen(task: Task, cause: str = "") -> None:
     task.outcome, task.confirmed_by, task.done_at, task.cause = "", "", None, cause
+    task.searched_by = []
 
 
 def start_over(case: ErasureRequest) -> None:

@@ -1,28 +1,32 @@
 """What a connector provides. The order of listing, deleting and looking again is not its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence, Set
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Collection, Set
+from typing import ClassVar
 
+from vestige.connectors.matches import Match, Record
 from vestige.organisation.models import OutsideSystem
 from vestige.outbound.calls import CallError
 
+# Rekognition's own default. CompreFace's makers advise more than 0.5.
+STRONG_SIMILARITY = 0.8
 
-class UnaskableError(CallError):
-    """The system could not hold anything under this identifier."""
+
+class RecordsLeftError(CallError):
+    """The system answers, but keeps something of theirs."""
 
 
-class Record(NamedTuple):
-    """Something of the person in that system, by its id there."""
-
-    kind: str
-    id: str
+class FaceSearchError(CallError):
+    """No search by face can be made, however often it is tried."""
 
 
 class Connector(ABC):
     """Every method raises `CallError` unless it knows the answer."""
 
-    has_probe: ClassVar[bool] = False
+    # Whether it has `labelled` and `recognise`.
+    can_search: ClassVar[bool] = False
+    # Whether it may go on recognising somebody whom it no longer lists.
+    has_cache: ClassVar[bool] = False
 
     def __init__(self, system: OutsideSystem, pulse: Callable[[], None] = lambda: None) -> None:
         """`pulse` is called before each remote call, and raises if the work must stop."""
@@ -30,18 +34,31 @@ class Connector(ABC):
 
     @abstractmethod
     def find(self, identifiers: Collection[str], known: Set[Record]) -> set[Record]:
-        """What it holds now: under these identifiers, or of the records found earlier."""
+        """What it holds now: under exactly these identifiers, or of the records found earlier."""
 
     @abstractmethod
     def delete(self, records: Set[Record]) -> None:
         """It may leave some for a later round. Only `find` says what has gone."""
 
+    def can_hold(self, identifier: str) -> bool:
+        """If not, it knows them under some other label, and an empty list shows nothing."""
+        return True
+
     def photos(self, records: Set[Record]) -> list[bytes]:
-        """A few of its own photos of them, to `probe` with once they are deleted."""
+        """A few of its own photos of them, to search with once they are deleted."""
         return []
 
-    def probe(self, identifiers: Collection[str], photos: Sequence[bytes]) -> None:
-        """Raise unless it no longer recognises them. Only called where `has_probe`."""
+    def labelled(self, is_sought: Callable[[str], bool]) -> list[Match]:
+        """Whatever has a label that is sought."""
+        raise NotImplementedError
+
+    def recognise(
+        self, jpeg: bytes, identifiers: Collection[str], known: Set[Record]
+    ) -> list[Match] | None:
+        """The strong matches of the largest face, or None if it sees none.
+
+        It raises if the answer has anything that `find` would call theirs.
+        """
         raise NotImplementedError
 
 

@@ -1,27 +1,23 @@
 """CompreFace 1.2: read its subjects' photos, and erase a subject."""
 
-import io
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Callable, Collection, Set
 from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
 from uuid import UUID
 
-from PIL import Image
 from pydantic import BaseModel, ValidationError
 
-from unlearning.errors import InputError
-from unlearning.face.images import decode_photo
 from unlearning.tables import clean_identifier
-from vestige.connectors.base import Connector, Record, ids_of
-from vestige.gallery.identifiers import pseudonym_of
-from vestige.gallery.models import Person
+from vestige.connectors.base import STRONG_SIMILARITY, Connector, RecordsLeftError, ids_of
+from vestige.connectors.matches import Match, Record
 from vestige.outbound.calls import CallError, Reply, call
 
 _FACE, _SUBJECT = "face", "subject"
 _WRONG_KEY, _NO_FACE_SEEN, _NO_SUCH_SUBJECT, _NO_SUCH_FACE = 10, 28, 42, 44
 _PAGE_SIZE, _MOST_PAGES, _LISTINGS = 1000, 100, 10
-_PROBES, _PROBE_SIDE, _PREDICTIONS = 3, 1280, 20
+# It predicts faces, not subjects, so one subject can fill a short list.
+_PROBES, _PREDICTIONS = 3, 1000
 
 
 class _Subjects(BaseModel):
@@ -42,8 +38,12 @@ class _Page(BaseModel):
     total_elements: int
 
 
+class _Prediction(_Named):
+    similarity: float
+
+
 class _Seen(BaseModel):
-    subjects: list[_Named] = []
+    subjects: list[_Prediction] = []
 
 
 class _Recognition(BaseModel):
@@ -58,7 +58,7 @@ _Shape = TypeVar("_Shape", bound=BaseModel)
 
 
 class CompreFace(Connector):
-    has_probe = True
+    can_search = has_cache = True
 
     def subjects(self) -> list[str]:
         return _read(self._call("GET", "subjects"), _Subjects).subjects
@@ -74,8 +74,8 @@ class CompreFace(Connector):
                 seen |= {str(face.image_id): face.subject for face in page.faces}
                 number, pages, total = number + 1, page.total_pages, page.total_elements
             if len(seen) >= total:
-                # Releases before 1.0 ignore the filter, and list everybody.
-                return {face for face, name in seen.items() if _plain(name) == _plain(subject)}
+                # The filter may ignore letter case. Releases before 1.0 ignore it altogether.
+                return {face for face, name in seen.items() if name == subject}
         raise CallError("Its list of faces keeps leaving some out.")
 
     def image(self, face: str) -> bytes:
@@ -84,10 +84,7 @@ class CompreFace(Connector):
         return reply.content if reply.is_success else b""
 
     def find(self, identifiers: Collection[str], known: Set[Record]) -> set[Record]:
-        sought = set(map(_plain, identifiers))
-        listed = [name for name in self.subjects() if _plain(name) in sought]
-        for name in listed:
-            _check_is_nobody_else(name, identifiers)
+        listed = list(filter(_is_among(identifiers, known), self.subjects()))
         faces = {face for name in {*listed, *identifiers} for face in self.faces_of(name)}
         faces |= {face for face in set(ids_of(_FACE, known)) - faces if self.image(face)}
         return {Record(_FACE, face) for face in faces} | {Record(_SUBJECT, n) for n in listed}
@@ -100,27 +97,37 @@ class CompreFace(Connector):
             # Without a name, this call deletes everybody. A proxy may fold these into none.
             if any(part.strip() in ("", ".", "..") for part in name.replace("\\", "/").split("/")):
                 raise CallError("Their name there is not safe in an address. Delete it by hand.")
+            # Its database ignores letter case, so the call could take such a namesake too.
+            namesakes = {other for other in self.subjects() if other.lower() == name.lower()}
+            if not namesakes <= set(ids_of(_SUBJECT, records)):
+                raise RecordsLeftError(
+                    "Another subject has their name, but for letter case. Check it by hand."
+                )
             self._call("DELETE", f"subjects/{quote(name, safe='')}", allowing=_NO_SUCH_SUBJECT)
 
     def photos(self, records: Set[Record]) -> list[bytes]:
         return list(filter(None, map(self.image, ids_of(_FACE, records)[:_PROBES])))
 
-    def probe(self, identifiers: Collection[str], photos: Sequence[bytes]) -> None:
-        """It recognises from a cache, which can outlive the rows."""
-        for jpeg in filter(None, map(_as_jpeg, photos)):
-            reply = self._call(
-                "POST",
-                "recognize",
-                allowing=_NO_FACE_SEEN,
-                params={"prediction_count": _PREDICTIONS},
-                files={"file": ("probe.jpg", jpeg, "image/jpeg")},
-            )
-            if reply.is_success and (faces := _read(reply, _Recognition).result):
-                named = {_plain(match.subject) for face in faces for match in face.subjects}
-                if named & set(map(_plain, identifiers)):
-                    raise CallError("It still recognises them. Restart it, to empty its cache.")
-                return
-        raise CallError("No photo is left in which it sees a face, so its cache cannot be tested.")
+    def labelled(self, is_sought: Callable[[str], bool]) -> list[Match]:
+        return [_match(name) for name in self.subjects() if is_sought(name)]
+
+    def recognise(
+        self, jpeg: bytes, identifiers: Collection[str], known: Set[Record]
+    ) -> list[Match] | None:
+        reply = self._call(
+            "POST",
+            "recognize",
+            allowing=_NO_FACE_SEEN,
+            params={"limit": 1, "prediction_count": _PREDICTIONS},
+            files={"file": ("probe.jpg", jpeg, "image/jpeg")},
+        )
+        if not (reply.is_success and (faces := _read(reply, _Recognition).result)):
+            return None
+        predictions, is_theirs = faces[0].subjects, _is_among(identifiers, known)
+        if any(is_theirs(one.subject) for one in predictions):
+            raise CallError("It still recognises them. Restart it, to empty its cache.")
+        strong = (one for one in predictions if one.similarity >= STRONG_SIMILARITY)
+        return [_match(one.subject, one.similarity) for one in strong]
 
     def _call(self, method: str, path: str, allowing: int | None = None, **options: Any) -> Reply:
         self.pulse()
@@ -145,27 +152,10 @@ def _read(reply: Reply, shape: type[_Shape]) -> _Shape:
         raise CallError("Its answer is not CompreFace's. Check the address.") from None
 
 
-def _plain(name: str) -> str:
-    """Its database ignores letter case."""
-    return clean_identifier(name).lower()
+def _is_among(identifiers: Collection[str], known: Set[Record]) -> Callable[[str], bool]:
+    return lambda name: clean_identifier(name) in identifiers or Record(_SUBJECT, name) in known
 
 
-def _check_is_nobody_else(name: str, identifiers: Collection[str]) -> None:
-    if clean_identifier(name) in identifiers:
-        return
-    if Person.objects.filter(pseudonym=pseudonym_of(name)).exists():
-        raise CallError(
-            "It lists them under a name that is somebody else's here, but for letter case. "
-            "Check it by hand."
-        )
-
-
-def _as_jpeg(photo: bytes) -> bytes:
-    """It takes few formats, and 5 MB at most. Empty if the photo is damaged."""
-    try:
-        image = Image.fromarray(decode_photo(photo))
-    except InputError:
-        return b""
-    image.thumbnail((_PROBE_SIDE, _PROBE_SIDE))
-    image.save(file := io.BytesIO(), "JPEG", quality=95)
-    return file.getvalue()
+def _match(subject: str, similarity: float | None = None) -> Match:
+    """A whole subject, since it does not say which of the faces it recognised."""
+    return Match(frozenset({Record(_SUBJECT, subject)}), (subject,), similarity)

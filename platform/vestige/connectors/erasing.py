@@ -1,9 +1,10 @@
-"""List, save the ids, delete, and look again. Only an empty list confirms a deletion."""
+"""List, save the ids, delete, and look again. Only a look that finds nothing confirms."""
 
 import logging
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -16,9 +17,12 @@ from unlearning.errors import VestigeError
 from vestige.cases import tasks
 from vestige.cases.models import ErasureRequest, Task
 from vestige.cases.states import changing, locked, record, rescan_soon
-from vestige.connectors.base import Connector, Record, UnaskableError
+from vestige.connectors import searching
+from vestige.connectors.base import Connector, FaceSearchError, RecordsLeftError
 from vestige.connectors.kinds import CONNECTORS
+from vestige.connectors.matches import Match, Record
 from vestige.connectors.notes import Notes
+from vestige.connectors.rulings import held_by
 from vestige.errors import ConflictError
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
@@ -28,6 +32,20 @@ from vestige.outbound.calls import CallError, wait_after
 logger = logging.getLogger(__name__)
 _ROUNDS, _OWN_PROBES, _SYSTEMS_AT_ONCE = 6, 3, 8
 _LONGEST_TRY, _LONGEST_WAIT = timedelta(minutes=30), timedelta(minutes=15)
+# Each try sends their photos again, and it is an officer that such a task waits for.
+_LONGEST_WAIT_WHEN_HELD = timedelta(hours=6)
+
+
+class SimilarRecordsError(ConflictError):
+    """`labels`, by system, may be other people's, so the message leaves them out."""
+
+    def __init__(self, labels: dict[str, list[str]]) -> None:
+        super().__init__(
+            f"There are records under a similar identifier in {', '.join(labels)}. Check them "
+            "there. If they are this person's, enrol them here or delete them there. If not, say "
+            "that the similar identifiers are other people's."
+        )
+        self.labels = labels
 
 
 class _TakenOverError(Exception):
@@ -49,17 +67,22 @@ def look_again(case: ErasureRequest) -> None:
                 _Try(task.id, system).run(is_last_look=True)
 
 
-def check_none_lists(identifier: str) -> None:
+def check_none_lists(identifier: str, *, similar_are_others: bool = False) -> None:
     """Before anybody is told that we hold nothing of them."""
+    similar = {}
     for system in _systems():
+        connector = CONNECTORS[system.way](system)
         try:
-            found = CONNECTORS[system.way](system).find([identifier], set())
-        except UnaskableError:
-            continue
+            found = connector.find([identifier], set())
+            matches = [] if similar_are_others else searching.by_label(connector, [identifier])
         except CallError as error:
             raise ConflictError(f"{system} cannot say whether it holds them. {error}") from None
         if found:
             raise ConflictError(f"{system} holds them. Enrol them here, or delete them there.")
+        if matches:
+            similar[system.name] = sorted({label for match in matches for label in match.labels})
+    if similar:
+        raise SimilarRecordsError(similar)
 
 
 def _systems() -> QuerySet[OutsideSystem]:
@@ -89,6 +112,8 @@ class _Try:
         self._task = Task.objects.select_related("case").get(id=task_id)
         self._system, self._notes = system, Notes(task_id)
         self._give_up_at, self._was_done = timezone.now() + _LONGEST_TRY, False
+        self._searched_by, self._no_face_search = [Task.Looked.IDENTIFIER], ""
+        self._longest_wait = _LONGEST_WAIT
 
     def run(self, *, is_last_look: bool = False) -> None:
         if not self._claim(is_last_look):
@@ -134,14 +159,29 @@ class _Try:
 
     def _erase(self, connector: Connector) -> None:
         task, notes = self._task, self._notes
-        identifiers, known = tasks.identifiers_of(task.case), notes.records()
-        if len(known) < task.records:
+        identifiers = tasks.identifiers_of(task.case)
+        if len(notes.records()) < task.records:
             raise CallError("The ids that were saved of them are lost. Check it by hand.")
-        # Now, since the vault's photos may be gone by the time that the system is back.
-        if connector.has_probe and not notes.probes():
+        # Now, since the vault's photos may be gone by the time of a later look.
+        if connector.can_search and not notes.probes():
             notes.add_probes(_own_photos(task.case))
+        try:
+            self._delete(connector, identifiers)
+        except RecordsLeftError:
+            # A ruling may free them, as when their user there has other faces too.
+            self._hold_on_matches(connector, identifiers, by_face=None)
+            raise
+        if connector.can_search:
+            self._hold_on_matches(
+                connector, identifiers, self._search_by_face(connector, identifiers)
+            )
+            self._searched_by.insert(1, Task.Looked.SIMILAR_IDENTIFIERS)
+        if self._no_face_search:
+            self._check_can_do_without_face(connector, identifiers)
 
-        earlier = set[Record]()
+    def _delete(self, connector: Connector, identifiers: list[str]) -> None:
+        task, notes = self._task, self._notes
+        known, earlier = notes.records(), set[Record]()
         for _ in range(_ROUNDS):
             if not (found := connector.find(identifiers, known)) or found == earlier:
                 break
@@ -156,9 +196,42 @@ class _Try:
             found = connector.find(identifiers, known)
         if found:
             left = f"{len(found)} of {len(known | found)}"
-            raise CallError(f"After the deletion it still lists records of theirs: {left}.")
-        if connector.has_probe and ((probes := notes.probes()) or not task.is_probed):
-            connector.probe(identifiers, probes[::-1])
+            raise RecordsLeftError(f"After the deletion it still lists records of theirs: {left}.")
+
+    def _search_by_face(self, connector: Connector, identifiers: list[str]) -> list[Match] | None:
+        notes = self._notes
+        try:
+            matches = searching.by_face(connector, notes.probes(), identifiers, notes.records())
+        except FaceSearchError as error:
+            self._no_face_search = f"It was not searched by face. {error}"
+            return None
+        self._searched_by.append(Task.Looked.FACE)
+        return matches
+
+    def _hold_on_matches(
+        self, connector: Connector, identifiers: list[str], by_face: list[Match] | None
+    ) -> None:
+        """Without a new search by face, what the last one found still stands."""
+        notes = self._notes
+        if by_face is None:
+            by_face = [match for match in notes.undecided() if match.is_by_face]
+        aliases = [label for r in notes.rulings() if r.is_theirs for label in r.match.labels]
+        found = [*by_face, *searching.by_label(connector, [*identifiers, *aliases])]
+        known = notes.records()
+        self._pulse()
+        notes.keep_matches([replace(match, records=match.records - known) for match in found])
+        if waiting := notes.undecided():
+            self._longest_wait = _LONGEST_WAIT_WHEN_HELD
+            raise CallError(held_by(len(waiting)))
+
+    def _check_can_do_without_face(self, connector: Connector, identifiers: list[str]) -> None:
+        if connector.has_cache and (self._notes.probes() or not self._task.is_probed):
+            raise CallError(f"{self._no_face_search} So its cache cannot be tested.")
+        if not all(map(connector.can_hold, identifiers)):
+            raise CallError(
+                f"{self._no_face_search} Their identifier cannot be an id there, so they would "
+                "be there under another. Check it by hand."
+            )
 
     def _finish(self, cause: str) -> None:
         with changing(self._task.case_id, may_be_closed=True) as case:
@@ -169,16 +242,18 @@ class _Try:
                 if cause != task.cause:
                     record(case, "task.waiting", task=str(task.id), note=f"{task}. {cause}")
                 task.cause, task.tries = cause, task.tries + 1
-                task.next_try_at = timezone.now() + wait_after(task.tries, longest=_LONGEST_WAIT)
+                task.next_try_at = timezone.now() + wait_after(
+                    task.tries, longest=self._longest_wait
+                )
                 task.save()
                 return
             outcome = Task.Outcome.ERASED if task.records else Task.Outcome.NOTHING
             is_news = not self._was_done or task.records > self._task.records
             task.is_probed = True
-            tasks.settle(task, outcome, self._system.way)
+            tasks.settle(task, outcome, self._system.way, self._searched_by)
             if is_news:
-                record(case, f"task.{outcome}", task=str(task.id), note=task.system)
-        self._notes.destroy_probes()
+                note = f"{task}. {self._no_face_search}" if self._no_face_search else task.system
+                record(case, f"task.{outcome}", task=str(task.id), note=note)
         rescan_soon(case.id)
 
 

@@ -5,11 +5,13 @@ from uuid import UUID
 
 from pydantic import TypeAdapter
 
-from vestige.connectors.base import Record
+from vestige.connectors.matches import Match, Record, Ruling, undecided
 from vestige.gallery.vault import Shelf, Vault
 
 _IDENTIFIER, _RECORDS, _PROBE = "identifier", "records", "probe-"
+_MATCHES, _RULINGS = "matches", "rulings"
 _STORED = TypeAdapter(set[Record])
+_STORED_MATCHES, _STORED_RULINGS = TypeAdapter(list[Match]), TypeAdapter(list[Ruling])
 
 
 class Notes:
@@ -22,25 +24,37 @@ class Notes:
         return (self._vault.find(_IDENTIFIER) or b"").decode()
 
     def keep_identifier(self, identifier: str) -> None:
-        self._vault.create_key()
-        self._vault.write(_IDENTIFIER, identifier.encode())
+        self._write(_IDENTIFIER, identifier.encode())
 
     def records(self) -> set[Record]:
+        """Those that are theirs, by an identifier or by a ruling."""
+        ruled = {one for r in self.rulings() if r.is_theirs for one in r.match.records}
         if _RECORDS not in self._vault.names():
-            return set()
-        return _STORED.validate_json(self._vault.read(_RECORDS))
+            return ruled
+        return ruled | _STORED.validate_json(self._vault.read(_RECORDS))
 
     def keep_records(self, records: Set[Record]) -> None:
-        self._vault.create_key()
-        self._vault.write(_RECORDS, _STORED.dump_json(set(records)))
+        self._write(_RECORDS, _STORED.dump_json(set(records)))
+
+    def undecided(self) -> list[Match]:
+        matches = _STORED_MATCHES.validate_json(self._vault.find(_MATCHES) or b"[]")
+        return undecided(matches, self.rulings())
+
+    def keep_matches(self, matches: list[Match]) -> None:
+        self._write(_MATCHES, _STORED_MATCHES.dump_json(matches))
+
+    def rulings(self) -> list[Ruling]:
+        return _STORED_RULINGS.validate_json(self._vault.find(_RULINGS) or b"[]")
+
+    def add_rulings(self, rulings: Sequence[Ruling]) -> None:
+        self._write(_RULINGS, _STORED_RULINGS.dump_json([*self.rulings(), *rulings]))
 
     def probes(self) -> list[bytes]:
         return list(filter(None, map(self._vault.find, self._probe_names())))
 
     def add_probes(self, photos: Sequence[bytes]) -> None:
         for number, photo in enumerate(photos, start=len(self._probe_names())):
-            self._vault.create_key()
-            self._vault.write(f"{_PROBE}{number}", photo)
+            self._write(f"{_PROBE}{number}", photo)
 
     def destroy_probes(self) -> None:
         if names := self._probe_names():
@@ -48,6 +62,10 @@ class Notes:
 
     def destroy(self) -> None:
         self._vault.destroy()
+
+    def _write(self, name: str, content: bytes) -> None:
+        self._vault.create_key()
+        self._vault.write(name, content)
 
     def _probe_names(self) -> list[str]:
         return [name for name in self._vault.names() if name.startswith(_PROBE)]

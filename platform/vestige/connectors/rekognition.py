@@ -1,14 +1,22 @@
 """Amazon Rekognition: erase faces and a user from one collection. Its model is not ours."""
 
 import re
-from collections.abc import Collection, Iterator, Set
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Set
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from django.conf import settings
 
-from vestige.connectors.base import Connector, Record, UnaskableError, ids_of
+from vestige.connectors.base import (
+    STRONG_SIMILARITY,
+    Connector,
+    FaceSearchError,
+    RecordsLeftError,
+    ids_of,
+)
+from vestige.connectors.matches import Match, Record
 from vestige.outbound import calls
 from vestige.outbound.calls import CallError
 
@@ -16,26 +24,22 @@ _FACE, _USER = "face", "user"
 _MOST_FACES, _MOST_USERS = 4096, 500
 _POSSIBLE_ID = re.compile(r"[a-zA-Z0-9_.\-:]{1,255}")
 _MISSING, _IN_USE = "ResourceNotFoundException", "ASSOCIATED_TO_AN_EXISTING_USER"
+_NO_FACE_SEEN, _DENIED = "InvalidParameterException", "AccessDeniedException"
 
 
 class Rekognition(Connector):
     """A face is theirs if its ExternalImageId or its UserId is one of their identifiers."""
 
+    can_search = True
+
+    def can_hold(self, identifier: str) -> bool:
+        return bool(_POSSIBLE_ID.fullmatch(identifier))
+
     def find(self, identifiers: Collection[str], known: Set[Record]) -> set[Record]:
-        if not all(map(_POSSIBLE_ID.fullmatch, identifiers)):
-            raise UnaskableError(
-                "Their identifier cannot be an id in Rekognition, so they would be there under "
-                "another. Check it by hand."
-            )
-        # Once the user is deleted, only the saved ids tell which faces were theirs.
-        users, saved = {*identifiers, *ids_of(_USER, known)}, set(ids_of(_FACE, known))
+        users = {*identifiers, *ids_of(_USER, known)}
         faces, owners, owners_of_others = set[str](), set[str](), set[str]()
         for face in self._listed("list_faces", "Faces", _MOST_FACES):
-            is_theirs = (
-                face["FaceId"] in saved
-                or face.get("ExternalImageId") in identifiers
-                or face.get("UserId") in identifiers
-            )
+            is_theirs = _is_theirs(face, identifiers, known)
             if is_theirs:
                 faces.add(face["FaceId"])
             if "UserId" in face:
@@ -47,13 +51,49 @@ class Rekognition(Connector):
 
     def delete(self, records: Set[Record]) -> None:
         for user in ids_of(_USER, records):
-            self._call("delete_user", allowing=_MISSING, UserId=user)
+            self._call("delete_user", allowing=[_MISSING], UserId=user)
         faces, refused = iter(ids_of(_FACE, records)), 0
         while batch := list(islice(faces, _MOST_FACES)):
             failures = self._call("delete_faces", FaceIds=batch).get("UnsuccessfulFaceDeletions")
             refused += sum(_IN_USE in failure.get("Reasons", ()) for failure in failures or ())
         if refused:
-            raise CallError(f"It kept faces of theirs that belong to a user there: {refused}.")
+            raise RecordsLeftError(
+                f"It kept faces of theirs that belong to a user there: {refused}."
+            )
+
+    def labelled(self, is_sought: Callable[[str], bool]) -> list[Match]:
+        groups, owners = defaultdict[tuple[str, ...], set[Record]](set), set()
+        for face in self._listed("list_faces", "Faces", _MOST_FACES):
+            owners.add(face.get("UserId"))
+            if any(map(is_sought, labels := _labels(face))):
+                groups[labels].add(Record(_FACE, face["FaceId"]))
+        # A user that has faces goes, or stays, with them.
+        for user in self._listed("list_users", "Users", _MOST_USERS):
+            if (name := user["UserId"]) not in owners and is_sought(name):
+                groups[name,].add(Record(_USER, name))
+        return [Match(frozenset(records), labels) for labels, records in groups.items()]
+
+    def recognise(
+        self, jpeg: bytes, identifiers: Collection[str], known: Set[Record]
+    ) -> list[Match] | None:
+        answer = self._call(
+            "search_faces_by_image",
+            allowing=(_NO_FACE_SEEN, _DENIED),
+            Image={"Bytes": jpeg},
+            MaxFaces=_MOST_FACES,
+            FaceMatchThreshold=100 * STRONG_SIMILARITY,
+        )
+        if answer.get("Error") == _DENIED:
+            raise FaceSearchError("Its key lacks the permission SearchFacesByImage.")
+        if answer.get("Error") == _NO_FACE_SEEN:
+            return None
+        found = [(one["Face"], one["Similarity"] / 100) for one in _part(answer, "FaceMatches")]
+        if any(_is_theirs(face, identifiers, known) for face, _ in found):
+            raise CallError("It still recognises them.")
+        return [
+            Match(frozenset({Record(_FACE, face["FaceId"])}), _labels(face), similarity)
+            for face, similarity in found
+        ]
 
     @cached_property
     def client(self) -> Any:
@@ -81,15 +121,15 @@ class Rekognition(Connector):
         following: dict[str, str] = {}
         while True:
             page = self._call(operation, MaxResults=most, **following)
-            # The SDK reads any success as a page, even an empty one from another service.
-            if name not in page:
-                raise CallError("Its answer is not Rekognition's. Check the address.")
-            yield from page[name]
+            yield from _part(page, name)
             if not page.get("NextToken"):
                 return
             following = {"NextToken": page["NextToken"]}
 
-    def _call(self, operation: str, allowing: str = "", **given: object) -> dict[str, Any]:
+    def _call(
+        self, operation: str, allowing: Collection[str] = (), **given: object
+    ) -> dict[str, Any]:
+        """An error that is allowed comes back under "Error"."""
         from botocore import exceptions
 
         self.pulse()
@@ -99,8 +139,8 @@ class Rekognition(Connector):
             return dict(method(CollectionId=self.system.details["collection"], **given))
         except exceptions.ClientError as error:
             code = re.sub(r"\W", "", error.response.get("Error", {}).get("Code") or "")[:60]
-            if allowing and code == allowing:
-                return {}
+            if code in allowing:
+                return {"Error": code}
             cause = "It has no such collection." if code == _MISSING else f"It answered {code}."
             raise CallError(cause) from None
         except (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError):
@@ -109,3 +149,22 @@ class Rekognition(Connector):
             raise calls.unreachable() from None
         except exceptions.BotoCoreError as error:
             raise CallError(f"The call broke off ({type(error).__name__}).") from None
+
+
+def _labels(face: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(
+        dict.fromkeys(face[name] for name in ("ExternalImageId", "UserId") if name in face)
+    )
+
+
+def _is_theirs(face: dict[str, Any], identifiers: Collection[str], known: Set[Record]) -> bool:
+    """Once the user is deleted, only the saved ids tell which faces were theirs."""
+    is_saved = Record(_FACE, face["FaceId"]) in known
+    return is_saved or any(label in identifiers for label in _labels(face))
+
+
+def _part(answer: dict[str, Any], name: str) -> list[dict[str, Any]]:
+    """The SDK reads any success as an answer, even an empty one from another service."""
+    if name not in answer:
+        raise CallError("Its answer is not Rekognition's. Check the address.")
+    return list(answer[name])

@@ -7,7 +7,8 @@ from collections.abc import Collection, Set
 from pydantic import BaseModel, ValidationError
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
-from vestige.connectors.base import Connector, Record, ids_of
+from vestige.connectors.base import Connector, ids_of
+from vestige.connectors.matches import Record
 from vestige.outbound.calls import CallError, Reply, call
 from vestige.outbound.signatures import signed_headers
 

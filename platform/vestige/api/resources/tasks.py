@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from vestige.accounts.scopes import Scope
 from vestige.api.operations import Call, Resource, Routes
@@ -15,10 +15,13 @@ from vestige.api.resources.steps import Note
 from vestige.api.values import Identifier, one_of
 from vestige.cases import models, tasks
 from vestige.cases.law import Exemption
+from vestige.connectors import rulings
+from vestige.connectors.notes import Notes
 from vestige.organisation.models import Way
 
 routes = Routes("Tasks")
 TaskOutcome = Annotated[str, one_of(models.Task.Outcome)]
+TaskSearch = Annotated[str, one_of(models.Task.Looked)]
 TaskState = Literal["due", "paused", "done"]
 
 
@@ -36,6 +39,9 @@ class Task(Resource):
     done_at: datetime | None
     cause: str = Field(description="Why its connector has not confirmed it.")
     records: int = Field(description="How many ids its connector has found and saved.")
+    searched_by: list[TaskSearch] = Field(
+        description="How its connector made the look that confirmed it."
+    )
 
     @classmethod
     def extras(cls, row: models.Task, call: Call) -> dict[str, object]:
@@ -62,6 +68,28 @@ class Confirmation(Note):
         description="Those that you looked for. If the task has gained one since, you get 409.",
     )
     exemption: Exemption | None = Field(default=None, description="For `kept`, by an officer.")
+
+
+class RemoteRecord(BaseModel):
+    kind: str
+    id: str
+
+
+class TaskMatch(BaseModel):
+    key: str = Field(description="It changes when the records do.")
+    labels: list[str]
+    records: list[RemoteRecord]
+    similarity: float | None = Field(description="From 0 to 1, if it was found by face.")
+    reasons: list[str]
+
+
+class TaskMatches(BaseModel):
+    results: list[TaskMatch]
+
+
+class TaskRuling(Note):
+    theirs: list[str] = Field(default=[], description="The keys of the matches to delete.")
+    others: list[str] = Field(default=[], description="The keys of those that are somebody else's.")
 
 
 @routes.get("tasks/", Scope.TASKS, gives=Task, order="created_at")
@@ -95,6 +123,34 @@ def confirm_task(call: Call, task_id: UUID, body: Confirmation) -> models.Task:
         call.require(Scope.HANDLE_REQUESTS)
     if not (task.outcome == body.outcome and task.confirmed_by == Way.ITSELF):
         tasks.complete(actor=call.user, task_id=task.id, **body.as_form_data())
+    return get_task(call, task_id)
+
+
+@routes.get("tasks/<uuid:task_id>/matches/", Scope.HANDLE_REQUESTS, gives=TaskMatches)
+def list_task_matches(call: Call, task_id: UUID) -> TaskMatches:
+    """List the records that may be theirs, and hold up a task"""
+    task = get_task(call, task_id)
+    return TaskMatches(
+        results=[
+            TaskMatch(
+                key=match.key,
+                labels=list(match.labels),
+                records=[RemoteRecord(kind=one.kind, id=one.id) for one in sorted(match.records)],
+                similarity=match.similarity,
+                reasons=rulings.reasons(task, match),
+            )
+            for match in ([] if task.done_at else Notes(task.id).undecided())
+        ]
+    )
+
+
+@routes.post("tasks/<uuid:task_id>/decide/", Scope.HANDLE_REQUESTS, gives=Task)
+def decide_task_matches(call: Call, task_id: UUID, body: TaskRuling) -> models.Task:
+    """Say whose those records are
+
+    The connector deletes those that are theirs, which cannot be undone, and looks again.
+    """
+    rulings.rule(actor=call.user, task_id=get_task(call, task_id).id, **body.as_form_data())
     return get_task(call, task_id)
 
 
