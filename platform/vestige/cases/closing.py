@@ -55,7 +55,7 @@ def close_as_not_found(
 ) -> None:
     actor.require(Duty.HANDLE_REQUESTS)
     if identifier := CaseFile(case_id).details().identifier:
-        erasing.check_none_lists(identifier)
+        erasing.check_none_lists(identifier, similar_are_others=similar_are_others)
     with changing(case_id) as case:
         identity.require_verified(case)
         if case.generator_ids:

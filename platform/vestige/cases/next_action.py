@@ -10,6 +10,7 @@ from vestige.cases.deadlines import worded
 from vestige.cases.holders import Holders
 from vestige.cases.models import ErasureRequest, State
 from vestige.cases.traces import traces_of
+from vestige.connectors.notes import Notes
 from vestige.registry.models import Deployment
 
 
@@ -89,6 +90,8 @@ def _confirmation(case: ErasureRequest, title: str, text: str) -> Next | None:
     """What somebody must hear from elsewhere before another scan is of any use."""
     if task := case.tasks.filter(done_at=None).order_by("system").first():
         route = reverse("task", args=[task.id])
+        if Notes(task.id).undecided():
+            return Next(f"Records in {task} may be theirs", task.cause, "Decide on them", route)
         if tasks.has_connector(task):
             cause = task.cause or "It has yet to answer."
             text = f"{cause} Vestige keeps trying, and goes on by itself once it has confirmed."

@@ -4,7 +4,7 @@ from audits.findings import Finding, Result
 from vestige.cases.evidence import Evidence
 from vestige.cases.law import Exemption
 from vestige.cases.models import ErasureRequest, State, Task
-from vestige.cases.tasks import standing_systems
+from vestige.cases.tasks import keeps_photos, standing_systems
 from vestige.certificates.statement import Statement
 from vestige.gallery.models import Person
 from vestige.notices.models import Kind
@@ -55,7 +55,7 @@ def listed(lines: list[str]) -> str:
 
 def _progress(case: ErasureRequest) -> str:
     is_enrolled = Person.objects.filter(id=case.record_id, photos__isnull=False).exists()
-    is_destroyed = not (is_enrolled or Evidence(case.id).remains())
+    is_destroyed = not (is_enrolled or Evidence(case.id).remains() or keeps_photos(case))
     is_released = case.reports.filter(candidate__state__in=ModelVersion.RELEASED).exists()
     plan, steps = case.plan, []
     if plan.has_record:

@@ -148,6 +148,8 @@ def _put_case(file: Mapping[str, Any]) -> None:
     if case.person_id and not file["person"]:
         Person.objects.filter(id=case.record_id).delete()
     for person in file["person"]:
+        # They were erased and came back, and that erasure's turn may be yet to come.
+        Person.objects.filter(pseudonym=person["pseudonym"]).exclude(id=person["id"]).delete()
         rows.put(Person, person)
     case.lookalikes.all().delete()
     for lookalike in file["lookalikes"]:
