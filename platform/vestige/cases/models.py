@@ -232,10 +232,18 @@ class ErasureRequest(models.Model):
             )
 
     def check_names_nobody(self, text: str, what: str) -> None:
-        details = self.file.details()
-        briefs = filter(None, (Brief.find(self.id, uuid.UUID(i)) for i in self.generator_ids))
-        names = (details.identifier, details.name, details.email, details.agent)
-        check_is_silent_on([*names, *(brief.concept for brief in briefs)], text, what)
+        """Under any name that it, or another request known to be theirs, has for them."""
+        theirs = self.of_the_person().exclude(claimed="").exclude(verified_at=None)
+        same = self.lookalikes.filter(verdict=Lookalike.Verdict.SAME_PERSON)
+        records = filter(None, [self.person_id, *same.values_list("person_id", flat=True)])
+        identifiers, names = [identifier_of(record) or "" for record in records], list[str]()
+        for request in {*self.with_joined(), *theirs}:
+            details = request.file.details()
+            identifiers += [details.identifier, details.email]
+            names += [details.name, details.agent]
+            briefs = (Brief.find(request.id, uuid.UUID(i)) for i in request.generator_ids)
+            names += [brief.concept for brief in briefs if brief]
+        check_is_silent_on(identifiers, text, what, names=names)
 
     @property
     def reference(self) -> str:
