@@ -58,6 +58,7 @@ _requests = [
     path(f"{_REPORT}/", reviews.report_detail, name="report"),
     path(f"{_REPORT}/json/", reviews.report_json, name="report-json"),
     path(f"{_REPORT}/decide/", reviews.decide, name="report-decide"),
+    path(f"{_REPORT}/reword/", reviews.reword, name="report-reword"),
     path(f"{_REPORT}/export/", reviews.grant_export, name="report-export"),
     path(f"{_EXPORT}/", reviews.download_export, name="export"),
     path(f"{_EXPORT}/deleted/", reviews.settle_export, name="export-deleted"),

@@ -15,17 +15,23 @@ from tests.service.installations import Installation
 from tests.service.steps import approved, decide, do, filed, send, wait_for_worker, work
 from tests.support import conforms_to_pdf_a, program
 from unlearning.errors import InputError
+from vestige.accounts.models import User
 from vestige.cases.case_file import Details
 from vestige.cases.models import ErasureRequest
 from vestige.cases.services import approve, retry
 from vestige.certificates import signers
 from vestige.certificates.keys import Keys
+from vestige.certificates.preflight import check_wording
 from vestige.certificates.rendering import render_pdf
 from vestige.certificates.signing import Pen
 from vestige.certificates.statement import Statement
 from vestige.certificates.verifying import VerificationError, verify_certificate
+from vestige.cli.main import main
+from vestige.errors import ConflictError
 from vestige.home import Home
 from vestige.organisation.models import Organisation
+from vestige.registry.models import Deployment, Membership, RegisteredModel
+from vestige.reviews.models import Review
 
 
 @pytest.fixture(scope="module")
@@ -112,10 +118,21 @@ def test_a_statement_that_overclaims_cannot_be_built(issued):
             Statement.model_validate(true | false)
 
 
-def test_a_character_that_no_font_has_stops_the_certificate(issued):
-    statement = Statement.model_validate(issued.statement | {"organisation": "Ltd \U0010fffd"})
-    with pytest.raises(InputError, match=r"U\+10FFFD"):
-        render_pdf(statement)
+def test_a_sign_that_no_font_has_is_printed_as_its_code(issued):
+    name = "Ltd \U0010fffd"
+    pdf = render_pdf(Statement.model_validate(issued.statement | {"organisation": name}))
+    reader = PdfReader(io.BytesIO(pdf))
+    assert "Ltd [U+10FFFD]" in reader.pages[0].extract_text()
+    assert json.loads(reader.attachments["certificate.json"][0])["organisation"] == name
+
+
+def test_the_command_names_a_failure_beside_the_opinion(issued, tmp_path, capsys):
+    findings = issued.statement["findings"] | {"no_scar": {"result": "fail", "summary": "A scar."}}
+    statement = Statement.model_validate(issued.statement | {"findings": findings})
+    pen = Pen(signers.from_pkcs12(Keys(issued.home).generated("")))
+    (path := tmp_path / "c.pdf").write_bytes(pen.sign(render_pdf(statement)))
+    assert main(["verify", str(path), "--trust", str(issued.home.trust_root)]) == 0
+    assert "FAILED: no_scar" in capsys.readouterr().out.partition("\n\n")[0]
 
 
 def test_it_conforms_to_pdf_a_3(issued, tmp_path):
@@ -163,6 +180,33 @@ def test_without_its_font_a_script_stops_the_issue_and_the_font_is_named(gallery
         assert wait_for_worker(case).state == "finalising"
     assert "Noto Sans CJK" in case.jobs.last().error
     assert work(do(retry, case)).state == "certified"
+
+
+def test_a_letter_without_a_font_is_found_before_anything_is_destroyed(case, monkeypatch):
+    def written(page):
+        return b"", set(page) & {"北", "\U0001f6aa"}
+
+    decide(case, "qualify")
+    case.tasks.create(system="Archive")
+    Deployment.objects.create(name="Doors \U0001f6aa", version=case.model.live)
+    check_wording(case)
+    monkeypatch.setattr("vestige.certificates.rendering._written", written)
+    for rows, field, what in (
+        (RegisteredModel.objects, "name", "a model's name"),
+        (Deployment.objects, "name", "a deployment's name"),
+        (case.tasks, "system", "a system's name"),
+        (Membership.objects, "source", "a declaration's citation"),
+        (User.objects.filter(username="dpo"), "name", "a colleague's name"),
+        (User.objects.filter(username="auditor"), "name", "a colleague's name"),
+        (Review.objects, "reason", "the auditor's reason"),
+    ):
+        rows.update(**{field: "北"})
+        with pytest.raises(ConflictError, match=f"U\\+5317 in {what}.*Noto Sans CJK"):
+            check_wording(ErasureRequest.objects.get())
+        rows.update(**{field: "Plain"})
+    case.file.keep(Details(name="Ann Plain"))
+    with pytest.raises(ConflictError, match="must not name"):
+        check_wording(case)
 
 
 def only_dejavu():

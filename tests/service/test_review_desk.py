@@ -11,6 +11,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from tests.service.calling import Api
 from tests.service.steps import (
     MEMBER,
     STRANGER,
@@ -19,6 +20,7 @@ from tests.service.steps import (
     do,
     photos_of,
     rescanned,
+    send,
     user,
     work,
 )
@@ -28,6 +30,7 @@ from vestige.accounts.models import User
 from vestige.accounts.services import issue_credentials
 from vestige.cases import attachments
 from vestige.cases.audit_inputs import Used
+from vestige.cases.case_file import Details
 from vestige.cases.services import retry
 from vestige.dashboard.listing import waiting_for
 from vestige.errors import ConflictError, NotAllowedError
@@ -108,6 +111,58 @@ def test_an_outside_auditor_repeats_the_audit_and_their_copy_holds_certificates_
         exports.confirm_deleted(actor=user("auditor"), export=export)
     exports.confirm_deleted(actor=outside, export=export)
     assert rescanned(case).certificate.content.review.exported_to == ["outside"]
+
+
+def test_a_reason_is_refused_when_it_is_given_if_it_names_them_or_cannot_be_printed(case):
+    case.file.keep(Details(name="Anna Weber"))
+    api, path = Api("auditor"), f"reports/{case.reports.get().id}/review/"
+    for reason, cause in (
+        ("Ms Weber sent too few photos.", "must not name"),
+        ("Good enough \U0001f44d", "U+1F44D"),
+        ("From a word processor \uf0b7", "U+F0B7"),
+        ("Backwards \u202e", "U+202E"),
+    ):
+        assert cause in api.post(path, {"decision": "qualify", "reason": reason}).text
+    api.do(path, decision="qualify", reason="“Scar” ≥ 5 % \u2013 naïve.\r\n照片太少。")
+    assert work(case).state == "certified"
+
+
+def test_a_reason_can_be_reworded_until_the_certificate_is_issued(case, client_of):
+    report, auditor = case.reports.get(), client_of("auditor")
+    address, path = f"{report.get_absolute_url()}reword/", f"reports/{report.id}/reword/"
+    assert auditor.get(address).status_code == 409
+    decide(case, "qualify", "First words.")
+    issue_credentials(username="second", role=Role.AUDITOR)
+    assert client_of("second").get(address).status_code == 403
+    assert address in auditor.get(report.get_absolute_url()).text
+    for reason, said in (("", "is required"), (MEMBER, "must not name"), ("Next.", "reworded")):
+        assert said in send(auditor, address, reason=reason).text
+    assert Api("auditor").do(path, reason="Third words.")["reason"] == "Third words."
+
+    User.objects.filter(username="auditor").update(is_active=False)
+    send(client_of("second"), address, reason="Last words.")
+    assert work(case).certificate.content.exceptions == [
+        "Last words. (Reworded by another auditor.)"
+    ]
+    assert send(client_of("second"), address, reason="Too late.").status_code == 409
+    entries = Entry.objects.filter(action="audit.reworded")
+    assert [entry.actor.username for entry in entries] == ["auditor", "auditor", "second"]
+    assert not entries.filter(details__contains="words").exists()
+    assert "It read: First words." in client_of("dpo").get(case.get_absolute_url()).text
+
+
+def test_a_method_s_warnings_come_before_the_decision_in_every_form(case, client_of):
+    report, warning, auditor = case.reports.get(), "It guessed a layer.", client_of("auditor")
+    report.erasure["warnings"] = [warning]
+    report.save()
+    address = report.get_absolute_url()
+    assert json.loads(auditor.get(f"{address}json/").getvalue())["warnings"] == [warning]
+    assert warning in auditor.get(address).text.partition("Make your decision")[0]
+    assert warning in auditor.get(f"{address}decide/").text
+    assert Api("auditor").all("reports/")[0]["warnings"] == [warning]
+    export = exports.grant(actor=user("dpo"), report=report, auditor=user("auditor"), days=1)
+    packed = zipfile.ZipFile(io.BytesIO(auditor.post(f"/requests/exports/{export.id}/").getvalue()))
+    assert all(warning in packed.read(name).decode() for name in ("README.txt", "report.json"))
 
 
 def test_an_export_expires(case):

@@ -31,6 +31,7 @@ from vestige.organisation.models import OutsideSystem
 from vestige.outbound import hosts
 from vestige.registry import deployments, lineage
 from vestige.reviews import exports
+from vestige.reviews.models import Review
 
 pytestmark = pytest.mark.slow
 
@@ -87,6 +88,11 @@ def build():
     with pytest.MonkeyPatch.context() as patch:
         generator_steps.hurry(patch)
         work(do(services.approve, generator_steps.named(drawn, method="uce")))
+    excepted = drawn.reports.get()
+    excepted.pk, excepted.erasure["warnings"], excepted._state.adding = None, [MARKUP], True
+    excepted.case = pending
+    excepted.save()
+    Review.objects.create(report=excepted, auditor=user("auditor"), decision="again", reason=MARKUP)
     waiting = work(do(services.approve, filed("orl-03")))
     job = Job.objects.create(kind="import", state="failed", error=MARKUP)
 
@@ -153,8 +159,10 @@ def build():
         "task:connector": Route("dpo", (pending.tasks.exclude(cause="").get().id,)),
         "notice": Route("dpo", (new.notices.get().id,)),
         "report": Route(f"auditor {STAFF}", (report.id,)),
+        "report:reviewed": Route(f"auditor {STAFF}", (excepted.id,)),
         "report-json": Route(STAFF, (report.id,), False),
         "report-decide": Route("auditor", (report.id,)),
+        "report-reword": Route("auditor", (excepted.id,)),
         "report-export": Route("dpo", (report.id,)),
         "export": Route("auditor", (export.id,), False),
         "export-deleted": Route("auditor dpo", (export.id,)),

@@ -5,16 +5,17 @@ import io
 import logging
 import re
 import threading
+from collections.abc import Mapping
 from types import ModuleType
 
 import qrcode
 import rfc8785
 from django.template.loader import render_to_string
-from django.utils.html import format_html
-from fontTools import unicodedata
+from django.utils.html import format_html_join
 from PIL import ImageFile
 
 from unlearning.errors import InputError
+from vestige.certificates.characters import code_of, font_for
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
 from vestige.reviews.presentation import statement_rows
 
@@ -47,48 +48,58 @@ def render_pdf(statement: Statement) -> bytes:
             "is_exported": any(review.exported_to for review in statement.reviews),
         },
     )
-    attachment = weasyprint.Attachment(
-        file_obj=io.BytesIO(rfc8785.dumps(statement.model_dump(mode="json"))),
-        name=ATTACHMENT_NAME,
-        description="The same statement, for programs",
-        created=statement.issued_at,
-        modified=statement.issued_at,
-        relationship="Data",
-    )
-    return _written(page, pdf_variant="pdf/a-3b", attachments=[attachment])
+
+    def write(page: str) -> tuple[bytes, set[str]]:
+        attachment = weasyprint.Attachment(
+            file_obj=io.BytesIO(rfc8785.dumps(statement.model_dump(mode="json"))),
+            name=ATTACHMENT_NAME,
+            description="The same statement, for programs",
+            created=statement.issued_at,
+            modified=statement.issued_at,
+            relationship="Data",
+        )
+        return _written(page, pdf_variant="pdf/a-3b", attachments=[attachment])
+
+    pdf, missing = write(page)
+    _check_has_letters(missing, "the certificate")
+    if missing:
+        # No font would help, and few names can be changed. The attachment keeps the exact text.
+        pdf, missing = write(page.translate({ord(c): f"[{code_of(c)}]" for c in missing}))
+    if missing:
+        raise InputError(f"The character {code_of(min(missing))} would print as a box.")
+    return pdf
 
 
-def check_fonts(text: str) -> None:
-    _written(format_html('<p style="font-family: Noto Sans, sans-serif">{}</p>', text))
+def check_fonts(texts: str | Mapping[str, str]) -> None:
+    """Each text may come under words that say what it is."""
+    named = {"the text": texts} if isinstance(texts, str) else texts
+    paragraph = '<p style="font-family: Noto Sans, sans-serif; overflow-wrap: anywhere">{}</p>'
+    _, missing = _written(format_html_join("", paragraph, zip(named.values())))
+    for what, text in named.items():
+        _check_has_letters(missing & set(text), what)
+    _check_has_letters(missing, "the text")
 
 
-def _written(page: str, **options: object) -> bytes:
+def _check_has_letters(missing: set[str], what: str) -> None:
+    for character in sorted(missing):
+        if font := font_for(character):
+            raise InputError(
+                f"No installed font has the character {code_of(character)} in {what}, so it "
+                f"would print as a box. Install {font}, restart the worker, and try again."
+            )
+
+
+def _written(page: str, **options: object) -> tuple[bytes, set[str]]:
+    """Also returns the characters that no font has."""
     weasyprint = load_weasyprint()
     fetch_nothing = weasyprint.URLFetcher(allowed_protocols=())
     document = weasyprint.HTML(string=page, url_fetcher=fetch_nothing)
     logger, missing = logging.getLogger("weasyprint"), _MissingGlyphs()
     logger.addFilter(missing)
     try:
-        pdf: bytes = document.write_pdf(**options)
+        return document.write_pdf(**options), missing.characters
     finally:
         logger.removeFilter(missing)
-    if missing.code_points:
-        first = min(missing.code_points)
-        raise InputError(
-            f"No installed font has the character U+{first:04X}, so it would print as a box. "
-            f"Install {_font_for(chr(first))}, restart the worker, and try again."
-        )
-    return pdf
-
-
-def _font_for(character: str) -> str:
-    script = unicodedata.script(character)
-    if script in ("Hani", "Hang", "Hira", "Kana", "Bopo"):
-        return "the font Noto Sans CJK (on Debian, fonts-noto-cjk)"
-    if script.startswith("Z"):
-        return "a font that has it, or change the text that holds it"
-    family = "" if script in ("Latn", "Grek", "Cyrl") else f" {unicodedata.script_name(script)}"
-    return f"the font Noto Sans{family} (on Debian, fonts-noto-core)"
 
 
 def _qr(address: str) -> dict[str, object]:
@@ -109,12 +120,12 @@ class _MissingGlyphs(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self.code_points: set[int] = set()
+        self.characters: set[str] = set()
         self._thread = threading.get_ident()
 
     def filter(self, record: logging.LogRecord) -> bool:
         found = re.match(r"\.notdef glyph.*U\+([0-9A-F]+)\)$", record.getMessage(), re.DOTALL)
         if found and record.thread == self._thread:
-            self.code_points.add(int(found[1], 16))
+            self.characters.add(chr(int(found[1], 16)))
             return False
         return True

@@ -12,6 +12,7 @@ from vestige.certificates.signing import Pen
 from vestige.certificates.verifying import VerificationError, Verified, verify_certificate
 from vestige.cli import terminal
 from vestige.cli.status import Exit
+from vestige.reviews.presentation import failed_rows
 
 
 def verify(arguments: Namespace) -> Exit:
@@ -34,7 +35,12 @@ def verify(arguments: Namespace) -> Exit:
         terminal.printable(f"Request {statement.reference}, issued by {statement.organisation}")
     )
     console.print(f"Issued {statement.issued_at:%Y-%m-%d}, under the policy '{statement.policy}'")
-    console.print(f"Opinion: {statement.opinion}\n", style="bold")
+    console.print(f"Opinion: {statement.opinion}", style="bold")
+    for row in failed_rows(statement):
+        aside = "" if row.required else ", which the policy does not require"
+        failure = terminal.printable(f"FAILED: {row.name}{row.scope}{aside}.")
+        console.print(failure, style="bold red", soft_wrap=True)
+    console.print()
     terminal.print_statement(statement)
     console.print()
     if model is not None:
@@ -63,13 +69,15 @@ def _remarks(verified: Verified) -> list[str]:
         lines.append("The date is the issuer's own word.")
     if verified.signer_expires_at < datetime.now(UTC):
         lines.append(f"The signer's certificate expired on {verified.signer_expires_at:%Y-%m-%d}.")
-    return [*lines, f"Revocation was not checked. See {statement.verify_url}"]
+    return [*lines, f"Revocation was not checked, nor any later doubt. See {statement.verify_url}"]
 
 
 def countersign(arguments: Namespace) -> Exit:
     pdf, trust = _certificate_and_trust(arguments)
     if verify_certificate(pdf, trust=trust).countersignature:
-        raise InputError("This certificate is countersigned already.")
+        raise InputError(
+            "This file is countersigned already. Download the certificate as it was issued."
+        )
     if arguments.out.exists():
         raise InputError(f"{arguments.out} exists already.")
     stamper = environment.address("VESTIGE_TIMESTAMP_URL")

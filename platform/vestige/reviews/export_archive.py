@@ -26,7 +26,7 @@ This repeats the audit of {reference}. Install Vestige, and run in this folder:
 
 {command}
 
-Compare the findings with report.json.{unlike}
+Compare the findings with report.json.{unlike}{warnings}
 
 These are the photos of real people, and a model that has learnt from them. Delete every copy when
 you are done, and confirm that in Vestige: no certificate is issued until you have.
@@ -73,9 +73,10 @@ def _files(report: AuditReport) -> generators.Files:
         reference=report.case.reference,
         command=shlex.join(command),
         unlike=_UNLIKE * (not is_generator),
+        warnings="".join(f"\n\nThe method warned: {warning}" for warning in report.warnings),
     )
     yield "README.txt", readme.encode()
-    yield "report.json", report.content.model_dump_json(indent=1).encode()
+    yield "report.json", report.as_json()
     yield from files
 
 

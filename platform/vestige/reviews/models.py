@@ -1,3 +1,4 @@
+import json
 import uuid
 from functools import cached_property
 from typing import Annotated, Self
@@ -53,6 +54,15 @@ class AuditReport(models.Model):
         return _CONTENT.validate_python(self.body)
 
     @property
+    def warnings(self) -> list[str]:
+        """What the method said of its own work. The certificate prints it."""
+        return list(self.erasure["warnings"])
+
+    def as_json(self) -> bytes:
+        whole = {"warnings": self.warnings} | self.content.model_dump(mode="json")
+        return json.dumps(whole, indent=1, ensure_ascii=False).encode()
+
+    @property
     def awaits_review(self) -> bool:
         is_candidate = self.candidate.state == ModelVersion.State.CANDIDATE
         return is_candidate and not Review.objects.filter(report=self).exists()
@@ -80,6 +90,10 @@ class Review(models.Model):
 
     def __str__(self) -> str:
         return self.get_decision_display()
+
+    @property
+    def is_exception(self) -> bool:
+        return self.decision == Review.Decision.QUALIFY
 
 
 class Exports(models.QuerySet["AuditExport"]):

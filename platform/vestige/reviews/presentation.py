@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from audits.findings import CLAIMS, CONCEPT_CLAIMS, POLICIES, Finding
+from audits.findings import CLAIMS, CONCEPT_CLAIMS, POLICIES, Finding, Result
 
 if TYPE_CHECKING:
     from vestige.certificates.statement import Statement
@@ -38,3 +38,8 @@ def statement_rows(statement: "Statement") -> list[FindingRow]:
     for generator in statement.erased_generators:
         rows += finding_rows(generator.findings, POLICIES[generator.policy], generator.name)
     return rows
+
+
+def failed_rows(statement: "Statement") -> list[FindingRow]:
+    """Page one prints each of them in red, whether or not the policy requires it."""
+    return [row for row in statement_rows(statement) if row.finding.result is Result.FAIL]

@@ -40,15 +40,23 @@ _WARNINGS = {
 }
 
 
-class ReviewForm(Form):
-    decision = Choice()
-    reason = Text(
+def _reason(advice: str) -> Text:
+    return Text(
         required=False,
         rows=3,
         max_length=services.MAX_REASON_LENGTH,
-        help_text="Needed unless you simply accept. An exception's reason is printed on the "
-        "certificate, so do not name the person.",
+        help_text=f"{advice} An exception's reason is printed on the certificate, so do not name "
+        "the person.",
     )
+
+
+class RewordingForm(Form):
+    reason = _reason("Your decision stays as it is.")
+
+
+class ReviewForm(Form):
+    decision = Choice()
+    reason = _reason("Needed unless you simply accept.")
 
     def __init__(self, *args: Any, report: AuditReport) -> None:
         super().__init__(*args)
@@ -94,9 +102,11 @@ def report_detail(request: HttpRequest, report_id: UUID) -> HttpResponse:
         again = [identifier_of(UUID(person)) or "(erased)" for person in content.must_enrol_again]
         context = report_context(content, faces=faces if is_asked else {}, must_enrol_again=again)
         has_pictures = bool(faces)
+    review = Review.objects.filter(report=report).first()
     context |= {
         "report": report,
-        "review": Review.objects.filter(report=report).first(),
+        "review": review,
+        "may_reword": review and report.case.is_open and services.may_reword(user, review),
         "may_review": user.may(Duty.REVIEW) and services.is_independent(user, report.case),
         "offers_faces": has_pictures and user.may(Duty.REVIEW),
         "failed_earlier": services.failed_earlier(report),
@@ -118,16 +128,34 @@ def decide(request: HttpRequest, report_id: UUID) -> HttpResponse:
         back=report.get_absolute_url(),
         then=report.case.get_absolute_url(),
         done="Your decision is recorded.",
+        template="reviews/decide.html",
     )
     act = partial(services.review, actor=actor, report_id=report.id)
-    return form_page(request, page, ReviewForm.of(request, report=report), act)
+    return form_page(request, page, ReviewForm.of(request, report=report), act, report=report)
+
+
+def reword(request: HttpRequest, report_id: UUID) -> HttpResponse:
+    actor, report = signed_in(request, Duty.REVIEW), get_object_or_404(AuditReport, id=report_id)
+    review = services.check_may_reword(actor, report)
+    page = Page(
+        f"Reword the reason on {report.case}",
+        intro="You can do this until the certificate is issued. It goes on the ledger.",
+        button="Save the reason",
+        back=report.get_absolute_url(),
+        done="The reason is reworded.",
+    )
+    form = RewordingForm.of(request, initial={"reason": review.reason})
+    form.fields["reason"].required = review.decision != Decision.ACCEPT
+    return form_page(
+        request, page, form, partial(services.reword, actor=actor, report_id=report.id)
+    )
 
 
 @require_safe
 def report_json(request: HttpRequest, report_id: UUID) -> HttpResponseBase:
     report = get_object_or_404(AuditReport, id=report_id)
     name = f"{report.case.reference}-audit-{report.attempt}.json"
-    return download([report.content.model_dump_json(indent=1).encode()], name, "application/json")
+    return download([report.as_json()], name, "application/json")
 
 
 def grant_export(request: HttpRequest, report_id: UUID) -> HttpResponse:

@@ -54,6 +54,8 @@ class Report(Resource):
     run: int
     created_at: datetime
     result: Result
+    warnings: list[str] = Field(description="The method's own. Read them before you decide.")
+    failed_earlier: list[str] = Field(description="Findings that this same model failed before.")
     open_decisions: list[models.Review.Decision] = Field(description="Empty unless it waits.")
     review: Review | None
     exports: list[Export]
@@ -65,6 +67,7 @@ class Report(Resource):
             "request_id": row.case_id,
             "model_id": row.candidate.model_id,
             "result": row.content.result,
+            "failed_earlier": services.failed_earlier(row),
             "open_decisions": services.open_decisions(row) if row.awaits_review else [],
             "review": review and Review.of(review, call),
             "exports": [Export.of(export, call) for export in row.exports.all()],
@@ -87,6 +90,10 @@ class NewReview(Body):
         max_length=services.MAX_REASON_LENGTH,
         description="Needed unless you accept. The certificate prints it, so name nobody.",
     )
+
+
+class NewReason(Body):
+    reason: str = Field(max_length=services.MAX_REASON_LENGTH)
 
 
 class Pictures(BaseModel):
@@ -131,6 +138,16 @@ def review_report(call: Call, report_id: UUID, body: NewReview) -> models.Review
     """
     report = get_report(call, report_id)
     return services.review(actor=call.user, report_id=report.id, **body.as_form_data())
+
+
+@routes.post(f"{_REPORT}reword/", Scope.REVIEWS, gives=Review)
+def reword_reason(call: Call, report_id: UUID, body: NewReason) -> models.Review:
+    """Reword the reason for your decision
+
+    You can until the certificate is issued. The decision stays.
+    """
+    report = get_report(call, report_id)
+    return services.reword(actor=call.user, report_id=report.id, reason=body.reason)
 
 
 @routes.post(f"{_REPORT}faces/", Scope.REVIEWS, gives=Reconstructions, has_key=False)
