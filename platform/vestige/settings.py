@@ -30,6 +30,7 @@ SNAPSHOT_DAYS = environment.snapshot_days()
 PUBLIC_URL = _PUBLIC.geturl()
 SIGNING_KEY = os.environ.get("VESTIGE_SIGNING_KEY", "")
 SIGNING_PASSWORD = os.environ.get("VESTIGE_SIGNING_PASSWORD", "")
+AUDITOR_ROOTS = os.environ.get("VESTIGE_AUDITOR_ROOTS", "")
 OPENDSR_KEY = os.environ.get("VESTIGE_OPENDSR_KEY", "")
 OPENDSR_PASSWORD = os.environ.get("VESTIGE_OPENDSR_PASSWORD", "")
 TIMESTAMP_URL = _TIMESTAMPS.geturl() if _TIMESTAMPS else ""

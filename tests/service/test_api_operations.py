@@ -155,9 +155,7 @@ def test_an_auditor_reviews_and_a_fleet_confirms(case):
     engineer.do(f"deployments/{fleet['id']}/confirm/", sha256=sha256, old_is_deleted=True)
     assert rescanned(case).certificate.opinion == dpo.all("certificates/")[0]["opinion"]
     unsigned = {"pdf": encoded(case.certificate.read())}
-    assert (
-        "no countersignature" in auditor.post(f"certificates/{case.id}/countersign/", unsigned).text
-    )
+    assert auditor.post(f"certificates/{case.id}/countersign/", unsigned).status_code == 403
 
 
 def test_an_engineer_registers_imports_declares_and_admits(blank, pretrained, tuned):

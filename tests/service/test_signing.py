@@ -15,15 +15,22 @@ from pyhanko.sign import fields
 from pyhanko.sign import signers as hanko
 from pypdf import PdfReader
 
+from tests.service.calling import Api, content_of, encoded
+from tests.service.installations import new_machine
 from tests.service.peers import Identity, free_port, timestamp_authority
 from tests.service.steps import approved, do, send, user, wait_for_worker, work
 from tests.support import conforms_to_pdf_a, program
+from unlearning.progress import silent
 from vestige.cases.services import retry
 from vestige.certificates import services, signers
 from vestige.certificates.keys import Keys
+from vestige.certificates.models import Certificate
 from vestige.certificates.signing import Pen, _Writer
 from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.cli.main import main
+from vestige.ledger import services as ledger
+from vestige.recovery.backups import back_up
+from vestige.recovery.restoring import restore
 
 pytestmark = pytest.mark.slow
 
@@ -169,6 +176,81 @@ def test_a_countersignature_is_the_one_change_that_verifies(
     for content, said in ((issued, "has no countersignature"), (out.read_bytes(), "now carry")):
         assert said in send(auditor, address, file=SimpleUploadedFile("c.pdf", content)).text
     assert auditor.get(address.replace("countersign", "certificate")).getvalue() == out.read_bytes()
+
+
+def countersigned(pdf, identity, folder):
+    with signers.opened(identity.saved(folder / "auditor.p12", "x"), "x") as signer:
+        return Pen(signer).countersign(pdf)
+
+
+@pytest.fixture
+def trusting(root, tmp_path):
+    (path := tmp_path / "auditors.pem").write_bytes(root.pem)
+    return override_settings(AUDITOR_ROOTS=str(path))
+
+
+@pytest.fixture
+def described(client_of):
+    def described(case):
+        """Whether it counts, which the request's page, the public page and the API agree on."""
+        own, public = (
+            client_of("dpo").get(f"/{a}/{case.id}/").text for a in ("requests", "verify")
+        )
+        (counts,) = {
+            ", countersigned</h2>" in own,
+            "<dt>Countersigned" in public,
+            *("counts for nothing" not in page for page in (own, public)),
+        }
+        assert (
+            Api("dpo").get(f"certificates/{case.id}/").json()["countersignature"]["counts"]
+            == counts
+        )
+        return counts
+
+    return described
+
+
+def test_a_countersignature_that_counts_for_nothing_is_called_so_and_gives_way(
+    gallery, root, trusting, described, tmp_path
+):
+    case, api = certified().case, Api("auditor")
+    issued, path = case.certificate.read(), f"certificates/{case.id}/"
+    own_making, vouched = (
+        {"pdf": encoded(countersigned(issued, Identity("Outside Audit", by), tmp_path))}
+        for by in (Identity("Anybody"), root)
+    )
+    api.do(f"{path}countersign/", **own_making)
+    assert not described(case)
+    assert content_of(api.get(f"{path}pdf/", as_issued="true")) == issued
+    back_up(tmp_path / "b.zip", silent)
+
+    with trusting:
+        assert "count for nothing" in api.post(f"{path}countersign/", own_making).text
+        api.do(f"{path}countersign/", **vouched)
+        assert described(case)
+        assert api.post(f"{path}countersign/", own_making).status_code == 409
+    with override_settings(AUDITOR_ROOTS=str(tmp_path / "lost.pem")):
+        assert not described(case)
+        assert api.post(f"{path}countersign/", own_making).status_code == 422
+    with new_machine(gallery, tmp_path / "new"):
+        restore(tmp_path / "b.zip", silent)
+        restored = Certificate.objects.get()
+        assert (encoded(restored.read()), restored.read_as_issued()) == (vouched["pdf"], issued)
+
+
+def test_the_reviewer_s_countersignature_is_no_outsider_s(
+    gallery, root, trusting, described, tmp_path, client_of
+):
+    case, auditor = certified().case, client_of("auditor")
+    pdf = countersigned(case.certificate.read(), Identity("Outside Audit", root), tmp_path)
+    address = f"{case.get_absolute_url()}countersign/"
+    with trusting:
+        send(auditor, address, file=SimpleUploadedFile("c.pdf", pdf))
+        # Release 0.1.0 took one from the reviewer.
+        ledger.append("audit.accept", actor=user("auditor"), case_id=case.id)
+        assert not described(case)
+        assert address not in auditor.get(case.get_absolute_url()).text
+        assert send(auditor, address, file=SimpleUploadedFile("c.pdf", pdf)).status_code == 403
 
 
 def blank_the_page(writer):

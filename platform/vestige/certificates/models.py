@@ -1,4 +1,5 @@
 import hashlib
+import re
 from functools import cached_property
 
 from django.conf import settings
@@ -24,8 +25,17 @@ class Certificate(models.Model):
     sha256 = models.CharField(max_length=64)
     issued_at = models.DateTimeField()
     countersigned_sha256 = models.CharField(max_length=64, blank=True)
+    # Earlier countersigned files, which counted for nothing. Somebody may still hold one.
+    replaced_sha256s = models.JSONField(default=list)
     revoked_at = models.DateTimeField(null=True)
     revocation = models.CharField(max_length=20, choices=Revocation, blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["case"], condition=models.Q(revoked_at__isnull=False), name="revoked"
+            )
+        ]
 
     def __str__(self) -> str:
         return f"Certificate of {self.case}"
@@ -36,8 +46,11 @@ class Certificate(models.Model):
 
     @property
     def path(self) -> Place:
-        ending = ".countersigned.pdf" if self.countersigned_sha256 else ".pdf"
-        path: Place = settings.HOME.certificates / f"{self.case_id}{ending}"
+        """Each file has a name of its own, so that a restore cannot take one for another."""
+        ending = ".countersigned" if self.countersigned_sha256 else ""
+        if self.replaced_sha256s:
+            ending += f"-{len(self.replaced_sha256s) + 1}"
+        path: Place = settings.HOME.certificates / f"{self.case_id}{ending}.pdf"
         return path
 
     def read(self) -> bytes:
@@ -45,3 +58,11 @@ class Certificate(models.Model):
         if hashlib.sha256(content).hexdigest() != (self.countersigned_sha256 or self.sha256):
             raise CorruptionError("The stored certificate is missing, or is not the one issued.")
         return content
+
+    def read_as_issued(self) -> bytes:
+        """A countersignature is only ever appended."""
+        content = self.read()
+        for end in re.finditer(rb"%%EOF\r?\n?", content):
+            if hashlib.sha256(issued := content[: end.end()]).hexdigest() == self.sha256:
+                return issued
+        raise CorruptionError("The stored certificate does not hold the one issued.")

@@ -14,8 +14,7 @@ from django.views.decorators.http import require_safe
 
 from vestige.accounts.duties import Duty
 from vestige.accounts.services import signed_in
-from vestige.certificates import services
-from vestige.certificates.doubts import doubts
+from vestige.certificates import countersigning, services
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
 from vestige.forms import Form
@@ -29,12 +28,14 @@ class CountersignatureForm(Form):
 
 @require_safe
 def download_certificate(request: HttpRequest, case_id: UUID) -> HttpResponseBase:
-    return as_download(get_object_or_404(Certificate, case_id=case_id))
+    certificate = get_object_or_404(Certificate, case_id=case_id)
+    return as_download(certificate, as_issued="as_issued" in request.GET)
 
 
-def as_download(certificate: Certificate) -> FileResponse:
+def as_download(certificate: Certificate, *, as_issued: bool = False) -> FileResponse:
+    content = certificate.read_as_issued() if as_issued else certificate.read()
     name = f"{certificate.case.reference}.pdf"
-    return FileResponse(io.BytesIO(certificate.read()), as_attachment=True, filename=name)
+    return FileResponse(io.BytesIO(content), as_attachment=True, filename=name)
 
 
 @login_not_required
@@ -47,7 +48,6 @@ def verify(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "certificate": certificate,
         "statement": statement,
         "findings": statement_rows(statement),
-        "doubts": doubts(certificate),
     }
     return render(request, "public/verify.html", context)
 
@@ -62,10 +62,12 @@ def trust_root(request: HttpRequest) -> HttpResponseBase:
 
 def countersign(request: HttpRequest, case_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.REVIEW)
-    case = get_object_or_404(Certificate, case_id=case_id).case
+    certificate = get_object_or_404(Certificate, case_id=case_id)
+    countersigning.check_may_countersign(actor, certificate)
+    case = certificate.case
 
     def act(file: "UploadedFile[bytes]") -> None:
-        services.add_countersignature(actor=actor, case_id=case.id, pdf=file.read())
+        countersigning.add(actor=actor, case_id=case.id, pdf=file.read())
 
     page = Page(
         f"Countersign the certificate of {case}",
@@ -74,7 +76,8 @@ def countersign(request: HttpRequest, case_id: UUID) -> HttpResponse:
         done="Downloads now carry your countersignature.",
         template="reviews/countersign.html",
     )
-    return form_page(request, page, CountersignatureForm.of(request), act, case=case)
+    form, has_roots = CountersignatureForm.of(request), bool(settings.AUDITOR_ROOTS)
+    return form_page(request, page, form, act, case=case, has_roots=has_roots)
 
 
 @require_safe

@@ -9,7 +9,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from django import forms
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from unlearning.errors import InputError
@@ -85,7 +85,7 @@ def unacknowledged() -> Requests:
 
 
 def notices_by_hand() -> QuerySet[Notice]:
-    return Notice.objects.filter(sent_at=None, next_try_at=None)
+    return Notice.objects.waiting().filter(next_try_at=None)
 
 
 class Filters(Form):
@@ -155,10 +155,8 @@ def rows(ids: Iterable[UUID], user: User) -> list[Row]:
     """In one query. Only an officer sees names and addresses."""
     ids = list(ids)
     heavy = ("frozen_plan", "stores_finding", "control_scan", "search")
-    cases = ErasureRequest.objects.select_related("assignee").defer(*heavy)
-    found = cases.annotate(
-        opinion=F("certificate__opinion"), revoked_at=F("certificate__revoked_at")
-    ).in_bulk(ids)
+    cases = ErasureRequest.objects.select_related("assignee", "certificate").defer(*heavy)
+    found = cases.in_bulk(ids)
     listed = list(filter(None, map(found.get, ids)))
     # Each has two small files, and a disk that has not cached them serves many at once.
     with ThreadPoolExecutor(_READERS) as readers:

@@ -12,6 +12,7 @@ from vestige.accounts.models import User
 from vestige.accounts.services import signed_in
 from vestige.cases.deadlines import GDPR_APPLIES_FROM
 from vestige.cases.models import Requests
+from vestige.certificates.standing import standing_of
 from vestige.dashboard import bulk, figures, listing
 from vestige.ledger import services as ledger
 from vestige.organisation import readiness
@@ -80,19 +81,21 @@ def _table(cases: Requests, user: User) -> Iterator[tuple[object, ...]]:
     yield (
         *("reference", "subject", "name", "email", "regime", "ground", "channel", "received"),
         *("due", "extended", "status", "on_hold", "closed", "refusal", "opinion", "assignee"),
+        "standing",
     )
     ids = list(cases.values_list("id", flat=True))
     for start in range(0, len(ids), _AT_ONCE):
         for row in listing.rows(ids[start : start + _AT_ONCE], user):
             case, details = row.case, row.details
             closed = case.closed_at and timezone.localdate(case.closed_at)
-            opinion = (
-                "revoked" if getattr(case, "revoked_at", None) else getattr(case, "opinion", "")
-            )
+            opinion = level = ""
+            if certificate := getattr(case, "certificate", None):
+                opinion = "revoked" if certificate.revoked_at else certificate.opinion
+                level = standing_of(certificate).level
             yield (
                 *(case.reference, details.identifier, details.name, details.email, case.regime),
                 *(case.ground, case.channel, case.received, case.due, case.is_extended, case.state),
-                *(case.hold, closed, case.refusal, opinion, str(case.assignee or "")),
+                *(case.hold, closed, case.refusal, opinion, str(case.assignee or ""), level),
             )
 
 

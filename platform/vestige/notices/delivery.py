@@ -12,6 +12,7 @@ from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases import clocks, holds
 from vestige.cases.states import changing, record
+from vestige.errors import ConflictError
 from vestige.notices.models import Kind, Notice
 
 # Each wait is twice the last, so that the last try comes after about two hours.
@@ -20,7 +21,7 @@ MAX_TRIES = 8
 
 def deliver_due() -> None:
     """A crash between sending and noting it sends the mail twice, never not at all."""
-    due = Notice.objects.filter(sent_at=None, next_try_at__lte=timezone.now())
+    due = Notice.objects.waiting().filter(next_try_at__lte=timezone.now())
     for notice in list(due):
         later = timezone.now() + timedelta(minutes=2**notice.tries)
         if not due.filter(id=notice.id).update(next_try_at=later, tries=F("tries") + 1):
@@ -34,7 +35,9 @@ def deliver_due() -> None:
 
 def mark_sent(*, actor: User, notice_id: UUID) -> None:
     actor.require(Duty.HANDLE_REQUESTS)
-    _sent(Notice.objects.get(id=notice_id), actor)
+    if (notice := Notice.objects.get(id=notice_id)).is_withdrawn:
+        raise ConflictError("This notice is withdrawn, because the certificate was revoked.")
+    _sent(notice, actor)
 
 
 def _sent(notice: Notice, actor: User | None) -> None:

@@ -1,10 +1,12 @@
 import uuid
+from typing import Self
 
 from django.db import models
 from django.db.models import Q
 from pydantic import BaseModel, ValidationError
 
 from vestige.cases.models import ErasureRequest
+from vestige.certificates.models import Certificate
 from vestige.gallery.vault import Shelf, Vault
 
 
@@ -45,6 +47,20 @@ class Letter(BaseModel):
     body: str
 
 
+class Notices(models.QuerySet["Notice"]):
+    def withdrawn(self) -> Self:
+        """It follows from the revocation and is not stored, so no restore can undo it."""
+        revoked = Certificate.objects.filter(revoked_at__isnull=False).values("case")
+        covered = ErasureRequest.objects.filter(Q(id__in=revoked) | Q(joined_to__in=revoked))
+        return self.filter(kind=Kind.COMPLETED, sent_at=None, case__in=covered)
+
+    def standing(self) -> Self:
+        return self.exclude(id__in=Notice.objects.withdrawn().values("id"))
+
+    def waiting(self) -> Self:
+        return self.standing().filter(sent_at=None)
+
+
 class Notice(models.Model):
     """Its words lie in the request's encrypted file."""
 
@@ -56,6 +72,8 @@ class Notice(models.Model):
     next_try_at = models.DateTimeField(null=True)
     tries = models.PositiveSmallIntegerField(default=0)
     sent_at = models.DateTimeField(null=True)
+
+    objects = Notices.as_manager()
 
     class Meta:
         ordering = ["created_at"]
@@ -76,16 +94,26 @@ class Notice(models.Model):
         return self.get_kind_display()
 
     @property
+    def is_withdrawn(self) -> bool:
+        is_at_stake = self.kind == Kind.COMPLETED and not self.sent_at
+        return is_at_stake and Notice.objects.withdrawn().filter(id=self.id).exists()
+
+    @property
     def is_by_hand(self) -> bool:
-        return not (self.sent_at or self.next_try_at)
+        return not (self.sent_at or self.next_try_at or self.is_withdrawn)
 
     @property
     def letter(self) -> Letter | None:
-        """None once the request has shed its details."""
+        """As it reads today. None once the request has shed its details."""
+        # That module needs much that needs this one.
+        from vestige.notices.postscripts import postscripts
+
         try:
-            return Letter.model_validate_json(self._vault.find(f"notice-{self.id}") or "")
+            letter = Letter.model_validate_json(self._vault.find(f"notice-{self.id}") or "")
         except ValidationError:
             return None
+        letter.body += "".join(f"\n\nP.S. {line}" for line in postscripts(self))
+        return letter
 
     def keep(self, letter: Letter) -> None:
         self._vault.write(f"notice-{self.id}", letter.model_dump_json().encode())

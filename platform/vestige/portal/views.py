@@ -122,7 +122,7 @@ def enter_code(request: HttpRequest, submission_id: UUID) -> HttpResponse:
 def status(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
     """Until their identity is confirmed, it reads the same whether or not they are enrolled."""
     case = _opened_by(case_id, token)
-    notices = case.notices.exclude(kind=Kind.NEW_MODEL).order_by("-created_at")
+    notices = case.notices.standing().exclude(kind=Kind.NEW_MODEL).order_by("-created_at")
     context = {
         "case": case,
         "token": token,

@@ -99,7 +99,8 @@ class Notice(Resource):
     created_at: datetime
     sent_at: datetime | None
     is_by_hand: bool
-    letter: notices.Letter | None
+    is_withdrawn: bool = Field(description="If so, do not send it: it is no longer true.")
+    letter: notices.Letter | None = Field(description="With any postscript that it needs today.")
 
 
 class Attachments(BaseModel):

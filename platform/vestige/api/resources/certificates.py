@@ -5,16 +5,17 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from vestige.accounts.scopes import Scope
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
-from vestige.api.reading import Body
+from vestige.api.reading import Body, Query
 from vestige.api.values import Base64, decoded
 from vestige.cases.models import ErasureRequest
-from vestige.certificates import models, services, views
+from vestige.certificates import countersigning, models, views
 from vestige.certificates.doubts import doubts
+from vestige.certificates.standing import Level, standing_of
 from vestige.certificates.statement import Statement
 
 routes = Routes("Certificates")
@@ -25,7 +26,10 @@ class Certificate(Resource):
     id: UUID = Field(description="That of its request.")
     opinion: Literal["unqualified", "qualified"]
     sha256: str = Field(description="Of the PDF as it is now given out.")
-    is_countersigned: bool
+    standing: Level = Field(description="The gravest that applies. Only `clear` has no caveat.")
+    is_countersigned: bool = Field(
+        description="Whether the PDF carries a second signature. See `countersignature.counts`."
+    )
     issued_at: datetime
     revoked_at: datetime | None = Field(description="If it is set, do not rely on it.")
     revocation: models.Certificate.Revocation | None
@@ -35,18 +39,34 @@ class Certificate(Resource):
         return {
             "id": row.case_id,
             "sha256": row.countersigned_sha256 or row.sha256,
+            "standing": standing_of(row).level,
             "is_countersigned": bool(row.countersigned_sha256),
             "revocation": row.revocation or None,
         }
 
 
+class JudgedCountersignature(BaseModel):
+    by: str = Field(description="The name that its key claims.")
+    counts: bool = Field(description="Whether it is an outsider's, and a trusted root vouches.")
+    flaw: str = Field(description="Why it counts for nothing. Empty if it counts.")
+
+
 class FullCertificate(Certificate):
     doubts: list[str] = Field(description="What has happened since that a reader should know.")
+    countersignature: JudgedCountersignature | None
     statement: Statement
 
     @classmethod
     def extras(cls, row: models.Certificate, call: Call) -> dict[str, object]:
-        return super().extras(row, call) | {"doubts": doubts(row)}
+        second = countersigning.countersignature_of(row)
+        return super().extras(row, call) | {
+            "doubts": doubts(row),
+            "countersignature": second and vars(second) | {"counts": second.counts},
+        }
+
+
+class Edition(Query):
+    as_issued: bool = Field(default=False, description="Leave out any countersignature.")
 
 
 class Countersignature(Body):
@@ -56,7 +76,7 @@ class Countersignature(Body):
 @routes.get("certificates/", Scope.READ_CERTIFICATES, gives=Certificate, order="-issued_at")
 def list_certificates(call: Call, query: Paged) -> QuerySet[models.Certificate]:
     """List certificates, the newest first"""
-    return _visible(call).defer("statement")
+    return _visible(call)
 
 
 @routes.get("certificates/root/", None, gives="application/x-pem-file")
@@ -75,16 +95,19 @@ def get_certificate(call: Call, certificate_id: UUID) -> models.Certificate:
 
 
 @routes.get(f"{_CERTIFICATE}pdf/", Scope.READ_CERTIFICATES, gives="application/pdf")
-def download_certificate(call: Call, certificate_id: UUID) -> HttpResponseBase:
+def download_certificate(call: Call, certificate_id: UUID, query: Edition) -> HttpResponseBase:
     """Download the signed PDF"""
-    return views.as_download(get_certificate(call, certificate_id))
+    return views.as_download(get_certificate(call, certificate_id), as_issued=query.as_issued)
 
 
 @routes.post(f"{_CERTIFICATE}countersign/", Scope.REVIEWS)
 def countersign_certificate(call: Call, certificate_id: UUID, body: Countersignature) -> None:
-    """Add the PDF that `vestige countersign` made"""
+    """Add the PDF that `vestige countersign` made
+
+    Whoever approved, ran or reviewed the erasure may not. It replaces one that counts for nothing.
+    """
     case_id, pdf = get_certificate(call, certificate_id).case_id, decoded(body.pdf, "The PDF")
-    services.add_countersignature(actor=call.user, case_id=case_id, pdf=pdf)
+    countersigning.add(actor=call.user, case_id=case_id, pdf=pdf)
 
 
 def _visible(call: Call) -> QuerySet[models.Certificate]:

@@ -1,0 +1,9 @@
+from django.template import Library
+
+from vestige.certificates.countersigning import countersignature_of, may_countersign
+from vestige.certificates.standing import standing_of
+
+register = Library()
+register.filter("standing", standing_of)
+register.filter("countersignature", countersignature_of)
+register.simple_tag(may_countersign)
