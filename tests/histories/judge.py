@@ -89,10 +89,11 @@ class Judge:
         if self._is_trained_anew(certificate):
             assert doubts.TRAINED_ANEW in shown, "The link may be back, with no doubt."
         for notice in certificate.case.notices.filter(kind="completed"):
-            self._check_letter(notice, certificate, shown)
-
-    def _check_letter(self, notice, certificate, shown):
-        pass
+            # A restore loses the words of a letter that is younger than the backup.
+            if letter := notice.letter:
+                assert all(doubt in letter.body for doubt in shown), "The letter hides a doubt."
+            if certificate.revoked_at:
+                assert notice.is_withdrawn, "A revoked certificate's letter waits to be sent."
 
     def _check_not_found(self, case):
         typed = spelt(case.claimed)
@@ -103,6 +104,9 @@ class Judge:
         if case.id not in self.not_found:
             assert not is_held, f"{typed} is told that there is no record of them."
             self.not_found[case.id] = typed
+        elif is_held and typed == meant:
+            for letter in filter(None, (n.letter for n in case.notices.filter(kind="not_found"))):
+                assert "P.S." in letter.body, f"The letter to {typed} still says there is none."
 
     def _check_plan(self, case):
         """Nobody is put through an erasure from a model that is declared not to hold them."""

@@ -31,7 +31,7 @@ from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
 from vestige.cases.filing import file_request
 from vestige.cases.models import ErasureRequest
-from vestige.certificates import issuing, signing
+from vestige.certificates import issuing, preflight, signing
 from vestige.certificates.services import revoke
 from vestige.errors import ConflictError, NearMissError
 from vestige.gallery.describing import reindex
@@ -96,6 +96,7 @@ class Office:
             (attempt, "audit_face", tiny.passing_audit),
             (queue, "send", lambda job: False),
             (issuing, "render_pdf", _as_text),
+            (preflight, "check_fonts", lambda texts: None),
             (issuing, "check", lambda *_: None),
             (signing.Pen, "sign", lambda pen, text: text),
             (signing.Pen, "container_shape", lambda pen: ""),

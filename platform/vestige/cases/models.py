@@ -28,7 +28,7 @@ _ID_IN_RANGE = "SELECT 1 FROM cases_erasurerequest WHERE id BETWEEN %s AND %s"
 
 class State(models.TextChoices):
     RECEIVED = "received", "Received"
-    SEALING = "sealing", "Deleting templates"
+    SEALING = "sealing", "Starting the erasure"
     ERASING = "erasing", "Erasing from the model"
     AUDITING = "auditing", "Auditing again"
     IN_REVIEW = "in_review", "Waiting for the auditor"

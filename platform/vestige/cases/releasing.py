@@ -5,6 +5,7 @@ from vestige.cases.discovery import Discovery, discover
 from vestige.cases.models import ErasureRequest, Lookalike, State
 from vestige.cases.planning import unplanned_holder
 from vestige.cases.states import advance, record
+from vestige.certificates.preflight import check_wording
 from vestige.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
@@ -36,6 +37,8 @@ def released(lease: Lease) -> bool:
         with lease.ending():
             advance(case, State.ACCEPTED)
         return False
+    for each in (case, *companions):
+        check_wording(each)
     lease.report(
         "Releasing the model" if case.plan.model_ids else "Destroying the person's data", 0.1
     )

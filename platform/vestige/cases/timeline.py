@@ -58,6 +58,8 @@ _EVENTS = {
     "task.erased": "Erased from an outside system",
     "task.nothing": "An outside system held nothing",
     "task.kept": "Kept in an outside system, under an exception",
+    "task.matches_theirs": "Records in an outside system judged to be the person's: {count}",
+    "task.matches_others": "Records in an outside system judged to be someone else's: {count}",
     "lookalike.found": "A new look-alike found",
     "lookalike.same_person": "Another record judged to be the person's",
     "lookalike.some_photos": "Photos in another record judged to show the person",
@@ -82,6 +84,7 @@ _EVENTS = {
     "certificate.countersigned": "A countersignature added to the certificate",
     "certificate.revoked": "Certificate revoked",
     "details.shed": "The person's details destroyed",
+    # Release 0.1.0 wrote these two. Doubts are now computed.
     "link.restored": "The model was retrained, so the link to old templates may be back",
     "deployment.found_late": "A deployment from before this erasure came to light",
     "job.stopped": "A step was stopped",

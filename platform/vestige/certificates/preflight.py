@@ -28,8 +28,7 @@ def check_wording(case: ErasureRequest) -> None:
 
 def _texts(case: ErasureRequest, reports: list[AuditReport]) -> dict[str, list[str]]:
     """All that a certificate prints and that somebody typed, or that came out of their files."""
-    later = planning.standings_of(case) if case.plan.has_record else []
-    declarations = [*case.plan.declarations, *map(planning.declaration, later)]
+    declarations = [*case.plan.declarations, *planning.declarations_of(case)]
     exports = AuditExport.objects.filter(report__case=case).exclude(downloaded_at=None)
     people = [case.approved_by, *(r.review.auditor for r in reports), *(e.auditor for e in exports)]
     return {

@@ -2,7 +2,10 @@
 
 from django.utils import timezone
 
+from vestige.cases.closing import has_record
 from vestige.cases.deadlines import worded
+from vestige.cases.models import ErasureRequest
+from vestige.cases.traces import traces_of
 from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
 from vestige.notices.models import Kind, Notice
@@ -10,9 +13,23 @@ from vestige.notices.models import Kind, Notice
 
 def postscripts(notice: Notice) -> list[str]:
     """They are never stored: `Notice.letter` adds them each time that it is read."""
-    if notice.kind != Kind.COMPLETED:
-        return []
-    certificate = Certificate.objects.get(case_id=notice.case.joined_to_id or notice.case_id)
+    match notice.kind:
+        case Kind.COMPLETED:
+            return _on_certificate(Certificate.objects.get(case=notice.case.dealt_with_under))
+        case Kind.NOT_FOUND:
+            return _on_finding_nothing(notice.case)
+    return []
+
+
+def _on_finding_nothing(case: ErasureRequest) -> list[str]:
+    found = {
+        "We now hold a record under your identifier.": has_record(case),
+        "We have since learnt that one of our models was trained on you.": traces_of(case).trained,
+    }
+    return [f"{news} Please ask us again to erase you." for news, is_so in found.items() if is_so]
+
+
+def _on_certificate(certificate: Certificate) -> list[str]:
     lines = [f"About your certificate: {doubt}" for doubt in doubts(certificate)]
     if certificate.revoked_at:
         day = worded(timezone.localdate(certificate.revoked_at))

@@ -67,6 +67,10 @@ class Approval(Body):
     )
     kept_in: list[str] = Field(default=[], description="Outside systems that keep their data.")
     kept_exemption: Exemption | None = None
+    similar_are_others: bool = Field(
+        default=False,
+        description="With no record: whoever is spelt almost like them is somebody else.",
+    )
 
 
 class Match(BaseModel):
@@ -74,6 +78,7 @@ class Match(BaseModel):
     identifier: str | None
     same_face: list[UUID]
     same_photo: list[UUID]
+    has_like_identifier: bool
     verdict: Lookalike.Verdict | None = Field(description="Null while it is undecided.")
 
 
@@ -149,6 +154,7 @@ def list_lookalikes(call: Call, request_id: UUID) -> Matches:
                 identifier=identifier_of(candidate.person.id),
                 same_face=sorted(candidate.same_face),
                 same_photo=sorted(candidate.same_photo),
+                has_like_identifier=candidate.has_like_identifier,
                 verdict=None
                 if candidate in found.undecided
                 else Lookalike.Verdict(verdicts[candidate.person.id]),

@@ -1,0 +1,100 @@
+"""Seven ways to an untrue certificate: the history that takes each, and how to put its fault back.
+
+A test that cannot find these would show nothing by passing.
+"""
+
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from unittest import mock
+
+from vestige.cases import lookalikes
+from vestige.certificates import doubts, erasures
+from vestige.gallery.models import Person
+from vestige.provenance import near_misses
+from vestige.recovery import replaying
+from vestige.registry import exclusions
+from vestige.registry.training_lists import Matching
+
+
+@dataclass(frozen=True)
+class Fault:
+    history: list
+    patches: list
+
+    @contextmanager
+    def put_back(self):
+        with ExitStack() as stack:
+            for owner, name, faulty in self.patches:
+                stack.enter_context(mock.patch.object(owner, name, faulty))
+            yield
+
+
+def _nothing(*_):
+    return None
+
+
+def _rows_of(is_kept):
+    whole = Matching.rows.fget
+    return property(lambda matching: {p: on for p, on in whole(matching).items() if is_kept(p)})
+
+
+def _is_enrolled(pseudonym):
+    return Person.objects.filter(pseudonym=pseudonym).exists()
+
+
+def _doubts_but(*dropped):
+    whole = doubts.doubts
+    return lambda certificate: [doubt for doubt in whole(certificate) if doubt not in dropped]
+
+
+_CLEAN = ("register", ("gate", "v1", [], True))
+_TRAINED = [("register", ("gate", "v1", ["ann-01"], True)), ("enrol", ("ann-01", "gate", "train"))]
+_ENROL, _ERASE = ("enrol", ("ann-01", "gate", "enrolled")), ("erase", ("ann-01",))
+
+FAULTS = {
+    "a misspelt list clears somebody": Fault(
+        [_CLEAN, _ENROL, ("admit", ("gate", "v2", ["ANN_1"])), _ERASE],
+        [(near_misses, "plain_forms", lambda identifier: {identifier})],
+    ),
+    "a list forgets those not yet enrolled": Fault(
+        [_TRAINED[0], _ENROL, _ERASE],
+        [(Matching, "rows", _rows_of(lambda p: _is_enrolled(p) or p in exclusions.barred()))],
+    ),
+    "a restore forgets a declaration": Fault(
+        [
+            *(_CLEAN, _ENROL, ("back_up", ("first",)), ("declare", ("gate", "v1", ["ann-01"]))),
+            *(("restore", ("first",)), _ERASE),
+        ],
+        [(replaying, "_put_provenance", _nothing)],
+    ),
+    "a merge forgets a held version": Fault(
+        [
+            *(_CLEAN, _ENROL, ("enrol", ("ann.other", "gate", "train")), ("hold", ("gate",))),
+            *(("deploy", ("door", "gate", "v1")), ("admit", ("gate", "v2")), _ERASE),
+        ],
+        [(lookalikes, "enter_rulings", _nothing)],
+    ),
+    "old weights come back": Fault(
+        [
+            *(*_TRAINED, ("admit", ("gate", "v2")), _ERASE, ("deploy", ("door", "gate", "v1"))),
+            *(("deploy", ("yard", "gate", "v2")), ("confirm", ("yard", "v1"))),
+            *(("give_base", ("gate", "v1")), ("admit", ("gate", "v3", [], "v1"))),
+            ("register", ("lobby", "v1", [], True)),
+        ],
+        [
+            (exclusions, "check_holds_nobody_erased", _nothing),
+            (doubts, "doubts", _doubts_but(doubts.FOUND_LATE, doubts.HELD_NOW)),
+        ],
+    ),
+    "a list forgets those already certified": Fault(
+        [_CLEAN, _ENROL, _ERASE, ("declare", ("gate", "v1", ["ann-01"]))],
+        [(Matching, "rows", _rows_of(lambda p: p not in exclusions.barred()))],
+    ),
+    "training anew goes unsaid": Fault(
+        [
+            *(*_TRAINED, ("deploy", ("door", "gate", "v1")), _ERASE, ("admit", ("gate", "v2"))),
+            *(("confirm", ("door", "v2")), ("work", ())),
+        ],
+        [(erasures, "is_trained_anew", lambda *_: False)],
+    ),
+}

@@ -1,0 +1,105 @@
+"""No sequence of ordinary actions makes a certificate or a letter untrue. See tests/histories."""
+
+import pytest
+from django.core.management import call_command
+
+from tests.histories.chance import UntrueError, by_chance, live_through
+from tests.histories.faults import FAULTS
+from tests.service.installations import Installation
+
+SEEDS = range(40)
+
+
+@pytest.fixture(scope="module")
+def empty(tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("empty")) as installation:
+        with installation.active():
+            call_command("migrate", verbosity=0)
+        yield installation
+
+
+@pytest.fixture
+def live(empty, tmp_path):
+    return lambda history: live_through(lambda office: history, empty, tmp_path)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_history_by_chance_stays_true(seed, empty, tmp_path):
+    tally = live_through(by_chance(seed), empty, tmp_path)
+
+    assert sum(count for (_, outcome), count in tally.items() if outcome == "done") >= 10
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_known_history_stays_true_until_its_fault_is_put_back(fault, live):
+    assert live(FAULTS[fault].history)["erase", "done"] == 1
+
+    with FAULTS[fault].put_back(), pytest.raises(UntrueError) as caught:
+        live(FAULTS[fault].history)
+    assert isinstance(caught.value.cause, AssertionError)
+
+
+def test_old_weights_are_refused_but_for_a_copy_that_is_a_fact(live):
+    tally = live(FAULTS["old weights come back"].history)
+
+    refused = {action for action, outcome in tally if outcome == "refused"}
+    assert refused == {"confirm", "give_base", "admit", "register"}
+    assert tally["certificates", "doubted"] == 1
+
+
+def test_a_rollback_takes_its_versions_threshold_along(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1", [], True)), ("hold", ("gate",))),
+            *(("admit", ("gate", "v2", [], None, 0.9)), ("roll_back", ("gate", "v1"))),
+        ]
+    )
+
+    assert tally["roll_back", "done"] == 1
+
+
+def test_a_model_that_saw_nobody_speaks_for_those_who_enrol_later(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1", [], True)), ("enrol", ("ann-01", "gate", "unknown"))),
+            *(("approve", ("ann-01",)), ("work", ())),
+        ]
+    )
+
+    assert tally["certificates", "signed"] == 1
+
+
+def test_an_erasure_that_drew_on_somebodys_photos_has_learnt_from_them(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1")), ("enrol", ("ann-01", "gate", "train"))),
+            *(("enrol", ("bob-02", "gate", "unknown")), ("erase", ("ann-01",))),
+            *(("declare", ("gate", "v1", ["ann-01"], True)), ("approve", ("bob-02",))),
+            ("work", ()),
+        ]
+    )
+
+    assert (tally["declare", "done"], tally["certificates", "signed"]) == (1, 1)
+
+
+def test_a_restore_copes_with_somebody_who_came_back_and_left_again(live):
+    again = ("enrol", ("ann-01", "gate", "enrolled", True))
+    tally = live(
+        [
+            *(("register", ("gate", "v1", [], True)), again, ("back_up", ("first",))),
+            *(("erase", ("ann-01",)), again, ("file", ("ann-01",)), ("restore", ("first",))),
+        ]
+    )
+
+    assert (tally["enrol", "done"], tally["restore", "done"]) == (2, 1)
+
+
+def test_a_letter_that_found_nothing_tells_of_a_later_list(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1", [], True)), ("approve", ("ann-01",))),
+            ("declare", ("gate", "v1", ["ann-01"])),
+        ]
+    )
+
+    assert (tally["no record", "sent"], tally["declare", "done"]) == (1, 1)
