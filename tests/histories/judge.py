@@ -104,7 +104,7 @@ class Judge:
         if case.id not in self.not_found:
             assert not is_held, f"{typed} is told that there is no record of them."
             self.not_found[case.id] = typed
-        elif is_held and typed == meant:
+        elif is_held:
             for letter in filter(None, (n.letter for n in case.notices.filter(kind="not_found"))):
                 assert "P.S." in letter.body, f"The letter to {typed} still says there is none."
 

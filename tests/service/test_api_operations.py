@@ -57,7 +57,8 @@ def test_people_are_enrolled_whole_and_once_and_the_erased_need_consent(gallery)
 
     assert work(do(approve, filed("Zoë"))).state == "certified"
     assert api.post("people/", enrolment("Zoë", photos[:1])).json()["code"] == "erased"
-    assert api.do("exclusions/", identifiers=["Zoë", "orl-22", "x"]) == {"excluded": ["Zoë"]}
+    answer = api.do("exclusions/", identifiers=["Zoë", "orl-22", "x", "ZOE"])
+    assert answer == {"excluded": ["Zoë", "ZOE"], "near_misses": ["ZOE"]}
     job = api.do("people/", **enrolment("Zoë", photos[:1], consent="Form 7"))
     assert finished(api, job)["state"] == "done"
 

@@ -37,7 +37,7 @@ from vestige.ledger import checkpoints
 from vestige.ledger.models import Entry
 from vestige.notices import delivery, reminders, wording
 from vestige.notices.models import Kind, Notice
-from vestige.registry.exclusions import excluded
+from vestige.registry.exclusions import barred
 from vestige.registry.models import RegisteredModel
 
 ZOE = Details(name="Zoë Quill", email="zoe@example.org")
@@ -153,7 +153,7 @@ def test_a_refusal_is_reviewed_gives_reasons_and_rights_and_stops_the_clock(gall
     assert (case.state, case.days_left, has_template(case)) == ("refused", None, True)
     assert all(w in last_words(case) for w in ("legal claims", "A suit.", "complain", "court"))
     assert enrol("orl-21", photos_of("orl-21")).photos.count() == 10
-    assert excluded(["orl-21"]) == []
+    assert not barred()
 
 
 def test_no_record_is_said_only_when_there_is_none(gallery):
@@ -220,7 +220,7 @@ def test_restricted_data_is_only_stored_until_the_person_has_been_told(gallery, 
     case = do(holds.restrict, filed("orl-21"))
     do(closing.refuse, case, ground="claims", reason="A suit.")
     assert gallery.run("reindex").returncode == 0
-    assert (has_template(case), excluded(["orl-21"])) == (False, ["orl-21"])
+    assert (has_template(case), barred()) == (False, {case.pseudonym})
     with pytest.raises(ErasedError, match="restricted"):
         enrol("orl-21", photos_of("orl-21"))
     on_day(100)

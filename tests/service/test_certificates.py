@@ -30,7 +30,7 @@ from vestige.cli.main import main
 from vestige.errors import ConflictError
 from vestige.home import Home
 from vestige.organisation.models import Organisation
-from vestige.registry.models import Deployment, Membership, RegisteredModel
+from vestige.registry.models import Deployment, RegisteredModel
 from vestige.reviews.models import Review
 
 
@@ -54,7 +54,7 @@ def test_the_pages_and_the_embedded_statement_agree(issued):
         "Opinion: qualified",
         "internal review",
         "Backups",
-        "No old model version is held",
+        "No old version of these models is held",
     ):
         assert words in first
     for name, finding in issued.statement["findings"].items():
@@ -195,7 +195,6 @@ def test_a_letter_without_a_font_is_found_before_anything_is_destroyed(case, mon
         (RegisteredModel.objects, "name", "a model's name"),
         (Deployment.objects, "name", "a deployment's name"),
         (case.tasks, "system", "a system's name"),
-        (Membership.objects, "source", "a declaration's citation"),
         (User.objects.filter(username="dpo"), "name", "a colleague's name"),
         (User.objects.filter(username="auditor"), "name", "a colleague's name"),
         (Review.objects, "reason", "the auditor's reason"),
@@ -204,6 +203,9 @@ def test_a_letter_without_a_font_is_found_before_anything_is_destroyed(case, mon
         with pytest.raises(ConflictError, match=f"U\\+5317 in {what}.*Noto Sans CJK"):
             check_wording(ErasureRequest.objects.get())
         rows.update(**{field: "Plain"})
+    case.frozen_plan["declarations"][0]["source"] = "北"
+    with pytest.raises(ConflictError, match="in a declaration's citation"):
+        check_wording(case)
     case.file.keep(Details(name="Ann Plain"))
     with pytest.raises(ConflictError, match="must not name"):
         check_wording(case)

@@ -1,13 +1,28 @@
 """No certificate while anything of the person remains."""
 
+import io
 import shutil
 
 import pytest
+from pypdf import PdfReader
 
-from tests.service.steps import OTHER_MEMBER, STRANGER, approved, decide, user, work
+from tests.service.steps import (
+    OTHER_MEMBER,
+    STRANGER,
+    approved,
+    decide,
+    do,
+    enrol,
+    filed,
+    photos_of,
+    rescanned,
+    unlike_anybody,
+    user,
+    work,
+)
 from unlearning.errors import InputError
 from unlearning.face.orl import orl_photos
-from vestige.cases import attempt, finalising, services
+from vestige.cases import attempt, finalising, scanning, services, tasks
 from vestige.certificates.models import Certificate
 from vestige.gallery.identifiers import identifier_of, pseudonym_of
 from vestige.gallery.models import Person, Photo
@@ -143,3 +158,49 @@ def test_an_erasure_never_trains_on_someone_declared_not_trained(enrolled, monke
     monkeypatch.setattr(attempt, "erase_face", erase_face)
     work(approved())
     assert (len(given), str(stranger.id) in given) == (100, False)
+
+
+def first_page(case):
+    return " ".join(PdfReader(io.BytesIO(case.certificate.read())).pages[0].extract_text().split())
+
+
+def test_a_confirmation_during_the_scan_is_not_left_until_tomorrow(gallery, monkeypatch):
+    case, scan = filed("orl-21"), scanning.final_scan
+    task = case.tasks.create(system="Archive")
+
+    def overtaken(case, store):
+        finding = scan(case, store)
+        monkeypatch.undo()
+        tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased")
+        return finding
+
+    monkeypatch.setattr(scanning, "final_scan", overtaken)
+    assert work(do(services.approve, case)).state == "pending"
+    assert rescanned(case).state == "certified"
+
+
+def test_page_one_owns_up_to_a_record_that_the_search_never_saw(gallery):
+    case = filed("orl-21")
+    task = case.tasks.create(system="Archive")
+    assert work(do(services.approve, case)).state == "pending"
+    enrol("somebody-new", photos_of("orl-21")[3:5])
+    tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased")
+
+    assert "1 record was added or given photos after that" in first_page(rescanned(case))
+
+
+def test_page_one_owns_up_to_a_search_that_failed_its_control(gallery):
+    enrol("mixed", [photos_of("orl-30")[0], photos_of("orl-35")[0]])
+    case = work(do(services.approve, unlike_anybody(filed("mixed"))))
+
+    assert "your own 2 photos, that search found only 0" in first_page(case)
+
+
+def test_a_certificate_that_could_not_be_printed_destroys_nothing(gallery, monkeypatch):
+    monkeypatch.setattr("vestige.certificates.rendering._written", lambda page: (b"", {"北"}))
+    case = work(approved("orl-21"))
+
+    assert (case.has_failed, "Noto Sans CJK" in case.jobs.last().error) == (True, True)
+    assert Photo.objects.filter(person_id=case.person_id).count() == 3
+    monkeypatch.undo()
+    assert work(do(services.retry, case)).state == "certified"

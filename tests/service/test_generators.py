@@ -33,7 +33,7 @@ from unlearning.concept.testbed import cast, scenes, shipped
 from unlearning.errors import InputError
 from unlearning.face.people import Use
 from unlearning.progress import silent
-from vestige.cases import attachments, closing, services, tasks
+from vestige.cases import attachments, closing, services, tasks, timeline
 from vestige.cases.models import ErasureRequest
 from vestige.certificates.statement import Statement
 from vestige.certificates.verifying import VerificationError, verify_certificate
@@ -126,6 +126,8 @@ def test_the_certificate_speaks_for_each_component_of_what_diffusers_loads(drawn
     first, *rest = pages_of(case)
     for words in ("Generation from a photo", "would undo the erasure", "no face model was changed"):
         assert words in first
+    assert "You gave no identifier, so nothing stops you" in first
+    assert "Live templates deleted" not in [event.what for event in timeline.events(case)]
     assert all(sha256 in "".join(rest).replace(" ", "") for sha256 in erased.components.values())
 
 

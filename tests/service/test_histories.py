@@ -94,11 +94,12 @@ def test_a_restore_copes_with_somebody_who_came_back_and_left_again(live):
     assert (tally["enrol", "done"], tally["restore", "done"]) == (2, 1)
 
 
-def test_a_letter_that_found_nothing_tells_of_a_later_list(live):
+@pytest.mark.parametrize("row", ["ann-01", "ANN_1"])
+def test_a_letter_that_found_nothing_tells_of_a_later_list(live, row):
     tally = live(
         [
             *(("register", ("gate", "v1", [], True)), ("approve", ("ann-01",))),
-            ("declare", ("gate", "v1", ["ann-01"])),
+            ("declare", ("gate", "v1", [row])),
         ]
     )
 

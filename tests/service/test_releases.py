@@ -12,7 +12,9 @@ from tests.service.installations import SERVER, Installation
 from tests.service.steps import decide, work
 from unlearning.progress import silent
 from vestige.cases.filing import find_person
+from vestige.cases.holders import Holders
 from vestige.cases.models import ErasureRequest
+from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
 from vestige.certificates.verifying import verify_certificate
 from vestige.gallery.vault import Vault
@@ -63,6 +65,7 @@ def test_its_installation_opens_and_goes_on(kept, contents, way, tmp_path, clien
                     certificate.read(), trust=(kept / "root.pem").read_bytes()
                 )
                 assert verified.statement == certificate.content
+                assert doubts(certificate) == []
 
 
 def check_whole(contents, officer, reports):
@@ -71,6 +74,8 @@ def check_whole(contents, officer, reports):
         record = find_person(person)
         stored = (Vault(record.id).read(photo.vault_name) for photo in record.photos.all())
         assert sorted(hashlib.sha256(photo).hexdigest() for photo in stored) == hashes
+    for case in ErasureRequest.objects.exclude(model=None).filter(state="in_review"):
+        assert Holders(case).may_hold(case.model.live.sha256)
     system = Client(
         SERVER_NAME="localhost", headers={"Authorization": f"Bearer {contents['api_key']}"}
     )

@@ -1,5 +1,7 @@
 """What has happened since a letter was written, and its reader must be told with it."""
 
+import json
+
 from django.utils import timezone
 
 from vestige.cases.closing import has_record
@@ -8,6 +10,7 @@ from vestige.cases.models import ErasureRequest
 from vestige.cases.traces import traces_of
 from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
+from vestige.ledger.models import Entry
 from vestige.notices.models import Kind, Notice
 
 
@@ -22,9 +25,13 @@ def postscripts(notice: Notice) -> list[str]:
 
 
 def _on_finding_nothing(case: ErasureRequest) -> list[str]:
+    traces = traces_of(case)
+    closing = Entry.objects.filter(case_id=case.id, action="request.not_found").last()
+    ruled_out = json.loads(closing.details).get("ruled_out", 0) if closing else 0
     found = {
         "We now hold a record under your identifier.": has_record(case),
-        "We have since learnt that one of our models was trained on you.": traces_of(case).trained,
+        "We have since learnt that one of our models was trained on you.": traces.trained,
+        "Something that we hold is spelt almost like your details.": len(traces.doubts) > ruled_out,
     }
     return [f"{news} Please ask us again to erase you." for news, is_so in found.items() if is_so]
 

@@ -1,0 +1,154 @@
+"""An identifier as people type it is never merged with another, and never passed over."""
+
+import unicodedata
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from tests.service.calling import Api
+from tests.service.steps import approved, do, enrol, listing, photos_of, send, standing, user, work
+from tests.service.test_opendsr import REQUESTS, request_for
+from vestige.cases import closing, lookalikes, services
+from vestige.cases.case_file import Details
+from vestige.cases.discovery import discover
+from vestige.cases.filing import file_request
+from vestige.cases.models import ErasureRequest
+from vestige.cli.main import main
+from vestige.errors import ConflictError, NearMissError
+from vestige.gallery.spellings import are_alike
+from vestige.registry.declaring import declare
+from vestige.registry.models import RegisteredModel
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("anna.weber@example.org", "Anna.Weber@example.org"),
+        ("Zoë", unicodedata.normalize("NFD", "Zoë")),
+        ("A-17", "\uff21\uff0d\uff11\uff17"),
+        ("Al_Gore", "Al Gore"),
+        ("0042", "42"),
+        ("staff-007", "STAFF7"),
+        ("0042", "0042.JPG"),
+    ],
+)
+def test_these_may_be_one_identifier(one, other):
+    assert are_alike(one, other)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("42", "420"), ("orl-21", "orl-12"), ("कम", "काम"), ("-", "_"), ("0", "1")]
+)
+def test_these_are_two(one, other):
+    assert not are_alike(one, other)
+
+
+def typed(**details):
+    return file_request(actor=user("dpo"), details=Details(**details), proof="document")
+
+
+def weights():
+    return RegisteredModel.objects.get().live.sha256
+
+
+@pytest.mark.parametrize("field", ["identifier", "email"])
+def test_nobody_hears_that_there_is_no_record_until_an_officer_has_ruled(gallery, client_of, field):
+    enrol("anna.weber@example.org", photos_of("orl-30")[:2])
+    case = typed(**{field: "Anna.Weber@example.org"})
+    assert case.person_id is None
+
+    address = f"{case.get_absolute_url()}not-found/"
+    assert "almost like the record anna.weber@example.org" in send(client_of("dpo"), address).text
+    assert not case.notices.filter(kind="not_found")
+    send(client_of("dpo"), address, similar_are_others="on")
+    assert case.notices.filter(kind="not_found")
+
+
+def test_a_controllers_near_miss_is_not_completed(gallery):
+    Api("Shop", ["opendsr"]).post(REQUESTS, request_for("ORL 021"))
+    case, officer = ErasureRequest.objects.get(), Api("dpo")
+
+    refusal = officer.post(f"requests/{case.id}/not-found/")
+    assert (refusal.status_code, "orl-21" in refusal.json()["detail"]) == (409, True)
+    assert "like orl-21" in officer.post("people/lookup/", {"identifier": "ORL21"}).json()["detail"]
+
+
+def test_somebody_who_is_only_on_a_training_list_has_a_record(gallery):
+    declare(weights(), listing("Al_Gore"))
+
+    with pytest.raises(ConflictError, match="was trained on them"):
+        do(closing.close_as_not_found, typed(identifier="Al_Gore"), similar_are_others=True)
+    with pytest.raises(NearMissError, match="a row in the training list"):
+        do(closing.close_as_not_found, typed(identifier="al gore"))
+
+
+def test_a_record_that_is_spelt_alike_waits_for_a_ruling_whatever_its_face(gallery):
+    other = enrol("ORL-21", photos_of("orl-30")[:2])
+    case = typed(identifier="orl-21")
+    (found,) = discover(case).undecided
+    assert (found.person, found.has_like_identifier, found.photos) == (other, True, set())
+
+    with pytest.raises(ConflictError, match="Decide on each"):
+        do(services.approve, case)
+    do(lookalikes.decide, case, person_id=other.id, verdict="someone_else")
+    assert work(do(services.approve, case)).state == "certified"
+    assert other.photos.count() == 2
+
+
+def test_an_erased_person_is_noticed_however_they_are_spelt(gallery, tmp_path, capsys):
+    work(approved("orl-21"))
+    (path := tmp_path / "people.csv").write_text("person\norl-22\nORL-21\n")
+
+    assert main(["model", "check-manifest", str(path)]) == 2
+    assert "Line 3: ORL-21 is spelt almost like an erased" in capsys.readouterr().out
+    assert main(["model", "check-manifest", str(path), "--near-misses", "same"]) == 1
+    assert main(["model", "check-manifest", str(path), "--near-misses", "different"]) == 0
+    with pytest.raises(NearMissError, match="They were erased"):
+        enrol("ORL-21", photos_of("orl-21")[:1])
+
+
+def test_a_list_that_came_first_leaves_a_later_near_miss_unknown(gallery):
+    declare(weights(), listing("Al_Gore", is_complete=True))
+    enrol("Al Gore", photos_of("orl-30")[:1])
+
+    assert (standing("Al Gore").status, standing("Al Gore").is_near_miss) == ("unknown", True)
+
+
+LIST = b"person\norl-21\nORL-22\nnobody-yet\n"
+
+
+def test_the_command_shows_what_a_list_changes_before_it_does(gallery, tmp_path, capsys):
+    (path := tmp_path / "people.csv").write_bytes(LIST)
+    command = ["model", "declare", "dlib", "--people", str(path), "--declared-in", "Run 7"]
+
+    assert main([*command, "--dry-run"]) == 0
+    shown = capsys.readouterr().out
+    for words in (
+        "trained on: 3. Matching somebody on record: 1.",
+        "nobody-yet (line 4)",
+        "ORL-22 (line 3, like orl-22)",
+        "From not trained on to trained on (1): orl-21",
+    ):
+        assert words in shown
+    assert main(command) == 2
+    assert standing("orl-21").status == "not_trained"
+
+    assert main([*command, "--near-misses", "same"]) == 0
+    assert {standing(each).status for each in ("orl-21", "orl-22", "nobody-yet")} == {"trained"}
+
+
+def test_the_page_and_the_api_show_it_too(gallery, client_of):
+    model, engineer = RegisteredModel.objects.get(), Api("engineer")
+    given = {"manifest": SimpleUploadedFile("people.csv", LIST), "declared_in": "Run 7"}
+    page = client_of("engineer").post(f"{model.get_absolute_url()}declare/", given).text
+    assert "Line 3: <bdi>ORL-22</bdi> is like <bdi>orl-22</bdi>" in page
+    assert "From not trained on to trained on: 1" in page
+
+    body = {"manifest": engineer.upload(LIST), "declared_in": "Run 7"}
+    effect = engineer.do(f"models/{model.id}/declare/preview/", **body)
+    assert effect["unmatched"] == [{"line": 4, "identifier": "nobody-yet"}]
+    assert engineer.post(f"models/{model.id}/declare/", body).status_code == 409
+    assert standing("orl-21").status == "not_trained"
+
+    engineer.do(f"models/{model.id}/declare/", **body, near_misses="different")
+    assert [standing(each).status for each in ("orl-21", "orl-22")] == ["trained", "not_trained"]
