@@ -11,8 +11,8 @@ from benchmarks.audit_bench import Bench
 from benchmarks.processes import measure
 from benchmarks.semantic_residual import decoder_for, decoder_path
 from unlearning.face.manifest import write_manifest
-from vestige.cli.status import Exit
-from vestige.cli.terminal import showing_progress
+from vestige.core.exit_codes import Exit
+from vestige.terminal import showing_progress
 
 
 def aligned_manifest(bench: Bench) -> Path:

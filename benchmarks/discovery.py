@@ -5,7 +5,7 @@ import numpy as np
 from audits.face.lookalikes import least_cosine
 from benchmarks.audit_bench import Bench, parser, rate
 from unlearning.face.arrays import unit
-from vestige.cli.terminal import showing_progress
+from vestige.terminal import showing_progress
 
 _SAMPLED_PEOPLE = 300
 

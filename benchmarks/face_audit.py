@@ -15,7 +15,7 @@ from benchmarks.cheats import CHEATS, WITHOUT_CHANCE, Play
 from unlearning.face.erasure import erase_face
 from unlearning.face.formats.taps import Observation
 from unlearning.face.settings import FuseSettings
-from vestige.cli.terminal import showing_progress
+from vestige.terminal import showing_progress
 
 _ATTEMPTS = 5
 _ERASED_TOGETHER = 10

@@ -90,11 +90,11 @@ def main() -> None:
 def _set_up(subjects: list[str], webhook_url: str) -> str:
     """The people have rows and no photos, since filing reads no more of them."""
     from vestige.accounts.scopes import USUAL_FOR_A_SYSTEM
-    from vestige.connectors.systems import issue_system_key
     from vestige.events import webhooks
     from vestige.gallery.identifiers import pseudonym_of
     from vestige.gallery.models import Person
-    from vestige.outbound import hosts
+    from vestige.workflow.access import allowed_hosts
+    from vestige.workflow.access.systems import issue_system_key
 
     Person.objects.bulk_create(
         Person(pseudonym=pseudonym_of(subject), state=Person.State.ENROLLED) for subject in subjects
@@ -103,7 +103,7 @@ def _set_up(subjects: list[str], webhook_url: str) -> str:
         actor=None, system="Doors", scopes=USUAL_FOR_A_SYSTEM, calls_a_minute=2 * len(subjects)
     )
     if webhook_url:
-        hosts.allow(actor=None, address=webhook_url)
+        allowed_hosts.allow(actor=None, address=webhook_url)
         webhooks.add(actor=key.user, url=webhook_url, types=["request.filed"])
     return secret
 
@@ -170,14 +170,14 @@ async def _measure(
 
 
 def _count(subjects: list[str], answers: list[Answer]) -> None:
-    from vestige.cases.models import ErasureRequest
-    from vestige.ledger import checkpoints
+    from vestige.cases.models import Case
+    from vestige.recovery import checkpoints
 
-    stored = {str(case.id): case.file.details().identifier for case in ErasureRequest.objects.all()}
+    stored = {str(case.id): case.file.details().identifier for case in Case.objects.all()}
     lost = len(set(subjects) - set(stored.values()))
     doubled = len(stored) - len(set(stored.values()))
     misled = sum(stored.get(answer.case) != answer.subject for answer in answers)
-    unmatched = ErasureRequest.objects.filter(person_id=None).count()
+    unmatched = Case.objects.filter(person_id=None).count()
     print(f"Lost: {lost}. Doubled: {doubled}. Unmatched: {unmatched}. Wrong answers: {misled}.")
     print(f"The ledger holds up to entry {checkpoints.check()[0]:,}.")
     if lost or doubled or misled or unmatched:

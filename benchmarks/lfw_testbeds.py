@@ -15,7 +15,7 @@ from unlearning.face.people import Use, crops_of
 from unlearning.face.training import train_face
 from unlearning.files import write_atomically
 from unlearning.progress import Progress
-from vestige.cli.terminal import showing_progress
+from vestige.terminal import showing_progress
 
 _SHARED = {"loss": "arcface", "scale": 32, "batch_size": 64}
 TRAINING: dict[str, dict[str, object]] = {

@@ -25,7 +25,7 @@ from unlearning.face.settings import SETTINGS
 from unlearning.face.starts import new_model
 from unlearning.face.training import train_face
 from unlearning.files import write_atomically
-from vestige.cli.terminal import showing_progress
+from vestige.terminal import showing_progress
 
 # People trained on, and people kept unseen.
 _PEOPLE = {"casia-webface": (10_000, 575), "d-lord": (1_600, 600)}

@@ -15,7 +15,7 @@ from audits.statistics import middle_95, ratio_interval
 from benchmarks import audit_bench, lfw
 from benchmarks.audit_bench import Bench, print_row, rate
 from unlearning.files import write_atomically
-from vestige.cli.terminal import showing_progress
+from vestige.terminal import showing_progress
 
 _CONDITIONS = (
     "Unchanged model",

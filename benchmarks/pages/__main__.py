@@ -35,7 +35,7 @@ def main() -> None:
     start()
     from benchmarks.pages import caseload
     from vestige.accounts.duties import Role
-    from vestige.accounts.services import issue_credentials
+    from vestige.workflow.access.credentials import issue_credentials
 
     officer = issue_credentials(username="dpo", role=Role.DPO).user
     (client := Client(SERVER_NAME="localhost")).force_login(officer)
@@ -53,9 +53,9 @@ def main() -> None:
 
 
 def _pages(draw: random.Random) -> Pages:
-    from vestige.cases.models import ErasureRequest
+    from vestige.cases.models import Case
 
-    ids = ErasureRequest.objects.values_list("id", flat=True)
+    ids = Case.objects.values_list("id", flat=True)
     waiting, closed = list(ids.filter(closed_at=None)), list(ids.exclude(closed_at=None))
     size = len(waiting) + len(closed)
 

@@ -16,41 +16,41 @@ from unlearning.face.orl_testbed import pretrained_model
 from unlearning.face.people import Use
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
-from vestige.cases.filing import file_request
-from vestige.cases.identity import verify
-from vestige.cases.models import ErasureRequest, State
-from vestige.cases.services import approve
-from vestige.gallery.enrolment import Enroller, Upload
+from vestige.cases.models import Case, State
 from vestige.gallery.identifiers import pseudonym_of, search_key
 from vestige.jobs.queue import claimable
-from vestige.jobs.runner import run_job
 from vestige.ledger.models import Entry
-from vestige.registry.registering import register_model
+from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.identity import verify
+from vestige.workflow.enrolment.enroller import Enroller, Upload
+from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.runner import run_job
 
 OPEN_SHARE = 0.2
 _BATCH = 2000
 Row = TypeVar("Row", bound=Model)
 
 
-def certified_case(officer: User) -> ErasureRequest:
+def certified_case(officer: User) -> Case:
     version = register_model(name="dlib", opened=pretrained_model())
     uploads = [Upload(photo.content, Use.ENROLLED) for photo in orl_photos()[:3]]
     with Enroller(version) as enroller:
         enroller.enrol(identifier="first", uploads=uploads, declared_in="A benchmark")
-    case = file_request(actor=officer, subject="first", details=Details(email="a@example.org"))
+    case = file_case(actor=officer, subject="first", details=Details(email="a@example.org"))
     verify(actor=officer, case_id=case.id, proof="document")
     approve(actor=officer, case_id=case.id)
     while job := claimable().first():
         run_job(job.id)
-    return ErasureRequest.objects.get(id=case.id)
+    return Case.objects.get(id=case.id)
 
 
-def grow(original: ErasureRequest, total: int, draw: random.Random) -> None:
+def grow(original: Case, total: int, draw: random.Random) -> None:
     """Every copy has its encrypted file. A closed one has all of the original's rows too."""
     history = list(Entry.objects.filter(case_id=original.id))
     owned: list[Model] = [*original.jobs.all(), *original.notices.all()]
     sequence = Entry.objects.latest("sequence").sequence
-    for start in range(ErasureRequest.objects.count(), total, _BATCH):
+    for start in range(Case.objects.count(), total, _BATCH):
         rows: list[Model] = []
         for number in range(start, min(start + _BATCH, total)):
             rows.append(case := _request(original, number, draw))
@@ -69,7 +69,7 @@ def grow(original: ErasureRequest, total: int, draw: random.Random) -> None:
         connection.cursor().execute("VACUUM ANALYZE")
 
 
-def _request(original: ErasureRequest, number: int, draw: random.Random) -> ErasureRequest:
+def _request(original: Case, number: int, draw: random.Random) -> Case:
     details = Details(identifier=f"p{number}", name=f"Name {number}", email=f"{number}@example.org")
     is_open = draw.random() < OPEN_SHARE
     received = timezone.localdate() - timedelta(draw.randrange(40 if is_open else 1500))
@@ -82,7 +82,7 @@ def _request(original: ErasureRequest, number: int, draw: random.Random) -> Eras
         **dict.fromkeys(("received", "counts_from"), received),
         "due": received + timedelta(30),
     }
-    case = ErasureRequest(**own, state=State.RECEIVED) if is_open else _copy(original, **own)
+    case = Case(**own, state=State.RECEIVED) if is_open else _copy(original, **own)
     with patch("os.fsync"):
         case.file.begin(details)
     return case

@@ -13,7 +13,7 @@ from benchmarks.workers.running import install, workers
 from unlearning.face.manifest import read_folder
 from unlearning.face.people import Use
 from vestige.certificates.verifying import verify_certificate
-from vestige.storage.places import files_in
+from vestige.core.places import files_in
 
 _OPEN_AT_ONCE = 24
 _BYSTANDERS = 10
@@ -29,7 +29,7 @@ def main() -> None:
     arguments = parser.parse_args()
     install(arguments.home, VESTIGE_LEASE_SECONDS="20")
     from benchmarks.workers.office import Office, newcomers
-    from vestige.cases.models import ErasureRequest
+    from vestige.cases.models import Case
 
     office, chance = Office(), random.Random(0)
     photos = list({listing.person: listing.path for listing in read_folder(arguments.lfw)}.values())
@@ -38,7 +38,7 @@ def main() -> None:
     members, strangers = iter(office.members), newcomers(photos[:-_BYSTANDERS], Use.ENROLLED)
     turns = set(chance.sample(range(arguments.requests), arguments.erasures))
     subjects = (next(members if n in turns else strangers) for n in range(arguments.requests))
-    started, kills, is_open = time.monotonic(), 0, ErasureRequest.objects.open()
+    started, kills, is_open = time.monotonic(), 0, Case.objects.open()
     next_kill = started + chance.expovariate(1 / arguments.kill_every)
     with workers(2, arguments.home) as both:
         while True:
@@ -64,8 +64,8 @@ def main() -> None:
 def _verify(requests: int, erasures: int) -> None:
     from vestige.certificates.models import Certificate
     from vestige.jobs.models import Job
-    from vestige.ledger import checkpoints
     from vestige.ledger.models import Entry
+    from vestige.recovery import checkpoints
     from vestige.registry.models import RegisteredModel
     from vestige.registry.services import check_weights
 

@@ -16,7 +16,7 @@ def main() -> None:
     arguments = parser.parse_args()
     install(arguments.home)
     from benchmarks.workers.office import Office
-    from vestige.cases.models import ErasureRequest
+    from vestige.cases.models import Case
     from vestige.jobs.models import Job
 
     office = Office()
@@ -24,7 +24,7 @@ def main() -> None:
         process = psutil.Process(worker.process.pid)
         for member in office.members:
             office.file(member)
-            while ErasureRequest.objects.open().exists():
+            while Case.objects.open().exists():
                 office.tend()
                 time.sleep(0.5)
             time.sleep(2)  # The job's thread tidies up after the request has closed.

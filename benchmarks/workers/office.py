@@ -16,17 +16,17 @@ from unlearning.face.people import FacePhoto, Use
 from unlearning.progress import silent
 from vestige.accounts.duties import Role
 from vestige.accounts.models import User
-from vestige.accounts.services import issue_credentials
-from vestige.cases import lookalikes, services
 from vestige.cases.discovery import discover
-from vestige.cases.filing import file_request
-from vestige.cases.identity import verify
-from vestige.cases.models import ErasureRequest, Lookalike, State
+from vestige.cases.models import Case, Lookalike, State
+from vestige.core.errors import ConflictError
 from vestige.demo.population import populate
-from vestige.errors import ConflictError
-from vestige.gallery.enrolment import Enroller
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import services as reviews
+from vestige.workflow.access.credentials import issue_credentials
+from vestige.workflow.casework import approval, decisions, lookalikes
+from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.identity import verify
+from vestige.workflow.enrolment.enroller import Enroller
 
 _WAITING = Q(state__in=[State.RECEIVED, State.IN_REVIEW, State.LOOKALIKE, State.PENDING])
 
@@ -43,16 +43,16 @@ class Office:
         self.by_hand = Counter[str]()
 
     def file(self, subject: str) -> None:
-        case = file_request(actor=self._officer, subject=subject)
+        case = file_case(actor=self._officer, subject=subject)
         verify(actor=self._officer, case_id=case.id, proof="document")
 
     def tend(self) -> None:
-        for case in ErasureRequest.objects.open().filter(_WAITING | Q(has_failed=True)):
+        for case in Case.objects.open().filter(_WAITING | Q(has_failed=True)):
             # A worker may have moved it on.
             with suppress(ConflictError):
                 self._move_on(case)
 
-    def _move_on(self, case: ErasureRequest) -> None:
+    def _move_on(self, case: Case) -> None:
         named: dict[str, Any] = {"actor": self._officer, "case_id": case.id}
         if case.state == State.IN_REVIEW:
             self._review(case)
@@ -61,20 +61,20 @@ class Office:
             verdict = Lookalike.Verdict.SOMEONE_ELSE
             lookalikes.decide(**named, person_id=other.person.id, verdict=verdict)
         if case.state == State.RECEIVED:
-            services.approve(**named)
+            approval.approve(**named)
             return
         cause = case.jobs.latest("created_at").error if case.has_failed else case.state
         if case.state == State.PENDING:
             cause += f": {case.stores_finding['summary']}"
-        services.retry(**named)
+        approval.retry(**named)
         self.by_hand[cause] += 1
         print("Started again:", cause, flush=True)
 
-    def _review(self, case: ErasureRequest) -> None:
+    def _review(self, case: Case) -> None:
         report = case.reports.last()
         assert report is not None
         passed = reviews.Decision.ACCEPT in reviews.open_decisions(report)
-        reviews.review(
+        decisions.review(
             actor=self._auditor,
             report_id=report.id,
             decision=reviews.Decision.ACCEPT if passed else reviews.Decision.QUALIFY,

@@ -5,9 +5,10 @@ from math import ceil
 
 import dj_database_url
 
-from vestige import environment, production
-from vestige.assets import STYLESHEET, TEMPLATE_FOLDER
-from vestige.home import Home
+from vestige.cases.deadlines import usual_country
+from vestige.core import environment, production
+from vestige.core.assets import STYLESHEET, TEMPLATE_FOLDER
+from vestige.core.home import Home
 
 _PUBLIC = environment.public_url()
 _BROKER = environment.broker()
@@ -25,7 +26,7 @@ BATCH_SIZE = ceil(environment.number("VESTIGE_BATCH_SIZE", usual=8, most=100))
 METRICS_TOKEN = os.environ.get("VESTIGE_METRICS_TOKEN", "")
 CALL_SECONDS = environment.number("VESTIGE_CALL_SECONDS", usual=15, most=600)
 CLIP_MODEL = os.environ.get("VESTIGE_CLIP_MODEL", "")
-COUNTRY = environment.country()
+COUNTRY = usual_country()
 SNAPSHOT_DAYS = environment.snapshot_days()
 PUBLIC_URL = _PUBLIC.geturl()
 SIGNING_KEY = os.environ.get("VESTIGE_SIGNING_KEY", "")
@@ -113,11 +114,12 @@ INSTALLED_APPS = [
     "vestige.certificates",
     "vestige.outbound",
     "vestige.events",
+    "vestige.recovery",
     "vestige.opendsr",
     "vestige.api",
 ]
 MIDDLEWARE = [
-    "vestige.monitoring.middleware.probes",
+    "vestige.web.probes.probes",
     "django.middleware.security.SecurityMiddleware",
     "vestige.api.middleware.past_the_pages",
     "csp.middleware.CSPMiddleware",
@@ -129,9 +131,9 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
-    "vestige.accounts.middleware.SecondFactorMiddleware",
+    "vestige.web.second_factor.SecondFactorMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "vestige.pages.PageMiddleware",
+    "vestige.web.pages.PageMiddleware",
 ]
 ROOT_URLCONF = "vestige.urls"
 TEMPLATES = [
@@ -145,7 +147,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "vestige.pages.context",
+                "vestige.web.pages.context",
             ],
         },
     }
@@ -165,22 +167,22 @@ AUTH_PASSWORD_VALIDATORS = [
     },
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
-ACCOUNT_ADAPTER = "vestige.accounts.adapters.Accounts"
+ACCOUNT_ADAPTER = "vestige.web.sign_in.Accounts"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
-ACCOUNT_FORMS = {"login": "vestige.accounts.forms.SignInForm"}
-MFA_ADAPTER = "vestige.accounts.adapters.SecondFactor"
+ACCOUNT_FORMS = {"login": "vestige.web.account_forms.SignInForm"}
+MFA_ADAPTER = "vestige.web.sign_in.SecondFactor"
 MFA_ALLOW_UNVERIFIED_EMAIL = True
 MFA_TOTP_ISSUER = "Vestige"
 MFA_TOTP_TOLERANCE = 1
-SOCIALACCOUNT_ADAPTER = "vestige.accounts.adapters.SingleSignOn"
+SOCIALACCOUNT_ADAPTER = "vestige.web.sign_in.SingleSignOn"
 SOCIALACCOUNT_PROVIDERS = environment.sign_on_providers()
 # It counts failed sign-ins, so all processes must share it, and a flood must not empty it.
 CACHES = {
     "default": {
         "BACKEND": "django.core.cache.backends.db.DatabaseCache",
         "LOCATION": "throttle",
-        "KEY_FUNCTION": "vestige.accounts.adapters.cache_key",
+        "KEY_FUNCTION": "vestige.web.sign_in.cache_key",
         "OPTIONS": {"MAX_ENTRIES": 100_000},
     }
 }
@@ -197,7 +199,10 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"()": "vestige.logs.Plain"}, "json": {"()": "vestige.logs.Json"}},
+    "formatters": {
+        "plain": {"()": "vestige.core.logs.Plain"},
+        "json": {"()": "vestige.core.logs.Json"},
+    },
     "handlers": {
         "stderr": {
             "class": "logging.StreamHandler",

@@ -12,8 +12,8 @@ from django.db import OperationalError
 from filelock import FileLock
 
 from unlearning.errors import InputError
-from vestige.home import Home
-from vestige.storage import places
+from vestige.core import places
+from vestige.core.home import Home
 
 
 def configure() -> Home:

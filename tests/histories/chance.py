@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from tests.histories.judge import Judge
 from tests.histories.office import FACES, MISSPELT, REFUSALS, NotNowError, Office, spelt
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
 from vestige.registry.models import ModelVersion
@@ -84,7 +84,7 @@ class Chance:
         return self._any(self._truth.files) if self._sometimes(0.8) else f"outside{self._number}"
 
     def _open(self, **conditions):
-        cases = ErasureRequest.objects.open().filter(**conditions)
+        cases = Case.objects.open().filter(**conditions)
         return self._any(spelt(case.claimed) for case in cases)
 
     def _register(self):
@@ -137,7 +137,7 @@ class Chance:
 
     def _erase(self):
         free = [name for name, row in self._office.enrolled().items() if row.state == "enrolled"]
-        free = set(free) - {spelt(case.claimed) for case in ErasureRequest.objects.open()}
+        free = set(free) - {spelt(case.claimed) for case in Case.objects.open()}
         return "erase" if self._sometimes(0.7) else "approve", (self._any(free),)
 
     def _file(self):
@@ -160,13 +160,11 @@ class Chance:
         return "review", ("reject" if self._sometimes(0.1) else "accept",)
 
     def _revoke(self):
-        cases = ErasureRequest.objects.filter(state="certified")
+        cases = Case.objects.filter(state="certified")
         return "revoke", (self._any(spelt(case.claimed) for case in cases),)
 
     def _work(self):
-        due = ErasureRequest.objects.filter(
-            state="pending", pending_until__lte=timezone.localdate()
-        )
+        due = Case.objects.filter(state="pending", pending_until__lte=timezone.localdate())
         self._any([*claimable().values_list("kind"), *due.values_list("state")])
         return "work", (self._any((1, 99, 99, 99)),)
 

@@ -7,13 +7,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from unittest import mock
 
-from vestige.cases import lookalikes
+from vestige.cases import exclusions
 from vestige.certificates import doubts, erasures
 from vestige.gallery.models import Person
+from vestige.intake.training_lists import Matching
 from vestige.provenance import near_misses
-from vestige.recovery import replaying
-from vestige.registry import exclusions
-from vestige.registry.training_lists import Matching
+from vestige.workflow import replay
+from vestige.workflow.casework import lookalikes
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ FAULTS = {
             *(_CLEAN, _ENROL, ("back_up", ("first",)), ("declare", ("gate", "v1", ["ann-01"]))),
             *(("restore", ("first",)), _ERASE),
         ],
-        [(replaying, "_put_provenance", _nothing)],
+        [(replay, "_put_provenance", _nothing)],
     ),
     "a merge forgets a held version": Fault(
         [

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from tests.histories import tiny
 from tests.histories.office import FACES, MISSPELT, spelt
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates import doubts
 from vestige.certificates.models import Certificate
+from vestige.core import places
 from vestige.registry.models import RegisteredModel
-from vestige.storage import places
 
 _OF_HOLDING = {doubts.FOUND_LATE, doubts.CONTRADICTED, doubts.HELD_NOW}
 # With a namesake on a list, Vestige may rightly be less sure than we are.
@@ -36,7 +36,7 @@ class Judge:
         assert {c.case_id for c in certificates} == set(self.signings), "A certificate is lost."
         for certificate in certificates:
             self._check_certificate(certificate, in_use)
-        for case in ErasureRequest.objects.filter(state__in=("not_found", "sealing", "pending")):
+        for case in Case.objects.filter(state__in=("not_found", "sealing", "pending")):
             if case.state == "not_found":
                 self._check_not_found(case)
             elif case.state == "sealing":

@@ -26,38 +26,40 @@ from unlearning.face import formats
 from unlearning.face.people import Use, check_subjects
 from unlearning.progress import silent
 from vestige.accounts.models import User
-from vestige.cases import attempt, batches, closing, identity, lookalikes, services, states
 from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
-from vestige.cases.filing import file_request
-from vestige.cases.models import ErasureRequest
-from vestige.certificates import issuing, preflight, signing
-from vestige.certificates.services import revoke
-from vestige.errors import ConflictError, NearMissError
-from vestige.gallery.describing import reindex
-from vestige.gallery.enrolment import Enroller, Upload
+from vestige.cases.models import Case
+from vestige.certificates import signing
+from vestige.certificates.statement import statement_rows
+from vestige.core import places
+from vestige.core.errors import ConflictError, NearMissError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.intake import photo_sources
-from vestige.intake.enrolling import Enrolling
 from vestige.intake.outcome import Remarks
 from vestige.intake.photo_import import import_people
-from vestige.intake.photo_reading import PhotoReader
+from vestige.intake.photo_reader import PhotoReader
+from vestige.intake.training_lists import read_list
 from vestige.jobs import queue
-from vestige.jobs.runner import run_job
-from vestige.recovery import backups, restoring
-from vestige.registry import deployments, lineage
-from vestige.registry.admitting import admit
-from vestige.registry.declaring import declare_for
-from vestige.registry.loading import open_version
+from vestige.kinds.loading import open_version
+from vestige.recovery import backups
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
-from vestige.registry.registering import keep_base, register_model
-from vestige.registry.training_lists import read_list
 from vestige.reviews.models import AuditReport
-from vestige.reviews.presentation import statement_rows
-from vestige.reviews.services import review
-from vestige.storage import places
+from vestige.workflow import batches, moves, restores
+from vestige.workflow.casework import approval, closing, identity, lookalikes
+from vestige.workflow.casework.decisions import review
+from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.revocation import revoke
+from vestige.workflow.enrolment.embeddings import reindex
+from vestige.workflow.enrolment.enroller import Enroller, Upload
+from vestige.workflow.enrolment.importer import Enrolling
+from vestige.workflow.erasure import certification, preflight, recogniser_attempt
+from vestige.workflow.lineage import deployments, versions
+from vestige.workflow.lineage.admission import admit
+from vestige.workflow.lineage.declarations import declare_for
+from vestige.workflow.lineage.registration import keep_base, register_model
+from vestige.workflow.runner import run_job
 
 # Whose face each record shows. The last two are namesakes, and different people.
 FACES = {"ann-01": 1, "ann.other": 1, "bob-02": 2, "bob.other": 2, "cy-3": 3, "cy-003": 4}
@@ -92,16 +94,16 @@ class Office:
         """The training and its audit, the broker, typesetting, signing, and idle migrations."""
         return [
             (formats, "_FORMATS", (TinyModel,)),
-            (attempt, "erase_face", self._erase_face),
-            (attempt, "audit_face", tiny.passing_audit),
+            (recogniser_attempt, "erase_face", self._erase_face),
+            (recogniser_attempt, "audit_face", tiny.passing_audit),
             (queue, "send", lambda job: False),
-            (issuing, "render_pdf", _as_text),
+            (certification, "render_pdf", _as_text),
             (preflight, "check_fonts", lambda texts: None),
-            (issuing, "check", lambda *_: None),
+            (certification, "check", lambda *_: None),
             (signing.Pen, "sign", lambda pen, text: text),
             (signing.Pen, "container_shape", lambda pen: ""),
             (backups, "MigrationExecutor", lambda connection: _migrated()),
-            (restoring, "call_command", lambda *_, **__: None),
+            (restores, "call_command", lambda *_, **__: None),
         ]
 
     def _machine(self, keys):
@@ -150,7 +152,7 @@ class Office:
         self.truth.declare(file, _meant(trained), is_complete=True)
         self._went_live(model, file, threshold)
         self._reindex()
-        lineage.destroy_unheld()
+        versions.destroy_unheld()
 
     def declare(self, model, file, trained=(), is_complete=False):
         _with_list(partial(declare_for, self._version(model, file)), trained, is_complete)
@@ -164,13 +166,13 @@ class Office:
 
     def hold(self, model):
         until = timezone.localdate() + timedelta(days=30)
-        lineage.hold(actor=self.dpo, version=self._model(model).live, until=until)
+        versions.hold(actor=self.dpo, version=self._model(model).live, until=until)
 
     def end_hold(self, model, file):
-        lineage.end_hold(actor=self.dpo, version=self._version(model, file))
+        versions.end_hold(actor=self.dpo, version=self._version(model, file))
 
     def roll_back(self, model, file):
-        job = lineage.roll_back(actor=self.engineer, version=self._version(model, file))
+        job = versions.roll_back(actor=self.engineer, version=self._version(model, file))
         self.truth.live[model] = file
         run_job(job.id)
 
@@ -278,7 +280,7 @@ class Office:
 
     def file(self, typed):
         """The officer tries the identifier as it was typed."""
-        case = file_request(actor=self.dpo, details=Details(identifier=typed))
+        case = file_case(actor=self.dpo, details=Details(identifier=typed))
         identity.verify(actor=self.dpo, case_id=case.id, proof="document", identifier=typed)
 
     def answer(self, typed):
@@ -294,7 +296,7 @@ class Office:
             )
         self._rule_on_lookalikes(case)
         with self._entering_rulings(case):
-            services.approve(actor=self.dpo, case_id=case.id)
+            approval.approve(actor=self.dpo, case_id=case.id)
 
     def approve(self, identifier):
         self.file(identifier)
@@ -312,7 +314,7 @@ class Office:
         case = _one(self._requests(identifier, closed_at=None).exclude(state="received"))
         self._rule_on_lookalikes(case)
         with self._entering_rulings(case):
-            services.retry(actor=self.dpo, case_id=case.id)
+            approval.retry(actor=self.dpo, case_id=case.id)
 
     def review(self, decision="accept"):
         waiting = AuditReport.objects.filter(review=None, candidate__state="candidate")
@@ -326,7 +328,7 @@ class Office:
     def work(self, jobs=99):
         """Be the scheduler and the worker, for at most so many jobs."""
         batches.settle()
-        states.rescan_pending()
+        moves.rescan_pending()
         for _ in range(jobs):
             if not (job := queue.claimable().order_by("created_at").first()):
                 return
@@ -347,7 +349,7 @@ class Office:
                 self.truth.live[job.model.name] = name
 
     def _requests(self, typed, **state):
-        return ErasureRequest.objects.filter(claimed=pseudonym_of(typed), joined_to=None, **state)
+        return Case.objects.filter(claimed=pseudonym_of(typed), joined_to=None, **state)
 
     def _rule_on_lookalikes(self, case):
         if not lookalikes.can_decide(case):
@@ -398,7 +400,7 @@ class Office:
         self.installation = self._machine(keys=lost.keys)
         for folder in (lost.vectors, lost.models, lost.vault, lost.certificates):
             shutil.rmtree(folder, ignore_errors=True)
-        restoring.restore(self.backups[name], silent)
+        restores.restore(self.backups[name], silent)
         # Those from after it may be of a course of events that is now left behind.
         self.backups = {name: self.backups[name]}
         for model in RegisteredModel.objects.all():

@@ -64,9 +64,9 @@ def fill():
     """A certificate with a model and one without, and an erasure that waits for its review."""
     from tests.service import steps
     from vestige.accounts.duties import STAFF
-    from vestige.accounts.services import issue_credentials
-    from vestige.cases import services
-    from vestige.registry.registering import register_model
+    from vestige.workflow.access.credentials import issue_credentials
+    from vestige.workflow.casework import approval
+    from vestige.workflow.lineage.registration import register_model
 
     keys = {role: issue_credentials(username=role.value, role=role).api_key for role in STAFF}
     tensors = named_tensors(iresnet.build((1, 1, 1, 1), width=2, dimension=32))
@@ -78,7 +78,7 @@ def fill():
     plan, cases = {"method": "disperse", "settings": {"steps": 2}}, {}
     for person in ("drawn-1", "drawn-2", "drawn-3"):
         cases[person] = case = steps.unlike_anybody(steps.filed(person))
-        steps.work(steps.do(services.approve, case, **plan))
+        steps.work(steps.do(approval.approve, case, **plan))
         if person == "drawn-1":
             steps.decide(case, "qualify", "The model is random, so nothing could be shown.")
             steps.work(case)
@@ -97,7 +97,7 @@ def keep(folder):
     home = start()
     from django.db import connection
 
-    from vestige.ledger import checkpoints
+    from vestige.recovery import checkpoints
     from vestige.recovery.backups import back_up
 
     certificate, contents = fill()

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 
 from tests.service.installations import wait_until
 from tests.support import free_ports, program
-from vestige.errors import StorageError
-from vestige.storage.buckets import Bucket, Object
+from vestige.core.buckets import Bucket, Object
+from vestige.core.errors import StorageError
 
 KEY_ID, SECRET = "tests", "Zt4Qm8Xw2Lk9Rv6Bn"
 

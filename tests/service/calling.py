@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from django.test import Client
 
 from tests.service.steps import user
-from vestige.accounts import api_keys
 from vestige.accounts.duties import Role
 from vestige.accounts.scopes import scopes_of
-from vestige.connectors.systems import issue_system_key
+from vestige.workflow.access import api_keys
+from vestige.workflow.access.systems import issue_system_key
 
 
 class Api:

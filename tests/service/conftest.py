@@ -12,10 +12,10 @@ from tests.service.installations import Installation
 from tests.service.peers import Mailbox
 from unlearning.progress import silent
 from vestige.accounts.duties import STAFF
-from vestige.accounts.services import issue_credentials
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.demo.population import MODEL_NAME, populate
-from vestige.registry.registering import register_model
+from vestige.workflow.access.credentials import issue_credentials
+from vestige.workflow.lineage.registration import register_model
 
 
 @pytest.fixture(scope="session")
@@ -85,7 +85,7 @@ def audited(tmp_path, _audited):
 
 @pytest.fixture
 def case(audited):
-    return ErasureRequest.objects.get()
+    return Case.objects.get()
 
 
 @pytest.fixture

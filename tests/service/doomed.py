@@ -24,7 +24,7 @@ def die_after(target):
 
 if __name__ == "__main__":
     configure()
-    from vestige.jobs.worker import work
+    from vestige.worker.process import work
 
     for line in sys.stdin:
         if (worker := os.fork()) == 0:

@@ -6,10 +6,11 @@ from unlearning.concept.contexts import Kind
 from unlearning.concept.loading import load_pipeline
 from unlearning.concept.testbed import cast, shipped
 from vestige.cases.case_file import Details
-from vestige.cases.filing import file_request
-from vestige.generators import attempt, naming
-from vestige.generators.registering import register_generator
 from vestige.registry.models import RegisteredModel
+from vestige.workflow.casework import generators
+from vestige.workflow.casework.filing import file_case
+from vestige.workflow.erasure import generator_attempt
+from vestige.workflow.lineage.generator_registration import register_generator
 
 HER, HER_DOUBLE = cast.of_kind(Kind.PERSON)[:2]
 A_STYLE = cast.of_kind(Kind.STYLE)[0]
@@ -24,11 +25,11 @@ def register():
 
 
 def unenrolled(**details):
-    return file_request(actor=user("dpo"), details=Details(**details), proof="document")
+    return file_case(actor=user("dpo"), details=Details(**details), proof="document")
 
 
 def named(case, concept=HER.name, **brief):
-    return do(naming.name, case, generator=generator(), concept=concept, **brief)
+    return do(generators.name, case, generator=generator(), concept=concept, **brief)
 
 
 def few_probes(patch):
@@ -38,4 +39,4 @@ def few_probes(patch):
 def hurry(patch):
     """Too few pictures for a pass, where the verdict is not what is tested."""
     few_probes(patch)
-    patch.setattr(attempt, "SIZE", 12)
+    patch.setattr(generator_attempt, "SIZE", 12)

@@ -12,7 +12,7 @@ import psycopg
 from django.db import connection
 from django.test import override_settings
 
-from vestige.home import Home
+from vestige.core.home import Home
 
 SERVER = os.environ["VESTIGE_DATABASE_URL"]
 

@@ -4,21 +4,21 @@ from tests.service.installations import wait_until
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import FacePhoto, Use
 from vestige.accounts.models import User
-from vestige.cases import lookalikes
-from vestige.cases import services as cases
 from vestige.cases.discovery import discover
-from vestige.cases.filing import file_request
-from vestige.cases.identity import verify
-from vestige.cases.states import rescan_pending
-from vestige.gallery.enrolment import Enroller
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
+from vestige.intake.training_lists import HandedList
 from vestige.jobs.queue import claimable
-from vestige.jobs.runner import run_job
-from vestige.provenance.reading import record_of
+from vestige.provenance.queries import record_of
 from vestige.registry.models import RegisteredModel
-from vestige.registry.training_lists import HandedList
 from vestige.reviews import services as reviews
+from vestige.workflow.casework import approval as cases
+from vestige.workflow.casework import decisions, lookalikes
+from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.identity import verify
+from vestige.workflow.enrolment.enroller import Enroller
+from vestige.workflow.moves import rescan_pending
+from vestige.workflow.runner import run_job
 
 MEMBER, OTHER_MEMBER, STRANGER = "orl-01", "orl-02", "orl-40"
 
@@ -40,7 +40,7 @@ def enrol(identifier, contents, use=Use.ENROLLED, consent=""):
 
 
 def unverified(subject=MEMBER, **given):
-    return file_request(actor=user("dpo"), subject=subject, **given)
+    return file_case(actor=user("dpo"), subject=subject, **given)
 
 
 def verified(case, **given):
@@ -79,7 +79,7 @@ def approved(subject=MEMBER, **plan):
 
 
 def decide(case, decision, reason="The link is cut.", by="auditor"):
-    return reviews.review(
+    return decisions.review(
         actor=user(by),
         report_id=case.reports.last().id,
         decision=reviews.Decision(decision),

@@ -4,9 +4,9 @@ import pytest
 
 from tests.service.steps import do, enrol, filed, photos_of, unverified
 from unlearning.errors import InputError
-from vestige.cases import lookalikes, services
 from vestige.cases.anonymity import check_is_silent_on
 from vestige.cases.case_file import Details
+from vestige.workflow.casework import approval, lookalikes
 
 HONEST = (
     "The link is cut. No probe matched, so we may accept it. He sent 42 photos in 2026, and the "
@@ -71,7 +71,7 @@ def test_every_name_known_to_be_theirs_counts_and_no_stranger_s(gallery):
     filed("quill", details=Details(name="Zoë Maiden", email="inkwell@example.org"))
     case = filed("orl-21", details=Details(name="Zoë Married"))
     unverified("", details=Details(identifier="orl-21", name="Cut Short"))
-    do(services.approve, do(lookalikes.decide, case, person_id=twin.id, verdict="same_person"))
+    do(approval.approve, do(lookalikes.decide, case, person_id=twin.id, verdict="same_person"))
     case.check_names_nobody("The link is cut.", "It")
     for word in ("Married", "Maiden", "Inkwell", "Quill"):
         with pytest.raises(InputError, match="must not name"):

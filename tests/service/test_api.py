@@ -13,8 +13,8 @@ from tests.service.calling import Api, serving
 from tests.service.searching import files_with
 from tests.service.steps import filed
 from vestige.api import throttling
-from vestige.cases.models import ErasureRequest
-from vestige.ledger import checkpoints
+from vestige.cases.models import Case
+from vestige.recovery import checkpoints
 
 
 def test_errors_are_problems_that_name_the_cause_and_change_nothing(gallery):
@@ -39,7 +39,7 @@ def test_errors_are_problems_that_name_the_cause_and_change_nothing(gallery):
     assert api.client.post("/api/v1/requests/", ann).status_code == 415
     assert "end in a slash" in api.post("requests", ann).json()["detail"]
     assert api.delete("requests/").json()["code"] == "method_not_allowed"
-    assert not ErasureRequest.objects.exists()
+    assert not Case.objects.exists()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -67,7 +67,7 @@ def test_an_idempotency_key_does_a_call_once_and_keeps_no_body(gallery):
     assert (again.json()["id"], again.json()["state"]) == (first.json()["id"], "withdrawn")
     assert "another call" in api.post("requests/", {"subject": "orl-22"}, key="k").text
     assert Api("Canteen").post("requests/", body, key="k").json()["id"] != first.json()["id"]
-    assert ErasureRequest.objects.count() == 2
+    assert Case.objects.count() == 2
     assert not files_with([subject.encode()], [gallery.home.root])
 
 
@@ -105,22 +105,22 @@ def test_the_same_request_sent_many_times_at_once_makes_one_case(gallery):
                     key = {"Authorization": f"Bearer {api.secret}"}
                     return client.post(address + path, json=body, headers=key | headers)
 
-            before, answers = ErasureRequest.objects.count(), list(pool.map(send, senders))
-            return sorted(a.status_code for a in answers), ErasureRequest.objects.count() - before
+            before, answers = Case.objects.count(), list(pool.map(send, senders))
+            return sorted(a.status_code for a in answers), Case.objects.count() - before
 
         assert at_once({"subject": "orl-21"}, **{"Idempotency-Key": "k"}) == ([201] * 8, 1)
         assert at_once({"subject": "orl-22"}) == ([200] * 7 + [201], 1)
         assert at_once({"subject": "nobody"}) == ([200] * 7 + [201], 1)
         assert at_once(dsr, "/v2/requests") == ([201] * 8, 1)
         assert at_once({"subject": "orl-23"}, senders=[doors, canteen] * 4)[1] == 2
-    assert ErasureRequest.objects.exclude(person_id=None).count() == 3
+    assert Case.objects.exclude(person_id=None).count() == 3
     checkpoints.check()
 
 
 def test_pages_skip_and_repeat_nothing_while_rows_come_in(gallery):
     api = Api("dpo")
     ids = {api.do("requests/", subject=f"p{number}")["id"] for number in range(7)}
-    ErasureRequest.objects.update(filed_at=timezone.now())
+    Case.objects.update(filed_at=timezone.now())
     first = api.get("requests/", limit=3).json()
     filed("orl-21")
     rest = api.all("requests/", limit=2, cursor=first["next_cursor"])

@@ -13,17 +13,17 @@ from tests.service.installations import new_machine
 from tests.service.steps import do, filed, rescanned, send, unverified, user, work
 from unlearning.errors import InputError
 from unlearning.progress import silent
-from vestige.accounts import api_keys, team
 from vestige.accounts.duties import Role
 from vestige.accounts.models import ApiKey
 from vestige.accounts.scopes import scopes_of
-from vestige.api.urls import OPERATIONS
 from vestige.cases.case_file import Details
-from vestige.cases.services import approve
 from vestige.gallery.models import Person
 from vestige.ledger.models import Entry
 from vestige.recovery.backups import back_up
-from vestige.recovery.restoring import restore
+from vestige.urls import OPERATIONS
+from vestige.workflow.access import api_keys, team
+from vestige.workflow.casework.approval import approve
+from vestige.workflow.restores import restore
 
 # Written out here, so that it cannot drift with the product's own tables.
 ALL = "models:read requests:read jobs:read certificates:read events"

@@ -10,13 +10,13 @@ from django.utils import timezone
 from tests.service.calling import Api, content_of, encoded
 from tests.service.steps import do, enrol, filed, photos_of, rescanned, standing, user, work
 from tests.support import faceless_photo
-from vestige.api.urls import OPERATIONS
-from vestige.cases.services import approve
-from vestige.cases.steps import STEPS
 from vestige.gallery.vault import Shelf
 from vestige.jobs.models import Job
 from vestige.ledger.chain import check_export
-from vestige.ledger.checkpoints import public_key
+from vestige.recovery.checkpoints import public_key
+from vestige.urls import OPERATIONS
+from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.steps import STEPS
 
 SOON = (timezone.localdate() + timedelta(9)).isoformat()
 

@@ -9,21 +9,21 @@ from tests.service.installations import SERVER, Installation, new_machine
 from tests.service.steps import approved, decide, enrol, filed, photos_of, user, work
 from unlearning.errors import InputError
 from unlearning.progress import silent
-from vestige.cases import lookalikes, services
 from vestige.cases.discovery import discover
-from vestige.cases.models import ErasureRequest
-from vestige.errors import ConflictError, CorruptionError, ErasedError
+from vestige.cases.models import Case
+from vestige.core.errors import ConflictError, CorruptionError, ErasedError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store
-from vestige.ledger import checkpoints
+from vestige.kinds.loading import open_version
 from vestige.ledger.models import Entry
-from vestige.recovery import replaying
+from vestige.recovery import checkpoints
 from vestige.recovery.backups import back_up
-from vestige.recovery.restoring import restore
-from vestige.registry.loading import open_version
 from vestige.registry.models import RegisteredModel
+from vestige.workflow import replay
+from vestige.workflow.casework import approval, lookalikes
+from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
 
@@ -55,8 +55,8 @@ def test_the_commands_give_back_everything_bit_for_bit(gallery, tmp_path):
         assert "holds data" in new.run("restore", tmp_path / "b.zip").stderr
         assert (lasting_vectors(), identifier_of(ann.id)) == (vectors, "Zoë 007")
         assert Entry.objects.get(sequence=checkpoints.check()[0]).previous == head.sha256
-        assert ErasureRequest.objects.get().filed_at == case.filed_at
-        services.approve(actor=user("dpo"), case_id=case.id)
+        assert Case.objects.get().filed_at == case.filed_at
+        approval.approve(actor=user("dpo"), case_id=case.id)
         assert work(case).state == "certified"
 
 
@@ -70,7 +70,7 @@ def test_a_later_erasure_is_replayed_with_its_model_and_certificate(
     with new_machine(audited, tmp_path / "new") as new:
         restored = restore(path, silent)
         assert (restored.people, restored.requests_replayed, restored.warnings) == (39, 1, [])
-        case = ErasureRequest.objects.get()
+        case = Case.objects.get()
         assert (case.state, case.certificate.read()) == ("certified", pdf)
         assert checkpoints.check()[0] > case.certificate.statement["ledger_sequence"]
         assert open_version(case.model.live).sha256 == released.sha256
@@ -103,7 +103,9 @@ def test_a_request_approved_after_the_backup_is_finished_after_the_restore(
 ):
     path, case = backup(), approved("orl-21")
     with monkeypatch.context() as patch:
-        patch.setattr("vestige.cases.finalising._destroy", lambda *a: Person.objects.get(id=None))
+        patch.setattr(
+            "vestige.workflow.erasure.finalisation._destroy", lambda *a: Person.objects.get(id=None)
+        )
         assert work(case).state == "finalising"
     with new_machine(gallery, tmp_path / "new"):
         assert restore(path, silent).requests_replayed == 1
@@ -123,7 +125,7 @@ def test_a_misfiled_photo_dies_in_the_backup_and_the_rest_of_its_record_lives(
         verdict="some_photos",
         photos=[misfiled],
     )
-    work(services.approve(actor=user("dpo"), case_id=case.id))
+    work(approval.approve(actor=user("dpo"), case_id=case.id))
     with new_machine(gallery, tmp_path / "new") as new:
         restore(path, silent)
         assert {Vault(bob.id).read(photo.vault_name) for photo in bob.photos.all()} == set(BOB[:3])
@@ -181,7 +183,7 @@ def test_a_restore_cut_short_serves_nothing_and_can_be_finished(
     work(approved("orl-21"))
     with new_machine(gallery, tmp_path / "new") as new:
         with monkeypatch.context() as patch:
-            patch.setattr(replaying, "settle_files", lambda: 1 / 0)
+            patch.setattr(replay, "settle_files", lambda: 1 / 0)
             with pytest.raises(ZeroDivisionError):
                 restore(path, silent)
         assert "cut short" in new.run("serve", "--port", "0").stderr

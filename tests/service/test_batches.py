@@ -9,17 +9,17 @@ from django.utils import timezone
 from tests.service.steps import decide, do, enrol, filed, photos_of, work
 from tests.service.test_faults import QUICKLY, live, train_on_everybody
 from unlearning.errors import InputError
-from vestige.cases import attempt, holds, services
-from vestige.cases.models import ErasureRequest
-from vestige.jobs import cancelling
+from vestige.cases.models import Case
 from vestige.ledger.models import Entry
+from vestige.workflow.casework import approval, holds, retries
+from vestige.workflow.erasure import recogniser_attempt
 
 pytestmark = pytest.mark.slow
 
 
 def approved(*numbers, **plan):
     train_on_everybody()
-    return [do(services.approve, filed(f"orl-{n}"), **(QUICKLY | plan)) for n in numbers]
+    return [do(approval.approve, filed(f"orl-{n}"), **(QUICKLY | plan)) for n in numbers]
 
 
 def states(*cases):
@@ -83,7 +83,7 @@ def test_nothing_is_released_while_a_companion_has_a_lookalike(gallery):
 
 def test_the_urgent_go_first_and_wait_for_nobody_else(gallery):
     *later, urgent = cases = approved(21, 22, 23, 24)
-    ErasureRequest.objects.filter(id=urgent.id).update(due=timezone.localdate() + timedelta(3))
+    Case.objects.filter(id=urgent.id).update(due=timezone.localdate() + timedelta(3))
     assert states(*cases) == ["erasing", "erasing", "erasing", "in_review"]
     decide(urgent, "reject")
     with override_settings(BATCH_SIZE=2):
@@ -92,16 +92,16 @@ def test_the_urgent_go_first_and_wait_for_nobody_else(gallery):
 
 @pytest.mark.parametrize("trouble", ["stopped", "unfit"])
 def test_a_companions_trouble_does_not_fail_the_request(gallery, monkeypatch, trouble):
-    (first, second), original = approved(21, 22), attempt.erase_face
+    (first, second), original = approved(21, 22), recogniser_attempt.erase_face
 
     def troubled(*arguments, subjects, **named):
         if len(subjects) > 1 and trouble == "unfit":
             raise InputError("The second cannot be erased.")
         if len(subjects) > 1:
-            do(cancelling.cancel, second)
+            do(retries.cancel, second)
         return original(*arguments, subjects=subjects, **named)
 
-    monkeypatch.setattr(attempt, "erase_face", troubled)
+    monkeypatch.setattr(recogniser_attempt, "erase_face", troubled)
     work()
     first.jobs.update(not_before=None)
     assert states(first, second) == ["in_review", "erasing"]

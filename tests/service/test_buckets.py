@@ -15,19 +15,19 @@ from tests.service.installations import Installation
 from tests.service.steps import decide, do, filed, listing, photos_of, unlike_anybody, work
 from unlearning.progress import silent
 from vestige.accounts.duties import STAFF
-from vestige.accounts.services import issue_credentials
-from vestige.cases import services
-from vestige.cases.models import ErasureRequest
-from vestige.errors import StorageError
+from vestige.cases.models import Case
+from vestige.core import places
+from vestige.core.errors import StorageError
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.recovery.backups import back_up
-from vestige.recovery.restoring import restore
 from vestige.registry import services as registry
-from vestige.registry.declaring import declare
 from vestige.registry.models import RegisteredModel
-from vestige.registry.registering import register_model
-from vestige.storage import places
+from vestige.workflow.access.credentials import issue_credentials
+from vestige.workflow.casework import approval
+from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
 
@@ -92,7 +92,7 @@ def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_buc
     places.write(stray := bucket / "stray", photos_of("orl-21")[0])
     bucket.bucket.call("create_multipart_upload", Key=(old.model.folder / "v9.dat").key)
     plan = {"policy": "unrecognisable", "method": "disperse", "settings": {"steps": 2}}
-    decide(case := work(do(services.approve, unlike_anybody(filed("orl-21")), **plan)), "qualify")
+    decide(case := work(do(approval.approve, unlike_anybody(filed("orl-21")), **plan)), "qualify")
     assert (work(case).state, str(stray) in case.stores_finding["summary"]) == ("pending", True)
     assert case.stores_finding["figures"]["weights"]["before"] == 2
     stray.unlink(missing_ok=True)
@@ -102,7 +102,7 @@ def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_buc
     # The embedded vector store lies in the home.
     (elsewhere.root / "vectors").symlink_to(shared.home.vectors)
     with override_settings(HOME=elsewhere):
-        assert work(do(services.retry, case)).state == "certified"
+        assert work(do(approval.retry, case)).state == "certified"
     assert places.files_in(old.model.folder) == [old.model.live.path]
     assert not any(str(case.person_id) in key for key in keys_in(bucket))
     assert not {"vault", "models", "certificates"} & {p.name for p in shared.home.root.iterdir()}
@@ -111,14 +111,14 @@ def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_buc
     new = Installation(tmp_path / "new", keys=shared.home.keys, bucket=new_bucket())
     with new, new.active():
         assert restore(tmp_path / "backup.zip", silent).warnings == []
-        assert ErasureRequest.objects.get().certificate.read() == certificate
+        assert Case.objects.get().certificate.read() == certificate
         assert not Vault(case.person_id).exists()
         assert [len(Vault(person.id).names()) > 3 for person in Person.objects.all()] == [True] * 3
         registry.check_weights(RegisteredModel.objects.get().live)
 
 
 def test_a_bucket_that_is_away_or_keeps_old_versions_holds_the_certificate_back(shared):
-    case, bucket = do(services.approve, unlike_anybody(filed("orl-24"))), shared.home.bucket
+    case, bucket = do(approval.approve, unlike_anybody(filed("orl-24"))), shared.home.bucket
     away = replace(bucket, bucket=replace(bucket.bucket, secret="wrong"))
     with override_settings(HOME=replace(shared.home, bucket=away)):
         assert work(case).jobs.get().stage == "Waiting for the bucket"

@@ -22,23 +22,33 @@ from tests.service.steps import (
 )
 from unlearning.errors import InputError
 from unlearning.face.people import Use
-from vestige.cases import attachments, clocks, closing, correspondence, holds, lookalikes, tasks
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import Regime, acknowledge_by, deadline
 from vestige.cases.evidence import Evidence
-from vestige.cases.models import ErasureRequest
-from vestige.cases.services import approve
+from vestige.cases.exclusions import barred
+from vestige.cases.models import Case
 from vestige.certificates.models import Certificate
-from vestige.connectors.systems import add as add_system
-from vestige.errors import ConflictError, ErasedError, NotAllowedError
+from vestige.core.errors import ConflictError, ErasedError, NotAllowedError
 from vestige.gallery.models import Person
 from vestige.gallery.vectors import open_store, templates_collection
-from vestige.ledger import checkpoints
 from vestige.ledger.models import Entry
-from vestige.notices import delivery, reminders, wording
+from vestige.notices import wording
 from vestige.notices.models import Kind, Notice
-from vestige.registry.exclusions import barred
+from vestige.recovery import checkpoints
 from vestige.registry.models import RegisteredModel
+from vestige.workflow.access.systems import add as add_system
+from vestige.workflow.casework import (
+    attachments,
+    clocks,
+    closing,
+    correspondence,
+    delivery,
+    holds,
+    lookalikes,
+    reminders,
+    tasks,
+)
+from vestige.workflow.casework.approval import approve
 
 ZOE = Details(name="Zoë Quill", email="zoe@example.org")
 
@@ -68,12 +78,12 @@ def test_staff_enter_a_back_dated_request_by_an_agent(gallery, client_of):
     refused = send(dpo, "/requests/new/", subject="nobody", **given)
     assert ("Unknown subject" in refused.text, 'value="nobody"' in refused.text) == (True, True)
     send(dpo, "/requests/new/", subject="orl-21", country="Germany", agent="A solicitor", **given)
-    case = ErasureRequest.objects.get()
+    case = Case.objects.get()
     assert (case.due, case.unrolled_due) == (date(2026, 4, 7), date(2026, 4, 5))
     with pytest.raises(InputError, match="authority"):
         verified(case)
     with pytest.raises(IntegrityError):
-        ErasureRequest.objects.update(approved_by=user("dpo"))
+        Case.objects.update(approved_by=user("dpo"))
     assert verified(case, agent_is_authorised=True).verified_at
 
 
@@ -85,7 +95,7 @@ def test_an_extension_counts_once_its_notice_is_out_and_only_in_time(gallery, ma
     delivery.deliver_due()
     with pytest.raises(ConflictError, match="only once"):
         do(clocks.extend, case, reason="Again.")
-    assert ErasureRequest.objects.filter(due=due).count() == 2
+    assert Case.objects.filter(due=due).count() == 2
 
     mailbox.is_down = False
     case.notices.update(next_try_at=timezone.now())
@@ -95,7 +105,7 @@ def test_an_extension_counts_once_its_notice_is_out_and_only_in_time(gallery, ma
     assert f"by {case.due.day} {case.due:%B}" in mailbox.to(ZOE.email)[-1]
     on_day(40)
     delivery.mark_sent(actor=user("dpo"), notice_id=late.notices.last().id)
-    assert ErasureRequest.objects.get(id=late.id).due == due
+    assert Case.objects.get(id=late.id).due == due
 
 
 def test_a_notice_that_cannot_be_mailed_is_left_to_a_human(gallery, mailbox, client_of):
@@ -147,7 +157,7 @@ def test_a_refusal_is_reviewed_gives_reasons_and_rights_and_stops_the_clock(gall
     review = dpo.post(address, answers).text
     assert ("Check your answers" in review, "go to court" in review) == (True, True)
     assert "A suit.</textarea>" in send(dpo, address, change="", **answers).text
-    assert ErasureRequest.objects.open().exists()
+    assert Case.objects.open().exists()
     send(dpo, address, **answers)
     case.refresh_from_db()
     assert (case.state, case.days_left, has_template(case)) == ("refused", None, True)

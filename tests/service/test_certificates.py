@@ -17,28 +17,28 @@ from tests.support import conforms_to_pdf_a, program
 from unlearning.errors import InputError
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
-from vestige.cases.models import ErasureRequest
-from vestige.cases.services import approve, retry
+from vestige.cases.models import Case
 from vestige.certificates import signers
 from vestige.certificates.keys import Keys
-from vestige.certificates.preflight import check_wording
 from vestige.certificates.rendering import render_pdf
 from vestige.certificates.signing import Pen
 from vestige.certificates.statement import Statement
 from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.cli.main import main
-from vestige.errors import ConflictError
-from vestige.home import Home
+from vestige.core.errors import ConflictError
+from vestige.core.home import Home
 from vestige.organisation.models import Organisation
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.reviews.models import Review
+from vestige.workflow.casework.approval import approve, retry
+from vestige.workflow.erasure.preflight import check_wording
 
 
 @pytest.fixture(scope="module")
 def issued(tmp_path_factory, _audited):
     with Installation(tmp_path_factory.mktemp("issued"), _audited) as installation:
         with installation.active():
-            case = ErasureRequest.objects.get()
+            case = Case.objects.get()
             decide(case, "qualify")
             installation.pdf = work(case).certificate.read()
             installation.statement = case.certificate.statement
@@ -201,7 +201,7 @@ def test_a_letter_without_a_font_is_found_before_anything_is_destroyed(case, mon
     ):
         rows.update(**{field: "北"})
         with pytest.raises(ConflictError, match=f"U\\+5317 in {what}.*Noto Sans CJK"):
-            check_wording(ErasureRequest.objects.get())
+            check_wording(Case.objects.get())
         rows.update(**{field: "Plain"})
     case.frozen_plan["declarations"][0]["source"] = "北"
     with pytest.raises(ConflictError, match="in a declaration's citation"):

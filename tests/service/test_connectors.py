@@ -24,27 +24,33 @@ from tests.service.steps import (
 )
 from unlearning.errors import InputError
 from unlearning.progress import silent
-from vestige import stored_secrets
-from vestige.cases import closing, holds, lookalikes, tasks
 from vestige.cases.case_file import Details
-from vestige.cases.models import ErasureRequest, Task
-from vestige.cases.services import approve, retry
+from vestige.cases.models import Case, Task
 from vestige.certificates.models import Certificate
-from vestige.connectors import erasing, rulings, systems
 from vestige.connectors.compreface import CompreFace
 from vestige.connectors.matches import Record
 from vestige.connectors.notes import Notes
 from vestige.connectors.rekognition import Rekognition
-from vestige.errors import ConflictError, NearMissError, NotAllowedError
+from vestige.core import stored_secrets
+from vestige.core.errors import ConflictError, NearMissError, NotAllowedError
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Shelf
 from vestige.ledger.models import Entry
 from vestige.organisation.models import SECRET, OutsideSystem
-from vestige.outbound import hosts
 from vestige.outbound.calls import CallError
 from vestige.outbound.models import AllowedHost
 from vestige.recovery.backups import back_up
-from vestige.recovery.restoring import restore
+from vestige.workflow.access import allowed_hosts, systems
+from vestige.workflow.casework import (
+    closing,
+    connector_tasks,
+    holds,
+    lookalikes,
+    match_rulings,
+    tasks,
+)
+from vestige.workflow.casework.approval import approve, retry
+from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +60,7 @@ AWS = {"region": "eu-west-1", "collection": "staff", "access_key": "AKIATEST"}
 
 
 def connect(peer, way, secret, **given):
-    hosts.allow(actor=user("admin"), address=peer.url)
+    allowed_hosts.allow(actor=user("admin"), address=peer.url)
     return systems.connect(
         actor=user("admin"), name="Doors", way=way, address=peer.url, secret=secret, **given
     )
@@ -96,7 +102,7 @@ def peer(request):
 def tried(case):
     """As a worker would, when the next try is due."""
     case.tasks.exclude(next_try_at=None).update(next_try_at=timezone.now())
-    erasing.erase_due()
+    connector_tasks.erase_due()
     return case.tasks.get(system="Doors")
 
 
@@ -156,8 +162,10 @@ def test_the_last_look_finds_whoever_was_enrolled_there_again(signed_call):
 def test_a_crash_during_the_last_look_confirms_nothing(signed_call, monkeypatch):
     tried(case := do(approve, filed(ANN)))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(erasing._Try, "_erase", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
-        erasing.look_again(case)
+        patch.setattr(
+            connector_tasks._Try, "_erase", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt)
+        )
+        connector_tasks.look_again(case)
     assert (work(case).state, tried(case).done_at) == ("pending", None)
     case.tasks.update(busy_until=timezone.now())
     tried(case)
@@ -194,7 +202,7 @@ def test_nothing_is_deleted_before_approval_under_a_hold_or_where_it_is_kept(sig
 
 
 def test_a_host_that_is_taken_off_the_list_gets_no_call(peer):
-    hosts.remove(actor=user("admin"), host=AllowedHost.objects.get())
+    allowed_hosts.remove(actor=user("admin"), host=AllowedHost.objects.get())
     peer.heard.clear()
     assert "No administrator has allowed" in erased().tasks.get().cause
     assert not peer.heard
@@ -252,7 +260,7 @@ def test_a_restore_keeps_the_connector_and_the_ids_that_it_alone_knows(
     rekognition.stubborn = set()
     with new_machine(gallery, tmp_path / "new"):
         restore(tmp_path / "b.zip", silent)
-        assert tried(ErasureRequest.objects.get(id=case.id)).outcome == "erased"
+        assert tried(Case.objects.get(id=case.id)).outcome == "erased"
     assert rekognition.held() == set(rekognition.others)
 
 
@@ -320,7 +328,7 @@ def test_rekognition_takes_a_user_of_their_faces_alone_and_spares_a_shared_one(r
 
 def test_rekognition_s_calls_fit_the_sdk_s_model_and_come_in_order(blank):
     with fakes.Peer() as unused:
-        hosts.allow(actor=None, address=unused.url)
+        allowed_hosts.allow(actor=None, address=unused.url)
         sealed = stored_secrets.seal(SECRET, "secret")
         connector = Rekognition(
             OutsideSystem(address=unused.url, details=AWS, sealed_secret=sealed)
@@ -382,7 +390,7 @@ def matches_of(case):
 
 def rule_all(case, answer):
     keys = [match.key for match in matches_of(case)]
-    rulings.rule(actor=user("dpo"), task_id=case.tasks.get().id, **{answer: keys})
+    match_rulings.rule(actor=user("dpo"), task_id=case.tasks.get().id, **{answer: keys})
     return tried(case)
 
 
@@ -465,7 +473,7 @@ def test_a_ruling_outlives_a_restore(searchable, gallery, tmp_path):
     with new_machine(gallery, tmp_path / "new"):
         restore(tmp_path / "b.zip", silent)
         searchable.heard.clear()
-        erasing.look_again(case := ErasureRequest.objects.get(id=case.id))
+        connector_tasks.look_again(case := Case.objects.get(id=case.id))
         assert searchable.heard
         assert case.tasks.get().searched_by == EVERY_WAY
     assert searchable.held() == {*twin, *searchable.others}
@@ -478,12 +486,12 @@ def test_a_try_that_a_ruling_overtakes_confirms_nothing(rekognition, monkeypatch
 
     def overtaken(connector, is_sought):
         found = search(connector, is_sought)
-        rulings.rule(actor=user("dpo"), task_id=task.id, theirs=keys)
+        match_rulings.rule(actor=user("dpo"), task_id=task.id, theirs=keys)
         return found
 
     with monkeypatch.context() as patch:
         patch.setattr(Rekognition, "labelled", overtaken)
-        erasing.look_again(case)
+        connector_tasks.look_again(case)
     assert case.tasks.get().done_at is None
     assert (tried(case).outcome, rekognition.held()) == ("erased", set(rekognition.others))
 
@@ -508,7 +516,7 @@ def test_the_other_faces_of_a_label_that_was_theirs_are_asked_about_too(rekognit
     assert rule_all(case, "theirs").done_at is None
     (match,) = matches_of(case)
     assert {record.id for record in match.records} == set(unrecognised)
-    assert "judged to be theirs" in rulings.reasons(case.tasks.get(), match)[0]
+    assert "judged to be theirs" in match_rulings.reasons(case.tasks.get(), match)[0]
     assert rule_all(case, "theirs").outcome == "erased"
     assert (rekognition.users, rekognition.held()) == ({BOB}, set(rekognition.others))
 
@@ -537,7 +545,7 @@ def test_a_face_is_asked_about_whatever_was_said_of_its_label_or_became_of_the_k
     tried(case := do(approve, filed(ANN)))
     assert rule_all(case, "others").outcome == "erased"
     for rekognition.search_fault in (None, "AccessDeniedException"):
-        erasing.look_again(case)
+        connector_tasks.look_again(case)
         assert [match.is_by_face for match in matches_of(case)] == [True]
         assert case.tasks.get().done_at is None
 
@@ -553,7 +561,7 @@ def test_only_a_face_search_clears_an_identifier_that_rekognition_could_not_hold
 def test_compreface_deletes_no_name_that_differs_in_case_unasked(compreface):
     enrol(ANN.upper(), photos_of("orl-30")[:3])
     (match,) = matches_of(case := erased(ANN.upper()))
-    assert "Somebody else is enrolled" in rulings.reasons(case.tasks.get(), match)[-1]
+    assert "Somebody else is enrolled" in match_rulings.reasons(case.tasks.get(), match)[-1]
     assert rule_all(case, "others").outcome == "nothing"
     assert compreface.held() == {*compreface.theirs, *compreface.others}
 
@@ -576,8 +584,8 @@ def test_compreface_s_match_goes_once_a_misfiled_photo_is_deleted_there(comprefa
 def test_no_record_found_does_not_pass_over_a_near_miss(searchable):
     searchable.file("Zoe_example.org", "orl-30")
     with pytest.raises(NearMissError, match=r"like Zoe_example\.org in Doors"):
-        erasing.check_none_lists("zoe@example.org")
-    erasing.check_none_lists("zoe@example.org", similar_are_others=True)
+        connector_tasks.check_none_lists("zoe@example.org")
+    connector_tasks.check_none_lists("zoe@example.org", similar_are_others=True)
     for similar_are_others in (False, True):
         with pytest.raises(ConflictError, match="Doors holds them"):
-            erasing.check_none_lists(ANN, similar_are_others=similar_are_others)
+            connector_tasks.check_none_lists(ANN, similar_are_others=similar_are_others)

@@ -8,10 +8,9 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from tests.service.steps import do, filed, send, unverified, user, work
-from vestige.cases import attachments, closing, services
 from vestige.cases.case_file import Details
-from vestige.cases.models import ErasureRequest
-from vestige.dashboard import figures
+from vestige.cases.models import Case
+from vestige.workflow.casework import approval, attachments, closing, figures
 
 
 def received(days_ago):
@@ -26,7 +25,7 @@ def test_views_search_and_filters(gallery, client_of):
     late = unverified("orl-21", received=received(50), details=Details(name="Zoë  Quill"))
     soon, new = unverified("orl-22", received=received(27)), filed("orl-23", regime="ccpa")
     closed = do(closing.withdraw, unverified("orl-24", received=received(60)))
-    do(services.approve, new)
+    do(approval.approve, new)
     dpo = client_of("dpo")
     for query, expected in (
         ("", [late, soon, new]),
@@ -56,14 +55,14 @@ def test_a_bulk_approval_passes_over_the_unverified(gallery, client_of):
     asked = {"action": "approve", "case": [proved.id, unproved.id]}
     review = dpo.post("/requests/bulk/", asked).text
     assert ("3 photos are destroyed" in review, "Confirm who made" in review) == (True, True)
-    assert not ErasureRequest.objects.approved().exists()
+    assert not Case.objects.approved().exists()
     assert f"{unproved} was left out" in send(dpo, "/requests/bulk/", **asked).text
-    assert list(ErasureRequest.objects.approved()) == [proved]
+    assert list(Case.objects.approved()) == [proved]
 
     send(dpo, "/requests/bulk/", **asked | {"action": "assign", "assignee": user("dpo").pk})
-    assert ErasureRequest.objects.filter(assignee=user("dpo")).count() == 2
+    assert Case.objects.filter(assignee=user("dpo")).count() == 2
     send(dpo, "/requests/bulk/", **asked | {"action": "unproved", "reason": "We heard nothing."})
-    assert list(ErasureRequest.objects.filter(state="refused")) == [unproved]
+    assert list(Case.objects.filter(state="refused")) == [unproved]
 
 
 def test_csv_cells_stay_text_and_only_the_officer_gets_names(gallery, client_of):
@@ -81,7 +80,7 @@ def test_csv_cells_stay_text_and_only_the_officer_gets_names(gallery, client_of)
 
 def test_the_years_figures(gallery, client_of):
     today = timezone.localdate()
-    work(do(services.approve, filed("orl-21")))
+    work(do(approval.approve, filed("orl-21")))
     do(closing.refuse, filed("orl-22"), ground="claims", reason="A suit.")
     unverified("orl-23")
     do(closing.withdraw, unverified("orl-24", received=today.replace(today.year - 2, day=1)))
@@ -114,6 +113,6 @@ def test_the_pages_queries_do_not_grow_with_the_caseload(gallery, client_of):
     few = queries()
     for number in range(12):
         other = unverified("", details=Details(identifier="orl-21"), received=received(50))
-        do(services.assign, other, assignee=user("dpo"))
+        do(approval.assign, other, assignee=user("dpo"))
         do(attachments.comment, case, text=f"Comment {number}")
     assert queries() == few

@@ -9,13 +9,13 @@ import pytest
 from audits.face.decoder.training import train_decoder
 from tests.service.steps import STRANGER, approved, decide, user, work
 from unlearning.face.people import Use
-from vestige.cases import services
-from vestige.errors import ConflictError
+from vestige.core.errors import ConflictError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.vault import Vault
 from vestige.jobs.models import Job
-from vestige.registry import decoders
 from vestige.registry.models import Decoder, RegisteredModel
+from vestige.reviews import decoders
+from vestige.workflow.casework import approval
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +43,7 @@ def test_a_job_trains_one_and_its_pools_first_erasure_destroys_it(enrolled):
     decide(case, "qualify")
     assert (work(case).state, "copy.bin" in case.stores_finding["summary"]) == ("pending", True)
     stray.unlink()
-    services.retry(actor=user("dpo"), case_id=case.id)
+    approval.retry(actor=user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
     scanned = case.certificate.statement["findings"]["stores"]["figures"]["decoders"]
     assert (scanned["before"], scanned["value"]) == (2, 0)

@@ -14,7 +14,7 @@ from tests.service.installations import SERVER, Installation
 from tests.support import program
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import Use, by_person, crops_of
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates.models import Certificate
 from vestige.gallery.models import Person
 
@@ -130,7 +130,7 @@ def test_a_second_run_enrols_nobody_again(demo, tmp_path):
     with Installation(tmp_path, demo) as again:
         assert again.run("demo", "--no-serve").returncode == 0
         with again.active():
-            assert (Person.objects.count(), ErasureRequest.objects.count()) == (39, 2)
+            assert (Person.objects.count(), Case.objects.count()) == (39, 2)
         assert "chain holds" in again.run("ledger", "check").stdout
 
 

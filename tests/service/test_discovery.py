@@ -10,17 +10,17 @@ from tests.service.steps import enrol, filed, photos_of, send, user, work
 from tests.support import opened, saved
 from unlearning.errors import InputError
 from unlearning.face.people import Use
-from vestige.cases import lookalikes, services
 from vestige.cases.discovery import discover
-from vestige.cases.models import ErasureRequest, Lookalike
-from vestige.cases.planning import draft_plan
-from vestige.errors import ConflictError, ErasedError, NotAllowedError
+from vestige.cases.models import Case, Lookalike
+from vestige.core.errors import ConflictError, ErasedError, NotAllowedError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import PHOTOS, open_store, templates_collection
 from vestige.ledger.models import Entry
 from vestige.registry.models import RegisteredModel
+from vestige.workflow.casework import approval, lookalikes
+from vestige.workflow.casework.planner import draft_plan
 
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
 
@@ -32,7 +32,7 @@ def case(gallery):
 
 
 def approve(case):
-    return services.approve(actor=user("dpo"), case_id=case.id)
+    return approval.approve(actor=user("dpo"), case_id=case.id)
 
 
 def decide(case, person, verdict, photos=(), by="dpo"):
@@ -111,9 +111,9 @@ def test_a_record_made_after_approval_stops_the_destruction(case):
         4,
     )
     with pytest.raises(ConflictError, match="Decide on each"):
-        services.retry(actor=user("dpo"), case_id=case.id)
+        approval.retry(actor=user("dpo"), case_id=case.id)
     decide(case, again, "same_person")
-    services.retry(actor=user("dpo"), case_id=case.id)
+    approval.retry(actor=user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
     assert not Person.objects.filter(id=again.id).exists()
 
@@ -135,7 +135,7 @@ def test_an_erased_id_returns_only_with_new_consent(case):
         enrol("ann", ANN[4:])
     assert enrol("ann", ANN[4:], consent="Form 12").pseudonym == pseudonym_of("ann")
     assert work(approve(filed("ann"))).state == "certified"
-    assert ErasureRequest.objects.count() == 2
+    assert Case.objects.count() == 2
 
 
 def test_the_page_shows_both_records_to_the_officer_alone(case, client_of):

@@ -23,34 +23,37 @@ from tests.service.brokers import broker_for
 from tests.service.installations import SERVER, Installation, on_server, wait_until
 from tests.service.steps import decide, do, filed, listing, rescanned, unlike_anybody, user, work
 from tests.support import program
-from vestige.cases import attempt, services
-from vestige.cases.models import ErasureRequest
-from vestige.cases.states import rescan_pending, rescan_soon
+from vestige.cases.changes import rescan_soon
+from vestige.cases.models import Case
 from vestige.certificates.verifying import verify_certificate
-from vestige.errors import ConflictError
+from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
-from vestige.jobs import cancelling, presence, runner
+from vestige.jobs import presence
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable, send
-from vestige.ledger import checkpoints
 from vestige.ledger.models import Entry
+from vestige.recovery import checkpoints
 from vestige.registry import services as registry
-from vestige.registry.declaring import declare
 from vestige.registry.models import RegisteredModel
+from vestige.workflow import runner
+from vestige.workflow.casework import approval, retries
+from vestige.workflow.erasure import recogniser_attempt
+from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.moves import rescan_pending
 
 pytestmark = pytest.mark.slow
 
 QUICKLY = {"policy": "unrecognisable", "method": "disperse", "settings": {"steps": 2}}
 # Each returns in the middle of a stage, and most within a transaction.
 STAGES = (
-    "vestige.cases.sealing:absorb",
-    "vestige.cases.attempt:erase_face",
-    "vestige.cases.candidates:add",
-    "vestige.registry.deployments:tell_of_release",
-    "vestige.cases.finalising:_destroy",
-    "vestige.cases.scanning:final_scan",
+    "vestige.workflow.erasure.seal:absorb",
+    "vestige.workflow.erasure.recogniser_attempt:erase_face",
+    "vestige.workflow.erasure.candidates:add",
+    "vestige.workflow.lineage.deployments:tell_of_release",
+    "vestige.workflow.erasure.finalisation:_destroy",
+    "vestige.workflow.erasure.scans:final_scan",
     "vestige.recovery.backup_keys:destroy_orphans",
-    "vestige.cases.finalising:issue",
+    "vestige.workflow.erasure.finalisation:issue",
 )
 
 
@@ -72,7 +75,7 @@ def broker(gallery):
 
 
 def approved(subject="orl-21"):
-    return do(services.approve, filed(subject), **QUICKLY)
+    return do(approval.approve, filed(subject), **QUICKLY)
 
 
 def hasten():
@@ -91,11 +94,11 @@ def tend(*cases):
             decide(case, "qualify")
         elif case.state == "lookalike":
             # Whether one turns up depends on which of two erasures won the race.
-            do(services.retry, unlike_anybody(case))
+            do(approval.retry, unlike_anybody(case))
         elif case.has_failed:
             # The second is what a connection to SQLite gives once a test has closed it.
             assert re.search("stopped 3 times|ProgrammingError", case.jobs.last().error)
-            do(services.retry, case)
+            do(approval.retry, case)
     return not any(case.is_open for case in cases)
 
 
@@ -179,7 +182,7 @@ def test_approving_twice_at_once_erases_once(gallery, broker):
         together.wait()
         try:
             with suppress(ConflictError):
-                return services.approve(actor=user("dpo"), case_id=case.id, **QUICKLY)
+                return approval.approve(actor=user("dpo"), case_id=case.id, **QUICKLY)
         finally:
             connection.close()
 
@@ -264,7 +267,7 @@ def test_a_damaged_model_is_neither_erased_from_nor_released(gallery, broker):
     case = work(approved())
     assert (case.has_failed, "recorded hash" in case.jobs.last().error) == (True, True)
     live().path.write_bytes(whole)
-    candidate = work(do(services.retry, case)).reports.get().candidate
+    candidate = work(do(approval.retry, case)).reports.get().candidate
     decide(case, "qualify")
     candidate.path.write_bytes(whole)
     assert (work(case).state, live().number) == ("in_review", 1)
@@ -280,7 +283,7 @@ def test_without_memory_it_tries_smaller_batches_and_then_says_so(gallery, broke
         tried.append(settings["batch_size"])
         torch.empty(1 << 50)
 
-    monkeypatch.setattr(attempt, "erase_face", greedy)
+    monkeypatch.setattr(recogniser_attempt, "erase_face", greedy)
     assert "ran out of memory" in work(approved()).jobs.last().error
     assert tried == [tried[0], tried[0] // 2, tried[0] // 4]
 
@@ -289,28 +292,28 @@ def test_without_memory_it_tries_smaller_batches_and_then_says_so(gallery, broke
 def test_a_stopped_erasure_leaves_no_model_and_can_be_tried_again(
     gallery, broker, monkeypatch, way
 ):
-    original, case = attempt.erase_face, approved()
+    original, case = recogniser_attempt.erase_face, approved()
     with pytest.raises(ConflictError):
-        do(cancelling.cancel, case)
+        do(retries.cancel, case)
     runner.run_job(case.jobs.get().id)
 
     def interrupted(*arguments, **named):
         if way == "by hand":
-            do(cancelling.cancel, case, by="engineer")
-        wait_until(lambda: ErasureRequest.objects.get().has_failed)
+            do(retries.cancel, case, by="engineer")
+        wait_until(lambda: Case.objects.get().has_failed)
         return original(*arguments, **named)
 
     limits = {"JOB_HOURS": 0, "LEASE_SECONDS": 0.4} if way == "time limit" else {}
     with monkeypatch.context() as patch, override_settings(**limits):
-        patch.setattr(attempt, "erase_face", interrupted)
+        patch.setattr(recogniser_attempt, "erase_face", interrupted)
         assert way in work(case).jobs.last().error
     assert live().model.versions.count() == 1
-    finish(do(services.retry, case))
+    finish(do(approval.retry, case))
     check_ended_well(gallery, case)
 
 
 def test_a_worker_gives_up_on_a_stopped_job_that_never_ends(gallery, monkeypatch):
-    case, gave_up = do(services.approve, filed("orl-21")), threading.Event()
+    case, gave_up = do(approval.approve, filed("orl-21")), threading.Event()
     monkeypatch.setitem(runner.STEPS, "seal", lambda lease: gave_up.wait(600))
     with override_settings(JOB_HOURS=0, LEASE_SECONDS=0.02):
         runner.run_job(case.jobs.get().id, when_hung=gave_up.set)

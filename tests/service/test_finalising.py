@@ -22,7 +22,6 @@ from tests.service.steps import (
 )
 from unlearning.errors import InputError
 from unlearning.face.orl import orl_photos
-from vestige.cases import attempt, finalising, scanning, services, tasks
 from vestige.certificates.models import Certificate
 from vestige.gallery.identifiers import identifier_of, pseudonym_of
 from vestige.gallery.models import Person, Photo
@@ -30,7 +29,9 @@ from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection, version_collection
 from vestige.jobs.queue import claimable
 from vestige.ledger.models import Entry
-from vestige.registry.registering import register_model
+from vestige.workflow.casework import approval, tasks
+from vestige.workflow.erasure import finalisation, recogniser_attempt, scans
+from vestige.workflow.lineage.registration import register_model
 
 
 def test_release_destroys_the_person_and_the_old_weights_and_nothing_else(case, audited):
@@ -75,7 +76,7 @@ def test_a_stray_copy_keeps_the_erasure_pending_until_it_goes(case, audited, rem
     assert not Certificate.objects.exists()
 
     stray.unlink()
-    services.retry(actor=user("dpo"), case_id=case.id)
+    approval.retry(actor=user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
 
 
@@ -109,14 +110,14 @@ def test_a_candidate_swapped_after_its_audit_is_not_released(case):
 def test_a_crash_after_any_step_still_gives_exactly_one_certificate(
     case, audited, monkeypatch, step
 ):
-    real = getattr(finalising, step)
+    real = getattr(finalisation, step)
 
     def crash_once(*arguments):
-        monkeypatch.setattr(finalising, step, real)
+        monkeypatch.setattr(finalisation, step, real)
         real(*arguments)
         raise OSError
 
-    monkeypatch.setattr(finalising, step, crash_once)
+    monkeypatch.setattr(finalisation, step, crash_once)
     decide(case, "qualify")
     assert (work(case).state, case.jobs.last().tries) == ("certified", 2)
     assert [path.read_bytes() for path in audited.home.certificates.iterdir()] == [
@@ -155,7 +156,7 @@ def test_an_erasure_never_trains_on_someone_declared_not_trained(enrolled, monke
         given.extend(face.person for face in photos)
         raise InputError("That is all that was to be seen.")
 
-    monkeypatch.setattr(attempt, "erase_face", erase_face)
+    monkeypatch.setattr(recogniser_attempt, "erase_face", erase_face)
     work(approved())
     assert (len(given), str(stranger.id) in given) == (100, False)
 
@@ -165,7 +166,7 @@ def first_page(case):
 
 
 def test_a_confirmation_during_the_scan_is_not_left_until_tomorrow(gallery, monkeypatch):
-    case, scan = filed("orl-21"), scanning.final_scan
+    case, scan = filed("orl-21"), scans.final_scan
     task = case.tasks.create(system="Archive")
 
     def overtaken(case, store):
@@ -174,15 +175,15 @@ def test_a_confirmation_during_the_scan_is_not_left_until_tomorrow(gallery, monk
         tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased")
         return finding
 
-    monkeypatch.setattr(scanning, "final_scan", overtaken)
-    assert work(do(services.approve, case)).state == "pending"
+    monkeypatch.setattr(scans, "final_scan", overtaken)
+    assert work(do(approval.approve, case)).state == "pending"
     assert rescanned(case).state == "certified"
 
 
 def test_page_one_owns_up_to_a_record_that_the_search_never_saw(gallery):
     case = filed("orl-21")
     task = case.tasks.create(system="Archive")
-    assert work(do(services.approve, case)).state == "pending"
+    assert work(do(approval.approve, case)).state == "pending"
     enrol("somebody-new", photos_of("orl-21")[3:5])
     tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased")
 
@@ -191,7 +192,7 @@ def test_page_one_owns_up_to_a_record_that_the_search_never_saw(gallery):
 
 def test_page_one_owns_up_to_a_search_that_failed_its_control(gallery):
     enrol("mixed", [photos_of("orl-30")[0], photos_of("orl-35")[0]])
-    case = work(do(services.approve, unlike_anybody(filed("mixed"))))
+    case = work(do(approval.approve, unlike_anybody(filed("mixed"))))
 
     assert "your own 2 photos, that search found only 0" in first_page(case)
 
@@ -203,4 +204,4 @@ def test_a_certificate_that_could_not_be_printed_destroys_nothing(gallery, monke
     assert (case.has_failed, "Noto Sans CJK" in case.jobs.last().error) == (True, True)
     assert Photo.objects.filter(person_id=case.person_id).count() == 3
     monkeypatch.undo()
-    assert work(do(services.retry, case)).state == "certified"
+    assert work(do(approval.retry, case)).state == "certified"

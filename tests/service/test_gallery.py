@@ -9,14 +9,14 @@ from unlearning.errors import InputError
 from unlearning.face.formats import read_model
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import Use
-from vestige.errors import ConflictError, CorruptionError
-from vestige.gallery.enrolment import Enroller, Upload
+from vestige.core.errors import ConflictError, CorruptionError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store
 from vestige.registry.models import RegisteredModel
-from vestige.registry.registering import register_model
+from vestige.workflow.enrolment.enroller import Enroller, Upload
+from vestige.workflow.lineage.registration import register_model
 
 
 @pytest.fixture

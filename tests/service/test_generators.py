@@ -33,24 +33,31 @@ from unlearning.concept.testbed import cast, scenes, shipped
 from unlearning.errors import InputError
 from unlearning.face.people import Use
 from unlearning.progress import silent
-from vestige.cases import attachments, closing, services, tasks, timeline
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates.statement import Statement
 from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.cli.main import main
-from vestige.errors import ConflictError
+from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
-from vestige.generators import archives, naming
-from vestige.generators.audit_inputs import Inputs
-from vestige.generators.registering import register_generator
 from vestige.jobs.models import Job
+from vestige.kinds.generator_inputs import Inputs
 from vestige.ledger.models import Entry
 from vestige.organisation.models import OutsideSystem
 from vestige.recovery import backups
-from vestige.recovery.restoring import restore
-from vestige.registry import deployments, lineage, work_folders
+from vestige.registry import archives, work_folders
 from vestige.registry.models import RegisteredModel
-from vestige.reviews import exports
+from vestige.workflow.casework import (
+    approval,
+    attachments,
+    closing,
+    exports,
+    generators,
+    tasks,
+    timeline,
+)
+from vestige.workflow.lineage import deployments, versions
+from vestige.workflow.lineage.generator_registration import register_generator
+from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
 
@@ -83,7 +90,7 @@ def _drawn(tmp_path_factory, _gallery):
             register()
             case = named(unenrolled(name="I. V.", email="iv@example.org"), prompts=HER.descriptions)
             do(attachments.add_photos, case, photos=list(map(as_png, scenes.photos_of(HER, 6))))
-            work(do(services.approve, case))
+            work(do(approval.approve, case))
         yield installation
 
 
@@ -91,7 +98,7 @@ def _drawn(tmp_path_factory, _gallery):
 def drawn(tmp_path, _drawn):
     """Somebody who was never enrolled, whose erasure from the testbed waits for its review."""
     with Installation(tmp_path, _drawn) as installation, installation.active():
-        installation.case = ErasureRequest.objects.get()
+        installation.case = Case.objects.get()
         assert installation.case.state == "in_review", installation.case.jobs.last().error
         yield installation
 
@@ -152,19 +159,19 @@ def test_nothing_of_them_is_left_and_the_old_weights_cannot_come_back(drawn):
     with pytest.raises(ConflictError, match="on record already"):
         register_generator(name="Another", opened=load_pipeline(shipped.PIPELINE))
     with pytest.raises(ConflictError, match="from before the erasure"):
-        lineage.roll_back(actor=user("engineer"), version=old)
+        versions.roll_back(actor=user("engineer"), version=old)
 
 
 def test_a_copy_of_the_old_generator_holds_the_certificate_back(drawn):
     case, old, engineer = drawn.case, generator().live, user("engineer")
     fleet = deployments.record(actor=engineer, version=old, name="Website", kind="fleet")
-    lineage.hold(actor=engineer, version=old, until=timezone.localdate() + timedelta(days=9))
+    versions.hold(actor=engineer, version=old, until=timezone.localdate() + timedelta(days=9))
     decide(case, "accept")
     with work_folders.opened(old):
         assert work(case).state == "pending"
     for remnant in ("Website", "Studio, version 1", "work folder"):
         assert remnant in case.stores_finding["summary"]
-    lineage.end_hold(actor=engineer, version=old)
+    versions.end_hold(actor=engineer, version=old)
     live = generator().live.sha256
     deployments.confirm(actor=engineer, deployment=fleet, sha256=live, old_is_deleted=True)
     assert rescanned(case).state == "certified"
@@ -178,7 +185,7 @@ def test_a_backup_from_before_restores_only_the_erased_generator(drawn, tmp_path
         assert restore(backup, silent).warnings == []
         assert list(restored.home.models.glob("*/*.zip")) == [generator().live.path]
         assert generator().live.sha256 == live.sha256
-        assert ErasureRequest.objects.get().state == "certified"
+        assert Case.objects.get().state == "certified"
 
 
 def test_only_an_auditor_sees_the_pictures_and_the_export_repeats_the_audit(
@@ -222,7 +229,7 @@ def test_after_the_approval_evidence_can_be_added_and_none_removed(drawn):
         with pytest.raises(InputError, match="approval"):
             named(case, **change)
     with pytest.raises(ConflictError):
-        do(naming.drop, case, generator=generator(), note="It failed.")
+        do(generators.drop, case, generator=generator(), note="It failed.")
     named(case, prompts=[*prompts, "somebody smiling"], policy="concept_strict")
     assert Inputs.of(case, generator().id).brief.prompts[-1] == "somebody smiling"
     assert case.plan.generators[0].policy == "concept"
@@ -235,7 +242,7 @@ def test_one_request_erases_from_a_generator_and_a_recogniser_and_releases_both_
     case = named(filed("orl-01"), A_STYLE.name, kind="style", method="uce")
     work(
         do(
-            services.approve,
+            approval.approve,
             case,
             policy="unrecognisable",
             method="disperse",
@@ -243,7 +250,7 @@ def test_one_request_erases_from_a_generator_and_a_recogniser_and_releases_both_
         )
     )
     decide(case, "reject", "Try another method.")
-    work(do(services.retry, case, by="engineer", method="rece"))
+    work(do(approval.retry, case, by="engineer", method="rece"))
     decide(case, "again", "Draw more.")
     first, second = (
         r.content.findings["not_generated"] for r in list(work(case).reports.all())[1:]
@@ -267,7 +274,7 @@ def test_photos_of_somebody_whom_it_never_drew_prove_nothing(gallery, quick):
     case = named(unenrolled(identifier="iv"), method="uce")
     stranger = cast.of_kind(Kind.PERSON, known=False)[0]
     do(attachments.add_photos, case, photos=list(map(as_png, scenes.photos_of(stranger, 4))))
-    finding = work(do(services.approve, case)).reports.get().content.findings["not_generated"]
+    finding = work(do(approval.approve, case)).reports.get().content.findings["not_generated"]
     assert (finding.result, "proves nothing" in finding.summary) == ("inconclusive", True)
     with pytest.raises(InputError, match="accepted outright"):
         decide(case, "accept")
@@ -275,7 +282,7 @@ def test_photos_of_somebody_whom_it_never_drew_prove_nothing(gallery, quick):
 
 def test_a_generator_that_is_not_named_is_left_alone_and_the_certificate_says_so(gallery):
     register()
-    case = work(do(services.approve, filed("orl-21")))
+    case = work(do(approval.approve, filed("orl-21")))
     assert case.certificate.content.untested_generators == ["Studio"]
     assert "did not name: Studio" in pages_of(case)[0]
     assert generator().live.path.exists()
@@ -296,21 +303,21 @@ def test_a_naming_is_never_lost_by_closing_the_request(gallery):
     with pytest.raises(ConflictError, match="names an image generator"):
         do(closing.close_as_duplicate, second, original=first)
     with pytest.raises(ConflictError, match="not been matched"):
-        do(services.approve, second)
+        do(approval.approve, second)
     with pytest.raises(ConflictError, match="needs no record"):
         do(closing.close_as_not_found, named(unenrolled(name="Nobody")))
-    work(do(services.approve, first))
+    work(do(approval.approve, first))
     with pytest.raises(ConflictError, match="Name it again"):
-        do(services.approve, second)
-    assert not do(services.approve, named(second)).plan.has_record
+        do(approval.approve, second)
+    assert not do(approval.approve, named(second)).plan.has_record
 
 
 def test_no_outside_system_is_asked_about_somebody_without_an_identifier(gallery):
     register()
     OutsideSystem.objects.create(name="Doors")
-    with_one = do(services.approve, named(unenrolled(identifier="iv")))
+    with_one = do(approval.approve, named(unenrolled(identifier="iv")))
     assert [task.system for task in with_one.tasks.all()] == ["Doors"]
-    without = do(tasks.add, do(services.approve, named(unenrolled(name="I. V."))), system="Archive")
+    without = do(tasks.add, do(approval.approve, named(unenrolled(name="I. V."))), system="Archive")
     assert [(task.system, task.next_try_at) for task in without.tasks.all()] == [("Archive", None)]
 
 

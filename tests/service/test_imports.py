@@ -11,12 +11,12 @@ from PIL import Image, ImageOps
 from tests.service.steps import approved, photos_of, work
 from tests.service.steps import standing as standing_of
 from tests.support import faceless_photo, opened, saved
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.cli.main import main
 from vestige.gallery import descriptions
-from vestige.gallery.enrolment import Enroller
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
+from vestige.workflow.enrolment.enroller import Enroller
 
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
 FILES = {"007/a.pgm": ANN[0], "007/more/b.PGM": ANN[1], "Zoë/a.pgm": BOB[0]}
@@ -207,13 +207,13 @@ def test_requests_are_filed_once_from_their_earliest_date_and_a_bad_row_files_no
     assert [error["line"] for error in run("requests", path)["errors"]] == [6]
     path.write_text(rows, "utf-8")
     foretold = run("requests", path, "--dry-run")
-    assert not ErasureRequest.objects.exists()
+    assert not Case.objects.exists()
     said = run("requests", path)
     assert [r["status"] for r in said["requests"]] == ["already_filed", "filed", "filed", "refused"]
     assert (said["requests"], said["errors"]) == (foretold["requests"], foretold["errors"])
     assert "leading zeros" in said["errors"][0]["message"]
     assert "filed" not in [r["status"] for r in run("requests", path)["requests"]]
-    ccpa, gdpr = ErasureRequest.objects.order_by("due")
+    ccpa, gdpr = Case.objects.order_by("due")
     assert (str(ccpa.due), str(gdpr.due), gdpr.file.details().name) == (
         "2026-02-28",
         "2026-04-06",

@@ -16,20 +16,19 @@ from tests.service.installations import wait_until
 from tests.service.steps import MEMBER, photos_of, send, user
 from tests.support import program
 from unlearning.face.orl import orl_photos
-from vestige.cases.filing import find_person
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates.verifying import verify_certificate
-from vestige.connectors import systems
 from vestige.events.models import Delivery
 from vestige.gallery import vectors
 from vestige.gallery.vault import Vault
-from vestige.outbound import hosts
+from vestige.workflow.access import allowed_hosts, systems
+from vestige.workflow.casework.filing import find_person
 
 pytestmark = pytest.mark.slow
 
 
 def when(state, is_running):
-    waiting = ErasureRequest.objects.filter(state=state)
+    waiting = Case.objects.filter(state=state)
     wait_until(lambda: waiting.exists() or not is_running())
     return waiting.first()
 
@@ -56,7 +55,7 @@ def test_a_client_of_the_document_alone_goes_from_enrolment_to_certificate(
         enrolled.running("worker", log=log),
     ):
         for peer in (receiver, lockers):
-            hosts.allow(actor=user("admin"), address=peer.url)
+            allowed_hosts.allow(actor=user("admin"), address=peer.url)
         given = {"way": "signed_call", "address": lockers.url, "secret": lockers.SECRET}
         systems.connect(actor=user("admin"), name="Lockers", **given)
         lockers.add(MEMBER, 2)

@@ -10,13 +10,13 @@ from django.utils import timezone
 from tests.service.installations import wait_until
 from tests.service.steps import STRANGER, approved, decide, user, wait_for_worker, work
 from unlearning.errors import InputError
-from vestige.cases import services
 from vestige.certificates.models import Certificate
-from vestige.jobs import runner
 from vestige.jobs.leases import Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import send, sweep
 from vestige.ledger.models import Entry
+from vestige.workflow import runner
+from vestige.workflow.casework import approval
 
 pytestmark = pytest.mark.slow
 
@@ -100,7 +100,7 @@ def test_tries_are_bounded_and_the_dpo_can_start_again(enrolled, monkeypatch):
         patch.setitem(runner.STEPS, "seal", lambda lease: 1 / 0)
         job = work(case).jobs.get()
     assert (job.state, job.tries, "ZeroDivisionError" in job.error) == ("failed", 3, True)
-    services.retry(actor=user("dpo"), case_id=case.id)
+    approval.retry(actor=user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
 
 

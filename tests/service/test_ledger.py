@@ -5,11 +5,11 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 
 from vestige.cli.main import main
-from vestige.errors import CorruptionError
-from vestige.ledger import checkpoints
+from vestige.core.errors import CorruptionError
 from vestige.ledger.chain import hash_of
 from vestige.ledger.models import Entry
 from vestige.ledger.services import append
+from vestige.recovery import checkpoints
 
 
 def drop_triggers():

@@ -30,29 +30,29 @@ from tests.support import faceless_photo
 from unlearning.errors import InputError
 from unlearning.face.people import Use
 from unlearning.progress import silent
-from vestige.cases import correspondence, holds, services
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates.doubts import doubts
-from vestige.certificates.services import revoke
 from vestige.cli.main import main
-from vestige.connectors.systems import add as add_system
-from vestige.errors import ConflictError, ErasedError
+from vestige.core.errors import ConflictError, ErasedError
 from vestige.gallery.vault import Shelf
 from vestige.gallery.vectors import open_store, templates_collection
 from vestige.intake import uploads
 from vestige.jobs.models import Job
-from vestige.notices.delivery import deliver_due
 from vestige.notices.models import Kind
 from vestige.organisation.models import OutsideSystem
 from vestige.recovery.backups import back_up
-from vestige.recovery.restoring import restore
-from vestige.registry import deployments, lineage
-from vestige.registry.admitting import admit
-from vestige.registry.declaring import declare
 from vestige.registry.models import Deployment, RegisteredModel
-from vestige.registry.registering import register_model
 from vestige.registry.services import read_base
 from vestige.registry.standings import of_everybody
+from vestige.workflow.access.systems import add as add_system
+from vestige.workflow.casework import approval, correspondence, holds
+from vestige.workflow.casework.delivery import deliver_due
+from vestige.workflow.casework.revocation import revoke
+from vestige.workflow.lineage import deployments, versions
+from vestige.workflow.lineage.admission import admit
+from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
 
@@ -73,7 +73,7 @@ def confirm(deployment, sha256, **given):
 
 
 def hold(version, days=3):
-    lineage.hold(actor=user("dpo"), version=version, until=timezone.localdate() + timedelta(days))
+    versions.hold(actor=user("dpo"), version=version, until=timezone.localdate() + timedelta(days))
 
 
 def templates():
@@ -130,9 +130,9 @@ def test_a_copy_recorded_after_the_last_scan_still_stops_the_certificate(case):
     with override_settings(SIGNING_KEY="missing.p12"):
         assert work(case).stores_finding["result"] == "pass"
     late = deploy("Forgotten", old)
-    assert "Forgotten was recorded after" in work(do(services.retry, case)).jobs.last().error
+    assert "Forgotten was recorded after" in work(do(approval.retry, case)).jobs.last().error
     confirm(late, case.model.live.sha256)
-    assert work(do(services.retry, case)).state == "certified"
+    assert work(do(approval.retry, case)).state == "certified"
 
 
 def test_held_weights_keep_it_pending_and_nothing_brings_them_back(case, on_day, tuned, pretrained):
@@ -143,7 +143,7 @@ def test_held_weights_keep_it_pending_and_nothing_brings_them_back(case, on_day,
         timezone.localdate() + timedelta(4),
     )
     with pytest.raises(ConflictError, match="may hold the person"):
-        lineage.roll_back(actor=user("engineer"), version=old)
+        versions.roll_back(actor=user("engineer"), version=old)
     for days, is_held in ((3, True), (4, False)):
         on_day(days)
         assert (rescanned(case).state == "pending", old.path.exists()) == (is_held, is_held)
@@ -203,7 +203,7 @@ def test_a_fresh_model_is_admitted_only_without_the_erased_and_can_be_rolled_bac
     statuses = of_everybody(live).values()
     assert sorted(statuses) == ["not_trained"] * 6 + ["trained"]
     assert not np.allclose(templates(), before, atol=0.01)
-    job = lineage.roll_back(actor=user("engineer"), version=first)
+    job = versions.roll_back(actor=user("engineer"), version=first)
     with pytest.raises(ConflictError, match="being indexed"):
         approved("orl-23")
     work()
@@ -275,14 +275,14 @@ def test_a_restore_forgets_no_copy_hold_restriction_or_revocation(gallery, tmp_p
     do(holds.place_hold, held, ground="claims", until=held.due, reason="A suit.")
     with new_machine(gallery, tmp_path / "new"):
         restore(tmp_path / "backup.zip", silent)
-        assert ErasureRequest.objects.get(id=revoked.id).certificate.revoked_at
+        assert Case.objects.get(id=revoked.id).certificate.revoked_at
         assert (Deployment.objects.count(), OutsideSystem.objects.count(), len(templates())) == (
             1,
             1,
             6,
         )
         with pytest.raises(ConflictError, match="legal hold"):
-            do(services.approve, held)
+            do(approval.approve, held)
 
 
 def test_the_pages_check_a_manifest_keep_a_base_and_follow_a_deployment(gallery, tuned, client_of):

@@ -6,18 +6,29 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from tests.service.calling import Api
-from tests.service.steps import approved, do, enrol, listing, photos_of, send, standing, user, work
+from tests.service.steps import (
+    approved,
+    do,
+    enrol,
+    filed,
+    listing,
+    photos_of,
+    send,
+    standing,
+    user,
+    work,
+)
 from tests.service.test_opendsr import REQUESTS, request_for
-from vestige.cases import closing, lookalikes, services
 from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
-from vestige.cases.filing import file_request
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.cli.main import main
-from vestige.errors import ConflictError, NearMissError
+from vestige.core.errors import ConflictError, NearMissError
 from vestige.gallery.spellings import are_alike
-from vestige.registry.declaring import declare
 from vestige.registry.models import RegisteredModel
+from vestige.workflow.casework import approval, closing, lookalikes
+from vestige.workflow.casework.filing import file_case
+from vestige.workflow.lineage.declarations import declare
 
 
 @pytest.mark.parametrize(
@@ -44,7 +55,7 @@ def test_these_are_two(one, other):
 
 
 def typed(**details):
-    return file_request(actor=user("dpo"), details=Details(**details), proof="document")
+    return file_case(actor=user("dpo"), details=Details(**details), proof="document")
 
 
 def weights():
@@ -66,7 +77,7 @@ def test_nobody_hears_that_there_is_no_record_until_an_officer_has_ruled(gallery
 
 def test_a_controllers_near_miss_is_not_completed(gallery):
     Api("Shop", ["opendsr"]).post(REQUESTS, request_for("ORL 021"))
-    case, officer = ErasureRequest.objects.get(), Api("dpo")
+    case, officer = Case.objects.get(), Api("dpo")
 
     refusal = officer.post(f"requests/{case.id}/not-found/")
     assert (refusal.status_code, "orl-21" in refusal.json()["detail"]) == (409, True)
@@ -84,14 +95,14 @@ def test_somebody_who_is_only_on_a_training_list_has_a_record(gallery):
 
 def test_a_record_that_is_spelt_alike_waits_for_a_ruling_whatever_its_face(gallery):
     other = enrol("ORL-21", photos_of("orl-30")[:2])
-    case = typed(identifier="orl-21")
+    case = filed("orl-21")
     (found,) = discover(case).undecided
     assert (found.person, found.has_like_identifier, found.photos) == (other, True, set())
 
     with pytest.raises(ConflictError, match="Decide on each"):
-        do(services.approve, case)
+        do(approval.approve, case)
     do(lookalikes.decide, case, person_id=other.id, verdict="someone_else")
-    assert work(do(services.approve, case)).state == "certified"
+    assert work(do(approval.approve, case)).state == "certified"
     assert other.photos.count() == 2
 
 
@@ -99,7 +110,7 @@ def test_an_erased_person_is_noticed_however_they_are_spelt(gallery, tmp_path, c
     work(approved("orl-21"))
     (path := tmp_path / "people.csv").write_text("person\norl-22\nORL-21\n")
 
-    assert main(["model", "check-manifest", str(path)]) == 2
+    assert main(["model", "check-manifest", str(path)]) == 1
     assert "Line 3: ORL-21 is spelt almost like an erased" in capsys.readouterr().out
     assert main(["model", "check-manifest", str(path), "--near-misses", "same"]) == 1
     assert main(["model", "check-manifest", str(path), "--near-misses", "different"]) == 0
@@ -130,7 +141,7 @@ def test_the_command_shows_what_a_list_changes_before_it_does(gallery, tmp_path,
         "From not trained on to trained on (1): orl-21",
     ):
         assert words in shown
-    assert main(command) == 2
+    assert main(command) == 1
     assert standing("orl-21").status == "not_trained"
 
     assert main([*command, "--near-misses", "same"]) == 0

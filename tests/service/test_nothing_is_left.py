@@ -22,15 +22,15 @@ from tests.service.steps import MEMBER, approved, filed, photos_of, work
 from unlearning.face.people import Use, by_person, crops_of
 from unlearning.progress import silent
 from vectorstore.residue import vector_needles
-from vestige.cases import attachments, services
 from vestige.cases.evidence import Evidence
-from vestige.cases.states import rescan_pending
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection
+from vestige.kinds.loading import open_version
 from vestige.recovery.backups import back_up
-from vestige.registry.loading import open_version
+from vestige.workflow.casework import approval, attachments
+from vestige.workflow.moves import rescan_pending
 
 
 def database_folders(installation):
@@ -124,7 +124,7 @@ def test_an_attachment_is_encrypted_kept_from_others_and_destroyed(gallery, clie
     assert (download.getvalue(), download["Content-Type"]) == (letter, "application/octet-stream")
     assert client_of("auditor").get(file).status_code == 403
     assert files_with([letter], [gallery.home.root]) == ""
-    work(services.approve(actor=steps.user("dpo"), case_id=case.id))
+    work(approval.approve(actor=steps.user("dpo"), case_id=case.id))
     assert dpo.get(file).status_code == 404
     assert dpo.post(address, {"file": SimpleUploadedFile(name, b"late")}).status_code == 409
 
@@ -159,7 +159,7 @@ def test_what_cannot_be_scrubbed_stays_pending_and_says_why(gallery, monkeypatch
         case = work(approved("orl-21"))
         assert (case.state, case.pending_until > timezone.localdate()) == ("pending", True)
         assert ("grants the rights" if SERVER else "long read") in case.stores_finding["summary"]
-    services.retry(actor=steps.user("dpo"), case_id=case.id)
+    approval.retry(actor=steps.user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
 
 

@@ -13,12 +13,11 @@ from tests.service.calling import Api, serving
 from tests.service.fakes import Peer
 from tests.service.steps import do, filed, unverified, user, work
 from vestige.accounts.scopes import scopes_of
-from vestige.api.urls import OPERATIONS
-from vestige.cases import attachments, services, tasks
 from vestige.cases.case_file import Details
 from vestige.gallery.models import Person
-from vestige.outbound import hosts
-from vestige.reviews import exports
+from vestige.urls import OPERATIONS
+from vestige.workflow.access import allowed_hosts
+from vestige.workflow.casework import approval, attachments, exports, tasks
 
 pytestmark = pytest.mark.slow
 
@@ -43,13 +42,13 @@ def test_the_document_is_valid_and_has_every_operation(blank, client_of):
 
 def real_ids(case, dpo, engineer, peer):
     """So that calls get past 404. Each kind of path takes several in turn."""
-    certified = work(do(services.approve, filed("orl-39")))
-    pending = work(do(services.approve, do(tasks.add, filed("orl-40"), system="Archive")))
+    certified = work(do(approval.approve, filed("orl-39")))
+    pending = work(do(approval.approve, do(tasks.add, filed("orl-40"), system="Archive")))
     new = unverified("orl-07", details=Details(name="Zoë", email="zoe@example.org"))
     attachments.attach(actor=user("dpo"), case_id=new.id, name="a", content=b"A letter")
     report, live = case.reports.get(), case.model.live
     export = exports.grant(actor=user("dpo"), report=report, auditor=user("auditor"), days=1)
-    hosts.allow(actor=None, address=peer.url)
+    allowed_hosts.allow(actor=None, address=peer.url)
     webhook = dpo.do("webhooks/", url=peer.url)["id"]
     fleet = dpo.do("deployments/", name="Fleet", kind="fleet", version_id=str(live.id))
     return {

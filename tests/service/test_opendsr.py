@@ -14,13 +14,13 @@ from tests.service.calling import Api
 from tests.service.fakes import Peer
 from tests.service.peers import Identity
 from tests.service.steps import do, filed, user, work
-from vestige.cases import closing
-from vestige.cases.models import ErasureRequest
-from vestige.cases.services import approve
-from vestige.events import sending
+from vestige.cases.models import Case
+from vestige.events import sender
 from vestige.events.models import Delivery
 from vestige.opendsr import callbacks
-from vestige.outbound import hosts
+from vestige.workflow.access import allowed_hosts
+from vestige.workflow.casework import closing
+from vestige.workflow.casework.approval import approve
 
 REQUESTS = "/v2/requests"
 
@@ -64,7 +64,7 @@ def test_a_request_goes_to_completion_with_a_signed_callback_for_each_change(
 ):
     own_key = Identity("127.0.0.1", Identity("A root")).saved(tmp_path / "key.p12", "word")
     with Peer() as peer, override_settings(OPENDSR_KEY=own_key, OPENDSR_PASSWORD="word"):
-        hosts.allow(actor=user("admin"), address=peer.url)
+        allowed_hosts.allow(actor=user("admin"), address=peer.url)
         key = public_key(client_of(None))
         sent = request_for("orl-21", status_callback_urls=[url := f"{peer.url}/status?a=1"])
         response = controller.post(REQUESTS, sent)
@@ -75,11 +75,11 @@ def test_a_request_goes_to_completion_with_a_signed_callback_for_each_change(
         assert json.loads(base64.b64decode(receipt["encoded_request"])) == sent
         assert receipt["expected_completion_time"] == "2026-03-02T23:59:59Z"
 
-        case = work(do(approve, ErasureRequest.objects.get()))
+        case = work(do(approve, Case.objects.get()))
         for peer.trouble in (503, None):
             callbacks.queue_changes()
             Delivery.objects.update(next_try_at=timezone.now())
-            sending.send_due()
+            sender.send_due()
         final = status_of(controller, sent)
     bodies = [json.loads(call.body) for call in peer.heard]
     statuses = [body["request_status"] for body in bodies]
@@ -89,7 +89,7 @@ def test_a_request_goes_to_completion_with_a_signed_callback_for_each_change(
         check(key, call.headers["x-opendsr-signature"], call.body)
     assert case.certificate.sha256 in client_of(None).get(final["results_url"]).text
     assert controller.post(REQUESTS, sent).status_code == 201
-    assert ErasureRequest.objects.count() == 1
+    assert Case.objects.count() == 1
 
 
 def test_only_its_sender_sees_or_cancels_it_and_only_while_it_is_pending(controller, client_of):
@@ -106,7 +106,7 @@ def test_only_its_sender_sees_or_cancels_it_and_only_while_it_is_pending(control
 
     del second["regulation"]
     controller.do("/v1/opengdpr_requests", **second)
-    do(approve, ErasureRequest.objects.open().get())
+    do(approve, Case.objects.open().get())
     assert controller.delete(paths[1]).json()["error"]["code"] == 400
     assert status_of(controller, second)["request_status"] == "in_progress"
 
@@ -114,7 +114,7 @@ def test_only_its_sender_sees_or_cancels_it_and_only_while_it_is_pending(control
 def test_only_an_erasure_or_no_record_reads_as_completed(controller):
     def sent(subject):
         controller.do(REQUESTS, **(request := request_for(subject)))
-        return request, ErasureRequest.objects.latest("filed_at")
+        return request, Case.objects.latest("filed_at")
 
     original = filed("orl-21")
     (repeat, case), ends = sent("orl-21"), []
@@ -153,7 +153,7 @@ def test_what_cannot_be_honoured_is_refused_without_naming_anybody(controller):
             response = controller.post(REQUESTS, request_for("orl-21", **changed))
             assert (response.status_code, response.json()["error"]["code"]) == (400, 400)
             assert (cause in response.text, "orl-2" in response.text) == (True, False)
-    assert ErasureRequest.objects.count() == 1
+    assert Case.objects.count() == 1
 
 
 @pytest.mark.parametrize("cause", ["self-signed", "not for the host", "expired"])
@@ -168,4 +168,4 @@ def test_nothing_is_filed_while_the_key_breaks_the_protocol(controller, tmp_path
     with override_settings(OPENDSR_KEY=own.saved(tmp_path / "k", "w"), OPENDSR_PASSWORD="w"):
         response = controller.post(REQUESTS, request_for("orl-21"))
     assert (response.status_code, cause in response.text) == (500, True)
-    assert not ErasureRequest.objects.exists()
+    assert not Case.objects.exists()

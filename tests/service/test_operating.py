@@ -11,10 +11,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.service.brokers import redis_for
 from tests.service.installations import SERVER, Installation
 from tests.service.steps import do, filed, listing, photos_of, unverified, work
-from vestige import logs
-from vestige.cases import services, views
-from vestige.registry.declaring import declare
+from vestige.core import logs
 from vestige.registry.models import RegisteredModel
+from vestige.web import cases
+from vestige.workflow.casework import approval
+from vestige.workflow.lineage.declarations import declare
 
 RANDOM = "q8Zr4Lw1Xc7Vb2Nm"
 
@@ -27,8 +28,8 @@ def test_probes_answer_at_any_address_and_readiness_follows_the_installation(bla
 
 
 def test_metrics_need_their_token_and_count_what_there_is(gallery):
-    work(do(services.approve, filed("orl-21")))
-    do(services.approve, filed("orl-22"))
+    work(do(approval.approve, filed("orl-21")))
+    do(approval.approve, filed("orl-22"))
 
     def scraped(token):
         return Client().get("/metrics", headers={"Authorization": f"Bearer {token}"})
@@ -45,7 +46,7 @@ def test_metrics_need_their_token_and_count_what_there_is(gallery):
 
 def test_a_log_has_neither_an_errors_words_nor_a_path(gallery, client_of, caplog, monkeypatch):
     case, name = unverified("orl-21"), "Zoë Quill"
-    monkeypatch.setattr(views, "next_action", lambda case: {}[name])
+    monkeypatch.setattr(cases, "next_action", lambda case: {}[name])
     (client := client_of("dpo")).raise_request_exception = False
     with caplog.at_level(logging.ERROR):
         assert client.get(case.get_absolute_url()).status_code == 500
@@ -134,7 +135,7 @@ if SERVER:
         assert not any(path.exists() for path in (embedded.home.database, embedded.home.vectors))
         with embedded.active():
             declare(RegisteredModel.objects.get().live.sha256, listing(is_complete=True))
-            case = work(do(services.approve, filed("orl-21")))
+            case = work(do(approval.approve, filed("orl-21")))
         assert (case.state, case.stores_finding["figures"]["vectors"]["before"] > 0) == (
             "certified",
             True,

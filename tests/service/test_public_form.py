@@ -9,11 +9,11 @@ from django.utils import timezone
 
 from tests.service.steps import enrol, photos_of, send, unverified
 from vestige.cases.evidence import Evidence
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.gallery.vault import Shelf
-from vestige.notices.delivery import deliver_due
-from vestige.portal import submissions
 from vestige.portal.models import Submission
+from vestige.workflow.casework import submissions
+from vestige.workflow.casework.delivery import deliver_due
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_code_has_three_tries_and_ten_minutes(visitor, mailbox):
     address = submit(visitor, photos=photo(photos_of("orl-21")[5])).url
     Submission.objects.update(created_at=timezone.now() - timedelta(minutes=11))
     assert "Start again" in send(visitor, address, code=code_in(mailbox)).text
-    assert (ErasureRequest.objects.count(), len(Shelf.EVIDENCE.owners())) == (0, 1)
+    assert (Case.objects.count(), len(Shelf.EVIDENCE.owners())) == (0, 1)
 
     Submission.objects.update(created_at=timezone.now() - timedelta(hours=2))
     submissions.discard_old()
@@ -91,7 +91,7 @@ def test_a_bad_photo_or_a_dead_mail_server_is_named_and_leaves_nothing(visitor, 
 
 def test_the_status_link_takes_photos_and_a_withdrawal_and_only_its_own_token(visitor, mailbox):
     status = send(visitor, submit(visitor).url, code=code_in(mailbox)).request["PATH_INFO"]
-    case = ErasureRequest.objects.get()
+    case = Case.objects.get()
     for path in ("", "photos/", "withdraw/", "certificate/"):
         assert visitor.post(f"/status/{case.id}/guess/{path}").status_code in (404, 405)
         assert visitor.get(f"/status/{case.id}/guess/{path}").status_code == 404

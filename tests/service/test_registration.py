@@ -9,16 +9,16 @@ from unlearning.face.orl import orl_photos
 from unlearning.face.orl_testbed import TRAINING, orl_faces
 from unlearning.face.people import Use
 from unlearning.face.profile import parse_profile
-from vestige.cases.closing import withdraw
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates.doubts import doubts
 from vestige.cli.main import main
-from vestige.errors import ConflictError
-from vestige.gallery.enrolment import Enroller, Upload
-from vestige.registry.loading import open_version
+from vestige.core.errors import ConflictError
+from vestige.kinds.loading import open_version
 from vestige.registry.models import RegisteredModel
-from vestige.registry.registering import Search, keep_base, register_model
 from vestige.registry.standings import of_everybody
+from vestige.workflow.casework.closing import withdraw
+from vestige.workflow.enrolment.enroller import Enroller, Upload
+from vestige.workflow.lineage.registration import Search, keep_base, register_model
 
 pytestmark = pytest.mark.slow
 
@@ -80,7 +80,7 @@ def test_a_request_is_not_approved_for_a_model_that_cannot_be_changed(blank, as_
     enrol(register_model(name="odd", opened=opened), [1])
     with pytest.raises(ConflictError, match="cannot train: Elu"):
         steps.approved()
-    assert ErasureRequest.objects.get().state == "received"
+    assert Case.objects.get().state == "received"
 
 
 def test_an_onnx_model_goes_from_request_to_certificate(blank, as_onnx):
@@ -103,7 +103,7 @@ def test_retraining_flags_those_whose_link_it_brings_back(case, pretrained):
     model = steps.work(case).model
     with pytest.raises(InputError, match="needs a base"):
         steps.approved(steps.OTHER_MEMBER, method="retrain")
-    steps.do(withdraw, ErasureRequest.objects.open().get())
+    steps.do(withdraw, Case.objects.open().get())
 
     with transaction.atomic():
         keep_base(model, pretrained, open_version(model.live))

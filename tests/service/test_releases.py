@@ -11,17 +11,17 @@ from django.test import Client
 from tests.service.installations import SERVER, Installation
 from tests.service.steps import decide, work
 from unlearning.progress import silent
-from vestige.cases.filing import find_person
 from vestige.cases.holders import Holders
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
 from vestige.certificates.verifying import verify_certificate
 from vestige.gallery.vault import Vault
-from vestige.ledger import checkpoints
 from vestige.ledger.chain import check_export
-from vestige.recovery.restoring import restore
+from vestige.recovery import checkpoints
 from vestige.reviews.models import AuditReport
+from vestige.workflow.casework.filing import find_person
+from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.parametrize("version", ["0.1.0"])
 
@@ -58,7 +58,7 @@ def test_its_installation_opens_and_goes_on(kept, contents, way, tmp_path, clien
                 assert restore(kept / "backup.zip", silent).warnings == []
                 work()  # An erasure that was not yet released starts over.
             check_whole(contents, client_of("dpo"), reports=3 if way == "backup" else 2)
-            decide(waiting := ErasureRequest.objects.get(state="in_review"), "qualify")
+            decide(waiting := Case.objects.get(state="in_review"), "qualify")
             assert work(waiting).state == "certified"
             for certificate in Certificate.objects.all():
                 verified = verify_certificate(
@@ -74,14 +74,14 @@ def check_whole(contents, officer, reports):
         record = find_person(person)
         stored = (Vault(record.id).read(photo.vault_name) for photo in record.photos.all())
         assert sorted(hashlib.sha256(photo).hexdigest() for photo in stored) == hashes
-    for case in ErasureRequest.objects.exclude(model=None).filter(state="in_review"):
+    for case in Case.objects.exclude(model=None).filter(state="in_review"):
         assert Holders(case).may_hold(case.model.live.sha256)
     system = Client(
         SERVER_NAME="localhost", headers={"Authorization": f"Bearer {contents['api_key']}"}
     )
     for person, (case_id, state) in contents["requests"].items():
         assert system.get(f"/api/v1/requests/{case_id}/").json()["state"] == state
-        case = ErasureRequest.objects.get(id=case_id)
+        case = Case.objects.get(id=case_id)
         assert person in officer.get(case.get_absolute_url()).text
     pages = [officer.get(report.get_absolute_url()) for report in AuditReport.objects.all()]
     assert [page.status_code for page in pages] == [200] * reports

@@ -20,18 +20,18 @@ from tests.service.steps import (
 from unlearning.errors import InputError
 from unlearning.face.people import Use
 from vestige.accounts.models import User
-from vestige.cases import services
-from vestige.cases.filing import file_request
-from vestige.cases.models import ErasureRequest
-from vestige.cases.planning import draft_plan
-from vestige.errors import ConflictError, NotAllowedError, UnknownSubjectError
+from vestige.cases.models import Case
+from vestige.core.errors import ConflictError, NotAllowedError, UnknownSubjectError
 from vestige.gallery.models import Photo
 from vestige.gallery.vectors import open_store, templates_collection
 from vestige.jobs.models import Job
-from vestige.jobs.runner import run_job
 from vestige.ledger.models import Entry
-from vestige.registry.registering import register_model
 from vestige.reviews.models import Review
+from vestige.workflow.casework import approval
+from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.planner import draft_plan
+from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.runner import run_job
 
 pytestmark = pytest.mark.slow
 
@@ -41,7 +41,7 @@ def test_the_deadline_is_a_calendar_month(enrolled):
         ("orl-03", date(2025, 8, 31), date(2025, 9, 30)),
         ("orl-04", date(2024, 2, 1), date(2024, 3, 1)),
     ]:
-        assert file_request(actor=user("dpo"), subject=subject, received=received).due == due
+        assert file_case(actor=user("dpo"), subject=subject, received=received).due == due
 
 
 def test_refused_requests_change_nothing(enrolled):
@@ -53,19 +53,19 @@ def test_refused_requests_change_nothing(enrolled):
         filed(f" {MEMBER} ")
     tomorrow = timezone.localdate() + timedelta(days=1)
     with pytest.raises(InputError, match="date of receipt"):
-        file_request(actor=user("dpo"), subject=STRANGER, received=tomorrow)
-    assert (ErasureRequest.objects.count(), Entry.objects.count()) == (1, entries)
+        file_case(actor=user("dpo"), subject=STRANGER, received=tomorrow)
+    assert (Case.objects.count(), Entry.objects.count()) == (1, entries)
 
 
 def test_approval_needs_verification_and_happens_once(enrolled):
     arguments = {"actor": user("dpo"), "case_id": (case := unverified()).id}
     with pytest.raises(ConflictError, match="Confirm"):
-        services.approve(**arguments)
+        approval.approve(**arguments)
     assert not Job.objects.exists()
     verified(case)
-    plan = services.approve(**arguments).plan
+    plan = approval.approve(**arguments).plan
     with pytest.raises(ConflictError, match="already"):
-        services.approve(**arguments)
+        approval.approve(**arguments)
     assert Job.objects.count() == 1
     assert (plan.policy, plan.method, len(plan.known_photos)) == ("strict", "relocate", 5)
     assert {photo.use for photo in Photo.objects.filter(id__in=plan.probes)} == {Use.HOLDOUT}
@@ -119,7 +119,7 @@ def test_a_rejected_attempt_is_discarded_but_still_counted(case):
     # Three steps erase nothing, so this also shows how an accepted failure reads.
     case.frozen_plan["settings"]["steps"] = 3
     case.save()
-    services.retry(actor=user("dpo"), case_id=case.id)
+    approval.retry(actor=user("dpo"), case_id=case.id)
     decide(work(case), "qualify", reason="<b>Accepted</b> & noted")
     statement = work(case).certificate.statement
     assert (statement["erased_model"]["attempts"], statement["opinion"]) == (2, "qualified")

@@ -27,16 +27,16 @@ from tests.service.steps import (
 from tests.support import faceless_photo, opened, saved
 from vestige.accounts.duties import Role
 from vestige.accounts.models import User
-from vestige.accounts.services import issue_credentials
-from vestige.cases import attachments
-from vestige.cases.audit_inputs import Used
 from vestige.cases.case_file import Details
-from vestige.cases.services import retry
-from vestige.dashboard.listing import waiting_for
-from vestige.errors import ConflictError, NotAllowedError
+from vestige.core.errors import ConflictError, NotAllowedError
+from vestige.kinds.recogniser_inputs import Used
 from vestige.ledger.models import Entry
-from vestige.reviews import exports, reconstructions, services
+from vestige.reviews import reconstructions, services
 from vestige.reviews.models import AuditExport, AuditReport
+from vestige.workflow.access.credentials import issue_credentials
+from vestige.workflow.casework import attachments, exports
+from vestige.workflow.casework.approval import retry
+from vestige.workflow.casework.listing import waiting_for
 
 pytestmark = pytest.mark.slow
 

@@ -15,12 +15,9 @@ from tests.service.installations import Installation
 from tests.service.peers import Mailbox
 from tests.service.steps import do, filed, unverified, user, verified, work
 from unlearning.face.people import Use
-from vestige.accounts import team
-from vestige.cases import attachments, holds, services
 from vestige.cases.case_file import Details
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates.keys import Keys
-from vestige.connectors import systems
 from vestige.events import webhooks
 from vestige.events.models import Delivery
 from vestige.intake import uploads
@@ -28,10 +25,10 @@ from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.organisation import services as organisation
 from vestige.organisation.models import OutsideSystem
-from vestige.outbound import hosts
-from vestige.registry import deployments, lineage
-from vestige.reviews import exports
 from vestige.reviews.models import Review
+from vestige.workflow.access import allowed_hosts, systems, team
+from vestige.workflow.casework import approval, attachments, exports, holds
+from vestige.workflow.lineage import deployments, versions
 
 pytestmark = pytest.mark.slow
 
@@ -51,18 +48,18 @@ class Route:
 
 def build():
     """Something for every route to show, with markup in whatever people can type."""
-    dpo, engineer, reviewed = user("dpo"), user("engineer"), ErasureRequest.objects.get()
+    dpo, engineer, reviewed = user("dpo"), user("engineer"), Case.objects.get()
     report, live = reviewed.reports.get(), reviewed.model.live
     details = Details(name=f"Zoë {MARKUP}", email="zoe@example.org", agent=MARKUP, message=MARKUP)
-    certified = work(do(services.approve, filed("orl-39", details=Details(email="a@example.org"))))
+    certified = work(do(approval.approve, filed("orl-39", details=Details(email="a@example.org"))))
     organisation.change(actor=user("admin"), name=f"Example {MARKUP}", contact="dpo@example.org")
     systems.add(actor=dpo, name=f"CRM {MARKUP}", instructions=MARKUP)
     with fakes.CompreFace() as peer:
-        host, peer.KEY = hosts.allow(actor=None, address=peer.url), "key"
+        host, peer.KEY = allowed_hosts.allow(actor=None, address=peer.url), "key"
         given = {"way": "compreface", "address": peer.url, "secret": "key"}
         faces = systems.connect(actor=None, name=f"Access {MARKUP}", **given)
         peer.stubborn = set(peer.add("orl-40", [b""]))
-        pending = work(do(services.approve, filed("orl-40")))
+        pending = work(do(approval.approve, filed("orl-40")))
     key = Api(f"Doors {MARKUP}").key
     webhook = webhooks.add(actor=key.user, url=f"{peer.url}/{MARKUP}")
     delivery = webhooks.send_test(webhook)
@@ -77,7 +74,7 @@ def build():
     do(attachments.comment, new, text=MARKUP)
     file = attachments.attach(actor=dpo, case_id=new.id, name=MARKUP, content=b"A letter")
     fleet = deployments.record(actor=engineer, version=live, name=f"Doors {MARKUP}", kind="fleet")
-    lineage.hold(actor=engineer, version=live, until=held.due)
+    versions.hold(actor=engineer, version=live, until=held.due)
     export = exports.grant(actor=dpo, report=report, auditor=user("auditor"), days=1)
     invited = team.invite(
         actor=user("admin"), name=MARKUP, username="n", email="n@example.org", role="viewer"
@@ -87,13 +84,13 @@ def build():
     generator_steps.named(to_draw, MARKUP, prompts=[MARKUP])
     with pytest.MonkeyPatch.context() as patch:
         generator_steps.hurry(patch)
-        work(do(services.approve, generator_steps.named(drawn, method="uce")))
+        work(do(approval.approve, generator_steps.named(drawn, method="uce")))
     excepted = drawn.reports.get()
     excepted.pk, excepted.erasure["warnings"], excepted._state.adding = None, [MARKUP], True
     excepted.case = pending
     excepted.save()
     Review.objects.create(report=excepted, auditor=user("auditor"), decision="again", reason=MARKUP)
-    waiting = work(do(services.approve, filed("orl-03")))
+    waiting = work(do(approval.approve, filed("orl-03")))
     job = Job.objects.create(kind="import", state="failed", error=MARKUP)
 
     def status(case):

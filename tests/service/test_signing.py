@@ -21,7 +21,6 @@ from tests.service.peers import Identity, free_port, timestamp_authority
 from tests.service.steps import approved, do, send, user, wait_for_worker, work
 from tests.support import conforms_to_pdf_a, program
 from unlearning.progress import silent
-from vestige.cases.services import retry
 from vestige.certificates import services, signers
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
@@ -30,7 +29,8 @@ from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.cli.main import main
 from vestige.ledger import services as ledger
 from vestige.recovery.backups import back_up
-from vestige.recovery.restoring import restore
+from vestige.workflow.casework.approval import retry
+from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
 

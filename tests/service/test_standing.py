@@ -8,18 +8,17 @@ from tests.service.calling import Api
 from tests.service.installations import new_machine
 from tests.service.steps import do, enrol, filed, photos_of, work
 from unlearning.progress import silent
-from vestige.cases import lookalikes
 from vestige.cases.case_file import Details
-from vestige.cases.services import approve
-from vestige.certificates import services
 from vestige.certificates.doubts import doubts
 from vestige.certificates.keys import Keys
-from vestige.dashboard.listing import notices_by_hand
-from vestige.notices.delivery import deliver_due
+from vestige.notices.letters import status_link
 from vestige.notices.models import Kind, Notice
-from vestige.notices.writing import status_link
 from vestige.recovery.backups import back_up
-from vestige.recovery.restoring import restore
+from vestige.workflow.casework import lookalikes, revocation
+from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.delivery import deliver_due
+from vestige.workflow.casework.listing import notices_by_hand
+from vestige.workflow.restores import restore
 
 ADDRESS = "zoe@example.org"
 
@@ -29,7 +28,7 @@ def certified():
 
 
 def revoked(case):
-    return do(services.revoke, case, ground="error", reason="A mistake.")
+    return do(revocation.revoke, case, ground="error", reason="A mistake.")
 
 
 def cast_doubt(installation, case):

@@ -10,24 +10,23 @@ from tests.service.calling import Api
 from tests.service.fakes import Peer, Receiver
 from tests.service.steps import do, filed, unverified, user
 from unlearning.errors import InputError
-from vestige.accounts import api_keys
-from vestige.cases import closing
-from vestige.cases.services import approve
-from vestige.events import outbox, sending
+from vestige.events import outbox, sender
 from vestige.events.models import Delivery
-from vestige.outbound import hosts
 from vestige.outbound.models import AllowedHost
+from vestige.workflow.access import allowed_hosts, api_keys
+from vestige.workflow.casework import closing
+from vestige.workflow.casework.approval import approve
 
 
 def deliver():
     """As a worker would, when each next try is due."""
     outbox.fan_out()
     Delivery.objects.update(next_try_at=timezone.now())
-    sending.send_due()
+    sender.send_due()
 
 
 def listen(api, receiver, **given):
-    hosts.allow(actor=user("admin"), address=receiver.url)
+    allowed_hosts.allow(actor=user("admin"), address=receiver.url)
     webhook = api.do("webhooks/", url=f"{receiver.url}/hook", **given)
     receiver.secret = webhook["secret"]
     return f"webhooks/{webhook['id']}/"
@@ -47,7 +46,7 @@ def test_a_message_is_tried_until_it_is_taken_and_each_try_is_logged(receiver):
     hook = listen(api := Api("dpo"), receiver, types=["request.filed"])
     receiver.failures, case = 2, filed("orl-21")
     outbox.fan_out()
-    sending.send_due()
+    sender.send_due()
     (waiting,) = api.all(f"{hook}deliveries/", state="waiting")
     assert waiting["next_try_at"] > waiting["log"][0]["at"]
     for _ in range(3):
@@ -74,7 +73,7 @@ def test_it_gives_up_after_three_days_and_can_be_sent_again(receiver):
     receiver.trouble = None
     assert Api("engineer").post(f"deliveries/{test['id']}/again/").status_code == 404
     api.do(f"deliveries/{test['id']}/again/")
-    sending.send_due()
+    sender.send_due()
     assert types_heard(receiver) == ["webhook.test"]
 
 
@@ -144,7 +143,7 @@ def test_calls_go_to_allowed_hosts_alone_and_follow_no_redirect_or_proxy(receive
         api.do(f"{hook}test/")
         deliver()
         assert Delivery.objects.get().next_try_at > timezone.now() + timedelta(minutes=30)
-        hosts.remove(actor=user("admin"), host=AllowedHost.objects.get())
+        allowed_hosts.remove(actor=user("admin"), host=AllowedHost.objects.get())
         deliver()
     assert (len(receiver.heard), other.heard) == (1, [])
     first, second = (one["error"] for one in Delivery.objects.get().log)

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from vestige.accounts.duties import Duty, Role
 from vestige.accounts.scopes import DUTY_OF, Scope
-from vestige.errors import NotAllowedError
+from vestige.core.errors import NotAllowedError
 
 CALLS_A_MINUTE = 10_000
 

@@ -1,8 +1,8 @@
 from rest_framework.authentication import TokenAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 
-from vestige.accounts import api_keys
 from vestige.accounts.models import ApiKey, User
+from vestige.workflow.access import api_keys
 
 
 class KeyAuthentication(TokenAuthentication):

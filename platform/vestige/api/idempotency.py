@@ -14,9 +14,9 @@ from unlearning.errors import InputError
 from vestige.accounts.models import User
 from vestige.api.models import Answered
 from vestige.api.problems import Malformed
-from vestige.errors import ConflictError
+from vestige.core.errors import ConflictError
+from vestige.core.inserts import insert
 from vestige.gallery.identifiers import keyed
-from vestige.inserting import insert
 
 HEADER = "Idempotency-Key"
 PATTERN = "^[!-~]{1,255}$"

@@ -20,7 +20,7 @@ def past_the_pages(get_response: _Handler) -> _Handler:
         if not request.path_info.startswith(_PREFIXES):
             return get_response(request)
         try:
-            match = resolve(request.path_info, "vestige.api.urls")
+            match = resolve(request.path_info)
         except Resolver404:
             return get_response(request)
         if not (match.url_name or "").startswith("api."):

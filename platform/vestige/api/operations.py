@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from vestige.accounts.models import ApiKey, User
 from vestige.accounts.scopes import Scope
 from vestige.api.problems import Problem
-from vestige.errors import NotAllowedError
+from vestige.core.errors import NotAllowedError
 
 _Handler = TypeVar("_Handler", bound=Callable[..., object])
 

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from pydantic import BaseModel, Field, create_model
 
 from unlearning.errors import InputError
-from vestige.api.reading import Query
+from vestige.api.inputs import Query
 
 MOST = 200
 

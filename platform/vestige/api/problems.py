@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from rest_framework.exceptions import APIException
 
 from unlearning.errors import InputError, VestigeError
-from vestige.errors import ErasedError, http_status
+from vestige.core.errors import ErasedError, http_status
 
 logger = logging.getLogger(__name__)
 CODES = {

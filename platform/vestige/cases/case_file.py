@@ -5,7 +5,7 @@ import uuid
 
 from pydantic import BaseModel, ValidationError
 
-from vestige.errors import ConflictError
+from vestige.core.errors import ConflictError
 from vestige.gallery.vault import Shelf, Vault
 
 _DETAILS = "details"

@@ -1,5 +1,6 @@
 """By when a request must be answered. Nothing here needs an installation."""
 
+import os
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -121,3 +122,13 @@ def _country_codes() -> dict[str, str]:
         if code in codes
     }
     return {written.casefold(): code for written, code in (names | codes).items()}
+
+
+REGIMES = {regime.value: regime.right for regime in Regime}
+
+
+def usual_country() -> str:
+    try:
+        return country_named(os.environ.get("VESTIGE_COUNTRY", ""))
+    except InputError as error:
+        raise InputError(f"VESTIGE_COUNTRY: {error}") from None

@@ -12,13 +12,13 @@ from unlearning.face.arrays import Vectors, unit
 from unlearning.face.fingerprints import SeenPhotos
 from unlearning.face.matching import MatchRule, Metric
 from vectorstore.base import VectorStore
-from vestige.cases.models import ErasureRequest, Lookalike
-from vestige.cases.plans import Search
-from vestige.errors import ConflictError
+from vestige.cases.models import Case, Lookalike
+from vestige.cases.plan import Search
+from vestige.core.errors import ConflictError
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.models import Person, Photo
 from vestige.ledger.models import Entry
-from vestige.provenance.reading import record_of
+from vestige.provenance.queries import record_of
 from vestige.registry.models import RegisteredModel
 
 _SAMPLED_PEOPLE = 300
@@ -46,7 +46,7 @@ class Discovery:
     search: Search
 
 
-def discover(case: ErasureRequest) -> Discovery:
+def discover(case: Case) -> Discovery:
     """Every search is exact. Changes nothing."""
     began_at = Entry.objects.latest("sequence").sequence
     own = descriptions.of_person(case.record_id)
@@ -92,7 +92,7 @@ def discover(case: ErasureRequest) -> Discovery:
     )
 
 
-def _spelt_alike(case: ErasureRequest) -> QuerySet[Person]:
+def _spelt_alike(case: Case) -> QuerySet[Person]:
     """Or ruled the same in an earlier request, if they have both come back since."""
     record = record_of(case.pseudonym)
     alike = {

@@ -2,14 +2,14 @@
 
 from functools import cached_property
 
-from vestige.cases.models import ErasureRequest
-from vestige.provenance.reading import record_of
+from vestige.cases.models import Case
+from vestige.provenance.queries import record_of
 from vestige.provenance.record import Standing
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 
 
 class Holders:
-    def __init__(self, case: ErasureRequest) -> None:
+    def __init__(self, case: Case) -> None:
         self._case, self.record = case, record_of(case.pseudonym)
         plan = case.plan
         self.models = [

@@ -10,14 +10,14 @@ from django.utils import timezone
 
 from vestige.accounts.models import User
 from vestige.cases.anonymity import check_is_silent_on
+from vestige.cases.briefs import Brief
 from vestige.cases.case_file import CaseFile
 from vestige.cases.deadlines import Regime, acknowledge_by, deadline
 from vestige.cases.law import REFUSALS, Exemption, Ground, Proof
-from vestige.cases.plans import Plan
-from vestige.errors import ConflictError, NotAllowedError
+from vestige.cases.plan import Plan
+from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Photo
-from vestige.generators.briefs import Brief
 from vestige.organisation.models import Way
 from vestige.registry.models import RegisteredModel
 
@@ -55,7 +55,7 @@ class Channel(models.TextChoices):
     SEARCH = "search", "Found as a second record"
 
 
-class Requests(models.QuerySet["ErasureRequest"]):
+class Cases(models.QuerySet["Case"]):
     def open(self) -> Self:
         return self.filter(closed_at=None)
 
@@ -71,7 +71,7 @@ class Requests(models.QuerySet["ErasureRequest"]):
         """A connected system sees what it filed, what took that over, and where it has a task."""
         if not user.is_system:
             return self
-        own = ErasureRequest.objects.filter(filed_by=user, verified_at__isnull=False)
+        own = Case.objects.filter(filed_by=user, verified_at__isnull=False)
         return self.filter(
             Q(filed_by=user)
             | Exists(own.filter(Q(joined_to=OuterRef("id")) | Q(duplicate_of=OuterRef("id"))))
@@ -82,7 +82,7 @@ class Requests(models.QuerySet["ErasureRequest"]):
         return self.filter(id__range=[uuid.UUID(digits.ljust(32, fill)) for fill in "0f"])
 
 
-class ErasureRequest(models.Model):
+class Case(models.Model):
     """It outlives the person's data, so it names them only by keyed hashes."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
@@ -145,9 +145,10 @@ class ErasureRequest(models.Model):
     shed_on = models.DateField(null=True)
     is_shed = models.BooleanField(default=False)
 
-    objects = Requests.as_manager()
+    objects = Cases.as_manager()
 
     class Meta:
+        db_table = "cases_erasurerequest"
         constraints = [
             models.UniqueConstraint(
                 fields=["pseudonym"],
@@ -199,23 +200,23 @@ class ErasureRequest(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("case", args=[self.id])
 
-    def with_joined(self) -> list["ErasureRequest"]:
+    def with_joined(self) -> list["Case"]:
         return [self, *self.joined.all()]
 
     def record_ids(self) -> list[uuid.UUID]:
         return [request.record_id for request in self.with_joined()]
 
-    def of_the_person(self) -> Requests:
+    def of_the_person(self) -> Cases:
         """Every request that names one of their identifiers, this one included."""
-        return ErasureRequest.objects.filter(claimed__in=[r.pseudonym for r in self.with_joined()])
+        return Case.objects.filter(claimed__in=[r.pseudonym for r in self.with_joined()])
 
-    def related(self) -> Requests:
+    def related(self) -> Cases:
         """Others that give the same identifier, name or address."""
         keys = {name: getattr(self, name) for name in ("claimed", "name_key", "email_key")}
         same = Q(pk__in=[])
         for name, key in keys.items():
             same |= Q(**{name: key}) if key else Q()
-        return ErasureRequest.objects.filter(same).exclude(id=self.id)
+        return Case.objects.filter(same).exclude(id=self.id)
 
     def check_may_speak_for(self, actor: User | None) -> None:
         if actor and actor.is_system and actor.pk != self.filed_by_id:
@@ -223,7 +224,7 @@ class ErasureRequest(models.Model):
                 "A connected system may do this only for a request that it filed."
             )
 
-    def check_covers(self, other: "ErasureRequest") -> None:
+    def check_covers(self, other: "Case") -> None:
         """Before it takes the other over."""
         if not set(other.generator_ids) <= set(self.generator_ids):
             raise ConflictError(
@@ -256,7 +257,7 @@ class ErasureRequest(models.Model):
         return self.person_id
 
     @property
-    def dealt_with_under(self) -> "ErasureRequest":
+    def dealt_with_under(self) -> "Case":
         """The request that it was joined to or closed as a duplicate of, or else itself."""
         following = self.joined_to or self.duplicate_of
         return following.dealt_with_under if following else self
@@ -326,7 +327,7 @@ class Task(models.Model):
         FACE = "face"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    case = models.ForeignKey(ErasureRequest, on_delete=models.PROTECT, related_name="tasks")
+    case = models.ForeignKey(Case, on_delete=models.PROTECT, related_name="tasks")
     system = models.CharField(max_length=100)
     outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
     exemption = models.CharField(max_length=20, choices=Exemption, blank=True)
@@ -370,7 +371,7 @@ class Lookalike(models.Model):
         )
         SOMEONE_ELSE = "someone_else", "Someone else: leave the record alone"
 
-    case = models.ForeignKey(ErasureRequest, on_delete=models.PROTECT, related_name="lookalikes")
+    case = models.ForeignKey(Case, on_delete=models.PROTECT, related_name="lookalikes")
     person_id = models.UUIDField()
     verdict = models.CharField(max_length=20, choices=Verdict)
     # The photos that the search had found, and those that the human ticked.

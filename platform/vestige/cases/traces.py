@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from vestige.cases.models import ErasureRequest
-from vestige.errors import NearMissError
+from vestige.cases.models import Case
+from vestige.core.errors import NearMissError
 from vestige.gallery.identifiers import MAX_LENGTH, identifier_of, pseudonym_of
 from vestige.gallery.models import Person
 from vestige.provenance.near_misses import others_like
-from vestige.provenance.reading import record_under
+from vestige.provenance.queries import record_under
 from vestige.provenance.record import Standing, Status
 from vestige.registry.models import Deployment, ModelVersion
 
@@ -36,7 +36,7 @@ class Traces:
             )
 
 
-def traces_of(case: ErasureRequest) -> Traces:
+def traces_of(case: Case) -> Traces:
     """A name or an address counts too, since many systems enrol people under those."""
     details = case.file.details()
     given = [details.identifier, details.email, details.name, *details.other_identifiers]
@@ -69,3 +69,7 @@ def _standings(identifiers: list[str]) -> list[tuple[str, str, Standing]]:
         if version.state == ModelVersion.State.LIVE or version.is_held or version.id in deployed
         for pseudonym in map(pseudonym_of, identifiers)
     ]
+
+
+def has_record(case: Case) -> bool:
+    return Person.objects.filter(pseudonym=case.claimed).exists()

@@ -13,10 +13,10 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from unlearning.files import write_atomically
-from vestige import ciphers
 from vestige.certificates.statement import KeyOrigin
-from vestige.errors import ConflictError
-from vestige.home import Home
+from vestige.core import ciphers
+from vestige.core.errors import ConflictError
+from vestige.core.home import Home
 
 _VALID_FOR = timedelta(days=30 * 365)
 _MAX_NAME_BYTES = 64

@@ -5,10 +5,10 @@ from functools import cached_property
 from django.conf import settings
 from django.db import models
 
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates.statement import Statement
-from vestige.errors import CorruptionError
-from vestige.storage.places import Place
+from vestige.core.errors import CorruptionError
+from vestige.core.places import Place
 
 
 class Certificate(models.Model):
@@ -18,7 +18,7 @@ class Certificate(models.Model):
         ERROR = "error", "It was issued in error"
 
     case = models.OneToOneField(
-        ErasureRequest, primary_key=True, on_delete=models.PROTECT, related_name="certificate"
+        Case, primary_key=True, on_delete=models.PROTECT, related_name="certificate"
     )
     opinion = models.CharField(max_length=20)
     statement = models.JSONField()

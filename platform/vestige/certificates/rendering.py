@@ -16,8 +16,7 @@ from PIL import ImageFile
 
 from unlearning.errors import InputError
 from vestige.certificates.characters import code_of, font_for
-from vestige.certificates.statement import ATTACHMENT_NAME, Statement
-from vestige.reviews.presentation import statement_rows
+from vestige.certificates.statement import ATTACHMENT_NAME, Statement, statement_rows
 
 
 def load_weasyprint() -> ModuleType:

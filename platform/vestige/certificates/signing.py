@@ -10,7 +10,7 @@ from pyhanko.sign import fields, signers
 from pyhanko.sign.timestamps import HTTPTimeStamper, TimestampRequestError
 
 from vestige.certificates.containers import shape_of
-from vestige.errors import ConflictError
+from vestige.core.errors import ConflictError
 
 ISSUER, COUNTERSIGNER = "Issuer", "Countersignature"
 _DIGEST = "sha256"

@@ -6,7 +6,8 @@ from django.db import models
 
 from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
-from vestige.reviews.presentation import FindingRow, failed_rows
+from vestige.certificates.statement import failed_rows
+from vestige.reviews.presentation import FindingRow
 
 
 class Level(models.TextChoices):

@@ -8,7 +8,8 @@ from pydantic import model_validator
 
 from audits.findings import MODEL_POLICIES, POLICIES, Figure, Finding, Record, Result, overall
 from vestige.cases.deadlines import Regime
-from vestige.cases.plans import DATA_ONLY, Declaration, Search
+from vestige.cases.plan import DATA_ONLY, Declaration, Search
+from vestige.reviews.presentation import FindingRow, finding_rows
 
 ATTACHMENT_NAME = "certificate.json"
 
@@ -236,3 +237,15 @@ def _check_passed(
     is_excepted = review is not None and review.decision == "qualify"
     if not is_excepted and overall(findings, required) is not Result.PASS:
         raise ValueError("A required finding did not pass, and no exception was accepted.")
+
+
+def statement_rows(statement: Statement) -> list[FindingRow]:
+    rows = finding_rows(statement.findings, statement.required)
+    for generator in statement.erased_generators:
+        rows += finding_rows(generator.findings, POLICIES[generator.policy], generator.name)
+    return rows
+
+
+def failed_rows(statement: Statement) -> list[FindingRow]:
+    """Page one prints each of them in red, whether or not the policy requires it."""
+    return [row for row in statement_rows(statement) if row.finding.result is Result.FAIL]

@@ -10,9 +10,9 @@ from unlearning.errors import InputError
 from unlearning.face.formats import load_model
 from unlearning.face.manifest import groups_of
 from unlearning.face.record import read_record
+from vestige import terminal
 from vestige.cli import face_inputs as inputs
-from vestige.cli import terminal
-from vestige.cli.status import EXIT_OF, Exit
+from vestige.core.exit_codes import EXIT_OF, Exit
 
 
 def audit(arguments: Namespace) -> Exit:

@@ -22,9 +22,9 @@ from unlearning.errors import InputError
 from unlearning.face import images
 from unlearning.face.arrays import Pixels
 from unlearning.files import read_input
+from vestige import terminal
 from vestige.cli import face_inputs as inputs
-from vestige.cli import terminal
-from vestige.cli.status import EXIT_OF, Exit
+from vestige.core.exit_codes import EXIT_OF, Exit
 from vestige.reviews.document import concept_report_file
 from vestige.startup import start
 
@@ -127,7 +127,7 @@ def audit(arguments: Namespace) -> Exit:
 def register(arguments: Namespace) -> Exit:
     opened = _served(arguments.model, arguments)
     start()
-    from vestige.generators.registering import register_generator
+    from vestige.workflow.lineage.generator_registration import register_generator
 
     version = register_generator(name=arguments.name, opened=opened)
     print(f"Registered {version} (SHA-256 {version.sha256})")

@@ -5,8 +5,8 @@ import sys
 from argparse import Namespace
 
 from unlearning.errors import InputError
-from vestige.cli import terminal
-from vestige.cli.status import Exit
+from vestige import terminal
+from vestige.core.exit_codes import Exit
 from vestige.startup import start, start_existing
 
 _SECRET = "VESTIGE_CONNECTOR_SECRET"
@@ -15,11 +15,11 @@ _SECRET = "VESTIGE_CONNECTOR_SECRET"
 def issue_key(arguments: Namespace) -> Exit:
     """Only the key goes to standard output, so that a script can take it."""
     start()
-    from vestige.accounts import api_keys
     from vestige.accounts.models import CALLS_A_MINUTE, User
     from vestige.accounts.scopes import USUAL_FOR_A_SYSTEM
     from vestige.connectors.forms import NamedForm
-    from vestige.connectors.systems import issue_system_key
+    from vestige.workflow.access import api_keys
+    from vestige.workflow.access.systems import issue_system_key
 
     name = NamedForm({"name": arguments.name}).checked()["name"]
     scopes = [scope for given in arguments.scope for scope in given.replace(",", " ").split()]
@@ -50,8 +50,8 @@ def list_keys(arguments: Namespace) -> Exit:
 
 def revoke_key(arguments: Namespace) -> Exit:
     start_existing()
-    from vestige.accounts import api_keys
     from vestige.accounts.models import ApiKey
+    from vestige.workflow.access import api_keys
 
     if (key := ApiKey.objects.filter(pk=arguments.number).first()) is None:
         raise InputError("There is no key with that number. See 'vestige key list'.")
@@ -62,9 +62,9 @@ def revoke_key(arguments: Namespace) -> Exit:
 
 def allow_host(arguments: Namespace) -> Exit:
     start()
-    from vestige.outbound import hosts
+    from vestige.workflow.access import allowed_hosts
 
-    print(f"{hosts.allow(actor=None, address=arguments.address)} may be called.")
+    print(f"{allowed_hosts.allow(actor=None, address=arguments.address)} may be called.")
     return Exit.DONE
 
 
@@ -81,11 +81,12 @@ def remove_host(arguments: Namespace) -> Exit:
     start_existing()
     from vestige.outbound import hosts
     from vestige.outbound.models import AllowedHost
+    from vestige.workflow.access import allowed_hosts
 
     origin = hosts.origin_as_written(arguments.address)
     if (host := AllowedHost.objects.filter(origin=origin).first()) is None:
         raise InputError(f"{origin} is not on the list. See 'vestige host list'.")
-    hosts.remove(actor=None, host=host)
+    allowed_hosts.remove(actor=None, host=host)
     print(f"{origin} will not be called.")
     return Exit.DONE
 
@@ -94,8 +95,8 @@ def connect(arguments: Namespace) -> Exit:
     if not (secret := os.environ.get(_SECRET)):
         raise InputError(f"Give the system's key or secret in {_SECRET}.")
     start()
-    from vestige.connectors import systems
     from vestige.connectors.forms import FORMS
+    from vestige.workflow.access import systems
 
     way = arguments.kind.replace("-", "_")
     given = FORMS[way]({**vars(arguments), "secret": secret}).checked()

@@ -11,9 +11,9 @@ from audits.face.decoder.training import train_decoder
 from unlearning.errors import InputError, VestigeError
 from unlearning.face.formats import load_model
 from unlearning.face.manifest import read_manifest
+from vestige import terminal
 from vestige.cli import face_inputs as inputs
-from vestige.cli import terminal
-from vestige.cli.status import Exit
+from vestige.core.exit_codes import Exit
 from vestige.startup import start
 
 if TYPE_CHECKING:
@@ -54,8 +54,8 @@ def provide(arguments: Namespace) -> Exit:
     start()
 
     from vestige.gallery.identifiers import pseudonym_of
-    from vestige.registry import decoders
     from vestige.registry.models import RegisteredModel
+    from vestige.reviews import decoders
 
     model = RegisteredModel.objects.recognisers().filter(name=arguments.name).first()
     if model is None:

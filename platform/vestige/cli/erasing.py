@@ -8,9 +8,9 @@ from unlearning.face.erasure import erase_face
 from unlearning.face.formats import load_model
 from unlearning.face.record import record_path
 from unlearning.face.settings import parse_settings
+from vestige import terminal
 from vestige.cli import face_inputs as inputs
-from vestige.cli import terminal
-from vestige.cli.status import Exit
+from vestige.core.exit_codes import Exit
 
 
 def erase(arguments: Namespace) -> Exit:

@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any
 
 from unlearning.errors import InputError
 from unlearning.tables import clean_identifier
-from vestige import environment
+from vestige import settings, terminal
 from vestige.cases.deadlines import check_received
-from vestige.cli import terminal
-from vestige.cli.status import Exit
-from vestige.home import Home
+from vestige.core import environment
+from vestige.core.exit_codes import Exit
+from vestige.core.home import Home
 from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.request_file import read_requests
 from vestige.startup import start, start_existing
 
 if TYPE_CHECKING:
-    from vestige.gallery.enrolment import Enroller
     from vestige.intake.photo_sources import PhotoSource
+    from vestige.workflow.enrolment.enroller import Enroller
 
 _MOST_SHOWN = 50
 
@@ -48,7 +48,7 @@ def _requests(arguments: Namespace, remarks: Remarks) -> Rows:
         arguments.file,
         remarks,
         zone=zone,
-        country=environment.country(),
+        country=settings.country(),
         date_order=arguments.date_order,
         encoding=arguments.encoding,
     )
@@ -60,7 +60,7 @@ def _requests(arguments: Namespace, remarks: Remarks) -> Rows:
     statuses: dict[int, str] = {}
     # One bad row may mean that the others were misread, so then none is filed.
     if not remarks.errors and _installed(arguments):
-        from vestige.intake.filing import file_all
+        from vestige.workflow.casework.bulk_import import file_all
 
         with terminal.showing_progress() as progress:
             statuses = file_all(read, remarks, progress, dry_run=arguments.dry_run)
@@ -87,7 +87,7 @@ def _photos(arguments: Namespace, remarks: Remarks) -> Rows:
 
 def _compreface(arguments: Namespace, remarks: Remarks) -> Rows:
     start_existing()
-    from vestige.connectors.importing import importable, source_of
+    from vestige.connectors.photo_source import importable, source_of
 
     return _enrol(source_of(importable(arguments.system), remarks), "", arguments, remarks)
 
@@ -96,7 +96,7 @@ def _enrol(source: "PhotoSource", declared_in: str, arguments: Namespace, remark
     from unlearning.face.alignment import DlibAligner
     from unlearning.face.crops import DLIB_CROP
     from vestige.intake.photo_import import import_people, only_read
-    from vestige.intake.photo_reading import PhotoReader
+    from vestige.intake.photo_reader import PhotoReader
 
     returning = set(map(clean_identifier, arguments.returning))
     if bool(returning) != bool((arguments.consent or "").strip()):
@@ -106,7 +106,7 @@ def _enrol(source: "PhotoSource", declared_in: str, arguments: Namespace, remark
         if not (_installed(arguments) and (enroller := _enroller(arguments))):
             reader = PhotoReader(source, DlibAligner(DLIB_CROP), remarks, arguments.skip_unusable)
             return list(map(asdict, import_people(reader, only_read, progress)))
-        from vestige.intake.enrolling import Enrolling
+        from vestige.workflow.enrolment.importer import Enrolling
 
         stack.enter_context(enroller)
         reader = PhotoReader(source, enroller.align, remarks, arguments.skip_unusable)
@@ -122,8 +122,8 @@ def _enrol(source: "PhotoSource", declared_in: str, arguments: Namespace, remark
 
 
 def _enroller(arguments: Namespace) -> "Enroller | None":
-    from vestige.gallery.enrolment import Enroller
     from vestige.registry.models import RegisteredModel
+    from vestige.workflow.enrolment.enroller import Enroller
 
     models = RegisteredModel.objects.recognisers()
     if arguments.model is not None and not (models := models.filter(name=arguments.model)):

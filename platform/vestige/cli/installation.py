@@ -14,8 +14,8 @@ from django.conf import settings
 from django.core.management import execute_from_command_line
 
 from unlearning.errors import InputError
-from vestige.cli.status import Exit
-from vestige.home import Home
+from vestige.core.exit_codes import Exit
+from vestige.core.home import Home
 from vestige.server import Server, usual_processes
 from vestige.startup import configure, start
 
@@ -34,7 +34,7 @@ def serve(arguments: Namespace) -> Exit:
     from vestige.organisation.services import has_administrator, welcome_link
 
     if settings.OPENDSR_KEY:
-        from vestige.opendsr.signing import check_key
+        from vestige.events.opendsr_signatures import check_key
 
         check_key()
     if arguments.proxy and not settings.PUBLIC_URL.startswith("https:"):
@@ -50,10 +50,10 @@ def serve(arguments: Namespace) -> Exit:
 
 def worker(arguments: Namespace) -> Exit:
     start()
-    from vestige.certificates.issuing import signing_key
     from vestige.certificates.rendering import load_weasyprint
     from vestige.jobs import presence
-    from vestige.jobs.worker import work
+    from vestige.worker.process import work
+    from vestige.workflow.erasure.certification import signing_key
 
     # Better to learn of a missing library or key now than after someone's data is destroyed.
     load_weasyprint()
@@ -67,10 +67,11 @@ def worker(arguments: Namespace) -> Exit:
 
 def scheduler(arguments: Namespace) -> Exit:
     start()
-    from vestige.jobs import housekeeping, presence
+    from vestige.jobs import presence
+    from vestige.worker import scheduler
 
     _end_on_request()
-    housekeeping.start([presence.SCHEDULER])
+    scheduler.start([presence.SCHEDULER])
     print("The scheduler is running.", flush=True)
     threading.Event().wait()
     return Exit.DONE
@@ -86,7 +87,7 @@ def doctor(arguments: Namespace) -> Exit:
     if not Home.from_environment().exists():
         raise InputError("There is no installation at VESTIGE_HOME. 'vestige migrate' makes one.")
     configure()
-    from vestige.monitoring.doctor import Level, examine
+    from vestige.cli.doctor import Level, examine
 
     levels = set()
     for name, verdict in examine():
@@ -98,7 +99,7 @@ def doctor(arguments: Namespace) -> Exit:
 def issue_user(arguments: Namespace) -> Exit:
     start()
     from vestige.accounts.duties import Role
-    from vestige.accounts.services import issue_credentials
+    from vestige.workflow.access.credentials import issue_credentials
 
     issued = issue_credentials(username=arguments.name, role=Role(arguments.role))
     print(f"Password: {issued.password}\nAPI key:  {issued.api_key}")

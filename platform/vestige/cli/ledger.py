@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from unlearning.errors import InputError
-from vestige.cli.status import Exit
+from vestige.core.exit_codes import Exit
 from vestige.ledger.chain import check_export
 from vestige.startup import start_existing
 
@@ -15,7 +15,7 @@ def check(arguments: Namespace) -> Exit:
     if arguments.file:
         return _check_file(arguments.file, arguments.key or "")
     start_existing(allow_stale=True)
-    from vestige.ledger import checkpoints
+    from vestige.recovery import checkpoints
 
     sequence, sha256 = checkpoints.check()
     print(f"The chain holds up to entry {sequence}: {sha256}" if sequence else "It is empty.")
@@ -39,7 +39,8 @@ def _check_file(path: Path, key: str) -> Exit:
 
 def export(arguments: Namespace) -> Exit:
     start_existing()
-    from vestige.ledger import checkpoints, services
+    from vestige.ledger import services
+    from vestige.recovery import checkpoints
 
     services.append("ledger.exported")
     lines = checkpoints.export()

@@ -11,7 +11,7 @@ from pathlib import Path
 from unlearning.errors import InputError, VestigeError
 from vestige.cli import arguments as flags
 from vestige.cli import concept_arguments
-from vestige.cli.status import Exit
+from vestige.core.exit_codes import Exit
 
 # Django's own commands that are passed through.
 _DJANGO_COMMANDS = (

@@ -13,14 +13,14 @@ from unlearning.face.manifest import Listing, load_photos, read_manifest
 from unlearning.face.profile import parse_profile
 from unlearning.files import read_input
 from unlearning.tables import MAX_BYTES
-from vestige.cli import terminal
-from vestige.cli.status import Exit
+from vestige import terminal
+from vestige.core.exit_codes import Exit
 from vestige.startup import start, start_existing
 
 if TYPE_CHECKING:
+    from vestige.intake.training_lists import HandedList
     from vestige.registry.models import RegisteredModel
-    from vestige.registry.previews import Target
-    from vestige.registry.training_lists import HandedList
+    from vestige.workflow.lineage.previews import Target
 
 _SAMPLE_PHOTOS, _NAMES_SHOWN = 600, 50
 
@@ -46,8 +46,8 @@ def register(arguments: Namespace) -> Exit:
     start()
 
     from audits.face.fitness import Fitness
-    from vestige.registry.previews import Target
-    from vestige.registry.registering import Search, register_model
+    from vestige.workflow.lineage.previews import Target
+    from vestige.workflow.lineage.registration import Search, register_model
 
     handed = None if source is None else _handed(arguments, is_complete=arguments.complete)
     if handed:
@@ -76,9 +76,9 @@ def register(arguments: Namespace) -> Exit:
 def admit(arguments: Namespace) -> Exit:
     start_existing()
     from unlearning.face.formats import load_model
-    from vestige.gallery.describing import reindex
-    from vestige.registry import admitting, lineage
-    from vestige.registry.previews import Target
+    from vestige.workflow.enrolment.embeddings import reindex
+    from vestige.workflow.lineage import admission, versions
+    from vestige.workflow.lineage.previews import Target
 
     model, handed = _named(arguments.name), _handed(arguments, is_complete=True)
     changed = {} if arguments.threshold is None else {"threshold": arguments.threshold}
@@ -88,19 +88,19 @@ def admit(arguments: Namespace) -> Exit:
     _show_preview(handed, Target(opened.sha256, base.sha256 if base else "", model.live.sha256))
     if arguments.dry_run:
         return _ended_dry_run()
-    version = admitting.admit(model, opened=opened, handed=handed, base=base)
+    version = admission.admit(model, opened=opened, handed=handed, base=base)
     with terminal.showing_progress() as progress:
         _, faults = reindex([_named(arguments.name)], progress)
-    lineage.destroy_unheld()
+    versions.destroy_unheld()
     print(f"Admitted {version}, as declared (SHA-256 {version.sha256})")
     return terminal.warned(faults)
 
 
 def declare(arguments: Namespace) -> Exit:
     start_existing()
-    from vestige.registry.declaring import declare_for
     from vestige.registry.models import ModelVersion
-    from vestige.registry.previews import Target
+    from vestige.workflow.lineage.declarations import declare_for
+    from vestige.workflow.lineage.previews import Target
 
     model, handed = _named(arguments.name), _handed(arguments, is_complete=arguments.complete)
     released = model.versions.filter(state__in=ModelVersion.RELEASED)
@@ -117,7 +117,7 @@ def declare(arguments: Namespace) -> Exit:
 
 def check_manifest(arguments: Namespace) -> Exit:
     start_existing()
-    from vestige.registry.training_lists import Matching
+    from vestige.intake.training_lists import Matching
 
     handed = replace(_read(arguments.file, arguments.encoding), near_misses=arguments.near_misses)
     matching = Matching(handed)
@@ -143,7 +143,7 @@ def _named(name: str) -> "RegisteredModel":
 
 
 def _handed(arguments: Namespace, *, is_complete: bool) -> "HandedList":
-    from vestige.registry.training_lists import HandedList
+    from vestige.intake.training_lists import HandedList
 
     return replace(
         HandedList() if arguments.saw_nobody else _read(arguments.people),
@@ -154,13 +154,13 @@ def _handed(arguments: Namespace, *, is_complete: bool) -> "HandedList":
 
 
 def _read(path: Path, encoding: str | None = None) -> "HandedList":
-    from vestige.registry.training_lists import read_list
+    from vestige.intake.training_lists import read_list
 
     return read_list(read_input(path, what="manifest", limit=MAX_BYTES), path, encoding)
 
 
 def _show_preview(handed: "HandedList", target: "Target") -> None:
-    from vestige.registry.previews import preview
+    from vestige.workflow.lineage.previews import preview
 
     effect = preview(handed, target)
     print(

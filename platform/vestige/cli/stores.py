@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from unlearning.errors import InputError
 from vectorstore.base import ScrubError
-from vestige.cli import terminal
-from vestige.cli.status import Exit
-from vestige.home import Home
+from vestige import terminal
+from vestige.core.exit_codes import Exit
+from vestige.core.home import Home
 from vestige.startup import configure, hold, migrating, start, start_existing
 
 
@@ -27,10 +27,10 @@ def restore(arguments: Namespace) -> Exit:
             "folder: set VESTIGE_KEY_FOLDER to that."
         )
     configure()
-    from vestige.recovery import restoring
+    from vestige.workflow import restores
 
     with migrating(home), terminal.showing_progress() as progress:
-        done = restoring.restore(arguments.file, progress)
+        done = restores.restore(arguments.file, progress)
     print(f"Restored {done.people:,} people. Replayed {done.requests_replayed:,} later requests.")
     return terminal.warned(done.warnings)
 
@@ -39,7 +39,7 @@ def move(arguments: Namespace) -> Exit:
     if not Home.from_environment().exists():
         raise InputError("There is no installation at VESTIGE_HOME.")
     hold(home := configure(), alone=True)
-    from vestige.recovery.moving import move_to_postgres
+    from vestige.recovery.postgres_move import move_to_postgres
 
     with migrating(home), terminal.showing_progress() as progress:
         try:
@@ -52,10 +52,10 @@ def move(arguments: Namespace) -> Exit:
 
 def reindex(arguments: Namespace) -> Exit:
     start()
-    from vestige.gallery import describing
     from vestige.registry.models import RegisteredModel
+    from vestige.workflow.enrolment import embeddings
 
     with terminal.showing_progress() as progress:
-        people, faults = describing.reindex(list(RegisteredModel.objects.recognisers()), progress)
+        people, faults = embeddings.reindex(list(RegisteredModel.objects.recognisers()), progress)
     print(f"The vector store holds {people:,} people.")
     return terminal.warned(faults)

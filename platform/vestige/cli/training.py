@@ -12,9 +12,9 @@ from unlearning.face.people import Use
 from unlearning.face.settings import TrainingSettings, parse_as
 from unlearning.face.starts import new_model, open_checkpoint, with_embedding_layer
 from unlearning.face.training import train_face
+from vestige import terminal
 from vestige.cli import face_inputs as inputs
-from vestige.cli import terminal
-from vestige.cli.status import Exit
+from vestige.core.exit_codes import Exit
 
 _TRAINED_ON = (Use.TRAIN, Use.UNKNOWN)
 

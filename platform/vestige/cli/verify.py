@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 
 from unlearning.errors import InputError
 from unlearning.files import MEGABYTE, read_input, write_atomically
-from vestige import environment
+from vestige import terminal
 from vestige.certificates import signers
 from vestige.certificates.signing import Pen
+from vestige.certificates.statement import failed_rows
 from vestige.certificates.verifying import VerificationError, Verified, verify_certificate
-from vestige.cli import terminal
-from vestige.cli.status import Exit
-from vestige.reviews.presentation import failed_rows
+from vestige.core import environment
+from vestige.core.exit_codes import Exit
 
 
 def verify(arguments: Namespace) -> Exit:

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.core.validators import RegexValidator
 
-from vestige.forms import Form, Line, Text
+from vestige.core.forms import Form, Line, Text
 from vestige.organisation.models import Way
 from vestige.outbound.hosts import MAX_ADDRESS_LENGTH
 

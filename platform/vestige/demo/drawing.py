@@ -7,15 +7,16 @@ from unlearning.concept.contexts import Kind
 from unlearning.concept.testbed import cast, shipped
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
-from vestige.cases.filing import file_request
 from vestige.cases.law import Proof
-from vestige.cases.models import ErasureRequest, State
-from vestige.errors import ConflictError
+from vestige.cases.models import Case, State
+from vestige.core.errors import ConflictError
 from vestige.gallery.identifiers import pseudonym_of
-from vestige.generators import archives, naming
 from vestige.intake import uploads
 from vestige.jobs.models import Job
+from vestige.registry import archives
 from vestige.registry.models import RegisteredModel
+from vestige.workflow.casework import generators
+from vestige.workflow.casework.filing import file_case
 
 _GENERATOR = "Drawing testbed"
 # Simply the first of its fictional people.
@@ -35,13 +36,13 @@ def register(engineer: User) -> Job | None:
     return uploads.hand_over(engineer, Job.Kind.GENERATOR, None, given, [upload])
 
 
-def request(dpo: User) -> ErasureRequest:
+def request(dpo: User) -> Case:
     if (generator := RegisteredModel.objects.filter(name=_GENERATOR).first()) is None:
         cause = Job.objects.filter(kind=Job.Kind.GENERATOR).latest("created_at").error
         raise ConflictError(f"The demo's generator could not be registered. {cause}")
-    case = ErasureRequest.objects.filter(claimed=pseudonym_of(_IDENTIFIER)).first() or file_request(
+    case = Case.objects.filter(claimed=pseudonym_of(_IDENTIFIER)).first() or file_case(
         actor=dpo, details=Details(identifier=_IDENTIFIER), proof=Proof.IN_PERSON
     )
     if case.state == State.RECEIVED:
-        naming.name(actor=dpo, case_id=case.id, generator=generator, concept=_NAME)
+        generators.name(actor=dpo, case_id=case.id, generator=generator, concept=_NAME)
     return case

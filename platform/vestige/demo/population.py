@@ -6,12 +6,12 @@ from unlearning.face.orl import PEOPLE, orl_photos
 from unlearning.face.orl_testbed import fine_tuned_model, orl_faces, pretrained_model
 from unlearning.face.people import Use
 from unlearning.progress import Progress
-from vestige.cases.models import ErasureRequest
-from vestige.gallery.enrolment import Enroller, Upload
+from vestige.cases.models import Case
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.registry.models import RegisteredModel
-from vestige.registry.registering import register_model
+from vestige.workflow.enrolment.enroller import Enroller, Upload
+from vestige.workflow.lineage.registration import register_model
 
 MODEL_NAME = "dlib ResNet fine-tuned on ORL"
 
@@ -29,7 +29,7 @@ def populate(progress: Progress) -> None:
         )
     settled = {
         *Person.objects.exclude(state=Person.State.ENROLLING).values_list("pseudonym", flat=True),
-        *ErasureRequest.objects.approved().values_list("pseudonym", flat=True),
+        *Case.objects.approved().values_list("pseudonym", flat=True),
     }
     people = groupby(orl_photos(), key=lambda photo: photo.person)
     with Enroller(RegisteredModel.objects.get(name=MODEL_NAME).live) as enroller:

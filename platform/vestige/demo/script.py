@@ -7,24 +7,25 @@ from django.conf import settings
 from audits.findings import POLICIES, Result, overall
 from unlearning.errors import VestigeError
 from unlearning.files import packaged_file
+from vestige import terminal
 from vestige.accounts.duties import STAFF, Role
 from vestige.accounts.models import User
-from vestige.accounts.services import Credentials, issue_credentials
-from vestige.cases import services as cases
-from vestige.cases.filing import file_request
-from vestige.cases.identity import can_verify, verify
 from vestige.cases.law import Proof
-from vestige.cases.models import ErasureRequest, State
+from vestige.cases.models import Case, State
 from vestige.certificates.rendering import load_weasyprint
 from vestige.certificates.verifying import verify_certificate
-from vestige.cli import terminal
 from vestige.demo import drawing
 from vestige.demo.guard import claim_installation
 from vestige.demo.processes import Processes
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.reviews.models import Review
-from vestige.reviews.services import accepted_report, review
+from vestige.reviews.services import accepted_report
 from vestige.server import Server
+from vestige.workflow.access.credentials import Credentials, issue_credentials
+from vestige.workflow.casework import approval as cases
+from vestige.workflow.casework.decisions import review
+from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.identity import can_verify, verify
 
 # Simply the first two people in the database.
 SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"
@@ -62,13 +63,13 @@ def run_demo(*, serve: bool, port: int | None) -> None:
             server.run()
 
 
-def _request_for(subject: str, dpo: User) -> ErasureRequest:
-    earlier = ErasureRequest.objects.filter(pseudonym=pseudonym_of(subject)).first()
-    case = earlier or file_request(actor=dpo, subject=subject)
+def _request_for(subject: str, dpo: User) -> Case:
+    earlier = Case.objects.filter(pseudonym=pseudonym_of(subject)).first()
+    case = earlier or file_case(actor=dpo, subject=subject)
     return verify(actor=dpo, case_id=case.id, proof=Proof.IN_PERSON) if can_verify(case) else case
 
 
-def _set_going(case: ErasureRequest, dpo: User, place: str) -> None:
+def _set_going(case: Case, dpo: User, place: str) -> None:
     """From wherever an earlier run stopped."""
     if case.state == State.RECEIVED:
         _announce(f"Filed and approved {case.reference}, an Article 17 request against {place}")
@@ -77,7 +78,7 @@ def _set_going(case: ErasureRequest, dpo: User, place: str) -> None:
         cases.retry(actor=dpo, case_id=case.id)
 
 
-def _see_through(case: ErasureRequest, auditor: User, processes: Processes) -> None:
+def _see_through(case: Case, auditor: User, processes: Processes) -> None:
     _follow(case, processes)
     if case.state == State.IN_REVIEW:
         report = case.reports.latest("created_at")
@@ -98,14 +99,14 @@ def _see_through(case: ErasureRequest, auditor: User, processes: Processes) -> N
         raise VestigeError(f"No certificate was issued. {cause} Run the demo again to retry.")
 
 
-def _follow(case: ErasureRequest, processes: Processes) -> None:
+def _follow(case: Case, processes: Processes) -> None:
     with terminal.showing_progress() as progress:
         while (job := case.jobs.last()) and job.is_active:
             processes.wait_for(job, progress)
     case.refresh_from_db()
 
 
-def _show_certificate(case: ErasureRequest) -> None:
+def _show_certificate(case: Case) -> None:
     root = settings.HOME.trust_root
     statement = verify_certificate(case.certificate.read(), trust=root.read_bytes()).statement
     _announce(f"Certificate issued and verified. Its opinion is {statement.opinion}")
@@ -115,7 +116,7 @@ def _show_certificate(case: ErasureRequest) -> None:
         print(f"Model:       {released}")
 
 
-def _invite(server: Server, case: ErasureRequest, team: dict[Role, Credentials]) -> None:
+def _invite(server: Server, case: Case, team: dict[Role, Credentials]) -> None:
     _announce(f"The dashboard is at {server.address}/")
     for issued in team.values():
         print(f"  Sign in as {issued.user.username:8} password {issued.password}")

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases.models import ErasureRequest, Task
+from vestige.cases.models import Case, Task
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 
@@ -105,7 +105,7 @@ def _event(entry: Entry) -> Event | None:
 def _seen_by(user: User, events: Sequence[Event]) -> list[Event]:
     seen = [e for e in events if not e.data.person_id or user.may(Duty.LOOK_UP)]
     if user.is_system:
-        visible: dict[str, Any] = {"request_id": ErasureRequest, "task_id": Task, "job_id": Job}
+        visible: dict[str, Any] = {"request_id": Case, "task_id": Task, "job_id": Job}
         for field, model in visible.items():
             named = {getattr(event.data, field) for event in seen} - {None}
             own = model.objects.seen_by(user).filter(id__in=named).values_list("id", flat=True)

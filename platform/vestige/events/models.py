@@ -4,8 +4,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from vestige import stored_secrets
 from vestige.accounts.models import User
+from vestige.core import stored_secrets
 
 SECRET = "secret of a webhook"
 

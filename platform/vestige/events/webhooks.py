@@ -7,10 +7,10 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from vestige import stored_secrets
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.errors import ConflictError
+from vestige.core import stored_secrets
+from vestige.core.errors import ConflictError
 from vestige.events import catalogue, outbox
 from vestige.events.catalogue import Event, EventData, EventType
 from vestige.events.models import SECRET, Delivery, Webhook

@@ -10,7 +10,7 @@ from unlearning.face.arrays import Vectors
 from unlearning.face.people import Use
 from vectorstore.base import Entry, VectorStore
 from vectorstore.residue import vector_needles
-from vestige.errors import CorruptionError
+from vestige.core.errors import CorruptionError
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault

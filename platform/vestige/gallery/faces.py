@@ -9,10 +9,8 @@ from unlearning.face.formats.base import FaceModel
 from unlearning.face.indexing import PROTOTYPE, person_entries
 from unlearning.face.people import FacePhoto, Use, by_person
 from vectorstore.base import VectorStore
-from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
-from vestige.registry.models import ModelVersion
 
 
 def read_faces(photos: Iterable[Photo], align: Aligner) -> list[FacePhoto]:
@@ -30,14 +28,13 @@ def read_faces(photos: Iterable[Photo], align: Aligner) -> list[FacePhoto]:
 
 def index_missing(
     store: VectorStore,
-    version: ModelVersion,
+    collection: str,
     model: FaceModel,
     known: Sequence[FacePhoto],
     *,
     subjects: Collection[str],
 ) -> None:
     """Only the subjects get region vectors, since no method reads anybody else's."""
-    collection = vectors.version_collection(version.id)
     indexed = {entry.person for entry in store.fetch(collection, kind=PROTOTYPE)} - set(subjects)
     for person, theirs in by_person(known).items():
         if person in indexed:

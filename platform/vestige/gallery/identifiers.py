@@ -9,8 +9,8 @@ from django.conf import settings
 
 from unlearning.errors import InputError
 from unlearning.tables import clean_identifier
+from vestige.core.home import Home
 from vestige.gallery.vault import Vault
-from vestige.home import Home
 
 MAX_LENGTH = 200
 _VAULT_NAME = "identifier"

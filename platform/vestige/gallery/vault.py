@@ -16,11 +16,10 @@ from django.conf import settings
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from unlearning.files import write_atomically
-from vestige import ciphers
-from vestige.errors import CorruptionError
-from vestige.home import Home
-from vestige.storage import places
-from vestige.storage.places import Place
+from vestige.core import ciphers, places
+from vestige.core.errors import CorruptionError
+from vestige.core.home import Home
+from vestige.core.places import Place
 
 
 class _Key(BaseModel):

@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString
 
 from unlearning.errors import InputError
 from vestige.accounts.models import User
-from vestige.forms import Form
+from vestige.core.forms import Form
 from vestige.intake import uploads
 from vestige.intake.models import Upload
 

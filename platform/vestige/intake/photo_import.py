@@ -11,7 +11,7 @@ from unlearning.face.manifest import Listing
 from unlearning.progress import Progress
 from vestige.gallery.identifiers import checked_identifier
 from vestige.gallery.uses import check_uses
-from vestige.intake.photo_reading import PhotoReader, remark_on
+from vestige.intake.photo_reader import PhotoReader, remark_on
 
 _PHOTOS_AT_ONCE = 32
 

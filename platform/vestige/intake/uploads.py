@@ -16,9 +16,10 @@ from unlearning.errors import InputError
 from unlearning.files import MEGABYTE
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases.models import ErasureRequest
-from vestige.cases.states import rescan_soon
-from vestige.errors import CorruptionError
+from vestige.cases.changes import rescan_soon
+from vestige.cases.models import Case
+from vestige.core.errors import CorruptionError
+from vestige.core.seekable import Seekable
 from vestige.gallery.vault import Shelf, Vault
 from vestige.intake.models import Upload
 from vestige.intake.outcome import Remarks
@@ -26,7 +27,6 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.registry.models import RegisteredModel
-from vestige.storage.seeking import Seekable
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -149,7 +149,7 @@ def destroy(upload_ids: Collection[str | UUID]) -> None:
     if Upload.objects.filter(id__in=owners).delete()[0] and "" in whose:
         rescan_soon()
     else:
-        for case in ErasureRequest.objects.open().filter(pseudonym__in=whose - {""}):
+        for case in Case.objects.open().filter(pseudonym__in=whose - {""}):
             rescan_soon(case.joined_to_id or case.id)
 
 

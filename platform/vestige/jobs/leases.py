@@ -13,8 +13,8 @@ from django.db import Error, IntegrityError, connection, transaction
 from django.db.models import F
 from django.utils import timezone
 
-from vestige.cases.models import ErasureRequest
-from vestige.errors import ConflictError
+from vestige.cases.models import Case
+from vestige.core.errors import ConflictError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
 from vestige.ledger import services as ledger
@@ -58,7 +58,7 @@ class Lease:
         return cls(job, token)
 
     @property
-    def case(self) -> ErasureRequest:
+    def case(self) -> Case:
         if self.job.case is None:
             raise ConflictError("This job belongs to no request.")
         return self.job.case
@@ -101,7 +101,7 @@ class Lease:
 
     def fail(self, cause: str) -> None:
         with self.ending(Job.State.FAILED, cause):
-            ErasureRequest.objects.filter(jobs=self.job).update(has_failed=True)
+            Case.objects.filter(jobs=self.job).update(has_failed=True)
 
     def put_off(self, reason: str) -> None:
         """Give the job back for a while, without counting this as one of its tries."""

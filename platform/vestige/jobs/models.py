@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 from vestige.accounts.models import User
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.registry.models import RegisteredModel
 
 
@@ -24,7 +24,7 @@ class Jobs(models.QuerySet["Job"]):
     def seen_by(self, user: User) -> Self:
         if not user.is_system:
             return self
-        return self.filter(Q(requested_by=user) | Q(case__in=ErasureRequest.objects.seen_by(user)))
+        return self.filter(Q(requested_by=user) | Q(case__in=Case.objects.seen_by(user)))
 
 
 class Job(models.Model):
@@ -55,9 +55,7 @@ class Job(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     # Null for work that no request asked for.
-    case = models.ForeignKey(
-        ErasureRequest, null=True, on_delete=models.PROTECT, related_name="jobs"
-    )
+    case = models.ForeignKey(Case, null=True, on_delete=models.PROTECT, related_name="jobs")
     kind = models.CharField(max_length=20, choices=Kind)
     # Set where the job must have the model to itself.
     model = models.ForeignKey(RegisteredModel, null=True, on_delete=models.PROTECT)

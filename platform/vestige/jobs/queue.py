@@ -13,7 +13,7 @@ from django.utils import timezone
 from kombu import Connection
 
 from vestige.accounts.models import User
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.jobs.models import Job, Jobs, Queue
 from vestige.registry.models import ModelVersion, RegisteredModel
 
@@ -39,7 +39,7 @@ app.conf.update(
 def enqueue(
     kind: Job.Kind,
     *,
-    case: ErasureRequest | None = None,
+    case: Case | None = None,
     model: RegisteredModel | None = None,
     settings: Mapping[str, object] | None = None,
     actor: User | None = None,
@@ -86,7 +86,7 @@ def claimable() -> Jobs:
     )
     rival = Job.objects.filter(model=OuterRef("model"), state=Job.State.RUNNING)
     abandoned = Q(state=Job.State.RUNNING, lease_expires_at__lt=timezone.now())
-    held = ErasureRequest.objects.filter(id=OuterRef("case")).exclude(hold="")
+    held = Case.objects.filter(id=OuterRef("case")).exclude(hold="")
     waiting = Job.objects.exclude(not_before__gt=timezone.now())
     sooner = waiting.filter(
         kind=Job.Kind.ERASE,

@@ -10,7 +10,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import BaseModel
 
-from vestige.errors import CorruptionError
+from vestige.core.errors import CorruptionError
 
 GENESIS = "0" * 64
 Fields = Mapping[str, Any]

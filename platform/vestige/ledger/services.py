@@ -6,8 +6,8 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from vestige.accounts.models import User
-from vestige.errors import CorruptionError
-from vestige.inserting import insert
+from vestige.core.errors import CorruptionError
+from vestige.core.inserts import insert
 from vestige.ledger.chain import GENESIS, hash_of
 from vestige.ledger.models import Entry
 

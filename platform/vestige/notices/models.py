@@ -5,9 +5,10 @@ from django.db import models
 from django.db.models import Q
 from pydantic import BaseModel, ValidationError
 
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates.models import Certificate
 from vestige.gallery.vault import Shelf, Vault
+from vestige.notices.postscripts import on_completion, on_finding_nothing
 
 
 class Kind(models.TextChoices):
@@ -41,6 +42,9 @@ class Kind(models.TextChoices):
         )
 
 
+_POSTSCRIPTS = {Kind.COMPLETED.value: on_completion, Kind.NOT_FOUND.value: on_finding_nothing}
+
+
 class Letter(BaseModel):
     to: str
     subject: str
@@ -51,7 +55,7 @@ class Notices(models.QuerySet["Notice"]):
     def withdrawn(self) -> Self:
         """It follows from the revocation and is not stored, so no restore can undo it."""
         revoked = Certificate.objects.filter(revoked_at__isnull=False).values("case")
-        covered = ErasureRequest.objects.filter(Q(id__in=revoked) | Q(joined_to__in=revoked))
+        covered = Case.objects.filter(Q(id__in=revoked) | Q(joined_to__in=revoked))
         return self.filter(kind=Kind.COMPLETED, sent_at=None, case__in=covered)
 
     def standing(self) -> Self:
@@ -65,7 +69,7 @@ class Notice(models.Model):
     """Its words lie in the request's encrypted file."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    case = models.ForeignKey(ErasureRequest, on_delete=models.CASCADE, related_name="notices")
+    case = models.ForeignKey(Case, on_delete=models.CASCADE, related_name="notices")
     kind = models.CharField(max_length=30, choices=Kind)
     created_at = models.DateTimeField(auto_now_add=True)
     # Null if somebody must send it by hand.
@@ -105,14 +109,12 @@ class Notice(models.Model):
     @property
     def letter(self) -> Letter | None:
         """As it reads today. None once the request has shed its details."""
-        # That module needs much that needs this one.
-        from vestige.notices.postscripts import postscripts
-
         try:
             letter = Letter.model_validate_json(self._vault.find(f"notice-{self.id}") or "")
         except ValidationError:
             return None
-        letter.body += "".join(f"\n\nP.S. {line}" for line in postscripts(self))
+        if postscript := _POSTSCRIPTS.get(self.kind):
+            letter.body += "".join(f"\n\nP.S. {line}" for line in postscript(self.case))
         return letter
 
     def keep(self, letter: Letter) -> None:

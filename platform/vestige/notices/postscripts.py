@@ -1,30 +1,18 @@
-"""What has happened since a letter was written, and its reader must be told with it."""
+"""What has happened since a letter was written. It is worked out each time that one is read."""
 
 import json
 
 from django.utils import timezone
 
-from vestige.cases.closing import has_record
 from vestige.cases.deadlines import worded
-from vestige.cases.models import ErasureRequest
-from vestige.cases.traces import traces_of
+from vestige.cases.models import Case
+from vestige.cases.traces import has_record, traces_of
 from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
 from vestige.ledger.models import Entry
-from vestige.notices.models import Kind, Notice
 
 
-def postscripts(notice: Notice) -> list[str]:
-    """They are never stored: `Notice.letter` adds them each time that it is read."""
-    match notice.kind:
-        case Kind.COMPLETED:
-            return _on_certificate(Certificate.objects.get(case=notice.case.dealt_with_under))
-        case Kind.NOT_FOUND:
-            return _on_finding_nothing(notice.case)
-    return []
-
-
-def _on_finding_nothing(case: ErasureRequest) -> list[str]:
+def on_finding_nothing(case: Case) -> list[str]:
     traces = traces_of(case)
     closing = Entry.objects.filter(case_id=case.id, action="request.not_found").last()
     ruled_out = json.loads(closing.details).get("ruled_out", 0) if closing else 0
@@ -36,7 +24,8 @@ def _on_finding_nothing(case: ErasureRequest) -> list[str]:
     return [f"{news} Please ask us again to erase you." for news, is_so in found.items() if is_so]
 
 
-def _on_certificate(certificate: Certificate) -> list[str]:
+def on_completion(case: Case) -> list[str]:
+    certificate = Certificate.objects.get(case=case.dealt_with_under)
     lines = [f"About your certificate: {doubt}" for doubt in doubts(certificate)]
     if certificate.revoked_at:
         day = worded(timezone.localdate(certificate.revoked_at))

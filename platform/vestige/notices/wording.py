@@ -9,7 +9,7 @@ from django.db import transaction
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.assets import TEMPLATE_FOLDER
+from vestige.core.assets import TEMPLATE_FOLDER
 from vestige.ledger import services as ledger
 from vestige.notices.models import Kind, Wording
 

@@ -3,7 +3,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from vestige.accounts.models import User
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 
 
 class Status(models.TextChoices):
@@ -19,7 +19,7 @@ UNDER_WAY = ("", Status.PENDING, Status.IN_PROGRESS)
 class SubjectRequest(models.Model):
     """A request as its controller knows it."""
 
-    case = models.OneToOneField(ErasureRequest, primary_key=True, on_delete=models.PROTECT)
+    case = models.OneToOneField(Case, primary_key=True, on_delete=models.PROTECT)
     controller = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
     subject_request_id = models.UUIDField()
     # A keyed hash, to tell the same request sent again from another one with its id.

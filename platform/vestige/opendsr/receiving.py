@@ -9,14 +9,14 @@ from unlearning.errors import InputError
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import GDPR_APPLIES_FROM
-from vestige.cases.filing import file_once
 from vestige.cases.law import Proof
 from vestige.cases.models import Channel
-from vestige.errors import ConflictError
+from vestige.core.errors import ConflictError
 from vestige.gallery.identifiers import checked_identifier, keyed
 from vestige.opendsr.messages import IdentityKind, OpenGdprRequest
 from vestige.opendsr.models import SubjectRequest
 from vestige.outbound.hosts import check_allowed
+from vestige.workflow.casework.filing import file_once
 
 _CUSTOMER, _EMAIL = "controller_customer_id", "email"
 # Identifiers are stored under a keyed hash, which no plain hash can be matched against.

@@ -16,11 +16,12 @@ from pydantic import BaseModel
 from vestige.accounts.scopes import Scope
 from vestige.api.operations import Call, Dialect, Routes
 from vestige.api.problems import Problem
-from vestige.cases import closing
 from vestige.cases.models import State
-from vestige.errors import ConflictError
-from vestige.opendsr import messages, receiving, signing, statuses
+from vestige.core.errors import ConflictError
+from vestige.events import opendsr_signatures
+from vestige.opendsr import messages, receiving, statuses
 from vestige.opendsr.models import SubjectRequest
+from vestige.workflow.casework import closing
 
 _Signed = TypeVar("_Signed", bound=messages.OpenDsrCancellation)
 
@@ -30,7 +31,9 @@ class _OpenDsr(Dialect):
 
     def answer(self, content: BaseModel, status: int) -> HttpResponseBase:
         body = content.model_dump_json(exclude_none=True).encode()
-        return HttpResponse(body, "application/json", status, headers=signing.headers(body))
+        return HttpResponse(
+            body, "application/json", status, headers=opendsr_signatures.headers(body)
+        )
 
     def refusal(self, problem: Problem) -> HttpResponse:
         status = 400 if problem.status in (409, 415, 422) else problem.status
@@ -63,7 +66,7 @@ def opendsr_discovery(call: Call) -> messages.Discovery:
 @routes.get("certificate.pem", None, gives="application/x-pem-file")
 def opendsr_certificate(call: Call) -> HttpResponse:
     """Download the certificate of the key that signs answers and callbacks"""
-    return HttpResponse(signing.certificate_chain(), "application/x-pem-file")
+    return HttpResponse(opendsr_signatures.certificate_chain(), "application/x-pem-file")
 
 
 @routes.post("requests", Scope.OPENDSR, gives=messages.OpenDsrReceipt, status=201, has_key=False)
@@ -76,7 +79,7 @@ def opendsr_send(call: Call, body: messages.OpenDsrRequest) -> messages.OpenDsrR
     "opengdpr_requests", Scope.OPENDSR, gives=messages.OpenDsrReceipt, status=201, has_key=False
 )
 def opengdpr_send(call: Call, body: messages.OpenGdprRequest) -> messages.OpenDsrReceipt:
-    signing.check_key()
+    opendsr_signatures.check_key()
     request = receiving.receive(call.user, body)
     return _signed(
         messages.OpenDsrReceipt(
@@ -134,4 +137,6 @@ def _own(call: Call, subject_request_id: UUID) -> SubjectRequest:
 
 def _signed(answer: _Signed) -> _Signed:
     rest = answer.model_dump(mode="json", exclude={"processor_signature"})
-    return answer.model_copy(update={"processor_signature": signing.signature(rfc8785.dumps(rest))})
+    return answer.model_copy(
+        update={"processor_signature": opendsr_signatures.signature(rfc8785.dumps(rest))}
+    )

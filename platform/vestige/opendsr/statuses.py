@@ -6,8 +6,8 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
-from vestige.cases.models import ErasureRequest, State
-from vestige.opendsr import signing
+from vestige.cases.models import Case, State
+from vestige.events import opendsr_signatures
 from vestige.opendsr.messages import OpenDsrStatus
 from vestige.opendsr.models import Status, SubjectRequest
 
@@ -15,7 +15,7 @@ from vestige.opendsr.models import Status, SubjectRequest
 _ENDINGS = {State.CERTIFIED.value: Status.COMPLETED, State.NOT_FOUND.value: Status.COMPLETED}
 
 
-def status_of(case: ErasureRequest) -> Status:
+def status_of(case: Case) -> Status:
     if case.is_open:
         return Status.PENDING if case.state == State.RECEIVED else Status.IN_PROGRESS
     return _ENDINGS.get(case.state, Status.CANCELLED)
@@ -33,7 +33,9 @@ def message(request: SubjectRequest, status: Status | None = None) -> OpenDsrSta
         results_url=f"{settings.PUBLIC_URL}{reverse('verify', args=[case.id])}"
         if has_results
         else None,
-        extensions={signing.domain(): {"reference": case.reference, "state": case.state}},
+        extensions={
+            opendsr_signatures.domain(): {"reference": case.reference, "state": case.state}
+        },
     )
 
 

@@ -1,7 +1,7 @@
 from django.conf import settings
 from django.db import models
 
-from vestige import stored_secrets
+from vestige.core import stored_secrets
 
 SECRET = "secret of a connector"
 

@@ -5,7 +5,7 @@ from django.utils.crypto import salted_hmac
 
 from vestige.accounts.duties import Duty, Role
 from vestige.accounts.models import User
-from vestige.errors import ConflictError
+from vestige.core.errors import ConflictError
 from vestige.ledger import services as ledger
 from vestige.organisation.models import Organisation
 

@@ -3,14 +3,9 @@
 import re
 
 import httpx
-from django.db import transaction
 
 from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.ledger import services as ledger
 from vestige.outbound.models import AllowedHost
-from vestige.recovery import journal
 
 MAX_ADDRESS_LENGTH = 2000
 _HOST = re.compile(rb"[a-z0-9_.:-]{1,253}")
@@ -34,29 +29,6 @@ def check_allowed(address: str) -> None:
         raise InputError(f"No administrator has allowed calls to {origin}.")
 
 
-@transaction.atomic
-def allow(*, actor: User | None, address: str) -> AllowedHost:
-    """A bare name means HTTPS. The actor is None for a command."""
-    if actor:
-        actor.require(Duty.ADMINISTER)
-    host, _ = AllowedHost.objects.get_or_create(origin=origin_as_written(address))
-    _note("host.allowed", actor, host)
-    return host
-
-
-@transaction.atomic
-def remove(*, actor: User | None, host: AllowedHost) -> None:
-    if actor:
-        actor.require(Duty.ADMINISTER)
-    _note("host.removed", actor, host)
-    host.delete()
-
-
 def origin_as_written(address: str) -> str:
     address = address.strip()
     return origin_of(address if "://" in address else f"https://{address}")
-
-
-def _note(action: str, actor: User | None, host: AllowedHost) -> None:
-    ledger.append(action, actor=actor, origin=host.origin)
-    transaction.on_commit(journal.record_systems)

@@ -13,12 +13,12 @@ from django.conf import settings
 from filelock import FileLock
 
 from unlearning.files import write_atomically
-from vestige import ciphers
-from vestige.errors import CorruptionError
+from vestige.core import ciphers
+from vestige.core.errors import CorruptionError
+from vestige.core.places import Place
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Shelf, Vault
 from vestige.registry.models import Decoder, ModelVersion, RegisteredModel
-from vestige.storage.places import Place
 
 
 def files_in_use() -> dict[Place, str]:

@@ -23,12 +23,11 @@ from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from unlearning.errors import InputError
 from unlearning.progress import Progress
-from vestige import ciphers
-from vestige.errors import CorruptionError
+from vestige.core import ciphers, places
+from vestige.core.errors import CorruptionError
+from vestige.core.places import Place
 from vestige.ledger import services as ledger
 from vestige.recovery import backup_keys, rows
-from vestige.storage import places
-from vestige.storage.places import Place
 
 _MANIFEST = "backup.json"
 _COPIED = ("vault", "certificates")

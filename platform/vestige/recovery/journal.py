@@ -17,9 +17,10 @@ from filelock import FileLock
 
 from unlearning.files import write_atomically
 from vestige.accounts.models import User
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.certificates.models import Certificate
-from vestige.errors import CorruptionError
+from vestige.core import places
+from vestige.core.errors import CorruptionError
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
@@ -31,7 +32,6 @@ from vestige.recovery import rows
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, Receipt, RegisteredModel
 from vestige.reviews.models import AuditExport, AuditReport, Review
-from vestige.storage import places
 
 FORMAT = 2
 
@@ -39,14 +39,14 @@ FORMAT = 2
 def record(case_id: UUID) -> None:
     """Write a case down as it stands. Call outside any transaction, and before each deletion."""
     with _recording() as head:
-        case = ErasureRequest.objects.get(id=case_id)
+        case = Case.objects.get(id=case_id)
         case = case.joined_to or case
         for model in RegisteredModel.objects.filter(id__in=[*case.generator_ids, case.model_id]):
             _record_model(model, head)
         for certificate in Certificate.objects.filter(case=case):
             if not (copy := certificate_copy(certificate)).exists():
                 write_atomically(copy, certificate.read())
-        requests = ErasureRequest.objects.filter(Q(id=case.id) | Q(joined_to=case))
+        requests = Case.objects.filter(Q(id=case.id) | Q(joined_to=case))
         people = Person.objects.filter(id__in=filter(None, [case.person_id]))
         _write(
             f"cases/{case.id}",

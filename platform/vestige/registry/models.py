@@ -9,8 +9,8 @@ from django.urls import reverse
 from django.utils import timezone
 
 from unlearning.face.profile import Profile
+from vestige.core.places import Place
 from vestige.provenance.models import MAX_SOURCE_LENGTH
-from vestige.storage.places import Place
 
 MAX_NAME_LENGTH = 100
 

@@ -10,10 +10,10 @@ from django.db.models import Max
 
 from unlearning.errors import InputError
 from unlearning.files import sha256_of
-from vestige.errors import ConflictError, CorruptionError
+from vestige.core import places
+from vestige.core.errors import ConflictError, CorruptionError
+from vestige.core.places import Place
 from vestige.registry.models import MAX_NAME_LENGTH, ModelVersion, RegisteredModel
-from vestige.storage import places
-from vestige.storage.places import Place
 
 State, Origin = ModelVersion.State, ModelVersion.Origin
 _MISSING = "The file of {} is missing."

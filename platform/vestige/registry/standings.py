@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from vestige.gallery.models import Person
-from vestige.provenance.reading import whole_record
+from vestige.provenance.queries import whole_record
 from vestige.provenance.record import Status
 from vestige.registry.models import ModelVersion
 

@@ -10,7 +10,7 @@ from audits.concept.report import ConceptReport, Grid
 from audits.face import plots
 from audits.face.report import FaceReport
 from audits.findings import POLICIES
-from vestige.assets import STYLESHEET, TEMPLATE_FOLDER
+from vestige.core.assets import STYLESHEET, TEMPLATE_FOLDER
 from vestige.reviews.presentation import finding_rows
 
 

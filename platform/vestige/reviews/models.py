@@ -12,7 +12,7 @@ from pydantic import Field, TypeAdapter
 from audits.concept.report import ConceptReport
 from audits.face.report import FaceReport
 from vestige.accounts.models import User
-from vestige.cases.models import ErasureRequest
+from vestige.cases.models import Case
 from vestige.registry.models import ModelVersion
 
 Content = Annotated[FaceReport | ConceptReport, Field(discriminator="format")]
@@ -29,7 +29,7 @@ class Reports(models.QuerySet["AuditReport"]):
 
 class AuditReport(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    case = models.ForeignKey(ErasureRequest, on_delete=models.PROTECT, related_name="reports")
+    case = models.ForeignKey(Case, on_delete=models.PROTECT, related_name="reports")
     attempt = models.PositiveIntegerField()
     # Which audit of that attempt's model it is.
     run = models.PositiveIntegerField(default=1)

@@ -13,26 +13,33 @@ from pydantic import BaseModel, Field, JsonValue
 from unlearning.face.settings import DEFAULT_METHOD
 from vestige.accounts.duties import Duty
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Body
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
-from vestige.api.reading import Body
 from vestige.api.resources.requests import CASE, case_for
 from vestige.api.values import one_of
-from vestige.cases import attachments, lookalikes, planning, services, tasks, timeline
+from vestige.cases.changes import record
 from vestige.cases.discovery import Candidate, discover
 from vestige.cases.evidence import Attachment, Evidence
-from vestige.cases.forms import POLICY_WORDING
 from vestige.cases.law import Exemption
-from vestige.cases.lookalike_views import picture
-from vestige.cases.models import ErasureRequest, Lookalike
-from vestige.cases.plans import DATA_ONLY, Plan
-from vestige.cases.states import record
-from vestige.errors import ConflictError
+from vestige.cases.models import Case, Lookalike
+from vestige.cases.plan import DATA_ONLY, Plan
+from vestige.core.downloads import download
+from vestige.core.errors import ConflictError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Photo
-from vestige.notices import delivery
+from vestige.gallery.thumbnails import picture
 from vestige.notices import models as notices
-from vestige.pages import download
+from vestige.workflow.casework import (
+    approval,
+    attachments,
+    delivery,
+    lookalikes,
+    planner,
+    tasks,
+    timeline,
+)
+from vestige.workflow.casework.forms import POLICY_WORDING
 
 routes = Routes("Casework")
 Policy = Annotated[str, one_of([*POLICY_WORDING, DATA_ONLY])]
@@ -126,8 +133,8 @@ def get_plan(call: Call, request_id: UUID) -> Proposal:
     if (case := case_for(call, request_id)).frozen_plan:
         systems = [task.system for task in case.tasks.order_by("system")]
         return Proposal(plan=case.plan, is_frozen=True, outside_systems=systems)
-    services.check_approvable(case)
-    plan = planning.draft_plan(case)
+    approval.check_approvable(case)
+    plan = planner.draft_plan(case)
     return Proposal(
         plan=plan, is_frozen=False, outside_systems=tasks.standing_systems() * plan.has_identifier
     )
@@ -139,7 +146,7 @@ def approve_request(call: Call, request_id: UUID, body: Approval) -> None:
 
     It cannot be undone. Their identity must be confirmed, and each look-alike decided.
     """
-    services.approve(actor=call.user, case_id=case_for(call, request_id).id, **body.as_form_data())
+    approval.approve(actor=call.user, case_id=case_for(call, request_id).id, **body.as_form_data())
 
 
 @routes.get(f"{CASE}look-alikes/", Scope.HANDLE_REQUESTS, gives=Matches)
@@ -226,13 +233,13 @@ def download_attachment(call: Call, request_id: UUID, attachment_id: UUID) -> Ht
     return download([content], attachment.name, "application/octet-stream")
 
 
-def _deciding(call: Call, request_id: UUID) -> ErasureRequest:
+def _deciding(call: Call, request_id: UUID) -> Case:
     if not lookalikes.can_decide(case := case_for(call, request_id)):
         raise ConflictError("Look-alikes are decided once a record is matched, before approval.")
     return case
 
 
-def _candidate(case: ErasureRequest, person_id: UUID) -> Candidate:
+def _candidate(case: Case, person_id: UUID) -> Candidate:
     for candidate in discover(case).candidates:
         if candidate.person.id == person_id:
             return candidate

@@ -8,15 +8,16 @@ from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Body, Query
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
-from vestige.api.reading import Body, Query
 from vestige.api.values import Base64, decoded
-from vestige.cases.models import ErasureRequest
-from vestige.certificates import countersigning, models, views
+from vestige.cases.models import Case
+from vestige.certificates import countersignatures, downloads, models
 from vestige.certificates.doubts import doubts
 from vestige.certificates.standing import Level, standing_of
 from vestige.certificates.statement import Statement
+from vestige.workflow.casework import countersigning
 
 routes = Routes("Certificates")
 _CERTIFICATE = "certificates/<uuid:certificate_id>/"
@@ -58,7 +59,7 @@ class FullCertificate(Certificate):
 
     @classmethod
     def extras(cls, row: models.Certificate, call: Call) -> dict[str, object]:
-        second = countersigning.countersignature_of(row)
+        second = countersignatures.countersignature_of(row)
         return super().extras(row, call) | {
             "doubts": doubts(row),
             "countersignature": second and vars(second) | {"counts": second.counts},
@@ -85,7 +86,7 @@ def download_trust_root(call: Call) -> HttpResponseBase:
 
     Keep it, and check later certificates against the copy that you kept.
     """
-    return views.trust_root(call.request)
+    return downloads.trust_root(call.request)
 
 
 @routes.get(_CERTIFICATE, Scope.READ_CERTIFICATES, gives=FullCertificate)
@@ -97,7 +98,7 @@ def get_certificate(call: Call, certificate_id: UUID) -> models.Certificate:
 @routes.get(f"{_CERTIFICATE}pdf/", Scope.READ_CERTIFICATES, gives="application/pdf")
 def download_certificate(call: Call, certificate_id: UUID, query: Edition) -> HttpResponseBase:
     """Download the signed PDF"""
-    return views.as_download(get_certificate(call, certificate_id), as_issued=query.as_issued)
+    return downloads.as_download(get_certificate(call, certificate_id), as_issued=query.as_issued)
 
 
 @routes.post(f"{_CERTIFICATE}countersign/", Scope.REVIEWS)
@@ -113,5 +114,5 @@ def countersign_certificate(call: Call, certificate_id: UUID, body: Countersigna
 def _visible(call: Call) -> QuerySet[models.Certificate]:
     if not call.user.is_system:
         return models.Certificate.objects.all()
-    cases = ErasureRequest.objects.seen_by(call.user)
+    cases = Case.objects.seen_by(call.user)
     return models.Certificate.objects.filter(case__in=cases)

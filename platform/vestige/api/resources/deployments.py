@@ -10,11 +10,12 @@ from pydantic import Field
 
 from unlearning.errors import InputError
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Body, answers_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
-from vestige.api.reading import Body, answers_of
 from vestige.api.values import one_of
-from vestige.registry import deployments, forms, models
+from vestige.registry import models
+from vestige.workflow.lineage import deployments, forms
 
 routes = Routes("Deployments")
 DeploymentKind = Annotated[str, one_of(models.Deployment.Kind)]

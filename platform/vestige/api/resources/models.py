@@ -10,19 +10,19 @@ from django.shortcuts import get_object_or_404
 from pydantic import Field, JsonValue
 
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Body, answers_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
-from vestige.api.reading import Body, answers_of
 from vestige.api.resources import jobs
 from vestige.api.resources.uploads import as_upload_data
 from vestige.api.values import Day, one_of
-from vestige.errors import ConflictError
+from vestige.core.errors import ConflictError
 from vestige.intake.fields import UploadForm
+from vestige.intake.training_lists import NearMisses
 from vestige.jobs.models import Job
-from vestige.registry import forms, lineage, requesting
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.registry.previews import ListPreview
-from vestige.registry.training_lists import NearMisses
+from vestige.workflow.lineage import actions, forms, versions
+from vestige.workflow.lineage.previews import ListPreview
 
 routes = Routes("Models")
 VersionState = Annotated[str, one_of(ModelVersion.State)]
@@ -124,7 +124,7 @@ def list_models(call: Call, query: Paged) -> QuerySet[RegisteredModel]:
 def register_model(call: Call, body: Registration) -> Job:
     """Register a face recogniser"""
     form = _checked(forms.RegistrationForm, call, body)
-    return requesting.hand_over(call.user, Job.Kind.REGISTER, None, form)
+    return actions.hand_over(call.user, Job.Kind.REGISTER, None, form)
 
 
 @routes.post("models/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
@@ -137,7 +137,7 @@ def preview_registration(call: Call, body: Registration) -> ListPreview:
 def register_generator(call: Call, body: NewGenerator) -> Job:
     """Register an image generator"""
     form = _checked(forms.GeneratorForm, call, body)
-    return requesting.hand_over(call.user, Job.Kind.GENERATOR, None, form)
+    return actions.hand_over(call.user, Job.Kind.GENERATOR, None, form)
 
 
 @routes.post("models/check-manifest/", Scope.WRITE_MODELS, has_key=False)
@@ -146,7 +146,7 @@ def check_manifest(call: Call, body: Manifest) -> None:
 
     It gives 409 if the manifest lists anybody who is erased or restricted, or has a near miss.
     """
-    requesting.check_manifest(_checked(forms.CheckForm, call, body))
+    actions.check_manifest(_checked(forms.CheckForm, call, body))
 
 
 @routes.get(_MODEL, Scope.READ_MODELS, gives=Model)
@@ -168,7 +168,7 @@ def admit_version(call: Call, model_id: UUID, body: Admission) -> Job:
     It goes live, and the present weights are destroyed unless they are held.
     """
     model, form = _recogniser(model_id), _checked(forms.AdmissionForm, call, body)
-    return requesting.hand_over(call.user, Job.Kind.ADMIT, model, form)
+    return actions.hand_over(call.user, Job.Kind.ADMIT, model, form)
 
 
 @routes.post(f"{_MODEL}versions/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
@@ -181,14 +181,14 @@ def preview_admission(call: Call, model_id: UUID, body: Admission) -> ListPrevie
 def give_base(call: Call, model_id: UUID, body: BaseModelFile) -> Job:
     """Give a model a base model"""
     model, form = _recogniser(model_id), _checked(forms.BaseForm, call, body)
-    return requesting.hand_over(call.user, Job.Kind.BASE, model, form)
+    return actions.hand_over(call.user, Job.Kind.BASE, model, form)
 
 
 @routes.post(f"{_MODEL}declare/", Scope.WRITE_MODELS)
 def declare_training(call: Call, model_id: UUID, body: TrainingDeclaration) -> None:
     """Declare who a model was trained on"""
     model = _recogniser(model_id)
-    requesting.declare(call.user, _checked(forms.DeclarationForm, call, body, model=model))
+    actions.declare(call.user, _checked(forms.DeclarationForm, call, body, model=model))
 
 
 @routes.post(f"{_MODEL}declare/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
@@ -206,25 +206,25 @@ def download_weights(call: Call, version_id: UUID) -> HttpResponseBase:
 
     Each download goes on the ledger. Record where you put it as a deployment.
     """
-    return requesting.weights(call.user, _version(version_id))
+    return actions.weights(call.user, _version(version_id))
 
 
 @routes.post(f"{_VERSION}hold/", Scope.DEPLOYMENTS)
 def hold_weights(call: Call, version_id: UUID, body: WeightsHold) -> None:
     """Keep a version's weights after it is replaced"""
-    lineage.hold(actor=call.user, version=_version(version_id), until=body.until)
+    versions.hold(actor=call.user, version=_version(version_id), until=body.until)
 
 
 @routes.post(f"{_VERSION}end-hold/", Scope.DEPLOYMENTS)
 def end_weights_hold(call: Call, version_id: UUID) -> None:
     """End the hold on a version"""
-    lineage.end_hold(actor=call.user, version=_version(version_id))
+    versions.end_hold(actor=call.user, version=_version(version_id))
 
 
 @routes.post(f"{_VERSION}roll-back/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def roll_back(call: Call, version_id: UUID) -> Job:
     """Go back to a held version, unless it may hold somebody who was erased"""
-    return lineage.roll_back(actor=call.user, version=_version(version_id))
+    return versions.roll_back(actor=call.user, version=_version(version_id))
 
 
 def _recogniser(model_id: UUID) -> RegisteredModel:
@@ -239,7 +239,7 @@ def _version(version_id: UUID) -> ModelVersion:
 
 def _preview(call: Call, model: RegisteredModel | None, form: forms.TrainingForm) -> ListPreview:
     call.require(Scope.READ_PEOPLE)  # It names them.
-    return requesting.preview(call.user, model, form)
+    return actions.preview(call.user, model, form)
 
 
 def _checked(kind: type[_Form], call: Call, body: Body, **options: Any) -> _Form:

@@ -9,25 +9,26 @@ from rest_framework.exceptions import NotFound
 from unlearning.errors import InputError
 from unlearning.face.people import Use
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Body, answers_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
-from vestige.api.reading import Body, answers_of
 from vestige.api.resources import jobs
 from vestige.api.resources.uploads import as_upload_data
 from vestige.api.values import Base64, Identifier, decoded
 from vestige.cases.evidence import check_photos
-from vestige.cases.filing import nobody_under
-from vestige.connectors.importing import importable
-from vestige.errors import ConflictError
-from vestige.forms import one_line
+from vestige.connectors.photo_source import importable
+from vestige.core.errors import ConflictError
+from vestige.core.forms import one_line
 from vestige.gallery import models as gallery
 from vestige.gallery.identifiers import identifier_of, pseudonym_of
-from vestige.intake import enrolments, uploads
-from vestige.intake.views import PhotosForm, ReferencesForm
+from vestige.intake import uploads
+from vestige.intake.forms import PhotosForm, ReferencesForm
+from vestige.intake.training_lists import HandedList, Matching
 from vestige.jobs.models import Job
 from vestige.provenance.models import MAX_SOURCE_LENGTH
 from vestige.registry.models import RegisteredModel
-from vestige.registry.training_lists import HandedList, Matching
+from vestige.workflow.casework.filing import nobody_under
+from vestige.workflow.enrolment import parcels
 
 routes = Routes("People")
 MOST_PHOTOS = 50
@@ -124,13 +125,13 @@ def enrol_person(call: Call, body: Enrolment) -> Job:
     """
     contents = [decoded(p.content, f"Photo {n}") for n, p in enumerate(body.photos, start=1)]
     check_photos(contents, most=MOST_PHOTOS)
-    parcel = enrolments.Parcel(
+    parcel = parcels.Parcel(
         identifier=body.identifier,
         photos=[(photo.use, content) for photo, content in zip(body.photos, contents, strict=True)],
         consent=body.consent,
         is_someone_else=body.is_someone_else,
     )
-    return enrolments.enrol(
+    return parcels.enrol(
         actor=call.user,
         model=_model(body.model_id),
         parcel=parcel,
@@ -181,7 +182,7 @@ def import_archive(call: Call, body: ArchiveImport) -> Job:
 @routes.post("imports/system/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def import_system(call: Call, body: SystemImport) -> Job:
     """Enrol the people of a connected system"""
-    return enrolments.import_from(
+    return parcels.import_from(
         actor=call.user,
         system=importable(body.system),
         model=_model(body.model_id),

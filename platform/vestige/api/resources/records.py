@@ -8,14 +8,14 @@ from pydantic import BaseModel, Field
 from vestige.accounts.duties import Duty, Role
 from vestige.accounts.models import User
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Query
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
-from vestige.api.reading import Query
 from vestige.cases.deadlines import GDPR_APPLIES_FROM
-from vestige.dashboard import figures
-from vestige.errors import CorruptionError
-from vestige.ledger import checkpoints
-from vestige.ledger.views import exported
+from vestige.core.errors import CorruptionError
+from vestige.recovery import checkpoints
+from vestige.recovery.checkpoints import exported
+from vestige.workflow.casework import figures
 
 routes = Routes("Records")
 

@@ -12,14 +12,15 @@ from pydantic import BaseModel, Field
 
 from audits.findings import Result
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Body, answers_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
-from vestige.api.reading import Body, answers_of
 from vestige.api.values import WHOLE
-from vestige.cases.states import record
-from vestige.pages import download
-from vestige.reviews import exports, models, reconstructions, services
-from vestige.reviews.views import ExportForm
+from vestige.cases.changes import record
+from vestige.core.downloads import download
+from vestige.reviews import models, reconstructions, services
+from vestige.workflow.casework import decisions, exports
+from vestige.workflow.casework.exports import ExportForm
 
 routes = Routes("Reports and reviews")
 _REPORT, _EXPORT = "reports/<uuid:report_id>/", "exports/<uuid:export_id>/"
@@ -137,7 +138,7 @@ def review_report(call: Call, report_id: UUID, body: NewReview) -> models.Review
     Whoever approved or ran the erasure may not.
     """
     report = get_report(call, report_id)
-    return services.review(actor=call.user, report_id=report.id, **body.as_form_data())
+    return decisions.review(actor=call.user, report_id=report.id, **body.as_form_data())
 
 
 @routes.post(f"{_REPORT}reword/", Scope.REVIEWS, gives=Review)
@@ -147,7 +148,7 @@ def reword_reason(call: Call, report_id: UUID, body: NewReason) -> models.Review
     You can until the certificate is issued. The decision stays.
     """
     report = get_report(call, report_id)
-    return services.reword(actor=call.user, report_id=report.id, reason=body.reason)
+    return decisions.reword(actor=call.user, report_id=report.id, reason=body.reason)
 
 
 @routes.post(f"{_REPORT}faces/", Scope.REVIEWS, gives=Reconstructions, has_key=False)

@@ -12,19 +12,18 @@ from pydantic import BaseModel, Field
 
 from unlearning.errors import InputError
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Body, answers_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
-from vestige.api.reading import Body, answers_of
 from vestige.api.resources.jobs import Job
 from vestige.api.values import Day, Identifier, one_of
-from vestige.cases import outcomes
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import Regime
-from vestige.cases.filing import check_repeats, file_once
-from vestige.cases.forms import RequestForm
 from vestige.cases.law import Ground, Proof
-from vestige.cases.models import Channel, ErasureRequest, State
-from vestige.dashboard import listing
+from vestige.cases.models import Case, Channel, State
+from vestige.workflow.casework import listing, outcomes
+from vestige.workflow.casework.filing import check_repeats, file_once
+from vestige.workflow.casework.forms import RequestForm
 
 routes = Routes("Requests")
 RequestState = Annotated[str, one_of(State)]
@@ -77,7 +76,7 @@ class Request(Resource):
     certificate_id: UUID | None
 
     @classmethod
-    def extras(cls, row: ErasureRequest, call: Call) -> dict[str, object]:
+    def extras(cls, row: Case, call: Call) -> dict[str, object]:
         details = row.file.details()
         # Only the person may learn that there is another request about them.
         main = row.dealt_with_under if row.verified_at or not call.user.is_system else row
@@ -131,12 +130,12 @@ class RequestSearch(Body):
     )
 
 
-def case_for(call: Call, request_id: UUID) -> ErasureRequest:
-    return get_object_or_404(ErasureRequest.objects.seen_by(call.user), id=request_id)
+def case_for(call: Call, request_id: UUID) -> Case:
+    return get_object_or_404(Case.objects.seen_by(call.user), id=request_id)
 
 
 @routes.get("requests/", Scope.READ_REQUESTS, gives=Request, order="-filed_at")
-def list_requests(call: Call, query: RequestFilters) -> QuerySet[ErasureRequest]:
+def list_requests(call: Call, query: RequestFilters) -> QuerySet[Case]:
     """List requests, the newest first
 
     A connected system sees those that it filed, and those in which it has a task.
@@ -147,7 +146,7 @@ def list_requests(call: Call, query: RequestFilters) -> QuerySet[ErasureRequest]
 
 
 @routes.post("requests/", Scope.FILE_REQUESTS, gives=Request, status=201, other_status=200)
-def file_request(call: Call, body: NewRequest) -> ErasureRequest:
+def file_request(call: Call, body: NewRequest) -> Case:
     """File a request
 
     It is filed whether or not they are enrolled. If you have the same one open, you get that,
@@ -180,16 +179,16 @@ def file_request(call: Call, body: NewRequest) -> ErasureRequest:
 @routes.post(
     "requests/search/", Scope.READ_REQUESTS, gives=Request, order="-filed_at", has_key=False
 )
-def search_requests(call: Call, body: RequestSearch, query: Paged) -> QuerySet[ErasureRequest]:
+def search_requests(call: Call, body: RequestSearch, query: Paged) -> QuerySet[Case]:
     """Find requests
 
     It is a POST so that the text stays out of addresses and logs.
     """
-    visible = ErasureRequest.objects.seen_by(call.user)
+    visible = Case.objects.seen_by(call.user)
     return listing.matching(visible, body.text, by_name=call.may(Scope.HANDLE_REQUESTS))
 
 
 @routes.get(CASE, Scope.READ_REQUESTS, gives=Request)
-def get_request(call: Call, request_id: UUID) -> ErasureRequest:
+def get_request(call: Call, request_id: UUID) -> Case:
     """Read a request"""
     return case_for(call, request_id)

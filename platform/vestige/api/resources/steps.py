@@ -9,17 +9,17 @@ from pydantic import Field
 from unlearning.concept.contexts import Kind
 from unlearning.concept.settings import DEFAULT_METHOD
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Body, answers_of
 from vestige.api.operations import Call, Routes
-from vestige.api.reading import Body, answers_of
 from vestige.api.resources.requests import CASE, case_for
 from vestige.api.values import WHOLE, Base64, Day, Identifier, decoded, one_of
-from vestige.cases import attachments, identity
+from vestige.cases.briefs import METHODS
 from vestige.cases.evidence import MAX_PHOTOS
 from vestige.cases.law import REFUSALS, Exemption, Proof
-from vestige.cases.steps import STEPS
 from vestige.certificates.models import Certificate
-from vestige.generators.briefs import METHODS
-from vestige.generators.forms import MOST_LINES, POLICY_WORDING
+from vestige.workflow.casework import attachments, identity
+from vestige.workflow.casework.generator_forms import MOST_LINES, POLICY_WORDING
+from vestige.workflow.casework.steps import STEPS
 
 routes = Routes("Steps of a request")
 _LONGEST = 4000

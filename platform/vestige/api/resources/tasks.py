@@ -13,11 +13,11 @@ from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
 from vestige.api.resources.steps import Note
 from vestige.api.values import Identifier, one_of
-from vestige.cases import models, tasks
+from vestige.cases import models
 from vestige.cases.law import Exemption
-from vestige.connectors import rulings
 from vestige.connectors.notes import Notes
 from vestige.organisation.models import Way
+from vestige.workflow.casework import match_rulings, tasks
 
 routes = Routes("Tasks")
 TaskOutcome = Annotated[str, one_of(models.Task.Outcome)]
@@ -137,7 +137,7 @@ def list_task_matches(call: Call, task_id: UUID) -> TaskMatches:
                 labels=list(match.labels),
                 records=[RemoteRecord(kind=one.kind, id=one.id) for one in sorted(match.records)],
                 similarity=match.similarity,
-                reasons=rulings.reasons(task, match),
+                reasons=match_rulings.reasons(task, match),
             )
             for match in ([] if task.done_at else Notes(task.id).undecided())
         ]
@@ -150,7 +150,7 @@ def decide_task_matches(call: Call, task_id: UUID, body: TaskRuling) -> models.T
 
     The connector deletes those that are theirs, which cannot be undone, and looks again.
     """
-    rulings.rule(actor=call.user, task_id=get_task(call, task_id).id, **body.as_form_data())
+    match_rulings.rule(actor=call.user, task_id=get_task(call, task_id).id, **body.as_form_data())
     return get_task(call, task_id)
 
 

@@ -7,8 +7,8 @@ from django.shortcuts import get_object_or_404
 from pydantic import Field
 
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Body
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.reading import Body
 from vestige.api.values import WHOLE
 from vestige.intake import models, uploads
 

@@ -1,6 +1,6 @@
 from django.template import Library
 
-from vestige.certificates.countersigning import countersignature_of, may_countersign
+from vestige.certificates.countersignatures import countersignature_of, may_countersign
 from vestige.certificates.standing import standing_of
 
 register = Library()

@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("provenance", "0002_carry_over"),
+        ("recovery", "0001_carry_over"),
         ("registry", "0002_generators"),
     ]
 

@@ -1,0 +1,90 @@
+"""Take a call through its checks, in an order that tells an outsider nothing."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from django.db.models import Model
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.urls import reverse
+from rest_framework import exceptions
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from vestige.api import idempotency, inputs, paging, throttling
+from vestige.api.authentication import KeyAuthentication
+from vestige.api.operations import Call, Dialect, Operation, Resource
+from vestige.api.problems import problem_of
+
+
+class Endpoint(APIView):
+    """One path. `operations` has what each method does there."""
+
+    operations: ClassVar[Mapping[str, Operation]] = {}
+    dialect: ClassVar[Dialect] = Dialect()
+    authentication_classes = permission_classes = ()
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        """Each route has one kind of answer, so no `Accept` header is refused."""
+
+    def answer(self, request: Request, **values: Any) -> HttpResponseBase:
+        operation = self.operations[str(request.method).lower().replace("head", "get")]
+        call = Call(request._request, None, operation.status)
+        if operation.scope:
+            if (found := KeyAuthentication().authenticate(request)) is None:
+                raise exceptions.NotAuthenticated
+            call.key = found[1]
+            throttling.count_call(call.key)
+            call.require(operation.scope)
+        if shape := operation.shapes.get("body"):
+            values["body"] = inputs.body_of(call.request, shape)
+        if shape := operation.shapes.get("query"):
+            values["query"] = inputs.query_of(call.request, shape)
+        key = request.headers.get(idempotency.HEADER)
+        if key is None or not operation.is_idempotent_by_key:
+            return self._written(operation, call, operation.handler(call, **values), values)
+
+        def act() -> idempotency.Outcome:
+            result = operation.handler(call, **values)
+            return call.status, result
+
+        sent = values["body"].model_dump_json() if "body" in values else ""
+        outcome, is_replay = idempotency.once(call.user, key, f"{request.path} {sent}", act)
+        call.status, result = outcome
+        response = self._written(operation, call, result, values)
+        response["Idempotent-Replayed"] = "true" if is_replay else "false"
+        return response
+
+    def handle_exception(self, exc: Exception) -> Any:
+        response = self.dialect.refusal(problem_of(exc))
+        if response.status_code == 401:
+            response["WWW-Authenticate"] = "Bearer"
+        if isinstance(exc, exceptions.Throttled):
+            response["Retry-After"] = str(exc.wait)  # type: ignore[attr-defined]
+        return response
+
+    def _written(
+        self, operation: Operation, call: Call, result: Any, values: Mapping[str, Any]
+    ) -> HttpResponseBase:
+        if isinstance(result, HttpResponseBase):
+            return result
+        if not isinstance(shape := operation.gives, type):
+            empty = HttpResponse(status=call.status)
+            del empty["Content-Type"]
+            return empty
+        if operation.order:
+            rows, cursor = paging.page(result, operation.order, values["query"])
+            shown = [operation.shown(row, call) for row in rows]
+            return self.dialect.answer(
+                paging.page_shape(shape)(results=shown, next_cursor=cursor), call.status
+            )
+        response = self.dialect.answer(operation.shown(result, call), call.status)
+        is_made = operation.is_idempotent_by_key and isinstance(result, Model)
+        if is_made and issubclass(shape, Resource) and shape.route:
+            response["Location"] = reverse(shape.route, args=[result.pk])
+        return response
+
+
+def no_such_route(request: HttpRequest, dialect: Dialect, **path: str) -> HttpResponse:
+    hint = "There is no such route. Those under /api/v1/ end in a slash; /api/v1/docs/ lists all."
+    return dialect.refusal(problem_of(exceptions.NotFound(hint)))

@@ -1,0 +1,33 @@
+"""Who may not be trained on. They are known only by keyed hash, so a list must be put to us."""
+
+from django.db.models import QuerySet
+
+from vestige.cases.models import Case
+from vestige.core.errors import ErasedError
+from vestige.gallery.models import Person
+from vestige.provenance.queries import whole_record
+from vestige.registry.models import RegisteredModel
+
+
+def barred() -> set[str]:
+    """Those who are erased, being erased or restricted, and have not been enrolled anew."""
+    people = Person.objects.values_list("pseudonym", flat=True)
+    erased = set(Case.objects.approved().values_list("pseudonym", flat=True))
+    erased -= set(people.filter(state=Person.State.ENROLLED))
+    return erased | set(people.filter(state=Person.State.RESTRICTED))
+
+
+def erased_from(model: RegisteredModel | None) -> list[Case]:
+    """The approved requests that speak of it. None stands for any recogniser."""
+    approved: QuerySet[Case] = Case.objects.approved().filter(joined_to=None)
+    cases = approved.only("pseudonym", "closed_at", "generator_ids").order_by("filed_at")
+    if model and model.is_generator:
+        return [case for case in cases if str(model.id) in case.generator_ids]
+    return list(cases.filter(frozen_plan__has_record=True))
+
+
+def check_holds_nobody_erased(weights: str, model: RegisteredModel | None, what: str) -> None:
+    record = whole_record()
+    for case in erased_from(model):
+        if record.standing(weights, case.pseudonym, erased_at=case.closed_at).may_hold:
+            raise ErasedError(f"{what} may hold the person who asked to be erased in {case}.")

@@ -1,0 +1,24 @@
+"""Photos for an officer to compare."""
+
+import base64
+import io
+
+from PIL import Image
+
+from unlearning.errors import VestigeError
+from unlearning.face.images import decode_photo
+from vestige.gallery.models import Photo
+from vestige.gallery.vault import Vault
+
+_SIDE = 240
+
+
+def picture(photo: Photo) -> str:
+    """A small JPEG within the page, so that no address serves a face. Empty if it is damaged."""
+    try:
+        image = Image.fromarray(decode_photo(Vault(photo.person_id).read(photo.vault_name)))
+    except VestigeError:
+        return ""
+    image.thumbnail((_SIDE, _SIDE))
+    image.save(file := io.BytesIO(), "JPEG", quality=85)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

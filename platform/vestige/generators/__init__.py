@@ -1,1 +1,0 @@
-"""Image generators as places to erase from."""

@@ -1,0 +1,51 @@
+"""What a generator's audit is run on. An export for an outside auditor holds the same."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Count
+
+from unlearning.concept.contexts import Kind
+from unlearning.face.arrays import Pixels
+from unlearning.face.images import decode_photo
+from unlearning.face.people import Use
+from vestige.cases.briefs import Brief
+from vestige.cases.evidence import Evidence
+from vestige.cases.models import Case
+from vestige.gallery.models import Person
+from vestige.gallery.vault import Vault
+
+# Invented, so no model knows it.
+CONTROL_NAME = "Ormeth Valquorin"
+_MOST_PHOTOS, _LEAST_OF_A_CONTROL = 24, 3
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`control` shows a reference person, whom the probes try for as somebody never known."""
+
+    brief: Brief
+    photos: list[Pixels]
+    control: list[Pixels]
+
+    @classmethod
+    def of(cls, case: Case, model_id: UUID) -> "Inputs":
+        brief = Brief.read(case.id, model_id)
+        if brief.kind is not Kind.PERSON:
+            return cls(brief, [], [])
+        sent = list(map(decode_photo, Evidence(case.id).photos().values()))
+        references = Person.objects.filter(state=Person.State.ENROLLED, photos__use=Use.REFERENCE)
+        references = references.alias(held=Count("photos")).filter(held__gte=_LEAST_OF_A_CONTROL)
+        own = _photos(Person.objects.filter(id=case.record_id).first())
+        return cls(brief, own + sent, _photos(references.order_by("id").first()))
+
+
+def record_name(candidate_id: UUID) -> str:
+    """Of the erasure's record, in the person's vault: a name can be guessed from its hashes."""
+    return f"erasure-{candidate_id}"
+
+
+def _photos(person: Person | None) -> list[Pixels]:
+    photos = person.photos.order_by("id")[:_MOST_PHOTOS] if person else []
+    found = (Vault(photo.person_id).find(photo.vault_name) for photo in photos)
+    return [decode_photo(content) for content in found if content]

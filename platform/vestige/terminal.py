@@ -1,0 +1,98 @@
+"""Progress and findings in a terminal, or in a log."""
+
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from audits.findings import Figure, Finding, Result
+from unlearning.progress import Progress
+from vestige.certificates.statement import statement_rows
+from vestige.core.exit_codes import Exit
+from vestige.reviews.presentation import FindingRow, finding_rows
+
+if TYPE_CHECKING:
+    from vestige.certificates.statement import Statement
+
+_COLOURS = {Result.PASS: "green", Result.FAIL: "red"}
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Text from users and files is printed as it is, never read as markup."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """A live bar on a terminal; elsewhere, a line for each quarter of a stage."""
+    errors = console(stderr=True)
+    columns = (bars.TextColumn("  {task.description}"), bars.BarColumn(), bars.TaskProgressColumn())
+    bar = bars.Progress(*columns, console=errors, transient=True)
+    task = bar.add_task("Starting")
+    printed: set[tuple[str, int]] = set()
+
+    def show(stage: str, done: float) -> None:
+        bar.update(task, description=stage, completed=100 * done)
+        if not errors.is_terminal and (mark := (stage, int(4 * done))) not in printed:
+            printed.add(mark)
+            errors.print(f"  {stage}: {done:.0%}")
+
+    if errors.is_terminal:
+        bar.start()
+    try:
+        yield show
+    finally:
+        if errors.is_terminal:
+            bar.stop()
+
+
+def printable(text: str) -> str:
+    """A file's escape codes must not reach the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
+    table = Table(*(Column(name.capitalize(), overflow="fold") for name in rows[0]), box=None)
+    for row in rows:
+        table.add_row(*(Text(printable(str(value))) for value in row.values()))
+    console().print(table)
+
+
+def print_findings(findings: Mapping[str, Finding], required: Collection[str]) -> None:
+    _print_verdicts(finding_rows(findings, required))
+
+
+def print_statement(statement: "Statement") -> None:
+    _print_verdicts(statement_rows(statement))
+
+
+def _print_verdicts(rows: Sequence[FindingRow]) -> None:
+    table = Table(box=None, show_header=False)
+    for row in rows:
+        verdict = Text(row.finding.verdict, style=_COLOURS.get(row.finding.result, "yellow"))
+        aside = "" if row.required else " (Not required by the policy.)"
+        table.add_row(
+            printable(f"{row.name}\n{row.generator}".strip()), verdict, row.finding.summary + aside
+        )
+    console().print(table)
+
+
+def print_figures(sections: Mapping[str, Collection[Figure]]) -> None:
+    table = Table("", "Before", "After", "95% interval", "Sample", box=None)
+    for title, figures in sections.items():
+        if figures:
+            table.add_row(f"\n{title}", style="bold")
+        for f in figures:
+            table.add_row(f.label, f.shown_before, f.shown, f.shown_interval, str(f.sample or ""))
+    console().print(table)
+
+
+def warned(warnings: Sequence[str]) -> Exit:
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    return Exit.FAILED if warnings else Exit.DONE

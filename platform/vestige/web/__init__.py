@@ -1,0 +1,1 @@
+"""The pages. Each parses, calls one function, and shows its result."""

@@ -1,0 +1,213 @@
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from audits.findings import Finding
+from vestige.accounts.duties import Duty
+from vestige.cases.briefs import Brief
+from vestige.cases.case_file import Details
+from vestige.cases.discovery import discover
+from vestige.cases.evidence import Evidence
+from vestige.cases.models import Case, State
+from vestige.cases.traces import traces_of
+from vestige.certificates.doubts import doubts
+from vestige.certificates.models import Certificate
+from vestige.core.downloads import download
+from vestige.core.errors import ConflictError
+from vestige.core.forms import Form
+from vestige.core.page import Page
+from vestige.gallery.models import Photo
+from vestige.notices.letters import compose
+from vestige.notices.models import Kind, Letter
+from vestige.registry.models import Deployment
+from vestige.reviews.models import AuditExport
+from vestige.web.next_action import next_action
+from vestige.web.pages import form_page, signed_in
+from vestige.workflow.casework import (
+    approval,
+    attachments,
+    clocks,
+    generators,
+    outcomes,
+    planner,
+    steps,
+    tasks,
+    timeline,
+)
+from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.forms import ApprovalForm, RequestForm, similar_field
+
+_RELATED_SHOWN = 10
+
+
+def new_case(request: HttpRequest) -> HttpResponse:
+    actor = signed_in(request, Duty.HANDLE_REQUESTS)
+
+    def act(name: str, email: str, agent: str, message: str, **given: Any) -> HttpResponse:
+        details = Details(name=name, email=email, agent=agent, message=message)
+        return redirect(file_case(actor=actor, details=details, **given))
+
+    page = Page(
+        "File a request",
+        intro="For one that came by letter, by mail or in person.",
+        button="File the request",
+        back=reverse("case-list"),
+    )
+    initial = {"received": timezone.localdate(), "country": settings.COUNTRY}
+    return form_page(request, page, RequestForm.of(request, initial=initial), act)
+
+
+@require_safe
+def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
+    cases = Case.objects.select_related("assignee", "joined_to", "certificate")
+    case, user = get_object_or_404(cases, id=case_id), signed_in(request)
+    offered = {
+        name: reverse(f"case-{name}", args=[case.id])
+        for name, step in steps.STEPS.items()
+        if user.may(step.duty) and step.is_offered(case)
+    }
+    menu = {
+        title: [(step.page.title, offered[name]) for name, step in group.items() if name in offered]
+        for title, group in steps.MENU.items()
+    }
+    action, notices = next_action(case), list(case.notices.all())
+    certificate: Certificate | None = getattr(case, "certificate", None)
+    context = {
+        "case": case,
+        "details": case.file.details(),
+        "next": action,
+        "is_my_turn": action and user.may(action.duty),
+        "job": case.jobs.last(),
+        "offered": offered,
+        "menu": {title: links for title, links in menu.items() if links},
+        "stages": timeline.stages(case),
+        "events": timeline.events(case, with_notes=user.may(Duty.COMMENT))[::-1],
+        "related": case.related().order_by("-received")[:_RELATED_SHOWN],
+        "notices": notices,
+        "is_acknowledged": any(n.kind == Kind.ACKNOWLEDGEMENT and n.sent_at for n in notices),
+        "tasks": case.tasks.order_by("system"),
+        "reports": case.reports.select_related("review", "candidate__model").order_by(
+            "-created_at"
+        ),
+        "exports": AuditExport.objects.at_large().select_related("report", "auditor"),
+        "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
+        "kept": outcomes.kept(case),
+        "certificate": certificate,
+        "doubts": certificate and doubts(certificate),
+        "attachments": Evidence(case.id).attachments(),
+        "supplied": Evidence(case.id).photo_count(),
+    }
+    return render(request, "cases/detail.html", context | _whereabouts(case))
+
+
+def _whereabouts(case: Case) -> dict[str, Any]:
+    """Where the person is, or was when the erasure was approved."""
+    if case.frozen_plan:
+        plan = case.plan
+        found = {"plan": plan, "photos": plan.photo_count, "declarations": plan.declarations}
+    elif case.state == State.RECEIVED and (case.person_id or case.generator_ids):
+        found = {
+            "photos": case.person_id and Photo.objects.filter(person_id=case.person_id).count(),
+            "declarations": planner.declarations_of(case),
+            "systems": case.claimed and tasks.standing_systems(),
+        }
+    else:
+        return {}
+    deployments = Deployment.objects.filter(retired_at=None).select_related("version__model")
+    return found | {
+        "is_found": True,
+        "has_record": case.plan.has_record if case.frozen_plan else bool(case.person_id),
+        "generators": [(model, Brief.find(case.id, model.id)) for model in generators.named(case)],
+        "deployments": deployments.order_by("name"),
+    }
+
+
+def take_step(request: HttpRequest, case_id: UUID, name: str) -> HttpResponse:
+    step = steps.STEPS[name]
+    actor, case = signed_in(request, step.duty), get_object_or_404(Case, id=case_id)
+    step.check_offered(case)
+    form = step.form.of(request, case=case)
+    return form_page(
+        request,
+        replace(step.page, back=case.get_absolute_url()),
+        form,
+        partial(step.act, actor=actor, case_id=case.id),
+        preview=partial(_preview, case, step.notice, form) if step.notice else None,
+        case=case,
+        requester=case.file.details() if actor.may(Duty.HANDLE_REQUESTS) else None,
+    )
+
+
+def _preview(case: Case, kind: Kind, form: Form, **answers: Any) -> Letter:
+    values = answers | outcomes.wording_for(case, kind)
+    if "original" in answers:
+        values["original"] = str(answers["original"])
+    if "ground" in answers:
+        values["ground"] = dict(form.answers)["Ground"]
+    if kind is Kind.EXTENSION:
+        values["until"] = clocks.extended_due(case)
+    return compose(case, kind, **values)
+
+
+def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
+    """This page is the review of the step."""
+    actor = signed_in(request, Duty.HANDLE_REQUESTS)
+    case = get_object_or_404(Case, id=case_id)
+    if case.state != State.RECEIVED:
+        return redirect(case)
+    approval.check_approvable(case)
+    found = discover(case) if case.person_id else None
+    if found and found.undecided:
+        return redirect("case-lookalikes", case.id)
+    form, obstacle = ApprovalForm.of(request), ""
+    try:
+        plan = planner.draft_plan(case)
+    except ConflictError as error:
+        # An exception for the model is the only way on from here.
+        plan, obstacle, form.folded = None, str(error), ()
+        del form.fields["policy"]
+    if plan and plan.model_id is None:
+        del form.fields["policy"], form.fields["model_exemption"]
+    if not (case.claimed and tasks.standing_systems()):
+        del form.fields["kept_in"], form.fields["kept_exemption"]
+    if not case.person_id and traces_of(case).doubts:
+        form.fields["similar_are_others"] = similar_field(case)
+    page = Page(
+        "Approve the erasure",
+        button="Approve and erase",
+        back=case.get_absolute_url(),
+        done="The erasure has begun.",
+        template="cases/approve.html",
+    )
+    return form_page(
+        request,
+        page,
+        form,
+        partial(approval.approve, actor=actor, case_id=case.id),
+        case=case,
+        details=case.file.details(),
+        search=found and found.search,
+        obstacle=obstacle,
+        plan=plan,
+        supplied=Evidence(case.id).photo_count(),
+        **_whereabouts(case),
+    )
+
+
+@require_safe
+def open_attachment(request: HttpRequest, case_id: UUID, attachment_id: UUID) -> HttpResponseBase:
+    actor = signed_in(request, Duty.HANDLE_REQUESTS)
+    case = get_object_or_404(Case, id=case_id)
+    attachment, content = attachments.open_attachment(
+        actor=actor, case=case, attachment_id=attachment_id
+    )
+    return download([content], attachment.name, "application/octet-stream")

@@ -1,0 +1,108 @@
+from functools import partial
+from uuid import UUID
+
+from django import forms
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.core.files.uploadedfile import UploadedFile
+from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from vestige.accounts.duties import Duty
+from vestige.certificates import countersignatures, services
+from vestige.certificates.downloads import as_download
+from vestige.certificates.keys import Keys
+from vestige.certificates.models import Certificate
+from vestige.certificates.statement import statement_rows
+from vestige.core.forms import Form
+from vestige.core.page import Page
+from vestige.web.pages import form_page, signed_in
+from vestige.workflow.casework import countersigning
+
+
+class CountersignatureForm(Form):
+    file = forms.FileField(label="The countersigned PDF")
+
+
+@require_safe
+def download_certificate(request: HttpRequest, case_id: UUID) -> HttpResponseBase:
+    certificate = get_object_or_404(Certificate, case_id=case_id)
+    return as_download(certificate, as_issued="as_issued" in request.GET)
+
+
+@login_not_required
+@require_safe
+def verify(request: HttpRequest, case_id: UUID) -> HttpResponse:
+    """Where the QR code leads. It shows nothing of the person, and no member of staff."""
+    certificate = get_object_or_404(Certificate, case_id=case_id)
+    statement = certificate.content
+    context = {
+        "certificate": certificate,
+        "statement": statement,
+        "findings": statement_rows(statement),
+    }
+    return render(request, "public/verify.html", context)
+
+
+def countersign(request: HttpRequest, case_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.REVIEW)
+    certificate = get_object_or_404(Certificate, case_id=case_id)
+    countersignatures.check_may_countersign(actor, certificate)
+    case = certificate.case
+
+    def act(file: "UploadedFile[bytes]") -> None:
+        countersigning.add(actor=actor, case_id=case.id, pdf=file.read())
+
+    page = Page(
+        f"Countersign the certificate of {case}",
+        button="Add the countersignature",
+        back=case.get_absolute_url(),
+        done="Downloads now carry your countersignature.",
+        template="reviews/countersign.html",
+    )
+    form, has_roots = CountersignatureForm.of(request), bool(settings.AUDITOR_ROOTS)
+    return form_page(request, page, form, act, case=case, has_roots=has_roots)
+
+
+@require_safe
+def keys(request: HttpRequest) -> HttpResponse:
+    signed_in(request, Duty.ADMINISTER)
+    context = {
+        "keys": Keys(settings.HOME).all(),
+        "has_own_key": bool(settings.SIGNING_KEY),
+        "is_timestamped": bool(settings.TIMESTAMP_URL),
+    }
+    return render(request, "settings/keys.html", context)
+
+
+def rotate_key(request: HttpRequest) -> HttpResponse:
+    actor = signed_in(request, Duty.ADMINISTER)
+    page = Page(
+        "Replace the generated key",
+        button="Replace the key",
+        back=reverse("keys"),
+        warning="The present key is destroyed. Its certificates stay valid. Whoever verifies new "
+        "ones needs the new trust root.",
+        done="New certificates are signed with a new key.",
+    )
+    return form_page(request, page, Form.of(request), partial(services.rotate_key, actor=actor))
+
+
+def revoke_key(request: HttpRequest, fingerprint: str) -> HttpResponse:
+    actor = signed_in(request, Duty.ADMINISTER)
+    if (key := Keys(settings.HOME).find(fingerprint)) is None:
+        raise Http404
+    page = Page(
+        "Revoke this key",
+        intro=key.subject,
+        button="Revoke the key",
+        back=reverse("keys"),
+        warning="Do this if somebody else may have the key. It signs nothing more, and the public "
+        "page of every certificate that it signed says so.",
+        done="The key is revoked.",
+    )
+    act = partial(services.revoke_key, actor=actor, key=key)
+    return form_page(request, page, Form.of(request), act)

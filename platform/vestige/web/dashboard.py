@@ -1,0 +1,109 @@
+from collections.abc import Iterator
+
+from django.conf import settings
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from vestige.accounts.models import User
+from vestige.cases.deadlines import GDPR_APPLIES_FROM
+from vestige.cases.models import Cases
+from vestige.certificates.standing import standing_of
+from vestige.core.downloads import csv_download
+from vestige.ledger import services as ledger
+from vestige.web import bulk, readiness
+from vestige.web.pages import signed_in
+from vestige.workflow.casework import figures, listing, submissions
+
+_SHOWN = 8
+_AT_ONCE = 500
+
+
+@require_safe
+def overview(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    views = {
+        "overdue": listing.overdue(),
+        "soon": listing.due_soon(),
+        "mine": listing.waiting_for(user),
+    }
+    groups = [
+        {
+            "view": view,
+            "title": listing.VIEWS[view],
+            "count": cases.count(),
+            "rows": listing.rows(
+                cases.order_by("due", "id").values_list("id", flat=True)[:_SHOWN], user
+            ),
+        }
+        for view, cases in views.items()
+    ]
+    by_hand = listing.notices_by_hand()
+    context = {
+        "groups": groups,
+        "by_hand": by_hand.select_related("case")[:_SHOWN],
+        "by_hand_count": by_hand.count(),
+        "unmet": [need for need in readiness.to_take_requests() if not need.is_met],
+        "public_form": submissions.is_open() and settings.PUBLIC_URL,
+    }
+    return render(request, "cases/overview.html", context)
+
+
+@require_safe
+def case_list(request: HttpRequest) -> HttpResponse:
+    user, filters = signed_in(request), listing.Filters(request.GET)
+    ids = filters.cases(user).values_list("id", flat=True)
+    page = Paginator(ids, bulk.MOST).get_page(request.GET.get("page"))
+    context = {
+        "form": filters,
+        "views": listing.VIEWS,
+        "page": page,
+        "rows": listing.rows(page, user),
+        "actions": bulk.ACTIONS,
+    }
+    return render(request, "cases/list.html", context, status=400 if filters.errors else 200)
+
+
+@require_safe
+def case_export(request: HttpRequest) -> HttpResponseBase:
+    user, filters = signed_in(request), listing.Filters(request.GET)
+    if not filters.is_valid():
+        return case_list(request)
+    ledger.append("requests.exported", actor=user)
+    return csv_download(_table(filters.cases(user), user), "requests.csv")
+
+
+def _table(cases: Cases, user: User) -> Iterator[tuple[object, ...]]:
+    yield (
+        *("reference", "subject", "name", "email", "regime", "ground", "channel", "received"),
+        *("due", "extended", "status", "on_hold", "closed", "refusal", "opinion", "assignee"),
+        "standing",
+    )
+    ids = list(cases.values_list("id", flat=True))
+    for start in range(0, len(ids), _AT_ONCE):
+        for row in listing.rows(ids[start : start + _AT_ONCE], user):
+            case, details = row.case, row.details
+            closed = case.closed_at and timezone.localdate(case.closed_at)
+            opinion = level = ""
+            if certificate := getattr(case, "certificate", None):
+                opinion = "revoked" if certificate.revoked_at else certificate.opinion
+                level = standing_of(certificate).level
+            yield (
+                *(case.reference, details.identifier, details.name, details.email, case.regime),
+                *(case.ground, case.channel, case.received, case.due, case.is_extended, case.state),
+                *(case.hold, closed, case.refusal, opinion, str(case.assignee or ""), level),
+            )
+
+
+@require_safe
+def yearly_figures(request: HttpRequest) -> HttpResponseBase:
+    years = range(timezone.localdate().year, GDPR_APPLIES_FROM.year - 1, -1)
+    year = next((year for year in years if str(year) == request.GET.get("year")), years[0])
+    tables = figures.of_year(year)
+    if "csv" in request.GET:
+        rows = [(year, title, *row) for title, table in tables.items() for row in table.items()]
+        return csv_download([("year", "table", "figure", "value"), *rows], f"figures-{year}.csv")
+    return render(request, "cases/figures.html", {"year": year, "years": years, "tables": tables})

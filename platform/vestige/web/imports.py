@@ -1,0 +1,64 @@
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from unlearning.errors import InputError
+from vestige.accounts.duties import Duty
+from vestige.core.errors import ConflictError
+from vestige.core.page import Page
+from vestige.intake import uploads
+from vestige.intake.forms import PhotosForm, ReferencesForm
+from vestige.intake.models import Upload
+from vestige.jobs.models import Job
+from vestige.registry.models import RegisteredModel
+from vestige.web.pages import form_page, signed_in
+
+
+def import_photos(request: HttpRequest, are_references: bool = False) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    if not RegisteredModel.objects.recognisers().exists():
+        raise ConflictError("Register a model first. Photos are enrolled with it.")
+    form = (ReferencesForm if are_references else PhotosForm).of(request, user=actor)
+
+    def act(model: RegisteredModel, **given: Any) -> HttpResponse:
+        given = {
+            "declared_in": "",
+            **given,
+            "model": str(model.id),
+            "are_references": are_references,
+        }
+        return redirect(uploads.hand_over(actor, Job.Kind.IMPORT, None, given, form.upload_ids))
+
+    page = Page(
+        "Add reference people" if are_references else "Import photos",
+        intro="The audit compares the person with these. Choose people like your own, photographed "
+        "in the same way, on whom no model was trained. They are never recognised or trained on."
+        if are_references
+        else "Half of each person's photos are held back for the audit. If the archive holds a "
+        "people.csv (path, person, use), that says which, and who was trained on.",
+        button="Import",
+        back=reverse("setup"),
+    )
+    return form_page(request, page, form, act)
+
+
+@require_POST
+def begin_upload(request: HttpRequest) -> HttpResponse:
+    user, size = signed_in(request, Duty.MANAGE_MODELS), request.POST.get("size", "")
+    try:
+        upload = uploads.begin(user, int(size) if size.isdecimal() and len(size) < 20 else 0)
+    except InputError as error:
+        return JsonResponse({"detail": str(error)}, status=422)
+    return JsonResponse({"id": upload.id, "piece": uploads.PIECE_BYTES}, status=201)
+
+
+@require_POST
+def add_piece(request: HttpRequest, upload_id: UUID, number: int) -> HttpResponse:
+    user = signed_in(request, Duty.MANAGE_MODELS)
+    upload = get_object_or_404(Upload, id=upload_id, user=user, job=None)
+    uploads.add_piece(upload, number, request.read(uploads.PIECE_BYTES + 1))
+    return HttpResponse(status=204)

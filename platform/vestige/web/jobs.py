@@ -1,0 +1,44 @@
+from datetime import timedelta
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+from vestige.accounts.duties import Duty
+from vestige.intake import uploads
+from vestige.jobs import presence
+from vestige.jobs.models import Job
+from vestige.jobs.queue import claimable
+from vestige.web.pages import signed_in
+
+_PATIENCE = timedelta(seconds=30)
+
+
+@require_safe
+def job_detail(request: HttpRequest, job_id: UUID) -> HttpResponse:
+    job = get_object_or_404(Job, id=job_id)
+    if job.case:
+        return redirect(job.case)
+    remarks = uploads.remarks_of(job) if signed_in(request).may(Duty.MANAGE_MODELS) else None
+    return render(request, "models/job.html", {"job": job, "remarks": remarks})
+
+
+@require_safe
+def progress(request: HttpRequest, job_id: UUID) -> HttpResponse:
+    job = get_object_or_404(Job, id=job_id)
+    if not job.is_active:
+        return HttpResponseClientRefresh()
+    is_queued = job.state == Job.State.QUEUED
+    context = {
+        "job": job,
+        "waits_its_turn": is_queued
+        and not job.not_before
+        and not claimable().filter(id=job.id).exists(),
+        "lacks_a_worker": is_queued
+        and job.created_at < timezone.now() - _PATIENCE
+        and not presence.served()[job.queue],
+    }
+    return render(request, "parts/progress.html", context)

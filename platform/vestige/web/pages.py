@@ -1,0 +1,79 @@
+"""What all pages share: forms, review pages, refusals and downloads."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.cache import add_never_cache_headers
+from django.utils.deprecation import MiddlewareMixin
+from django.utils.functional import SimpleLazyObject
+
+from unlearning.errors import InputError, VestigeError
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.core.errors import ConflictError, NotAllowedError, http_status
+from vestige.core.forms import Form
+from vestige.core.page import Page
+from vestige.organisation.models import Organisation
+
+
+def form_page(
+    request: HttpRequest,
+    page: Page,
+    form: Form,
+    act: Callable[..., object],
+    *,
+    preview: Callable[..., object] | None = None,
+    **context: object,
+) -> HttpResponse:
+    """`act` takes the answers, and may return a response. A refusal keeps them on the form."""
+    context |= {"page": page, "form": form}
+    is_answered = form.is_valid() and "change" not in request.POST
+    needs_review = page.warning and "confirmed" not in request.POST
+    if needs_review and (is_answered or not form.fields):
+        letter = preview and preview(**getattr(form, "cleaned_data", {}))
+        return render(request, "review.html", context | {"letter": letter})
+    if is_answered:
+        try:
+            result = act(**form.cleaned_data)
+        except (InputError, ConflictError) as error:
+            form.add_error(None, str(error))
+        else:
+            if page.done:
+                messages.success(request, page.done)
+            return result if isinstance(result, HttpResponse) else redirect(page.then or page.back)
+    return render(request, page.template, context, status=400 if form.errors else 200)
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    user = getattr(request, "user", None)
+    return {
+        "organisation": SimpleLazyObject(Organisation.current),
+        "may": {duty.name.lower(): isinstance(user, User) and user.may(duty) for duty in Duty},
+        "section": request.path.split("/")[1],
+        "is_empty": lambda: not User.staff().exists(),
+        "has_single_sign_on": bool(settings.SOCIALACCOUNT_PROVIDERS),
+    }
+
+
+class PageMiddleware(MiddlewareMixin):
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not isinstance(error, VestigeError):
+            return None
+        return render(request, "refusal.html", {"cause": error}, status=http_status(error))
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        # A copy in a browser's cache is one that no erasure reaches.
+        add_never_cache_headers(response)
+        return response
+
+
+def signed_in(request: HttpRequest, duty: Duty | None = None) -> User:
+    if not isinstance(request.user, User):
+        raise NotAllowedError("Sign in first.")
+    if duty:
+        request.user.require(duty)
+    return request.user

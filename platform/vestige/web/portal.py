@@ -1,0 +1,184 @@
+import hmac
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from allauth.account.adapter import get_adapter
+from django import forms
+from django.contrib.auth.decorators import login_not_required
+from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from vestige.cases.case_file import Details
+from vestige.cases.evidence import Evidence
+from vestige.cases.law import Ground
+from vestige.cases.models import Case, State
+from vestige.certificates.downloads import as_download
+from vestige.certificates.models import Certificate
+from vestige.core.forms import Choice, Form, Line, Text
+from vestige.core.page import Page
+from vestige.gallery.identifiers import MAX_LENGTH
+from vestige.notices.models import Kind
+from vestige.web.pages import form_page
+from vestige.workflow.casework import attachments, closing, submissions
+from vestige.workflow.casework.forms import Photos
+
+_LAYOUT = "public/base.html"
+_WHERE = {
+    "gdpr": "The European Union, or somewhere not listed",
+    "uk-gdpr": "The United Kingdom",
+    "ccpa": "California",
+}
+_PHOTOS_HELP = (
+    "Three or more recent, different photos of your face help us test the erasure. We use them "
+    "for that test alone, and then destroy them. Up to 10 MB at a time."
+)
+
+
+class PublicForm(Form):
+    name = Line(label="Full name", widget=forms.TextInput({"autocomplete": "name"}))
+    email = forms.EmailField(
+        label="Email address",
+        help_text="We send a code to it now, and our answer later.",
+        max_length=254,
+        widget=forms.EmailInput({"autocomplete": "email"}),
+    )
+    identifier = Line(
+        label="Your number or username with us",
+        help_text="Such as a member, staff or customer number. It helps us find you.",
+        max_length=MAX_LENGTH,
+        required=False,
+    )
+    regime = Choice(label="Where do you live?", choices=_WHERE, initial="gdpr")
+    ground = forms.ChoiceField(label="Reason for the request", choices=Ground)
+    agent = Line(
+        label="If you act for this person, your own name",
+        help_text="Give your own email address above. We will ask for proof of your authority.",
+        required=False,
+    )
+    message = Text(label="Anything else that we should know", required=False, rows=3)
+    photos = Photos(label="Photos of you", help_text=_PHOTOS_HELP, required=False)
+
+
+class CodeForm(Form):
+    code = forms.CharField(
+        label="Six-digit code",
+        max_length=20,
+        widget=forms.TextInput({"inputmode": "numeric", "autocomplete": "one-time-code"}),
+    )
+
+
+class PhotosForm(Form):
+    photos = Photos(label="Photos of you", help_text=_PHOTOS_HELP)
+
+
+@login_not_required
+def request_erasure(request: HttpRequest) -> HttpResponse:
+    if not submissions.is_open():
+        return render(request, "public/closed.html")
+
+    def act(regime: str, ground: str, photos: list[bytes], **details: Any) -> HttpResponse:
+        submission = submissions.submit(
+            details=Details(**details),
+            regime=regime,
+            ground=ground,
+            photos=photos,
+            visitor=get_adapter().get_client_ip(request),
+        )
+        return redirect("public-code", submission.id)
+
+    page = Page(
+        "Ask us to erase your data",
+        intro="This covers your photos, and what our face recognition has learnt from them. "
+        "It is free. We answer within a month, or 45 days if you live in California.",
+        button="Continue",
+        layout=_LAYOUT,
+    )
+    return form_page(request, page, PublicForm.of(request), act)
+
+
+@login_not_required
+def enter_code(request: HttpRequest, submission_id: UUID) -> HttpResponse:
+    def act(code: str) -> HttpResponse:
+        case = submissions.confirm(submission_id=submission_id, code=code)
+        return redirect("status", case.id, case.file.details().status_token)
+
+    page = Page(
+        "Check your email",
+        intro="We have sent you a code. Your request reaches us once you enter it.",
+        button="Send my request",
+        back=reverse("public-form"),
+        done="We have your request. Keep this page's address private: it is also in our mail.",
+        layout=_LAYOUT,
+    )
+    return form_page(request, page, CodeForm.of(request), act)
+
+
+@login_not_required
+@require_safe
+def status(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
+    """Until their identity is confirmed, it reads the same whether or not they are enrolled."""
+    case = _opened_by(case_id, token)
+    notices = case.notices.standing().exclude(kind=Kind.NEW_MODEL).order_by("-created_at")
+    context = {
+        "case": case,
+        "token": token,
+        "letters": [(notice, notice.letter) for notice in notices],
+        "certificate": _certificate_of(case),
+        "can_withdraw": case.state == State.RECEIVED,
+        "takes_photos": attachments.takes_files(case),
+        "photos": Evidence(case.id).photo_count(),
+    }
+    return render(request, "public/status.html", context)
+
+
+@login_not_required
+def add_photos(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
+    case = _opened_by(case_id, token)
+    page = Page(
+        "Send photos for the test",
+        button="Send the photos",
+        back=reverse("status", args=[case_id, token]),
+        done="We have your photos.",
+        layout=_LAYOUT,
+    )
+    act = partial(attachments.add_photos, actor=None, case_id=case.id)
+    return form_page(request, page, PhotosForm.of(request), act)
+
+
+@login_not_required
+def withdraw(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
+    case = _opened_by(case_id, token)
+    page = Page(
+        "Withdraw your request",
+        button="Withdraw my request",
+        back=reverse("status", args=[case_id, token]),
+        warning="We will close this request and erase nothing. You can make a new one at any time.",
+        done="Your request is withdrawn.",
+        layout=_LAYOUT,
+    )
+    act = partial(closing.withdraw, actor=None, case_id=case.id)
+    return form_page(request, page, Form.of(request), act)
+
+
+@login_not_required
+@require_safe
+def certificate(request: HttpRequest, case_id: UUID, token: str) -> HttpResponseBase:
+    if (issued := _certificate_of(_opened_by(case_id, token))) is None:
+        raise Http404
+    return as_download(issued)
+
+
+def _opened_by(case_id: UUID, token: str) -> Case:
+    case = get_object_or_404(Case, id=case_id)
+    if not hmac.compare_digest(case.file.details().status_token, token):
+        raise Http404
+    return case
+
+
+def _certificate_of(case: Case) -> Certificate | None:
+    issued = Certificate.objects.filter(case_id=case.joined_to_id or case.id)
+    return issued.first() if case.verified_at else None

@@ -1,0 +1,239 @@
+"""A model's pages: its versions, who was erased in each, and who has them."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Q
+from django.http import FileResponse, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from vestige.accounts.duties import Duty
+from vestige.cases import exclusions
+from vestige.cases.models import Case
+from vestige.core.forms import Form
+from vestige.core.page import Page
+from vestige.gallery.models import Person
+from vestige.intake.fields import UploadForm
+from vestige.jobs.models import Job
+from vestige.organisation.models import OutsideSystem, Way
+from vestige.registry import standings
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.reviews.models import AuditReport
+from vestige.web.pages import form_page, signed_in
+from vestige.workflow.lineage import actions, forms, versions
+
+_JOBS_SHOWN = 10
+_RELIED_ON = (
+    "Certificates will rely on this. If it leaves out somebody who was trained on, theirs will be "
+    "false."
+)
+
+
+@require_safe
+def model_list(request: HttpRequest) -> HttpResponse:
+    models = RegisteredModel.objects.order_by("name").annotate(
+        behind=Count(
+            "versions__deployments",
+            filter=Q(versions__state="superseded", versions__deployments__retired_at=None),
+        )
+    )
+    context = {
+        "models": models,
+        "has_recogniser": RegisteredModel.objects.recognisers().exists(),
+        "people": Person.objects.filter(state=Person.State.ENROLLED).count(),
+        "sources": OutsideSystem.objects.filter(way=Way.COMPREFACE).order_by("name"),
+        "jobs": Job.objects.filter(case=None)
+        .exclude(kind=Job.Kind.ENROL, state=Job.State.DONE)
+        .order_by("-created_at")[:_JOBS_SHOWN],
+    }
+    return render(request, "models/list.html", context)
+
+
+@require_safe
+def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    model = get_object_or_404(RegisteredModel, id=model_id)
+    reports = AuditReport.objects.filter(candidate__model=model).select_related("case")
+    erased: defaultdict[UUID, list[Case]] = defaultdict(list)
+    for report in reports.filter(run=1).defer("body"):
+        erased[report.candidate_id].append(report.case)
+    versions = model.versions.select_related("parent", "model").order_by("-number")
+    declared = Counter(status.value for status in standings.of_everybody(model.live).values())
+    context = {
+        "model": model,
+        "versions": [
+            (version, erased.get(version.id))
+            for version in versions.prefetch_related("receipts__deployment")
+        ],
+        "deployments": Deployment.objects.filter(version__model=model)
+        .select_related("version")
+        .order_by("name"),
+        "declared": dict(declared),
+    }
+    return render(request, "models/detail.html", context)
+
+
+def register(request: HttpRequest) -> HttpResponse:
+    page = Page(
+        "Register a model",
+        intro="Vestige checks that it can run the file, and that the file recognises your people.",
+        button="Register",
+        back=reverse("models"),
+    )
+    return _job_page(request, page, forms.RegistrationForm, Job.Kind.REGISTER, None)
+
+
+def register_generator(request: HttpRequest) -> HttpResponse:
+    page = Page(
+        "Register an image generator",
+        intro="A request can then name it. For a single checkpoint, LoRAs or learned tokens, use "
+        "the command 'vestige model register-generator'.",
+        button="Register",
+        back=reverse("models"),
+    )
+    return _job_page(request, page, forms.GeneratorForm, Job.Kind.GENERATOR, None)
+
+
+def admit(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
+    page = Page(
+        f"Admit a freshly trained version of {model}",
+        intro="It is admitted only if its manifest and its base exclude everyone who was erased.",
+        button="Admit it",
+        back=model.get_absolute_url(),
+        warning="It goes live, and every template is made again. The present weights are "
+        "destroyed unless they are held.",
+    )
+    return _job_page(request, page, forms.AdmissionForm, Job.Kind.ADMIT, model)
+
+
+def give_base(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
+    page = Page(
+        f"Give {model} a base model",
+        intro="The audit compares the two, to tell what was learnt from a person.",
+        button="Save",
+        back=model.get_absolute_url(),
+    )
+    return _job_page(request, page, forms.BaseForm, Job.Kind.BASE, model)
+
+
+def _job_page(
+    request: HttpRequest,
+    page: Page,
+    kind_of_form: type[UploadForm],
+    kind: Job.Kind,
+    model: RegisteredModel | None,
+) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    form = kind_of_form.of(request, user=actor)
+
+    def act(**given: Any) -> HttpResponse:
+        return redirect(actions.hand_over(actor, kind, model, form))
+
+    if not (isinstance(form, forms.TrainingForm) and form.is_valid() and form.handed):
+        return form_page(request, page, form, act)
+    page = replace(page, warning=page.warning or _RELIED_ON)
+    return form_page(request, page, form, act, effect=partial(actions.preview, actor, model, form))
+
+
+def declare(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
+    form = forms.DeclarationForm.of(request, user=actor, model=model)
+
+    def act(**given: Any) -> None:
+        actions.declare(actor, form)
+
+    page = Page(
+        f"Declare who {model} was trained on",
+        intro="Somebody who is declared not trained on is erased from the stores alone.",
+        button="Declare",
+        back=model.get_absolute_url(),
+        warning=_RELIED_ON,
+        done="Declared.",
+    )
+    return form_page(request, page, form, act, effect=partial(actions.preview, actor, model, form))
+
+
+def check_manifest(request: HttpRequest) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    form = forms.CheckForm.of(request, user=actor)
+
+    def act(**given: Any) -> None:
+        actions.check_manifest(form)
+
+    page = Page(
+        "Check a training manifest",
+        intro="Before you train, see whether it lists anybody who is erased or restricted.",
+        button="Check",
+        back=reverse("models"),
+        done="The manifest lists nobody who is erased or restricted.",
+    )
+    return form_page(request, page, form, act)
+
+
+def hold(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.TRACK_COPIES)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    page = Page(
+        f"Hold the weights of {version}",
+        intro="They are then kept after a newer version replaces them. Until that day, nobody "
+        "whom they may hold can get a certificate.",
+        button="Hold them",
+        back=version.model.get_absolute_url(),
+        done="The weights are held.",
+    )
+    form = forms.HoldForm.of(request, initial={"until": version.held_until})
+    return form_page(request, page, form, partial(versions.hold, actor=actor, version=version))
+
+
+def end_hold(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.TRACK_COPIES)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    page = Page(
+        f"End the hold on {version}",
+        button="End the hold",
+        back=version.model.get_absolute_url(),
+        warning="If a newer version has replaced these weights, they are destroyed now.",
+        done="The hold has ended.",
+    )
+    act = partial(versions.end_hold, actor=actor, version=version)
+    return form_page(request, page, Form.of(request), act)
+
+
+def roll_back(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    exclusions.check_holds_nobody_erased(version.sha256, version.model, str(version))
+    if version.last_run_as:
+        rule = (
+            f"Its threshold, {version.last_run_as['profile']['threshold']:g}, comes back with it."
+        )
+    else:
+        rule = "Its own threshold is not on record, so the present one stays."
+    page = Page(
+        f"Roll back to {version}",
+        intro=rule,
+        button="Roll back",
+        back=version.model.get_absolute_url(),
+        warning="Every template is made again. The present weights are destroyed unless they "
+        "are held.",
+    )
+    return form_page(
+        request,
+        page,
+        Form.of(request),
+        lambda: redirect(versions.roll_back(actor=actor, version=version)),
+    )
+
+
+@require_POST
+def download(request: HttpRequest, version_id: UUID) -> FileResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    return actions.weights(actor, version)

@@ -1,0 +1,186 @@
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from audits.concept.report import ConceptReport
+from unlearning.errors import InputError
+from vestige.accounts.duties import Duty
+from vestige.cases.changes import record
+from vestige.core.downloads import download
+from vestige.core.errors import NotAllowedError
+from vestige.core.forms import Choice, Form, Text
+from vestige.core.page import Page
+from vestige.gallery.identifiers import identifier_of
+from vestige.reviews import reconstructions, services
+from vestige.reviews.document import concept_context, report_context
+from vestige.reviews.models import AuditExport, AuditReport, Review
+from vestige.web.pages import form_page, signed_in
+from vestige.workflow.casework import decisions, exports
+from vestige.workflow.casework.exports import ExportForm
+
+Decision = Review.Decision
+_CHOICES = {
+    Decision.ACCEPT: "Accept: every required finding passed",
+    Decision.QUALIFY: "Accept with an exception: the certificate will be qualified",
+    Decision.AGAIN: "Run the audit again, with whatever evidence has been added since",
+    Decision.REJECT: "Reject: discard this erased model",
+}
+_RELEASE = (
+    "Once each of the request's models is accepted, for every request that shares it, they go "
+    "live. The old ones and the person's data are then destroyed."
+)
+_WARNINGS = {
+    Decision.REJECT.value: "The erased model is destroyed, for any request that shares it too. "
+    "The attempt stays on the record.",
+    Decision.AGAIN.value: "",
+}
+
+
+def _reason(advice: str) -> Text:
+    return Text(
+        required=False,
+        rows=3,
+        max_length=services.MAX_REASON_LENGTH,
+        help_text=f"{advice} An exception's reason is printed on the certificate, so do not name "
+        "the person.",
+    )
+
+
+class RewordingForm(Form):
+    reason = _reason("Your decision stays as it is.")
+
+
+class ReviewForm(Form):
+    decision = Choice()
+    reason = _reason("Needed unless you simply accept.")
+
+    def __init__(self, *args: Any, report: AuditReport) -> None:
+        super().__init__(*args)
+        self._case = report.case
+        self.fields["decision"] = Choice(
+            label="Decision",
+            choices=[(d.value, _CHOICES[d]) for d in services.open_decisions(report)],
+        )
+
+    def clean(self) -> dict[str, Any]:
+        try:
+            if not self.errors:
+                decisions.check_reason(self._case, **self.cleaned_data)
+        except InputError as error:
+            self.add_error("reason", str(error))
+        return self.cleaned_data
+
+
+def report_detail(request: HttpRequest, report_id: UUID) -> HttpResponse:
+    """A POST asks to see the faces."""
+    report, user = get_object_or_404(AuditReport, id=report_id), signed_in(request)
+    if is_asked := request.method == "POST":
+        user.require(Duty.REVIEW)
+        record(report.case, "faces.viewed", user, shown="reconstructions")
+    if isinstance(content := report.content, ConceptReport):
+        grids = reconstructions.read_grids(report)
+        context, has_pictures = concept_context(content, grids if is_asked else {}), bool(grids)
+    else:
+        faces = reconstructions.read(report)
+        again = [identifier_of(UUID(person)) or "(erased)" for person in content.must_enrol_again]
+        context = report_context(content, faces=faces if is_asked else {}, must_enrol_again=again)
+        has_pictures = bool(faces)
+    review = Review.objects.filter(report=report).first()
+    context |= {
+        "report": report,
+        "review": review,
+        "may_reword": review and report.case.is_open and decisions.may_reword(user, review),
+        "may_review": user.may(Duty.REVIEW) and services.is_independent(user, report.case),
+        "offers_faces": has_pictures and user.may(Duty.REVIEW),
+        "failed_earlier": services.failed_earlier(report),
+        "exports": report.exports.select_related("auditor"),
+    }
+    return render(request, "reviews/report.html", context)
+
+
+def decide(request: HttpRequest, report_id: UUID) -> HttpResponse:
+    actor, report = signed_in(request, Duty.REVIEW), get_object_or_404(AuditReport, id=report_id)
+    if not services.is_independent(actor, report.case):
+        raise NotAllowedError("Whoever approved or ran an erasure may not review it.")
+    if not report.awaits_review:
+        return redirect(report)
+    page = Page(
+        f"Your decision on {report.case}",
+        button="Record the decision",
+        warning=_WARNINGS.get(request.POST.get("decision", ""), _RELEASE),
+        back=report.get_absolute_url(),
+        then=report.case.get_absolute_url(),
+        done="Your decision is recorded.",
+        template="reviews/decide.html",
+    )
+    act = partial(decisions.review, actor=actor, report_id=report.id)
+    return form_page(request, page, ReviewForm.of(request, report=report), act, report=report)
+
+
+def reword(request: HttpRequest, report_id: UUID) -> HttpResponse:
+    actor, report = signed_in(request, Duty.REVIEW), get_object_or_404(AuditReport, id=report_id)
+    review = decisions.check_may_reword(actor, report)
+    page = Page(
+        f"Reword the reason on {report.case}",
+        intro="You can do this until the certificate is issued. It goes on the ledger.",
+        button="Save the reason",
+        back=report.get_absolute_url(),
+        done="The reason is reworded.",
+    )
+    form = RewordingForm.of(request, initial={"reason": review.reason})
+    form.fields["reason"].required = review.decision != Decision.ACCEPT
+    return form_page(
+        request, page, form, partial(decisions.reword, actor=actor, report_id=report.id)
+    )
+
+
+@require_safe
+def report_json(request: HttpRequest, report_id: UUID) -> HttpResponseBase:
+    report = get_object_or_404(AuditReport, id=report_id)
+    name = f"{report.case.reference}-audit-{report.attempt}.json"
+    return download([report.as_json()], name, "application/json")
+
+
+def grant_export(request: HttpRequest, report_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.HANDLE_REQUESTS)
+    report = get_object_or_404(AuditReport, id=report_id)
+    held = "the photos of everyone enrolled, without names"
+    if report.candidate.model.is_generator:
+        held = "the person's name, descriptions and photos, and the photos of one reference person"
+    page = Page(
+        "Let an outside auditor repeat this audit",
+        intro="They need an auditor's account here, which an administrator can give them.",
+        button="Grant the export",
+        back=report.get_absolute_url(),
+        warning=f"They get both models, and {held}. Once they have downloaded it, no certificate "
+        "is issued for anybody until it is confirmed deleted.",
+        done="They can now download it from this report.",
+    )
+    act = partial(exports.grant, actor=actor, report=report)
+    return form_page(request, page, ExportForm.of(request), act)
+
+
+@require_POST
+def download_export(request: HttpRequest, export_id: UUID) -> HttpResponseBase:
+    actor, export = signed_in(request, Duty.REVIEW), get_object_or_404(AuditExport, id=export_id)
+    pieces = exports.download(actor=actor, export_id=export.id)
+    return download(pieces, f"{export.report.case}-audit.zip", "application/zip")
+
+
+def settle_export(request: HttpRequest, export_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.SETTLE_EXPORTS)
+    export = get_object_or_404(AuditExport, id=export_id)
+    page = Page(
+        "Confirm that the export is deleted",
+        button="Every copy is deleted",
+        back=export.report.get_absolute_url(),
+        warning=f"Certificates will rely on {export.auditor} having deleted every copy.",
+        done="Confirmed.",
+    )
+    act = partial(exports.confirm_deleted, actor=actor, export=export)
+    return form_page(request, page, Form.of(request), act)

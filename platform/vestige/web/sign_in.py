@@ -1,0 +1,55 @@
+"""How django-allauth behaves here: nobody signs up, and second factors are stored encrypted."""
+
+import hmac
+from typing import Any
+
+from allauth.account.adapter import DefaultAccountAdapter
+from allauth.mfa.adapter import DefaultMFAAdapter
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from django.conf import settings
+from django.http import HttpRequest
+
+from vestige.accounts.models import User
+from vestige.core import stored_secrets
+from vestige.core.errors import NotAllowedError
+from vestige.ledger import services as ledger
+
+_CONTEXT = "second factor"
+
+
+class Accounts(DefaultAccountAdapter):  # type: ignore[misc]
+    def is_open_for_signup(self, request: HttpRequest) -> bool:
+        return False
+
+    def login(self, request: HttpRequest, user: User) -> None:
+        super().login(request, user)
+        ledger.append("user.signed_in", actor=user)
+
+
+class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        """The first time, the provider must vouch for the address that somebody was invited at."""
+        if sociallogin.is_existing:
+            return
+        vouched = [address.email for address in sociallogin.email_addresses if address.verified]
+        invited = User.objects.filter(is_active=True, socialaccount=None).exclude(email="")
+        user = next((u for email in vouched for u in invited.filter(email__iexact=email)), None)
+        if user is None:
+            raise NotAllowedError(
+                "Nobody was invited at an address that your provider has verified. "
+                "Ask the administrator for an invitation."
+            )
+        sociallogin.connect(request, user)
+
+
+class SecondFactor(DefaultMFAAdapter):  # type: ignore[misc]
+    def encrypt(self, text: str) -> str:
+        return stored_secrets.seal(_CONTEXT, text)
+
+    def decrypt(self, encrypted_text: str) -> str:
+        return stored_secrets.unseal(_CONTEXT, encrypted_text)
+
+
+def cache_key(key: str, prefix: str, version: int) -> str:
+    """The throttle's keys hold visitors' addresses, which must not reach the database."""
+    return hmac.new(settings.SECRET_KEY.encode(), f"{version}:{key}".encode(), "sha256").hexdigest()

@@ -1,0 +1,129 @@
+from django.urls import include, path
+
+from vestige.certificates import downloads
+from vestige.web import (
+    bulk,
+    cases,
+    certificates,
+    dashboard,
+    deployments,
+    jobs,
+    ledger,
+    lookalikes,
+    notices,
+    organisation,
+    portal,
+    registry,
+    reviews,
+    tasks,
+)
+from vestige.web import calls as events
+from vestige.web import imports as intake
+from vestige.web import systems as connectors
+from vestige.workflow.casework import steps
+
+_CASE = "requests/<uuid:case_id>"
+_REPORT = "requests/reports/<uuid:report_id>"
+_EXPORT = "requests/exports/<uuid:export_id>"
+_MODEL = "models/<uuid:model_id>"
+_VERSION = "models/versions/<uuid:version_id>"
+_DEPLOYMENT = "models/deployments/<uuid:deployment_id>"
+_STATUS = "status/<uuid:case_id>/<slug:token>"
+
+_public = [
+    path("welcome/<slug:token>/", organisation.welcome, name="welcome"),
+    path("erase/", portal.request_erasure, name="public-form"),
+    path("erase/<uuid:submission_id>/", portal.enter_code, name="public-code"),
+    path(f"{_STATUS}/", portal.status, name="status"),
+    path(f"{_STATUS}/photos/", portal.add_photos, name="status-photos"),
+    path(f"{_STATUS}/withdraw/", portal.withdraw, name="status-withdraw"),
+    path(f"{_STATUS}/certificate/", portal.certificate, name="status-certificate"),
+    path("verify/<uuid:case_id>/", certificates.verify, name="verify"),
+    path("verify/root.pem", downloads.trust_root, name="trust-root"),
+]
+_requests = [
+    path("", dashboard.overview, name="overview"),
+    path("figures/", dashboard.yearly_figures, name="figures"),
+    path("requests/", dashboard.case_list, name="case-list"),
+    path("requests/export/", dashboard.case_export, name="case-export"),
+    path("requests/bulk/", bulk.act_on_many, name="case-bulk"),
+    path("requests/new/", cases.new_case, name="case-new"),
+    path(f"{_CASE}/", cases.case_detail, name="case"),
+    path(f"{_CASE}/approve/", cases.approve, name="case-approve"),
+    path(f"{_CASE}/look-alikes/", lookalikes.compare, name="case-lookalikes"),
+    path(f"{_CASE}/attachments/<uuid:attachment_id>/", cases.open_attachment, name="attachment"),
+    path(f"{_CASE}/certificate/", certificates.download_certificate, name="certificate"),
+    path(f"{_CASE}/countersign/", certificates.countersign, name="countersign"),
+    *(
+        path(f"{_CASE}/{name}/", cases.take_step, {"name": name}, name=f"case-{name}")
+        for name in steps.STEPS
+    ),
+    path("requests/tasks/<uuid:task_id>/", tasks.complete_task, name="task"),
+    path("requests/notices/<uuid:notice_id>/", notices.notice, name="notice"),
+    path(f"{_REPORT}/", reviews.report_detail, name="report"),
+    path(f"{_REPORT}/json/", reviews.report_json, name="report-json"),
+    path(f"{_REPORT}/decide/", reviews.decide, name="report-decide"),
+    path(f"{_REPORT}/reword/", reviews.reword, name="report-reword"),
+    path(f"{_REPORT}/export/", reviews.grant_export, name="report-export"),
+    path(f"{_EXPORT}/", reviews.download_export, name="export"),
+    path(f"{_EXPORT}/deleted/", reviews.settle_export, name="export-deleted"),
+]
+_models = [
+    path("models/", registry.model_list, name="models"),
+    path("models/register/", registry.register, name="model-register"),
+    path("models/register-generator/", registry.register_generator, name="generator-register"),
+    path("models/check-manifest/", registry.check_manifest, name="model-check"),
+    path("models/photos/", intake.import_photos, name="import-photos"),
+    path(
+        "models/references/",
+        intake.import_photos,
+        {"are_references": True},
+        name="import-references",
+    ),
+    path("models/photos/<int:system_id>/", connectors.import_people, name="import-system"),
+    path("models/uploads/", intake.begin_upload, name="upload"),
+    path("models/uploads/<uuid:upload_id>/<int:number>/", intake.add_piece, name="upload-piece"),
+    path("models/jobs/<uuid:job_id>/", jobs.job_detail, name="job"),
+    path("jobs/<uuid:job_id>/progress/", jobs.progress, name="job-progress"),
+    path(f"{_MODEL}/", registry.model_detail, name="model"),
+    path(f"{_MODEL}/declare/", registry.declare, name="model-declare"),
+    path(f"{_MODEL}/base/", registry.give_base, name="model-base"),
+    path(f"{_MODEL}/admit/", registry.admit, name="model-admit"),
+    path(f"{_MODEL}/deploy/", deployments.record, name="deployment-new"),
+    path(f"{_VERSION}/download/", registry.download, name="version-download"),
+    path(f"{_VERSION}/hold/", registry.hold, name="version-hold"),
+    path(f"{_VERSION}/end-hold/", registry.end_hold, name="version-end-hold"),
+    path(f"{_VERSION}/roll-back/", registry.roll_back, name="version-roll-back"),
+    path(f"{_DEPLOYMENT}/confirm/", deployments.confirm, name="deployment-confirm"),
+    path(f"{_DEPLOYMENT}/retire/", deployments.retire, name="deployment-retire"),
+]
+_settings = [
+    path("settings/", organisation.setup, name="setup"),
+    path("settings/organisation/", organisation.organisation, name="organisation"),
+    path("settings/systems/", connectors.system_list, name="systems"),
+    path("settings/systems/connect/<slug:way>/", connectors.connect, name="system-connect"),
+    path("settings/calls/", events.calls, name="calls"),
+    path("settings/calls/hosts/<int:host_id>/remove/", events.remove_host, name="host-remove"),
+    path("settings/calls/<uuid:delivery_id>/again/", events.send_again, name="delivery-again"),
+    path(
+        "settings/calls/webhooks/<uuid:webhook_id>/remove/",
+        events.remove_webhook,
+        name="webhook-remove",
+    ),
+    path("settings/systems/<int:system_id>/remove/", connectors.remove, name="system-remove"),
+    path("settings/notices/", notices.wordings, name="wordings"),
+    path("settings/notices/<slug:name>/", notices.edit_wording, name="wording"),
+    path("settings/keys/", certificates.keys, name="keys"),
+    path("settings/keys/rotate/", certificates.rotate_key, name="key-rotate"),
+    path("settings/keys/<slug:fingerprint>/revoke/", certificates.revoke_key, name="key-revoke"),
+    path("settings/ledger/", ledger.ledger_page, name="ledger"),
+    path("settings/ledger/export/", ledger.export, name="ledger-export"),
+]
+
+urlpatterns = [
+    *_public,
+    *_requests,
+    *_models,
+    *_settings,
+    path("", include("vestige.web.account_urls")),
+]

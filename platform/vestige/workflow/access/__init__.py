@@ -1,0 +1,1 @@
+"""Who and what may come in, and whom Vestige may call."""

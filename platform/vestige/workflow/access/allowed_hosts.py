@@ -1,0 +1,33 @@
+"""Allow and forbid calls to a host."""
+
+from django.db import transaction
+
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.ledger import services as ledger
+from vestige.outbound.hosts import origin_as_written
+from vestige.outbound.models import AllowedHost
+from vestige.recovery import journal
+
+
+@transaction.atomic
+def allow(*, actor: User | None, address: str) -> AllowedHost:
+    """A bare name means HTTPS. The actor is None for a command."""
+    if actor:
+        actor.require(Duty.ADMINISTER)
+    host, _ = AllowedHost.objects.get_or_create(origin=origin_as_written(address))
+    _note("host.allowed", actor, host)
+    return host
+
+
+@transaction.atomic
+def remove(*, actor: User | None, host: AllowedHost) -> None:
+    if actor:
+        actor.require(Duty.ADMINISTER)
+    _note("host.removed", actor, host)
+    host.delete()
+
+
+def _note(action: str, actor: User | None, host: AllowedHost) -> None:
+    ledger.append(action, actor=actor, origin=host.origin)
+    transaction.on_commit(journal.record_systems)

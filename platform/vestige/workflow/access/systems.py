@@ -1,0 +1,93 @@
+"""Add and remove outside systems, and give one a key of its own."""
+
+import uuid
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from unlearning.errors import InputError
+from vestige.accounts.duties import Duty, Role
+from vestige.accounts.models import ApiKey, User
+from vestige.accounts.scopes import Scope
+from vestige.cases.models import Task
+from vestige.connectors.kinds import CONNECTORS
+from vestige.core import stored_secrets
+from vestige.core.errors import ConflictError
+from vestige.ledger import services as ledger
+from vestige.organisation.models import SECRET, OutsideSystem, Way
+from vestige.outbound.calls import CallError
+from vestige.outbound.hosts import check_allowed
+from vestige.recovery import journal
+from vestige.workflow.access import api_keys
+
+
+@transaction.atomic
+def add(*, actor: User, name: str, instructions: str = "") -> OutsideSystem:
+    """One from which staff erase people by hand."""
+    actor.require(Duty.WORD_NOTICES)
+    if OutsideSystem.objects.filter(name=name).exclude(way=Way.STAFF).exists():
+        raise ConflictError("A connected system already has that name.")
+    return _save(actor, name, instructions=instructions)
+
+
+def connect(
+    *,
+    actor: User | None,
+    name: str,
+    way: str,
+    address: str,
+    secret: str,
+    details: Mapping[str, str] | None = None,
+) -> OutsideSystem:
+    """It must answer a search for nobody first. The same name again changes its settings."""
+    if actor:
+        actor.require(Duty.ADMINISTER)
+    check_allowed(address)
+    fields = {
+        "way": way,
+        "address": address,
+        "details": dict(details or {}),
+        "sealed_secret": stored_secrets.seal(SECRET, secret),
+    }
+    try:
+        CONNECTORS[way](OutsideSystem(**fields)).find([f"vestige-{uuid.uuid4().hex}"], set())
+    except CallError as error:
+        raise InputError(f"The system was not connected. {error}") from None
+    with transaction.atomic():
+        waiting = Task.objects.filter(system=name, done_at=None, next_try_at__isnull=False)
+        waiting.update(next_try_at=timezone.now())
+        return _save(actor, name, **fields)
+
+
+@transaction.atomic
+def remove(*, actor: User, system: OutsideSystem) -> None:
+    """Tasks that it has already given rise to stay, to be done by hand."""
+    actor.require(Duty.WORD_NOTICES if system.way == Way.STAFF else Duty.ADMINISTER)
+    ledger.append("system.removed", actor=actor, system=system.pk)
+    system.delete()
+    transaction.on_commit(journal.record_systems)
+
+
+@transaction.atomic
+def issue_system_key(
+    *, actor: User | None, system: str, scopes: Collection[str], **limits: Any
+) -> tuple[ApiKey, str]:
+    """All keys of one name share an account. Its tasks are those of that name."""
+    if actor:
+        actor.require(Duty.ADMINISTER)
+    account = User.objects.filter(role=Role.SYSTEM, name=system).first() or (
+        User.objects.create_user(f"system-{uuid.uuid4().hex}", name=system, role=Role.SYSTEM)
+    )
+    is_reached = OutsideSystem.objects.filter(name=system, way__in=CONNECTORS).exists()
+    if Scope.TASKS in scopes and not is_reached:
+        _save(actor, system, way=Way.ITSELF)
+    return api_keys.issue(actor=actor, owner=account, name=system, scopes=scopes, **limits)
+
+
+def _save(actor: User | None, name: str, **fields: object) -> OutsideSystem:
+    system, _ = OutsideSystem.objects.update_or_create(name=name, defaults=fields)
+    ledger.append("system.added", actor=actor, system=system.pk, way=system.way)
+    transaction.on_commit(journal.record_systems)
+    return system

@@ -1,0 +1,1 @@
+"""What people do with a case. `steps.py` lists it."""

@@ -1,0 +1,76 @@
+"""What moves a request's deadline. Each is explicit, and on the ledger."""
+
+from datetime import date
+from uuid import UUID
+
+from django.utils import timezone
+
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.cases.changes import record
+from vestige.cases.deadlines import Regime, deadline
+from vestige.cases.models import Case
+from vestige.core.errors import ConflictError
+from vestige.notices.letters import notify
+from vestige.notices.models import Kind
+from vestige.workflow.moves import changing
+
+DUE_SOON_DAYS = 7
+
+
+def can_extend(case: Case) -> bool:
+    return case.is_open and not case.is_extended and timezone.localdate() <= case.due
+
+
+def extended_due(case: Case) -> date:
+    return deadline(case.counts_from, Regime(case.regime), case.country, extended=True).due
+
+
+def extend(*, actor: User, case_id: UUID, reason: str) -> None:
+    """The deadline moves only when the notice has gone out, and only if that is in time."""
+    actor.require(Duty.HANDLE_REQUESTS)
+    with changing(case_id) as case:
+        if case.is_extended or case.notices.filter(kind=Kind.EXTENSION).exists():
+            raise ConflictError("A request can be extended only once.")
+        if not can_extend(case):
+            raise ConflictError("The deadline has passed, so it can no longer be extended.")
+        record(case, "extension.decided", actor, note=reason)
+        notify(case, Kind.EXTENSION, reason=reason, until=extended_due(case))
+
+
+def apply_extension(case: Case) -> None:
+    if can_extend(case):
+        case.due, case.is_extended = extended_due(case), True
+        record(case, "deadline.extended", due=case.due.isoformat())
+    elif case.is_open:
+        record(case, "extension.too_late")
+
+
+def can_restart(case: Case) -> bool:
+    """The CCPA allows no pause for proof of identity, and in the EU it is contested."""
+    asked = case.notices.filter(kind=Kind.PROOF_NEEDED, sent_at__date__lte=case.due)
+    return case.regime != Regime.CCPA and not case.verified_at and asked.exists()
+
+
+def restart(case: Case, actor: User) -> None:
+    if not can_restart(case):
+        raise ConflictError(
+            "The clock starts again only if we asked for proof of identity in time."
+        )
+    case.counts_from = timezone.localdate()
+    _recount(case)
+    record(case, "clock.restarted", actor, due=case.due.isoformat())
+
+
+def take_earlier_clock(case: Case, other: Case) -> None:
+    """Of two requests by one person, the earlier deadline counts, whatever the law of each."""
+    earliest = min(case.due, other.due)
+    if other.counts_from < case.counts_from:
+        case.counts_from = other.counts_from
+        _recount(case)
+    case.due = min(case.due, earliest)
+
+
+def _recount(case: Case) -> None:
+    regime = Regime(case.regime)
+    case.due = deadline(case.counts_from, regime, case.country, extended=case.is_extended).due

@@ -1,0 +1,169 @@
+"""Take a request in. Pages, the API, imports and the public form all come through here."""
+
+from datetime import date
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from unlearning.errors import InputError
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.cases.case_file import Details
+from vestige.cases.deadlines import Regime, check_received, deadline
+from vestige.cases.law import Ground
+from vestige.cases.models import Case, Channel, unused_id
+from vestige.core.errors import ConflictError, UnknownSubjectError
+from vestige.core.inserts import insert
+from vestige.gallery.identifiers import (
+    checked_identifier,
+    identifier_of,
+    keyed,
+    pseudonym_of,
+    search_key,
+)
+from vestige.gallery.models import Person
+from vestige.ledger import services as ledger
+from vestige.notices.letters import notify
+from vestige.notices.models import Kind
+from vestige.provenance.near_misses import others_like
+
+_TRIES = 3
+# Written out, because building it takes the ORM a tenth of a whole filing.
+_UNCLAIMED = """
+    SELECT * FROM gallery_person p WHERE pseudonym = %s AND state <> 'enrolling' AND NOT EXISTS (
+        SELECT 1 FROM cases_erasurerequest WHERE pseudonym = p.pseudonym AND closed_at IS NULL
+    )
+"""
+
+
+@transaction.atomic
+def file_case(
+    *, actor: User | None, subject: str = "", details: Details | None = None, **given: Any
+) -> Case:
+    """`subject` must name a record. An identifier in `details` is only claimed, and not looked up.
+
+    The actor is None for an import and for the public form. The rest is as in `_file`.
+    """
+    if actor:
+        actor.require(Duty.FILE_REQUESTS)
+    details, person = details or Details(), person_to_erase(subject) if subject else None
+    if subject:
+        details = details.model_copy(update={"identifier": subject})
+    if (case := _file(actor, person, details, **given)) is None:
+        raise ConflictError("A request for that subject is already open.")
+    return case
+
+
+@transaction.atomic(savepoint=False)
+def file_once(*, actor: User, about: str, details: Details, **given: Any) -> tuple[Case, bool]:
+    """File it, unless the actor has one open `about` the same. Also says whether it is new.
+
+    It takes the identifier's record if there is one that no open request has, and is filed
+    all the same if there is not. So its outcome tells the actor nothing of who is enrolled.
+    """
+    actor.require(Duty.FILE_REQUESTS)
+    sender_key = keyed(f"\0sending {actor.pk} {about}")
+    # A constraint keeps out the loser of a race, who then finds the winner, or the record taken.
+    for _ in range(_TRIES):
+        person = _unclaimed(details.identifier) if details.identifier else None
+        if case := _file(actor, person, details, sender_key=sender_key, **given):
+            return case, True
+        if earlier := Case.objects.open().filter(sender_key=sender_key).first():
+            return earlier, False
+    raise ConflictError("Other requests for that subject keep coming in. Try again.")
+
+
+def _file(
+    actor: User | None,
+    person: Person | None,
+    details: Details,
+    *,
+    received: date | None = None,
+    regime: str = Regime.GDPR,
+    country: str | None = None,
+    ground: str = Ground.UNSTATED,
+    channel: Channel = Channel.STAFF,
+    case_id: UUID | None = None,
+    proof: str = "",
+    sender_key: str = "",
+) -> Case | None:
+    """None if an open request stands in its way. With `proof`, the actor vouches for who asks."""
+    today = timezone.localdate()
+    check_received(received := received or today, today)
+    if not (details.identifier or details.name or details.email):
+        raise InputError("Give the person's identifier, name or email address.")
+    if identifier := details.identifier:
+        details = details.model_copy(update={"identifier": checked_identifier(identifier)})
+    country = settings.COUNTRY if country is None else country
+    case = Case(
+        id=case_id or unused_id(),
+        person_id=person.id if person else None,
+        pseudonym=person.pseudonym if person else "",
+        claimed=identifier and pseudonym_of(identifier),
+        name_key=search_key(details.name),
+        email_key=search_key(details.email),
+        sender_key=sender_key,
+        channel=channel,
+        ground=ground,
+        by_agent=bool(details.agent),
+        regime=regime,
+        country=country,
+        received=received,
+        counts_from=received,
+        due=deadline(received, Regime(regime), country).due,
+        filed_by=actor,
+        proof=proof,
+        verified_at=timezone.now() if proof else None,
+    )
+    if not insert(case):
+        return None
+    case.file.begin(details)
+    # An import is of requests that came in, and were acknowledged, somewhere else.
+    if details.email and channel != Channel.IMPORT:
+        notify(case, Kind.ACKNOWLEDGEMENT)
+    # Last, since the ledger's lock is held from here to the commit.
+    entries = [("request.filed", {"channel": channel.value, "received": received.isoformat()})]
+    if proof:
+        entries.append(("identity.confirmed", {"proof": proof}))
+    ledger.append_all(entries, actor=actor, case_id=case.id)
+    return case
+
+
+def check_repeats(case: Case, *, details: Details, received: date, proof: str, **same: str) -> None:
+    """Whatever a second sending added would be lost."""
+    on_file = case.file.details()
+    if (
+        received < case.received
+        or (proof and not case.verified_at)
+        or any(getattr(case, name) != value for name, value in same.items())
+        or any(value and getattr(on_file, name) != value for name, value in details)
+    ):
+        raise ConflictError(
+            f"You have {case} ({case.id}) open for that subject, and this one differs from it."
+        )
+
+
+def _unclaimed(identifier: str) -> Person | None:
+    return next(iter(Person.objects.raw(_UNCLAIMED, [pseudonym_of(identifier)])), None)
+
+
+def find_person(identifier: str) -> Person | None:
+    people = Person.objects.exclude(state=Person.State.ENROLLING)
+    return people.filter(pseudonym=pseudonym_of(identifier)).first()
+
+
+def person_to_erase(subject: str) -> Person:
+    if person := find_person(subject):
+        return person
+    raise UnknownSubjectError(f"Unknown subject. {nobody_under(subject)}")
+
+
+def nobody_under(identifier: str) -> str:
+    alike = Person.objects.filter(pseudonym__in=others_like([identifier])[identifier].all)
+    if names := sorted(filter(None, (identifier_of(person.id) for person in alike))):
+        return f"Nobody is enrolled under that identifier, but it is like {', '.join(names)}."
+    zeros = " A spreadsheet may have dropped its leading zeros." * identifier.isdecimal()
+    return f"Nobody is enrolled under that identifier.{zeros}"

@@ -1,0 +1,136 @@
+"""A case's stages and history, in plain words."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+
+from vestige.cases.models import Case, State
+from vestige.ledger.models import Entry
+from vestige.notices.models import Kind
+
+_STAGES = (
+    ("Confirm identity", set[State]()),
+    ("Approve", {State.RECEIVED}),
+    ("Delete templates", {State.SEALING}),
+    ("Erase and audit", {State.ERASING, State.AUDITING, State.REJECTED}),
+    ("Review", {State.IN_REVIEW, State.ACCEPTED}),
+    ("Destroy and scan", {State.LOOKALIKE, State.FINALISING, State.PENDING}),
+    ("Certify", set[State]()),
+)
+_MODEL_STAGES = ("Erase and audit", "Review")
+_RECORD_STAGES = ("Delete templates",)
+_EVENTS = {
+    "request.filed": "Request filed",
+    "request.assigned": "Assignment changed",
+    "request.joined": "Found to be another request's person, and joined to it",
+    "request.repeated": "Repeated by {by}",
+    "request.resumed": "Taken up again after a restore",
+    "request.approved": "Erasure approved",
+    "request.retried": "Started again",
+    "request.refused": "Refused",
+    "request.withdrawn": "Withdrawn",
+    "request.not_found": "Closed, because no record was found",
+    "request.duplicate": "Closed as a duplicate of {of}",
+    "request.partial": "Closed, with part of the data kept",
+    "identity.confirmed": "Identity confirmed",
+    "clock.restarted": "Clock started again after the wait for proof. Now due on {due}",
+    "extension.decided": "Extension decided",
+    "extension.too_late": "The extension's notice went out too late, so it does not count",
+    "deadline.extended": "Deadline extended to {due}",
+    "hold.placed": "Put on legal hold, for review by {until}",
+    "hold.lifted": "Legal hold lifted",
+    "restriction.placed": "Use of their data restricted",
+    "restriction.lifting": "Decided to lift the restriction",
+    "restriction.lifted": "Restriction lifted",
+    "comment.added": "Comment",
+    "attachment.added": "File attached",
+    "attachment.opened": "Attachment opened",
+    "generator.named": "Image generator named: {model}. Descriptions: {prompts}",
+    "generator.dropped": "Image generator no longer named: {model}",
+    "photos.added": "Photos added for the audit: {photos}",
+    "faces.viewed": "Faces viewed: {shown}",
+    "notice.written": "Notice written: {kind}",
+    "notice.sent": "Notice sent: {kind}",
+    "notice.withdrawn": "Notice withdrawn before it was sent: {kind}",
+    "task.added": "Task added",
+    "task.due": "An outside system is to erase them",
+    "task.waiting": "An outside system has not confirmed its deletion",
+    "task.erased": "Erased from an outside system",
+    "task.nothing": "An outside system held nothing",
+    "task.kept": "Kept in an outside system, under an exception",
+    "task.matches_theirs": "Records in an outside system judged to be the person's: {count}",
+    "task.matches_others": "Records in an outside system judged to be someone else's: {count}",
+    "lookalike.found": "A new look-alike found",
+    "lookalike.same_person": "Another record judged to be the person's",
+    "lookalike.some_photos": "Photos in another record judged to show the person",
+    "lookalike.someone_else": "A look-alike judged to be someone else",
+    "templates.deleted": "Live templates deleted",
+    "candidate.audited": "Erased model audited: {result}",
+    "candidate.damaged": "The erased model's file was damaged, so it is made again",
+    "candidate.dropped": "The erased model that it shared was dropped, so it is erased alone",
+    "audit.accept": "Audit accepted",
+    "audit.qualify": "Audit accepted with an exception",
+    "audit.again": "Audit to be run again",
+    "audit.reject": "Audit rejected",
+    "audit.reworded": "The auditor's reason reworded",
+    "export.granted": "Audit's export granted",
+    "export.downloaded": "Audit's export downloaded",
+    "export.deleted": "Audit's export confirmed deleted",
+    "model.released": "Erased model released",
+    "decoder.destroyed": "An audit decoder that had learnt from the person destroyed",
+    "stores.scanned": "Data destroyed and stores scanned: {result}",
+    "key.destroyed": "The person's key destroyed",
+    "certificate.issued": "Certificate issued",
+    "certificate.countersigned": "A countersignature added to the certificate",
+    "certificate.revoked": "Certificate revoked",
+    "details.shed": "The person's details destroyed",
+    # Release 0.1.0 wrote these two. Doubts are now computed.
+    "link.restored": "The model was retrained, so the link to old templates may be back",
+    "deployment.found_late": "A deployment from before this erasure came to light",
+    "job.stopped": "A step was stopped",
+    "job.failed": "A step failed",
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    status: str
+
+
+@dataclass(frozen=True)
+class Event:
+    at: datetime
+    what: str
+    who: str
+    note: str
+
+
+def stages(case: Case) -> list[Stage]:
+    """None for a request that has left this course."""
+    if case.state == State.JOINED or not (case.is_open or case.state == State.CERTIFIED):
+        return []
+    plan, left_out = case.frozen_plan and case.plan, list[str]()
+    if plan:
+        left_out += () if plan.model_ids else _MODEL_STAGES
+        left_out += () if plan.has_record else _RECORD_STAGES
+    status, listed = "done", []
+    for name, states in _STAGES:
+        if status == "done" and (case.state in states or not case.verified_at):
+            listed.append(Stage(name, "current"))
+            status = "ahead"
+        elif name not in left_out:
+            listed.append(Stage(name, status))
+    return listed
+
+
+def events(case: Case, *, with_notes: bool = False) -> list[Event]:
+    listed = []
+    for entry in Entry.objects.filter(case_id=case.id).select_related("actor"):
+        details = json.loads(entry.details)
+        if entry.action.startswith("notice."):
+            details["kind"] = Kind(details["kind"]).label.lower()
+        what = _EVENTS.get(entry.action, entry.action).format_map(details)
+        note = case.file.text(details.get("note")) if with_notes else ""
+        listed.append(Event(entry.at, what, str(entry.actor or ""), note))
+    return listed

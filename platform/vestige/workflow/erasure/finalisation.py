@@ -1,0 +1,140 @@
+"""Release, destroy, scan and certify. A second run picks up wherever the first one stopped."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from audits.findings import Finding, Result
+from vectorstore.base import ScrubError, VectorStore
+from vestige.cases.changes import locked, record
+from vestige.cases.evidence import Evidence
+from vestige.cases.models import Case, State
+from vestige.connectors.notes import Notes
+from vestige.gallery import vectors
+from vestige.gallery.models import Person, Photo
+from vestige.gallery.vault import Vault
+from vestige.intake import uploads
+from vestige.jobs.leases import Lease
+from vestige.notices.letters import notify
+from vestige.notices.models import Kind
+from vestige.recovery import backup_keys, journal
+from vestige.registry import services as registry
+from vestige.registry import work_folders
+from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.reviews import decoders
+from vestige.workflow.casework import closing, connector_tasks, outcomes, tasks
+from vestige.workflow.casework.submissions import destroy_stray_evidence
+from vestige.workflow.erasure import scans
+from vestige.workflow.erasure.certification import issue
+from vestige.workflow.erasure.release import released
+from vestige.workflow.moves import advance
+
+
+def finalise(lease: Lease) -> None:
+    case = lease.case
+    # The person's row goes in the same transaction that records a clean scan.
+    if person := Person.objects.filter(id=case.record_id).first():
+        if person.state != Person.State.DESTROYING and not released(lease):
+            return
+        journal.record(case.id)
+        if not _destroyed(lease):
+            return
+
+    lease.report("Signing the certificate", 0.8)
+    journal.record(case.id)
+    for request in case.with_joined():
+        Vault(request.record_id).destroy()
+        backup_keys.destroy_orphans(request.pseudonym)
+    for owner in (*case.with_joined(), *case.tasks.all()):
+        Notes(owner.pk).destroy()
+    with lease.ending():
+        _close(locked(case.id))
+
+
+def _close(case: Case) -> None:
+    record(case, "key.destroyed")
+    closing.stop_clock(case)
+    case.save()
+    case.joined.update(closed_at=case.closed_at, shed_on=case.shed_on)
+    # The certificate names one day by which all of their details are gone.
+    case.of_the_person().filter(shed_on__gt=case.shed_on).update(shed_on=case.shed_on)
+    if kept := outcomes.kept(case):
+        advance(case, State.PARTIAL)
+        record(case, "request.partial")
+        kind, wording = Kind.PARTIAL, {"kept": outcomes.listed(kept)}
+    else:
+        advance(case, State.CERTIFIED)
+        kind, wording = Kind.COMPLETED, {"opinion": outcomes.opinion(issue(case).content)}
+    for request in case.with_joined():
+        if request.verified_at:
+            notify(request, kind, **wording)
+        elif request.email_key:
+            notify(request, Kind.CLOSED)
+
+
+def _destroyed(lease: Lease) -> bool:
+    """False if the erasure stays pending."""
+    case = lease.case
+    lease.report("Destroying the person's data", 0.2)
+    with lease.fenced():
+        tasks.add_standing(case)
+    connector_tasks.look_again(case)
+    with lease.fenced():
+        # Whatever is confirmed from here on sets it again, since the scan may miss that.
+        Case.objects.filter(id=case.id).update(pending_until=None)
+    with vectors.open_store() as store:
+        scans.run_control(lease, store)
+        hindrance = _destroy(case, store)
+        lease.report("Scanning the stores", 0.5)
+        finding = scans.final_scan(case, store)
+    if finding.result is Result.PASS:
+        with lease.fenced():
+            Person.objects.filter(id=case.record_id).delete()
+            case.lookalikes.all().delete()
+            _record(case, finding)
+        return True
+    if hindrance not in finding.summary:
+        finding = finding.model_copy(update={"summary": f"{finding.summary} {hindrance}"})
+    with lease.ending():
+        known_end = scans.known_end(case)
+        tomorrow = timezone.localdate() + timedelta(days=1)
+        until = max(known_end or tomorrow, tomorrow)
+        case.pending_until = locked(case.id).pending_until or until
+        _record(case, finding)
+        advance(case, State.PENDING)
+        # Without a date, the interim statement tells them before the deadline.
+        if known_end and not case.notices.filter(kind=Kind.PENDING).exists():
+            wording = outcomes.wording_for(case, Kind.PENDING)
+            notify(case, Kind.PENDING, until=until, **wording)
+    return False
+
+
+def _destroy(case: Case, store: VectorStore) -> str:
+    """Returns what hindered the scrubbing, if anything. The scan decides whether that matters."""
+    decoders.destroy_those_of(case)
+    for model in RegisteredModel.objects.all():
+        registry.destroy_retired_weights(model)
+    work_folders.clear_abandoned()
+    superseded = ModelVersion.objects.filter(state=ModelVersion.State.SUPERSEDED)
+    for name in {vectors.version_collection(v.id) for v in superseded} & set(store.collections()):
+        store.drop(name)
+    backup_keys.destroy_retired()
+    uploads.destroy_spent(remarks_too=True)
+    destroy_stray_evidence()
+    for request in case.of_the_person():
+        Evidence(request.id).destroy()
+    for record_id in case.record_ids():
+        vectors.forget(store, record_id)
+    Photo.objects.filter(person_id=case.record_id).delete()
+    Vault(case.record_id).delete_files(keeping=[scans.NEEDLES])
+    try:
+        store.scrub()
+    except ScrubError as error:
+        return str(error)
+    return ""
+
+
+def _record(case: Case, finding: Finding) -> None:
+    case.stores_finding = finding.model_dump(mode="json")
+    case.save(update_fields=["stores_finding", "clean_since", "pending_until"])
+    record(case, "stores.scanned", result=finding.result)

@@ -1,0 +1,81 @@
+"""Make a request's accepted models live. From then on, the person's data is being destroyed."""
+
+from vestige.cases.changes import record
+from vestige.cases.discovery import Discovery, discover
+from vestige.cases.models import Case, Lookalike, State
+from vestige.core.errors import ConflictError
+from vestige.gallery.models import Person
+from vestige.jobs.leases import Lease
+from vestige.provenance.queries import record_of
+from vestige.recovery import journal
+from vestige.registry import services as registry
+from vestige.registry.models import ModelVersion
+from vestige.reviews.services import accepted_report
+from vestige.workflow import batches, provenance
+from vestige.workflow.casework.planner import unplanned_holder
+from vestige.workflow.erasure.preflight import check_wording
+from vestige.workflow.lineage import deployments
+from vestige.workflow.moves import advance
+
+
+def released(lease: Lease) -> bool:
+    """False if a human must first look at somebody like the person, or like a companion."""
+    case = lease.case
+    lease.report("Looking for a second enrolment", 0)
+    if (found := discover(case)).undecided:
+        with lease.ending():
+            advance(case, State.LOOKALIKE)
+            record(case, "lookalike.found")
+        return False
+    if holder := unplanned_holder(case):
+        raise ConflictError(
+            f"Since the approval, {holder} has come to be on record as perhaps holding them. "
+            "Try again, and they are erased from it too."
+        )
+    companions = {other: discover(other) for other in batches.sharing(case)}
+    if not all(batches.is_ready(other) and not f.undecided for other, f in companions.items()):
+        with lease.ending():
+            advance(case, State.ACCEPTED)
+        return False
+    for each in (case, *companions):
+        check_wording(each)
+    lease.report(
+        "Releasing the model" if case.plan.model_ids else "Destroying the person's data", 0.1
+    )
+    with lease.fenced():
+        candidates = [accepted_report(case, model).candidate for model in case.plan.model_ids]
+        for each, theirs in {case: found, **companions}.items():
+            _begin_destroying(each, theirs)
+        for candidate in candidates:
+            registry.release(candidate)
+            deployments.tell_of_release(case, candidate)
+        for each in (case, *companions):
+            for candidate in candidates:
+                _enter_erasure(each, candidate)
+    for other in companions:
+        journal.record(other.id)
+    return True
+
+
+def _enter_erasure(case: Case, released: ModelVersion) -> None:
+    """Of all that is the person's, but for a record whose photos this request never had."""
+    assert released.parent is not None
+    entry = record(case, "model.released", sha256=released.sha256)
+    strands = {strand.key for strand in record_of(case.pseudonym).strands(case.pseudonym)}
+    apart = Person.objects.filter(pseudonym__in=strands).exclude(id__in=case.record_ids())
+    for strand in strands - set(apart.values_list("pseudonym", flat=True)):
+        provenance.add_erasure(
+            entry, strand, released.parent.sha256, released.sha256, case.reference
+        )
+
+
+def _begin_destroying(case: Case, found: Discovery) -> None:
+    verdicts = list(case.lookalikes.values_list("verdict", flat=True))
+    counts = {
+        "records_joined": verdicts.count(Lookalike.Verdict.SAME_PERSON),
+        "records_with_misfiled_photos": verdicts.count(Lookalike.Verdict.SOME_PHOTOS),
+        "records_of_others": verdicts.count(Lookalike.Verdict.SOMEONE_ELSE),
+    }
+    case.search = found.search.model_copy(update=counts).model_dump(mode="json")
+    case.save(update_fields=["search"])
+    Person.objects.filter(id=case.record_id).update(state=Person.State.DESTROYING)

@@ -1,0 +1,160 @@
+"""Look for a person in every store: once to show that we can find them, once to find nothing."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import date, timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.utils import timezone
+
+from audits.findings import Finding, Result
+from audits.stores import Place, Sighting, stores_finding
+from vectorstore.base import ScrubError, VectorStore
+from vectorstore.residue import needles_from, vector_needles
+from vestige.cases.deadlines import worded
+from vestige.cases.evidence import Evidence
+from vestige.cases.holders import Holders
+from vestige.cases.models import Case, Lookalike
+from vestige.core import file_search, places
+from vestige.core.errors import CorruptionError
+from vestige.gallery import descriptions
+from vestige.gallery.models import Photo
+from vestige.gallery.vault import Vault
+from vestige.intake import uploads
+from vestige.jobs.leases import Lease
+from vestige.recovery import backup_keys
+from vestige.registry import work_folders
+from vestige.reviews import decoders
+from vestige.reviews.models import AuditExport
+
+# The bytes to search for are the person's data too. They stay in the vault, and go with the key.
+NEEDLES = "needles"
+_ELSEWHERE = (Place.DEPLOYMENTS, Place.OUTSIDE_SYSTEMS, Place.EXPORTS)
+_UNDECLARED = (
+    "The database archives or streams its log, which holds the vectors. "
+    "Set VESTIGE_SNAPSHOT_DAYS to how long those copies are kept."
+)
+
+
+def run_control(lease: Lease, store: VectorStore) -> None:
+    """Before a deletion: note what to search for, and how much the search finds."""
+    case = lease.case
+    with lease.fenced():
+        note_needles(case, store, case.record_id)
+    sightings = _scan(case, store, _saved_needles(case.record_id))
+    with lease.fenced():
+        for place, sighting in sightings.items():
+            case.control_scan[place] = max(len(sighting.found), case.control_scan.get(place, 0))
+        case.save(update_fields=["control_scan"])
+
+
+def note_needles(
+    case: Case, store: VectorStore, person_id: UUID, only: Sequence[Photo] | None = None
+) -> None:
+    """Add the bytes of a record, or of `only` some of its photos, to what the scans look for."""
+    vault, name = Vault(person_id), str(person_id)
+    photos = list(Photo.objects.filter(person_id=person_id)) if only is None else only
+    items, needles = {str(photo.id) for photo in photos}, _saved_needles(case.record_id)
+    for collection in store.collections():
+        for entry in store.fetch(collection, people=[name]):
+            if only is None or entry.item in items:
+                needles |= vector_needles(entry.vector)
+    for photo in photos:
+        # A damaged photo must not stand in the way of its own deletion.
+        with suppress(CorruptionError):
+            needles |= needles_from(vault.read(photo.vault_name))
+    if only is None:
+        for template in descriptions.templates(descriptions.of_person(person_id)).values():
+            needles |= vector_needles(template)
+    Vault(case.record_id).write(NEEDLES, json.dumps([n.hex() for n in needles]).encode())
+
+
+def final_scan(case: Case, store: VectorStore) -> Finding:
+    """Also sets the case's `clean_since`, from which snapshots hold nothing of the person."""
+    control = {Place(place): count for place, count in case.control_scan.items()}
+    needles = _saved_needles(case.record_id) - _needles_of_others(case)
+    scan = _scan(case, store, needles) | {Place.SNAPSHOTS: Sighting()}
+    # Only what lies here gets into a snapshot.
+    here = scan | dict.fromkeys(_ELSEWHERE, Sighting())
+    is_clean = stores_finding(control, here, has_record=case.plan.has_record).result is Result.PASS
+    case.clean_since = (case.clean_since or timezone.localdate()) if is_clean else None
+    if settings.SNAPSHOT_DAYS is None and store.has_copies_elsewhere():
+        scan[Place.SNAPSHOTS] = Sighting(obstacle=_UNDECLARED)
+    elif (end := _snapshots_expire(case)) and end > timezone.localdate():
+        scan[Place.SNAPSHOTS] = Sighting(found=[f"kept until {worded(end)}"])
+    return stores_finding(control, scan, has_record=case.plan.has_record)
+
+
+def known_end(case: Case) -> date | None:
+    """The day from which no snapshot and no held version stands in the way."""
+    versions = Holders(case).versions
+    held = [v.held_until + timedelta(days=1) for v in versions if v.is_held and v.held_until]
+    ends = [end for end in (*held, _snapshots_expire(case)) if end and end > timezone.localdate()]
+    return max(ends, default=None)
+
+
+def _snapshots_expire(case: Case) -> date | None:
+    """The first day on which none from before the clean scan is left."""
+    if not (settings.SNAPSHOT_DAYS and case.clean_since):
+        return None
+    return case.clean_since + timedelta(days=settings.SNAPSHOT_DAYS + 1)
+
+
+def _needles_of_others(case: Case) -> set[bytes]:
+    """A photo in both records may be the other person's, if a human who saw it said so."""
+    needles: set[bytes] = set()
+    for decision in case.lookalikes.exclude(verdict=Lookalike.Verdict.SAME_PERSON):
+        for photo, description in descriptions.of_person(decision.person_id).items():
+            if str(photo.id) in set(decision.photos) - set(decision.misfiled):
+                needles |= descriptions.needles_of(description)
+    return needles
+
+
+def _scan(case: Case, store: VectorStore, needles: set[bytes]) -> dict[Place, Sighting]:
+    people, holders = case.record_ids(), Holders(case)
+    versions, hashes = holders.versions, holders.hashes
+    hashes += [decoder.sha256 for decoder in decoders.trained_on(case.pseudonym)]
+    searches: dict[Place, Callable[[], list[str]]] = {
+        Place.PHOTO_RECORDS: lambda: [str(p) for p in Photo.objects.filter(person_id__in=people)],
+        Place.VAULT: lambda: [
+            n for person in people for n in Vault(person).names() if n != NEEDLES
+        ],
+        Place.REQUEST_FILES: lambda: [
+            name for request in case.of_the_person() for name in Evidence(request.id).remains()
+        ],
+        Place.UPLOADS: lambda: uploads.held({r.pseudonym for r in case.with_joined()}),
+        Place.VECTORS: lambda: [
+            collection
+            for collection in store.collections()
+            for _ in store.fetch(collection, people=list(map(str, people)))
+        ],
+        Place.VECTOR_FILES: lambda: store.files_holding(needles),
+        Place.WEIGHTS: lambda: [
+            *holders.kept_here,
+            *(str(v) for v in versions if not v.path.exists() and any(v.checkpoints.glob("*"))),
+            *work_folders.that_may_hold(versions),
+            *(name for v in versions for name in places.unfinished_uploads(v.model.folder)),
+        ],
+        Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],
+        Place.BACKUP_KEYS: lambda: [h[:12] for h in hashes if backup_keys.key_of(h)],
+        Place.DEPLOYMENTS: lambda: list(map(str, holders.deployments)),
+        Place.OUTSIDE_SYSTEMS: lambda: [task.system for task in case.tasks.filter(done_at=None)],
+        Place.EXPORTS: lambda: [str(export) for export in AuditExport.objects.at_large()],
+        Place.ANY_FILE: lambda: file_search.files_holding(settings.HOME, needles, hashes),
+    }
+    return {place: _attempt(search) for place, search in searches.items()}
+
+
+def _attempt(search: Callable[[], list[str]]) -> Sighting:
+    try:
+        return Sighting(found=search())
+    except ScrubError as error:
+        return Sighting(obstacle=str(error))
+
+
+def _saved_needles(person_id: UUID) -> set[bytes]:
+    vault = Vault(person_id)
+    saved = json.loads(vault.read(NEEDLES)) if NEEDLES in vault.names() else []
+    return set(map(bytes.fromhex, saved))

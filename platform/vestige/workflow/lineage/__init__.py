@@ -1,0 +1,1 @@
+"""Take models in, and follow their versions and copies."""

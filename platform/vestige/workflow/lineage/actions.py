@@ -1,0 +1,66 @@
+"""Act on a valid form about a model. The pages and the API both come through here."""
+
+import hashlib
+from dataclasses import replace
+
+from django.db import transaction
+from django.http import FileResponse
+
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.core.errors import ConflictError
+from vestige.intake import uploads
+from vestige.intake.fields import UploadForm
+from vestige.intake.training_lists import HandedList, Matching
+from vestige.jobs.models import Job
+from vestige.ledger import services as ledger
+from vestige.registry import services as registry
+from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.workflow.lineage import declarations, forms, previews
+from vestige.workflow.lineage.previews import ListPreview, Target
+
+
+def hand_over(actor: User, kind: Job.Kind, model: RegisteredModel | None, form: UploadForm) -> Job:
+    if handed := getattr(form, "handed", None):
+        Matching(handed).check_trainable()
+    return uploads.hand_over(actor, kind, model, form.cleaned_data, form.upload_ids)
+
+
+def preview(actor: User, model: RegisteredModel | None, form: forms.TrainingForm) -> ListPreview:
+    """Of a declaration, or of the list that comes with an admission or a registration."""
+    actor.require(Duty.MANAGE_MODELS)
+    given, handed = form.cleaned_data, form.handed or HandedList()
+    if isinstance(form, forms.DeclarationForm):
+        return previews.preview(handed, Target(given["version"].sha256))
+    if model is None:
+        return previews.preview(handed, Target(_sha256(given["file"])))
+    began_from = given["base"] and _sha256(given["base"])
+    target = Target(_sha256(given["file"]), began_from, replacing=model.live.sha256)
+    return previews.preview(replace(handed, is_complete=True), target)
+
+
+def _sha256(upload_id: str) -> str:
+    with uploads.opened(upload_id) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def declare(actor: User, form: forms.DeclarationForm) -> None:
+    actor.require(Duty.MANAGE_MODELS)
+    declarations.declare_for(form.cleaned_data["version"], form.handed or HandedList(), actor)
+    transaction.on_commit(lambda: uploads.destroy(form.upload_ids))
+
+
+def check_manifest(form: forms.CheckForm) -> None:
+    uploads.destroy(form.upload_ids)
+    Matching(form.handed or HandedList()).check_trainable()
+
+
+def weights(actor: User, version: ModelVersion) -> FileResponse:
+    actor.require(Duty.MANAGE_MODELS)
+    if version.state != ModelVersion.State.LIVE:
+        raise ConflictError("Only the live version is given out.")
+    registry.check_weights(version)
+    ledger.append("weights.downloaded", actor=actor, sha256=version.sha256)
+    return FileResponse(
+        version.path.open("rb"), as_attachment=True, content_type="application/octet-stream"
+    )

@@ -1,0 +1,130 @@
+"""Who has which version. A copy that may hold an erased person keeps their erasure pending."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import transaction
+from django.utils import timezone
+
+from unlearning.errors import InputError
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.cases import exclusions
+from vestige.cases.changes import rescan_soon
+from vestige.cases.models import Case
+from vestige.core.errors import ConflictError
+from vestige.ledger import services as ledger
+from vestige.notices.letters import notify
+from vestige.notices.models import Kind
+from vestige.provenance.record import Making
+from vestige.recovery import journal
+from vestige.registry import services as registry
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.workflow import provenance
+
+
+@contextmanager
+def _changing(actor: User, model: RegisteredModel) -> Iterator[None]:
+    actor.require(Duty.TRACK_COPIES)
+    with transaction.atomic():
+        registry.lock(model)
+        yield
+        transaction.on_commit(lambda: journal.record_model(model.id))
+
+
+def record(
+    *,
+    actor: User,
+    version: ModelVersion,
+    name: str,
+    kind: str,
+    contact: str = "",
+    holds_templates: bool = False,
+    sha256: str = "",
+) -> Deployment:
+    """An old version is accepted, as a fact. Certificates that it makes untrue show a doubt."""
+    with _changing(actor, version.model):
+        if Deployment.objects.filter(name=name).exists():
+            raise ConflictError("A deployment of that name is already on record.")
+        deployment = Deployment(
+            name=name, kind=kind, contact=contact, holds_templates=holds_templates
+        )
+        _receive(deployment, version, _hash(sha256) if sha256 else version.sha256)
+        _note(actor, "deployment.recorded", deployment)
+    return deployment
+
+
+def confirm(
+    *, actor: User, deployment: Deployment, sha256: str, old_is_deleted: bool, built_from: str = ""
+) -> None:
+    """`sha256` is what the deployment reports of its file. A build also names its source's."""
+    model = deployment.version.model
+    with _changing(actor, model):
+        deployment.refresh_from_db()
+        if deployment.retired_at:
+            raise ConflictError("This deployment has been retired.")
+        if not old_is_deleted:
+            raise InputError("Confirm that every earlier copy there has been deleted.")
+        source = _hash(built_from if deployment.is_build else sha256)
+        released = model.versions.filter(sha256=source, state__in=ModelVersion.RELEASED)
+        if (version := released.order_by("state").first()) is None:
+            raise InputError(f"No released version of {model} has that hash.")
+        if version == deployment.version:
+            raise InputError(f"That is the hash of version {version.number}, which it had already.")
+        if version.state != ModelVersion.State.LIVE:
+            exclusions.check_holds_nobody_erased(version.sha256, model, str(version))
+        _receive(deployment, version, _hash(sha256))
+        _note(actor, "deployment.confirmed", deployment)
+        rescan_soon()
+
+
+def retire(*, actor: User, deployment: Deployment, is_deleted: bool) -> None:
+    with _changing(actor, deployment.version.model):
+        if not is_deleted:
+            raise InputError("Confirm that the model and any templates there have been deleted.")
+        Deployment.objects.filter(id=deployment.id, retired_at=None).update(
+            retired_at=timezone.now()
+        )
+        ledger.append("deployment.retired", actor=actor, deployment=str(deployment.id))
+        rescan_soon()
+
+
+def tell_of_release(case: Case, version: ModelVersion) -> None:
+    """Article 19. The notice says nothing of who was erased."""
+    behind = Deployment.objects.filter(version__model=version.model, retired_at=None)
+    for deployment in behind.exclude(version=version):
+        notify(
+            case,
+            Kind.NEW_MODEL,
+            to=deployment.contact,
+            deployment=deployment.name,
+            model=version.model.name,
+            version=str(version.number),
+            sha256=version.sha256,
+        )
+
+
+def _receive(deployment: Deployment, version: ModelVersion, sha256: str) -> None:
+    if not deployment.is_build and sha256 != version.sha256:
+        raise InputError("Only a quantised build has another hash than its version.")
+    others = version.model.versions.exclude(sha256=version.sha256).filter(sha256=sha256)
+    if others.exists() or deployment.receipts.filter(sha256=sha256).exclude(version=version):
+        raise InputError("That file is of another version. Build it again from this one.")
+    deployment.version, deployment.sha256 = version, sha256
+    deployment.save()
+    deployment.receipts.create(version=version, sha256=sha256)
+
+
+def _note(actor: User, action: str, deployment: Deployment) -> None:
+    source = deployment.version.sha256
+    entry = ledger.append(action, actor=actor, deployment=str(deployment.id), sha256=source)
+    if deployment.sha256 != source:
+        provenance.add_descent(entry, deployment.sha256, Making.BUILD, source)
+
+
+def _hash(written: str) -> str:
+    """Also as sha256sum prints it, with the file's name after it."""
+    if not (found := re.match(r"(?:sha256:)?([0-9a-f]{64})\b", written.strip().lower())):
+        raise InputError("A SHA-256 hash is 64 characters, each a digit or a letter from a to f.")
+    return found[1]

@@ -1,0 +1,235 @@
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+
+from unlearning.errors import InputError
+from unlearning.face.profile import parse_profile
+from unlearning.tables import MAX_BYTES
+from vestige.core.forms import Choice, Day, Form, Line
+from vestige.intake import uploads
+from vestige.intake.fields import UploadField, UploadForm
+from vestige.intake.training_lists import HandedList, NearMisses, read_list
+from vestige.provenance.models import MAX_SOURCE_LENGTH
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+
+_MODEL_FILE = "ONNX, safetensors, a PyTorch state dict, or dlib's .dat."
+_LIST = "A CSV or Excel file with a column 'person'."
+_PROFILE = ("threshold", "metric", "mean", "std", "channels")
+
+
+def _citation(**options: Any) -> Line:
+    return Line(
+        label="Who declares this, and where is it on record?",
+        help_text="Certificates cite it. For example: ML team, training run of 3 May 2026.",
+        max_length=MAX_SOURCE_LENGTH,
+        **options,
+    )
+
+
+def _or_the_usual(label: str, choices: dict[str, str]) -> forms.ChoiceField:
+    usual = {"": "The usual for its format"}
+    return forms.ChoiceField(label=label, choices=usual | choices, required=False)
+
+
+def handed_list(given: Mapping[str, Any]) -> HandedList | None:
+    """From a form's answers, which a job keeps as its settings. None if nothing was said."""
+    if given.get("manifest"):
+        handed = read_list(uploads.read(given["manifest"], limit=MAX_BYTES), Path("The list"))
+    elif given.get("saw_nobody"):
+        handed = HandedList()
+    else:
+        return None
+    return replace(
+        handed,
+        is_complete=bool(given.get("is_complete") or given.get("saw_nobody")),
+        source=given.get("declared_in", ""),
+        near_misses=given.get("near_misses", ""),
+    )
+
+
+class ManifestForm(UploadForm):
+    """Reads `manifest` into `handed`, which stays None if nothing was said."""
+
+    needs_manifest = True
+    handed: HandedList | None = None
+    near_misses = forms.ChoiceField(
+        label="Rows that are spelt almost like somebody's identifier",
+        help_text="Such as ORL-21 for orl-21, or 42 for 0042. If only some of them are those "
+        "people, correct these in the list.",
+        choices=[("", "Show them to me, if there are any"), *NearMisses.choices],
+        required=False,
+    )
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.fields["near_misses"] = self.fields.pop("near_misses")
+
+    def clean(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        if given.get("manifest") and given.get("saw_nobody"):
+            self.add_error("saw_nobody", "Give a list or tick this, not both.")
+            return given
+        try:
+            self.handed = handed_list(given)
+        except InputError as error:
+            self.add_error("manifest", str(error))
+        if self.handed is None and self.needs_manifest and "manifest" in given:
+            self.add_error("manifest", "Give the list, or tick that it saw none of your people.")
+        if self.handed is not None and given.get("declared_in") == "":
+            self.add_error("declared_in", "Say who declares it.")
+        return given
+
+
+class CheckForm(ManifestForm):
+    manifest = UploadField(label="Training manifest", help_text=_LIST)
+
+
+class TrainingForm(ManifestForm):
+    manifest = UploadField(label="Everyone that it was trained on", help_text=_LIST, required=False)
+    saw_nobody = forms.BooleanField(label="It was trained on none of our people", required=False)
+    declared_in = _citation()
+
+
+class _PartialListForm(TrainingForm):
+    is_complete = forms.BooleanField(
+        label="The list is complete: it was trained on nobody else",
+        help_text="It then also speaks for people who enrol later.",
+        required=False,
+    )
+
+
+class DeclarationForm(_PartialListForm):
+    field_order = ["version", "manifest", "is_complete"]
+    version = forms.ModelChoiceField(
+        ModelVersion.objects.none(),
+        help_text="A version that was trained from another also holds what that one learnt.",
+        empty_label=None,
+        required=False,
+    )
+
+    def __init__(self, *args: Any, model: RegisteredModel, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._model = model
+        self.fields["version"].queryset = _released(model)  # type: ignore[attr-defined]
+
+    def clean_version(self) -> ModelVersion:
+        version: ModelVersion | None = self.cleaned_data["version"]
+        return version or self._model.live
+
+
+def _released(model: RegisteredModel) -> QuerySet[ModelVersion]:
+    """The live one first."""
+    return model.versions.filter(state__in=ModelVersion.RELEASED).order_by("state", "-number")
+
+
+class BaseForm(UploadForm):
+    base = UploadField(label="Base model", help_text=_MODEL_FILE)
+    never_saw_them = forms.BooleanField(label="It was trained on none of our people")
+
+
+class AdmissionForm(TrainingForm):
+    field_order = ["file", "base"]
+    file = UploadField(label="Model file", help_text=_MODEL_FILE)
+    base = UploadField(
+        label="The model that its training began from",
+        help_text="Leave it out if training began from nothing. It is one of this model's "
+        "versions, or a model that saw none of your people.",
+        required=False,
+    )
+    threshold = forms.FloatField(label="Match threshold, if it has changed", required=False)
+
+
+class _NamedForm(UploadForm):
+    name = Line(label="Name", help_text="Certificates print it.")
+
+    def clean_name(self) -> str:
+        if RegisteredModel.objects.filter(name=(name := str(self.cleaned_data["name"]))).exists():
+            raise forms.ValidationError("A model of that name is already registered.")
+        return name
+
+
+class GeneratorForm(_NamedForm):
+    file = UploadField(
+        label="Its diffusers folder, as a ZIP",
+        help_text="Stable Diffusion 1.x, 2.x or XL, with safetensors weights.",
+    )
+
+
+class RegistrationForm(_NamedForm, _PartialListForm):
+    field_order = ["name", "file", "search", "threshold", "base", "manifest", "is_complete"]
+    needs_manifest = False
+    folded = ("metric", "mean", "std", "channels")
+    file = UploadField(label="Model file", help_text=_MODEL_FILE)
+    search = Choice(
+        label="How is it used?",
+        choices={"1:1": "To confirm a claimed identity", "1:N": "To search for who somebody is"},
+    )
+    threshold = forms.FloatField(
+        label="Match threshold",
+        help_text="As your system runs it. dlib's is known.",
+        required=False,
+    )
+    base = UploadField(
+        label="Base model",
+        help_text="One that never saw your people, such as the one that training began from.",
+        required=False,
+    )
+    declared_in = _citation(required=False)
+    metric = _or_the_usual("Metric", {"cosine": "Cosine", "euclidean": "Euclidean"})
+    mean = Line(help_text="Taken off pixels of 0 to 255. One number, or three.", required=False)
+    std = Line(label="Divisor", help_text="What they are then divided by.", required=False)
+    channels = _or_the_usual("Order of colours", {"rgb": "RGB", "bgr": "BGR"})
+
+    def clean(self) -> dict[str, Any]:
+        given = super().clean()
+        given["profile"] = {n: v for n in _PROFILE if (v := given.pop(n, "")) not in ("", None)}
+        try:
+            parse_profile(given["profile"])
+        except InputError as error:
+            self.add_error(None, str(error))
+        return given
+
+
+class HoldForm(Form):
+    until = Day(label="Keep them until")
+
+
+class DeploymentForm(Form):
+    name = Line(help_text="Certificates print it, so name no person.")
+    kind = Choice(label="What is it?", choices=Deployment.Kind)
+    version = forms.ModelChoiceField(
+        ModelVersion.objects.none(), label="The version that it has", empty_label=None
+    )
+    sha256 = Line(label="For a quantised build, its file's SHA-256", max_length=400, required=False)
+    contact = forms.EmailField(
+        label="Address to tell when it must be replaced", max_length=254, required=False
+    )
+    holds_templates = forms.BooleanField(
+        label="It keeps templates of its own, so every erasure needs a task there", required=False
+    )
+
+    def __init__(self, *args: Any, model: RegisteredModel) -> None:
+        super().__init__(*args)
+        self.fields["version"].queryset = _released(model)  # type: ignore[attr-defined]
+
+    def clean(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        if given.get("kind") == Deployment.Kind.BUILD and given.get("sha256") == "":
+            self.add_error("sha256", "Give the hash of the build's file.")
+        return given
+
+
+class ConfirmationForm(Form):
+    sha256 = Line(label="SHA-256 that it reports of the file it now runs", max_length=400)
+    built_from = Line(label="SHA-256 of the file that it was built from", max_length=400)
+    old_is_deleted = forms.BooleanField(label="It has confirmed that every earlier copy is deleted")
+
+
+class RetirementForm(Form):
+    is_deleted = forms.BooleanField(
+        label="It has confirmed that the model and any templates are deleted"
+    )

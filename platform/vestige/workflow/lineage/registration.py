@@ -1,0 +1,149 @@
+"""Take a model in, once it has shown that it works as its owner describes it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from django.db import transaction
+from django.db.models import Count
+
+from audits.face.fitness import MIN_PEOPLE, MOST_PEOPLE, check_fitness
+from unlearning.errors import InputError
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.people import FacePhoto
+from vestige.accounts.models import User
+from vestige.cases import exclusions
+from vestige.cases.changes import rescan_soon
+from vestige.cases.models import Case
+from vestige.core import places
+from vestige.core.errors import ConflictError, ErasedError
+from vestige.gallery.faces import read_faces
+from vestige.gallery.models import Person, Photo
+from vestige.intake.training_lists import HandedList, Matching
+from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
+from vestige.provenance.models import AS_BASE
+from vestige.provenance.queries import record_of, whole_record
+from vestige.provenance.record import Making
+from vestige.recovery import journal
+from vestige.registry import services
+from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.workflow import provenance
+from vestige.workflow.lineage.declarations import declare
+
+Search = RegisteredModel.Search
+
+
+def register_model(
+    *,
+    name: str,
+    opened: FaceModel,
+    search: RegisteredModel.Search = Search.ONE_TO_ONE,
+    sample: Sequence[FacePhoto] | None = None,
+    base: FaceModel | None = None,
+    handed: HandedList | None = None,
+    actor: User | None = None,
+) -> ModelVersion:
+    """`opened.profile` says how the owner runs it. `sample` stands in for the enrolled people.
+
+    `handed` is its training manifest, which is needed once anybody has been erased.
+    """
+    _check_list(handed)
+    name = services.checked_name(name)
+    fitness = check_fitness(opened, enrolled_sample(opened) if sample is None else sample)
+    measured = opened.rule or fitness
+    if measured is None:
+        raise InputError(
+            f"Give the threshold that the model is run at, or two photos each of {MIN_PEOPLE} "
+            "people to set one by."
+        )
+    resolved = {"metric": opened.metric.value, "threshold": measured.threshold}
+    obstacle = opened.obstacle
+    with transaction.atomic():
+        model, created = RegisteredModel.objects.get_or_create(
+            name=name,
+            defaults={
+                "format": opened.format,
+                "suffix": opened.suffix,
+                "profile": opened.profile.model_dump(mode="json") | resolved,
+                "threshold_is_measured": opened.rule is None,
+                "search": search,
+                "fitness": fitness and fitness.model_dump(mode="json"),
+                "obstacle": obstacle,
+            },
+        )
+        if not created:
+            raise ConflictError("A model of that name is already registered.")
+        entry = ledger.append(
+            "model.registered", actor=actor, model=str(model.id), sha256=opened.sha256
+        )
+        if not (is_known := record_of().knows(opened.sha256)):
+            provenance.add_descent(entry, opened.sha256, Making.TRAINING)
+        if handed is not None:
+            declare(opened.sha256, handed, actor)
+        if is_known:
+            exclusions.check_holds_nobody_erased(
+                opened.sha256, model, "That file is on record, and"
+            )
+        if base is not None:
+            keep_base(model, base, opened, actor)
+            provenance.add_descent(entry, opened.sha256, Making.BASE, base.sha256)
+        version = services.add_version(
+            model, opened.content, parent=None, origin=ModelVersion.Origin.REGISTRATION
+        )
+        if handed is not None:
+            version.declared_in = handed.source.strip()
+            version.save()
+        transaction.on_commit(partial(journal.record_model, model.id))
+    return version
+
+
+def _check_list(handed: HandedList | None) -> None:
+    if handed is not None:
+        Matching(handed).check_trainable()
+    elif Case.objects.erased().exists():
+        raise ErasedError(
+            "People have been erased here, so a new model needs its training manifest, or a "
+            "declaration that it was trained on none of your people."
+        )
+
+
+def keep_base(
+    model: RegisteredModel, base: FaceModel, opened: FaceModel, actor: User | None = None
+) -> None:
+    """Call in a transaction. Nobody is erased from a base, so it must have seen nobody here."""
+    if base.sha256 == opened.sha256:
+        raise InputError(
+            "The base is the model itself. It must be one that never saw these people."
+        )
+    if base.crop_shape != opened.crop_shape:
+        raise InputError("The base model takes other crops than the model does.")
+    services.lock(model)
+    entry = ledger.append("model.base_kept", actor=actor, model=str(model.id), sha256=base.sha256)
+    vouch_for_base(entry, base.sha256)
+    record = whole_record()
+    everybody = {
+        *record.listed(),
+        *Person.objects.values_list("pseudonym", flat=True),
+        *(case.pseudonym for case in exclusions.erased_from(model)),
+    }
+    if any(record.standing(base.sha256, pseudonym).may_hold for pseudonym in everybody):
+        what = ModelVersion.objects.filter(sha256=base.sha256).first() or "a file on record"
+        raise ConflictError(f"The base is {what}, which may have learnt from your people.")
+    RegisteredModel.objects.filter(id=model.id).update(base_sha256=base.sha256)
+    model.base_sha256 = base.sha256
+    places.write(model.base_path, base.content)
+    transaction.on_commit(partial(journal.record_model, model.id))
+    rescan_soon()
+
+
+def vouch_for_base(entry: Entry, weights: str) -> None:
+    """To give an outside file as a base is to declare that it saw none of our people."""
+    if not record_of().knows(weights):
+        provenance.add_descent(entry, weights, Making.TRAINING)
+        provenance.add_list(entry, weights, {}, source=AS_BASE, is_complete=True)
+
+
+def enrolled_sample(opened: FaceModel) -> list[FacePhoto]:
+    people = Person.objects.filter(state=Person.State.ENROLLED).alias(held=Count("photos"))
+    chosen = list(people.filter(held__gt=1).order_by("id")[:MOST_PEOPLE])
+    return read_faces(Photo.objects.filter(person__in=chosen), opened.aligner())

@@ -1,0 +1,237 @@
+"""Bring a database from the past up to the journal, so that nobody erased since comes back."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+from uuid import UUID
+
+from django.apps import apps
+from django.db import DEFAULT_DB_ALIAS, transaction
+from django.db.models import Model
+from django.utils import timezone
+
+from vestige.accounts.models import ApiKey, User
+from vestige.cases.models import Case, Lookalike, State, Task
+from vestige.certificates.models import Certificate
+from vestige.core import places
+from vestige.core.errors import ConflictError
+from vestige.gallery.models import Person
+from vestige.gallery.vault import Shelf, Vault
+from vestige.jobs.models import Job
+from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
+from vestige.notices.models import Notice
+from vestige.organisation.models import OutsideSystem
+from vestige.outbound.models import AllowedHost
+from vestige.provenance.models import TABLES
+from vestige.recovery import backup_keys, checkpoints, journal, rows
+from vestige.recovery.carry_over import carry_over
+from vestige.registry import services as registry
+from vestige.registry.models import (
+    Decoder,
+    Deployment,
+    ModelVersion,
+    Receipt,
+    RegisteredModel,
+)
+from vestige.reviews import decoders
+from vestige.reviews.models import AuditExport, AuditReport, Review
+from vestige.workflow.access import api_keys
+from vestige.workflow.moves import advance
+
+_BATCH = 500
+_STOPPED = "A restore stopped this step."
+_UNDER_WAY = (
+    *(State.SEALING, State.ERASING, State.AUDITING, State.IN_REVIEW, State.REJECTED),
+    *(State.ACCEPTED, State.LOOKALIKE, State.FINALISING),
+)
+
+
+@transaction.atomic
+def replay_rows() -> int:
+    """Returns how many requests the database did not know as they stand."""
+    head = Entry.objects.last()
+    known = head.sequence if head else 0
+    for user in (user for file in journal.read("users") for user in file["users"]):
+        if not User.objects.filter(id=user["id"]).exists():
+            rows.put(User, user)
+    _extend_ledger(head)
+    _put_provenance()
+    ModelVersion.objects.filter(state=ModelVersion.State.CANDIDATE).update(
+        state=ModelVersion.State.REJECTED
+    )
+    for file in journal.read("models/*"):
+        if file["sequence"] >= known:
+            _put_model(file)
+    for file in journal.read("systems"):
+        if file["sequence"] > known:
+            OutsideSystem.objects.all().delete()
+            AllowedHost.objects.all().delete()
+            _put_all(file, systems=OutsideSystem, hosts=AllowedHost)
+    for entry in Entry.objects.filter(action=api_keys.REVOKED, sequence__gt=known):
+        ApiKey.objects.filter(pk=json.loads(entry.details)["key"]).update(revoked_at=entry.at)
+    Job.objects.filter(state__in=Job.ACTIVE).update(state=Job.State.FAILED, error=_STOPPED)
+    later = [file for file in journal.read("cases/*") if file["sequence"] > known]
+    later.sort(key=lambda file: file["sequence"])
+    requests = {request["id"]: request for file in later for request in file["requests"]}
+    # Closed ones first, since a person may have only one that is open.
+    for request in sorted(requests.values(), key=lambda request: not request["closed_at"]):
+        rows.put(Case, request)
+    for file in later:
+        _put_case(file)
+    _carry_over(later)
+    if later:
+        # Any of them may have learnt from somebody who is gone, and each can be trained again.
+        Decoder.objects.filter(destroyed_at=None).update(destroyed_at=timezone.now())
+    rows.renumber(rows.our_models(apps))
+    return len(later)
+
+
+def _extend_ledger(head: Entry | None) -> None:
+    for file in journal.read("ledger/*"):
+        for entry in file["entries"]:
+            if entry["sequence"] == (head.sequence + 1 if head else 1):
+                if head and entry["previous"] != head.sha256:
+                    break
+                head = Entry(**entry)
+                head.save(force_insert=True)
+    if journal.is_ahead():
+        raise ConflictError(
+            "This copy is from a course of events that an earlier restore left behind. "
+            "Use a backup from after that restore, or the one that it used."
+        )
+    checkpoints.check()
+
+
+def _put_provenance() -> None:
+    for file in chain(journal.read("carried-over"), journal.read("ledger/*")):
+        for table in TABLES:
+            kept = (table(**row) for row in file.get("provenance", {}).get(table.__name__, ()))
+            table._base_manager.bulk_create(kept, _BATCH, ignore_conflicts=True)
+
+
+def _carry_over(case_files: Sequence[Mapping[str, Any]]) -> None:
+    """Whatever release 0.1.0 journalled has come back as its rows, with no entries."""
+    if any(file["format"] == 1 for file in chain(case_files, journal.read("models/*"))):
+        old = [file for file in case_files if file["format"] == 1]
+        memberships = [row for file in old for row in file["memberships"]]
+        carry_over(apps, DEFAULT_DB_ALIAS, memberships, {UUID(file["case"]) for file in old})
+    transaction.on_commit(journal.record_carried_over)
+
+
+def _put_model(file: Mapping[str, Any]) -> None:
+    # The restored vectors are as old as the database.
+    old = RegisteredModel.objects.filter(id=file["model"]["id"]).first()
+    rows.put(RegisteredModel, file["model"] | ({"indexed_space": old.indexed_space} if old else {}))
+    ModelVersion.objects.filter(model=file["model"]["id"], state=ModelVersion.State.LIVE).update(
+        state=ModelVersion.State.SUPERSEDED
+    )
+    for version in sorted(file["versions"], key=lambda version: version["number"]):
+        is_candidate = version["state"] == ModelVersion.State.CANDIDATE
+        rows.put(
+            ModelVersion, version | ({"state": ModelVersion.State.REJECTED} if is_candidate else {})
+        )
+    _put_all(file, deployments=Deployment, receipts=Receipt)
+
+
+def _put_all(file: Mapping[str, Any], **models: type[Model]) -> None:
+    for name, model in models.items():
+        for row in file[name]:
+            rows.put(model, row)
+
+
+def _put_case(file: Mapping[str, Any]) -> None:
+    case = Case.objects.get(id=file["case"])
+    Person.objects.filter(id__in=case.joined.values("person_id")).update(state=Person.State.SEALED)
+    if case.person_id and not file["person"]:
+        Person.objects.filter(id=case.record_id).delete()
+    for person in file["person"]:
+        # They were erased and came back, and that erasure's turn may be yet to come.
+        Person.objects.filter(pseudonym=person["pseudonym"]).exclude(id=person["id"]).delete()
+        rows.put(Person, person)
+    case.lookalikes.all().delete()
+    for lookalike in file["lookalikes"]:
+        rows.put(Lookalike, lookalike | {"id": None})
+    for job in file["jobs"]:
+        stopped = (
+            {"state": Job.State.FAILED, "error": _STOPPED} if job["state"] in Job.ACTIVE else {}
+        )
+        rows.put(Job, job | stopped)
+    _put_all(file, tasks=Task, notices=Notice, reports=AuditReport, reviews=Review)
+    _put_all(file, exports=AuditExport, certificates=Certificate)
+
+
+def settle_files() -> list[str]:
+    """Make rows and files agree with the keys that are left. Returns what could not be restored."""
+    _settle_people()
+    for certificate in Certificate.objects.all():
+        if (
+            not certificate.path.exists()
+            and (copy := journal.certificate_copy(certificate)).exists()
+        ):
+            places.copy(copy, certificate.path)
+    for decoder in Decoder.objects.filter(destroyed_at=None):
+        if not decoder.path.exists():
+            Decoder.objects.filter(id=decoder.id).update(destroyed_at=timezone.now())
+    return [loss for model in RegisteredModel.objects.all() for loss in _settle_model(model)]
+
+
+def _settle_people() -> None:
+    for request in Case.objects.erased():
+        Vault(request.record_id).destroy()
+    # Files whose key has gone since the backup cannot be read, and only confuse the scan.
+    for shelf in (Shelf.CASES, Shelf.EVIDENCE):
+        names = (places.name_within(shelf.folder, p) for p in places.files_under(shelf.folder))
+        for owner in {UUID(name.partition("/")[0]) for name in names} - shelf.owners():
+            Vault(owner, shelf).destroy()
+    for person in Person.objects.all():
+        vault = Vault(person.id)
+        if vault.has_key():
+            if revoked := vault.revoked:
+                vault.delete_files(keeping=set(vault.names()) - revoked)
+                for photo in person.photos.all():
+                    if photo.vault_name in revoked:
+                        photo.delete()
+        elif Case.objects.approved().filter(person_id=person.id).exists():
+            vault.destroy()
+            person.delete()
+        elif person.state != Person.State.ENROLLING:
+            raise ConflictError(
+                f"The key of person {person.id} is missing, though nobody erased them. "
+                "The key folder is incomplete, or older than this copy."
+            )
+    restricted = Person.objects.filter(state=Person.State.RESTRICTED).values("id")
+    lapsed = Case.objects.filter(is_restricted=True).exclude(person_id__in=restricted)
+    lapsed.update(is_restricted=False)
+    backup_keys.note_orphans()
+
+
+def _settle_model(model: RegisteredModel) -> list[str]:
+    live, losses = model.live, []
+    if not live.path.exists() and (copy := journal.weights_path(live)).exists():
+        places.copy(copy, live.path)
+    if live.path.exists():
+        registry.check_weights(live)
+        registry.destroy_retired_weights(model)
+    else:
+        losses.append(
+            f"No backup held {live}. Copy the file with SHA-256 {live.sha256} to {live.path}"
+        )
+    if model.base_sha256 and not model.base_path.exists():
+        losses.append(f"No backup held the base of {model}. Copy it to {model.base_path}")
+    if model.is_reindexing:
+        losses.append(f"{model} was trained anew since the backup. Run 'vestige reindex'")
+    decoders.delete_retired_files(model)
+    return losses
+
+
+@transaction.atomic
+def resume_cases() -> None:
+    """No candidate survives a restore, so whatever was not yet released starts over."""
+    for case in Case.objects.filter(state__in=_UNDER_WAY):
+        if case.jobs.filter(state__in=Job.ACTIVE).exists():
+            continue
+        is_sealed = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
+        advance(case, State.SEALING if is_sealed else State.FINALISING)
+        ledger.append("request.resumed", case_id=case.id)

@@ -1,0 +1,84 @@
+"""Restore a backup. Nothing is served until every later erasure has been replayed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from django.apps import apps
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+
+from unlearning.errors import InputError
+from unlearning.progress import Progress
+from vectorstore.base import ScrubError
+from vestige.core import places
+from vestige.core.places import Place
+from vestige.gallery import vectors
+from vestige.gallery.index import rebuild
+from vestige.ledger import services as ledger
+from vestige.recovery import backups, rows
+from vestige.workflow import replay
+
+
+@dataclass(frozen=True)
+class Restored:
+    people: int
+    requests_replayed: int
+    warnings: list[str]
+
+
+def restore(path: Path | None, progress: Progress) -> Restored:
+    """Without a path, the database and files have been put back some other way.
+
+    If it is cut short, the same call finishes it.
+    """
+    unfinished: Place = settings.HOME.unfinished_restore
+    if path is not None:
+        _load(path, progress)
+    elif unfinished.exists() and unfinished.read_bytes():
+        raise InputError("The restore of a backup was cut short. Name that backup again.")
+    elif not _holds_rows():
+        raise InputError("This installation is empty. Name the backup to restore.")
+    else:
+        places.write(unfinished, b"")
+    call_command("migrate", verbosity=0, skip_checks=True)
+    replayed = replay.replay_rows()
+    warnings = replay.settle_files()
+    people = rebuild(progress)
+    with vectors.open_store() as store:
+        try:
+            store.scrub()
+        except ScrubError as error:
+            # A backup brings no vector of anybody erased, so only another kind of copy needs it.
+            if path is None:
+                raise InputError(f"Erased people's vectors may remain. {error}") from None
+    ledger.append("backup.restored", requests_replayed=replayed)
+    replay.resume_cases()
+    unfinished.unlink(missing_ok=True)
+    return Restored(people, replayed, warnings)
+
+
+def _load(path: Path, progress: Progress) -> None:
+    unfinished: Place = settings.HOME.unfinished_restore
+    with backups.opened(path) as (archive, manifest):
+        if manifest.installation != settings.HOME.installation:
+            raise InputError(
+                "The backup was made with another key folder. Set VESTIGE_KEY_FOLDER to its own."
+            )
+        mark = manifest.made_at.isoformat().encode()
+        is_resumed = unfinished.exists() and unfinished.read_bytes() == mark
+        if _holds_rows() and not is_resumed:
+            raise InputError(
+                "This installation holds data. Restore into a new VESTIGE_HOME and database."
+            )
+        places.write(unfinished, mark)
+        settings.HOME.note_other_home(manifest.home)
+        if not _holds_rows():
+            backups.load_rows(archive, manifest)
+        backups.load_files(archive, manifest, progress)
+
+
+def _holds_rows() -> bool:
+    tables = set(connection.introspection.table_names())
+    models = [model for model in rows.our_models(apps) if model._meta.db_table in tables]
+    return any(model._base_manager.exists() for model in models)
