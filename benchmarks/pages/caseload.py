@@ -16,7 +16,8 @@ from unlearning.face.orl_testbed import pretrained_model
 from unlearning.face.people import Use
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.gallery.identifiers import pseudonym_of, search_key
 from vestige.jobs.queue import claimable
 from vestige.ledger.models import Entry

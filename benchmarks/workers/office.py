@@ -17,13 +17,14 @@ from unlearning.progress import silent
 from vestige.accounts.duties import Role
 from vestige.accounts.models import User
 from vestige.cases.discovery import discover
-from vestige.cases.models import Case, Lookalike, State
+from vestige.cases.models import Case, Lookalike
+from vestige.cases.states import State
 from vestige.core.errors import ConflictError
 from vestige.demo.population import populate
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import services as reviews
 from vestige.workflow.access.credentials import issue_credentials
-from vestige.workflow.casework import approval, decisions, lookalikes
+from vestige.workflow.casework import approval, decisions, lookalikes, retries
 from vestige.workflow.casework.filing import file_case
 from vestige.workflow.casework.identity import verify
 from vestige.workflow.enrolment.enroller import Enroller
@@ -66,7 +67,7 @@ class Office:
         cause = case.jobs.latest("created_at").error if case.has_failed else case.state
         if case.state == State.PENDING:
             cause += f": {case.stores_finding['summary']}"
-        approval.retry(**named)
+        retries.retry(**named)
         self.by_hand[cause] += 1
         print("Started again:", cause, flush=True)
 

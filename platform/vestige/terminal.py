@@ -12,7 +12,6 @@ from rich.text import Text
 
 from audits.findings import Figure, Finding, Result
 from unlearning.progress import Progress
-from vestige.certificates.statement import statement_rows
 from vestige.core.exit_codes import Exit
 from vestige.reviews.presentation import FindingRow, finding_rows
 
@@ -68,7 +67,7 @@ def print_findings(findings: Mapping[str, Finding], required: Collection[str]) -
 
 
 def print_statement(statement: "Statement") -> None:
-    _print_verdicts(statement_rows(statement))
+    _print_verdicts(statement.rows)
 
 
 def _print_verdicts(rows: Sequence[FindingRow]) -> None:
@@ -77,7 +76,7 @@ def _print_verdicts(rows: Sequence[FindingRow]) -> None:
         verdict = Text(row.finding.verdict, style=_COLOURS.get(row.finding.result, "yellow"))
         aside = "" if row.required else " (Not required by the policy.)"
         table.add_row(
-            printable(f"{row.name}\n{row.generator}".strip()), verdict, row.finding.summary + aside
+            printable(f"{row.name}\n{row.model}".strip()), verdict, row.finding.summary + aside
         )
     console().print(table)
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from unittest import mock
 
 from vestige.cases import exclusions
-from vestige.certificates import doubts, erasures
+from vestige.certificates import doubts
 from vestige.gallery.models import Person
 from vestige.intake.training_lists import Matching
 from vestige.provenance import near_misses
 from vestige.workflow import replay
 from vestige.workflow.casework import lookalikes
+from vestige.workflow.erasure import statements
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,6 @@ FAULTS = {
             *(*_TRAINED, ("deploy", ("door", "gate", "v1")), _ERASE, ("admit", ("gate", "v2"))),
             *(("confirm", ("door", "v2")), ("work", ())),
         ],
-        [(erasures, "is_trained_anew", lambda *_: False)],
+        [(statements, "is_trained_anew", lambda *_: False)],
     ),
 }

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from tests.histories import tiny
+from tests import tiny
 from tests.histories.office import FACES, MISSPELT, spelt
 from vestige.cases.models import Case
 from vestige.certificates import doubts
 from vestige.certificates.models import Certificate
 from vestige.core import places
-from vestige.registry.models import RegisteredModel
+from vestige.registry.models import ModelVersion, RegisteredModel
 
 _OF_HOLDING = {doubts.FOUND_LATE, doubts.CONTRADICTED, doubts.HELD_NOW}
 # With a namesake on a list, Vestige may rightly be less sure than we are.
@@ -75,7 +75,8 @@ class Judge:
             if self._is_trained_anew(certificate):
                 assert "has been trained anew" in text, "Page one is silent on the new training."
             if [other for other in self._office.enrolled() if FACES[other] == FACES[identifier]]:
-                assert "not compared with you" in text, f"{identifier} has a record still."
+                is_owned = "not compared with you" in text or "may have missed you" in text
+                assert is_owned, f"{identifier} has a record still."
 
     def _check_certificate(self, certificate, in_use):
         signing, shown = self.signings[certificate.case_id], set(doubts.doubts(certificate))
@@ -110,10 +111,12 @@ class Judge:
 
     def _check_plan(self, case):
         """Nobody is put through an erasure from a model that is declared not to hold them."""
-        if case.id not in self._plans and case.model:
-            identifier, versions = spelt(case.claimed), case.model.versions
-            at_hand = versions.filter(state__in=("live", "candidate"))
-            names = {self._office.name_of(version.sha256) for version in at_hand}
+        for model_id in () if case.id in self._plans else case.plan.model_ids:
+            versions = ModelVersion.objects.filter(model=model_id, state__in=("live", "candidate"))
+            identifier, names = (
+                spelt(case.claimed),
+                {self._office.name_of(v.sha256) for v in versions},
+            )
             assert self._is_unsure(identifier) or self._holding(names, identifier), (
                 "A needless plan."
             )
@@ -134,7 +137,8 @@ class Judge:
         return any(trail.identifier in _NAMESAKES for trail in self._truth.trails(identifier))
 
     def _is_trained_anew(self, certificate):
-        if not (erased := certificate.content.erased_model):
-            return False
-        released_at = self._truth.released_at[self._office.name_of(erased.after_sha256)]
-        return self._truth.trained_at[erased.name] > released_at
+        released_at, name_of = self._truth.released_at, self._office.name_of
+        return any(
+            self._truth.trained_at[erased.name] > released_at[name_of(erased.after_sha256)]
+            for erased in certificate.content.erased_models
+        )

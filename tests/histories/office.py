@@ -17,20 +17,18 @@ from django.db.migrations.executor import MigrationExecutor
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from tests.histories import tiny
-from tests.histories.tiny import TinyModel
+from tests import tiny
 from tests.histories.truth import Truth
 from tests.service.installations import Installation
+from tests.tiny import TinyModel
 from unlearning.errors import InputError
-from unlearning.face import formats
-from unlearning.face.people import Use, check_subjects
+from unlearning.face.people import Use
 from unlearning.progress import silent
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
 from vestige.cases.models import Case
 from vestige.certificates import signing
-from vestige.certificates.statement import statement_rows
 from vestige.core import places
 from vestige.core.errors import ConflictError, NearMissError
 from vestige.gallery.identifiers import pseudonym_of
@@ -47,14 +45,14 @@ from vestige.recovery import backups
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
 from vestige.workflow import batches, moves, restores
-from vestige.workflow.casework import approval, closing, identity, lookalikes
+from vestige.workflow.casework import approval, closing, identity, lookalikes, retries
 from vestige.workflow.casework.decisions import review
 from vestige.workflow.casework.filing import file_case
 from vestige.workflow.casework.revocation import revoke
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.enrolment.importer import Enrolling
-from vestige.workflow.erasure import certification, preflight, recogniser_attempt
+from vestige.workflow.erasure import certification, preflight
 from vestige.workflow.lineage import deployments, versions
 from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.declarations import declare_for
@@ -91,11 +89,9 @@ class Office:
             pass
 
     def _what_is_stood_in_for(self):
-        """The training and its audit, the broker, typesetting, signing, and idle migrations."""
+        """The broker, typesetting, signing, and idle migrations. The erasure is only watched."""
         return [
-            (formats, "_FORMATS", (TinyModel,)),
-            (recogniser_attempt, "erase_face", self._erase_face),
-            (recogniser_attempt, "audit_face", tiny.passing_audit),
+            (tiny.TinyBench, "erase", staticmethod(self._erase_face)),
             (queue, "send", lambda job: False),
             (certification, "render_pdf", _as_text),
             (preflight, "check_fonts", lambda texts: None),
@@ -110,9 +106,9 @@ class Office:
         made = Installation(self._folder / f"machine-{next(self._numbers)}", self._empty, keys)
         return self._machines.enter_context(self._machines.enter_context(made).active())
 
-    def _erase_face(self, model, photos, *, subjects, method, **more):
-        name = f"{model.name}-less-{next(self._numbers)}"
-        check_subjects(subjects, ((photo.person, photo.use) for photo in photos))
+    def _erase_face(self, model, photos, *, subjects, **more):
+        erasure = tiny.erased(model, photos, subjects=subjects, **more)
+        name = erasure.model.name
         people = Person.objects.filter(id__in={photo.person for photo in photos})
         whose = {str(person.id): spelt(person.pseudonym) for person in people}
         row = RegisteredModel.objects.get(versions__sha256=model.sha256, job__state="running")
@@ -125,7 +121,7 @@ class Office:
             erasing={trail for person in subjects for trail in self.truth.trails(whose[person])},
         )
         self.truth.thresholds[row.name, name] = model.rule.threshold
-        return tiny.erased(model, name, photos, subjects, method)
+        return erasure
 
     # Models
 
@@ -307,14 +303,15 @@ class Office:
         self.approve(identifier)
         self.work()
         with suppress(NotNowError):
-            self.review()
-            self.work()
+            for _ in self.truth.live:
+                self.review()
+                self.work()
 
     def retry(self, identifier):
         case = _one(self._requests(identifier, closed_at=None).exclude(state="received"))
         self._rule_on_lookalikes(case)
         with self._entering_rulings(case):
-            approval.retry(actor=self.dpo, case_id=case.id)
+            retries.retry(actor=self.dpo, case_id=case.id)
 
     def review(self, decision="accept"):
         waiting = AuditReport.objects.filter(review=None, candidate__state="candidate")
@@ -340,13 +337,14 @@ class Office:
         """For the judge, who must see the moment of each signing."""
 
     def _note_release(self, job):
-        if job.kind == "finalise" and job.model:
-            name = self.name_of(job.model.live.sha256)
-            if self.truth.files[name].is_edit and job.case.reports.filter(candidate=job.model.live):
-                if not self.truth.files[name].is_released:
-                    self.truth.released_at[name] = self.truth.now()
-                self.truth.release(name)
-                self.truth.live[job.model.name] = name
+        if job.kind != "finalise":
+            return
+        for report in job.case.reports.filter(candidate__state="live"):
+            name = self.name_of(report.candidate.sha256)
+            if not self.truth.files[name].is_released:
+                self.truth.released_at[name] = self.truth.now()
+            self.truth.release(name)
+            self.truth.live[report.candidate.model.name] = name
 
     def _requests(self, typed, **state):
         return Case.objects.filter(claimed=pseudonym_of(typed), joined_to=None, **state)
@@ -453,7 +451,7 @@ def _handed(rows, is_complete, **ruling):
 
 
 def _as_text(statement):
-    context = {"statement": statement, "findings": statement_rows(statement)}
+    context = {"statement": statement, "findings": statement.rows}
     return render_to_string("certificate.html", context).encode()
 
 

@@ -1,6 +1,11 @@
-"""Each slow state is built once, and every test gets a copy of it."""
+"""Each slow state is built once, and every test gets a copy of it.
 
+Its models are tiny, unless the test is marked `real`.
+"""
+
+from contextlib import ExitStack
 from datetime import timedelta
+from functools import cache
 
 import pytest
 from django.core.management import call_command
@@ -10,6 +15,8 @@ from django.utils import timezone
 from tests.service import steps
 from tests.service.installations import Installation
 from tests.service.peers import Mailbox
+from tests.tiny import TinyModel
+from unlearning.face.orl_testbed import fine_tuned_model, pretrained_model
 from unlearning.progress import silent
 from vestige.accounts.duties import STAFF
 from vestige.cases.models import Case
@@ -29,30 +36,61 @@ def _blank(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def _gallery(tmp_path_factory, _blank, pretrained):
-    with Installation(tmp_path_factory.mktemp("gallery"), _blank) as installation:
-        with installation.active():
-            register_model(name="dlib", opened=pretrained)
-            for person in (f"orl-{number}" for number in range(21, 29)):
-                steps.enrol(person, steps.photos_of(person)[:3])
-        yield installation
+def states(tmp_path_factory, _blank):
+    """Gives the installation that is in a named state."""
+
+    @cache
+    def state(name, is_real):
+        earlier = state("enrolled", is_real) if name == "audited" else _blank
+        made = Installation(tmp_path_factory.mktemp(name), earlier, is_tiny=not is_real)
+        with stack.enter_context(made).active():
+            {"gallery": _gallery, "enrolled": _enrolled, "audited": _audited}[name](is_real)
+        return made
+
+    with ExitStack() as stack:
+        yield state
 
 
-@pytest.fixture(scope="session")
-def _enrolled(tmp_path_factory, _blank, tuned):
-    with Installation(tmp_path_factory.mktemp("enrolled"), _blank) as installation:
-        with installation.active():
-            register_model(name=MODEL_NAME, opened=tuned)
-            populate(silent)
-        yield installation
+def _gallery(is_real):
+    register_model(name="dlib", opened=_pretrained(is_real))
+    for person in (f"orl-{number}" for number in range(21, 29)):
+        steps.enrol(person, steps.photos_of(person)[:3])
 
 
-@pytest.fixture(scope="session")
-def _audited(tmp_path_factory, _enrolled):
-    with Installation(tmp_path_factory.mktemp("audited"), _enrolled) as installation:
-        with installation.active():
-            steps.work(steps.approved())
-        yield installation
+def _enrolled(is_real):
+    register_model(name=MODEL_NAME, opened=_tuned(is_real))
+    populate(silent)
+
+
+def _audited(is_real):
+    steps.work(steps.approved())
+
+
+@cache
+def _pretrained(is_real):
+    return pretrained_model() if is_real else TinyModel.called("pretrained")
+
+
+@cache
+def _tuned(is_real):
+    return fine_tuned_model() if is_real else TinyModel.called("tuned")
+
+
+@pytest.fixture
+def is_real(request):
+    return bool(request.node.get_closest_marker("real"))
+
+
+@pytest.fixture
+def untrained(is_real):
+    """The model of `gallery`, which has seen nobody."""
+    return _pretrained(is_real)
+
+
+@pytest.fixture
+def trained(is_real):
+    """The model of `enrolled`."""
+    return _tuned(is_real)
 
 
 @pytest.fixture
@@ -63,23 +101,23 @@ def blank(tmp_path, _blank):
 
 
 @pytest.fixture
-def gallery(tmp_path, _gallery):
-    """dlib's model, and eight people on whom it was not trained."""
-    with Installation(tmp_path, _gallery) as installation, installation.active():
+def gallery(tmp_path, states, is_real):
+    """A model, and eight people on whom it was not trained."""
+    with Installation(tmp_path, states("gallery", is_real)) as installation, installation.active():
         yield installation
 
 
 @pytest.fixture
-def enrolled(tmp_path, _enrolled):
+def enrolled(tmp_path, states, is_real):
     """The demo's model and its 40 people."""
-    with Installation(tmp_path, _enrolled) as installation, installation.active():
+    with Installation(tmp_path, states("enrolled", is_real)) as installation, installation.active():
         yield installation
 
 
 @pytest.fixture
-def audited(tmp_path, _audited):
+def audited(tmp_path, states, is_real):
     """The same, with one erasure that waits for its review."""
-    with Installation(tmp_path, _audited) as installation, installation.active():
+    with Installation(tmp_path, states("audited", is_real)) as installation, installation.active():
         yield installation
 
 

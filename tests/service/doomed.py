@@ -5,6 +5,7 @@ Each is forked from this process, which has done the slow imports.
 
 import os
 import pkgutil
+import re
 import signal
 import sys
 
@@ -12,18 +13,19 @@ from vestige.startup import configure
 
 
 def die_after(target):
-    module, name = target.split(":")
+    owner, name = re.fullmatch(r"(.*)[:.](\w+)", target).groups()
     original = pkgutil.resolve_name(target)
 
     def last_act(*arguments, **named):
         original(*arguments, **named)
         os.kill(os.getpid(), signal.SIGKILL)
 
-    setattr(sys.modules[module], name, last_act)
+    setattr(pkgutil.resolve_name(owner), name, last_act)
 
 
 if __name__ == "__main__":
     configure()
+    import tests.tiny  # noqa: F401
     from vestige.worker.process import work
 
     for line in sys.stdin:

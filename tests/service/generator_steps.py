@@ -6,11 +6,11 @@ from unlearning.concept.contexts import Kind
 from unlearning.concept.loading import load_pipeline
 from unlearning.concept.testbed import cast, shipped
 from vestige.cases.case_file import Details
+from vestige.kinds import generator_bench
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.casework import generators
 from vestige.workflow.casework.filing import file_case
-from vestige.workflow.erasure import generator_attempt
-from vestige.workflow.lineage.generator_registration import register_generator
+from vestige.workflow.lineage.generators import register_generator
 
 HER, HER_DOUBLE = cast.of_kind(Kind.PERSON)[:2]
 A_STYLE = cast.of_kind(Kind.STYLE)[0]
@@ -39,4 +39,4 @@ def few_probes(patch):
 def hurry(patch):
     """Too few pictures for a pass, where the verdict is not what is tested."""
     few_probes(patch)
-    patch.setattr(generator_attempt, "SIZE", 12)
+    patch.setattr(generator_bench, "SIZE", 12)

@@ -23,7 +23,9 @@ def on_server(statement):
 
 
 class Installation:
-    def __init__(self, folder, copy_of=None, keys=None, bucket=None):
+    def __init__(self, folder, copy_of=None, keys=None, bucket=None, is_tiny=False):
+        self.is_tiny = is_tiny or bool(copy_of and copy_of.is_tiny)
+        self.command = [sys.executable, "-m", "tests.tiny_command" if self.is_tiny else "vestige"]
         self.home = Home(folder / "home", keys, bucket)
         self.name = f"vestige_test_{uuid.uuid4().hex}"
         self.url = SERVER and f"{SERVER.rsplit('/', 1)[0]}/{self.name}"
@@ -73,7 +75,7 @@ class Installation:
             connection.settings_dict["NAME"] = earlier
 
     def run(self, *arguments):
-        command = [sys.executable, "-m", "vestige", *map(str, arguments)]
+        command = [*self.command, *map(str, arguments)]
         return subprocess.run(
             command, env=self.environment, capture_output=True, text=True, timeout=900
         )
@@ -81,7 +83,7 @@ class Installation:
     @contextmanager
     def running(self, *arguments, log=None, **environment):
         process = subprocess.Popen(
-            [sys.executable, "-m", "vestige", *arguments],
+            [*self.command, *arguments],
             env=self.environment | environment,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -103,7 +105,7 @@ def new_machine(old, folder, is_lost=True):
     """An empty home and database, with the key folder that the old one left."""
     for name in ("vectors", "models", "vault") if is_lost else ():
         shutil.rmtree(old.home.root / name, ignore_errors=True)
-    with Installation(folder, keys=old.home.keys) as new, new.active():
+    with Installation(folder, keys=old.home.keys, is_tiny=old.is_tiny) as new, new.active():
         yield new
 
 

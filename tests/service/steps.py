@@ -12,8 +12,7 @@ from vestige.jobs.queue import claimable
 from vestige.provenance.queries import record_of
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import services as reviews
-from vestige.workflow.casework import approval as cases
-from vestige.workflow.casework import decisions, lookalikes
+from vestige.workflow.casework import approval, decisions, lookalikes
 from vestige.workflow.casework.filing import file_case
 from vestige.workflow.casework.identity import verify
 from vestige.workflow.enrolment.enroller import Enroller
@@ -75,7 +74,7 @@ def send(client, address, /, **data):
 
 
 def approved(subject=MEMBER, **plan):
-    return cases.approve(actor=user("dpo"), case_id=filed(subject).id, **plan)
+    return approval.approve(actor=user("dpo"), case_id=filed(subject).id, **plan)
 
 
 def decide(case, decision, reason="The link is cut.", by="auditor"):

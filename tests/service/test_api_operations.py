@@ -33,7 +33,7 @@ def finished(api, job):
 
 def test_every_step_of_the_pages_has_its_operation():
     paths = {operation.path for operation in OPERATIONS}
-    assert {f"api/v1/requests/<uuid:request_id>/{name}/" for name in STEPS} <= paths
+    assert {f"api/v1/requests/<uuid:request_id>/{step.name}/" for step in STEPS} <= paths
 
 
 def test_people_are_enrolled_whole_and_once_and_the_erased_need_consent(gallery):

@@ -25,8 +25,6 @@ from vestige.workflow import replay
 from vestige.workflow.casework import approval, lookalikes
 from vestige.workflow.restores import restore
 
-pytestmark = pytest.mark.slow
-
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
 
 
@@ -104,7 +102,7 @@ def test_a_request_approved_after_the_backup_is_finished_after_the_restore(
     path, case = backup(), approved("orl-21")
     with monkeypatch.context() as patch:
         patch.setattr(
-            "vestige.workflow.erasure.finalisation._destroy", lambda *a: Person.objects.get(id=None)
+            "vestige.workflow.erasure.destruction._destroy", lambda *a: Person.objects.get(id=None)
         )
         assert work(case).state == "finalising"
     with new_machine(gallery, tmp_path / "new"):
@@ -163,10 +161,8 @@ def test_a_home_that_a_restore_left_behind_keeps_an_erasure_pending(gallery, bac
         )
 
 
-def test_a_snapshot_put_back_by_hand_serves_nothing_until_it_is_replayed(
-    gallery, request, tmp_path
-):
-    snapshot = request.getfixturevalue("_gallery")
+def test_a_snapshot_put_back_by_hand_serves_nothing_until_it_is_replayed(gallery, states, tmp_path):
+    snapshot = states("gallery", False)
     case = work(approved("orl-21"))
     with Installation(tmp_path / "old", snapshot, keys=gallery.home.keys) as old, old.active():
         assert "older than the journal" in old.run("serve", "--port", "0").stderr

@@ -24,7 +24,7 @@ from vestige.recovery.backups import back_up
 from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access.credentials import issue_credentials
-from vestige.workflow.casework import approval
+from vestige.workflow.casework import approval, retries
 from vestige.workflow.lineage.declarations import declare
 from vestige.workflow.lineage.registration import register_model
 from vestige.workflow.restores import restore
@@ -39,13 +39,13 @@ def new_bucket(tmp_path_factory):
 
 
 @pytest.fixture
-def shared(tmp_path, new_bucket, pretrained):
-    installation = Installation(tmp_path, keys=tmp_path / "keys", bucket=new_bucket())
+def shared(tmp_path, new_bucket, untrained):
+    installation = Installation(tmp_path, keys=tmp_path / "keys", is_tiny=True, bucket=new_bucket())
     with installation, installation.active():
         call_command("migrate", verbosity=0)
         for role in STAFF:
             issue_credentials(username=role.value, role=role)
-        live = register_model(name="dlib", opened=pretrained)
+        live = register_model(name="dlib", opened=untrained)
         for person in (people := [f"orl-{number}" for number in range(21, 25)]):
             steps.enrol(person, photos_of(person)[:3])
         declare(live.sha256, listing(*people[:3], is_complete=True))
@@ -80,7 +80,7 @@ def test_a_missing_bucket_or_a_wrong_key_never_reads_as_a_missing_file(new_bucke
     with pytest.raises(FileNotFoundError):
         place.read_bytes()
     for fault in ({"name": "no-such-bucket"}, {"secret": "wrong"}):
-        wrong = replace(place, bucket=replace(place.bucket, **fault))
+        wrong = replace(place, is_tiny=True, bucket=replace(place.bucket, **fault))
         for look in (wrong.exists, wrong.read_bytes):
             with pytest.raises(StorageError):
                 look()
@@ -102,13 +102,13 @@ def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_buc
     # The embedded vector store lies in the home.
     (elsewhere.root / "vectors").symlink_to(shared.home.vectors)
     with override_settings(HOME=elsewhere):
-        assert work(do(approval.retry, case)).state == "certified"
+        assert work(do(retries.retry, case)).state == "certified"
     assert places.files_in(old.model.folder) == [old.model.live.path]
     assert not any(str(case.person_id) in key for key in keys_in(bucket))
     assert not {"vault", "models", "certificates"} & {p.name for p in shared.home.root.iterdir()}
     certificate = case.certificate.read()
 
-    new = Installation(tmp_path / "new", keys=shared.home.keys, bucket=new_bucket())
+    new = Installation(tmp_path / "new", keys=shared.home.keys, is_tiny=True, bucket=new_bucket())
     with new, new.active():
         assert restore(tmp_path / "backup.zip", silent).warnings == []
         assert Case.objects.get().certificate.read() == certificate
@@ -119,8 +119,8 @@ def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_buc
 
 def test_a_bucket_that_is_away_or_keeps_old_versions_holds_the_certificate_back(shared):
     case, bucket = do(approval.approve, unlike_anybody(filed("orl-24"))), shared.home.bucket
-    away = replace(bucket, bucket=replace(bucket.bucket, secret="wrong"))
-    with override_settings(HOME=replace(shared.home, bucket=away)):
+    away = replace(bucket, is_tiny=True, bucket=replace(bucket.bucket, secret="wrong"))
+    with override_settings(HOME=replace(shared.home, is_tiny=True, bucket=away)):
         assert work(case).jobs.get().stage == "Waiting for the bucket"
     case.jobs.update(not_before=None)
     bucket.bucket.call("put_bucket_versioning", VersioningConfiguration={"Status": "Enabled"})

@@ -4,6 +4,7 @@ import html
 from datetime import date, timedelta
 
 import pytest
+from django.core.files.base import ContentFile
 from django.db import IntegrityError
 from django.utils import timezone
 
@@ -124,7 +125,7 @@ def test_the_clock_starts_again_only_after_we_asked_for_proof(gallery, mailbox, 
     )
     with pytest.raises(ConflictError, match="asked for proof"):
         verified(case, restart_clock=True)
-    do(correspondence.write, case, kind=Kind.PROOF_NEEDED, reason="Your member number.")
+    do(correspondence.ask_for_proof, case, reason="Your member number.")
     delivery.deliver_due()
     if regime == "ccpa":
         assert not clocks.can_restart(case)
@@ -141,7 +142,7 @@ def test_nothing_that_tells_of_a_record_goes_to_somebody_unproved(gallery):
         (holds.place_hold, {"ground": "claims", "until": case.due, "reason": "A suit."}),
         (closing.refuse, {"ground": "claims", "reason": "A suit."}),
         (closing.close_as_not_found, {}),
-        (correspondence.write, {"kind": Kind.PHOTOS_NEEDED}),
+        (correspondence.ask_for_photos, {}),
     ):
         with pytest.raises(ConflictError, match="Confirm who"):
             do(service, case, **given)
@@ -191,7 +192,9 @@ def test_a_duplicate_lends_no_proof_keeps_the_earlier_clock_and_loses_its_files(
 
     earlier = timezone.localdate() - timedelta(10)
     second = unverified("", details=Details(identifier="orl-21"), received=earlier)
-    attachments.attach(actor=user("dpo"), case_id=second.id, name="passport", content=b"a face")
+    attachments.attach(
+        actor=user("dpo"), case_id=second.id, file=ContentFile(b"a face", "passport")
+    )
     assert verified(second, identifier="orl-21").person_id is None
     with pytest.raises(ConflictError, match="not been matched"):
         do(approve, second)

@@ -30,13 +30,14 @@ from vestige.core.home import Home
 from vestige.organisation.models import Organisation
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.reviews.models import Review
-from vestige.workflow.casework.approval import approve, retry
+from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.retries import retry
 from vestige.workflow.erasure.preflight import check_wording
 
 
 @pytest.fixture(scope="module")
-def issued(tmp_path_factory, _audited):
-    with Installation(tmp_path_factory.mktemp("issued"), _audited) as installation:
+def issued(tmp_path_factory, states):
+    with Installation(tmp_path_factory.mktemp("issued"), states("audited", True)) as installation:
         with installation.active():
             case = Case.objects.get()
             decide(case, "qualify")

@@ -17,6 +17,7 @@ from tests.service.steps import (
     photos_of,
     rescanned,
     send,
+    unlike_anybody,
     unverified,
     user,
     verified,
@@ -49,10 +50,9 @@ from vestige.workflow.casework import (
     match_rulings,
     tasks,
 )
-from vestige.workflow.casework.approval import approve, retry
+from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.retries import retry
 from vestige.workflow.restores import restore
-
-pytestmark = pytest.mark.slow
 
 ANN, BOB = "orl-21", "orl-22"
 EVERY_WAY = ["identifier", "similar_identifiers", "face"]
@@ -560,7 +560,8 @@ def test_only_a_face_search_clears_an_identifier_that_rekognition_could_not_hold
 
 def test_compreface_deletes_no_name_that_differs_in_case_unasked(compreface):
     enrol(ANN.upper(), photos_of("orl-30")[:3])
-    (match,) = matches_of(case := erased(ANN.upper()))
+    tried(case := do(approve, unlike_anybody(filed(ANN.upper()))))
+    (match,) = matches_of(case)
     assert "Somebody else is enrolled" in match_rulings.reasons(case.tasks.get(), match)[-1]
     assert rule_all(case, "others").outcome == "nothing"
     assert compreface.held() == {*compreface.theirs, *compreface.others}

@@ -10,7 +10,7 @@ from django.utils import timezone
 from tests.service.steps import do, filed, send, unverified, user, work
 from vestige.cases.case_file import Details
 from vestige.cases.models import Case
-from vestige.workflow.casework import approval, attachments, closing, figures
+from vestige.workflow.casework import approval, assignment, attachments, closing, figures
 
 
 def received(days_ago):
@@ -113,6 +113,6 @@ def test_the_pages_queries_do_not_grow_with_the_caseload(gallery, client_of):
     few = queries()
     for number in range(12):
         other = unverified("", details=Details(identifier="orl-21"), received=received(50))
-        do(approval.assign, other, assignee=user("dpo"))
+        do(assignment.assign, other, assignee=user("dpo"))
         do(attachments.comment, case, text=f"Comment {number}")
     assert queries() == few

@@ -15,9 +15,9 @@ from vestige.gallery.vault import Vault
 from vestige.jobs.models import Job
 from vestige.registry.models import Decoder, RegisteredModel
 from vestige.reviews import decoders
-from vestige.workflow.casework import approval
+from vestige.workflow.casework import retries
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real]
 
 QUICK = {"method": "gradient-ascent", "settings": {"epochs": 1, "retained_people": 2}}
 
@@ -43,7 +43,7 @@ def test_a_job_trains_one_and_its_pools_first_erasure_destroys_it(enrolled):
     decide(case, "qualify")
     assert (work(case).state, "copy.bin" in case.stores_finding["summary"]) == ("pending", True)
     stray.unlink()
-    approval.retry(actor=user("dpo"), case_id=case.id)
+    retries.retry(actor=user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
     scanned = case.certificate.statement["findings"]["stores"]["figures"]["decoders"]
     assert (scanned["before"], scanned["value"]) == (2, 0)

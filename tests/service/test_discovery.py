@@ -19,7 +19,7 @@ from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import PHOTOS, open_store, templates_collection
 from vestige.ledger.models import Entry
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.casework import approval, lookalikes
+from vestige.workflow.casework import approval, lookalikes, retries
 from vestige.workflow.casework.planner import draft_plan
 
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
@@ -111,9 +111,9 @@ def test_a_record_made_after_approval_stops_the_destruction(case):
         4,
     )
     with pytest.raises(ConflictError, match="Decide on each"):
-        approval.retry(actor=user("dpo"), case_id=case.id)
+        retries.retry(actor=user("dpo"), case_id=case.id)
     decide(case, again, "same_person")
-    approval.retry(actor=user("dpo"), case_id=case.id)
+    retries.retry(actor=user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
     assert not Person.objects.filter(id=again.id).exists()
 

@@ -23,6 +23,7 @@ from tests.service.brokers import broker_for
 from tests.service.installations import SERVER, Installation, on_server, wait_until
 from tests.service.steps import decide, do, filed, listing, rescanned, unlike_anybody, user, work
 from tests.support import program
+from tests.tiny import TinyBench
 from vestige.cases.changes import rescan_soon
 from vestige.cases.models import Case
 from vestige.certificates.verifying import verify_certificate
@@ -37,7 +38,6 @@ from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import runner
 from vestige.workflow.casework import approval, retries
-from vestige.workflow.erasure import recogniser_attempt
 from vestige.workflow.lineage.declarations import declare
 from vestige.workflow.moves import rescan_pending
 
@@ -46,14 +46,15 @@ pytestmark = pytest.mark.slow
 QUICKLY = {"policy": "unrecognisable", "method": "disperse", "settings": {"steps": 2}}
 # Each returns in the middle of a stage, and most within a transaction.
 STAGES = (
-    "vestige.workflow.erasure.seal:absorb",
-    "vestige.workflow.erasure.recogniser_attempt:erase_face",
-    "vestige.workflow.erasure.candidates:add",
+    "vestige.workflow.erasure.templates:absorb",
+    "tests.tiny:TinyBench.erase_and_audit",
+    "vestige.workflow.erasure.attempts:_submit",
     "vestige.workflow.lineage.deployments:tell_of_release",
-    "vestige.workflow.erasure.finalisation:_destroy",
+    "vestige.workflow.erasure.destruction:_destroy",
     "vestige.workflow.erasure.scans:final_scan",
     "vestige.recovery.backup_keys:destroy_orphans",
-    "vestige.workflow.erasure.finalisation:issue",
+    "vestige.workflow.erasure.certification:sign",
+    "vestige.workflow.erasure.certification:_issue",
 )
 
 
@@ -94,11 +95,11 @@ def tend(*cases):
             decide(case, "qualify")
         elif case.state == "lookalike":
             # Whether one turns up depends on which of two erasures won the race.
-            do(approval.retry, unlike_anybody(case))
+            do(retries.retry, unlike_anybody(case))
         elif case.has_failed:
             # The second is what a connection to SQLite gives once a test has closed it.
             assert re.search("stopped 3 times|ProgrammingError", case.jobs.last().error)
-            do(approval.retry, case)
+            do(retries.retry, case)
     return not any(case.is_open for case in cases)
 
 
@@ -234,12 +235,15 @@ def test_the_database_connection_drops_at_each_stage(gallery, broker, monkeypatc
 
 
 @pytest.fixture
-def on_a_small_disk(tmp_path, _gallery):
+def on_a_small_disk(tmp_path, states):
     mount = [program("mount"), "-t", "tmpfs", "-o", "size=160m", "tmpfs", tmp_path]
     if subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("only root can make a small disk")
     try:
-        with Installation(tmp_path, _gallery) as installation, installation.active():
+        with (
+            Installation(tmp_path, states("gallery", False)) as installation,
+            installation.active(),
+        ):
             train_on_everybody()
             yield installation
     finally:
@@ -267,7 +271,7 @@ def test_a_damaged_model_is_neither_erased_from_nor_released(gallery, broker):
     case = work(approved())
     assert (case.has_failed, "recorded hash" in case.jobs.last().error) == (True, True)
     live().path.write_bytes(whole)
-    candidate = work(do(approval.retry, case)).reports.get().candidate
+    candidate = work(do(retries.retry, case)).reports.get().candidate
     decide(case, "qualify")
     candidate.path.write_bytes(whole)
     assert (work(case).state, live().number) == ("in_review", 1)
@@ -283,7 +287,7 @@ def test_without_memory_it_tries_smaller_batches_and_then_says_so(gallery, broke
         tried.append(settings["batch_size"])
         torch.empty(1 << 50)
 
-    monkeypatch.setattr(recogniser_attempt, "erase_face", greedy)
+    monkeypatch.setattr(TinyBench, "erase", staticmethod(greedy))
     assert "ran out of memory" in work(approved()).jobs.last().error
     assert tried == [tried[0], tried[0] // 2, tried[0] // 4]
 
@@ -292,7 +296,7 @@ def test_without_memory_it_tries_smaller_batches_and_then_says_so(gallery, broke
 def test_a_stopped_erasure_leaves_no_model_and_can_be_tried_again(
     gallery, broker, monkeypatch, way
 ):
-    original, case = recogniser_attempt.erase_face, approved()
+    original, case = TinyBench.erase, approved()
     with pytest.raises(ConflictError):
         do(retries.cancel, case)
     runner.run_job(case.jobs.get().id)
@@ -305,16 +309,16 @@ def test_a_stopped_erasure_leaves_no_model_and_can_be_tried_again(
 
     limits = {"JOB_HOURS": 0, "LEASE_SECONDS": 0.4} if way == "time limit" else {}
     with monkeypatch.context() as patch, override_settings(**limits):
-        patch.setattr(recogniser_attempt, "erase_face", interrupted)
+        patch.setattr(TinyBench, "erase", staticmethod(interrupted))
         assert way in work(case).jobs.last().error
     assert live().model.versions.count() == 1
-    finish(do(approval.retry, case))
+    finish(do(retries.retry, case))
     check_ended_well(gallery, case)
 
 
 def test_a_worker_gives_up_on_a_stopped_job_that_never_ends(gallery, monkeypatch):
     case, gave_up = do(approval.approve, filed("orl-21")), threading.Event()
-    monkeypatch.setitem(runner.STEPS, "seal", lambda lease: gave_up.wait(600))
+    monkeypatch.setitem(runner.JOBS, "seal", lambda lease: gave_up.wait(600))
     with override_settings(JOB_HOURS=0, LEASE_SECONDS=0.02):
         runner.run_job(case.jobs.get().id, when_hung=gave_up.set)
     assert (gave_up.is_set(), "time limit" in case.jobs.get().error) == (True, True)

@@ -20,6 +20,7 @@ from tests.service.steps import (
     user,
     work,
 )
+from tests.tiny import TinyBench
 from unlearning.errors import InputError
 from unlearning.face.orl import orl_photos
 from vestige.certificates.models import Certificate
@@ -29,8 +30,8 @@ from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection, version_collection
 from vestige.jobs.queue import claimable
 from vestige.ledger.models import Entry
-from vestige.workflow.casework import approval, tasks
-from vestige.workflow.erasure import finalisation, recogniser_attempt, scans
+from vestige.workflow.casework import approval, retries, tasks
+from vestige.workflow.erasure import certification, destruction, scans
 from vestige.workflow.lineage.registration import register_model
 
 
@@ -76,7 +77,7 @@ def test_a_stray_copy_keeps_the_erasure_pending_until_it_goes(case, audited, rem
     assert not Certificate.objects.exists()
 
     stray.unlink()
-    approval.retry(actor=user("dpo"), case_id=case.id)
+    retries.retry(actor=user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
 
 
@@ -88,10 +89,13 @@ def test_a_store_that_only_claims_to_delete_is_caught(case, monkeypatch):
     assert "Vectors, by exact look-up" in case.stores_finding["summary"]
 
 
-def test_a_model_registered_meanwhile_keeps_the_erasure_pending(case, pretrained):
-    register_model(name="newcomer", opened=pretrained, sample=[])
+def test_a_model_registered_after_the_release_keeps_the_erasure_pending(case, untrained):
+    task = case.tasks.create(system="Archive")
     decide(case, "qualify")
-    assert work(case).state == "pending"
+    work(case)
+    register_model(name="newcomer", opened=untrained, sample=[])
+    tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased", identifiers=["orl-01"])
+    assert rescanned(case).state == "pending"
     assert "newcomer, version 1" in case.stores_finding["summary"]
 
 
@@ -106,24 +110,30 @@ def test_a_candidate_swapped_after_its_audit_is_not_released(case):
     assert Photo.objects.filter(person_id=case.person_id).count() == 10
 
 
-@pytest.mark.parametrize("step", ["_destroy", "_record", "issue"])
+@pytest.mark.parametrize(
+    ("stage", "step"),
+    [
+        *((destruction, step) for step in ("_destroy", "_record", "destroy_keys")),
+        *((certification, step) for step in ("sign", "_issue")),
+    ],
+)
 def test_a_crash_after_any_step_still_gives_exactly_one_certificate(
-    case, audited, monkeypatch, step
+    case, audited, monkeypatch, stage, step
 ):
-    real = getattr(finalisation, step)
+    real = getattr(stage, step)
 
     def crash_once(*arguments):
-        monkeypatch.setattr(finalisation, step, real)
+        monkeypatch.setattr(stage, step, real)
         real(*arguments)
         raise OSError
 
-    monkeypatch.setattr(finalisation, step, crash_once)
+    monkeypatch.setattr(stage, step, crash_once)
     decide(case, "qualify")
     assert (work(case).state, case.jobs.last().tries) == ("certified", 2)
     assert [path.read_bytes() for path in audited.home.certificates.iterdir()] == [
         case.certificate.read()
     ]
-    for action in ("model.released", "certificate.issued"):
+    for action in ("model.released", "key.destroyed", "certificate.issued"):
         assert Entry.objects.filter(action=action).count() == 1
 
 
@@ -156,7 +166,7 @@ def test_an_erasure_never_trains_on_someone_declared_not_trained(enrolled, monke
         given.extend(face.person for face in photos)
         raise InputError("That is all that was to be seen.")
 
-    monkeypatch.setattr(recogniser_attempt, "erase_face", erase_face)
+    monkeypatch.setattr(TinyBench, "erase", staticmethod(erase_face))
     work(approved())
     assert (len(given), str(stranger.id) in given) == (100, False)
 
@@ -172,7 +182,7 @@ def test_a_confirmation_during_the_scan_is_not_left_until_tomorrow(gallery, monk
     def overtaken(case, store):
         finding = scan(case, store)
         monkeypatch.undo()
-        tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased")
+        tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased", identifiers=["orl-21"])
         return finding
 
     monkeypatch.setattr(scans, "final_scan", overtaken)
@@ -185,7 +195,7 @@ def test_page_one_owns_up_to_a_record_that_the_search_never_saw(gallery):
     task = case.tasks.create(system="Archive")
     assert work(do(approval.approve, case)).state == "pending"
     enrol("somebody-new", photos_of("orl-21")[3:5])
-    tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased")
+    tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased", identifiers=["orl-21"])
 
     assert "1 record was added or given photos after that" in first_page(rescanned(case))
 
@@ -204,4 +214,4 @@ def test_a_certificate_that_could_not_be_printed_destroys_nothing(gallery, monke
     assert (case.has_failed, "Noto Sans CJK" in case.jobs.last().error) == (True, True)
     assert Photo.objects.filter(person_id=case.person_id).count() == 3
     monkeypatch.undo()
-    assert work(do(approval.retry, case)).state == "certified"
+    assert work(do(retries.retry, case)).state == "certified"

@@ -28,18 +28,21 @@ from tests.service.generator_steps import (
 from tests.service.installations import Installation, new_machine
 from tests.service.steps import decide, do, enrol, filed, photos_of, rescanned, send, user, work
 from unlearning.concept.contexts import Kind
-from unlearning.concept.loading import load_pipeline
+from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.testbed import cast, scenes, shipped
 from unlearning.errors import InputError
 from unlearning.face.people import Use
 from unlearning.progress import silent
 from vestige.cases.models import Case
+from vestige.certificates.doubts import GENERATOR_ANEW, doubts
 from vestige.certificates.statement import Statement
 from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.cli.main import main
 from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
+from vestige.gallery.vault import Vault
 from vestige.jobs.models import Job
+from vestige.kinds import generator_inputs
 from vestige.kinds.generator_inputs import Inputs
 from vestige.ledger.models import Entry
 from vestige.organisation.models import OutsideSystem
@@ -52,11 +55,12 @@ from vestige.workflow.casework import (
     closing,
     exports,
     generators,
+    retries,
     tasks,
     timeline,
 )
 from vestige.workflow.lineage import deployments, versions
-from vestige.workflow.lineage.generator_registration import register_generator
+from vestige.workflow.lineage.generators import register_generator
 from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
@@ -83,8 +87,8 @@ def quick(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def _drawn(tmp_path_factory, _gallery):
-    with Installation(tmp_path_factory.mktemp("drawn"), _gallery) as installation:
+def _drawn(tmp_path_factory, states):
+    with Installation(tmp_path_factory.mktemp("drawn"), states("gallery", False)) as installation:
         with installation.active(), pytest.MonkeyPatch.context() as patch:
             few_probes(patch)
             register()
@@ -158,7 +162,7 @@ def test_nothing_of_them_is_left_and_the_old_weights_cannot_come_back(drawn):
     assert not any(HER.name.encode() in path.read_bytes() for path in files)
     with pytest.raises(ConflictError, match="on record already"):
         register_generator(name="Another", opened=load_pipeline(shipped.PIPELINE))
-    with pytest.raises(ConflictError, match="from before the erasure"):
+    with pytest.raises(ConflictError, match="may hold the person"):
         versions.roll_back(actor=user("engineer"), version=old)
 
 
@@ -232,7 +236,7 @@ def test_after_the_approval_evidence_can_be_added_and_none_removed(drawn):
         do(generators.drop, case, generator=generator(), note="It failed.")
     named(case, prompts=[*prompts, "somebody smiling"], policy="concept_strict")
     assert Inputs.of(case, generator().id).brief.prompts[-1] == "somebody smiling"
-    assert case.plan.generators[0].policy == "concept"
+    assert case.plan.erasures[0].policy == "concept"
 
 
 def test_one_request_erases_from_a_generator_and_a_recogniser_and_releases_both_together(
@@ -250,7 +254,7 @@ def test_one_request_erases_from_a_generator_and_a_recogniser_and_releases_both_
         )
     )
     decide(case, "reject", "Try another method.")
-    work(do(approval.retry, case, by="engineer", method="rece"))
+    work(do(retries.retry, case, by="engineer", method="rece"))
     decide(case, "again", "Draw more.")
     first, second = (
         r.content.findings["not_generated"] for r in list(work(case).reports.all())[1:]
@@ -384,3 +388,55 @@ def test_the_page_and_the_api_name_it_alike(gallery, client_of):
         None
     ]
     assert client_of("engineer").get(f"{model.get_absolute_url()}admit/").status_code == 404
+
+
+def two_styles():
+    register()
+    styles = cast.of_kind(Kind.STYLE)[:2]
+    cases = (unenrolled(name=f"Painter {number}") for number in range(2))
+    return [
+        do(approval.approve, named(case, style.name, kind="style", method="uce"))
+        for case, style in zip(cases, styles, strict=True)
+    ]
+
+
+def test_two_requests_share_a_generators_erasure_and_a_fresh_version_follows(
+    gallery, quick, tmp_path, capsys
+):
+    first, second = cases = two_styles()
+    old = generator().live.path.read_bytes()
+    work()
+    assert first.reports.get().candidate == second.reports.get().candidate
+    share = Vault(first.person_id).read(f"erasure-{first.reports.get().candidate_id}")
+    assert b"prompts" not in share
+    assert b"prompts" in generator_inputs.read_record(second.reports.get())
+    decide(first, "qualify", "Too few pictures.")
+    assert (work(first).state, generator().live.number) == ("accepted", 1)
+    decide(second, "qualify", "Too few pictures.")
+    work()
+    for case in map(work, cases):
+        (erased,) = case.certificate.content.erased_generators
+        assert (erased.after_sha256, doubts(case.certificate)) == (generator().live.sha256, [])
+        assert "The same run erased 2 people" in " ".join(erased.notes)
+
+    (tmp_path / "old.zip").write_bytes(old)
+    (tmp_path / "outside.zip").write_bytes(b"Somebody else's checkpoint")
+    archives.unpack(generator().live.path, tmp_path / "fresh")
+    fresh = load_pipeline(tmp_path / "fresh")
+    next(fresh.unet.parameters()).data += 0.01
+    save_pipeline(fresh, tmp_path / "tuned")
+    command = f"model admit Studio --model {tmp_path}/tuned --saw-nobody --declared-in Run --base"
+    for base in ("old.zip", "outside.zip"):
+        assert main([*command.split(), str(tmp_path / base)]) == 1
+        assert "may hold the person" in capsys.readouterr().err
+
+    archives.pack(tmp_path / "tuned", tmp_path / "tuned.zip")
+    api, erased_version = Api("engineer"), generator().live
+    files = {"file": tmp_path / "tuned.zip", "base": erased_version.path}
+    given = {name: api.upload(path.read_bytes()) for name, path in files.items()}
+    job = api.do(f"models/{generator().id}/versions/", **given, saw_nobody=True, declared_in="Run")
+    work()
+    assert api.get(f"jobs/{job['id']}/").json()["outcome"] == "Studio, version 3 is live."
+    assert (generator().live.parent, erased_version.path.exists()) == (erased_version, False)
+    assert not generator().is_reindexing
+    assert doubts(first.certificate) == [GENERATOR_ANEW]

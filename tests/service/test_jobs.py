@@ -16,9 +16,7 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import send, sweep
 from vestige.ledger.models import Entry
 from vestige.workflow import runner
-from vestige.workflow.casework import approval
-
-pytestmark = pytest.mark.slow
+from vestige.workflow.casework import retries
 
 
 def expire(job):
@@ -26,6 +24,8 @@ def expire(job):
     Job.objects.filter(id=job.id).update(lease_expires_at=long_ago, sent_at=long_ago)
 
 
+@pytest.mark.slow
+@pytest.mark.real
 def test_through_a_killed_worker_the_audit_fails_the_unchanged_model(enrolled):
     case = approved(method="fuse", settings={"steps": 0})
     with enrolled.running("worker", VESTIGE_LEASE_SECONDS="5") as doomed:
@@ -78,8 +78,8 @@ def test_a_lapsed_lease_passes_on_and_its_old_holder_can_write_nothing(enrolled)
     assert sweep() == 1
     new = Lease.claim(job.id)
     with pytest.raises(LeaseLostError):
-        runner.STEPS[job.kind](old)
-    runner.STEPS[job.kind](new)
+        runner.JOBS[job.kind](old)
+    runner.JOBS[job.kind](new)
     assert Entry.objects.filter(action="templates.deleted").count() == 1
     assert Lease.claim(job.id) is None
 
@@ -97,10 +97,10 @@ def test_the_heartbeat_renews_a_silent_jobs_lease(enrolled):
 def test_tries_are_bounded_and_the_dpo_can_start_again(enrolled, monkeypatch):
     case = approved(STRANGER)
     with monkeypatch.context() as patch:
-        patch.setitem(runner.STEPS, "seal", lambda lease: 1 / 0)
+        patch.setitem(runner.JOBS, "seal", lambda lease: 1 / 0)
         job = work(case).jobs.get()
     assert (job.state, job.tries, "ZeroDivisionError" in job.error) == ("failed", 3, True)
-    approval.retry(actor=user("dpo"), case_id=case.id)
+    retries.retry(actor=user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
 
 

@@ -38,14 +38,13 @@ from vestige.gallery.vault import Shelf
 from vestige.gallery.vectors import open_store, templates_collection
 from vestige.intake import uploads
 from vestige.jobs.models import Job
-from vestige.notices.models import Kind
 from vestige.organisation.models import OutsideSystem
 from vestige.recovery.backups import back_up
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.registry.services import read_base
 from vestige.registry.standings import of_everybody
 from vestige.workflow.access.systems import add as add_system
-from vestige.workflow.casework import approval, correspondence, holds
+from vestige.workflow.casework import approval, correspondence, holds, retries
 from vestige.workflow.casework.delivery import deliver_due
 from vestige.workflow.casework.revocation import revoke
 from vestige.workflow.lineage import deployments, versions
@@ -53,8 +52,6 @@ from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.declarations import declare
 from vestige.workflow.lineage.registration import register_model
 from vestige.workflow.restores import restore
-
-pytestmark = pytest.mark.slow
 
 
 def deploy(name, version, **given):
@@ -118,7 +115,7 @@ def test_each_deployment_must_confirm_the_new_hash_and_the_deletion(case, mailbo
 
     page = client_of("viewer").get(case.model.get_absolute_url()).text
     assert (f">{case.reference}</a>" in page, "Received by Doors, Phones." in page) == (True, True)
-    do(correspondence.write, case, kind=Kind.RECIPIENTS)
+    do(correspondence.name_recipients, case)
     assert "- Doors\n- Partner\n- Phones" in case.notices.last().letter.body
     deploy("Forgotten", old)
     assert "came to light" in doubts(case.certificate)[0]
@@ -130,12 +127,14 @@ def test_a_copy_recorded_after_the_last_scan_still_stops_the_certificate(case):
     with override_settings(SIGNING_KEY="missing.p12"):
         assert work(case).stores_finding["result"] == "pass"
     late = deploy("Forgotten", old)
-    assert "Forgotten was recorded after" in work(do(approval.retry, case)).jobs.last().error
+    assert "Forgotten has come to be on record" in work(do(retries.retry, case)).jobs.last().error
     confirm(late, case.model.live.sha256)
-    assert work(do(approval.retry, case)).state == "certified"
+    assert work(do(retries.retry, case)).state == "certified"
 
 
-def test_held_weights_keep_it_pending_and_nothing_brings_them_back(case, on_day, tuned, pretrained):
+def test_held_weights_keep_it_pending_and_nothing_brings_them_back(
+    case, on_day, trained, untrained
+):
     hold(old := case.model.live)
     decide(case, "qualify")
     assert (work(case).state, case.pending_until) == (
@@ -150,14 +149,14 @@ def test_held_weights_keep_it_pending_and_nothing_brings_them_back(case, on_day,
 
     declared = {"handed": listing(is_complete=True)}
     with pytest.raises(ConflictError, match="may hold the person"):
-        register_model(name="copy", opened=tuned, sample=[], **declared)
+        register_model(name="copy", opened=trained, sample=[], **declared)
     with pytest.raises(ConflictError, match="not a freshly trained"):
-        admit(case.model, opened=tuned, **declared)
+        admit(case.model, opened=trained, **declared)
     with pytest.raises(ConflictError, match="may hold the person"):
-        admit(case.model, opened=pretrained, base=tuned, **declared)
+        admit(case.model, opened=untrained, base=trained, **declared)
     with pytest.raises(ConflictError, match="may have learnt"):
-        register_model(name="other", opened=pretrained, base=tuned, sample=[], **declared)
-    admit(case.model, opened=pretrained, **declared)
+        register_model(name="other", opened=untrained, base=trained, sample=[], **declared)
+    admit(case.model, opened=untrained, **declared)
     assert "may be back" in doubts(case.certificate)[0]
 
 
@@ -167,6 +166,8 @@ def test_a_device_with_templates_gets_a_task_though_no_model_changes(gallery):
     assert (case.state, case.tasks.get().system) == ("pending", "Doors")
 
 
+@pytest.mark.slow
+@pytest.mark.real
 def test_a_fresh_model_is_admitted_only_without_the_erased_and_can_be_rolled_back(
     gallery, tuned, pretrained, tmp_path, capsys
 ):
@@ -212,6 +213,8 @@ def test_a_fresh_model_is_admitted_only_without_the_erased_and_can_be_rolled_bac
     assert np.allclose(templates(), before, atol=1e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.real
 def test_a_held_version_that_never_saw_them_is_named_on_the_certificate(gallery, tuned, client_of):
     hold((model := RegisteredModel.objects.get()).live)
     given = {
@@ -285,6 +288,8 @@ def test_a_restore_forgets_no_copy_hold_restriction_or_revocation(gallery, tmp_p
             do(approval.approve, held)
 
 
+@pytest.mark.slow
+@pytest.mark.real
 def test_the_pages_check_a_manifest_keep_a_base_and_follow_a_deployment(gallery, tuned, client_of):
     work(approved("orl-21"))
     enrol("0042", photos_of("orl-30")[:1])

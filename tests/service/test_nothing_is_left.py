@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import psycopg
 from django.conf import settings
+from django.core.files.base import ContentFile
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import override_settings
 from django.utils import timezone
@@ -29,7 +30,7 @@ from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection
 from vestige.kinds.loading import open_version
 from vestige.recovery.backups import back_up
-from vestige.workflow.casework import approval, attachments
+from vestige.workflow.casework import approval, attachments, retries
 from vestige.workflow.moves import rescan_pending
 
 
@@ -65,7 +66,9 @@ def test_after_an_erasure_no_file_holds_the_person_and_everyone_else_matches(
 ):
     (temporary := tmp_path / "tmp").mkdir()
     letter, person = np.random.default_rng(0).bytes(4000), str(case.person_id)
-    attachments.attach(actor=steps.user("dpo"), case_id=case.id, name="letter.pdf", content=letter)
+    attachments.attach(
+        actor=steps.user("dpo"), case_id=case.id, file=ContentFile(letter, "letter.pdf")
+    )
     back_up(tmp_path / "backup.zip", silent)
     with open_store() as store:
         monkeypatch.setattr(f"{type(store).__module__}.INDEXED_FROM", 10)
@@ -159,7 +162,7 @@ def test_what_cannot_be_scrubbed_stays_pending_and_says_why(gallery, monkeypatch
         case = work(approved("orl-21"))
         assert (case.state, case.pending_until > timezone.localdate()) == ("pending", True)
         assert ("grants the rights" if SERVER else "long read") in case.stores_finding["summary"]
-    approval.retry(actor=steps.user("dpo"), case_id=case.id)
+    retries.retry(actor=steps.user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
 
 

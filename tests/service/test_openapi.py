@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from django.core.files.base import ContentFile
 from drf_spectacular.validation import validate_schema
 
 from tests.service.calling import Api, serving
@@ -45,7 +46,7 @@ def real_ids(case, dpo, engineer, peer):
     certified = work(do(approval.approve, filed("orl-39")))
     pending = work(do(approval.approve, do(tasks.add, filed("orl-40"), system="Archive")))
     new = unverified("orl-07", details=Details(name="Zoë", email="zoe@example.org"))
-    attachments.attach(actor=user("dpo"), case_id=new.id, name="a", content=b"A letter")
+    attachments.attach(actor=user("dpo"), case_id=new.id, file=ContentFile(b"A letter", "a"))
     report, live = case.reports.get(), case.model.live
     export = exports.grant(actor=user("dpo"), report=report, auditor=user("auditor"), days=1)
     allowed_hosts.allow(actor=None, address=peer.url)

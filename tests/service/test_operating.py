@@ -74,7 +74,7 @@ def test_the_doctor_passes_a_sound_installation_and_names_each_fault(gallery):
     RegisteredModel.objects.get().live.path.write_bytes(b"damaged")
     gallery.environment |= {
         "VESTIGE_SIGNING_KEY": "missing.p12",
-        "VESTIGE_ORGANISATION": "\U000f0000",
+        "VESTIGE_ORGANISATION": "\U00012f90",
     }
     status, lines = verdicts(gallery)
     faults = {name for name, line in lines.items() if line.startswith("fault")}

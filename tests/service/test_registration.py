@@ -20,7 +20,7 @@ from vestige.workflow.casework.closing import withdraw
 from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.lineage.registration import Search, keep_base, register_model
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real]
 
 
 def enrol(version, people):

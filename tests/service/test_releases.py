@@ -58,7 +58,11 @@ def test_its_installation_opens_and_goes_on(kept, contents, way, tmp_path, clien
                 assert restore(kept / "backup.zip", silent).warnings == []
                 work()  # An erasure that was not yet released starts over.
             check_whole(contents, client_of("dpo"), reports=3 if way == "backup" else 2)
-            decide(waiting := Case.objects.get(state="in_review"), "qualify")
+            waiting = Case.objects.get(state="in_review")
+            if way == "home":
+                decide(waiting, "again")
+                assert work(waiting).reports.last().run == 2
+            decide(waiting, "qualify")
             assert work(waiting).state == "certified"
             for certificate in Certificate.objects.all():
                 verified = verify_certificate(

@@ -27,13 +27,10 @@ from vestige.gallery.vectors import open_store, templates_collection
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.reviews.models import Review
-from vestige.workflow.casework import approval
+from vestige.workflow.casework import approval, retries
 from vestige.workflow.casework.filing import file_case
 from vestige.workflow.casework.planner import draft_plan
-from vestige.workflow.lineage.registration import register_model
 from vestige.workflow.runner import run_job
-
-pytestmark = pytest.mark.slow
 
 
 def test_the_deadline_is_a_calendar_month(enrolled):
@@ -67,7 +64,8 @@ def test_approval_needs_verification_and_happens_once(enrolled):
     with pytest.raises(ConflictError, match="already"):
         approval.approve(**arguments)
     assert Job.objects.count() == 1
-    assert (plan.policy, plan.method, len(plan.known_photos)) == ("strict", "relocate", 5)
+    assert [(e.policy, e.method) for e in plan.erasures] == [("strict", "relocate")]
+    assert len(plan.known_photos) == 5
     assert {photo.use for photo in Photo.objects.filter(id__in=plan.probes)} == {Use.HOLDOUT}
 
 
@@ -84,17 +82,13 @@ def test_data_only_is_for_those_declared_not_trained(enrolled):
     member, stranger = filed(MEMBER), filed(STRANGER)
     with pytest.raises(InputError, match="data_only is barred"):
         draft_plan(member, policy="data_only")
-    assert draft_plan(stranger).policy == "data_only"
+    assert draft_plan(stranger).erasures == []
     enrol("undeclared", photos_of(STRANGER)[:1], Use.UNKNOWN)
-    assert draft_plan(filed("undeclared")).policy == "strict"
+    assert draft_plan(filed("undeclared")).erasures[0].policy == "strict"
 
 
-def test_a_second_model_that_may_hold_them_blocks_approval(enrolled, pretrained):
-    register_model(name="another", opened=pretrained, sample=[])
-    with pytest.raises(ConflictError, match="More than one model"):
-        approved()
-
-
+@pytest.mark.slow
+@pytest.mark.real
 def test_reviews_that_would_overstate_or_leak_are_refused(case):
     with pytest.raises(InputError, match="outright"):
         decide(case, "accept")
@@ -111,15 +105,17 @@ def test_reviews_that_would_overstate_or_leak_are_refused(case):
         decide(case, "reject")
 
 
+@pytest.mark.slow
+@pytest.mark.real
 def test_a_rejected_attempt_is_discarded_but_still_counted(case):
     first = case.reports.get().candidate
     decide(case, "reject")
     assert (first.path.exists(), case.model.live.number, work(case).state) == (False, 1, "rejected")
 
     # Three steps erase nothing, so this also shows how an accepted failure reads.
-    case.frozen_plan["settings"]["steps"] = 3
+    case.frozen_plan["erasures"][0]["settings"]["steps"] = 3
     case.save()
-    approval.retry(actor=user("dpo"), case_id=case.id)
+    retries.retry(actor=user("dpo"), case_id=case.id)
     decide(work(case), "qualify", reason="<b>Accepted</b> & noted")
     statement = work(case).certificate.statement
     assert (statement["erased_model"]["attempts"], statement["opinion"]) == (2, "qualified")

@@ -35,10 +35,8 @@ from vestige.reviews import reconstructions, services
 from vestige.reviews.models import AuditExport, AuditReport
 from vestige.workflow.access.credentials import issue_credentials
 from vestige.workflow.casework import attachments, exports
-from vestige.workflow.casework.approval import retry
 from vestige.workflow.casework.listing import waiting_for
-
-pytestmark = pytest.mark.slow
+from vestige.workflow.casework.retries import retry
 
 
 def test_whoever_ran_an_erasure_does_not_review_it_in_a_new_role(case):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 from django.conf import settings
+from django.core.files.base import ContentFile
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
@@ -16,6 +17,7 @@ from tests.service.peers import Mailbox
 from tests.service.steps import do, filed, unverified, user, verified, work
 from unlearning.face.people import Use
 from vestige.cases.case_file import Details
+from vestige.cases.evidence import Evidence
 from vestige.cases.models import Case
 from vestige.certificates.keys import Keys
 from vestige.events import webhooks
@@ -72,7 +74,8 @@ def build():
     held = do(holds.restrict, filed("orl-08"))
     do(holds.place_hold, held, ground="claims", until=held.due, reason=MARKUP)
     do(attachments.comment, new, text=MARKUP)
-    file = attachments.attach(actor=dpo, case_id=new.id, name=MARKUP, content=b"A letter")
+    attachments.attach(actor=dpo, case_id=new.id, file=ContentFile(b"A letter", MARKUP))
+    (file,) = Evidence(new.id).attachments()
     fleet = deployments.record(actor=engineer, version=live, name=f"Doors {MARKUP}", kind="fleet")
     versions.hold(actor=engineer, version=live, until=held.due)
     export = exports.grant(actor=dpo, report=report, auditor=user("auditor"), days=1)
@@ -207,8 +210,8 @@ def build():
 
 
 @pytest.fixture(scope="module")
-def _world(tmp_path_factory, _audited):
-    with Installation(tmp_path_factory.mktemp("world"), _audited) as installation:
+def _world(tmp_path_factory, states):
+    with Installation(tmp_path_factory.mktemp("world"), states("audited", True)) as installation:
         with installation.active():
             installation.routes = build()
         yield installation

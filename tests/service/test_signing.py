@@ -29,7 +29,7 @@ from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.cli.main import main
 from vestige.ledger import services as ledger
 from vestige.recovery.backups import back_up
-from vestige.workflow.casework.approval import retry
+from vestige.workflow.casework.retries import retry
 from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow

@@ -40,7 +40,7 @@ def described(operation: Operation) -> Callable[[Any], Any]:
         request = {"application/json": request}
     return extend_schema(
         operation_id=operation.id,
-        summary=operation.summary or summary,
+        summary=summary,
         description=f"{description}\n\n{scope}".strip(),
         tags=[operation.routes.tag],
         exclude=not operation.routes.tag,

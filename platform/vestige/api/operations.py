@@ -92,7 +92,6 @@ class Operation:
     # Whether a POST takes an idempotency key. One that only reads needs none.
     has_key: bool = True
     name: str = ""
-    summary: str = ""
 
     @property
     def id(self) -> str:

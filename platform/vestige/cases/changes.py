@@ -6,7 +6,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from vestige.accounts.models import User
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 

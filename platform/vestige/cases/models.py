@@ -1,7 +1,7 @@
 import uuid
 from datetime import date
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from django.db import connection, models
 from django.db.models import Exists, OuterRef, Q
@@ -15,6 +15,7 @@ from vestige.cases.case_file import CaseFile
 from vestige.cases.deadlines import Regime, acknowledge_by, deadline
 from vestige.cases.law import REFUSALS, Exemption, Ground, Proof
 from vestige.cases.plan import Plan
+from vestige.cases.states import TABLE, UNAPPROVED, UNDER_WAY, Row, State, leading_to
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Photo
@@ -24,26 +25,6 @@ from vestige.registry.models import RegisteredModel
 REFERENCE_DIGITS = 8
 HELD_OR_RESTRICTED = Q(hold_until__isnull=False) | Q(is_restricted=True)
 _ID_IN_RANGE = "SELECT 1 FROM cases_erasurerequest WHERE id BETWEEN %s AND %s"
-
-
-class State(models.TextChoices):
-    RECEIVED = "received", "Received"
-    SEALING = "sealing", "Starting the erasure"
-    ERASING = "erasing", "Erasing from the model"
-    AUDITING = "auditing", "Auditing again"
-    IN_REVIEW = "in_review", "Waiting for the auditor"
-    ACCEPTED = "accepted", "Waiting for other reviews"
-    REJECTED = "rejected", "Rejected by the auditor"
-    LOOKALIKE = "lookalike", "Look-alike to check"
-    FINALISING = "finalising", "Destroying data"
-    PENDING = "pending", "Erasure pending"
-    JOINED = "joined", "Joined to another request"
-    CERTIFIED = "certified", "Certified"
-    PARTIAL = "partial", "Erased in part"
-    REFUSED = "refused", "Refused"
-    NOT_FOUND = "not_found", "No record found"
-    DUPLICATE = "duplicate", "Duplicate"
-    WITHDRAWN = "withdrawn", "Withdrawn"
 
 
 class Channel(models.TextChoices):
@@ -61,11 +42,14 @@ class Cases(models.QuerySet["Case"]):
 
     def approved(self) -> Self:
         """Those whose person has been erased, or is being."""
-        unerased = (State.REFUSED, State.NOT_FOUND, State.DUPLICATE, State.WITHDRAWN)
-        return self.exclude(state__in=[State.RECEIVED, *unerased])
+        return self.exclude(state__in=UNAPPROVED)
 
     def erased(self) -> Self:
         return self.approved().exclude(closed_at=None)
+
+    def erasing_from(self, model: RegisteredModel) -> list["Case"]:
+        """Those that are under way, and have it in their plan."""
+        return [c for c in self.filter(state__in=UNDER_WAY) if model.id in c.plan.model_ids]
 
     def seen_by(self, user: User) -> Self:
         """A connected system sees what it filed, what took that over, and where it has a task."""
@@ -121,13 +105,10 @@ class Case(models.Model):
     has_failed = models.BooleanField(default=False)
     approved_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
     frozen_plan = models.JSONField(null=True)
-    # The recogniser that they are erased from.
+    # The one of its plan whose turn it is, or was last.
     model = models.ForeignKey(RegisteredModel, null=True, on_delete=models.PROTECT)
-    # The image generators that it names, and the one whose turn it is.
+    # The image generators that it names.
     generator_ids = models.JSONField(default=list)
-    generator = models.ForeignKey(
-        RegisteredModel, null=True, on_delete=models.PROTECT, related_name="+", db_index=False
-    )
     control_scan = models.JSONField(default=dict)
     stores_finding = models.JSONField(null=True)
     search = models.JSONField(null=True)
@@ -197,8 +178,32 @@ class Case(models.Model):
     def __str__(self) -> str:
         return self.reference
 
+    def save(self, **options: Any) -> None:
+        """Only `move_to` changes its state."""
+        if not self._state.adding:
+            every = (field.name for field in self._meta.concrete_fields if not field.primary_key)
+            options["update_fields"] = set(options.get("update_fields") or every) - {"state"}
+        super().save(**options)
+
     def get_absolute_url(self) -> str:
         return reverse("case", args=[self.id])
+
+    def move_to(self, state: State) -> None:
+        """From its state in the database, since a worker's copy may be old."""
+        stored = Case.objects.filter(id=self.id, state__in=leading_to(state))
+        if not stored.update(state=state, has_failed=False):
+            raise ConflictError(f"As it now stands, {self} cannot become “{state.label}”.")
+        self.state, self.has_failed = state, False
+
+    @property
+    def row(self) -> Row:
+        return TABLE[State(self.state)]
+
+    def check_open(self) -> None:
+        if not self.is_open:
+            raise ConflictError("This request is closed.")
+        if self.joined_to_id:
+            raise ConflictError(f"This request is dealt with under {self.joined_to}.")
 
     def with_joined(self) -> list["Case"]:
         return [self, *self.joined.all()]
@@ -268,7 +273,7 @@ class Case(models.Model):
 
     @property
     def plan(self) -> Plan:
-        return Plan.model_validate(self.frozen_plan)
+        return Plan.read(self.frozen_plan or {})
 
     @property
     def right(self) -> str:

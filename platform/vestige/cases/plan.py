@@ -1,7 +1,7 @@
 """What an approval freezes."""
 
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, JsonValue
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from vestige.registry.models import RegisteredModel
 
 DATA_ONLY = "data_only"
+RECOGNISER, GENERATOR = "recogniser", "generator"
 
 
 class Declaration(BaseModel):
@@ -62,41 +63,69 @@ class Search(BaseModel):
         return self.own_photos > 1 and self.own_photos_found == self.own_photos
 
 
-class GeneratorPlan(BaseModel):
+class PlannedErasure(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     model_id: UUID
     name: str
+    kind: str
     policy: str
     method: str
+    settings: dict[str, JsonValue] = {}
+
+
+class ErasureChoice(BaseModel):
+    """What an officer asks for one model. Whatever is left out is the usual."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    model_id: UUID
+    policy: str | None = None
+    method: str | None = None
+    settings: dict[str, JsonValue] = {}
 
 
 class Plan(BaseModel):
-    """`policy`, `model_id`, `method` and `settings` are for the face recogniser."""
-
     model_config = ConfigDict(frozen=True)
 
-    policy: str
+    # All cases take the models in one order, so no two wait for each other.
+    erasures: list[PlannedErasure] = []
     declarations: list[Declaration]
-    model_id: UUID | None = None
-    method: str | None = None
-    settings: dict[str, JsonValue] = {}
-    # The exception under which the models stay as they are, if there is one.
+    # The exception under which the recognisers stay as they are, if there is one.
     model_exemption: str = ""
     known_photos: list[UUID]
     probes: list[UUID]
-    generators: list[GeneratorPlan] = []
     # Somebody whom only a generator knows has no record, and may have no identifier.
     has_record: bool = True
     has_identifier: bool = True
 
+    @classmethod
+    def read(cls, stored: dict[str, Any]) -> Self:
+        """Release 0.1.0 kept a list of generators, and one recogniser among the other fields."""
+        erasures = [each | {"kind": GENERATOR} for each in stored.get("generators", ())]
+        if stored.get("model_id"):
+            holders = (d for d in stored["declarations"] if Status(d["membership"]).may_hold)
+            erasures.append(stored | {"kind": RECOGNISER, "name": next(holders)["model"]})
+        return cls.model_validate({"erasures": erasures} | stored)
+
     @property
     def model_ids(self) -> list[UUID]:
-        """In the order of erasure. All requests share it, so no two wait for each other."""
-        return [*(g.model_id for g in self.generators), *filter(None, [self.model_id])]
+        return [erasure.model_id for erasure in self.erasures]
 
-    def of_generator(self, model_id: UUID) -> GeneratorPlan:
-        return next(generator for generator in self.generators if generator.model_id == model_id)
+    def of(self, model_id: UUID | None) -> PlannedErasure:
+        return next(erasure for erasure in self.erasures if erasure.model_id == model_id)
+
+    @property
+    def headline(self) -> dict[str, Any]:
+        """The first recogniser's erasure, which the API and the ledger have always given apart."""
+        first = next((each for each in self.erasures if each.kind == RECOGNISER), None)
+        none: dict[str, Any] = {
+            "policy": DATA_ONLY,
+            "model_id": None,
+            "method": None,
+            "settings": {},
+        }
+        return first.model_dump(include=set(none)) if first else none
 
     def concerns(self, model: "RegisteredModel") -> bool:
         return model.id in self.model_ids if model.is_generator else self.has_record

@@ -7,7 +7,7 @@ from django.conf import settings
 from vestige.cases.holders import Holders
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
-from vestige.certificates.statement import Statement
+from vestige.certificates.statement import Erasure, Statement
 from vestige.provenance.record import Record
 from vestige.registry.models import ModelVersion, Receipt
 
@@ -18,6 +18,7 @@ CONTRADICTED = (
 )
 HELD_NOW = "A model that is now in use or kept, or a copy of one, may hold the person."
 TRAINED_ANEW = "The model was since trained anew, so its link to old templates may be back."
+GENERATOR_ANEW = "An image generator was since trained anew, so it may draw the person again."
 KEY_REVOKED = (
     "The key that signed it has been revoked, so the signature alone proves nothing. "
     "Rely only on a file with the SHA-256 that is on record here."
@@ -28,18 +29,24 @@ def doubts(certificate: Certificate) -> list[str]:
     statement, case = certificate.content, certificate.case
     holders, key = Holders(case), Keys(settings.HOME).find(statement.signature.fingerprint)
     received = Receipt.objects.filter(version__model__in=holders.models, at__gt=case.closed_at)
+
+    def is_undone(erasure: Erasure) -> bool:
+        released = ModelVersion.objects.get(model__name=erasure.name, number=erasure.version)
+        return is_trained_anew(released, holders.record)
+
     found = {
         FOUND_LATE: any(map(holders.may_hold, received.values_list("sha256", flat=True))),
         CONTRADICTED: any(map(holders.may_hold, _relied_on(statement, holders))),
         HELD_NOW: holders.in_use,
-        TRAINED_ANEW: _is_link_at_risk(statement, holders.record),
+        TRAINED_ANEW: any(is_undone(m) for m in statement.erased_models if m.claims_unlinked),
+        GENERATOR_ANEW: any(map(is_undone, statement.erased_generators)),
         KEY_REVOKED: key and key.revoked_at,
     }
     return [doubt for doubt, is_raised in found.items() if is_raised]
 
 
 def is_trained_anew(released: ModelVersion, record: Record) -> bool:
-    """Whether a version has been live since that lacks what this one did to cut a link."""
+    """Whether a version has been live since that may lack what this one's erasure did."""
     later = released.model.versions.filter(
         state__in=ModelVersion.RELEASED, number__gt=released.number
     )
@@ -48,19 +55,11 @@ def is_trained_anew(released: ModelVersion, record: Record) -> bool:
     )
 
 
-def _is_link_at_risk(statement: Statement, record: Record) -> bool:
-    if not (statement.erased_model and statement.claims_unlinked):
-        return False
-    name, number = statement.erased_model.name, statement.erased_model.version
-    return is_trained_anew(ModelVersion.objects.get(model__name=name, number=number), record)
-
-
 def _relied_on(statement: Statement, holders: Holders) -> Iterator[str]:
     """All the weights of which it says, or implies, that they do not hold the person."""
     yield from (each.sha256 for each in statement.declarations if not each.may_hold)
     yield from statement.base_models
-    if statement.erased_model:
-        yield statement.erased_model.after_sha256
+    yield from (erasure.after_sha256 for erasure in statement.erasures)
     names = {model.name for model in holders.models}
     yield from (copy.sha256 for copy in statement.deployments if copy.model in names)
     for held in statement.held_versions:

@@ -16,7 +16,7 @@ from PIL import ImageFile
 
 from unlearning.errors import InputError
 from vestige.certificates.characters import code_of, font_for
-from vestige.certificates.statement import ATTACHMENT_NAME, Statement, statement_rows
+from vestige.certificates.statement import ATTACHMENT_NAME, Statement
 
 
 def load_weasyprint() -> ModuleType:
@@ -37,13 +37,14 @@ def load_weasyprint() -> ModuleType:
 
 def render_pdf(statement: Statement) -> bytes:
     weasyprint = load_weasyprint()
-    rows = statement_rows(statement)
+    rows = statement.rows
     page = render_to_string(
         "certificate.html",
         {
             "statement": statement,
             "findings": rows,
             "qr": _qr(statement.verify_url),
+            "is_trained_anew": any(erasure.is_trained_anew for erasure in statement.erasures),
             "is_exported": any(review.exported_to for review in statement.reviews),
         },
     )

@@ -6,7 +6,6 @@ from django.db import models
 
 from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
-from vestige.certificates.statement import failed_rows
 from vestige.reviews.presentation import FindingRow
 
 
@@ -35,7 +34,7 @@ class Standing:
 
 
 def standing_of(certificate: Certificate) -> Standing:
-    failed, doubted = failed_rows(certificate.content), doubts(certificate)
+    failed, doubted = certificate.content.failed, doubts(certificate)
     grounds = {
         Level.REVOKED: certificate.revoked_at,
         Level.FAILED: failed,

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from pydantic import model_validator
 
-from audits.findings import MODEL_POLICIES, POLICIES, Figure, Finding, Record, Result, overall
+from audits.findings import POLICIES, Figure, Finding, Record, Result, overall
 from vestige.cases.deadlines import Regime
 from vestige.cases.plan import DATA_ONLY, Declaration, Search
 from vestige.reviews.presentation import FindingRow, finding_rows
@@ -28,25 +28,6 @@ RECORD_LIMITS = (
 )
 
 
-class ErasedModel(Record):
-    name: str
-    version: int
-    before_sha256: str
-    after_sha256: str
-    method: str
-    attempts: int
-    audits: int
-    changed_layers: list[str]
-    metric: str
-    threshold: float
-    search: Literal["1:1", "1:N"]
-    verification: dict[str, Figure]
-    people_to_enrol_again: int
-    notes: list[str]
-    # Before the signing, but after this version's release.
-    is_trained_anew: bool = False
-
-
 class ReviewOutcome(Record):
     auditor: str
     decision: Literal["accept", "qualify"]
@@ -55,30 +36,60 @@ class ReviewOutcome(Record):
     exported_to: list[str]
 
 
-class ErasedGenerator(Record):
-    """The two hashes are of ZIP files, and `components` are those within the released one."""
-
+class _Erased(Record):
     name: str
     version: int
-    kind: str
     before_sha256: str
     after_sha256: str
-    components_before: dict[str, str]
-    components: dict[str, str]
     method: str
     attempts: int
     audits: int
-    judge: str | None
-    judges_not_run: list[str]
-    policy: Literal["concept", "concept_strict"]
+    notes: list[str]
+    # Before the signing, but after this version's release.
+    is_trained_anew: bool = False
+
+
+class ErasedModel(_Erased):
+    changed_layers: list[str]
+    metric: str
+    threshold: float
+    search: Literal["1:1", "1:N"]
+    verification: dict[str, Figure]
+    people_to_enrol_again: int
+
+
+class Erasure(_Erased):
+    """Of any kind of model, with its own audit and review."""
+
+    policy: str
     findings: dict[str, Finding]
     review: ReviewOutcome
-    notes: list[str]
+
+    @property
+    def claims_unlinked(self) -> bool:
+        return "unlinked" in self.findings and self.findings["unlinked"].result is Result.PASS
 
     @model_validator(mode="after")
     def _follows_from_findings(self) -> Self:
-        _check_passed(self.findings, POLICIES[self.policy], self.review)
+        is_shown = overall(self.findings, POLICIES[self.policy]) is Result.PASS
+        if not (is_shown or self.review.decision == "qualify"):
+            raise ValueError("A required finding did not pass, and no exception was accepted.")
         return self
+
+
+class ErasedRecogniser(ErasedModel, Erasure):
+    policy: Literal["strict", "influence", "unrecognisable"]
+
+
+class ErasedGenerator(Erasure):
+    """The two hashes are of ZIP files, and `components` are those within the released one."""
+
+    policy: Literal["concept", "concept_strict"]
+    kind: str
+    components_before: dict[str, str]
+    components: dict[str, str]
+    judge: str | None
+    judges_not_run: list[str]
 
 
 class DeployedCopy(Record):
@@ -145,7 +156,8 @@ class Signature(Record):
 
 
 class Statement(Record):
-    """`policy`, `findings` and `review` are of the stores and the recogniser.
+    """`findings` are of the stores and `erased_model`, the first recogniser. So are `policy` and
+    `review`. Any more recognisers are in `further_models`.
 
     `search` is null for somebody who had no record, and was erased from generators alone.
     """
@@ -168,6 +180,7 @@ class Statement(Record):
     search: Search | None
     erased_model: ErasedModel | None
     review: ReviewOutcome | None
+    further_models: list[ErasedRecogniser] = []
     erased_generators: list[ErasedGenerator]
     untested_generators: list[str]
     deployments: list[DeployedCopy]
@@ -188,64 +201,56 @@ class Statement(Record):
         return Regime(self.regime).right
 
     @property
-    def required(self) -> tuple[str, ...]:
-        return ("stores", *POLICIES[self.policy])
+    def erased_models(self) -> list[ErasedRecogniser]:
+        if self.erased_model is None:
+            return self.further_models
+        findings = {name: each for name, each in self.findings.items() if name != "stores"}
+        own = {"policy": self.policy, "findings": findings, "review": self.review}
+        first = ErasedRecogniser.model_validate(dict(self.erased_model) | own)
+        return [first, *self.further_models]
+
+    @property
+    def erasures(self) -> list[Erasure]:
+        return [*self.erased_models, *self.erased_generators]
 
     @property
     def reviews(self) -> list[ReviewOutcome]:
-        return [*filter(None, [self.review]), *(g.review for g in self.erased_generators)]
+        return [erasure.review for erasure in self.erasures]
 
     @property
     def exceptions(self) -> list[str]:
         return [review.reason for review in self.reviews if review.decision == "qualify"]
 
     @property
-    def claims_unlinked(self) -> bool:
-        return "unlinked" in self.findings and self.findings["unlinked"].result is Result.PASS
-
-    @property
     def unerased(self) -> list[Declaration]:
         """Versions that may have learnt from the person, of models that nobody was erased from."""
-        erased = self.erased_model and self.erased_model.name
-        return [each for each in self.declarations if each.may_hold and each.model != erased]
+        erased = {erasure.name for erasure in self.erasures}
+        return [each for each in self.declarations if each.may_hold and each.model not in erased]
 
     @property
-    def failed(self) -> list[Finding]:
-        each = [self.findings, *(generator.findings for generator in self.erased_generators)]
-        return [f for findings in each for f in findings.values() if f.result is Result.FAIL]
+    def rows(self) -> list[FindingRow]:
+        """A lone recogniser's go without its name."""
+        rows = finding_rows({"stores": self.findings["stores"]}, ["stores"])
+        for erasure in self.erasures:
+            name = "" if [erasure] == self.erased_models else erasure.name
+            rows += finding_rows(erasure.findings, POLICIES[erasure.policy], name)
+        return rows
+
+    @property
+    def failed(self) -> list[FindingRow]:
+        """Page one prints each of them in red, whether or not the policy requires it."""
+        return [row for row in self.rows if row.finding.result is Result.FAIL]
 
     @model_validator(mode="after")
     def _opinion_follows_from_findings(self) -> Self:
         """The last guard against a false certificate, applied on issue and on verification."""
-        if self.policy not in (DATA_ONLY, *MODEL_POLICIES):
-            raise ValueError("The policy is unknown.")
         if "stores" not in self.findings or self.findings["stores"].result is not Result.PASS:
             raise ValueError("No certificate is issued unless the stores finding passes.")
-        if POLICIES[self.policy] and not (self.erased_model and self.review):
+        if self.erased_model is None and (self.policy != DATA_ONLY or self.review):
             raise ValueError("A policy for a model needs an erased model and a review.")
         if not (self.search or self.erased_generators):
             raise ValueError("There was neither a record nor a generator to erase from.")
-        _check_passed(self.findings, self.required, self.review)
+        # Each erasure checks its own findings.
         if (self.opinion == "qualified") != bool(self.exceptions):
             raise ValueError("The opinion is qualified exactly when an exception was accepted.")
         return self
-
-
-def _check_passed(
-    findings: dict[str, Finding], required: tuple[str, ...], review: ReviewOutcome | None
-) -> None:
-    is_excepted = review is not None and review.decision == "qualify"
-    if not is_excepted and overall(findings, required) is not Result.PASS:
-        raise ValueError("A required finding did not pass, and no exception was accepted.")
-
-
-def statement_rows(statement: Statement) -> list[FindingRow]:
-    rows = finding_rows(statement.findings, statement.required)
-    for generator in statement.erased_generators:
-        rows += finding_rows(generator.findings, POLICIES[generator.policy], generator.name)
-    return rows
-
-
-def failed_rows(statement: Statement) -> list[FindingRow]:
-    """Page one prints each of them in red, whether or not the policy requires it."""
-    return [row for row in statement_rows(statement) if row.finding.result is Result.FAIL]

@@ -236,8 +236,7 @@ def _check_model(statement: Statement, model: bytes | Path) -> None:
         ]
     else:
         found = sha256_of(model) if isinstance(model, Path) else hashlib.sha256(model).hexdigest()
-        erased = filter(None, (statement.erased_model, *statement.erased_generators))
-        pairs = [(each.before_sha256, each.after_sha256) for each in erased]
+        pairs = [(each.before_sha256, each.after_sha256) for each in statement.erasures]
         pairs += [(each.sha256, None) for each in statement.declarations if each.may_hold]
         if statement.erased_model is None:
             pairs += [(None, each.sha256) for each in statement.declarations]

@@ -127,7 +127,7 @@ def audit(arguments: Namespace) -> Exit:
 def register(arguments: Namespace) -> Exit:
     opened = _served(arguments.model, arguments)
     start()
-    from vestige.workflow.lineage.generator_registration import register_generator
+    from vestige.workflow.lineage.generators import register_generator
 
     version = register_generator(name=arguments.name, opened=opened)
     print(f"Registered {version} (SHA-256 {version.sha256})")

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from unlearning.errors import InputError
 from unlearning.tables import clean_identifier
-from vestige import settings, terminal
-from vestige.cases.deadlines import check_received
+from vestige import terminal
+from vestige.cases.deadlines import check_received, usual_country
 from vestige.core import environment
 from vestige.core.exit_codes import Exit
 from vestige.core.home import Home
@@ -48,7 +48,7 @@ def _requests(arguments: Namespace, remarks: Remarks) -> Rows:
         arguments.file,
         remarks,
         zone=zone,
-        country=settings.country(),
+        country=usual_country(),
         date_order=arguments.date_order,
         encoding=arguments.encoding,
     )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from unlearning.errors import InputError
 from unlearning.face.manifest import Listing, load_photos, read_manifest
 from unlearning.face.profile import parse_profile
-from unlearning.files import read_input
+from unlearning.files import read_input, sha256_of
 from unlearning.tables import MAX_BYTES
 from vestige import terminal
 from vestige.core.exit_codes import Exit
@@ -76,11 +76,15 @@ def register(arguments: Namespace) -> Exit:
 def admit(arguments: Namespace) -> Exit:
     start_existing()
     from unlearning.face.formats import load_model
+    from vestige.registry.models import RegisteredModel
     from vestige.workflow.enrolment.embeddings import reindex
     from vestige.workflow.lineage import admission, versions
     from vestige.workflow.lineage.previews import Target
 
-    model, handed = _named(arguments.name), _handed(arguments, is_complete=True)
+    handed = _handed(arguments, is_complete=True)
+    if generator := RegisteredModel.objects.generators().filter(name=arguments.name).first():
+        return _admit_generator(generator, handed, arguments)
+    model = _named(arguments.name)
     changed = {} if arguments.threshold is None else {"threshold": arguments.threshold}
     profile = parse_profile(model.profile | changed)
     opened = load_model(arguments.model, profile)
@@ -94,6 +98,22 @@ def admit(arguments: Namespace) -> Exit:
     versions.destroy_unheld()
     print(f"Admitted {version}, as declared (SHA-256 {version.sha256})")
     return terminal.warned(faults)
+
+
+def _admit_generator(model: "RegisteredModel", handed: "HandedList", arguments: Namespace) -> Exit:
+    from unlearning.concept.loading import load_pipeline
+    from vestige.workflow.lineage import generators, versions
+
+    if (base := arguments.base) and not base.is_file():
+        raise InputError("A generator's --base is the file of a version, as it was downloaded.")
+    _show_preview(handed, None)
+    if arguments.dry_run:
+        return _ended_dry_run()
+    opened, began_from = load_pipeline(arguments.model), sha256_of(base) if base else ""
+    version = generators.admit_generator(model, opened=opened, handed=handed, began_from=began_from)
+    versions.destroy_unheld()
+    print(f"Admitted {version}, as declared (SHA-256 {version.sha256})")
+    return Exit.DONE
 
 
 def declare(arguments: Namespace) -> Exit:
@@ -159,7 +179,7 @@ def _read(path: Path, encoding: str | None = None) -> "HandedList":
     return read_list(read_input(path, what="manifest", limit=MAX_BYTES), path, encoding)
 
 
-def _show_preview(handed: "HandedList", target: "Target") -> None:
+def _show_preview(handed: "HandedList", target: "Target | None") -> None:
     from vestige.workflow.lineage.previews import preview
 
     effect = preview(handed, target)

@@ -9,7 +9,6 @@ from unlearning.files import MEGABYTE, read_input, write_atomically
 from vestige import terminal
 from vestige.certificates import signers
 from vestige.certificates.signing import Pen
-from vestige.certificates.statement import failed_rows
 from vestige.certificates.verifying import VerificationError, Verified, verify_certificate
 from vestige.core import environment
 from vestige.core.exit_codes import Exit
@@ -30,13 +29,15 @@ def verify(arguments: Namespace) -> Exit:
         return Exit.FAILED
 
     statement = verified.statement
+    named = dict.fromkeys([statement.policy, *(erasure.policy for erasure in statement.erasures)])
+    policies = " and ".join(map(repr, named))
     console.print("The signature is valid, and nothing that it covers has changed.", style="bold")
     console.print(
         terminal.printable(f"Request {statement.reference}, issued by {statement.organisation}")
     )
-    console.print(f"Issued {statement.issued_at:%Y-%m-%d}, under the policy '{statement.policy}'")
+    console.print(f"Issued {statement.issued_at:%Y-%m-%d}, under the policy {policies}")
     console.print(f"Opinion: {statement.opinion}", style="bold")
-    for row in failed_rows(statement):
+    for row in statement.failed:
         aside = "" if row.required else ", which the policy does not require"
         failure = terminal.printable(f"FAILED: {row.name}{row.scope}{aside}.")
         console.print(failure, style="bold red", soft_wrap=True)

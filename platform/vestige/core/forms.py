@@ -4,6 +4,7 @@ import unicodedata
 from typing import Any, Self
 
 from django import forms
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from unlearning.errors import InputError
@@ -25,6 +26,9 @@ class Form(forms.Form):
         if request.method == "POST":
             return cls(request.POST, request.FILES, **options)
         return cls(**options)
+
+    def offer(self, name: str, rows: QuerySet[Any]) -> None:
+        self.fields[name].queryset = rows  # type: ignore[attr-defined]
 
     def checked(self) -> dict[str, Any]:
         """The answers, for a caller that has no page to show the errors on."""
@@ -93,3 +97,41 @@ class Day(forms.DateField):
 class Choice(forms.ChoiceField):
     widget = forms.RadioSelect
     default_error_messages = {"required": "Choose one."}
+
+
+class _SeveralFiles(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class Photos(forms.FileField):
+    widget = _SeveralFiles(attrs={"accept": "image/*"})
+
+    def clean(self, data: Any, initial: Any = None) -> list[bytes]:
+        files = [super(Photos, self).clean(file) for file in data or [None]]
+        return [file.read() for file in files if file]
+
+
+MOST_LINES = 200
+
+
+class Lines(Text):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=100 * MOST_LINES, rows=3, required=False, **options)
+
+    def clean(self, value: object) -> list[str]:
+        text = super().clean("\n".join(value) if isinstance(value, list) else value)
+        try:
+            lines = list(dict.fromkeys(filter(None, map(one_line, text.split("\n")))))
+        except InputError as error:
+            raise forms.ValidationError(str(error)) from None
+        if len(lines) > MOST_LINES:
+            raise forms.ValidationError(f"Give at most {MOST_LINES} lines.")
+        return lines
+
+
+class Json(forms.Field):
+    """A value that only the API takes, and has checked against `shape`."""
+
+    def __init__(self, shape: object, help_text: str) -> None:
+        super().__init__(required=False, help_text=help_text)
+        self.shape = shape

@@ -11,7 +11,8 @@ from vestige import terminal
 from vestige.accounts.duties import STAFF, Role
 from vestige.accounts.models import User
 from vestige.cases.law import Proof
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.certificates.rendering import load_weasyprint
 from vestige.certificates.verifying import verify_certificate
 from vestige.demo import drawing
@@ -22,10 +23,10 @@ from vestige.reviews.models import Review
 from vestige.reviews.services import accepted_report
 from vestige.server import Server
 from vestige.workflow.access.credentials import Credentials, issue_credentials
-from vestige.workflow.casework import approval as cases
+from vestige.workflow.casework import approval, retries
 from vestige.workflow.casework.decisions import review
 from vestige.workflow.casework.filing import file_case
-from vestige.workflow.casework.identity import can_verify, verify
+from vestige.workflow.casework.identity import verify
 
 # Simply the first two people in the database.
 SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"
@@ -66,16 +67,18 @@ def run_demo(*, serve: bool, port: int | None) -> None:
 def _request_for(subject: str, dpo: User) -> Case:
     earlier = Case.objects.filter(pseudonym=pseudonym_of(subject)).first()
     case = earlier or file_case(actor=dpo, subject=subject)
-    return verify(actor=dpo, case_id=case.id, proof=Proof.IN_PERSON) if can_verify(case) else case
+    return (
+        verify(actor=dpo, case_id=case.id, proof=Proof.IN_PERSON) if verify.is_open(case) else case
+    )
 
 
 def _set_going(case: Case, dpo: User, place: str) -> None:
     """From wherever an earlier run stopped."""
     if case.state == State.RECEIVED:
         _announce(f"Filed and approved {case.reference}, an Article 17 request against {place}")
-        cases.approve(actor=dpo, case_id=case.id)
-    elif cases.can_retry(case):
-        cases.retry(actor=dpo, case_id=case.id)
+        approval.approve(actor=dpo, case_id=case.id)
+    elif retries.retry.is_open(case):
+        retries.retry(actor=dpo, case_id=case.id)
 
 
 def _see_through(case: Case, auditor: User, processes: Processes) -> None:

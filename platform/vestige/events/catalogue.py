@@ -78,11 +78,6 @@ def after(sequence: int, user: User, *, most: int) -> tuple[list[Event], int]:
     return _seen_by(user, events), entries[-1].sequence if entries else sequence
 
 
-def head() -> int:
-    last = Entry.objects.last()
-    return last.sequence if last else 0
-
-
 def _event(entry: Entry) -> Event | None:
     details, name = json.loads(entry.details), _TYPE_OF.get(entry.action)
     if name is None or (name == "request.pending" and details["result"] == "pass"):

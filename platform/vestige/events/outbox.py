@@ -11,6 +11,7 @@ from vestige.accounts.scopes import Scope
 from vestige.events import catalogue
 from vestige.events.catalogue import Event
 from vestige.events.models import Delivery, Webhook
+from vestige.ledger import services as ledger
 from vestige.outbound.hosts import origin_of
 
 KEPT = timedelta(days=30)
@@ -18,7 +19,7 @@ _AT_ONCE = 500
 
 
 def fan_out() -> None:
-    head = catalogue.head()
+    head = ledger.head()
     behind = Webhook.objects.filter(sequence__lt=head, user__in=listeners())
     for webhook_id in list(behind.values_list("id", flat=True)):
         while _advance(webhook_id, head):

@@ -1,5 +1,6 @@
 """Large files come in pieces, each encrypted at once, so that none lies on a disk in the clear."""
 
+import hashlib
 import io
 from collections.abc import Collection, Mapping, Set
 from datetime import timedelta
@@ -21,6 +22,7 @@ from vestige.cases.models import Case
 from vestige.core.errors import CorruptionError
 from vestige.core.seekable import Seekable
 from vestige.gallery.vault import Shelf, Vault
+from vestige.intake import uploads
 from vestige.intake.models import Upload
 from vestige.intake.outcome import Remarks
 from vestige.jobs.models import Job
@@ -171,3 +173,8 @@ def destroy_spent(*, remarks_too: bool = False) -> None:
 
 def _vault(owner: UUID) -> Vault:
     return Vault(owner, Shelf.UPLOADS)
+
+
+def sha256_of(upload_id: str) -> str:
+    with uploads.opened(upload_id) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,1 +1,1 @@
-"""The kinds of model."""
+"""The kinds of model. `base.py` says what one is, and `catalogue.py` lists them."""

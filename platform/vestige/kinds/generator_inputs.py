@@ -1,6 +1,9 @@
 """What a generator's audit is run on. An export for an outside auditor holds the same."""
 
+import os
 from dataclasses import dataclass
+from functools import reduce
+from operator import xor
 from uuid import UUID
 
 from django.db.models import Count
@@ -14,6 +17,7 @@ from vestige.cases.evidence import Evidence
 from vestige.cases.models import Case
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
+from vestige.reviews.models import AuditReport
 
 # Invented, so no model knows it.
 CONTROL_NAME = "Ormeth Valquorin"
@@ -40,9 +44,30 @@ class Inputs:
         return cls(brief, own + sent, _photos(references.order_by("id").first()))
 
 
-def record_name(candidate_id: UUID) -> str:
-    """Of the erasure's record, in the person's vault: a name can be guessed from its hashes."""
-    return f"erasure-{candidate_id}"
+def keep_share(report: AuditReport, share: bytes) -> None:
+    Vault(report.case.record_id).write(f"erasure-{report.candidate_id}", share)
+
+
+def shares_of(record: bytes, count: int) -> list[bytes]:
+    """A name can be guessed from an erasure's record, so that lies in its people's vaults.
+
+    It takes every share to read it, so it goes with whoever of them is erased first.
+    """
+    pads = [os.urandom(len(record)) for _ in range(count - 1)]
+    return [_xor([record, *pads]), *pads]
+
+
+def read_record(report: AuditReport) -> bytes:
+    name = f"erasure-{report.candidate_id}"
+    return _xor([Vault(case.record_id).read(name) for case in erased_in(report)])
+
+
+def erased_in(report: AuditReport) -> list[Case]:
+    return list(Case.objects.filter(reports__candidate=report.candidate).distinct())
+
+
+def _xor(parts: list[bytes]) -> bytes:
+    return reduce(xor, map(int.from_bytes, parts)).to_bytes(len(parts[0]))
 
 
 def _photos(person: Person | None) -> list[Pixels]:

@@ -1,29 +1,16 @@
-"""Open a registered model's files. This needs torch, so the web process never imports it."""
+"""Open a recogniser's weights. This needs torch, so the web process never imports it."""
 
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
 
-from unlearning.face.formats import read_model
 from unlearning.face.formats.base import FaceModel
-from vestige.registry import services
-from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.reviews import decoders
-
-if TYPE_CHECKING:
-    from audits.face.decoder.base import Decoder
+from vestige.kinds.catalogue import kind_of
+from vestige.kinds.recogniser import Recogniser
+from vestige.registry.models import ModelVersion
+from vestige.registry.services import read_weights
 
 
 def open_version(version: ModelVersion) -> FaceModel:
-    return read_model(services.read_weights(version), version.model.run_as)
-
-
-def open_base(model: RegisteredModel) -> FaceModel | None:
-    return read_model(services.read_base(model), model.run_as) if model.base_sha256 else None
-
-
-def open_decoder(model: RegisteredModel) -> "Decoder | None":
-    if (content := decoders.read_current(model)) is None:
-        return None
-    # diffusers takes seconds to import.
-    from audits.face.decoder.own import OwnDecoder
-
-    return OwnDecoder(content)
+    kind = kind_of(version.model)
+    assert isinstance(kind, Recogniser)
+    opened: FaceModel = resolve_name(kind.reader)(read_weights(version), version.model.run_as)
+    return opened

@@ -16,6 +16,7 @@ from vestige.gallery.vault import Vault
 from vestige.provenance.record import Status
 from vestige.registry import standings
 from vestige.registry.models import ModelVersion
+from vestige.reviews.models import AuditReport
 
 
 class Used(BaseModel):
@@ -24,12 +25,16 @@ class Used(BaseModel):
     by_erasure: set[UUID]
     supplied: set[str]
 
-    def keep(self, case: Case, attempt: int) -> None:
-        Vault(case.record_id).write(f"used-{attempt}", self.model_dump_json().encode())
+    def keep(self, report: AuditReport) -> None:
+        vault = Vault(report.case.record_id)
+        vault.write(f"used-{report.candidate_id}", self.model_dump_json().encode())
 
     @classmethod
-    def read(cls, case: Case, attempt: int) -> "Used":
-        return cls.model_validate_json(Vault(case.record_id).read(f"used-{attempt}"))
+    def read(cls, report: AuditReport) -> "Used":
+        """Release 0.1.0 named it after the attempt."""
+        vault = Vault(report.case.record_id)
+        kept = vault.find(f"used-{report.candidate_id}") or vault.read(f"used-{report.attempt}")
+        return cls.model_validate_json(kept)
 
 
 def photos_for(*cases: Case) -> QuerySet[Photo]:

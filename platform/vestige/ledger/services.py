@@ -56,3 +56,8 @@ def _locked_head() -> tuple[int, str]:
         else:
             cursor.execute(_HEAD)
         return cursor.fetchone() or (0, GENESIS)
+
+
+def head() -> int:
+    last = Entry.objects.last()
+    return last.sequence if last else 0

@@ -5,7 +5,7 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Q
 
-from vestige.cases.models import State
+from vestige.cases.states import State
 from vestige.events.models import Delivery
 from vestige.opendsr import statuses
 from vestige.opendsr.messages import OpenDsrCallback

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from vestige.accounts.scopes import Scope
 from vestige.api.operations import Call, Dialect, Routes
 from vestige.api.problems import Problem
-from vestige.cases.models import State
+from vestige.cases.states import State
 from vestige.core.errors import ConflictError
 from vestige.events import opendsr_signatures
 from vestige.opendsr import messages, receiving, statuses

@@ -41,7 +41,9 @@ def record(case_id: UUID) -> None:
     with _recording() as head:
         case = Case.objects.get(id=case_id)
         case = case.joined_to or case
-        for model in RegisteredModel.objects.filter(id__in=[*case.generator_ids, case.model_id]):
+        for model in RegisteredModel.objects.filter(
+            id__in=case.plan.model_ids if case.frozen_plan else case.generator_ids
+        ):
             _record_model(model, head)
         for certificate in Certificate.objects.filter(case=case):
             if not (copy := certificate_copy(certificate)).exists():

@@ -56,8 +56,9 @@ def insert(model: type[Model], rows: Iterable[Mapping[str, Any]]) -> None:
 
 
 def put(model: type[Model], row: Mapping[str, Any]) -> None:
-    """Add the row, or replace the one with its key."""
-    model(**row).save_base(raw=True)
+    """Add the row, or replace the one with its key. An earlier release's may have more columns."""
+    columns = {field.attname for field in model._meta.concrete_fields}
+    model(**{name: row[name] for name in columns & row.keys()}).save_base(raw=True)
 
 
 def renumber(models: list[type[Model]]) -> None:

@@ -119,8 +119,10 @@ def make_live(version: ModelVersion) -> None:
 
 
 def reject(version: ModelVersion) -> None:
-    ModelVersion.objects.filter(id=version.id, state=State.CANDIDATE).update(state=State.REJECTED)
-    transaction.on_commit(lambda: version.path.unlink(missing_ok=True))
+    """Only a candidate. One that went live meanwhile must keep its file."""
+    candidate = ModelVersion.objects.filter(id=version.id, state=State.CANDIDATE)
+    if candidate.update(state=State.REJECTED):
+        transaction.on_commit(lambda: version.path.unlink(missing_ok=True))
 
 
 @transaction.atomic

@@ -11,3 +11,8 @@ from vestige.registry.models import ModelVersion
 def of_everybody(version: ModelVersion) -> dict[UUID, Status]:
     record, people = whole_record(), Person.objects.values_list("id", "pseudonym")
     return {person: record.standing(version.sha256, key).status for person, key in people}
+
+
+def held_by(version: ModelVersion) -> dict[str, Status]:
+    everybody = of_everybody(version).items()
+    return {str(person): status for person, status in everybody if status.may_hold}

@@ -12,18 +12,18 @@ class FindingRow:
     claim: str
     finding: Finding
     required: bool
-    generator: str = ""
+    model: str = ""
 
     @property
     def scope(self) -> str:
-        return f" for “{self.generator}”" if self.generator else ""
+        return f" for “{self.model}”" if self.model else ""
 
 
 def finding_rows(
-    findings: Mapping[str, Finding], required: Collection[str], generator: str = ""
+    findings: Mapping[str, Finding], required: Collection[str], model: str = ""
 ) -> list[FindingRow]:
     return [
-        FindingRow(name, claim, findings[name], name in required, generator)
+        FindingRow(name, claim, findings[name], name in required, model)
         for name, claim in (CONCEPT_CLAIMS if "not_generated" in findings else CLAIMS).items()
         if name in findings
     ]

@@ -15,14 +15,11 @@ from audits.findings import Finding
 from vestige.accounts.duties import Duty
 from vestige.cases.briefs import Brief
 from vestige.cases.case_file import Details
-from vestige.cases.discovery import discover
 from vestige.cases.evidence import Evidence
-from vestige.cases.models import Case, State
-from vestige.cases.traces import traces_of
-from vestige.certificates.doubts import doubts
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.certificates.models import Certificate
 from vestige.core.downloads import download
-from vestige.core.errors import ConflictError
 from vestige.core.forms import Form
 from vestige.core.page import Page
 from vestige.gallery.models import Photo
@@ -33,7 +30,6 @@ from vestige.reviews.models import AuditExport
 from vestige.web.next_action import next_action
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import (
-    approval,
     attachments,
     clocks,
     generators,
@@ -43,8 +39,8 @@ from vestige.workflow.casework import (
     tasks,
     timeline,
 )
-from vestige.workflow.casework.filing import file_case
-from vestige.workflow.casework.forms import ApprovalForm, RequestForm, similar_field
+from vestige.workflow.casework.filing import CaseForm, file_case
+from vestige.workflow.step import Step
 
 _RELATED_SHOWN = 10
 
@@ -63,7 +59,7 @@ def new_case(request: HttpRequest) -> HttpResponse:
         back=reverse("case-list"),
     )
     initial = {"received": timezone.localdate(), "country": settings.COUNTRY}
-    return form_page(request, page, RequestForm.of(request, initial=initial), act)
+    return form_page(request, page, CaseForm.of(request, initial=initial), act)
 
 
 @require_safe
@@ -71,12 +67,12 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
     cases = Case.objects.select_related("assignee", "joined_to", "certificate")
     case, user = get_object_or_404(cases, id=case_id), signed_in(request)
     offered = {
-        name: reverse(f"case-{name}", args=[case.id])
-        for name, step in steps.STEPS.items()
-        if user.may(step.duty) and step.is_offered(case)
+        step.name: reverse(f"case-{step.name}", args=[case.id])
+        for step in steps.STEPS
+        if user.may(step.duty) and step.is_open(case)
     }
     menu = {
-        title: [(step.page.title, offered[name]) for name, step in group.items() if name in offered]
+        title: [(step.page.title, offered[step.name]) for step in group if step.name in offered]
         for title, group in steps.MENU.items()
     }
     action, notices = next_action(case), list(case.notices.all())
@@ -85,7 +81,7 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "case": case,
         "details": case.file.details(),
         "next": action,
-        "is_my_turn": action and user.may(action.duty),
+        "is_my_turn": action and action.duty and user.may(action.duty),
         "job": case.jobs.last(),
         "offered": offered,
         "menu": {title: links for title, links in menu.items() if links},
@@ -102,14 +98,13 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
         "kept": outcomes.kept(case),
         "certificate": certificate,
-        "doubts": certificate and doubts(certificate),
         "attachments": Evidence(case.id).attachments(),
         "supplied": Evidence(case.id).photo_count(),
     }
-    return render(request, "cases/detail.html", context | _whereabouts(case))
+    return render(request, "cases/detail.html", context | whereabouts(case))
 
 
-def _whereabouts(case: Case) -> dict[str, Any]:
+def whereabouts(case: Case) -> dict[str, Any]:
     """Where the person is, or was when the erasure was approved."""
     if case.frozen_plan:
         plan = case.plan
@@ -131,16 +126,15 @@ def _whereabouts(case: Case) -> dict[str, Any]:
     }
 
 
-def take_step(request: HttpRequest, case_id: UUID, name: str) -> HttpResponse:
-    step = steps.STEPS[name]
+def take_step(request: HttpRequest, case_id: UUID, step: Step) -> HttpResponse:
     actor, case = signed_in(request, step.duty), get_object_or_404(Case, id=case_id)
-    step.check_offered(case)
+    step.check(case)
     form = step.form.of(request, case=case)
     return form_page(
         request,
         replace(step.page, back=case.get_absolute_url()),
         form,
-        partial(step.act, actor=actor, case_id=case.id),
+        partial(step, actor=actor, case_id=case.id),
         preview=partial(_preview, case, step.notice, form) if step.notice else None,
         case=case,
         requester=case.file.details() if actor.may(Duty.HANDLE_REQUESTS) else None,
@@ -156,51 +150,6 @@ def _preview(case: Case, kind: Kind, form: Form, **answers: Any) -> Letter:
     if kind is Kind.EXTENSION:
         values["until"] = clocks.extended_due(case)
     return compose(case, kind, **values)
-
-
-def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
-    """This page is the review of the step."""
-    actor = signed_in(request, Duty.HANDLE_REQUESTS)
-    case = get_object_or_404(Case, id=case_id)
-    if case.state != State.RECEIVED:
-        return redirect(case)
-    approval.check_approvable(case)
-    found = discover(case) if case.person_id else None
-    if found and found.undecided:
-        return redirect("case-lookalikes", case.id)
-    form, obstacle = ApprovalForm.of(request), ""
-    try:
-        plan = planner.draft_plan(case)
-    except ConflictError as error:
-        # An exception for the model is the only way on from here.
-        plan, obstacle, form.folded = None, str(error), ()
-        del form.fields["policy"]
-    if plan and plan.model_id is None:
-        del form.fields["policy"], form.fields["model_exemption"]
-    if not (case.claimed and tasks.standing_systems()):
-        del form.fields["kept_in"], form.fields["kept_exemption"]
-    if not case.person_id and traces_of(case).doubts:
-        form.fields["similar_are_others"] = similar_field(case)
-    page = Page(
-        "Approve the erasure",
-        button="Approve and erase",
-        back=case.get_absolute_url(),
-        done="The erasure has begun.",
-        template="cases/approve.html",
-    )
-    return form_page(
-        request,
-        page,
-        form,
-        partial(approval.approve, actor=actor, case_id=case.id),
-        case=case,
-        details=case.file.details(),
-        search=found and found.search,
-        obstacle=obstacle,
-        plan=plan,
-        supplied=Evidence(case.id).photo_count(),
-        **_whereabouts(case),
-    )
 
 
 @require_safe

@@ -16,7 +16,6 @@ from vestige.certificates import countersignatures, services
 from vestige.certificates.downloads import as_download
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
-from vestige.certificates.statement import statement_rows
 from vestige.core.forms import Form
 from vestige.core.page import Page
 from vestige.web.pages import form_page, signed_in
@@ -42,7 +41,7 @@ def verify(request: HttpRequest, case_id: UUID) -> HttpResponse:
     context = {
         "certificate": certificate,
         "statement": statement,
-        "findings": statement_rows(statement),
+        "findings": statement.rows,
     }
     return render(request, "public/verify.html", context)
 

@@ -1,24 +1,28 @@
 """The page on which the data protection officer compares the person with their look-alikes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 from uuid import UUID
 
+from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 from vestige.accounts.duties import Duty
 from vestige.cases.changes import record
 from vestige.cases.discovery import Candidate, discover
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case, Lookalike
+from vestige.cases.states import State
+from vestige.core.forms import Choice, Form
 from vestige.core.page import Page
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Photo
 from vestige.gallery.thumbnails import picture
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import lookalikes
-from vestige.workflow.casework.forms import LookalikeForm
+
+pass
 
 _UNFLAGGED_SHOWN = 12
 
@@ -87,3 +91,14 @@ def _their_photos(candidate: Candidate, ticked: Collection[str]) -> list[dict[st
         }
         for photo in photos[: len(candidate.photos) + _UNFLAGGED_SHOWN]
     ]
+
+
+class LookalikeForm(Form):
+    person_id = forms.UUIDField(widget=forms.HiddenInput)
+    verdict = Choice(label="Whose record is it?", choices=Lookalike.Verdict)
+
+    def __init__(self, data: Any, *, photos: Sequence[UUID], **options: Any) -> None:
+        super().__init__(data, **options)
+        self.fields["photos"] = forms.TypedMultipleChoiceField(
+            choices=[(photo, "") for photo in photos], coerce=UUID, required=False
+        )

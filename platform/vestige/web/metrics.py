@@ -9,7 +9,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from vestige.cases.models import Case, State, Task
+from vestige.cases.models import Case, Task
+from vestige.cases.states import State
 from vestige.certificates.models import Certificate
 from vestige.jobs import presence
 from vestige.jobs.models import Job, Queue

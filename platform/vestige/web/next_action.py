@@ -1,13 +1,14 @@
 """What a request waits for, and who can do it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.urls import reverse
 
 from vestige.accounts.duties import Duty
 from vestige.cases.deadlines import worded
 from vestige.cases.holders import Holders
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.cases.traces import traces_of
 from vestige.connectors.notes import Notes
 from vestige.registry.models import Deployment
@@ -21,15 +22,19 @@ class Next:
     text: str
     button: str = ""
     route: str = ""
-    duty: Duty = Duty.HANDLE_REQUESTS
+    # Unless it is whoever the state waits for.
+    duty: Duty | None = None
     is_trouble: bool = False
 
 
 def next_action(case: Case) -> Next | None:
     """None while a worker has it, or once it is closed."""
-    if not case.is_open or case.joined_to_id:
+    if not (case.row.stage and (found := _next(case))):
         return None
+    return replace(found, duty=found.duty or case.row.waits_for)
 
+
+def _next(case: Case) -> Next | None:
     def at(name: str) -> str:
         return reverse(f"case-{name}", args=[case.id])
 
@@ -38,7 +43,7 @@ def next_action(case: Case) -> Next | None:
 
     if case.hold and case.hold_until:
         text = f"{case.get_hold_display()}. Review it by {worded(case.hold_until)}."
-        return Next("On legal hold", text, "Lift the hold", at("lift-hold"))
+        return Next("On legal hold", text, "Lift the hold", at("lift-hold"), Duty.HANDLE_REQUESTS)
     if case.has_failed:
         return retry("A step failed", case.jobs.latest("created_at").error)
     match case.state:
@@ -66,7 +71,6 @@ def next_action(case: Case) -> Next | None:
                 "An erased model has been made and tested. The live model stays as it is for now.",
                 "Review the audit",
                 case.reports.only("id").latest("created_at").get_absolute_url(),
-                Duty.REVIEW,
             )
         case State.ACCEPTED if late := [
             c for c in batches.sharing(case) if not batches.is_ready(c)
@@ -90,13 +94,15 @@ def next_action(case: Case) -> Next | None:
 def _confirmation(case: Case, title: str, text: str) -> Next | None:
     """What somebody must hear from elsewhere before another scan is of any use."""
     if task := case.tasks.filter(done_at=None).order_by("system").first():
-        route = reverse("task", args=[task.id])
+        route, officer = reverse("task", args=[task.id]), Duty.HANDLE_REQUESTS
         if Notes(task.id).undecided():
-            return Next(f"Records in {task} may be theirs", task.cause, "Decide on them", route)
+            return Next(
+                f"Records in {task} may be theirs", task.cause, "Decide on them", route, officer
+            )
         if tasks.has_connector(task):
             cause = task.cause or "It has yet to answer."
             text = f"{cause} Vestige keeps trying, and goes on by itself once it has confirmed."
-            return Next(f"Waiting for {task}", text, "Check it by hand", route, is_trouble=True)
+            return Next(f"Waiting for {task}", text, "Check it by hand", route, officer, True)
         return Next(title, text, f"Erase them from {task}", route, Duty.CARRY_OUT)
     behind = Deployment.behind().filter(id__in=[each.id for each in Holders(case).deployments])
     if deployment := behind.first():

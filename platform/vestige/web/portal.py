@@ -15,16 +15,16 @@ from django.views.decorators.http import require_safe
 from vestige.cases.case_file import Details
 from vestige.cases.evidence import Evidence
 from vestige.cases.law import Ground
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.certificates.downloads import as_download
 from vestige.certificates.models import Certificate
-from vestige.core.forms import Choice, Form, Line, Text
+from vestige.core.forms import Choice, Form, Line, Photos, Text
 from vestige.core.page import Page
 from vestige.gallery.identifiers import MAX_LENGTH
 from vestige.notices.models import Kind
 from vestige.web.pages import form_page
 from vestige.workflow.casework import attachments, closing, submissions
-from vestige.workflow.casework.forms import Photos
 
 _LAYOUT = "public/base.html"
 _WHERE = {

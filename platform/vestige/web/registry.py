@@ -99,13 +99,13 @@ def register_generator(request: HttpRequest) -> HttpResponse:
 
 
 def admit(request: HttpRequest, model_id: UUID) -> HttpResponse:
-    model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
+    model = get_object_or_404(RegisteredModel, id=model_id)
     page = Page(
         f"Admit a freshly trained version of {model}",
         intro="It is admitted only if its manifest and its base exclude everyone who was erased.",
         button="Admit it",
         back=model.get_absolute_url(),
-        warning="It goes live, and every template is made again. The present weights are "
+        warning="It goes live, and any templates are made again. The present weights are "
         "destroyed unless they are held.",
     )
     return _job_page(request, page, forms.AdmissionForm, Job.Kind.ADMIT, model)
@@ -210,12 +210,10 @@ def roll_back(request: HttpRequest, version_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
     version = get_object_or_404(ModelVersion, id=version_id)
     exclusions.check_holds_nobody_erased(version.sha256, version.model, str(version))
+    rule = "Its own threshold is not on record, so the present one stays."
     if version.last_run_as:
-        rule = (
-            f"Its threshold, {version.last_run_as['profile']['threshold']:g}, comes back with it."
-        )
-    else:
-        rule = "Its own threshold is not on record, so the present one stays."
+        threshold = version.last_run_as["profile"].get("threshold")
+        rule = "" if threshold is None else f"Its threshold, {threshold:g}, comes back with it."
     page = Page(
         f"Roll back to {version}",
         intro=rule,

@@ -16,6 +16,7 @@ from vestige.core.errors import NotAllowedError
 from vestige.core.forms import Choice, Form, Text
 from vestige.core.page import Page
 from vestige.gallery.identifiers import identifier_of
+from vestige.kinds.catalogue import kind_of
 from vestige.reviews import reconstructions, services
 from vestige.reviews.document import concept_context, report_context
 from vestige.reviews.models import AuditExport, AuditReport, Review
@@ -149,9 +150,7 @@ def report_json(request: HttpRequest, report_id: UUID) -> HttpResponseBase:
 def grant_export(request: HttpRequest, report_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.HANDLE_REQUESTS)
     report = get_object_or_404(AuditReport, id=report_id)
-    held = "the photos of everyone enrolled, without names"
-    if report.candidate.model.is_generator:
-        held = "the person's name, descriptions and photos, and the photos of one reference person"
+    held = kind_of(report.candidate.model).export_holds
     page = Page(
         "Let an outside auditor repeat this audit",
         intro="They need an auditor's account here, which an administrator can give them.",

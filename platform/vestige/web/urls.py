@@ -2,6 +2,7 @@ from django.urls import include, path
 
 from vestige.certificates import downloads
 from vestige.web import (
+    approval,
     bulk,
     cases,
     certificates,
@@ -49,14 +50,15 @@ _requests = [
     path("requests/bulk/", bulk.act_on_many, name="case-bulk"),
     path("requests/new/", cases.new_case, name="case-new"),
     path(f"{_CASE}/", cases.case_detail, name="case"),
-    path(f"{_CASE}/approve/", cases.approve, name="case-approve"),
+    path(f"{_CASE}/approve/", approval.approve, name="case-approve"),
     path(f"{_CASE}/look-alikes/", lookalikes.compare, name="case-lookalikes"),
     path(f"{_CASE}/attachments/<uuid:attachment_id>/", cases.open_attachment, name="attachment"),
     path(f"{_CASE}/certificate/", certificates.download_certificate, name="certificate"),
     path(f"{_CASE}/countersign/", certificates.countersign, name="countersign"),
     *(
-        path(f"{_CASE}/{name}/", cases.take_step, {"name": name}, name=f"case-{name}")
-        for name in steps.STEPS
+        path(f"{_CASE}/{step.name}/", cases.take_step, {"step": step}, name=f"case-{step.name}")
+        for step in steps.STEPS
+        if step.name != "approve"
     ),
     path("requests/tasks/<uuid:task_id>/", tasks.complete_task, name="task"),
     path("requests/notices/<uuid:notice_id>/", notices.notice, name="notice"),

@@ -1,4 +1,4 @@
-"""Requests that wait for one recogniser share an erasure. Each has its own audit and review.
+"""Cases that wait for one model share an erasure. Each has its own audit and review.
 
 Their candidate is released once all are accepted, because the release destroys the model that
 any further audit would be compared with. If it is dropped instead, each goes on alone.
@@ -15,7 +15,8 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from vestige.cases.changes import locked, record
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.jobs.models import Job, Jobs
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
@@ -37,16 +38,23 @@ def companions_of(job: Job, case: Case) -> list[Case]:
         for other in Case.objects.filter(jobs__in=_waiting().filter(model=job.model))
         .order_by("due", "filed_at")
         .iterator()
-        if (other.plan.method, other.plan.settings) == (case.plan.method, case.plan.settings)
+        if _may_share(other)
+        and _way_of(other) == _way_of(case)
         and (other.due <= soon) == (case.due <= soon)
-        and _may_share(other)
     )
     return list(islice(alike, settings.BATCH_SIZE - 1))
 
 
 def _may_share(case: Case) -> bool:
-    """Only a first attempt, so that a hard case costs the others one round at most."""
-    return not case.plan.generators and case.jobs.filter(kind=Job.Kind.ERASE).count() == 1
+    """Only a first attempt, so that a hard case costs the others one round at most.
+
+    Only with one model, since a release would else have to wait for a whole web of cases.
+    """
+    return len(case.plan.erasures) == 1 and case.jobs.filter(kind=Job.Kind.ERASE).count() == 1
+
+
+def _way_of(case: Case) -> object:
+    return case.plan.erasures[0].model_dump(include={"method", "settings"})
 
 
 def _waiting() -> Jobs:

@@ -12,7 +12,8 @@ from django.db.models import Model
 from django.utils import timezone
 
 from vestige.accounts.models import ApiKey, User
-from vestige.cases.models import Case, Lookalike, State, Task
+from vestige.cases.models import Case, Lookalike, Task
+from vestige.cases.states import UNDER_WAY, State
 from vestige.certificates.models import Certificate
 from vestige.core import places
 from vestige.core.errors import ConflictError
@@ -40,12 +41,9 @@ from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.workflow.access import api_keys
 from vestige.workflow.moves import advance
 
+RESTORED = "backup.restored"
 _BATCH = 500
 _STOPPED = "A restore stopped this step."
-_UNDER_WAY = (
-    *(State.SEALING, State.ERASING, State.AUDITING, State.IN_REVIEW, State.REJECTED),
-    *(State.ACCEPTED, State.LOOKALIKE, State.FINALISING),
-)
 
 
 @transaction.atomic
@@ -57,6 +55,7 @@ def replay_rows() -> int:
         if not User.objects.filter(id=user["id"]).exists():
             rows.put(User, user)
     _extend_ledger(head)
+    _check_same_course(known)
     _put_provenance()
     ModelVersion.objects.filter(state=ModelVersion.State.CANDIDATE).update(
         state=ModelVersion.State.REJECTED
@@ -96,7 +95,14 @@ def _extend_ledger(head: Entry | None) -> None:
                     break
                 head = Entry(**entry)
                 head.save(force_insert=True)
-    if journal.is_ahead():
+
+
+def _check_same_course(known: int) -> None:
+    """A later restore may have passed this copy over, and still have brought back its entries."""
+    restores = Entry.objects.filter(action=RESTORED, sequence__gt=known)
+    if journal.is_ahead() or any(
+        json.loads(e.details).get("up_to", known) < known for e in restores
+    ):
         raise ConflictError(
             "This copy is from a course of events that an earlier restore left behind. "
             "Use a backup from after that restore, or the one that it used."
@@ -229,7 +235,7 @@ def _settle_model(model: RegisteredModel) -> list[str]:
 @transaction.atomic
 def resume_cases() -> None:
     """No candidate survives a restore, so whatever was not yet released starts over."""
-    for case in Case.objects.filter(state__in=_UNDER_WAY):
+    for case in Case.objects.filter(state__in=UNDER_WAY):
         if case.jobs.filter(state__in=Job.ACTIVE).exists():
             continue
         is_sealed = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()

@@ -42,7 +42,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
     else:
         places.write(unfinished, b"")
     call_command("migrate", verbosity=0, skip_checks=True)
-    replayed = replay.replay_rows()
+    up_to, replayed = ledger.head(), replay.replay_rows()
     warnings = replay.settle_files()
     people = rebuild(progress)
     with vectors.open_store() as store:
@@ -52,7 +52,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
             # A backup brings no vector of anybody erased, so only another kind of copy needs it.
             if path is None:
                 raise InputError(f"Erased people's vectors may remain. {error}") from None
-    ledger.append("backup.restored", requests_replayed=replayed)
+    ledger.append(replay.RESTORED, requests_replayed=replayed, up_to=up_to)
     replay.resume_cases()
     unfinished.unlink(missing_ok=True)
     return Restored(people, replayed, warnings)

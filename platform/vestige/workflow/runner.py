@@ -1,7 +1,6 @@
 """Run one job, however often it is delivered."""
 
 import logging
-import pkgutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -18,18 +17,20 @@ from vestige.intake import uploads
 from vestige.jobs.leases import Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.recovery import journal
+from vestige.workflow import stages
 from vestige.workflow.enrolment import enrolment_job, import_job
-from vestige.workflow.erasure import candidates, finalisation, recogniser_attempt, seal
+from vestige.workflow.erasure import attempts
 from vestige.workflow.lineage import decoder_job, model_jobs
 
 logger = logging.getLogger(__name__)
 
 MAX_TRIES = 3
-STEPS: Mapping[str, Callable[[Lease], None]] = {
-    Job.Kind.SEAL: seal.seal,
-    Job.Kind.ERASE: recogniser_attempt.erase_and_audit,
-    Job.Kind.AUDIT: recogniser_attempt.audit_again,
-    Job.Kind.FINALISE: finalisation.finalise,
+JOBS: Mapping[str, Callable[[Lease], None]] = {
+    Job.Kind.SEAL: stages.seal,
+    Job.Kind.ERASE: stages.erase,
+    Job.Kind.AUDIT: stages.audit_again,
+    Job.Kind.FINALISE: stages.finalise,
+    Job.Kind.GENERATOR: model_jobs.register_generator,
     Job.Kind.DECODER: decoder_job.train,
     Job.Kind.REGISTER: model_jobs.register,
     Job.Kind.ADMIT: model_jobs.admit_version,
@@ -37,12 +38,6 @@ STEPS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.REINDEX: model_jobs.index_anew,
     Job.Kind.IMPORT: import_job.import_photos,
     Job.Kind.ENROL: enrolment_job.enrol,
-}
-# By name, since diffusers takes seconds to import.
-_FOR_GENERATORS: Mapping[str, str] = {
-    Job.Kind.ERASE: "vestige.workflow.erasure.generator_attempt:erase_and_audit",
-    Job.Kind.AUDIT: "vestige.workflow.erasure.generator_attempt:audit_again",
-    Job.Kind.GENERATOR: "vestige.workflow.lineage.generator_registration:register_upload",
 }
 
 
@@ -57,8 +52,8 @@ def run_job(job_id: UUID, *, when_hung: Callable[[], object] | None = None) -> b
             lease.fail(f"The worker stopped {MAX_TRIES} times. It may lack memory.")
             return True
         try:
-            if not candidates.started_over(lease):
-                _step_of(lease.job)(lease)
+            if not attempts.started_over(lease):
+                JOBS[lease.job.kind](lease)
         except LeaseLostError:
             raise
         except Exception as error:
@@ -68,13 +63,6 @@ def run_job(job_id: UUID, *, when_hung: Callable[[], object] | None = None) -> b
     else:
         uploads.destroy_spent()
     return True
-
-
-def _step_of(job: Job) -> Callable[[Lease], None]:
-    if job.kind == Job.Kind.GENERATOR or (job.model and job.model.is_generator):
-        step: Callable[[Lease], None] = pkgutil.resolve_name(_FOR_GENERATORS[job.kind])
-        return step
-    return STEPS[job.kind]
 
 
 def _deal_with(error: Exception, lease: Lease) -> None:
@@ -88,7 +76,7 @@ def _deal_with(error: Exception, lease: Lease) -> None:
         _try_smaller(lease)
     elif isinstance(error, VestigeError):
         # Another request may just have dropped the candidate that they share.
-        if isinstance(error, StorageError) or not candidates.started_over(lease):
+        if isinstance(error, StorageError) or not attempts.started_over(lease):
             lease.fail(str(error))
     else:
         logger.error("%s met an unexpected error.", lease.job, exc_info=error)
@@ -102,7 +90,7 @@ def _deal_with(error: Exception, lease: Lease) -> None:
 
 def _try_smaller(lease: Lease) -> None:
     job = lease.job
-    if job.tries < MAX_TRIES and (size := recogniser_attempt.smaller_batch(job)):
+    if job.tries < MAX_TRIES and (size := attempts.smaller_batch(job)):
         with lease.ending(Job.State.QUEUED):
             Job.objects.filter(id=job.id).update(settings={"batch_size": size})
     else:

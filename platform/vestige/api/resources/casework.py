@@ -10,7 +10,6 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field, JsonValue
 
-from unlearning.face.settings import DEFAULT_METHOD
 from vestige.accounts.duties import Duty
 from vestige.accounts.scopes import Scope
 from vestige.api.inputs import Body
@@ -18,12 +17,12 @@ from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
 from vestige.api.resources.requests import CASE, case_for
 from vestige.api.values import one_of
+from vestige.cases import plan as plans
 from vestige.cases.changes import record
 from vestige.cases.discovery import Candidate, discover
 from vestige.cases.evidence import Attachment, Evidence
-from vestige.cases.law import Exemption
 from vestige.cases.models import Case, Lookalike
-from vestige.cases.plan import DATA_ONLY, Plan
+from vestige.cases.plan import GENERATOR, PlannedErasure
 from vestige.core.downloads import download
 from vestige.core.errors import ConflictError
 from vestige.gallery.identifiers import identifier_of
@@ -39,10 +38,8 @@ from vestige.workflow.casework import (
     tasks,
     timeline,
 )
-from vestige.workflow.casework.forms import POLICY_WORDING
 
 routes = Routes("Casework")
-Policy = Annotated[str, one_of([*POLICY_WORDING, DATA_ONLY])]
 NoticeKind = Annotated[str, one_of(notices.Kind)]
 _LOOKALIKE = f"{CASE}look-alikes/<uuid:person_id>/"
 _MOST_SHOWN = 50
@@ -59,25 +56,20 @@ class Timeline(BaseModel):
     results: list[Step]
 
 
+class Plan(plans.Plan):
+    """`erasures` has every model. The four fields of one erasure repeat the first recogniser's."""
+
+    policy: str
+    model_id: UUID | None
+    method: str | None
+    settings: dict[str, JsonValue]
+    generators: list[PlannedErasure]
+
+
 class Proposal(BaseModel):
     plan: Plan
     is_frozen: bool
     outside_systems: list[str]
-
-
-class Approval(Body):
-    policy: Policy | None = Field(default=None, description="Default: as in the plan.")
-    method: str = DEFAULT_METHOD
-    settings: dict[str, JsonValue] = {}
-    model_exemption: Exemption | None = Field(
-        default=None, description="Leave the recognisers as they are. There is then no certificate."
-    )
-    kept_in: list[str] = Field(default=[], description="Outside systems that keep their data.")
-    kept_exemption: Exemption | None = None
-    similar_are_others: bool = Field(
-        default=False,
-        description="With no record: whoever is spelt almost like them is somebody else.",
-    )
 
 
 class Match(BaseModel):
@@ -131,22 +123,14 @@ def get_timeline(call: Call, request_id: UUID) -> Timeline:
 def get_plan(call: Call, request_id: UUID) -> Proposal:
     """Say what an approval would do, or what it froze"""
     if (case := case_for(call, request_id)).frozen_plan:
-        systems = [task.system for task in case.tasks.order_by("system")]
-        return Proposal(plan=case.plan, is_frozen=True, outside_systems=systems)
-    approval.check_approvable(case)
-    plan = planner.draft_plan(case)
-    return Proposal(
-        plan=plan, is_frozen=False, outside_systems=tasks.standing_systems() * plan.has_identifier
-    )
-
-
-@routes.post(f"{CASE}approve/", Scope.APPROVE_REQUESTS)
-def approve_request(call: Call, request_id: UUID, body: Approval) -> None:
-    """Approve the erasure
-
-    It cannot be undone. Their identity must be confirmed, and each look-alike decided.
-    """
-    approval.approve(actor=call.user, case_id=case_for(call, request_id).id, **body.as_form_data())
+        plan, systems = case.plan, [task.system for task in case.tasks.order_by("system")]
+    else:
+        approval.approve.check(case)
+        plan = planner.draft_plan(case)
+        systems = tasks.standing_systems() * plan.has_identifier
+    generators = [erasure for erasure in plan.erasures if erasure.kind == GENERATOR]
+    shown = Plan(**dict(plan), **plan.headline, generators=generators)
+    return Proposal(plan=shown, is_frozen=bool(case.frozen_plan), outside_systems=systems)
 
 
 @routes.get(f"{CASE}look-alikes/", Scope.HANDLE_REQUESTS, gives=Matches)

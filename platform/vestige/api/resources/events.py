@@ -15,6 +15,7 @@ from vestige.api.paging import MOST, Paged
 from vestige.api.values import one_of
 from vestige.events import catalogue, models, outbox, webhooks
 from vestige.events.catalogue import Event, EventType
+from vestige.ledger import services as ledger
 from vestige.outbound.hosts import MAX_ADDRESS_LENGTH
 
 routes = Routes("Events and webhooks")
@@ -84,7 +85,7 @@ class DeliveryFilters(Paged):
 def list_events(call: Call, query: Since) -> Events:
     """List events, in the order in which they happened"""
     events, last = catalogue.after(query.after, call.user, most=query.limit)
-    return Events(results=events, next_after=last, has_more=last < catalogue.head())
+    return Events(results=events, next_after=last, has_more=last < ledger.head())
 
 
 @routes.get("webhooks/", Scope.EVENTS, gives=Webhook, order="created_at")

@@ -167,14 +167,14 @@ def admit_version(call: Call, model_id: UUID, body: Admission) -> Job:
 
     It goes live, and the present weights are destroyed unless they are held.
     """
-    model, form = _recogniser(model_id), _checked(forms.AdmissionForm, call, body)
+    model, form = get_model(call, model_id), _checked(forms.AdmissionForm, call, body)
     return actions.hand_over(call.user, Job.Kind.ADMIT, model, form)
 
 
 @routes.post(f"{_MODEL}versions/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
 def preview_admission(call: Call, model_id: UUID, body: Admission) -> ListPreview:
     """See what an admission's training list would change"""
-    return _preview(call, _recogniser(model_id), _checked(forms.AdmissionForm, call, body))
+    return _preview(call, get_model(call, model_id), _checked(forms.AdmissionForm, call, body))
 
 
 @routes.post(f"{_MODEL}base/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)

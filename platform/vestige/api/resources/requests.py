@@ -20,10 +20,10 @@ from vestige.api.values import Day, Identifier, one_of
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import Regime
 from vestige.cases.law import Ground, Proof
-from vestige.cases.models import Case, Channel, State
+from vestige.cases.models import Case, Channel
+from vestige.cases.states import State
 from vestige.workflow.casework import listing, outcomes
-from vestige.workflow.casework.filing import check_repeats, file_once
-from vestige.workflow.casework.forms import RequestForm
+from vestige.workflow.casework.filing import CaseForm, check_repeats, file_once
 
 routes = Routes("Requests")
 RequestState = Annotated[str, one_of(State)]
@@ -157,7 +157,7 @@ def file_request(call: Call, body: NewRequest) -> Case:
     if not (body.subject or body.email):
         raise InputError("Give the person's identifier as `subject`, or else their `email`.")
     usual = {"received": timezone.localdate(), "country": settings.COUNTRY}
-    given = dict(answers_of(RequestForm(usual | body.as_form_data())))
+    given = dict(answers_of(CaseForm(usual | body.as_form_data())))
     details = Details(
         identifier=given.pop("subject"),
         **{name: given.pop(name) for name in Requester.model_fields},

@@ -9,9 +9,9 @@ from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
 from vestige.accounts.scopes import Scope
+from vestige.api.inputs import Body
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.paging import Paged
-from vestige.api.resources.steps import Note
 from vestige.api.values import Identifier, one_of
 from vestige.cases import models
 from vestige.cases.law import Exemption
@@ -23,6 +23,10 @@ routes = Routes("Tasks")
 TaskOutcome = Annotated[str, one_of(models.Task.Outcome)]
 TaskSearch = Annotated[str, one_of(models.Task.Looked)]
 TaskState = Literal["due", "paused", "done"]
+
+
+class Note(Body):
+    note: str = Field(default="", max_length=4000)
 
 
 class Task(Resource):

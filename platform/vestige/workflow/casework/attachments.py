@@ -3,17 +3,26 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from django.db import transaction
+from django import forms
+from django.core.files import File
+from django.db import connection
 from django.http import Http404
 
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases.changes import locked, record
+from vestige.accounts.scopes import Scope
+from vestige.cases.changes import record
 from vestige.cases.evidence import Attachment, Evidence, check_photos
 from vestige.cases.models import Case
-from vestige.core.errors import ConflictError
+from vestige.core.forms import Photos, Text
+from vestige.core.page import Page
 from vestige.gallery.models import Person
+from vestige.workflow.step import (
+    NOT_SHED,
+    StepForm,
+    step,
+)
 
 
 def takes_files(case: Case) -> bool:
@@ -22,19 +31,73 @@ def takes_files(case: Case) -> bool:
     return case.is_open and (not case.person_id or people.filter(id=case.person_id).exists())
 
 
-@transaction.atomic
-def comment(*, actor: User, case_id: UUID, text: str) -> None:
-    actor.require(Duty.COMMENT)
-    record(locked(case_id), "comment.added", actor, note=text)
+def _takes_files_now(case: Case) -> bool:
+    """Under the person's lock if there is a transaction, so that no scan begins meanwhile."""
+    if case.person_id and connection.in_atomic_block:
+        Person.objects.select_for_update().filter(id=case.person_id).first()
+    return takes_files(case)
 
 
-@transaction.atomic
-def attach(*, actor: User, case_id: UUID, name: str, content: bytes) -> Attachment:
-    actor.require(Duty.HANDLE_REQUESTS)
-    case = _taking_files(case_id)
-    added = Evidence(case.id).attach(name, content)
+_TAKES_FILES = (_takes_files_now, "This request is too far along to take more files.")
+
+
+class CommentForm(StepForm):
+    text = Text(label="Comment", rows=3)
+
+
+@step(
+    "comment",
+    "add_comment",
+    Page("Add a comment", button="Add the comment"),
+    CommentForm,
+    needs=[NOT_SHED],
+    may_be_closed=True,
+    duty=Duty.COMMENT,
+    scope=Scope.COMMENTS,
+)
+def comment(case: Case, actor: User, text: str) -> None:
+    record(case, "comment.added", actor, note=text)
+
+
+class AttachmentForm(StepForm):
+    file = forms.FileField(
+        help_text="Up to 10 MB. It is encrypted, and destroyed with the person's data."
+    )
+
+
+@step(
+    "attach",
+    "attach_file",
+    Page("Attach a file", button="Attach"),
+    AttachmentForm,
+    needs=[_TAKES_FILES],
+    may_be_closed=True,
+)
+def attach(case: Case, actor: User, file: "File[bytes]") -> None:
+    Evidence(case.id).attach(file.name or "", file.read())
     record(case, "attachment.added", actor)
-    return added
+
+
+class SentPhotosForm(StepForm):
+    photos = Photos(help_text="Up to 10 MB at a time. Only the audit uses them.")
+
+
+@step(
+    "photos",
+    "add_photos",
+    Page("Add photos that the person sent", button="Add the photos"),
+    SentPhotosForm,
+    needs=[_TAKES_FILES],
+    may_be_closed=True,
+    duty=Duty.FILE_REQUESTS,
+    scope=Scope.FILE_REQUESTS,
+    prepare=lambda case, photos: check_photos(photos),
+)
+def add_photos(case: Case, actor: User | None, photos: Sequence[bytes]) -> None:
+    if not photos:
+        raise InputError("Choose at least one photo.")
+    Evidence(case.id).add_photos(photos)
+    record(case, "photos.added", actor, photos=len(photos))
 
 
 def open_attachment(*, actor: User, case: Case, attachment_id: UUID) -> tuple[Attachment, bytes]:
@@ -44,26 +107,3 @@ def open_attachment(*, actor: User, case: Case, attachment_id: UUID) -> tuple[At
             record(case, "attachment.opened", actor)
             return attachment, Evidence(case.id).read(attachment)
     raise Http404
-
-
-def add_photos(*, actor: User | None, case_id: UUID, photos: Sequence[bytes]) -> None:
-    """The actor is None for the person themselves."""
-    if actor:
-        actor.require(Duty.FILE_REQUESTS)
-    if not photos:
-        raise InputError("Choose at least one photo.")
-    check_photos(photos)
-    with transaction.atomic():
-        case = _taking_files(case_id)
-        case.check_may_speak_for(actor)
-        Evidence(case.id).add_photos(photos)
-        record(case, "photos.added", actor, photos=len(photos))
-
-
-def _taking_files(case_id: UUID) -> Case:
-    case = locked(case_id)
-    if case.person_id:
-        Person.objects.select_for_update().filter(id=case.person_id).first()
-    if not takes_files(case):
-        raise ConflictError("This request is too far along to take more files.")
-    return case

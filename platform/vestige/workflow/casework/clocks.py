@@ -1,19 +1,22 @@
 """What moves a request's deadline. Each is explicit, and on the ledger."""
 
 from datetime import date
-from uuid import UUID
 
 from django.utils import timezone
 
-from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases.changes import record
 from vestige.cases.deadlines import Regime, deadline
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
+from vestige.core.page import Page
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
-from vestige.workflow.moves import changing
+from vestige.workflow.step import (
+    Bulk,
+    ReasonForm,
+    step,
+)
 
 DUE_SOON_DAYS = 7
 
@@ -26,16 +29,37 @@ def extended_due(case: Case) -> date:
     return deadline(case.counts_from, Regime(case.regime), case.country, extended=True).due
 
 
-def extend(*, actor: User, case_id: UUID, reason: str) -> None:
+@step(
+    "extend",
+    "extend_deadline",
+    Page(
+        "Extend the deadline",
+        button="Extend and tell them",
+        warning="You can extend once. It counts when this notice has gone out in time.",
+        is_grave=False,
+        done="The deadline moves once the notice has gone out.",
+    ),
+    ReasonForm,
+    needs=[
+        (
+            lambda case: not (case.is_extended or case.notices.filter(kind=Kind.EXTENSION)),
+            "A request can be extended only once.",
+        ),
+        (can_extend, "The deadline has passed, so it can no longer be extended."),
+    ],
+    notice=Kind.EXTENSION,
+    bulk=Bulk(
+        "extend",
+        "Extend the deadline",
+        "Each can be extended once.",
+        lambda case: f"Due on {extended_due(case)}, once its notice has gone out.",
+        ["reason"],
+    ),
+)
+def extend(case: Case, actor: User, reason: str) -> None:
     """The deadline moves only when the notice has gone out, and only if that is in time."""
-    actor.require(Duty.HANDLE_REQUESTS)
-    with changing(case_id) as case:
-        if case.is_extended or case.notices.filter(kind=Kind.EXTENSION).exists():
-            raise ConflictError("A request can be extended only once.")
-        if not can_extend(case):
-            raise ConflictError("The deadline has passed, so it can no longer be extended.")
-        record(case, "extension.decided", actor, note=reason)
-        notify(case, Kind.EXTENSION, reason=reason, until=extended_due(case))
+    record(case, "extension.decided", actor, note=reason)
+    notify(case, Kind.EXTENSION, reason=reason, until=extended_due(case))
 
 
 def apply_extension(case: Case) -> None:

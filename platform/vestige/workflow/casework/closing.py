@@ -1,75 +1,164 @@
 """The ends of a request, and the shedding of its details afterwards."""
 
 from datetime import timedelta
-from uuid import UUID
 
+from django import forms
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases.case_file import CaseFile
+from vestige.accounts.scopes import Scope
 from vestige.cases.changes import locked, record
 from vestige.cases.evidence import Evidence
 from vestige.cases.law import REFUSALS, Objection
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.cases.traces import has_record, traces_of
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError
+from vestige.core.forms import Choice
+from vestige.core.page import Page
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.organisation.models import Organisation
-from vestige.workflow.casework import clocks, connector_tasks, identity
+from vestige.workflow.casework import clocks, connector_tasks
 from vestige.workflow.moves import changing
+from vestige.workflow.step import (
+    NOT_HELD,
+    UNAPPROVED,
+    VERIFIED,
+    Bulk,
+    NoteForm,
+    ReasonForm,
+    StepForm,
+    step,
+)
 
 
-def refuse(*, actor: User, case_id: UUID, ground: str, reason: str) -> None:
-    actor.require(Duty.HANDLE_REQUESTS)
-    with changing(case_id) as case:
-        # Any other ground would tell a stranger that we hold the person's data.
-        if ground not in Objection.values:
-            identity.require_verified(case)
-        elif ground == Objection.UNPROVED and case.verified_at:
-            raise ConflictError("Their identity has been confirmed, so that ground does not apply.")
-        case.refusal = ground
-        _end_unerased(case, State.REFUSED)
-        record(case, "request.refused", actor, note=reason, ground=ground)
-        notify(case, Kind.REFUSAL, ground=REFUSALS[ground], reason=reason)
+def _closing(title: str, intro: str = "", button: str = "Close the request") -> Page:
+    warning = "This closes the request for good, and the person is told."
+    return Page(title, button, intro, warning, done="Closed.")
 
 
-def withdraw(*, actor: User | None, case_id: UUID, note: str = "") -> None:
-    """The actor is None for the person themselves."""
-    if actor:
-        actor.require(Duty.FILE_REQUESTS)
-    with changing(case_id) as case:
-        case.check_may_speak_for(actor)
-        _end_unerased(case, State.WITHDRAWN)
-        record(case, "request.withdrawn", actor, note=note)
-        notify(case, Kind.WITHDRAWAL)
+class RefusalForm(ReasonForm):
+    field_order = ["ground"]
+    ground = Choice(choices=REFUSALS)
+
+    def fit(self, case: Case) -> None:
+        proved = {key: label for key, label in REFUSALS.items() if key != Objection.UNPROVED}
+        self.fields["ground"] = Choice(
+            label="Ground",
+            choices=proved if case.verified_at else Objection,
+            help_text="" if case.verified_at else "Other grounds need their identity confirmed.",
+        )
 
 
-def close_as_not_found(
-    *, actor: User, case_id: UUID, note: str = "", similar_are_others: bool = False
-) -> None:
-    actor.require(Duty.HANDLE_REQUESTS)
-    if identifier := CaseFile(case_id).details().identifier:
+def _check_ground(case: Case, ground: str) -> None:
+    # Any other ground would tell a stranger that we hold the person's data.
+    if ground not in Objection.values and not case.verified_at:
+        raise ConflictError("Confirm who made the request first.")
+    if ground == Objection.UNPROVED and case.verified_at:
+        raise ConflictError("Their identity has been confirmed, so that ground does not apply.")
+
+
+def _refused_as_unproved(case: Case) -> str:
+    _check_ground(case, Objection.UNPROVED)
+    return "Refused, and they are told."
+
+
+@step(
+    "refuse",
+    "refuse_request",
+    _closing("Refuse the request", button="Refuse"),
+    RefusalForm,
+    needs=[UNAPPROVED],
+    notice=Kind.REFUSAL,
+    bulk=Bulk(
+        "unproved",
+        "Refuse: identity not confirmed",
+        "This closes them for good.",
+        _refused_as_unproved,
+        ["reason"],
+        {"ground": Objection.UNPROVED.value},
+    ),
+)
+def refuse(case: Case, actor: User, ground: str, reason: str) -> None:
+    _check_ground(case, ground)
+    case.refusal = ground
+    _end_unerased(case, State.REFUSED)
+    record(case, "request.refused", actor, note=reason, ground=ground)
+    notify(case, Kind.REFUSAL, ground=REFUSALS[ground], reason=reason)
+
+
+@step(
+    "withdraw",
+    "withdraw_request",
+    _closing("Record a withdrawal"),
+    NoteForm,
+    needs=[UNAPPROVED, NOT_HELD],
+    duty=Duty.FILE_REQUESTS,
+    scope=Scope.FILE_REQUESTS,
+    notice=Kind.WITHDRAWAL,
+)
+def withdraw(case: Case, actor: User | None, note: str = "") -> None:
+    _end_unerased(case, State.WITHDRAWN)
+    record(case, "request.withdrawn", actor, note=note)
+    notify(case, Kind.WITHDRAWAL)
+
+
+class SimilarForm(StepForm):
+    similar_are_others = forms.BooleanField(
+        label="I have checked whatever is spelt almost like their details, and it is not them",
+        required=False,
+    )
+
+    def fit(self, case: Case) -> None:
+        if not case.person_id and (found := "; ".join(traces_of(case).doubts)):
+            self.fields["similar_are_others"].help_text = f"Vestige has {found}."
+
+
+class NoRecordForm(NoteForm, SimilarForm):
+    pass
+
+
+def _ask_connectors(case: Case, similar_are_others: bool = False, note: str = "") -> None:
+    if identifier := case.file.details().identifier:
         connector_tasks.check_none_lists(identifier, similar_are_others=similar_are_others)
-    with changing(case_id) as case:
-        identity.require_verified(case)
-        if case.generator_ids:
-            raise ConflictError("It names an image generator, which needs no record.")
-        if has_record(case):
-            raise ConflictError("There is a record under their identifier.")
-        if (traces := traces_of(case)).trained:
-            raise ConflictError(
-                f"{traces.trained[0]} was trained on them. Enrol photos of them under their "
-                "identifier, so that they can be erased from it."
-            )
-        traces.check_ruled(similar_are_others)
-        _end_unerased(case, State.NOT_FOUND)
-        record(case, "request.not_found", actor, note=note, ruled_out=len(traces.doubts))
-        notify(case, Kind.NOT_FOUND)
+
+
+@step(
+    "not-found",
+    "close_as_not_found",
+    _closing(
+        "Close it: no record found",
+        "Look in your other systems first. Vestige does not search by face here.",
+    ),
+    NoRecordForm,
+    needs=[
+        *(UNAPPROVED, VERIFIED, NOT_HELD),
+        (
+            lambda case: not case.generator_ids,
+            "It names an image generator, which needs no record.",
+        ),
+        (lambda case: not has_record(case), "There is a record under their identifier."),
+    ],
+    notice=Kind.NOT_FOUND,
+    prepare=_ask_connectors,
+)
+def close_as_not_found(
+    case: Case, actor: User, similar_are_others: bool = False, note: str = ""
+) -> None:
+    if (traces := traces_of(case)).trained:
+        raise ConflictError(
+            f"{traces.trained[0]} was trained on them. Enrol photos of them under their "
+            "identifier, so that they can be erased from it."
+        )
+    traces.check_ruled(similar_are_others)
+    _end_unerased(case, State.NOT_FOUND)
+    record(case, "request.not_found", actor, note=note, ruled_out=len(traces.doubts))
+    notify(case, Kind.NOT_FOUND)
 
 
 def originals(case: Case) -> QuerySet[Case]:
@@ -82,28 +171,43 @@ def originals(case: Case) -> QuerySet[Case]:
     return others.filter(email_key=case.email_key).exclude(email_key="")
 
 
-def close_as_duplicate(*, actor: User, case_id: UUID, original: Case) -> None:
+class DuplicateForm(StepForm):
+    original = forms.ModelChoiceField(
+        Case.objects.none(), label="The request that stays open", empty_label=None
+    )
+
+    def fit(self, case: Case) -> None:
+        self.offer("original", originals(case).order_by("filed_at"))
+
+
+_NO_ORIGINAL = "That is no open request by the same person."
+
+
+@step(
+    "duplicate",
+    "close_as_duplicate",
+    _closing("Close it as a duplicate"),
+    DuplicateForm,
+    needs=[UNAPPROVED, NOT_HELD, (lambda case: originals(case).exists(), _NO_ORIGINAL)],
+    notice=Kind.DUPLICATE,
+)
+def close_as_duplicate(case: Case, actor: User, original: Case) -> None:
     """Neither takes the other's proof of identity."""
-    actor.require(Duty.HANDLE_REQUESTS)
-    with changing(case_id) as case:
-        if not originals(case).filter(id=original.id).exists():
-            raise ConflictError("That is no open request by the same person.")
-        _end_unerased(case, State.DUPLICATE)
-        case.duplicate_of = original
-        with changing(original.joined_to_id or original.id) as staying:
-            staying.check_covers(case)
-            clocks.take_earlier_clock(staying, case)
-            record(staying, "request.repeated", actor, by=case.reference)
-        record(case, "request.duplicate", actor, of=original.reference)
-        notify(case, Kind.DUPLICATE, original=original.reference)
+    if not originals(case).filter(id=original.id).exists():
+        raise ConflictError(_NO_ORIGINAL)
+    _end_unerased(case, State.DUPLICATE)
+    case.duplicate_of = original
+    with changing(original.joined_to_id or original.id) as staying:
+        staying.check_covers(case)
+        clocks.take_earlier_clock(staying, case)
+        record(staying, "request.repeated", actor, by=case.reference)
+    record(case, "request.duplicate", actor, of=original.reference)
+    notify(case, Kind.DUPLICATE, original=original.reference)
 
 
 def _end_unerased(case: Case, state: State) -> None:
-    if case.state != State.RECEIVED:
-        raise ConflictError("The erasure has begun, and cannot be undone.")
-    if case.hold and state != State.REFUSED:
-        raise ConflictError("This request is on hold, and cannot be closed yet.")
-    case.state, case.hold, case.hold_until = state, "", None
+    case.move_to(state)
+    case.hold, case.hold_until = "", None
     case.lookalikes.all().delete()
     stop_clock(case)
     transaction.on_commit(Evidence(case.id).destroy_photos)

@@ -6,7 +6,8 @@ from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases.changes import record
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.certificates.characters import check_printable
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.registry.models import ModelVersion

@@ -4,6 +4,7 @@ from datetime import date
 from typing import Any
 from uuid import UUID
 
+from django import forms
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
@@ -12,12 +13,14 @@ from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
-from vestige.cases.deadlines import Regime, check_received, deadline
+from vestige.cases.deadlines import REGIMES, Regime, check_received, country_named, deadline
 from vestige.cases.law import Ground
 from vestige.cases.models import Case, Channel, unused_id
 from vestige.core.errors import ConflictError, UnknownSubjectError
+from vestige.core.forms import Day, Form, Line, Text
 from vestige.core.inserts import insert
 from vestige.gallery.identifiers import (
+    MAX_LENGTH,
     checked_identifier,
     identifier_of,
     keyed,
@@ -167,3 +170,33 @@ def nobody_under(identifier: str) -> str:
         return f"Nobody is enrolled under that identifier, but it is like {', '.join(names)}."
     zeros = " A spreadsheet may have dropped its leading zeros." * identifier.isdecimal()
     return f"Nobody is enrolled under that identifier.{zeros}"
+
+
+class CaseForm(Form):
+    subject = Line(
+        label="Person's identifier",
+        max_length=MAX_LENGTH,
+        help_text="Exactly as they were enrolled. Leave it empty if you cannot find them yet.",
+        required=False,
+    )
+    name = Line(label="Their name", required=False)
+    email = forms.EmailField(
+        label="Email address for our answers",
+        help_text="Without one, you send each notice by hand.",
+        max_length=254,
+        required=False,
+    )
+    agent = Line(label="If somebody acts for them, that agent's name", required=False)
+    received = Day(label="Date received", help_text="The time allowed runs from this day.")
+    regime = forms.ChoiceField(label="Law", choices=REGIMES)
+    country = Line(
+        label="Country whose holidays count", help_text="Such as DE, or DE-BY.", required=False
+    )
+    ground = forms.ChoiceField(label="Their reason", choices=Ground)
+    message = Text(label="What they asked", required=False, rows=3)
+
+    def clean_country(self) -> str:
+        try:
+            return country_named(self.cleaned_data["country"])
+        except InputError as error:
+            raise forms.ValidationError(str(error)) from None

@@ -1,17 +1,32 @@
 """Name a generator in a request, and say what is to be erased from it."""
 
 from typing import Any
-from uuid import UUID
 
+from django import forms
+
+from unlearning.concept.contexts import SLOT, Kind
+from unlearning.concept.settings import DEFAULT_METHOD
 from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
-from vestige.cases.briefs import Brief
+from vestige.cases.briefs import METHODS, Brief
 from vestige.cases.changes import record
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import UNDER_WAY, State
 from vestige.core.errors import ConflictError
+from vestige.core.forms import Choice, Line, Lines, Text
+from vestige.core.page import Page
 from vestige.registry.models import RegisteredModel, Registry
-from vestige.workflow.moves import changing
+from vestige.workflow.step import (
+    UNAPPROVED,
+    StepForm,
+    step,
+)
+
+POLICY_WORDING = {
+    "concept": "It no longer draws them, and draws everything else as before",
+    "concept_strict": "That, and no probe gets them back. Choose this if you give the weights out",
+}
+_TOO_LATE = "A generator can be named only before the approval."
 
 
 def nameable(case: Case) -> Registry:
@@ -19,10 +34,10 @@ def nameable(case: Case) -> Registry:
     generators = RegisteredModel.objects.generators().order_by("name")
     if case.state == State.RECEIVED:
         return generators
-    if not (case.is_open and case.generator_id):
+    if case.state not in UNDER_WAY:
         return generators.none()
-    ahead = case.plan.model_ids[case.plan.model_ids.index(case.generator_id) :]
-    return generators.filter(id__in=ahead)
+    accepted = case.reports.accepted().values("candidate__model")
+    return generators.filter(id__in=case.generator_ids).exclude(id__in=accepted)
 
 
 def named(case: Case) -> Registry:
@@ -30,17 +45,78 @@ def named(case: Case) -> Registry:
     return RegisteredModel.objects.filter(id__in=case.generator_ids).order_by("id")
 
 
-def name(*, actor: User, case_id: UUID, generator: RegisteredModel, **given: Any) -> None:
-    actor.require(Duty.HANDLE_REQUESTS)
+class NamingForm(StepForm):
+    folded: tuple[str, ...] = ("kind", "anchor", "policy", "method")
+    generator = forms.ModelChoiceField(
+        RegisteredModel.objects.none(), label="Image generator", empty_label=None
+    )
+    concept = Line(label="The name that it draws them under", max_length=200)
+    prompts = Lines(
+        label="Descriptions that lead to them without the name",
+        help_text="A line each. The erasure gets every second one, and the audit gets all. "
+        "Without any, the audit is inconclusive.",
+    )
+    similar = Lines(
+        label="Similar people whom it must still draw",
+        help_text="A line each, the most alike first. Without any, the audit is inconclusive.",
+    )
+    kind = forms.ChoiceField(
+        label="What that name stands for",
+        choices={kind.value: kind.capitalize() for kind in Kind},
+        initial=Kind.PERSON.value,
+    )
+    anchor = Line(label="What to draw instead", help_text="Usually: a person.", required=False)
+    policy = Choice(label="What the audit must show", choices=POLICY_WORDING, initial="concept")
+    method = forms.ChoiceField(
+        label="Erasure method", choices={name: name for name in METHODS}, initial=DEFAULT_METHOD
+    )
+
+    def fit(self, case: Case) -> None:
+        self.offer("generator", nameable(case))
+        if case.state != State.RECEIVED:
+            del self.fields["policy"], self.fields["method"]
+        shown = nameable(case).filter(id__in=case.generator_ids).order_by("id").first()
+        if not self.is_bound and shown and (brief := Brief.find(case.id, shown.id)):
+            lines = {name: "\n".join(getattr(brief, name)) for name in ("prompts", "similar")}
+            self.initial.update(brief.model_dump(mode="json"), generator=shown.id, **lines)
+
+    def clean(self) -> dict[str, Any]:
+        given = self.cleaned_data
+        if SLOT in (concept := given.get("concept", "").casefold()):
+            self.add_error("concept", f"Leave out the {SLOT}.")
+        if concept in map(str.casefold, given.get("similar", ())):
+            self.add_error("similar", "This lists the one who is to be erased.")
+        if (
+            concept
+            and concept
+            == (given.get("anchor") or Kind(given.get("kind", "person")).anchor).casefold()
+        ):
+            self.add_error("anchor", "This must differ from what is to be erased.")
+        return given
+
+
+@step(
+    "generator",
+    "name_generator",
+    Page(
+        "Name an image generator",
+        intro="The audit judges its pictures against their photos, so add some if they have "
+        "no record. After the approval you can only add lines here.",
+        button="Save",
+        done="Saved.",
+    ),
+    NamingForm,
+    needs=[(lambda case: nameable(case).exists(), _TOO_LATE)],
+)
+def name(case: Case, actor: User, generator: RegisteredModel, **given: Any) -> None:
+    if generator not in nameable(case):
+        raise ConflictError(_TOO_LATE)
     brief = Brief(**given)
-    with changing(case_id) as case:
-        if generator not in nameable(case):
-            raise ConflictError("A generator can be named only before the approval.")
-        if case.state != State.RECEIVED and (earlier := Brief.find(case.id, generator.id)):
-            _check_only_adds(brief, earlier)
-        brief.keep(case.id, generator.id)
-        case.generator_ids = sorted({*case.generator_ids, str(generator.id)})
-        record(case, "generator.named", actor, model=generator.name, prompts=len(brief.prompts))
+    if case.state != State.RECEIVED and (earlier := Brief.find(case.id, generator.id)):
+        _check_only_adds(brief, earlier)
+    brief.keep(case.id, generator.id)
+    case.generator_ids = sorted({*case.generator_ids, str(generator.id)})
+    record(case, "generator.named", actor, model=generator.name, prompts=len(brief.prompts))
 
 
 def _check_only_adds(brief: Brief, earlier: Brief) -> None:
@@ -52,10 +128,30 @@ def _check_only_adds(brief: Brief, earlier: Brief) -> None:
             raise InputError("After the approval, keep the earlier lines and add yours below them.")
 
 
-def drop(*, actor: User, case_id: UUID, generator: RegisteredModel, note: str) -> None:
-    actor.require(Duty.HANDLE_REQUESTS)
-    with changing(case_id) as case:
-        if case.state != State.RECEIVED or generator not in named(case):
-            raise ConflictError("The request is approved, or does not name that generator.")
-        case.generator_ids.remove(str(generator.id))
-        record(case, "generator.dropped", actor, note=note, model=generator.name)
+class DroppingForm(StepForm):
+    generator = forms.ModelChoiceField(
+        RegisteredModel.objects.none(), label="Image generator", empty_label=None
+    )
+    note = Text(label="Why", rows=2)
+
+    def fit(self, case: Case) -> None:
+        self.offer("generator", named(case))
+
+
+@step(
+    "drop-generator",
+    "drop_generator",
+    Page(
+        "Leave an image generator out",
+        intro="The certificate will say that it was not changed or tested.",
+        button="Leave it out",
+        done="It is no longer named.",
+    ),
+    DroppingForm,
+    needs=[UNAPPROVED, (lambda case: case.generator_ids, "It names no image generator.")],
+)
+def drop(case: Case, actor: User, generator: RegisteredModel, note: str) -> None:
+    if generator not in named(case):
+        raise ConflictError("The request does not name that generator.")
+    case.generator_ids.remove(str(generator.id))
+    record(case, "generator.dropped", actor, note=note, model=generator.name)

@@ -1,17 +1,17 @@
 """A legal hold stops an erasure. A restriction leaves the data stored, and unused."""
 
 from datetime import date
-from uuid import UUID
 
 from django.utils import timezone
 
 from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases.changes import record
 from vestige.cases.law import Exemption
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
+from vestige.core.forms import Choice, Day
+from vestige.core.page import Page
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
@@ -19,63 +19,124 @@ from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.workflow import batches
 from vestige.workflow.casework import tasks
-from vestige.workflow.casework.identity import require_matched
-from vestige.workflow.moves import changing
+from vestige.workflow.step import (
+    MATCHED,
+    VERIFIED,
+    NoteForm,
+    ReasonForm,
+    step,
+)
+
+_DELETING = "Their data is being deleted, or has been, so it cannot be held."
 
 
-def place_hold(*, actor: User, case_id: UUID, ground: str, until: date, reason: str) -> None:
+class HoldForm(ReasonForm):
+    field_order = ["ground", "until"]
+    ground = Choice(choices=Exemption)
+    until = Day(label="Review it by")
+
+
+@step(
+    "hold",
+    "place_hold",
+    Page(
+        "Place a legal hold",
+        button="Hold",
+        warning="Nothing more is erased until you lift it. The deadline keeps running.",
+        done="The request is on hold.",
+    ),
+    HoldForm,
+    needs=[VERIFIED, MATCHED, (lambda case: _is_in(case, *Person.SEARCHABLE), _DELETING)],
+    notice=Kind.HOLD,
+)
+def place_hold(case: Case, actor: User, ground: str, until: date, reason: str) -> None:
     """`until` is when to look at it again. A hold never ends by itself."""
-    actor.require(Duty.HANDLE_REQUESTS)
     if until <= timezone.localdate():
         raise InputError("The day of review must lie ahead.")
-    with changing(case_id) as case:
-        people = Person.objects.filter(id=require_matched(case), state__in=Person.SEARCHABLE)
-        # With its row locked, no worker can take a waiting step until the hold is in place.
-        list(case.jobs.select_for_update().filter(state=Job.State.QUEUED))
-        deleting = case.jobs.filter(kind__in=[Job.Kind.SEAL, Job.Kind.FINALISE], state="running")
-        is_busy = any(task.is_busy for task in case.tasks.all())
-        if deleting.exists() or is_busy or not people.exists():
-            raise ConflictError("Their data is being deleted, or has been, so it cannot be held.")
-        case.hold, case.hold_until = ground, until
-        case.tasks.update(next_try_at=None)
-        batches.leave(case)
-        record(case, "hold.placed", actor, note=reason, ground=ground, until=until.isoformat())
-        notify(case, Kind.HOLD, ground=Exemption(ground).label, until=until, reason=reason)
+    # With its row locked, no worker can take a waiting step until the hold is in place.
+    list(case.jobs.select_for_update().filter(state=Job.State.QUEUED))
+    deleting = case.jobs.filter(kind__in=[Job.Kind.SEAL, Job.Kind.FINALISE], state="running")
+    if deleting.exists() or any(task.is_busy for task in case.tasks.all()):
+        raise ConflictError(_DELETING)
+    case.hold, case.hold_until = ground, until
+    case.tasks.update(next_try_at=None)
+    batches.leave(case)
+    record(case, "hold.placed", actor, note=reason, ground=ground, until=until.isoformat())
+    notify(case, Kind.HOLD, ground=Exemption(ground).label, until=until, reason=reason)
 
 
-def lift_hold(*, actor: User, case_id: UUID, note: str = "") -> None:
-    actor.require(Duty.HANDLE_REQUESTS)
-    with changing(case_id) as case:
-        if not case.hold:
-            raise ConflictError("This request is not on hold.")
-        case.hold, case.hold_until = "", None
-        record(case, "hold.lifted", actor, note=note)
-        notify(case, Kind.HOLD_LIFTED)
-        tasks.announce(case)
+@step(
+    "lift-hold",
+    "lift_hold",
+    Page(
+        "Lift the legal hold",
+        button="Lift the hold",
+        warning="An approved erasure goes on at once, and cannot be undone.",
+        done="The hold is lifted.",
+    ),
+    NoteForm,
+    needs=[(lambda case: case.hold, "This request is not on hold.")],
+    notice=Kind.HOLD_LIFTED,
+)
+def lift_hold(case: Case, actor: User, note: str = "") -> None:
+    case.hold, case.hold_until = "", None
+    record(case, "hold.lifted", actor, note=note)
+    notify(case, Kind.HOLD_LIFTED)
+    tasks.announce(case)
 
 
-def restrict(*, actor: User, case_id: UUID, note: str = "") -> None:
+@step(
+    "restrict",
+    "restrict_use",
+    Page(
+        "Restrict the use of their data",
+        button="Restrict",
+        warning="They are no longer recognised here. Tell your outside systems yourself.",
+        done="Their data is only stored from now on.",
+    ),
+    NoteForm,
+    needs=[
+        *(VERIFIED, MATCHED),
+        (lambda case: _is_in(case, Person.State.ENROLLED), "Their data is out of use already."),
+    ],
+    notice=Kind.RESTRICTION,
+)
+def restrict(case: Case, actor: User, note: str = "") -> None:
     """Their templates leave the gallery, and no training, audit or export uses their photos."""
-    actor.require(Duty.HANDLE_REQUESTS)
-    with changing(case_id) as case:
-        person = Person.objects.select_for_update().filter(id=require_matched(case)).first()
-        if case.state != State.RECEIVED or not person or person.state != Person.State.ENROLLED:
-            raise ConflictError("Their data is out of use already.")
-        case.is_restricted = True
-        _index_as(person, Person.State.RESTRICTED)
-        record(case, "restriction.placed", actor, note=note)
-        notify(case, Kind.RESTRICTION)
+    case.is_restricted = True
+    _index_as(Person.objects.select_for_update().get(id=case.record_id), Person.State.RESTRICTED)
+    record(case, "restriction.placed", actor, note=note)
+    notify(case, Kind.RESTRICTION)
 
 
-def announce_lifting(*, actor: User, case_id: UUID, reason: str) -> None:
+def _may_lift(case: Case) -> bool:
+    return case.is_restricted and not case.notices.filter(
+        kind=Kind.RESTRICTION_LIFTING, sent_at=None
+    )
+
+
+@step(
+    "lift-restriction",
+    "lift_restriction",
+    Page(
+        "Lift the restriction",
+        button="Tell them, then lift it",
+        warning="It is lifted when this notice has gone out.",
+        done="The notice is written.",
+    ),
+    ReasonForm,
+    needs=[(_may_lift, "There is no restriction to lift, or its notice waits to be sent.")],
+    may_be_closed=True,
+    notice=Kind.RESTRICTION_LIFTING,
+)
+def announce_lifting(case: Case, actor: User, reason: str) -> None:
     """Article 18(3): they must be told first, so it is lifted when the notice has gone out."""
-    actor.require(Duty.HANDLE_REQUESTS)
-    with changing(case_id, may_be_closed=True) as case:
-        waiting = case.notices.filter(kind=Kind.RESTRICTION_LIFTING, sent_at=None)
-        if not case.is_restricted or waiting.exists():
-            raise ConflictError("There is no restriction to lift, or its notice waits to be sent.")
-        record(case, "restriction.lifting", actor, note=reason)
-        notify(case, Kind.RESTRICTION_LIFTING, reason=reason)
+    record(case, "restriction.lifting", actor, note=reason)
+    notify(case, Kind.RESTRICTION_LIFTING, reason=reason)
+
+
+def _is_in(case: Case, *states: Person.State) -> bool:
+    return Person.objects.filter(id=case.record_id, state__in=states).exists()
 
 
 def lift_restriction(case: Case) -> None:

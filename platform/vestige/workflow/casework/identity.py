@@ -1,55 +1,102 @@
 """Confirm who is asking. A mailed code shows only that they can read a mailbox."""
 
-from uuid import UUID
-
+from django import forms
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
+from vestige.accounts.scopes import Scope
 from vestige.cases.changes import record
-from vestige.cases.models import Case, State
-from vestige.core.errors import ConflictError
-from vestige.gallery.identifiers import checked_identifier, pseudonym_of
+from vestige.cases.law import Proof
+from vestige.cases.models import Case
+from vestige.cases.states import State
+from vestige.cases.traces import traces_of
+from vestige.core.forms import Choice, Line
+from vestige.core.page import Page
+from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier, pseudonym_of
 from vestige.workflow.casework import clocks
 from vestige.workflow.casework.filing import find_person
-from vestige.workflow.moves import changing
+from vestige.workflow.step import (
+    NoteForm,
+    step,
+)
 
 
-def can_verify(case: Case) -> bool:
-    """Until a record is matched, another identifier may be tried."""
-    return case.state == State.RECEIVED and not (case.verified_at and case.person_id)
+class IdentityForm(NoteForm):
+    field_order = ["identifier", "proof", "agent_is_authorised", "restart_clock"]
+    identifier = Line(
+        label="Their identifier in our records",
+        help_text="You confirm that it is this person's own.",
+        max_length=MAX_LENGTH,
+        required=False,
+    )
+    proof = Choice(label="How do you know that it is them?", choices=Proof)
+    agent_is_authorised = forms.BooleanField(
+        label="I have seen that the agent has the person's authority"
+    )
+    restart_clock = forms.BooleanField(
+        label="Count the time allowed from today, because we had to wait for proof",
+        help_text="In the EU this is contested. It goes on the record.",
+        required=False,
+    )
+
+    def fit(self, case: Case) -> None:
+        self.initial["identifier"] = case.file.details().identifier
+        if not case.person_id and (similar := ", ".join(traces_of(case).similar)):
+            self.fields["identifier"].help_text += f" Similar ones on record: {similar}."
+        for name, applies in (
+            ("identifier", not case.person_id),
+            ("agent_is_authorised", case.by_agent),
+            ("restart_clock", clocks.can_restart(case)),
+        ):
+            if not applies:
+                del self.fields[name]
 
 
+@step(
+    "identity",
+    "verify_identity",
+    Page(
+        "Confirm who made the request",
+        intro="A code by email shows only that they can read that mailbox.",
+        button="Confirm",
+        done="Their identity is confirmed.",
+    ),
+    IdentityForm,
+    # Until a record is matched, another identifier may be tried.
+    needs=[
+        (
+            lambda case: case.state == State.RECEIVED and not (case.verified_at and case.person_id),
+            "Their identity has already been confirmed.",
+        )
+    ],
+    duty=Duty.FILE_REQUESTS,
+    scope=Scope.VERIFY_REQUESTS,
+)
 def verify(
-    *,
+    case: Case,
     actor: User,
-    case_id: UUID,
     proof: str,
     identifier: str = "",
     agent_is_authorised: bool = False,
     restart_clock: bool = False,
     note: str = "",
-) -> Case:
+) -> None:
     """The requester is, or acts for, whoever has that identifier. Their record is then matched."""
-    actor.require(Duty.HANDLE_REQUESTS if restart_clock else Duty.FILE_REQUESTS)
-    with changing(case_id) as case:
-        case.check_may_speak_for(actor)
-        if not can_verify(case):
-            raise ConflictError("Their identity has already been confirmed.")
-        if case.by_agent and not agent_is_authorised:
-            raise InputError("Confirm that the agent has the person's authority.")
-        if restart_clock:
-            clocks.restart(case, actor)
-        case.verified_at, case.proof = timezone.now(), proof
-        if identifier and not case.person_id:
-            identifier = checked_identifier(identifier)
-            case.claimed = pseudonym_of(identifier)
-            case.file.keep(case.file.details().model_copy(update={"identifier": identifier}))
-            _match(case, identifier)
-        record(case, "identity.confirmed", actor, note=note, proof=proof)
-    return case
+    if case.by_agent and not agent_is_authorised:
+        raise InputError("Confirm that the agent has the person's authority.")
+    if restart_clock:
+        actor.require(Duty.HANDLE_REQUESTS)
+        clocks.restart(case, actor)
+    case.verified_at, case.proof = timezone.now(), proof
+    if identifier and not case.person_id:
+        identifier = checked_identifier(identifier)
+        case.claimed = pseudonym_of(identifier)
+        case.file.keep(case.file.details().model_copy(update={"identifier": identifier}))
+        _match(case, identifier)
+    record(case, "identity.confirmed", actor, note=note, proof=proof)
 
 
 def _match(case: Case, identifier: str) -> None:
@@ -62,13 +109,3 @@ def _match(case: Case, identifier: str) -> None:
     except IntegrityError:
         return
     case.person_id, case.pseudonym = person.id, person.pseudonym
-
-
-def require_verified(case: Case) -> None:
-    if not case.verified_at:
-        raise ConflictError("Confirm who made the request first.")
-
-
-def require_matched(case: Case) -> UUID:
-    require_verified(case)
-    return case.record_id

@@ -15,16 +15,11 @@ from django.utils import timezone
 from unlearning.errors import InputError
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
+from vestige.cases import states
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import REGIMES, Regime
-from vestige.cases.models import (
-    HELD_OR_RESTRICTED,
-    REFERENCE_DIGITS,
-    Case,
-    Cases,
-    State,
-    Task,
-)
+from vestige.cases.models import HELD_OR_RESTRICTED, REFERENCE_DIGITS, Case, Cases, Task
+from vestige.cases.states import State
 from vestige.core.forms import Day, Form, Line
 from vestige.gallery.identifiers import pseudonym_of, search_key
 from vestige.notices.models import Kind, Notice
@@ -61,16 +56,17 @@ def due_soon() -> Cases:
 def waiting_for(user: User) -> Cases:
     waits = Q(pk__in=[])
     if user.may(Duty.REVIEW):
-        waits |= Q(state=State.IN_REVIEW) & ~Q(id__in=cases_run_by(user))
+        waits |= Q(state__in=states.waiting_for(Duty.REVIEW)) & ~Q(id__in=cases_run_by(user))
     if user.may(Duty.CARRY_OUT):
         has_task = Q(id__in=Task.objects.filter(done_at=None).values("case"))
-        waits |= Q(has_failed=True) | Q(state=State.REJECTED) | has_task & ~Q(state=State.RECEIVED)
+        waits |= Q(has_failed=True) | has_task & ~Q(state=State.RECEIVED)
+        waits |= Q(state__in=states.waiting_for(Duty.CARRY_OUT))
         behind = Deployment.behind().values("version__model")
         erased_from = AuditReport.objects.filter(candidate__model__in=behind).values("case")
         waits |= Q(state=State.PENDING, id__in=erased_from)
     waits &= Q(hold="")
     if user.may(Duty.HANDLE_REQUESTS):
-        waits |= Q(state__in=[State.RECEIVED, State.LOOKALIKE], hold="")
+        waits |= Q(state__in=states.waiting_for(Duty.HANDLE_REQUESTS), hold="")
         waits |= Q(hold_until__lte=timezone.localdate())
         waits &= Q(assignee=None) | Q(assignee=user)
     return Case.objects.open().filter(waits)

@@ -10,7 +10,8 @@ from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
-from vestige.cases.models import Case, Channel, Lookalike, State, unused_id
+from vestige.cases.models import Case, Channel, Lookalike, unused_id
+from vestige.cases.states import State
 from vestige.core.errors import ConflictError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
@@ -113,7 +114,8 @@ def join(case: Case) -> None:
             theirs.channel = Channel.SEARCH
             theirs.file.begin(Details(identifier=identifier_of(person.id) or ""))
         case.check_covers(theirs)
-        theirs.state, theirs.joined_to = State.JOINED, case
+        theirs.move_to(State.JOINED)
+        theirs.joined_to = case
         theirs.save()
         theirs.lookalikes.all().delete()
         take_earlier_clock(case, theirs)

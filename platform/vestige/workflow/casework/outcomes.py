@@ -3,11 +3,13 @@
 from audits.findings import Finding, Result
 from vestige.cases.evidence import Evidence
 from vestige.cases.law import Exemption
-from vestige.cases.models import Case, State, Task
-from vestige.certificates.statement import Statement, statement_rows
+from vestige.cases.models import Case, Task
+from vestige.cases.states import State
+from vestige.certificates.statement import Statement
 from vestige.gallery.models import Person
+from vestige.kinds.catalogue import kind_of
 from vestige.notices.models import Kind
-from vestige.registry.models import Deployment, ModelVersion
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.workflow.casework.tasks import keeps_photos, standing_systems
 
 _FAILED, _UNCONFIRMED = "This claim failed its test", "This claim could not be confirmed"
@@ -33,7 +35,7 @@ def opinion(statement: Statement) -> str:
         return "Every test that our policy requires has passed."
     unshown = [
         f"{_FAILED if row.finding.result is Result.FAIL else _UNCONFIRMED}{row.scope}: {row.claim}"
-        for row in statement_rows(statement)
+        for row in statement.rows
         if row.required and row.finding.result in (Result.FAIL, Result.INCONCLUSIVE)
     ]
     return f"The auditor accepted the result with an exception.\n{listed(unshown)}".strip()
@@ -61,10 +63,8 @@ def _progress(case: Case) -> str:
         steps.append(
             ("Delete the templates that we recognised you by", case.state != State.SEALING)
         )
-    if plan.generators:
-        steps.append(("Replace our image generator with one made not to draw you", is_released))
-    if case.model_id:
-        steps.append(("Replace our face model with one made to forget you", is_released))
+    models = RegisteredModel.objects.filter(id__in=plan.model_ids).order_by("name")
+    steps += [(promise, is_released) for promise in sorted({kind_of(m).promise for m in models})]
     steps.append(("Destroy our copies of your photos", is_destroyed))
     lines = [f"{'Done' if is_done else 'Not yet done'}: {step}." for step, is_done in steps]
     if case.stores_finding:

@@ -1,20 +1,18 @@
 """Find where the person is, and say what would be done. Nothing here changes anything."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from itertools import starmap
+from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
 
-from audits.findings import check_model_policy
 from unlearning.errors import InputError
 from unlearning.face.people import Use
-from unlearning.face.settings import DEFAULT_METHOD, method_name, parse_settings
-from vestige.cases.briefs import METHODS, Brief
 from vestige.cases.models import Case, Lookalike
-from vestige.cases.plan import DATA_ONLY, Declaration, GeneratorPlan, Plan
-from vestige.core.errors import ConflictError
+from vestige.cases.plan import DATA_ONLY, Declaration, ErasureChoice, Plan
 from vestige.gallery.models import Photo
+from vestige.kinds.catalogue import kind_of
 from vestige.provenance.queries import record_of
 from vestige.provenance.record import Standing
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -61,90 +59,48 @@ def declarations_of(case: Case) -> list[Declaration]:
 
 
 def unplanned_holder(case: Case) -> ModelVersion | None:
-    """A recogniser that was declared to hold them only after a plan that changes none."""
+    """A recogniser that has come to be on record as holding them since the approval."""
     plan = case.plan
-    if plan.model_id or plan.model_exemption or not plan.has_record:
+    if plan.model_exemption or not plan.has_record:
         return None
-    holders = [version for version, standing in standings_of(case).items() if standing.may_hold]
-    # A plan takes only one. With more, the scan keeps the erasure pending.
-    return holders[0] if len(holders) == 1 else None
+    holders = (version for version, standing in standings_of(case).items() if standing.may_hold)
+    return next((each for each in holders if each.model_id not in plan.model_ids), None)
 
 
 def draft_plan(
     case: Case,
     *,
-    policy: str | None = None,
-    method: str = DEFAULT_METHOD,
-    settings: Mapping[str, object] | None = None,
+    erasures: Iterable[ErasureChoice] = (),
     model_exemption: str = "",
+    **for_recognisers: Any,
 ) -> Plan:
-    """With a `model_exemption`, the models stay as they are and the outcome is partial."""
+    """With a `model_exemption`, the recognisers stay as they are and the outcome is partial.
+
+    `for_recognisers` are a policy, a method and settings for those that `erasures` leaves open.
+    """
     standings = standings_of(case) if case.person_id else {}
-    holders = [version for version, standing in standings.items() if standing.may_hold]
+    holders = [version.model for version, standing in standings.items() if standing.may_hold]
+    if not holders and for_recognisers.get("policy") not in (None, "", DATA_ONLY):
+        raise InputError("No face model was trained on this person, so the policy is data_only.")
+    usual: dict[RegisteredModel, dict[str, Any]] = {model: {} for model in generators.named(case)}
+    if not model_exemption:
+        usual |= dict.fromkeys(sorted(holders, key=lambda model: model.id), for_recognisers)
+    own = {choice.model_id: choice.model_dump(exclude_defaults=True) for choice in erasures}
+    planned = []
+    for model, chosen in usual.items():
+        if "method" in (theirs := own.get(model.id, {})):
+            chosen = chosen | {"settings": {}}
+        choice = ErasureChoice.model_validate(chosen | theirs | {"model_id": model.id})
+        planned.append(kind_of(model).plan(case, model, choice))
     photos = list(Photo.objects.filter(person__in=filter(None, [case.person_id])).order_by("id"))
-    for record in case.lookalikes.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE):
-        photos += record.their_photos().order_by("id")
-    plan = Plan(
-        policy=DATA_ONLY,
+    for other in case.lookalikes.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE):
+        photos += other.their_photos().order_by("id")
+    return Plan(
+        erasures=planned,
         declarations=list(starmap(declaration, standings.items())),
+        model_exemption=model_exemption if holders else "",
         known_photos=[photo.id for photo in photos if not Use(photo.use).audit_only],
         probes=[photo.id for photo in photos if Use(photo.use).audit_only],
-        generators=case.plan.generators if case.frozen_plan else _generators(case),
         has_record=bool(case.person_id),
         has_identifier=bool(case.person_id or case.claimed),
     )
-    if not holders:
-        if policy not in (None, DATA_ONLY):
-            raise InputError(
-                "No face model was trained on this person, so the policy is data_only."
-            )
-        return plan
-    if model_exemption:
-        return plan.model_copy(update={"model_exemption": model_exemption})
-    if len(holders) > 1:
-        raise ConflictError(
-            "More than one model may have been trained on this person, and a request erases "
-            "from only one. Declare the models that were not."
-        )
-    if policy == DATA_ONLY:
-        raise InputError(f"{holders[0]} may have been trained on this person: data_only is barred.")
-    base = holders[0].model.base_sha256
-    if base and record_of(case.pseudonym).standing(base, case.pseudonym).may_hold:
-        raise ConflictError(
-            f"The base of {holders[0].model} may hold this person. Give it another."
-        )
-    check_model_policy(policy := policy or "strict")
-    return with_method(
-        plan.model_copy(update={"policy": policy, "model_id": holders[0].model_id}),
-        holders[0].model,
-        method,
-        settings or {},
-    )
-
-
-def _generators(case: Case) -> list[GeneratorPlan]:
-    briefs = {model: Brief.read(case.id, model.id) for model in generators.named(case)}
-    return [
-        GeneratorPlan(model_id=model.id, name=model.name, policy=brief.policy, method=brief.method)
-        for model, brief in briefs.items()
-    ]
-
-
-def with_generator_method(plan: Plan, model_id: UUID, method: str) -> Plan:
-    if method not in METHODS:
-        raise InputError(f"A generator's method is one of {', '.join(METHODS)}.")
-    changed = plan.of_generator(model_id).model_copy(update={"method": method})
-    generators = [changed if g.model_id == model_id else g for g in plan.generators]
-    return plan.model_copy(update={"generators": generators})
-
-
-def with_method(
-    plan: Plan, model: RegisteredModel, method: str, settings: Mapping[str, object]
-) -> Plan:
-    method = method_name(method)
-    if model.obstacle:
-        raise ConflictError(f"Nobody can be erased from {model}, because {model.obstacle}")
-    if method == "retrain" and not model.base_sha256 and model.format != "state-dict":
-        raise InputError(f"Retraining needs a base model, and {model} has none.")
-    parsed = parse_settings(method, settings).model_dump(mode="json")
-    return plan.model_copy(update={"method": method, "settings": parsed})

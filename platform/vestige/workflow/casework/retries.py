@@ -1,34 +1,128 @@
-"""Stop an erasure or an audit. A deletion cannot be stopped, since half of one helps nobody."""
+"""Stop an erasure or an audit, and set a case going again."""
 
-from uuid import UUID
-
-from django.db import transaction
+from django import forms
 
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
+from vestige.accounts.scopes import Scope
 from vestige.cases.changes import record
 from vestige.cases.models import Case
-from vestige.core.errors import ConflictError
+from vestige.cases.plan import ErasureChoice
+from vestige.cases.states import State
+from vestige.core.forms import Line
+from vestige.core.page import Page
+from vestige.gallery.models import Person
 from vestige.jobs.models import Job, Jobs
-from vestige.workflow.moves import changing
+from vestige.kinds.catalogue import kind_of
+from vestige.registry.models import RegisteredModel
+from vestige.workflow import batches
+from vestige.workflow.casework import approval, lookalikes, tasks
+from vestige.workflow.casework.planner import draft_plan, unplanned_holder
+from vestige.workflow.moves import advance
+from vestige.workflow.step import (
+    NOT_HELD,
+    StepForm,
+    step,
+)
 
 
-def stoppable(case_id: UUID) -> Jobs:
-    return Job.objects.filter(case=case_id, kind__in=Job.HEAVY, state__in=Job.ACTIVE)
+def _stoppable(case: Case) -> Jobs:
+    """A deletion is not, since half of one helps nobody."""
+    return Job.objects.filter(case=case, kind__in=Job.HEAVY, state__in=Job.ACTIVE)
 
 
-@transaction.atomic
-def cancel(*, actor: User, case_id: UUID) -> None:
+@step(
+    "stop",
+    "stop_erasure",
+    Page(
+        "Stop the erasure or audit",
+        button="Stop it",
+        warning="Its work is lost, and the certificate counts the attempt. Their templates "
+        "stay deleted, and the deadline keeps running.",
+        done="It is stopped. Try again when you are ready.",
+    ),
+    needs=[(_stoppable, "No erasure or audit of this request is waiting or running.")],
+    duty=Duty.CARRY_OUT,
+    scope=Scope.RETRY_REQUESTS,
+)
+def cancel(case: Case, actor: User) -> None:
     """Its worker loses the lease, so it writes nothing more, and ends at its next step."""
-    actor.require(Duty.CARRY_OUT)
-    # The job's row before the request's, as a worker takes them.
-    ended = {"state": Job.State.FAILED, "error": "It was stopped by hand.", "lease_token": None}
-    if not stoppable(case_id).update(**ended):
-        raise ConflictError("No erasure or audit of this request is waiting or running.")
-    with changing(case_id) as case:
-        case.has_failed = True
-        record(case, "job.stopped", actor)
+    _stoppable(case).update(
+        state=Job.State.FAILED, error="It was stopped by hand.", lease_token=None
+    )
+    case.has_failed = True
+    record(case, "job.stopped", actor)
 
 
-def can_cancel(case: Case) -> bool:
-    return stoppable(case.id).exists()
+def _resumes_as(case: Case) -> State:
+    return case.row.resumes_as or State(case.state)
+
+
+class RetryForm(StepForm):
+    folded = ("method",)
+    method = Line(help_text="Default: the one that was last used.", required=False)
+
+    def fit(self, case: Case) -> None:
+        del self.fields["method"]
+        if case.model and _resumes_as(case) == State.ERASING:
+            self.initial["method"] = case.plan.of(case.model_id).method
+            methods = {name: name for name in kind_of(case.model).methods}
+            self.fields["method"] = forms.ChoiceField(label="Erasure method", choices=methods)
+
+
+@step(
+    "retry",
+    "retry_erasure",
+    Page("Try again", intro="The certificate counts every attempt.", button="Try again"),
+    RetryForm,
+    needs=[
+        (lambda case: case.row.resumes_as or case.has_failed, "There is nothing to try again."),
+        NOT_HELD,
+    ],
+    duty=Duty.CARRY_OUT,
+    scope=Scope.RETRY_REQUESTS,
+    prepare=approval.check_lookalikes,
+)
+def retry(case: Case, actor: User, method: str = "") -> None:
+    """Go on after a rejection, a failed job, a look-alike, or a scan that found something."""
+    was_ruled_on = case.state == State.LOOKALIKE
+    if method and case.model and _resumes_as(case) == State.ERASING:
+        _change_method(case, case.model, method)
+    if _has_outgrown_plan(case):
+        _plan_again(case)
+    else:
+        advance(case, _resumes_as(case))
+    used = next(
+        (each.method for each in case.plan.erasures if each.model_id == case.model_id), None
+    )
+    entry = record(case, "request.retried", actor, method=used)
+    if was_ruled_on:
+        lookalikes.enter_rulings(case, entry)
+
+
+def _change_method(case: Case, model: RegisteredModel, method: str) -> None:
+    if method != (old := case.plan.of(model.id)).method:
+        choice = ErasureChoice(model_id=model.id, policy=old.policy, method=method)
+        new = kind_of(model).plan(case, model, choice)
+        erasures = [new if each == old else each for each in case.plan.erasures]
+        case.frozen_plan = case.plan.model_copy(update={"erasures": erasures}).model_dump(
+            mode="json"
+        )
+
+
+def _has_outgrown_plan(case: Case) -> bool:
+    if case.state == State.LOOKALIKE and any(r.their_photos() for r in case.lookalikes.all()):
+        return True
+    has_photos = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
+    return has_photos and unplanned_holder(case) is not None
+
+
+def _plan_again(case: Case) -> None:
+    """More of the person has turned up, which the plan and any candidate knew nothing of."""
+    for report in case.reports.all():
+        batches.drop(report.candidate)
+    old = case.plan
+    chosen = [ErasureChoice(**each.model_dump(exclude={"name", "kind"})) for each in old.erasures]
+    approval.freeze(case, draft_plan(case, erasures=chosen, model_exemption=old.model_exemption))
+    tasks.start_over(case)
+    tasks.add_standing(case)

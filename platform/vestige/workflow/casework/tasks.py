@@ -10,13 +10,20 @@ from unlearning.tables import clean_identifier
 from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases.changes import record, rescan_soon
-from vestige.cases.models import Case, Lookalike, State, Task
+from vestige.cases.models import Case, Lookalike, Task
+from vestige.cases.states import State
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError, CorruptionError
+from vestige.core.forms import Line, Text
+from vestige.core.page import Page
 from vestige.gallery.models import Person
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.registry.models import Deployment
 from vestige.workflow.moves import changing
+from vestige.workflow.step import (
+    StepForm,
+    step,
+)
 
 MISFILED = "Outside copies of misfiled photos"
 
@@ -68,18 +75,33 @@ def identifiers_of(case: Case) -> list[str]:
     return identifiers
 
 
-def add(*, actor: User, case_id: UUID, system: str, note: str = "") -> None:
-    actor.require(Duty.HANDLE_REQUESTS)
-    with changing(case_id) as case:
-        # The last scan would miss it.
-        is_scanned = case.person_id and not Person.objects.filter(id=case.person_id).exists()
-        if case.state == State.FINALISING or is_scanned:
-            raise ConflictError("The last scan has begun, so no task can be added now.")
-        case.check_names_nobody(system, "A system's name")
-        if not case.tasks.get_or_create(system=system)[1]:
-            raise ConflictError("There is already a task for that system.")
-        record(case, "task.added", actor, note=f"{system}. {note}")
-        announce(case)
+def _is_unscanned(case: Case) -> bool:
+    is_scanned = case.person_id and not Person.objects.filter(id=case.person_id).exists()
+    return not (case.state == State.FINALISING or is_scanned)
+
+
+class NewTaskForm(StepForm):
+    system = Line(label="Name of the system", help_text="The certificate prints it.")
+    note = Text(label="What must be done there", required=False, rows=2)
+
+
+@step(
+    "task",
+    "add_task",
+    Page(
+        "Add a task for an outside system",
+        intro="No certificate is issued until it is done.",
+        button="Add the task",
+    ),
+    NewTaskForm,
+    needs=[(_is_unscanned, "The last scan has begun, so no task can be added now.")],
+)
+def add(case: Case, actor: User, system: str, note: str = "") -> None:
+    case.check_names_nobody(system, "A system's name")
+    if not case.tasks.get_or_create(system=system)[1]:
+        raise ConflictError("There is already a task for that system.")
+    record(case, "task.added", actor, note=f"{system}. {note}")
+    announce(case)
 
 
 def keep(case: Case, actor: User, systems: Collection[str], exemption: str) -> None:

@@ -3,22 +3,13 @@
 import json
 from dataclasses import dataclass
 from datetime import datetime
+from math import inf
 
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import TABLE, State
 from vestige.ledger.models import Entry
 from vestige.notices.models import Kind
 
-_STAGES = (
-    ("Confirm identity", set[State]()),
-    ("Approve", {State.RECEIVED}),
-    ("Delete templates", {State.SEALING}),
-    ("Erase and audit", {State.ERASING, State.AUDITING, State.REJECTED}),
-    ("Review", {State.IN_REVIEW, State.ACCEPTED}),
-    ("Destroy and scan", {State.LOOKALIKE, State.FINALISING, State.PENDING}),
-    ("Certify", set[State]()),
-)
-_MODEL_STAGES = ("Erase and audit", "Review")
-_RECORD_STAGES = ("Delete templates",)
 _EVENTS = {
     "request.filed": "Request filed",
     "request.assigned": "Assignment changed",
@@ -107,21 +98,20 @@ class Event:
 
 
 def stages(case: Case) -> list[Stage]:
-    """None for a request that has left this course."""
-    if case.state == State.JOINED or not (case.is_open or case.state == State.CERTIFIED):
+    """None for a case that has left this course."""
+    if not (case.row.stage or case.state == State.CERTIFIED):
         return []
-    plan, left_out = case.frozen_plan and case.plan, list[str]()
-    if plan:
-        left_out += () if plan.model_ids else _MODEL_STAGES
-        left_out += () if plan.has_record else _RECORD_STAGES
-    status, listed = "done", []
-    for name, states in _STAGES:
-        if status == "done" and (case.state in states or not case.verified_at):
-            listed.append(Stage(name, "current"))
-            status = "ahead"
-        elif name not in left_out:
-            listed.append(Stage(name, status))
-    return listed
+    names = ["Confirm identity", *dict.fromkeys(row.stage for row in TABLE.values() if row.stage)]
+    now = names.index(case.row.stage) * bool(case.verified_at) if case.is_open else inf
+    needless = list[State]()
+    if plan := case.frozen_plan and case.plan:
+        needless += () if plan.erasures else (State.ERASING, State.IN_REVIEW)
+        needless += () if plan.has_record else (State.SEALING,)
+    return [
+        Stage(name, "current" if place == now else "done" if place < now else "ahead")
+        for place, name in enumerate([*names, "Certify"])
+        if place == now or name not in (TABLE[state].stage for state in needless)
+    ]
 
 
 def events(case: Case, *, with_notes: bool = False) -> list[Event]:

@@ -2,7 +2,8 @@
 
 from vestige.cases.changes import record
 from vestige.cases.discovery import Discovery, discover
-from vestige.cases.models import Case, Lookalike, State
+from vestige.cases.models import Case, Lookalike
+from vestige.cases.states import State
 from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
@@ -33,7 +34,10 @@ def released(lease: Lease) -> bool:
             "Try again, and they are erased from it too."
         )
     companions = {other: discover(other) for other in batches.sharing(case)}
-    if not all(batches.is_ready(other) and not f.undecided for other, f in companions.items()):
+    if any(
+        theirs.undecided or unplanned_holder(other) or not batches.is_ready(other)
+        for other, theirs in companions.items()
+    ):
         with lease.ending():
             advance(case, State.ACCEPTED)
         return False

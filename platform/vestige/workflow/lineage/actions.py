@@ -1,6 +1,5 @@
 """Act on a valid form about a model. The pages and the API both come through here."""
 
-import hashlib
 from dataclasses import replace
 
 from django.db import transaction
@@ -12,6 +11,7 @@ from vestige.core.errors import ConflictError
 from vestige.intake import uploads
 from vestige.intake.fields import UploadForm
 from vestige.intake.training_lists import HandedList, Matching
+from vestige.intake.uploads import sha256_of
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
 from vestige.registry import services as registry
@@ -32,16 +32,13 @@ def preview(actor: User, model: RegisteredModel | None, form: forms.TrainingForm
     given, handed = form.cleaned_data, form.handed or HandedList()
     if isinstance(form, forms.DeclarationForm):
         return previews.preview(handed, Target(given["version"].sha256))
+    if model and model.is_generator:
+        return previews.preview(handed, None)
     if model is None:
-        return previews.preview(handed, Target(_sha256(given["file"])))
-    began_from = given["base"] and _sha256(given["base"])
-    target = Target(_sha256(given["file"]), began_from, replacing=model.live.sha256)
+        return previews.preview(handed, Target(sha256_of(given["file"])))
+    began_from = given["base"] and sha256_of(given["base"])
+    target = Target(sha256_of(given["file"]), began_from, replacing=model.live.sha256)
     return previews.preview(replace(handed, is_complete=True), target)
-
-
-def _sha256(upload_id: str) -> str:
-    with uploads.opened(upload_id) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def declare(actor: User, form: forms.DeclarationForm) -> None:

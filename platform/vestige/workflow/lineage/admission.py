@@ -1,5 +1,6 @@
 """Take in a freshly trained version, if its manifest and its base exclude everyone erased."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from django.db import transaction
@@ -47,31 +48,48 @@ def admit(
             "Register it as a new model."
         )
     fitness = check_fitness(opened, enrolled_sample(opened))
+    is_same_rule = opened.profile.threshold == model.profile["threshold"]
+    run_as = {
+        "profile": model.profile | {"threshold": opened.profile.threshold},
+        "threshold_is_measured": model.threshold_is_measured and is_same_rule,
+        "fitness": fitness and fitness.model_dump(mode="json"),
+        "obstacle": opened.obstacle,
+    }
+    began_from = base.sha256 if base else ""
     with transaction.atomic():
-        registry.lock(model)
-        if known := ModelVersion.objects.filter(sha256=opened.sha256).first():
-            raise ConflictError(f"This file is {known}, and not a freshly trained model.")
-        Matching(handed).check_trainable()
-        parent = model.versions.filter(sha256=base.sha256).last() if base else None
-        versions.check_undisturbed(model)
-        began_from = base.sha256 if base else None
-        entry = ledger.append("model.admitted", actor=actor, sha256=opened.sha256, base=began_from)
+        entry = begin(model, opened.sha256, handed, began_from, actor)
         _record_training(entry, opened, handed, base)
         exclusions.check_holds_nobody_erased(opened.sha256, model, "What it was made from")
-        if base and not parent:
+        if base and not model.versions.filter(sha256=began_from):
             keep_base(model, base, opened, actor)
-        version = registry.add_version(
-            model, opened.content, parent=parent, origin=ModelVersion.Origin.TRAINING
-        )
-        ModelVersion.objects.filter(id=version.id).update(declared_in=handed.source)
-        is_same_rule = opened.profile.threshold == model.profile["threshold"]
-        run_as = {
-            "profile": model.profile | {"threshold": opened.profile.threshold},
-            "threshold_is_measured": model.threshold_is_measured and is_same_rule,
-            "fitness": fitness and fitness.model_dump(mode="json"),
-            "obstacle": opened.obstacle,
-        }
-        versions.switch_to(version, run_as)
+        return make_live(model, opened.content, handed, began_from, run_as)
+
+
+def begin(
+    model: RegisteredModel, weights: str, handed: HandedList, began_from: str, actor: User | None
+) -> Entry:
+    """In a transaction, for any kind of model. Enter its training next, and then `make_live`."""
+    registry.lock(model)
+    if known := ModelVersion.objects.filter(sha256=weights).first():
+        raise ConflictError(f"This file is {known}, and not a freshly trained model.")
+    Matching(handed).check_trainable()
+    versions.check_undisturbed(model)
+    return ledger.append("model.admitted", actor=actor, sha256=weights, base=began_from or None)
+
+
+def make_live(
+    model: RegisteredModel,
+    content: bytes | registry.Written,
+    handed: HandedList,
+    began_from: str,
+    run_as: Mapping[str, object],
+) -> ModelVersion:
+    parent = model.versions.filter(sha256=began_from).last()
+    version = registry.add_version(
+        model, content, parent=parent, origin=ModelVersion.Origin.TRAINING
+    )
+    ModelVersion.objects.filter(id=version.id).update(declared_in=handed.source)
+    versions.switch_to(version, run_as)
     return version
 
 

@@ -114,7 +114,7 @@ class DeclarationForm(_PartialListForm):
     def __init__(self, *args: Any, model: RegisteredModel, **options: Any) -> None:
         super().__init__(*args, **options)
         self._model = model
-        self.fields["version"].queryset = _released(model)  # type: ignore[attr-defined]
+        self.offer("version", _released(model))
 
     def clean_version(self) -> ModelVersion:
         version: ModelVersion | None = self.cleaned_data["version"]
@@ -133,14 +133,16 @@ class BaseForm(UploadForm):
 
 class AdmissionForm(TrainingForm):
     field_order = ["file", "base"]
-    file = UploadField(label="Model file", help_text=_MODEL_FILE)
+    file = UploadField(label="Model file", help_text="Of the same kind as its present version.")
     base = UploadField(
         label="The model that its training began from",
-        help_text="Leave it out if training began from nothing. It is one of this model's "
-        "versions, or a model that saw none of your people.",
+        help_text="Leave it out only if training began from nothing. It is one of this model's "
+        "versions, as you downloaded it, or a model that saw none of your people.",
         required=False,
     )
-    threshold = forms.FloatField(label="Match threshold, if it has changed", required=False)
+    threshold = forms.FloatField(
+        label="A recogniser's match threshold, if it has changed", required=False
+    )
 
 
 class _NamedForm(UploadForm):
@@ -214,7 +216,7 @@ class DeploymentForm(Form):
 
     def __init__(self, *args: Any, model: RegisteredModel) -> None:
         super().__init__(*args)
-        self.fields["version"].queryset = _released(model)  # type: ignore[attr-defined]
+        self.offer("version", _released(model))
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data

@@ -38,6 +38,9 @@ def register(lease: Lease) -> None:
 def admit_version(lease: Lease) -> None:
     given, model = lease.job.settings, lease.model
     lease.report("Checking the model", 0)
+    if model.is_generator:
+        _take_generator(lease, model)
+        return
     changed = {} if given["threshold"] is None else {"threshold": given["threshold"]}
     profile = parse_profile(model.profile | changed)
     version = admit(
@@ -48,6 +51,37 @@ def admit_version(lease: Lease) -> None:
         base=_model(given["base"], profile) if given["base"] else None,
     )
     _finish(lease, model, f"Version {version.number} is admitted, and live.")
+
+
+def register_generator(lease: Lease) -> None:
+    lease.report("Checking the model", 0)
+    _take_generator(lease, None)
+
+
+def _take_generator(lease: Lease, model: RegisteredModel | None) -> None:
+    # diffusers takes seconds to import.
+    from vestige.workflow.lineage import generators
+
+    given = lease.job.settings
+    name = model.name if model else given["name"]
+    with uploads.opened(given["file"]) as file, generators.unpacked(file) as opened:
+        # A worker may have died after this step.
+        same = RegisteredModel.objects.filter(
+            name=name, profile={"made_from": opened.origin.hashes}
+        )
+        if lease.job.tries > 1 and same.exists():
+            pass
+        elif model is None:
+            generators.register_generator(name=name, opened=opened)
+        else:
+            generators.admit_generator(
+                model,
+                opened=opened,
+                handed=handed_list(given) or HandedList(),
+                began_from=given["base"] and uploads.sha256_of(given["base"]),
+                actor=lease.job.requested_by,
+            )
+    _finish(lease, same.get(), f"{same.get().live} is live.")
 
 
 def give_base(lease: Lease) -> None:
@@ -62,7 +96,8 @@ def index_anew(lease: Lease) -> None:
 
 
 def _finish(lease: Lease, model: RegisteredModel, outcome: str) -> None:
-    faults = reindex([RegisteredModel.objects.get(id=model.id)], lease.report)[1]
+    indexed = list(RegisteredModel.objects.recognisers().filter(id=model.id))
+    faults = reindex(indexed, lease.report)[1] if indexed else []
     versions.destroy_unheld()
     unread = f" It could not read {len(faults)} photos." if faults else ""
     with lease.ending(outcome=outcome + unread):

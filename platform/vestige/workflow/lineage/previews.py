@@ -61,10 +61,13 @@ class Target:
     replacing: str = ""
 
 
-def preview(handed: HandedList, target: Target) -> ListPreview:
+def preview(handed: HandedList, target: Target | None) -> ListPreview:
+    """A generator's list has no `target`, since it clears nobody who may yet ask."""
     matching, record, names = Matching(handed), whole_record(), _Names()
-    cases = exclusions.erased_from(None)
-    erased_at = {case.pseudonym: case.closed_at for case in cases} | dict.fromkeys(names.enrolled)
+    cases = exclusions.erased_from(None) if target else []
+    erased_at = {case.pseudonym: case.closed_at for case in cases}
+    erased_at |= dict.fromkeys(names.enrolled if target else ())
+    target = target or Target("")
 
     def standings(weights: str) -> dict[str, Status]:
         return {p: record.standing(weights, p, erased_at=at).status for p, at in erased_at.items()}

@@ -12,7 +12,8 @@ from vestige.accounts.duties import Duty
 from vestige.accounts.models import User
 from vestige.cases import exclusions
 from vestige.cases.changes import rescan_soon
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.core.errors import ConflictError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
@@ -26,7 +27,7 @@ from vestige.reviews import decoders
 
 def check_undisturbed(model: RegisteredModel) -> None:
     """An erasure under way is measured against the live version and its templates."""
-    if case := Case.objects.open().filter(model=model).exclude(state=State.PENDING).first():
+    for case in Case.objects.erasing_from(model):
         raise ConflictError(f"{case} is being erased from {model}. Finish that first.")
 
 
@@ -53,7 +54,9 @@ def switch_to(version: ModelVersion, run_as: Mapping[str, object]) -> None:
     outgoing = model.versions.filter(state=ModelVersion.State.LIVE)
     outgoing.update(last_run_as=row.values(*RegisteredModel.OF_THE_LIVE_VERSION).get())
     registry.make_live(version)
-    row.update(space=F("space") + 1, **run_as)
+    row.recognisers().update(space=F("space") + 1)
+    if run_as:
+        row.update(**run_as)
     rescan_soon()
     model.decoders.filter(destroyed_at=None).update(destroyed_at=timezone.now())
     transaction.on_commit(lambda: journal.record_model(model.id))
@@ -93,8 +96,8 @@ def _set_hold(actor: User, version: ModelVersion, until: date | None) -> None:
 
 def destroy_unheld() -> None:
     """A version that an erasure has just replaced is left to that erasure, and its control scan."""
-    erasing = Case.objects.filter(state=State.FINALISING, model__isnull=False)
-    for model in RegisteredModel.objects.exclude(id__in=erasing.values("model")):
+    erasing = [m for c in Case.objects.filter(state=State.FINALISING) for m in c.plan.model_ids]
+    for model in RegisteredModel.objects.exclude(id__in=erasing):
         registry.destroy_retired_weights(model)
         decoders.delete_retired_files(model)
     work_folders.clear_abandoned()

@@ -1,4 +1,4 @@
-"""Release, destroy, scan and certify. A second run picks up wherever the first one stopped."""
+"""Destroy the person's data, search for it, and then destroy their keys."""
 
 from datetime import timedelta
 
@@ -8,71 +8,29 @@ from audits.findings import Finding, Result
 from vectorstore.base import ScrubError, VectorStore
 from vestige.cases.changes import locked, record
 from vestige.cases.evidence import Evidence
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case
+from vestige.cases.states import State
 from vestige.connectors.notes import Notes
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.intake import uploads
 from vestige.jobs.leases import Lease
+from vestige.ledger.models import Entry
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
-from vestige.recovery import backup_keys, journal
+from vestige.recovery import backup_keys
 from vestige.registry import services as registry
 from vestige.registry import work_folders
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.reviews import decoders
-from vestige.workflow.casework import closing, connector_tasks, outcomes, tasks
+from vestige.workflow.casework import connector_tasks, outcomes, tasks
 from vestige.workflow.casework.submissions import destroy_stray_evidence
 from vestige.workflow.erasure import scans
-from vestige.workflow.erasure.certification import issue
-from vestige.workflow.erasure.release import released
 from vestige.workflow.moves import advance
 
 
-def finalise(lease: Lease) -> None:
-    case = lease.case
-    # The person's row goes in the same transaction that records a clean scan.
-    if person := Person.objects.filter(id=case.record_id).first():
-        if person.state != Person.State.DESTROYING and not released(lease):
-            return
-        journal.record(case.id)
-        if not _destroyed(lease):
-            return
-
-    lease.report("Signing the certificate", 0.8)
-    journal.record(case.id)
-    for request in case.with_joined():
-        Vault(request.record_id).destroy()
-        backup_keys.destroy_orphans(request.pseudonym)
-    for owner in (*case.with_joined(), *case.tasks.all()):
-        Notes(owner.pk).destroy()
-    with lease.ending():
-        _close(locked(case.id))
-
-
-def _close(case: Case) -> None:
-    record(case, "key.destroyed")
-    closing.stop_clock(case)
-    case.save()
-    case.joined.update(closed_at=case.closed_at, shed_on=case.shed_on)
-    # The certificate names one day by which all of their details are gone.
-    case.of_the_person().filter(shed_on__gt=case.shed_on).update(shed_on=case.shed_on)
-    if kept := outcomes.kept(case):
-        advance(case, State.PARTIAL)
-        record(case, "request.partial")
-        kind, wording = Kind.PARTIAL, {"kept": outcomes.listed(kept)}
-    else:
-        advance(case, State.CERTIFIED)
-        kind, wording = Kind.COMPLETED, {"opinion": outcomes.opinion(issue(case).content)}
-    for request in case.with_joined():
-        if request.verified_at:
-            notify(request, kind, **wording)
-        elif request.email_key:
-            notify(request, Kind.CLOSED)
-
-
-def _destroyed(lease: Lease) -> bool:
+def destroyed(lease: Lease) -> bool:
     """False if the erasure stays pending."""
     case = lease.case
     lease.report("Destroying the person's data", 0.2)
@@ -107,6 +65,18 @@ def _destroyed(lease: Lease) -> bool:
             wording = outcomes.wording_for(case, Kind.PENDING)
             notify(case, Kind.PENDING, until=until, **wording)
     return False
+
+
+def destroy_keys(lease: Lease) -> None:
+    case = lease.case
+    for each in case.with_joined():
+        Vault(each.record_id).destroy()
+        backup_keys.destroy_orphans(each.pseudonym)
+    for owner in (*case.with_joined(), *case.tasks.all()):
+        Notes(owner.pk).destroy()
+    with lease.fenced():
+        if not Entry.objects.filter(case_id=case.id, action="key.destroyed").exists():
+            record(case, "key.destroyed")
 
 
 def _destroy(case: Case, store: VectorStore) -> str:

@@ -1,4 +1,4 @@
-"""A face model of a few bytes, and stand-ins for all that is slow and has no say in a history."""
+"""A kind of recogniser whose files have a few bytes, for tests that are not about models."""
 
 import hashlib
 import io
@@ -11,13 +11,20 @@ from PIL import Image
 
 from audits.face.report import Cones, FaceReport, Plots, Residual, Scatter
 from audits.findings import POLICIES, Finding, Result
+from unlearning.face.alignment import NoFaceError
 from unlearning.face.crops import CropShape
 from unlearning.face.erasure import Erasure
 from unlearning.face.formats.base import FaceModel
+from unlearning.face.images import decode_photo
+from unlearning.face.orl import orl_photos
+from unlearning.face.people import check_subjects
 from unlearning.face.profile import Profile
 from unlearning.face.record import ErasureRecord, UsedPhoto
+from vestige.kinds.catalogue import KINDS
+from vestige.kinds.recogniser import Recogniser
+from vestige.kinds.recogniser_bench import RecogniserBench
 
-_SIDE, _DIMENSION, _MAGIC = 8, 16, b"A tiny model called "
+_SIDE, _DIMENSION, _MAGIC = 8, 64, b"A tiny model called "
 
 
 class TinyModel(FaceModel):
@@ -38,13 +45,36 @@ class TinyModel(FaceModel):
         return content.startswith(_MAGIC)
 
     def aligner(self):
-        return lambda photo: photo
+        return _crop
 
     def embed(self, crops):
         noise = crops[:, 1:].reshape(len(crops), -1)[:, :_DIMENSION] / 4321.0
         return (np.eye(_DIMENSION)[crops[:, 0, 0, 0] % _DIMENSION] + noise).astype(np.float32)
 
     depths = observe = tensors = _split = None
+
+
+def _crop(photo):
+    """One of ORL's gets its person's number for a first pixel."""
+    if photo.shape[:2] == (_SIDE, _SIDE):
+        return photo
+    if (face := _orl_faces().get(key := zlib.crc32(photo.tobytes()))) is None:
+        raise NoFaceError("No face was found in the photo.")
+    return _pixels(face, key)
+
+
+@cache
+def _orl_faces():
+    return {
+        zlib.crc32(decode_photo(each.content).tobytes()): int(each.person[-2:])
+        for each in orl_photos()
+    }
+
+
+def _pixels(face, seed):
+    pixels = np.random.default_rng(seed).integers(256, size=(_SIDE, _SIDE, 3), dtype=np.uint8)
+    pixels[0, 0, 0] = face
+    return pixels
 
 
 def name_in(content):
@@ -59,22 +89,22 @@ def sha256_of(name):
 @cache
 def photo(face, label):
     """Of the face with that number. Each label gives another."""
-    random = np.random.default_rng(zlib.crc32(f"{face} {label}".encode()))
-    pixels = random.integers(256, size=(_SIDE, _SIDE, 3), dtype=np.uint8)
-    pixels[0, 0, 0] = face
+    pixels = _pixels(face, zlib.crc32(f"{face} {label}".encode()))
     Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 
 
-def erased(model, name, photos, subjects, method):
+def erased(model, photos, *, subjects, method, settings, seed, **more):
     """As real methods do, it keeps the model working on everybody else's photos."""
-    after = model.rewritten(TinyModel.called(name).content)
+    check_subjects(subjects, ((photo.person, photo.use) for photo in photos))
+    run = zlib.crc32(repr((sorted(subjects), seed, len(photos))).encode())
+    after = model.rewritten(TinyModel.called(f"{model.name}-less-{run}").content)
     used = [
         UsedPhoto(sha256=p.digest, fingerprint=p.fingerprint, erased=p.person in subjects)
         for p in photos
     ]
     hashes = {"before_sha256": model.sha256, "after_sha256": after.sha256}
-    blank = {"settings": {}, "seed": 0, "changed_layers": [], "warnings": []}
+    blank = {"settings": settings, "seed": seed, "changed_layers": [], "warnings": []}
     return Erasure(after, ErasureRecord(method=method, photos=used, **hashes, **blank))
 
 
@@ -101,3 +131,14 @@ def passing_audit(before, after, photos, *, policy, **evidence):
         **{name: {} for name in ("verification", "class_drift", "software")},
         **{name: [] for name in ("attacks", "must_enrol_again", "notes", "limits")},
     )
+
+
+class TinyBench(RecogniserBench):
+    read, erase, audit = TinyModel, staticmethod(erased), staticmethod(passing_audit)
+
+
+class Tiny(Recogniser):
+    bench, reader = "tests.tiny:TinyBench", "tests.tiny:TinyModel"
+
+
+KINDS[TinyModel.format] = Tiny()

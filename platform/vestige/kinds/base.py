@@ -1,0 +1,85 @@
+"""All that the workflow knows of a kind of model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import IO, Any
+
+from audits.concept.report import ConceptReport
+from audits.face.report import FaceReport
+from vestige.cases.models import Case
+from vestige.cases.plan import ErasureChoice, PlannedErasure
+from vestige.certificates.statement import Erasure
+from vestige.jobs.leases import Lease
+from vestige.registry.models import RegisteredModel
+from vestige.registry.services import Written
+from vestige.reviews.models import AuditReport
+
+Files = Iterator[tuple[str, bytes | IO[bytes]]]
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Once the report is saved, `keep` puts what is personal about it in the person's vault."""
+
+    report: FaceReport | ConceptReport
+    keep: Callable[[AuditReport], None]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """`record` outlives the cases, so it holds nothing personal.
+
+    `used` are the other people on whose photos it kept the model working.
+    """
+
+    weights: bytes | Written
+    record: dict[str, Any]
+    audits: Mapping[Case, Audit]
+    used: Collection[str] = ()
+
+
+class Bench(ExitStack, ABC):
+    """The live version of a job's model, opened to erase the people of some cases."""
+
+    def __init__(self, lease: Lease, cases: Sequence[Case]) -> None:
+        super().__init__()
+        self.lease, self.cases, self.live = lease, cases, lease.model.live
+
+    @abstractmethod
+    def erase_and_audit(self, plan: PlannedErasure, seed: int, checkpoint: Path) -> Attempt: ...
+
+    @abstractmethod
+    def audit_again(self, last: AuditReport) -> Audit:
+        """On all the evidence that there is by now, which includes the earlier audit's."""
+
+
+class ModelKind(ABC):
+    # Its `Bench`, by name, since the web process must not import torch.
+    bench: str
+    methods: Sequence[str]
+    # What the person is told that we will do.
+    promise: str
+    # The word after `vestige audit`, and what an export holds beside the two models.
+    audit_command: str
+    export_holds: str
+    export_note = ""
+
+    def open_bench(self, lease: Lease, cases: Sequence[Case]) -> Bench:
+        bench: Bench = resolve_name(self.bench)(lease, cases)
+        return bench
+
+    @abstractmethod
+    def plan(self, case: Case, model: RegisteredModel, choice: ErasureChoice) -> PlannedErasure:
+        """Refuse here whatever could not be carried out."""
+
+    @abstractmethod
+    def export(self, report: AuditReport) -> tuple[dict[str, object], Files]:
+        """The flags and the files with which an outsider repeats the audit."""
+
+    @abstractmethod
+    def certified(self, report: AuditReport, common: dict[str, Any]) -> Erasure:
+        """What a certificate says of an accepted report. `common` has the fields of `Erasure`."""

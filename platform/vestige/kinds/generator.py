@@ -1,0 +1,95 @@
+"""Image generators: how an erasure from one is planned, exported and certified."""
+
+import io
+from typing import Any
+
+from django.conf import settings
+from PIL import Image
+
+from audits.concept.report import SIZE, ConceptReport
+from audits.findings import CONCEPT_POLICIES
+from unlearning.concept.testbed.shipped import MARK
+from unlearning.errors import InputError
+from unlearning.face.arrays import Pixels
+from vestige.cases.briefs import METHODS, Brief
+from vestige.cases.models import Case
+from vestige.cases.plan import GENERATOR, ErasureChoice, PlannedErasure
+from vestige.certificates.statement import ErasedGenerator
+from vestige.kinds.base import Files, ModelKind
+from vestige.kinds.generator_inputs import CONTROL_NAME, Inputs, read_record
+from vestige.registry import archives
+from vestige.registry import services as registry
+from vestige.registry.models import RegisteredModel
+from vestige.reviews.models import AuditReport
+
+
+class Generator(ModelKind):
+    bench = "vestige.kinds.generator_bench:GeneratorBench"
+    methods = METHODS
+    promise = "Replace our image generator with one made not to draw you"
+    audit_command = "concept"
+    export_holds = (
+        "the person's name, descriptions and photos, and the photos of one reference person"
+    )
+
+    def plan(self, case: Case, model: RegisteredModel, choice: ErasureChoice) -> PlannedErasure:
+        policy = choice.policy or Brief.read(case.id, model.id).policy
+        method = choice.method or Brief.read(case.id, model.id).method
+        if policy not in CONCEPT_POLICIES:
+            raise InputError(f"A generator's policy is one of {', '.join(CONCEPT_POLICIES)}.")
+        if method not in METHODS or choice.settings:
+            raise InputError(
+                f"A generator's method is one of {', '.join(METHODS)}, with no settings."
+            )
+        return PlannedErasure(
+            model_id=model.id, name=model.name, kind=GENERATOR, policy=policy, method=method
+        )
+
+    def export(self, report: AuditReport) -> tuple[dict[str, object], Files]:
+        inputs = Inputs.of(report.case, report.candidate.model_id)
+        brief, content = inputs.brief, report.content
+        has_control = inputs.control and MARK not in report.body["before"]
+        optional = {
+            "prompts": brief.prompts and "prompts.txt",
+            "retain": brief.similar and "similar.txt",
+            "photos": inputs.photos and "photos",
+            "control": has_control and CONTROL_NAME,
+            "control-photos": has_control and "control",
+            "clip": settings.CLIP_MODEL,
+        }
+        flags = {
+            "before": "before",
+            "after": "after",
+            "concept": brief.concept,
+            "kind": brief.kind,
+            "policy": content.policy,
+            "pictures": SIZE * report.run,
+            **{name: value for name, value in optional.items() if value},
+        }
+        return flags, _files(report, inputs, inputs.control if has_control else [])
+
+    def certified(self, report: AuditReport, common: dict[str, Any]) -> ErasedGenerator:
+        content = ConceptReport.model_validate(report.body)
+        return ErasedGenerator(
+            **common,
+            kind=content.kind,
+            components_before=content.before,
+            components=content.after,
+            judge=content.judge,
+            judges_not_run=list(content.judges_not_run),
+        )
+
+
+def _files(report: AuditReport, inputs: Inputs, control: list[Pixels]) -> Files:
+    for folder, version in (("before", report.candidate.model.live), ("after", report.candidate)):
+        registry.check_weights(version)
+        with version.path.open("rb") as file:
+            for name, source in archives.members(file):
+                yield f"{folder}/{name}", source
+    yield "after.erasure.json", read_record(report)
+    yield "prompts.txt", "\n".join(inputs.brief.prompts).encode()
+    yield "similar.txt", "\n".join(inputs.brief.similar).encode()
+    for folder, photos in (("photos", inputs.photos), ("control", control)):
+        for number, photo in enumerate(photos):
+            Image.fromarray(photo).save(picture := io.BytesIO(), "PNG")
+            yield f"{folder}/{number:02}.png", picture.getvalue()

@@ -1,0 +1,153 @@
+"""Erase people from a recogniser, and audit that."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from audits.face.audit import audit_face
+from unlearning.errors import InputError
+from unlearning.face.erasure import erase_face
+from unlearning.face.formats import read_model
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.people import FacePhoto, Use, crops_of
+from unlearning.face.record import ErasureRecord, UsedPhoto
+from vestige.cases.evidence import Evidence
+from vestige.cases.models import Case
+from vestige.cases.plan import PlannedErasure
+from vestige.gallery import vectors
+from vestige.gallery.faces import index_missing, read_faces
+from vestige.jobs.leases import Lease
+from vestige.kinds import recogniser_inputs
+from vestige.kinds.base import Attempt, Audit, Bench
+from vestige.kinds.recogniser_inputs import Used
+from vestige.registry import services as registry
+from vestige.registry import standings
+from vestige.reviews import decoders, reconstructions
+from vestige.reviews.models import AuditReport
+
+if TYPE_CHECKING:
+    from audits.face.decoder.base import Decoder
+
+
+class RecogniserBench(Bench):
+    read, erase, audit = (
+        staticmethod(read_model),
+        staticmethod(erase_face),
+        staticmethod(audit_face),
+    )
+
+    def __init__(self, lease: Lease, cases: Sequence[Case]) -> None:
+        super().__init__(lease, cases)
+        lease.report("Opening the vault", 0)
+        model = lease.model
+        self.subjects = [str(case.person_id) for case in cases]
+        self.trained = recogniser_inputs.trained_on(self.live)
+        self.before = self.read(registry.read_weights(self.live), model.run_as)
+        self.base = (
+            self.read(registry.read_base(model), model.run_as) if model.base_sha256 else None
+        )
+        photos = list(recogniser_inputs.photos_for(*cases))
+        faces = read_faces(photos, self.before.aligner())
+        self.faces = {photo.id: face for photo, face in zip(photos, faces, strict=True)}
+
+    def erase_and_audit(self, plan: PlannedErasure, seed: int, checkpoint: Path) -> Attempt:
+        # Whoever it does not hold is left out: using them now would make that untrue.
+        allowed = {*self.subjects, *standings.held_by(self.live)}
+        usable = {
+            photo: face
+            for photo, face in self.faces.items()
+            if not face.use.audit_only and face.person in allowed
+        }
+        self.lease.report("Indexing", 0)
+        faces, collection = list(usable.values()), vectors.version_collection(self.live.id)
+        with vectors.open_store() as store:
+            index_missing(store, collection, self.before, faces, subjects=self.subjects)
+            erasure = self.erase(
+                self.before,
+                faces,
+                subjects=self.subjects,
+                method=plan.method,
+                settings=plan.settings,
+                base=self.base,
+                vectors=(store, collection),
+                seed=seed,
+                checkpoint=checkpoint,
+                progress=self.lease.report,
+            )
+        seen = {photo.sha256 for photo in erasure.record.photos if not photo.erased}
+        return Attempt(
+            erasure.model.content,
+            # The photos' fingerprints are personal data.
+            erasure.record.model_dump(mode="json", exclude={"photos"}),
+            {c: self._audit(c, erasure.model, erasure.record, set(usable)) for c in self.cases},
+            used={face.person for face in faces if face.digest in seen} - set(self.subjects),
+        )
+
+    def audit_again(self, last: AuditReport) -> Audit:
+        used = Used.read(last).by_erasure
+        photos = [
+            UsedPhoto(sha256=f.digest, fingerprint=f.fingerprint, erased=f.person in self.subjects)
+            for f in filter(None, map(self.faces.get, used))
+        ]
+        after = self.read(registry.read_weights(last.candidate), self.lease.model.run_as)
+        return self._audit(self.cases[0], after, ErasureRecord(**last.erasure, photos=photos), used)
+
+    def _audit(self, case: Case, after: FaceModel, record: ErasureRecord, used: set[UUID]) -> Audit:
+        companions = set(self.subjects) - {subject := str(case.person_id)}
+        faces = [face for face in self.faces.values() if face.person not in companions]
+        sent = Evidence(case.id).photos()
+        supplied = self._recognised(case, sent)
+        with vectors.open_store() as store:
+            templates = recogniser_inputs.templates_in_use(store, case, self.live.model_id)
+        report = self.audit(
+            self.before,
+            after,
+            [*faces, *supplied.values()],
+            subject=subject,
+            policy=case.plan.of(self.live.model_id).policy,
+            base=self.base,
+            decoder=self._decoder(),
+            record=record,
+            trained=self.trained,
+            templates=templates,
+            progress=self.lease.report,
+        )
+        if sent:
+            note = (
+                f"Photos sent with the request: {len(sent)}. The model from before recognised the "
+                f"person in {len(supplied)}, and only those could serve as probes."
+            )
+            report = report.model_copy(update={"notes": [*report.notes, note]})
+
+        def keep(saved: AuditReport) -> None:
+            Used(by_erasure=used, supplied=set(supplied)).keep(saved)
+            reconstructions.keep(saved, report.semantic_residual.faces)
+
+        return Audit(report, keep)
+
+    def _decoder(self) -> "Decoder | None":
+        if (content := decoders.read_current(self.lease.model)) is None:
+            return None
+        # diffusers takes seconds to import.
+        from audits.face.decoder.own import OwnDecoder
+
+        return OwnDecoder(content)
+
+    def _recognised(self, case: Case, sent: dict[str, bytes]) -> dict[str, FacePhoto]:
+        """A photo of somebody else would never match, and so pass for proof of erasure."""
+        model = self.before
+        known = [self.faces[photo] for photo in case.plan.known_photos if photo in self.faces]
+        if not (sent and known and model.rule):
+            return {}
+        align, taken = model.aligner(), {}
+        template = model.metric.template(model.embed(crops_of(known)))
+        for name, content in sent.items():
+            with suppress(InputError):
+                face = FacePhoto.from_file(
+                    content, person=str(case.person_id), use=Use.HOLDOUT, align=align
+                )
+                if model.rule.matches(model.embed(crops_of([face])), template[None]).all():
+                    taken[name] = face
+        return taken

@@ -1,0 +1,101 @@
+"""Take a generator in, with its LoRAs and learned tokens merged, as one diffusers folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from django.db import transaction
+
+from unlearning.concept.loading import load_pipeline, save_pipeline
+from unlearning.concept.model import ConceptModel
+from unlearning.errors import InputError
+from vestige.accounts.models import User
+from vestige.cases import exclusions
+from vestige.core.errors import ConflictError
+from vestige.intake.training_lists import HandedList, checked_citation
+from vestige.ledger import services as ledger
+from vestige.provenance.queries import record_of
+from vestige.provenance.record import Making
+from vestige.recovery import journal
+from vestige.registry import archives, work_folders
+from vestige.registry import services as registry
+from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.workflow import provenance
+from vestige.workflow.lineage import admission
+from vestige.workflow.lineage.declarations import declare
+
+
+@contextmanager
+def unpacked(file: Path | IO[bytes]) -> Iterator[ConceptModel]:
+    with work_folders.opened(None) as work:
+        archives.unpack(file, folder := work / "model")
+        try:
+            opened = load_pipeline(folder)
+        except InputError as error:
+            raise InputError(str(error).replace(str(folder), "The archive")) from None
+        yield opened
+
+
+@contextmanager
+def _packed(opened: ConceptModel) -> Iterator[registry.Written]:
+    if opened.adapters:
+        raise InputError("This model has Receler's adapters. Give the one before them.")
+    with work_folders.opened(None) as work:
+        save_pipeline(opened, work / "model")
+        archives.pack(work / "model", work / "model.zip")
+        yield registry.Written.at(work / "model.zip")
+
+
+def register_generator(*, name: str, opened: ConceptModel) -> ModelVersion:
+    name = registry.checked_name(name)
+    with _packed(opened) as packed, transaction.atomic():
+        # Under another name, weights from before an erasure would come back.
+        if same := ModelVersion.objects.filter(sha256=packed.sha256).first():
+            raise ConflictError(f"These weights are on record already, as {same}.")
+        model, is_new = RegisteredModel.objects.get_or_create(
+            name=name,
+            defaults={
+                "format": RegisteredModel.GENERATOR,
+                "suffix": ".zip",
+                "profile": {"made_from": opened.origin.hashes},
+                "threshold_is_measured": False,
+            },
+        )
+        if not is_new:
+            raise ConflictError("A model of that name is already registered.")
+        version = registry.add_version(
+            model, packed, parent=None, origin=ModelVersion.Origin.REGISTRATION
+        )
+        entry = ledger.append("model.registered", model=str(model.id), sha256=version.sha256)
+        provenance.add_descent(entry, version.sha256, Making.TRAINING)
+        transaction.on_commit(partial(journal.record_model, model.id))
+    return version
+
+
+def admit_generator(
+    model: RegisteredModel,
+    *,
+    opened: ConceptModel,
+    handed: HandedList,
+    began_from: str = "",
+    actor: User | None = None,
+) -> ModelVersion:
+    """It may draw somebody whom no list can name, so its list speaks only for those erased so far.
+
+    Somebody else's checkpoint may know anybody, so `began_from` is never vouched for.
+    """
+    handed = replace(handed, is_complete=False, source=checked_citation(handed.source))
+    with _packed(opened) as packed, transaction.atomic():
+        entry = admission.begin(model, packed.sha256, handed, began_from, actor)
+        provenance.add_descent(entry, packed.sha256, Making.TRAINING, began_from)
+        declare(packed.sha256, handed, actor)
+        erased = [case.pseudonym for case in exclusions.erased_from(model)]
+        record = record_of(*erased)
+        cleared = {each: False for pseudonym in erased for each in record.identifiers(pseudonym)}
+        provenance.add_list(entry, packed.sha256, cleared, source=handed.source)
+        exclusions.check_holds_nobody_erased(packed.sha256, model, "What it was made from")
+        run_as = {"profile": {"made_from": opened.origin.hashes}}
+        return admission.make_live(model, packed, handed, began_from, run_as)

@@ -1,0 +1,122 @@
+"""A step that somebody takes on a case. Its page, operation and bulk action all come from this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from vestige.accounts.duties import Duty
+from vestige.accounts.models import User
+from vestige.accounts.scopes import Scope
+from vestige.cases.models import Case
+from vestige.cases.states import State
+from vestige.core.errors import ConflictError
+from vestige.core.forms import Form, Text
+from vestige.core.page import Page
+from vestige.jobs.models import Job
+from vestige.notices.models import Kind
+from vestige.workflow.moves import changing
+
+# What must be so, and what to say if it is not.
+Rule = tuple[Callable[[Case], object], str]
+
+UNAPPROVED: Rule = (
+    lambda case: case.state == State.RECEIVED,
+    "The erasure has begun, and cannot be undone.",
+)
+VERIFIED: Rule = (lambda case: case.verified_at, "Confirm who made the request first.")
+MATCHED: Rule = (lambda case: case.person_id, "This request has not been matched to a record.")
+NOT_HELD: Rule = (lambda case: not case.hold, "This request is on legal hold. Lift the hold first.")
+NOT_SHED: Rule = (lambda case: not case.is_shed, "This request has shed the person's details.")
+TO_THE_PERSON = "The person will read this."
+
+
+class StepForm(Form):
+    """The API's body has the fields that the class declares."""
+
+    def __init__(self, *args: Any, case: Case | None, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if case:
+            self.fit(case)
+
+    def fit(self, case: Case) -> None:
+        """Leave out what does not apply to this case."""
+
+
+class NoteForm(StepForm):
+    note = Text(label="Note for the record", required=False, rows=2)
+
+
+class ReasonForm(StepForm):
+    reason = Text(help_text=TO_THE_PERSON)
+
+
+@dataclass(frozen=True)
+class Bulk:
+    """`effect` says what would happen to one case. It `asks` some fields, and fixes `answers`."""
+
+    name: str
+    title: str
+    warning: str
+    effect: Callable[[Case], str]
+    asks: Sequence[str] = ()
+    answers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Step:
+    """`name` ends its addresses, and `operation` is its id in the OpenAPI document.
+
+    `act` takes the locked case, the actor and the answers. `prepare` takes the case and the
+    answers, and does first whatever is too slow for a lock. `notice` is shown before it is sent.
+    """
+
+    act: Callable[..., object]
+    name: str
+    operation: str
+    page: Page
+    form: type[StepForm] = StepForm
+    needs: Sequence[Rule] = ()
+    may_be_closed: bool = False
+    duty: Duty = Duty.HANDLE_REQUESTS
+    scope: Scope = Scope.HANDLE_REQUESTS
+    notice: Kind | None = None
+    prepare: Callable[..., object] | None = None
+    bulk: Bulk | None = None
+
+    def __call__(self, *, actor: User | None, case_id: UUID, **answers: Any) -> Case:
+        """The actor is None for the person themselves."""
+        if actor:
+            actor.require(self.duty)
+        if self.prepare:
+            self.check(case := Case.objects.get(id=case_id), actor)
+            self.prepare(case, **answers)
+        with transaction.atomic():
+            # A job's row before its case's, as a worker takes them.
+            list(Job.objects.select_for_update().filter(case=case_id, state__in=Job.ACTIVE))
+            with changing(case_id, may_be_closed=True) as case:
+                self.check(case, actor)
+                self.act(case, actor, **answers)
+        return case
+
+    def check(self, case: Case, actor: User | None = None) -> None:
+        case.check_may_speak_for(actor)
+        if not self.may_be_closed:
+            case.check_open()
+        for holds, otherwise in self.needs:
+            if not holds(case):
+                raise ConflictError(otherwise)
+
+    def is_open(self, case: Case) -> bool:
+        try:
+            self.check(case)
+        except ConflictError:
+            return False
+        return True
+
+
+def step(*declaration: Any, **options: Any) -> Callable[[Callable[..., object]], Step]:
+    """Make a function the `act` of a `Step`."""
+    return lambda act: Step(act, *declaration, **options)

@@ -1,0 +1,12 @@
+"""The `vestige` command, with the tiny kind of model."""
+
+import sys
+
+from vestige.cli.main import main
+from vestige.startup import configure
+
+if __name__ == "__main__":
+    configure()
+    import tests.tiny  # noqa: F401
+
+    sys.exit(main())
