@@ -89,7 +89,7 @@ def main() -> None:
 
 def _set_up(subjects: list[str], webhook_url: str) -> str:
     """The people have rows and no photos, since filing reads no more of them."""
-    from vestige.accounts.scopes import USUAL_FOR_A_SYSTEM
+    from vestige.accounts.models import USUAL_FOR_A_SYSTEM
     from vestige.events import webhooks
     from vestige.gallery.identifiers import pseudonym_of
     from vestige.gallery.models import Person

@@ -3,6 +3,7 @@ import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -41,3 +42,14 @@ def opened(content):
 
 def faceless_photo():
     return saved(Image.linear_gradient("L"))
+
+
+def only_dejavu(folder):
+    """A file for FONTCONFIG_FILE that hides every other font."""
+    found = subprocess.check_output(
+        [program("fc-match"), "-f", "%{file}", "DejaVu Sans"], text=True
+    )
+    (path := folder / "fonts.conf").write_text(
+        f"<fontconfig><dir>{Path(found).parent}</dir><cachedir>{folder}</cachedir></fontconfig>"
+    )
+    return str(path)

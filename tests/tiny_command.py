@@ -7,6 +7,8 @@ from vestige.startup import configure
 
 if __name__ == "__main__":
     configure()
-    import tests.tiny  # noqa: F401
+    # It brings torch, which the other commands do without.
+    if sys.argv[1] in ("serve", "worker", "import", "reindex", "model"):
+        import tests.tiny  # noqa: F401
 
     sys.exit(main())

@@ -34,8 +34,8 @@ def main() -> None:
     os.environ["VESTIGE_DATABASE_URL"] = os.environ.get("VESTIGE_TEST_DATABASE_URL", "")
     start()
     from benchmarks.pages import caseload
-    from vestige.accounts.duties import Role
-    from vestige.workflow.access.credentials import issue_credentials
+    from vestige.accounts.models import Role
+    from vestige.workflow.access.team import issue_credentials
 
     officer = issue_credentials(username="dpo", role=Role.DPO).user
     (client := Client(SERVER_NAME="localhost")).force_login(officer)

@@ -14,8 +14,7 @@ from unlearning.errors import InputError
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import FacePhoto, Use
 from unlearning.progress import silent
-from vestige.accounts.duties import Role
-from vestige.accounts.models import User
+from vestige.accounts.models import Role, User
 from vestige.cases.discovery import discover
 from vestige.cases.models import Case, Lookalike
 from vestige.cases.states import State
@@ -23,7 +22,7 @@ from vestige.core.errors import ConflictError
 from vestige.demo.population import populate
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import services as reviews
-from vestige.workflow.access.credentials import issue_credentials
+from vestige.workflow.access.team import issue_credentials
 from vestige.workflow.casework import approval, decisions, lookalikes, retries
 from vestige.workflow.casework.filing import file_case
 from vestige.workflow.casework.identity import verify

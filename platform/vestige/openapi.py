@@ -11,7 +11,7 @@ from django.views.decorators.http import require_safe
 from drf_spectacular.generators import SchemaGenerator
 from pydantic import BaseModel
 
-from vestige.accounts.scopes import Scope
+from vestige.accounts.models import Scope
 from vestige.api.descriptions import SCHEME
 from vestige.events.catalogue import Event
 from vestige.opendsr.messages import OpenDsrCallback

@@ -12,7 +12,7 @@ from django.core.wsgi import get_wsgi_application
 from django.db import connections
 from django.urls import get_resolver
 
-from unlearning.errors import InputError
+from vestige.core.errors import InputError
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 8000

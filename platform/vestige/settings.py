@@ -119,7 +119,7 @@ INSTALLED_APPS = [
     "vestige.api",
 ]
 MIDDLEWARE = [
-    "vestige.web.probes.probes",
+    "vestige.web.monitoring.probes",
     "django.middleware.security.SecurityMiddleware",
     "vestige.api.middleware.past_the_pages",
     "csp.middleware.CSPMiddleware",
@@ -131,7 +131,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
-    "vestige.web.second_factor.SecondFactorMiddleware",
+    "vestige.web.sign_in.SecondFactorMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "vestige.web.pages.PageMiddleware",
 ]

@@ -11,8 +11,8 @@ from django.core.management import call_command
 from django.db import OperationalError
 from filelock import FileLock
 
-from unlearning.errors import InputError
 from vestige.core import places
+from vestige.core.errors import InputError
 from vestige.core.home import Home
 
 

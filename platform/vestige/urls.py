@@ -1,7 +1,7 @@
 from django.urls import include, path, re_path
 
 from vestige import openapi
-from vestige.api import routing
+from vestige.api import endpoints
 from vestige.api.endpoints import no_such_route
 from vestige.api.operations import Dialect
 from vestige.api.resources import ROUTES
@@ -13,7 +13,7 @@ OPERATIONS = [
     for operation in routes.operations
 ]
 urlpatterns = [
-    *routing.patterns(OPERATIONS),
+    *endpoints.patterns(OPERATIONS),
     path("api/v1/openapi.json", openapi.document, name="openapi"),
     path("api/v1/docs/", openapi.page, name="openapi-page"),
     re_path(r"^api/(?!v1/docs$)", no_such_route, {"dialect": Dialect()}, name="api.missing"),

@@ -46,13 +46,13 @@ from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
 from vestige.workflow import batches, moves, restores
 from vestige.workflow.casework import approval, closing, identity, lookalikes, retries
+from vestige.workflow.casework.after_issue import revoke
 from vestige.workflow.casework.decisions import review
 from vestige.workflow.casework.filing import file_case
-from vestige.workflow.casework.revocation import revoke
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.enrolment.importer import Enrolling
-from vestige.workflow.erasure import certification, preflight
+from vestige.workflow.erasure import certification, statements
 from vestige.workflow.lineage import deployments, versions
 from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.declarations import declare_for
@@ -94,7 +94,7 @@ class Office:
             (tiny.TinyBench, "erase", staticmethod(self._erase_face)),
             (queue, "send", lambda job: False),
             (certification, "render_pdf", _as_text),
-            (preflight, "check_fonts", lambda texts: None),
+            (statements, "check_fonts", lambda texts: None),
             (certification, "check", lambda *_: None),
             (signing.Pen, "sign", lambda pen, text: text),
             (signing.Pen, "container_shape", lambda pen: ""),

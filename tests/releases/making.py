@@ -63,8 +63,8 @@ def photos_for(model, person):
 def fill():
     """A certificate with a model and one without, and an erasure that waits for its review."""
     from tests.service import steps
-    from vestige.accounts.duties import STAFF
-    from vestige.workflow.access.credentials import issue_credentials
+    from vestige.accounts.models import STAFF
+    from vestige.workflow.access.team import issue_credentials
     from vestige.workflow.casework import approval
     from vestige.workflow.lineage.registration import register_model
 

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from django.test import Client
 
 from tests.service.steps import user
-from vestige.accounts.duties import Role
-from vestige.accounts.scopes import scopes_of
+from vestige.accounts.models import Role, scopes_of
 from vestige.workflow.access import api_keys
 from vestige.workflow.access.systems import issue_system_key
 

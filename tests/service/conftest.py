@@ -18,10 +18,10 @@ from tests.service.peers import Mailbox
 from tests.tiny import TinyModel
 from unlearning.face.orl_testbed import fine_tuned_model, pretrained_model
 from unlearning.progress import silent
-from vestige.accounts.duties import STAFF
+from vestige.accounts.models import STAFF
 from vestige.cases.models import Case
 from vestige.demo.population import MODEL_NAME, populate
-from vestige.workflow.access.credentials import issue_credentials
+from vestige.workflow.access.team import issue_credentials
 from vestige.workflow.lineage.registration import register_model
 
 

@@ -11,12 +11,11 @@ from django.db import connection
 
 from tests.service.browsing import Visitor, chromium
 from tests.service.steps import send, user
-from vestige.accounts.duties import STAFF, Role
-from vestige.accounts.models import User
+from vestige.accounts.models import STAFF, Role, User
 from vestige.core.errors import ConflictError
 from vestige.organisation.models import Organisation
 from vestige.workflow.access import team
-from vestige.workflow.access.credentials import issue_credentials
+from vestige.workflow.access.team import issue_credentials
 
 PASSWORD = "a few plain words"
 

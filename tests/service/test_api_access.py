@@ -13,9 +13,7 @@ from tests.service.installations import new_machine
 from tests.service.steps import do, filed, rescanned, send, unverified, user, work
 from unlearning.errors import InputError
 from unlearning.progress import silent
-from vestige.accounts.duties import Role
-from vestige.accounts.models import ApiKey
-from vestige.accounts.scopes import scopes_of
+from vestige.accounts.models import ApiKey, Role, scopes_of
 from vestige.cases.case_file import Details
 from vestige.gallery.models import Person
 from vestige.ledger.models import Entry

@@ -5,6 +5,7 @@ import io
 import zipfile
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 
 from tests.service.calling import Api, content_of, encoded
@@ -157,6 +158,7 @@ def test_an_auditor_reviews_and_a_fleet_confirms(case):
     assert auditor.post(f"certificates/{case.id}/countersign/", unsigned).status_code == 403
 
 
+@pytest.mark.slow
 def test_an_engineer_registers_imports_declares_and_admits(blank, pretrained, tuned):
     api = Api("engineer")
     given = {"name": "Gate", "search": "1:1", "file": api.upload(pretrained.content)}

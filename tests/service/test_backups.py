@@ -1,5 +1,6 @@
 """A backup restores, and brings nobody back."""
 
+import io
 import shutil
 import zipfile
 
@@ -43,6 +44,8 @@ def lasting_vectors():
         return {(name, e.key): e.vector.tobytes() for name in names for e in store.fetch(name)}
 
 
+@pytest.mark.slow
+@pytest.mark.real
 def test_the_commands_give_back_everything_bit_for_bit(gallery, tmp_path):
     ann = enrol("Zoë 007", ANN[:3])
     case, vectors, head = filed("Zoë 007"), lasting_vectors(), Entry.objects.last()
@@ -62,7 +65,9 @@ def test_a_later_erasure_is_replayed_with_its_model_and_certificate(
     case, audited, backup, tmp_path
 ):
     old_weights, path = case.model.live.path.read_bytes(), backup()
-    assert old_weights[5_000_000:5_000_064] not in path.read_bytes()
+    assert not any(
+        old_weights in zipfile.ZipFile(path).read(n) for n in zipfile.ZipFile(path).namelist()
+    )
     decide(case, "qualify")
     pdf, released, vectors = work(case).certificate.read(), case.model.live, lasting_vectors()
     with new_machine(audited, tmp_path / "new") as new:
@@ -189,7 +194,9 @@ def test_a_restore_cut_short_serves_nothing_and_can_be_finished(
 
 def test_a_damaged_backup_or_the_wrong_keys_change_nothing(gallery, backup, tmp_path):
     content = backup().read_bytes()
-    flipped = content[:9_000_000] + bytes([content[9_000_000] ^ 1]) + content[9_000_001:]
+    largest = max(zipfile.ZipFile(io.BytesIO(content)).infolist(), key=lambda e: e.compress_size)
+    at = largest.header_offset + largest.compress_size // 2
+    flipped = content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
     with new_machine(gallery, tmp_path / "new") as new:
         for damaged in (content[:-30], flipped, b""):
             (tmp_path / "bad.zip").write_bytes(damaged)

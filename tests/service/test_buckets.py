@@ -14,7 +14,7 @@ from tests.service.buckets import s3_server
 from tests.service.installations import Installation
 from tests.service.steps import decide, do, filed, listing, photos_of, unlike_anybody, work
 from unlearning.progress import silent
-from vestige.accounts.duties import STAFF
+from vestige.accounts.models import STAFF
 from vestige.cases.models import Case
 from vestige.core import places
 from vestige.core.errors import StorageError
@@ -23,7 +23,7 @@ from vestige.gallery.vault import Vault
 from vestige.recovery.backups import back_up
 from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.access.credentials import issue_credentials
+from vestige.workflow.access.team import issue_credentials
 from vestige.workflow.casework import approval, retries
 from vestige.workflow.lineage.declarations import declare
 from vestige.workflow.lineage.registration import register_model

@@ -46,7 +46,6 @@ from vestige.workflow.casework import (
     delivery,
     holds,
     lookalikes,
-    reminders,
     tasks,
 )
 from vestige.workflow.casework.approval import approve
@@ -342,7 +341,7 @@ def test_reminders_come_once_a_day_and_name_nobody(gallery, mailbox, on_day):
     unverified("orl-21", details=Details(name="Zoë"), regime="ccpa")
     for days in (0, 0, 40, 46):
         on_day(days)
-        reminders.remind()
+        delivery.remind()
     first, soon, late = mailbox.to("dpo@example.org")
     assert "CCPA requests to acknowledge: 1" in first
     assert ("Due within a week: 1" in soon, "Overdue: 1" in late) == (True, True)

@@ -4,7 +4,6 @@ import random
 import socket
 import subprocess
 import unicodedata
-from pathlib import Path
 
 import cv2
 import pytest
@@ -13,7 +12,7 @@ from pypdf import PdfReader, PdfWriter
 
 from tests.service.installations import Installation
 from tests.service.steps import approved, decide, do, filed, send, wait_for_worker, work
-from tests.support import conforms_to_pdf_a, program
+from tests.support import conforms_to_pdf_a, only_dejavu, program
 from unlearning.errors import InputError
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
@@ -32,7 +31,9 @@ from vestige.registry.models import Deployment, RegisteredModel
 from vestige.reviews.models import Review
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.casework.retries import retry
-from vestige.workflow.erasure.preflight import check_wording
+from vestige.workflow.erasure.statements import check_wording
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -172,12 +173,9 @@ def test_the_renderer_fetches_nothing_even_if_its_page_asks(issued, tmp_path, mo
 
 
 def test_without_its_font_a_script_stops_the_issue_and_the_font_is_named(gallery, tmp_path):
-    (fonts := tmp_path / "fonts.conf").write_text(
-        f"<fontconfig><dir>{only_dejavu()}</dir><cachedir>{tmp_path}</cachedir></fontconfig>"
-    )
     Organisation(pk=1, name="北京大学").save()
     case = approved("orl-21")
-    with gallery.running("worker", FONTCONFIG_FILE=str(fonts)):
+    with gallery.running("worker", FONTCONFIG_FILE=only_dejavu(tmp_path)):
         assert wait_for_worker(case).state == "finalising"
     assert "Noto Sans CJK" in case.jobs.last().error
     assert work(do(retry, case)).state == "certified"
@@ -210,13 +208,6 @@ def test_a_letter_without_a_font_is_found_before_anything_is_destroyed(case, mon
     case.file.keep(Details(name="Ann Plain"))
     with pytest.raises(ConflictError, match="must not name"):
         check_wording(case)
-
-
-def only_dejavu():
-    found = subprocess.check_output(
-        [program("fc-match"), "-f", "%{file}", "DejaVu Sans"], text=True
-    )
-    return Path(found).parent
 
 
 def test_the_qr_code_leads_to_a_page_that_names_nobody_and_shows_revocation(

@@ -22,6 +22,8 @@ from vestige.registry.models import RegisteredModel
 from vestige.workflow.casework import approval, lookalikes, retries
 from vestige.workflow.casework.planner import draft_plan
 
+pytestmark = pytest.mark.real
+
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
 
 
@@ -97,10 +99,10 @@ def test_somebody_elses_photo_in_the_persons_record_stays_in_its_own(gallery):
 
 def test_a_second_record_that_was_trained_on_bars_a_plain_deletion(case):
     again = enrol("ann-2", ANN[4:7], Use.TRAIN)
-    assert draft_plan(case).policy == "data_only"
+    assert draft_plan(case).erasures == []
     decide(case, again, "same_person")
     plan = draft_plan(case)
-    assert (plan.policy, len(plan.known_photos)) == ("strict", 7)
+    assert (plan.erasures[0].policy, len(plan.known_photos)) == ("strict", 7)
 
 
 def test_a_record_made_after_approval_stops_the_destruction(case):

@@ -24,7 +24,6 @@ from tests.service.installations import SERVER, Installation, on_server, wait_un
 from tests.service.steps import decide, do, filed, listing, rescanned, unlike_anybody, user, work
 from tests.support import program
 from tests.tiny import TinyBench
-from vestige.cases.changes import rescan_soon
 from vestige.cases.models import Case
 from vestige.certificates.verifying import verify_certificate
 from vestige.core.errors import ConflictError
@@ -83,7 +82,7 @@ def hasten():
     """Stand in for the time that a lease takes to lapse, or a pending erasure to be due."""
     long_ago = timezone.now() - timedelta(hours=1)
     Job.objects.update(lease_expires_at=long_ago, sent_at=long_ago, not_before=None)
-    rescan_soon()
+    Case.objects.rescan_soon()
 
 
 def tend(*cases):
@@ -166,7 +165,7 @@ def test_two_workers_erase_two_people_while_messages_are_doubled_and_the_broker_
                 broker.stop()
                 broker.start()
         # On PostgreSQL, the other's erasure can keep a scrub from its tables.
-        rescan_soon()
+        Case.objects.rescan_soon()
         return tend(first, second)
 
     with gallery.running("worker"), gallery.running("worker", "--queue", "gpu"):

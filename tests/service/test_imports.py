@@ -18,6 +18,8 @@ from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.workflow.enrolment.enroller import Enroller
 
+pytestmark = pytest.mark.real
+
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
 FILES = {"007/a.pgm": ANN[0], "007/more/b.PGM": ANN[1], "Zoë/a.pgm": BOB[0]}
 LITTER = {".DS_Store": b"", "007/Thumbs.db": b"", "__MACOSX/007/._a.pgm": b"\0\5"}

@@ -45,8 +45,8 @@ from vestige.registry.services import read_base
 from vestige.registry.standings import of_everybody
 from vestige.workflow.access.systems import add as add_system
 from vestige.workflow.casework import approval, correspondence, holds, retries
+from vestige.workflow.casework.after_issue import revoke
 from vestige.workflow.casework.delivery import deliver_due
-from vestige.workflow.casework.revocation import revoke
 from vestige.workflow.lineage import deployments, versions
 from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.declarations import declare

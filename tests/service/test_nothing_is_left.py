@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import psycopg
+import pytest
 from django.conf import settings
 from django.core.files.base import ContentFile
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -61,6 +62,8 @@ def as_indexed(vectors, installation):
     return indexed
 
 
+@pytest.mark.slow
+@pytest.mark.real
 def test_after_an_erasure_no_file_holds_the_person_and_everyone_else_matches(
     case, audited, faces, tmp_path, monkeypatch
 ):

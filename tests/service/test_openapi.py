@@ -13,7 +13,7 @@ from drf_spectacular.validation import validate_schema
 from tests.service.calling import Api, serving
 from tests.service.fakes import Peer
 from tests.service.steps import do, filed, unverified, user, work
-from vestige.accounts.scopes import scopes_of
+from vestige.accounts.models import scopes_of
 from vestige.cases.case_file import Details
 from vestige.gallery.models import Person
 from vestige.urls import OPERATIONS

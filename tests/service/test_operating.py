@@ -11,11 +11,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.service.brokers import redis_for
 from tests.service.installations import SERVER, Installation
 from tests.service.steps import do, filed, listing, photos_of, unverified, work
+from tests.support import only_dejavu
 from vestige.core import logs
 from vestige.registry.models import RegisteredModel
 from vestige.web import cases
 from vestige.workflow.casework import approval
 from vestige.workflow.lineage.declarations import declare
+
+pytestmark = pytest.mark.slow
 
 RANDOM = "q8Zr4Lw1Xc7Vb2Nm"
 
@@ -63,7 +66,7 @@ def verdicts(installation):
     return ran.returncode, {line.split()[1]: line for line in ran.stdout.splitlines()}
 
 
-def test_the_doctor_passes_a_sound_installation_and_names_each_fault(gallery):
+def test_the_doctor_passes_a_sound_installation_and_names_each_fault(gallery, tmp_path):
     with redis_for(gallery):
         status, lines = verdicts(gallery)
     assert status == 0, lines
@@ -74,7 +77,8 @@ def test_the_doctor_passes_a_sound_installation_and_names_each_fault(gallery):
     RegisteredModel.objects.get().live.path.write_bytes(b"damaged")
     gallery.environment |= {
         "VESTIGE_SIGNING_KEY": "missing.p12",
-        "VESTIGE_ORGANISATION": "\U00012f90",
+        "VESTIGE_ORGANISATION": "北京大学",
+        "FONTCONFIG_FILE": only_dejavu(tmp_path),
     }
     status, lines = verdicts(gallery)
     faults = {name for name, line in lines.items() if line.startswith("fault")}

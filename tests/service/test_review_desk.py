@@ -25,15 +25,14 @@ from tests.service.steps import (
     work,
 )
 from tests.support import faceless_photo, opened, saved
-from vestige.accounts.duties import Role
-from vestige.accounts.models import User
+from vestige.accounts.models import Role, User
 from vestige.cases.case_file import Details
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.kinds.recogniser_inputs import Used
 from vestige.ledger.models import Entry
 from vestige.reviews import reconstructions, services
 from vestige.reviews.models import AuditExport, AuditReport
-from vestige.workflow.access.credentials import issue_credentials
+from vestige.workflow.access.team import issue_credentials
 from vestige.workflow.casework import attachments, exports
 from vestige.workflow.casework.listing import waiting_for
 from vestige.workflow.casework.retries import retry
@@ -49,6 +48,8 @@ def test_whoever_ran_an_erasure_does_not_review_it_in_a_new_role(case):
     assert (list(waiting_for(user("engineer"))), list(waiting_for(user("auditor")))) == ([], [case])
 
 
+@pytest.mark.slow
+@pytest.mark.real
 def test_an_audit_runs_again_on_the_same_model_and_takes_no_strangers_photo(case):
     first = case.reports.get()
     copy = saved(opened(photos_of(MEMBER)[0]), "JPEG")
@@ -56,7 +57,7 @@ def test_an_audit_runs_again_on_the_same_model_and_takes_no_strangers_photo(case
     decide(case, "again", "The person has sent photos.")
     second = work(case).reports.last()
     assert (second.candidate, second.run, case.state) == (first.candidate, 2, "in_review")
-    assert len(Used.read(case, 1).supplied) == 1
+    assert len(Used.read(second).supplied) == 1
     # That one is theirs, but the erasure saw it.
     assert second.content.probes_refused == first.content.probes_refused + 1
     assert second.content.findings == first.content.findings
@@ -75,6 +76,8 @@ def test_an_audit_runs_again_on_the_same_model_and_takes_no_strangers_photo(case
     assert any("earlier audit" in note for note in erased.notes)
 
 
+@pytest.mark.slow
+@pytest.mark.real
 def test_an_outside_auditor_repeats_the_audit_and_their_copy_holds_certificates_back(
     case, client_of, tmp_path
 ):

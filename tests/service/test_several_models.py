@@ -16,14 +16,14 @@ from tests.service.steps import approved, decide, do, filed, listing, work
 from tests.tiny import TinyBench, TinyModel
 from unlearning.errors import InputError
 from unlearning.progress import silent
-from vestige.accounts.duties import Role
+from vestige.accounts.models import Role
 from vestige.cases.models import Case
 from vestige.cases.plan import Plan
 from vestige.certificates.models import Certificate
 from vestige.certificates.statement import Statement
 from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.access.credentials import issue_credentials
+from vestige.workflow.access.team import issue_credentials
 from vestige.workflow.casework import retries
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.lineage.declarations import declare

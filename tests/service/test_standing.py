@@ -14,7 +14,7 @@ from vestige.certificates.keys import Keys
 from vestige.notices.letters import status_link
 from vestige.notices.models import Kind, Notice
 from vestige.recovery.backups import back_up
-from vestige.workflow.casework import lookalikes, revocation
+from vestige.workflow.casework import after_issue, lookalikes
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.casework.delivery import deliver_due
 from vestige.workflow.casework.listing import notices_by_hand
@@ -28,7 +28,7 @@ def certified():
 
 
 def revoked(case):
-    return do(revocation.revoke, case, ground="error", reason="A mistake.")
+    return do(after_issue.revoke, case, ground="error", reason="A mistake.")
 
 
 def cast_doubt(installation, case):

@@ -1,20 +1,23 @@
 """Take a call through its checks, in an order that tells an outsider nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from django.db.models import Model
-from django.http import HttpRequest, HttpResponse
-from django.http.response import HttpResponseBase
-from django.urls import reverse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import URLPattern, path, reverse
 from rest_framework import exceptions
+from rest_framework.authentication import TokenAuthentication
+from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from vestige.accounts.models import ApiKey, User
 from vestige.api import idempotency, inputs, paging, throttling
-from vestige.api.authentication import KeyAuthentication
+from vestige.api.descriptions import described
 from vestige.api.operations import Call, Dialect, Operation, Resource
 from vestige.api.problems import problem_of
+from vestige.workflow.access import api_keys
 
 
 class Endpoint(APIView):
@@ -88,3 +91,38 @@ class Endpoint(APIView):
 def no_such_route(request: HttpRequest, dialect: Dialect, **path: str) -> HttpResponse:
     hint = "There is no such route. Those under /api/v1/ end in a slash; /api/v1/docs/ lists all."
     return dialect.refusal(problem_of(exceptions.NotFound(hint)))
+
+
+def _pattern(operations: Sequence[Operation]) -> URLPattern:
+    """It is named after its first operation."""
+
+    def method(operation: Operation) -> Any:
+        def answer(self: Endpoint, request: Request, **values: Any) -> HttpResponseBase:
+            return self.answer(request, **values)
+
+        return described(operation)(answer)
+
+    first, by_method = operations[0], {operation.method: operation for operation in operations}
+    attributes = {
+        "operations": by_method,
+        "dialect": first.routes.dialect,
+        "http_method_names": [*by_method, *["head"] * ("get" in by_method)],
+        **{name: method(operation) for name, operation in by_method.items()},
+    }
+    view: type[Endpoint] = type(first.id, (Endpoint,), attributes)
+    name = f"api.{first.id}{'' if first.routes.tag else '_v1'}"
+    return path(first.path, view.as_view(), name=name)
+
+
+def patterns(operations: Sequence[Operation]) -> list[URLPattern]:
+    paths = dict.fromkeys(operation.path for operation in operations)
+    return [_pattern([each for each in operations if each.path == one]) for one in paths]
+
+
+class KeyAuthentication(TokenAuthentication):
+    keyword = "Bearer"
+
+    def authenticate_credentials(self, key: str) -> tuple[User, ApiKey]:
+        if (found := api_keys.find(key)) is None:
+            raise AuthenticationFailed
+        return found.user, found

@@ -10,11 +10,10 @@ from django.db import connection, transaction
 from django.db.models import Model
 from django.utils import timezone
 
-from unlearning.errors import InputError
 from vestige.accounts.models import User
 from vestige.api.models import Answered
 from vestige.api.problems import Malformed
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.core.inserts import insert
 from vestige.gallery.identifiers import keyed
 

@@ -7,12 +7,10 @@ from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
 from django.db.models import Model
-from django.http import HttpRequest, HttpResponse
-from django.http.response import HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from pydantic import BaseModel, ConfigDict
 
-from vestige.accounts.models import ApiKey, User
-from vestige.accounts.scopes import Scope
+from vestige.accounts.models import ApiKey, Scope, User
 from vestige.api.problems import Problem
 from vestige.core.errors import NotAllowedError
 

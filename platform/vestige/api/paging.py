@@ -7,15 +7,8 @@ from django.core import signing
 from django.db.models import Q, QuerySet
 from pydantic import BaseModel, Field, create_model
 
-from unlearning.errors import InputError
-from vestige.api.inputs import Query
-
-MOST = 200
-
-
-class Paged(Query):
-    cursor: str | None = Field(default=None, description="The last page's `next_cursor`.")
-    limit: int = Field(default=50, ge=1, le=MOST)
+from vestige.api.inputs import Paged
+from vestige.core.errors import InputError
 
 
 @cache

@@ -10,8 +10,7 @@ from django.http import Http404
 from pydantic import BaseModel, Field
 from rest_framework.exceptions import APIException
 
-from unlearning.errors import InputError, VestigeError
-from vestige.core.errors import ErasedError, http_status
+from vestige.core.errors import ErasedError, InputError, VestigeError, http_status
 
 logger = logging.getLogger(__name__)
 CODES = {

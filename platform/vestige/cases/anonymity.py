@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from unlearning.errors import InputError
+from vestige.core.errors import InputError
 
 # A shorter identifier, such as "7", turns up in honest sentences, and so does a year.
 _SHORTEST_IDENTIFIER = 4

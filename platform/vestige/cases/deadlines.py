@@ -11,7 +11,7 @@ from itertools import count, islice
 
 from dateutil.relativedelta import relativedelta
 
-from unlearning.errors import InputError
+from vestige.core.errors import InputError
 
 GDPR_APPLIES_FROM = date(2018, 5, 25)
 LANGUAGES = (

@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from unlearning.errors import InputError
 from unlearning.face.images import decode_photo
 from unlearning.files import MEGABYTE
+from vestige.core.errors import InputError
 from vestige.gallery.vault import Shelf, Vault
 
 MAX_BYTES = 10 * MEGABYTE

@@ -3,7 +3,7 @@ from datetime import date
 from functools import cached_property
 from typing import Any, Self
 
-from django.db import connection, models
+from django.db import connection, models, transaction
 from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils import timezone
@@ -13,12 +13,17 @@ from vestige.cases.anonymity import check_is_silent_on
 from vestige.cases.briefs import Brief
 from vestige.cases.case_file import CaseFile
 from vestige.cases.deadlines import Regime, acknowledge_by, deadline
+from vestige.cases.evidence import Evidence
 from vestige.cases.law import REFUSALS, Exemption, Ground, Proof
 from vestige.cases.plan import Plan
-from vestige.cases.states import TABLE, UNAPPROVED, UNDER_WAY, Row, State, leading_to
+from vestige.cases.states import TABLE, UNAPPROVED, UNDER_WAY, Row, leading_to
+from vestige.cases.states import State as State
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Photo
+from vestige.gallery.vault import Vault
+from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
 from vestige.organisation.models import Way
 from vestige.registry.models import RegisteredModel
 
@@ -61,6 +66,18 @@ class Cases(models.QuerySet["Case"]):
             | Exists(own.filter(Q(joined_to=OuterRef("id")) | Q(duplicate_of=OuterRef("id"))))
             | Exists(Task.objects.seen_by(user).filter(case=OuterRef("id")))
         )
+
+    def locked(self, case_id: uuid.UUID) -> "Case":
+        return self.select_for_update().get(id=case_id)
+
+    def rescan_soon(self, case_id: uuid.UUID | None = None) -> None:
+        """Something that may have held up this erasure, or any, has gone.
+
+        A scan that is running may have seen it still, so it is told too: see `destroyed`.
+        """
+        waiting = self.filter(state__in=(State.PENDING, State.FINALISING))
+        told = waiting.filter(id=case_id) if case_id else waiting
+        transaction.on_commit(lambda: told.update(pending_until=timezone.localdate()))
 
     def referred_to_as(self, digits: str) -> Self:
         return self.filter(id__range=[uuid.UUID(digits.ljust(32, fill)) for fill in "0f"])
@@ -199,6 +216,14 @@ class Case(models.Model):
     def row(self) -> Row:
         return TABLE[State(self.state)]
 
+    def log(
+        self, action: str, actor: User | None = None, *, note: str = "", **details: str | int | None
+    ) -> Entry:
+        """The note may be personal, so the ledger holds only the name of its encrypted file."""
+        if name := self.file.note(note):
+            details["note"] = name
+        return ledger.append(action, actor=actor, case_id=self.id, **details)
+
     def check_open(self) -> None:
         if not self.is_open:
             raise ConflictError("This request is closed.")
@@ -209,7 +234,7 @@ class Case(models.Model):
         return [self, *self.joined.all()]
 
     def record_ids(self) -> list[uuid.UUID]:
-        return [request.record_id for request in self.with_joined()]
+        return [each.record_id for each in self.with_joined()]
 
     def of_the_person(self) -> Cases:
         """Every request that names one of their identifiers, this one included."""
@@ -243,11 +268,11 @@ class Case(models.Model):
         same = self.lookalikes.filter(verdict=Lookalike.Verdict.SAME_PERSON)
         records = filter(None, [self.person_id, *same.values_list("person_id", flat=True)])
         identifiers, names = [identifier_of(record) or "" for record in records], list[str]()
-        for request in {*self.with_joined(), *theirs}:
-            details = request.file.details()
+        for each in {*self.with_joined(), *theirs}:
+            details = each.file.details()
             identifiers += [details.identifier, details.email]
             names += [details.name, details.agent]
-            briefs = (Brief.find(request.id, uuid.UUID(i)) for i in request.generator_ids)
+            briefs = (Brief.find(each.id, uuid.UUID(i)) for i in each.generator_ids)
             names += [brief.concept for brief in briefs if brief]
         check_is_silent_on(identifiers, text, what, names=names)
 
@@ -270,6 +295,15 @@ class Case(models.Model):
     @cached_property
     def file(self) -> CaseFile:
         return CaseFile(self.id)
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(self.id)
+
+    @property
+    def vault(self) -> Vault:
+        """The person's."""
+        return Vault(self.record_id)
 
     @property
     def plan(self) -> Plan:

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from audits.findings import Record
 from vestige.provenance.record import Status
 
 if TYPE_CHECKING:
@@ -15,10 +16,8 @@ DATA_ONLY = "data_only"
 RECOGNISER, GENERATOR = "recogniser", "generator"
 
 
-class Declaration(BaseModel):
+class Declaration(Record):
     """Whether one version of a model was trained on the person, and who says so."""
-
-    model_config = ConfigDict(frozen=True)
 
     model: str
     version: int
@@ -42,10 +41,8 @@ class Declaration(BaseModel):
         }.get(self.membership, "Not known whether it was trained on the person")
 
 
-class Search(BaseModel):
+class Search(Record):
     """The last search for the person under other identifiers, and what a human made of it."""
-
-    model_config = ConfigDict(frozen=True)
 
     on: date
     photos_compared: int
@@ -63,9 +60,7 @@ class Search(BaseModel):
         return self.own_photos > 1 and self.own_photos_found == self.own_photos
 
 
-class PlannedErasure(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class PlannedErasure(Record):
     model_id: UUID
     name: str
     kind: str
@@ -85,9 +80,7 @@ class ErasureChoice(BaseModel):
     settings: dict[str, JsonValue] = {}
 
 
-class Plan(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Plan(Record):
     # All cases take the models in one order, so no two wait for each other.
     erasures: list[PlannedErasure] = []
     declarations: list[Declaration]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.db import models
 
-from vestige.accounts.duties import Duty
+from vestige.accounts.models import Duty
 
 
 class State(models.TextChoices):

@@ -4,7 +4,7 @@ import unicodedata
 
 from fontTools.unicodedata import script, script_name
 
-from unlearning.errors import InputError
+from vestige.core.errors import InputError
 
 _LAST_EVERYDAY = "\uffff"
 # Of the signs that belong to no script: punctuation, currencies, arrows and mathematics.

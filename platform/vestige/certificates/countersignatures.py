@@ -10,12 +10,10 @@ from pathlib import Path
 
 from django.conf import settings
 
-from unlearning.errors import InputError, VestigeError
 from unlearning.files import MEGABYTE, read_input
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.certificates.models import Certificate
-from vestige.core.errors import ConflictError, NotAllowedError
+from vestige.core.errors import ConflictError, InputError, NotAllowedError, VestigeError
 from vestige.ledger.models import Entry
 from vestige.reviews.services import is_outsider
 

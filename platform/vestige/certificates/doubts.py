@@ -1,8 +1,10 @@
-"""What a certificate's reader should know, from the record as it is now. None of it is personal."""
+"""How far a certificate can be relied on, as the record now stands. None of it is personal."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from django.conf import settings
+from django.db import models
 
 from vestige.cases.holders import Holders
 from vestige.certificates.keys import Keys
@@ -10,6 +12,7 @@ from vestige.certificates.models import Certificate
 from vestige.certificates.statement import Erasure, Statement
 from vestige.provenance.record import Record
 from vestige.registry.models import ModelVersion, Receipt
+from vestige.reviews.presentation import FindingRow
 
 FOUND_LATE = "A copy of a model that may hold the person came to light after it was issued."
 CONTRADICTED = (
@@ -65,3 +68,39 @@ def _relied_on(statement: Statement, holders: Holders) -> Iterator[str]:
     for held in statement.held_versions:
         if held.model in names:
             yield ModelVersion.objects.get(model__name=held.model, number=held.version).sha256
+
+
+class Level(models.TextChoices):
+    """The gravest first."""
+
+    REVOKED = "revoked", "Certificate revoked"
+    FAILED = "failed", "Certified, but a test failed"
+    DOUBTED = "doubted", "Certified, now in doubt"
+    QUALIFIED = "qualified", "Certified with an exception"
+    CLEAR = "clear", "Certified"
+
+
+@dataclass(frozen=True)
+class Standing:
+    level: Level
+    failed: list[FindingRow]
+    doubts: list[str]
+
+    @property
+    def tone(self) -> str:
+        """The stylesheet's name for red, amber or green."""
+        if self.level in (Level.REVOKED, Level.FAILED):
+            return "trouble"
+        return "good" if self.level is Level.CLEAR else "caution"
+
+
+def standing_of(certificate: Certificate) -> Standing:
+    failed, doubted = certificate.content.failed, doubts(certificate)
+    grounds = {
+        Level.REVOKED: certificate.revoked_at,
+        Level.FAILED: failed,
+        Level.DOUBTED: doubted,
+        Level.QUALIFIED: certificate.opinion == "qualified",
+    }
+    level = next((level for level, ground in grounds.items() if ground), Level.CLEAR)
+    return Standing(level, failed, doubted)

@@ -14,9 +14,9 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html_join
 from PIL import ImageFile
 
-from unlearning.errors import InputError
 from vestige.certificates.characters import code_of, font_for
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
+from vestige.core.errors import InputError
 
 
 def load_weasyprint() -> ModuleType:

@@ -2,8 +2,7 @@
 
 from django.conf import settings
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.certificates.keys import KeyRecord, Keys
 from vestige.core.errors import ConflictError
 from vestige.ledger import services as ledger

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 from pyhanko.sign.signers import Signer, SimpleSigner
 
-from unlearning.errors import InputError
 from unlearning.files import MEGABYTE, read_input
 from vestige.certificates.statement import KeyOrigin
+from vestige.core.errors import InputError
 
 _URI = "pkcs11:token=LABEL;object=LABEL?module-path=LIBRARY"
 # A token's sign-in is shared by all of a process's threads.

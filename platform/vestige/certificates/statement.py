@@ -230,7 +230,8 @@ class Statement(Record):
     @property
     def rows(self) -> list[FindingRow]:
         """A lone recogniser's go without its name."""
-        rows = finding_rows({"stores": self.findings["stores"]}, ["stores"])
+        own = {"stores": self.findings["stores"]} if self.erased_model else self.findings
+        rows = finding_rows(own, ["stores"])
         for erasure in self.erasures:
             name = "" if [erasure] == self.erased_models else erasure.name
             rows += finding_rows(erasure.findings, POLICIES[erasure.policy], name)

@@ -24,11 +24,10 @@ from pyhanko.sign.validation.status import PdfSignatureStatus
 from pyhanko_certvalidator import ValidationContext
 
 from unlearning.concept.sources import hashes_of
-from unlearning.errors import InputError, VestigeError
 from unlearning.files import sha256_of
-from vestige.certificates.containers import shape_of
-from vestige.certificates.signing import COUNTERSIGNER, ISSUER
+from vestige.certificates.signing import COUNTERSIGNER, ISSUER, shape_of
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
+from vestige.core.errors import InputError, VestigeError
 
 _USAGE = KeyUsageConstraints(key_usage={"digital_signature", "non_repudiation"})
 _ADDED = "Something was added to the file after it was signed."

@@ -18,12 +18,12 @@ from unlearning.concept.model import ConceptModel
 from unlearning.concept.record import read_record, record_path
 from unlearning.concept.settings import parse_settings
 from unlearning.concept.targets import Target, read_prompts, target_for
-from unlearning.errors import InputError
 from unlearning.face import images
 from unlearning.face.arrays import Pixels
 from unlearning.files import read_input
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
+from vestige.core.errors import InputError
 from vestige.core.exit_codes import EXIT_OF, Exit
 from vestige.reviews.document import concept_report_file
 from vestige.startup import start
@@ -31,7 +31,7 @@ from vestige.startup import start
 _MOST_PHOTOS, _ASKED_CONTEXTS = 100, 40
 
 
-def erase(arguments: Namespace) -> Exit:
+def erase(arguments: Namespace) -> None:
     settings, out = inputs.settings(arguments.set), arguments.out.absolute()
     parse_settings(arguments.method, settings)
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
@@ -75,7 +75,6 @@ def erase(arguments: Namespace) -> Exit:
     terminal.warned(record.warnings)
     print(f"Wrote {out}, and {record_path(out).name} beside it: delete that after the audit.")
     print("Nothing is proven until 'vestige audit concept' has tested the model.")
-    return Exit.DONE
 
 
 def audit(arguments: Namespace) -> Exit:
@@ -124,14 +123,13 @@ def audit(arguments: Namespace) -> Exit:
     return EXIT_OF[report.result]
 
 
-def register(arguments: Namespace) -> Exit:
+def register(arguments: Namespace) -> None:
     opened = _served(arguments.model, arguments)
     start()
     from vestige.workflow.lineage.generators import register_generator
 
     version = register_generator(name=arguments.name, opened=opened)
     print(f"Registered {version} (SHA-256 {version.sha256})")
-    return Exit.DONE
 
 
 def _served(source: str, arguments: Namespace) -> ConceptModel:

@@ -8,12 +8,11 @@ from audits.face.decoder.loading import load_decoder
 from audits.face.decoder.own import OwnDecoder
 from audits.face.decoder.settings import parse_decoder_settings
 from audits.face.decoder.training import train_decoder
-from unlearning.errors import InputError, VestigeError
 from unlearning.face.formats import load_model
 from unlearning.face.manifest import read_manifest
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
-from vestige.core.exit_codes import Exit
+from vestige.core.errors import InputError, VestigeError
 from vestige.startup import start
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.5
 
 
-def train(arguments: Namespace) -> Exit:
+def train(arguments: Namespace) -> None:
     settings, out = inputs.settings(arguments.set), arguments.out
     parse_decoder_settings(settings)
     inputs.check_output(out, [arguments.model, arguments.people])
@@ -40,10 +39,9 @@ def train(arguments: Namespace) -> Exit:
     inputs.write_output(out, decoder.content)
     print(f"Wrote {out} (SHA-256 {decoder.sha256})")
     print(f"It holds the faces of {len(decoder.record.pool)} people. Delete it when one is erased.")
-    return Exit.DONE
 
 
-def provide(arguments: Namespace) -> Exit:
+def provide(arguments: Namespace) -> None:
     settings = inputs.settings(arguments.set)
     supplied = load_decoder(arguments.file) if arguments.file else None
     if supplied is not None and not isinstance(supplied, OwnDecoder):
@@ -54,24 +52,21 @@ def provide(arguments: Namespace) -> Exit:
     start()
 
     from vestige.gallery.identifiers import pseudonym_of
-    from vestige.registry.models import RegisteredModel
+    from vestige.registry.services import recogniser_named
     from vestige.reviews import decoders
 
-    model = RegisteredModel.objects.recognisers().filter(name=arguments.name).first()
-    if model is None:
-        raise InputError(f"No model is registered as {arguments.name!r}.")
+    model = recogniser_named(arguments.name)
     if supplied:
         if not model.versions.filter(sha256=supplied.record.model_sha256).exists():
             raise InputError(f"The decoder was not trained on any version of {model}.")
         added = decoders.add(model, supplied.content, list(map(pseudonym_of, supplied.record.pool)))
         print(f"Added the {added}.")
-        return Exit.DONE
+        return
     job = decoders.request_training(model, settings)
     print(f"Queued job {job.id}. 'vestige worker' runs it.", flush=True)
     if not arguments.no_wait:
         _follow(job)
         print(f"{model} has a decoder, until someone in its pool is erased.")
-    return Exit.DONE
 
 
 def _follow(job: "Job") -> None:

@@ -10,11 +10,11 @@ from django.conf import settings
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from unlearning.errors import VestigeError
 from unlearning.files import MEGABYTE
 from vectorstore.base import ScrubError
 from vestige.certificates.rendering import check_fonts
 from vestige.core import file_search, places
+from vestige.core.errors import VestigeError
 from vestige.gallery import vectors
 from vestige.jobs import presence, queue
 from vestige.organisation.models import Organisation

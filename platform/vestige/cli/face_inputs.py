@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from unlearning.errors import InputError
 from unlearning.face.alignment import Aligner, AlreadyAligned
 from unlearning.face.arrays import Vectors
 from unlearning.face.crop_cache import CropCache
@@ -19,6 +18,7 @@ from unlearning.face.profile import Profile, parse_profile
 from unlearning.files import MEGABYTE, read_input, write_atomically
 from unlearning.progress import Progress
 from unlearning.tables import clean_identifier
+from vestige.core.errors import InputError
 
 
 def profile(arguments: Namespace) -> Profile:

@@ -13,23 +13,22 @@ from collections.abc import Sequence
 from django.conf import settings
 from django.core.management import execute_from_command_line
 
-from unlearning.errors import InputError
+from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.core.home import Home
 from vestige.server import Server, usual_processes
 from vestige.startup import configure, start
 
 
-def demo(arguments: Namespace) -> Exit:
+def demo(arguments: Namespace) -> None:
     os.environ.setdefault("VESTIGE_ORGANISATION", "Vestige demo")
     start()
     from vestige.demo.script import run_demo
 
     run_demo(serve=not arguments.no_serve, port=arguments.port)
-    return Exit.DONE
 
 
-def serve(arguments: Namespace) -> Exit:
+def serve(arguments: Namespace) -> None:
     start()
     from vestige.organisation.services import has_administrator, welcome_link
 
@@ -45,10 +44,9 @@ def serve(arguments: Namespace) -> Exit:
         print(f"To set it up, open {welcome_link()}", flush=True)
     _end_on_request()
     server.run(arguments.processes or usual_processes())
-    return Exit.DONE
 
 
-def worker(arguments: Namespace) -> Exit:
+def worker(arguments: Namespace) -> None:
     start()
     from vestige.certificates.rendering import load_weasyprint
     from vestige.jobs import presence
@@ -62,10 +60,9 @@ def worker(arguments: Namespace) -> Exit:
             pass
     print("The worker is running.", flush=True)
     work(arguments.queue or presence.ROLES)
-    return Exit.DONE
 
 
-def scheduler(arguments: Namespace) -> Exit:
+def scheduler(arguments: Namespace) -> None:
     start()
     from vestige.jobs import presence
     from vestige.worker import scheduler
@@ -74,7 +71,6 @@ def scheduler(arguments: Namespace) -> Exit:
     scheduler.start([presence.SCHEDULER])
     print("The scheduler is running.", flush=True)
     threading.Event().wait()
-    return Exit.DONE
 
 
 def _end_on_request() -> None:
@@ -96,17 +92,15 @@ def doctor(arguments: Namespace) -> Exit:
     return Exit.FAILED if Level.FAULT in levels else Exit.DONE
 
 
-def issue_user(arguments: Namespace) -> Exit:
+def issue_user(arguments: Namespace) -> None:
     start()
-    from vestige.accounts.duties import Role
-    from vestige.workflow.access.credentials import issue_credentials
+    from vestige.accounts.models import Role
+    from vestige.workflow.access.team import issue_credentials
 
     issued = issue_credentials(username=arguments.name, role=Role(arguments.role))
     print(f"Password: {issued.password}\nAPI key:  {issued.api_key}")
-    return Exit.DONE
 
 
-def django_command(argv: Sequence[str]) -> Exit:
+def django_command(argv: Sequence[str]) -> None:
     configure()
     execute_from_command_line(["vestige", *argv])
-    return Exit.DONE

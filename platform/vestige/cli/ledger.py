@@ -5,7 +5,7 @@ import re
 from argparse import Namespace
 from pathlib import Path
 
-from unlearning.errors import InputError
+from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.ledger.chain import check_export
 from vestige.startup import start_existing
@@ -37,7 +37,7 @@ def _check_file(path: Path, key: str) -> Exit:
     return Exit.DONE
 
 
-def export(arguments: Namespace) -> Exit:
+def export(arguments: Namespace) -> None:
     start_existing()
     from vestige.ledger import services
     from vestige.recovery import checkpoints
@@ -50,4 +50,3 @@ def export(arguments: Namespace) -> Exit:
     except OSError as error:
         raise InputError(f"{arguments.file} cannot be written: {error.strerror}.") from None
     print(f"Wrote {arguments.file}\nThe ledger's key is {checkpoints.public_key()}")
-    return Exit.DONE

@@ -7,21 +7,18 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TypeAlias
 
-from unlearning.errors import InputError, VestigeError
 from vestige.cli import arguments as flags
 from vestige.cli import concept_arguments
+from vestige.core.errors import InputError, VestigeError
 from vestige.core.exit_codes import Exit
 
-# Django's own commands that are passed through.
-_DJANGO_COMMANDS = (
-    "changepassword",
-    "check",
-    "makemigrations",
-    "migrate",
-    "shell",
-    "showmigrations",
-)
+# These commands are passed through.
+_DJANGOS_OWN = ("changepassword", "check", "makemigrations", "migrate", "shell", "showmigrations")
+# How a command opens the installation, if it always does.
+_ANY, _EXISTING = "start", "start_existing"
+_Group: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,10 +28,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             # A name must not crash a terminal that cannot show it.
             sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        if argv and argv[0] in _DJANGO_COMMANDS:
-            return int(pkgutil.resolve_name("vestige.cli.installation:django_command")(argv))
+        if argv and argv[0] in _DJANGOS_OWN:
+            pkgutil.resolve_name("vestige.cli.installation:django_command")(argv)
+            return Exit.DONE
         arguments = _parser().parse_args(argv)
-        return int(pkgutil.resolve_name(arguments.run)(arguments))
+        if arguments.opening:  # Django's models cannot be imported before that.
+            pkgutil.resolve_name(f"vestige.startup:{arguments.opening}")()
+        return int(pkgutil.resolve_name(arguments.run)(arguments) or Exit.DONE)
     except VestigeError as error:
         print(f"vestige: {error}", file=sys.stderr)
         return Exit.BAD_INPUT if isinstance(error, InputError) else Exit.FAILED
@@ -52,21 +52,18 @@ def _parser() -> argparse.ArgumentParser:
         prog="vestige",
         description="Erase a person from models and stores, audit it, and certify it.",
         epilog="Exit status: 0 done or passed, 1 failed, 2 bad input, 3 inconclusive. "
-        f"Django's {', '.join(_DJANGO_COMMANDS)} also work.",
+        f"Django's {', '.join(_DJANGOS_OWN)} also work.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(
-        within: "argparse._SubParsersAction[argparse.ArgumentParser]",
-        name: str,
-        run: str,
-        does: str,
+        within: _Group, name: str, run: str, does: str, opening: str = ""
     ) -> argparse.ArgumentParser:
         added = within.add_parser(name, help=does, description=does)
-        added.set_defaults(run=f"vestige.cli.{run}")
+        added.set_defaults(run=f"vestige.cli.{run}", opening=opening)
         return added
 
-    def group(name: str, does: str) -> "argparse._SubParsersAction[argparse.ArgumentParser]":
+    def group(name: str, does: str) -> _Group:
         return commands.add_parser(name, help=does).add_subparsers(required=True)
 
     demo = command(commands, "demo", "installation:demo", "run a whole erasure, then serve it")
@@ -102,8 +99,8 @@ def _parser() -> argparse.ArgumentParser:
     command(commands, "doctor", "installation:doctor", "try all that an erasure needs")
 
     for verb, run, does, add_flags in (
-        ("erase", "erasing:erase", "erase people from a model", flags.erase_face),
-        ("audit", "auditing:audit", "audit an erasure", flags.audit_face),
+        ("erase", "erase:erase", "erase people from a model", flags.erase_face),
+        ("audit", "audit:audit", "audit an erasure", flags.audit_face),
         ("evaluate", "training:evaluate", "measure accuracy on LFW's pairs", flags.evaluate_face),
     ):
         add_flags(command(kinds := group(verb, does), "face", run, f"{does}: face recognisers"))
@@ -115,43 +112,36 @@ def _parser() -> argparse.ArgumentParser:
     flags.train_face(command(train, "face", "training:train", "train a face recogniser"))
     flags.train_decoder(command(train, "decoder", "decoders:train", "train an audit's decoder"))
     models = group("model", "manage the installation's models")
-    flags.register_model(
-        command(models, "register", "registering:register", "add a face recogniser")
-    )
+    for name, run, does, add_flags, opening in (
+        ("register", "registration:register", "add a face recogniser", flags.register_model, ""),
+        ("admit", "lists:admit", "add a freshly trained version", flags.admit_model, _EXISTING),
+        ("declare", "lists:declare", "say who it learnt from", flags.declare_training, _EXISTING),
+        ("check-manifest", "lists:check", "find the erased in it", flags.check_manifest, _EXISTING),
+        ("decoder", "decoders:provide", "give one a decoder", flags.model_decoder, ""),
+    ):
+        add_flags(command(models, name, run, does, opening))
     concept_arguments.register_generator(
         command(models, "register-generator", "concepts:register", "add an image generator")
     )
-    flags.admit_model(
-        command(models, "admit", "registering:admit", "add a freshly trained version")
-    )
-    flags.declare_training(
-        command(models, "declare", "registering:declare", "say who one was trained on")
-    )
-    flags.check_manifest(
-        command(models, "check-manifest", "registering:check_manifest", "find the erased in it")
-    )
-    flags.model_decoder(command(models, "decoder", "decoders:provide", "give one a decoder"))
 
     imports = group("import", "take in requests or photos")
-    flags.import_requests(
-        command(imports, "requests", "importing:requests", "file a table of them")
-    )
-    flags.import_photos(command(imports, "photos", "importing:photos", "enrol people"))
+    flags.import_requests(command(imports, "requests", "imports:requests", "file a table of them"))
+    flags.import_photos(command(imports, "photos", "imports:photos", "enrol people"))
     flags.import_system(
-        command(imports, "compreface", "importing:compreface", "enrol a connected one's people")
+        command(imports, "compreface", "imports:compreface", "enrol a connected one's people")
     )
 
     keys = group("key", "manage API keys")
-    flags.issue_key(command(keys, "issue", "connecting:issue_key", "print a new one"))
-    command(keys, "list", "connecting:list_keys", "list those that work")
-    revoke = command(keys, "revoke", "connecting:revoke_key", "end one at once")
+    flags.issue_key(command(keys, "issue", "access:issue_key", "print a new one", _ANY))
+    command(keys, "list", "access:list_keys", "list those that work", _EXISTING)
+    revoke = command(keys, "revoke", "access:revoke_key", "end one at once", _EXISTING)
     revoke.add_argument("number", type=int, help="as 'vestige key list' gives it")
     hosts = group("host", "say where webhooks and connectors may call")
-    command(hosts, "list", "connecting:list_hosts", "list them")
-    for verb in ("allow", "remove"):
-        host = command(hosts, verb, f"connecting:{verb}_host", f"{verb} one")
+    command(hosts, "list", "access:list_hosts", "list them", _EXISTING)
+    for verb, opening in (("allow", _ANY), ("remove", _EXISTING)):
+        host = command(hosts, verb, f"access:{verb}_host", f"{verb} one", opening)
         host.add_argument("address", help="such as doors.example.org, or http://10.0.0.5:8000")
-    flags.connect(command(commands, "connect", "connecting:connect", "add a connector"))
+    flags.connect(command(commands, "connect", "access:connect", "add a connector", _ANY))
 
     backup = command(commands, "backup", "stores:backup", "write a backup, without the keys")
     backup.add_argument("file", type=Path, metavar="BACKUP.zip")

@@ -2,22 +2,21 @@
 
 from argparse import Namespace
 
-from unlearning.errors import InputError
 from vectorstore.base import ScrubError
 from vestige import terminal
+from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.core.home import Home
 from vestige.startup import configure, hold, migrating, start, start_existing
 
 
-def backup(arguments: Namespace) -> Exit:
+def backup(arguments: Namespace) -> None:
     home = start_existing()
     from vestige.recovery.backups import back_up
 
     with terminal.showing_progress() as progress:
         back_up(arguments.file, progress)
     print(f"Wrote {arguments.file}\nIt opens only with the key folder, {home.keys}")
-    return Exit.DONE
 
 
 def restore(arguments: Namespace) -> Exit:
@@ -35,7 +34,7 @@ def restore(arguments: Namespace) -> Exit:
     return terminal.warned(done.warnings)
 
 
-def move(arguments: Namespace) -> Exit:
+def move(arguments: Namespace) -> None:
     if not Home.from_environment().exists():
         raise InputError("There is no installation at VESTIGE_HOME.")
     hold(home := configure(), alone=True)
@@ -47,7 +46,6 @@ def move(arguments: Namespace) -> Exit:
         except ScrubError as error:
             raise InputError(str(error)) from None
     print(f"Moved {people:,} people. Keep VESTIGE_DATABASE_URL set from now on.")
-    return Exit.DONE
 
 
 def reindex(arguments: Namespace) -> Exit:

@@ -14,12 +14,11 @@ from unlearning.face.starts import new_model, open_checkpoint, with_embedding_la
 from unlearning.face.training import train_face
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
-from vestige.core.exit_codes import Exit
 
 _TRAINED_ON = (Use.TRAIN, Use.UNKNOWN)
 
 
-def train(arguments: Namespace) -> Exit:
+def train(arguments: Namespace) -> None:
     settings, out = inputs.settings(arguments.set), arguments.out
     parse_as(TrainingSettings, settings, "training")
     inputs.check_output(out, [arguments.people, arguments.start and Path(arguments.start)])
@@ -52,7 +51,6 @@ def train(arguments: Namespace) -> Exit:
         )
     inputs.write_output(out, trained.content)
     print(f"Wrote {out} ({trained.format}, SHA-256 {trained.sha256})")
-    return Exit.DONE
 
 
 def _start(arguments: Namespace) -> tuple[FaceModel, bool]:
@@ -65,7 +63,7 @@ def _start(arguments: Namespace) -> tuple[FaceModel, bool]:
     return extended or model, extended is not None
 
 
-def evaluate(arguments: Namespace) -> Exit:
+def evaluate(arguments: Namespace) -> None:
     pairs = read_pairs(arguments.pairs, arguments.photos)
     listings = read_manifest(arguments.people) if arguments.people else []
     model = load_model(arguments.model, inputs.profile(arguments))
@@ -79,4 +77,3 @@ def evaluate(arguments: Namespace) -> Exit:
             progress=progress,
         )
     print(measured.model_dump_json(indent=1) if arguments.json else measured)
-    return Exit.DONE

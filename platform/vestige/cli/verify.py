@@ -4,13 +4,13 @@ import os
 from argparse import Namespace
 from datetime import UTC, datetime
 
-from unlearning.errors import InputError
 from unlearning.files import MEGABYTE, read_input, write_atomically
 from vestige import terminal
 from vestige.certificates import signers
 from vestige.certificates.signing import Pen
 from vestige.certificates.verifying import VerificationError, Verified, verify_certificate
 from vestige.core import environment
+from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 
 
@@ -73,7 +73,7 @@ def _remarks(verified: Verified) -> list[str]:
     return [*lines, f"Revocation was not checked, nor any later doubt. See {statement.verify_url}"]
 
 
-def countersign(arguments: Namespace) -> Exit:
+def countersign(arguments: Namespace) -> None:
     pdf, trust = _certificate_and_trust(arguments)
     if verify_certificate(pdf, trust=trust).countersignature:
         raise InputError(
@@ -90,7 +90,6 @@ def countersign(arguments: Namespace) -> Exit:
     except OSError as error:
         raise InputError(f"{arguments.out} cannot be written: {error.strerror}.") from None
     print(f"Wrote {arguments.out}")
-    return Exit.DONE
 
 
 def _certificate_and_trust(arguments: Namespace) -> tuple[bytes, bytes]:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from unlearning.errors import InputError
 from unlearning.face.manifest import Listing
 from unlearning.face.people import Use
 from unlearning.tables import clean_identifier
 from vestige.connectors.compreface import CompreFace
+from vestige.core.errors import InputError
 from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.photo_sources import PhotoSource
 from vestige.organisation.models import OutsideSystem, Way

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Set
 
 from PIL import Image
 
-from unlearning.errors import InputError
 from unlearning.face.images import decode_photo
 from vestige.connectors.base import Connector, FaceSearchError
 from vestige.connectors.matches import Match, Record
+from vestige.core.errors import InputError
 from vestige.gallery.spellings import plain_forms
 
 _PROBE_SIDE = 1280

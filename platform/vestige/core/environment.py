@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from unlearning.errors import InputError
 from vestige.core.buckets import Bucket, Object
+from vestige.core.errors import InputError
 
 _MAIL_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 

@@ -1,6 +1,7 @@
-"""The platform's additions to the library's errors."""
+"""The platform's errors: the library's two, and its own."""
 
-from unlearning.errors import InputError, VestigeError
+from unlearning.errors import InputError as InputError
+from unlearning.errors import VestigeError as VestigeError
 
 
 class UnknownSubjectError(InputError):

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from django.db import InterfaceError, OperationalError
 
-from unlearning.errors import VestigeError
-from vestige.core.errors import StorageError
+from vestige.core.errors import StorageError, VestigeError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 # SQLite, PostgreSQL, FAISS and safetensors each have their own words, and no error number.

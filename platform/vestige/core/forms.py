@@ -1,13 +1,14 @@
 """What all forms share."""
 
 import unicodedata
+from dataclasses import dataclass
 from typing import Any, Self
 
 from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from unlearning.errors import InputError
+from vestige.core.errors import InputError
 
 
 class Form(forms.Form):
@@ -135,3 +136,22 @@ class Json(forms.Field):
     def __init__(self, shape: object, help_text: str) -> None:
         super().__init__(required=False, help_text=help_text)
         self.shape = shape
+
+
+@dataclass(frozen=True)
+class Page:
+    """With a `warning`, the step cannot be undone, so its answers are shown for review first.
+
+    Success leads to `then`, or else `back`, with the message `done`.
+    """
+
+    title: str
+    button: str
+    intro: str = ""
+    warning: str = ""
+    is_grave: bool = True
+    done: str = ""
+    back: str = ""
+    then: str = ""
+    template: str = "form.html"
+    layout: str = "base.html"

@@ -7,10 +7,10 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from unlearning.errors import InputError
 from unlearning.files import write_atomically
 from vestige.core import environment, places
 from vestige.core.buckets import Object
+from vestige.core.errors import InputError
 from vestige.core.places import Place
 
 

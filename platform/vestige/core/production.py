@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from unlearning.errors import InputError
+from vestige.core.errors import InputError
 from vestige.core.home import Home
 
 _SHORTEST_SECRET = 16

@@ -8,8 +8,7 @@ from unlearning.concept.testbed import cast, shipped
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
 from vestige.cases.law import Proof
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.core.errors import ConflictError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.intake import uploads

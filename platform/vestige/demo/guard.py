@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from django.conf import settings
 from filelock import FileLock, Timeout
 
-from unlearning.errors import InputError
+from vestige.core.errors import InputError
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 

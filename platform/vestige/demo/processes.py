@@ -9,8 +9,8 @@ from typing import IO, Self
 
 from django.conf import settings
 
-from unlearning.errors import VestigeError
 from unlearning.progress import Progress, silent
+from vestige.core.errors import VestigeError
 from vestige.jobs.models import Job
 
 _AT_ONCE = 2

@@ -5,16 +5,14 @@ import signal
 from django.conf import settings
 
 from audits.findings import POLICIES, Result, overall
-from unlearning.errors import VestigeError
 from unlearning.files import packaged_file
 from vestige import terminal
-from vestige.accounts.duties import STAFF, Role
-from vestige.accounts.models import User
+from vestige.accounts.models import STAFF, Role, User
 from vestige.cases.law import Proof
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.certificates.rendering import load_weasyprint
 from vestige.certificates.verifying import verify_certificate
+from vestige.core.errors import VestigeError
 from vestige.demo import drawing
 from vestige.demo.guard import claim_installation
 from vestige.demo.processes import Processes
@@ -22,7 +20,7 @@ from vestige.gallery.identifiers import pseudonym_of
 from vestige.reviews.models import Review
 from vestige.reviews.services import accepted_report
 from vestige.server import Server
-from vestige.workflow.access.credentials import Credentials, issue_credentials
+from vestige.workflow.access.team import Credentials, issue_credentials
 from vestige.workflow.casework import approval, retries
 from vestige.workflow.casework.decisions import review
 from vestige.workflow.casework.filing import file_case

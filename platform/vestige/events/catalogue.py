@@ -9,8 +9,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, Field
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.cases.models import Case, Task
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry

@@ -13,9 +13,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from django.conf import settings
 from django.utils import timezone
 
-from unlearning.errors import InputError, VestigeError
 from unlearning.files import MEGABYTE, read_input, write_atomically
 from vestige.certificates.keys import new_key
+from vestige.core.errors import InputError, VestigeError
 from vestige.organisation.models import Organisation
 
 

@@ -6,8 +6,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from vestige.accounts.models import ApiKey
-from vestige.accounts.scopes import Scope
+from vestige.accounts.models import ApiKey, Scope
 from vestige.events import catalogue
 from vestige.events.catalogue import Event
 from vestige.events.models import Delivery, Webhook

@@ -9,7 +9,7 @@ from django.db import connection
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from unlearning.errors import VestigeError
+from vestige.core.errors import VestigeError
 from vestige.events import opendsr_signatures, outbox
 from vestige.events.models import Delivery
 from vestige.outbound.calls import CallError, Reply, call, wait_after

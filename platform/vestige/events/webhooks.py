@@ -7,8 +7,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.core import stored_secrets
 from vestige.core.errors import ConflictError
 from vestige.events import catalogue, outbox

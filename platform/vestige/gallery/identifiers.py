@@ -7,8 +7,8 @@ from uuid import UUID
 
 from django.conf import settings
 
-from unlearning.errors import InputError
 from unlearning.tables import clean_identifier
+from vestige.core.errors import InputError
 from vestige.core.home import Home
 from vestige.gallery.vault import Vault
 

@@ -5,8 +5,8 @@ import io
 
 from PIL import Image
 
-from unlearning.errors import VestigeError
 from unlearning.face.images import decode_photo
+from vestige.core.errors import VestigeError
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Set
 
-from unlearning.errors import InputError
 from unlearning.face.people import Use
+from vestige.core.errors import InputError
 
 
 def check_uses(uses: Set[Use]) -> None:

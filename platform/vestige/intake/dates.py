@@ -10,8 +10,8 @@ from functools import cache
 from babel import Locale
 from dateutil import parser
 
-from unlearning.errors import InputError
 from vestige.cases.deadlines import GDPR_APPLIES_FROM, LANGUAGES
+from vestige.core.errors import InputError
 
 ORDERS = ("dmy", "mdy", "ymd")
 _TIME = re.compile(

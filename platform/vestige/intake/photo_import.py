@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 
-from unlearning.errors import VestigeError
 from unlearning.face.manifest import Listing
 from unlearning.progress import Progress
+from vestige.core.errors import VestigeError
 from vestige.gallery.identifiers import checked_identifier
 from vestige.gallery.uses import check_uses
 from vestige.intake.photo_reader import PhotoReader, remark_on

@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from unlearning.errors import InputError
 from unlearning.face.alignment import Aligner, DetectingAligner
 from unlearning.face.manifest import Listing
 from unlearning.face.people import FacePhoto, Use
 from unlearning.files import MEGABYTE
+from vestige.core.errors import InputError
 from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.photo_sources import PhotoSource
 

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import IO
 
 from unlearning import tables
-from unlearning.errors import InputError
 from unlearning.face import images, manifest
 from unlearning.face.manifest import Listing
 from unlearning.face.people import Use
 from unlearning.files import MEGABYTE, read_input
+from vestige.core.errors import InputError
 from vestige.intake.outcome import Remark, Remarks
 
 MAX_FILES = 1_000_000

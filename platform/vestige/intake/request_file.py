@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import date, tzinfo
 from pathlib import Path
 
-from unlearning.errors import InputError
 from unlearning.tables import Layout, Row
 from vestige.cases.deadlines import Regime, country_named, deadline, regime_named
+from vestige.core.errors import InputError
 from vestige.gallery.identifiers import checked_identifier
 from vestige.intake.dates import DateColumn
 from vestige.intake.outcome import Remark, Remarks

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from django.db.models import TextChoices
 
-from unlearning.errors import InputError
 from unlearning.face import manifest
 from unlearning.face.people import Use
 from unlearning.tables import Layout
 from vestige.cases import exclusions
-from vestige.core.errors import ErasedError, NearMissError
+from vestige.core.errors import ErasedError, InputError, NearMissError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.provenance.models import MAX_SOURCE_LENGTH

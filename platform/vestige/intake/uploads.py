@@ -13,13 +13,10 @@ from django.db.models import Q
 from django.utils import timezone
 from pydantic import TypeAdapter
 
-from unlearning.errors import InputError
 from unlearning.files import MEGABYTE
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.cases.changes import rescan_soon
+from vestige.accounts.models import Duty, User
 from vestige.cases.models import Case
-from vestige.core.errors import CorruptionError
+from vestige.core.errors import CorruptionError, InputError
 from vestige.core.seekable import Seekable
 from vestige.gallery.vault import Shelf, Vault
 from vestige.intake import uploads
@@ -149,10 +146,10 @@ def destroy(upload_ids: Collection[str | UUID]) -> None:
     for owner in owners:
         _vault(owner).destroy()
     if Upload.objects.filter(id__in=owners).delete()[0] and "" in whose:
-        rescan_soon()
+        Case.objects.rescan_soon()
     else:
         for case in Case.objects.open().filter(pseudonym__in=whose - {""}):
-            rescan_soon(case.joined_to_id or case.id)
+            Case.objects.rescan_soon(case.joined_to_id or case.id)
 
 
 def destroy_spent(*, remarks_too: bool = False) -> None:

@@ -37,7 +37,7 @@ class Job(models.Model):
         FINALISE = "finalise", "Destroy and certify"
         DECODER = "decoder", "Train a decoder"
         REGISTER = "register", "Register a model"
-        GENERATOR = "generator", "Register a generator"
+        GENERATOR = "generator", "Take in a generator"
         ADMIT = "admit", "Admit a version"
         BASE = "base", "Add a base model"
         REINDEX = "reindex", "Make the templates again"

@@ -9,12 +9,12 @@ from PIL import Image
 from audits.concept.report import SIZE, ConceptReport
 from audits.findings import CONCEPT_POLICIES
 from unlearning.concept.testbed.shipped import MARK
-from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
 from vestige.cases.briefs import METHODS, Brief
 from vestige.cases.models import Case
 from vestige.cases.plan import GENERATOR, ErasureChoice, PlannedErasure
 from vestige.certificates.statement import ErasedGenerator
+from vestige.core.errors import InputError
 from vestige.kinds.base import Files, ModelKind
 from vestige.kinds.generator_inputs import CONTROL_NAME, Inputs, read_record
 from vestige.registry import archives

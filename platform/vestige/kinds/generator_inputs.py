@@ -13,7 +13,6 @@ from unlearning.face.arrays import Pixels
 from unlearning.face.images import decode_photo
 from unlearning.face.people import Use
 from vestige.cases.briefs import Brief
-from vestige.cases.evidence import Evidence
 from vestige.cases.models import Case
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
@@ -37,7 +36,7 @@ class Inputs:
         brief = Brief.read(case.id, model_id)
         if brief.kind is not Kind.PERSON:
             return cls(brief, [], [])
-        sent = list(map(decode_photo, Evidence(case.id).photos().values()))
+        sent = list(map(decode_photo, case.evidence.photos().values()))
         references = Person.objects.filter(state=Person.State.ENROLLED, photos__use=Use.REFERENCE)
         references = references.alias(held=Count("photos")).filter(held__gte=_LEAST_OF_A_CONTROL)
         own = _photos(Person.objects.filter(id=case.record_id).first())
@@ -45,7 +44,7 @@ class Inputs:
 
 
 def keep_share(report: AuditReport, share: bytes) -> None:
-    Vault(report.case.record_id).write(f"erasure-{report.candidate_id}", share)
+    report.case.vault.write(f"erasure-{report.candidate_id}", share)
 
 
 def shares_of(record: bytes, count: int) -> list[bytes]:
@@ -59,7 +58,7 @@ def shares_of(record: bytes, count: int) -> list[bytes]:
 
 def read_record(report: AuditReport) -> bytes:
     name = f"erasure-{report.candidate_id}"
-    return _xor([Vault(case.record_id).read(name) for case in erased_in(report)])
+    return _xor([case.vault.read(name) for case in erased_in(report)])
 
 
 def erased_in(report: AuditReport) -> list[Case]:

@@ -7,14 +7,12 @@ from typing import Any
 
 from audits.face.report import FaceReport
 from audits.findings import check_model_policy
-from unlearning.errors import InputError
 from unlearning.face.people import Use
 from unlearning.face.settings import DEFAULT_METHOD, SETTINGS, method_name, parse_settings
-from vestige.cases.evidence import Evidence
 from vestige.cases.models import Case
 from vestige.cases.plan import DATA_ONLY, RECOGNISER, ErasureChoice, PlannedErasure
 from vestige.certificates.statement import ErasedRecogniser
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.gallery import vectors
 from vestige.gallery.vault import Vault
 from vestige.kinds import recogniser_inputs
@@ -115,7 +113,7 @@ def _photos(report: AuditReport) -> Files:
             )
             yield rows[-1][0], content
     taken = recogniser_inputs.Used.read(report).supplied
-    for name, content in Evidence(case.id).photos().items():
+    for name, content in case.evidence.photos().items():
         if name in taken:
             rows.append((f"photos/{name}", str(case.person_id), Use.HOLDOUT))
             yield rows[-1][0], content

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 from audits.face.audit import audit_face
-from unlearning.errors import InputError
 from unlearning.face.erasure import erase_face
 from unlearning.face.formats import read_model
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto, Use, crops_of
 from unlearning.face.record import ErasureRecord, UsedPhoto
-from vestige.cases.evidence import Evidence
 from vestige.cases.models import Case
 from vestige.cases.plan import PlannedErasure
+from vestige.core.errors import InputError
 from vestige.gallery import vectors
 from vestige.gallery.faces import index_missing, read_faces
 from vestige.jobs.leases import Lease
@@ -97,7 +96,7 @@ class RecogniserBench(Bench):
     def _audit(self, case: Case, after: FaceModel, record: ErasureRecord, used: set[UUID]) -> Audit:
         companions = set(self.subjects) - {subject := str(case.person_id)}
         faces = [face for face in self.faces.values() if face.person not in companions]
-        sent = Evidence(case.id).photos()
+        sent = case.evidence.photos()
         supplied = self._recognised(case, sent)
         with vectors.open_store() as store:
             templates = recogniser_inputs.templates_in_use(store, case, self.live.model_id)

@@ -12,7 +12,6 @@ from vectorstore.base import VectorStore
 from vestige.cases.models import Case
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
-from vestige.gallery.vault import Vault
 from vestige.provenance.record import Status
 from vestige.registry import standings
 from vestige.registry.models import ModelVersion
@@ -26,13 +25,13 @@ class Used(BaseModel):
     supplied: set[str]
 
     def keep(self, report: AuditReport) -> None:
-        vault = Vault(report.case.record_id)
+        vault = report.case.vault
         vault.write(f"used-{report.candidate_id}", self.model_dump_json().encode())
 
     @classmethod
     def read(cls, report: AuditReport) -> "Used":
         """Release 0.1.0 named it after the attempt."""
-        vault = Vault(report.case.record_id)
+        vault = report.case.vault
         kept = vault.find(f"used-{report.candidate_id}") or vault.read(f"used-{report.attempt}")
         return cls.model_validate_json(kept)
 
@@ -54,14 +53,7 @@ def trained_on(version: ModelVersion) -> dict[str, bool]:
 def templates_in_use(store: VectorStore, case: Case, model_id: UUID) -> dict[str, Vectors]:
     entries = store.fetch(vectors.templates_collection(model_id))
     templates = {entry.person: entry.vector for entry in entries}
-    if (own := sealed_template(case.record_id, model_id)) is not None:
-        templates[str(case.person_id)] = own
+    # Their own was sealed, if they were ever enrolled with this model.
+    if (name := vectors.templates_collection(model_id)) in case.vault.names():
+        templates[str(case.person_id)] = np.array(json.loads(case.vault.read(name)), np.float32)
     return templates
-
-
-def sealed_template(person_id: UUID, model_id: UUID) -> Vectors | None:
-    """None for someone who was never enrolled with this model."""
-    vault, name = Vault(person_id), vectors.templates_collection(model_id)
-    if name not in vault.names():
-        return None
-    return np.array(json.loads(vault.read(name)), dtype=np.float32)

@@ -6,10 +6,9 @@ from string import Template
 
 from django.db import transaction
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.core.assets import TEMPLATE_FOLDER
+from vestige.core.errors import InputError
 from vestige.ledger import services as ledger
 from vestige.notices.models import Kind, Wording
 

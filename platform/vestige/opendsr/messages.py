@@ -6,7 +6,7 @@ from uuid import UUID
 
 from pydantic import UUID4, BaseModel, ConfigDict, Field
 
-from vestige.api.values import Moment
+from vestige.api.inputs import Moment
 from vestige.gallery.identifiers import MAX_LENGTH
 from vestige.outbound.hosts import MAX_ADDRESS_LENGTH
 

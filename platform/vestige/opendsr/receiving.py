@@ -5,13 +5,12 @@ from datetime import date, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from unlearning.errors import InputError
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import GDPR_APPLIES_FROM
 from vestige.cases.law import Proof
 from vestige.cases.models import Channel
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import checked_identifier, keyed
 from vestige.opendsr.messages import IdentityKind, OpenGdprRequest
 from vestige.opendsr.models import SubjectRequest

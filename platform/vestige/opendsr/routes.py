@@ -6,14 +6,13 @@ from uuid import UUID
 
 import rfc8785
 from django.conf import settings
-from django.http import HttpResponse
-from django.http.response import HttpResponseBase
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.utils import timezone
 from pydantic import BaseModel
 
-from vestige.accounts.scopes import Scope
+from vestige.accounts.models import Scope
 from vestige.api.operations import Call, Dialect, Routes
 from vestige.api.problems import Problem
 from vestige.cases.states import State

@@ -6,8 +6,7 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.events import opendsr_signatures
 from vestige.opendsr.messages import OpenDsrStatus
 from vestige.opendsr.models import Status, SubjectRequest

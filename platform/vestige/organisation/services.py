@@ -3,8 +3,7 @@ from django.db import transaction
 from django.urls import reverse
 from django.utils.crypto import salted_hmac
 
-from vestige.accounts.duties import Duty, Role
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, Role, User
 from vestige.core.errors import ConflictError
 from vestige.ledger import services as ledger
 from vestige.organisation.models import Organisation

@@ -10,8 +10,8 @@ from typing import Any
 import httpx
 from django.conf import settings
 
-from unlearning.errors import InputError, VestigeError
 from unlearning.files import MEGABYTE
+from vestige.core.errors import InputError, VestigeError
 from vestige.outbound.hosts import check_allowed
 
 _MAX_REPLY_BYTES = 100 * MEGABYTE

@@ -4,7 +4,7 @@ import re
 
 import httpx
 
-from unlearning.errors import InputError
+from vestige.core.errors import InputError
 from vestige.outbound.models import AllowedHost
 
 MAX_ADDRESS_LENGTH = 2000

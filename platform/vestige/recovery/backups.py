@@ -21,10 +21,9 @@ from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
-from unlearning.errors import InputError
 from unlearning.progress import Progress
 from vestige.core import ciphers, places
-from vestige.core.errors import CorruptionError
+from vestige.core.errors import CorruptionError, InputError
 from vestige.core.places import Place
 from vestige.ledger import services as ledger
 from vestige.recovery import backup_keys, rows

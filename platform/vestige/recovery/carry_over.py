@@ -31,15 +31,15 @@ def carry_over(
 ) -> None:
     """`cases` are the requests that 0.1.0 wrote, or None if all are."""
     old = _Old(apps, database)
-    requests = [
-        request
-        for request in old.rows("cases.Case", frozen_plan__isnull=False)
-        if cases is None or request["id"] in cases
+    approved = [
+        case
+        for case in old.rows("cases.Case", frozen_plan__isnull=False)
+        if cases is None or case["id"] in cases
     ]
     old.carry_versions()
     old.carry_memberships(memberships)
-    for request in requests:
-        old.carry_request(request)
+    for case in approved:
+        old.carry_case(case)
     old.carry_spellings()
     old.save()
 
@@ -122,12 +122,12 @@ class _Old:
                 source = f"The erasure that made version {each['number']} could use their photos"
                 self._row(each, source, self._people[person], True, is_own_run=True)
 
-    def carry_request(self, request: Row) -> None:
-        joined = self.rows("cases.Case", joined_to=request["id"])
-        theirs, at = [each["pseudonym"] for each in (request, *joined)], request["filed_at"]
+    def carry_case(self, case: Row) -> None:
+        joined = self.rows("cases.Case", joined_to=case["id"])
+        theirs, at = [each["pseudonym"] for each in (case, *joined)], case["filed_at"]
         for other in theirs[1:]:
             self._add("Ruling", at, one=theirs[0], other=other, relation=Relation.SAME_PERSON)
-        for report in self.rows("reviews.AuditReport", case=request["id"]):
+        for report in self.rows("reviews.AuditReport", case=case["id"]):
             after = self._versions[str(report["candidate_id"])]
             before = self._versions[str(after["parent_id"])]
             for strand in theirs if after["state"] in _RELEASED else ():
@@ -137,14 +137,14 @@ class _Old:
                     strand=strand,
                     before=before["sha256"],
                     after=after["sha256"],
-                    reference=f"ER-{request['id'].hex[:8].upper()}",
+                    reference=f"ER-{case['id'].hex[:8].upper()}",
                 )
-        if request["frozen_plan"].get("has_record", True):
-            for version, source, is_trained in self._said_of(request):
+        if case["frozen_plan"].get("has_record", True):
+            for version, source, is_trained in self._said_of(case):
                 for pseudonym in theirs:
                     self._row(version, source, pseudonym, is_trained)
 
-    def _said_of(self, request: Row) -> list[tuple[Row, str, bool]]:
+    def _said_of(self, case: Row) -> list[tuple[Row, str, bool]]:
         """Their rows went with the person. The plan and the certificate show what those said."""
         by_name = {
             (self._models[version["model_id"]]["name"], version["number"]): version
@@ -153,7 +153,7 @@ class _Old:
         }
         said = [
             (version, declared["source"], declared["membership"] == Status.TRAINED)
-            for declared in request["frozen_plan"]["declarations"]
+            for declared in case["frozen_plan"]["declarations"]
             if declared["membership"] in (Status.TRAINED, Status.NOT_TRAINED)
             and (version := by_name.get((declared["model"], declared["version"])))
         ]
@@ -162,9 +162,9 @@ class _Old:
             (version, version["declared_in"], False)
             for version in self._versions.values()
             if version["origin"] == "training" and version["sha256"] not in self._known
-            if request["closed_at"] and version["created_at"] > request["closed_at"]
+            if case["closed_at"] and version["created_at"] > case["closed_at"]
         ]
-        for certificate in self.rows("certificates.Certificate", case=request["id"]):
+        for certificate in self.rows("certificates.Certificate", case=case["id"]):
             statement = certificate["statement"]
             # Of a merged record, only the live version's row was ever looked at.
             search = statement["search"]
@@ -177,8 +177,8 @@ class _Old:
         return said
 
     def carry_spellings(self) -> None:
-        requests = self.rows("cases.Case", person_id__isnull=False)
-        records = self._people | {str(each["person_id"]): each["pseudonym"] for each in requests}
+        approved = self.rows("cases.Case", person_id__isnull=False)
+        records = self._people | {str(each["person_id"]): each["pseudonym"] for each in approved}
         for person, at in self._times_of("person.consented").items():
             if person in records:
                 self._add("Return", at, pseudonym=records[person])
@@ -187,9 +187,9 @@ class _Old:
         for person, pseudonym in self._people.items():
             if identifiers.get(pseudonym) == "":
                 identifiers[pseudonym] = identifier_of(uuid.UUID(person)) or ""
-        for request in requests:
-            if identifiers.get(request["pseudonym"]) == "":
-                identifiers[request["pseudonym"]] = CaseFile(request["id"]).details().identifier
+        for case in approved:
+            if identifiers.get(case["pseudonym"]) == "":
+                identifiers[case["pseudonym"]] = CaseFile(case["id"]).details().identifier
         for pseudonym, identifier in identifiers.items():
             for key in keys_of(identifier) if identifier else [""]:
                 row = {"key": key, "pseudonym": pseudonym, "sequence": 0}

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.conf import settings
-from django.http.response import HttpResponseBase
+from django.http import HttpResponseBase
 from django.utils import timezone
 from pydantic import ValidationError
 
 from unlearning.files import write_atomically
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.core.downloads import download
 from vestige.core.errors import CorruptionError
 from vestige.ledger import chain

@@ -7,10 +7,10 @@ from django.db import connection, connections, transaction
 from django.db.backends.sqlite3.base import DatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 
-from unlearning.errors import InputError
 from unlearning.progress import Progress
+from vestige.core.errors import InputError
 from vestige.gallery import vectors
-from vestige.gallery.index import rebuild
+from vestige.gallery.descriptions import rebuild
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.recovery import checkpoints, rows

@@ -9,8 +9,8 @@ from typing import IO
 
 from unlearning.concept.sources import INDEX
 from unlearning.concept.testbed.shipped import MARK
-from unlearning.errors import InputError
 from unlearning.files import MEGABYTE, writing
+from vestige.core.errors import InputError
 
 MAX_FILES, MAX_BYTES = 1000, 40_000 * MEGABYTE
 _NEEDED = (".json", ".txt", ".safetensors")

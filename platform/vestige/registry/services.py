@@ -8,10 +8,9 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import Max
 
-from unlearning.errors import InputError
 from unlearning.files import sha256_of
 from vestige.core import places
-from vestige.core.errors import ConflictError, CorruptionError
+from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.places import Place
 from vestige.registry.models import MAX_NAME_LENGTH, ModelVersion, RegisteredModel
 
@@ -76,23 +75,23 @@ def checked_name(name: str) -> str:
 def add_version(
     model: RegisteredModel,
     content: bytes | Written,
-    *,
-    parent: ModelVersion | None,
-    origin: ModelVersion.Origin = Origin.ERASURE,
+    origin: ModelVersion.Origin,
+    parent: ModelVersion | None = None,
+    declared_in: str = "",
 ) -> ModelVersion:
     """A model's first version is live. Any other is a candidate."""
     lock(model)
     if origin == Origin.ERASURE and parent != model.live:
         raise ConflictError(f"{parent} is no longer the live version.")
+    sha256 = hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else content.sha256
     version = ModelVersion.objects.create(
         model=model,
         number=(model.versions.aggregate(last=Max("number"))["last"] or 0) + 1,
         parent=parent,
         state=State.LIVE if origin == Origin.REGISTRATION else State.CANDIDATE,
         origin=origin,
-        sha256=hashlib.sha256(content).hexdigest()
-        if isinstance(content, bytes)
-        else content.sha256,
+        sha256=sha256,
+        declared_in=declared_in,
     )
     if isinstance(content, bytes):
         places.write(version.path, content)
@@ -139,3 +138,9 @@ def destroy_retired_weights(model: RegisteredModel) -> None:
     places.abort_uploads(model.folder)
     for folder in set(model.live.checkpoints.parent.glob("*")) - {model.live.checkpoints}:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def recogniser_named(name: str) -> RegisteredModel:
+    if (model := RegisteredModel.objects.recognisers().filter(name=name).first()) is None:
+        raise InputError(f"No model is registered as {name!r}.")
+    return model

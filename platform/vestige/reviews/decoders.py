@@ -80,7 +80,7 @@ def destroy_those_of(case: Case) -> None:
         with transaction.atomic():
             kept = Decoder.objects.filter(id=decoder.id, destroyed_at=None)
             if kept.update(destroyed_at=timezone.now()):
-                ledger.append("decoder.destroyed", case_id=case.id, sha256=decoder.sha256)
+                case.log("decoder.destroyed", sha256=decoder.sha256)
     for model in RegisteredModel.objects.all():
         delete_retired_files(model)
 

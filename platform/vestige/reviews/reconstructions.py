@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pydantic import TypeAdapter
 
 from audits.concept.report import Grid
-from vestige.gallery.vault import Vault
 from vestige.reviews.models import AuditReport
 
 _GRIDS = TypeAdapter(dict[str, Grid])
@@ -13,21 +12,21 @@ _GRIDS = TypeAdapter(dict[str, Grid])
 
 def keep(report: AuditReport, faces: Mapping[str, bytes]) -> None:
     for when, picture in faces.items():
-        Vault(report.case.record_id).write(_name(report, when), picture)
+        report.case.vault.write(_name(report, when), picture)
 
 
 def read(report: AuditReport) -> dict[str, bytes]:
     """Empty if none were drawn, or once they have been destroyed."""
-    vault = Vault(report.case.record_id)
+    vault = report.case.vault
     return {when: png for when in ("before", "after") if (png := vault.find(_name(report, when)))}
 
 
 def keep_grids(report: AuditReport, grids: dict[str, Grid]) -> None:
-    Vault(report.case.record_id).write(_name(report, "grids"), _GRIDS.dump_json(grids))
+    report.case.vault.write(_name(report, "grids"), _GRIDS.dump_json(grids))
 
 
 def read_grids(report: AuditReport) -> dict[str, Grid]:
-    found = Vault(report.case.record_id).find(_name(report, "grids"))
+    found = report.case.vault.find(_name(report, "grids"))
     return _GRIDS.validate_json(found) if found else {}
 
 

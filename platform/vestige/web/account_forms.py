@@ -5,7 +5,7 @@ from django import forms
 from django.contrib.auth.password_validation import validate_password
 from django.contrib.auth.validators import UnicodeUsernameValidator
 
-from vestige.accounts.duties import Role
+from vestige.accounts.models import Role
 from vestige.core.forms import Form, Line
 
 _ROLES = {

@@ -9,14 +9,12 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.core.errors import NotAllowedError
-from vestige.core.forms import Form
-from vestige.core.page import Page
+from vestige.core.forms import Page
 from vestige.organisation.models import Organisation
 from vestige.web.account_forms import AccessForm, InvitationForm, PasswordForm
-from vestige.web.pages import form_page, signed_in
+from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import team
 
 _HAS_SECOND_FACTOR = Exists(Authenticator.objects.filter(user=OuterRef("pk")))
@@ -66,7 +64,7 @@ def reset(request: HttpRequest, user_id: int) -> HttpResponse:
         back=reverse("team"),
         warning="Their password, second factor and API keys stop working at once.",
     )
-    return form_page(request, page, Form.of(request), act)
+    return confirmation_page(request, page, act)
 
 
 def _invited(request: HttpRequest, user: User) -> HttpResponse:

@@ -1,6 +1,5 @@
 """Everybody manages their own API keys, and the administrator those of connected systems."""
 
-from functools import partial
 from typing import Any
 
 from django import forms
@@ -9,12 +8,18 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from vestige.accounts.duties import Duty, Role
-from vestige.accounts.models import CALLS_A_MINUTE, ApiKey, ApiKeys, User
-from vestige.accounts.scopes import USUAL_FOR_A_SYSTEM, scopes_of
-from vestige.core.forms import Form, Line
-from vestige.core.page import Page
-from vestige.web.pages import form_page, signed_in
+from vestige.accounts.models import (
+    CALLS_A_MINUTE,
+    USUAL_FOR_A_SYSTEM,
+    ApiKey,
+    ApiKeys,
+    Duty,
+    Role,
+    User,
+    scopes_of,
+)
+from vestige.core.forms import Form, Line, Page
+from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import api_keys
 from vestige.workflow.access.systems import issue_system_key
 
@@ -95,8 +100,7 @@ def revoke(request: HttpRequest, key_id: int) -> HttpResponse:
         warning="It stops working at once, and for good.",
         done="The key is revoked.",
     )
-    act = partial(api_keys.revoke, actor=actor, key=key)
-    return form_page(request, page, Form.of(request), act)
+    return confirmation_page(request, page, api_keys.revoke, actor=actor, key=key)
 
 
 def _keys_for(user: User) -> ApiKeys:

@@ -11,10 +11,8 @@ from django.shortcuts import get_object_or_404, redirect
 
 from unlearning.face.settings import SETTINGS
 from vestige.cases.discovery import discover
-from vestige.cases.evidence import Evidence
-from vestige.cases.models import Case
+from vestige.cases.models import Case, State
 from vestige.cases.plan import RECOGNISER, Plan
-from vestige.cases.states import State
 from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice
 from vestige.web.cases import whereabouts
@@ -50,7 +48,7 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
 
     return form_page(
         request,
-        replace(step.page, back=case.get_absolute_url(), template="cases/approve.html"),
+        replace(step, back=case.get_absolute_url(), template="cases/approve.html"),
         form,
         act,
         case=case,
@@ -58,7 +56,6 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
         search=found and found.search,
         obstacle=obstacle,
         plan=plan,
-        supplied=Evidence(case.id).photo_count(),
         **whereabouts(case),
     )
 

@@ -9,11 +9,10 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
+from vestige.accounts.models import Duty
 from vestige.cases.models import Case
-from vestige.core.errors import ConflictError
-from vestige.core.page import Page
+from vestige.core.errors import ConflictError, InputError
+from vestige.core.forms import Page
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import listing
 from vestige.workflow.casework.steps import STEPS

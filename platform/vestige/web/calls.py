@@ -9,13 +9,12 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from vestige.accounts.duties import Duty
-from vestige.core.forms import Form, Line
-from vestige.core.page import Page
+from vestige.accounts.models import Duty
+from vestige.core.forms import Form, Line, Page
 from vestige.events import outbox, webhooks
 from vestige.events.models import Delivery, Webhook
 from vestige.outbound.models import AllowedHost
-from vestige.web.pages import form_page, signed_in
+from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import allowed_hosts
 
 _SHOWN = 25
@@ -63,9 +62,7 @@ def remove_host(request: HttpRequest, host_id: int) -> HttpResponse:
         warning="Its webhooks will fail, and erasures will wait for any connector that uses it.",
         done="Removed.",
     )
-    return form_page(
-        request, page, Form.of(request), partial(allowed_hosts.remove, actor=actor, host=host)
-    )
+    return confirmation_page(request, page, allowed_hosts.remove, actor=actor, host=host)
 
 
 def remove_webhook(request: HttpRequest, webhook_id: UUID) -> HttpResponse:
@@ -78,8 +75,7 @@ def remove_webhook(request: HttpRequest, webhook_id: UUID) -> HttpResponse:
         warning="Its undelivered messages and its log go with it.",
         done="Removed.",
     )
-    act = partial(webhooks.remove, actor=actor, webhook=webhook)
-    return form_page(request, page, Form.of(request), act)
+    return confirmation_page(request, page, webhooks.remove, actor=actor, webhook=webhook)
 
 
 @require_POST

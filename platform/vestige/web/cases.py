@@ -4,24 +4,18 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
-from django.http.response import HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from audits.findings import Finding
-from vestige.accounts.duties import Duty
+from vestige.accounts.models import Duty
 from vestige.cases.briefs import Brief
 from vestige.cases.case_file import Details
-from vestige.cases.evidence import Evidence
-from vestige.cases.models import Case
-from vestige.cases.states import State
-from vestige.certificates.models import Certificate
-from vestige.core.downloads import download
-from vestige.core.forms import Form
-from vestige.core.page import Page
+from vestige.cases.models import Case, State
+from vestige.core.forms import Form, Page
 from vestige.gallery.models import Photo
 from vestige.notices.letters import compose
 from vestige.notices.models import Kind, Letter
@@ -72,11 +66,10 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         if user.may(step.duty) and step.is_open(case)
     }
     menu = {
-        title: [(step.page.title, offered[step.name]) for step in group if step.name in offered]
+        title: [(step.title, offered[step.name]) for step in group if step.name in offered]
         for title, group in steps.MENU.items()
     }
     action, notices = next_action(case), list(case.notices.all())
-    certificate: Certificate | None = getattr(case, "certificate", None)
     context = {
         "case": case,
         "details": case.file.details(),
@@ -91,15 +84,11 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "notices": notices,
         "is_acknowledged": any(n.kind == Kind.ACKNOWLEDGEMENT and n.sent_at for n in notices),
         "tasks": case.tasks.order_by("system"),
-        "reports": case.reports.select_related("review", "candidate__model").order_by(
-            "-created_at"
-        ),
+        "reports": case.reports.select_related("review", "candidate__model").reverse(),
         "exports": AuditExport.objects.at_large().select_related("report", "auditor"),
         "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
         "kept": outcomes.kept(case),
-        "certificate": certificate,
-        "attachments": Evidence(case.id).attachments(),
-        "supplied": Evidence(case.id).photo_count(),
+        "certificate": getattr(case, "certificate", None),
     }
     return render(request, "cases/detail.html", context | whereabouts(case))
 
@@ -132,7 +121,7 @@ def take_step(request: HttpRequest, case_id: UUID, step: Step) -> HttpResponse:
     form = step.form.of(request, case=case)
     return form_page(
         request,
-        replace(step.page, back=case.get_absolute_url()),
+        replace(step, back=case.get_absolute_url()),
         form,
         partial(step, actor=actor, case_id=case.id),
         preview=partial(_preview, case, step.notice, form) if step.notice else None,
@@ -155,8 +144,4 @@ def _preview(case: Case, kind: Kind, form: Form, **answers: Any) -> Letter:
 @require_safe
 def open_attachment(request: HttpRequest, case_id: UUID, attachment_id: UUID) -> HttpResponseBase:
     actor = signed_in(request, Duty.HANDLE_REQUESTS)
-    case = get_object_or_404(Case, id=case_id)
-    attachment, content = attachments.open_attachment(
-        actor=actor, case=case, attachment_id=attachment_id
-    )
-    return download([content], attachment.name, "application/octet-stream")
+    return attachments.opened(actor, get_object_or_404(Case, id=case_id), attachment_id)

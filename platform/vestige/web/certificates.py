@@ -1,25 +1,22 @@
-from functools import partial
 from uuid import UUID
 
 from django import forms
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.core.files.uploadedfile import UploadedFile
-from django.http import Http404, HttpRequest, HttpResponse
-from django.http.response import HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from vestige.accounts.duties import Duty
+from vestige.accounts.models import Duty
 from vestige.certificates import countersignatures, services
 from vestige.certificates.downloads import as_download
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
-from vestige.core.forms import Form
-from vestige.core.page import Page
-from vestige.web.pages import form_page, signed_in
-from vestige.workflow.casework import countersigning
+from vestige.core.forms import Form, Page
+from vestige.web.pages import confirmation_page, form_page, signed_in
+from vestige.workflow.casework import after_issue
 
 
 class CountersignatureForm(Form):
@@ -38,11 +35,7 @@ def verify(request: HttpRequest, case_id: UUID) -> HttpResponse:
     """Where the QR code leads. It shows nothing of the person, and no member of staff."""
     certificate = get_object_or_404(Certificate, case_id=case_id)
     statement = certificate.content
-    context = {
-        "certificate": certificate,
-        "statement": statement,
-        "findings": statement.rows,
-    }
+    context = {"certificate": certificate, "statement": statement, "findings": statement.rows}
     return render(request, "public/verify.html", context)
 
 
@@ -53,7 +46,7 @@ def countersign(request: HttpRequest, case_id: UUID) -> HttpResponse:
     case = certificate.case
 
     def act(file: "UploadedFile[bytes]") -> None:
-        countersigning.add(actor=actor, case_id=case.id, pdf=file.read())
+        after_issue.countersign(actor=actor, case_id=case.id, pdf=file.read())
 
     page = Page(
         f"Countersign the certificate of {case}",
@@ -87,7 +80,7 @@ def rotate_key(request: HttpRequest) -> HttpResponse:
         "ones needs the new trust root.",
         done="New certificates are signed with a new key.",
     )
-    return form_page(request, page, Form.of(request), partial(services.rotate_key, actor=actor))
+    return confirmation_page(request, page, services.rotate_key, actor=actor)
 
 
 def revoke_key(request: HttpRequest, fingerprint: str) -> HttpResponse:
@@ -103,5 +96,4 @@ def revoke_key(request: HttpRequest, fingerprint: str) -> HttpResponse:
         "page of every certificate that it signed says so.",
         done="The key is revoked.",
     )
-    act = partial(services.revoke_key, actor=actor, key=key)
-    return form_page(request, page, Form.of(request), act)
+    return confirmation_page(request, page, services.revoke_key, actor=actor, key=key)

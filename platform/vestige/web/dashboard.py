@@ -2,8 +2,7 @@ from collections.abc import Iterator
 
 from django.conf import settings
 from django.core.paginator import Paginator
-from django.http import HttpRequest, HttpResponse
-from django.http.response import HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
@@ -11,7 +10,7 @@ from django.views.decorators.http import require_safe
 from vestige.accounts.models import User
 from vestige.cases.deadlines import GDPR_APPLIES_FROM
 from vestige.cases.models import Cases
-from vestige.certificates.standing import standing_of
+from vestige.certificates.doubts import standing_of
 from vestige.core.downloads import csv_download
 from vestige.ledger import services as ledger
 from vestige.web import bulk, readiness

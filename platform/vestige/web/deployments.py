@@ -4,8 +4,8 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from vestige.accounts.duties import Duty
-from vestige.core.page import Page
+from vestige.accounts.models import Duty
+from vestige.core.forms import Page
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.lineage import deployments, forms

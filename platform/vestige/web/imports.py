@@ -1,4 +1,3 @@
-from typing import Any
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -6,14 +5,12 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.core.errors import ConflictError
-from vestige.core.page import Page
+from vestige.accounts.models import Duty
+from vestige.core.errors import ConflictError, InputError
+from vestige.core.forms import Page
 from vestige.intake import uploads
 from vestige.intake.forms import PhotosForm, ReferencesForm
 from vestige.intake.models import Upload
-from vestige.jobs.models import Job
 from vestige.registry.models import RegisteredModel
 from vestige.web.pages import form_page, signed_in
 
@@ -23,16 +20,6 @@ def import_photos(request: HttpRequest, are_references: bool = False) -> HttpRes
     if not RegisteredModel.objects.recognisers().exists():
         raise ConflictError("Register a model first. Photos are enrolled with it.")
     form = (ReferencesForm if are_references else PhotosForm).of(request, user=actor)
-
-    def act(model: RegisteredModel, **given: Any) -> HttpResponse:
-        given = {
-            "declared_in": "",
-            **given,
-            "model": str(model.id),
-            "are_references": are_references,
-        }
-        return redirect(uploads.hand_over(actor, Job.Kind.IMPORT, None, given, form.upload_ids))
-
     page = Page(
         "Add reference people" if are_references else "Import photos",
         intro="The audit compares the person with these. Choose people like your own, photographed "
@@ -43,7 +30,7 @@ def import_photos(request: HttpRequest, are_references: bool = False) -> HttpRes
         button="Import",
         back=reverse("setup"),
     )
-    return form_page(request, page, form, act)
+    return form_page(request, page, form, lambda **given: redirect(form.hand_over(actor)))
 
 
 @require_POST

@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
-from vestige.accounts.duties import Duty
+from vestige.accounts.models import Duty
 from vestige.intake import uploads
 from vestige.jobs import presence
 from vestige.jobs.models import Job

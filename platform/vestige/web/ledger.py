@@ -1,10 +1,9 @@
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
-from django.http.response import HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from vestige.accounts.duties import Duty
+from vestige.accounts.models import Duty
 from vestige.core.errors import CorruptionError
 from vestige.ledger.models import Entry
 from vestige.recovery import checkpoints

@@ -9,20 +9,15 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
-from vestige.accounts.duties import Duty
-from vestige.cases.changes import record
+from vestige.accounts.models import Duty
 from vestige.cases.discovery import Candidate, discover
-from vestige.cases.models import Case, Lookalike
-from vestige.cases.states import State
-from vestige.core.forms import Choice, Form
-from vestige.core.page import Page
+from vestige.cases.models import Case, Lookalike, State
+from vestige.core.forms import Choice, Form, Page
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Photo
 from vestige.gallery.thumbnails import picture
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import lookalikes
-
-pass
 
 _UNFLAGGED_SHOWN = 12
 
@@ -49,7 +44,7 @@ def compare(request: HttpRequest, case_id: UUID) -> HttpResponse:
     )
 
     def faces() -> dict[str, object]:
-        record(case, "faces.viewed", actor, shown="a look-alike")
+        case.log("faces.viewed", actor, shown="a look-alike")
         own = Photo.objects.filter(person_id=case.record_id)[:_UNFLAGGED_SHOWN]
         theirs = _their_photos(candidate, request.POST.getlist("photos"))
         return {"own": list(map(picture, own)), "theirs": theirs}

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 from django.urls import reverse
 
-from vestige.accounts.duties import Duty
+from vestige.accounts.models import Duty
 from vestige.cases.deadlines import worded
 from vestige.cases.holders import Holders
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.cases.traces import traces_of
 from vestige.connectors.notes import Notes
 from vestige.registry.models import Deployment

@@ -6,9 +6,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from vestige.accounts.duties import Duty
-from vestige.core.forms import Form, Line, Text
-from vestige.core.page import Page
+from vestige.accounts.models import Duty
+from vestige.core.forms import Form, Line, Page, Text
 from vestige.notices import wording
 from vestige.notices.models import Kind, Notice, Wording
 from vestige.web.pages import form_page, signed_in

@@ -10,9 +10,8 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from vestige.accounts.duties import Duty
-from vestige.core.forms import Form, Line
-from vestige.core.page import Page
+from vestige.accounts.models import Duty
+from vestige.core.forms import Form, Line, Page
 from vestige.organisation import services
 from vestige.organisation.models import Organisation
 from vestige.web import readiness

@@ -1,6 +1,7 @@
 """What all pages share: forms, review pages, refusals and downloads."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -11,12 +12,15 @@ from django.utils.cache import add_never_cache_headers
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.functional import SimpleLazyObject
 
-from unlearning.errors import InputError, VestigeError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.core.errors import ConflictError, NotAllowedError, http_status
-from vestige.core.forms import Form
-from vestige.core.page import Page
+from vestige.accounts.models import Duty, User
+from vestige.core.errors import (
+    ConflictError,
+    InputError,
+    NotAllowedError,
+    VestigeError,
+    http_status,
+)
+from vestige.core.forms import Form, Page
 from vestige.organisation.models import Organisation
 
 
@@ -77,3 +81,9 @@ def signed_in(request: HttpRequest, duty: Duty | None = None) -> User:
     if duty:
         request.user.require(duty)
     return request.user
+
+
+def confirmation_page(
+    request: HttpRequest, page: Page, act: Callable[..., object], **given: object
+) -> HttpResponse:
+    return form_page(request, page, Form.of(request), partial(act, **given))

@@ -6,24 +6,20 @@ from uuid import UUID
 from allauth.account.adapter import get_adapter
 from django import forms
 from django.contrib.auth.decorators import login_not_required
-from django.http import Http404, HttpRequest, HttpResponse
-from django.http.response import HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from vestige.cases.case_file import Details
-from vestige.cases.evidence import Evidence
 from vestige.cases.law import Ground
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.certificates.downloads import as_download
 from vestige.certificates.models import Certificate
-from vestige.core.forms import Choice, Form, Line, Photos, Text
-from vestige.core.page import Page
+from vestige.core.forms import Choice, Form, Line, Page, Photos, Text
 from vestige.gallery.identifiers import MAX_LENGTH
 from vestige.notices.models import Kind
-from vestige.web.pages import form_page
+from vestige.web.pages import confirmation_page, form_page
 from vestige.workflow.casework import attachments, closing, submissions
 
 _LAYOUT = "public/base.html"
@@ -130,7 +126,7 @@ def status(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
         "certificate": _certificate_of(case),
         "can_withdraw": case.state == State.RECEIVED,
         "takes_photos": attachments.takes_files(case),
-        "photos": Evidence(case.id).photo_count(),
+        "photos": case.evidence.photo_count(),
     }
     return render(request, "public/status.html", context)
 
@@ -160,8 +156,7 @@ def withdraw(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
         done="Your request is withdrawn.",
         layout=_LAYOUT,
     )
-    act = partial(closing.withdraw, actor=None, case_id=case.id)
-    return form_page(request, page, Form.of(request), act)
+    return confirmation_page(request, page, closing.withdraw, actor=None, case_id=case.id)
 
 
 @login_not_required

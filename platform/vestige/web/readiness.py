@@ -9,8 +9,7 @@ from django.urls import reverse
 
 from audits.minimums import MIN_OTHER_PEOPLE, MIN_PROBES, MIN_PROBES_OF_OTHERS, MIN_REFERENCE_PEOPLE
 from unlearning.face.people import Use
-from vestige.accounts.duties import Duty, Role
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, Role, User
 from vestige.gallery.models import Person
 from vestige.organisation.models import Organisation
 from vestige.provenance.record import Status

@@ -12,19 +12,18 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from vestige.accounts.duties import Duty
+from vestige.accounts.models import Duty
 from vestige.cases import exclusions
 from vestige.cases.models import Case
-from vestige.core.forms import Form
-from vestige.core.page import Page
+from vestige.core.forms import Page
 from vestige.gallery.models import Person
-from vestige.intake.fields import UploadForm
+from vestige.intake.forms import UploadForm
 from vestige.jobs.models import Job
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.registry import standings
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
-from vestige.web.pages import form_page, signed_in
+from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.lineage import actions, forms, versions
 
 _JOBS_SHOWN = 10
@@ -202,8 +201,7 @@ def end_hold(request: HttpRequest, version_id: UUID) -> HttpResponse:
         warning="If a newer version has replaced these weights, they are destroyed now.",
         done="The hold has ended.",
     )
-    act = partial(versions.end_hold, actor=actor, version=version)
-    return form_page(request, page, Form.of(request), act)
+    return confirmation_page(request, page, versions.end_hold, actor=actor, version=version)
 
 
 def roll_back(request: HttpRequest, version_id: UUID) -> HttpResponse:
@@ -222,11 +220,8 @@ def roll_back(request: HttpRequest, version_id: UUID) -> HttpResponse:
         warning="Every template is made again. The present weights are destroyed unless they "
         "are held.",
     )
-    return form_page(
-        request,
-        page,
-        Form.of(request),
-        lambda: redirect(versions.roll_back(actor=actor, version=version)),
+    return confirmation_page(
+        request, page, lambda: redirect(versions.roll_back(actor=actor, version=version))
     )
 
 

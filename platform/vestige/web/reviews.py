@@ -2,27 +2,23 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpRequest, HttpResponse
-from django.http.response import HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from audits.concept.report import ConceptReport
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.cases.changes import record
+from vestige.accounts.models import Duty
 from vestige.core.downloads import download
-from vestige.core.errors import NotAllowedError
-from vestige.core.forms import Choice, Form, Text
-from vestige.core.page import Page
+from vestige.core.errors import InputError, NotAllowedError
+from vestige.core.forms import Choice, Form, Page, Text
 from vestige.gallery.identifiers import identifier_of
 from vestige.kinds.catalogue import kind_of
 from vestige.reviews import reconstructions, services
 from vestige.reviews.document import concept_context, report_context
 from vestige.reviews.models import AuditExport, AuditReport, Review
-from vestige.web.pages import form_page, signed_in
+from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.casework import decisions, exports
-from vestige.workflow.casework.exports import ExportForm
+from vestige.workflow.casework.exports import NewExportForm
 
 Decision = Review.Decision
 _CHOICES = {
@@ -82,7 +78,7 @@ def report_detail(request: HttpRequest, report_id: UUID) -> HttpResponse:
     report, user = get_object_or_404(AuditReport, id=report_id), signed_in(request)
     if is_asked := request.method == "POST":
         user.require(Duty.REVIEW)
-        record(report.case, "faces.viewed", user, shown="reconstructions")
+        report.case.log("faces.viewed", user, shown="reconstructions")
     if isinstance(content := report.content, ConceptReport):
         grids = reconstructions.read_grids(report)
         context, has_pictures = concept_context(content, grids if is_asked else {}), bool(grids)
@@ -161,7 +157,7 @@ def grant_export(request: HttpRequest, report_id: UUID) -> HttpResponse:
         done="They can now download it from this report.",
     )
     act = partial(exports.grant, actor=actor, report=report)
-    return form_page(request, page, ExportForm.of(request), act)
+    return form_page(request, page, NewExportForm.of(request), act)
 
 
 @require_POST
@@ -181,5 +177,4 @@ def settle_export(request: HttpRequest, export_id: UUID) -> HttpResponse:
         warning=f"Certificates will rely on {export.auditor} having deleted every copy.",
         done="Confirmed.",
     )
-    act = partial(exports.confirm_deleted, actor=actor, export=export)
-    return form_page(request, page, Form.of(request), act)
+    return confirmation_page(request, page, exports.confirm_deleted, actor=actor, export=export)

@@ -1,18 +1,25 @@
 """How django-allauth behaves here: nobody signs up, and second factors are stored encrypted."""
 
 import hmac
+from collections.abc import Callable
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
+from allauth.account.authentication import get_authentication_records
 from allauth.mfa.adapter import DefaultMFAAdapter
+from allauth.mfa.utils import is_mfa_enabled
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
-from django.http import HttpRequest
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.deprecation import MiddlewareMixin
 
 from vestige.accounts.models import User
 from vestige.core import stored_secrets
 from vestige.core.errors import NotAllowedError
 from vestige.ledger import services as ledger
+from vestige.organisation.models import Organisation
 
 _CONTEXT = "second factor"
 
@@ -53,3 +60,22 @@ class SecondFactor(DefaultMFAAdapter):  # type: ignore[misc]
 def cache_key(key: str, prefix: str, version: int) -> str:
     """The throttle's keys hold visitors' addresses, which must not reach the database."""
     return hmac.new(settings.SECRET_KEY.encode(), f"{version}:{key}".encode(), "sha256").hexdigest()
+
+
+_ON_THE_WAY = ("mfa_activate_totp", "account_reauthenticate", "account_logout")
+
+
+class SecondFactorMiddleware(MiddlewareMixin):
+    def process_view(
+        self, request: HttpRequest, view: Callable[..., object], *arguments: object
+    ) -> HttpResponse | None:
+        name = request.resolver_match and request.resolver_match.url_name
+        if name in _ON_THE_WAY or not getattr(view, "login_required", True):
+            return None
+        if not Organisation.current().requires_second_factor or is_mfa_enabled(request.user):
+            return None
+        # A provider of single sign-on applies its own rules.
+        if any(way["method"] == "socialaccount" for way in get_authentication_records(request)):
+            return None
+        messages.info(request, "Your organisation asks for a second factor. Set it up to go on.")
+        return redirect("mfa_activate_totp")

@@ -1,29 +1,18 @@
 from functools import partial
 from typing import Any
 
-from django import forms
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
-from vestige.accounts.duties import Duty
+from vestige.accounts.models import Duty
 from vestige.connectors.forms import FORMS, SystemForm
-from vestige.core.forms import Form
-from vestige.core.page import Page
+from vestige.core.forms import Page
+from vestige.intake.forms import ImportForm
 from vestige.organisation.models import OutsideSystem, Way
-from vestige.registry.models import RegisteredModel
-from vestige.web.pages import form_page, signed_in
+from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import systems
 from vestige.workflow.enrolment import parcels
-
-
-class ImportForm(Form):
-    model = forms.ModelChoiceField(
-        RegisteredModel.objects.recognisers().order_by("name"), empty_label=None
-    )
-    skip_unusable = forms.BooleanField(
-        label="Leave out photos that are missing, damaged or show no face", required=False
-    )
 
 
 def system_list(request: HttpRequest) -> HttpResponse:
@@ -71,8 +60,7 @@ def remove(request: HttpRequest, system_id: int) -> HttpResponse:
         warning="Later erasures will be certified without anybody looking there.",
         done="Removed.",
     )
-    act = partial(systems.remove, actor=actor, system=system)
-    return form_page(request, page, Form.of(request), act)
+    return confirmation_page(request, page, systems.remove, actor=actor, system=system)
 
 
 def import_people(request: HttpRequest, system_id: int) -> HttpResponse:

@@ -10,14 +10,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.html import format_html
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.cases.law import Exemption
 from vestige.cases.models import Lookalike, Task
 from vestige.connectors.matches import Match
 from vestige.connectors.notes import Notes
-from vestige.core.forms import Choice, Form, Text
-from vestige.core.page import Page
+from vestige.core.forms import Choice, Form, Page, Text
 from vestige.organisation.models import OutsideSystem
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import match_rulings, tasks

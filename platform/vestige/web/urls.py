@@ -1,7 +1,12 @@
+from allauth.account import views as account
+from allauth.socialaccount import views as social
+from allauth.socialaccount.providers.openid_connect import views as oidc
 from django.urls import include, path
 
 from vestige.certificates import downloads
 from vestige.web import (
+    accounts,
+    api_keys,
     approval,
     bulk,
     cases,
@@ -29,6 +34,7 @@ _EXPORT = "requests/exports/<uuid:export_id>"
 _MODEL = "models/<uuid:model_id>"
 _VERSION = "models/versions/<uuid:version_id>"
 _DEPLOYMENT = "models/deployments/<uuid:deployment_id>"
+_PROVIDER = "sign-in/<slug:provider_id>"
 _STATUS = "status/<uuid:case_id>/<slug:token>"
 
 _public = [
@@ -122,10 +128,28 @@ _settings = [
     path("settings/ledger/export/", ledger.export, name="ledger-export"),
 ]
 
-urlpatterns = [
-    *_public,
-    *_requests,
-    *_models,
-    *_settings,
-    path("", include("vestige.web.account_urls")),
+# Of django-allauth's pages, only those that have a use here.
+_accounts = [
+    path("sign-in/", account.login, name="account_login"),
+    path("sign-in/cancelled/", social.login_cancelled, name="socialaccount_login_cancelled"),
+    path("sign-in/closed/", account.account_inactive, name="account_inactive"),
+    path(f"{_PROVIDER}/", oidc.login, name="openid_connect_login"),
+    path(f"{_PROVIDER}/callback/", oidc.callback, name="openid_connect_callback"),
+    path("sign-out/", account.logout, name="account_logout"),
+    path("invitation/<int:user_id>/<slug:token>/", accounts.accept_invitation, name="invitation"),
+    path("account/", accounts.account, name="account"),
+    path("account/password/", account.password_change, name="account_change_password"),
+    path("account/password/set/", account.password_set, name="account_set_password"),
+    path("account/confirm/", account.reauthenticate, name="account_reauthenticate"),
+    path("account/second-factor/", include("allauth.mfa.urls")),
+    path("settings/api-keys/", api_keys.key_list, name="api-keys"),
+    path("settings/api-keys/own/", api_keys.issue_own, name="api-key-own"),
+    path("settings/api-keys/system/", api_keys.issue_for_system, name="api-key-system"),
+    path("settings/api-keys/<int:key_id>/revoke/", api_keys.revoke, name="api-key-revoke"),
+    path("settings/team/", accounts.team_list, name="team"),
+    path("settings/team/invite/", accounts.invite, name="team-invite"),
+    path("settings/team/<int:user_id>/", accounts.change, name="team-change"),
+    path("settings/team/<int:user_id>/reset/", accounts.reset, name="team-reset"),
 ]
+
+urlpatterns = [*_public, *_requests, *_models, *_settings, *_accounts]

@@ -23,7 +23,6 @@ from vestige.workflow.casework import (
     connector_tasks,
     correspondence,
     delivery,
-    reminders,
     submissions,
 )
 from vestige.workflow.lineage import versions
@@ -57,7 +56,7 @@ def _rounds() -> list[list[Chore]]:
         [
             Chore(delivery.deliver_due),
             Chore(correspondence.write_interim_statements, _HOUR),
-            Chore(reminders.remind, _HOUR),
+            Chore(delivery.remind, _HOUR),
         ],
         [
             Chore(submissions.discard_old, _MINUTE),

@@ -14,9 +14,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from vestige.cases.changes import locked, record
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.jobs.models import Job, Jobs
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
@@ -32,15 +30,13 @@ def companions_of(job: Job, case: Case) -> list[Case]:
     """Those whose erasure can be done in this job's run, the earliest deadline first."""
     if job.settings or not _may_share(case):
         return []
-    soon = timezone.localdate() + _URGENT_WITHIN
+    (own,), soon = case.plan.erasures, timezone.localdate() + _URGENT_WITHIN
+    waiting = Case.objects.filter(jobs__in=_waiting().filter(model=job.model))
     alike = (
         other
-        for other in Case.objects.filter(jobs__in=_waiting().filter(model=job.model))
-        .order_by("due", "filed_at")
-        .iterator()
-        if _may_share(other)
-        and _way_of(other) == _way_of(case)
-        and (other.due <= soon) == (case.due <= soon)
+        for other in waiting.order_by("due", "filed_at").iterator()
+        if _may_share(other) and (other.due <= soon) == (case.due <= soon)
+        if all((e.method, e.settings) == (own.method, own.settings) for e in other.plan.erasures)
     )
     return list(islice(alike, settings.BATCH_SIZE - 1))
 
@@ -53,10 +49,6 @@ def _may_share(case: Case) -> bool:
     return len(case.plan.erasures) == 1 and case.jobs.filter(kind=Job.Kind.ERASE).count() == 1
 
 
-def _way_of(case: Case) -> object:
-    return case.plan.erasures[0].model_dump(include={"method", "settings"})
-
-
 def _waiting() -> Jobs:
     return Job.objects.filter(kind=Job.Kind.ERASE, state=Job.State.QUEUED, case__hold="")
 
@@ -65,7 +57,7 @@ def end_jobs_of(companions: Sequence[Case], case: Case) -> bool:
     """In a transaction. False, with nothing changed, if one was stopped or held meanwhile."""
     list(Job.objects.select_for_update().filter(case__in=companions, state=Job.State.QUEUED))
     theirs = _waiting().filter(case__in=companions)
-    if companions and (theirs.count() < len(companions) or locked(case.id).hold):
+    if companions and (theirs.count() < len(companions) or Case.objects.locked(case.id).hold):
         return False
     theirs.update(state=Job.State.DONE, stage="Done in another request's run", progress=1)
     return True
@@ -123,10 +115,10 @@ def settle() -> None:
 
 @transaction.atomic
 def _settle(case_id: UUID) -> None:
-    if (case := locked(case_id)).state not in (State.ACCEPTED, State.IN_REVIEW):
+    if (case := Case.objects.locked(case_id)).state not in (State.ACCEPTED, State.IN_REVIEW):
         return
     if has_lost_candidate(case):
         go_on(case)
-        record(case, "candidate.dropped")
+        case.log("candidate.dropped")
     elif case.state == State.ACCEPTED and all(map(is_ready, sharing(case))):
         advance(case, State.FINALISING)

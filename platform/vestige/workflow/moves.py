@@ -8,9 +8,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from vestige.cases.changes import locked
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.recovery import journal
@@ -20,7 +18,7 @@ from vestige.recovery import journal
 def changing(case_id: UUID, *, may_be_closed: bool = False) -> Iterator[Case]:
     """A change that no restore may undo. The request is saved at the end."""
     with transaction.atomic():
-        case = locked(case_id)
+        case = Case.objects.locked(case_id)
         if not may_be_closed:
             case.check_open()
         yield case
@@ -49,5 +47,5 @@ def rescan_pending() -> None:
     due = Case.objects.filter(state=State.PENDING, pending_until__lte=timezone.localdate())
     for case_id in due.values_list("id", flat=True):
         with transaction.atomic():
-            if (case := locked(case_id)).state == State.PENDING:
+            if (case := Case.objects.locked(case_id)).state == State.PENDING:
                 advance(case, State.FINALISING)

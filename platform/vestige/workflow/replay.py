@@ -20,7 +20,6 @@ from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Shelf, Vault
 from vestige.jobs.models import Job
-from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem
@@ -29,13 +28,7 @@ from vestige.provenance.models import TABLES
 from vestige.recovery import backup_keys, checkpoints, journal, rows
 from vestige.recovery.carry_over import carry_over
 from vestige.registry import services as registry
-from vestige.registry.models import (
-    Decoder,
-    Deployment,
-    ModelVersion,
-    Receipt,
-    RegisteredModel,
-)
+from vestige.registry.models import Decoder, Deployment, ModelVersion, Receipt, RegisteredModel
 from vestige.reviews import decoders
 from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.workflow.access import api_keys
@@ -184,8 +177,8 @@ def settle_files() -> list[str]:
 
 
 def _settle_people() -> None:
-    for request in Case.objects.erased():
-        Vault(request.record_id).destroy()
+    for case in Case.objects.erased():
+        case.vault.destroy()
     # Files whose key has gone since the backup cannot be read, and only confuse the scan.
     for shelf in (Shelf.CASES, Shelf.EVIDENCE):
         names = (places.name_within(shelf.folder, p) for p in places.files_under(shelf.folder))
@@ -240,4 +233,4 @@ def resume_cases() -> None:
             continue
         is_sealed = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
         advance(case, State.SEALING if is_sealed else State.FINALISING)
-        ledger.append("request.resumed", case_id=case.id)
+        case.log("request.resumed")

@@ -8,13 +8,13 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 
-from unlearning.errors import InputError
 from unlearning.progress import Progress
 from vectorstore.base import ScrubError
 from vestige.core import places
+from vestige.core.errors import InputError
 from vestige.core.places import Place
 from vestige.gallery import vectors
-from vestige.gallery.index import rebuild
+from vestige.gallery.descriptions import rebuild
 from vestige.ledger import services as ledger
 from vestige.recovery import backups, rows
 from vestige.workflow import replay

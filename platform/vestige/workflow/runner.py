@@ -10,34 +10,33 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from unlearning.errors import VestigeError
 from vestige.core import failures
-from vestige.core.errors import StorageError
+from vestige.core.errors import StorageError, VestigeError
 from vestige.intake import uploads
 from vestige.jobs.leases import Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.recovery import journal
 from vestige.workflow import stages
-from vestige.workflow.enrolment import enrolment_job, import_job
+from vestige.workflow.enrolment import jobs
 from vestige.workflow.erasure import attempts
-from vestige.workflow.lineage import decoder_job, model_jobs
+from vestige.workflow.lineage import model_jobs
 
 logger = logging.getLogger(__name__)
 
-MAX_TRIES = 3
+MAX_TRIES, _SMALLEST_BATCH = 3, 2
 JOBS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.SEAL: stages.seal,
     Job.Kind.ERASE: stages.erase,
     Job.Kind.AUDIT: stages.audit_again,
     Job.Kind.FINALISE: stages.finalise,
-    Job.Kind.GENERATOR: model_jobs.register_generator,
-    Job.Kind.DECODER: decoder_job.train,
+    Job.Kind.GENERATOR: model_jobs.take_generator,
+    Job.Kind.DECODER: model_jobs.make_decoder,
     Job.Kind.REGISTER: model_jobs.register,
     Job.Kind.ADMIT: model_jobs.admit_version,
     Job.Kind.BASE: model_jobs.give_base,
     Job.Kind.REINDEX: model_jobs.index_anew,
-    Job.Kind.IMPORT: import_job.import_photos,
-    Job.Kind.ENROL: enrolment_job.enrol,
+    Job.Kind.IMPORT: jobs.import_photos,
+    Job.Kind.ENROL: jobs.enrol,
 }
 
 
@@ -89,9 +88,12 @@ def _deal_with(error: Exception, lease: Lease) -> None:
 
 
 def _try_smaller(lease: Lease) -> None:
+    """With half the batch that an erasure last ran with, if its method has batches."""
     job = lease.job
-    if job.tries < MAX_TRIES and (size := attempts.smaller_batch(job)):
+    planned = lease.case.plan.of(job.model_id).settings if job.kind == Job.Kind.ERASE else {}
+    size = (planned | job.settings).get("batch_size") if planned else None
+    if job.tries < MAX_TRIES and isinstance(size, int) and size >= 2 * _SMALLEST_BATCH:
         with lease.ending(Job.State.QUEUED):
-            Job.objects.filter(id=job.id).update(settings={"batch_size": size})
+            Job.objects.filter(id=job.id).update(settings={"batch_size": size // 2})
     else:
         lease.fail("The worker ran out of memory. Give it more, or choose a lighter method.")

@@ -15,9 +15,7 @@ People take the steps in `casework/`. Workers run the functions here, and each m
 
 import logging
 
-from unlearning.errors import VestigeError
-from vestige.cases.changes import record
-from vestige.core.errors import StorageError
+from vestige.core.errors import StorageError, VestigeError
 from vestige.gallery import vectors
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
@@ -39,7 +37,7 @@ def seal(lease: Lease) -> None:
     with lease.ending():
         go_on(case)
         if case.plan.has_record:
-            record(case, "templates.deleted")
+            case.log("templates.deleted")
 
 
 def erase(lease: Lease) -> None:

@@ -7,14 +7,10 @@ from uuid import UUID
 
 from django.db import transaction
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.accounts.scopes import Scope
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.accounts.models import Duty, Scope, User
+from vestige.cases.models import Case, State
 from vestige.core.errors import ConflictError
-from vestige.core.forms import Form, Text
-from vestige.core.page import Page
+from vestige.core.forms import Form, Page, Text
 from vestige.jobs.models import Job
 from vestige.notices.models import Kind
 from vestige.workflow.moves import changing
@@ -65,18 +61,19 @@ class Bulk:
     answers: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Step:
-    """`name` ends its addresses, and `operation` is its id in the OpenAPI document.
+@dataclass(frozen=True, kw_only=True)
+class Step(Page):
+    """`name` ends its addresses, and `operation` is its id in the API, if that is not `act`'s name.
 
     `act` takes the locked case, the actor and the answers. `prepare` takes the case and the
     answers, and does first whatever is too slow for a lock. `notice` is shown before it is sent.
     """
 
+    do_not_call_in_templates = True
+
     act: Callable[..., object]
     name: str
-    operation: str
-    page: Page
+    operation: str = ""
     form: type[StepForm] = StepForm
     needs: Sequence[Rule] = ()
     may_be_closed: bool = False
@@ -117,6 +114,6 @@ class Step:
         return True
 
 
-def step(*declaration: Any, **options: Any) -> Callable[[Callable[..., object]], Step]:
+def step(name: str, **declaration: Any) -> Callable[[Callable[..., object]], Step]:
     """Make a function the `act` of a `Step`."""
-    return lambda act: Step(act, *declaration, **options)
+    return lambda act: Step(act=act, name=name, **declaration)

@@ -5,25 +5,19 @@ from typing import Annotated
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.http import Http404
-from django.http.response import HttpResponseBase
+from django.http import Http404, HttpResponseBase
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field, JsonValue
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Body
+from vestige.accounts.models import Duty, Scope
+from vestige.api.inputs import Body, Paged, one_of
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import Paged
 from vestige.api.resources.requests import CASE, case_for
-from vestige.api.values import one_of
 from vestige.cases import plan as plans
-from vestige.cases.changes import record
 from vestige.cases.discovery import Candidate, discover
-from vestige.cases.evidence import Attachment, Evidence
+from vestige.cases.evidence import Attachment
 from vestige.cases.models import Case, Lookalike
 from vestige.cases.plan import GENERATOR, PlannedErasure
-from vestige.core.downloads import download
 from vestige.core.errors import ConflictError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Photo
@@ -45,15 +39,8 @@ _LOOKALIKE = f"{CASE}look-alikes/<uuid:person_id>/"
 _MOST_SHOWN = 50
 
 
-class Step(BaseModel):
-    at: datetime
-    what: str
-    who: str
-    note: str = Field(description="It needs the scope `comments`.")
-
-
 class Timeline(BaseModel):
-    results: list[Step]
+    results: list[timeline.Event] = Field(description="A `note` needs the scope `comments`.")
 
 
 class Plan(plans.Plan):
@@ -116,7 +103,7 @@ def get_timeline(call: Call, request_id: UUID) -> Timeline:
     """Read a request's history, in words"""
     call.user.require(Duty.READ)
     events = timeline.events(case_for(call, request_id), with_notes=call.may(Scope.COMMENTS))
-    return Timeline(results=[Step(**vars(event)) for event in events])
+    return Timeline(results=events)
 
 
 @routes.get(f"{CASE}plan/", Scope.APPROVE_REQUESTS, gives=Proposal)
@@ -138,21 +125,19 @@ def list_lookalikes(call: Call, request_id: UUID) -> Matches:
     """Search for the person in other records"""
     found = discover(case := _deciding(call, request_id))
     verdicts = dict(case.lookalikes.values_list("person_id", "verdict"))
-    return Matches(
-        results=[
-            Match(
-                person_id=candidate.person.id,
-                identifier=identifier_of(candidate.person.id),
-                same_face=sorted(candidate.same_face),
-                same_photo=sorted(candidate.same_photo),
-                has_like_identifier=candidate.has_like_identifier,
-                verdict=None
-                if candidate in found.undecided
-                else Lookalike.Verdict(verdicts[candidate.person.id]),
-            )
-            for candidate in found.candidates
-        ]
-    )
+    undecided = {candidate.person.id for candidate in found.undecided}
+    matches = [
+        Match(
+            person_id=each.person.id,
+            identifier=identifier_of(each.person.id),
+            same_face=sorted(each.same_face),
+            same_photo=sorted(each.same_photo),
+            has_like_identifier=each.has_like_identifier,
+            verdict=None if each.person.id in undecided else verdicts[each.person.id],
+        )
+        for each in found.candidates
+    ]
+    return Matches(results=matches)
 
 
 @routes.post(f"{_LOOKALIKE}faces/", Scope.HANDLE_REQUESTS, gives=Faces, has_key=False)
@@ -163,7 +148,7 @@ def view_lookalike(call: Call, request_id: UUID, person_id: UUID) -> Faces:
     """
     case = _deciding(call, request_id)
     candidate = _candidate(case, person_id)
-    record(case, "faces.viewed", call.user, shown="a look-alike")
+    case.log("faces.viewed", call.user, shown="a look-alike")
     theirs = sorted(candidate.person.photos.all(), key=lambda p: p.id not in candidate.photos)
     own = Photo.objects.filter(person_id=case.record_id)
     return Faces(
@@ -175,13 +160,8 @@ def view_lookalike(call: Call, request_id: UUID, person_id: UUID) -> Faces:
 @routes.post(f"{_LOOKALIKE}decide/", Scope.HANDLE_REQUESTS)
 def decide_lookalike(call: Call, request_id: UUID, person_id: UUID, body: MatchDecision) -> None:
     """Say whose record a look-alike is"""
-    lookalikes.decide(
-        actor=call.user,
-        case_id=case_for(call, request_id).id,
-        person_id=person_id,
-        verdict=body.verdict,
-        photos=body.photos,
-    )
+    case = case_for(call, request_id)
+    lookalikes.decide(actor=call.user, case_id=case.id, person_id=person_id, **dict(body))
 
 
 @routes.get(f"{CASE}notices/", Scope.HANDLE_REQUESTS, gives=Notice, order="created_at")
@@ -200,7 +180,7 @@ def mark_notice_sent(call: Call, notice_id: UUID) -> None:
 @routes.get(f"{CASE}attachments/", Scope.HANDLE_REQUESTS, gives=Attachments)
 def list_attachments(call: Call, request_id: UUID) -> Attachments:
     """List a request's attachments"""
-    return Attachments(results=Evidence(case_for(call, request_id).id).attachments())
+    return Attachments(results=case_for(call, request_id).evidence.attachments())
 
 
 @routes.get(
@@ -210,11 +190,7 @@ def list_attachments(call: Call, request_id: UUID) -> Attachments:
 )
 def download_attachment(call: Call, request_id: UUID, attachment_id: UUID) -> HttpResponseBase:
     """Download an attachment"""
-    case = case_for(call, request_id)
-    attachment, content = attachments.open_attachment(
-        actor=call.user, case=case, attachment_id=attachment_id
-    )
-    return download([content], attachment.name, "application/octet-stream")
+    return attachments.opened(call.user, case_for(call, request_id), attachment_id)
 
 
 def _deciding(call: Call, request_id: UUID) -> Case:

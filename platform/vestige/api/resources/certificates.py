@@ -3,21 +3,18 @@ from typing import Literal
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.http.response import HttpResponseBase
+from django.http import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Body, Query
+from vestige.accounts.models import Scope
+from vestige.api.inputs import Base64, Body, Paged, Query, decoded
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import Paged
-from vestige.api.values import Base64, decoded
 from vestige.cases.models import Case
 from vestige.certificates import countersignatures, downloads, models
-from vestige.certificates.doubts import doubts
-from vestige.certificates.standing import Level, standing_of
+from vestige.certificates.doubts import Level, doubts, standing_of
 from vestige.certificates.statement import Statement
-from vestige.workflow.casework import countersigning
+from vestige.workflow.casework import after_issue
 
 routes = Routes("Certificates")
 _CERTIFICATE = "certificates/<uuid:certificate_id>/"
@@ -108,7 +105,7 @@ def countersign_certificate(call: Call, certificate_id: UUID, body: Countersigna
     Whoever approved, ran or reviewed the erasure may not. It replaces one that counts for nothing.
     """
     case_id, pdf = get_certificate(call, certificate_id).case_id, decoded(body.pdf, "The PDF")
-    countersigning.add(actor=call.user, case_id=case_id, pdf=pdf)
+    after_issue.countersign(actor=call.user, case_id=case_id, pdf=pdf)
 
 
 def _visible(call: Call) -> QuerySet[models.Certificate]:

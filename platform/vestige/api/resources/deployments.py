@@ -1,25 +1,25 @@
 """Copies of a model outside Vestige."""
 
 from datetime import datetime
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 from uuid import UUID
 
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from pydantic import Field
 
-from unlearning.errors import InputError
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Body, answers_of
+from vestige.accounts.models import Scope
+from vestige.api.bodies import body_for
+from vestige.api.inputs import Body, Paged, answers_of, one_of
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import Paged
-from vestige.api.values import one_of
+from vestige.core.errors import InputError
 from vestige.registry import models
 from vestige.workflow.lineage import deployments, forms
 
 routes = Routes("Deployments")
 DeploymentKind = Annotated[str, one_of(models.Deployment.Kind)]
 _DEPLOYMENT = "deployments/<uuid:deployment_id>/"
+_Retirement: Any = body_for(forms.RetirementForm)
 
 
 class Deployment(Resource):
@@ -55,10 +55,6 @@ class DeploymentConfirmation(Body):
     old_is_deleted: bool
 
 
-class Retirement(Body):
-    is_deleted: bool = Field(description="The model and any templates there are deleted.")
-
-
 @routes.get("deployments/", Scope.READ_MODELS, gives=Deployment, order="name")
 def list_deployments(call: Call, query: Paged) -> QuerySet[models.Deployment]:
     """List deployments"""
@@ -88,7 +84,7 @@ def confirm_deployment(call: Call, deployment_id: UUID, body: DeploymentConfirma
 
 
 @routes.post(f"{_DEPLOYMENT}retire/", Scope.DEPLOYMENTS)
-def retire_deployment(call: Call, deployment_id: UUID, body: Retirement) -> None:
+def retire_deployment(call: Call, deployment_id: UUID, body: _Retirement) -> None:
     """Retire a deployment"""
     deployment = get_deployment(call, deployment_id)
-    deployments.retire(actor=call.user, deployment=deployment, is_deleted=body.is_deleted)
+    deployments.retire(actor=call.user, deployment=deployment, is_deleted=bool(body.is_deleted))

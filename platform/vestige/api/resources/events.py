@@ -8,11 +8,9 @@ from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Body, Query
+from vestige.accounts.models import Scope
+from vestige.api.inputs import MOST, Body, Paged, Query, one_of
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import MOST, Paged
-from vestige.api.values import one_of
 from vestige.events import catalogue, models, outbox, webhooks
 from vestige.events.catalogue import Event, EventType
 from vestige.ledger import services as ledger

@@ -6,10 +6,9 @@ from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from pydantic import Field
 
-from vestige.accounts.scopes import Scope
+from vestige.accounts.models import Scope
+from vestige.api.inputs import Paged, one_of
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import Paged
-from vestige.api.values import one_of
 from vestige.intake import uploads
 from vestige.jobs import models
 

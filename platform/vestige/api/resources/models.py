@@ -5,30 +5,38 @@ from typing import Annotated, Any, Literal, TypeVar
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.http.response import HttpResponseBase
+from django.http import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from pydantic import Field, JsonValue
 
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Body, answers_of
+from vestige.accounts.models import Scope
+from vestige.api.bodies import body_for
+from vestige.api.inputs import Body, Day, Paged, answers_of, one_of
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import Paged
 from vestige.api.resources import jobs
 from vestige.api.resources.uploads import as_upload_data
-from vestige.api.values import Day, one_of
 from vestige.core.errors import ConflictError
-from vestige.intake.fields import UploadForm
-from vestige.intake.training_lists import NearMisses
+from vestige.intake.forms import UploadForm
 from vestige.jobs.models import Job
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow.lineage import actions, forms, versions
-from vestige.workflow.lineage.previews import ListPreview
+from vestige.workflow.lineage.declarations import ListPreview
 
 routes = Routes("Models")
 VersionState = Annotated[str, one_of(ModelVersion.State)]
 _MODEL, _VERSION = "models/<uuid:model_id>/", "versions/<uuid:version_id>/"
 _Form = TypeVar("_Form", bound=UploadForm)
 _UPLOADS = ("file", "base", "manifest")
+_Manifest: Any = body_for(forms.CheckForm)
+_TrainingDeclaration: Any = body_for(forms.DeclarationForm, "declared_in")
+_Admission: Any = body_for(forms.AdmissionForm, "declared_in")
+_Registration: Any = body_for(forms.RegistrationForm)
+_NewGenerator: Any = body_for(forms.GeneratorForm)
+_BaseModelFile: Any = body_for(forms.BaseForm)
+
+
+class WeightsHold(Body):
+    until: Day
 
 
 class Version(Resource):
@@ -61,59 +69,6 @@ class Model(Resource):
         return {"live": Version.of(row.live, call), "search": row.search or None}
 
 
-class _Ruled(Body):
-    near_misses: NearMisses | None = Field(
-        default=None,
-        description="Whether rows that are spelt almost like somebody's identifier are those "
-        "people. Without it, a list that has any is refused with 409.",
-    )
-
-
-class Manifest(_Ruled):
-    manifest: UUID = Field(description="The upload of a table with the column `person`.")
-
-
-class _Training(_Ruled):
-    manifest: UUID | None = Field(default=None, description="An upload: who it was trained on.")
-    saw_nobody: bool = Field(default=False, description="It was trained on none of your people.")
-    declared_in: str = Field(default="", description="Who declares that. Certificates cite it.")
-
-
-class TrainingDeclaration(_Training):
-    is_complete: bool = Field(default=False, description="It was trained on nobody else.")
-    version: UUID | None = Field(default=None, description="Its id. Default: the live one.")
-
-
-class Admission(_Training):
-    file: UUID = Field(description="The model's upload.")
-    base: UUID | None = Field(default=None, description="The upload of where its training began.")
-    threshold: float | None = None
-
-
-class Registration(Admission):
-    name: str
-    search: Literal["1:1", "1:N"]
-    is_complete: bool = Field(default=False, description="The manifest leaves nobody out.")
-    metric: Literal["cosine", "euclidean"] | None = None
-    mean: str | None = Field(default=None, description="One number, or three with commas.")
-    std: str | None = None
-    channels: Literal["rgb", "bgr"] | None = None
-
-
-class NewGenerator(Body):
-    name: str
-    file: UUID = Field(description="The upload of its diffusers folder, as a ZIP.")
-
-
-class BaseModelFile(Body):
-    base: UUID
-    never_saw_them: Literal[True] = Field(description="It was trained on none of your people.")
-
-
-class WeightsHold(Body):
-    until: Day
-
-
 @routes.get("models/", Scope.READ_MODELS, gives=Model, order="name")
 def list_models(call: Call, query: Paged) -> QuerySet[RegisteredModel]:
     """List models"""
@@ -121,27 +76,27 @@ def list_models(call: Call, query: Paged) -> QuerySet[RegisteredModel]:
 
 
 @routes.post("models/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
-def register_model(call: Call, body: Registration) -> Job:
+def register_model(call: Call, body: _Registration) -> Job:
     """Register a face recogniser"""
     form = _checked(forms.RegistrationForm, call, body)
     return actions.hand_over(call.user, Job.Kind.REGISTER, None, form)
 
 
 @routes.post("models/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
-def preview_registration(call: Call, body: Registration) -> ListPreview:
+def preview_registration(call: Call, body: _Registration) -> ListPreview:
     """See what a registration's training list would change"""
     return _preview(call, None, _checked(forms.RegistrationForm, call, body))
 
 
 @routes.post("models/generators/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
-def register_generator(call: Call, body: NewGenerator) -> Job:
+def register_generator(call: Call, body: _NewGenerator) -> Job:
     """Register an image generator"""
     form = _checked(forms.GeneratorForm, call, body)
     return actions.hand_over(call.user, Job.Kind.GENERATOR, None, form)
 
 
 @routes.post("models/check-manifest/", Scope.WRITE_MODELS, has_key=False)
-def check_manifest(call: Call, body: Manifest) -> None:
+def check_manifest(call: Call, body: _Manifest) -> None:
     """Check a training manifest
 
     It gives 409 if the manifest lists anybody who is erased or restricted, or has a near miss.
@@ -162,7 +117,7 @@ def list_versions(call: Call, model_id: UUID, query: Paged) -> QuerySet[ModelVer
 
 
 @routes.post(f"{_MODEL}versions/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
-def admit_version(call: Call, model_id: UUID, body: Admission) -> Job:
+def admit_version(call: Call, model_id: UUID, body: _Admission) -> Job:
     """Admit a freshly trained version
 
     It goes live, and the present weights are destroyed unless they are held.
@@ -172,27 +127,27 @@ def admit_version(call: Call, model_id: UUID, body: Admission) -> Job:
 
 
 @routes.post(f"{_MODEL}versions/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
-def preview_admission(call: Call, model_id: UUID, body: Admission) -> ListPreview:
+def preview_admission(call: Call, model_id: UUID, body: _Admission) -> ListPreview:
     """See what an admission's training list would change"""
     return _preview(call, get_model(call, model_id), _checked(forms.AdmissionForm, call, body))
 
 
 @routes.post(f"{_MODEL}base/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
-def give_base(call: Call, model_id: UUID, body: BaseModelFile) -> Job:
+def give_base(call: Call, model_id: UUID, body: _BaseModelFile) -> Job:
     """Give a model a base model"""
     model, form = _recogniser(model_id), _checked(forms.BaseForm, call, body)
     return actions.hand_over(call.user, Job.Kind.BASE, model, form)
 
 
 @routes.post(f"{_MODEL}declare/", Scope.WRITE_MODELS)
-def declare_training(call: Call, model_id: UUID, body: TrainingDeclaration) -> None:
+def declare_training(call: Call, model_id: UUID, body: _TrainingDeclaration) -> None:
     """Declare who a model was trained on"""
     model = _recogniser(model_id)
     actions.declare(call.user, _checked(forms.DeclarationForm, call, body, model=model))
 
 
 @routes.post(f"{_MODEL}declare/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
-def preview_declaration(call: Call, model_id: UUID, body: TrainingDeclaration) -> ListPreview:
+def preview_declaration(call: Call, model_id: UUID, body: _TrainingDeclaration) -> ListPreview:
     """See what a declaration would change"""
     model = _recogniser(model_id)
     return _preview(call, model, _checked(forms.DeclarationForm, call, body, model=model))

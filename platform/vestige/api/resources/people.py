@@ -6,22 +6,18 @@ from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 from rest_framework.exceptions import NotFound
 
-from unlearning.errors import InputError
 from unlearning.face.people import Use
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Body, answers_of
+from vestige.accounts.models import Scope
+from vestige.api.inputs import Base64, Body, Identifier, Paged, answers_of, decoded
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import Paged
 from vestige.api.resources import jobs
 from vestige.api.resources.uploads import as_upload_data
-from vestige.api.values import Base64, Identifier, decoded
 from vestige.cases.evidence import check_photos
 from vestige.connectors.photo_source import importable
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import one_line
 from vestige.gallery import models as gallery
 from vestige.gallery.identifiers import identifier_of, pseudonym_of
-from vestige.intake import uploads
 from vestige.intake.forms import PhotosForm, ReferencesForm
 from vestige.intake.training_lists import HandedList, Matching
 from vestige.jobs.models import Job
@@ -174,9 +170,8 @@ def import_archive(call: Call, body: ArchiveImport) -> Job:
     model = str(_model(body.model_id).id)
     kind = ReferencesForm if body.are_references else PhotosForm
     form = kind(as_upload_data(body, "file") | {"model": model}, user=call.user)
-    given = {"declared_in": "", **answers_of(form), "model": model}
-    settings = given | {"are_references": body.are_references}
-    return uploads.hand_over(call.user, Job.Kind.IMPORT, None, settings, form.upload_ids)
+    answers_of(form)
+    return form.hand_over(call.user)
 
 
 @routes.post("imports/system/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)

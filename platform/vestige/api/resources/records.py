@@ -1,16 +1,13 @@
 """The installation as a whole: its people, its figures and its ledger."""
 
 from django.db.models import QuerySet
-from django.http.response import HttpResponseBase
+from django.http import HttpResponseBase
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
-from vestige.accounts.duties import Duty, Role
-from vestige.accounts.models import User
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Query
+from vestige.accounts.models import Duty, Role, Scope, User
+from vestige.api.inputs import Paged, Query
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import Paged
 from vestige.cases.deadlines import GDPR_APPLIES_FROM
 from vestige.core.errors import CorruptionError
 from vestige.recovery import checkpoints

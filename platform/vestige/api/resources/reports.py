@@ -2,28 +2,27 @@
 
 import base64
 from datetime import datetime
-from typing import Annotated
+from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.http.response import HttpResponseBase
+from django.http import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
 from audits.findings import Result
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Body, answers_of
+from vestige.accounts.models import Scope
+from vestige.api.bodies import body_for
+from vestige.api.inputs import Body, Paged, answers_of
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import Paged
-from vestige.api.values import WHOLE
-from vestige.cases.changes import record
 from vestige.core.downloads import download
 from vestige.reviews import models, reconstructions, services
 from vestige.workflow.casework import decisions, exports
-from vestige.workflow.casework.exports import ExportForm
+from vestige.workflow.casework.exports import NewExportForm
 
 routes = Routes("Reports and reviews")
 _REPORT, _EXPORT = "reports/<uuid:report_id>/", "exports/<uuid:export_id>/"
+_NewExport: Any = body_for(NewExportForm)
 
 
 class Review(Resource):
@@ -108,11 +107,6 @@ class Reconstructions(Pictures):
     grids: dict[str, Pictures] = Field(description="A generator's, for each group of prompts.")
 
 
-class NewExport(Body):
-    auditor: Annotated[int, WHOLE] = Field(description="The auditor's id.")
-    days: Annotated[int, Field(ge=1, le=exports.MAX_DAYS), WHOLE] = 3
-
-
 @routes.get("reports/", Scope.READ_REPORTS, gives=Report, order="-created_at")
 def list_reports(call: Call, query: ReportFilters) -> QuerySet[models.AuditReport]:
     """List audit reports, the newest first"""
@@ -160,7 +154,7 @@ def view_reconstructions(call: Call, report_id: UUID) -> Reconstructions:
     report = get_report(call, report_id)
     drawn, grids = reconstructions.read(report), reconstructions.read_grids(report)
     if drawn or grids:
-        record(report.case, "faces.viewed", call.user, shown="reconstructions")
+        report.case.log("faces.viewed", call.user, shown="reconstructions")
     rows = {label: _encoded(dict(grid)) for label, grid in grids.items()}
     return Reconstructions.model_validate(_encoded(drawn) | {"grids": rows})
 
@@ -170,12 +164,15 @@ def _encoded(pictures: dict[str, bytes]) -> dict[str, object]:
 
 
 @routes.post(f"{_REPORT}exports/", Scope.HANDLE_REQUESTS, gives=Export, status=201)
-def grant_export(call: Call, report_id: UUID, body: NewExport) -> models.AuditExport:
+def grant_export(call: Call, report_id: UUID, body: _NewExport) -> models.AuditExport:
     """Let an outside auditor repeat an audit
 
     Once they have downloaded it, nobody gets a certificate until it is confirmed deleted.
     """
-    report, given = get_report(call, report_id), answers_of(ExportForm(body.as_form_data()))
+    report, given = (
+        get_report(call, report_id),
+        answers_of(NewExportForm({"days": body.days} | body.as_form_data())),
+    )
     return exports.grant(actor=call.user, report=report, **given)
 
 

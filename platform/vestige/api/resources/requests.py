@@ -10,18 +10,15 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
-from unlearning.errors import InputError
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Body, answers_of
+from vestige.accounts.models import Scope
+from vestige.api.inputs import Body, Day, Identifier, Paged, answers_of, one_of
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import Paged
 from vestige.api.resources.jobs import Job
-from vestige.api.values import Day, Identifier, one_of
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import Regime
 from vestige.cases.law import Ground, Proof
-from vestige.cases.models import Case, Channel
-from vestige.cases.states import State
+from vestige.cases.models import Case, Channel, State
+from vestige.core.errors import InputError
 from vestige.workflow.casework import listing, outcomes
 from vestige.workflow.casework.filing import CaseForm, check_repeats, file_once
 

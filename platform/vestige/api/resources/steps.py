@@ -8,12 +8,11 @@ from django import forms
 from django.core.files.base import ContentFile
 from pydantic import Field
 
-from vestige.accounts.scopes import Scope
+from vestige.accounts.models import Scope
 from vestige.api.bodies import body_for
-from vestige.api.inputs import Body, answers_of
+from vestige.api.inputs import Base64, Body, answers_of, decoded
 from vestige.api.operations import Call, Routes
 from vestige.api.resources.requests import CASE, case_for
-from vestige.api.values import Base64, decoded
 from vestige.cases.evidence import MAX_PHOTOS
 from vestige.cases.models import Case
 from vestige.workflow.casework import attachments, identity
@@ -73,8 +72,10 @@ def _add(step: Step, take: Callable[..., None], shape: type[Body]) -> None:
         with_body(call, request_id, shape())
 
     handler: Callable[..., None] = with_body if shape.model_fields else without_body
-    handler.__doc__ = f"{step.page.title}\n\n{step.page.intro} {step.page.warning}"
-    routes.post(f"{CASE}{step.name}/", step.scope, name=step.operation)(handler)
+    handler.__doc__ = f"{step.title}\n\n{step.intro} {step.warning}"
+    routes.post(f"{CASE}{step.name}/", step.scope, name=step.operation or step.act.__name__)(
+        handler
+    )
 
 
 # Files come in base64, where a form has them beside its other fields.

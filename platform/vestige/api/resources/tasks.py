@@ -8,11 +8,9 @@ from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Body
+from vestige.accounts.models import Scope
+from vestige.api.inputs import Body, Identifier, Paged, one_of
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.paging import Paged
-from vestige.api.values import Identifier, one_of
 from vestige.cases import models
 from vestige.cases.law import Exemption
 from vestige.connectors.notes import Notes

@@ -6,10 +6,9 @@ from uuid import UUID
 from django.shortcuts import get_object_or_404
 from pydantic import Field
 
-from vestige.accounts.scopes import Scope
-from vestige.api.inputs import Body
+from vestige.accounts.models import Scope
+from vestige.api.inputs import WHOLE, Body
 from vestige.api.operations import Call, Resource, Routes
-from vestige.api.values import WHOLE
 from vestige.intake import models, uploads
 
 routes = Routes("Uploads")

@@ -1,7 +1,7 @@
 from django.template import Library
 
 from vestige.certificates.countersignatures import countersignature_of, may_countersign
-from vestige.certificates.standing import standing_of
+from vestige.certificates.doubts import standing_of
 
 register = Library()
 register.filter("standing", standing_of)

@@ -2,8 +2,7 @@
 
 from django.db import transaction
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.ledger import services as ledger
 from vestige.outbound.hosts import origin_as_written
 from vestige.outbound.models import AllowedHost

@@ -8,10 +8,8 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty, Role
-from vestige.accounts.models import CALLS_A_MINUTE, ApiKey, User
-from vestige.accounts.scopes import scopes_of
+from vestige.accounts.models import CALLS_A_MINUTE, ApiKey, Duty, Role, User, scopes_of
+from vestige.core.errors import InputError
 from vestige.ledger import services as ledger
 from vestige.recovery import journal
 

@@ -7,14 +7,11 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty, Role
-from vestige.accounts.models import ApiKey, User
-from vestige.accounts.scopes import Scope
+from vestige.accounts.models import ApiKey, Duty, Role, Scope, User
 from vestige.cases.models import Task
 from vestige.connectors.kinds import CONNECTORS
 from vestige.core import stored_secrets
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.ledger import services as ledger
 from vestige.organisation.models import SECRET, OutsideSystem, Way
 from vestige.outbound.calls import CallError

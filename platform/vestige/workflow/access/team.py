@@ -1,17 +1,20 @@
 """Invite colleagues, and change what they may do."""
 
+import secrets
+from dataclasses import dataclass
+
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
 from django.conf import settings
 from django.contrib.auth.tokens import default_token_generator
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Q
 from django.urls import reverse
 
-from vestige.accounts.duties import Duty, Role
-from vestige.accounts.models import ApiKey, User
+from vestige.accounts.models import ApiKey, Duty, Role, User, scopes_of
 from vestige.core import mail
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.ledger import services as ledger
 from vestige.workflow.access import api_keys
 
@@ -61,3 +64,32 @@ def reset_sign_in(*, actor: User, user: User) -> None:
     for key in ApiKey.objects.filter(user=user):
         api_keys.revoke(actor=actor, key=key)
     ledger.append("user.reset", actor=actor, user=user.pk)
+
+
+_KEY_NAME = "Issued with the password"
+
+
+@dataclass(frozen=True)
+class Credentials:
+    user: User
+    password: str
+    api_key: str
+
+
+@transaction.atomic
+def issue_credentials(*, username: str, role: Role) -> Credentials:
+    """Create the user if need be. Their earlier password and key stop working."""
+    password = secrets.token_urlsafe(12)
+    user = User.objects.filter(username=username).first() or User(username=username)
+    user.role = role
+    user.set_password(password)
+    try:
+        user.full_clean()
+    except ValidationError as error:
+        raise InputError(" ".join(error.messages)) from None
+    user.save()
+    for earlier in ApiKey.objects.filter(user=user, name=_KEY_NAME):
+        api_keys.revoke(actor=None, key=earlier)
+    _, api_key = api_keys.issue(actor=None, owner=user, name=_KEY_NAME, scopes=scopes_of(role))
+    ledger.append("credentials.issued", user=user.pk, role=role.value)
+    return Credentials(user, password, api_key)

@@ -7,20 +7,15 @@ from django import forms
 from django.db.models import BLANK_CHOICE_DASH
 from pydantic import JsonValue
 
-from unlearning.errors import InputError
-from vestige.accounts.models import User
-from vestige.accounts.scopes import Scope
+from vestige.accounts.models import Scope, User
 from vestige.cases import traces
-from vestige.cases.changes import record
 from vestige.cases.discovery import discover
 from vestige.cases.law import Exemption
-from vestige.cases.models import Case
+from vestige.cases.models import Case, State
 from vestige.cases.plan import DATA_ONLY, ErasureChoice, Plan
-from vestige.cases.states import State
 from vestige.cases.traces import traces_of
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Json, Line
-from vestige.core.page import Page
 from vestige.gallery.identifiers import keyed
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
@@ -29,18 +24,9 @@ from vestige.provenance.near_misses import others_like
 from vestige.provenance.record import Relation
 from vestige.workflow import provenance
 from vestige.workflow.casework import closing, lookalikes, tasks
-from vestige.workflow.casework.planner import (
-    draft_plan,
-)
+from vestige.workflow.casework.planner import draft_plan
 from vestige.workflow.moves import advance
-from vestige.workflow.step import (
-    MATCHED,
-    NOT_HELD,
-    UNAPPROVED,
-    VERIFIED,
-    Bulk,
-    step,
-)
+from vestige.workflow.step import MATCHED, NOT_HELD, UNAPPROVED, VERIFIED, Bulk, step
 
 POLICY_WORDING = {
     "strict": "Everything: the model no longer links them to old templates, shows no trace of "
@@ -103,9 +89,11 @@ def _effect(case: Case) -> str:
 
 @step(
     "approve",
-    "approve_request",
-    Page("Approve the erasure", button="Approve and erase", done="The erasure has begun."),
-    ApprovalForm,
+    operation="approve_request",
+    title="Approve the erasure",
+    button="Approve and erase",
+    done="The erasure has begun.",
+    form=ApprovalForm,
     needs=[
         (UNAPPROVED[0], "This request has already been approved or closed."),
         VERIFIED,
@@ -142,7 +130,7 @@ def approve(
         _open_record(case)
     freeze(case, plan)
     policy, method = plan.headline["policy"], plan.headline["method"]
-    entry = record(case, "request.approved", actor, policy=policy, method=method)
+    entry = case.log("request.approved", actor, policy=policy, method=method)
     lookalikes.enter_rulings(case, entry)
     if not plan.has_record:
         _enter_identifier(case, entry)

@@ -2,17 +2,10 @@
 
 from django import forms
 
-from vestige.accounts.duties import Duty, Role
-from vestige.accounts.models import User
-from vestige.cases.changes import record
+from vestige.accounts.models import Duty, Role, User
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
-from vestige.core.page import Page
-from vestige.workflow.step import (
-    Bulk,
-    StepForm,
-    step,
-)
+from vestige.workflow.step import Bulk, StepForm, step
 
 
 class AssignmentForm(StepForm):
@@ -29,13 +22,15 @@ class AssignmentForm(StepForm):
 
 @step(
     "assign",
-    "assign_request",
-    Page("Assign it", button="Assign", done="Assigned."),
-    AssignmentForm,
+    operation="assign_request",
+    title="Assign it",
+    button="Assign",
+    done="Assigned.",
+    form=AssignmentForm,
     bulk=Bulk("assign", "Assign", "", lambda case: "Assigned.", ["assignee"]),
 )
 def assign(case: Case, actor: User, assignee: User | None) -> None:
     if assignee and not assignee.may(Duty.HANDLE_REQUESTS):
         raise ConflictError("Only a data protection officer can be given a request.")
     case.assignee = assignee
-    record(case, "request.assigned", actor, to=assignee.pk if assignee else None)
+    case.log("request.assigned", actor, to=assignee.pk if assignee else None)

@@ -6,23 +6,16 @@ from uuid import UUID
 from django import forms
 from django.core.files import File
 from django.db import connection
-from django.http import Http404
+from django.http import Http404, HttpResponseBase
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.accounts.scopes import Scope
-from vestige.cases.changes import record
-from vestige.cases.evidence import Attachment, Evidence, check_photos
+from vestige.accounts.models import Duty, Scope, User
+from vestige.cases.evidence import check_photos
 from vestige.cases.models import Case
+from vestige.core.downloads import download
+from vestige.core.errors import InputError
 from vestige.core.forms import Photos, Text
-from vestige.core.page import Page
 from vestige.gallery.models import Person
-from vestige.workflow.step import (
-    NOT_SHED,
-    StepForm,
-    step,
-)
+from vestige.workflow.step import NOT_SHED, StepForm, step
 
 
 def takes_files(case: Case) -> bool:
@@ -47,16 +40,17 @@ class CommentForm(StepForm):
 
 @step(
     "comment",
-    "add_comment",
-    Page("Add a comment", button="Add the comment"),
-    CommentForm,
+    operation="add_comment",
+    title="Add a comment",
+    button="Add the comment",
+    form=CommentForm,
     needs=[NOT_SHED],
     may_be_closed=True,
     duty=Duty.COMMENT,
     scope=Scope.COMMENTS,
 )
 def comment(case: Case, actor: User, text: str) -> None:
-    record(case, "comment.added", actor, note=text)
+    case.log("comment.added", actor, note=text)
 
 
 class AttachmentForm(StepForm):
@@ -67,15 +61,16 @@ class AttachmentForm(StepForm):
 
 @step(
     "attach",
-    "attach_file",
-    Page("Attach a file", button="Attach"),
-    AttachmentForm,
+    operation="attach_file",
+    title="Attach a file",
+    button="Attach",
+    form=AttachmentForm,
     needs=[_TAKES_FILES],
     may_be_closed=True,
 )
 def attach(case: Case, actor: User, file: "File[bytes]") -> None:
-    Evidence(case.id).attach(file.name or "", file.read())
-    record(case, "attachment.added", actor)
+    case.evidence.attach(file.name or "", file.read())
+    case.log("attachment.added", actor)
 
 
 class SentPhotosForm(StepForm):
@@ -84,9 +79,9 @@ class SentPhotosForm(StepForm):
 
 @step(
     "photos",
-    "add_photos",
-    Page("Add photos that the person sent", button="Add the photos"),
-    SentPhotosForm,
+    title="Add photos that the person sent",
+    button="Add the photos",
+    form=SentPhotosForm,
     needs=[_TAKES_FILES],
     may_be_closed=True,
     duty=Duty.FILE_REQUESTS,
@@ -96,14 +91,16 @@ class SentPhotosForm(StepForm):
 def add_photos(case: Case, actor: User | None, photos: Sequence[bytes]) -> None:
     if not photos:
         raise InputError("Choose at least one photo.")
-    Evidence(case.id).add_photos(photos)
-    record(case, "photos.added", actor, photos=len(photos))
+    case.evidence.add_photos(photos)
+    case.log("photos.added", actor, photos=len(photos))
 
 
-def open_attachment(*, actor: User, case: Case, attachment_id: UUID) -> tuple[Attachment, bytes]:
+def opened(actor: User, case: Case, attachment_id: UUID) -> HttpResponseBase:
     actor.require(Duty.HANDLE_REQUESTS)
-    for attachment in Evidence(case.id).attachments():
+    for attachment in case.evidence.attachments():
         if attachment.id == attachment_id:
-            record(case, "attachment.opened", actor)
-            return attachment, Evidence(case.id).read(attachment)
+            case.log("attachment.opened", actor)
+            return download(
+                [case.evidence.read(attachment)], attachment.name, "application/octet-stream"
+            )
     raise Http404

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
-from unlearning.errors import InputError
 from unlearning.progress import Progress
 from vestige.cases.case_file import Details
 from vestige.cases.models import Case, Channel
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.request_file import Request

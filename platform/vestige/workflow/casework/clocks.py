@@ -5,18 +5,12 @@ from datetime import date
 from django.utils import timezone
 
 from vestige.accounts.models import User
-from vestige.cases.changes import record
 from vestige.cases.deadlines import Regime, deadline
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
-from vestige.core.page import Page
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
-from vestige.workflow.step import (
-    Bulk,
-    ReasonForm,
-    step,
-)
+from vestige.workflow.step import Bulk, ReasonForm, step
 
 DUE_SOON_DAYS = 7
 
@@ -31,15 +25,13 @@ def extended_due(case: Case) -> date:
 
 @step(
     "extend",
-    "extend_deadline",
-    Page(
-        "Extend the deadline",
-        button="Extend and tell them",
-        warning="You can extend once. It counts when this notice has gone out in time.",
-        is_grave=False,
-        done="The deadline moves once the notice has gone out.",
-    ),
-    ReasonForm,
+    operation="extend_deadline",
+    title="Extend the deadline",
+    button="Extend and tell them",
+    warning="You can extend once. It counts when this notice has gone out in time.",
+    is_grave=False,
+    done="The deadline moves once the notice has gone out.",
+    form=ReasonForm,
     needs=[
         (
             lambda case: not (case.is_extended or case.notices.filter(kind=Kind.EXTENSION)),
@@ -58,16 +50,16 @@ def extended_due(case: Case) -> date:
 )
 def extend(case: Case, actor: User, reason: str) -> None:
     """The deadline moves only when the notice has gone out, and only if that is in time."""
-    record(case, "extension.decided", actor, note=reason)
+    case.log("extension.decided", actor, note=reason)
     notify(case, Kind.EXTENSION, reason=reason, until=extended_due(case))
 
 
 def apply_extension(case: Case) -> None:
     if can_extend(case):
         case.due, case.is_extended = extended_due(case), True
-        record(case, "deadline.extended", due=case.due.isoformat())
+        case.log("deadline.extended", due=case.due.isoformat())
     elif case.is_open:
-        record(case, "extension.too_late")
+        case.log("extension.too_late")
 
 
 def can_restart(case: Case) -> bool:
@@ -83,7 +75,7 @@ def restart(case: Case, actor: User) -> None:
         )
     case.counts_from = timezone.localdate()
     _recount(case)
-    record(case, "clock.restarted", actor, due=case.due.isoformat())
+    case.log("clock.restarted", actor, due=case.due.isoformat())
 
 
 def take_earlier_clock(case: Case, other: Case) -> None:

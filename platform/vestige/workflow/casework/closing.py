@@ -7,19 +7,13 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.accounts.scopes import Scope
-from vestige.cases.changes import locked, record
-from vestige.cases.evidence import Evidence
+from vestige.accounts.models import Duty, Scope, User
 from vestige.cases.law import REFUSALS, Objection
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.cases.traces import has_record, traces_of
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice
-from vestige.core.page import Page
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.organisation.models import Organisation
@@ -36,10 +30,11 @@ from vestige.workflow.step import (
     step,
 )
 
-
-def _closing(title: str, intro: str = "", button: str = "Close the request") -> Page:
-    warning = "This closes the request for good, and the person is told."
-    return Page(title, button, intro, warning, done="Closed.")
+_CLOSING = {
+    "button": "Close the request",
+    "warning": "This closes the request for good, and the person is told.",
+    "done": "Closed.",
+}
 
 
 class RefusalForm(ReasonForm):
@@ -70,9 +65,10 @@ def _refused_as_unproved(case: Case) -> str:
 
 @step(
     "refuse",
-    "refuse_request",
-    _closing("Refuse the request", button="Refuse"),
-    RefusalForm,
+    operation="refuse_request",
+    title="Refuse the request",
+    **_CLOSING | {"button": "Refuse"},
+    form=RefusalForm,
     needs=[UNAPPROVED],
     notice=Kind.REFUSAL,
     bulk=Bulk(
@@ -88,15 +84,16 @@ def refuse(case: Case, actor: User, ground: str, reason: str) -> None:
     _check_ground(case, ground)
     case.refusal = ground
     _end_unerased(case, State.REFUSED)
-    record(case, "request.refused", actor, note=reason, ground=ground)
+    case.log("request.refused", actor, note=reason, ground=ground)
     notify(case, Kind.REFUSAL, ground=REFUSALS[ground], reason=reason)
 
 
 @step(
     "withdraw",
-    "withdraw_request",
-    _closing("Record a withdrawal"),
-    NoteForm,
+    operation="withdraw_request",
+    title="Record a withdrawal",
+    **_CLOSING,
+    form=NoteForm,
     needs=[UNAPPROVED, NOT_HELD],
     duty=Duty.FILE_REQUESTS,
     scope=Scope.FILE_REQUESTS,
@@ -104,7 +101,7 @@ def refuse(case: Case, actor: User, ground: str, reason: str) -> None:
 )
 def withdraw(case: Case, actor: User | None, note: str = "") -> None:
     _end_unerased(case, State.WITHDRAWN)
-    record(case, "request.withdrawn", actor, note=note)
+    case.log("request.withdrawn", actor, note=note)
     notify(case, Kind.WITHDRAWAL)
 
 
@@ -130,12 +127,10 @@ def _ask_connectors(case: Case, similar_are_others: bool = False, note: str = ""
 
 @step(
     "not-found",
-    "close_as_not_found",
-    _closing(
-        "Close it: no record found",
-        "Look in your other systems first. Vestige does not search by face here.",
-    ),
-    NoRecordForm,
+    title="Close it: no record found",
+    intro="Look in your other systems first. Vestige does not search by face here.",
+    **_CLOSING,
+    form=NoRecordForm,
     needs=[
         *(UNAPPROVED, VERIFIED, NOT_HELD),
         (
@@ -157,7 +152,7 @@ def close_as_not_found(
         )
     traces.check_ruled(similar_are_others)
     _end_unerased(case, State.NOT_FOUND)
-    record(case, "request.not_found", actor, note=note, ruled_out=len(traces.doubts))
+    case.log("request.not_found", actor, note=note, ruled_out=len(traces.doubts))
     notify(case, Kind.NOT_FOUND)
 
 
@@ -185,9 +180,9 @@ _NO_ORIGINAL = "That is no open request by the same person."
 
 @step(
     "duplicate",
-    "close_as_duplicate",
-    _closing("Close it as a duplicate"),
-    DuplicateForm,
+    title="Close it as a duplicate",
+    **_CLOSING,
+    form=DuplicateForm,
     needs=[UNAPPROVED, NOT_HELD, (lambda case: originals(case).exists(), _NO_ORIGINAL)],
     notice=Kind.DUPLICATE,
 )
@@ -200,8 +195,8 @@ def close_as_duplicate(case: Case, actor: User, original: Case) -> None:
     with changing(original.joined_to_id or original.id) as staying:
         staying.check_covers(case)
         clocks.take_earlier_clock(staying, case)
-        record(staying, "request.repeated", actor, by=case.reference)
-    record(case, "request.duplicate", actor, of=original.reference)
+        staying.log("request.repeated", actor, by=case.reference)
+    case.log("request.duplicate", actor, of=original.reference)
     notify(case, Kind.DUPLICATE, original=original.reference)
 
 
@@ -210,7 +205,7 @@ def _end_unerased(case: Case, state: State) -> None:
     case.hold, case.hold_until = "", None
     case.lookalikes.all().delete()
     stop_clock(case)
-    transaction.on_commit(Evidence(case.id).destroy_photos)
+    transaction.on_commit(case.evidence.destroy_photos)
 
 
 def stop_clock(case: Case) -> None:
@@ -223,13 +218,13 @@ def shed_due() -> None:
     due = Case.objects.filter(is_shed=False, shed_on__lte=timezone.localdate(), is_restricted=False)
     for case_id in due.values_list("id", flat=True):
         with transaction.atomic():
-            if (case := locked(case_id)).is_shed:
+            if (case := Case.objects.locked(case_id)).is_shed:
                 continue
-            Evidence(case.id).destroy()
+            case.evidence.destroy()
             Notes(case.id).destroy()
             case.file.destroy()
             case.is_shed, case.claimed, case.name_key, case.email_key = True, case.pseudonym, "", ""
             case.sender_key = ""
             case.save()
             unsent, _ = case.notices.filter(sent_at=None).delete()
-            record(case, "details.shed", notices_unsent=unsent)
+            case.log("details.shed", notices_unsent=unsent)

@@ -13,15 +13,13 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from unlearning.errors import VestigeError
-from vestige.cases.changes import locked, record, rescan_soon
 from vestige.cases.models import Case, Task
 from vestige.connectors import search
 from vestige.connectors.base import Connector, FaceSearchError, RecordsLeftError
 from vestige.connectors.kinds import CONNECTORS
 from vestige.connectors.matches import Match, Record
 from vestige.connectors.notes import Notes
-from vestige.core.errors import ConflictError, NearMissError
+from vestige.core.errors import ConflictError, NearMissError, VestigeError
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
 from vestige.organisation.models import OutsideSystem
@@ -128,7 +126,7 @@ class _Try:
         """Under the request's lock, so that no legal hold slips in between."""
         task = self._task
         with transaction.atomic():
-            case = locked(task.case_id)
+            case = Case.objects.locked(task.case_id)
             task.refresh_from_db()
             is_wanted = not task.done_at or (is_last_look and task.confirmed_by in CONNECTORS)
             if task.is_busy or not is_wanted or not tasks.may_delete(case):
@@ -233,7 +231,7 @@ class _Try:
             task.busy_until = None
             if cause:
                 if cause != task.cause:
-                    record(case, "task.waiting", task=str(task.id), note=f"{task}. {cause}")
+                    case.log("task.waiting", task=str(task.id), note=f"{task}. {cause}")
                 task.cause, task.tries = cause, task.tries + 1
                 task.next_try_at = timezone.now() + wait_after(
                     task.tries, longest=self._longest_wait
@@ -246,8 +244,8 @@ class _Try:
             tasks.settle(task, outcome, self._system.way, self._searched_by)
             if is_news:
                 note = f"{task}. {self._no_face_search}" if self._no_face_search else task.system
-                record(case, f"task.{outcome}", task=str(task.id), note=note)
-        rescan_soon(case.id)
+                case.log(f"task.{outcome}", task=str(task.id), note=note)
+        Case.objects.rescan_soon(case.id)
 
 
 def _lease_end() -> datetime:

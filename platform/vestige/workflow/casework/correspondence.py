@@ -9,23 +9,21 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from vestige.accounts.models import User
-from vestige.cases.changes import locked, record
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.core.forms import Text
-from vestige.core.page import Page
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind, Notice
 from vestige.workflow.casework import outcomes
 from vestige.workflow.casework.attachments import takes_files
-from vestige.workflow.step import (
-    NOT_SHED,
-    TO_THE_PERSON,
-    Step,
-    StepForm,
-)
+from vestige.workflow.step import NOT_SHED, TO_THE_PERSON, VERIFIED, Step, StepForm
 
 _INTERIM_DAYS_AHEAD = 2
+_SENDING: dict[str, Any] = {
+    "button": "Send the notice",
+    "warning": "The person is sent this notice.",
+    "is_grave": False,
+    "done": "The notice is written.",
+}
 
 
 class ProofRequestForm(StepForm):
@@ -35,62 +33,54 @@ class ProofRequestForm(StepForm):
     )
 
 
-def _letter(
-    name: str,
-    operation: str,
-    title: str,
-    kind: Kind,
-    applies: Callable[[Case], object],
-    **options: Any,
-) -> Step:
+def _letter(name: str, kind: Kind, applies: Callable[[Case], object], **declaration: Any) -> Step:
     def write(case: Case, actor: User, reason: str = "") -> None:
         notify(case, kind, reason=reason, **outcomes.wording_for(case, kind))
-        record(case, "notice.written", actor, kind=kind.value)
+        case.log("notice.written", actor, kind=kind.value)
 
-    warning, done = "The person is sent this notice.", "The notice is written."
-    page = Page(title, "Send the notice", warning=warning, is_grave=False, done=done)
-    needs = [NOT_SHED, (applies, "That does not apply to this request as it now stands.")]
-    return Step(write, name, operation, page, needs=needs, notice=kind, **options)
+    needs = [NOT_SHED, *[VERIFIED] * (not kind.is_neutral)]
+    needs += [(applies, "That does not apply to this request as it now stands.")]
+    return Step(act=write, name=name, needs=needs, notice=kind, **_SENDING, **declaration)
 
 
 acknowledge = _letter(
     "acknowledge",
-    "acknowledge_request",
-    "Acknowledge the request",
     Kind.ACKNOWLEDGEMENT,
     lambda case: (
         (case.state == State.RECEIVED or case.acknowledge_by)
         and not case.notices.filter(kind=Kind.ACKNOWLEDGEMENT)
     ),
+    operation="acknowledge_request",
+    title="Acknowledge the request",
 )
 ask_for_proof = _letter(
     "ask-proof",
-    "ask_for_proof",
-    "Ask for proof of identity",
     Kind.PROOF_NEEDED,
     lambda case: not case.verified_at,
+    operation="ask_for_proof",
+    title="Ask for proof of identity",
     form=ProofRequestForm,
 )
 ask_for_photos = _letter(
     "ask-photos",
-    "ask_for_photos",
-    "Ask for photos, for the audit",
     Kind.PHOTOS_NEEDED,
-    lambda case: case.verified_at and (case.person_id or case.generator_ids) and takes_files(case),
+    lambda case: (case.person_id or case.generator_ids) and takes_files(case),
+    operation="ask_for_photos",
+    title="Ask for photos, for the audit",
 )
 send_interim_statement = _letter(
     "interim",
-    "send_interim_statement",
-    "Say where the erasure stands",
     Kind.INTERIM,
     lambda case: case.approved_by_id,
+    operation="send_interim_statement",
+    title="Say where the erasure stands",
 )
 name_recipients = _letter(
     "recipients",
-    "name_recipients",
-    "Name the recipients",
     Kind.RECIPIENTS,
-    lambda case: case.verified_at and case.person_id,
+    lambda case: case.person_id,
+    operation="name_recipients",
+    title="Name the recipients",
     may_be_closed=True,
 )
 
@@ -102,5 +92,5 @@ def write_interim_statements() -> None:
     late = Case.objects.open().filter(~Exists(written), due__lte=soon, joined_to=None)
     for case_id in late.exclude(approved_by=None).values_list("id", flat=True):
         with transaction.atomic():
-            if (case := locked(case_id)).is_open and late.filter(id=case_id).exists():
+            if (case := Case.objects.locked(case_id)).is_open and late.filter(id=case_id).exists():
                 notify(case, Kind.INTERIM, **outcomes.wording_for(case, Kind.INTERIM))

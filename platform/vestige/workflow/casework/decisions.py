@@ -2,14 +2,10 @@
 
 from uuid import UUID
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.cases.changes import record
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.accounts.models import Duty, User
+from vestige.cases.models import Case, State
 from vestige.certificates.characters import check_printable
-from vestige.core.errors import ConflictError, NotAllowedError
+from vestige.core.errors import ConflictError, InputError, NotAllowedError
 from vestige.registry.models import ModelVersion
 from vestige.reviews.models import AuditReport, Review
 from vestige.reviews.services import MAX_REASON_LENGTH, Decision, is_independent, open_decisions
@@ -50,7 +46,7 @@ def review(*, actor: User, report_id: UUID, decision: str, reason: str = "") -> 
             advance(case, _NEXT[decision])
         else:
             batches.accept(case)
-        record(case, f"audit.{decision.value}", actor, attempt=report.attempt)
+        case.log(f"audit.{decision.value}", actor, attempt=report.attempt)
     return decided
 
 
@@ -80,7 +76,7 @@ def reword(*, actor: User, report_id: UUID, reason: str) -> Review:
         if reason == decided.reason:
             return decided
         note = decided.reason and f"It read: {decided.reason}"
-        record(case, _REWORDED, actor, note=note, attempt=report.attempt)
+        case.log(_REWORDED, actor, note=note, attempt=report.attempt)
         # The certificate prints it under the name of whoever decided.
         is_marked = actor == decided.auditor or reason.endswith(_BY_ANOTHER)
         decided.reason = reason if is_marked else f"{reason}{_BY_ANOTHER}".strip()
@@ -99,5 +95,5 @@ def check_reason(case: Case, decision: str, reason: str) -> None:
 
 def check_reason_names_nobody(case: Case, reason: str, what: str) -> None:
     """Nor anybody who shared the erasure, since the auditor has their requests open too."""
-    for request in (case, *batches.sharing(case)):
-        request.check_names_nobody(reason, what)
+    for each in (case, *batches.sharing(case)):
+        each.check_names_nobody(reason, what)

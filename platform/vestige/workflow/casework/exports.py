@@ -1,21 +1,26 @@
 """Let an outside auditor repeat an audit. Their copy holds up certificates until it is deleted."""
 
+import io
+import shlex
+import zipfile
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from django import forms
 from django.utils import timezone
 
-from vestige.accounts.duties import Duty, Role
-from vestige.accounts.models import User
-from vestige.cases.changes import record, rescan_soon
+from unlearning.files import MEGABYTE
+from vestige.accounts.models import Duty, Role, User
+from vestige.cases.models import Case
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.core.forms import Form
+from vestige.kinds.base import Files
+from vestige.kinds.catalogue import kind_of
 from vestige.reviews.models import AuditExport, AuditReport
 from vestige.reviews.services import is_independent
 from vestige.workflow.casework import exports
-from vestige.workflow.casework.export_archive import archive
 from vestige.workflow.moves import changing
 
 MAX_DAYS = 14
@@ -30,7 +35,7 @@ def grant(*, actor: User, report: AuditReport, auditor: User, days: int) -> Audi
             raise ConflictError("Choose an auditor who neither approved nor ran this erasure.")
         expiry = timezone.now() + timedelta(days=min(days, MAX_DAYS))
         export = report.exports.create(auditor=auditor, expires_at=expiry)
-        record(case, "export.granted", actor, to=auditor.pk, until=expiry.isoformat())
+        case.log("export.granted", actor, to=auditor.pk, until=expiry.isoformat())
     return export
 
 
@@ -45,7 +50,7 @@ def download(*, actor: User, export_id: UUID) -> Iterator[bytes]:
             raise ConflictError("This export has expired, or its audit has been reviewed.")
         export.downloaded_at, export.deleted_at = timezone.now(), None
         export.save()
-        record(case, "export.downloaded", actor)
+        case.log("export.downloaded", actor)
     return archive(export.report)
 
 
@@ -60,11 +65,11 @@ def confirm_deleted(*, actor: User, export: AuditExport) -> None:
             .update(deleted_at=timezone.now())
         ):
             raise ConflictError("No copy of this export is on record.")
-        record(case, "export.deleted", actor)
-    rescan_soon()
+        case.log("export.deleted", actor)
+    Case.objects.rescan_soon()
 
 
-class ExportForm(Form):
+class NewExportForm(Form):
     auditor = forms.ModelChoiceField(
         User.objects.filter(role=Role.AUDITOR, is_active=True).order_by("username"),
         empty_label=None,
@@ -75,3 +80,64 @@ class ExportForm(Form):
         max_value=exports.MAX_DAYS,
         initial=3,
     )
+
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+_README = """\
+This repeats the audit of {reference}. Install Vestige, and run in this folder:
+
+{command}
+
+Compare the findings with report.json.{unlike}{warnings}
+
+These are the photos of real people, and a model that has learnt from them. Delete every copy when
+you are done, and confirm that in Vestige: no certificate is issued until you have.
+"""
+
+
+class _Sink(io.RawIOBase):
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def write(self, content: "ReadableBuffer") -> int:
+        self._pieces.append(bytes(content))
+        return len(self._pieces[-1])
+
+    def drained(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
+
+
+def archive(report: AuditReport) -> Iterator[bytes]:
+    """In small pieces, since the server would spool a large one to the disk."""
+    with zipfile.ZipFile(sink := _Sink(), "w") as packed:
+        for name, content in _files(report):
+            source = io.BytesIO(content) if isinstance(content, bytes) else content
+            with packed.open(name, "w", force_zip64=True) as file:
+                while piece := source.read(MEGABYTE):
+                    file.write(piece)
+                    yield sink.drained()
+    yield sink.drained()
+
+
+def _files(report: AuditReport) -> Files:
+    kind = kind_of(report.candidate.model)
+    flags, files = kind.export(report)
+    readme = _README.format(
+        reference=report.case.reference,
+        command=shlex.join(["vestige", "audit", kind.audit_command, *map(_flag, flags.items())]),
+        unlike=kind.export_note,
+        warnings="".join(f"\n\nThe method warned: {warning}" for warning in report.warnings),
+    )
+    yield "README.txt", readme.encode()
+    yield "report.json", report.as_json()
+    yield from files
+
+
+def _flag(item: tuple[str, object]) -> str:
+    name, value = item
+    if isinstance(value, list):
+        value = ("x" if name == "size" else ",").join(map(str, value))
+    return f"--{name}={value}"

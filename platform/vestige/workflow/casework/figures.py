@@ -8,8 +8,7 @@ from django.utils import timezone
 
 from vestige.cases.deadlines import REGIMES
 from vestige.cases.law import REFUSALS, Ground
-from vestige.cases.models import Case, Channel
-from vestige.cases.states import State
+from vestige.cases.models import Case, Channel, State
 
 Figures = dict[str, dict[str, float]]
 

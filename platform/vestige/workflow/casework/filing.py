@@ -9,14 +9,12 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import REGIMES, Regime, check_received, country_named, deadline
 from vestige.cases.law import Ground
 from vestige.cases.models import Case, Channel, unused_id
-from vestige.core.errors import ConflictError, UnknownSubjectError
+from vestige.core.errors import ConflictError, InputError, UnknownSubjectError
 from vestige.core.forms import Day, Form, Line, Text
 from vestige.core.inserts import insert
 from vestige.gallery.identifiers import (

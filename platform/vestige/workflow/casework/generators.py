@@ -6,21 +6,14 @@ from django import forms
 
 from unlearning.concept.contexts import SLOT, Kind
 from unlearning.concept.settings import DEFAULT_METHOD
-from unlearning.errors import InputError
 from vestige.accounts.models import User
 from vestige.cases.briefs import METHODS, Brief
-from vestige.cases.changes import record
 from vestige.cases.models import Case
 from vestige.cases.states import UNDER_WAY, State
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Line, Lines, Text
-from vestige.core.page import Page
 from vestige.registry.models import RegisteredModel, Registry
-from vestige.workflow.step import (
-    UNAPPROVED,
-    StepForm,
-    step,
-)
+from vestige.workflow.step import UNAPPROVED, StepForm, step
 
 POLICY_WORDING = {
     "concept": "It no longer draws them, and draws everything else as before",
@@ -97,15 +90,13 @@ class NamingForm(StepForm):
 
 @step(
     "generator",
-    "name_generator",
-    Page(
-        "Name an image generator",
-        intro="The audit judges its pictures against their photos, so add some if they have "
-        "no record. After the approval you can only add lines here.",
-        button="Save",
-        done="Saved.",
-    ),
-    NamingForm,
+    operation="name_generator",
+    title="Name an image generator",
+    intro="The audit judges its pictures against their photos, so add some if they have "
+    "no record. After the approval you can only add lines here.",
+    button="Save",
+    done="Saved.",
+    form=NamingForm,
     needs=[(lambda case: nameable(case).exists(), _TOO_LATE)],
 )
 def name(case: Case, actor: User, generator: RegisteredModel, **given: Any) -> None:
@@ -116,7 +107,7 @@ def name(case: Case, actor: User, generator: RegisteredModel, **given: Any) -> N
         _check_only_adds(brief, earlier)
     brief.keep(case.id, generator.id)
     case.generator_ids = sorted({*case.generator_ids, str(generator.id)})
-    record(case, "generator.named", actor, model=generator.name, prompts=len(brief.prompts))
+    case.log("generator.named", actor, model=generator.name, prompts=len(brief.prompts))
 
 
 def _check_only_adds(brief: Brief, earlier: Brief) -> None:
@@ -140,18 +131,16 @@ class DroppingForm(StepForm):
 
 @step(
     "drop-generator",
-    "drop_generator",
-    Page(
-        "Leave an image generator out",
-        intro="The certificate will say that it was not changed or tested.",
-        button="Leave it out",
-        done="It is no longer named.",
-    ),
-    DroppingForm,
+    operation="drop_generator",
+    title="Leave an image generator out",
+    intro="The certificate will say that it was not changed or tested.",
+    button="Leave it out",
+    done="It is no longer named.",
+    form=DroppingForm,
     needs=[UNAPPROVED, (lambda case: case.generator_ids, "It names no image generator.")],
 )
 def drop(case: Case, actor: User, generator: RegisteredModel, note: str) -> None:
     if generator not in named(case):
         raise ConflictError("The request does not name that generator.")
     case.generator_ids.remove(str(generator.id))
-    record(case, "generator.dropped", actor, note=note, model=generator.name)
+    case.log("generator.dropped", actor, note=note, model=generator.name)

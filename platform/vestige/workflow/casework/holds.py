@@ -4,14 +4,11 @@ from datetime import date
 
 from django.utils import timezone
 
-from unlearning.errors import InputError
 from vestige.accounts.models import User
-from vestige.cases.changes import record
 from vestige.cases.law import Exemption
 from vestige.cases.models import Case
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Day
-from vestige.core.page import Page
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
@@ -19,13 +16,7 @@ from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.workflow import batches
 from vestige.workflow.casework import tasks
-from vestige.workflow.step import (
-    MATCHED,
-    VERIFIED,
-    NoteForm,
-    ReasonForm,
-    step,
-)
+from vestige.workflow.step import MATCHED, VERIFIED, NoteForm, ReasonForm, step
 
 _DELETING = "Their data is being deleted, or has been, so it cannot be held."
 
@@ -38,14 +29,11 @@ class HoldForm(ReasonForm):
 
 @step(
     "hold",
-    "place_hold",
-    Page(
-        "Place a legal hold",
-        button="Hold",
-        warning="Nothing more is erased until you lift it. The deadline keeps running.",
-        done="The request is on hold.",
-    ),
-    HoldForm,
+    title="Place a legal hold",
+    button="Hold",
+    warning="Nothing more is erased until you lift it. The deadline keeps running.",
+    done="The request is on hold.",
+    form=HoldForm,
     needs=[VERIFIED, MATCHED, (lambda case: _is_in(case, *Person.SEARCHABLE), _DELETING)],
     notice=Kind.HOLD,
 )
@@ -61,40 +49,35 @@ def place_hold(case: Case, actor: User, ground: str, until: date, reason: str) -
     case.hold, case.hold_until = ground, until
     case.tasks.update(next_try_at=None)
     batches.leave(case)
-    record(case, "hold.placed", actor, note=reason, ground=ground, until=until.isoformat())
+    case.log("hold.placed", actor, note=reason, ground=ground, until=until.isoformat())
     notify(case, Kind.HOLD, ground=Exemption(ground).label, until=until, reason=reason)
 
 
 @step(
     "lift-hold",
-    "lift_hold",
-    Page(
-        "Lift the legal hold",
-        button="Lift the hold",
-        warning="An approved erasure goes on at once, and cannot be undone.",
-        done="The hold is lifted.",
-    ),
-    NoteForm,
+    title="Lift the legal hold",
+    button="Lift the hold",
+    warning="An approved erasure goes on at once, and cannot be undone.",
+    done="The hold is lifted.",
+    form=NoteForm,
     needs=[(lambda case: case.hold, "This request is not on hold.")],
     notice=Kind.HOLD_LIFTED,
 )
 def lift_hold(case: Case, actor: User, note: str = "") -> None:
     case.hold, case.hold_until = "", None
-    record(case, "hold.lifted", actor, note=note)
+    case.log("hold.lifted", actor, note=note)
     notify(case, Kind.HOLD_LIFTED)
     tasks.announce(case)
 
 
 @step(
     "restrict",
-    "restrict_use",
-    Page(
-        "Restrict the use of their data",
-        button="Restrict",
-        warning="They are no longer recognised here. Tell your outside systems yourself.",
-        done="Their data is only stored from now on.",
-    ),
-    NoteForm,
+    operation="restrict_use",
+    title="Restrict the use of their data",
+    button="Restrict",
+    warning="They are no longer recognised here. Tell your outside systems yourself.",
+    done="Their data is only stored from now on.",
+    form=NoteForm,
     needs=[
         *(VERIFIED, MATCHED),
         (lambda case: _is_in(case, Person.State.ENROLLED), "Their data is out of use already."),
@@ -105,7 +88,7 @@ def restrict(case: Case, actor: User, note: str = "") -> None:
     """Their templates leave the gallery, and no training, audit or export uses their photos."""
     case.is_restricted = True
     _index_as(Person.objects.select_for_update().get(id=case.record_id), Person.State.RESTRICTED)
-    record(case, "restriction.placed", actor, note=note)
+    case.log("restriction.placed", actor, note=note)
     notify(case, Kind.RESTRICTION)
 
 
@@ -117,21 +100,19 @@ def _may_lift(case: Case) -> bool:
 
 @step(
     "lift-restriction",
-    "lift_restriction",
-    Page(
-        "Lift the restriction",
-        button="Tell them, then lift it",
-        warning="It is lifted when this notice has gone out.",
-        done="The notice is written.",
-    ),
-    ReasonForm,
+    operation="lift_restriction",
+    title="Lift the restriction",
+    button="Tell them, then lift it",
+    warning="It is lifted when this notice has gone out.",
+    done="The notice is written.",
+    form=ReasonForm,
     needs=[(_may_lift, "There is no restriction to lift, or its notice waits to be sent.")],
     may_be_closed=True,
     notice=Kind.RESTRICTION_LIFTING,
 )
 def announce_lifting(case: Case, actor: User, reason: str) -> None:
     """Article 18(3): they must be told first, so it is lifted when the notice has gone out."""
-    record(case, "restriction.lifting", actor, note=reason)
+    case.log("restriction.lifting", actor, note=reason)
     notify(case, Kind.RESTRICTION_LIFTING, reason=reason)
 
 
@@ -143,7 +124,7 @@ def lift_restriction(case: Case) -> None:
     restricted = Person.objects.select_for_update().filter(state=Person.State.RESTRICTED)
     if case.is_restricted and (person := restricted.filter(id=case.record_id).first()):
         _index_as(person, Person.State.ENROLLED)
-        record(case, "restriction.lifted")
+        case.log("restriction.lifted")
     case.is_restricted = False
 
 

@@ -4,24 +4,16 @@ from django import forms
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.accounts.scopes import Scope
-from vestige.cases.changes import record
+from vestige.accounts.models import Duty, Scope, User
 from vestige.cases.law import Proof
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.cases.traces import traces_of
+from vestige.core.errors import InputError
 from vestige.core.forms import Choice, Line
-from vestige.core.page import Page
 from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier, pseudonym_of
 from vestige.workflow.casework import clocks
 from vestige.workflow.casework.filing import find_person
-from vestige.workflow.step import (
-    NoteForm,
-    step,
-)
+from vestige.workflow.step import NoteForm, step
 
 
 class IdentityForm(NoteForm):
@@ -57,14 +49,12 @@ class IdentityForm(NoteForm):
 
 @step(
     "identity",
-    "verify_identity",
-    Page(
-        "Confirm who made the request",
-        intro="A code by email shows only that they can read that mailbox.",
-        button="Confirm",
-        done="Their identity is confirmed.",
-    ),
-    IdentityForm,
+    operation="verify_identity",
+    title="Confirm who made the request",
+    intro="A code by email shows only that they can read that mailbox.",
+    button="Confirm",
+    done="Their identity is confirmed.",
+    form=IdentityForm,
     # Until a record is matched, another identifier may be tried.
     needs=[
         (
@@ -96,7 +86,7 @@ def verify(
         case.claimed = pseudonym_of(identifier)
         case.file.keep(case.file.details().model_copy(update={"identifier": identifier}))
         _match(case, identifier)
-    record(case, "identity.confirmed", actor, note=note, proof=proof)
+    case.log("identity.confirmed", actor, note=note, proof=proof)
 
 
 def _match(case: Case, identifier: str) -> None:

@@ -12,14 +12,12 @@ from django import forms
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.cases import states
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import REGIMES, Regime
-from vestige.cases.models import HELD_OR_RESTRICTED, REFERENCE_DIGITS, Case, Cases, Task
-from vestige.cases.states import State
+from vestige.cases.models import HELD_OR_RESTRICTED, REFERENCE_DIGITS, Case, Cases, State, Task
+from vestige.core.errors import InputError
 from vestige.core.forms import Day, Form, Line
 from vestige.gallery.identifiers import pseudonym_of, search_key
 from vestige.notices.models import Kind, Notice

@@ -5,17 +5,13 @@ from uuid import UUID
 
 from django.db import transaction
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
-from vestige.cases.models import Case, Channel, Lookalike, unused_id
-from vestige.cases.states import State
-from vestige.core.errors import ConflictError
+from vestige.cases.models import Case, Channel, Lookalike, State, unused_id
+from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
-from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.provenance.record import Relation
 from vestige.workflow import provenance
@@ -31,13 +27,8 @@ def can_decide(case: Case) -> bool:
 
 
 def decide(
-    *,
-    actor: User,
-    case_id: UUID,
-    person_id: UUID,
-    verdict: str,
-    photos: Collection[UUID] = (),
-) -> Lookalike:
+    *, actor: User, case_id: UUID, person_id: UUID, verdict: str, photos: Collection[UUID] = ()
+) -> None:
     """`photos` are those of the record that show the person, if only some do."""
     actor.require(Duty.HANDLE_REQUESTS)
     case = Case.objects.get(id=case_id)
@@ -51,18 +42,14 @@ def decide(
     if verdict != Verdict.SOMEONE_ELSE:
         _check_free(candidate.person)
     with transaction.atomic():
-        if not can_decide(Case.objects.select_for_update().get(id=case_id)):
+        if not can_decide(Case.objects.locked(case_id)):
             raise ConflictError("This request has just been approved.")
-        decision, _ = case.lookalikes.update_or_create(
-            person_id=person_id,
-            defaults={
-                "verdict": verdict,
-                "photos": sorted(map(str, candidate.photos)),
-                "misfiled": sorted(map(str, photos)) if verdict == Verdict.SOME_PHOTOS else [],
-            },
+        misfiled = sorted(map(str, photos)) if verdict == Verdict.SOME_PHOTOS else []
+        found = {"photos": sorted(map(str, candidate.photos)), "misfiled": misfiled}
+        case.lookalikes.update_or_create(
+            person_id=person_id, defaults={"verdict": verdict, **found}
         )
-        ledger.append(f"lookalike.{verdict}", actor=actor, case_id=case.id)
-    return decision
+        case.log(f"lookalike.{verdict}", actor)
 
 
 def rulings_of(case: Case) -> Iterator[tuple[str, Relation]]:
@@ -122,4 +109,4 @@ def join(case: Case) -> None:
         for task in theirs.tasks.all():
             case.tasks.get_or_create(system=task.system)
         theirs.tasks.all().delete()
-        ledger.append("request.joined", case_id=theirs.id, to=case.reference)
+        theirs.log("request.joined", to=case.reference)

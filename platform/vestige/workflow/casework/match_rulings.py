@@ -5,14 +5,11 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.cases.changes import record
+from vestige.accounts.models import Duty, User
 from vestige.cases.models import Task
 from vestige.connectors.matches import Match, Ruling
 from vestige.connectors.notes import Notes
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.gallery.spellings import are_alike
@@ -59,7 +56,7 @@ def rule(
             if matches := [waiting.pop(key) for key in set(keys)]:
                 made += [Ruling(match, match.key in theirs) for match in matches]
                 count = sum(len(match.records) for match in matches)
-                record(case, action, actor, note=f"{task}. {note}", task=str(task.id), count=count)
+                case.log(action, actor, note=f"{task}. {note}", task=str(task.id), count=count)
         added = {one for ruling in made if ruling.is_theirs for one in ruling.match.records}
         task.records += len(added - notes.records())
         task.cause = held_by(len(waiting)) if waiting else ""

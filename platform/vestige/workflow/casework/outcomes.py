@@ -1,10 +1,8 @@
 """What was done, what is left and what is kept, in words for the person."""
 
 from audits.findings import Finding, Result
-from vestige.cases.evidence import Evidence
 from vestige.cases.law import Exemption
-from vestige.cases.models import Case, Task
-from vestige.cases.states import State
+from vestige.cases.models import Case, State, Task
 from vestige.certificates.statement import Statement
 from vestige.gallery.models import Person
 from vestige.kinds.catalogue import kind_of
@@ -56,7 +54,7 @@ def listed(lines: list[str]) -> str:
 
 def _progress(case: Case) -> str:
     is_enrolled = Person.objects.filter(id=case.record_id, photos__isnull=False).exists()
-    is_destroyed = not (is_enrolled or Evidence(case.id).remains() or keeps_photos(case))
+    is_destroyed = not (is_enrolled or case.evidence.remains() or keeps_photos(case))
     is_released = case.reports.filter(candidate__state__in=ModelVersion.RELEASED).exists()
     plan, steps = case.plan, []
     if plan.has_record:

@@ -7,10 +7,10 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from unlearning.errors import InputError
 from unlearning.face.people import Use
 from vestige.cases.models import Case, Lookalike
 from vestige.cases.plan import DATA_ONLY, Declaration, ErasureChoice, Plan
+from vestige.core.errors import InputError
 from vestige.gallery.models import Photo
 from vestige.kinds.catalogue import kind_of
 from vestige.provenance.queries import record_of

@@ -2,15 +2,10 @@
 
 from django import forms
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.accounts.scopes import Scope
-from vestige.cases.changes import record
-from vestige.cases.models import Case
+from vestige.accounts.models import Duty, Scope, User
+from vestige.cases.models import Case, State
 from vestige.cases.plan import ErasureChoice
-from vestige.cases.states import State
 from vestige.core.forms import Line
-from vestige.core.page import Page
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job, Jobs
 from vestige.kinds.catalogue import kind_of
@@ -19,11 +14,7 @@ from vestige.workflow import batches
 from vestige.workflow.casework import approval, lookalikes, tasks
 from vestige.workflow.casework.planner import draft_plan, unplanned_holder
 from vestige.workflow.moves import advance
-from vestige.workflow.step import (
-    NOT_HELD,
-    StepForm,
-    step,
-)
+from vestige.workflow.step import NOT_HELD, StepForm, step
 
 
 def _stoppable(case: Case) -> Jobs:
@@ -33,14 +24,12 @@ def _stoppable(case: Case) -> Jobs:
 
 @step(
     "stop",
-    "stop_erasure",
-    Page(
-        "Stop the erasure or audit",
-        button="Stop it",
-        warning="Its work is lost, and the certificate counts the attempt. Their templates "
-        "stay deleted, and the deadline keeps running.",
-        done="It is stopped. Try again when you are ready.",
-    ),
+    operation="stop_erasure",
+    title="Stop the erasure or audit",
+    button="Stop it",
+    warning="Its work is lost, and the certificate counts the attempt. Their templates "
+    "stay deleted, and the deadline keeps running.",
+    done="It is stopped. Try again when you are ready.",
     needs=[(_stoppable, "No erasure or audit of this request is waiting or running.")],
     duty=Duty.CARRY_OUT,
     scope=Scope.RETRY_REQUESTS,
@@ -51,7 +40,7 @@ def cancel(case: Case, actor: User) -> None:
         state=Job.State.FAILED, error="It was stopped by hand.", lease_token=None
     )
     case.has_failed = True
-    record(case, "job.stopped", actor)
+    case.log("job.stopped", actor)
 
 
 def _resumes_as(case: Case) -> State:
@@ -72,9 +61,11 @@ class RetryForm(StepForm):
 
 @step(
     "retry",
-    "retry_erasure",
-    Page("Try again", intro="The certificate counts every attempt.", button="Try again"),
-    RetryForm,
+    operation="retry_erasure",
+    title="Try again",
+    intro="The certificate counts every attempt.",
+    button="Try again",
+    form=RetryForm,
     needs=[
         (lambda case: case.row.resumes_as or case.has_failed, "There is nothing to try again."),
         NOT_HELD,
@@ -95,7 +86,7 @@ def retry(case: Case, actor: User, method: str = "") -> None:
     used = next(
         (each.method for each in case.plan.erasures if each.model_id == case.model_id), None
     )
-    entry = record(case, "request.retried", actor, method=used)
+    entry = case.log("request.retried", actor, method=used)
     if was_ruled_on:
         lookalikes.enter_rulings(case, entry)
 

@@ -1,6 +1,7 @@
 """Every step that somebody can take on a case."""
 
 from vestige.workflow.casework import (
+    after_issue,
     approval,
     assignment,
     attachments,
@@ -11,7 +12,6 @@ from vestige.workflow.casework import (
     holds,
     identity,
     retries,
-    revocation,
     tasks,
 )
 
@@ -26,7 +26,7 @@ MENU = {
     ],
     "Close": [
         *(closing.refuse, closing.close_as_not_found, closing.close_as_duplicate, closing.withdraw),
-        revocation.revoke,
+        after_issue.revoke,
     ],
 }
 # The case's page links to the last ones from their own sections.

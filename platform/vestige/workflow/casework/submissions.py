@@ -11,12 +11,11 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from unlearning.errors import InputError
 from vestige.cases.case_file import CaseFile, Details
 from vestige.cases.evidence import Evidence, check_photos
 from vestige.cases.models import Case, Channel, unused_id
 from vestige.core import mail
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import checked_identifier, search_key
 from vestige.gallery.vault import Shelf
 from vestige.organisation.models import Organisation

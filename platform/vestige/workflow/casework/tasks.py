@@ -5,25 +5,17 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from unlearning.errors import InputError
 from unlearning.tables import clean_identifier
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
-from vestige.cases.changes import record, rescan_soon
-from vestige.cases.models import Case, Lookalike, Task
-from vestige.cases.states import State
+from vestige.accounts.models import Duty, User
+from vestige.cases.models import Case, Lookalike, State, Task
 from vestige.connectors.notes import Notes
-from vestige.core.errors import ConflictError, CorruptionError
+from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.forms import Line, Text
-from vestige.core.page import Page
 from vestige.gallery.models import Person
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.registry.models import Deployment
 from vestige.workflow.moves import changing
-from vestige.workflow.step import (
-    StepForm,
-    step,
-)
+from vestige.workflow.step import StepForm, step
 
 MISFILED = "Outside copies of misfiled photos"
 
@@ -43,9 +35,9 @@ def add_standing(case: Case) -> None:
     misfiled = case.lookalikes.filter(verdict=Lookalike.Verdict.SOME_PHOTOS)
     if misfiled.exists() and standing_systems():
         case.tasks.get_or_create(system=MISFILED)
-    for request in case.with_joined():
-        if identifier := request.file.details().identifier:
-            Notes(request.id).keep_identifier(identifier)
+    for each in case.with_joined():
+        if identifier := each.file.details().identifier:
+            Notes(each.id).keep_identifier(identifier)
     announce(case)
 
 
@@ -55,7 +47,7 @@ def announce(case: Case) -> None:
         return
     for task in case.tasks.filter(done_at=None, next_try_at=None):
         case.tasks.filter(id=task.id).update(next_try_at=timezone.now())
-        record(case, "task.due", task=str(task.id))
+        case.log("task.due", task=str(task.id))
 
 
 def may_delete(case: Case) -> bool:
@@ -67,8 +59,7 @@ def identifiers_of(case: Case) -> list[str]:
     if case.frozen_plan and not case.plan.has_identifier:
         return []
     identifiers = [
-        request.file.details().identifier or Notes(request.id).identifier()
-        for request in case.with_joined()
+        each.file.details().identifier or Notes(each.id).identifier() for each in case.with_joined()
     ]
     if not all(identifiers):
         raise CorruptionError("The request's file has lost their identifier.")
@@ -87,20 +78,18 @@ class NewTaskForm(StepForm):
 
 @step(
     "task",
-    "add_task",
-    Page(
-        "Add a task for an outside system",
-        intro="No certificate is issued until it is done.",
-        button="Add the task",
-    ),
-    NewTaskForm,
+    operation="add_task",
+    title="Add a task for an outside system",
+    intro="No certificate is issued until it is done.",
+    button="Add the task",
+    form=NewTaskForm,
     needs=[(_is_unscanned, "The last scan has begun, so no task can be added now.")],
 )
 def add(case: Case, actor: User, system: str, note: str = "") -> None:
     case.check_names_nobody(system, "A system's name")
     if not case.tasks.get_or_create(system=system)[1]:
         raise ConflictError("There is already a task for that system.")
-    record(case, "task.added", actor, note=f"{system}. {note}")
+    case.log("task.added", actor, note=f"{system}. {note}")
     announce(case)
 
 
@@ -112,7 +101,7 @@ def keep(case: Case, actor: User, systems: Collection[str], exemption: str) -> N
         task, _ = case.tasks.get_or_create(system=system)
         task.exemption = exemption
         settle(task, Task.Outcome.KEPT, Way.STAFF)
-        record(case, "task.kept", actor, note=system, task=str(task.id))
+        case.log("task.kept", actor, note=system, task=str(task.id))
 
 
 def complete(
@@ -148,10 +137,10 @@ def complete(
             )
         task.exemption = exemption
         settle(task, outcome, Way.ITSELF if actor.is_system else Way.STAFF)
-        record(case, f"task.{outcome}", actor, note=f"{task.system}. {note}", task=str(task.id))
+        case.log(f"task.{outcome}", actor, note=f"{task.system}. {note}", task=str(task.id))
     Notes(task.id).destroy_probes()
     if not case.tasks.filter(done_at=None).exists():
-        rescan_soon(case.id)
+        Case.objects.rescan_soon(case.id)
 
 
 def check_is_due(case: Case, task: Task) -> None:

@@ -10,14 +10,14 @@ from vestige.provenance.near_misses import others_like
 
 
 def check_not_erased(pseudonym: str, consent: str = "") -> None:
-    requests = Case.objects.filter(pseudonym=pseudonym)
-    if not requests.exists():
+    cases = Case.objects.filter(pseudonym=pseudonym)
+    if not cases.exists():
         return
-    if open_request := requests.open().first():
+    if open_request := cases.open().first():
         raise ErasedError(f"They have asked to be erased, in {open_request.reference}.")
-    if restricting := requests.filter(is_restricted=True).first():
+    if restricting := cases.filter(is_restricted=True).first():
         raise ErasedError(f"The use of their data is restricted, in {restricting.reference}.")
-    erasure = requests.erased().order_by("closed_at").last()
+    erasure = cases.erased().order_by("closed_at").last()
     if erasure and not (_is_enrolled(pseudonym) or consent.strip()):
         raise ErasedError(f"They were erased in {erasure.reference}, and have not consented anew.")
 

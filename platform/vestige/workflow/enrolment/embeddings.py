@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
-from unlearning.errors import InputError
 from unlearning.progress import Progress
-from vestige.core.errors import CorruptionError
+from vestige.core.errors import CorruptionError, InputError
 from vestige.gallery import descriptions, vectors
-from vestige.gallery.descriptions import Description
+from vestige.gallery.descriptions import Description, rebuild
 from vestige.gallery.faces import read_faces
-from vestige.gallery.index import rebuild
 from vestige.gallery.models import Person, Photo
 from vestige.kinds.loading import open_version
 from vestige.registry.models import RegisteredModel

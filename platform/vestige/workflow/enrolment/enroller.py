@@ -7,10 +7,9 @@ from typing import Self
 
 from django.db import transaction
 
-from unlearning.errors import InputError
 from unlearning.face.indexing import whole_face_entries
 from unlearning.face.people import FacePhoto, Use, choose_probes
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.descriptions import Description
 from vestige.gallery.embedder import Embedder

@@ -5,11 +5,10 @@ from typing import Self
 from django.db import transaction
 from pydantic import BaseModel, ConfigDict
 
-from unlearning.errors import InputError
 from unlearning.face.people import Use
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.cases.anonymity import check_is_silent_on
+from vestige.core.errors import InputError
 from vestige.gallery.identifiers import checked_identifier, pseudonym_of
 from vestige.intake import uploads
 from vestige.intake.training_lists import checked_citation

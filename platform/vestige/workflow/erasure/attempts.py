@@ -5,9 +5,7 @@ from itertools import dropwhile
 from typing import Any
 from uuid import uuid5
 
-from vestige.cases.changes import record
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.core.errors import ConflictError, CorruptionError
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
@@ -19,10 +17,9 @@ from vestige.provenance.record import Making, Status
 from vestige.registry import services as registry
 from vestige.registry import standings
 from vestige.registry.models import ModelVersion
+from vestige.registry.services import Origin
 from vestige.workflow import batches, provenance
 from vestige.workflow.moves import advance, go_on
-
-_SMALLEST_BATCH = 2
 
 
 def attempt(lease: Lease, companions: Sequence[Case]) -> None:
@@ -48,7 +45,9 @@ def attempt(lease: Lease, companions: Sequence[Case]) -> None:
                 lease.put_off("Starting again, since another request has left the run")
             else:
                 with lease.ending():
-                    candidate = registry.add_version(model, made.weights, parent=bench.live)
+                    candidate = registry.add_version(
+                        model, made.weights, Origin.ERASURE, bench.live
+                    )
                     for case, audit in made.audits.items():
                         _submit(case, candidate, audit, made.record, number)
                     unsure = {person for person in made.used if held[person] is Status.UNKNOWN}
@@ -79,7 +78,7 @@ def _submit(
     audit.keep(saved)
     advance(case, State.IN_REVIEW)
     result = audit.report.result
-    record(case, "candidate.audited", sha256=candidate.sha256, result=result, run=saved.run)
+    case.log("candidate.audited", sha256=candidate.sha256, result=result, run=saved.run)
 
 
 def _enter_descent(candidate: ModelVersion, method: str, used: Collection[str]) -> None:
@@ -97,14 +96,6 @@ def _enter_descent(candidate: ModelVersion, method: str, used: Collection[str]) 
         provenance.add_list(entry, candidate.sha256, rows, source=source, is_own_run=True)
 
 
-def smaller_batch(job: Job) -> int | None:
-    """Half of what an erasure last ran with, if its method has batches."""
-    if not (job.kind == Job.Kind.ERASE and job.case):
-        return None
-    size = (job.case.plan.of(job.model_id).settings | job.settings).get("batch_size")
-    return size // 2 if isinstance(size, int) and size >= 2 * _SMALLEST_BATCH else None
-
-
 def started_over(lease: Lease) -> bool:
     """If a candidate is damaged or was dropped, nothing can mend it, so the request erases anew."""
     if lease.job.kind not in (Job.Kind.AUDIT, Job.Kind.FINALISE):
@@ -120,7 +111,7 @@ def started_over(lease: Lease) -> bool:
         for candidate in lost:
             batches.drop(candidate)
         go_on(lease.case)
-        record(lease.case, "candidate.damaged" if lost else "candidate.dropped")
+        lease.case.log("candidate.damaged" if lost else "candidate.dropped")
     return True
 
 

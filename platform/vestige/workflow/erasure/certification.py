@@ -7,18 +7,13 @@ from contextlib import contextmanager, nullcontext
 from cryptography import x509
 from django.conf import settings
 
-from vestige.cases.changes import locked, record
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.certificates import signers
 from vestige.certificates.keys import KeyRecord, Keys
 from vestige.certificates.models import Certificate
 from vestige.certificates.rendering import render_pdf
 from vestige.certificates.signing import Pen
-from vestige.certificates.statement import (
-    Signature,
-    Statement,
-)
+from vestige.certificates.statement import Signature, Statement
 from vestige.certificates.verifying import check
 from vestige.core import places
 from vestige.jobs.leases import Lease
@@ -40,7 +35,7 @@ def close(lease: Lease) -> None:
     signed = None if outcomes.kept(draft) else sign(draft)
     try:
         with lease.ending():
-            case = locked(draft.id)
+            case = Case.objects.locked(draft.id)
             case.closed_at, case.shed_on = draft.closed_at, draft.shed_on
             _close(case, signed)
     except _OutdatedError:
@@ -58,7 +53,7 @@ def _close(case: Case, signed: tuple[Statement, bytes] | None) -> None:
         kind, wording = Kind.COMPLETED, {"opinion": outcomes.opinion(signed[0])}
     else:
         advance(case, State.PARTIAL)
-        record(case, "request.partial")
+        case.log("request.partial")
         kind, wording = Kind.PARTIAL, {"kept": outcomes.listed(outcomes.kept(case))}
     for each in case.with_joined():
         if each.verified_at:
@@ -84,7 +79,7 @@ def sign(case: Case) -> tuple[Statement, bytes]:
 def _issue(case: Case, statement: Statement, pdf: bytes) -> None:
     sha256 = hashlib.sha256(pdf).hexdigest()
     # This takes the ledger's lock, so the record stands still from here to the commit.
-    record(case, "certificate.issued", sha256=sha256, opinion=statement.opinion)
+    case.log("certificate.issued", sha256=sha256, opinion=statement.opinion)
     # These speak of the moment of signing, and a busy gallery moves them all the time.
     momentary = {"issued_at", "ledger_sequence", "ledger_sha256", "search"}
     now = statement_of(case, statement.signature)

@@ -6,14 +6,10 @@ from django.utils import timezone
 
 from audits.findings import Finding, Result
 from vectorstore.base import ScrubError, VectorStore
-from vestige.cases.changes import locked, record
-from vestige.cases.evidence import Evidence
-from vestige.cases.models import Case
-from vestige.cases.states import State
+from vestige.cases.models import Case, State
 from vestige.connectors.notes import Notes
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
-from vestige.gallery.vault import Vault
 from vestige.intake import uploads
 from vestige.jobs.leases import Lease
 from vestige.ledger.models import Entry
@@ -57,7 +53,7 @@ def destroyed(lease: Lease) -> bool:
         known_end = scans.known_end(case)
         tomorrow = timezone.localdate() + timedelta(days=1)
         until = max(known_end or tomorrow, tomorrow)
-        case.pending_until = locked(case.id).pending_until or until
+        case.pending_until = Case.objects.locked(case.id).pending_until or until
         _record(case, finding)
         advance(case, State.PENDING)
         # Without a date, the interim statement tells them before the deadline.
@@ -70,13 +66,13 @@ def destroyed(lease: Lease) -> bool:
 def destroy_keys(lease: Lease) -> None:
     case = lease.case
     for each in case.with_joined():
-        Vault(each.record_id).destroy()
+        each.vault.destroy()
         backup_keys.destroy_orphans(each.pseudonym)
     for owner in (*case.with_joined(), *case.tasks.all()):
         Notes(owner.pk).destroy()
     with lease.fenced():
         if not Entry.objects.filter(case_id=case.id, action="key.destroyed").exists():
-            record(case, "key.destroyed")
+            case.log("key.destroyed")
 
 
 def _destroy(case: Case, store: VectorStore) -> str:
@@ -91,12 +87,12 @@ def _destroy(case: Case, store: VectorStore) -> str:
     backup_keys.destroy_retired()
     uploads.destroy_spent(remarks_too=True)
     destroy_stray_evidence()
-    for request in case.of_the_person():
-        Evidence(request.id).destroy()
+    for each in case.of_the_person():
+        each.evidence.destroy()
     for record_id in case.record_ids():
         vectors.forget(store, record_id)
     Photo.objects.filter(person_id=case.record_id).delete()
-    Vault(case.record_id).delete_files(keeping=[scans.NEEDLES])
+    case.vault.delete_files(keeping=[scans.NEEDLES])
     try:
         store.scrub()
     except ScrubError as error:
@@ -107,4 +103,4 @@ def _destroy(case: Case, store: VectorStore) -> str:
 def _record(case: Case, finding: Finding) -> None:
     case.stores_finding = finding.model_dump(mode="json")
     case.save(update_fields=["stores_finding", "clean_since", "pending_until"])
-    record(case, "stores.scanned", result=finding.result)
+    case.log("stores.scanned", result=finding.result)

@@ -1,9 +1,7 @@
 """Make a request's accepted models live. From then on, the person's data is being destroyed."""
 
-from vestige.cases.changes import record
 from vestige.cases.discovery import Discovery, discover
-from vestige.cases.models import Case, Lookalike
-from vestige.cases.states import State
+from vestige.cases.models import Case, Lookalike, State
 from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
@@ -14,7 +12,7 @@ from vestige.registry.models import ModelVersion
 from vestige.reviews.services import accepted_report
 from vestige.workflow import batches, provenance
 from vestige.workflow.casework.planner import unplanned_holder
-from vestige.workflow.erasure.preflight import check_wording
+from vestige.workflow.erasure.statements import check_wording
 from vestige.workflow.lineage import deployments
 from vestige.workflow.moves import advance
 
@@ -26,7 +24,7 @@ def released(lease: Lease) -> bool:
     if (found := discover(case)).undecided:
         with lease.ending():
             advance(case, State.LOOKALIKE)
-            record(case, "lookalike.found")
+            case.log("lookalike.found")
         return False
     if holder := unplanned_holder(case):
         raise ConflictError(
@@ -43,9 +41,7 @@ def released(lease: Lease) -> bool:
         return False
     for each in (case, *companions):
         check_wording(each)
-    lease.report(
-        "Releasing the model" if case.plan.model_ids else "Destroying the person's data", 0.1
-    )
+    lease.report("Releasing the models" if case.plan.erasures else "Destroying their data", 0.1)
     with lease.fenced():
         candidates = [accepted_report(case, model).candidate for model in case.plan.model_ids]
         for each, theirs in {case: found, **companions}.items():
@@ -64,13 +60,11 @@ def released(lease: Lease) -> bool:
 def _enter_erasure(case: Case, released: ModelVersion) -> None:
     """Of all that is the person's, but for a record whose photos this request never had."""
     assert released.parent is not None
-    entry = record(case, "model.released", sha256=released.sha256)
+    entry, before = case.log("model.released", sha256=released.sha256), released.parent.sha256
     strands = {strand.key for strand in record_of(case.pseudonym).strands(case.pseudonym)}
     apart = Person.objects.filter(pseudonym__in=strands).exclude(id__in=case.record_ids())
     for strand in strands - set(apart.values_list("pseudonym", flat=True)):
-        provenance.add_erasure(
-            entry, strand, released.parent.sha256, released.sha256, case.reference
-        )
+        provenance.add_erasure(entry, strand, before, released.sha256, case.reference)
 
 
 def _begin_destroying(case: Case, found: Discovery) -> None:

@@ -14,7 +14,6 @@ from audits.stores import Place, Sighting, stores_finding
 from vectorstore.base import ScrubError, VectorStore
 from vectorstore.residue import needles_from, vector_needles
 from vestige.cases.deadlines import worded
-from vestige.cases.evidence import Evidence
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case, Lookalike
 from vestige.core import file_search, places
@@ -68,7 +67,7 @@ def note_needles(
     if only is None:
         for template in descriptions.templates(descriptions.of_person(person_id)).values():
             needles |= vector_needles(template)
-    Vault(case.record_id).write(NEEDLES, json.dumps([n.hex() for n in needles]).encode())
+    case.vault.write(NEEDLES, json.dumps([n.hex() for n in needles]).encode())
 
 
 def final_scan(case: Case, store: VectorStore) -> Finding:
@@ -122,7 +121,7 @@ def _scan(case: Case, store: VectorStore, needles: set[bytes]) -> dict[Place, Si
             n for person in people for n in Vault(person).names() if n != NEEDLES
         ],
         Place.REQUEST_FILES: lambda: [
-            name for request in case.of_the_person() for name in Evidence(request.id).remains()
+            name for each in case.of_the_person() for name in each.evidence.remains()
         ],
         Place.UPLOADS: lambda: uploads.held({r.pseudonym for r in case.with_joined()}),
         Place.VECTORS: lambda: [

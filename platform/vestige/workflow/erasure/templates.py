@@ -1,17 +1,22 @@
 """Delete the person's live templates at once, keeping a sealed copy for the audit."""
 
 import json
+from contextlib import suppress
 
+from unlearning.face.people import Use
 from vectorstore.base import VectorStore
+from vestige.cases.models import Case, Lookalike
 from vestige.core.errors import CorruptionError
 from vestige.gallery import descriptions, vectors
+from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.jobs.leases import Lease
-from vestige.workflow.erasure.merge import absorb
+from vestige.reviews import decoders
+from vestige.workflow.erasure import scans
 
 
 def delete(lease: Lease, store: VectorStore) -> None:
-    case, vault = lease.case, Vault(lease.case.record_id)
+    case, vault = lease.case, lease.case.vault
     if case.plan.has_record:
         lease.report("Deleting live templates", 0.5)
     own = descriptions.of_person(case.record_id)
@@ -25,3 +30,46 @@ def delete(lease: Lease, store: VectorStore) -> None:
         store.remove(collection, str(case.record_id))
         if store.fetch(collection, people=people):
             raise CorruptionError("The vector store kept a template that it was told to delete.")
+
+
+def absorb(lease: Lease, store: VectorStore) -> None:
+    """Move into their record whatever of theirs was found in others."""
+    case = lease.case
+    for decision in case.lookalikes.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE):
+        with lease.fenced():
+            people = Person.objects.select_for_update()
+            if other := people.filter(id=decision.person_id).first():
+                _take(case, store, people.get(id=case.record_id), other, decision)
+        # Only once the rows have moved for good.
+        if decision.is_whole:
+            Vault(decision.person_id).destroy()
+        else:
+            with lease.fenced():
+                if Person.objects.select_for_update().filter(id=decision.person_id).first():
+                    gone = [Photo(id=photo_id) for photo_id in decision.misfiled]
+                    Vault(decision.person_id).revoke([n for p in gone for n in p.file_names])
+
+
+def _take(
+    case: Case, store: VectorStore, person: Person, other: Person, decision: Lookalike
+) -> None:
+    if not (photos := list(decision.their_photos())) and decision.misfiled:
+        return
+    scans.note_needles(case, store, other.id, None if decision.is_whole else photos)
+    for photo in photos:
+        for name in photo.file_names:
+            # A damaged photo must not stand in the way of its own deletion.
+            with suppress(CorruptionError):
+                Vault(person.id).write(name, Vault(other.id).read(name))
+    Photo.objects.filter(id__in=[photo.id for photo in photos]).update(person=person)
+    if person.photos.exclude(use=Use.REFERENCE).exists():
+        person.photos.filter(use=Use.REFERENCE).update(use=Use.HOLDOUT)
+    decoders.extend_pools(of=other.pseudonym, by=person.pseudonym)
+
+    descriptions.index(store, person, descriptions.of_person(person.id))
+    vectors.forget_in_versions(store, person.id)
+    vectors.forget(store, other.id)
+    if decision.is_whole:
+        other.delete()
+    else:
+        descriptions.index(store, other, descriptions.of_person(other.id))

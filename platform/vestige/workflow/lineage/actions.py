@@ -5,24 +5,24 @@ from dataclasses import replace
 from django.db import transaction
 from django.http import FileResponse
 
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.core.errors import ConflictError
 from vestige.intake import uploads
-from vestige.intake.fields import UploadForm
+from vestige.intake.forms import UploadForm
 from vestige.intake.training_lists import HandedList, Matching
 from vestige.intake.uploads import sha256_of
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.workflow.lineage import declarations, forms, previews
-from vestige.workflow.lineage.previews import ListPreview, Target
+from vestige.workflow.lineage import declarations, forms
+from vestige.workflow.lineage.declarations import ListPreview, Target
 
 
 def hand_over(actor: User, kind: Job.Kind, model: RegisteredModel | None, form: UploadForm) -> Job:
     if handed := getattr(form, "handed", None):
         Matching(handed).check_trainable()
+    kind = Job.Kind.GENERATOR if model and model.is_generator else kind
     return uploads.hand_over(actor, kind, model, form.cleaned_data, form.upload_ids)
 
 
@@ -31,14 +31,14 @@ def preview(actor: User, model: RegisteredModel | None, form: forms.TrainingForm
     actor.require(Duty.MANAGE_MODELS)
     given, handed = form.cleaned_data, form.handed or HandedList()
     if isinstance(form, forms.DeclarationForm):
-        return previews.preview(handed, Target(given["version"].sha256))
+        return declarations.preview(handed, Target(given["version"].sha256))
     if model and model.is_generator:
-        return previews.preview(handed, None)
+        return declarations.preview(handed, None)
     if model is None:
-        return previews.preview(handed, Target(sha256_of(given["file"])))
+        return declarations.preview(handed, Target(sha256_of(given["file"])))
     began_from = given["base"] and sha256_of(given["base"])
     target = Target(sha256_of(given["file"]), began_from, replacing=model.live.sha256)
-    return previews.preview(replace(handed, is_complete=True), target)
+    return declarations.preview(replace(handed, is_complete=True), target)
 
 
 def declare(actor: User, form: forms.DeclarationForm) -> None:

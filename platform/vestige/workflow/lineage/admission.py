@@ -6,11 +6,10 @@ from dataclasses import replace
 from django.db import transaction
 
 from audits.face.fitness import check_fitness
-from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
 from vestige.accounts.models import User
 from vestige.cases import exclusions
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.intake.training_lists import HandedList, Matching, checked_citation
 from vestige.kinds.loading import open_version
 from vestige.ledger import services as ledger
@@ -85,10 +84,8 @@ def make_live(
     run_as: Mapping[str, object],
 ) -> ModelVersion:
     parent = model.versions.filter(sha256=began_from).last()
-    version = registry.add_version(
-        model, content, parent=parent, origin=ModelVersion.Origin.TRAINING
-    )
-    ModelVersion.objects.filter(id=version.id).update(declared_in=handed.source)
+    origin = ModelVersion.Origin.TRAINING
+    version = registry.add_version(model, content, origin, parent, handed.source)
     versions.switch_to(version, run_as)
     return version
 
@@ -96,8 +93,7 @@ def make_live(
 def _record_training(
     entry: Entry, opened: FaceModel, handed: HandedList, base: FaceModel | None
 ) -> None:
-    began_from = base.sha256 if base else ""
-    if began_from:
-        vouch_for_base(entry, began_from)
-    provenance.add_descent(entry, opened.sha256, Making.TRAINING, began_from)
+    if base:
+        vouch_for_base(entry, base.sha256)
+    provenance.add_descent(entry, opened.sha256, Making.TRAINING, base.sha256 if base else "")
     declare(opened.sha256, handed, entry.actor)

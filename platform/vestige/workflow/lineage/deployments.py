@@ -7,13 +7,10 @@ from contextlib import contextmanager
 from django.db import transaction
 from django.utils import timezone
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.cases import exclusions
-from vestige.cases.changes import rescan_soon
 from vestige.cases.models import Case
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.ledger import services as ledger
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
@@ -76,7 +73,7 @@ def confirm(
             exclusions.check_holds_nobody_erased(version.sha256, model, str(version))
         _receive(deployment, version, _hash(sha256))
         _note(actor, "deployment.confirmed", deployment)
-        rescan_soon()
+        Case.objects.rescan_soon()
 
 
 def retire(*, actor: User, deployment: Deployment, is_deleted: bool) -> None:
@@ -87,7 +84,7 @@ def retire(*, actor: User, deployment: Deployment, is_deleted: bool) -> None:
             retired_at=timezone.now()
         )
         ledger.append("deployment.retired", actor=actor, deployment=str(deployment.id))
-        rescan_soon()
+        Case.objects.rescan_soon()
 
 
 def tell_of_release(case: Case, version: ModelVersion) -> None:

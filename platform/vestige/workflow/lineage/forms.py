@@ -6,12 +6,12 @@ from typing import Any
 from django import forms
 from django.db.models import QuerySet
 
-from unlearning.errors import InputError
 from unlearning.face.profile import parse_profile
 from unlearning.tables import MAX_BYTES
+from vestige.core.errors import InputError
 from vestige.core.forms import Choice, Day, Form, Line
 from vestige.intake import uploads
-from vestige.intake.fields import UploadField, UploadForm
+from vestige.intake.forms import UploadField, UploadForm
 from vestige.intake.training_lists import HandedList, NearMisses, read_list
 from vestige.provenance.models import MAX_SOURCE_LENGTH
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel

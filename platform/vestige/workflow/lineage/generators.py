@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -11,21 +10,19 @@ from django.db import transaction
 
 from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.model import ConceptModel
-from unlearning.errors import InputError
 from vestige.accounts.models import User
 from vestige.cases import exclusions
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.intake.training_lists import HandedList, checked_citation
-from vestige.ledger import services as ledger
 from vestige.provenance.queries import record_of
 from vestige.provenance.record import Making
-from vestige.recovery import journal
 from vestige.registry import archives, work_folders
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
 from vestige.workflow.lineage import admission
 from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.lineage.registration import create
 
 
 @contextmanager
@@ -55,24 +52,15 @@ def register_generator(*, name: str, opened: ConceptModel) -> ModelVersion:
         # Under another name, weights from before an erasure would come back.
         if same := ModelVersion.objects.filter(sha256=packed.sha256).first():
             raise ConflictError(f"These weights are on record already, as {same}.")
-        model, is_new = RegisteredModel.objects.get_or_create(
-            name=name,
-            defaults={
-                "format": RegisteredModel.GENERATOR,
-                "suffix": ".zip",
-                "profile": {"made_from": opened.origin.hashes},
-                "threshold_is_measured": False,
-            },
-        )
-        if not is_new:
-            raise ConflictError("A model of that name is already registered.")
-        version = registry.add_version(
-            model, packed, parent=None, origin=ModelVersion.Origin.REGISTRATION
-        )
-        entry = ledger.append("model.registered", model=str(model.id), sha256=version.sha256)
-        provenance.add_descent(entry, version.sha256, Making.TRAINING)
-        transaction.on_commit(partial(journal.record_model, model.id))
-    return version
+        profile = {"made_from": opened.origin.hashes}
+        fields = {
+            "format": RegisteredModel.GENERATOR,
+            "suffix": ".zip",
+            "threshold_is_measured": False,
+        }
+        model, entry = create(name, packed.sha256, None, profile=profile, **fields)
+        provenance.add_descent(entry, packed.sha256, Making.TRAINING)
+        return registry.add_version(model, packed, ModelVersion.Origin.REGISTRATION)
 
 
 def admit_generator(

@@ -1,14 +1,17 @@
-"""Work on a model that somebody asked for in the browser, or by the API."""
+"""The jobs that work on a model, and on no case."""
 
 from unlearning.face.formats import read_model
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.profile import Profile, parse_profile
 from unlearning.onnx_file import MAX_BYTES
+from vestige.gallery.faces import read_faces
+from vestige.gallery.models import Person, Photo
 from vestige.intake import uploads
 from vestige.intake.training_lists import HandedList
 from vestige.jobs.leases import Lease
 from vestige.kinds.loading import open_version
 from vestige.registry.models import RegisteredModel
+from vestige.reviews import decoders
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.lineage import versions
 from vestige.workflow.lineage.admission import admit
@@ -38,9 +41,6 @@ def register(lease: Lease) -> None:
 def admit_version(lease: Lease) -> None:
     given, model = lease.job.settings, lease.model
     lease.report("Checking the model", 0)
-    if model.is_generator:
-        _take_generator(lease, model)
-        return
     changed = {} if given["threshold"] is None else {"threshold": given["threshold"]}
     profile = parse_profile(model.profile | changed)
     version = admit(
@@ -53,16 +53,13 @@ def admit_version(lease: Lease) -> None:
     _finish(lease, model, f"Version {version.number} is admitted, and live.")
 
 
-def register_generator(lease: Lease) -> None:
-    lease.report("Checking the model", 0)
-    _take_generator(lease, None)
-
-
-def _take_generator(lease: Lease, model: RegisteredModel | None) -> None:
+def take_generator(lease: Lease) -> None:
+    """A new one, or a fresh version of the job's model."""
     # diffusers takes seconds to import.
     from vestige.workflow.lineage import generators
 
-    given = lease.job.settings
+    given, model = lease.job.settings, lease.job.model
+    lease.report("Checking the model", 0)
     name = model.name if model else given["name"]
     with uploads.opened(given["file"]) as file, generators.unpacked(file) as opened:
         # A worker may have died after this step.
@@ -106,3 +103,20 @@ def _finish(lease: Lease, model: RegisteredModel, outcome: str) -> None:
 
 def _model(upload: str, profile: Profile) -> FaceModel:
     return read_model(uploads.read(upload, limit=MAX_BYTES), profile)
+
+
+def make_decoder(lease: Lease) -> None:
+    """No checkpoint is kept, since it would be personal data that no erasure knows of."""
+    # diffusers takes seconds to import, and most workers never need it.
+    from audits.face.decoder.training import train_decoder
+
+    model = lease.model
+    lease.report("Opening the vault", 0)
+    opened = open_version(model.live)
+    people = Person.objects.filter(state=Person.State.ENROLLED)
+    pseudonyms = {str(person.id): person.pseudonym for person in people}
+    faces = read_faces(Photo.objects.filter(person__in=people), opened.aligner())
+    faces = [face for face in faces if face.person in pseudonyms]
+    decoder = train_decoder(opened, faces, settings=lease.job.settings, progress=lease.report)
+    with lease.ending():
+        decoders.add(model, decoder.content, [pseudonyms[name] for name in decoder.record.pool])

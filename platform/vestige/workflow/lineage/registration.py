@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Count
 
 from audits.face.fitness import MIN_PEOPLE, MOST_PEOPLE, check_fitness
-from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto
 from vestige.accounts.models import User
 from vestige.cases import exclusions
-from vestige.cases.changes import rescan_soon
 from vestige.cases.models import Case
 from vestige.core import places
-from vestige.core.errors import ConflictError, ErasedError
+from vestige.core.errors import ConflictError, ErasedError, InputError
 from vestige.gallery.faces import read_faces
 from vestige.gallery.models import Person, Photo
 from vestige.intake.training_lists import HandedList, Matching
@@ -30,7 +29,7 @@ from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
 from vestige.workflow.lineage.declarations import declare
 
-Search = RegisteredModel.Search
+Search, Origin = RegisteredModel.Search, ModelVersion.Origin
 
 
 def register_model(
@@ -59,22 +58,17 @@ def register_model(
     resolved = {"metric": opened.metric.value, "threshold": measured.threshold}
     obstacle = opened.obstacle
     with transaction.atomic():
-        model, created = RegisteredModel.objects.get_or_create(
-            name=name,
-            defaults={
-                "format": opened.format,
-                "suffix": opened.suffix,
-                "profile": opened.profile.model_dump(mode="json") | resolved,
-                "threshold_is_measured": opened.rule is None,
-                "search": search,
-                "fitness": fitness and fitness.model_dump(mode="json"),
-                "obstacle": obstacle,
-            },
-        )
-        if not created:
-            raise ConflictError("A model of that name is already registered.")
-        entry = ledger.append(
-            "model.registered", actor=actor, model=str(model.id), sha256=opened.sha256
+        model, entry = create(
+            name,
+            opened.sha256,
+            actor,
+            format=opened.format,
+            suffix=opened.suffix,
+            profile=opened.profile.model_dump(mode="json") | resolved,
+            threshold_is_measured=opened.rule is None,
+            search=search,
+            fitness=fitness and fitness.model_dump(mode="json"),
+            obstacle=obstacle,
         )
         if not (is_known := record_of().knows(opened.sha256)):
             provenance.add_descent(entry, opened.sha256, Making.TRAINING)
@@ -87,14 +81,21 @@ def register_model(
         if base is not None:
             keep_base(model, base, opened, actor)
             provenance.add_descent(entry, opened.sha256, Making.BASE, base.sha256)
-        version = services.add_version(
-            model, opened.content, parent=None, origin=ModelVersion.Origin.REGISTRATION
-        )
-        if handed is not None:
-            version.declared_in = handed.source.strip()
-            version.save()
-        transaction.on_commit(partial(journal.record_model, model.id))
-    return version
+        source = handed.source.strip() if handed else ""
+        return services.add_version(model, opened.content, Origin.REGISTRATION, declared_in=source)
+
+
+def create(
+    name: str, weights: str, actor: User | None, **fields: Any
+) -> tuple[RegisteredModel, Entry]:
+    """In a transaction, for any kind of model. Add its first version next."""
+    model, is_new = RegisteredModel.objects.get_or_create(name=name, defaults=fields)
+    if not is_new:
+        raise ConflictError("A model of that name is already registered.")
+    transaction.on_commit(partial(journal.record_model, model.id))
+    return model, ledger.append(
+        "model.registered", actor=actor, model=str(model.id), sha256=weights
+    )
 
 
 def _check_list(handed: HandedList | None) -> None:
@@ -133,7 +134,7 @@ def keep_base(
     model.base_sha256 = base.sha256
     places.write(model.base_path, base.content)
     transaction.on_commit(partial(journal.record_model, model.id))
-    rescan_soon()
+    Case.objects.rescan_soon()
 
 
 def vouch_for_base(entry: Entry, weights: str) -> None:

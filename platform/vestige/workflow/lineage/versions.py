@@ -7,14 +7,10 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from unlearning.errors import InputError
-from vestige.accounts.duties import Duty
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.cases import exclusions
-from vestige.cases.changes import rescan_soon
-from vestige.cases.models import Case
-from vestige.cases.states import State
-from vestige.core.errors import ConflictError
+from vestige.cases.models import Case, State
+from vestige.core.errors import ConflictError, InputError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
@@ -57,7 +53,7 @@ def switch_to(version: ModelVersion, run_as: Mapping[str, object]) -> None:
     row.recognisers().update(space=F("space") + 1)
     if run_as:
         row.update(**run_as)
-    rescan_soon()
+    Case.objects.rescan_soon()
     model.decoders.filter(destroyed_at=None).update(destroyed_at=timezone.now())
     transaction.on_commit(lambda: journal.record_model(model.id))
 
@@ -70,10 +66,8 @@ def hold(*, actor: User, version: ModelVersion, until: date) -> None:
         raise InputError("That day has passed.")
     registry.lock(version.model)
     version.refresh_from_db()
-    if (
-        not (version.state == ModelVersion.State.LIVE or version.is_held)
-        or not version.path.exists()
-    ):
+    is_kept = version.state == ModelVersion.State.LIVE or version.is_held
+    if not (is_kept and version.path.exists()):
         raise ConflictError(f"The weights of {version} are not there to be held.")
     _set_hold(actor, version, until)
 
@@ -91,7 +85,7 @@ def _set_hold(actor: User, version: ModelVersion, until: date | None) -> None:
     day = until.isoformat() if until else None
     ledger.append("weights.hold_changed", actor=actor, sha256=version.sha256, until=day)
     transaction.on_commit(lambda: journal.record_model(version.model_id))
-    rescan_soon()
+    Case.objects.rescan_soon()
 
 
 def destroy_unheld() -> None:

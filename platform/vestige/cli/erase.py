@@ -10,10 +10,9 @@ from unlearning.face.record import record_path
 from unlearning.face.settings import parse_settings
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
-from vestige.core.exit_codes import Exit
 
 
-def erase(arguments: Namespace) -> Exit:
+def erase(arguments: Namespace) -> None:
     settings, profile = inputs.settings(arguments.set), inputs.profile(arguments)
     parse_settings(arguments.method, settings)
     out: Path = arguments.out
@@ -47,4 +46,3 @@ def erase(arguments: Namespace) -> Exit:
     print(f"Wrote {out} (SHA-256 {erasure.model.sha256})")
     print(f"Wrote {record_path(out)}. It fingerprints the photos used: delete it after the audit.")
     print("Nothing is proven until 'vestige audit face' has tested the model.")
-    return Exit.DONE

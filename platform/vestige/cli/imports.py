@@ -10,11 +10,11 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from unlearning.errors import InputError
 from unlearning.tables import clean_identifier
 from vestige import terminal
 from vestige.cases.deadlines import check_received, usual_country
 from vestige.core import environment
+from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.core.home import Home
 from vestige.intake.outcome import Remark, Remarks

@@ -6,12 +6,12 @@ from argparse import Namespace
 from audits.face.audit import audit_face
 from audits.face.report import FaceReport
 from audits.findings import POLICIES, check_model_policy
-from unlearning.errors import InputError
 from unlearning.face.formats import load_model
 from unlearning.face.manifest import groups_of
 from unlearning.face.record import read_record
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
+from vestige.core.errors import InputError
 from vestige.core.exit_codes import EXIT_OF, Exit
 
 
