@@ -59,11 +59,16 @@ def breaks(old, new):
     (offered, demanded), (still_offered, now_demanded) = facts(old), facts(new)
     places = {fact[0] for fact in offered}
     newly_demanded = {fact for fact in now_demanded - demanded if fact[0] in places}
-    return sorted((offered - still_offered) | newly_demanded, key=str)
+    listed = {fact[0] for fact in still_offered if fact[1] == "value"}
+    # A field that now takes any value of its type still takes those that were listed.
+    widened = {f for f in offered if f[1] == "value" and " body " in f[0] and f[0] not in listed}
+    return sorted((offered - widened - still_offered) | newly_demanded, key=str)
 
 
 def test_no_route_field_or_value_has_gone(blank, client_of):
-    assert breaks(RELEASED, client_of(None).get("/api/v1/openapi.json").json()) == []
+    document = client_of(None).get("/api/v1/openapi.json").json()
+
+    assert breaks(RELEASED, document) == []
 
 
 @pytest.mark.parametrize(

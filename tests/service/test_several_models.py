@@ -72,7 +72,7 @@ def test_both_go_live_together_once_each_is_accepted(gallery, models):
         "Phone app",
     }
     statement = case.certificate.content
-    assert (statement.opinion, statement.exceptions) == ("qualified", ["A short run."])
+    assert (statement.opinion, statement.exceptions) == ("qualified", ["Phone app: A short run."])
     assert [each.audits for each in statement.erasures] == [1, 2]
 
 

@@ -143,7 +143,7 @@ def _job_page(
 def declare(request: HttpRequest, model_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
     model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
-    form = forms.DeclarationForm.of(request, user=actor, model=model)
+    form = forms.TrainingDeclarationForm.of(request, user=actor, model=model)
 
     def act(**given: Any) -> None:
         actions.declare(actor, form)

@@ -40,7 +40,7 @@ _MOST_SHOWN = 50
 
 
 class Timeline(BaseModel):
-    results: list[timeline.Event] = Field(description="A `note` needs the scope `comments`.")
+    results: list[timeline.Step] = Field(description="A `note` needs the scope `comments`.")
 
 
 class Plan(plans.Plan):

@@ -28,7 +28,7 @@ _MODEL, _VERSION = "models/<uuid:model_id>/", "versions/<uuid:version_id>/"
 _Form = TypeVar("_Form", bound=UploadForm)
 _UPLOADS = ("file", "base", "manifest")
 _Manifest: Any = body_for(forms.CheckForm)
-_TrainingDeclaration: Any = body_for(forms.DeclarationForm, "declared_in")
+_TrainingDeclaration: Any = body_for(forms.TrainingDeclarationForm, "declared_in")
 _Admission: Any = body_for(forms.AdmissionForm, "declared_in")
 _Registration: Any = body_for(forms.RegistrationForm)
 _NewGenerator: Any = body_for(forms.GeneratorForm)
@@ -143,14 +143,14 @@ def give_base(call: Call, model_id: UUID, body: _BaseModelFile) -> Job:
 def declare_training(call: Call, model_id: UUID, body: _TrainingDeclaration) -> None:
     """Declare who a model was trained on"""
     model = _recogniser(model_id)
-    actions.declare(call.user, _checked(forms.DeclarationForm, call, body, model=model))
+    actions.declare(call.user, _checked(forms.TrainingDeclarationForm, call, body, model=model))
 
 
 @routes.post(f"{_MODEL}declare/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
 def preview_declaration(call: Call, model_id: UUID, body: _TrainingDeclaration) -> ListPreview:
     """See what a declaration would change"""
     model = _recogniser(model_id)
-    return _preview(call, model, _checked(forms.DeclarationForm, call, body, model=model))
+    return _preview(call, model, _checked(forms.TrainingDeclarationForm, call, body, model=model))
 
 
 @routes.post(

@@ -90,7 +90,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Event:
+class Step:
     at: datetime
     what: str
     who: str
@@ -114,7 +114,7 @@ def stages(case: Case) -> list[Stage]:
     ]
 
 
-def events(case: Case, *, with_notes: bool = False) -> list[Event]:
+def events(case: Case, *, with_notes: bool = False) -> list[Step]:
     listed = []
     for entry in Entry.objects.filter(case_id=case.id).select_related("actor"):
         details = json.loads(entry.details)
@@ -122,5 +122,5 @@ def events(case: Case, *, with_notes: bool = False) -> list[Event]:
             details["kind"] = Kind(details["kind"]).label.lower()
         what = _EVENTS.get(entry.action, entry.action).format_map(details)
         note = case.file.text(details.get("note")) if with_notes else ""
-        listed.append(Event(entry.at, what, str(entry.actor or ""), note))
+        listed.append(Step(entry.at, what, str(entry.actor or ""), note))
     return listed

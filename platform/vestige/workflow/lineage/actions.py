@@ -30,7 +30,7 @@ def preview(actor: User, model: RegisteredModel | None, form: forms.TrainingForm
     """Of a declaration, or of the list that comes with an admission or a registration."""
     actor.require(Duty.MANAGE_MODELS)
     given, handed = form.cleaned_data, form.handed or HandedList()
-    if isinstance(form, forms.DeclarationForm):
+    if isinstance(form, forms.TrainingDeclarationForm):
         return declarations.preview(handed, Target(given["version"].sha256))
     if model and model.is_generator:
         return declarations.preview(handed, None)
@@ -41,7 +41,7 @@ def preview(actor: User, model: RegisteredModel | None, form: forms.TrainingForm
     return declarations.preview(replace(handed, is_complete=True), target)
 
 
-def declare(actor: User, form: forms.DeclarationForm) -> None:
+def declare(actor: User, form: forms.TrainingDeclarationForm) -> None:
     actor.require(Duty.MANAGE_MODELS)
     declarations.declare_for(form.cleaned_data["version"], form.handed or HandedList(), actor)
     transaction.on_commit(lambda: uploads.destroy(form.upload_ids))

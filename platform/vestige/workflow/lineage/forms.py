@@ -102,7 +102,7 @@ class _PartialListForm(TrainingForm):
     )
 
 
-class DeclarationForm(_PartialListForm):
+class TrainingDeclarationForm(_PartialListForm):
     field_order = ["version", "manifest", "is_complete"]
     version = forms.ModelChoiceField(
         ModelVersion.objects.none(),
