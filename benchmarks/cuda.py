@@ -1,20 +1,32 @@
-"""Train, erase and audit on ORL with the CPU and with CUDA, and compare results and times."""
+"""Train, erase and audit with the CPU and with CUDA, and compare results and times."""
 
 import argparse
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 from unittest import mock
 
 import numpy as np
 import torch
 
+from audits.concept.audit import audit_concept
+from audits.concept.report import ConceptReport
 from audits.face.audit import audit_face
 from audits.face.decoder.own import OwnDecoder
 from audits.face.decoder.training import train_decoder
 from audits.face.report import FaceReport
+from benchmarks.concepts import trials
+from unlearning.concept import methods as concept_methods
+from unlearning.concept.contexts import Kind, Side
+from unlearning.concept.loading import load_pipeline, save_pipeline
+from unlearning.concept.record import ErasureRecord
+from unlearning.concept.settings import DEFAULT_METHOD, DIVERSIFIED
+from unlearning.concept.targets import target_for
+from unlearning.concept.testbed import cast, shipped
 from unlearning.face.arrays import Vectors
 from unlearning.face.erasure import erase_face
 from unlearning.face.formats import read_model
@@ -68,6 +80,8 @@ def dlib_resnet(members: int) -> None:
     photos = orl_faces(base)
     tuned = on_both("Fine-tuning", lambda: train_face(base, photos, settings=TRAINING))
     compare_models(tuned, photos)
+    again = train_face(base, photos, settings=TRAINING)
+    print(f"  The same file again with CUDA: {again.sha256 == tuned[1].sha256}")
     model = tuned[0]
     audit = partial(audit_face, model, photos=photos, base=base)
 
@@ -115,9 +129,39 @@ def iresnet50() -> None:
     print(f"  Embeddings apart: {apart(*embeddings):.1e}")
     erasures = on_both("relocate", lambda: erase_face(read(), photos, subjects=[_SUBJECT]).model)
     after = erasures[1].content
+    again = erase_face(read(), photos, subjects=[_SUBJECT]).model.content
+    print(f"  The same file again with CUDA: {after == again}")
     compare_reports(
         on_both("Audit", lambda: audit_face(read(), read_model(after), photos, subject=_SUBJECT))
     )
+
+
+def testbed() -> None:
+    person = cast.of_kind(Kind.PERSON)[0].name
+
+    def erase(work: Path) -> tuple[Path, ErasureRecord]:
+        model, record, _ = trials.erased([person], DEFAULT_METHOD, {}, 0)
+        save_pipeline(model, folder := Path(tempfile.mkdtemp(dir=work), "erased"))
+        return folder, record
+
+    def audit(folder: Path, record: ErasureRecord) -> ConceptReport:
+        before = load_pipeline(shipped.PIPELINE)
+        target = target_for(before, person, Side.AUDIT)
+        return audit_concept(before, load_pipeline(folder), target, record=record)
+
+    # First, so that loading CUDA's libraries counts towards no step that is compared.
+    for method in concept_methods.METHODS:
+        rates = trials.compared([person], DIVERSIFIED + method, {}, 0)
+        shown = ", ".join(f"{n} {rates[n]:.1%}" for n in ("levels", "descriptions", "others"))
+        print(f"{DIVERSIFIED}{method}: CUDA {rates['seconds']:.1f} s; {shown}")
+    with tempfile.TemporaryDirectory() as work:
+        _, (folder, record) = on_both(DEFAULT_METHOD, partial(erase, Path(work)))
+        first, again = (load_pipeline(f).origin.hashes for f in (folder, erase(Path(work))[0]))
+        print(f"  The same files again with CUDA: {first == again}")
+        reports = on_both("Audit of CUDA's erasure", partial(audit, folder, record))
+    for device, report in zip(("CPU", "CUDA"), reports, strict=True):
+        for name, finding in report.findings.items():
+            print(f"  {device}: {name} {finding.result}. {finding.summary}")
 
 
 def warm_up() -> None:
@@ -128,7 +172,7 @@ def warm_up() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("network", choices=("dlib", "iresnet50"))
+    parser.add_argument("network", choices=("dlib", "iresnet50", "testbed"))
     parser.add_argument("--members", type=int, default=MEMBERS, help="how many to relocate")
     arguments = parser.parse_args()
     if not 1 <= arguments.members <= MEMBERS:
@@ -137,6 +181,9 @@ def main() -> None:
         raise SystemExit("torch finds no CUDA device.")
     card, threads = torch.cuda.get_device_name(), torch.get_num_threads()
     print(f"{card}, torch {torch.__version__}, {threads} CPU threads")
+    if arguments.network == "testbed":
+        testbed()
+        return
     warm_up()
     if arguments.network == "dlib":
         dlib_resnet(arguments.members)
