@@ -269,10 +269,7 @@ def test_one_request_erases_from_a_generator_and_a_recogniser_and_releases_both_
     (erased,) = statement.erased_generators
     assert (erased.method, erased.attempts, erased.audits, erased.kind) == ("rece", 2, 3, "style")
     assert (statement.erased_model.attempts, statement.erased_model.audits) == (1, 1)
-    assert statement.exceptions == [
-        f"{case.model.name}: A short run.",
-        f"{erased.name}: Too few pictures.",
-    ]
+    assert statement.exceptions == ["A short run.", "Too few pictures."]
     assert (generator().live.number, case.model.live.number) == (3, 2)
 
 

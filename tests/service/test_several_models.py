@@ -59,7 +59,7 @@ def check_speaks_for(pdf, installation, models, old_files):
     return {each.name: (each.policy, each.method) for each in statement.erasures}
 
 
-def test_both_go_live_together_once_each_is_accepted(gallery, models):
+def test_both_go_live_together_once_each_is_accepted(gallery, models, client_of):
     old = [model.live.path.read_bytes() for model in models]
     decide(case := work(approved(SUBJECT)), "accept")
     assert (work(case).state, numbers(models)) == ("in_review", [1, 1])
@@ -72,8 +72,10 @@ def test_both_go_live_together_once_each_is_accepted(gallery, models):
         "Phone app",
     }
     statement = case.certificate.content
-    assert (statement.opinion, statement.exceptions) == ("qualified", ["Phone app: A short run."])
+    assert (statement.opinion, statement.exceptions) == ("qualified", ["A short run."])
     assert [each.audits for each in statement.erasures] == [1, 2]
+    page = client_of("dpo").get(case.get_absolute_url()).text
+    assert f"For <bdi>{models[1]}</bdi>: “A short run.”" in page
 
 
 @pytest.mark.parametrize("trouble", ["rejected", "failed", "damaged"])

@@ -219,9 +219,7 @@ class Statement(Record):
 
     @property
     def exceptions(self) -> list[str]:
-        """Each names its model, if there are several."""
-        words = "{0.name}: {0.review.reason}" if len(self.erasures) > 1 else "{0.review.reason}"
-        return [words.format(each) for each in self.erasures if each.review.decision == "qualify"]
+        return [review.reason for review in self.reviews if review.decision == "qualify"]
 
     @property
     def unerased(self) -> list[Declaration]:

@@ -144,10 +144,6 @@ def declare(request: HttpRequest, model_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
     model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
     form = forms.TrainingDeclarationForm.of(request, user=actor, model=model)
-
-    def act(**given: Any) -> None:
-        actions.declare(actor, form)
-
     page = Page(
         f"Declare who {model} was trained on",
         intro="Somebody who is declared not trained on is erased from the stores alone.",
@@ -156,16 +152,13 @@ def declare(request: HttpRequest, model_id: UUID) -> HttpResponse:
         warning=_RELIED_ON,
         done="Declared.",
     )
-    return form_page(request, page, form, act, effect=partial(actions.preview, actor, model, form))
+    effect = partial(actions.preview, actor, model, form)
+    return form_page(request, page, form, lambda **_: actions.declare(actor, form), effect=effect)
 
 
 def check_manifest(request: HttpRequest) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
     form = forms.CheckForm.of(request, user=actor)
-
-    def act(**given: Any) -> None:
-        actions.check_manifest(form)
-
     page = Page(
         "Check a training manifest",
         intro="Before you train, see whether it lists anybody who is erased or restricted.",
@@ -173,7 +166,7 @@ def check_manifest(request: HttpRequest) -> HttpResponse:
         back=reverse("models"),
         done="The manifest lists nobody who is erased or restricted.",
     )
-    return form_page(request, page, form, act)
+    return form_page(request, page, form, lambda **_: actions.check_manifest(form))
 
 
 def hold(request: HttpRequest, version_id: UUID) -> HttpResponse:
