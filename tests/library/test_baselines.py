@@ -111,6 +111,7 @@ def test_boundary_shrink_trains_towards_the_class_of_an_adversarial_copy(
     assert same(obvious.change(erased("boundary-shrink", PLAIN).model), expected)
 
 
+@pytest.mark.slow
 def test_random_labels_leave_the_subject_in_no_class_and_the_others_in_theirs(obvious, erased):
     model = erased("random-labels", {"epochs": 80, "scale": 4, "learning_rate": 0.03}).model
     chances = obvious.logits(torch.tensor(model.embed(obvious.crops))).softmax(dim=1)
@@ -129,6 +130,7 @@ def test_boundary_expansion_gathers_the_subject_where_no_class_lies(obvious, era
     assert (directions @ directions.T).min() > 0.8
 
 
+@pytest.mark.slow
 def test_salun_moves_the_salient_weights_and_no_other(obvious, erased):
     obvious.loss(obvious.forget).backward()
     sizes = torch.cat([weight.grad.abs().flatten() for weight in obvious.network.parameters()])
@@ -173,6 +175,7 @@ def test_descending_on_the_auditors_utility_hides_the_forgotten():
     assert last < first - 0.3
 
 
+@pytest.mark.slow
 def test_sg_unlearn_raises_the_subjects_loss_towards_that_of_unseen_photos(obvious, erased, few):
     others = [
         replace(p, use=Use.ENROLLED) for p in few if p.use is Use.HOLDOUT and p.person != SUBJECT

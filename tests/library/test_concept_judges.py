@@ -84,6 +84,7 @@ def test_a_judge_that_is_not_installed_is_reported_as_not_run(monkeypatch):
     assert panel.detector(Concept("nudity", Kind.EXPLICIT)) is None
 
 
+@pytest.mark.slow
 def test_lpips_grows_with_the_damage():
     cup = skimage.data.coffee()[:256, 100:356]
     blurred = np.asarray(Image.fromarray(cup).resize((64, 64)).resize((256, 256)))
@@ -112,6 +113,7 @@ def test_the_frechet_distance_agrees_with_its_formula(rows):
     assert frechet_distance(first, first) == pytest.approx(0, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_everyday_prompts_of_the_users_own_are_measured_in_parts(monkeypatch):
     monkeypatch.setattr("audits.concept.quality._AT_ONCE", 2)
     model = load_pipeline(shipped.PIPELINE)

@@ -43,6 +43,7 @@ def prediction(model, prompt="Ilsa Varnwick"):
 
 @pytest.mark.parametrize("family", pipelines.FAMILIES)
 @pytest.mark.parametrize("method", SETTINGS)
+@pytest.mark.slow
 def test_it_changes_the_part_that_it_names_and_the_file_holds_that(
     folders, tmp_path, family, method
 ):
@@ -71,6 +72,7 @@ def test_it_changes_the_part_that_it_names_and_the_file_holds_that(
 @pytest.mark.parametrize(
     "method", [m for m, kind in SETTINGS.items() if issubclass(kind, Trained) and "-" in m]
 )
+@pytest.mark.slow
 def test_a_run_that_is_cut_short_resumes_to_the_same_weights(folders, tmp_path, method):
     def stop(stage, done):
         if stage == "Erasing":

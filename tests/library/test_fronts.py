@@ -1,9 +1,11 @@
+import pytest
 import torch
 
 from unlearning.face.people import crops_of
 from unlearning.face.relocation.fronts import Fronts
 
 
+@pytest.mark.slow
 def test_a_later_cut_is_taken_from_an_earlier_one_only_while_the_front_is_the_same(
     pretrained, tuned, faces
 ):

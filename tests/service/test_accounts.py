@@ -62,6 +62,7 @@ def address_of(server):
     return re.search(r"(http\S+)/", server.stdout.readline())[1]
 
 
+@pytest.mark.slow
 def test_a_required_second_factor_is_set_up_and_then_asked_for(blank):
     password = issue_credentials(username="dpo", role=Role.DPO).password
     Organisation(pk=1, name="Example", requires_second_factor=True).save()
@@ -94,6 +95,7 @@ def test_a_required_second_factor_is_set_up_and_then_asked_for(blank):
     assert secret not in str(list(Authenticator.objects.values()))
 
 
+@pytest.mark.slow
 def test_single_sign_on_admits_only_the_invited_at_a_verified_address(blank):
     User.objects.filter(username="auditor").update(email="auditor@example.org")
     claims = {

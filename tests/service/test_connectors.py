@@ -300,6 +300,7 @@ def test_a_wrong_key_is_not_a_missing_subject_and_is_not_repeated(compreface):
     assert cause == "It does not know our API key."
 
 
+@pytest.mark.slow
 def test_compreface_s_people_are_imported_once_and_the_erased_never(compreface, gallery):
     compreface.subjects, compreface.faces, compreface.cache = [], {}, {}
     compreface.add("Zoë", photos_of("orl-30")[:4])
@@ -355,6 +356,7 @@ def test_rekognition_s_calls_fit_the_sdk_s_model_and_come_in_order(blank):
     assert not unused.heard
 
 
+@pytest.mark.slow
 def test_commands_and_pages_connect_a_system_once_its_host_is_allowed(blank, client_of):
     with fakes.Rekognition() as aws, fakes.CompreFace() as faces:
         blank.environment["VESTIGE_CONNECTOR_SECRET"] = "secret"
