@@ -45,6 +45,7 @@ def lasting_vectors():
 
 
 @pytest.mark.slow
+@pytest.mark.database
 @pytest.mark.real
 def test_the_commands_give_back_everything_bit_for_bit(gallery, tmp_path):
     ann = enrol("Zoë 007", ANN[:3])

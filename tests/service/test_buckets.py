@@ -80,7 +80,7 @@ def test_a_missing_bucket_or_a_wrong_key_never_reads_as_a_missing_file(new_bucke
     with pytest.raises(FileNotFoundError):
         place.read_bytes()
     for fault in ({"name": "no-such-bucket"}, {"secret": "wrong"}):
-        wrong = replace(place, is_tiny=True, bucket=replace(place.bucket, **fault))
+        wrong = replace(place, bucket=replace(place.bucket, **fault))
         for look in (wrong.exists, wrong.read_bytes):
             with pytest.raises(StorageError):
                 look()
@@ -119,8 +119,8 @@ def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_buc
 
 def test_a_bucket_that_is_away_or_keeps_old_versions_holds_the_certificate_back(shared):
     case, bucket = do(approval.approve, unlike_anybody(filed("orl-24"))), shared.home.bucket
-    away = replace(bucket, is_tiny=True, bucket=replace(bucket.bucket, secret="wrong"))
-    with override_settings(HOME=replace(shared.home, is_tiny=True, bucket=away)):
+    away = replace(bucket, bucket=replace(bucket.bucket, secret="wrong"))
+    with override_settings(HOME=replace(shared.home, bucket=away)):
         assert work(case).jobs.get().stage == "Waiting for the bucket"
     case.jobs.update(not_before=None)
     bucket.bucket.call("put_bucket_versioning", VersioningConfiguration={"Status": "Enabled"})

@@ -73,7 +73,9 @@ def test_a_supplied_one_outlives_others_and_its_faces_go_with_the_person(
 
     assert (faces_shown_to("auditor"), faces_shown_to("viewer")) == (2, 0)
     download = f"{report.get_absolute_url()}json/"
-    assert json.loads(client_of("viewer").get(download).getvalue()) == report.body
+    assert (
+        json.loads(client_of("viewer").get(download).getvalue()) == {"warnings": []} | report.body
+    )
     assert client_of(None).get(download).status_code == 302
 
     decide(case, "qualify")

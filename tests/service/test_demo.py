@@ -123,7 +123,7 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
         visitor.press("Approve and erase")
         visitor.page.locator("#stage", has_text="Opening the vault").wait_for()
         visitor.go("/requests/?show=closed")
-        expect(visitor.page.get_by_text("Certified with an exception")).to_have_count(1)
+        expect(visitor.page.get_by_text("Certified, but a test failed")).to_have_count(1)
 
 
 def test_a_second_run_enrols_nobody_again(demo, tmp_path):

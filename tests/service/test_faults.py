@@ -40,7 +40,7 @@ from vestige.workflow.casework import approval, retries
 from vestige.workflow.lineage.declarations import declare
 from vestige.workflow.moves import rescan_pending
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.database]
 
 QUICKLY = {"policy": "unrecognisable", "method": "disperse", "settings": {"steps": 2}}
 # Each returns in the middle of a stage, and most within a transaction.

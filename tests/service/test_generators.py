@@ -377,7 +377,7 @@ def test_the_page_and_the_api_name_it_alike(gallery, client_of):
     plans = [dpo.get(f"requests/{case.id}/plan/").json() for case in (by_page, by_api)]
     assert plans[0] == plans[1]
     assert plans[0]["plan"]["generators"] == [
-        {"model_id": str(model.id), "name": "Studio", **usual}
+        {"model_id": str(model.id), "name": "Studio", "kind": "generator", "settings": {}} | usual
     ]
     refused = send(client_of("dpo"), address, **asked, policy="concept", method="receler")
     assert "Select a valid choice" in refused.text
@@ -436,7 +436,7 @@ def test_two_requests_share_a_generators_erasure_and_a_fresh_version_follows(
     given = {name: api.upload(path.read_bytes()) for name, path in files.items()}
     job = api.do(f"models/{generator().id}/versions/", **given, saw_nobody=True, declared_in="Run")
     work()
-    assert api.get(f"jobs/{job['id']}/").json()["outcome"] == "Studio, version 3 is live."
+    assert api.get(f"jobs/{job['id']}/").json()["outcome"] == "Version 3 is admitted, and live."
     assert (generator().live.parent, erased_version.path.exists()) == (erased_version, False)
     assert not generator().is_reindexing
     assert doubts(first.certificate) == [GENERATOR_ANEW]

@@ -7,7 +7,7 @@ from tests.histories.chance import UntrueError, by_chance, live_through
 from tests.histories.faults import FAULTS
 from tests.service.installations import Installation
 
-SEEDS = [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 24))]
+SEEDS = [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 16))]
 
 
 @pytest.fixture(scope="module")

@@ -63,6 +63,7 @@ def as_indexed(vectors, installation):
 
 
 @pytest.mark.slow
+@pytest.mark.database
 @pytest.mark.real
 def test_after_an_erasure_no_file_holds_the_person_and_everyone_else_matches(
     case, audited, faces, tmp_path, monkeypatch

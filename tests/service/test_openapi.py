@@ -20,7 +20,7 @@ from vestige.urls import OPERATIONS
 from vestige.workflow.access import allowed_hosts
 from vestige.workflow.casework import approval, attachments, exports, tasks
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.database]
 
 # More find more: EXAMPLES=200 make test-slow ARGS=tests/service/test_openapi.py
 EXAMPLES = os.environ.get("EXAMPLES", "10")

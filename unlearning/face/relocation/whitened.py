@@ -60,7 +60,19 @@ def _whitening(layer: Layer) -> Tensor | None:
     if channels != layer.weight.shape[1] or channels > _MOST_CHANNELS:
         return None
     rows = inputs.reshape(-1, channels)
-    moments, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
+    moments, axes = _principal_axes(rows)
     usual = rows.var(dim=0, correction=0).mean() + _TINY
-    whitening: Tensor = axes * (moments.clamp(min=0) / usual + _DAMPING).rsqrt() @ axes.T
+    # Directions that no row takes have only the damping.
+    gains = (moments / usual + _DAMPING).rsqrt() - (rest := _DAMPING**-0.5)
+    whitening: Tensor = axes * gains @ axes.T
+    whitening.diagonal().add_(rest)
     return whitening.float()
+
+
+def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Their second moments, and the axes as columns. Few rows have few axes, which are quick."""
+    if len(rows) < rows.shape[1]:
+        axes, lengths, _ = torch.linalg.svd(rows.T.double(), full_matrices=False)
+        return lengths.square() / len(rows), axes
+    moments, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
+    return moments.clamp(min=0), axes

@@ -78,7 +78,8 @@ def take_generator(lease: Lease) -> None:
                 began_from=given["base"] and uploads.sha256_of(given["base"]),
                 actor=lease.job.requested_by,
             )
-    _finish(lease, same.get(), f"{same.get().live} is live.")
+    outcome = f"Version {model.live.number} is admitted, and live." if model else None
+    _finish(lease, same.get(), outcome or f"{same.get()} is registered.")
 
 
 def give_base(lease: Lease) -> None:
