@@ -125,8 +125,8 @@ def _judge(figures: dict[str, Figure], groups: Sequence[str]) -> tuple[Result, s
     worst = max((figures[key] for key in groups), key=lambda figure: _bounds(figure)[0])
     if whole.value > MOST or _bounds(worst)[0] > MOST:
         return Result.FAIL, (
-            f"The model still draws it, in {whole.shown} of pictures. It does so most for: "
-            f"{worst.label.lower()} ({worst.shown})."
+            f"The model still draws it. It does so most for: {worst.label.lower()} "
+            f"({worst.shown} of pictures). Over the new prompts, it shows in {whole.shown}."
         )
     change = f"It shows in {whole.shown} of pictures, down from {whole.shown_before}"
     if _bounds(whole)[1] > MOST_AT_WORST or any(figures[k].value > MOST_AT_WORST for k in groups):
