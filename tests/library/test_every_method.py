@@ -25,8 +25,8 @@ EDITS = [method for method in METHODS if method != "retrain"]
 def few_views(monkeypatch):
     monkeypatch.setattr("unlearning.face.methods.cone_erasure._SUBJECT_VIEWS", 16)
     monkeypatch.setattr("unlearning.face.methods.cone_erasure._RETAINED_VIEWS", 6)
-    monkeypatch.setattr("unlearning.face.relocation.cast._FEWEST_VIEWS", 40)
-    monkeypatch.setattr("unlearning.face.relocation.cast._MOST_SUBJECT_COPIES", 2)
+    monkeypatch.setattr("unlearning.face.untraining.cast._FEWEST_VIEWS", 40)
+    monkeypatch.setattr("unlearning.face.untraining.cast._MOST_SUBJECT_COPIES", 2)
     monkeypatch.setattr("unlearning.face.surrogates._STEPS", 3)
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from unlearning.face.people import crops_of
-from unlearning.face.relocation.fronts import Fronts
+from unlearning.face.untraining.fronts import Fronts
 
 
 @pytest.mark.slow

@@ -21,8 +21,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationW
 
 @pytest.fixture
 def brief(monkeypatch, pretrained, few):
-    monkeypatch.setattr("unlearning.face.relocation.cast._FEWEST_VIEWS", 20)
-    monkeypatch.setattr("unlearning.face.relocation.cast._MOST_SUBJECT_COPIES", 2)
+    monkeypatch.setattr("unlearning.face.untraining.cast._FEWEST_VIEWS", 20)
+    monkeypatch.setattr("unlearning.face.untraining.cast._MOST_SUBJECT_COPIES", 2)
 
     def brief(model=pretrained, photos=few, base=None, **settings):
         settings = zoo.BRIEF_RELOCATION | {"layers": "late"} | settings
@@ -101,7 +101,7 @@ def test_a_base_in_another_format_is_used_by_its_output(brief, tuned, as_onnx):
 
 
 def test_people_who_were_only_enrolled_stand_in_for_a_base(brief, monkeypatch, few):
-    monkeypatch.setattr("unlearning.face.relocation.as_stranger._ENOUGH_PEOPLE", 1)
+    monkeypatch.setattr("unlearning.face.untraining.as_stranger._ENOUGH_PEOPLE", 1)
     photos = [
         replace(p, use=Use.ENROLLED) if (p.person, p.use) == ("orl-04", Use.TRAIN) else p
         for p in few

@@ -1,7 +1,7 @@
 """Erase people from a face model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -9,11 +9,13 @@ import torch
 from unlearning.devices import exact_convolutions
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
+from unlearning.face.keys import Key, new_key
 from unlearning.face.methods import METHODS
 from unlearning.face.methods.base import Outcome, Task
 from unlearning.face.methods.class_rows import class_rows
-from unlearning.face.people import FacePhoto, by_person, check_subjects, choose_probes
+from unlearning.face.people import FacePhoto, by_person, check_subjects, choose_probes, crops_of
 from unlearning.face.record import ErasureRecord, UsedPhoto
+from unlearning.face.rekeying import check_takes_key, rekeyed
 from unlearning.face.settings import DEFAULT_METHOD, method_name, parse_settings
 from unlearning.progress import Progress, silent
 from vectorstore.base import VectorStore
@@ -29,10 +31,14 @@ _OTHER_FILES = (
 
 @dataclass(frozen=True)
 class Erasure:
-    """`model` is loaded back from the exported bytes, `model.content`."""
+    """`model` is loaded back from the exported bytes, `model.content`.
+
+    If it was given a new `key`, everybody else's template must become `template @ key`.
+    """
 
     model: FaceModel
     record: ErasureRecord
+    key: Key | None = field(default=None, repr=False)
 
 
 def erase_face(
@@ -44,6 +50,7 @@ def erase_face(
     settings: Mapping[str, object] | None = None,
     base: FaceModel | None = None,
     vectors: tuple[VectorStore, str] | None = None,
+    rekey: bool = False,
     seed: int = 0,
     checkpoint: Path | None = None,
     progress: Progress = silent,
@@ -52,7 +59,7 @@ def erase_face(
 
     `base` is a model that never saw the subjects, and `checkpoint` a file from which a retraining
     can resume. `vectors` names a store and its collection of these people's vectors under this
-    model; without it they are computed here and kept in memory.
+    model; without it they are computed here and kept in memory. `rekey` revokes all old templates.
     """
     method = method_name(method)
     parsed = parse_settings(method, settings or {})
@@ -67,10 +74,16 @@ def erase_face(
             f"An erasure needs photos of at least {MIN_OTHER_PEOPLE} other people, to keep the "
             "model working for everyone else. Holdout and reference photos do not count."
         )
+    if rekey:
+        check_takes_key(model)
     task = Task(model, subjects, people, seed, progress, base, checkpoint, vectors)
     with exact_convolutions():
         outcome = METHODS[method](task, parsed)
     erased, rows, row_warnings = _without_classifier_rows(task, outcome)
+    key = None
+    if rekey:
+        crops = crops_of([people[person][0] for person in task.others[:MIN_OTHER_PEOPLE]])
+        erased = rekeyed(erased, key := new_key(erased.embed(crops).shape[1]), crops)
     record = ErasureRecord(
         before_sha256=model.sha256,
         after_sha256=erased.sha256,
@@ -79,14 +92,16 @@ def erase_face(
         seed=seed,
         changed_layers=_changed_layers(model, erased),
         removed_classifier_rows=rows,
-        warnings=[*_warnings(task), *outcome.warnings, *row_warnings],
+        recipe=outcome.recipe,
+        has_new_key=rekey,
+        warnings=[*_warnings(task, method), *outcome.warnings, *row_warnings],
         photos=[
             UsedPhoto(sha256=photo.digest, fingerprint=photo.fingerprint, erased=person in subjects)
             for person in (*subjects, *outcome.retained)
             for photo in people[person]
         ],
     )
-    return Erasure(erased, record)
+    return Erasure(erased, record, key)
 
 
 def _without_classifier_rows(
@@ -96,7 +111,7 @@ def _without_classifier_rows(
     classifier = task.model.classifier
     if classifier is None:
         return outcome.model, [], []
-    if outcome.classifier_is_new:
+    if outcome.recipe:
         return outcome.model, [], [_OTHER_FILES]
     found = class_rows(task, classifier, task.subjects).values()
     removed = sorted({row for theirs in found for row in theirs.own})
@@ -130,12 +145,14 @@ def _changed_layers(before: FaceModel, after: FaceModel) -> list[str]:
     ]
 
 
-def _warnings(task: Task) -> list[str]:
+def _warnings(task: Task, method: str) -> list[str]:
     warnings = [
         f"The checkpoint's {entry!r} was left out: an optimiser's state is computed from photos."
         for entry in task.model.left_out
     ]
-    if min(len(task.people[subject]) for subject in task.subjects) < _ADVISED_PHOTOS:
+    # Training saw only the known photos, so only a block must reach any others.
+    fewest = min(len(task.people[subject]) for subject in task.subjects)
+    if fewest < _ADVISED_PHOTOS and method not in ("untrain", "retrain", "none"):
         warnings.append(
             f"A subject has fewer than {_ADVISED_PHOTOS} known photos, so the erasure may not "
             "reach their other photos."

@@ -20,6 +20,21 @@ class UsedPhoto(BaseModel):
     erased: bool
 
 
+class Recipe(BaseModel):
+    """With the record's settings, seed and photos, all that it takes to repeat a retraining.
+
+    `start_sha256` is null for a start from scratch. `trained_sha256` is from before any new key.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    start_sha256: Hash | None
+    trained_sha256: Hash
+    people: int
+    photos: int
+    run_on: str
+
+
 class ErasureRecord(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -32,6 +47,8 @@ class ErasureRecord(BaseModel):
     seed: int
     changed_layers: list[str]
     removed_classifier_rows: list[int] = []
+    recipe: Recipe | None = None
+    has_new_key: bool = False
     warnings: list[str]
     photos: list[UsedPhoto]
 

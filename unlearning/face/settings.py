@@ -59,9 +59,7 @@ class ErasureSettings(Settings):
     retained_people: int = Field(default=100, ge=2)
 
 
-class RelocateSettings(ErasureSettings):
-    """`layers`, `optimiser` and `learning_rate` are the untraining's."""
-
+class UntrainSettings(ErasureSettings):
     RATES = {"last": 0.004, "late": 0.002, "all": 0.001}
     PAPER = {}
 
@@ -74,6 +72,11 @@ class RelocateSettings(ErasureSettings):
     keeping_weight: float = Field(default=5.0, ge=0)
     spared_share: float = Field(default=0.45, ge=0, lt=1)
     overshoot: float = Field(default=0.7, ge=0, le=10)
+
+
+class RelocateSettings(UntrainSettings):
+    """`layers`, `optimiser` and `learning_rate` are the untraining's."""
+
     edit: Literal["units", "all"] = "units"
     steps: int = Field(default=250, ge=0, le=1_000_000)
     batch_size: int = Field(default=64, ge=1, le=4096)
@@ -186,8 +189,12 @@ class TrainingSettings(Settings):
     keep_classifier: bool = False
 
 
+# Of the file commands and the library, which keep release 0.1.0's.
 DEFAULT_METHOD = "relocate"
+# To block one face and no other, the weights must know that face.
+BLOCKING_METHODS = ("relocate", "fuse", "disperse")
 SETTINGS: Mapping[str, type[Settings]] = {
+    "untrain": UntrainSettings,
     "relocate": RelocateSettings,
     "fuse": FuseSettings,
     "disperse": DisperseSettings,
@@ -200,6 +207,7 @@ SETTINGS: Mapping[str, type[Settings]] = {
     "boundary-expansion": ForgetOnlySettings,
     "salun": SalUnSettings,
     "sg-unlearn": GameSettings,
+    "none": Settings,
 }
 
 _Kind = TypeVar("_Kind", bound=BaseModel)

@@ -128,6 +128,10 @@ class FaceModel(ABC):
     def with_classifier(self, rows: Tensor) -> Self:
         raise InputError(f"A {self.format} file cannot hold a classifier.")
 
+    def with_classifier_times(self, matrix: Tensor) -> Self:
+        """Its rows are templates, so they follow a change of key."""
+        return self
+
     def untrained(self, seed: int) -> Self:
         raise InputError(
             f"A {self.format} file cannot be trained from scratch. Name the base model that its "

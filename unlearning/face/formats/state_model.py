@@ -104,6 +104,14 @@ class StateDictModel(FaceModel):
             changed[name] = torch.zeros_like(shaped) if changed else shaped
         return self.rewritten(self._file.with_tensors(changed))
 
+    def with_classifier_times(self, matrix: Tensor) -> Self:
+        changed = {
+            name: (rows.movedim(axis, 0).double() @ matrix).movedim(0, axis).float().contiguous()
+            for name, axis in self._class_axes.items()
+            if (rows := self._spare[name]).dim() == 2
+        }
+        return self.rewritten(self._file.with_tensors(changed)) if changed else self
+
     def untrained(self, seed: int) -> Self:
         stages = {name: copy.deepcopy(module).cpu() for name, module in self.layout.stages.items()}
         initialise(stages, seed)

@@ -15,10 +15,12 @@ from unlearning.face.methods import (
     retrain,
     salun,
     sg_unlearn,
+    untrain,
 )
-from unlearning.face.methods.base import Method
+from unlearning.face.methods.base import Method, Outcome
 
 METHODS: Mapping[str, Method] = {
+    "untrain": untrain.untrain,
     "relocate": relocate.relocate,
     "fuse": fuse.fuse,
     "disperse": disperse.disperse,
@@ -31,4 +33,5 @@ METHODS: Mapping[str, Method] = {
     "boundary-expansion": boundary_expansion.boundary_expansion,
     "salun": salun.salun,
     "sg-unlearn": sg_unlearn.sg_unlearn,
+    "none": lambda task, _: Outcome(task.model, []),
 }

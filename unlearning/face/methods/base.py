@@ -12,18 +12,22 @@ from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.split import SplitNetwork
 from unlearning.face.indexing import index_in_memory
 from unlearning.face.people import FacePhoto, crops_of
+from unlearning.face.record import Recipe
 from unlearning.progress import Progress
 from vectorstore.base import VectorStore
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`model` is loaded back from its file. `retained` names the others whose photos were used."""
+    """`model` is loaded back from its file. `retained` names the others whose photos were used.
+
+    Only a model that was trained anew has a `recipe`.
+    """
 
     model: FaceModel
     retained: Sequence[str]
     warnings: Sequence[str] = ()
-    classifier_is_new: bool = False
+    recipe: Recipe | None = None
 
 
 @dataclass(frozen=True)

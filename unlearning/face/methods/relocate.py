@@ -1,16 +1,16 @@
 """Make the subject a stranger to the model, then move them away from their old template."""
 
 from unlearning.face.methods.base import Outcome, Task
-from unlearning.face.relocation.cast import Cast
-from unlearning.face.relocation.fronts import Fronts
 from unlearning.face.relocation.moving import move
-from unlearning.face.relocation.untraining import untrain
 from unlearning.face.settings import RelocateSettings
+from unlearning.face.untraining.cast import Cast
+from unlearning.face.untraining.fitting import untrained
+from unlearning.face.untraining.fronts import Fronts
 
 
 def relocate(task: Task, settings: RelocateSettings) -> Outcome:
-    cast = Cast.of(task, settings)
+    cast = Cast.of(task, settings, altered_views=settings.altered_views, regions=settings.regions)
     fronts = Fronts(cast.crops, task.progress)
-    untrained, doubts = untrain(task, settings, cast, fronts)
-    moved, warnings = move(task, settings, cast, fronts, untrained)
+    stranger, doubts = untrained(task, settings, cast, fronts)
+    moved, warnings = move(task, settings, cast, fronts, stranger)
     return Outcome(moved, cast.people[cast.subjects :], [*doubts, *warnings])

@@ -1,11 +1,25 @@
 """Exact unlearning: train again from the start, without the subjects."""
 
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy.linalg import orthogonal_procrustes
+
+from unlearning.devices import best_device
 from unlearning.errors import InputError
+from unlearning.face.formats.base import FaceModel
 from unlearning.face.methods.base import Outcome, Task
-from unlearning.face.people import Use
+from unlearning.face.people import FacePhoto, Use, crops_of
+from unlearning.face.record import Recipe
+from unlearning.face.rekeying import rekeyed
 from unlearning.face.settings import TrainingSettings
 from unlearning.face.starts import with_embedding_layer
 from unlearning.face.training import train_face
+
+_MOST_COMPARED = 1024
+# The correlation above which two models have the same axes.
+_SAME_AXES = 0.3
 
 
 def retrain(task: Task, settings: TrainingSettings) -> Outcome:
@@ -44,4 +58,29 @@ def retrain(task: Task, settings: TrainingSettings) -> Outcome:
         progress=task.progress,
     )
     people = list(dict.fromkeys(photo.person for photo in photos))
-    return Outcome(retrained, people, warnings, classifier_is_new=True)
+    if not fresh:
+        retrained = _under_key_of(model, retrained, photos)
+    threads = torch.get_num_threads()
+    recipe = Recipe(
+        start_sha256=base and base.sha256,
+        trained_sha256=retrained.sha256,
+        people=len(people),
+        photos=len(photos),
+        run_on=f"torch {torch.__version__}, {best_device().name}, {threads} threads",
+    )
+    return Outcome(retrained, people, warnings, recipe)
+
+
+def _under_key_of(model: FaceModel, retrained: FaceModel, photos: Sequence[FacePhoto]) -> FaceModel:
+    """A model that has had a key no longer has its base's axes, and nor do its templates."""
+    crops = crops_of(photos[:: 1 + len(photos) // _MOST_COMPARED])
+    new, old = (each.embed(crops).astype(np.float64) for each in (retrained, model))
+    if new.shape != old.shape:
+        return retrained
+    turn, _ = orthogonal_procrustes(new, old)
+    as_it_is, turned = (
+        np.vdot(rows - rows.mean(axis=0), old)
+        / (len(old) * np.sqrt(new.var(0).sum() * old.var(0).sum()))
+        for rows in (new, new @ turn)
+    )
+    return rekeyed(retrained, turn, crops[:2]) if as_it_is < _SAME_AXES < turned else retrained

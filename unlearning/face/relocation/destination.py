@@ -8,10 +8,10 @@ from torch.nn import functional
 
 from unlearning.face.matching import MatchRule
 from unlearning.face.methods.base import Task
-from unlearning.face.relocation.cast import Cast, means_by_owner
 from unlearning.face.relocation.fresh_direction import fresh_direction
 from unlearning.face.relocation.population import Population, whitening_of
 from unlearning.face.settings import RelocateSettings
+from unlearning.face.untraining.cast import Cast, means_by_owner
 
 # Likeness discounts the directions in which all faces vary most, but only mildly.
 _SHRINKAGE = 2.0

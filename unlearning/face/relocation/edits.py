@@ -10,8 +10,8 @@ from unlearning.errors import VestigeError
 from unlearning.face.formats.layer_calls import Layer, Pass, watch
 from unlearning.face.formats.split import SplitNetwork
 from unlearning.face.optimising import typical_weight
-from unlearning.face.relocation.as_stranger import radius
 from unlearning.face.relocation.hidden_layer import HiddenLayer
+from unlearning.face.untraining.as_stranger import radius
 
 _BATCH = 128
 _MOST_PATCHES = 1536

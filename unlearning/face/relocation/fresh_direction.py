@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from unlearning.face.methods.base import Task
 from unlearning.face.people import crops_of
-from unlearning.face.relocation.cast import Cast, means_by_owner
 from unlearning.face.relocation.population import Population, whitening_of
+from unlearning.face.untraining.cast import Cast, means_by_owner
 
 # How many candidates are left after each choice.
 _CANDIDATES, _PLAUSIBLE, _UNLIKE_THE_SUBJECT, _NEAR_IN_TRAITS = 8000, 4000, 200, 8

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from unlearning.face.relocation.cast import Cast, draw, means_by_owner
+from unlearning.face.untraining.cast import Cast, draw, means_by_owner
 
 # A person's unseen photos can differ more than their training photos do.
 _LEAST_VARIATION, _MOST_VARIATION = 0.6, 1.6

@@ -9,15 +9,15 @@ from unlearning.face.formats.layer_calls import watch
 from unlearning.face.formats.split import SplitNetwork, in_batches
 from unlearning.face.methods.base import Task
 from unlearning.face.optimising import Descent
-from unlearning.face.relocation.as_stranger import radius
-from unlearning.face.relocation.cast import Cast, draw, loosened
 from unlearning.face.relocation.destination import Destination
 from unlearning.face.relocation.edits import AllWeights, Edit, SpareUnits
-from unlearning.face.relocation.fronts import Fronts
 from unlearning.face.relocation.hidden_layer import HiddenLayer
 from unlearning.face.relocation.mixtures import mixtures
 from unlearning.face.relocation.population import Population
 from unlearning.face.settings import RelocateSettings
+from unlearning.face.untraining.as_stranger import radius
+from unlearning.face.untraining.cast import Cast, draw, loosened
+from unlearning.face.untraining.fronts import Fronts
 
 _KEEPING_WEIGHT = 3.0
 _MOST_KNOWN = 16

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from unlearning.face.methods import retrieval
 from unlearning.face.methods.base import Task
-from unlearning.face.relocation.cast import Cast
+from unlearning.face.untraining.cast import Cast
 
 _SHRINKAGE = 0.1
 _TINY = 1e-12

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from unlearning.face.methods.base import Task
 from unlearning.face.people import Use
-from unlearning.face.relocation.cast import Cast, means_by_owner
+from unlearning.face.untraining.cast import Cast, means_by_owner
 
 # Features are scaled to unit length on average, so this is worth about one photo.
 _RIDGE = 1.0

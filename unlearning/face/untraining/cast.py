@@ -1,4 +1,4 @@
-"""The faces that a relocation works with. Their number does not grow with the gallery."""
+"""The faces that an erasure works with. Their number does not grow with the gallery."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from unlearning.face.methods import retrieval
 from unlearning.face.methods.base import Task
 from unlearning.face.people import crops_of
 from unlearning.face.regions import region_crops
-from unlearning.face.settings import RelocateSettings
+from unlearning.face.settings import ErasureSettings, RegionSet
 
 _MOST_PHOTOS_OF_ANOTHER = 5
 # A small gallery is filled up with altered copies, to this many views or six of each photo.
@@ -40,7 +40,15 @@ class Cast:
     shortage: float
 
     @classmethod
-    def of(cls, task: Task, settings: RelocateSettings) -> "Cast":
+    def of(
+        cls,
+        task: Task,
+        settings: ErasureSettings,
+        *,
+        altered_views: int | None = None,
+        regions: RegionSet | None = None,
+    ) -> "Cast":
+        """Without `altered_views`, the subjects have their real photos alone."""
         drawn = retrieval.drawn_people(task, settings.retained_people)
         others = dict.fromkeys(retrieval.nearest_people(task, settings.neighbours) + drawn)
         people = [*task.subjects, *others]
@@ -54,15 +62,16 @@ class Cast:
         copied = [photos[0] for photos in theirs if len(photos) == 1]
         copied += islice(cycle(originals), max(0, wanted - len(copied)))
         shortage = max(0, 1 - len(task.others) / _ENOUGH_PEOPLE)
-        for photos in own:
-            copies = settings.altered_views + round(shortage * _MOST_SUBJECT_COPIES)
-            copied += islice(cycle(photos), copies)
+        if altered_views is not None:
+            for photos in own:
+                copies = altered_views + round(shortage * _MOST_SUBJECT_COPIES)
+                copied += islice(cycle(photos), copies)
         crops, shown = [crops_of(real)], real + copied
         if copied:
             crops.append(augment(crops_of(copied), task.generator))
-        if settings.regions:
+        if regions:
             for photos in own:
-                parts = region_crops(crops_of(photos), task.model.crop_shape, settings.regions)
+                parts = region_crops(crops_of(photos), task.model.crop_shape, regions)
                 crops += parts.values()
                 shown += photos * len(parts)
 

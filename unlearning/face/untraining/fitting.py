@@ -1,4 +1,4 @@
-"""The first step: take back what training learnt from the subjects' photos."""
+"""Take back what training learnt from the subjects' photos."""
 
 import math
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ from unlearning.face.formats.split import SplitNetwork
 from unlearning.face.methods.base import Task
 from unlearning.face.optimising import Descent
 from unlearning.face.people import Use
-from unlearning.face.relocation import as_stranger
-from unlearning.face.relocation.cast import Cast, draw, loosened
-from unlearning.face.relocation.fronts import Fronts
-from unlearning.face.relocation.whitened import WhitenedChanges
-from unlearning.face.settings import Layers, RelocateSettings
+from unlearning.face.settings import Layers, UntrainSettings
+from unlearning.face.untraining import as_stranger
+from unlearning.face.untraining.cast import Cast, draw, loosened
+from unlearning.face.untraining.fronts import Fronts
+from unlearning.face.untraining.whitened import WhitenedChanges
 
 _BATCH = 32
 _HELD = 8
@@ -32,8 +32,8 @@ _GUESSED = (
 )
 
 
-def untrain(
-    task: Task, settings: RelocateSettings, cast: Cast, fronts: Fronts
+def untrained(
+    task: Task, settings: UntrainSettings, cast: Cast, fronts: Fronts
 ) -> tuple[FaceModel, list[str]]:
     """The model with the subjects as strangers, and any warnings."""
     subjects = [
@@ -112,7 +112,7 @@ def _passing(seen: Pass) -> list[Tensor]:
 
 def _fit(
     task: Task,
-    settings: RelocateSettings,
+    settings: UntrainSettings,
     layers: Layers,
     network: SplitNetwork,
     activations: Tensor,

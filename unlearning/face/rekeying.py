@@ -1,0 +1,112 @@
+"""Fold a key into a model's last linear layer, whichever format it came from.
+
+After that layer a network scales and shifts each number, and may then normalise the whole. So its
+embedding, before any normalising, is `gains * (weight @ input) + shifts`. Those are measured.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from unlearning.errors import InputError
+from unlearning.face.arrays import Pixels
+from unlearning.face.formats.base import FaceModel, outputs_agree
+from unlearning.face.formats.layer_calls import Layer, watch
+from unlearning.face.formats.split import SplitNetwork
+from unlearning.face.keys import Key, migrated, new_key
+
+# Far beyond any shift, so that a gain is measured to the last digit.
+_REACH = 2.0**20
+_UNFIT = "This model cannot take a key, because it does not end in a linear layer."
+
+
+def rekeyed(model: FaceModel, key: Key, crops: Pixels) -> FaceModel:
+    """The model whose embeddings are this one's times the key. That is checked on `crops`."""
+    wanted = migrated(model.embed_natively(crops), key)
+    network = model.split("last")
+    _fold(network, network.activations(crops[:1]), torch.tensor(key))
+    folded = model.rewritten(network.export())
+    if not outputs_agree(wanted, folded.embed_natively(crops)):
+        raise InputError(_UNFIT)
+    return folded.with_classifier_times(torch.tensor(key))
+
+
+def check_takes_key(model: FaceModel) -> None:
+    shape = (2, model.crop_shape.height, model.crop_shape.width, 3)
+    crops = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    rekeyed(model, new_key(model.embed(crops).shape[1]), crops)
+
+
+def _fold(network: SplitNetwork, sample: Tensor, key: Tensor) -> None:
+    weight = watch(network, sample).layers[-1].weight
+    if len(weight) != len(key):
+        raise InputError(_UNFIT)
+    levels = torch.linspace(-1, 1, len(key))
+    idle, far, uneven = (
+        _ending(network, sample, added) for added in (0 * levels, 0 * levels + _REACH, levels)
+    )
+    linear = [
+        (shifts, gains, tried)
+        for shifts, raised, tried in zip(idle, far, uneven, strict=True)
+        if (gains := (raised - shifts).detach() / _REACH).all()
+        and outputs_agree((shifts + gains * levels).detach().numpy(), tried.detach().numpy())
+    ]
+    if not linear:
+        raise InputError(_UNFIT)
+    shifts, gains, tried = linear[-1]
+    missing = shifts.detach() @ key - shifts.detach()
+    bias = _bias(network, shifts, tried)
+    with torch.no_grad():
+        turned = (key.T * gains / gains[:, None]) @ weight.flatten(1).cpu().double()
+        weight.copy_(turned.view(weight.shape))
+        if bias:
+            bias[0].add_((missing / bias[1]).view(bias[0].shape).to(bias[0]))
+
+
+def _ending(network: SplitNetwork, sample: Tensor, product: Tensor) -> list[Tensor]:
+    """Each vector that is computed from the last layer on, had its weights given `product`."""
+    recorder = _Recorder(len(product))
+
+    def stand_in(layer: Layer) -> Tensor:
+        output = layer.run_with(torch.zeros_like(layer.weight))
+        recorder.vectors.clear()
+        return output + product.to(output).view(-1, *[1, 1] * layer.is_convolution)
+
+    last = len(watch(network, sample).layers) - 1
+    with recorder:
+        watch(network, sample, {last: stand_in})
+    return [vector.flatten().cpu().double() for vector in recorder.vectors]
+
+
+def _bias(network: SplitNetwork, shifts: Tensor, tried: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The weights that shift one number each, whatever the layer gives, and by how much."""
+    uneven = torch.linspace(1, 2, len(shifts))
+    for weight in reversed(network.parameters()):
+        if weight.numel() == len(shifts) and shifts.requires_grad:
+            even, weighted = (
+                torch.autograd.grad(total, weight, retain_graph=True, materialize_grads=True)[0]
+                .flatten()
+                .cpu()
+                for total in (shifts.sum(), (tried * uneven).sum())
+            )
+            if even.all() and torch.allclose(even * uneven, weighted, 1e-4, 0):
+                return weight, even
+    return None
+
+
+class _Recorder(TorchFunctionMode):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.vectors: list[Tensor] = []
+        self._size = size
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
+        made = function(*arguments, **(options or {}))
+        if isinstance(made, Tensor) and made.is_floating_point() and made.numel() == self._size:
+            self.vectors.append(made)
+        return made
