@@ -74,7 +74,9 @@ class Judge:
                 assert is_true, f"The certificate of {identifier} clears {name}."
             if self._is_trained_anew(certificate):
                 assert "has been trained anew" in text, "Page one is silent on the new training."
-            if [other for other in self._office.enrolled() if FACES[other] == FACES[identifier]]:
+            # A restore can leave a record that has lost its photos, and so shows nobody.
+            shown = [other for other, row in self._office.enrolled().items() if row.photos.exists()]
+            if FACES[identifier] in map(FACES.get, shown):
                 is_owned = "not compared with you" in text or "may have missed you" in text
                 assert is_owned, f"{identifier} has a record still."
 

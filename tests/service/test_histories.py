@@ -104,3 +104,27 @@ def test_a_letter_that_found_nothing_tells_of_a_later_list(live, row):
     )
 
     assert (tally["no record", "sent"], tally["declare", "done"]) == (1, 1)
+
+
+def test_nobody_is_told_of_no_record_by_a_request_whose_details_are_lost(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1", ["ann-01"], True)), ("back_up", ("first",))),
+            *(("file", ("ann-01",)), ("restore", ("first",)), ("answer", ("ann-01",))),
+        ]
+    )
+
+    assert (tally["answer", "refused"], tally["no record", "sent"]) == (1, 0)
+
+
+def test_a_pending_erasure_goes_on_if_a_restore_loses_the_weights_that_held_it_up(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1")), ("back_up", ("first",))),
+            *(("enrol", ("ann-01", "gate")), ("erase", ("ann-01",)), ("hold", ("gate",))),
+            *(("enrol", ("bob-02", "gate", "train")), ("erase", ("bob-02",))),
+            *(("restore", ("first",)), ("work", ())),
+        ]
+    )
+
+    assert (tally["restore", "done"], tally["certificates", "signed"]) == (1, 2)

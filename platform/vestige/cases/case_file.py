@@ -56,6 +56,11 @@ class CaseFile:
     def text(self, name: str | None) -> str:
         return ((name and self._vault.find(name)) or b"").decode()
 
+    @property
+    def is_lost(self) -> bool:
+        """A restore brings a later request back, but not its file."""
+        return self.exists() and self.details() == Details()
+
     def exists(self) -> bool:
         return self._vault.has_key()
 

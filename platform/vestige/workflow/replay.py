@@ -234,3 +234,5 @@ def resume_cases() -> None:
         is_sealed = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
         advance(case, State.SEALING if is_sealed else State.FINALISING)
         case.log("request.resumed")
+    # What held a pending one up may have been lost with the machine.
+    Case.objects.rescan_soon()

@@ -138,6 +138,11 @@ def _ask_connectors(case: Case, similar_are_others: bool = False, note: str = ""
             "It names an image generator, which needs no record.",
         ),
         (lambda case: not has_record(case), "There is a record under their identifier."),
+        (
+            lambda case: not case.file.is_lost,
+            "A restore lost this request's details, so nothing can be looked for. Confirm their "
+            "identity again, with their identifier.",
+        ),
     ],
     notice=Kind.NOT_FOUND,
     prepare=_ask_connectors,
