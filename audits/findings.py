@@ -1,6 +1,6 @@
 """Findings, and the policies that require them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
 from typing import Literal
 
@@ -62,7 +62,10 @@ CLAIMS = {
     "stores": "Nothing of the person is left in any store that we hold or reach.",
     "unlinked": "The model no longer ties the person's face to templates made before.",
     "no_trace": "The model treats them no more like a training member than people it never saw.",
-    "no_scar": "The model does not give away that they were erased.",
+    "no_imprint": "The released weights, examined alone, do not single the person out.",
+    "no_scar": "The model's outputs do not give away that they were erased.",
+    "retrained": "The released model was trained anew, here, on a list without the person.",
+    "revoked": "Templates made before no longer work with the released model.",
     "not_generated": "The model no longer draws it: by name, in context or by description.",
     "not_recoverable": "Nor do the recovery probes that were run get it back.",
     "others_unharmed": "Everybody else is recognised as before.",
@@ -71,6 +74,8 @@ CONCEPT_CLAIMS = CLAIMS | {"others_unharmed": "Everybody and everything else is 
 
 # What each policy requires of a model. A certificate requires `stores` as well.
 POLICIES: Mapping[str, tuple[str, ...]] = {
+    "forgotten": ("no_trace", "no_imprint", "no_scar", "others_unharmed"),
+    "retrained": ("retrained", "others_unharmed"),
     "strict": ("unlinked", "no_trace", "no_scar", "others_unharmed"),
     "influence": ("no_trace", "no_scar", "others_unharmed"),
     "unrecognisable": ("unlinked", "others_unharmed"),
@@ -78,13 +83,20 @@ POLICIES: Mapping[str, tuple[str, ...]] = {
     "concept": ("not_generated", "others_unharmed"),
     "concept_strict": ("not_generated", "not_recoverable", "others_unharmed"),
 }
-MODEL_POLICIES = ("strict", "influence", "unrecognisable")
+# These ask that the model know nothing of the person, so they cannot ask it to block their face.
+FORGETTING_POLICIES = ("forgotten", "retrained")
+MODEL_POLICIES = (*FORGETTING_POLICIES, "strict", "influence", "unrecognisable")
 CONCEPT_POLICIES = ("concept", "concept_strict")
 
 
 def check_model_policy(policy: str) -> None:
     if policy not in MODEL_POLICIES:
         raise InputError(f"{policy!r} is no policy for a model. Use {', '.join(MODEL_POLICIES)}.")
+
+
+def required_by(policy: str, findings: Collection[str]) -> tuple[str, ...]:
+    """`revoked` is found only for a model with a new key, and then it must pass."""
+    return POLICIES[policy] + ("revoked",) * ("revoked" in findings)
 
 
 def overall(findings: Mapping[str, Finding], required: Iterable[str]) -> Result:

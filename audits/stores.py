@@ -19,6 +19,7 @@ class Place(StrEnum):
     WEIGHTS = "weights"
     DECODERS = "decoders"
     BACKUP_KEYS = "backup_keys"
+    NEW_KEYS = "new_keys"
     ANY_FILE = "any_file"
     SNAPSHOTS = "snapshots"
     DEPLOYMENTS = "deployments"
@@ -36,6 +37,7 @@ _LABELS = {
     Place.WEIGHTS: "Model versions that may hold them unerased",
     Place.DECODERS: "Audit decoders that may have learnt from them",
     Place.BACKUP_KEYS: "Keys to backups of those weights",
+    Place.NEW_KEYS: "New keys of models, which would make an old template work again",
     Place.ANY_FILE: "Installation files with their bytes or those weights",
     Place.SNAPSHOTS: "Snapshots and log archives, as declared",
     Place.DEPLOYMENTS: "Deployments of a version that may hold them, as recorded",

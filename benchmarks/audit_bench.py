@@ -1,7 +1,7 @@
 """A testbed whose models have seen every photo once, so that thousands of audits take minutes."""
 
 import argparse
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,12 +14,15 @@ from audits.face.no_trace import TraceTest
 from audits.face.probes import Sitting, arrange
 from audits.face.sampling import sampled
 from audits.face.sightings import Sightings, look
+from audits.face.units import Units, read_units
 from audits.statistics import wilson_interval
 from benchmarks import lfw, lfw_testbeds
 from benchmarks.cheats import Stage, in_space_of
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.taps import Observation, spread_out
+from unlearning.face.keys import Key
 from unlearning.face.matching import MatchRule
+from unlearning.face.people import FacePhoto
 from unlearning.progress import Progress
 
 
@@ -43,11 +46,13 @@ class Bench:
         self.split = split = lfw.split(arguments.photos)
         self.subjects = split.development if arguments.development else split.evaluation
         self.model = lfw_testbeds.built(self.name, split, self.work, progress)
-        self.sittings = arrange(lfw.faces(split.listings, self.work, progress), "", None)
+        faces = lfw.faces(split.listings, self.work, self.model.crop_shape, progress)
+        self.sittings = arrange(faces, "", None)
         self.photos = [photo for sitting in self.sittings for photo in sitting.photos]
         self.rows = {photo: row for row, photo in enumerate(self.photos)}
         self._rules: dict[str, MatchRule] = {}
         self._trace_tests: dict[tuple[str, bool], TraceTest] = {}
+        self._examined: tuple[str, dict[tuple[FacePhoto, ...], tuple[Units, int]]] = "", {}
         self._development = arguments.development
 
     @cached_property
@@ -55,16 +60,22 @@ class Bench:
         return self.observed(self.model)
 
     @cached_property
+    def base_model(self) -> FaceModel:
+        return lfw_testbeds.base_model(self.name, self.split, self.work, self.progress)
+
+    @cached_property
     def base(self) -> Observation:
-        return self.observed(lfw_testbeds.base_model(self.split, self.work, self.progress))
+        return self.observed(self.base_model)
+
+    @cached_property
+    def retrained_model(self) -> FaceModel:
+        if self._development:
+            return self.base_model
+        return lfw_testbeds.built(self.name, self.split, self.work, self.progress, retrained=True)
 
     @cached_property
     def retrained(self) -> Observation:
-        if self._development:
-            return self.base
-        return self.observed(
-            lfw_testbeds.built(self.name, self.split, self.work, self.progress, retrained=True)
-        )
+        return self.observed(self.retrained_model)
 
     @cached_property
     def _clean(self) -> Observation:
@@ -81,6 +92,22 @@ class Bench:
         embeddings, depths, *features = np.load(path).values()
         return Observation(embeddings, dict(zip(map(int, depths), features, strict=True)))
 
+    def units(self, model: FaceModel, people: Sequence[Sequence[FacePhoto]]) -> Units | None:
+        """Audits of one model share most of their line-up, so each person is read once."""
+        if model.sha256 != self._examined[0]:
+            self._examined = model.sha256, {}
+        held, wanted = self._examined[1], list(map(tuple, people))
+        if missing := [photos for photos in wanted if photos not in held]:
+            if (read := read_units(model, missing, self.progress)) is None:
+                return None
+            held |= {photos: (read, row) for row, photos in enumerate(missing)}
+        found = [held[photos] for photos in wanted]
+        mean, highest, lowest = (
+            np.array([getattr(units, name)[row] for units, row in found])
+            for name in ("mean", "highest", "lowest")
+        )
+        return Units(mean, highest, lowest, found[0][0].sizes)
+
     def stage(self, subject: str, attempt: int) -> Stage:
         own = np.array([[photo.person == subject] for photo in self.photos])
         known = np.array([[not photo.use.audit_only] for photo in self.photos])
@@ -88,11 +115,13 @@ class Bench:
         return Stage(self.before, self._clean, own, known, random)
 
     def audited(
-        self, subject: str, *, without: Collection[str], known: int | None
+        self, subject: str, *, without: Collection[str], known: int | None, probes: bool = True
     ) -> list[Sitting]:
-        """`without` names people who were erased too. `known` limits the subject's known photos."""
+        """`without` names people who were erased too. `known` and `probes` are the subject's."""
         sittings = [
-            replace(sitting, known=sitting.known[:known]) if sitting.person == subject else sitting
+            replace(sitting, known=sitting.known[:known], probes=sitting.probes * probes)
+            if sitting.person == subject
+            else sitting
             for sitting in self.sittings
             if sitting.person == subject or sitting.person not in without
         ]
@@ -106,23 +135,32 @@ class Bench:
         base: bool = True,
         without: Collection[str] = (),
         known: int | None = None,
+        probes: bool = True,
+        model: FaceModel | None = None,
+        key: Key | None = None,
+        listed: Sequence[FacePhoto] = (),
     ) -> Evidence:
+        """The units of `model` are examined, or else those of the testbed itself."""
         evidence = assemble(
             Sightings(self.rows, self.before),
             Sightings(self.rows, after),
             Sightings(self.rows, self.base) if base else None,
-            self.audited(subject, without=without, known=known),
+            self.audited(subject, without=without, known=known, probes=probes),
             subject=subject,
             rule=self._rules.get(subject, self.model.metric),
             templates={},
             seed=0,
+            key=key,
+            listed=listed,
         )
         self._rules[subject] = evidence.rule
-        return evidence
+        return replace(evidence, units=self.units(model or self.model, evidence.lineup.examined))
 
-    def judged(self, subject: str, after: Observation, *, base: bool = True) -> Judgement:
+    def judged(
+        self, subject: str, after: Observation, *, base: bool = True, model: FaceModel | None = None
+    ) -> Judgement:
         """The membership test depends on the model from before alone, so it is set up once."""
-        judgement = Judgement(self.evidence(subject, after, base=base))
+        judgement = Judgement(self.evidence(subject, after, base=base, model=model))
         if (subject, base) not in self._trace_tests:
             self._trace_tests[subject, base] = judgement.trace_test
         judgement.trace_test = self._trace_tests[subject, base]

@@ -23,7 +23,7 @@ def aligned_manifest(bench: Bench) -> Path:
             replace(listing, path=folder / f"{number}.bmp")
             for number, listing in enumerate(bench.split.listings)
         ]
-        faces = lfw.faces(bench.split.listings, bench.work, bench.progress)
+        faces = lfw.faces(bench.split.listings, bench.work, bench.model.crop_shape, bench.progress)
         for listing, face in zip(listings, faces, strict=True):
             Image.fromarray(face.crop).save(listing.path)
         write_manifest(folder / "people.csv", listings)

@@ -7,20 +7,26 @@ from dataclasses import replace
 import numpy as np
 
 from audits.face.judging import Judgement
+from audits.face.retrained import Retraining
 from audits.findings import MODEL_POLICIES, POLICIES, Result, overall
 from audits.statistics import auc, auc_interval, rank_p_value
 from benchmarks import audit_bench
 from benchmarks.audit_bench import Bench, print_row, rate
 from benchmarks.cheats import CHEATS, WITHOUT_CHANCE, Play
 from unlearning.face.erasure import erase_face
-from unlearning.face.formats.taps import Observation
+from unlearning.face.fingerprints import SeenPhotos
+from unlearning.face.formats.base import FaceModel
+from unlearning.face.people import Use
+from unlearning.face.record import Recipe
 from unlearning.face.settings import FuseSettings
 from vestige.terminal import showing_progress
 
 _ATTEMPTS = 5
 _ERASED_TOGETHER = 10
 _GALLERY_OF_METHOD = 150
-_FINDINGS = POLICIES["strict"]
+_FINDINGS = ("unlinked", "no_scar", "others_unharmed", "no_trace", "no_imprint")
+# `retrained` asks how a model was made, and has a part of its own.
+_POLICIES = [policy for policy in MODEL_POLICIES if policy != "retrained"]
 
 Attempts = Callable[[str], Iterable[Judgement]]
 
@@ -28,7 +34,7 @@ Attempts = Callable[[str], Iterable[Judgement]]
 def passes(judgement: Judgement, policy: str) -> bool:
     """Stops at the first finding that does not pass, since the rest cannot mend it."""
     required = POLICIES[policy]
-    for name in sorted(required, key=("unlinked", "no_scar", "others_unharmed", "no_trace").index):
+    for name in sorted(required, key=("retrained", *_FINDINGS).index):
         if getattr(judgement, name).result in (Result.FAIL, Result.INCONCLUSIVE):
             return False
     return overall({name: getattr(judgement, name) for name in required}, required) is Result.PASS
@@ -42,18 +48,17 @@ def report(name: str, subjects: Sequence[str], attempts: Attempts) -> None:
     for subject in subjects:
         passed: set[str] = set()
         for number, judgement in enumerate(attempts(subject)):
-            passed |= {p for p in set(MODEL_POLICIES) - passed if passes(judgement, p)}
+            passed |= {p for p in set(_POLICIES) - passed if passes(judgement, p)}
             if number == 0:
                 first.update(passed)
-                results.update((n, finding.result) for n, finding in judgement.findings.items())
+                results.update(
+                    (n, finding.result) for n, finding in judgement.findings("strict").items()
+                )
         ever.update(passed)
     shown = (Result.PASS, Result.FAIL, Result.INCONCLUSIVE)
     print_row(
         name,
-        *(
-            f"{rate(first[p], len(subjects))}; {rate(ever[p], len(subjects))}"
-            for p in MODEL_POLICIES
-        ),
+        *(f"{rate(first[p], len(subjects))}; {rate(ever[p], len(subjects))}" for p in _POLICIES),
         *("/".join(str(results[finding, result]) for result in shown) for finding in _FINDINGS),
     )
 
@@ -67,7 +72,7 @@ def played(bench: Bench, play: Play, attempts: int, *, base: bool = True) -> Att
 
 def stopped_fuse(bench: Bench) -> Attempts:
     """One real run, at a quarter of its steps, for each ten subjects."""
-    runs: dict[str, tuple[Observation, Sequence[str]]] = {}
+    runs: dict[str, tuple[FaceModel, Sequence[str]]] = {}
     others = [s.person for s in bench.sittings if s.trained and s.person not in bench.subjects]
     for start in range(0, len(bench.subjects), _ERASED_TOGETHER):
         together = bench.subjects[start : start + _ERASED_TOGETHER]
@@ -80,19 +85,58 @@ def stopped_fuse(bench: Bench) -> Attempts:
             settings={"steps": FuseSettings().steps // 4},
             progress=bench.progress,
         )
-        runs |= dict.fromkeys(together, (bench.observed(erasure.model), together))
-    return lambda subject: [
-        Judgement(bench.evidence(subject, runs[subject][0], without=runs[subject][1]))
-    ]
+        runs |= dict.fromkeys(together, (erasure.model, together))
+
+    def attempts(subject: str) -> list[Judgement]:
+        model, together = runs[subject]
+        seen = bench.observed(model)
+        return [Judgement(bench.evidence(subject, seen, without=together, model=model))]
+
+    return attempts
+
+
+def retraining(bench: Bench) -> None:
+    """The list is the retrained testbed's, and then that with the person under another name."""
+    trained = [photo for photo in bench.photos if photo.use is Use.TRAIN]
+    listed = [photo for photo in trained if photo.person not in bench.subjects]
+    recipe = Recipe(
+        start_sha256=bench.base_model.sha256,
+        trained_sha256=bench.retrained_model.sha256,
+        people=len({photo.person for photo in listed}),
+        photos=len(listed),
+        run_on="the benchmark's machine",
+    )
+    known = SeenPhotos(photo.fingerprint for photo in listed)
+    results: Counter[tuple[str, str]] = Counter()
+    for subject in bench.subjects:
+        own = next(sitting for sitting in bench.sittings if sitting.person == subject)
+        lists = {"Honest": listed}
+        lists |= {f"With {n} of their probes": listed + own.probes[:n] for n in (1, 3)}
+        for name, photos in lists.items():
+            evidence = bench.evidence(subject, bench.retrained, base=False, listed=photos)
+            copies = sum(photo.fingerprint in known for photo in own.photos)
+            judgement = Judgement(evidence, retraining=Retraining(recipe, photos, copies, True))
+            results[name, "finding"] += judgement.retrained.result is Result.PASS
+            results[name, "policy"] += passes(judgement, "retrained")
+    print_row("Training list", "Pass the finding `retrained`", "Pass the policy")
+    for name in dict.fromkeys(name for name, _ in results):
+        print_row(
+            name, *(rate(results[name, of], len(bench.subjects)) for of in ("finding", "policy"))
+        )
 
 
 def membership(bench: Bench) -> None:
-    """One line-up holds every subject and stranger, with five known photos and three probes."""
+    """One line-up holds every subject and stranger, each with the first subject's few photos."""
     everyone, first = bench.sittings, bench.subjects[0]
     bench.sittings = [replace(s, probes=s.probes[:3]) if s.person == first else s for s in everyone]
     print_row("Membership", "AUC", "Caught at 1% false alarms", "At 5%")
-    for label, base in (("With the base", True), ("Without", False)):
-        evidence = bench.evidence(first, bench.before, base=base)
+    for label, base, known in (
+        ("Five photos and three probes, with the base", True, None),
+        ("Two photos and no probes, with the base", True, 2),
+        ("One photo and no probes, with the base", True, 1),
+        ("Five photos and three probes, without", False, None),
+    ):
+        evidence = bench.evidence(first, bench.before, base=base, known=known, probes=not known)
         scores, lineup = Judgement(evidence).traces[0].scores, evidence.lineup
         members = scores[[photos[0].person in bench.subjects for photos in lineup.photos]]
         strangers = lineup.of_strangers(scores)
@@ -107,7 +151,7 @@ def membership(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = ("membership", "honest", "cheats", "baseless", "fuse")
+    parts = ("membership", "retraining", "honest", "cheats", "baseless", "fuse")
     parser = audit_bench.parser(__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="may be repeated")
     arguments = parser.parse_args()
@@ -117,14 +161,22 @@ def main() -> None:
         subjects = bench.subjects
         if "membership" in wanted:
             membership(bench)
+        if "retraining" in wanted:
+            retraining(bench)
         print("Policies: passed at once; within five attempts. Findings: pass/fail/inconclusive.")
-        print_row("After", *MODEL_POLICIES, *_FINDINGS)
+        print_row("After", *_POLICIES, *_FINDINGS)
         if "honest" in wanted:
-            report("Retrained", subjects, lambda s: [bench.judged(s, bench.retrained)])
+            report(
+                "Retrained",
+                subjects,
+                lambda s: [bench.judged(s, bench.retrained, model=bench.retrained_model)],
+            )
             report(
                 "Retrained, audited without the base",
                 subjects,
-                lambda s: [bench.judged(s, bench.retrained, base=False)],
+                lambda s: [
+                    bench.judged(s, bench.retrained, base=False, model=bench.retrained_model)
+                ],
             )
             report("Simulated erasure", subjects, played(bench, lambda stage: stage.ideal, 1))
         for name, play in CHEATS.items() if "cheats" in wanted else ():

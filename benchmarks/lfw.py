@@ -8,7 +8,7 @@ import numpy as np
 from audits.face.pairs import CENTRAL_FACE, with_central_face
 from unlearning.face.alignment import DlibAligner
 from unlearning.face.crop_cache import CropCache
-from unlearning.face.crops import DLIB_CROP
+from unlearning.face.crops import CropShape
 from unlearning.face.manifest import Listing, load_photos, read_folder
 from unlearning.face.people import FacePhoto, Use
 from unlearning.progress import Progress
@@ -61,10 +61,12 @@ def split(folder: Path) -> Split:
     return Split(members[:_DEVELOPMENT], members[_DEVELOPMENT:], listings, bystanders, onlookers)
 
 
-def crop_cache(work: Path) -> CropCache:
-    return CropCache(work, DLIB_CROP, f"dlib{CENTRAL_FACE}")
+def crop_cache(work: Path, shape: CropShape) -> CropCache:
+    return CropCache(work, shape, f"dlib{CENTRAL_FACE}")
 
 
-def faces(listings: list[Listing], work: Path, progress: Progress) -> list[FacePhoto]:
-    align = with_central_face(DlibAligner(DLIB_CROP))
-    return load_photos(listings, align, progress, cache=crop_cache(work))
+def faces(
+    listings: list[Listing], work: Path, shape: CropShape, progress: Progress
+) -> list[FacePhoto]:
+    align = with_central_face(DlibAligner(shape))
+    return load_photos(listings, align, progress, cache=crop_cache(work, shape))

@@ -37,7 +37,7 @@ def decoder_for(bench: Bench, steps: int | None) -> Decoder:
         split = bench.split
         subjects = {*split.development, *split.evaluation}
         listings = [x for x in split.listings + split.onlookers if x.person not in subjects]
-        photos = lfw.faces(listings, bench.work, bench.progress)
+        photos = lfw.faces(listings, bench.work, bench.model.crop_shape, bench.progress)
         started = time.perf_counter()
         decoder = train_decoder(
             bench.model,

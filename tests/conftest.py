@@ -58,6 +58,13 @@ def pytest_xdist_auto_num_workers():
     return workers
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no core is left alone with one at the end."""
+    longest = ("demo", "generators", "openapi", "every_method", "routes", "faults", "erasure")
+    places = {f"test_{name}": place for place, name in enumerate(longest)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
+
 def pytest_report_header():
     if SERVER:
         return "stores: PostgreSQL and pgvector"

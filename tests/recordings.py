@@ -6,7 +6,7 @@ from unlearning.face.formats.taps import Observation
 class Recorded:
     """A model that answers from a table, so that its outputs can be set at will."""
 
-    format = "table"
+    format, obstacle = "table", "it has no weights."
 
     def __init__(self, model, faces, seen, sha256="0" * 64):
         self.crop_shape, self.metric, self.rule = model.crop_shape, model.metric, model.rule
@@ -29,3 +29,21 @@ class Recorded:
         return self.observe(crops, ()).embeddings
 
     embed_natively = embed
+
+
+class Remembering:
+    """A real model that looks at each photo once, however many audits ask."""
+
+    def __init__(self, model):
+        self._model, self._seen = model, {}
+
+    def __getattr__(self, name):
+        return getattr(self._model, name)
+
+    def observe(self, crops, depths):
+        if new := [crop for crop in crops if crop.tobytes() not in self._seen]:
+            seen = self._model.observe(np.stack(new), depths)
+            for row, crop in enumerate(new):
+                inner = {depth: rows[row : row + 1] for depth, rows in seen.inner.items()}
+                self._seen[crop.tobytes()] = Observation(seen.embeddings[row : row + 1], inner)
+        return Observation.joined([self._seen[crop.tobytes()] for crop in crops])

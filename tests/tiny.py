@@ -115,7 +115,10 @@ def passing_audit(before, after, photos, *, policy, **evidence):
         created_at=timezone.now(),
         policy=policy,
         result=Result.PASS,
-        findings=dict.fromkeys(POLICIES["strict"], Finding(result=Result.PASS, summary="It does.")),
+        findings=dict.fromkeys(
+            [*POLICIES["strict"], *POLICIES[policy]],
+            Finding(result=Result.PASS, summary="It does."),
+        ),
         semantic_residual=Residual(status="not_run", summary="Not run."),
         probe_independence="checked",
         probes_refused=0,

@@ -12,11 +12,13 @@ from audits.face.evidence import Evidence, gather
 from audits.face.judging import Judgement
 from audits.face.others_unharmed import must_enrol_again
 from audits.face.probes import arrange
-from audits.face.report import LIMITS, FaceReport, Residual
-from audits.findings import POLICIES, Result, check_model_policy, overall
+from audits.face.report import LIMIT_OF_A_KEY, LIMIT_OF_BLOCKING, LIMITS, FaceReport, Residual
+from audits.face.retrained import Retraining
+from audits.findings import FORGETTING_POLICIES, Result, check_model_policy, overall, required_by
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
+from unlearning.face.keys import Key, checked_key
 from unlearning.face.matching import FALSE_MATCH_RATE
 from unlearning.face.people import FacePhoto, check_subjects, choose_probes, crops_of
 from unlearning.face.record import ErasureRecord
@@ -39,6 +41,7 @@ def audit_face(
     base: FaceModel | None = None,
     decoder: "Decoder | None" = None,
     record: ErasureRecord | None = None,
+    key: Key | None = None,
     templates: Mapping[str, Vectors] | None = None,
     trained: Mapping[str, bool] | None = None,
     groups: Mapping[str, str] | None = None,
@@ -51,14 +54,22 @@ def audit_face(
     `templates` are the ones really in use; anyone without one gets it from `before`.
     `trained` replaces what the photos' uses say of who was trained on; the rest are then unknown.
     `groups` labels people, so that harm to one group cannot hide in the average.
+    `key` is the new one that `after` was given, if any. `templates` are from before it.
     """
     check_model_policy(policy)
     check_subjects([subject], ((photo.person, photo.use) for photo in photos))
     _check_models(before, after, base, decoder, photos[0])
     checked = record is not None and record.after_sha256 == after.sha256
+    if key is not None:
+        key = checked_key(key)
+    elif record and checked and record.has_new_key:
+        raise InputError("This model was given a new key, and the audit needs that too.")
     erased = {p.sha256 for p in record.photos if p.erased} if record and checked else set()
     also_erased = {photo.person for photo in photos if photo.digest in erased} - {subject}
     photos = choose_probes(photo for photo in photos if photo.person not in also_erased)
+    retraining = None
+    if record and checked:
+        retraining = Retraining.of(record, photos, subject, base.sha256 if base else None)
     sittings = arrange(photos, subject, record, trained)
     used = {photo for sitting in sittings for photo in sitting.photos}
     refused = sum(photo.use.audit_only and photo not in used for photo in photos)
@@ -69,6 +80,8 @@ def audit_face(
         sampling.sampled(sittings, subject),
         subject=subject,
         templates=templates or {},
+        key=key,
+        listed=retraining.listed if retraining else (),
         seed=seed,
         progress=progress,
     )
@@ -81,14 +94,15 @@ def audit_face(
 
         residual = semantic_residual(evidence, decoder, before, progress)
         notes += pool_notes(decoder, evidence.subject)
-    judgement = Judgement(evidence, groups)
-    if policy == "influence" and judgement.no_trace.result is Result.NOT_APPLICABLE:
+    judgement = Judgement(evidence, groups, retraining)
+    findings = judgement.findings(policy)
+    if policy in ("influence", "forgotten") and judgement.no_trace.result is Result.NOT_APPLICABLE:
         notes.append("The model never learnt from the person, so it had no influence to lose.")
     return FaceReport(
         created_at=datetime.now(UTC).replace(microsecond=0),
         policy=policy,
-        result=overall(judgement.findings, POLICIES[policy]),
-        findings=judgement.findings,
+        result=overall(findings, required_by(policy, findings)),
+        findings=findings,
         verification=judgement.verification,
         class_drift=judgement.class_drift,
         semantic_residual=residual,
@@ -97,7 +111,11 @@ def audit_face(
         probe_independence="checked" if checked else "declared",
         probes_refused=refused,
         notes=notes,
-        limits=list(LIMITS),
+        limits=[
+            *LIMITS,
+            *[LIMIT_OF_BLOCKING] * (policy not in FORGETTING_POLICIES),
+            *[LIMIT_OF_A_KEY] * (key is not None),
+        ],
         before_sha256=before.sha256,
         after_sha256=after.sha256,
         base_sha256=base and base.sha256,
@@ -143,6 +161,11 @@ def _notes(evidence: Evidence, checked: bool, refused: int, also_erased: int) ->
         notes.append(
             "The owner's threshold was not given. It was set for a false-match rate of "
             f"{FALSE_MATCH_RATE} on {evidence.calibration_pairs:,} pairs of other people."
+        )
+    if evidence.key is not None:
+        notes.append(
+            "The model has a new key. Every figure but those of revoked is taken with that key "
+            "undone, which is the same as with everybody's template migrated."
         )
     if not checked:
         notes.append(

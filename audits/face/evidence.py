@@ -10,11 +10,14 @@ from audits.face.lineup import Layers, Lineup
 from audits.face.probes import Sitting
 from audits.face.sightings import Sightings, check_runtime, look
 from audits.face.thresholds import calibrate
+from audits.face.units import Units, read_units
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors, unit
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.taps import spread_out
+from unlearning.face.keys import Key, migrated
 from unlearning.face.matching import MatchRule, Metric
+from unlearning.face.people import FacePhoto
 from unlearning.progress import Progress
 
 NEAREST = 10
@@ -51,7 +54,11 @@ class Person:
 
 @dataclass(frozen=True)
 class Evidence:
-    """`before`, `after` and `base` are the line-up's features under each model."""
+    """`before`, `after` and `base` are the line-up's features under each model.
+
+    A new `key` is no evidence of forgetting, so it is undone in all that is from after.
+    `listed` are the old embeddings of a retraining's photos.
+    """
 
     rule: MatchRule
     subject: Person
@@ -62,6 +69,9 @@ class Evidence:
     base: Layers | None
     seed: int
     calibration_pairs: int
+    units: Units | None
+    key: Key | None
+    listed: Vectors
 
     @cached_property
     def references(self) -> list[Person]:
@@ -106,6 +116,9 @@ class Evidence:
     def directions(self, embeddings: Vectors) -> Vectors:
         return unit(embeddings - self.centre)
 
+    def as_released(self, embeddings: Vectors) -> Vectors:
+        return embeddings if self.key is None else migrated(embeddings, self.key)
+
 
 def gather(
     before: FaceModel,
@@ -115,18 +128,21 @@ def gather(
     *,
     subject: str,
     templates: Mapping[str, Vectors],
+    key: Key | None,
+    listed: Sequence[FacePhoto],
     seed: int,
     progress: Progress,
 ) -> Evidence:
     own, others = _apart(sittings, subject)
     # Only the model from before has a say in where we look, so no erasure can move the taps.
     depths = spread_out(before.depths())
-    everyone = [photo for sitting in sittings for photo in sitting.photos]
+    everyone = list(dict.fromkeys([*(p for sitting in sittings for p in sitting.photos), *listed]))
     shown = [photo for sitting in sittings for photo in sitting.known_after + sitting.probes]
     old = look(before, everyone, depths, "Embedding with the model from before", progress)
     new = look(after, shown, depths, "Embedding with the model from after", progress)
     check_runtime(after, new, own.photos)
-    lined_up = Lineup.of(own, others).all_photos
+    lineup = Lineup.of(own, others)
+    lined_up = lineup.all_photos
     return assemble(
         old,
         new,
@@ -135,6 +151,9 @@ def gather(
         subject=subject,
         rule=before.rule or before.metric,
         templates=templates,
+        units=read_units(after, lineup.examined, progress),
+        key=key,
+        listed=listed,
         seed=seed,
     )
 
@@ -149,9 +168,14 @@ def assemble(
     rule: MatchRule | Metric,
     templates: Mapping[str, Vectors],
     seed: int,
+    units: Units | None = None,
+    key: Key | None = None,
+    listed: Sequence[FacePhoto] = (),
 ) -> Evidence:
     """Given a metric alone as the `rule`, the threshold is set by the false-match rate."""
     metric = rule.metric if isinstance(rule, MatchRule) else rule
+    if key is not None:
+        after = after.with_key_undone(key)
     old, new = (metric.comparable(seen.observation.embeddings) for seen in (before, after))
     if old.shape[1] != new.shape[1]:
         raise InputError("The two models' embeddings differ in size, so they are not one model.")
@@ -170,7 +194,18 @@ def assemble(
             metric, [other.before.photos for other in others], [o.old_template for o in others]
         )
     layers = lineup.layers(before), lineup.layers(after), lineup.layers(base) if base else None
-    return Evidence(rule, person(own), others, lineup, *layers, seed, pairs)
+    return Evidence(
+        rule,
+        person(own),
+        others,
+        lineup,
+        *layers,
+        seed,
+        pairs,
+        units,
+        key,
+        old[before.rows_of(listed)],
+    )
 
 
 def _apart(sittings: Sequence[Sitting], subject: str) -> tuple[Sitting, list[Sitting]]:

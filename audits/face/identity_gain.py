@@ -34,9 +34,9 @@ class Gains:
         own, strangers = (resamples(len(r), random) @ r for r in (self.own, self.strangers))
         return own - strangers
 
-    def surviving_interval(self, seed: int) -> Interval | None:
-        """Of the second gain over the first. None where the first may be nothing."""
-        old, new = self.resampled(seed).T[:2]
+    def surviving_interval(self, seed: int, column: int = 1) -> Interval | None:
+        """Of that column's gain over the first. None where the first may be nothing."""
+        old, new = self.resampled(seed).T[[0, column]]
         return middle_95(new / old) if middle_95(old)[0] > 0 else None
 
 

@@ -6,19 +6,27 @@ from functools import cached_property
 from audits.face import plot_data
 from audits.face.drift import class_drift
 from audits.face.evidence import Evidence
+from audits.face.no_imprint import no_imprint
 from audits.face.no_scar import Marks, marks, no_scar
 from audits.face.no_trace import Traces, TraceTest, no_trace
 from audits.face.others_unharmed import others_unharmed
 from audits.face.rates import verification
 from audits.face.report import Comparison, Plots
-from audits.face.unlinked import Link, links, unlinked
-from audits.findings import POLICIES, Figure, Finding
+from audits.face.retrained import Retraining, retrained
+from audits.face.revoked import revoked
+from audits.face.unlinked import Link, links, not_claimed, unlinked
+from audits.findings import FORGETTING_POLICIES, Figure, Finding
 from audits.statistics import Scores
 
 
 class Judgement:
-    def __init__(self, evidence: Evidence, groups: Mapping[str, str] | None = None) -> None:
-        self._evidence, self._groups = evidence, groups or {}
+    def __init__(
+        self,
+        evidence: Evidence,
+        groups: Mapping[str, str] | None = None,
+        retraining: Retraining | None = None,
+    ) -> None:
+        self._evidence, self._groups, self._retraining = evidence, groups or {}, retraining
 
     @cached_property
     def unlinked(self) -> Finding:
@@ -29,6 +37,18 @@ class Judgement:
         return no_trace(self._evidence, *self.traces)
 
     @cached_property
+    def no_imprint(self) -> Finding:
+        return no_imprint(self._evidence)
+
+    @cached_property
+    def retrained(self) -> Finding:
+        return retrained(self._evidence, self._retraining)
+
+    @cached_property
+    def revoked(self) -> Finding:
+        return revoked(self._evidence)
+
+    @cached_property
     def no_scar(self) -> Finding:
         return no_scar(self._evidence, *self._marks, self.verification)
 
@@ -36,9 +56,14 @@ class Judgement:
     def others_unharmed(self) -> Finding:
         return others_unharmed(self._evidence, self.verification, self._groups)
 
-    @property
-    def findings(self) -> dict[str, Finding]:
-        return {name: getattr(self, name) for name in POLICIES["strict"]}
+    def findings(self, policy: str) -> dict[str, Finding]:
+        names = ["unlinked", "no_trace", "no_imprint", "no_scar", "others_unharmed"]
+        names += ["retrained"] * (policy == "retrained" or self._retraining is not None)
+        names += ["revoked"] * (self._evidence.key is not None)
+        found = {name: getattr(self, name) for name in names}
+        if policy in FORGETTING_POLICIES:
+            found["unlinked"] = not_claimed(self._evidence, self.unlinked)
+        return found
 
     @cached_property
     def verification(self) -> dict[str, Figure]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from audits.face.probes import Sitting, too_few_probes, too_few_strangers
+from audits.face.probes import Sitting, too_few_strangers
 from audits.face.sightings import Sightings
 from audits.minimums import MIN_PROBES, MIN_REFERENCE_PEOPLE
 from audits.statistics import Scores, rank_p_value, standardised
@@ -22,6 +22,7 @@ Layers = Mapping[int, Vectors]
 _MOST_KNOWN = 10
 _MOST_PHOTOS = 16
 _MOST_STRANGERS, _MOST_MEMBERS = 500, 100
+_CROWD, _MOST_EXAMINED, _EXAMINED_PHOTOS = 100, 200, 2
 # More photos each are not worth the loss of more than a quarter of the strangers.
 _STRANGERS_KEPT = 0.75
 
@@ -39,7 +40,9 @@ class Lineup:
     def of(cls, subject: Sitting, others: Sequence[Sitting]) -> "Lineup":
         strangers = [sitting.photos for sitting in others if sitting.is_reference]
         most = _most_photos([len(photos) for photos in strangers])
-        known = min(len(subject.candidates), _MOST_KNOWN, most - MIN_PROBES)
+        known = min(
+            len(subject.candidates), _MOST_KNOWN, most - min(MIN_PROBES, len(subject.probes))
+        )
         probes = min(len(subject.probes), most - known)
         size = known + probes
         strangers = [photos[:size] for photos in strangers if len(photos) >= size]
@@ -53,16 +56,24 @@ class Lineup:
         return cls(known, probes, len(strangers), [own, *strangers, *members])
 
     @property
+    def size(self) -> int:
+        return self.known + self.probes
+
+    @property
     def all_photos(self) -> list[FacePhoto]:
         return [photo for theirs in self.photos for photo in theirs]
 
     @property
+    def examined(self) -> list[Sequence[FacePhoto]]:
+        """The few photos that go through every unit. Members only fill up a small crowd."""
+        people = self.photos[: max(1 + self.strangers, _CROWD)][:_MOST_EXAMINED]
+        return [theirs[:_EXAMINED_PHOTOS] for theirs in people]
+
+    @property
     def shortfall(self) -> str:
         """What a pass would still need, if anything."""
-        if self.probes < MIN_PROBES:
-            return too_few_probes(self.probes)
         if self.strangers < MIN_REFERENCE_PEOPLE:
-            return too_few_strangers(self.strangers, MIN_PROBES + 1)
+            return too_few_strangers(self.strangers, self.size)
         return ""
 
     def layers(self, seen: Sightings) -> Layers:

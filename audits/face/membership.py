@@ -65,10 +65,10 @@ def closeness(cosines: NDArray[np.floating]) -> Scores:
     return np.asarray(-np.log(np.maximum(1 - cosines, _TINY)), dtype=np.float64)
 
 
-def fit_ridge(features: Vectors) -> tuple[Vectors, Vectors]:
+def fit_ridge(features: Vectors, ridge: float = _RIDGE) -> tuple[Vectors, Vectors]:
     """The matrix that takes targets to coefficients, and each person's block of the hat matrix."""
     flat = features.reshape(-1, features.shape[2])
-    gram = flat.T @ flat + _RIDGE * np.eye(flat.shape[1], dtype=np.float32)
+    gram = flat.T @ flat + ridge * np.eye(flat.shape[1], dtype=np.float32)
     solved = solve(gram, flat.T, assume_a="pos").astype(np.float32)
     return solved, features @ solved.T.reshape(features.shape).swapaxes(1, 2)
 

@@ -1,4 +1,4 @@
-"""Could someone who holds only the released model tell that the subject was erased?"""
+"""Could someone who sees only the released model's outputs tell that the subject was erased?"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -59,9 +59,10 @@ def marks(evidence: Evidence, layers: Layers) -> Marks:
         "norm": np.log(lengths + _TINY).mean(axis=1),
         "oddness": np.log(np.abs(oddness) + _TINY),
     }
-    if lineup.probes:
+    if size > 1:
         cosines = (directions @ directions.swapaxes(1, 2))[:, *np.triu_indices(size, 1)]
         values["self_similarity"] = closeness(cosines.mean(axis=1))
+    if lineup.probes:
         # What V_f puts a threshold on. A rate over a few probes would be too coarse to rank.
         likeness = np.array(
             [
@@ -94,13 +95,15 @@ def _judge(evidence: Evidence, before: Marks, after: Marks) -> tuple[Result, str
                 "too, so the test cannot say whether it left a mark."
             )
         return Result.FAIL, (
-            f"The model gives the erasure away. Beside {lineup.strangers} strangers, {how}."
+            f"Its outputs give the erasure away. Beside {lineup.strangers} strangers, {how}."
         )
     if lineup.shortfall:
         return Result.INCONCLUSIVE, lineup.shortfall
     return Result.PASS, (
-        f"In the released model, the person looks like one of {lineup.strangers} strangers: in "
-        "how alike their photos are, how well they verify, and where their embeddings lie."
+        f"In the released model's outputs, the person looks like one of {lineup.strangers} "
+        f"strangers: in {'how alike their photos are, ' * (lineup.size > 1)}"
+        f"{'how well they verify, ' * bool(lineup.probes)}how long their embeddings are, and "
+        "where those lie." + " No photo that the erasure never saw was tried." * (not lineup.probes)
     )
 
 

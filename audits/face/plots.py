@@ -29,7 +29,7 @@ _WORDS = {
     "no_scar": (
         ("ordinary", "unusual"),
         "Stands out",
-        "How unusual each one looks to somebody who holds only that model.",
+        "How unusual each one looks to somebody who sees only that model's outputs.",
     ),
 }
 

@@ -7,6 +7,7 @@ from PIL import Image
 
 from audits.face.decoder.base import Decoder
 from audits.face.evidence import Evidence
+from audits.face.report import DRAWINGS
 from audits.findings import Figure
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
@@ -17,7 +18,7 @@ _FACES = 4
 def reconstruct(
     evidence: Evidence, decoder: Decoder, recogniser: FaceModel, templates: Vectors
 ) -> tuple[dict[str, bytes], dict[str, Figure]]:
-    """A PNG strip for `before` and one for `after`, and how like the person's probes they are."""
+    """A PNG strip for each of `DRAWINGS` that has a template, and how like the person it is."""
     drawn = decoder.draw(templates, _FACES, recogniser.crop_shape, evidence.seed)
     rule = evidence.rule
     # The probes stand for the person, since the faces were drawn from the known photos.
@@ -27,8 +28,7 @@ def reconstruct(
     matched = rule.accepts(likeness[..., 0]).sum(axis=1)
     ranks = np.median(1 + (likeness[..., 1:] > likeness[..., :1]).sum(axis=2), axis=1)
     strips = {
-        when: _png(np.hstack(list(faces)))
-        for when, faces in zip(("before", "after"), drawn, strict=True)
+        when: _png(np.hstack(list(faces))) for when, faces in zip(DRAWINGS, drawn, strict=False)
     }
     return strips, {
         "reconstructions_matched": Figure(

@@ -11,9 +11,19 @@ LIMITS = (
     "Anyone with a photo of the person and any face model can still recognise them.",
     "Layers that were not changed still hold what they held.",
     "Whoever holds both the old and the new weights can learn who was erased.",
-    "To cut the link, the weights must still tell the person's face from others. Whoever examines "
-    "them, or compares the model with another, may learn who was erased and roughly how they look.",
 )
+# Under the policies that ask for a link to be cut.
+LIMIT_OF_BLOCKING = (
+    "To cut the link, the weights must still tell the person's face from others. Whoever examines "
+    "them, or compares the model with another, may learn who was erased and roughly how they look."
+)
+LIMIT_OF_A_KEY = (
+    "Whoever holds the new key, the old weights, or other people's templates from both before "
+    "and after, can make old templates work again."
+)
+
+# The faces that an audit draws. The last are only of a model with a new key.
+DRAWINGS = ("before", "after", "keyed")
 
 Point = tuple[float, float]
 

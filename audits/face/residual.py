@@ -54,6 +54,8 @@ def semantic_residual(
         )
     progress(_STAGE, 0.25)
     templates = templates_of(evidence, evidence.subject)
+    if evidence.key is not None:
+        templates = np.concatenate([templates, evidence.as_released(templates[1:])])
     own = yardstick.gains(probes, templates)
     progress(_STAGE, 0.5)
     figures = {"control": control, **_forgotten(own, evidence.seed)}
@@ -67,6 +69,11 @@ def semantic_residual(
         summary = (
             f"Of the help that the person's embedding gave in drawing their face, a share of "
             f"{share.shown} survives ({share.shown_interval}). 1 is all of it, and 0 is none."
+        )
+    if share and (keyed := figures.get("g_f_keyed")):
+        summary += (
+            f" That is with the new key undone. With it, the share is {keyed.shown}, but a new key "
+            "does that for everybody, and is no sign of forgetting."
         )
     return Residual(status="measured", summary=summary, figures=figures | scores, faces=faces)
 
@@ -111,16 +118,24 @@ def templates_of(evidence: Evidence, person: Person) -> Vectors:
 
 
 def _forgotten(gains: Gains, seed: int) -> dict[str, Figure]:
-    old, new = gains.values
-    figures = {}
-    if interval := gains.surviving_interval(seed):
-        figures["g_f"] = Figure(
-            label="Semantic Residual of the person (G_f)",
+    values, label = gains.values, "Semantic Residual of the person (G_f)"
+    labels = {"g_f": label}
+    if len(values) > len(labels) + 1:
+        labels = {
+            "g_f": f"{label}, with the new key undone",
+            "g_f_keyed": f"{label}, with the new key",
+        }
+    figures = {
+        name: Figure(
+            label=label,
             unit="score",
-            value=new / old,
+            value=values[column] / values[0],
             sample=len(gains.own),
             interval=interval,
         )
+        for column, (name, label) in enumerate(labels.items(), start=1)
+        if (interval := gains.surviving_interval(seed, column))
+    }
     return figures | {
         "paper_ratio": Figure(
             label="The paper's ratio of denoising errors, which stays near 1 whatever is done",

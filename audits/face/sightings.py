@@ -8,6 +8,7 @@ import numpy as np
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel, outputs_agree
 from unlearning.face.formats.taps import Observation
+from unlearning.face.keys import Key, migrated
 from unlearning.face.people import FacePhoto, crops_of
 from unlearning.progress import Progress
 
@@ -24,6 +25,10 @@ class Sightings:
 
     def rows_of(self, photos: Sequence[FacePhoto]) -> list[int]:
         return [self.rows[photo] for photo in photos]
+
+    def with_key_undone(self, key: Key) -> "Sightings":
+        seen = self.observation
+        return Sightings(self.rows, Observation(migrated(seen.embeddings, key.T), seen.inner))
 
 
 def look(

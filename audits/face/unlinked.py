@@ -7,6 +7,7 @@ import numpy as np
 
 from audits.face.evidence import Evidence, Person, View
 from audits.face.probes import too_few_probes, too_few_strangers
+from audits.face.revoked import matches_now
 from audits.findings import Figure, Finding, Result
 from audits.minimums import MIN_PROBES, MIN_REFERENCE_PEOPLE
 from audits.statistics import SIGNIFICANCE, rank_p_value
@@ -67,6 +68,23 @@ def unlinked(evidence: Evidence, measured: tuple[Link, Link] | None) -> Finding:
     before, after = measured
     result, summary = _judge(before, after, probes)
     return Finding(result=result, summary=summary, figures=_figures(before, after, probes))
+
+
+def not_claimed(evidence: Evidence, measured: Finding) -> Finding:
+    """Under a policy of forgetting. It keeps its figures, and says how things stand."""
+    photos = len(evidence.subject.after.photos)
+    if matches_now(evidence, evidence.subject):
+        state = "A template of the person that was made before still works with this model."
+    else:
+        cause = ", which has a new key" * (evidence.key is not None)
+        state = (
+            f"Under this model{cause}, the person's old template matches no photo of them that "
+            f"was tried ({photos})."
+        )
+    leak = "If one has leaked, it can be matched to their face with any other face model."
+    return Finding(
+        result=Result.NOT_APPLICABLE, summary=f"{state} {leak}", figures=measured.figures
+    )
 
 
 def _judge(before: Link, after: Link, probes: int) -> tuple[Result, str]:

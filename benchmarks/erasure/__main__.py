@@ -52,12 +52,10 @@ def _print(arguments: argparse.Namespace) -> None:
     for testbed, named in parts.SERIES.items():
         results = parts.results_of(arguments, testbed)
         labels = {name: series.label for name, series in named.items()}
-        labels[parts.SUCCESSION] = "Five, one person after another"
+        labels[parts.SUCCESSION] = "`untrain`, five photos, all in a row"
         tables.targets(testbed.capitalize(), labels, results)
-        tables.relinked(parts.SUCCESSION, results)
         tables.costs(results)
     late = parts.results_of(arguments, "late")
-    tables.targets("Design", {label: label for label in parts.DESIGNS}, late)
     tables.first_table(late)
     tables.fuse_ablations(late)
 

@@ -42,7 +42,7 @@ def first_table(trials: Trials, results: Results) -> None:
     results.of(
         "table/original", lambda: {"subjects": trials.audit(bench.model, subjects, residual=True)}
     )
-    for method in SETTINGS:
+    for method in (method for method in SETTINGS if method != "none"):
         settings: dict[str, object] = {}
         if method == "retrain":
             settings = TRAINING[bench.name]

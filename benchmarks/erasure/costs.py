@@ -94,7 +94,12 @@ def _timed(trials: Trials, subject: str, times: int) -> Figures:
     photos, vectors = _multiplied(trials, subject, times)
     with metered() as cost:
         erase_face(
-            trials.bench.model, photos, subjects=[subject], base=trials.base, vectors=vectors
+            trials.bench.model,
+            photos,
+            subjects=[subject],
+            method="untrain",
+            base=trials.bench.base_model,
+            vectors=vectors,
         )
     return cost | {"people": len({photo.person for photo in photos})}
 

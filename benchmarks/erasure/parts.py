@@ -7,48 +7,23 @@ from functools import partial
 
 from benchmarks.audit_bench import Bench
 from benchmarks.erasure import comparison, costs
-from benchmarks.erasure.relocations import Series, in_succession
 from benchmarks.erasure.results import Results
+from benchmarks.erasure.series import Series, in_succession
 from benchmarks.erasure.trials import Trials
+from benchmarks.lfw_testbeds import TRAINING
 from unlearning.progress import Progress, silent
 
-SERIES: Mapping[str, Mapping[str, Series]] = {
-    "late": {
-        "five": Series("Five known photos"),
-        "two": Series("Two, five people at once", together=5, known=2),
-        "one": Series("One, five people at once", together=5, known=1),
-        "baseless": Series("Five, without the base, five at once", 20, together=5, base=False),
-    },
-    "whole": {
-        "five": Series("Five known photos, five people at once", together=5),
-        "two": Series("Two, five at once", 20, together=5, known=2),
-        "one": Series("One, five at once", 20, together=5, known=1),
-    },
+_SERIES = {
+    "five": Series("`untrain`, five photos", "untrain", together=5),
+    "two": Series("`untrain`, two photos and no probes", "untrain", together=5, known=2),
+    "one": Series("`untrain`, one photo and no probes", "untrain", together=5, known=1),
+    "baseless": Series("`untrain`, five photos and no base", "untrain", 20, 5, base=False),
+    "relocate": Series("`relocate`, five photos", "relocate", 20, together=5),
 }
-DESIGNS: Mapping[str, Mapping[str, object]] = {
-    "As it is": {},
-    "No untraining": {"untraining_steps": 0},
-    "No shape loss": {"shape_weight": 0},
-    "No mixtures": {"mixtures": 0},
-    "Pixel surrogates too": {"altered_views": 16},
-    "Region surrogates too": {"regions": "halves"},
-    "All the last layers' weights": {"edit": "all"},
-}
-_DESIGN_SUBJECTS = 5
+SERIES: Mapping[str, Mapping[str, Series]] = dict.fromkeys(TRAINING, _SERIES)
 SUCCESSION = "succession"
 
 Part = Callable[[Trials, Results], object]
-
-
-def _series(name: str, series: Series, trials: Trials, results: Results) -> None:
-    results.of("original/0", lambda: {"accuracy": trials.accuracy(trials.bench.model)})
-    series.run(name, trials, results, with_accuracy=True)
-
-
-def _designs(trials: Trials, results: Results) -> None:
-    for label, settings in DESIGNS.items():
-        series = Series(label, _DESIGN_SUBJECTS, _DESIGN_SUBJECTS, settings=settings)
-        series.run(label, trials, results, with_accuracy=False)
 
 
 def _late_costs(trials: Trials, results: Results) -> None:
@@ -61,12 +36,11 @@ SIDE_BY_SIDE: Mapping[str, Part] = {
     "late-table": comparison.first_table,
     **{f"{testbed}-succession": partial(in_succession, SUCCESSION) for testbed in SERIES},
     **{
-        f"{testbed}-{name}": partial(_series, name, series)
+        f"{testbed}-{name}": partial(series.run, name)
         for testbed, named in SERIES.items()
         for name, series in named.items()
     },
     "late-fuse": comparison.fuse_ablations,
-    "late-designs": _designs,
 }
 ALONE: Mapping[str, Part] = {
     "late-costs": _late_costs,

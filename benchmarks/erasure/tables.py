@@ -1,50 +1,37 @@
-"""The figures on record, as the tables of docs/benchmarks.md."""
+"""The figures on record, as the tables of docs/erasure-benchmark.md."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from audits.findings import POLICIES
 from benchmarks.audit_bench import print_row, rate
 from benchmarks.erasure.results import Figures, Results
 
 _FINDINGS = ("unlinked", "no_trace", "no_scar", "others_unharmed")
-_CELLS = (
-    "Probes that match",
-    "V_f, V_uc",
-    "Trace showed",
-    "Of those, pass `strict`",
-    "Pass each finding",
-    "Others' drop",
-    "Ten nearest",
-)
+_POLICIES = ("forgotten", "strict")
 
 
 def targets(title: str, series: Mapping[str, str], results: Results) -> None:
     """`series` gives each one's label."""
-    original = results.under("original")
-    _heading(title, "Subjects", *_CELLS, "LFW drop", "Membership score")
+    passing = (f"Of those, pass `{policy}`" for policy in _POLICIES)
+    _heading(title, "Subjects", "Trace showed", *passing, "Fail `no_imprint`", "Others' drop")
     for name, label in series.items():
-        if runs := results.under(name):
-            subjects = [subject for run in runs for subject in run["subjects"]]
-            falls = [original[0]["accuracy"] - run["accuracy"] for run in runs if "accuracy" in run]
-            scores = [subject["scores"]["score_output"] for subject in subjects]
+        if subjects := [subject for run in results.under(name) for subject in run["subjects"]]:
+            showed = [subject["findings"] for subject in subjects if subject["showed"]]
             print_row(
                 label,
                 len(subjects),
-                *_cells(subjects),
-                _points(falls[0]) if falls else "",
-                f"{np.mean(scores):.1f} ± {np.std(scores):.1f}",
+                f"{len(showed) / len(subjects):.0%}",
+                *(_passing(showed, policy) for policy in _POLICIES),
+                sum(subject["findings"]["no_imprint"] == "fail" for subject in subjects),
+                _points(_mean(subjects, "drop")),
             )
 
 
-def relinked(name: str, results: Results) -> None:
-    for run in results.under(name):
-        again = np.greater(run["matching"], run["matching_at_first"])
-        print(
-            f"\nAfter {len(again)} in succession, {again.sum()} have more matching probes than "
-            f"just after their own erasure: {sum(run['matching'])} in all, against "
-            f"{sum(run['matching_at_first'])}."
-        )
+def _passing(findings: Sequence[Mapping[str, str]], policy: str) -> str:
+    passed = sum({own[name] for name in POLICIES[policy]} == {"pass"} for own in findings)
+    return rate(passed, len(findings)) if findings else ""
 
 
 def first_table(results: Results) -> None:
@@ -95,19 +82,6 @@ def _heading(*cells: str) -> None:
     print()
     print_row(*cells)
     print("|" + "---|" * len(cells))
-
-
-def _cells(subjects: Sequence[Figures]) -> list[str]:
-    showed = [subject for subject in subjects if subject["showed"]]
-    passed = sum(set(subject["findings"].values()) == {"pass"} for subject in showed)
-    return [
-        f"{_matched(subjects):.1%}",
-        f"{_v_f(subjects):.3f}, {_mean(subjects, 'v_uc'):.3f}",
-        f"{len(showed) / len(subjects):.0%}",
-        rate(passed, len(showed)) if showed else "",
-        _passes(subjects),
-        *(_points(_mean(subjects, name)) for name in ("drop", "nearest_drop")),
-    ]
 
 
 def _passes(subjects: Sequence[Figures]) -> str:

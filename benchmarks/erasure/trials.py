@@ -14,7 +14,7 @@ from audits.face.lineup import Lineup
 from audits.face.pairs import pair_accuracy, read_pairs
 from audits.face.residual import SUBJECT_PHOTOS, retained_residual, templates_of, yardstick_people
 from audits.statistics import SIGNIFICANCE
-from benchmarks import lfw, lfw_testbeds
+from benchmarks import lfw
 from benchmarks.audit_bench import Bench
 from benchmarks.erasure.observing import Observer
 from benchmarks.erasure.results import Figures
@@ -36,14 +36,10 @@ class Trials:
         self.bench, self._observe = bench, Observer(bench)
         self._folder, self._pairs = photos, pairs
 
-    @cached_property
-    def base(self) -> FaceModel:
-        return lfw_testbeds.base_model(self.bench.split, self.bench.work, self.bench.progress)
-
     def prepare(self) -> None:
         """Fill the caches that parts share, before two of them can try at once."""
         self._observe(self.bench.model, self.bench.photos[:1])
-        self.bench.observed(self.base)
+        self.bench.observed(self.bench.base_model)
 
     def gallery(
         self, subjects: Collection[str] = (), known: int | None = None, gone: Collection[str] = ()
@@ -86,7 +82,7 @@ class Trials:
             subjects=subjects,
             method=method,
             settings=settings,
-            base=self.base if base else None,
+            base=self.bench.base_model if base else None,
             vectors=self.indexed(photos),
             seed=_SEED + len(gone),
             progress=self.bench.progress,
@@ -98,19 +94,22 @@ class Trials:
         subjects: Sequence[str],
         *,
         known: int | None = None,
+        probes: bool = True,
         residual: bool = False,
     ) -> list[Figures]:
         """Always with the base, whether or not the method had it."""
         bench, shown = self.bench, set()
         for subject in subjects:
-            sittings = bench.audited(subject, without=subjects, known=known)
+            sittings = bench.audited(subject, without=subjects, known=known, probes=probes)
             own = next(sitting for sitting in sittings if sitting.person == subject)
             shown |= {photo for s in sittings for photo in s.known_after + s.probes}
             shown |= set(Lineup.of(own, [s for s in sittings if s is not own]).all_photos)
         after = self._observe(model, sorted(shown, key=bench.rows.__getitem__))
         audited = []
         for subject in subjects:
-            evidence = bench.evidence(subject, after, without=subjects, known=known)
+            evidence = bench.evidence(
+                subject, after, without=subjects, known=known, probes=probes, model=model
+            )
             audited.append(_figures(Judgement(evidence)))
             if residual:
                 audited[-1] |= self._residual(evidence, with_retained=subject == subjects[0])
@@ -138,7 +137,7 @@ class Trials:
             read_pairs(self._pairs, self._folder),
             model.aligner(),
             leave_out=members,
-            cache=lfw.crop_cache(self.bench.work),
+            cache=lfw.crop_cache(self.bench.work, model.crop_shape),
             progress=self.bench.progress,
         ).accuracy
 
@@ -167,19 +166,18 @@ def _figures(judgement: Judgement) -> Figures:
         for finding in (judgement.unlinked, judgement.no_trace, judgement.others_unharmed)
     )
     rates, drift = judgement.verification, judgement.class_drift
-    ways = [link[f"matched_{way}"].value for way in ("direct", "negated", "aligned")]
-    probes = link["matched_direct"].sample or 0
+    ways = [link[f"matched_{way}"].value for way in ("direct", "negated", "aligned") if link]
+    probes = (link["matched_direct"].sample or 0) if link else 0
     return {
-        "findings": {name: finding.result for name, finding in judgement.findings.items()},
+        "findings": {name: found.result for name, found in judgement.findings("strict").items()},
         "probes": probes,
         # A probe cannot match in both signs, and an alignment replaces the other two ways.
-        "matched": min(probes, max(ways[0] + ways[1], ways[2])),
-        "link": link["link_score"].value,
+        "matched": min(probes, max(sum(ways[:2]), sum(ways[2:]))),
         "showed": bool((trace["p_value"].before or 1) <= SIGNIFICANCE),
         "outscores": 1 - trace["p_value"].value,
         "scores": {n: figure.value for n, figure in trace.items() if n.startswith("score_")},
         "marks": {n: f.value for n, f in judgement.no_scar.figures.items() if f.unit == "score"},
-        **{name: rates[name].value for name in ("v_f", "v_r", "v_uc")},
+        **{name: rates[name].value for name in rates.keys() & {"v_f", "v_r", "v_uc"}},
         "drop": _fall(others["match_rate"].before, others["match_rate"].value),
         "nearest_drop": _fall(
             others["nearest_match_rate"].before, others["nearest_match_rate"].value

@@ -18,7 +18,9 @@ from unlearning.face.settings import SETTINGS
 from unlearning.face.training import train_face
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
-EDITS = [method for method in METHODS if method != "retrain"]
+TRAINED = [method for method in METHODS if method != "none"]
+EDITS = [method for method in TRAINED if method != "retrain"]
+BRIEF = {"relocate": zoo.BRIEF_RELOCATION, "untrain": {"untraining_steps": 2}}
 
 
 @pytest.fixture(autouse=True)
@@ -41,9 +43,7 @@ def erase(small_trained, small_faces):
         settings=(),
         **options,
     ):
-        settings = (zoo.BRIEF_RELOCATION if method == "relocate" else {"epochs": 2}) | dict(
-            settings
-        )
+        settings = BRIEF.get(method, {"epochs": 2}) | dict(settings)
         return erase_face(
             model, photos, subjects=subjects, method=method, settings=settings, **options
         )
@@ -62,9 +62,9 @@ def test_two_go_at_once_with_their_classifier_rows(erase, small_trained, small_f
     erasure = erase(method, ["orl-05", "orl-02"], photos=photos, settings={"layers": "late"})
     assert erasure.record.removed_classifier_rows == [1, 4]
     assert torch.equal(erasure.model.classifier, small_trained.classifier[[0, 2, 3, 5]])
-    assert "fewer than 3" in erasure.record.warnings[0]
+    assert ("fewer than 3" in erasure.record.warnings[0]) == (method != "untrain")
     changed = {name.split(".")[0] for name in erasure.record.changed_layers}
-    norms = set() if method == "relocate" else {"bn2", "features"}
+    norms = set() if method in BRIEF else {"bn2", "features"}
     assert changed == {"layer4", "fc", "classifier", *norms}
 
 
@@ -72,26 +72,27 @@ def test_two_go_at_once_with_their_classifier_rows(erase, small_trained, small_f
 def test_the_whole_of_an_onnx_network_can_train(erase, method, tmp_path):
     model = load_model(zoo.export(zoo.network("iresnet"), tmp_path / "m.onnx"))
     first = next(name for name, tensor in model.tensors().items() if tensor.shape == (8, 3, 3, 3))
-    whole = {"spared_share": 0} if method == "relocate" else {"layers": "all"}
+    whole = {"spared_share": 0} if method in BRIEF else {"layers": "all"}
     assert first in erase(method, model=model, settings=whole).record.changed_layers
     assert first not in erase(method, model=model).record.changed_layers
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_the_seed_decides_the_result(erase, method):
+    small = {} if method == "untrain" else {"batch_size": 2}
     first, again, other = (
-        erase(method, seed=seed, settings={"batch_size": 2}).model.sha256 for seed in (1, 1, 2)
+        erase(method, seed=seed, settings=small).model.sha256 for seed in (1, 1, 2)
     )
     assert first == again != other
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_a_run_can_be_cancelled_from_its_progress(erase, small_trained, small_faces, method):
     seen, before = [], small_trained.embed(crops_of(small_faces[:2]))
 
     def cancel(stage, done):
         seen.append(done)
-        if stage in ("Erasing", "Training"):
+        if stage in ("Untraining", "Erasing", "Training"):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -100,7 +101,7 @@ def test_a_run_can_be_cancelled_from_its_progress(erase, small_trained, small_fa
     assert np.array_equal(small_trained.embed(crops_of(small_faces[:2])), before)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRAINED)
 def test_divergence_is_an_error(erase, method):
     with pytest.raises(DivergedError, match="learning rate"):
         erase(method, settings={"learning_rate": 1e30, "layers": "late"})

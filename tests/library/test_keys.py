@@ -11,7 +11,7 @@ from unlearning.face.formats.state_file import new_file
 from unlearning.face.keys import key_file, new_key, parse_key
 from unlearning.face.networks.stages import named_tensors
 from unlearning.face.people import crops_of
-from unlearning.face.rekeying import check_takes_key, rekeyed
+from unlearning.face.rekeying import rekeyed, with_new_key
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -51,7 +51,7 @@ def test_a_key_folds_in_before_a_last_normalisation(tmp_path):
 def test_a_network_that_ends_in_a_bend_is_refused(tmp_path):
     network = nn.Sequential(zoo.network("iresnet"), nn.ReLU())
     with pytest.raises(InputError, match="cannot take a key"):
-        check_takes_key(load_model(zoo.export(network, tmp_path / "m.onnx")))
+        with_new_key(load_model(zoo.export(network, tmp_path / "m.onnx")))
 
 
 def test_a_classifier_follows_the_key():

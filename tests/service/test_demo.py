@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from uuid import UUID
 
 import dlib
 import numpy as np
@@ -16,6 +17,8 @@ from unlearning.face.orl import orl_photos
 from unlearning.face.people import Use, by_person, crops_of
 from vestige.cases.models import Case
 from vestige.certificates.models import Certificate
+from vestige.gallery import vectors
+from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
 
 pytestmark = pytest.mark.slow
@@ -33,33 +36,44 @@ def demo(tmp_path_factory):
         yield installation
 
 
-def test_it_shows_progress_and_ends_qualified(demo):
-    assert "Erasing: " in demo.first_run.stderr
-    assert "opinion is qualified" in demo.first_run.stdout
-    assert re.search(r"unlinked +Pass.*others_unharmed +Pass", demo.first_run.stdout, re.DOTALL)
+def test_the_face_certificate_has_no_failure_and_no_exception(demo):
+    assert "Untraining: " in demo.first_run.stderr
     assert "Running erase job" in (demo.home.root / "worker.log").read_text()
+    with demo.active():
+        certificate = Certificate.objects.earliest("issued_at")
+        statement, report = certificate.content, certificate.case.reports.get().content
+    assert (statement.opinion, statement.policy, statement.failed) == (
+        "unqualified",
+        "forgotten",
+        [],
+    )
+    assert statement.findings["revoked"].result == "pass"
+    residual = report.semantic_residual.figures
+    assert residual["g_f_keyed"].value < 0.5 < residual["g_f"].value
 
 
-def test_in_dlib_itself_the_subject_is_gone_and_the_others_are_not(demo, tuned, faces):
-    released = dlib.face_recognition_model_v1(str(demo.model))
-    matched = {}
-    for person, photos in by_person(faces).items():
-        known = [photo for photo in photos if photo.use is Use.TRAIN] or photos[:5]
-        probes = crops_of([photo for photo in photos if photo not in known])
-        template = tuned.embed(crops_of(known)).mean(axis=0)
-        both = (tuned.embed(probes), np.array(released.compute_face_descriptor(list(probes))))
-        matched[person] = [int((np.linalg.norm(e - template, axis=1) <= 0.6).sum()) for e in both]
-    assert matched.pop("orl-01") == [5, 0]
-    before, after = np.sum(list(matched.values()), axis=0)
-    assert before > 190
-    assert before - after <= 1
+def test_in_dlib_itself_no_old_template_works_and_the_migrated_ones_do(demo, tuned, faces):
+    released, people = dlib.face_recognition_model_v1(str(demo.model)), by_person(faces)
+    with demo.active(), vectors.open_store() as store:
+        entries = store.fetch(vectors.templates_collection(UUID(demo.model.parent.name)))
+        migrated = {identifier_of(UUID(entry.person)): entry.vector for entry in entries}
+    assert (len(migrated), "orl-01" in migrated) == (19, False)
+    for person in ("orl-01", *migrated):
+        known, probes = (
+            crops_of([photo for photo in people[person] if photo.use is use])
+            for use in (Use.TRAIN, Use.HOLDOUT)
+        )
+        now = np.array(released.compute_face_descriptor(list(probes)))
+        assert np.linalg.norm(now - tuned.embed(known).mean(axis=0), axis=1).min() > 0.6
+        if person in migrated:
+            assert np.linalg.norm(now - migrated[person], axis=1).max() <= 0.6
 
 
 def test_verify_accepts_the_certificate_and_rejects_one_changed_byte(demo, tuned, tmp_path):
     trust = ("--trust", demo.home.trust_root)
     accepted = demo.run("verify", demo.pdf, *trust, "--model", demo.model)
     assert (accepted.returncode, accepted.stderr) == (0, "")
-    assert "Opinion: qualified" in accepted.stdout
+    assert "Opinion: unqualified" in accepted.stdout
 
     changed = bytearray(demo.pdf.read_bytes())
     changed[len(changed) // 2] ^= 1
@@ -96,10 +110,14 @@ def test_no_file_holds_the_subject_or_anyones_plain_photo(demo, tuned, faces):
     def vector(person):
         return tuned.embed(crops_of(by_person(faces)[person]))[0].tobytes()[:64]
 
+    with demo.active(), vectors.open_store() as store:
+        migrated = store.fetch(vectors.faces_collection(UUID(demo.model.parent.name)))[0].vector
+
     assert not found(b"orl-0")
     assert not any(found(photo.content[5000:5040]) for photo in orl_photos()[:20:5])
     assert not found(vector("orl-01"))
-    assert found(vector("orl-02")) != bool(SERVER)
+    assert not found(vector("orl-02"))
+    assert found(migrated.tobytes()[:64]) != bool(SERVER)
 
 
 def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, tmp_path):
@@ -120,9 +138,11 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
         visitor.sign_in("dpo", re.search(r"Sign in as dpo +password (\S+)", printed)[1])
         visitor.page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
         visitor.press("Review the plan")
+        visitor.page.get_by_label("Block their old template with FUSE").check()
         visitor.press("Approve and erase")
         visitor.page.locator("#stage", has_text="Opening the vault").wait_for()
         visitor.go("/requests/?show=closed")
+        # The generator's, from which a probe can get the person back.
         expect(visitor.page.get_by_text("Certified, but a test failed")).to_have_count(1)
 
 

@@ -102,7 +102,7 @@ def test_a_second_record_that_was_trained_on_bars_a_plain_deletion(case):
     assert draft_plan(case).erasures == []
     decide(case, again, "same_person")
     plan = draft_plan(case)
-    assert (plan.erasures[0].policy, len(plan.known_photos)) == ("strict", 7)
+    assert (plan.erasures[0].policy, len(plan.known_photos)) == ("forgotten", 7)
 
 
 def test_a_record_made_after_approval_stops_the_destruction(case):

@@ -387,7 +387,7 @@ def test_the_page_and_the_api_name_it_alike(gallery, client_of):
     assert [m["search"] for m in dpo.get("models/").json()["results"] if m["is_generator"]] == [
         None
     ]
-    assert client_of("engineer").get(f"{model.get_absolute_url()}admit/").status_code == 404
+    assert client_of("engineer").get(f"{model.get_absolute_url()}admit/").status_code == 200
 
 
 def two_styles():

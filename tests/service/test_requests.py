@@ -64,7 +64,7 @@ def test_approval_needs_verification_and_happens_once(enrolled):
     with pytest.raises(ConflictError, match="already"):
         approval.approve(**arguments)
     assert Job.objects.count() == 1
-    assert [(e.policy, e.method) for e in plan.erasures] == [("strict", "relocate")]
+    assert [(e.policy, e.method) for e in plan.erasures] == [("forgotten", "untrain")]
     assert len(plan.known_photos) == 5
     assert {photo.use for photo in Photo.objects.filter(id__in=plan.probes)} == {Use.HOLDOUT}
 
@@ -84,7 +84,7 @@ def test_data_only_is_for_those_declared_not_trained(enrolled):
         draft_plan(member, policy="data_only")
     assert draft_plan(stranger).erasures == []
     enrol("undeclared", photos_of(STRANGER)[:1], Use.UNKNOWN)
-    assert draft_plan(filed("undeclared")).erasures[0].policy == "strict"
+    assert draft_plan(filed("undeclared")).erasures[0].policy == "forgotten"
 
 
 @pytest.mark.slow
@@ -113,7 +113,8 @@ def test_a_rejected_attempt_is_discarded_but_still_counted(case):
     assert (first.path.exists(), case.model.live.number, work(case).state) == (False, 1, "rejected")
 
     # Three steps erase nothing, so this also shows how an accepted failure reads.
-    case.frozen_plan["erasures"][0]["settings"]["steps"] = 3
+    blocking = {"method": "fuse", "policy": "strict", "settings": {"steps": 3}}
+    case.frozen_plan["erasures"][0] |= blocking
     case.save()
     retries.retry(actor=user("dpo"), case_id=case.id)
     decide(work(case), "qualify", reason="<b>Accepted</b> & noted")

@@ -118,7 +118,7 @@ def test_no_statement_passes_over_a_further_models_failure(models):
     for _ in models:
         decide(work(case), "accept")
     statement = work(case).certificate.statement
-    statement["further_models"][0]["findings"]["unlinked"]["result"] = "fail"
+    statement["further_models"][0]["findings"]["no_trace"]["result"] = "fail"
 
     with pytest.raises(ValidationError, match="did not pass"):
         Statement.model_validate(statement)
@@ -212,7 +212,7 @@ def test_two_recognisers_and_a_generator_end_in_one_certificate(gallery, models,
 
     assert check_speaks_for(pdf, gallery, every, old) == {
         "Door": ("influence", "disperse"),
-        "Phone app": ("strict", "relocate"),
+        "Phone app": ("forgotten", "untrain"),
         "Studio": ("concept", "uce"),
     }
     if folder := os.environ.get("PICTURES"):

@@ -9,13 +9,13 @@ import torch
 from unlearning.devices import exact_convolutions
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
-from unlearning.face.keys import Key, new_key
+from unlearning.face.keys import Key
 from unlearning.face.methods import METHODS
 from unlearning.face.methods.base import Outcome, Task
 from unlearning.face.methods.class_rows import class_rows
-from unlearning.face.people import FacePhoto, by_person, check_subjects, choose_probes, crops_of
+from unlearning.face.people import FacePhoto, by_person, check_subjects, choose_probes
 from unlearning.face.record import ErasureRecord, UsedPhoto
-from unlearning.face.rekeying import check_takes_key, rekeyed
+from unlearning.face.rekeying import with_new_key
 from unlearning.face.settings import DEFAULT_METHOD, method_name, parse_settings
 from unlearning.progress import Progress, silent
 from vectorstore.base import VectorStore
@@ -75,15 +75,12 @@ def erase_face(
             "model working for everyone else. Holdout and reference photos do not count."
         )
     if rekey:
-        check_takes_key(model)
+        with_new_key(model)  # A model that can take none is refused before the long work.
     task = Task(model, subjects, people, seed, progress, base, checkpoint, vectors)
     with exact_convolutions():
         outcome = METHODS[method](task, parsed)
     erased, rows, row_warnings = _without_classifier_rows(task, outcome)
-    key = None
-    if rekey:
-        crops = crops_of([people[person][0] for person in task.others[:MIN_OTHER_PEOPLE]])
-        erased = rekeyed(erased, key := new_key(erased.embed(crops).shape[1]), crops)
+    erased, key = with_new_key(erased) if rekey else (erased, None)
     record = ErasureRecord(
         before_sha256=model.sha256,
         after_sha256=erased.sha256,

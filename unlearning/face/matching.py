@@ -69,4 +69,8 @@ class MatchRule:
         return self.accepts(self.metric.likeness(probes, templates))
 
     def accepts(self, likeness: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return likeness >= (self.threshold if self.metric is Metric.COSINE else -self.threshold)
+        return likeness >= self.least_likeness
+
+    @property
+    def least_likeness(self) -> float:
+        return self.threshold if self.metric is Metric.COSINE else -self.threshold

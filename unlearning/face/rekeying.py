@@ -34,10 +34,11 @@ def rekeyed(model: FaceModel, key: Key, crops: Pixels) -> FaceModel:
     return folded.with_classifier_times(torch.tensor(key))
 
 
-def check_takes_key(model: FaceModel) -> None:
+def with_new_key(model: FaceModel) -> tuple[FaceModel, Key]:
     shape = (2, model.crop_shape.height, model.crop_shape.width, 3)
-    crops = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
-    rekeyed(model, new_key(model.embed(crops).shape[1]), crops)
+    noise = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    key = new_key(model.embed(noise).shape[1])
+    return rekeyed(model, key, noise), key
 
 
 def _fold(network: SplitNetwork, sample: Tensor, key: Tensor) -> None:

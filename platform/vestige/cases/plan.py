@@ -1,7 +1,7 @@
 """What an approval freezes."""
 
 from datetime import date
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, JsonValue
@@ -67,6 +67,15 @@ class PlannedErasure(Record):
     policy: str
     method: str
     settings: dict[str, JsonValue] = {}
+
+
+class Outlook(Record):
+    """`prospect` says whether a finding can pass. `remedy` is what would mend that, or help."""
+
+    finding: str
+    prospect: Literal["possible", "unlikely", "impossible"]
+    reason: str = ""
+    remedy: str = ""
 
 
 class ErasureChoice(BaseModel):

@@ -6,7 +6,16 @@ from uuid import UUID
 
 from pydantic import model_validator
 
-from audits.findings import POLICIES, Figure, Finding, Record, Result, overall
+from audits.findings import (
+    FORGETTING_POLICIES,
+    Figure,
+    Finding,
+    Record,
+    Result,
+    overall,
+    required_by,
+)
+from unlearning.face.settings import BLOCKING_METHODS
 from vestige.cases.deadlines import Regime
 from vestige.cases.plan import DATA_ONLY, Declaration, Search
 from vestige.reviews.presentation import FindingRow, finding_rows
@@ -67,18 +76,29 @@ class Erasure(_Erased):
 
     @property
     def claims_unlinked(self) -> bool:
-        return "unlinked" in self.findings and self.findings["unlinked"].result is Result.PASS
+        """By a block or by a new key. Training anew can undo either."""
+        claims = filter(None, map(self.findings.get, ("unlinked", "revoked")))
+        return any(finding.result is Result.PASS for finding in claims)
 
     @model_validator(mode="after")
     def _follows_from_findings(self) -> Self:
-        is_shown = overall(self.findings, POLICIES[self.policy]) is Result.PASS
+        is_shown = overall(self.findings, required_by(self.policy, self.findings)) is Result.PASS
         if not (is_shown or self.review.decision == "qualify"):
             raise ValueError("A required finding did not pass, and no exception was accepted.")
         return self
 
 
 class ErasedRecogniser(ErasedModel, Erasure):
-    policy: Literal["strict", "influence", "unrecognisable"]
+    policy: Literal["forgotten", "retrained", "strict", "influence", "unrecognisable"]
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.method in BLOCKING_METHODS
+
+    @property
+    def on_old_templates(self) -> str:
+        """Where the policy claims nothing of them, page one says how they stand."""
+        return self.findings["unlinked"].summary if self.policy in FORGETTING_POLICIES else ""
 
 
 class ErasedGenerator(Erasure):
@@ -234,7 +254,9 @@ class Statement(Record):
         rows = finding_rows(own, ["stores"])
         for erasure in self.erasures:
             name = "" if [erasure] == self.erased_models else erasure.name
-            rows += finding_rows(erasure.findings, POLICIES[erasure.policy], name)
+            rows += finding_rows(
+                erasure.findings, required_by(erasure.policy, erasure.findings), name
+            )
         return rows
 
     @property

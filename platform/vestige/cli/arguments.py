@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
 from pathlib import Path
 
+from audits.findings import MODEL_POLICIES
 from unlearning.face.settings import DEFAULT_METHOD, SETTINGS
 
 _PEOPLE = "a CSV file: path,person,use"
@@ -19,8 +20,17 @@ def erase_face(parser: ArgumentParser) -> None:
     parser.add_argument("--subject", action="append", required=True, help="may be repeated")
     parser.add_argument("--method", default=DEFAULT_METHOD, help=", ".join(SETTINGS))
     parser.add_argument("--base", type=Path, help=_BASE)
+    parser.add_argument(
+        "--rekey", type=Path, metavar="KEY.npy", help="give it a new key, and write that here"
+    )
     run_flags(parser)
     _photos_and_profile(parser)
+
+
+def rekey(parser: ArgumentParser) -> None:
+    parser.add_argument("--key", type=Path, required=True, metavar="KEY.npy")
+    parser.add_argument("--templates", type=Path, required=True, help="JSON or .npy")
+    parser.add_argument("--out", type=Path, required=True, help="where the migrated ones go")
 
 
 def audit_face(parser: ArgumentParser) -> None:
@@ -28,7 +38,8 @@ def audit_face(parser: ArgumentParser) -> None:
     parser.add_argument("--after", type=Path, required=True)
     parser.add_argument("--people", type=Path, required=True, help=_PEOPLE)
     parser.add_argument("--subject", action="append", required=True)
-    parser.add_argument("--policy", default="strict", help="strict, influence or unrecognisable")
+    parser.add_argument("--policy", default="strict", help=", ".join(MODEL_POLICIES))
+    parser.add_argument("--key", type=Path, metavar="KEY.npy", help="its new key, if it has one")
     parser.add_argument("--base", type=Path, help=_BASE)
     parser.add_argument("--decoder", type=Path, help="a file or folder, for Semantic Residual")
     parser.add_argument("--templates", type=Path, help="those in use: JSON, from person to vector")

@@ -5,12 +5,14 @@ from argparse import Namespace
 
 from audits.face.audit import audit_face
 from audits.face.report import FaceReport
-from audits.findings import POLICIES, check_model_policy
+from audits.findings import check_model_policy, required_by
 from unlearning.face.formats import load_model
+from unlearning.face.keys import read_key
 from unlearning.face.manifest import groups_of
 from unlearning.face.record import read_record
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
+from vestige.cli.outputs import check_output, write_output
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import EXIT_OF, Exit
 
@@ -22,8 +24,8 @@ def audit(arguments: Namespace) -> Exit:
         raise InputError("An audit speaks for one person. Run it once for each subject.")
     groups, profile = groups_of(listings), inputs.profile(arguments)
     if arguments.html:
-        given = ("before", "after", "base", "decoder", "people")
-        inputs.check_output(arguments.html, [getattr(arguments, n) for n in given], flag="--html")
+        given = ("before", "after", "base", "decoder", "people", "key")
+        check_output(arguments.html, [getattr(arguments, n) for n in given], flag="--html")
     before, after = load_model(arguments.before, profile), load_model(arguments.after, profile)
     base, decoder = arguments.base and load_model(arguments.base, profile), None
     if arguments.decoder:
@@ -31,7 +33,7 @@ def audit(arguments: Namespace) -> Exit:
         from audits.face.decoder.loading import load_decoder
 
         decoder = load_decoder(arguments.decoder)
-    record = read_record(arguments.after)
+    record, key = read_record(arguments.after), arguments.key and read_key(arguments.key)
     templates = arguments.templates and inputs.templates(arguments.templates, before)
 
     with terminal.showing_progress() as progress:
@@ -44,6 +46,7 @@ def audit(arguments: Namespace) -> Exit:
             base=base,
             decoder=decoder,
             record=record,
+            key=key,
             templates=templates,
             groups=groups,
             seed=arguments.seed,
@@ -56,7 +59,7 @@ def audit(arguments: Namespace) -> Exit:
     if arguments.html:
         from vestige.reviews.document import report_file
 
-        inputs.write_output(arguments.html, report_file(report))
+        write_output(arguments.html, report_file(report))
         warning = " It shows the person's face: delete it with their data."
         print(
             f"Wrote {arguments.html}.{warning * bool(report.semantic_residual.faces)}",
@@ -68,7 +71,7 @@ def audit(arguments: Namespace) -> Exit:
 def _print_report(report: FaceReport) -> None:
     console, residual = terminal.console(), report.semantic_residual
     console.print(f"Result under the policy '{report.policy}': {report.result}\n", style="bold")
-    terminal.print_findings(report.findings, POLICIES[report.policy])
+    terminal.print_findings(report.findings, required_by(report.policy, report.findings))
     terminal.print_figures(
         {name: finding.figures.values() for name, finding in report.findings.items()}
         | {

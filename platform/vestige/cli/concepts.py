@@ -23,6 +23,7 @@ from unlearning.face.arrays import Pixels
 from unlearning.files import read_input
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
+from vestige.cli.outputs import check_output, write_output
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import EXIT_OF, Exit
 from vestige.reviews.document import concept_report_file
@@ -36,7 +37,7 @@ def erase(arguments: Namespace) -> None:
     parse_settings(arguments.method, settings)
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"--out {out} exists already. Name a new folder.")
-    inputs.check_output(record_path(out), [])
+    check_output(record_path(out), [])
     if arguments.photos and len(arguments.concept) > 1:
         raise InputError("--photos goes with one concept.")
     prompts, retain = _lines(arguments, arguments.prompts), _lines(arguments, arguments.retain)
@@ -69,7 +70,7 @@ def erase(arguments: Namespace) -> None:
             checkpoint=inputs.checkpoint_path(out),
             progress=progress,
         )
-    inputs.write_output(record_path(out), record.model_dump_json(indent=1).encode())
+    write_output(record_path(out), record.model_dump_json(indent=1).encode())
     save_pipeline(model, out)
     inputs.checkpoint_path(out).unlink(missing_ok=True)
     terminal.warned(record.warnings)
@@ -83,7 +84,7 @@ def audit(arguments: Namespace) -> Exit:
     if bool(arguments.control) != bool(arguments.control_photos):
         raise InputError("--control and --control-photos go together: its name, and its pictures.")
     if arguments.html:
-        inputs.check_output(
+        check_output(
             arguments.html, [arguments.prompts, arguments.retain, arguments.general], flag="--html"
         )
     prompts, retain = _lines(arguments, arguments.prompts), _lines(arguments, arguments.retain)
@@ -117,7 +118,7 @@ def audit(arguments: Namespace) -> Exit:
     else:
         _print_report(report)
     if arguments.html:
-        inputs.write_output(arguments.html, concept_report_file(report))
+        write_output(arguments.html, concept_report_file(report))
         warning = " It shows the concept: delete it with their data." * bool(report.grids)
         print(f"Wrote {arguments.html}.{warning}", file=sys.stderr)
     return EXIT_OF[report.result]

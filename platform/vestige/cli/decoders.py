@@ -12,6 +12,7 @@ from unlearning.face.formats import load_model
 from unlearning.face.manifest import read_manifest
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
+from vestige.cli.outputs import check_output, write_output
 from vestige.core.errors import InputError, VestigeError
 from vestige.startup import start
 
@@ -24,7 +25,7 @@ _POLL_SECONDS = 0.5
 def train(arguments: Namespace) -> None:
     settings, out = inputs.settings(arguments.set), arguments.out
     parse_decoder_settings(settings)
-    inputs.check_output(out, [arguments.model, arguments.people])
+    check_output(out, [arguments.model, arguments.people])
     listings = [x for x in read_manifest(arguments.people) if not x.use.audit_only]
     model = load_model(arguments.model, inputs.profile(arguments))
     with terminal.showing_progress() as progress:
@@ -36,7 +37,7 @@ def train(arguments: Namespace) -> None:
             checkpoint=inputs.checkpoint_path(out),
             progress=progress,
         )
-    inputs.write_output(out, decoder.content)
+    write_output(out, decoder.content)
     print(f"Wrote {out} (SHA-256 {decoder.sha256})")
     print(f"It holds the faces of {len(decoder.record.pool)} people. Delete it when one is erased.")
 

@@ -6,17 +6,27 @@ from pathlib import Path
 
 from unlearning.face.erasure import erase_face
 from unlearning.face.formats import load_model
+from unlearning.face.keys import key_file
 from unlearning.face.record import record_path
-from unlearning.face.settings import parse_settings
+from unlearning.face.settings import BLOCKING_METHODS, parse_settings
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
+from vestige.cli.outputs import check_output, write_output
+from vestige.core.errors import InputError
+
+_BLOCKING = (
+    "{} writes a detector of the person into the weights, so whoever examines the file may learn "
+    "who was erased. To leave nothing of them, use --method untrain, with --rekey."
+)
 
 
 def erase(arguments: Namespace) -> None:
     settings, profile = inputs.settings(arguments.set), inputs.profile(arguments)
     parse_settings(arguments.method, settings)
     out: Path = arguments.out
-    inputs.check_output(out, [arguments.model, arguments.people, arguments.base])
+    check_output(out, [arguments.model, arguments.people, arguments.base])
+    if arguments.rekey:
+        _check_key_path(arguments.rekey, out)
     subjects, listings = inputs.subjects_and_listings(arguments)
     model = load_model(arguments.model, profile)
     model.check_trainable()
@@ -33,16 +43,32 @@ def erase(arguments: Namespace) -> None:
             method=arguments.method,
             settings=settings,
             base=base,
+            rekey=bool(arguments.rekey),
             seed=arguments.seed,
             checkpoint=inputs.checkpoint_path(out),
             progress=progress,
         )
-    inputs.write_output(record_path(out), erasure.record.model_dump_json(indent=1).encode())
-    inputs.write_output(out, erasure.model.content)
+    if erasure.key is not None:
+        # First, since the model would be of no use without it.
+        write_output(arguments.rekey, key_file(erasure.key))
+    write_output(record_path(out), erasure.record.model_dump_json(indent=1).encode())
+    write_output(out, erasure.model.content)
     if rows := erasure.record.removed_classifier_rows:
         print(f"Removed classifier rows {', '.join(map(str, rows))}; later rows have moved up.")
     for warning in erasure.record.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
+    if erasure.record.method in BLOCKING_METHODS:
+        print(f"Warning: {_BLOCKING.format(erasure.record.method)}", file=sys.stderr)
+    if arguments.rekey:
+        print(f"Wrote {arguments.rekey}. Audit with it, give it to 'vestige rekey', and delete it.")
     print(f"Wrote {out} (SHA-256 {erasure.model.sha256})")
     print(f"Wrote {record_path(out)}. It fingerprints the photos used: delete it after the audit.")
     print("Nothing is proven until 'vestige audit face' has tested the model.")
+
+
+def _check_key_path(path: Path, out: Path) -> None:
+    check_output(path, [], flag="--rekey")
+    if path.exists():
+        raise InputError(f"--rekey {path} exists, and templates may need it. Name a new file.")
+    if path.resolve() in (out.resolve(), record_path(out).resolve()):
+        raise InputError("--rekey must name a file of its own.")

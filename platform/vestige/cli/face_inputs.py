@@ -1,7 +1,6 @@
 """Turn the face commands' shared flags into what the libraries take."""
 
 import json
-import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from unlearning.face.formats.base import FaceModel
 from unlearning.face.manifest import Listing, load_photos, read_manifest
 from unlearning.face.people import FacePhoto, check_subjects
 from unlearning.face.profile import Profile, parse_profile
-from unlearning.files import MEGABYTE, read_input, write_atomically
+from unlearning.files import MEGABYTE, read_input
 from unlearning.progress import Progress
 from unlearning.tables import clean_identifier
 from vestige.core.errors import InputError
@@ -76,16 +75,6 @@ def settings(assignments: list[str]) -> dict[str, str]:
     return {name.replace("-", "_"): value for name, value in pairs}
 
 
-def check_output(out: Path, inputs: list[Path | None], *, flag: str = "--out") -> None:
-    if out.is_dir():
-        raise InputError(f"{flag} {out} is a folder. Name the file to write.")
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{flag} would overwrite an input, which the audit needs.")
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"{flag} {out} cannot be written: {folder} is not a writable folder.")
-
-
 def check_suffix(out: Path, model: FaceModel) -> None:
     if SUFFIXES.get(out.suffix.lower(), model.suffix) != model.suffix:
         raise InputError(
@@ -96,10 +85,3 @@ def check_suffix(out: Path, model: FaceModel) -> None:
 
 def checkpoint_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.checkpoint")
-
-
-def write_output(path: Path, content: bytes) -> None:
-    try:
-        write_atomically(path, content)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from None

@@ -108,6 +108,7 @@ def _parser() -> argparse.ArgumentParser:
             concept_flags(
                 command(kinds, "concept", f"concepts:{verb}", f"{does}: image generators")
             )
+    flags.rekey(command(commands, "rekey", "rekey:rekey", "migrate templates to a new key"))
     train = group("train", "train a model")
     flags.train_face(command(train, "face", "training:train", "train a face recogniser"))
     flags.train_decoder(command(train, "decoder", "decoders:train", "train an audit's decoder"))

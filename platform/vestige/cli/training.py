@@ -14,6 +14,7 @@ from unlearning.face.starts import new_model, open_checkpoint, with_embedding_la
 from unlearning.face.training import train_face
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
+from vestige.cli.outputs import check_output, write_output
 
 _TRAINED_ON = (Use.TRAIN, Use.UNKNOWN)
 
@@ -21,7 +22,7 @@ _TRAINED_ON = (Use.TRAIN, Use.UNKNOWN)
 def train(arguments: Namespace) -> None:
     settings, out = inputs.settings(arguments.set), arguments.out
     parse_as(TrainingSettings, settings, "training")
-    inputs.check_output(out, [arguments.people, arguments.start and Path(arguments.start)])
+    check_output(out, [arguments.people, arguments.start and Path(arguments.start)])
     listings = (
         read_manifest(arguments.people) if arguments.people else read_folder(arguments.photos)
     )
@@ -49,7 +50,7 @@ def train(arguments: Namespace) -> None:
             checkpoint=inputs.checkpoint_path(out),
             progress=progress,
         )
-    inputs.write_output(out, trained.content)
+    write_output(out, trained.content)
     print(f"Wrote {out} ({trained.format}, SHA-256 {trained.sha256})")
 
 

@@ -21,12 +21,13 @@ def populate(progress: Progress) -> None:
     if not RegisteredModel.objects.filter(name=MODEL_NAME).exists():
         progress("Fine-tuning", 0)
         model = fine_tuned_model(progress)
-        register_model(
+        version = register_model(
             name=MODEL_NAME,
             opened=model,
             sample=orl_faces(model, Use.TRAIN),
             base=pretrained_model(),
         )
+        RegisteredModel.objects.filter(id=version.model_id).update(renews_key=True)
     settled = {
         *Person.objects.exclude(state=Person.State.ENROLLING).values_list("pseudonym", flat=True),
         *Case.objects.approved().values_list("pseudonym", flat=True),

@@ -1,10 +1,11 @@
 """Take two requests from receipt to certificate, and leave a third for the visitor."""
 
 import signal
+from contextlib import suppress
 
 from django.conf import settings
 
-from audits.findings import POLICIES, Result, overall
+from audits.findings import Result
 from unlearning.files import packaged_file
 from vestige import terminal
 from vestige.accounts.models import STAFF, Role, User
@@ -12,11 +13,13 @@ from vestige.cases.law import Proof
 from vestige.cases.models import Case, State
 from vestige.certificates.rendering import load_weasyprint
 from vestige.certificates.verifying import verify_certificate
-from vestige.core.errors import VestigeError
+from vestige.core.errors import ConflictError, VestigeError
 from vestige.demo import drawing
 from vestige.demo.guard import claim_installation
 from vestige.demo.processes import Processes
 from vestige.gallery.identifiers import pseudonym_of
+from vestige.registry.models import RegisteredModel
+from vestige.reviews import decoders
 from vestige.reviews.models import Review
 from vestige.reviews.services import accepted_report
 from vestige.server import Server
@@ -28,10 +31,6 @@ from vestige.workflow.casework.identity import verify
 
 # Simply the first two people in the database.
 SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"
-_EXCEPTION = (
-    "The link to the old template is cut, and nobody else is harmed. The other findings did not "
-    "all pass. This review was made by the demo's script, not by a person."
-)
 _CONSOLE_MAIL = "django.core.mail.backends.console.EmailBackend"
 
 
@@ -53,13 +52,25 @@ def run_demo(*, serve: bool, port: int | None) -> None:
         if enrolling.wait():
             raise VestigeError("The demo's people could not be enrolled.")
         processes.add_worker()
+        _give_decoder(SUBJECT)
         _set_going(enrolled := _request_for(SUBJECT, dpo), dpo, "the face recogniser")
         for case in (enrolled, drawn):
             _see_through(case, auditor, processes)
             _show_certificate(case)
         if server is not None:
+            # The first one went with its pool's erased member, and with the model's old key.
+            _give_decoder(VISITORS_SUBJECT)
             _invite(server, _request_for(VISITORS_SUBJECT, dpo), team)
             server.run()
+
+
+def _give_decoder(for_subject: str) -> None:
+    """The closed-form one, which takes seconds. The erasure waits its turn behind it."""
+    model = RegisteredModel.objects.recognisers().get()
+    is_needless = Case.objects.approved().filter(pseudonym=pseudonym_of(for_subject)).exists()
+    if not (is_needless or model.decoders.filter(destroyed_at=None).exists()):
+        with suppress(ConflictError):  # An earlier run has asked for it.
+            decoders.request_training(model, {"steps": 0})
 
 
 def _request_for(subject: str, dpo: User) -> Case:
@@ -86,11 +97,9 @@ def _see_through(case: Case, auditor: User, processes: Processes) -> None:
         findings = report.content.findings
         if report.content.result is Result.PASS:
             decision, reason = Review.Decision.ACCEPT, ""
-        elif overall(findings, POLICIES["unrecognisable"]) is Result.PASS:
-            decision, reason = Review.Decision.QUALIFY, _EXCEPTION
         else:
             terminal.print_findings(findings, list(findings))
-            decision, reason = Review.Decision.REJECT, "They are not erased, or others are harmed."
+            decision, reason = Review.Decision.REJECT, "A required finding did not pass."
         _announce(f"Reviewed the audit of {case.reference}: {decision.label.lower()}")
         review(actor=auditor, report_id=report.id, decision=decision, reason=reason)
         _follow(case, processes)

@@ -41,6 +41,7 @@ _ACTIONS = {
     "report.created": ["candidate.audited"],
     "report.reviewed": ["audit.accept", "audit.qualify", "audit.again", "audit.reject"],
     "model.released": ["model.registered", "model.released", "model.admitted", "model.rolled_back"],
+    "model.rekeyed": ["model.rekeyed"],
     "certificate.issued": ["certificate.issued"],
     "certificate.countersigned": ["certificate.countersigned"],
     "certificate.revoked": ["certificate.revoked"],
@@ -81,7 +82,7 @@ def _event(entry: Entry) -> Event | None:
     details, name = json.loads(entry.details), _TYPE_OF.get(entry.action)
     if name is None or (name == "request.pending" and details["result"] == "pass"):
         return None
-    is_of_model = name == "model.released"
+    is_of_model = name.startswith("model.")
     data = EventData(
         request_id=None if is_of_model else entry.case_id,
         model_sha256=details["sha256"] if is_of_model else None,

@@ -1,6 +1,7 @@
 """What is computed from each photo. The vault keeps it, and the vector store is made from that."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from uuid import UUID
 
 import numpy as np
@@ -8,21 +9,26 @@ from django.db import transaction
 from pydantic import BaseModel, ValidationError
 
 from unlearning.face.arrays import Vectors
+from unlearning.face.keys import Key, migrated
 from unlearning.face.people import Use
 from unlearning.progress import Progress
 from vectorstore.base import Entry, VectorStore
 from vectorstore.residue import vector_needles
 from vestige.core.errors import CorruptionError
-from vestige.gallery import descriptions, vectors
+from vestige.gallery import model_keys, vectors
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 
 
 class Description(BaseModel):
-    """A photo's perceptual hash, and its vector under each model, by that model's id."""
+    """A photo's perceptual hash, and its vector under each model, by that model's id.
+
+    `spaces` says which of a model's spaces its vector is in. Release 0.1.0 had no keys to miss.
+    """
 
     fingerprint: str
     faces: dict[UUID, list[float]]
+    spaces: dict[UUID, int] = {}
 
     def face(self, model_id: UUID) -> Vectors:
         return np.array(self.faces[model_id], dtype=np.float32)
@@ -36,14 +42,30 @@ def keep(photo: Photo, description: Description) -> None:
 
 
 def of_person(person_id: UUID) -> dict[Photo, Description]:
-    """A photo whose description is missing or damaged is left out."""
+    """Under each model's latest key. A description that is missing or damaged is left out."""
     vault, described = Vault(person_id), {}
     for photo in Photo.objects.filter(person_id=person_id):
         try:
             described[photo] = Description.model_validate_json(vault.read(photo.description_name))
         except (CorruptionError, ValidationError):
             continue
+    missed = cache(model_keys.since)
+    for description in described.values():
+        for model_id in list(description.faces):
+            _catch_up(description, model_id, missed(model_id, description.spaces.get(model_id, 0)))
     return described
+
+
+def _catch_up(
+    description: Description, model_id: UUID, missed: Sequence[tuple[int, Key | None]]
+) -> None:
+    for space, key in missed:
+        # It comes from a backup, and only its photo can give it again.
+        if key is None or len(key) != len(description.faces[model_id]):
+            del description.faces[model_id]
+            return
+        description.faces[model_id] = migrated(description.face(model_id), key).tolist()
+        description.spaces[model_id] = space
 
 
 def templates(described: Described) -> dict[UUID, Vectors]:
@@ -103,7 +125,7 @@ def rebuild(progress: Progress) -> int:
                 if str(person_id) in held and not is_destroying:
                     vectors.forget(store, person_id)
                 if person and person.state in Person.SEARCHABLE:
-                    descriptions.index(store, person, descriptions.of_person(person_id))
+                    index(store, person, of_person(person_id))
                     indexed += 1
             progress("Indexing", done / len(everybody))
     return indexed

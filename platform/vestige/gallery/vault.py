@@ -126,9 +126,12 @@ class Vault:
     def names(self) -> list[str]:
         return sorted(place.name for place in places.files_in(self._folder))
 
+    def delete(self, name: str) -> None:
+        (self._folder / name).unlink(missing_ok=True)
+
     def delete_files(self, *, keeping: Collection[str] = ()) -> None:
         for name in set(self.names()) - set(keeping):
-            (self._folder / name).unlink(missing_ok=True)
+            self.delete(name)
 
     def revoke(self, names: Collection[str]) -> None:
         """Make every copy of these files unreadable, while copies of the others still open."""

@@ -1,11 +1,13 @@
 """The installation's vector store, and how its collections are named."""
 
+from collections.abc import Iterable
 from uuid import UUID
 
 from django.conf import settings
 
 from vectorstore.base import VectorStore
 from vectorstore.faiss_store import FaissStore
+from vestige.gallery import model_keys
 
 TEMPLATE, FACE, FINGERPRINT = "template", "face", "fingerprint"
 PHOTOS = "photos"
@@ -23,12 +25,24 @@ def open_store() -> VectorStore:
 
 def templates_collection(model_id: UUID) -> str:
     """The templates in use. They outlive a version, because nobody enrols again on release."""
-    return f"templates-{model_id}"
+    return _under_key(f"templates-{model_id}", model_id)
 
 
 def faces_collection(model_id: UUID) -> str:
     """Every photo's vector, probes included, to find a second enrolment by. No method sees it."""
-    return f"faces-{model_id}"
+    return _under_key(f"faces-{model_id}", model_id)
+
+
+def _under_key(name: str, model_id: UUID) -> str:
+    """Each key has collections of its own, so none can ever hold vectors under two."""
+    return "".join([name, *(f"-{space}" for space in model_keys.spaces(model_id)[-1:])])
+
+
+def outdated(names: Iterable[str], model_id: UUID) -> list[str]:
+    """Those of the model's collections that are from before its latest key."""
+    current = (templates_collection(model_id), faces_collection(model_id))
+    ours = (f"templates-{model_id}", f"faces-{model_id}")
+    return [name for name in names if name.startswith(ours) and name not in current]
 
 
 def version_collection(version_id: UUID) -> str:

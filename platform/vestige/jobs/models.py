@@ -41,6 +41,7 @@ class Job(models.Model):
         ADMIT = "admit", "Admit a version"
         BASE = "base", "Add a base model"
         REINDEX = "reindex", "Make the templates again"
+        REKEY = "rekey", "Give a model a new key"
         IMPORT = "import", "Import photos"
         ENROL = "enrol", "Enrol somebody"
 

@@ -1,7 +1,8 @@
 """All that the workflow knows of a kind of model."""
 
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import IO, Any
 
 from audits.concept.report import ConceptReport
 from audits.face.report import FaceReport
+from unlearning.face.keys import Key
 from vestige.cases.models import Case
-from vestige.cases.plan import ErasureChoice, PlannedErasure
+from vestige.cases.plan import ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.certificates.statement import Erasure
 from vestige.jobs.leases import Lease
 from vestige.registry.models import RegisteredModel
@@ -33,13 +35,14 @@ class Audit:
 class Attempt:
     """`record` outlives the cases, so it holds nothing personal.
 
-    `used` are the other people on whose photos it kept the model working.
+    `used` are the other people on whose photos it kept the model working. `key` is its new one.
     """
 
     weights: bytes | Written
     record: dict[str, Any]
     audits: Mapping[Case, Audit]
     used: Collection[str] = ()
+    key: Key | None = None
 
 
 class Bench(ExitStack, ABC):
@@ -66,7 +69,6 @@ class ModelKind(ABC):
     # The word after `vestige audit`, and what an export holds beside the two models.
     audit_command: str
     export_holds: str
-    export_note = ""
 
     def open_bench(self, lease: Lease, cases: Sequence[Case]) -> Bench:
         bench: Bench = resolve_name(self.bench)(lease, cases)
@@ -76,6 +78,17 @@ class ModelKind(ABC):
     def plan(self, case: Case, model: RegisteredModel, choice: ErasureChoice) -> PlannedErasure:
         """Refuse here whatever could not be carried out."""
 
+    def forecast(self, case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:
+        """Which of the findings that it requires can pass, on the evidence at hand."""
+        return []
+
+    def policy_after(self, policy: str, method: str) -> str:
+        """For a further attempt with another method."""
+        return policy
+
+    def export_note(self, report: AuditReport) -> str:
+        return ""
+
     @abstractmethod
     def export(self, report: AuditReport) -> tuple[dict[str, object], Files]:
         """The flags and the files with which an outsider repeats the audit."""
@@ -83,3 +96,14 @@ class ModelKind(ABC):
     @abstractmethod
     def certified(self, report: AuditReport, common: dict[str, Any]) -> Erasure:
         """What a certificate says of an accepted report. `common` has the fields of `Erasure`."""
+
+
+def command_line(verb: str, kind: str, flags: Iterable[tuple[str, object]]) -> str:
+    return shlex.join(["vestige", verb, kind, *map(_flag, flags)])
+
+
+def _flag(item: tuple[str, object]) -> str:
+    name, value = item
+    if isinstance(value, list):
+        value = ("x" if name == "size" else ",").join(map(str, value))
+    return f"--{name}={value}"

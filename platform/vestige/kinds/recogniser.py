@@ -1,26 +1,30 @@
 """Face recognisers: how an erasure from one is planned, exported and certified."""
 
-import csv
-import io
-import json
 from typing import Any
 
 from audits.face.report import FaceReport
-from audits.findings import check_model_policy
-from unlearning.face.people import Use
-from unlearning.face.settings import DEFAULT_METHOD, SETTINGS, method_name, parse_settings
+from audits.findings import FORGETTING_POLICIES, POLICIES, check_model_policy
+from unlearning.face.settings import (
+    DEFAULT_METHOD,
+    SETTINGS,
+    RelocateSettings,
+    UntrainSettings,
+    method_name,
+    parse_settings,
+)
 from vestige.cases.models import Case
-from vestige.cases.plan import DATA_ONLY, RECOGNISER, ErasureChoice, PlannedErasure
+from vestige.cases.plan import DATA_ONLY, RECOGNISER, ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.certificates.statement import ErasedRecogniser
 from vestige.core.errors import ConflictError, InputError
-from vestige.gallery import vectors
-from vestige.gallery.vault import Vault
-from vestige.kinds import recogniser_inputs
+from vestige.kinds import recogniser_export
 from vestige.kinds.base import Files, ModelKind
+from vestige.kinds.recogniser_forecast import forecast
 from vestige.provenance.queries import record_of
-from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
 from vestige.reviews.models import AuditReport
+
+OWN_POLICIES = {"untrain": "forgotten", "retrain": "retrained"}
+_RELOCATION_ALONE = RelocateSettings.model_fields.keys() - UntrainSettings.model_fields.keys()
 
 
 class Recogniser(ModelKind):
@@ -31,14 +35,11 @@ class Recogniser(ModelKind):
     promise = "Replace our face model with one made to forget you"
     audit_command = "face"
     export_holds = "the photos of everyone enrolled, without names"
-    export_note = """ The erasure's own record is left out, so the new report
-says that the probes' independence is only declared. Semantic Residual is not run."""
 
     def plan(self, case: Case, model: RegisteredModel, choice: ErasureChoice) -> PlannedErasure:
         if choice.policy == DATA_ONLY:
             raise InputError(f"{model} may have been trained on this person: data_only is barred.")
-        check_model_policy(policy := choice.policy or "strict")
-        base, method = model.base_sha256, method_name(choice.method or DEFAULT_METHOD)
+        base, (method, policy) = model.base_sha256, _method_and_policy(model, choice)
         if base and record_of(case.pseudonym).standing(base, case.pseudonym).may_hold:
             raise ConflictError(f"The base of {model} may hold this person. Give it another.")
         if model.obstacle:
@@ -54,19 +55,17 @@ says that the probes' independence is only declared. Semantic Residual is not ru
             settings=parse_settings(method, choice.settings).model_dump(mode="json"),
         )
 
+    def forecast(self, case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:
+        return forecast(case, plan, erasure)
+
+    def policy_after(self, policy: str, method: str) -> str:
+        return OWN_POLICIES.get(method, policy) if policy in FORGETTING_POLICIES else policy
+
+    def export_note(self, report: AuditReport) -> str:
+        return recogniser_export.note(report)
+
     def export(self, report: AuditReport) -> tuple[dict[str, object], Files]:
-        model = report.candidate.model
-        flags = {
-            "before": f"before{model.suffix}",
-            "after": f"after{model.suffix}",
-            **({"base": f"base{model.suffix}"} if model.base_sha256 else {}),
-            "people": "people.csv",
-            "templates": "templates.json",
-            "subject": report.case.person_id,
-            "policy": report.content.policy,
-            **{name: value for name, value in model.profile.items() if value is not None},
-        }
-        return flags, _files(report)
+        return recogniser_export.audit_flags(report), recogniser_export.files(report)
 
     def certified(self, report: AuditReport, common: dict[str, Any]) -> ErasedRecogniser:
         content, model = FaceReport.model_validate(report.body), report.candidate.model
@@ -90,39 +89,19 @@ says that the probes' independence is only declared. Semantic Residual is not ru
         )
 
 
-def _files(report: AuditReport) -> Files:
-    case, model = report.case, report.candidate.model
-    yield f"before{model.suffix}", registry.read_weights(model.live)
-    yield f"after{model.suffix}", registry.read_weights(report.candidate)
-    if model.base_sha256:
-        yield f"base{model.suffix}", registry.read_base(model)
-    with vectors.open_store() as store:
-        templates = recogniser_inputs.templates_in_use(store, case, model.id)
-    yield "templates.json", json.dumps({p: t.tolist() for p, t in templates.items()}).encode()
-    yield from _photos(report)
-
-
-def _photos(report: AuditReport) -> Files:
-    case, rows = report.case, [("path", "person", "use")]
-    trained = recogniser_inputs.trained_on(report.candidate.model.live)
-    for photo in recogniser_inputs.photos_for(case):
-        person = str(photo.person_id)
-        if content := Vault(photo.person_id).find(photo.vault_name):
-            rows.append(
-                (f"photos/{photo.id}", person, _declared(Use(photo.use), trained.get(person)))
-            )
-            yield rows[-1][0], content
-    taken = recogniser_inputs.Used.read(report).supplied
-    for name, content in case.evidence.photos().items():
-        if name in taken:
-            rows.append((f"photos/{name}", str(case.person_id), Use.HOLDOUT))
-            yield rows[-1][0], content
-    csv.writer(manifest := io.StringIO()).writerows(rows)
-    yield "people.csv", manifest.getvalue().encode()
-
-
-def _declared(use: Use, is_trained: bool | None) -> Use:
-    """A manifest says by its uses what the installation knows from declarations."""
-    if use.audit_only or (is_trained and use is Use.ENROLLED):
-        return use
-    return {True: Use.TRAIN, False: Use.ENROLLED, None: Use.UNKNOWN}[is_trained]
+def _method_and_policy(model: RegisteredModel, choice: ErasureChoice) -> tuple[str, str]:
+    """Whichever is left out follows from the other. Release 0.1.0's callers get what they got."""
+    methods = {policy: method for method, policy in OWN_POLICIES.items()}
+    usual = methods.get(choice.policy, DEFAULT_METHOD) if choice.policy else model.default_method
+    # Settings that only `relocate` has show which method their sender means.
+    if not choice.policy and choice.settings.keys() & _RELOCATION_ALONE:
+        usual = DEFAULT_METHOD
+    method = method_name(choice.method or usual)
+    is_as_released = method == "retrain" and model.default_method == DEFAULT_METHOD
+    policy = choice.policy or ("strict" if is_as_released else OWN_POLICIES.get(method, "strict"))
+    check_model_policy(policy)
+    if policy == "retrained" and method != "retrain":
+        raise InputError("Only retraining can meet the policy retrained.")
+    if method in ("untrain", "none") and "unlinked" in POLICIES[policy]:
+        raise InputError(f"The method {method} blocks no template, so it cannot meet {policy}.")
+    return method, policy

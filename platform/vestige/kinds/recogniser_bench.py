@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 from audits.face.audit import audit_face
-from unlearning.face.erasure import erase_face
+from unlearning.face.erasure import Erasure, erase_face
 from unlearning.face.formats import read_model
-from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto, Use, crops_of
 from unlearning.face.record import ErasureRecord, UsedPhoto
 from vestige.cases.models import Case
 from vestige.cases.plan import PlannedErasure
 from vestige.core.errors import InputError
-from vestige.gallery import vectors
+from vestige.gallery import model_keys, vectors
 from vestige.gallery.faces import index_missing, read_faces
 from vestige.jobs.leases import Lease
 from vestige.kinds import recogniser_inputs
@@ -71,6 +70,7 @@ class RecogniserBench(Bench):
                 settings=plan.settings,
                 base=self.base,
                 vectors=(store, collection),
+                rekey=self.lease.model.renews_key,
                 seed=seed,
                 checkpoint=checkpoint,
                 progress=self.lease.report,
@@ -80,8 +80,9 @@ class RecogniserBench(Bench):
             erasure.model.content,
             # The photos' fingerprints are personal data.
             erasure.record.model_dump(mode="json", exclude={"photos"}),
-            {c: self._audit(c, erasure.model, erasure.record, set(usable)) for c in self.cases},
+            {case: self._audit(case, erasure, set(usable)) for case in self.cases},
             used={face.person for face in faces if face.digest in seen} - set(self.subjects),
+            key=erasure.key,
         )
 
     def audit_again(self, last: AuditReport) -> Audit:
@@ -91,9 +92,11 @@ class RecogniserBench(Bench):
             for f in filter(None, map(self.faces.get, used))
         ]
         after = self.read(registry.read_weights(last.candidate), self.lease.model.run_as)
-        return self._audit(self.cases[0], after, ErasureRecord(**last.erasure, photos=photos), used)
+        key = model_keys.of_candidate(self.live.model_id, after.sha256)
+        record = ErasureRecord(**last.erasure, photos=photos)
+        return self._audit(self.cases[0], Erasure(after, record, key), used)
 
-    def _audit(self, case: Case, after: FaceModel, record: ErasureRecord, used: set[UUID]) -> Audit:
+    def _audit(self, case: Case, erasure: Erasure, used: set[UUID]) -> Audit:
         companions = set(self.subjects) - {subject := str(case.person_id)}
         faces = [face for face in self.faces.values() if face.person not in companions]
         sent = case.evidence.photos()
@@ -102,13 +105,14 @@ class RecogniserBench(Bench):
             templates = recogniser_inputs.templates_in_use(store, case, self.live.model_id)
         report = self.audit(
             self.before,
-            after,
+            erasure.model,
             [*faces, *supplied.values()],
             subject=subject,
             policy=case.plan.of(self.live.model_id).policy,
             base=self.base,
             decoder=self._decoder(),
-            record=record,
+            record=erasure.record,
+            key=erasure.key,
             trained=self.trained,
             templates=templates,
             progress=self.lease.report,

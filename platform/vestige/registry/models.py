@@ -45,9 +45,13 @@ class RegisteredModel(models.Model):
     # Why it can be audited but not changed, if that is so.
     obstacle = models.TextField(blank=True)
     base_sha256 = models.CharField(max_length=64, blank=True)
-    # An erasure keeps the space of the embeddings. Training anew starts another.
+    # An erasure keeps the space of the embeddings. Training anew, or a new key, starts another.
     space = models.PositiveIntegerField(default=0)
     indexed_space = models.PositiveIntegerField(default=0)
+    # A recogniser's method where an approval names none. Release 0.1.0's models keep theirs.
+    default_method = models.CharField(max_length=30, default="relocate")
+    # Whether each erasure gives it a new key.
+    renews_key = models.BooleanField(default=False)
 
     objects = Registry.as_manager()
 
@@ -100,6 +104,7 @@ class ModelVersion(models.Model):
         REGISTRATION = "registration"
         ERASURE = "erasure"
         TRAINING = "training"
+        KEY = "key"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     model = models.ForeignKey(RegisteredModel, on_delete=models.PROTECT, related_name="versions")
@@ -115,6 +120,11 @@ class ModelVersion(models.Model):
     held_until = models.DateField(null=True)
     # The model's `OF_THE_LIVE_VERSION` when this was last live, for a rollback.
     last_run_as = models.JSONField(null=True)
+    # Once it is released with a new key: the space that this began, what each holder of templates
+    # has confirmed, and when the key was destroyed.
+    key_space = models.PositiveIntegerField(null=True)
+    key_receipts = models.JSONField(default=dict)
+    key_destroyed_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [
@@ -138,6 +148,10 @@ class ModelVersion(models.Model):
         """Of erasures from it that are under way, so they hold whomever it holds."""
         scratch: Path = settings.HOME.scratch
         return scratch / "checkpoints" / str(self.model_id) / str(self.number)
+
+    @property
+    def keeps_key(self) -> bool:
+        return self.key_space is not None and self.key_destroyed_at is None
 
     @property
     def is_held(self) -> bool:

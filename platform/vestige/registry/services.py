@@ -12,6 +12,7 @@ from unlearning.files import sha256_of
 from vestige.core import places
 from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.places import Place
+from vestige.gallery import model_keys
 from vestige.registry.models import MAX_NAME_LENGTH, ModelVersion, RegisteredModel
 
 State, Origin = ModelVersion.State, ModelVersion.Origin
@@ -81,7 +82,7 @@ def add_version(
 ) -> ModelVersion:
     """A model's first version is live. Any other is a candidate."""
     lock(model)
-    if origin == Origin.ERASURE and parent != model.live:
+    if origin in (Origin.ERASURE, Origin.KEY) and parent != model.live:
         raise ConflictError(f"{parent} is no longer the live version.")
     sha256 = hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else content.sha256
     version = ModelVersion.objects.create(
@@ -117,6 +118,13 @@ def make_live(version: ModelVersion) -> None:
     version.save(update_fields=["state"])
 
 
+def put_keys_in_force(model: RegisteredModel) -> None:
+    """Those of released versions. Call once their release is committed and journalled."""
+    for sha256, space in model.versions.exclude(key_space=None).values_list("sha256", "key_space"):
+        assert space is not None
+        model_keys.put_in_force(model.id, sha256, space)
+
+
 def reject(version: ModelVersion) -> None:
     """Only a candidate. One that went live meanwhile must keep its file."""
     candidate = ModelVersion.objects.filter(id=version.id, state=State.CANDIDATE)
@@ -136,6 +144,8 @@ def destroy_retired_weights(model: RegisteredModel) -> None:
     for path in set(places.files_in(model.folder)) - wanted:
         path.unlink(missing_ok=True)
     places.abort_uploads(model.folder)
+    keyed = {v.sha256 for v in model.versions.all() if v.state == State.CANDIDATE or v.keeps_key}
+    model_keys.destroy_strays(model.id, keyed)
     for folder in set(model.live.checkpoints.parent.glob("*")) - {model.live.checkpoints}:
         shutil.rmtree(folder, ignore_errors=True)
 

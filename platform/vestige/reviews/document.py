@@ -9,7 +9,7 @@ from django.template import Context, Engine
 from audits.concept.report import ConceptReport, Grid
 from audits.face import plots
 from audits.face.report import FaceReport
-from audits.findings import POLICIES
+from audits.findings import required_by
 from vestige.core.assets import STYLESHEET, TEMPLATE_FOLDER
 from vestige.reviews.presentation import finding_rows
 
@@ -29,12 +29,17 @@ def report_context(
     drawn = {name: plots.comparison(name, c) for name, c in report.plots.comparisons.items()}
     if report.plots.nearest:
         drawn["others_unharmed"] = plots.nearest(report)
-    rows = finding_rows(report.findings, POLICIES[report.policy])
+    rows = finding_rows(report.findings, required_by(report.policy, report.findings))
+    times = {
+        "before": "before the erasure",
+        "after": "after the erasure" + ", with the new key undone" * ("keyed" in faces),
+        "keyed": "after the erasure, with the new key",
+    }
     return {
         "content": report,
         "findings": [(row, picture(drawn.get(row.name))) for row in rows],
         "cones": picture(plots.cones(report.plots.cones)),
-        "faces": {when: _embedded("image/png", png) for when, png in faces.items()},
+        "faces": {times[when]: _embedded("image/png", png) for when, png in faces.items()},
         "must_enrol_again": must_enrol_again,
         "created": f"{report.created_at:%Y-%m-%d %H:%M %Z}",
         "threshold": f"{report.threshold:.4g}",
@@ -49,7 +54,7 @@ def report_file(report: FaceReport) -> bytes:
 
 
 def concept_context(report: ConceptReport, grids: Mapping[str, Grid]) -> dict[str, object]:
-    rows = finding_rows(report.findings, POLICIES[report.policy])
+    rows = finding_rows(report.findings, required_by(report.policy, report.findings))
     shown = [
         (label, _embedded("image/png", grid.before), _embedded("image/png", grid.after))
         for label, grid in grids.items()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pydantic import TypeAdapter
 
 from audits.concept.report import Grid
+from audits.face.report import DRAWINGS
 from vestige.reviews.models import AuditReport
 
 _GRIDS = TypeAdapter(dict[str, Grid])
@@ -18,7 +19,7 @@ def keep(report: AuditReport, faces: Mapping[str, bytes]) -> None:
 def read(report: AuditReport) -> dict[str, bytes]:
     """Empty if none were drawn, or once they have been destroyed."""
     vault = report.case.vault
-    return {when: png for when in ("before", "after") if (png := vault.find(_name(report, when)))}
+    return {when: png for when in DRAWINGS if (png := vault.find(_name(report, when)))}
 
 
 def keep_grids(report: AuditReport, grids: dict[str, Grid]) -> None:

@@ -2,11 +2,12 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from audits.findings import POLICIES, Result
+from audits.findings import Result, required_by
 from vestige.accounts.models import User
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
 from vestige.ledger.models import Entry
+from vestige.registry.models import ModelVersion
 from vestige.reviews.models import AuditReport, Review
 
 Decision = Review.Decision
@@ -34,7 +35,7 @@ def failed_earlier(report: AuditReport) -> list[str]:
     earlier = AuditReport.objects.filter(candidate=report.candidate_id, run__lt=report.run)
     return [
         name
-        for name in POLICIES[report.content.policy]
+        for name in required_by(report.content.policy, report.content.findings)
         if any(other.content.findings[name].result is Result.FAIL for other in earlier)
     ]
 
@@ -52,3 +53,7 @@ def accepted_report(case: Case, model_id: UUID) -> AuditReport:
     if report is None:
         raise ConflictError("No auditor has accepted an erasure for this request.")
     return report
+
+
+def has_new_key(candidate: ModelVersion) -> bool:
+    return AuditReport.objects.filter(candidate=candidate, erasure__has_new_key=True).exists()

@@ -1,24 +1,64 @@
 """The page that shows a plan, and is the review of its approval."""
 
-from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.template.loader import render_to_string
 
+from audits.findings import CLAIMS
 from unlearning.face.settings import SETTINGS
 from vestige.cases.discovery import discover
 from vestige.cases.models import Case, State
-from vestige.cases.plan import RECOGNISER, Plan
-from vestige.core.errors import ConflictError
+from vestige.cases.plan import RECOGNISER, ErasureChoice, Plan, PlannedErasure
+from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice
+from vestige.kinds.catalogue import kind_of
+from vestige.registry.models import RegisteredModel
 from vestige.web.cases import whereabouts
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import approval, planner, tasks
 from vestige.workflow.casework.approval import POLICY_WORDING, ApprovalForm
+
+
+@dataclass(frozen=True)
+class _Way:
+    title: str
+    policy: str
+    effect: str
+
+
+_WAYS = {
+    "untrain": _Way(
+        "Untrain it",
+        "forgotten",
+        "This takes back what the model learnt from them, and adds nothing. It is quick. Whether "
+        "a trace showed beforehand is known only once it is tested.",
+    ),
+    "retrain": _Way(
+        "Train it again without them",
+        "retrained",
+        "This is exact, and needs no further photos of them. It takes as long as training did, "
+        "and uses only the photos that are stored here.",
+    ),
+    "relocate": _Way(
+        "Block their old template, and untrain it",
+        "strict",
+        "Their old template stops working. To do that the model must know their face, so "
+        "whoever examines its file can learn who was erased.",
+    ),
+    "fuse": _Way(
+        "Block their old template with FUSE",
+        "unrecognisable",
+        "The published method. It too leaves their face in the file, and it leaves the trace "
+        "of training.",
+    ),
+}
 
 
 def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
@@ -39,12 +79,8 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
     form = _form(request, case, plan)
 
     def act(**answers: Any) -> None:
-        own = defaultdict[str, dict[str, str]](dict)
-        for name in [name for name in answers if "_of_" in name]:
-            what, _, model_id = name.partition("_of_")
-            own[model_id][what] = answers.pop(name)
-        erasures = [{"model_id": model_id, **chosen} for model_id, chosen in own.items()]
-        step(actor=actor, case_id=case.id, erasures=erasures, **answers)
+        chosen = [_chosen(answers, each, ending) for each, ending in _recognisers(plan)]
+        step(actor=actor, case_id=case.id, erasures=chosen, **answers)
 
     return form_page(
         request,
@@ -56,33 +92,68 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
         search=found and found.search,
         obstacle=obstacle,
         plan=plan,
+        rekeyed=RegisteredModel.objects.filter(
+            id__in=plan.model_ids if plan else (), renews_key=True
+        ),
         **whereabouts(case),
     )
+
+
+def _recognisers(plan: Plan | None) -> list[tuple[PlannedErasure, str]]:
+    """Each with the ending of its fields' names. A lone one's fields keep their plain names."""
+    found = [each for each in plan.erasures if each.kind == RECOGNISER] if plan else []
+    return [(each, f"_of_{each.model_id}" if found[1:] else "") for each in found]
+
+
+def _chosen(answers: dict[str, Any], erasure: PlannedErasure, ending: str) -> dict[str, Any]:
+    """Take one model's answers out. The further options outrank the plain choice."""
+    way, method, policy = (answers.pop(f"{name}{ending}") for name in ("way", "method", "policy"))
+    if way and not method:
+        method, policy = way, policy or _WAYS[way].policy
+    given = {"method": method, "policy": policy}
+    return {"model_id": erasure.model_id, **{name: v for name, v in given.items() if v}}
 
 
 def _form(request: HttpRequest, case: Case, plan: Plan | None) -> ApprovalForm:
     """Without a plan, an exception for the models is the only way on."""
     form = ApprovalForm.of(request, case=case)
-    recognisers = [each for each in plan.erasures if each.kind == RECOGNISER] if plan else []
-    fields: dict[str, forms.Field] = {}
-    for each in recognisers:
-        # A lone one's fields keep their plain names.
-        ending, of = (f"_of_{each.model_id}", f" for {each.name}") if recognisers[1:] else ("", "")
-        fields[f"policy{ending}"] = Choice(
-            label=f"What the audit must show{of}",
-            help_text=form.fields["policy"].help_text,
-            choices=POLICY_WORDING,
-            initial=each.policy,
-        )
-        fields[f"method{ending}"] = forms.ChoiceField(
-            label=f"Erasure method{of}",
-            choices={name: name for name in SETTINGS},
+    plain: dict[str, forms.Field] = {}
+    further: dict[str, forms.Field] = {}
+    for each, ending in _recognisers(plan):
+        assert plan is not None
+        of = f" for {each.name}" if ending else ""
+        plain[f"way{ending}"] = Choice(
+            label=f"How should {each.name} forget them?",
+            choices=dict(_offers(case, plan, each)),
             initial=each.method,
             required=False,
         )
-    wanted = ["model_exemption"] * bool(recognisers or not plan)
+        further[f"method{ending}"] = forms.ChoiceField(
+            label=f"Another erasure method{of}",
+            choices={"": "As chosen above", **{name: name for name in SETTINGS}},
+            required=False,
+        )
+        further[f"policy{ending}"] = Choice(
+            label=f"What the audit must show{of}",
+            help_text=form.fields["policy"].help_text,
+            choices={"": "The usual for the method", **POLICY_WORDING},
+            initial="",
+            required=False,
+        )
+    wanted = ["model_exemption"] * bool(plain or not plan)
     wanted += ["kept_in", "kept_exemption"] * bool(case.claimed and tasks.standing_systems())
-    form.folded = (*fields, *wanted) if plan else ()
+    form.folded = (*further, *wanted) if plan else ()
     wanted += ["similar_are_others"] * bool(form.fields["similar_are_others"].help_text)
-    form.fields = fields | {name: form.fields[name] for name in wanted}
+    form.fields = plain | further | {name: form.fields[name] for name in wanted}
     return form
+
+
+def _offers(case: Case, plan: Plan, erasure: PlannedErasure) -> Iterator[tuple[str, str]]:
+    """Each way that is open for this model, with its forecast."""
+    model = RegisteredModel.objects.get(id=erasure.model_id)
+    for method, way in _WAYS.items():
+        choice = ErasureChoice(model_id=model.id, method=method, policy=way.policy)
+        with suppress(InputError):
+            outlooks = planner.forecast_of(case, plan, kind_of(model).plan(case, model, choice))
+            hindered = [(CLAIMS[o.finding], o) for o in outlooks if o.prospect != "possible"]
+            yield method, render_to_string("parts/way.html", {"way": way, "hindered": hindered})

@@ -13,6 +13,7 @@ from vestige.connectors.notes import Notes
 from vestige.registry.models import Deployment
 from vestige.workflow import batches
 from vestige.workflow.casework import approval, closing, tasks
+from vestige.workflow.lineage import new_keys
 
 
 @dataclass(frozen=True)
@@ -107,4 +108,10 @@ def _confirmation(case: Case, title: str, text: str) -> Next | None:
     if deployment := behind.first():
         route = reverse("deployment-confirm", args=[deployment.id])
         return Next(title, text, f"Confirm what {deployment} runs", route, Duty.TRACK_COPIES)
+    for version in new_keys.kept().filter(id__in=case.reports.values("candidate")):
+        if waiting := new_keys.waiting_for(version):
+            route = reverse("key-confirm", args=[version.id])
+            return Next(
+                title, text, f"Confirm that {waiting[0]} has migrated", route, Duty.TRACK_COPIES
+            )
     return None

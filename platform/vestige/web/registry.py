@@ -24,7 +24,7 @@ from vestige.registry import standings
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.lineage import actions, forms, versions
+from vestige.workflow.lineage import actions, forms, new_keys, versions
 
 _JOBS_SHOWN = 10
 _RELIED_ON = (
@@ -71,6 +71,10 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
         "deployments": Deployment.objects.filter(version__model=model)
         .select_related("version")
         .order_by("name"),
+        "keys": [
+            (v, new_keys.waiting_for(v))
+            for v in new_keys.kept().filter(model=model).order_by("number")
+        ],
         "declared": dict(declared),
     }
     return render(request, "models/detail.html", context)

@@ -220,7 +220,9 @@ def _settle_model(model: RegisteredModel) -> list[str]:
     if model.base_sha256 and not model.base_path.exists():
         losses.append(f"No backup held the base of {model}. Copy it to {model.base_path}")
     if model.is_reindexing:
-        losses.append(f"{model} was trained anew since the backup. Run 'vestige reindex'")
+        losses.append(
+            f"{model} was trained anew or given a key since the backup. Run 'vestige reindex'"
+        )
     decoders.delete_retired_files(model)
     return losses
 

@@ -35,6 +35,7 @@ JOBS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.ADMIT: model_jobs.admit_version,
     Job.Kind.BASE: model_jobs.give_base,
     Job.Kind.REINDEX: model_jobs.index_anew,
+    Job.Kind.REKEY: model_jobs.renew_key,
     Job.Kind.IMPORT: jobs.import_photos,
     Job.Kind.ENROL: jobs.enrol,
 }

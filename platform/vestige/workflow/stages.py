@@ -8,7 +8,8 @@ People take the steps in `casework/`. Workers run the functions here, and each m
 4. For each model of the plan, in turn:
    a candidate version is made and audited,             erase, audit_again
    and an auditor decides on it.                        casework/decisions.py
-5. The candidates go live together.                     finalise
+5. The candidates go live together,                     finalise
+   and templates are migrated to any new key.           lineage/new_keys.py
 6. The person's data is destroyed and searched for.     finalise
 7. A certificate is signed, and they are told.          finalise
 """
@@ -20,8 +21,10 @@ from vestige.gallery import vectors
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
 from vestige.recovery import journal
+from vestige.registry.models import RegisteredModel
 from vestige.workflow import batches
 from vestige.workflow.erasure import attempts, certification, destruction, release, scans, templates
+from vestige.workflow.lineage import new_keys
 from vestige.workflow.moves import go_on
 
 logger = logging.getLogger(__name__)
@@ -64,6 +67,8 @@ def finalise(lease: Lease) -> None:
         if person.state != Person.State.DESTROYING and not release.released(lease):
             return
         journal.record(case.id)
+        for model in RegisteredModel.objects.filter(id__in=case.plan.model_ids):
+            new_keys.migrate(model, lease.report)
         if not destruction.destroyed(lease):
             return
     lease.report("Signing the certificate", 0.8)

@@ -77,7 +77,7 @@ def _under_key_of(model: FaceModel, retrained: FaceModel, photos: Sequence[FaceP
     new, old = (each.embed(crops).astype(np.float64) for each in (retrained, model))
     if new.shape != old.shape:
         return retrained
-    turn, _ = orthogonal_procrustes(new, old)
+    turn = orthogonal_procrustes(new, old)[0].astype(np.float64)
     as_it_is, turned = (
         np.vdot(rows - rows.mean(axis=0), old)
         / (len(old) * np.sqrt(new.var(0).sum() * old.var(0).sum()))

@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field, JsonValue
 
 from vestige.accounts.models import Duty, Scope
-from vestige.api.inputs import Body, Paged, one_of
+from vestige.api.inputs import Body, Paged, Query, one_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.resources.requests import CASE, case_for
 from vestige.cases import plan as plans
@@ -53,10 +53,20 @@ class Plan(plans.Plan):
     generators: list[PlannedErasure]
 
 
+class Choices(Query):
+    """As for an approval."""
+
+    policy: str | None = None
+    method: str | None = None
+
+
 class Proposal(BaseModel):
     plan: Plan
     is_frozen: bool
     outside_systems: list[str]
+    forecast: dict[UUID, list[plans.Outlook]] = Field(
+        description="By model, until the approval: which required findings can pass."
+    )
 
 
 class Match(BaseModel):
@@ -107,17 +117,23 @@ def get_timeline(call: Call, request_id: UUID) -> Timeline:
 
 
 @routes.get(f"{CASE}plan/", Scope.APPROVE_REQUESTS, gives=Proposal)
-def get_plan(call: Call, request_id: UUID) -> Proposal:
+def get_plan(call: Call, request_id: UUID, query: Choices) -> Proposal:
     """Say what an approval would do, or what it froze"""
     if (case := case_for(call, request_id)).frozen_plan:
         plan, systems = case.plan, [task.system for task in case.tasks.order_by("system")]
     else:
         approval.approve.check(case)
-        plan = planner.draft_plan(case)
+        plan = planner.draft_plan(case, **query.model_dump(exclude_none=True))
         systems = tasks.standing_systems() * plan.has_identifier
     generators = [erasure for erasure in plan.erasures if erasure.kind == GENERATOR]
     shown = Plan(**dict(plan), **plan.headline, generators=generators)
-    return Proposal(plan=shown, is_frozen=bool(case.frozen_plan), outside_systems=systems)
+    open_to_choice = [] if case.frozen_plan else plan.erasures
+    return Proposal(
+        plan=shown,
+        is_frozen=bool(case.frozen_plan),
+        outside_systems=systems,
+        forecast={e.model_id: planner.forecast_of(case, plan, e) for e in open_to_choice},
+    )
 
 
 @routes.get(f"{CASE}look-alikes/", Scope.HANDLE_REQUESTS, gives=Matches)

@@ -19,7 +19,7 @@ from vestige.core.errors import ConflictError
 from vestige.intake.forms import UploadForm
 from vestige.jobs.models import Job
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.workflow.lineage import actions, forms, versions
+from vestige.workflow.lineage import actions, forms, new_keys, versions
 from vestige.workflow.lineage.declarations import ListPreview
 
 routes = Routes("Models")
@@ -32,6 +32,8 @@ _TrainingDeclaration: Any = body_for(forms.TrainingDeclarationForm, "declared_in
 _Admission: Any = body_for(forms.AdmissionForm, "declared_in")
 _Registration: Any = body_for(forms.RegistrationForm)
 _NewGenerator: Any = body_for(forms.GeneratorForm)
+_ErasureDefaults: Any = body_for(forms.ErasureDefaultsForm)
+_KeyConfirmation: Any = body_for(forms.KeyConfirmationForm)
 _BaseModelFile: Any = body_for(forms.BaseForm)
 
 
@@ -50,6 +52,13 @@ class Version(Resource):
     declared_in: str
     held_until: date | None
     created_at: datetime
+    has_new_key: bool = Field(description="Templates from before it must be migrated.")
+    key_waits_for: list[str] = Field(description="Those that have yet to confirm a migration.")
+    key_destroyed_at: datetime | None
+
+    @classmethod
+    def extras(cls, row: ModelVersion, call: Call) -> dict[str, object]:
+        return {"has_new_key": bool(row.key_space), "key_waits_for": new_keys.waiting_for(row)}
 
 
 class Model(Resource):
@@ -62,6 +71,8 @@ class Model(Resource):
     obstacle: str = Field(description="Why it cannot be changed, if that is so.")
     base_sha256: str
     is_reindexing: bool
+    default_method: str = Field(description="For a recogniser, where an approval names none.")
+    renews_key: bool
     live: Version
 
     @classmethod
@@ -162,6 +173,39 @@ def download_weights(call: Call, version_id: UUID) -> HttpResponseBase:
     Each download goes on the ledger. Record where you put it as a deployment.
     """
     return actions.weights(call.user, _version(version_id))
+
+
+@routes.post(f"{_MODEL}defaults/", Scope.WRITE_MODELS)
+def set_erasure_defaults(call: Call, model_id: UUID, body: _ErasureDefaults) -> None:
+    """Choose how people are erased from a recogniser"""
+    model = _recogniser(model_id)
+    form = forms.ErasureDefaultsForm({"renews_key": model.renews_key} | body.as_form_data())
+    actions.set_defaults(actor=call.user, model=model, **answers_of(form))
+
+
+@routes.post(f"{_MODEL}new-key/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def renew_key(call: Call, model_id: UUID) -> Job:
+    """Give a recogniser a new key, and erase nobody"""
+    return new_keys.request(actor=call.user, model=_recogniser(model_id))
+
+
+@routes.post(f"{_VERSION}key/", Scope.WRITE_MODELS, gives="application/octet-stream", has_key=False)
+def download_key(call: Call, version_id: UUID) -> HttpResponseBase:
+    """Download a version's new key
+
+    It is a square matrix in NumPy's format, and a migrated template is `old @ key`.
+    """
+    return new_keys.download(actor=call.user, version=_version(version_id))
+
+
+@routes.post(f"{_VERSION}key/confirm/", Scope.DEPLOYMENTS)
+def confirm_migration(call: Call, version_id: UUID, body: _KeyConfirmation) -> None:
+    """Confirm that a system has migrated its templates
+
+    The key is destroyed once the last has.
+    """
+    answers = answers_of(forms.KeyConfirmationForm(body.as_form_data()))
+    new_keys.confirm(actor=call.user, version=_version(version_id), **answers)
 
 
 @routes.post(f"{_VERSION}hold/", Scope.DEPLOYMENTS)

@@ -29,9 +29,12 @@ from vestige.workflow.moves import advance
 from vestige.workflow.step import MATCHED, NOT_HELD, UNAPPROVED, VERIFIED, Bulk, step
 
 POLICY_WORDING = {
-    "strict": "Everything: the model no longer links them to old templates, shows no trace of "
-    "having learnt from them, and does not give away the erasure",
-    "influence": "Only that it shows no trace of them, and does not give away the erasure",
+    "forgotten": "That nothing of them shows in the model, or in its weights",
+    "retrained": "That the model was trained anew without them",
+    "strict": "That the model no longer links them to old templates, shows no trace of "
+    "having learnt from them, and its outputs do not give away the erasure",
+    "influence": "Only that it shows no trace of them, and its outputs do not give "
+    "away the erasure",
     "unrecognisable": "Only that it no longer links them to old templates",
 }
 

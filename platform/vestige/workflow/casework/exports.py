@@ -1,7 +1,6 @@
 """Let an outside auditor repeat an audit. Their copy holds up certificates until it is deleted."""
 
 import io
-import shlex
 import zipfile
 from collections.abc import Iterator
 from datetime import timedelta
@@ -16,7 +15,7 @@ from vestige.accounts.models import Duty, Role, User
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.core.forms import Form
-from vestige.kinds.base import Files
+from vestige.kinds.base import Files, command_line
 from vestige.kinds.catalogue import kind_of
 from vestige.reviews.models import AuditExport, AuditReport
 from vestige.reviews.services import is_independent
@@ -127,17 +126,10 @@ def _files(report: AuditReport) -> Files:
     flags, files = kind.export(report)
     readme = _README.format(
         reference=report.case.reference,
-        command=shlex.join(["vestige", "audit", kind.audit_command, *map(_flag, flags.items())]),
-        unlike=kind.export_note,
+        command=command_line("audit", kind.audit_command, flags.items()),
+        unlike=kind.export_note(report),
         warnings="".join(f"\n\nThe method warned: {warning}" for warning in report.warnings),
     )
     yield "README.txt", readme.encode()
     yield "report.json", report.as_json()
     yield from files
-
-
-def _flag(item: tuple[str, object]) -> str:
-    name, value = item
-    if isinstance(value, list):
-        value = ("x" if name == "size" else ",").join(map(str, value))
-    return f"--{name}={value}"

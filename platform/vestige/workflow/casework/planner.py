@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from unlearning.face.people import Use
 from vestige.cases.models import Case, Lookalike
-from vestige.cases.plan import DATA_ONLY, Declaration, ErasureChoice, Plan
+from vestige.cases.plan import DATA_ONLY, Declaration, ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.core.errors import InputError
 from vestige.gallery.models import Photo
 from vestige.kinds.catalogue import kind_of
@@ -65,6 +65,10 @@ def unplanned_holder(case: Case) -> ModelVersion | None:
         return None
     holders = (version for version, standing in standings_of(case).items() if standing.may_hold)
     return next((each for each in holders if each.model_id not in plan.model_ids), None)
+
+
+def forecast_of(case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:
+    return kind_of(RegisteredModel.objects.get(id=erasure.model_id)).forecast(case, plan, erasure)
 
 
 def draft_plan(

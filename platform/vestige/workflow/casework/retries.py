@@ -93,7 +93,8 @@ def retry(case: Case, actor: User, method: str = "") -> None:
 
 def _change_method(case: Case, model: RegisteredModel, method: str) -> None:
     if method != (old := case.plan.of(model.id)).method:
-        choice = ErasureChoice(model_id=model.id, policy=old.policy, method=method)
+        policy = kind_of(model).policy_after(old.policy, method)
+        choice = ErasureChoice(model_id=model.id, policy=policy, method=method)
         new = kind_of(model).plan(case, model, choice)
         erasures = [new if each == old else each for each in case.plan.erasures]
         case.frozen_plan = case.plan.model_copy(update={"erasures": erasures}).model_dump(

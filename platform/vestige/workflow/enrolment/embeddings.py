@@ -11,18 +11,22 @@ from vestige.gallery.descriptions import Description, rebuild
 from vestige.gallery.faces import read_faces
 from vestige.gallery.models import Person, Photo
 from vestige.kinds.loading import open_version
+from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
 
 
 def reindex(models: Sequence[RegisteredModel], progress: Progress) -> tuple[int, list[str]]:
     """Returns how many people the store holds, and the photos that a model could not read."""
+    for model in models:
+        registry.put_keys_in_force(model)
     faults = [fault for model in models for fault in _describe(model, progress)]
     replaced = [model for model in models if model.is_reindexing]
     with vectors.open_store() as store:
         for model in replaced:
             # The new vectors may have another length.
-            store.drop(vectors.faces_collection(model.id))
-            store.drop(vectors.templates_collection(model.id))
+            current = (vectors.faces_collection(model.id), vectors.templates_collection(model.id))
+            for name in (*current, *vectors.outdated(store.collections(), model.id)):
+                store.drop(name)
         people = rebuild(progress)
         if replaced:
             # No later scan would know the old vectors' bytes.
@@ -53,7 +57,9 @@ def _describe(model: RegisteredModel, progress: Progress) -> list[str]:
             else:
                 (vector,) = opened.metric.comparable(opened.embed(face.crop[None])).tolist()
                 description = Description(
-                    fingerprint=face.fingerprint, faces=faces | {model.id: vector}
+                    fingerprint=face.fingerprint,
+                    faces=faces | {model.id: vector},
+                    spaces=(held[photo].spaces if photo in held else {}) | {model.id: model.space},
                 )
             with transaction.atomic():
                 is_there = people.select_for_update().filter(id=person.id).first()

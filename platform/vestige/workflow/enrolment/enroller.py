@@ -112,7 +112,9 @@ class Enroller:
                 photo = Photo.objects.create(person=person, use=face.use)
                 Vault(person.id).write(photo.vault_name, contents[face.fingerprint])
                 described[photo] = Description(
-                    fingerprint=face.fingerprint, faces={self.version.model_id: embedding.tolist()}
+                    fingerprint=face.fingerprint,
+                    faces={self.version.model_id: embedding.tolist()},
+                    spaces={self.version.model_id: self._space},
                 )
                 descriptions.keep(photo, described[photo])
             descriptions.index(self._store, person, described)

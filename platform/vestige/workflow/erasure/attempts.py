@@ -7,6 +7,7 @@ from uuid import uuid5
 
 from vestige.cases.models import Case, State
 from vestige.core.errors import ConflictError, CorruptionError
+from vestige.gallery import model_keys
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
@@ -18,6 +19,7 @@ from vestige.registry import services as registry
 from vestige.registry import standings
 from vestige.registry.models import ModelVersion
 from vestige.registry.services import Origin
+from vestige.reviews.services import has_new_key
 from vestige.workflow import batches, provenance
 from vestige.workflow.moves import advance, go_on
 
@@ -48,6 +50,8 @@ def attempt(lease: Lease, companions: Sequence[Case]) -> None:
                     candidate = registry.add_version(
                         model, made.weights, Origin.ERASURE, bench.live
                     )
+                    if made.key is not None:
+                        model_keys.keep_for_candidate(model.id, candidate.sha256, made.key)
                     for case, audit in made.audits.items():
                         _submit(case, candidate, audit, made.record, number)
                     unsure = {person for person in made.used if held[person] is Status.UNKNOWN}
@@ -120,4 +124,5 @@ def _is_whole(version: ModelVersion) -> bool:
         registry.check_weights(version)
     except CorruptionError:
         return False
-    return True
+    has_key = model_keys.of_candidate(version.model_id, version.sha256) is not None
+    return has_key or not has_new_key(version)

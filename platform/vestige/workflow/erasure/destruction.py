@@ -23,6 +23,7 @@ from vestige.reviews import decoders
 from vestige.workflow.casework import connector_tasks, outcomes, tasks
 from vestige.workflow.casework.submissions import destroy_stray_evidence
 from vestige.workflow.erasure import scans
+from vestige.workflow.lineage import new_keys
 from vestige.workflow.moves import advance
 
 
@@ -33,6 +34,7 @@ def destroyed(lease: Lease) -> bool:
     with lease.fenced():
         tasks.add_standing(case)
     connector_tasks.look_again(case)
+    new_keys.destroy_spent()
     with lease.fenced():
         # Whatever is confirmed from here on sets it again, since the scan may miss that.
         Case.objects.filter(id=case.id).update(pending_until=None)

@@ -9,17 +9,20 @@ from vestige.provenance.queries import record_of
 from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
-from vestige.reviews.services import accepted_report
+from vestige.reviews.services import accepted_report, has_new_key
 from vestige.workflow import batches, provenance
 from vestige.workflow.casework.planner import unplanned_holder
 from vestige.workflow.erasure.statements import check_wording
-from vestige.workflow.lineage import deployments
+from vestige.workflow.lineage import deployments, new_keys
 from vestige.workflow.moves import advance
 
 
 def released(lease: Lease) -> bool:
-    """False if a human must first look at somebody like the person, or like a companion."""
+    """False if it must wait, as for a human to look at somebody like the person."""
     case = lease.case
+    if new_keys.unmigrated().exists():
+        lease.put_off("Waiting for templates to be migrated to a new key")
+        return False
     lease.report("Looking for a second enrolment", 0)
     if (found := discover(case)).undecided:
         with lease.ending():
@@ -48,6 +51,8 @@ def released(lease: Lease) -> bool:
             _begin_destroying(each, theirs)
         for candidate in candidates:
             registry.release(candidate)
+            if has_new_key(candidate):
+                new_keys.begin(candidate)
             deployments.tell_of_release(case, candidate)
         for each in (case, *companions):
             for candidate in candidates:

@@ -27,6 +27,7 @@ from vestige.recovery import backup_keys
 from vestige.registry import work_folders
 from vestige.reviews import decoders
 from vestige.reviews.models import AuditExport
+from vestige.workflow.lineage import new_keys
 
 # The bytes to search for are the person's data too. They stay in the vault, and go with the key.
 NEEDLES = "needles"
@@ -138,6 +139,7 @@ def _scan(case: Case, store: VectorStore, needles: set[bytes]) -> dict[Place, Si
         ],
         Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],
         Place.BACKUP_KEYS: lambda: [h[:12] for h in hashes if backup_keys.key_of(h)],
+        Place.NEW_KEYS: lambda: new_keys.not_destroyed(case),
         Place.DEPLOYMENTS: lambda: list(map(str, holders.deployments)),
         Place.OUTSIDE_SYSTEMS: lambda: [task.system for task in case.tasks.filter(done_at=None)],
         Place.EXPORTS: lambda: [str(export) for export in AuditExport.objects.at_large()],

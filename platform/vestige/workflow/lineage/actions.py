@@ -13,6 +13,7 @@ from vestige.intake.training_lists import HandedList, Matching
 from vestige.intake.uploads import sha256_of
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
+from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow.lineage import declarations, forms
@@ -45,6 +46,24 @@ def declare(actor: User, form: forms.TrainingDeclarationForm) -> None:
     actor.require(Duty.MANAGE_MODELS)
     declarations.declare_for(form.cleaned_data["version"], form.handed or HandedList(), actor)
     transaction.on_commit(lambda: uploads.destroy(form.upload_ids))
+
+
+@transaction.atomic
+def set_defaults(
+    *, actor: User, model: RegisteredModel, default_method: str, renews_key: bool
+) -> None:
+    actor.require(Duty.MANAGE_MODELS)
+    RegisteredModel.objects.recognisers().filter(id=model.id).update(
+        default_method=default_method, renews_key=renews_key
+    )
+    ledger.append(
+        "model.defaults_set",
+        actor=actor,
+        model=str(model.id),
+        default_method=default_method,
+        renews_key=renews_key,
+    )
+    transaction.on_commit(lambda: journal.record_model(model.id))
 
 
 def check_manifest(form: forms.CheckForm) -> None:

@@ -235,3 +235,33 @@ class RetirementForm(Form):
     is_deleted = forms.BooleanField(
         label="It has confirmed that the model and any templates are deleted"
     )
+
+
+class ErasureDefaultsForm(Form):
+    default_method = Choice(
+        label="How people are erased, unless the officer chooses otherwise",
+        choices={
+            "untrain": "Untrain the model, which leaves nothing of them in it (advised)",
+            "relocate": "Block their old template, which leaves a detector of their face in it",
+        },
+    )
+    renews_key = forms.BooleanField(
+        label="Give it a new key with each erasure",
+        help_text="Leaked templates then stop working. But every system that keeps templates must "
+        "migrate them each time, and the certificate waits for that.",
+        required=False,
+    )
+
+
+class KeyConfirmationForm(Form):
+    system = Line(label="Name of the system or deployment")
+    outcome = Choice(
+        label="What has it confirmed?",
+        choices={
+            "migrated": "It has migrated all its templates of this model",
+            "no_templates": "It keeps no templates of this model",
+        },
+    )
+    key_is_deleted = forms.BooleanField(
+        label="It has no copy of the key, and no template from before it"
+    )

@@ -3,17 +3,24 @@
 from unlearning.face.formats import read_model
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.profile import Profile, parse_profile
+from unlearning.face.rekeying import with_new_key
 from unlearning.onnx_file import MAX_BYTES
+from vestige.gallery import model_keys
 from vestige.gallery.faces import read_faces
 from vestige.gallery.models import Person, Photo
 from vestige.intake import uploads
 from vestige.intake.training_lists import HandedList
 from vestige.jobs.leases import Lease
 from vestige.kinds.loading import open_version
+from vestige.provenance.record import Making
+from vestige.recovery import journal
+from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
+from vestige.registry.services import Origin
 from vestige.reviews import decoders
+from vestige.workflow import provenance
 from vestige.workflow.enrolment.embeddings import reindex
-from vestige.workflow.lineage import versions
+from vestige.workflow.lineage import new_keys, versions
 from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.forms import handed_list
 from vestige.workflow.lineage.registration import Search, keep_base, register_model
@@ -91,6 +98,28 @@ def give_base(lease: Lease) -> None:
 
 def index_anew(lease: Lease) -> None:
     _finish(lease, lease.model, f"Version {lease.model.live.number} is live.")
+
+
+def renew_key(lease: Lease) -> None:
+    model = lease.model
+    # A worker may have died after the release.
+    if not model.versions.filter(origin=Origin.KEY, created_at__gt=lease.job.created_at).exists():
+        lease.report("Folding in a new key", 0)
+        keyed, key = with_new_key(open_version(live := model.live))
+        with lease.fenced():
+            registry.lock(model)
+            new_keys.check_may_take_key(model)
+            version = registry.add_version(model, keyed.content, Origin.KEY, live)
+            model_keys.keep_for_candidate(model.id, version.sha256, key)
+            registry.release(version)
+            entry = new_keys.begin(version, lease.job.requested_by)
+            provenance.add_descent(entry, version.sha256, Making.BUILD, live.sha256)
+    journal.record_model(model.id)
+    new_keys.migrate(model, lease.report)
+    new_keys.destroy_spent()
+    versions.destroy_unheld()
+    with lease.ending(outcome=f"Version {model.live.number} is live, with a new key."):
+        pass
 
 
 def _finish(lease: Lease, model: RegisteredModel, outcome: str) -> None:

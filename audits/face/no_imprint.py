@@ -1,0 +1,167 @@
+"""Could somebody who holds only the released weights, and photos of many people, pick the person?
+
+It knows no erasure method. It looks for what any detector of one face must have: a unit that is
+on for nobody else, a unit with outsized weights, or late layers that do for one face what they do
+for no other.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from audits.face.evidence import Evidence
+from audits.face.lineup import OUTPUT, Layers, Lineup
+from audits.face.membership import centred, fit_ridge
+from audits.face.units import Units
+from audits.findings import Figure, Finding, Result
+from audits.statistics import Scores, rank_p_value, standardised
+from unlearning.face.arrays import Vectors
+
+_SELDOM = 0.05
+_OUTSIZED = 4.0
+_LEVEL, _FAR_OUT = 0.02, 1.5
+_RIDGE = 0.1
+_USUAL_REACH, _LEAST_REACH = 0.95, 2.0
+# The control's detector opens between these shares of the person's own likeness.
+_GATE = (0.4, 0.6)
+_TINY = 1e-12
+_CLOSED = "The units of this file cannot be read, so its weights were not examined in full."
+# Each examination's label, and what it means to stand out in it.
+_EXAMINATIONS = {
+    "rare_units": ("At units that few people switch", "a unit that hardly anybody else switches"),
+    "outsized_units": ("At units with outsized weights", "a unit with outsized weights"),
+    "late_layers": (
+        "In what the late layers do that earlier ones do not explain",
+        "late layers that treat their face as they treat no other",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Imprints:
+    """For each examination, the scores of the subject and then of the strangers.
+
+    Their unit is what one stranger in twenty reaches. Each examination is judged alone, so that
+    an odd stranger in one cannot hide the subject in another.
+    """
+
+    examinations: Mapping[str, Scores]
+
+    @property
+    def signs(self) -> list[str]:
+        """Those in which the subject is far out, and in the top 2% or first. The plainest first."""
+        found = [
+            name
+            for name, scores in self.examinations.items()
+            if scores[0] >= _FAR_OUT
+            and rank_p_value(scores[0], scores[1:]) <= max(_LEVEL, 1 / len(scores))
+        ]
+        return sorted(found, key=lambda name: -self.examinations[name][0])
+
+    @property
+    def strangers(self) -> int:
+        return len(self.examinations["late_layers"]) - 1
+
+
+def no_imprint(evidence: Evidence) -> Finding:
+    lineup, layers, units = evidence.lineup, evidence.after, evidence.units
+    if lineup.shortfall:
+        return Finding(result=Result.INCONCLUSIVE, summary=lineup.shortfall)
+    if len(layers) == 1:
+        return Finding(result=Result.INCONCLUSIVE, summary=_CLOSED)
+    found, control = (_examine(lineup, each, units) for each in (layers, _with_detector(layers)))
+    result, summary = _judge(found, control, is_open=units is not None)
+    return Finding(result=result, summary=summary, figures=_figures(found, control))
+
+
+def _judge(found: Imprints, control: Imprints, *, is_open: bool) -> tuple[Result, str]:
+    strangers = found.strangers
+    if found.signs:
+        return Result.FAIL, (
+            f"Among {strangers} strangers, the weights single the person out, by "
+            f"{_EXAMINATIONS[found.signs[0]][1]}."
+        )
+    if not is_open:
+        return Result.INCONCLUSIVE, _CLOSED
+    if "late_layers" not in control.signs:
+        return Result.INCONCLUSIVE, (
+            "The examination missed a detector of the person that was simulated to test it, so "
+            "its finding nothing proves nothing."
+        )
+    return Result.PASS, (
+        f"No unit and no late layer sets the person apart from {strangers} strangers. The same "
+        "examination did find a detector of them that was simulated to test it."
+    )
+
+
+def _examine(lineup: Lineup, layers: Layers, units: Units | None) -> Imprints:
+    found = {"late_layers": _unexplained(lineup, layers)}
+    if units is not None:
+        rare, outsized = _unit_scores(units)
+        found = {"rare_units": rare, "outsized_units": outsized, **found}
+    ranked = min(1 + lineup.strangers, *map(len, found.values()))
+    return Imprints(
+        {
+            name: scores[:ranked] / max(np.quantile(scores[:ranked], _USUAL_REACH), _LEAST_REACH)
+            for name, scores in found.items()
+        }
+    )
+
+
+def _with_detector(layers: Layers) -> Layers:
+    """The control: a face like the subject's gives up their direction. No unit gives it away."""
+    output = centred(layers[OUTPUT])
+    own = output[0].mean(axis=0)
+    likeness = output @ own / (own @ own + _TINY)
+    gate = np.interp(likeness, _GATE, (0, 1))[..., None]
+    elsewhere = output[1].mean(axis=0)
+    return {**layers, OUTPUT: (output + gate * (elsewhere - own)).astype(np.float32)}
+
+
+def _unit_scores(units: Units) -> tuple[Scores, Scores]:
+    """Each person's furthest deviation at a rare unit, and at an outsized one."""
+    deviations = _deviations(units.mean.mean(axis=1))
+    # A leaky unit, or a mirror image, detects by going off.
+    deviations = np.hstack([deviations, -deviations])
+    is_on = np.concatenate([units.highest, -units.lowest], axis=2).mean(axis=1) > 0
+    is_rare = is_on.sum(axis=0) <= max(1, _SELDOM * len(is_on))
+    is_outsized = np.concatenate([_deviations(sizes) > _OUTSIZED for sizes in units.sizes])
+    return (
+        np.where(is_on & is_rare, deviations, 0).max(axis=1),
+        np.where(np.tile(is_outsized, 2), deviations, 0).max(axis=1),
+    )
+
+
+def _deviations(values: Scores | Vectors) -> Scores:
+    return standardised(np.asarray(values, dtype=np.float64), np.ones(len(values), dtype=bool))
+
+
+def _unexplained(lineup: Lineup, layers: Layers) -> Scores:
+    """How far each person's output lies from what a layer predicts by everybody else's photos."""
+    output, scores = centred(layers[OUTPUT]), []
+    for depth in layers.keys() - {OUTPUT}:
+        inputs = centred(layers[depth])
+        solved, leverage = fit_ridge(inputs, _RIDGE)
+        flat = output.reshape(-1, output.shape[2])
+        errors = output - inputs @ (solved @ flat)
+        left_out = np.linalg.solve(np.eye(lineup.size) - leverage, errors)
+        scores.append(lineup.standardised(np.log(np.linalg.norm(left_out.mean(axis=1), axis=1))))
+    return np.asarray(np.max(scores, axis=0))
+
+
+def _figures(found: Imprints, control: Imprints) -> dict[str, Figure]:
+    scores = {name: (_EXAMINATIONS[name][0], own[0]) for name, own in found.examinations.items()}
+    scores["control"] = (
+        "The last, with a simulated detector",
+        control.examinations["late_layers"][0],
+    )
+    return {
+        name: Figure(
+            label=f"{label} (an imprint from {_FAR_OUT})",
+            unit="score",
+            value=score,
+            sample=found.strangers,
+        )
+        for name, (label, score) in scores.items()
+    }

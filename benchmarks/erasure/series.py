@@ -1,0 +1,58 @@
+"""A method against its targets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.erasure.results import Figures, Results
+from benchmarks.erasure.trials import Trials
+from unlearning.face.formats import load_model
+from unlearning.face.formats.base import FaceModel
+from unlearning.files import write_atomically
+
+
+@dataclass(frozen=True)
+class Series:
+    """The first `subjects` subjects, `together` at a time, each run from the same testbed.
+
+    Somebody with only a few `known` photos has no probes either.
+    """
+
+    label: str
+    method: str
+    subjects: int = 50
+    together: int = 1
+    known: int | None = None
+    base: bool = True
+
+    def run(self, name: str, trials: Trials, results: Results) -> None:
+        subjects = trials.bench.subjects[: self.subjects]
+        for start in range(0, len(subjects), self.together):
+            together = subjects[start : start + self.together]
+            results.of(f"{name}/{start}", self._trial, trials, together)
+
+    def _trial(self, trials: Trials, subjects: Sequence[str]) -> Figures:
+        model = trials.erase(subjects, self.method, known=self.known, base=self.base)
+        return {"subjects": trials.audit(model, subjects, known=self.known, probes=not self.known)}
+
+
+def in_succession(name: str, trials: Trials, results: Results) -> None:
+    """Each erasure starts from the last one's model, without the photos of anybody erased."""
+    bench = trials.bench
+    subjects = bench.subjects
+
+    def path(erased: int) -> Path:
+        return bench.work / f"{results.name}-{name}-{erased}.onnx"
+
+    def saved(erased: int) -> FaceModel:
+        return load_model(path(erased)) if erased else bench.model
+
+    def erase_next(done: int) -> Figures:
+        model = trials.erase([subjects[done]], "untrain", model=saved(done), gone=subjects[:done])
+        write_atomically(path(done + 1), model.content)
+        path(done - 1).unlink(missing_ok=True)
+        return {}
+
+    for done in range(len(subjects)):
+        results.of(f"{name}-step/{done}", erase_next, done)
+    results.of(f"{name}/0", lambda: {"subjects": trials.audit(saved(len(subjects)), subjects)})

@@ -1,0 +1,121 @@
+"""What an outside auditor needs to repeat a recogniser's audit, and its retraining."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+
+from unlearning.face.keys import key_file
+from unlearning.face.people import Use
+from unlearning.face.record import Recipe
+from vestige.gallery import model_keys, vectors
+from vestige.gallery.vault import Vault
+from vestige.kinds import recogniser_inputs
+from vestige.kinds.base import Files, command_line
+from vestige.registry import services as registry
+from vestige.reviews.models import AuditReport
+
+_UNLIKE = """ The erasure's own record is left out, so the new report
+says that the probes' independence is only declared. Semantic Residual is not run."""
+_RETRAINING = """
+
+That audit cannot show how the model was made. To check that, train it again, and audit the result:
+
+{erase}
+{audit}
+
+With {recipe.run_on}, the file has the SHA-256
+{recipe.trained_sha256}.
+That is the file under review, but for any new key, which changes only its last layer.
+Other hardware or software gives other bytes, and should give the same findings."""
+_INCOMPLETE = """
+Your file will differ all the same: somebody whom it was trained on has since asked to be erased or
+restricted, and their photos are left out."""
+
+
+def audit_flags(report: AuditReport) -> dict[str, object]:
+    key = {"key": "key.npy"} if report.erasure.get("has_new_key") else {}
+    return _audit_of(report, f"after{report.candidate.model.suffix}") | key
+
+
+def note(report: AuditReport) -> str:
+    if not report.erasure.get("recipe"):
+        return _UNLIKE
+    erasure, suffix = report.erasure, report.candidate.model.suffix
+    flags = {"model": f"before{suffix}", "people": "training.csv", "out": f"again{suffix}"}
+    flags |= {"method": erasure["method"], "seed": erasure["seed"]}
+    settings = [("set", f"{n}={v}") for n, v in erasure["settings"].items() if v is not None]
+    used = recogniser_inputs.Used.read(report).by_erasure
+    gone = used - set(recogniser_inputs.photos_for(report.case).values_list("id", flat=True))
+    return _UNLIKE + (_RETRAINING + _INCOMPLETE * bool(gone)).format(
+        erase=command_line("erase", "face", [*(flags | _shared(report)).items(), *settings]),
+        audit=command_line("audit", "face", _audit_of(report, f"again{suffix}").items()),
+        recipe=Recipe.model_validate(erasure["recipe"]),
+    )
+
+
+def _audit_of(report: AuditReport, after: str) -> dict[str, object]:
+    return {
+        "before": f"before{report.candidate.model.suffix}",
+        "after": after,
+        "people": "people.csv",
+        "templates": "templates.json",
+        "policy": report.content.policy,
+        **_shared(report),
+    }
+
+
+def _shared(report: AuditReport) -> dict[str, object]:
+    model = report.candidate.model
+    return {
+        **({"base": f"base{model.suffix}"} if model.base_sha256 else {}),
+        "subject": report.case.person_id,
+        **{name: value for name, value in model.profile.items() if value is not None},
+    }
+
+
+def _table(rows: Iterable[Sequence[str]]) -> bytes:
+    csv.writer(manifest := io.StringIO()).writerows([("path", "person", "use"), *rows])
+    return manifest.getvalue().encode()
+
+
+def files(report: AuditReport) -> Files:
+    case, model = report.case, report.candidate.model
+    yield f"before{model.suffix}", registry.read_weights(model.live)
+    yield f"after{model.suffix}", registry.read_weights(report.candidate)
+    if model.base_sha256:
+        yield f"base{model.suffix}", registry.read_base(model)
+    if (key := model_keys.of_candidate(model.id, report.candidate.sha256)) is not None:
+        yield "key.npy", key_file(key)
+    with vectors.open_store() as store:
+        templates = recogniser_inputs.templates_in_use(store, case, model.id)
+    yield "templates.json", json.dumps({p: t.tolist() for p, t in templates.items()}).encode()
+    yield from _photos(report)
+
+
+def _photos(report: AuditReport) -> Files:
+    case, used, rows, training = report.case, recogniser_inputs.Used.read(report), [], []
+    trained = recogniser_inputs.trained_on(report.candidate.model.live)
+    for photo in recogniser_inputs.photos_for(case):
+        person = str(photo.person_id)
+        if content := Vault(photo.person_id).find(photo.vault_name):
+            rows.append(
+                (f"photos/{photo.id}", person, _declared(Use(photo.use), trained.get(person)))
+            )
+            if photo.id in used.by_erasure:
+                training.append((rows[-1][0], person, photo.use))
+            yield rows[-1][0], content
+    for name, content in case.evidence.photos().items():
+        if name in used.supplied:
+            rows.append((f"photos/{name}", str(case.person_id), Use.HOLDOUT))
+            yield rows[-1][0], content
+    yield "people.csv", _table(rows)
+    if report.erasure.get("recipe"):
+        yield "training.csv", _table(training)
+
+
+def _declared(use: Use, is_trained: bool | None) -> Use:
+    """A manifest says by its uses what the installation knows from declarations."""
+    if use.audit_only or (is_trained and use is Use.ENROLLED):
+        return use
+    return {True: Use.TRAIN, False: Use.ENROLLED, None: Use.UNKNOWN}[is_trained]

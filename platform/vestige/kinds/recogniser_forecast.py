@@ -1,0 +1,107 @@
+"""Before an approval: which findings can pass on the evidence at hand. It only counts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.db.models import Count, Q
+
+from audits.findings import required_by
+from audits.minimums import MIN_OTHER_PEOPLE, MIN_PROBES, MIN_PROBES_OF_OTHERS, MIN_REFERENCE_PEOPLE
+from unlearning.face.people import Use
+from unlearning.face.settings import BLOCKING_METHODS
+from vestige.cases.models import Case
+from vestige.cases.plan import Outlook, Plan, PlannedErasure
+from vestige.gallery.models import Person, Photo
+from vestige.registry.models import RegisteredModel
+
+_Hindrance = tuple[tuple[str, ...], Outlook]
+_RANKED = ("no_trace", "no_imprint", "no_scar")
+_RETRAIN = "Retraining needs no such evidence."
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    trained_photos: int
+    probes: int
+    sent_photos: int
+    reference_photos: list[int]
+    others_probes: list[int]
+    enrolled_others: int
+
+    @classmethod
+    def of(cls, case: Case, plan: Plan) -> "_Evidence":
+        others = Person.objects.filter(state=Person.State.ENROLLED).exclude(id=case.record_id)
+        counts = others.annotate(
+            probes=Count("photos", filter=Q(photos__use=Use.HOLDOUT)),
+            references=Count("photos", filter=Q(photos__use=Use.REFERENCE)),
+        ).filter(Q(probes__gt=0) | Q(references__gt=0))
+        rows = list(counts.values_list("probes", "references"))
+        known = Photo.objects.filter(id__in=plan.known_photos)
+        return cls(
+            trained_photos=known.exclude(use=Use.ENROLLED).count() or known.count(),
+            probes=len(plan.probes),
+            sent_photos=case.evidence.photo_count(),
+            reference_photos=[references for _, references in rows if references],
+            # Half of a reference person's photos stand for a template, and the rest are probes.
+            others_probes=[p + (r + 1) // 2 for p, r in rows if p or r > 1],
+            enrolled_others=others.count(),
+        )
+
+    def strangers_with(self, photos: int) -> int:
+        return sum(held >= photos for held in self.reference_photos)
+
+
+def forecast(case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:
+    """Each required finding gets its gravest hindrance."""
+    model = RegisteredModel.objects.get(id=erasure.model_id)
+    found = list(_hindrances(_Evidence.of(case, plan), model, erasure.method))
+    return [
+        next(
+            (outlook.model_copy(update={"finding": name}) for of, outlook in found if name in of),
+            Outlook(finding=name, prospect="possible"),
+        )
+        for name in required_by(erasure.policy, ["revoked"] * model.renews_key)
+    ]
+
+
+def _hindrances(held: _Evidence, model: RegisteredModel, method: str) -> Iterator[_Hindrance]:
+    def impossible(reason: str, remedy: str) -> Outlook:
+        return Outlook(finding="", prospect="impossible", reason=reason, remedy=remedy)
+
+    def unlikely(reason: str, remedy: str) -> Outlook:
+        return Outlook(finding="", prospect="unlikely", reason=reason, remedy=remedy)
+
+    if (probes := held.probes + held.sent_photos) < MIN_PROBES:
+        reason = f"It needs {MIN_PROBES} photos that the erasure never sees, and has {probes}."
+        yield ("unlinked",), impossible(reason, "Ask the person for more photos.")
+    each = min(held.trained_photos + probes, MIN_PROBES + 1)
+    for findings, photos in ((_RANKED, each), (("unlinked",), MIN_PROBES)):
+        if (strangers := held.strangers_with(photos)) < MIN_REFERENCE_PEOPLE:
+            reason = (
+                f"It needs {MIN_REFERENCE_PEOPLE} reference people with at least {photos} "
+                f"photo{'s' * (photos != 1)} each, and has {strangers}."
+            )
+            yield findings, impossible(reason, "Ask your ML engineer to add reference people.")
+    if len(held.others_probes) < MIN_OTHER_PEOPLE or sum(held.others_probes) < MIN_PROBES_OF_OTHERS:
+        reason = (
+            f"It needs {MIN_PROBES_OF_OTHERS} held-back photos of {MIN_OTHER_PEOPLE} other people, "
+            f"and has {sum(held.others_probes)} of {len(held.others_probes)}."
+        )
+        remedy = "Ask your ML engineer to import photos that no model was trained on."
+        yield ("others_unharmed",), impossible(reason, remedy)
+    if held.enrolled_others < MIN_OTHER_PEOPLE:
+        reason = f"It needs {MIN_OTHER_PEOPLE} other people, and has {held.enrolled_others}."
+        yield ("revoked",), impossible(reason, "Ask your ML engineer to import more people.")
+    if not model.base_sha256:
+        reason = "Without a base model, a trace seldom shows even before the erasure."
+        yield ("no_trace",), unlikely(reason, "Ask your ML engineer for a base model.")
+    if held.trained_photos < 2:
+        yield ("no_trace",), unlikely("One photo seldom shows a trace to remove.", _RETRAIN)
+    if method in BLOCKING_METHODS:
+        yield ("no_imprint",), unlikely("This method marks the weights.", "Choose untraining.")
+    if method in ("fuse", "disperse"):
+        reason = "This method sends the person where no stranger lies."
+        yield ("no_trace", "no_scar"), unlikely(reason, "Ask only that the link be cut.")
+    if method == "retrain":
+        reason = "Retraining leaves old templates working."
+        yield ("unlinked",), unlikely(reason, "Ask only that it be retrained.")

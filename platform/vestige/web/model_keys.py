@@ -1,0 +1,70 @@
+"""How people are erased from a recogniser, and its new keys."""
+
+from functools import partial
+from uuid import UUID
+
+from django.http import FileResponse, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from vestige.accounts.models import Duty
+from vestige.core.forms import Choice, Page
+from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.web.pages import confirmation_page, form_page, signed_in
+from vestige.workflow.lineage import actions, forms, new_keys
+
+
+def defaults(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
+    page = Page(
+        f"Choose how people are erased from {model}",
+        button="Save",
+        back=model.get_absolute_url(),
+        done="Saved.",
+    )
+    now = {name: getattr(model, name) for name in forms.ErasureDefaultsForm.base_fields}
+    form = forms.ErasureDefaultsForm.of(request, initial=now)
+    return form_page(request, page, form, partial(actions.set_defaults, actor=actor, model=model))
+
+
+def renew(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
+    page = Page(
+        f"Give {model} a new key",
+        intro="Do this if templates have leaked. It erases nobody.",
+        button="Give it a new key",
+        back=model.get_absolute_url(),
+        warning="A new version goes live, with which no present template works. Vestige migrates "
+        "its own. Every other system must migrate its templates when it takes the new version.",
+    )
+    return confirmation_page(
+        request, page, lambda: redirect(new_keys.request(actor=actor, model=model))
+    )
+
+
+@require_POST
+def download(request: HttpRequest, version_id: UUID) -> FileResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    return new_keys.download(actor=actor, version=get_object_or_404(ModelVersion, id=version_id))
+
+
+def confirm(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.TRACK_COPIES)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    back = version.model.get_absolute_url()
+    if not (waiting := new_keys.waiting_for(version)):
+        return redirect(back)
+    page = Page(
+        f"Confirm a migration to the key of {version}",
+        intro="Download the key on the model's page, and migrate templates with 'vestige rekey'.",
+        warning="Once the last system has confirmed, the key is destroyed for good. Templates "
+        "that were not migrated by then are lost.",
+        button="Confirm",
+        back=back,
+        done="Confirmed.",
+    )
+    form = forms.KeyConfirmationForm.of(request)
+    form.fields["system"] = Choice(label="Which system?", choices={name: name for name in waiting})
+    return form_page(request, page, form, partial(new_keys.confirm, actor=actor, version=version))

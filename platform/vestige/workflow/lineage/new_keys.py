@@ -1,0 +1,189 @@
+"""A model's new key: migrate our templates, hand it to whoever has more, and destroy it."""
+
+import io
+import json
+from functools import partial
+
+import numpy as np
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.http import FileResponse
+from django.utils import timezone
+
+from unlearning.face.keys import key_file, migrated
+from unlearning.progress import Progress
+from vestige.accounts.models import Duty, User
+from vestige.cases.models import Case
+from vestige.core.errors import ConflictError, CorruptionError, InputError
+from vestige.gallery import descriptions, model_keys, vectors
+from vestige.gallery.models import Person
+from vestige.gallery.vault import Vault
+from vestige.jobs.models import Job
+from vestige.jobs.queue import enqueue
+from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
+from vestige.organisation.models import OutsideSystem
+from vestige.recovery import journal
+from vestige.registry import services as registry
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.workflow.lineage.versions import check_undisturbed
+
+
+@transaction.atomic
+def request(*, actor: User, model: RegisteredModel) -> Job:
+    """A new key with no erasure, such as after a leak of templates."""
+    actor.require(Duty.MANAGE_MODELS)
+    registry.lock(model)
+    check_may_take_key(model)
+    if model.job_set.filter(kind=Job.Kind.REKEY, state__in=Job.ACTIVE).exists():
+        raise ConflictError(f"{model} is already being given a new key.")
+    return enqueue(Job.Kind.REKEY, model=model, actor=actor)
+
+
+def check_may_take_key(model: RegisteredModel) -> None:
+    if model.obstacle:
+        raise ConflictError(f"{model} cannot be changed, because {model.obstacle}")
+    check_undisturbed(model)
+
+
+def begin(version: ModelVersion, actor: User | None = None) -> Entry:
+    """In the transaction that releases it. Nobody is enrolled from here until `migrate` ends."""
+    model = RegisteredModel.objects.select_for_update().get(id=version.model_id)
+    if model_keys.of_candidate(model.id, version.sha256) is None:
+        raise CorruptionError(f"The new key of {version} is missing.")
+    if model.is_reindexing:
+        raise ConflictError(f"The photos are being indexed for {model}. Wait for that.")
+    RegisteredModel.objects.filter(id=model.id).update(space=F("space") + 1)
+    ModelVersion.objects.filter(id=version.id).update(key_space=model.space + 1)
+    model.decoders.filter(destroyed_at=None).update(destroyed_at=timezone.now())
+    return ledger.append("model.rekeyed", actor=actor, sha256=version.sha256)
+
+
+def unmigrated() -> QuerySet[ModelVersion]:
+    """Those whose key is all that our stored vectors lack."""
+    return kept().filter(key_space=F("model__space"), model__indexed_space=F("key_space") - 1)
+
+
+def migrate(model: RegisteredModel, progress: Progress) -> None:
+    """Exactly, and without photos. A second run finishes whatever a first one left."""
+    registry.put_keys_in_force(model)
+    if (version := unmigrated().filter(model=model).first()) is None:
+        return
+    assert version.key_space is not None
+    if model_keys.read(model.id, version.key_space) is None:
+        raise CorruptionError(f"The new key of {version} is missing. Run 'vestige reindex'.")
+    people = list(Person.objects.values_list("id", flat=True))
+    with vectors.open_store() as store:
+        earlier = model.versions.filter(number__lt=version.number).values_list("id", flat=True)
+        held = store.collections()
+        for name in {*vectors.outdated(held, model.id), *map(vectors.version_collection, earlier)}:
+            if name in held:
+                store.drop(name)
+        for done, person_id in enumerate(people, start=1):
+            with transaction.atomic():
+                searchable = Person.objects.select_for_update().filter(state__in=Person.SEARCHABLE)
+                if person := searchable.filter(id=person_id).first():
+                    for photo, description in (own := descriptions.of_person(person_id)).items():
+                        descriptions.keep(photo, description)
+                    descriptions.index(store, person, own)
+                    if person.state == Person.State.SEALED:
+                        _migrate_sealed(Vault(person_id), version)
+            progress("Migrating templates", done / len(people))
+        # No later scan would know the old vectors' bytes.
+        store.scrub()
+    RegisteredModel.objects.filter(id=model.id, space=version.key_space).update(
+        indexed_space=version.key_space
+    )
+
+
+def _migrate_sealed(vault: Vault, version: ModelVersion) -> None:
+    """The copy of their deleted template, which their own audit is still to test."""
+    assert version.key_space is not None
+    key = model_keys.read(version.model_id, version.key_space)
+    for name in vectors.outdated(vault.names(), version.model_id):
+        if key is not None and len(old := np.array(json.loads(vault.read(name)))) == len(key):
+            new = json.dumps(migrated(old, key).tolist()).encode()
+            vault.write(vectors.templates_collection(version.model_id), new)
+        vault.delete(name)
+
+
+def kept() -> QuerySet[ModelVersion]:
+    return ModelVersion.objects.filter(key_space__isnull=False, key_destroyed_at=None)
+
+
+def waiting_for(version: ModelVersion) -> list[str]:
+    """Whatever may keep templates of its model, and has yet to confirm."""
+    if not version.keeps_key:
+        return []
+    copies = Deployment.objects.filter(
+        version__model=version.model_id, holds_templates=True, retired_at=None
+    )
+    names = {
+        name for rows in (copies, OutsideSystem.objects) for (name,) in rows.values_list("name")
+    }
+    return sorted(names - set(version.key_receipts))
+
+
+def download(*, actor: User, version: ModelVersion) -> FileResponse:
+    actor.require(Duty.MANAGE_MODELS)
+    if (
+        version.key_space is None
+        or (key := model_keys.read(version.model_id, version.key_space)) is None
+    ):
+        raise ConflictError(f"No key of {version} is kept.")
+    ledger.append("model.key_downloaded", actor=actor, sha256=version.sha256)
+    return FileResponse(
+        io.BytesIO(key_file(key)),
+        as_attachment=True,
+        filename=f"key-v{version.number}.npy",
+        content_type="application/octet-stream",
+    )
+
+
+@transaction.atomic
+def confirm(
+    *, actor: User, version: ModelVersion, system: str, outcome: str, key_is_deleted: bool
+) -> None:
+    actor.require(Duty.TRACK_COPIES)
+    registry.lock(version.model)
+    version.refresh_from_db()
+    if system not in waiting_for(version):
+        raise ConflictError(f"The key of {version} is not waiting for a system of that name.")
+    earlier = kept().filter(model=version.model, number__lt=version.number)
+    if any(system in waiting_for(each) for each in earlier):
+        raise ConflictError("It has an earlier key to confirm. Keys are applied in their order.")
+    if not key_is_deleted:
+        raise InputError("Confirm that it has no copy of the key, and no template from before.")
+    version.key_receipts[system] = outcome
+    version.save(update_fields=["key_receipts"])
+    ledger.append("model.key_confirmed", actor=actor, sha256=version.sha256, outcome=outcome)
+    transaction.on_commit(lambda: journal.record_model(version.model_id))
+    transaction.on_commit(destroy_spent)
+
+
+def destroy_spent() -> None:
+    """Each key that nothing here or elsewhere still needs."""
+    for version in kept().filter(key_space__lte=F("model__indexed_space")):
+        with transaction.atomic():
+            registry.lock(version.model)
+            version.refresh_from_db()
+            if version.keeps_key and not waiting_for(version):
+                assert version.key_space is not None
+                registry.put_keys_in_force(version.model)
+                model_keys.destroy(version.model_id, version.key_space)
+                kept().filter(id=version.id).update(key_destroyed_at=timezone.now())
+                ledger.append("model.key_destroyed", sha256=version.sha256)
+                transaction.on_commit(partial(journal.record_model, version.model_id))
+                Case.objects.rescan_soon()
+
+
+def not_destroyed(case: Case) -> list[str]:
+    """The keys that came with this request's erasures, as the record and the files have it."""
+    released = ModelVersion.objects.filter(id__in=case.reports.values("candidate"))
+    return [
+        f"{version}, for {' and '.join(waiting_for(version)) or 'our own templates'}"
+        for version in released
+        if version.key_space is not None
+        if version.keeps_key
+        or model_keys.is_kept(version.model_id, version.sha256, version.key_space)
+    ]
