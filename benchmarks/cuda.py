@@ -103,7 +103,7 @@ def dlib_resnet(members: int) -> None:
         f"median of {statistics.median(distances):.1e}, and at most {max(distances):.1e}"
     )
     for method in METHODS:
-        if method != "relocate":
+        if method not in ("relocate", "none"):
             erase(method, _SUBJECT)
 
     def residual(decoder: OwnDecoder) -> FaceReport:

@@ -83,7 +83,7 @@ def set_up(admin, welcome, folder):
     admin.press("Import")
     admin.press("See what is next")
     missing = admin.page.get_by_role("listitem").filter(has_text="To do").all_inner_texts()
-    assert ["People with fewer: 1." in missing[0], len(missing)] == [True, 3]
+    assert ["VESTIGE_" in need for need in missing] == [True, True]
 
 
 def joined(browser, address, mailbox, name):
@@ -120,9 +120,10 @@ def approve(dpo):
     dpo.press("Confirm")
     dpo.press("Review the plan")
     dpo.sees("the 3 sent with the request")
+    dpo.sees("There is evidence for every test")
     dpo.check("case-approve-model")
     dpo.press("Approve and erase")
-    dpo.page.locator("#stage", has_text="Erasing").wait_for()
+    dpo.page.locator("#stage", has_text=re.compile("Untraining|Embedding")).wait_for()
     dpo.check("case-erasing")
     dpo.sees("Waiting for the auditor")
 
@@ -131,11 +132,11 @@ def review(auditor):
     auditor.go("/")
     auditor.press(re.compile("^ER-"))
     auditor.press("Review the audit")
-    assert auditor.page.locator("#unlinked .tag").inner_text() == "Pass"
+    assert auditor.page.locator("#no_trace .tag").inner_text() == "Pass"
     assert auditor.page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 5
     auditor.sees("recognised the person in 3")
     auditor.press("Make your decision")
-    auditor.fill({"Accept with an exception": True, "Reason": "The link is cut."})
+    auditor.fill({"Accept with an exception": True, "Reason": "Too few probes."})
     auditor.press("Continue")
     auditor.check("report-decide-review")
     auditor.press("Record the decision")

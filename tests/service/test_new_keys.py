@@ -201,6 +201,9 @@ def test_an_erasure_with_a_new_key_is_pending_until_that_is_destroyed(
         keep_base(model(), untrained, trained)
     RegisteredModel.objects.update(renews_key=True)
     OutsideSystem.objects.create(name="Lockers")
+    door = deployments.record(
+        actor=user("engineer"), version=model().live, name="Door", kind="device"
+    )
     case = work(approved(method="retrain", settings=TRAINING | {"epochs": 1}))
     report = case.reports.get()
     zipfile.ZipFile(io.BytesIO(b"".join(exports.archive(report)))).extractall(tmp_path / "export")
@@ -219,6 +222,8 @@ def test_an_erasure_with_a_new_key_is_pending_until_that_is_destroyed(
     done = {"outcome": "erased", "identifiers": [MEMBER]}
     tasks.complete(actor=user("dpo"), task_id=case.tasks.get().id, **done)
     assert work(case).state == "pending"
+    assert "has a new key" in case.notices.get(kind="new_model").letter.body
+    deployments.retire(actor=user("engineer"), deployment=door, is_deleted=True)
     assert "version 2, for Lockers" in case.stores_finding["summary"]
     assert "Confirm that Lockers has migrated" in (
         client_of("engineer").get(case.get_absolute_url()).text

@@ -94,6 +94,7 @@ def build():
     excepted.save()
     Review.objects.create(report=excepted, auditor=user("auditor"), decision="again", reason=MARKUP)
     waiting = work(do(approval.approve, filed("orl-03")))
+    reviewed.model.versions.filter(id=live.id).update(key_space=1)
     job = Job.objects.create(kind="import", state="failed", error=MARKUP)
 
     def status(case):
@@ -173,14 +174,18 @@ def build():
             ("model-register", "model-check", "import-photos", "import-references"), Route(MODELS)
         ),
         **dict.fromkeys(
-            ("model-declare", "model-base", "model-admit"), Route(MODELS, (live.model_id,))
+            ("model-declare", "model-base", "model-admit", "model-defaults", "model-new-key"),
+            Route(MODELS, (live.model_id,)),
         ),
         "upload": Route(MODELS, (), False),
         "upload-piece": Route(MODELS, (uploads.begin(engineer, 1).id, 0), False),
         **dict.fromkeys(
-            ("version-download", "version-roll-back"), Route(MODELS, (live.id,), False)
+            ("version-download", "version-roll-back", "key-download"),
+            Route(MODELS, (live.id,), False),
         ),
-        **dict.fromkeys(("version-hold", "version-end-hold"), Route(COPIES, (live.id,))),
+        **dict.fromkeys(
+            ("version-hold", "version-end-hold", "key-confirm"), Route(COPIES, (live.id,))
+        ),
         "deployment-new": Route(COPIES, (live.model_id,)),
         **dict.fromkeys(("deployment-confirm", "deployment-retire"), Route(COPIES, (fleet.id,))),
         **dict.fromkeys(

@@ -1,7 +1,6 @@
 """Take two requests from receipt to certificate, and leave a third for the visitor."""
 
 import signal
-from contextlib import suppress
 
 from django.conf import settings
 
@@ -13,11 +12,12 @@ from vestige.cases.law import Proof
 from vestige.cases.models import Case, State
 from vestige.certificates.rendering import load_weasyprint
 from vestige.certificates.verifying import verify_certificate
-from vestige.core.errors import ConflictError, VestigeError
+from vestige.core.errors import VestigeError
 from vestige.demo import drawing
 from vestige.demo.guard import claim_installation
 from vestige.demo.processes import Processes
 from vestige.gallery.identifiers import pseudonym_of
+from vestige.jobs.models import Job
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import decoders
 from vestige.reviews.models import Review
@@ -52,7 +52,8 @@ def run_demo(*, serve: bool, port: int | None) -> None:
         if enrolling.wait():
             raise VestigeError("The demo's people could not be enrolled.")
         processes.add_worker()
-        _give_decoder(SUBJECT)
+        if fitting := _give_decoder(SUBJECT):
+            processes.wait_for(fitting)
         _set_going(enrolled := _request_for(SUBJECT, dpo), dpo, "the face recogniser")
         for case in (enrolled, drawn):
             _see_through(case, auditor, processes)
@@ -64,13 +65,14 @@ def run_demo(*, serve: bool, port: int | None) -> None:
             server.run()
 
 
-def _give_decoder(for_subject: str) -> None:
-    """The closed-form one, which takes seconds. The erasure waits its turn behind it."""
+def _give_decoder(for_subject: str) -> Job | None:
+    """The closed-form one, which takes seconds. None if there is nothing to wait for."""
     model = RegisteredModel.objects.recognisers().get()
     is_needless = Case.objects.approved().filter(pseudonym=pseudonym_of(for_subject)).exists()
-    if not (is_needless or model.decoders.filter(destroyed_at=None).exists()):
-        with suppress(ConflictError):  # An earlier run has asked for it.
-            decoders.request_training(model, {"steps": 0})
+    if is_needless or model.decoders.filter(destroyed_at=None).exists():
+        return None
+    earlier = model.job_set.filter(kind=Job.Kind.DECODER, state__in=Job.ACTIVE).first()
+    return earlier or decoders.request_training(model, {"steps": 0})
 
 
 def _request_for(subject: str, dpo: User) -> Case:

@@ -52,10 +52,11 @@ def compose(case: Case, kind: Kind, **values: str | date | None) -> Letter:
     } | values
     words = {name: worded(v) if isinstance(v, date) else v or "" for name, v in filled.items()}
     template = wording.current(kind)
+    body = Template(template.body).safe_substitute(words).strip()
     return Letter(
         to=words["to"],
         subject=" ".join(Template(template.subject).safe_substitute(words).split()),
-        body=Template(template.body).safe_substitute(words).strip(),
+        body="\n\nP.S. ".join(filter(None, [body, words.get("postscript")])),
     )
 
 

@@ -51,9 +51,9 @@ def released(lease: Lease) -> bool:
             _begin_destroying(each, theirs)
         for candidate in candidates:
             registry.release(candidate)
-            if has_new_key(candidate):
+            if is_keyed := has_new_key(candidate):
                 new_keys.begin(candidate)
-            deployments.tell_of_release(case, candidate)
+            deployments.tell_of_release(case, candidate, has_new_key=is_keyed)
         for each in (case, *companions):
             for candidate in candidates:
                 _enter_erasure(each, candidate)

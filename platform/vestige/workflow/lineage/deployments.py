@@ -20,6 +20,11 @@ from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.workflow import provenance
 
+_NEW_KEY = (
+    "This version has a new key, so no template from before works with it. If you keep templates, "
+    "ask us for the key, and migrate them at the moment when you change over."
+)
+
 
 @contextmanager
 def _changing(actor: User, model: RegisteredModel) -> Iterator[None]:
@@ -87,7 +92,7 @@ def retire(*, actor: User, deployment: Deployment, is_deleted: bool) -> None:
         Case.objects.rescan_soon()
 
 
-def tell_of_release(case: Case, version: ModelVersion) -> None:
+def tell_of_release(case: Case, version: ModelVersion, *, has_new_key: bool) -> None:
     """Article 19. The notice says nothing of who was erased."""
     behind = Deployment.objects.filter(version__model=version.model, retired_at=None)
     for deployment in behind.exclude(version=version):
@@ -99,6 +104,7 @@ def tell_of_release(case: Case, version: ModelVersion) -> None:
             model=version.model.name,
             version=str(version.number),
             sha256=version.sha256,
+            postscript=_NEW_KEY * has_new_key,
         )
 
 
