@@ -56,7 +56,7 @@ def compose(case: Case, kind: Kind, **values: str | date | None) -> Letter:
     return Letter(
         to=words["to"],
         subject=" ".join(Template(template.subject).safe_substitute(words).split()),
-        body="\n\nP.S. ".join(filter(None, [body, words.get("postscript")])),
+        body=f"{body}\n\nP.S. {words['postscript']}" if words.get("postscript") else body,
     )
 
 
