@@ -39,8 +39,8 @@ def run(tmp_path, monkeypatch, capsys, pretrained):
 
 
 def test_erase_then_audit(run):
-    status, printed, _ = run(ERASE)
-    assert (status, "Wrote out/new.dat" in printed) == (0, True)
+    status, printed, warned = run(ERASE)
+    assert (status, "Wrote out/new.dat" in printed, "a detector" in warned) == (0, True, True)
 
     status, printed, _ = run(f"{AUDIT} --after out/new.dat --json")
     report = json.loads(printed)
@@ -48,6 +48,7 @@ def test_erase_then_audit(run):
     assert (results["unlinked"], results["others_unharmed"]) == ("pass", "pass")
     # This model never saw ORL, so no trace could show before.
     assert results["no_trace"] != "pass"
+    assert results.pop("no_imprint") == "fail"
     assert status == (1 if "fail" in results.values() else 3)
     assert report["probe_independence"] == "checked"
 
@@ -58,6 +59,18 @@ def test_erase_then_audit(run):
     page = Path("r.html").read_text()
     assert page.count("data:image/svg+xml") == 5
     assert not re.search(r'(src|href)="(?!data:|#)', page)
+
+
+def test_a_new_key_is_written_once_and_never_replaced(run):
+    Path("people.csv").write_text("\n".join(Path("people.csv").read_text().splitlines()[:41]))
+    assert run(f"{ERASE} --method none --rekey key.npy")[0] == 0
+    key = Path("key.npy").read_bytes()
+    assert run(f"{ERASE} --method none --rekey key.npy")[0] == 2
+    assert Path("key.npy").read_bytes() == key
+    audit = f"{AUDIT} --after out/new.dat --policy forgotten --json"
+    assert run(audit)[0] == 2
+    revoked = json.loads(run(f"{audit} --key key.npy")[1])["findings"]["revoked"]["figures"]
+    assert (revoked["subject"]["before"], revoked["subject"]["value"]) == (10, 0)
 
 
 def test_a_decoder_and_groups_reach_the_page_as_text(run, tuned):

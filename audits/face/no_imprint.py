@@ -146,7 +146,8 @@ def _unexplained(lineup: Lineup, layers: Layers) -> Scores:
         flat = output.reshape(-1, output.shape[2])
         errors = output - inputs @ (solved @ flat)
         left_out = np.linalg.solve(np.eye(lineup.size) - leverage, errors)
-        scores.append(lineup.standardised(np.log(np.linalg.norm(left_out.mean(axis=1), axis=1))))
+        shared = np.linalg.norm(left_out.mean(axis=1), axis=1)
+        scores.append(lineup.standardised(np.log(shared + _TINY)))
     return np.asarray(np.max(scores, axis=0))
 
 

@@ -172,11 +172,15 @@ def test_thin_evidence_says_what_it_needs(audit, seen, faces, finding):
     for photos, needed in (
         ([face for face in faces if face.person < "orl-39"], "19 reference people"),
         ([face for face in faces if face.use is not Use.REFERENCE], "and has 0"),
-        ([face for face in faces if face not in faces[7:10]], "needs 3 photos"),
-        ([face for face in faces if face not in faces[1:10]], "needs 3 photos"),
     ):
         found = audit(seen["retrained"], photos=photos).findings[finding]
         assert (found.result, needed in found.summary) == (Result.INCONCLUSIVE, True)
+
+
+def test_too_few_probes_hold_back_only_the_test_of_the_link(audit, stage, faces):
+    found = audit(stage().ideal, photos=[f for f in faces if f not in faces[7:10]]).findings
+    assert "needs 3 photos" in found["unlinked"].summary
+    assert not any("needs" in found[name].summary for name in ("no_trace", "no_scar"))
 
 
 def test_the_model_itself_is_no_base(audit, tuned, faces, seen):

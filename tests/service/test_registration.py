@@ -98,7 +98,8 @@ def test_an_onnx_model_goes_from_request_to_certificate(blank, as_onnx):
     assert [path.name for path in version.model.folder.iterdir()] == ["v2.onnx"]
 
 
-def test_retraining_flags_those_whose_link_it_brings_back(case, pretrained):
+def test_retraining_flags_those_whose_link_it_brings_back(enrolled, pretrained):
+    case = steps.work(steps.approved(policy="strict"))
     steps.decide(case, "qualify")
     model = steps.work(case).model
     with pytest.raises(InputError, match="needs a base"):

@@ -1,5 +1,6 @@
 """The page that shows a plan, and is the review of its approval."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from audits.findings import CLAIMS
 from unlearning.face.settings import SETTINGS
 from vestige.cases.discovery import discover
 from vestige.cases.models import Case, State
-from vestige.cases.plan import RECOGNISER, ErasureChoice, Plan, PlannedErasure
+from vestige.cases.plan import RECOGNISER, ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice
 from vestige.kinds.catalogue import kind_of
@@ -155,5 +156,12 @@ def _offers(case: Case, plan: Plan, erasure: PlannedErasure) -> Iterator[tuple[s
         choice = ErasureChoice(model_id=model.id, method=method, policy=way.policy)
         with suppress(InputError):
             outlooks = planner.forecast_of(case, plan, kind_of(model).plan(case, model, choice))
-            hindered = [(CLAIMS[o.finding], o) for o in outlooks if o.prospect != "possible"]
-            yield method, render_to_string("parts/way.html", {"way": way, "hindered": hindered})
+            hindered = defaultdict[Outlook, list[str]](list)
+            for each in (each for each in outlooks if each.prospect != "possible"):
+                hindered[each.model_copy(update={"finding": ""})].append(CLAIMS[each.finding])
+            yield (
+                method,
+                render_to_string(
+                    "parts/way.html", {"way": way, "hindered": list(hindered.items())}
+                ),
+            )
