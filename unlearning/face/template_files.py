@@ -28,8 +28,8 @@ def migrated_file(content: bytes, key: Key) -> tuple[bytes, int]:
         held = json.loads(content, object_pairs_hook=_without_repeats)
         people = held if isinstance(held, dict) else {"": held}
         new = {person: _migrated(np.array(rows), key) for person, rows in people.items()}
-    except (ValueError, MemoryError, RecursionError):
-        raise InputError(f"The templates cannot be read. {_FORMS}") from None
+    except (ValueError, MemoryError, RecursionError) as error:
+        raise InputError(f"The templates cannot be read ({error}). {_FORMS}") from None
     lists = {person: rows.tolist() for person, rows in new.items()}
     written = json.dumps(lists if isinstance(held, dict) else lists[""])
     return written.encode(), sum(rows.size for rows in new.values()) // len(key)
