@@ -14,6 +14,7 @@ from audits.face.others_unharmed import must_enrol_again
 from audits.face.probes import arrange
 from audits.face.report import LIMIT_OF_A_KEY, LIMIT_OF_BLOCKING, LIMITS, FaceReport, Residual
 from audits.face.retrained import Retraining
+from audits.face.sightings import Cache
 from audits.findings import FORGETTING_POLICIES, Result, check_model_policy, overall, required_by
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors
@@ -46,6 +47,7 @@ def audit_face(
     trained: Mapping[str, bool] | None = None,
     groups: Mapping[str, str] | None = None,
     seed: int = 0,
+    cache: Cache | None = None,
     progress: Progress = silent,
 ) -> FaceReport:
     """Test `after` for what is left of `subject`, with `before` as the control.
@@ -55,6 +57,7 @@ def audit_face(
     `trained` replaces what the photos' uses say of who was trained on; the rest are then unknown.
     `groups` labels people, so that harm to one group cannot hide in the average.
     `key` is the new one that `after` was given, if any. `templates` are from before it.
+    `cache` starts as an empty dict, and spares later audits of these photos the same embedding.
     """
     check_model_policy(policy)
     check_subjects([subject], ((photo.person, photo.use) for photo in photos))
@@ -83,6 +86,7 @@ def audit_face(
         key=key,
         listed=retraining.listed if retraining else (),
         seed=seed,
+        cache=cache,
         progress=progress,
     )
     residual, notes = _NO_DECODER, _notes(evidence, checked, refused, len(also_erased))

@@ -8,7 +8,7 @@ import numpy as np
 
 from audits.face.lineup import Layers, Lineup
 from audits.face.probes import Sitting
-from audits.face.sightings import Sightings, check_runtime, look
+from audits.face.sightings import Cache, Sightings, check_runtime, look
 from audits.face.thresholds import calibrate
 from audits.face.units import Units, read_units
 from unlearning.errors import InputError
@@ -131,6 +131,7 @@ def gather(
     key: Key | None,
     listed: Sequence[FacePhoto],
     seed: int,
+    cache: Cache | None,
     progress: Progress,
 ) -> Evidence:
     own, others = _apart(sittings, subject)
@@ -138,15 +139,15 @@ def gather(
     depths = spread_out(before.depths())
     everyone = list(dict.fromkeys([*(p for sitting in sittings for p in sitting.photos), *listed]))
     shown = [photo for sitting in sittings for photo in sitting.known_after + sitting.probes]
-    old = look(before, everyone, depths, "Embedding with the model from before", progress)
-    new = look(after, shown, depths, "Embedding with the model from after", progress)
+    old = look(before, everyone, depths, "Embedding with the model from before", progress, cache)
+    new = look(after, shown, depths, "Embedding with the model from after", progress, cache)
     check_runtime(after, new, own.photos)
     lineup = Lineup.of(own, others)
-    lined_up = lineup.all_photos
+    stage = "Embedding with the base model"
     return assemble(
         old,
         new,
-        look(base, lined_up, depths, "Embedding with the base model", progress) if base else None,
+        look(base, lineup.all_photos, depths, stage, progress, cache) if base else None,
         sittings,
         subject=subject,
         rule=before.rule or before.metric,

@@ -7,14 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audits.face.probes import Sitting, too_few_strangers
-from audits.face.sightings import Sightings
+from audits.face.sightings import OUTPUT, Sightings
 from audits.minimums import MIN_PROBES, MIN_REFERENCE_PEOPLE
 from audits.statistics import Scores, rank_p_value, standardised
 from unlearning.face.arrays import Vectors
 from unlearning.face.people import FacePhoto
-
-OUTPUT = 0
-"""The key of the embeddings among the taps' depths."""
 
 Layers = Mapping[int, Vectors]
 """For each tap and the output: [people, photos, features], with the known photos first."""

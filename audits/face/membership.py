@@ -6,17 +6,17 @@ from everyone else. The shadow is a linear map from the base model, fitted witho
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve
 
-from audits.face.lineup import OUTPUT, Layers, Lineup
+from audits.face.lineup import Layers, Lineup
+from audits.face.ridge import Ridge
+from audits.face.sightings import OUTPUT
 from audits.statistics import Scores
 from unlearning.face.arrays import Vectors, unit
 
-# Features are scaled to unit length on average, so this is worth about one photo.
-_RIDGE = 1.0
 # The correlation above which two layers have the same axes.
 _SAME_SPACE = 0.5
 _TINY = 1e-6
@@ -27,30 +27,37 @@ class Shadow:
 
     def __init__(self, base: Layers) -> None:
         self._layers = {depth: centred(features) for depth, features in base.items()}
-        inputs = centred(np.concatenate(list(self._layers.values()), axis=2))
-        self._inputs = inputs.reshape(-1, inputs.shape[2])
-        self._solved, leverage = fit_ridge(inputs)
-        # Leaving a block of rows out of a regression inflates its errors by just this much.
-        self._inflation = np.linalg.inv(np.eye(inputs.shape[1], dtype=np.float32) - leverage)
+        self._ridge = Ridge(centred(np.concatenate(list(self._layers.values()), axis=2)))
 
     def of(self, features: Vectors, depth: int) -> Vectors:
         """Predict centred features: the base's at that depth, plus what training changed."""
         start = self._layers.get(depth, self._layers[OUTPUT])
         flat_start, flat = (rows.reshape(-1, rows.shape[2]) for rows in (start, features))
         change = flat - _in_space_of(flat, flat_start)
-        errors = (change - self._inputs @ (self._solved @ change)).reshape(features.shape)
-        return np.asarray(features - self._inflation @ errors, dtype=np.float32)
+        errors = self._ridge.errors(change.reshape(features.shape))
+        return np.asarray(features - errors, dtype=np.float32)
 
 
-def membership_scores(
-    lineup: Lineup, features: Vectors, depth: int, shadow: Shadow | None
-) -> Scores:
-    """Each person's score, in standard deviations above the strangers' median."""
+@dataclass(frozen=True)
+class Membership:
+    """Both are in standard deviations above the strangers' median.
+
+    `signs` is [people, signs]: each as it is and, with a shadow, beyond the shadow's.
+    `scores` weighs them in one way for every model.
+    """
+
+    scores: Scores
+    signs: Scores
+
+
+def membership(lineup: Lineup, features: Vectors, depth: int, shadow: Shadow | None) -> Membership:
     features = centred(features)
     weights, values = _weighed_signs(features, lineup.known)
+    signs = [lineup.standardised(values)]
     if shadow is not None:
-        values = values - _weighed_signs(shadow.of(features, depth), lineup.known)[1]
-    return lineup.standardised(lineup.standardised(values) @ weights)
+        expected = _weighed_signs(shadow.of(features, depth), lineup.known)[1]
+        signs.append(lineup.standardised(values - expected))
+    return Membership(lineup.standardised(signs[-1] @ weights), np.hstack(signs))
 
 
 def centred(features: Vectors) -> Vectors:
@@ -63,14 +70,6 @@ def centred(features: Vectors) -> Vectors:
 def closeness(cosines: NDArray[np.floating]) -> Scores:
     """Minus the log of the squared distance, in which equal steps mean as much for everyone."""
     return np.asarray(-np.log(np.maximum(1 - cosines, _TINY)), dtype=np.float64)
-
-
-def fit_ridge(features: Vectors, ridge: float = _RIDGE) -> tuple[Vectors, Vectors]:
-    """The matrix that takes targets to coefficients, and each person's block of the hat matrix."""
-    flat = features.reshape(-1, features.shape[2])
-    gram = flat.T @ flat + ridge * np.eye(flat.shape[1], dtype=np.float32)
-    solved = solve(gram, flat.T, assume_a="pos").astype(np.float32)
-    return solved, features @ solved.T.reshape(features.shape).swapaxes(1, 2)
 
 
 def _in_space_of(features: Vectors, base: Vectors) -> Vectors:

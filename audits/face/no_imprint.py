@@ -5,14 +5,16 @@ on for nobody else, a unit with outsized weights, or late layers that do for one
 for no other.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from audits.face.evidence import Evidence
-from audits.face.lineup import OUTPUT, Layers, Lineup
-from audits.face.membership import centred, fit_ridge
+from audits.face.lineup import Lineup
+from audits.face.membership import centred
+from audits.face.ridge import Ridge
+from audits.face.sightings import OUTPUT
 from audits.face.units import Units
 from audits.findings import Figure, Finding, Result
 from audits.statistics import Scores, rank_p_value, standardised
@@ -70,7 +72,12 @@ def no_imprint(evidence: Evidence) -> Finding:
         return Finding(result=Result.INCONCLUSIVE, summary=lineup.shortfall)
     if len(layers) == 1:
         return Finding(result=Result.INCONCLUSIVE, summary=_CLOSED)
-    found, control = (_examine(lineup, each, units) for each in (layers, _with_detector(layers)))
+    fits = [Ridge(centred(layers[depth]), _RIDGE) for depth in layers.keys() - {OUTPUT}]
+    at_units = {} if units is None else _unit_scores(units)
+    found, control = (
+        _scaled(lineup, at_units | {"late_layers": _unexplained(lineup, fits, output)})
+        for output in (layers[OUTPUT], _with_detector(layers[OUTPUT]))
+    )
     result, summary = _judge(found, control, is_open=units is not None)
     return Finding(result=result, summary=summary, figures=_figures(found, control))
 
@@ -95,11 +102,7 @@ def _judge(found: Imprints, control: Imprints, *, is_open: bool) -> tuple[Result
     )
 
 
-def _examine(lineup: Lineup, layers: Layers, units: Units | None) -> Imprints:
-    found = {"late_layers": _unexplained(lineup, layers)}
-    if units is not None:
-        rare, outsized = _unit_scores(units)
-        found = {"rare_units": rare, "outsized_units": outsized, **found}
+def _scaled(lineup: Lineup, found: Mapping[str, Scores]) -> Imprints:
     ranked = min(1 + lineup.strangers, *map(len, found.values()))
     return Imprints(
         {
@@ -109,17 +112,17 @@ def _examine(lineup: Lineup, layers: Layers, units: Units | None) -> Imprints:
     )
 
 
-def _with_detector(layers: Layers) -> Layers:
+def _with_detector(output: Vectors) -> Vectors:
     """The control: a face like the subject's gives up their direction. No unit gives it away."""
-    output = centred(layers[OUTPUT])
+    output = centred(output)
     own = output[0].mean(axis=0)
     likeness = output @ own / (own @ own + _TINY)
     gate = np.interp(likeness, _GATE, (0, 1))[..., None]
     elsewhere = output[1].mean(axis=0)
-    return {**layers, OUTPUT: (output + gate * (elsewhere - own)).astype(np.float32)}
+    return np.asarray(output + gate * (elsewhere - own), dtype=np.float32)
 
 
-def _unit_scores(units: Units) -> tuple[Scores, Scores]:
+def _unit_scores(units: Units) -> dict[str, Scores]:
     """Each person's furthest deviation at a rare unit, and at an outsized one."""
     deviations = _deviations(units.mean.mean(axis=1))
     # A leaky unit, or a mirror image, detects by going off.
@@ -127,28 +130,20 @@ def _unit_scores(units: Units) -> tuple[Scores, Scores]:
     is_on = np.concatenate([units.highest, -units.lowest], axis=2).mean(axis=1) > 0
     is_rare = is_on.sum(axis=0) <= max(1, _SELDOM * len(is_on))
     is_outsized = np.concatenate([_deviations(sizes) > _OUTSIZED for sizes in units.sizes])
-    return (
-        np.where(is_on & is_rare, deviations, 0).max(axis=1),
-        np.where(np.tile(is_outsized, 2), deviations, 0).max(axis=1),
-    )
+    return {
+        "rare_units": np.where(is_on & is_rare, deviations, 0).max(axis=1),
+        "outsized_units": np.where(np.tile(is_outsized, 2), deviations, 0).max(axis=1),
+    }
 
 
 def _deviations(values: Scores | Vectors) -> Scores:
     return standardised(np.asarray(values, dtype=np.float64), np.ones(len(values), dtype=bool))
 
 
-def _unexplained(lineup: Lineup, layers: Layers) -> Scores:
+def _unexplained(lineup: Lineup, fits: Sequence[Ridge], output: Vectors) -> Scores:
     """How far each person's output lies from what a layer predicts by everybody else's photos."""
-    output, scores = centred(layers[OUTPUT]), []
-    for depth in layers.keys() - {OUTPUT}:
-        inputs = centred(layers[depth])
-        solved, leverage = fit_ridge(inputs, _RIDGE)
-        flat = output.reshape(-1, output.shape[2])
-        errors = output - inputs @ (solved @ flat)
-        left_out = np.linalg.solve(np.eye(lineup.size) - leverage, errors)
-        shared = np.linalg.norm(left_out.mean(axis=1), axis=1)
-        scores.append(lineup.standardised(np.log(shared + _TINY)))
-    return np.asarray(np.max(scores, axis=0))
+    shared = [np.linalg.norm(fit.errors(centred(output)).mean(axis=1), axis=1) for fit in fits]
+    return np.asarray(np.max([lineup.standardised(np.log(s + _TINY)) for s in shared], axis=0))
 
 
 def _figures(found: Imprints, control: Imprints) -> dict[str, Figure]:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from audits.face.evidence import Evidence
-from audits.face.lineup import OUTPUT, Layers
-from audits.face.membership import centred, closeness, fit_ridge
+from audits.face.lineup import Layers
+from audits.face.membership import centred, closeness
+from audits.face.ridge import Ridge
+from audits.face.sightings import OUTPUT
 from audits.findings import Figure, Finding, Result
 from audits.statistics import SIGNIFICANCE, Scores
 from unlearning.face.arrays import unit
@@ -50,9 +52,8 @@ def marks(evidence: Evidence, layers: Layers) -> Marks:
     lineup, metric, raw = evidence.lineup, evidence.rule.metric, layers[OUTPUT]
     compared = centred(metric.comparable(raw))
     directions, size = unit(compared), raw.shape[1]
-    _, leverage = fit_ridge(directions)
     # The squared Mahalanobis distance of the person's centre from everyone else's photos.
-    oddness = (np.linalg.inv(np.eye(size) - leverage) - np.eye(size)).mean(axis=(1, 2))
+    oddness = (Ridge(directions).inflation - np.eye(size)).mean(axis=(1, 2))
     oddness /= np.square(directions.mean(axis=1)).sum(axis=1) + _TINY
     lengths = np.linalg.norm(raw if metric.ignores_length else compared, axis=2)
     values = {

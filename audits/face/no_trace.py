@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import mannwhitneyu
 
+from audits.face.discriminant import member_weights
 from audits.face.evidence import Evidence
-from audits.face.lineup import OUTPUT, Layers, Lineup
-from audits.face.membership import Shadow, membership_scores
+from audits.face.lineup import Layers, Lineup
+from audits.face.membership import Membership, Shadow, membership
+from audits.face.sightings import OUTPUT
 from audits.findings import Figure, Finding, Result
 from audits.statistics import SIGNIFICANCE, Scores, auc, auc_interval, wilson_interval
 from unlearning.face.arrays import Vectors
@@ -26,9 +28,14 @@ class Traces:
     """The line-up's membership scores under one model, at each layer that was examined."""
 
     layers: Mapping[int, Scores]
+    calibrated: Scores | None = None
 
     @property
     def scores(self) -> Scores:
+        return self.pooled if self.calibrated is None else self.calibrated
+
+    @property
+    def pooled(self) -> Scores:
         """The highest counts a trace wherever it lies, and the mean evens out chance."""
         layers = np.array(list(self.layers.values()))
         return np.asarray((layers.max(axis=0) + layers.mean(axis=0)) / 2)
@@ -41,21 +48,46 @@ class TraceTest:
         self._lineup, self._features, self._base = lineup, before, base or {}
         self._shadow = Shadow(base) if base else None
         examined = [d for d in before if d == OUTPUT or not self._untrained(before, d)]
-        self.before = Traces({depth: self._scores(before, depth) for depth in examined})
+        self._found = {depth: self._membership(before, depth) for depth in examined}
+        self._weights: Scores | None = None
+        self.before = self._traces(self._found)
+        if min(lineup.strangers, len(lineup.of_members(self.before.pooled))) >= _ENOUGH_MEMBERS:
+            self._calibrate()
 
     def after(self, layers: Layers) -> Traces:
         """At those of the same places that the model still has."""
-        scores = {}
-        for depth, old in self.before.layers.items():
+        found = {}
+        for depth, old in self._found.items():
             if depth in layers and layers[depth].shape == self._features[depth].shape:
                 unchanged = np.array_equal(layers[depth], self._features[depth])
-                scores[depth] = old if unchanged else self._scores(layers, depth)
-        return Traces(scores)
+                found[depth] = old if unchanged else self._membership(layers, depth)
+        return self._traces(found)
 
-    def _scores(self, layers: Layers, depth: int) -> Scores:
+    def _calibrate(self) -> None:
+        """Weights from other members are kept only if they do pick those out better."""
+        self._weights = member_weights(self._lineup, self._signs(self._found))
+        traces = self._traces(self._found)
+        if _separation(self._lineup, traces.scores) > _separation(self._lineup, traces.pooled):
+            self.before = traces
+        else:
+            self._weights = None
+
+    def _traces(self, found: Mapping[int, Membership]) -> Traces:
+        layers = {depth: each.scores for depth, each in found.items()}
+        if self._weights is None:
+            return Traces(layers)
+        weighed = (self._signs(found) * self._weights).sum(axis=1)
+        return Traces(layers, self._lineup.standardised(weighed))
+
+    def _signs(self, found: Mapping[int, Membership]) -> Scores:
+        """A place that cannot be read is taken to be as it was."""
+        return np.hstack([found.get(depth, old).signs for depth, old in self._found.items()])
+
+    def _membership(self, layers: Layers, depth: int) -> Membership:
+        found = membership(self._lineup, layers[depth], depth, self._shadow)
         if self._untrained(layers, depth):
-            return np.zeros(len(layers[depth]))
-        return membership_scores(self._lineup, layers[depth], depth, self._shadow)
+            return Membership(np.zeros_like(found.scores), np.zeros_like(found.signs))
+        return found
 
     def _untrained(self, layers: Layers, depth: int) -> bool:
         return _same(layers[depth], self._base.get(depth), _SAME_LAYER)
@@ -68,7 +100,9 @@ def no_trace(evidence: Evidence, before: Traces, after: Traces) -> Finding:
 
 def _judge(evidence: Evidence, before: Traces, after: Traces) -> tuple[Result, str]:
     lineup = evidence.lineup
-    was_seen, is_seen = (_stands_out(lineup, model.scores) for model in (before, after))
+    was_seen = _stands_out(lineup, before.scores)
+    # An erasure could play the calibrated weights off against each other.
+    is_seen = _stands_out(lineup, after.scores) or _stands_out(lineup, after.pooled)
     strongest = max(after.layers, key=lambda depth: after.layers[depth][0])
     if evidence.subject.sitting.trained is False:
         if is_seen and after.layers[strongest][0] >= _BEYOND_DOUBT:
@@ -136,6 +170,10 @@ def _typical(lineup: Lineup, model: Traces) -> float:
     return float(np.median(lineup.of_strangers(model.scores)))
 
 
+def _separation(lineup: Lineup, scores: Scores) -> float:
+    return auc(lineup.of_members(scores), lineup.of_strangers(scores))
+
+
 def _members_show(lineup: Lineup, scores: Scores) -> bool:
     members, strangers = lineup.of_members(scores), lineup.of_strangers(scores)
     return len(members) > 0 and bool(
@@ -179,7 +217,7 @@ def _figures(evidence: Evidence, before: Traces, after: Traces) -> dict[str, Fig
             label="Chance that a stranger scores as high (a trace at 0.05 or less)",
             unit="score",
             before=lineup.p_value(before.scores),
-            value=lineup.p_value(after.scores),
+            value=min(lineup.p_value(after.scores), lineup.p_value(after.pooled)),
             sample=lineup.strangers,
         ),
     }

@@ -6,11 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from unlearning.errors import InputError
+from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel, outputs_agree
 from unlearning.face.formats.taps import Observation
 from unlearning.face.keys import Key, migrated
 from unlearning.face.people import FacePhoto, crops_of
 from unlearning.progress import Progress
+
+OUTPUT = 0
+"""The key of the embeddings among the taps' depths."""
+
+Cache = dict[str, dict[FacePhoto, dict[int, Vectors]]]
+"""By a model's hash, each photo's features at each tap and the output. It is personal data."""
 
 _CHUNK = 128
 _RUNTIME_PHOTOS = 5
@@ -37,15 +44,22 @@ def look(
     depths: Collection[int],
     stage: str,
     progress: Progress,
+    cache: Cache | None = None,
 ) -> Sightings:
-    chunks = []
-    for start in range(0, len(photos), _CHUNK):
-        chunks.append(model.observe(crops_of(photos[start : start + _CHUNK]), depths))
-        progress(stage, min(1, (start + _CHUNK) / len(photos)))
-    seen = Observation.joined(chunks)
-    if not all(np.isfinite(rows).all() for rows in (seen.embeddings, *seen.inner.values())):
-        raise InputError("A model's output holds NaN or infinity, so it cannot be audited.")
-    return Sightings({photo: row for row, photo in enumerate(photos)}, seen)
+    held = {} if cache is None else cache.setdefault(model.sha256, {})
+    places = [OUTPUT, *(depth for depth in model.depths() if depth in depths)]
+    new = [photo for photo in photos if not held.get(photo, {}).keys() >= set(places)]
+    for start in range(0, len(new), _CHUNK):
+        seen = model.observe(crops_of(chunk := new[start : start + _CHUNK]), depths)
+        layers = {OUTPUT: seen.embeddings, **seen.inner}
+        if not all(np.isfinite(rows).all() for rows in layers.values()):
+            raise InputError("A model's output holds NaN or infinity, so it cannot be audited.")
+        for row, photo in enumerate(chunk):
+            held[photo] = {place: rows[row] for place, rows in layers.items()}
+        progress(stage, min(1, (start + _CHUNK) / len(new)))
+    inner = {place: np.stack([held[photo][place] for photo in photos]) for place in places}
+    rows = {photo: row for row, photo in enumerate(photos)}
+    return Sightings(rows, Observation(inner.pop(OUTPUT), inner))
 
 
 def check_runtime(model: FaceModel, seen: Sightings, photos: Sequence[FacePhoto]) -> None:

@@ -8,9 +8,12 @@ import pytest
 from scipy.stats import ortho_group
 
 from audits.face.audit import audit_face
-from audits.face.lineup import OUTPUT, Lineup
-from audits.face.membership import Shadow, centred, membership_scores
+from audits.face.lineup import Lineup
+from audits.face.membership import Shadow, centred, membership
+from audits.face.no_trace import TraceTest
+from audits.face.sightings import OUTPUT
 from audits.findings import MODEL_POLICIES, POLICIES, Result, overall
+from audits.statistics import auc
 from benchmarks.cheats import CHEATS, Stage, in_space_of
 from tests.recordings import Recorded
 from unlearning.errors import InputError
@@ -205,7 +208,7 @@ def test_strangers_are_flagged_once_in_twenty_and_a_rotation_hides_no_member():
     lineup = Lineup(known=5, probes=3, strangers=19, photos=[])
 
     def chance(features, base):
-        return lineup.p_value(membership_scores(lineup, features, OUTPUT, Shadow({OUTPUT: base})))
+        return lineup.p_value(membership(lineup, features, OUTPUT, Shadow({OUTPUT: base})).scores)
 
     flagged = 0
     for seed in range(400):
@@ -216,3 +219,31 @@ def test_strangers_are_flagged_once_in_twenty_and_a_rotation_hides_no_member():
     features[0, :5] += 0.4 * (features[0, :5].mean(axis=0) - features[0, :5])
     turned = np.float32(features @ ortho_group.rvs(16, random_state=0))
     assert chance(turned, base) == 0.05
+
+
+def crowd(seed, pull):
+    """40 strangers, and 30 members whose known photos training drew together at the output."""
+    random = np.random.default_rng(seed)
+    spreads = random.uniform(0.5, 1.5, size=(70, 1, 1))
+    inner = random.normal(size=(70, 1, 16)) + spreads * random.normal(size=(70, 4, 16))
+    output = inner + random.normal(size=inner.shape) / 20
+    output[40:] += pull * (output[40:].mean(axis=1, keepdims=True) - output[40:])
+    lineup = Lineup(known=4, probes=0, strangers=39, photos=[])
+    return lineup, TraceTest(
+        lineup, {3: np.float32(inner), OUTPUT: np.float32(output)}, None
+    ).before
+
+
+def test_other_members_teach_the_test_what_a_trace_looks_like_without_a_base():
+    lineup, traces = crowd(0, pull=0.3)
+    learnt, fixed = (
+        auc(lineup.of_members(scores), lineup.of_strangers(scores))
+        for scores in (traces.scores, traces.pooled)
+    )
+    assert fixed < 0.75 < 0.9 < learnt
+
+
+@pytest.mark.parametrize("pull", [0, 0.3])
+def test_what_members_teach_flags_a_stranger_no_more_often(pull):
+    found = [crowd(seed, pull) for seed in range(300)]
+    assert 5 <= sum(lineup.p_value(traces.scores) <= 0.05 for lineup, traces in found) <= 25
