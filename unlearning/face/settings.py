@@ -60,23 +60,29 @@ class ErasureSettings(Settings):
 
 
 class UntrainSettings(ErasureSettings):
-    RATES = {"last": 0.004, "late": 0.002, "all": 0.001}
+    RATES = {"last": 0.006, "late": 0.003, "all": 0.0015}
     PAPER = {}
 
     preset: None = None
     layers: Layers = "all"
-    neighbours: int = Field(default=20, ge=1)
-    retained_people: int = Field(default=120, ge=2)
-    untraining_steps: int = Field(default=24, ge=0, le=100_000)
+    neighbours: int = Field(default=16, ge=1)
+    retained_people: int = Field(default=64, ge=2)
+    untraining_steps: int = Field(default=16, ge=0, le=100_000)
     inner_weight: float = Field(default=2.0, ge=0)
     keeping_weight: float = Field(default=5.0, ge=0)
     spared_share: float = Field(default=0.45, ge=0, lt=1)
     overshoot: float = Field(default=0.7, ge=0, le=10)
+    assumed_loosening: float = Field(default=0.04, ge=0, le=0.5)
 
 
 class RelocateSettings(UntrainSettings):
     """`layers`, `optimiser` and `learning_rate` are the untraining's."""
 
+    RATES = {"last": 0.004, "late": 0.002, "all": 0.001}
+
+    neighbours: int = Field(default=20, ge=1)
+    retained_people: int = Field(default=120, ge=2)
+    untraining_steps: int = Field(default=24, ge=0, le=100_000)
     edit: Literal["units", "all"] = "units"
     steps: int = Field(default=250, ge=0, le=1_000_000)
     batch_size: int = Field(default=64, ge=1, le=4096)

@@ -1,17 +1,22 @@
 """What the model would make of a subject's photos, had it not been trained on them."""
 
+from itertools import groupby
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from unlearning.face.indexing import FACE
 from unlearning.face.methods.base import Task
+from unlearning.face.methods.retrieval import drawn_people
 from unlearning.face.people import Use
-from unlearning.face.untraining.cast import Cast, means_by_owner
+from unlearning.face.untraining.cast import Cast
 
 # Features are scaled to unit length on average, so this is worth about one photo.
 _RIDGE = 1.0
 # The correlation above which two layers have the same axes.
 _SAME_SPACE = 0.5
-_ENOUGH_PEOPLE = 30
+_ENOUGH_PEOPLE, _MOST_PEOPLE = 30, 1000
 _MOST_LOOSENING = 0.5
 _TINY = 1e-12
 
@@ -39,23 +44,21 @@ def predicted(cast: Cast, now: list[Tensor], base: list[Tensor], rows: Tensor) -
     return targets
 
 
-def loosening_of_the_untrained(task: Task, cast: Cast, embeddings: Tensor) -> float | None:
+def loosening_of_the_untrained(task: Task) -> float | None:
     """How much more the photos of people who were only enrolled differ than members' photos do.
 
     None where there are too few of either to tell.
     """
-    rows, owners = embeddings[cast.photographed], cast.owners[cast.photographed]
-    squares = (rows - means_by_owner(rows, owners)[owners]).square().sum(dim=1)
-    counts = owners.bincount()
-    spreads = (owners.bincount(squares) / (counts - 1).clamp(min=1)).sqrt()
-    uses = [{photo.use for photo in task.people[person]} for person in cast.people]
-    medians = []
+    (store, collection), spreads = task.vectors, []
+    several = [p for p in drawn_people(task, len(task.people)) if len(task.people[p]) > 1]
     for use in (Use.ENROLLED, Use.TRAIN):
-        chosen = torch.tensor([theirs == {use} for theirs in uses]) & (counts > 1)
-        if chosen[cast.subjects :].sum() < _ENOUGH_PEOPLE:
+        chosen = [p for p in several if {photo.use for photo in task.people[p]} == {use}]
+        if len(chosen) < _ENOUGH_PEOPLE:
             return None
-        medians.append(float(spreads[cast.subjects :][chosen[cast.subjects :]].median()))
-    return min(max(medians[0] / (medians[1] + _TINY) - 1, 0), _MOST_LOOSENING)
+        entries = store.fetch(collection, kind=FACE, people=set(chosen[:_MOST_PEOPLE]))
+        faces = ([entry.vector for entry in own] for _, own in groupby(entries, lambda e: e.person))
+        spreads.append(np.median([np.var(rows, axis=0, ddof=1).sum() for rows in faces]) ** 0.5)
+    return float(np.clip(spreads[0] / (spreads[1] + _TINY) - 1, 0, _MOST_LOOSENING))
 
 
 def radius(features: Tensor) -> Tensor:

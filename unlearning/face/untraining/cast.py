@@ -18,7 +18,7 @@ from unlearning.face.settings import ErasureSettings, RegionSet
 
 _MOST_PHOTOS_OF_ANOTHER = 5
 # A small gallery is filled up with altered copies, to this many views or six of each photo.
-_FEWEST_VIEWS, _MOST_COPIES = 400, 5
+_FEWEST_VIEWS, _MOST_COPIES, _VIEWS_EACH = 400, 5, 3
 _ENOUGH_PEOPLE, _MOST_SUBJECT_COPIES = 100, 40
 
 
@@ -57,11 +57,12 @@ class Cast:
         real = [photo for photos in own + theirs for photo in photos]
 
         originals = [photo for photos in theirs for photo in photos]
-        wanted = min(_FEWEST_VIEWS - len(originals), _MOST_COPIES * len(originals))
+        shortage = max(0, 1 - len(task.others) / _ENOUGH_PEOPLE)
+        fewest = _FEWEST_VIEWS if shortage else min(_FEWEST_VIEWS, _VIEWS_EACH * len(others))
+        wanted = min(fewest - len(originals), _MOST_COPIES * len(originals))
         # Somebody's lone photo shows nothing of how a face varies.
         copied = [photos[0] for photos in theirs if len(photos) == 1]
         copied += islice(cycle(originals), max(0, wanted - len(copied)))
-        shortage = max(0, 1 - len(task.others) / _ENOUGH_PEOPLE)
         if altered_views is not None:
             for photos in own:
                 copies = altered_views + round(shortage * _MOST_SUBJECT_COPIES)

@@ -24,8 +24,6 @@ _HELD = 8
 _WHITENED_ON = 128
 _MOMENTUM = 0.8
 _MOST_AT_ONCE = 16
-# What stands in for a measurement, where there is neither a base nor anybody untrained.
-_ASSUMED_LOOSENING = 0.04
 _GUESSED = (
     "There is no base model, and too few people who were only enrolled, so how much training "
     "drew the subject's photos together was assumed."
@@ -49,8 +47,8 @@ def untrained(
     known = [cast.known(subject) for subject in subjects]
     rows, loosening, warnings = torch.cat(known), 0.0, []
     if task.base is None:
-        measured = as_stranger.loosening_of_the_untrained(task, cast, now[-1])
-        loosening = _ASSUMED_LOOSENING if measured is None else measured
+        measured = as_stranger.loosening_of_the_untrained(task)
+        loosening = settings.assumed_loosening if measured is None else measured
         wanted, warnings = [features[rows] for features in now], [_GUESSED] * (measured is None)
     else:
         base = _features(twin, activations) if twin else [torch.tensor(task.base.embed(cast.crops))]
