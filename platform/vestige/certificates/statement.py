@@ -78,7 +78,8 @@ class Erasure(_Erased):
     def claims_unlinked(self) -> bool:
         """By a block or by a new key. Training anew can undo either."""
         claims = filter(None, map(self.findings.get, ("unlinked", "revoked")))
-        return any(finding.result is Result.PASS for finding in claims)
+        is_said = self.policy in FORGETTING_POLICIES and self.method in BLOCKING_METHODS
+        return is_said or any(finding.result is Result.PASS for finding in claims)
 
     @model_validator(mode="after")
     def _follows_from_findings(self) -> Self:

@@ -1,7 +1,9 @@
 """Read enrolled people back for a model, and give a version the vectors that it lacks."""
 
 from collections.abc import Collection, Iterable, Sequence
+from uuid import UUID
 
+import numpy as np
 from django.db import transaction
 
 from unlearning.face.alignment import Aligner
@@ -9,6 +11,7 @@ from unlearning.face.formats.base import FaceModel
 from unlearning.face.indexing import PROTOTYPE, person_entries
 from unlearning.face.people import FacePhoto, Use, by_person
 from vectorstore.base import VectorStore
+from vestige.gallery.caches import CROPS, PhotoCache
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 
@@ -24,6 +27,28 @@ def read_faces(photos: Iterable[Photo], align: Aligner) -> list[FacePhoto]:
         )
         for photo in photos
     ]
+
+
+def cached_faces(
+    photos: Sequence[Photo], model_id: UUID, opened: FaceModel
+) -> dict[Photo, FacePhoto]:
+    """The same, with each photo aligned only once for each model."""
+    cache = PhotoCache(model_id, CROPS, opened)
+    held, align = cache.read(photos), opened.aligner()
+    new = [photo for photo in photos if photo not in held]
+    for photo, face in zip(new, read_faces(new, align), strict=True):
+        fingerprint = np.frombuffer(bytes.fromhex(face.fingerprint), np.uint8)
+        held[photo] = {"crop": np.ascontiguousarray(face.crop), "fingerprint": fingerprint}
+    cache.keep(held)
+    return {
+        photo: FacePhoto(
+            str(photo.person_id),
+            Use(photo.use),
+            held[photo]["crop"],
+            held[photo]["fingerprint"].tobytes().hex(),
+        )
+        for photo in photos
+    }
 
 
 def index_missing(

@@ -21,6 +21,9 @@ from vestige.core.errors import CorruptionError
 from vestige.core.home import Home
 from vestige.core.places import Place
 
+# Files named so can be made again from the others. No backup holds them.
+CACHE = "cache-"
+
 
 class _Key(BaseModel):
     """`kept` has the keys of the files that outlived an earlier `secret`."""
@@ -134,8 +137,9 @@ class Vault:
             self.delete(name)
 
     def revoke(self, names: Collection[str]) -> None:
-        """Make every copy of these files unreadable, while copies of the others still open."""
-        old, staying = self._key(), set(self.names()) - set(names)
+        """Make every copy of these files unreadable, and of the caches. The others still open."""
+        staying = {name for name in self.names() if not name.startswith(CACHE)} - set(names)
+        old = self._key()
         new = _Key(
             pseudonym=old.pseudonym,
             secret=os.urandom(ciphers.KEY_BYTES),

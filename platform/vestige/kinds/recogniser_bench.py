@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 from audits.face.audit import audit_face
+from audits.face.sightings import Cache
 from unlearning.face.erasure import Erasure, erase_face
 from unlearning.face.formats import read_model
 from unlearning.face.people import FacePhoto, Use, crops_of
@@ -14,8 +15,9 @@ from unlearning.face.record import ErasureRecord, UsedPhoto
 from vestige.cases.models import Case
 from vestige.cases.plan import PlannedErasure
 from vestige.core.errors import InputError
-from vestige.gallery import model_keys, vectors
-from vestige.gallery.faces import index_missing, read_faces
+from vestige.gallery import caches, model_keys, vectors
+from vestige.gallery.caches import PhotoCache
+from vestige.gallery.faces import cached_faces, index_missing
 from vestige.jobs.leases import Lease
 from vestige.kinds import recogniser_inputs
 from vestige.kinds.base import Attempt, Audit, Bench
@@ -47,8 +49,8 @@ class RecogniserBench(Bench):
             self.read(registry.read_base(model), model.run_as) if model.base_sha256 else None
         )
         photos = list(recogniser_inputs.photos_for(*cases))
-        faces = read_faces(photos, self.before.aligner())
-        self.faces = {photo.id: face for photo, face in zip(photos, faces, strict=True)}
+        self._faces_of = cached_faces(photos, model.id, self.before)
+        self.faces = {photo.id: face for photo, face in self._faces_of.items()}
 
     def erase_and_audit(self, plan: PlannedErasure, seed: int, checkpoint: Path) -> Attempt:
         # Whoever it does not hold is left out: using them now would make that untrue.
@@ -80,7 +82,7 @@ class RecogniserBench(Bench):
             erasure.model.content,
             # The photos' fingerprints are personal data.
             erasure.record.model_dump(mode="json", exclude={"photos"}),
-            {case: self._audit(case, erasure, set(usable)) for case in self.cases},
+            self._audits(erasure, set(usable)),
             used={face.person for face in faces if face.digest in seen} - set(self.subjects),
             key=erasure.key,
         )
@@ -94,9 +96,30 @@ class RecogniserBench(Bench):
         after = self.read(registry.read_weights(last.candidate), self.lease.model.run_as)
         key = model_keys.of_candidate(self.live.model_id, after.sha256)
         record = ErasureRecord(**last.erasure, photos=photos)
-        return self._audit(self.cases[0], Erasure(after, record, key), used)
+        return self._audits(Erasure(after, record, key), used)[self.cases[0]]
 
-    def _audit(self, case: Case, erasure: Erasure, used: set[UUID]) -> Audit:
+    def _audits(self, erasure: Erasure, used: set[UUID]) -> dict[Case, Audit]:
+        """They start from what earlier audits saw with these models, and keep what they add."""
+        model_id, faces = self.live.model_id, self._faces_of
+        opened = filter(None, (self.before, erasure.model, self.base))
+        stored = {each.sha256: PhotoCache(model_id, each.sha256, each) for each in opened}
+        cache: Cache = {
+            sha256: {
+                faces[photo]: {int(place): row for place, row in arrays.items()}
+                for photo, arrays in each.read(faces).items()
+            }
+            for sha256, each in stored.items()
+        }
+        audits = {case: self._audit(case, erasure, used, cache) for case in self.cases}
+        self.lease.report("Keeping what the next audit can use", 1)
+        for sha256, each in stored.items():
+            seen = {photo: cache[sha256].get(face) for photo, face in faces.items()}
+            each.keep({p: {str(at): rows[at] for at in rows} for p, rows in seen.items() if rows})
+        for person_id in {photo.person_id for photo in faces}:
+            caches.prune(person_id, model_id, keeping=stored)
+        return audits
+
+    def _audit(self, case: Case, erasure: Erasure, used: set[UUID], cache: Cache) -> Audit:
         companions = set(self.subjects) - {subject := str(case.person_id)}
         faces = [face for face in self.faces.values() if face.person not in companions]
         sent = case.evidence.photos()
@@ -115,6 +138,7 @@ class RecogniserBench(Bench):
             key=erasure.key,
             trained=self.trained,
             templates=templates,
+            cache=cache,
             progress=self.lease.report,
         )
         if sent:

@@ -25,6 +25,7 @@ from unlearning.progress import Progress
 from vestige.core import ciphers, places
 from vestige.core.errors import CorruptionError, InputError
 from vestige.core.places import Place
+from vestige.gallery.vault import CACHE
 from vestige.ledger import services as ledger
 from vestige.recovery import backup_keys, rows
 
@@ -83,7 +84,7 @@ def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
             if path in backup_keys.files_in_use():
                 raise CorruptionError(f"The file {path} is missing.") from None
     every = (path for name in _COPIED for path in places.files_under(root / name))
-    files = [path for path in every if not path.name.startswith(".")]
+    files = [path for path in every if not path.name.startswith((".", CACHE))]
     for done, path in enumerate(files, start=1):
         with suppress(FileNotFoundError):
             archive.writestr(places.name_within(root, path), path.read_bytes())

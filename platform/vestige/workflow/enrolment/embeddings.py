@@ -13,6 +13,7 @@ from vestige.gallery.models import Person, Photo
 from vestige.kinds.loading import open_version
 from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
+from vestige.workflow.lineage.old_spaces import drop_old_vectors
 
 
 def reindex(models: Sequence[RegisteredModel], progress: Progress) -> tuple[int, list[str]]:
@@ -24,12 +25,11 @@ def reindex(models: Sequence[RegisteredModel], progress: Progress) -> tuple[int,
     with vectors.open_store() as store:
         for model in replaced:
             # The new vectors may have another length.
-            current = (vectors.faces_collection(model.id), vectors.templates_collection(model.id))
-            for name in (*current, *vectors.outdated(store.collections(), model.id)):
-                store.drop(name)
+            store.drop(vectors.faces_collection(model.id))
+            store.drop(vectors.templates_collection(model.id))
+            drop_old_vectors(store, model)
         people = rebuild(progress)
         if replaced:
-            # No later scan would know the old vectors' bytes.
             store.scrub()
     for model in replaced:
         RegisteredModel.objects.filter(id=model.id).update(indexed_space=model.space)

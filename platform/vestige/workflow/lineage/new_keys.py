@@ -26,6 +26,7 @@ from vestige.organisation.models import OutsideSystem
 from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.workflow.lineage.old_spaces import drop_old_vectors
 from vestige.workflow.lineage.versions import check_undisturbed
 
 
@@ -74,11 +75,7 @@ def migrate(model: RegisteredModel, progress: Progress) -> None:
         raise CorruptionError(f"The new key of {version} is missing. Run 'vestige reindex'.")
     people = list(Person.objects.values_list("id", flat=True))
     with vectors.open_store() as store:
-        earlier = model.versions.filter(number__lt=version.number).values_list("id", flat=True)
-        held = store.collections()
-        for name in {*vectors.outdated(held, model.id), *map(vectors.version_collection, earlier)}:
-            if name in held:
-                store.drop(name)
+        drop_old_vectors(store, model)
         for done, person_id in enumerate(people, start=1):
             with transaction.atomic():
                 searchable = Person.objects.select_for_update().filter(state__in=Person.SEARCHABLE)
@@ -89,7 +86,6 @@ def migrate(model: RegisteredModel, progress: Progress) -> None:
                     if person.state == Person.State.SEALED:
                         _migrate_sealed(Vault(person_id), version)
             progress("Migrating templates", done / len(people))
-        # No later scan would know the old vectors' bytes.
         store.scrub()
     RegisteredModel.objects.filter(id=model.id, space=version.key_space).update(
         indexed_space=version.key_space
