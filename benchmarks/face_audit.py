@@ -18,6 +18,7 @@ from unlearning.face.fingerprints import SeenPhotos
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import Use
 from unlearning.face.record import Recipe
+from unlearning.face.rekeying import with_new_key
 from unlearning.face.settings import FuseSettings
 from vestige.terminal import showing_progress
 
@@ -125,6 +126,26 @@ def retraining(bench: Bench) -> None:
         )
 
 
+def new_key(bench: Bench) -> None:
+    """A real key in the real file, with no erasure. Each probe meets every template."""
+    keyed, key = with_new_key(bench.model)
+    seen, metric = bench.observed(keyed), bench.model.metric
+    judged = [Judgement(bench.evidence(s, seen, key=key)) for s in bench.subjects]
+    rule = bench.evidence(bench.subjects[0], bench.before).rule
+    people = [sitting for sitting in bench.sittings if sitting.known]
+    rows = [[bench.rows[photo] for photo in sitting.known] for sitting in people]
+    templates = np.array([metric.template(bench.before.embeddings[own]) for own in rows])
+    probes = [bench.rows[photo] for sitting in people for photo in sitting.probes]
+    own = np.array([[bench.photos[row].person == s.person for s in people] for row in probes])
+    was = rule.matches(bench.before.embeddings[probes], templates)
+    old, new = (rule.matches(seen.embeddings[probes], t) for t in (templates, templates @ key))
+    print_row("Probes that match their old template", was[own].sum(), old[own].sum(), own.sum())
+    print_row("Probes that match any old template", old.any(axis=1).sum())
+    print_row("Decisions that change, once migrated", (new != was).sum(), was.size)
+    print_row("Pass `revoked`", sum(each.revoked.result is Result.PASS for each in judged))
+    print_row("Pass `forgotten`", sum(passes(each, "forgotten") for each in judged))
+
+
 def membership(bench: Bench) -> None:
     """One line-up holds every subject and stranger, each with the first subject's few photos."""
     everyone, first = bench.sittings, bench.subjects[0]
@@ -151,7 +172,7 @@ def membership(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = ("membership", "retraining", "honest", "cheats", "baseless", "fuse")
+    parts = ("membership", "retraining", "key", "honest", "cheats", "baseless", "fuse")
     parser = audit_bench.parser(__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="may be repeated")
     arguments = parser.parse_args()
@@ -163,6 +184,8 @@ def main() -> None:
             membership(bench)
         if "retraining" in wanted:
             retraining(bench)
+        if "key" in wanted:
+            new_key(bench)
         print("Policies: passed at once; within five attempts. Findings: pass/fail/inconclusive.")
         print_row("After", *_POLICIES, *_FINDINGS)
         if "honest" in wanted:

@@ -16,13 +16,13 @@ from unlearning.progress import Progress
 _MANY_PHOTOS = 8
 _DEVELOPMENT, _EVALUATION, _FURTHER_MEMBERS = 30, 50, 728
 _KNOWN_PHOTOS, _MOST_PHOTOS = 5, 15
-_BYSTANDERS, _ONLOOKERS = 500, 3000
+_BYSTANDERS, _ONLOOKERS, _ENROLLED = 500, 3000, 300
 
 
 @dataclass(frozen=True)
 class Split:
     """People with one photo have no role. `bystanders` of them give the population's mean, and
-    `onlookers` fill a decoder's pool.
+    `onlookers` fill a decoder's pool. The `enrolled` have a few photos, and were never trained on.
     """
 
     development: list[str]
@@ -30,6 +30,7 @@ class Split:
     listings: list[Listing]
     bystanders: list[Listing]
     onlookers: list[Listing]
+    enrolled: list[Listing]
 
 
 def split(folder: Path) -> Split:
@@ -58,7 +59,13 @@ def split(folder: Path) -> Split:
             listings.append(Listing(None, path, name, Use.REFERENCE if is_reference else use))
     bystanders = [Listing(None, paths[name][0], name, Use.REFERENCE) for name in once[:_BYSTANDERS]]
     onlookers = [Listing(None, paths[name][0], name, Use.ENROLLED) for name in once[:_ONLOOKERS]]
-    return Split(members[:_DEVELOPMENT], members[_DEVELOPMENT:], listings, bystanders, onlookers)
+    enrolled = [
+        Listing(None, path, name, Use.ENROLLED)
+        for name in seldom[_FURTHER_MEMBERS:][:_ENROLLED]
+        for path in paths[name][:_KNOWN_PHOTOS]
+    ]
+    subjects = members[:_DEVELOPMENT], members[_DEVELOPMENT:]
+    return Split(*subjects, listings, bystanders, onlookers, enrolled)
 
 
 def crop_cache(work: Path, shape: CropShape) -> CropCache:

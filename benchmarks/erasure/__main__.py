@@ -52,7 +52,7 @@ def _print(arguments: argparse.Namespace) -> None:
     for testbed, named in parts.SERIES.items():
         results = parts.results_of(arguments, testbed)
         labels = {name: series.label for name, series in named.items()}
-        labels[parts.SUCCESSION] = "`untrain`, five photos, all in a row"
+        labels[parts.SUCCESSION] = "`untrain`, five photos, the first of 200 in a row"
         tables.targets(testbed.capitalize(), labels, results)
         tables.costs(results)
     late = parts.results_of(arguments, "late")

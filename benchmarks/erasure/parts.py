@@ -18,7 +18,12 @@ _SERIES = {
     "two": Series("`untrain`, two photos and no probes", "untrain", together=5, known=2),
     "one": Series("`untrain`, one photo and no probes", "untrain", together=5, known=1),
     "baseless": Series("`untrain`, five photos and no base", "untrain", 20, 5, base=False),
+    "enrolled": Series(
+        "The same, with 300 people only enrolled", "untrain", 20, 5, base=False, with_enrolled=True
+    ),
     "relocate": Series("`relocate`, five photos", "relocate", 20, together=5),
+    "edit": Series("The same with `edit=all`", "relocate", 10, 5, settings={"edit": "all"}),
+    "blocked": Series("`fuse`, five photos", "fuse", 10, together=10),
 }
 SERIES: Mapping[str, Mapping[str, Series]] = dict.fromkeys(TRAINING, _SERIES)
 SUCCESSION = "succession"

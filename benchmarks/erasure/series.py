@@ -1,6 +1,6 @@
 """A method against its targets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,8 @@ from benchmarks.erasure.trials import Trials
 from unlearning.face.formats import load_model
 from unlearning.face.formats.base import FaceModel
 from unlearning.files import write_atomically
+
+_IN_A_ROW = 200
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Series:
     together: int = 1
     known: int | None = None
     base: bool = True
+    with_enrolled: bool = False
+    settings: Mapping[str, object] | None = None
 
     def run(self, name: str, trials: Trials, results: Results) -> None:
         subjects = trials.bench.subjects[: self.subjects]
@@ -32,14 +36,23 @@ class Series:
             results.of(f"{name}/{start}", self._trial, trials, together)
 
     def _trial(self, trials: Trials, subjects: Sequence[str]) -> Figures:
-        model = trials.erase(subjects, self.method, known=self.known, base=self.base)
+        model = trials.erase(
+            subjects,
+            self.method,
+            self.settings,
+            known=self.known,
+            base=self.base,
+            with_enrolled=self.with_enrolled,
+        )
         return {"subjects": trials.audit(model, subjects, known=self.known, probes=not self.known)}
 
 
 def in_succession(name: str, trials: Trials, results: Results) -> None:
     """Each erasure starts from the last one's model, without the photos of anybody erased."""
     bench = trials.bench
-    subjects = bench.subjects
+    everybody = {*bench.split.development, *bench.split.evaluation}
+    further = [s.person for s in bench.sittings if s.trained and s.person not in everybody]
+    subjects = [*bench.subjects, *further][:_IN_A_ROW]
 
     def path(erased: int) -> Path:
         return bench.work / f"{results.name}-{name}-{erased}.onnx"
@@ -55,4 +68,5 @@ def in_succession(name: str, trials: Trials, results: Results) -> None:
 
     for done in range(len(subjects)):
         results.of(f"{name}-step/{done}", erase_next, done)
-    results.of(f"{name}/0", lambda: {"subjects": trials.audit(saved(len(subjects)), subjects)})
+    last = saved(len(subjects))
+    results.of(f"{name}/0", lambda: {"subjects": trials.audit(last, bench.subjects, gone=subjects)})

@@ -9,12 +9,12 @@ from benchmarks.audit_bench import print_row, rate
 from benchmarks.erasure.results import Figures, Results
 
 _FINDINGS = ("unlinked", "no_trace", "no_scar", "others_unharmed")
-_POLICIES = ("forgotten", "strict")
+_PASSED = {"no_trace": ["no_trace"], **{name: POLICIES[name] for name in ("forgotten", "strict")}}
 
 
 def targets(title: str, series: Mapping[str, str], results: Results) -> None:
     """`series` gives each one's label."""
-    passing = (f"Of those, pass `{policy}`" for policy in _POLICIES)
+    passing = (f"Of those, pass `{name}`" for name in _PASSED)
     _heading(title, "Subjects", "Trace showed", *passing, "Fail `no_imprint`", "Others' drop")
     for name, label in series.items():
         if subjects := [subject for run in results.under(name) for subject in run["subjects"]]:
@@ -23,14 +23,14 @@ def targets(title: str, series: Mapping[str, str], results: Results) -> None:
                 label,
                 len(subjects),
                 f"{len(showed) / len(subjects):.0%}",
-                *(_passing(showed, policy) for policy in _POLICIES),
+                *(_passing(showed, required) for required in _PASSED.values()),
                 sum(subject["findings"]["no_imprint"] == "fail" for subject in subjects),
                 _points(_mean(subjects, "drop")),
             )
 
 
-def _passing(findings: Sequence[Mapping[str, str]], policy: str) -> str:
-    passed = sum({own[name] for name in POLICIES[policy]} == {"pass"} for own in findings)
+def _passing(findings: Sequence[Mapping[str, str]], required: Sequence[str]) -> str:
+    passed = sum({own[name] for name in required} == {"pass"} for own in findings)
     return rate(passed, len(findings)) if findings else ""
 
 

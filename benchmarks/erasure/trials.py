@@ -21,8 +21,8 @@ from benchmarks.erasure.results import Figures
 from benchmarks.semantic_residual import decoder_for
 from unlearning.face.erasure import erase_face
 from unlearning.face.formats.base import FaceModel
-from unlearning.face.indexing import FACE, PROTOTYPE
-from unlearning.face.people import FacePhoto, Use
+from unlearning.face.indexing import FACE, PROTOTYPE, index_in_memory
+from unlearning.face.people import FacePhoto, Use, by_person
 from unlearning.face.settings import DEFAULT_METHOD
 from vectorstore.base import Entry, VectorStore
 from vectorstore.faiss_store import FaissStore
@@ -74,8 +74,13 @@ class Trials:
         base: bool = True,
         model: FaceModel | None = None,
         gone: Collection[str] = (),
+        with_enrolled: bool = False,
     ) -> FaceModel:
         photos = self.gallery(subjects, known, gone)
+        store, collection = self.indexed(photos)
+        if with_enrolled:
+            photos += self._enrolled[0]
+            store.put(collection, self._enrolled[1])
         return erase_face(
             model or self.bench.model,
             photos,
@@ -83,7 +88,7 @@ class Trials:
             method=method,
             settings=settings,
             base=self.bench.base_model if base else None,
-            vectors=self.indexed(photos),
+            vectors=(store, collection),
             seed=_SEED + len(gone),
             progress=self.bench.progress,
         ).model
@@ -96,11 +101,12 @@ class Trials:
         known: int | None = None,
         probes: bool = True,
         residual: bool = False,
+        gone: Collection[str] = (),
     ) -> list[Figures]:
         """Always with the base, whether or not the method had it."""
-        bench, shown = self.bench, set()
+        bench, shown, erased = self.bench, set(), {*subjects, *gone}
         for subject in subjects:
-            sittings = bench.audited(subject, without=subjects, known=known, probes=probes)
+            sittings = bench.audited(subject, without=erased, known=known, probes=probes)
             own = next(sitting for sitting in sittings if sitting.person == subject)
             shown |= {photo for s in sittings for photo in s.known_after + s.probes}
             shown |= set(Lineup.of(own, [s for s in sittings if s is not own]).all_photos)
@@ -108,7 +114,7 @@ class Trials:
         audited = []
         for subject in subjects:
             evidence = bench.evidence(
-                subject, after, without=subjects, known=known, probes=probes, model=model
+                subject, after, without=erased, known=known, probes=probes, model=model
             )
             audited.append(_figures(Judgement(evidence)))
             if residual:
@@ -140,6 +146,13 @@ class Trials:
             cache=lfw.crop_cache(self.bench.work, model.crop_shape),
             progress=self.bench.progress,
         ).accuracy
+
+    @cached_property
+    def _enrolled(self) -> tuple[list[FacePhoto], list[Entry]]:
+        bench = self.bench
+        photos = lfw.faces(bench.split.enrolled, bench.work, bench.model.crop_shape, bench.progress)
+        store, collection = index_in_memory(bench.model, by_person(photos), bench.progress)
+        return photos, store.fetch(collection)
 
     @cached_property
     def _decoder(self) -> Decoder:

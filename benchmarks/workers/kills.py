@@ -28,14 +28,14 @@ def main() -> None:
     parser.add_argument("--kill-every", type=float, default=60, help="seconds, on average")
     arguments = parser.parse_args()
     install(arguments.home, VESTIGE_LEASE_SECONDS="20")
-    from benchmarks.workers.office import Office, newcomers
+    from benchmarks.workers.office import Office, demo_members, newcomers
     from vestige.cases.models import Case
 
-    office, chance = Office(), random.Random(0)
+    office, members, chance = Office(), demo_members(), random.Random(0)
     photos = list({listing.person: listing.path for listing in read_folder(arguments.lfw)}.values())
     # An erasure needs others to keep the model working for, and all the members may go.
     list(newcomers(photos[-_BYSTANDERS:], Use.UNKNOWN))
-    members, strangers = iter(office.members), newcomers(photos[:-_BYSTANDERS], Use.ENROLLED)
+    members, strangers = iter(members), newcomers(photos[:-_BYSTANDERS], Use.ENROLLED)
     turns = set(chance.sample(range(arguments.requests), arguments.erasures))
     subjects = (next(members if n in turns else strangers) for n in range(arguments.requests))
     started, kills, is_open = time.monotonic(), 0, Case.objects.open()

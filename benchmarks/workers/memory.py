@@ -15,14 +15,14 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=51)
     arguments = parser.parse_args()
     install(arguments.home)
-    from benchmarks.workers.office import Office
+    from benchmarks.workers.office import Office, demo_members
     from vestige.cases.models import Case
     from vestige.jobs.models import Job
 
-    office = Office()
+    office, members = Office(), demo_members()
     with workers(1, arguments.home) as (worker,):
         process = psutil.Process(worker.process.pid)
-        for member in office.members:
+        for member in members:
             office.file(member)
             while Case.objects.open().exists():
                 office.tend()

@@ -32,14 +32,12 @@ _WAITING = Q(state__in=[State.RECEIVED, State.IN_REVIEW, State.LOOKALIKE, State.
 
 
 class Office:
-    """It starts with the demo's model and people. `by_hand` counts what it had to start again."""
+    """`by_hand` counts what it had to start again."""
 
     def __init__(self) -> None:
         for role in (Role.DPO, Role.AUDITOR):
             issue_credentials(username=role.value, role=role)
         self._officer, self._auditor = (User.objects.get(username=n) for n in ("dpo", "auditor"))
-        populate(silent)
-        self.members = sorted({photo.person for photo in orl_photos() if photo.use is Use.TRAIN})
         self.by_hand = Counter[str]()
 
     def file(self, subject: str) -> None:
@@ -80,6 +78,12 @@ class Office:
             decision=reviews.Decision.ACCEPT if passed else reviews.Decision.QUALIFY,
             reason="A script accepted this, to measure the workers.",
         )
+
+
+def demo_members() -> list[str]:
+    """Registers the demo's model and enrols its people. Returns those whom it was trained on."""
+    populate(silent)
+    return sorted({photo.person for photo in orl_photos() if photo.use is Use.TRAIN})
 
 
 def newcomers(paths: Iterable[Path], use: Use) -> Iterator[str]:
