@@ -15,6 +15,7 @@ class Place(StrEnum):
     REQUEST_FILES = "request_files"
     UPLOADS = "uploads"
     VECTORS = "vectors"
+    TRAINING_SETS = "training_sets"
     VECTOR_FILES = "vector_files"
     WEIGHTS = "weights"
     DECODERS = "decoders"
@@ -33,6 +34,7 @@ _LABELS = {
     Place.REQUEST_FILES: "Attachments and photos sent with their requests",
     Place.UPLOADS: "Uploads that may hold them",
     Place.VECTORS: "Vectors, by exact look-up",
+    Place.TRAINING_SETS: "Files of theirs in the training sets' indexes",
     Place.VECTOR_FILES: "Vector-store files that hold their bytes",
     Place.WEIGHTS: "Model versions that may hold them unerased",
     Place.DECODERS: "Audit decoders that may have learnt from them",
@@ -53,9 +55,15 @@ class Sighting:
 
 
 def stores_finding(
-    control: Mapping[Place, int], scan: Mapping[Place, Sighting], *, has_record: bool = True
+    control: Mapping[Place, int],
+    scan: Mapping[Place, Sighting],
+    *,
+    expected: Sequence[Place] = (Place.PHOTO_RECORDS, Place.VAULT),
 ) -> Finding:
-    """`control` counts what the same searches found before anything was deleted."""
+    """`control` counts what the same searches found before anything was deleted.
+
+    It must have found something in each place that is `expected`.
+    """
     figures = {
         place.value: Figure(
             label=_LABELS[place], unit="count", before=control.get(place), value=len(seen.found)
@@ -63,12 +71,12 @@ def stores_finding(
         for place, seen in scan.items()
         if not seen.obstacle
     }
-    result, summary = _judge(control, scan, has_record)
+    result, summary = _judge(control, scan, expected)
     return Finding(result=result, summary=summary, figures=figures)
 
 
 def _judge(
-    control: Mapping[Place, int], scan: Mapping[Place, Sighting], has_record: bool
+    control: Mapping[Place, int], scan: Mapping[Place, Sighting], expected: Sequence[Place]
 ) -> tuple[Result, str]:
     remnants = [
         f"{_LABELS[place]}: {', '.join(sorted(set(seen.found))[:_NAMES_SHOWN])}."
@@ -83,12 +91,8 @@ def _judge(
         if place not in scan or scan[place].obstacle:
             cause = scan[place].obstacle if place in scan else ""
             return Result.INCONCLUSIVE, f"Not searched: {_LABELS[place].lower()}. {cause}".strip()
-    expected = (
-        [Place.PHOTO_RECORDS, Place.VAULT] if has_record else [Place.REQUEST_FILES, Place.WEIGHTS]
-    )
-    if control.get(Place.VECTORS):
-        expected.append(Place.VECTOR_FILES)
-    for place in expected:
+    has_vectors = bool(control.get(Place.VECTORS))
+    for place in (*expected, *[Place.VECTOR_FILES] * has_vectors):
         if not control.get(place):
             return Result.INCONCLUSIVE, (
                 f"One search found nothing even before deletion ({_LABELS[place].lower()}), "

@@ -73,8 +73,16 @@ class VectorStore(ABC):
     def count(self, collection: str, kind: str) -> int: ...
 
     @abstractmethod
+    def people(self, collection: str, most: int | None = None) -> list[str]:
+        """Name those who have entries, in order."""
+
+    @abstractmethod
     def remove(self, collection: str, person: str) -> None:
         """Delete a person's entries. Their bytes may stay on disk until `scrub`."""
+
+    @abstractmethod
+    def replace(self, collection: str, person: str, entries: Sequence[Entry]) -> None:
+        """Remove a person's entries and put these, both or neither."""
 
     @abstractmethod
     def drop(self, collection: str) -> None:
@@ -103,7 +111,7 @@ class VectorStore(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Let go of the connection, and of any vectors held in memory."""
+        """Let go of the connection."""
 
     def __enter__(self) -> Self:
         return self

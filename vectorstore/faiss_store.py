@@ -6,6 +6,7 @@ import threading
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,15 @@ _SCHEMA = """
     );
 """
 
+# By collection and kind, each with the edition that it was built from.
+_Indexes = dict[tuple[str, str], tuple[str, FaissIndex]]
+
+
+@lru_cache(maxsize=1)
+def _loaded_from(folder: Path) -> _Indexes:
+    """A process keeps them from one opening to the next, since a large one takes seconds."""
+    return {}
+
 
 class FaissStore(VectorStore):
     """Without a folder, nothing touches the disk.
@@ -51,7 +61,7 @@ class FaissStore(VectorStore):
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
         self._lock = threading.RLock()
-        self._indexes: dict[tuple[str, str], tuple[str, FaissIndex]] = {}
+        self._indexes: _Indexes = _loaded_from(folder) if folder else {}
         if folder is not None:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._database = sqlite3.connect(
@@ -61,20 +71,12 @@ class FaissStore(VectorStore):
             check_same_thread=False,
         )
         self._database.executescript(_SCHEMA + "PRAGMA secure_delete = ON;")
+        self._forget_stale()
 
     def put(self, collection: str, entries: Sequence[Entry]) -> None:
-        if not entries:
-            return
-        with self._changing(collection):
-            self._database.execute(
-                "INSERT OR IGNORE INTO collections VALUES (?, ?, '')",
-                [collection, entries[0].vector.size],
-            )
-            check_vectors([entry.vector for entry in entries], self._described(collection)[0])
-            self._database.executemany(
-                "INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)",
-                ((collection, *e.key, e.vector.astype("<f4").tobytes()) for e in entries),
-            )
+        if entries:
+            with self._changing(collection):
+                self._insert(collection, entries)
 
     def fetch(
         self, collection: str, *, kind: str | None = None, people: Collection[str] | None = None
@@ -110,7 +112,7 @@ class FaissStore(VectorStore):
             return self._index(collection, kind).nearest(vector, count, exact=exact)
 
     def prepare(self, collection: str, kind: str) -> None:
-        """It lasts until the collection changes or the store is closed."""
+        """It lasts until the collection changes or the process ends."""
         with self._lock:
             if self.count(collection, kind) >= INDEXED_FROM:
                 self._index(collection, kind).cluster()
@@ -120,11 +122,22 @@ class FaissStore(VectorStore):
             query = "SELECT count(*) FROM vectors WHERE collection = ? AND kind = ?"
             return int(self._database.execute(query, [check_name(collection), kind]).fetchone()[0])
 
+    def people(self, collection: str, most: int | None = None) -> list[str]:
+        query = "SELECT DISTINCT person FROM vectors WHERE collection = ? ORDER BY person LIMIT ?"
+        with self._lock:
+            rows = self._database.execute(query, [check_name(collection), most or -1])
+            return [person for (person,) in rows]
+
     def remove(self, collection: str, person: str) -> None:
+        self.replace(collection, person, [])
+
+    def replace(self, collection: str, person: str, entries: Sequence[Entry]) -> None:
         with self._changing(collection):
             self._database.execute(
                 "DELETE FROM vectors WHERE collection = ? AND person = ?", [collection, person]
             )
+            if entries:
+                self._insert(collection, entries)
 
     def drop(self, collection: str) -> None:
         with self._changing(collection):
@@ -152,8 +165,18 @@ class FaissStore(VectorStore):
         return file_search.files_holding(self._folder, needles) if self._folder else []
 
     def close(self) -> None:
-        self._indexes.clear()
         self._database.close()
+
+    def _insert(self, collection: str, entries: Sequence[Entry]) -> None:
+        self._database.execute(
+            "INSERT OR IGNORE INTO collections VALUES (?, ?, '')",
+            [collection, entries[0].vector.size],
+        )
+        check_vectors([entry.vector for entry in entries], self._described(collection)[0])
+        self._database.executemany(
+            "INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)",
+            ((collection, *e.key, e.vector.astype("<f4").tobytes()) for e in entries),
+        )
 
     @contextmanager
     def _changing(self, collection: str) -> Iterator[None]:
@@ -164,7 +187,12 @@ class FaissStore(VectorStore):
             self._database.execute(
                 "UPDATE collections SET edition = ? WHERE name = ?", [uuid.uuid4().hex, collection]
             )
-            self._indexes = {k: held for k, held in self._indexes.items() if k[0] != collection}
+            self._forget_stale()
+
+    def _forget_stale(self) -> None:
+        for key, (edition, _) in list(self._indexes.items()):
+            if edition != self._described(key[0])[1]:
+                self._indexes.pop(key, None)
 
     def _described(self, collection: str) -> tuple[int, str]:
         """Its dimension and edition. The dimension is 0 if there is no such collection."""
@@ -173,10 +201,11 @@ class FaissStore(VectorStore):
 
     def _index(self, collection: str, kind: str) -> FaissIndex:
         dimension, edition = self._described(collection)
-        if self._indexes.get((collection, kind), ("",))[0] != edition:
-            index = FaissIndex(dimension, self._batches(collection, kind))
-            self._indexes[collection, kind] = edition, index
-        return self._indexes[collection, kind][1]
+        held = self._indexes.get((collection, kind))
+        if held is None or held[0] != edition:
+            held = edition, FaissIndex(dimension, self._batches(collection, kind))
+            self._indexes[collection, kind] = held
+        return held[1]
 
     def _batches(self, collection: str, kind: str) -> Iterator[Batch]:
         cursor = self._database.execute(

@@ -124,6 +124,13 @@ class PgVectorStore(VectorStore):
         rows = self._connection.execute(SQL("{}").format(query), {"kind": kind})
         return sum(held for (held,) in rows)
 
+    def people(self, collection: str, most: int | None = None) -> list[str]:
+        if not (tables := self._tables(collection)):
+            return []
+        each = SQL("SELECT DISTINCT person FROM {table} ORDER BY person LIMIT %(most)s")
+        rows = self._connection.execute(SQL("{}").format(tables.united(each)), {"most": most})
+        return sorted(person for (person,) in rows)[:most]
+
     def remove(self, collection: str, person: str) -> None:
         if not (tables := self._tables(collection)):
             return
@@ -138,6 +145,11 @@ class PgVectorStore(VectorStore):
                 "WHERE id = %(id)s",
                 {"part": part, "id": tables.id},
             )
+
+    def replace(self, collection: str, person: str, entries: Sequence[Entry]) -> None:
+        with self._connection.transaction():
+            self.remove(collection, person)
+            self.put(collection, entries)
 
     def drop(self, collection: str) -> None:
         with self._alone(), self._connection.transaction():

@@ -31,11 +31,11 @@ def main() -> None:
     from benchmarks.workers.office import Office, demo_members, newcomers
     from vestige.cases.models import Case
 
-    office, members, chance = Office(), demo_members(), random.Random(0)
+    office, members, chance = Office(), iter(demo_members()), random.Random(0)
     photos = list({listing.person: listing.path for listing in read_folder(arguments.lfw)}.values())
     # An erasure needs others to keep the model working for, and all the members may go.
     list(newcomers(photos[-_BYSTANDERS:], Use.UNKNOWN))
-    members, strangers = iter(members), newcomers(photos[:-_BYSTANDERS], Use.ENROLLED)
+    strangers = newcomers(photos[:-_BYSTANDERS], Use.ENROLLED)
     turns = set(chance.sample(range(arguments.requests), arguments.erasures))
     subjects = (next(members if n in turns else strangers) for n in range(arguments.requests))
     started, kills, is_open = time.monotonic(), 0, Case.objects.open()

@@ -57,7 +57,7 @@ class Office:
             return
         for other in discover(case).undecided if lookalikes.can_decide(case) else ():
             verdict = Lookalike.Verdict.SOMEONE_ELSE
-            lookalikes.decide(**named, person_id=other.person.id, verdict=verdict)
+            lookalikes.decide(**named, person_id=other.id, verdict=verdict)
         if case.state == State.RECEIVED:
             approval.approve(**named)
             return

@@ -53,12 +53,14 @@ def states(tmp_path_factory, _blank):
 
 def _gallery(is_real):
     register_model(name="dlib", opened=_pretrained(is_real))
+    steps.keep_no_training_sets()
     for person in (f"orl-{number}" for number in range(21, 29)):
         steps.enrol(person, steps.photos_of(person)[:3])
 
 
 def _enrolled(is_real):
     register_model(name=MODEL_NAME, opened=_tuned(is_real))
+    steps.keep_no_training_sets()
     populate(silent)
 
 

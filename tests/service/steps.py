@@ -38,6 +38,11 @@ def enrol(identifier, contents, use=Use.ENROLLED, consent=""):
     return Person.objects.get(pseudonym=pseudonym_of(identifier))
 
 
+def keep_no_training_sets():
+    """Otherwise each erasure waits for a task."""
+    RegisteredModel.objects.update(has_no_training_set=True)
+
+
 def unverified(subject=MEMBER, **given):
     return file_case(actor=user("dpo"), subject=subject, **given)
 

@@ -29,19 +29,21 @@ FILING = "requests:file requests:verify opendsr"
 SCOPES = {
     "viewer": f"{ALL} reports:read",
     "auditor": f"{ALL} reports:read reviews exports comments ledger",
-    "admin": f"{ALL} reports:read people:read people:write models:write deployments ledger",
+    "admin": f"{ALL} reports:read people:read people:write models:write deployments ledger "
+    "people:remove systems",
     "engineer": f"{ALL} reports:read people:read people:write models:write deployments tasks "
-    "comments requests:retry",
+    "comments requests:retry people:remove",
     "dpo": f"{ALL} {FILING} reports:read people:read deployments tasks comments exports ledger "
-    "requests:handle requests:approve requests:retry",
-    "system": f"{ALL} {FILING} people:read people:write tasks",
+    "requests:handle requests:approve requests:retry people:remove",
+    "system": f"{ALL} {FILING} people:read people:write tasks people:remove release",
 }
 OPEN = {"download_trust_root", "opendsr_discovery", "opendsr_certificate"}
 WRITING_WITH_A_READ_SCOPE = {"look_up_person", "check_exclusions", "search_requests"}
 
 
 def ask(client, operation, known, subject):
-    ids = {"request_id": known, "certificate_id": known, "person_id": known, "number": 0}
+    ids = {"request_id": known, "certificate_id": known, "person_id": known}
+    ids |= {"number": 0, "set_id": 1}
     path = re.sub(r"<\w+:(\w+)>", lambda m: str(ids.get(m[1], uuid.UUID(int=1))), operation.path)
     body = f'{{"subject": "{subject}", "identifier": "{subject}"}}'
     response = client.generic(operation.method.upper(), f"/{path}", body, "application/json")

@@ -51,6 +51,7 @@ from vestige.workflow.casework import (
     tasks,
 )
 from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.enquiries import check_none_lists
 from vestige.workflow.casework.retries import retry
 from vestige.workflow.restores import restore
 
@@ -587,8 +588,8 @@ def test_compreface_s_match_goes_once_a_misfiled_photo_is_deleted_there(comprefa
 def test_no_record_found_does_not_pass_over_a_near_miss(searchable):
     searchable.file("Zoe_example.org", "orl-30")
     with pytest.raises(NearMissError, match=r"like Zoe_example\.org in Doors"):
-        connector_tasks.check_none_lists("zoe@example.org")
-    connector_tasks.check_none_lists("zoe@example.org", similar_are_others=True)
+        check_none_lists("zoe@example.org", "", similar_are_others=False)
+    check_none_lists("zoe@example.org", "", similar_are_others=True)
     for similar_are_others in (False, True):
         with pytest.raises(ConflictError, match="Doors holds them"):
-            connector_tasks.check_none_lists(ANN, similar_are_others=similar_are_others)
+            check_none_lists(ANN, "", similar_are_others=similar_are_others)

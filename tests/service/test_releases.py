@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from django.test import Client
 
+from tests.service.calling import Api
 from tests.service.installations import SERVER, Installation
-from tests.service.steps import decide, work
+from tests.service.steps import decide, rescanned, work
 from unlearning.progress import silent
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case
@@ -20,6 +21,7 @@ from vestige.gallery.vault import Vault
 from vestige.ledger.chain import check_export
 from vestige.recovery import checkpoints
 from vestige.reviews.models import AuditReport
+from vestige.workflow.casework import tasks
 from vestige.workflow.casework.filing import find_person
 from vestige.workflow.restores import restore
 
@@ -63,7 +65,11 @@ def test_its_installation_opens_and_goes_on(kept, contents, way, tmp_path, clien
                 decide(waiting, "again")
                 assert work(waiting).reports.last().run == 2
             decide(waiting, "qualify")
-            assert work(waiting).state == "certified"
+            # That release never asked about the training photos.
+            assert work(waiting).state == "pending"
+            task = waiting.tasks.get(system=tasks.TRAINING_PHOTOS)
+            Api("dpo").do(f"tasks/{task.id}/complete/", outcome="erased")
+            assert rescanned(waiting).state == "certified"
             for certificate in Certificate.objects.all():
                 verified = verify_certificate(
                     certificate.read(), trust=(kept / "root.pem").read_bytes()

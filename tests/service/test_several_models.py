@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from tests.service.browsing import Visitor, chromium
 from tests.service.calling import Api, content_of, serving
 from tests.service.generator_steps import A_STYLE, hurry, named, register
-from tests.service.steps import approved, decide, do, filed, listing, work
+from tests.service.steps import approved, decide, do, filed, keep_no_training_sets, listing, work
 from tests.tiny import TinyBench, TinyModel
 from unlearning.errors import InputError
 from unlearning.progress import silent
@@ -36,6 +36,7 @@ def add_model(name):
     handed = listing(SUBJECT, is_complete=True)
     version = register_model(name=name, opened=TinyModel.called(name), handed=handed)
     reindex([version.model], silent)
+    keep_no_training_sets()
     return version.model
 
 

@@ -1,7 +1,8 @@
 """Find the face in a photo and cut out the crop that a model expects."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 
 import dlib
 import numpy as np
@@ -41,9 +42,7 @@ class AlreadyAligned:
 
 
 class DetectingAligner(ABC):
-    """Of several faces it takes the most central. `faces_seen` counts those of the last photo."""
-
-    faces_seen = 0
+    """Of several faces it takes the most central."""
 
     def __init__(self, shape: CropShape) -> None:
         self._shape = shape
@@ -52,17 +51,21 @@ class DetectingAligner(ABC):
         )
 
     def __call__(self, photo: Pixels) -> Pixels:
+        return next(self.faces(photo))
+
+    def faces(self, photo: Pixels) -> Iterator[Pixels]:
+        """The crop of each, the most central first."""
         image = Image.fromarray(photo)
         image.thumbnail((_DETECTION_SIDE, _DETECTION_SIDE))
         # Phones sometimes save a photo sideways and say nothing in its EXIF.
         for quarter_turns in (0, 1, 3, 2):
-            crop = self._crop(np.ascontiguousarray(np.rot90(np.asarray(image), quarter_turns)))
-            if crop is not None:
-                return crop
+            crops = self._crops(np.ascontiguousarray(np.rot90(np.asarray(image), quarter_turns)))
+            if (first := next(crops, None)) is not None:
+                return chain([first], crops)
         raise NoFaceError("No face was found in the photo.")
 
     @abstractmethod
-    def _crop(self, photo: Pixels) -> Pixels | None: ...
+    def _crops(self, photo: Pixels) -> Iterator[Pixels]: ...
 
     def crop_within(self, photo: Pixels, box: dlib.rectangle) -> Pixels:
         """Align the face in a box by dlib's landmarks."""
@@ -82,15 +85,19 @@ class DlibAligner(DetectingAligner):
         super().__init__(shape)
         self._detect = dlib.get_frontal_face_detector()
 
-    def _crop(self, photo: Pixels) -> Pixels | None:
+    def _crops(self, photo: Pixels) -> Iterator[Pixels]:
         # The detector misses a face that touches the edge, or is under 80 pixels across.
         margin = min(max(photo.shape[:2]), _SMALL_SIDE) // 4
         border = ((margin, margin), (margin, margin), (0, 0))
         padded, framed = np.pad(photo, border, mode="edge"), np.pad(photo, border)
         for searched, doublings in ((padded, 0), (framed, 0), (framed, 1)):
             if boxes := self._detect(searched, doublings):
-                self.faces_seen = len(boxes)
                 middle = dlib.point(padded.shape[1] // 2, padded.shape[0] // 2)
-                box = min(boxes, key=lambda box: dlib.length(box.center() - middle))
-                return self.crop_within(padded, box)
-        return None
+                for box in sorted(boxes, key=lambda box: dlib.length(box.center() - middle)):
+                    yield self.crop_within(padded, box)
+                return
+
+
+def every_face(align: Aligner, photo: Pixels) -> list[Pixels]:
+    """The main one first."""
+    return list(align.faces(photo)) if isinstance(align, DetectingAligner) else [align(photo)]

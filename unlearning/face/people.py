@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from unlearning.errors import InputError
-from unlearning.face.alignment import Aligner
+from unlearning.face.alignment import Aligner, every_face
 from unlearning.face.arrays import Pixels
 from unlearning.face.fingerprints import fingerprint
 from unlearning.face.images import decode_photo
@@ -34,17 +34,22 @@ class Use(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class FacePhoto:
-    """`crop` is the model's input; `fingerprint` is of the whole photo."""
+    """`crop` is the model's input; `fingerprint` is of the whole photo.
+
+    `others` are the crops of any other faces in it.
+    """
 
     person: str
     use: Use
     crop: Pixels
     fingerprint: str
+    others: Sequence[Pixels] = ()
 
     @classmethod
     def from_file(cls, content: bytes, *, person: str, use: Use, align: Aligner) -> "FacePhoto":
         pixels = decode_photo(content)
-        return cls(person, use, align(pixels), fingerprint(pixels))
+        crop, *others = every_face(align, pixels)
+        return cls(person, use, crop, fingerprint(pixels), others)
 
     @cached_property
     def digest(self) -> str:

@@ -35,7 +35,7 @@ class ScrfdAligner(DetectingAligner):
             ) from None
         self._detector = SCRFD(session=session)
 
-    def _crop(self, photo: Pixels) -> Pixels | None:
+    def _crops(self, photo: Pixels) -> Iterator[Pixels]:
         # A face that fills the photo is too large for SCRFD until the photo is framed.
         for margin in (0, max(photo.shape[:2])):
             photo = np.pad(photo, ((margin, margin), (margin, margin), (0, 0)))
@@ -43,13 +43,13 @@ class ScrfdAligner(DetectingAligner):
             if len(boxes):
                 break
         else:
-            return None
-        self.faces_seen = len(boxes)
+            return
         middle = np.array([photo.shape[1], photo.shape[0]]) / 2
-        central = np.linalg.norm((boxes[:, :2] + boxes[:, 2:4]) / 2 - middle, axis=1).argmin()
-        if self._shape.alignment == "dlib":
-            return self.crop_within(photo, dlib.rectangle(*map(int, boxes[central, :4])))
-        return warp(photo, landmarks[central] @ np.array([1, 1j]), ARCFACE_POINTS, self._shape)
+        for face in np.linalg.norm((boxes[:, :2] + boxes[:, 2:4]) / 2 - middle, axis=1).argsort():
+            if self._shape.alignment == "dlib":
+                yield self.crop_within(photo, dlib.rectangle(*map(int, boxes[face, :4])))
+            else:
+                yield warp(photo, landmarks[face] @ np.array([1, 1j]), ARCFACE_POINTS, self._shape)
 
 
 def _find_detector(source: str) -> bytes:

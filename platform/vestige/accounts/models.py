@@ -38,6 +38,8 @@ class Duty(Enum):
     SETTLE_EXPORTS = "account for an audit's export", Role.DPO, Role.AUDITOR
     MANAGE_MODELS = "manage models and photos", Role.ADMIN, Role.ENGINEER
     ENROL = "enrol people", Role.ADMIN, Role.ENGINEER, Role.SYSTEM
+    REMOVE_LEAVERS = "remove a leaver", Role.ADMIN, Role.DPO, Role.ENGINEER, Role.SYSTEM
+    RUN_RELEASES = "fetch a deployment's release", Role.SYSTEM
     LOOK_UP = "see who is enrolled", Role.ADMIN, Role.DPO, Role.ENGINEER, Role.SYSTEM
     TRACK_COPIES = "record deployments and held weights", Role.ADMIN, Role.DPO, Role.ENGINEER
     INSPECT_LEDGER = "inspect the ledger", Role.ADMIN, Role.DPO, Role.AUDITOR
@@ -53,9 +55,12 @@ class Duty(Enum):
 class Scope(models.TextChoices):
     READ_PEOPLE = "people:read", "See who is enrolled"
     WRITE_PEOPLE = "people:write", "Enrol people and add photos"
+    REMOVE_PEOPLE = "people:remove", "Remove leavers"
     READ_MODELS = "models:read", "See models, versions and deployments"
     WRITE_MODELS = "models:write", "Manage models, import archives and download weights"
     DEPLOYMENTS = "deployments", "Record deployments and held weights"
+    RELEASE = "release", "Fetch and confirm the release of the deployment with its name"
+    SYSTEMS = "systems", "Connect systems, and manage sites"
     READ_REQUESTS = "requests:read", "Follow requests"
     FILE_REQUESTS = "requests:file", "File and withdraw requests, and add the person's photos"
     VERIFY_REQUESTS = "requests:verify", "Vouch for who made a request"
@@ -78,6 +83,9 @@ class Scope(models.TextChoices):
 DUTY_OF: Mapping[Scope, Duty] = {
     Scope.READ_PEOPLE: Duty.LOOK_UP,
     Scope.WRITE_PEOPLE: Duty.ENROL,
+    Scope.REMOVE_PEOPLE: Duty.REMOVE_LEAVERS,
+    Scope.RELEASE: Duty.RUN_RELEASES,
+    Scope.SYSTEMS: Duty.ADMINISTER,
     Scope.WRITE_MODELS: Duty.MANAGE_MODELS,
     Scope.DEPLOYMENTS: Duty.TRACK_COPIES,
     Scope.FILE_REQUESTS: Duty.FILE_REQUESTS,

@@ -49,6 +49,8 @@ def _shape(field: forms.Field) -> Any:
             return Annotated[int, Field(ge=least, le=largest), inputs.WHOLE]
         case forms.DateField():
             return inputs.Day
+        case forms.ModelMultipleChoiceField():
+            return list[UUID]
         case forms.ModelChoiceField(queryset=QuerySet() as rows):
             is_uuid = isinstance(rows.model._meta.pk, UUIDField)
             return UUID if is_uuid else Annotated[int, inputs.WHOLE]

@@ -1,42 +1,59 @@
 """Look for the person under other identifiers: the same face or photo, or a like spelling."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from uuid import UUID
 
 import numpy as np
-from django.db.models import QuerySet
 from django.utils import timezone
 
-from audits.face.lookalikes import least_cosine
-from unlearning.face.arrays import Vectors, unit
+from unlearning.face.arrays import Vectors
 from unlearning.face.fingerprints import SeenPhotos
-from unlearning.face.matching import MatchRule, Metric
-from vectorstore.base import VectorStore
+from vectorstore.base import Entry, VectorStore
+from vestige.cases.face_search import FaceSearch
 from vestige.cases.models import Case, Lookalike
 from vestige.cases.plan import Search
 from vestige.core.errors import ConflictError
 from vestige.gallery import descriptions, vectors
+from vestige.gallery.descriptions import Description
+from vestige.gallery.identifiers import identifier_of, keyed
 from vestige.gallery.models import Person, Photo
-from vestige.ledger.models import Entry
+from vestige.ledger import services as ledger
 from vestige.provenance.queries import record_of
 from vestige.registry.models import RegisteredModel
-
-_SAMPLED_PEOPLE = 300
-_FIRST_PAGE = 256
+from vestige.training_sets.index import Index, IndexedFile
 
 
 @dataclass
 class Candidate:
-    """Somebody else's record, with those of its photos that were found each way."""
+    """Another record, or somebody in a training set, with the photos that were found each way."""
 
-    person: Person
+    id: UUID
+    pseudonym: str
+    person: Person | None = None
+    training_set: str = ""
+    files: list[IndexedFile] = field(default_factory=list)
     same_face: set[UUID] = field(default_factory=set)
     same_photo: set[UUID] = field(default_factory=set)
+    # Those in which the face that is alike is not the main one.
+    in_background: set[UUID] = field(default_factory=set)
     has_like_identifier: bool = False
+    has_like_template: bool = False
 
     @property
     def photos(self) -> set[UUID]:
-        return self.same_face | self.same_photo
+        return self.same_face | self.same_photo | self.in_background
+
+    @property
+    def all_photos(self) -> list[UUID]:
+        """Those that were found come first."""
+        held = self.person.photos.values_list("id", flat=True) if self.person else ()
+        every = [*held, *(file.id for file in self.files if file.faces)]
+        return sorted(every, key=lambda photo: (photo not in self.photos, photo))
+
+    @property
+    def identifier(self) -> str | None:
+        return identifier_of(self.id) if self.person else self.files[0].person or None
 
 
 @dataclass(frozen=True)
@@ -47,61 +64,36 @@ class Discovery:
 
 
 def discover(case: Case) -> Discovery:
-    """Every search is exact. Changes nothing."""
-    began_at = Entry.objects.latest("sequence").sequence
-    own = descriptions.of_person(case.record_id)
-    others = Photo.objects.filter(person__state__in=Person.SEARCHABLE).exclude(
-        person_id=case.record_id
-    )
-    gallery, faces, recognised, compared = others.count(), set[str](), 0, 0
+    """With their own photos, their templates, and any photos that they sent. Changes nothing."""
+    began_at, decided = ledger.head(), {row.person_id: row for row in case.lookalikes.all()}
     with vectors.open_store() as store:
-        for model in RegisteredModel.objects.recognisers():
-            if model.is_reindexing:
-                raise ConflictError(f"The photos are being indexed for {model}. Wait for that.")
-            rows = np.array([d.face(model.id) for d in own.values() if model.id in d.faces])
-            if len(rows):
-                search = _FaceSearch(store, model, case.record_id, rows)
-                faces |= search.photos()
-                recognised = max(recognised, search.own_photos_found())
-                compared = max(compared, search.searched)
-        entries = store.fetch(vectors.PHOTOS)
-    if min(compared, len(entries) - len(own)) < gallery and own:
-        raise ConflictError(
-            "The search for a second enrolment cannot see every photo. Run 'vestige reindex'."
-        )
-    held = SeenPhotos(descriptions.fingerprints_in(entries))
-    copies = {entries[row].item for d in own.values() for row in held.rows_like(d.fingerprint)}
-
-    found: dict[UUID, Candidate] = {}
-    for photo in others.filter(id__in=faces | copies).select_related("person").order_by("id"):
-        candidate = found.setdefault(photo.person_id, Candidate(photo.person))
-        (candidate.same_photo if str(photo.id) in copies else candidate.same_face).add(photo.id)
-    for person in _spelt_alike(case):
-        found.setdefault(person.id, Candidate(person)).has_like_identifier = True
-    decided = {row.person_id: row for row in case.lookalikes.all()}
+        finder = _Finder(case, store)
+        finder.search_gallery()
+        in_sets = finder.search_sets()
+    found = list(finder.found.values())
     return Discovery(
-        candidates=list(found.values()),
-        undecided=[c for c in found.values() if not _covers(decided.get(c.person.id), c)],
+        candidates=found,
+        undecided=[each for each in found if not _covers(decided.get(each.id), each)],
         search=Search(
             on=timezone.localdate(),
-            photos_compared=gallery if own else 0,
-            own_photos=len(own),
-            own_photos_found=recognised,
+            photos_compared=finder.others.count() * finder.is_by_face,
+            own_photos=len(finder.own),
+            own_photos_found=finder.recognised,
             ledger_sequence=began_at,
+            is_by_face=finder.is_by_face,
+            sent_photos=len(finder.sent),
+            main_face_only=finder.others.filter(has_all_faces=False).count() * finder.is_by_face,
+            training_sets=in_sets,
         ),
     )
 
 
-def _spelt_alike(case: Case) -> QuerySet[Person]:
-    """Or ruled the same in an earlier request, if they have both come back since."""
-    record = record_of(case.pseudonym)
-    alike = {
-        other
-        for pseudonym in record.identifiers(case.pseudonym)
-        for other in (pseudonym, *record.near_misses(pseudonym), *record.other_spellings(pseudonym))
-    }
-    others = Person.objects.filter(state__in=Person.SEARCHABLE).exclude(id=case.record_id)
-    return others.filter(pseudonym__in=alike).order_by("id")
+def unsearched_photos(case: Case) -> int:
+    """Of those that were sent. A search is out of date once a model has been trained anew."""
+    spaces = dict(RegisteredModel.objects.recognisers().values_list("id", "space"))
+    searched = case.evidence.searched().values()
+    current = sum(all(d.spaces.get(m) == space for m, space in spaces.items()) for d in searched)
+    return case.evidence.photo_count() - current
 
 
 def _covers(decision: Lookalike | None, candidate: Candidate) -> bool:
@@ -110,46 +102,126 @@ def _covers(decision: Lookalike | None, candidate: Candidate) -> bool:
     return decision.is_whole or set(map(str, candidate.photos)) <= set(decision.photos)
 
 
-class _FaceSearch:
-    """A photo must match by the model's own rule, and stand out from a gallery of this size."""
-
-    def __init__(
-        self, store: VectorStore, model: RegisteredModel, person_id: UUID, own: Vectors
-    ) -> None:
-        self._store, self._collection = store, vectors.faces_collection(model.id)
-        self._own, self._template = own, own.mean(axis=0)
-        self._rule = MatchRule(Metric(model.profile["metric"]), model.profile["threshold"])
-        self.searched = store.count(self._collection, vectors.FACE) - len(
-            store.fetch(self._collection, people=[str(person_id)])
+class _Finder:
+    def __init__(self, case: Case, store: VectorStore) -> None:
+        self._case, self._store, self._indexes = case, store, Index.all(store)
+        self._own_ids = [case.person_id] if case.person_id else []
+        self.others = Photo.objects.filter(person__state__in=Person.SEARCHABLE).exclude(
+            person_id__in=self._own_ids
         )
-        # Row ids are random, so the first few are a fair sample.
-        people = Person.objects.exclude(id=person_id).order_by("id")[:_SAMPLED_PEOPLE]
-        sample = store.fetch(self._collection, people=[str(person.id) for person in people])
-        rows = np.array([entry.vector for entry in sample]).reshape(-1, own.shape[1])
-        self._strangers = unit(rows)
+        self.found, self.recognised, self.is_by_face = dict[UUID, Candidate](), 0, False
+        self._given = [descriptions.given(person) for person in self._own_ids]
+        self.sent = [each for each in case.evidence.searched().values() if each.faces]
+        stored = [d for person in self._own_ids for d in descriptions.of_person(person).values()]
+        self._stored, self.own = len(stored), stored + self._in_sets(stored)
+        self._alike = _spelt_alike(case.pseudonym) if case.person_id else set()
 
-    def photos(self) -> set[str]:
-        least, count = self._least(self._template), _FIRST_PAGE
-        while True:
-            nearest = self._store.nearest(self._collection, vectors.FACE, self._template, count)
-            if len(nearest) < count or nearest[-1].cosine < least:
-                break
-            count *= 4
-        people = {neighbour.person for neighbour in nearest if neighbour.cosine >= least}
-        entries = self._store.fetch(self._collection, people=people)
-        return {entry.item for entry in entries if self._finds(entry.vector, self._template, least)}
+    def search_gallery(self) -> None:
+        compared, faces = 0, list[Entry]()
+        for model in RegisteredModel.objects.recognisers():
+            if model.is_reindexing:
+                raise ConflictError(f"The photos are being indexed for {model}. Wait for that.")
+            collection, own = vectors.faces_collection(model.id), map(str, self._own_ids)
+            search = FaceSearch(self._store, collection, model, list(own))
+            if (matches := self._matches(search, model)) is not None:
+                self.is_by_face, compared = True, max(compared, search.photos)
+                self.recognised = max(self.recognised, search.would_find(_faces(self.own, model)))
+                faces += matches
+        prints = self._store.fetch(vectors.PHOTOS) if self.own or self.sent else []
+        seen = min(compared, len(prints) - self._stored)
+        if (self.own or self.sent) and seen < self.others.count():
+            raise ConflictError(
+                "The search for a second enrolment cannot see every photo. Run 'vestige reindex'."
+            )
+        held = SeenPhotos(descriptions.fingerprints_in(prints))
+        copies = [
+            prints[row] for d in self.own + self.sent for row in held.rows_like(d.fingerprint)
+        ]
+        self._add_records(faces, copies)
 
-    def own_photos_found(self) -> int:
-        """The control: how many of their photos the others would find, were it filed elsewhere."""
-        if len(self._own) < 2:
-            return 0
-        rests = (self._own.sum(axis=0) - self._own) / (len(self._own) - 1)
-        pairs = zip(self._own, rests, strict=True)
-        return sum(self._finds(face, rest, self._least(rest)) for face, rest in pairs)
+    def search_sets(self) -> dict[str, int]:
+        searched, theirs = {}, self._case.pseudonyms()
+        for index in self._indexes:
+            index.training_set.check_ready()
+            search = FaceSearch(self._store, index.faces, index.model, theirs)
+            if (matches := self._matches(search, index.model)) is not None:
+                searched[index.training_set.name] = search.photos
+            for pseudonym in sorted(
+                {entry.person for entry in matches or ()} | self._alike - theirs
+            ):
+                if files := index.files_of([pseudonym]):
+                    self._add_files(
+                        index, files, [e for e in matches or () if e.person == pseudonym]
+                    )
+        return searched
 
-    def _least(self, template: Vectors) -> float:
-        return least_cosine(np.float64(1) * self._strangers @ unit(template), self.searched)
+    def _matches(self, search: FaceSearch, model: RegisteredModel) -> list[Entry] | None:
+        """None if nothing of theirs is under this model. Each sent photo is tried alone."""
+        own = _faces(self.own, model)
+        templates = [own.mean(axis=0)] if len(own) else []
+        current = (d for d in self._given + self.sent if d.spaces.get(model.id) == model.space)
+        templates += list(_faces(current, model))
+        return [entry for each in templates for entry in search.like(each)] if templates else None
 
-    def _finds(self, face: Vectors, template: Vectors, least: float) -> bool:
-        matches = self._rule.matches(face[None], template[None])[0, 0]
-        return bool(matches and unit(face) @ unit(template) >= least)
+    def _add_records(self, faces: list[Entry], copies: list[Entry]) -> None:
+        people = Person.objects.filter(state__in=Person.SEARCHABLE).exclude(id__in=self._own_ids)
+        whole = self._case.lookalikes.filter(verdict=Lookalike.Verdict.SAME_PERSON)
+        ids = {entry.person for entry in faces + copies}
+        ids |= set(map(str, whole.values_list("person_id", flat=True)))
+        for person in (
+            people.filter(id__in=ids) | people.filter(pseudonym__in=self._alike)
+        ).order_by("id"):
+            candidate = self.found[person.id] = Candidate(person.id, person.pseudonym, person)
+            held = set(person.photos.values_list("id", flat=True))
+            own, same = (
+                [e for e in each if e.person == str(person.id)] for each in (faces, copies)
+            )
+            self._mark(candidate, own, held, held & set(map(descriptions.photo_of, same)))
+
+    def _add_files(self, index: Index, files: list[IndexedFile], faces: list[Entry]) -> None:
+        name, pseudonym = index.training_set.name, files[0].pseudonym
+        key = UUID(keyed(f"\0candidate {name} {pseudonym}")[:32])
+        self.found[key] = Candidate(key, pseudonym, training_set=name, files=files)
+        ours = SeenPhotos(each.fingerprint for each in self.own + self.sent)
+        copies = {file.id for file in files if file.faces and file.fingerprint in ours}
+        self._mark(self.found[key], faces, {file.id for file in files}, copies)
+
+    def _mark(
+        self, candidate: Candidate, faces: list[Entry], held: set[UUID], copies: set[UUID]
+    ) -> None:
+        main, others = (
+            held & {descriptions.photo_of(entry) for entry in faces if entry.kind == kind}
+            for kind in (vectors.FACE, vectors.OTHER_FACE)
+        )
+        candidate.in_background = others - main
+        candidate.same_photo, candidate.same_face = copies - candidate.in_background, main - copies
+        candidate.has_like_identifier = candidate.pseudonym in self._alike
+        candidate.has_like_template = any(entry.kind == vectors.GIVEN for entry in faces)
+
+    def _in_sets(self, stored: list[Description]) -> list[Description]:
+        """Their training photos, but for those that are in their record too."""
+        seen, found = {each.fingerprint: each for each in stored}, []
+        for index in self._indexes if self._case.person_id else ():
+            faces = {e.item: e.vector for e in index.faces_of([self._case.pseudonym])}
+            for file in index.files_of([self._case.pseudonym]):
+                if (face := faces.get(str(file.id))) is None:
+                    continue
+                if file.fingerprint not in seen:
+                    found.append(seen.setdefault(file.fingerprint, Description()))
+                    found[-1].fingerprint = file.fingerprint
+                seen[file.fingerprint].faces.setdefault(index.model.id, face.tolist())
+        return found
+
+
+def _faces(described: Iterable[Description], model: RegisteredModel) -> Vectors:
+    return np.array([each.face(model.id) for each in described if model.id in each.faces])
+
+
+def _spelt_alike(own: str) -> set[str]:
+    """Or ruled the same in an earlier request, if they have both come back since."""
+    record = record_of(own)
+    return {
+        other
+        for pseudonym in record.identifiers(own)
+        for other in (pseudonym, *record.near_misses(pseudonym), *record.other_spellings(pseudonym))
+    }

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from unlearning.face.images import decode_photo
 from unlearning.files import MEGABYTE
 from vestige.core.errors import InputError
+from vestige.gallery.descriptions import Description, catch_up
 from vestige.gallery.vault import Shelf, Vault
 
 MAX_BYTES = 10 * MEGABYTE
 MAX_PHOTOS = 12
 _LONGEST_NAME = 200
 _FILE, _NAME, _PHOTO = "attachment-", "name-of-attachment-", "photo-"
+_SEARCHED = "searched-"
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Evidence:
         return self._vault.read(f"{_FILE}{attachment.id}")
 
     def add_photos(self, photos: Sequence[bytes]) -> None:
-        """Only the audit ever sees them. Call `check_photos` first."""
+        """They serve the search and the audit, and no erasure. Call `check_photos` first."""
         held = set(self.photos().values())
         new = [content for content in dict.fromkeys(photos) if content not in held]
         if len(held) + len(new) > MAX_PHOTOS:
@@ -72,8 +74,19 @@ class Evidence:
     def photo_count(self) -> int:
         return len(self._starting(_PHOTO))
 
+    def searched(self) -> dict[str, Description]:
+        """What a search made of each photo. One in which it saw no face has no vector."""
+        stored = {name: self._vault.find(_SEARCHED + name) for name in self._starting(_PHOTO)}
+        found = {name: Description.model_validate_json(s) for name, s in stored.items() if s}
+        catch_up(found.values())
+        return found
+
+    def keep_searched(self, name: str, description: Description) -> None:
+        if name in self._starting(_PHOTO):
+            self._vault.write(_SEARCHED + name, description.model_dump_json().encode())
+
     def destroy_photos(self) -> None:
-        if (names := self._starting(_PHOTO)) and self._vault.has_key():
+        if (names := self._starting(_PHOTO) + self._starting(_SEARCHED)) and self._vault.has_key():
             self._vault.revoke(names)
 
     def remains(self) -> list[str]:

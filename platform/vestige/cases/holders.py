@@ -38,7 +38,8 @@ class Holders:
     @cached_property
     def deployments(self) -> list[Deployment]:
         running = Deployment.objects.filter(version__model__in=self.models, retired_at=None)
-        return [each for each in running.order_by("name") if self.may_hold(each.sha256)]
+        copies = ((each, [each.sha256, *each.fetched]) for each in running.order_by("name"))
+        return [each for each, files in copies if any(map(self.may_hold, files))]
 
     @property
     def kept_here(self) -> list[str]:

@@ -20,7 +20,7 @@ from vestige.cases.states import TABLE, UNAPPROVED, UNDER_WAY, Row, leading_to
 from vestige.cases.states import State as State
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.gallery.identifiers import identifier_of
-from vestige.gallery.models import Photo
+from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
@@ -132,6 +132,8 @@ class Case(models.Model):
     clean_since = models.DateField(null=True)
     # The day of the next scan, while the state is pending.
     pending_until = models.DateField(null=True)
+    # The day by which they were told that a model would be replaced.
+    replace_by = models.DateField(null=True)
     # Set where this identifier turned out to be a second one of that request's person.
     joined_to = models.ForeignKey(
         "self", null=True, on_delete=models.PROTECT, related_name="joined"
@@ -235,6 +237,13 @@ class Case(models.Model):
 
     def record_ids(self) -> list[uuid.UUID]:
         return [each.record_id for each in self.with_joined()]
+
+    def pseudonyms(self) -> set[str]:
+        """Its own, and those of the records that were judged to be the person's."""
+        whole = self.lookalikes.filter(verdict=Lookalike.Verdict.SAME_PERSON)
+        judged = Person.objects.filter(id__in=whole.values("person_id"))
+        theirs = {each.pseudonym for each in self.with_joined()} | {p.pseudonym for p in judged}
+        return theirs - {""}
 
     def of_the_person(self) -> Cases:
         """Every request that names one of their identifiers, this one included."""
@@ -411,11 +420,16 @@ class Lookalike(models.Model):
         SOMEONE_ELSE = "someone_else", "Someone else: leave the record alone"
 
     case = models.ForeignKey(Case, on_delete=models.PROTECT, related_name="lookalikes")
+    # Of a record, or of somebody in a training set, who is known there by their pseudonym.
     person_id = models.UUIDField()
+    training_set = models.CharField(max_length=100, blank=True)
+    pseudonym = models.CharField(max_length=64, blank=True)
     verdict = models.CharField(max_length=20, choices=Verdict)
     # The photos that the search had found, and those that the human ticked.
     photos = models.JSONField()
     misfiled = models.JSONField(default=list)
+    # Ticked too, but the person's face is not their main one, so no model learnt it from them.
+    in_background = models.JSONField(default=list)
 
     class Meta:
         constraints = [
@@ -428,6 +442,10 @@ class Lookalike(models.Model):
     @property
     def identifier(self) -> str | None:
         return identifier_of(self.person_id)
+
+    @property
+    def ticked(self) -> list[str]:
+        return [*self.misfiled, *self.in_background]
 
     @property
     def is_whole(self) -> bool:

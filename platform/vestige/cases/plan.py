@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from vestige.registry.models import RegisteredModel
 
 DATA_ONLY = "data_only"
+# In a method's place: the model stays until one that was trained without them is admitted.
+REPLACE = "replace"
 RECOGNISER, GENERATOR = "recogniser", "generator"
 
 
@@ -54,6 +56,13 @@ class Search(Record):
     # The ledger's last entry when it began, and the records that got photos from then to signing.
     ledger_sequence: int | None = None
     records_since: int = 0
+    # False if there was no photo or template of them to search with.
+    is_by_face: bool = True
+    sent_photos: int = 0
+    # Those compared in which only the main face had been described.
+    main_face_only: int = 0
+    # For each training set that was searched by face, the number of its photos.
+    training_sets: dict[str, int] = {}
 
     @property
     def passed_control(self) -> bool:
@@ -67,6 +76,11 @@ class PlannedErasure(Record):
     policy: str
     method: str
     settings: dict[str, JsonValue] = {}
+
+
+class Replacement(Record):
+    model_id: UUID
+    name: str
 
 
 class Outlook(Record):
@@ -100,6 +114,13 @@ class Plan(Record):
     # Somebody whom only a generator knows has no record, and may have no identifier.
     has_record: bool = True
     has_identifier: bool = True
+    # The recognisers that stay as they are, until a version without the person is admitted.
+    replacements: list[Replacement] = []
+    # Their files in training sets. An erasure from a model fetches the photos among them.
+    training_files: int = 0
+    training_photos: int = 0
+    # Those whose systems hear of the erasure. Null for all.
+    sites: list[str] | None = None
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> Self:

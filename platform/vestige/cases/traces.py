@@ -4,21 +4,33 @@ from dataclasses import dataclass
 
 from vestige.cases.models import Case
 from vestige.core.errors import NearMissError
+from vestige.gallery import vectors
 from vestige.gallery.identifiers import MAX_LENGTH, identifier_of, pseudonym_of
 from vestige.gallery.models import Person
+from vestige.provenance.models import Departure
 from vestige.provenance.near_misses import others_like
 from vestige.provenance.queries import record_under
 from vestige.provenance.record import Standing, Status
 from vestige.registry.models import Deployment, ModelVersion
+from vestige.training_sets.index import Index, IndexedFile
+from vestige.training_sets.sets import TrainingSet
 
 
 @dataclass(frozen=True)
 class Traces:
-    """`similar` are other records' identifiers. The rest are versions whose lists have them."""
+    """`similar` are other people's identifiers. `training_sets` have files under their own.
+
+    The rest are versions: whose lists have them, or that may hold somebody who was enrolled once.
+    """
 
     similar: list[str]
     trained: list[str]
     nearly_trained: list[str]
+    training_sets: list[str]
+
+    @property
+    def are_theirs(self) -> bool:
+        return bool(self.trained or self.training_sets)
 
     @property
     def doubts(self) -> list[str]:
@@ -46,13 +58,26 @@ def traces_of(case: Case) -> Traces:
     records = records.filter(state__in=Person.SEARCHABLE).exclude(pseudonym=case.claimed)
     standings = _standings(given)
     trained = {name for name, each, s in standings if each == case.claimed and _is_named(s)}
+    if Departure.objects.filter(pseudonym=case.claimed).exists():
+        trained |= {name for name, each, s in standings if each == case.claimed and s.may_hold}
+    filed = _filed_in_sets(alike | set(map(pseudonym_of, given)))
+    similar = {identifier_of(person.id) for person in records}
+    similar |= {file.person for _, file in filed if file.pseudonym != case.claimed}
     return Traces(
-        similar=sorted(filter(None, (identifier_of(person.id) for person in records))),
+        training_sets=sorted({name for name, file in filed if file.pseudonym == case.claimed}),
+        similar=sorted(filter(None, similar)),
         trained=sorted(trained),
         nearly_trained=sorted(
             {name for name, _, s in standings if s.is_near_miss or _is_named(s)} - trained
         ),
     )
+
+
+def _filed_in_sets(pseudonyms: set[str]) -> list[tuple[str, IndexedFile]]:
+    if not (registered := TrainingSet.all()):
+        return []
+    with vectors.open_store() as store:
+        return [(s.name, file) for s in registered for file in Index(store, s).files_of(pseudonyms)]
 
 
 def _is_named(standing: Standing) -> bool:

@@ -13,6 +13,7 @@ from vestige.certificates.statement import Erasure, Statement
 from vestige.provenance.record import Record
 from vestige.registry.models import ModelVersion, Receipt
 from vestige.reviews.presentation import FindingRow
+from vestige.training_sets.sets import TrainingSet
 
 FOUND_LATE = "A copy of a model that may hold the person came to light after it was issued."
 CONTRADICTED = (
@@ -22,6 +23,7 @@ CONTRADICTED = (
 HELD_NOW = "A model that is now in use or kept, or a copy of one, may hold the person."
 TRAINED_ANEW = "The model was since trained anew, so its link to old templates may be back."
 GENERATOR_ANEW = "An image generator was since trained anew, so it may draw the person again."
+IN_A_TRAINING_SET = "Files under the person's identifier have since been found in a training set."
 KEY_REVOKED = (
     "The key that signed it has been revoked, so the signature alone proves nothing. "
     "Rely only on a file with the SHA-256 that is on record here."
@@ -43,6 +45,10 @@ def doubts(certificate: Certificate) -> list[str]:
         HELD_NOW: holders.in_use,
         TRAINED_ANEW: any(is_undone(m) for m in statement.erased_models if m.claims_unlinked),
         GENERATOR_ANEW: any(map(is_undone, statement.erased_generators)),
+        IN_A_TRAINING_SET: any(
+            each.details.indexed and case.pseudonyms() & set(each.details.indexed.erased)
+            for each in TrainingSet.all()
+        ),
         KEY_REVOKED: key and key.revoked_at,
     }
     return [doubt for doubt, is_raised in found.items() if is_raised]

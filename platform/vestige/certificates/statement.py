@@ -31,7 +31,7 @@ STORE_LIMITS = (
     "are not ours to change or search. Copies not on record are not covered.",
 )
 RECORD_LIMITS = (
-    "The search for a second enrolment can miss a poor photo, and a face that is not the main one.",
+    "The search for a second enrolment can miss a poor photo, or a small face.",
     "Whether we trained a model on the person is as declared, not as measured. If a model or its "
     "base began as somebody else's, who was in that earlier training is unknown.",
 )
@@ -128,14 +128,22 @@ class ClearedSystem(Record):
 
     name: str
     outcome: Literal["erased", "nothing"]
-    confirmed_by: Literal["staff", "itself", "compreface", "rekognition", "signed_call"]
+    confirmed_by: Literal[
+        "staff", "itself", "compreface", "rekognition", "signed_call", "sql_table", "training_set"
+    ]
     confirmed_at: datetime
     records: int
     searched_by: list[Literal["identifier", "similar_identifiers", "face"]] = []
+    holds_training_photos: bool = False
 
     @property
     def how(self) -> str:
         """For page one."""
+        if self.confirmed_by == "training_set":
+            deleted = f"Files of yours that were found and are now gone: {self.records}"
+            return f"{deleted if self.records else 'No file of yours was found'}. We looked again."
+        if self.holds_training_photos:
+            return "Our staff confirmed that none of you is left. Vestige did not check that."
         if who := {"staff": "Our staff", "itself": "The system itself"}.get(self.confirmed_by):
             return f"{who} confirmed that it holds no record of you. Vestige did not search it."
         ways = ["your identifier"]
@@ -209,6 +217,11 @@ class Statement(Record):
     held_versions: list[HeldVersion]
     base_models: list[str] = []
     has_identifier: bool = True
+    had_photos: bool = True
+    # Recognisers that may have learnt from the person, and of which no training set is said to be.
+    without_training_set: list[str] = []
+    # Those whose systems were asked. Null if all were.
+    sites: list[str] | None = None
     details_kept_until: date
     limits: list[str]
     ledger_sequence: int
@@ -247,6 +260,19 @@ class Statement(Record):
         """Versions that may have learnt from the person, of models that nobody was erased from."""
         erased = {erasure.name for erasure in self.erasures}
         return [each for each in self.declarations if each.may_hold and each.model not in erased]
+
+    @property
+    def replaced(self) -> list[str]:
+        """Models in whose place there is now a version that is declared not to hold the person."""
+        return sorted({each.model for each in self.unerased}) if self.search else []
+
+    @property
+    def training_sets(self) -> list[ClearedSystem]:
+        return [each for each in self.outside_systems if each.holds_training_photos]
+
+    @property
+    def other_systems(self) -> list[ClearedSystem]:
+        return [each for each in self.outside_systems if not each.holds_training_photos]
 
     @property
     def rows(self) -> list[FindingRow]:

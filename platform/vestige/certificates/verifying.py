@@ -29,7 +29,7 @@ from vestige.certificates.signing import COUNTERSIGNER, ISSUER, shape_of
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
 from vestige.core.errors import InputError, VestigeError
 
-_USAGE = KeyUsageConstraints(key_usage={"digital_signature", "non_repudiation"})
+KEY_USAGE = KeyUsageConstraints(key_usage={"digital_signature", "non_repudiation"})
 _ADDED = "Something was added to the file after it was signed."
 
 
@@ -78,7 +78,7 @@ def check(
     pdf: bytes, roots: Sequence[x509.Certificate] | None, others: Sequence[x509.Certificate] = ()
 ) -> Verified:
     """With no `roots`, who signed is not checked: for a file that is known to be our own."""
-    with _check("The file is not a PDF with its issuer's signature."):  # 1
+    with checking("The file is not a PDF with its issuer's signature."):  # 1
         reader = PdfFileReader(io.BytesIO(pdf))
         signature, *later = reader.embedded_signatures
         if signature.field_name != ISSUER:
@@ -88,7 +88,7 @@ def check(
     _, start, end, rest = signature.byte_range
     issued = pdf[: end + rest]
 
-    with _check("The file holds no consistent statement that this release can read."):  # 3
+    with checking("The file holds no consistent statement that this release can read."):  # 3
         names = PdfFileReader(io.BytesIO(issued)).root["/Names"]["/EmbeddedFiles"]["/Names"]
         attachment = names[names.index(ATTACHMENT_NAME) + 1].get_object()
         statement = Statement.model_validate_json(attachment["/EF"]["/F"].data)
@@ -98,7 +98,7 @@ def check(
     if roots is not None and not _status(signature, roots, others, moment).trusted:  # 4
         raise VerificationError("The signer does not chain to the trusted root.")
 
-    with _check("The signature's container was changed after signing."):  # 5
+    with checking("The signature's container was changed after signing."):  # 5
         container, written = cms.ContentInfo.load(signature.pkcs7_content).dump(), pdf[start:end]
         if written != b"<" + container.hex().upper().encode().ljust(len(written) - 2, b"0") + b">":
             raise ValueError("padding")
@@ -129,12 +129,12 @@ def _status(
     stampers: Sequence[x509.Certificate],
     moment: datetime | None = None,
 ) -> PdfSignatureStatus:
-    with _check("The signature cannot be read."):
+    with checking("The signature cannot be read."):
         status = validate_pdf_signature(
             signature,
             ValidationContext(trust_roots=roots, allow_fetching=False, moment=moment),
             ValidationContext(trust_roots=stampers, allow_fetching=False),
-            key_usage_settings=_USAGE,
+            key_usage_settings=KEY_USAGE,
             skip_diff=True,
         )
     if not (status.intact and status.valid):
@@ -148,7 +148,7 @@ def _countersignature(
     later: Sequence[EmbeddedPdfSignature],
     roots: Sequence[x509.Certificate],
 ) -> Attestation:
-    with _check(_ADDED):
+    with checking(_ADDED):
         (signature,) = later
         _check_only_signed(reader, issuer, signature)
     status = _status(signature, roots, roots, signature.self_reported_timestamp)
@@ -219,7 +219,7 @@ def _from_any_editor(trust: bytes) -> bytes:
 
 
 @contextmanager
-def _check(failure: str) -> Iterator[None]:
+def checking(failure: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:

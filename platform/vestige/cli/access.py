@@ -1,4 +1,4 @@
-"""`vestige key`, `vestige host` and `vestige connect`: set up other systems without a browser."""
+"""`vestige key`, `host`, `site` and `connect`: set up other systems without a browser."""
 
 import os
 import sys
@@ -8,12 +8,15 @@ from vestige import terminal
 from vestige.accounts.models import CALLS_A_MINUTE, USUAL_FOR_A_SYSTEM, ApiKey, User
 from vestige.connectors.forms import FORMS, NamedForm
 from vestige.core.errors import InputError
+from vestige.organisation.forms import PlacementForm, SiteForm
+from vestige.organisation.models import Site
 from vestige.outbound import hosts
 from vestige.outbound.models import AllowedHost
-from vestige.workflow.access import allowed_hosts, api_keys, systems
+from vestige.registry.services import recogniser_named
+from vestige.workflow.access import allowed_hosts, api_keys, sites, systems
 from vestige.workflow.access.systems import issue_system_key
 
-_SECRET = "VESTIGE_CONNECTOR_SECRET"
+SECRET = "VESTIGE_CONNECTOR_SECRET"
 
 
 def issue_key(arguments: Namespace) -> None:
@@ -65,9 +68,25 @@ def remove_host(arguments: Namespace) -> None:
 
 
 def connect(arguments: Namespace) -> None:
-    if not (secret := os.environ.get(_SECRET)):
-        raise InputError(f"Give the system's key or secret in {_SECRET}.")
+    if not (secret := os.environ.get(SECRET)):
+        raise InputError(f"Give the system's key or secret in {SECRET}.")
     way = arguments.kind.replace("-", "_")
-    given = FORMS[way]({**vars(arguments), "secret": secret}).checked()
+    model = arguments.model and recogniser_named(arguments.model).id
+    given = FORMS[way]({**vars(arguments), "secret": secret, "model": model}).checked()
     system = systems.connect(actor=None, way=way, **given)
     print(terminal.printable(f"{system} answered, and is connected."))
+
+
+def add_site(arguments: Namespace) -> None:
+    site = sites.add(actor=None, **SiteForm(vars(arguments)).checked())
+    print(terminal.printable(f"{site} is a site."))
+
+
+def list_sites(arguments: Namespace) -> None:
+    for site in Site.objects.order_by("name"):
+        print(terminal.printable(site.name))
+
+
+def place(arguments: Namespace) -> None:
+    sites.place(actor=None, **PlacementForm(vars(arguments)).checked())
+    print("It belongs to that site." if arguments.site else "It serves every site.")

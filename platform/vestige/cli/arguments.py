@@ -179,6 +179,7 @@ def import_requests(parser: ArgumentParser) -> None:
 def import_photos(parser: ArgumentParser) -> None:
     parser.add_argument("source", type=Path, help=f"a folder for each person, a ZIP, or {_PEOPLE}")
     parser.add_argument("--declared-in", help="what says who was trained on; default: the manifest")
+    parser.add_argument("--site", default="", help="the one that they belong to")
     _enrolling(parser)
     _importing(parser)
 
@@ -217,11 +218,28 @@ def issue_key(parser: ArgumentParser) -> None:
 
 def connect(parser: ArgumentParser) -> None:
     parser.epilog = "Give the system's key or secret in VESTIGE_CONNECTOR_SECRET."
-    parser.add_argument("kind", choices=["compreface", "rekognition", "signed-call"])
+    parser.add_argument("kind", choices=["compreface", "rekognition", "signed-call", "sql-table"])
     parser.add_argument("name", help="certificates print it; the same name again changes it")
     parser.add_argument("--address", help="for Rekognition, only if it is not the region's own")
     for flag in ("--region", "--collection", "--access-key"):
         parser.add_argument(flag, help="for Rekognition")
+    parser.add_argument("--site", help="default: none, so it serves every site")
+    table = parser.add_argument_group(
+        "for a table, at --address postgresql://HOST:PORT"
+    ).add_argument
+    for flag in ("--database", "--user", "--table", "--identifier-column", "--template-column"):
+        table(flag)
+    table("--model", help="the recogniser that made its templates")
+    table("--no-tls", dest="is_plain", action="store_true", help="connect without TLS")
+
+
+def import_records(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="with the columns person, site and template")
+    parser.add_argument("--model", help="the one that made the templates, if there are several")
+    parser.add_argument(
+        "--near-misses", choices=["different"], help="nobody is an erased person spelt otherwise"
+    )
+    _importing(parser)
 
 
 def _importing(parser: ArgumentParser) -> None:

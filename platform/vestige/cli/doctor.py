@@ -12,6 +12,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from unlearning.files import MEGABYTE
 from vectorstore.base import ScrubError
+from vestige.certificates.pens import signing_key
 from vestige.certificates.rendering import check_fonts
 from vestige.core import file_search, places
 from vestige.core.errors import VestigeError
@@ -21,7 +22,6 @@ from vestige.organisation.models import Organisation
 from vestige.recovery import checkpoints, journal
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
-from vestige.workflow.erasure.certification import signing_key
 
 _LITTLE_ROOM = 1000 * MEGABYTE
 

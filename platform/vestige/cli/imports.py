@@ -10,7 +10,8 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from unlearning.tables import clean_identifier
+from unlearning.files import read_input
+from unlearning.tables import MAX_BYTES, clean_identifier
 from vestige import terminal
 from vestige.cases.deadlines import check_received, usual_country
 from vestige.core import environment
@@ -36,6 +37,33 @@ def requests(arguments: Namespace) -> Exit:
 
 def photos(arguments: Namespace) -> Exit:
     return _reported(arguments, "people", _photos)
+
+
+def records(arguments: Namespace) -> Exit:
+    return _reported(arguments, "people", _records)
+
+
+def remove_leaver(arguments: Namespace) -> Exit:
+    from vestige.cli.jobs import carried_out
+    from vestige.workflow.enrolment import leavers
+
+    job = leavers.remove(actor=None, identifier=arguments.name)
+    assert job is not None  # Only a site's system removes somebody from one site alone.
+    return carried_out(job)
+
+
+def _records(arguments: Namespace, remarks: Remarks) -> Rows:
+    start_existing()
+    from vestige.intake.record_file import read_records
+    from vestige.workflow.enrolment.importer import import_records
+
+    content = read_input(arguments.file, what="table", limit=MAX_BYTES)
+    rows = read_records(content, arguments.file, remarks, arguments.encoding)
+    if (enroller := _enroller(arguments)) is None:
+        raise InputError("Enrolment needs a model. Run 'vestige model register' first.")
+    choices = {"dry_run": arguments.dry_run, "near_misses_differ": bool(arguments.near_misses)}
+    with enroller, terminal.showing_progress() as progress:
+        return list(map(asdict, import_records(enroller, rows, remarks, progress, **choices)))
 
 
 def compreface(arguments: Namespace) -> Exit:
@@ -106,6 +134,7 @@ def _enrol(source: "PhotoSource", declared_in: str, arguments: Namespace, remark
         if not (_installed(arguments) and (enroller := _enroller(arguments))):
             reader = PhotoReader(source, DlibAligner(DLIB_CROP), remarks, arguments.skip_unusable)
             return list(map(asdict, import_people(reader, only_read, progress)))
+        from vestige.gallery.sites import checked_site
         from vestige.workflow.enrolment.importer import Enrolling
 
         stack.enter_context(enroller)
@@ -117,6 +146,7 @@ def _enrol(source: "PhotoSource", declared_in: str, arguments: Namespace, remark
             returning,
             arguments.consent or "",
             near_misses_differ=bool(arguments.near_misses),
+            site=checked_site(vars(arguments).get("site", "")),
         )
         return list(map(asdict, import_people(reader, take, progress)))
 

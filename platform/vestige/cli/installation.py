@@ -48,10 +48,10 @@ def serve(arguments: Namespace) -> None:
 
 def worker(arguments: Namespace) -> None:
     start()
+    from vestige.certificates.pens import signing_key
     from vestige.certificates.rendering import load_weasyprint
     from vestige.jobs import presence
     from vestige.worker.process import work
-    from vestige.workflow.erasure.certification import signing_key
 
     # Better to learn of a missing library or key now than after someone's data is destroyed.
     load_weasyprint()

@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from vestige.cli import arguments as flags
 from vestige.cli import concept_arguments
+from vestige.cli import estate_arguments as estate
 from vestige.core.errors import InputError, VestigeError
 from vestige.core.exit_codes import Exit
 
@@ -119,6 +120,10 @@ def _parser() -> argparse.ArgumentParser:
         ("declare", "lists:declare", "say who it learnt from", flags.declare_training, _EXISTING),
         ("check-manifest", "lists:check", "find the erased in it", flags.check_manifest, _EXISTING),
         ("decoder", "decoders:provide", "give one a decoder", flags.model_decoder, ""),
+        ("manifest", "releases:manifest", "print its signed release", estate.named, _EXISTING),
+        ("release-day", "releases:release_day", "gather erasures", estate.release_day, _EXISTING),
+        ("no-set", "releases:no_training_set", "say that none is kept", estate.named, _EXISTING),
+        ("rekey-table", "releases:migrate_table", "migrate one", estate.migrate_table, _EXISTING),
     ):
         add_flags(command(models, name, run, does, opening))
     concept_arguments.register_generator(
@@ -132,8 +137,29 @@ def _parser() -> argparse.ArgumentParser:
         command(imports, "compreface", "imports:compreface", "enrol a connected one's people")
     )
 
+    flags.import_records(command(imports, "records", "imports:records", "enrol without photos"))
+    person = group("person", "manage enrolled people")
+    estate.named(command(person, "remove", "imports:remove_leaver", "remove a leaver", _EXISTING))
+
+    sets = group("set", "manage training sets")
+    command(sets, "list", "training_sets:list_sets", "list them", _EXISTING)
+    for name, run, does, add_flags in (
+        ("register", "register", "index one where it lies", estate.register_set),
+        ("index", "index", "index what has changed in one", estate.named),
+        ("to-delete", "files_to_delete", "list the files that erasures wait for", estate.named),
+        ("remove", "remove", "forget one, and leave its files", estate.named),
+    ):
+        add_flags(command(sets, name, f"training_sets:{run}", does, _EXISTING))
+    sites = group("site", "manage sites")
+    command(sites, "list", "access:list_sites", "list them", _EXISTING)
+    estate.named(command(sites, "add", "access:add_site", "add one", _ANY))
+    estate.place(command(sites, "place", "access:place", "put a system at one", _EXISTING))
+
     keys = group("key", "manage API keys")
     flags.issue_key(command(keys, "issue", "access:issue_key", "print a new one", _ANY))
+    estate.named(
+        command(keys, "deployment", "releases:deployment_key", "print one for it", _EXISTING)
+    )
     command(keys, "list", "access:list_keys", "list those that work", _EXISTING)
     revoke = command(keys, "revoke", "access:revoke_key", "end one at once", _EXISTING)
     revoke.add_argument("number", type=int, help="as 'vestige key list' gives it")
@@ -157,7 +183,9 @@ def _parser() -> argparse.ArgumentParser:
     command(commands, "move-to-postgres", "stores:move", "move to VESTIGE_DATABASE_URL")
     command(commands, "reindex", "stores:reindex", "rebuild the vector store from the vault")
 
-    verify = command(commands, "verify", "verify:verify", "check a certificate, offline")
+    verify = command(
+        commands, "verify", "verify:verify", "check a certificate or a release, offline"
+    )
     flags.verify(verify)
     flags.countersign(
         command(commands, "countersign", "verify:countersign", "add an outside auditor's signature")

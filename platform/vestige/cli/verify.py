@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from unlearning.files import MEGABYTE, read_input, write_atomically
 from vestige import terminal
 from vestige.certificates import signers
+from vestige.certificates.manifests import Release, is_manifest, verify_manifest
 from vestige.certificates.signing import Pen
 from vestige.certificates.verifying import VerificationError, Verified, verify_certificate
 from vestige.core import environment
@@ -23,6 +24,8 @@ def verify(arguments: Namespace) -> Exit:
     )
     console = terminal.console()
     try:
+        if is_manifest(pdf):
+            return _of_release(verify_manifest(pdf, trust=trust, model=model), model is not None)
         verified = verify_certificate(pdf, trust=trust, model=model, trust_others=others)
     except VerificationError as error:
         console.print(f"REJECTED. {error}", style="bold red", soft_wrap=True)
@@ -51,10 +54,26 @@ def verify(arguments: Namespace) -> Exit:
     return Exit.DONE
 
 
+def _of_release(release: Release, has_model: bool) -> Exit:
+    lines = [
+        "The signature is valid, and nothing that it covers has changed.",
+        f"{release.organisation} released {release.model}, version {release.model_version}.",
+        f"SHA-256: {release.sha256}",
+        *["The model file is the one that the manifest speaks for."] * has_model,
+        *[f"Templates from before version {release.last_new_key} must be migrated."]
+        * bool(release.last_new_key),
+        f"It was {'the live version' if release.is_live else 'already superseded'} on "
+        f"{release.signed_at:%Y-%m-%d}. Later releases and revocation were not checked.",
+    ]
+    print("\n".join(map(terminal.printable, lines)))
+    return Exit.DONE
+
+
 def _remarks(verified: Verified) -> list[str]:
     statement, stamp, second = verified.statement, verified.timestamp, verified.countersignature
     unvouched = "No root in --trust-others vouches for that, so it counts for nothing."
     lines = [f"The auditor's exception: {reason}" for reason in statement.exceptions]
+    lines += [f"Declared, not tested: {name} was replaced." for name in statement.replaced]
     if second:
         lines.append(f"Countersigned by: {second.by}. {unvouched * (not second.is_trusted)}")
     if statement.reviews and not (second and second.is_trusted):

@@ -1,5 +1,6 @@
 """What a connector provides. The order of listing, deleting and looking again is not its own."""
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Set
 from typing import ClassVar
@@ -23,8 +24,9 @@ class FaceSearchError(CallError):
 class Connector(ABC):
     """Every method raises `CallError` unless it knows the answer."""
 
-    # Whether it has `labelled` and `recognise`.
+    # Whether it has `labelled` and, if it knows faces, `recognise`.
     can_search: ClassVar[bool] = False
+    knows_faces: ClassVar[bool] = True
     # Whether it may go on recognising somebody whom it no longer lists.
     has_cache: ClassVar[bool] = False
 
@@ -39,6 +41,10 @@ class Connector(ABC):
     @abstractmethod
     def delete(self, records: Set[Record]) -> None:
         """It may leave some for a later round. Only `find` says what has gone."""
+
+    def check(self) -> None:
+        """Before it is connected. It must answer a search for nobody."""
+        self.find([f"vestige-{uuid.uuid4().hex}"], set())
 
     def can_hold(self, identifier: str) -> bool:
         """If not, it knows them under some other label, and an empty list shows nothing."""

@@ -65,9 +65,12 @@ class Object:
         return self.key.rpartition("/")[2]
 
     def exists(self) -> bool:
+        return self.listed() is not None
+
+    def listed(self) -> dict[str, Any] | None:
         """By a listing, since a HEAD cannot tell a missing object from a missing bucket."""
         first = self.bucket.call("list_objects_v2", Prefix=self.key, MaxKeys=1)
-        return any(found["Key"] == self.key for found in first.get("Contents", ()))
+        return next((each for each in first.get("Contents", ()) if each["Key"] == self.key), None)
 
     def open(self, mode: Literal["rb"]) -> io.BufferedReader:
         return io.BufferedReader(_Download(self), MEGABYTE)
@@ -99,12 +102,14 @@ class Object:
             raise
 
     def within(self, *, deep: bool) -> Iterator[Self]:
+        return (replace(self, key=found["Key"]) for found in self.listing(deep=deep))
+
+    def listing(self, *, deep: bool = True) -> Iterator[dict[str, Any]]:
         asked = {"Prefix": self._prefix} | ({} if deep else {"Delimiter": "/"})
         while True:
             page = self.bucket.call("list_objects_v2", **asked)
-            keys = (found["Key"] for found in page.get("Contents", ()))
             # Some servers list an empty object for each folder.
-            yield from (replace(self, key=key) for key in keys if not key.endswith("/"))
+            yield from (each for each in page.get("Contents", ()) if not each["Key"].endswith("/"))
             if not page.get("IsTruncated"):
                 return
             asked["ContinuationToken"] = page["NextContinuationToken"]

@@ -2,6 +2,7 @@
 
 import os
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -43,6 +44,13 @@ def choice(variable: str, *choices: str) -> str:
     if (written := os.environ.get(variable, "").strip().lower() or choices[0]) not in choices:
         raise InputError(f"{variable} must be {' or '.join(choices)}.")
     return written
+
+
+def folders(variable: str) -> list[Path]:
+    paths = [Path(each) for each in os.environ.get(variable, "").split(os.pathsep) if each]
+    if not all(path.is_absolute() for path in paths):
+        raise InputError(f"{variable} must name whole paths, with {os.pathsep} between them.")
+    return [path.resolve() for path in paths]
 
 
 def broker() -> SplitResult | None:

@@ -27,7 +27,9 @@ def populate(progress: Progress) -> None:
             sample=orl_faces(model, Use.TRAIN),
             base=pretrained_model(),
         )
-        RegisteredModel.objects.filter(id=version.model_id).update(renews_key=True)
+        RegisteredModel.objects.filter(id=version.model_id).update(
+            renews_key=True, has_no_training_set=True
+        )
     settled = {
         *Person.objects.exclude(state=Person.State.ENROLLING).values_list("pseudonym", flat=True),
         *Case.objects.approved().values_list("pseudonym", flat=True),

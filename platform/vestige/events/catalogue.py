@@ -11,6 +11,8 @@ from pydantic import BaseModel, Field
 
 from vestige.accounts.models import Duty, User
 from vestige.cases.models import Case, Task
+from vestige.gallery.models import Person
+from vestige.gallery.sites import seen_by, site_of
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 
@@ -18,6 +20,7 @@ TEST = "webhook.test"
 # Each type, and the ledger's actions that it tells of.
 _ACTIONS = {
     "person.enrolled": ["person.enrolled"],
+    "person.removed": ["person.removed"],
     "request.filed": ["request.filed"],
     "request.verified": ["identity.confirmed"],
     "request.extended": ["deadline.extended"],
@@ -41,6 +44,7 @@ _ACTIONS = {
     "report.created": ["candidate.audited"],
     "report.reviewed": ["audit.accept", "audit.qualify", "audit.again", "audit.reject"],
     "model.released": ["model.registered", "model.released", "model.admitted", "model.rolled_back"],
+    "model.offered": ["model.offered"],
     "model.rekeyed": ["model.rekeyed"],
     "certificate.issued": ["certificate.issued"],
     "certificate.countersigned": ["certificate.countersigned"],
@@ -100,6 +104,10 @@ def _event(entry: Entry) -> Event | None:
 def _seen_by(user: User, events: Sequence[Event]) -> list[Event]:
     seen = [e for e in events if not e.data.person_id or user.may(Duty.LOOK_UP)]
     if user.is_system:
+        if site_of(user):
+            people = Person.objects.filter(id__in=filter(None, (e.data.person_id for e in seen)))
+            theirs = {None, *seen_by(user, people).values_list("id", flat=True)}
+            seen = [event for event in seen if event.data.person_id in theirs]
         visible: dict[str, Any] = {"request_id": Case, "task_id": Task, "job_id": Job}
         for field, model in visible.items():
             named = {getattr(event.data, field) for event in seen} - {None}

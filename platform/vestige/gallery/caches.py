@@ -7,18 +7,17 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
 
 import safetensors.numpy
 from django.db import transaction
 from numpy.typing import NDArray
 
+from unlearning.face.crops import CropShape
+from unlearning.face.profile import Profile
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import CACHE, Vault
-
-if TYPE_CHECKING:
-    from unlearning.face.formats.base import FaceModel
 
 Arrays = dict[str, NDArray[Any]]
 CROPS = "crops"
@@ -27,9 +26,9 @@ CROPS = "crops"
 class PhotoCache:
     """`source` is the hash of the weights that made the arrays, or `CROPS`."""
 
-    def __init__(self, model_id: UUID, source: str, opened: "FaceModel") -> None:
-        profile = opened.profile.model_dump_json(exclude={"threshold"})
-        how = f"{metadata.version('vestige')} {opened.crop_shape} {profile}"
+    def __init__(self, model_id: UUID, source: str, profile: Profile, shape: CropShape) -> None:
+        run_as = profile.model_dump_json(exclude={"threshold"})
+        how = f"{metadata.version('vestige')} {shape} {run_as}"
         self._name = _prefix(model_id, source) + hashlib.sha256(how.encode()).hexdigest()[:16]
         self._held: dict[Photo, Arrays] = {}
 

@@ -1,6 +1,6 @@
 """What is computed from each photo. The vault keeps it, and the vector store is made from that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from uuid import UUID
 
@@ -19,19 +19,35 @@ from vestige.gallery import model_keys, vectors
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 
+_GIVEN = "templates"
+
 
 class Description(BaseModel):
     """A photo's perceptual hash, and its vector under each model, by that model's id.
 
+    `others` are the vectors of any faces beside the main one.
     `spaces` says which of a model's spaces its vector is in. Release 0.1.0 had no keys to miss.
     """
 
-    fingerprint: str
-    faces: dict[UUID, list[float]]
+    fingerprint: str = ""
+    faces: dict[UUID, list[float]] = {}
+    others: dict[UUID, list[list[float]]] = {}
     spaces: dict[UUID, int] = {}
 
     def face(self, model_id: UUID) -> Vectors:
         return np.array(self.faces[model_id], dtype=np.float32)
+
+    def other_faces(self, model_id: UUID) -> list[Vectors]:
+        return [np.array(face, dtype=np.float32) for face in self.others.get(model_id, ())]
+
+    def set_faces(self, model_id: UUID, space: int, faces: Vectors) -> None:
+        """The main one comes first."""
+        self.faces[model_id], *self.others[model_id] = faces.tolist()
+        self.spaces[model_id] = space
+
+    def drop(self, model_id: UUID) -> None:
+        for held in (self.faces, self.others, self.spaces):
+            held.pop(model_id, None)
 
 
 Described = Mapping[Photo, Description]
@@ -49,11 +65,32 @@ def of_person(person_id: UUID) -> dict[Photo, Description]:
             described[photo] = Description.model_validate_json(vault.read(photo.description_name))
         except (CorruptionError, ValidationError):
             continue
+    catch_up(described.values())
+    return described
+
+
+def given(person_id: UUID) -> Description:
+    """The templates that they were enrolled with, each as the vector of a face."""
+    stored = Vault(person_id).find(_GIVEN)
+    description = Description.model_validate_json(stored) if stored else Description()
+    catch_up([description])
+    return description
+
+
+def keep_given(person_id: UUID, description: Description) -> None:
+    vault = Vault(person_id)
+    if description.faces:
+        vault.write(_GIVEN, description.model_dump_json().encode())
+    else:
+        vault.delete(_GIVEN)
+
+
+def catch_up(described: Iterable[Description]) -> None:
+    """With each model's latest key."""
     missed = cache(model_keys.since)
-    for description in described.values():
+    for description in described:
         for model_id in list(description.faces):
             _catch_up(description, model_id, missed(model_id, description.spaces.get(model_id, 0)))
-    return described
 
 
 def _catch_up(
@@ -62,19 +99,22 @@ def _catch_up(
     for space, key in missed:
         # It comes from a backup, and only its photo can give it again.
         if key is None or len(key) != len(description.faces[model_id]):
-            del description.faces[model_id]
+            description.drop(model_id)
             return
         description.faces[model_id] = migrated(description.face(model_id), key).tolist()
+        if others := description.other_faces(model_id):
+            description.others[model_id] = migrated(np.array(others), key).tolist()
         description.spaces[model_id] = space
 
 
-def templates(described: Described) -> dict[UUID, Vectors]:
-    """For each model, the mean of the photos that are not the audit's alone."""
+def templates(described: Described, given: Description | None = None) -> dict[UUID, Vectors]:
+    """For each model, the mean of the photos that are not the audit's alone, or the given one."""
     faces: dict[UUID, list[Vectors]] = {}
     for photo in sorted(described, key=lambda photo: photo.id):
         for model_id in () if Use(photo.use).audit_only else described[photo].faces:
             faces.setdefault(model_id, []).append(described[photo].face(model_id))
-    return {model_id: np.mean(rows, axis=0) for model_id, rows in faces.items()}
+    own = {model_id: given.face(model_id) for model_id in given.faces} if given else {}
+    return own | {model_id: np.mean(rows, axis=0) for model_id, rows in faces.items()}
 
 
 def index(store: VectorStore, person: Person, described: Described) -> None:
@@ -82,14 +122,17 @@ def index(store: VectorStore, person: Person, described: Described) -> None:
     name, entries = str(person.id), dict[str, list[Entry]]()
     for photo, description in described.items():
         entries.setdefault(vectors.PHOTOS, []).append(
-            Entry(name, vectors.FINGERPRINT, str(photo.id), _packed(description.fingerprint))
+            Entry(name, vectors.FINGERPRINT, str(photo.id), packed(description.fingerprint))
         )
         for model_id in description.faces:
-            entries.setdefault(vectors.faces_collection(model_id), []).append(
-                Entry(name, vectors.FACE, str(photo.id), description.face(model_id))
-            )
+            faces = [description.face(model_id), *description.other_faces(model_id)]
+            theirs = entries.setdefault(vectors.faces_collection(model_id), [])
+            theirs += face_entries(name, photo.id, faces)
+    for model_id in (own := given(person.id)).faces:
+        theirs = entries.setdefault(vectors.faces_collection(model_id), [])
+        theirs.append(Entry(name, vectors.GIVEN, "", own.face(model_id)))
     if person.state == Person.State.ENROLLED:
-        for model_id, template in templates(described).items():
+        for model_id, template in templates(described, own).items():
             entries[vectors.templates_collection(model_id)] = [
                 Entry(name, vectors.TEMPLATE, "", template)
             ]
@@ -97,12 +140,27 @@ def index(store: VectorStore, person: Person, described: Described) -> None:
         store.put(collection, theirs)
 
 
+def face_entries(person: str, photo_id: UUID, faces: Iterable[Vectors]) -> list[Entry]:
+    """The main face comes first. `photo_of` tells the photo from an entry again."""
+    return [
+        Entry(person, vectors.OTHER_FACE, f"{photo_id} {number}", face)
+        if number
+        else Entry(person, vectors.FACE, str(photo_id), face)
+        for number, face in enumerate(faces)
+    ]
+
+
+def photo_of(entry: Entry) -> UUID:
+    return UUID(entry.item.partition(" ")[0])
+
+
 def needles_of(description: Description) -> set[bytes]:
-    stored = [_packed(description.fingerprint), *map(description.face, description.faces)]
+    stored = [packed(description.fingerprint), *map(description.face, description.faces)]
+    stored += [face for model in description.others for face in description.other_faces(model)]
     return {needle for vector in stored for needle in vector_needles(vector)}
 
 
-def _packed(fingerprint: str) -> Vectors:
+def packed(fingerprint: str) -> Vectors:
     """Sixteen bits to a number, so that the vector store holds and scrubs it like the rest."""
     return np.frombuffer(bytes.fromhex(fingerprint), ">u2").astype(np.float32)
 
@@ -114,7 +172,8 @@ def fingerprints_in(entries: Sequence[Entry]) -> list[str]:
 def rebuild(progress: Progress) -> int:
     """Returns how many people it holds. Each is replaced in turn, so others may go on reading."""
     with vectors.open_store() as store:
-        held = {entry.person for name in store.collections() for entry in store.fetch(name)}
+        ours = (name for name in store.collections() if not vectors.is_of_training_set(name))
+        held = {person for name in ours for person in store.people(name)}
         everybody = set(Person.objects.values_list("id", flat=True)) | set(map(UUID, held))
         indexed = 0
         for done, person_id in enumerate(everybody, start=1):

@@ -33,7 +33,7 @@ def cached_faces(
     photos: Sequence[Photo], model_id: UUID, opened: FaceModel
 ) -> dict[Photo, FacePhoto]:
     """The same, with each photo aligned only once for each model."""
-    cache = PhotoCache(model_id, CROPS, opened)
+    cache = PhotoCache(model_id, CROPS, opened.profile, opened.crop_shape)
     held, align = cache.read(photos), opened.aligner()
     new = [photo for photo in photos if photo not in held]
     for photo, face in zip(new, read_faces(new, align), strict=True):

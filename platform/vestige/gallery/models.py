@@ -21,15 +21,32 @@ class Person(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     pseudonym = models.CharField(max_length=64, unique=True)
     state = models.CharField(max_length=20, choices=State, default=State.ENROLLING)
+    # The request for whose sake alone it exists, since they were never enrolled here.
+    opened_for = models.UUIDField(null=True, db_index=True)
 
     def __str__(self) -> str:
         return str(self.id)
+
+
+class SiteMember(models.Model):
+    """Somebody with no such row, or with one that names no site, may be at any site."""
+
+    person = models.ForeignKey(Person, on_delete=models.CASCADE, related_name="sites")
+    site = models.CharField(max_length=100, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["site", "person"], name="once_a_site")]
+
+    def __str__(self) -> str:
+        return self.site
 
 
 class Photo(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     person = models.ForeignKey(Person, on_delete=models.CASCADE, related_name="photos")
     use = models.CharField(max_length=20, choices=[(use.value, use.value) for use in Use])
+    # Release 0.1.0 described only a photo's main face.
+    has_all_faces = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return str(self.id)

@@ -14,9 +14,13 @@ _SIDE = 240
 
 
 def picture(photo: Photo) -> str:
+    return small(Vault(photo.person_id).find(photo.vault_name))
+
+
+def small(content: bytes | None) -> str:
     """A small JPEG within the page, so that no address serves a face. Empty if it is damaged."""
     try:
-        image = Image.fromarray(decode_photo(Vault(photo.person_id).read(photo.vault_name)))
+        image = Image.fromarray(decode_photo(content or b""))
     except VestigeError:
         return ""
     image.thumbnail((_SIDE, _SIDE))

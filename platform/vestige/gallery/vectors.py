@@ -10,6 +10,8 @@ from vectorstore.faiss_store import FaissStore
 from vestige.gallery import model_keys
 
 TEMPLATE, FACE, FINGERPRINT = "template", "face", "fingerprint"
+# A face that is not its photo's main one, and a template that came without photos.
+OTHER_FACE, GIVEN = "other-face", "given"
 PHOTOS = "photos"
 """The collection of every photo's perceptual hash."""
 
@@ -54,9 +56,15 @@ def is_templates(collection: str) -> bool:
     return collection.startswith("templates-")
 
 
+def is_of_training_set(collection: str) -> bool:
+    """Its people go by pseudonym, where all other collections have a record's id."""
+    return collection.startswith("set-")
+
+
 def forget(store: VectorStore, person_id: UUID) -> None:
     for collection in store.collections():
-        store.remove(collection, str(person_id))
+        if not is_of_training_set(collection):
+            store.remove(collection, str(person_id))
 
 
 def forget_in_versions(store: VectorStore, person_id: UUID) -> None:

@@ -15,6 +15,7 @@ from vestige.core.forms import Form, Line
 from vestige.intake import uploads
 from vestige.intake.models import Upload
 from vestige.jobs.models import Job
+from vestige.organisation.forms import SiteChoice
 from vestige.provenance.models import MAX_SOURCE_LENGTH
 from vestige.registry.models import RegisteredModel
 
@@ -101,20 +102,34 @@ class ImportForm(Form):
 
 class PhotosForm(UploadForm, ImportForm):
     field_order = ["file"]
-    are_references = False
+    are_references = is_table = False
     file = UploadField(
         label="ZIP archive",
         help_text="With a folder of photos for each person, named by their identifier.",
     )
 
+    site = SiteChoice(label="The site that they belong to")
+
     def hand_over(self, actor: User) -> Job:
         given = {"declared_in": "", **self.cleaned_data, "are_references": self.are_references}
+        given["is_table"] = self.is_table
         given["model"] = str(self.cleaned_data["model"].id)
         return uploads.hand_over(actor, Job.Kind.IMPORT, None, given, self.upload_ids)
 
 
 class ReferencesForm(PhotosForm):
     are_references = True
+    site = None  # type: ignore[assignment]
     declared_in = Line(
         label="Who declares that the model was not trained on them?", max_length=MAX_SOURCE_LENGTH
     )
+
+
+class RecordsForm(PhotosForm):
+    is_table = True
+    site = skip_unusable = None  # type: ignore[assignment]
+    file = UploadField(
+        label="Table of people",
+        help_text="A CSV or Excel file with a column 'person', and perhaps 'site' and 'template'.",
+    )
+    dry_run = forms.BooleanField(label="Only check it", required=False)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from unlearning.face.alignment import Aligner, DetectingAligner
+from unlearning.face.alignment import Aligner
 from unlearning.face.manifest import Listing
 from unlearning.face.people import FacePhoto, Use
 from unlearning.files import MEGABYTE
@@ -58,7 +58,7 @@ class PhotoReader:
 
     def _face(self, listing: Listing, content: bytes) -> FacePhoto:
         face = FacePhoto.from_file(content, person="", use=listing.use, align=self.align)
-        if isinstance(self.align, DetectingAligner) and (seen := self.align.faces_seen) > 1:
+        if (seen := 1 + len(face.others)) > 1:
             message = f"It shows {seen} faces. The most central one is taken to be the person's."
             self.remarks.warnings.append(remark_on(listing, message))
         return face

@@ -44,6 +44,10 @@ class Job(models.Model):
         REKEY = "rekey", "Give a model a new key"
         IMPORT = "import", "Import photos"
         ENROL = "enrol", "Enrol somebody"
+        SEARCH = "search", "Look for the person"
+        INDEX = "index", "Index a training set"
+        REMOVE = "remove", "Remove a leaver"
+        MIGRATE = "migrate", "Migrate a table to a new key"
 
     class State(models.TextChoices):
         QUEUED = "queued"

@@ -22,6 +22,7 @@ from vestige.jobs.leases import Lease
 from vestige.kinds import recogniser_inputs
 from vestige.kinds.base import Attempt, Audit, Bench
 from vestige.kinds.recogniser_inputs import Used
+from vestige.kinds.set_members import members_of_sets
 from vestige.registry import services as registry
 from vestige.registry import standings
 from vestige.reviews import decoders, reconstructions
@@ -29,6 +30,8 @@ from vestige.reviews.models import AuditReport
 
 if TYPE_CHECKING:
     from audits.face.decoder.base import Decoder
+
+_ENOUGH_MEMBERS = 120
 
 
 class RecogniserBench(Bench):
@@ -64,14 +67,19 @@ class RecogniserBench(Bench):
         faces, collection = list(usable.values()), vectors.version_collection(self.live.id)
         with vectors.open_store() as store:
             index_missing(store, collection, self.before, faces, subjects=self.subjects)
+            # A retraining must be repeatable from the export, which holds only what is stored.
+            wanted = _ENOUGH_MEMBERS - len({face.person for face in faces})
+            more = members_of_sets(
+                store, self.live, self.before, wanted * (plan.method != "retrain")
+            )
             erasure = self.erase(
                 self.before,
-                faces,
+                faces + more,
                 subjects=self.subjects,
                 method=plan.method,
                 settings=plan.settings,
                 base=self.base,
-                vectors=(store, collection),
+                vectors=None if more else (store, collection),
                 rekey=self.lease.model.renews_key,
                 seed=seed,
                 checkpoint=checkpoint,
@@ -102,7 +110,7 @@ class RecogniserBench(Bench):
         """They start from what earlier audits saw with these models, and keep what they add."""
         model_id, faces = self.live.model_id, self._faces_of
         opened = filter(None, (self.before, erasure.model, self.base))
-        stored = {each.sha256: PhotoCache(model_id, each.sha256, each) for each in opened}
+        stored = {m.sha256: PhotoCache(model_id, m.sha256, m.profile, m.crop_shape) for m in opened}
         cache: Cache = {
             sha256: {
                 faces[photo]: {int(place): row for place, row in arrays.items()}

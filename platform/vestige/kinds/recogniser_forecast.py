@@ -38,7 +38,8 @@ class _Evidence:
         rows = list(counts.values_list("probes", "references"))
         known = Photo.objects.filter(id__in=plan.known_photos)
         return cls(
-            trained_photos=known.exclude(use=Use.ENROLLED).count() or known.count(),
+            trained_photos=max(known.exclude(use=Use.ENROLLED).count(), plan.training_photos)
+            or known.count(),
             probes=len(plan.probes),
             sent_photos=case.evidence.photo_count(),
             reference_photos=[references for _, references in rows if references],

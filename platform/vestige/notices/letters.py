@@ -52,7 +52,10 @@ def compose(case: Case, kind: Kind, **values: str | date | None) -> Letter:
     } | values
     words = {name: worded(v) if isinstance(v, date) else v or "" for name, v in filled.items()}
     template = wording.current(kind)
-    body = Template(template.body).safe_substitute(words).strip()
+    # The organisation's own words may be from before a release that added something to say.
+    lacking = wording.required(kind) - set(Template(template.body).get_identifiers())
+    text = "\n\n".join([template.body, *(f"${name}" for name in sorted(lacking))])
+    body = Template(text).safe_substitute(words).strip()
     return Letter(
         to=words["to"],
         subject=" ".join(Template(template.subject).safe_substitute(words).split()),

@@ -22,6 +22,7 @@ class Kind(models.TextChoices):
     RESTRICTION_LIFTING = "restriction_lifting", "Restriction to be lifted"
     INTERIM = "interim", "Interim statement"
     PENDING = "pending", "Erasure pending"
+    NEW_DAY = "new_day", "New day for replacing the model"
     COMPLETED = "completed", "Erasure completed"
     PARTIAL = "partial", "Erasure in part"
     REFUSAL = "refusal", "Refusal"

@@ -19,6 +19,7 @@ def on_finding_nothing(case: Case) -> list[str]:
     found = {
         "We now hold a record under your identifier.": has_record(case),
         "We have since learnt that one of our models was trained on you.": traces.trained,
+        "We have since found photos of you in a training set.": traces.training_sets,
         "Something that we hold is spelt almost like your details.": len(traces.doubts) > ruled_out,
     }
     return [f"{news} Please ask us again to erase you." for news, is_so in found.items() if is_so]

@@ -32,14 +32,26 @@ class Way(models.TextChoices):
     COMPREFACE = "compreface", "CompreFace"
     REKOGNITION = "rekognition", "Amazon Rekognition"
     SIGNED_CALL = "signed_call", "Signed calls"
+    SQL_TABLE = "sql_table", "A PostgreSQL table"
+    TRAINING_SET = "training_set", "A training set"
+
+
+class Site(models.Model):
+    """Whatever belongs to it has its name, which therefore never changes."""
+
+    name = models.CharField(primary_key=True, max_length=100)
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class OutsideSystem(models.Model):
-    """Another place that may hold faces. Every erasure gets a task for it."""
+    """Another place that may hold faces. Each erasure at its site gets a task for it."""
 
     name = models.CharField(max_length=100, unique=True)
     instructions = models.TextField(blank=True)
     way = models.CharField(max_length=20, choices=Way, default=Way.STAFF)
+    site = models.CharField(max_length=100, blank=True)
     # What its connector needs.
     address = models.TextField(blank=True)
     details = models.JSONField(default=dict)

@@ -47,10 +47,10 @@ def call(method: str, address: str, *, reads_reply: bool = True, **options: Any)
         raise CallError(f"The call broke off ({type(error).__name__}).") from None
 
 
-def require_allowed(address: str) -> None:
+def require_allowed(address: str, *, is_database: bool = False) -> None:
     """Before every call, so that a host that is taken off the list gets nothing more."""
     try:
-        check_allowed(address)
+        check_allowed(address, is_database=is_database)
     except InputError as error:
         raise CallError(str(error)) from None
 

@@ -71,6 +71,13 @@ class Return(_Entry):
     pseudonym = models.CharField(max_length=64, db_index=True)
 
 
+class Departure(_Entry):
+    """A leaver's record was removed, and no model was changed."""
+
+    pseudonym = models.CharField(max_length=64, db_index=True)
+    person_id = models.UUIDField()
+
+
 class Spelling(models.Model):
     """Identifiers that share a key are near misses. It is empty if the identifier was lost."""
 
@@ -85,6 +92,8 @@ class Spelling(models.Model):
 
 # Each table, and the way to its ledger entry.
 TABLES: dict[type[models.Model], str] = {
-    **dict.fromkeys((TrainingList, Descent, Erasure, Ruling, Return, Spelling), "sequence"),
+    **dict.fromkeys(
+        (TrainingList, Descent, Erasure, Ruling, Return, Departure, Spelling), "sequence"
+    ),
     Listed: "training_list__sequence",
 }

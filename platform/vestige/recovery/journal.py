@@ -25,7 +25,7 @@ from vestige.gallery.models import Person
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
-from vestige.organisation.models import OutsideSystem
+from vestige.organisation.models import OutsideSystem, Site
 from vestige.outbound.models import AllowedHost
 from vestige.provenance.models import TABLES
 from vestige.recovery import rows
@@ -79,6 +79,7 @@ def record_systems() -> None:
             "systems",
             sequence=head.sequence,
             systems=rows.of(OutsideSystem.objects.all()),
+            sites=rows.of(Site.objects.all()),
             hosts=rows.of(AllowedHost.objects.all()),
         )
 

@@ -52,6 +52,12 @@ class RegisteredModel(models.Model):
     default_method = models.CharField(max_length=30, default="relocate")
     # Whether each erasure gives it a new key.
     renews_key = models.BooleanField(default=False)
+    # Its owner's word that no photo that it was trained on is kept outside Vestige.
+    has_no_training_set = models.BooleanField(default=False)
+    # Deployments are offered erased versions only on this day, and every so many weeks from it.
+    release_day = models.DateField(null=True)
+    release_weeks = models.PositiveSmallIntegerField(default=1)
+    withheld_since = models.DateField(null=True)
 
     objects = Registry.as_manager()
 
@@ -124,6 +130,8 @@ class ModelVersion(models.Model):
     # has confirmed, and when the key was destroyed.
     key_space = models.PositiveIntegerField(null=True)
     key_receipts = models.JSONField(default=dict)
+    # By table, the id of the last transaction there that was to migrate it.
+    key_transactions = models.JSONField(default=dict)
     key_destroyed_at = models.DateTimeField(null=True)
 
     class Meta:
@@ -174,6 +182,9 @@ class Deployment(models.Model):
     holds_templates = models.BooleanField(default=False)
     version = models.ForeignKey(ModelVersion, on_delete=models.PROTECT, related_name="deployments")
     sha256 = models.CharField(max_length=64)
+    # The hashes of later versions that its key has fetched, and that it has yet to confirm.
+    fetched = models.JSONField(default=list)
+    site = models.CharField(max_length=100, blank=True)
     retired_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:

@@ -16,7 +16,7 @@ from audits.findings import CLAIMS
 from unlearning.face.settings import SETTINGS
 from vestige.cases.discovery import discover
 from vestige.cases.models import Case, State
-from vestige.cases.plan import RECOGNISER, ErasureChoice, Outlook, Plan, PlannedErasure
+from vestige.cases.plan import RECOGNISER, REPLACE, ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice
 from vestige.kinds.catalogue import kind_of
@@ -60,6 +60,12 @@ _WAYS = {
         "of training.",
     ),
 }
+_REPLACING = _Way(
+    "Delete their data now, and replace the model later",
+    "",
+    "They are barred from training, and told by when it will be replaced. The certificate waits "
+    "until a version without them is admitted and rolled out, and says that this is declared.",
+)
 
 
 def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
@@ -81,6 +87,8 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
 
     def act(**answers: Any) -> None:
         chosen = [_chosen(answers, each, ending) for each, ending in _recognisers(plan)]
+        if plan is None and answers["replace_by"] and not answers["model_exemption"]:
+            answers["method"] = REPLACE
         step(actor=actor, case_id=case.id, erasures=chosen, **answers)
 
     return form_page(
@@ -110,13 +118,13 @@ def _chosen(answers: dict[str, Any], erasure: PlannedErasure, ending: str) -> di
     """Take one model's answers out. The further options outrank the plain choice."""
     way, method, policy = (answers.pop(f"{name}{ending}") for name in ("way", "method", "policy"))
     if way and not method:
-        method, policy = way, policy or _WAYS[way].policy
+        method, policy = way, policy or _WAYS.get(way, _REPLACING).policy
     given = {"method": method, "policy": policy}
     return {"model_id": erasure.model_id, **{name: v for name, v in given.items() if v}}
 
 
 def _form(request: HttpRequest, case: Case, plan: Plan | None) -> ApprovalForm:
-    """Without a plan, an exception for the models is the only way on."""
+    """Without a plan, the models can only be replaced, or kept under an exception."""
     form = ApprovalForm.of(request, case=case)
     plain: dict[str, forms.Field] = {}
     further: dict[str, forms.Field] = {}
@@ -141,8 +149,13 @@ def _form(request: HttpRequest, case: Case, plan: Plan | None) -> ApprovalForm:
             initial="",
             required=False,
         )
-    wanted = ["model_exemption"] * bool(plain or not plan)
-    wanted += ["kept_in", "kept_exemption"] * bool(case.claimed and tasks.standing_systems())
+    if plain or not plan or plan.replacements:
+        plain["replace_by"] = day = form.fields["replace_by"]
+        day.required = bool(plan and plan.replacements)
+        day.label = "If the model is to be replaced, by which day?"
+        day.help_text = "They are told this day."
+    wanted = ["model_exemption"] * bool(plain)
+    wanted += ["kept_in", "kept_exemption"] * bool(case.claimed and tasks.systems_for(case))
     form.folded = (*further, *wanted) if plan else ()
     wanted += ["similar_are_others"] * bool(form.fields["similar_are_others"].help_text)
     form.fields = plain | further | {name: form.fields[name] for name in wanted}
@@ -165,3 +178,4 @@ def _offers(case: Case, plan: Plan, erasure: PlannedErasure) -> Iterator[tuple[s
                     "parts/way.html", {"way": way, "hindered": list(hindered.items())}
                 ),
             )
+    yield REPLACE, render_to_string("parts/way.html", {"way": _REPLACING})

@@ -21,11 +21,13 @@ from vestige.notices.letters import compose
 from vestige.notices.models import Kind, Letter
 from vestige.registry.models import Deployment
 from vestige.reviews.models import AuditExport
+from vestige.training_sets.sets import TrainingSet
 from vestige.web.next_action import next_action
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import (
     attachments,
     clocks,
+    closing,
     generators,
     outcomes,
     planner,
@@ -87,6 +89,7 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "reports": case.reports.select_related("review", "candidate__model").reverse(),
         "exports": AuditExport.objects.at_large().select_related("report", "auditor"),
         "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
+        "training_sets": [each.name for each in TrainingSet.all()],
         "kept": outcomes.kept(case),
         "certificate": getattr(case, "certificate", None),
     }
@@ -102,7 +105,7 @@ def whereabouts(case: Case) -> dict[str, Any]:
         found = {
             "photos": case.person_id and Photo.objects.filter(person_id=case.person_id).count(),
             "declarations": planner.declarations_of(case),
-            "systems": case.claimed and tasks.standing_systems(),
+            "systems": case.claimed and tasks.systems_for(case),
         }
     else:
         return {}
@@ -136,6 +139,8 @@ def _preview(case: Case, kind: Kind, form: Form, **answers: Any) -> Letter:
         values["original"] = str(answers["original"])
     if "ground" in answers:
         values["ground"] = dict(form.answers)["Ground"]
+    if kind is Kind.NOT_FOUND:
+        values["places"] = closing.places_searched(case, answers.get("site", ""))
     if kind is Kind.EXTENSION:
         values["until"] = clocks.extended_due(case)
     return compose(case, kind, **values)

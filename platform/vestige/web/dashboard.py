@@ -29,6 +29,8 @@ def overview(request: HttpRequest) -> HttpResponse:
         "soon": listing.due_soon(),
         "mine": listing.waiting_for(user),
     }
+    if (replacing := listing.awaiting_replacement()).exists():
+        views["replacing"] = replacing
     groups = [
         {
             "view": view,

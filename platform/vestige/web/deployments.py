@@ -1,14 +1,15 @@
 from functools import partial
 from uuid import UUID
 
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_safe
 
 from vestige.accounts.models import Duty
 from vestige.core.forms import Page
-from vestige.registry.models import Deployment, RegisteredModel
-from vestige.web.pages import form_page, signed_in
-from vestige.workflow.lineage import deployments, forms
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.web.pages import confirmation_page, form_page, signed_in
+from vestige.workflow.lineage import deployments, forms, releases
 
 
 def record(request: HttpRequest, model_id: UUID) -> HttpResponse:
@@ -56,3 +57,44 @@ def retire(request: HttpRequest, deployment_id: UUID) -> HttpResponse:
     )
     act = partial(deployments.retire, actor=actor, deployment=deployment)
     return form_page(request, page, forms.RetirementForm.of(request), act)
+
+
+def issue_key(request: HttpRequest, deployment_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    deployment = get_object_or_404(Deployment, id=deployment_id)
+
+    def act() -> HttpResponse:
+        key, secret = deployments.issue_key(actor=actor, deployment=deployment)
+        return render(request, "settings/api_key_issued.html", {"key": key, "secret": secret})
+
+    page = Page(
+        f"Make a key for {deployment}",
+        intro="With it, the deployment can fetch its release and confirm it, and do nothing else.",
+        button="Make the key",
+        back=deployment.version.model.get_absolute_url(),
+        warning="Any such key that it has stops working.",
+        is_grave=False,
+    )
+    return confirmation_page(request, page, act)
+
+
+def release_day(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    model = get_object_or_404(RegisteredModel, id=model_id)
+    page = Page(
+        f"Choose a release day for {model}",
+        intro="Erasures then gather, and deployments change once for all of them. Their "
+        "certificates wait for that. A release comes sooner if a deadline is a week away.",
+        button="Save",
+        back=model.get_absolute_url(),
+        done="Saved.",
+    )
+    now = {name: getattr(model, name) for name in forms.ReleaseDayForm.base_fields}
+    act = partial(releases.set_release_day, actor=actor, model=model)
+    return form_page(request, page, forms.ReleaseDayForm.of(request, initial=now), act)
+
+
+@require_safe
+def manifest(request: HttpRequest, version_id: UUID) -> HttpResponseBase:
+    signed_in(request)
+    return releases.manifest_download(get_object_or_404(ModelVersion, id=version_id))

@@ -5,20 +5,18 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from vestige.accounts.models import Duty
+from vestige.accounts.models import Duty, User
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Page
 from vestige.intake import uploads
-from vestige.intake.forms import PhotosForm, ReferencesForm
+from vestige.intake.forms import PhotosForm, RecordsForm, ReferencesForm
 from vestige.intake.models import Upload
 from vestige.registry.models import RegisteredModel
 from vestige.web.pages import form_page, signed_in
 
 
 def import_photos(request: HttpRequest, are_references: bool = False) -> HttpResponse:
-    actor = signed_in(request, Duty.MANAGE_MODELS)
-    if not RegisteredModel.objects.recognisers().exists():
-        raise ConflictError("Register a model first. Photos are enrolled with it.")
+    actor = _importer(request)
     form = (ReferencesForm if are_references else PhotosForm).of(request, user=actor)
     page = Page(
         "Add reference people" if are_references else "Import photos",
@@ -31,6 +29,25 @@ def import_photos(request: HttpRequest, are_references: bool = False) -> HttpRes
         back=reverse("setup"),
     )
     return form_page(request, page, form, lambda **given: redirect(form.hand_over(actor)))
+
+
+def import_records(request: HttpRequest) -> HttpResponse:
+    form = RecordsForm.of(request, user=(actor := _importer(request)))
+    page = Page(
+        "Import people without photos",
+        intro="For people whose templates lie in other systems. Give somebody a row for each of "
+        "their sites. A template is a list of numbers in brackets.",
+        button="Import",
+        back=reverse("models"),
+    )
+    return form_page(request, page, form, lambda **given: redirect(form.hand_over(actor)))
+
+
+def _importer(request: HttpRequest) -> User:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    if not RegisteredModel.objects.recognisers().exists():
+        raise ConflictError("Register a model first. People are enrolled with it.")
+    return actor
 
 
 @require_POST

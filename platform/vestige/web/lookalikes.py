@@ -13,11 +13,8 @@ from vestige.accounts.models import Duty
 from vestige.cases.discovery import Candidate, discover
 from vestige.cases.models import Case, Lookalike, State
 from vestige.core.forms import Choice, Form, Page
-from vestige.gallery.identifiers import identifier_of
-from vestige.gallery.models import Photo
-from vestige.gallery.thumbnails import picture
 from vestige.web.pages import form_page, signed_in
-from vestige.workflow.casework import lookalikes
+from vestige.workflow.casework import comparisons, lookalikes
 
 _UNFLAGGED_SHOWN = 12
 
@@ -33,21 +30,23 @@ def compare(request: HttpRequest, case_id: UUID) -> HttpResponse:
         return redirect(case)
     found = discover(case)
     asked = request.POST.get("person_id") or request.GET.get("record")
-    shown = [c for c in found.candidates if str(c.person.id) == asked] if asked else found.undecided
+    shown = [c for c in found.candidates if str(c.id) == asked] if asked else found.undecided
+    if not (shown or case.person_id):
+        return redirect(case)
     if not shown:
         return redirect("case-approve" if case.state == State.RECEIVED else "case-retry", case.id)
     candidate = shown[0]
     form = LookalikeForm(
         request.POST if "decide" in request.POST else None,
-        initial={"person_id": candidate.person.id},
-        photos=list(candidate.person.photos.values_list("id", flat=True)),
+        initial={"person_id": candidate.id},
+        photos=candidate.all_photos,
     )
 
     def faces() -> dict[str, object]:
         case.log("faces.viewed", actor, shown="a look-alike")
-        own = Photo.objects.filter(person_id=case.record_id)[:_UNFLAGGED_SHOWN]
+        own = comparisons.of_the_person(case, _UNFLAGGED_SHOWN)
         theirs = _their_photos(candidate, request.POST.getlist("photos"))
-        return {"own": list(map(picture, own)), "theirs": theirs}
+        return {"own": own.values(), "theirs": theirs}
 
     page = Page(
         "Is this the same person?",
@@ -62,29 +61,25 @@ def compare(request: HttpRequest, case_id: UUID) -> HttpResponse:
         form,
         partial(lookalikes.decide, actor=actor, case_id=case.id),
         case=case,
-        subject=identifier_of(case.record_id),
+        subject=case.file.details().identifier or "the person",
         left=len(found.undecided),
-        identifier=identifier_of(candidate.person.id),
-        has_like_identifier=candidate.has_like_identifier,
-        held=candidate.person.photos.count(),
+        candidate=candidate,
         # Called by the template, so that a decision that leaves the page logs no viewing.
         faces=faces if request.method == "POST" else None,
     )
 
 
 def _their_photos(candidate: Candidate, ticked: Collection[str]) -> list[dict[str, Any]]:
-    photos = sorted(
-        candidate.person.photos.all(), key=lambda p: (p.id not in candidate.photos, p.id)
-    )
     return [
         {
-            "id": photo.id,
-            "picture": picture(photo),
-            "is_copy": photo.id in candidate.same_photo,
-            "is_alike": photo.id in candidate.same_face,
-            "is_ticked": str(photo.id) in ticked,
+            "id": photo,
+            "picture": picture,
+            "is_copy": photo in candidate.same_photo,
+            "is_alike": photo in candidate.same_face,
+            "is_behind": photo in candidate.in_background,
+            "is_ticked": str(photo) in ticked,
         }
-        for photo in photos[: len(candidate.photos) + _UNFLAGGED_SHOWN]
+        for photo, picture in comparisons.of_candidate(candidate, _UNFLAGGED_SHOWN).items()
     ]
 
 

@@ -8,10 +8,10 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from vestige.accounts.models import Duty
-from vestige.core.forms import Choice, Page
+from vestige.core.forms import Choice, Form, Page
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.lineage import actions, forms, new_keys
+from vestige.workflow.lineage import actions, forms, new_keys, table_keys
 
 
 def defaults(request: HttpRequest, model_id: UUID) -> HttpResponse:
@@ -68,3 +68,24 @@ def confirm(request: HttpRequest, version_id: UUID) -> HttpResponse:
     form = forms.KeyConfirmationForm.of(request)
     form.fields["system"] = Choice(label="Which system?", choices={name: name for name in waiting})
     return form_page(request, page, form, partial(new_keys.confirm, actor=actor, version=version))
+
+
+def migrate(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    back, form = version.model.get_absolute_url(), Form.of(request)
+    if not (tables := table_keys.migratable(version)):
+        return redirect(back)
+    form.fields["system"] = Choice(label="Which table?", choices={name: name for name in tables})
+    page = Page(
+        f"Migrate a table to the key of {version}",
+        intro="Stop whatever enrols people there first, and change it to this version afterwards.",
+        warning="Every template in the table is rewritten, and works with no earlier version.",
+        button="Migrate it",
+        back=back,
+    )
+
+    def act(system: str) -> HttpResponse:
+        return redirect(table_keys.request(actor=actor, version=version, system=system))
+
+    return form_page(request, page, form, act)

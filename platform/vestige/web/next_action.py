@@ -1,19 +1,24 @@
 """What a request waits for, and who can do it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from django.urls import reverse
+from django.utils import timezone
 
 from vestige.accounts.models import Duty
 from vestige.cases.deadlines import worded
+from vestige.cases.discovery import discover, unsearched_photos
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case, State
 from vestige.cases.traces import traces_of
 from vestige.connectors.notes import Notes
+from vestige.core.errors import ConflictError
 from vestige.registry.models import Deployment
+from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import batches
-from vestige.workflow.casework import approval, closing, tasks
-from vestige.workflow.lineage import new_keys
+from vestige.workflow.casework import approval, closing, lookalikes, search, tasks
+from vestige.workflow.lineage import new_keys, releases
 
 
 @dataclass(frozen=True)
@@ -44,12 +49,25 @@ def _next(case: Case) -> Next | None:
     if case.hold and case.hold_until:
         text = f"{case.get_hold_display()}. Review it by {worded(case.hold_until)}."
         return Next("On legal hold", text, "Lift the hold", at("lift-hold"), Duty.HANDLE_REQUESTS)
+    if case.state == State.RECEIVED and (last := case.jobs.last()):
+        if last.is_active:
+            return None
+        if case.has_failed:
+            return Next(
+                "The search failed", last.error, "Look again", at("search"), is_trouble=True
+            )
     if case.has_failed:
         return retry("A step failed", case.jobs.latest("created_at").error)
     match case.state:
         case State.RECEIVED if not case.verified_at:
             text = "Nothing is erased, and nothing is told of what we hold, until that is done."
             return Next("Confirm who made the request", text, "Confirm identity", at("identity"))
+        case State.RECEIVED if not case.person_id and unsearched_photos(case):
+            text = "No record is matched to their details, and they have sent a photo."
+            return Next("Search with their photo", text, "Look for them", at("search"))
+        case State.RECEIVED if not case.person_id and _has_faces_to_decide(case):
+            text = "Their photo is like somebody's that we hold. Nothing is deleted yet."
+            return Next("The search found a face", text, "Compare them", at("lookalikes"))
         case State.RECEIVED if case.person_id:
             text = "Their record is found. Nothing has been deleted yet."
             return Next("Approve the erasure", text, "Review the plan", at("approve"))
@@ -62,8 +80,11 @@ def _next(case: Case) -> Next | None:
         case State.RECEIVED if traces_of(case).similar:
             text = "A record's identifier is spelt almost like their details. See if it is theirs."
             return Next("A similar record needs a look", text, "Compare them", at("identity"))
+        case State.RECEIVED if case.claimed and not search.has_looked(case):
+            text = "They are not enrolled here, but a training set or another system may have them."
+            return Next("No record is matched", text, "Look for them", at("search"))
         case State.RECEIVED:
-            text = "Try another identifier. If there is none, close it as no record found."
+            text = "Try another identifier, or ask for a photo. Or close it as no record found."
             return Next("No record is matched", text, "Try an identifier", at("identity"))
         case State.IN_REVIEW:
             return Next(
@@ -91,6 +112,12 @@ def _next(case: Case) -> Next | None:
     return None
 
 
+def _has_faces_to_decide(case: Case) -> bool:
+    with suppress(ConflictError):
+        return lookalikes.can_decide(case) and bool(discover(case).undecided)
+    return False
+
+
 def _confirmation(case: Case, title: str, text: str) -> Next | None:
     """What somebody must hear from elsewhere before another scan is of any use."""
     if task := case.tasks.filter(done_at=None).order_by("system").first():
@@ -99,13 +126,29 @@ def _confirmation(case: Case, title: str, text: str) -> Next | None:
             return Next(
                 f"Records in {task} may be theirs", task.cause, "Decide on them", route, officer
             )
+        if TrainingSet.named(task.system):
+            text = f"{task.cause} Vestige goes on by itself once they are gone."
+            return Next(f"Their files are in {task}", text, "See the files", route, Duty.CARRY_OUT)
         if tasks.has_connector(task):
             cause = task.cause or "It has yet to answer."
             text = f"{cause} Vestige keeps trying, and goes on by itself once it has confirmed."
             return Next(f"Waiting for {task}", text, "Check it by hand", route, officer, True)
         return Next(title, text, f"Erase them from {task}", route, Duty.CARRY_OUT)
-    behind = Deployment.behind().filter(id__in=[each.id for each in Holders(case).deployments])
+    holders = Holders(case)
+    for version in (each for each in holders.versions if case.replace_by and each.state == "live"):
+        assert case.replace_by is not None
+        is_late = case.replace_by < timezone.localdate()
+        text = f"They were told that it would be replaced by {worded(case.replace_by)}."
+        text += " That day has passed. Give them a new one, under Actions." * is_late
+        route = reverse("model-admit", args=[version.model_id])
+        title = f"Waiting for {version.model} to be replaced"
+        return Next(title, text, "Admit a new version", route, Duty.MANAGE_MODELS, is_late)
+    behind = Deployment.behind().filter(id__in=[each.id for each in holders.deployments])
     if deployment := behind.first():
+        if day := releases.offered_on(model := deployment.version.model):
+            text = f"Deployments of {model} are offered the erased version on {worded(day)}."
+            route = f"{model.get_absolute_url()}#deployments"
+            return Next("Waiting for the next release", text, "See them", route, Duty.TRACK_COPIES)
         route = reverse("deployment-confirm", args=[deployment.id])
         return Next(title, text, f"Confirm what {deployment} runs", route, Duty.TRACK_COPIES)
     for version in new_keys.kept().filter(id__in=case.reports.values("candidate")):

@@ -65,6 +65,7 @@ def setup(request: HttpRequest) -> HttpResponse:
     user = signed_in(request)
     groups = {
         "To take requests": readiness.to_take_requests(),
+        "To find people wherever they are": readiness.to_find_everybody(),
         "For a conclusive audit": readiness.for_a_conclusive_audit(),
         "For whoever runs the server": readiness.of_the_operator(),
     }

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from django.conf import settings
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils.cache import add_never_cache_headers
 from django.utils.deprecation import MiddlewareMixin
@@ -48,7 +48,8 @@ def form_page(
         else:
             if page.done:
                 messages.success(request, page.done)
-            return result if isinstance(result, HttpResponse) else redirect(page.then or page.back)
+            is_answer = isinstance(result, HttpResponseBase)
+            return cast(HttpResponse, result) if is_answer else redirect(page.then or page.back)
     return render(request, page.template, context, status=400 if form.errors else 200)
 
 

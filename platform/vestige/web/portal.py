@@ -30,7 +30,7 @@ _WHERE = {
 }
 _PHOTOS_HELP = (
     "Three or more recent, different photos of your face help us test the erasure. We use them "
-    "for that test alone, and then destroy them. Up to 10 MB at a time."
+    "for that test and to find you, and then destroy them. Up to 10 MB at a time."
 )
 
 

@@ -10,12 +10,15 @@ from django.urls import reverse
 from audits.minimums import MIN_OTHER_PEOPLE, MIN_PROBES, MIN_PROBES_OF_OTHERS, MIN_REFERENCE_PEOPLE
 from unlearning.face.people import Use
 from unlearning.face.settings import BLOCKING_METHODS
-from vestige.accounts.models import Duty, Role, User
-from vestige.gallery.models import Person
-from vestige.organisation.models import Organisation
+from vestige.accounts.models import ApiKey, Duty, Role, Scope, User
+from vestige.gallery.models import Person, Photo, SiteMember
+from vestige.organisation.models import Organisation, OutsideSystem, Site, Way
 from vestige.provenance.record import Status
 from vestige.registry import standings
-from vestige.registry.models import RegisteredModel
+from vestige.registry.models import Deployment, RegisteredModel
+from vestige.training_sets import sets
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,77 @@ def to_take_requests() -> list[Need]:
             reverse("model-register"),
         ),
         Need(
-            "Import photos",
-            Person.objects.filter(photos__use__in=[u for u in Use if not u.audit_only]).exists(),
-            "The people whom the model recognises.",
+            "Import photos, or say where your people are",
+            Person.objects.exclude(photos__use=Use.REFERENCE).exists()
+            or OutsideSystem.objects.exists(),
+            "Import the people whom the model recognises. If Vestige is to hold no photos, "
+            "register a training set or connect a system instead.",
             reverse("import-photos"),
         ),
+    ]
+
+
+def to_find_everybody() -> list[Need]:
+    """In the order in which they are best done. Some apply only to some owners."""
+    recognisers = RegisteredModel.objects.recognisers().order_by("name")
+    with_a_set, systems = (
+        sets.models_with_a_set(),
+        OutsideSystem.objects.exclude(way=Way.TRAINING_SET),
+    )
+    keys = ApiKey.objects.usable().filter(user__role=Role.SYSTEM).select_related("user")
+    keyed = {key.user.name for key in keys if Scope.RELEASE in key.scopes}
+    fleet = Deployment.objects.filter(retired_at=None, kind__in=("device", "fleet"))
+    unkeyed = fleet.exclude(name__in=keyed).order_by("name")
+    unread = Photo.objects.filter(has_all_faces=False).count()
+    return [
+        *(
+            Need(
+                f"Register the training set of {model}",
+                model.has_no_training_set or model.id in with_a_set,
+                "Otherwise somebody who is only there cannot be found, and each erasure waits for "
+                "their training photos to be deleted by hand. If you keep none, say so on the "
+                "model's page.",
+                reverse("set-register"),
+            )
+            for model in recognisers
+        ),
+        *(
+            Need(f"Index {each}", each.is_ready, "Every request waits for that.", reverse("models"))
+            for each in sets.TrainingSet.all()
+        ),
+        Need(
+            "Add your sites, and connect the systems that keep templates",
+            systems.exists(),
+            "If there are any. Add the sites first, so that each system can be given its own.",
+            reverse("systems"),
+            Duty.ADMINISTER,
+        ),
+        *[
+            Need(
+                "Say who belongs to which site",
+                SiteMember.objects.exists(),
+                "Somebody who is on record at no site is erased at all of them, and waits for all.",
+                reverse("import-records"),
+            )
+        ]
+        * Site.objects.exists(),
+        *(
+            Need(
+                f"Give {each} a key of its own",
+                False,
+                "With it, the deployment fetches and confirms its own releases.",
+                reverse("deployment-key", args=[each.id]),
+            )
+            for each in unkeyed[:_MOST_NAMED]
+        ),
+        *[
+            Need(
+                "Look at every face in the stored photos",
+                False,
+                f"Only the main face is known in {unread:,} of them. Run 'vestige reindex'.",
+            )
+        ]
+        * bool(unread),
     ]
 
 

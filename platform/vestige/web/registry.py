@@ -23,8 +23,10 @@ from vestige.organisation.models import OutsideSystem, Way
 from vestige.registry import standings
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
+from vestige.training_sets.sets import TrainingSet
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.lineage import actions, forms, new_keys, versions
+from vestige.workflow.access import training_sets
+from vestige.workflow.lineage import actions, forms, new_keys, releases, table_keys, versions
 
 _JOBS_SHOWN = 10
 _RELIED_ON = (
@@ -46,6 +48,7 @@ def model_list(request: HttpRequest) -> HttpResponse:
         "has_recogniser": RegisteredModel.objects.recognisers().exists(),
         "people": Person.objects.filter(state=Person.State.ENROLLED).count(),
         "sources": OutsideSystem.objects.filter(way=Way.COMPREFACE).order_by("name"),
+        "training_sets": [(each, training_sets.last_job(each)) for each in TrainingSet.all()],
         "jobs": Job.objects.filter(case=None)
         .exclude(kind=Job.Kind.ENROL, state=Job.State.DONE)
         .order_by("-created_at")[:_JOBS_SHOWN],
@@ -72,9 +75,10 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
         .select_related("version")
         .order_by("name"),
         "keys": [
-            (v, new_keys.waiting_for(v))
+            (v, new_keys.waiting_for(v), table_keys.migratable(v))
             for v in new_keys.kept().filter(model=model).order_by("number")
         ],
+        "next_release": releases.offered_on(model),
         "declared": dict(declared),
     }
     return render(request, "models/detail.html", context)

@@ -7,11 +7,13 @@ from django.urls import reverse
 
 from vestige.accounts.models import Duty
 from vestige.connectors.forms import FORMS, SystemForm
-from vestige.core.forms import Page
+from vestige.core.forms import Choice, Page
 from vestige.intake.forms import ImportForm
-from vestige.organisation.models import OutsideSystem, Way
+from vestige.organisation.forms import PlacementForm, SiteForm
+from vestige.organisation.models import OutsideSystem, Site, Way
+from vestige.registry.models import Deployment
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.access import systems
+from vestige.workflow.access import sites, systems
 from vestige.workflow.enrolment import parcels
 
 
@@ -29,7 +31,8 @@ def system_list(request: HttpRequest) -> HttpResponse:
         page,
         SystemForm.of(request),
         partial(systems.add, actor=actor),
-        systems=OutsideSystem.objects.order_by("name"),
+        systems=OutsideSystem.objects.exclude(way=Way.TRAINING_SET).order_by("name"),
+        sites=Site.objects.order_by("name"),
         ways=list(map(Way, FORMS)),
     )
 
@@ -61,6 +64,36 @@ def remove(request: HttpRequest, system_id: int) -> HttpResponse:
         done="Removed.",
     )
     return confirmation_page(request, page, systems.remove, actor=actor, system=system)
+
+
+def add_site(request: HttpRequest) -> HttpResponse:
+    actor = signed_in(request, Duty.ADMINISTER)
+    page = Page(
+        "Add a site",
+        intro="A site's systems hear only of the people who are on record there, or at no site.",
+        button="Add the site",
+        back=reverse("systems"),
+        done="Added.",
+    )
+    return form_page(request, page, SiteForm.of(request), partial(sites.add, actor=actor))
+
+
+def place(request: HttpRequest) -> HttpResponse:
+    actor, form = signed_in(request, Duty.ADMINISTER), PlacementForm.of(request)
+    held = (
+        OutsideSystem.objects.exclude(way=Way.TRAINING_SET),
+        Deployment.objects.filter(retired_at=None),
+    )
+    names = sorted({each.name for rows in held for each in rows})
+    form.fields["system"] = Choice(label="System or deployment", choices={n: n for n in names})
+    page = Page(
+        "Put a system at a site",
+        intro="It is then not told to erase people who are on record only at other sites.",
+        button="Save",
+        back=reverse("systems"),
+        done="Saved.",
+    )
+    return form_page(request, page, form, partial(sites.place, actor=actor))
 
 
 def import_people(request: HttpRequest, system_id: int) -> HttpResponse:

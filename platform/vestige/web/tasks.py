@@ -7,7 +7,7 @@ from uuid import UUID
 from django import forms
 from django.db.models import BLANK_CHOICE_DASH
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 
 from vestige.accounts.models import Duty, User
@@ -17,6 +17,7 @@ from vestige.connectors.matches import Match
 from vestige.connectors.notes import Notes
 from vestige.core.forms import Choice, Form, Page, Text
 from vestige.organisation.models import OutsideSystem
+from vestige.training_sets.sets import TrainingSet
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import match_rulings, tasks
 
@@ -62,6 +63,9 @@ def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
     actor, task = signed_in(request, Duty.CARRY_OUT), get_object_or_404(Task, id=task_id)
     if task.done_at:
         return redirect(task.case)
+    if "by-hand" not in request.GET and TrainingSet.named(task.system):
+        context = {"task": task, "case": task.case, "files": tasks.listed_records(task)}
+        return render(request, "cases/training_files.html", context)
     if "by-hand" not in request.GET and (matches := Notes(task.id).undecided()):
         return _rule(request, actor, task, matches)
     return _complete_by_hand(request, actor, task)
@@ -103,8 +107,12 @@ def _complete_by_hand(request: HttpRequest, actor: User, task: Task) -> HttpResp
     if tasks.has_connector(task):
         form.fields["note"].label, form.fields["note"].required = "How you checked it", True
         actor.require(Duty.HANDLE_REQUESTS)
-        ids = ", ".join(sorted(record.id for record in Notes(task.id).records())) or "none"
+        ids = ", ".join(tasks.listed_records(task)) or "none"
         intro = f"{task.cause} The ids that its connector found: {ids}."
+    elif task.system == tasks.TRAINING_PHOTOS:
+        models = ", ".join(tasks.trained_outside_sets(task.case)) or "A model"
+        intro = f"{models} may have learnt from them, and no training set is registered for that. "
+        intro += "Delete their photos wherever training data is kept, and from its lists."
     elif task.system == tasks.MISFILED:
         misfiled = task.case.lookalikes.filter(verdict=Lookalike.Verdict.SOME_PHOTOS)
         others = ", ".join(filter(None, (record.identifier for record in misfiled)))

@@ -25,7 +25,7 @@ from vestige.workflow.casework import (
     delivery,
     submissions,
 )
-from vestige.workflow.lineage import new_keys, versions
+from vestige.workflow.lineage import new_keys, releases, versions
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +62,7 @@ def _rounds() -> list[list[Chore]]:
             Chore(submissions.discard_old, _MINUTE),
             Chore(uploads.destroy_spent, _MINUTE),
             Chore(new_keys.destroy_spent, _MINUTE),
+            Chore(releases.offer_due, _MINUTE),
             Chore(closing.shed_due, _HOUR),
             Chore(versions.destroy_unheld, _HOUR),
             Chore(checkpoints.make, _HOUR),

@@ -5,12 +5,14 @@ The journal takes each entry along with that one, so no restore can lose it.
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+from uuid import UUID
 
 from django.db import connection, transaction
 
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.ledger.models import Entry
 from vestige.provenance.models import (
+    Departure,
     Descent,
     Erasure,
     Listed,
@@ -68,6 +70,10 @@ def add_rulings(entry: Entry, pairs: Iterable[tuple[str, str]], relation: Relati
 
 def add_return(entry: Entry, pseudonym: str) -> None:
     Return.objects.create(pseudonym=pseudonym, **_made_with(entry))
+
+
+def add_departure(entry: Entry, pseudonym: str, person_id: UUID) -> None:
+    Departure.objects.create(pseudonym=pseudonym, person_id=person_id, **_made_with(entry))
 
 
 def add_spellings(entry: Entry, identifiers: Iterable[str]) -> None:

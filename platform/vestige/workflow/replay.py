@@ -17,14 +17,15 @@ from vestige.cases.states import UNDER_WAY, State
 from vestige.certificates.models import Certificate
 from vestige.core import places
 from vestige.core.errors import ConflictError
+from vestige.gallery import sites
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Shelf, Vault
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
-from vestige.organisation.models import OutsideSystem
+from vestige.organisation.models import OutsideSystem, Site
 from vestige.outbound.models import AllowedHost
-from vestige.provenance.models import TABLES
+from vestige.provenance.models import TABLES, Departure
 from vestige.recovery import backup_keys, checkpoints, journal, rows
 from vestige.recovery.carry_over import carry_over
 from vestige.registry import services as registry
@@ -60,7 +61,7 @@ def replay_rows() -> int:
         if file["sequence"] > known:
             OutsideSystem.objects.all().delete()
             AllowedHost.objects.all().delete()
-            _put_all(file, systems=OutsideSystem, hosts=AllowedHost)
+            _put_all({"sites": [], **file}, systems=OutsideSystem, hosts=AllowedHost, sites=Site)
     for entry in Entry.objects.filter(action=api_keys.REVOKED, sequence__gt=known):
         ApiKey.objects.filter(pk=json.loads(entry.details)["key"]).update(revoked_at=entry.at)
     Job.objects.filter(state__in=Job.ACTIVE).update(state=Job.State.FAILED, error=_STOPPED)
@@ -73,6 +74,7 @@ def replay_rows() -> int:
     for file in later:
         _put_case(file)
     _carry_over(later)
+    _put_people(known)
     if later:
         # Any of them may have learnt from somebody who is gone, and each can be trained again.
         Decoder.objects.filter(destroyed_at=None).update(destroyed_at=timezone.now())
@@ -108,6 +110,17 @@ def _put_provenance() -> None:
         for table in TABLES:
             kept = (table(**row) for row in file.get("provenance", {}).get(table.__name__, ()))
             table._base_manager.bulk_create(kept, _BATCH, ignore_conflicts=True)
+
+
+def _put_people(known: int) -> None:
+    """Leavers go again, and whoever joined a site since is on record there."""
+    departed = Person.objects.filter(id__in=Departure.objects.values("person_id"))
+    if departed.delete()[0]:
+        Decoder.objects.filter(destroyed_at=None).update(destroyed_at=timezone.now())
+    for entry in Entry.objects.filter(action=sites.JOINED, sequence__gt=known):
+        said = json.loads(entry.details)
+        if person := Person.objects.filter(id=said["person"]).first():
+            sites.join(person, said["site"], is_new=False)
 
 
 def _carry_over(case_files: Sequence[Mapping[str, Any]]) -> None:
@@ -179,6 +192,8 @@ def settle_files() -> list[str]:
 def _settle_people() -> None:
     for case in Case.objects.erased():
         case.vault.destroy()
+    for person_id in Departure.objects.values_list("person_id", flat=True):
+        Vault(person_id).destroy()
     # Files whose key has gone since the backup cannot be read, and only confuse the scan.
     for shelf in (Shelf.CASES, Shelf.EVIDENCE):
         names = (places.name_within(shelf.folder, p) for p in places.files_under(shelf.folder))
@@ -192,7 +207,7 @@ def _settle_people() -> None:
                 for photo in person.photos.all():
                     if photo.vault_name in revoked:
                         photo.delete()
-        elif Case.objects.approved().filter(person_id=person.id).exists():
+        elif person.opened_for or Case.objects.approved().filter(person_id=person.id).exists():
             vault.destroy()
             person.delete()
         elif person.state != Person.State.ENROLLING:

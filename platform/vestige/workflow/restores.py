@@ -17,7 +17,10 @@ from vestige.gallery import vectors
 from vestige.gallery.descriptions import rebuild
 from vestige.ledger import services as ledger
 from vestige.recovery import backups, rows
+from vestige.training_sets import index
+from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import replay
+from vestige.workflow.access import training_sets
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ def restore(path: Path | None, progress: Progress) -> Restored:
     warnings = replay.settle_files()
     people = rebuild(progress)
     with vectors.open_store() as store:
+        # An index from the past may hold somebody who has been erased since.
+        index.drop_all(store)
+        for each in TrainingSet.all():
+            each.note(indexed=None)
         try:
             store.scrub()
         except ScrubError as error:
@@ -54,6 +61,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
                 raise InputError(f"Erased people's vectors may remain. {error}") from None
     ledger.append(replay.RESTORED, requests_replayed=replayed, up_to=up_to)
     replay.resume_cases()
+    training_sets.index_unready()
     unfinished.unlink(missing_ok=True)
     return Restored(people, replayed, warnings)
 

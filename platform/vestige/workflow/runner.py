@@ -17,9 +17,9 @@ from vestige.jobs.leases import Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.recovery import journal
 from vestige.workflow import stages
-from vestige.workflow.enrolment import jobs
-from vestige.workflow.erasure import attempts
-from vestige.workflow.lineage import model_jobs
+from vestige.workflow.enrolment import jobs, leavers, set_indexer
+from vestige.workflow.erasure import attempts, search_job
+from vestige.workflow.lineage import model_jobs, table_keys
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +38,10 @@ JOBS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.REKEY: model_jobs.renew_key,
     Job.Kind.IMPORT: jobs.import_photos,
     Job.Kind.ENROL: jobs.enrol,
+    Job.Kind.SEARCH: search_job.search,
+    Job.Kind.INDEX: set_indexer.index_set,
+    Job.Kind.REMOVE: leavers.clear,
+    Job.Kind.MIGRATE: table_keys.migrate,
 }
 
 

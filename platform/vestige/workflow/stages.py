@@ -3,8 +3,10 @@
 People take the steps in `casework/`. Workers run the functions here, and each may run twice.
 
 1. It is filed, and an officer confirms who made it.    casework/filing.py, identity.py
+   Somebody who is not enrolled is looked for.          casework/search.py
 2. The officer approves, which freezes its plan.        casework/approval.py, planner.py
-3. The person's templates are deleted.                  seal
+3. The person's templates are deleted,                  seal
+   and their training photos are fetched.
 4. For each model of the plan, in turn:
    a candidate version is made and audited,             erase, audit_again
    and an auditor decides on it.                        casework/decisions.py
@@ -22,8 +24,17 @@ from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
 from vestige.recovery import journal
 from vestige.registry.models import RegisteredModel
+from vestige.training_sets import sets
 from vestige.workflow import batches
-from vestige.workflow.erasure import attempts, certification, destruction, release, scans, templates
+from vestige.workflow.erasure import (
+    attempts,
+    certification,
+    destruction,
+    release,
+    scans,
+    templates,
+    training_photos,
+)
 from vestige.workflow.lineage import new_keys
 from vestige.workflow.moves import go_on
 
@@ -37,6 +48,10 @@ def seal(lease: Lease) -> None:
         scans.run_control(lease, store)
         journal.record(case.id)
         templates.delete(lease, store)
+        if sets.unready():
+            lease.put_off("Waiting for a training set to be indexed")
+            return
+        training_photos.fetch(lease, store)
     with lease.ending():
         go_on(case)
         if case.plan.has_record:

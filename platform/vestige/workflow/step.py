@@ -25,6 +25,10 @@ UNAPPROVED: Rule = (
 VERIFIED: Rule = (lambda case: case.verified_at, "Confirm who made the request first.")
 MATCHED: Rule = (lambda case: case.person_id, "This request has not been matched to a record.")
 NOT_HELD: Rule = (lambda case: not case.hold, "This request is on legal hold. Lift the hold first.")
+NOT_SEARCHING: Rule = (
+    lambda case: not case.jobs.filter(kind=Job.Kind.SEARCH, state__in=Job.ACTIVE).exists(),
+    "A search for them is under way. Wait until it has ended.",
+)
 NOT_SHED: Rule = (lambda case: not case.is_shed, "This request has shed the person's details.")
 TO_THE_PERSON = "The person will read this."
 

@@ -9,9 +9,11 @@ from vestige.api.resources import (
     models,
     people,
     records,
+    releases,
     reports,
     requests,
     steps,
+    systems,
     tasks,
     uploads,
 )
@@ -20,6 +22,6 @@ ROUTES = [
     module.routes
     for module in (
         *(people, requests, steps, casework, tasks, jobs, reports, certificates, events),
-        *(models, deployments, uploads, records),
+        *(models, deployments, releases, systems, uploads, records),
     )
 ]

@@ -19,13 +19,11 @@ from vestige.cases.evidence import Attachment
 from vestige.cases.models import Case, Lookalike
 from vestige.cases.plan import GENERATOR, PlannedErasure
 from vestige.core.errors import ConflictError
-from vestige.gallery.identifiers import identifier_of
-from vestige.gallery.models import Photo
-from vestige.gallery.thumbnails import picture
 from vestige.notices import models as notices
 from vestige.workflow.casework import (
     approval,
     attachments,
+    comparisons,
     delivery,
     lookalikes,
     planner,
@@ -74,7 +72,10 @@ class Match(BaseModel):
     identifier: str | None
     same_face: list[UUID]
     same_photo: list[UUID]
+    in_background: list[UUID] = Field(description="Photos in which a lesser face is alike.")
     has_like_identifier: bool
+    has_like_template: bool
+    training_set: str | None = Field(description="Its name, if this is somebody in one.")
     verdict: Lookalike.Verdict | None = Field(description="Null while it is undecided.")
 
 
@@ -124,7 +125,7 @@ def get_plan(call: Call, request_id: UUID, query: Choices) -> Proposal:
     else:
         approval.approve.check(case)
         plan = planner.draft_plan(case, **query.model_dump(exclude_none=True))
-        systems = tasks.standing_systems() * plan.has_identifier
+        systems = tasks.systems_for(case) * plan.has_identifier
     generators = [erasure for erasure in plan.erasures if erasure.kind == GENERATOR]
     shown = Plan(**dict(plan), **plan.headline, generators=generators)
     open_to_choice = [] if case.frozen_plan else plan.erasures
@@ -141,15 +142,18 @@ def list_lookalikes(call: Call, request_id: UUID) -> Matches:
     """Search for the person in other records"""
     found = discover(case := _deciding(call, request_id))
     verdicts = dict(case.lookalikes.values_list("person_id", "verdict"))
-    undecided = {candidate.person.id for candidate in found.undecided}
+    undecided = {candidate.id for candidate in found.undecided}
     matches = [
         Match(
-            person_id=each.person.id,
-            identifier=identifier_of(each.person.id),
+            person_id=each.id,
+            identifier=each.identifier,
+            in_background=sorted(each.in_background),
+            has_like_template=each.has_like_template,
+            training_set=each.training_set or None,
             same_face=sorted(each.same_face),
             same_photo=sorted(each.same_photo),
             has_like_identifier=each.has_like_identifier,
-            verdict=None if each.person.id in undecided else verdicts[each.person.id],
+            verdict=None if each.id in undecided else verdicts[each.id],
         )
         for each in found.candidates
     ]
@@ -165,11 +169,9 @@ def view_lookalike(call: Call, request_id: UUID, person_id: UUID) -> Faces:
     case = _deciding(call, request_id)
     candidate = _candidate(case, person_id)
     case.log("faces.viewed", call.user, shown="a look-alike")
-    theirs = sorted(candidate.person.photos.all(), key=lambda p: p.id not in candidate.photos)
-    own = Photo.objects.filter(person_id=case.record_id)
     return Faces(
-        own={photo.id: picture(photo) for photo in own[:_MOST_SHOWN]},
-        theirs={photo.id: picture(photo) for photo in theirs[:_MOST_SHOWN]},
+        own=comparisons.of_the_person(case, _MOST_SHOWN),
+        theirs=comparisons.of_candidate(candidate, _MOST_SHOWN),
     )
 
 
@@ -211,12 +213,14 @@ def download_attachment(call: Call, request_id: UUID, attachment_id: UUID) -> Ht
 
 def _deciding(call: Call, request_id: UUID) -> Case:
     if not lookalikes.can_decide(case := case_for(call, request_id)):
-        raise ConflictError("Look-alikes are decided once a record is matched, before approval.")
+        raise ConflictError(
+            "Look-alikes are decided before approval, once there is a record or a search."
+        )
     return case
 
 
 def _candidate(case: Case, person_id: UUID) -> Candidate:
     for candidate in discover(case).candidates:
-        if candidate.person.id == person_id:
+        if candidate.id == person_id:
             return candidate
     raise Http404

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from vestige.accounts.models import Scope
 from vestige.api.bodies import body_for
@@ -31,6 +31,7 @@ class Deployment(Resource):
     version_id: UUID
     sha256: str
     holds_templates: bool
+    site: str
     is_behind: bool = Field(description="It has yet to confirm a newer version.")
     retired_at: datetime | None
 
@@ -47,6 +48,11 @@ class NewDeployment(Body):
     sha256: str = Field(default="", description="For a quantised build, that of its file.")
     contact: str = Field(default="", description="An address to tell when it must be replaced.")
     holds_templates: bool = False
+    site: str = Field(default="", description="Empty if it serves every site.")
+
+
+class DeploymentKey(BaseModel):
+    key: str = Field(description="It is not stored, so it cannot be given again.")
 
 
 class DeploymentConfirmation(Body):
@@ -88,3 +94,13 @@ def retire_deployment(call: Call, deployment_id: UUID, body: _Retirement) -> Non
     """Retire a deployment"""
     deployment = get_deployment(call, deployment_id)
     deployments.retire(actor=call.user, deployment=deployment, is_deleted=bool(body.is_deleted))
+
+
+@routes.post(f"{_DEPLOYMENT}key/", Scope.WRITE_MODELS, gives=DeploymentKey, has_key=False)
+def issue_deployment_key(call: Call, deployment_id: UUID) -> DeploymentKey:
+    """Give a deployment a key that can only fetch its release and confirm it
+
+    Its last one stops working.
+    """
+    deployment = get_deployment(call, deployment_id)
+    return DeploymentKey(key=deployments.issue_key(actor=call.user, deployment=deployment)[1])

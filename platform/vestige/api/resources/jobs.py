@@ -32,12 +32,14 @@ class Job(Resource):
     person_id: UUID | None = Field(description="Whom it enrolled.")
     created_at: datetime
     remarks: list[str] = Field(
-        description="What an import said of single photos. It needs the scope `models:write`."
+        description="What an import or an indexing said of files. It needs `models:write`."
     )
 
     @classmethod
     def extras(cls, row: models.Job, call: Call) -> dict[str, object]:
-        is_told = row.kind == models.Job.Kind.IMPORT and call.may(Scope.WRITE_MODELS)
+        is_told = row.kind in (models.Job.Kind.IMPORT, models.Job.Kind.INDEX) and call.may(
+            Scope.WRITE_MODELS
+        )
         said = uploads.remarks_of(row) if is_told else None
         remarks = [*said.errors, *said.warnings] if said else []
         return {"request_id": row.case_id, "remarks": list(map(str, remarks))}

@@ -19,7 +19,7 @@ from vestige.core.errors import ConflictError
 from vestige.intake.forms import UploadForm
 from vestige.jobs.models import Job
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.workflow.lineage import actions, forms, new_keys, versions
+from vestige.workflow.lineage import actions, forms, new_keys, releases, table_keys, versions
 from vestige.workflow.lineage.declarations import ListPreview
 
 routes = Routes("Models")
@@ -34,7 +34,12 @@ _Registration: Any = body_for(forms.RegistrationForm)
 _NewGenerator: Any = body_for(forms.GeneratorForm)
 _ErasureDefaults: Any = body_for(forms.ErasureDefaultsForm)
 _KeyConfirmation: Any = body_for(forms.KeyConfirmationForm)
+_ReleaseDay: Any = body_for(forms.ReleaseDayForm)
 _BaseModelFile: Any = body_for(forms.BaseForm)
+
+
+class TableName(Body):
+    system: str
 
 
 class WeightsHold(Body):
@@ -73,11 +78,16 @@ class Model(Resource):
     is_reindexing: bool
     default_method: str = Field(description="For a recogniser, where an approval names none.")
     renews_key: bool
+    has_no_training_set: bool
+    release_day: date | None
+    release_weeks: int
+    next_release: date | None = Field(description="Set while deployments are not offered `live`.")
     live: Version
 
     @classmethod
     def extras(cls, row: RegisteredModel, call: Call) -> dict[str, object]:
-        return {"live": Version.of(row.live, call), "search": row.search or None}
+        live, day = Version.of(row.live, call), releases.offered_on(row)
+        return {"live": live, "search": row.search or None, "next_release": day}
 
 
 @routes.get("models/", Scope.READ_MODELS, gives=Model, order="name")
@@ -179,8 +189,31 @@ def download_weights(call: Call, version_id: UUID) -> HttpResponseBase:
 def set_erasure_defaults(call: Call, model_id: UUID, body: _ErasureDefaults) -> None:
     """Choose how people are erased from a recogniser"""
     model = _recogniser(model_id)
-    form = forms.ErasureDefaultsForm({"renews_key": model.renews_key} | body.as_form_data())
+    now = {name: getattr(model, name) for name in ("renews_key", "has_no_training_set")}
+    form = forms.ErasureDefaultsForm(now | body.as_form_data())
     actions.set_defaults(actor=call.user, model=model, **answers_of(form))
+
+
+@routes.post(f"{_MODEL}release-day/", Scope.WRITE_MODELS)
+def set_release_day(call: Call, model_id: UUID, body: _ReleaseDay) -> None:
+    """Gather a model's erasures for a release day, or stop that"""
+    answers = answers_of(forms.ReleaseDayForm({"release_weeks": 1} | body.as_form_data()))
+    releases.set_release_day(actor=call.user, model=get_model(call, model_id), **answers)
+
+
+@routes.get(f"{_VERSION}manifest/", Scope.READ_MODELS, gives="application/octet-stream")
+def download_manifest(call: Call, version_id: UUID) -> HttpResponseBase:
+    """Download a released version's signed manifest"""
+    return releases.manifest_download(_version(version_id))
+
+
+@routes.post(f"{_VERSION}key/migrate/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def migrate_table(call: Call, version_id: UUID, body: TableName) -> Job:
+    """Migrate a connected table's templates to a version's new key
+
+    Stop whatever writes to the table first. The job confirms the migration.
+    """
+    return table_keys.request(actor=call.user, version=_version(version_id), system=body.system)
 
 
 @routes.post(f"{_MODEL}new-key/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)

@@ -70,6 +70,7 @@ class Request(Resource):
     dealt_with_under: UUID | None = Field(description="The request that it joined, or repeats.")
     job: Job | None = Field(description="Its latest.")
     pending: Pending | None
+    replace_by: date | None = Field(description="When a model is to be replaced, for their sake.")
     certificate_id: UUID | None
 
     @classmethod
@@ -77,7 +78,7 @@ class Request(Resource):
         details = row.file.details()
         # Only the person may learn that there is another request about them.
         main = row.dealt_with_under if row.verified_at or not call.user.is_system else row
-        job = row.jobs.last() if row.approved_by_id else None
+        job = row.jobs.last() if row.approved_by_id or call.may(Scope.HANDLE_REQUESTS) else None
         is_certified = main.state == State.CERTIFIED
         return {
             "subject": details.identifier or None,

@@ -89,6 +89,10 @@ class TaskMatches(BaseModel):
     results: list[TaskMatch]
 
 
+class TaskRecords(BaseModel):
+    results: list[str] = Field(description="Empty once the task is done.")
+
+
 class TaskRuling(Note):
     theirs: list[str] = Field(default=[], description="The keys of the matches to delete.")
     others: list[str] = Field(default=[], description="The keys of those that are somebody else's.")
@@ -144,6 +148,15 @@ def list_task_matches(call: Call, task_id: UUID) -> TaskMatches:
             for match in ([] if task.done_at else Notes(task.id).undecided())
         ]
     )
+
+
+@routes.get("tasks/<uuid:task_id>/records/", Scope.TASKS, gives=TaskRecords)
+def list_task_records(call: Call, task_id: UUID) -> TaskRecords:
+    """List what a task's connector has found
+
+    For a training set that Vestige may not change, these are the files to delete.
+    """
+    return TaskRecords(results=tasks.listed_records(get_task(call, task_id)))
 
 
 @routes.post("tasks/<uuid:task_id>/decide/", Scope.HANDLE_REQUESTS, gives=Task)

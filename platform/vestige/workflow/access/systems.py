@@ -12,6 +12,7 @@ from vestige.cases.models import Task
 from vestige.connectors.kinds import CONNECTORS
 from vestige.core import stored_secrets
 from vestige.core.errors import ConflictError, InputError
+from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
 from vestige.organisation.models import SECRET, OutsideSystem, Way
 from vestige.outbound.calls import CallError
@@ -21,12 +22,12 @@ from vestige.workflow.access import api_keys
 
 
 @transaction.atomic
-def add(*, actor: User, name: str, instructions: str = "") -> OutsideSystem:
+def add(*, actor: User, name: str, instructions: str = "", site: str = "") -> OutsideSystem:
     """One from which staff erase people by hand."""
     actor.require(Duty.WORD_NOTICES)
     if OutsideSystem.objects.filter(name=name).exclude(way=Way.STAFF).exists():
         raise ConflictError("A connected system already has that name.")
-    return _save(actor, name, instructions=instructions)
+    return _save(actor, name, instructions=instructions, site=checked_site(site))
 
 
 def connect(
@@ -36,20 +37,22 @@ def connect(
     way: str,
     address: str,
     secret: str,
-    details: Mapping[str, str] | None = None,
+    details: Mapping[str, object] | None = None,
+    site: str = "",
 ) -> OutsideSystem:
     """It must answer a search for nobody first. The same name again changes its settings."""
     if actor:
         actor.require(Duty.ADMINISTER)
-    check_allowed(address)
+    check_allowed(address, is_database=way == Way.SQL_TABLE)
     fields = {
         "way": way,
+        "site": checked_site(site),
         "address": address,
         "details": dict(details or {}),
         "sealed_secret": stored_secrets.seal(SECRET, secret),
     }
     try:
-        CONNECTORS[way](OutsideSystem(**fields)).find([f"vestige-{uuid.uuid4().hex}"], set())
+        CONNECTORS[way](OutsideSystem(**fields)).check()
     except CallError as error:
         raise InputError(f"The system was not connected. {error}") from None
     with transaction.atomic():
@@ -62,6 +65,7 @@ def connect(
 def remove(*, actor: User, system: OutsideSystem) -> None:
     """Tasks that it has already given rise to stay, to be done by hand."""
     actor.require(Duty.WORD_NOTICES if system.way == Way.STAFF else Duty.ADMINISTER)
+    _check_is_no_set(system.name)
     ledger.append("system.removed", actor=actor, system=system.pk)
     system.delete()
     transaction.on_commit(journal.record_systems)
@@ -74,16 +78,27 @@ def issue_system_key(
     """All keys of one name share an account. Its tasks are those of that name."""
     if actor:
         actor.require(Duty.ADMINISTER)
-    account = User.objects.filter(role=Role.SYSTEM, name=system).first() or (
-        User.objects.create_user(f"system-{uuid.uuid4().hex}", name=system, role=Role.SYSTEM)
-    )
+    _check_is_no_set(system)
+    account = account_of(system)
     is_reached = OutsideSystem.objects.filter(name=system, way__in=CONNECTORS).exists()
     if Scope.TASKS in scopes and not is_reached:
         _save(actor, system, way=Way.ITSELF)
     return api_keys.issue(actor=actor, owner=account, name=system, scopes=scopes, **limits)
 
 
+def account_of(system: str) -> User:
+    return User.objects.filter(role=Role.SYSTEM, name=system).first() or (
+        User.objects.create_user(f"system-{uuid.uuid4().hex}", name=system, role=Role.SYSTEM)
+    )
+
+
+def _check_is_no_set(name: str) -> None:
+    if OutsideSystem.objects.filter(name=name, way=Way.TRAINING_SET).exists():
+        raise ConflictError("That is the name of a training set.")
+
+
 def _save(actor: User | None, name: str, **fields: object) -> OutsideSystem:
+    _check_is_no_set(name)
     system, _ = OutsideSystem.objects.update_or_create(name=name, defaults=fields)
     ledger.append("system.added", actor=actor, system=system.pk, way=system.way)
     transaction.on_commit(journal.record_systems)

@@ -1,6 +1,7 @@
 """Approve a case: freeze its plan, and set the erasure going."""
 
 from collections.abc import Collection, Sequence
+from datetime import date
 from typing import Any
 
 from django import forms
@@ -15,18 +16,17 @@ from vestige.cases.models import Case, State
 from vestige.cases.plan import DATA_ONLY, ErasureChoice, Plan
 from vestige.cases.traces import traces_of
 from vestige.core.errors import ConflictError, InputError
-from vestige.core.forms import Choice, Json, Line
-from vestige.gallery.identifiers import keyed
+from vestige.core.forms import Choice, Day, Json, Line
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.ledger.models import Entry
 from vestige.provenance.near_misses import others_like
 from vestige.provenance.record import Relation
 from vestige.workflow import provenance
-from vestige.workflow.casework import closing, lookalikes, tasks
+from vestige.workflow.casework import closing, lookalikes, records, replacements, tasks
 from vestige.workflow.casework.planner import draft_plan
 from vestige.workflow.moves import advance
-from vestige.workflow.step import MATCHED, NOT_HELD, UNAPPROVED, VERIFIED, Bulk, step
+from vestige.workflow.step import MATCHED, NOT_HELD, NOT_SEARCHING, UNAPPROVED, VERIFIED, Bulk, step
 
 POLICY_WORDING = {
     "forgotten": "That nothing of them shows in the model, or in its weights",
@@ -52,6 +52,11 @@ class ApprovalForm(closing.SimilarForm):
         required=False,
     )
     method = Line(help_text="For each recogniser.", required=False)
+    replace_by = Day(
+        label="The day by which it will be replaced",
+        help_text="For the method 'replace'. They are told this day.",
+        required=False,
+    )
     settings = Json(dict[str, JsonValue], "The method's own.")
     erasures = Json(list[ErasureChoice], "Another policy, method or settings for some models.")
     model_exemption = _exemption(
@@ -73,7 +78,7 @@ def needs_no_record(case: Case) -> bool:
     if case.person_id or not case.generator_ids:
         return False
     taken = Case.objects.open().filter(pseudonym=case.claimed).exclude(pseudonym="")
-    return not (traces.has_record(case) or taken.exists())
+    return not (traces.has_record(case) or taken.exists() or traces_of(case).training_sets)
 
 
 def check_lookalikes(case: Case, **answers: object) -> None:
@@ -84,7 +89,8 @@ def check_lookalikes(case: Case, **answers: object) -> None:
 
 
 def _effect(case: Case) -> str:
-    plan = draft_plan(case)
+    if (plan := draft_plan(case)).replacements:
+        raise ConflictError("A model must be replaced, so it needs a day. Approve it alone.")
     models = " and ".join(erasure.name for erasure in plan.erasures)
     erased = f", and they are erased from {models}" * bool(models)
     return f"Their templates and {plan.photo_count} photos are destroyed{erased}."
@@ -102,6 +108,7 @@ def _effect(case: Case) -> str:
         VERIFIED,
         (lambda case: case.person_id or needs_no_record(case), MATCHED[1]),
         NOT_HELD,
+        NOT_SEARCHING,
     ],
     scope=Scope.APPROVE_REQUESTS,
     prepare=check_lookalikes,
@@ -119,6 +126,7 @@ def approve(
     kept_in: Collection[str] = (),
     kept_exemption: str = "",
     similar_are_others: bool = False,
+    replace_by: date | None = None,
     **choices: Any,
 ) -> None:
     """It cannot be undone. Their identity must be confirmed, and each look-alike decided."""
@@ -126,8 +134,11 @@ def approve(
         traces_of(case).check_ruled(similar_are_others)
     own = list(map(ErasureChoice.model_validate, erasures or ()))
     plan = draft_plan(case, erasures=own, **{name: v for name, v in choices.items() if v})
-    if not {choice.model_id for choice in own} <= set(plan.model_ids):
+    planned = {*plan.model_ids, *(each.model_id for each in plan.replacements)}
+    if not {choice.model_id for choice in own} <= planned:
         raise InputError("`erasures` names a model that they are not to be erased from.")
+    if plan.replacements:
+        case.replace_by = replacements.checked_day(replace_by)
     case.approved_by = actor
     if not plan.has_record:
         _open_record(case)
@@ -143,7 +154,7 @@ def approve(
 
 def _open_record(case: Case) -> None:
     """An empty one, with a key for what the erasure makes. It goes as any other does."""
-    case.pseudonym = case.claimed = case.claimed or keyed(f"\0request {case.id}")
+    case.pseudonym = case.claimed = case.claimed or records.without_identifier(case)
     case.person_id = Person.objects.create(pseudonym=case.pseudonym).id
     Vault(case.person_id).create_key(case.pseudonym)
 
@@ -161,6 +172,7 @@ def freeze(case: Case, plan: Plan) -> None:
     case.frozen_plan, case.model_id = plan.model_dump(mode="json"), next(iter(plan.model_ids), None)
     Person.objects.filter(id=case.record_id).update(state=Person.State.SEALED)
     lookalikes.join(case)
+    records.drop_opened(case)
     case.is_restricted = False
     case.of_the_person().update(is_restricted=False)
     advance(case, State.SEALING)

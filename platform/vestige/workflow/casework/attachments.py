@@ -74,7 +74,7 @@ def attach(case: Case, actor: User, file: "File[bytes]") -> None:
 
 
 class SentPhotosForm(StepForm):
-    photos = Photos(help_text="Up to 10 MB at a time. Only the audit uses them.")
+    photos = Photos(help_text="Up to 10 MB at a time. They serve to find them, and the audit.")
 
 
 @step(

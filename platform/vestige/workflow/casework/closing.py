@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from vestige.accounts.models import Duty, Scope, User
+from vestige.cases.discovery import discover, unsearched_photos
 from vestige.cases.law import REFUSALS, Objection
 from vestige.cases.models import Case, State
 from vestige.cases.traces import has_record, traces_of
@@ -16,11 +17,13 @@ from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
-from vestige.organisation.models import Organisation
-from vestige.workflow.casework import clocks, connector_tasks
+from vestige.organisation.models import Organisation, Way
+from vestige.training_sets.sets import TrainingSet
+from vestige.workflow.casework import clocks, enquiries, lookalikes, outcomes, records, search
 from vestige.workflow.moves import changing
 from vestige.workflow.step import (
     NOT_HELD,
+    NOT_SEARCHING,
     UNAPPROVED,
     VERIFIED,
     Bulk,
@@ -112,27 +115,61 @@ class SimilarForm(StepForm):
     )
 
     def fit(self, case: Case) -> None:
+        super().fit(case)
         if not case.person_id and (found := "; ".join(traces_of(case).doubts)):
             self.fields["similar_are_others"].help_text = f"Vestige has {found}."
 
 
-class NoRecordForm(NoteForm, SimilarForm):
+class NoRecordForm(NoteForm, SimilarForm, search.WhereForm):
     pass
 
 
-def _ask_connectors(case: Case, similar_are_others: bool = False, note: str = "") -> None:
+def _look_once_more(
+    case: Case, similar_are_others: bool = False, note: str = "", site: str = ""
+) -> None:
+    for each in TrainingSet.all():
+        each.check_ready()
+    if unsearched_photos(case):
+        raise ConflictError(
+            "They sent a photo that has not been searched with. Look for them first."
+        )
+    if lookalikes.can_decide(case) and (undecided := discover(case).undecided):
+        raise ConflictError(f"Their photo is like others ({len(undecided)}). Decide on each first.")
     if identifier := case.file.details().identifier:
-        connector_tasks.check_none_lists(identifier, similar_are_others=similar_are_others)
+        enquiries.check_none_lists(identifier, site, similar_are_others=similar_are_others)
+
+
+def places_searched(case: Case, site: str = "") -> str:
+    """For the letter. It follows from what `close_as_not_found` checks."""
+    details, sent = case.file.details(), case.evidence.searched().values()
+    own = "our face recognition system, and the lists of whom our models were trained on"
+    lines = [f"By the details that you gave: {own}."]
+    names = ", ".join(each.name for each in TrainingSet.all())
+    lines += [f"By those details too, our training photos: {names}."] * bool(names)
+    systems = [s.name for s in enquiries.askable(site) if s.way != Way.TRAINING_SET]
+    if details.identifier and systems:
+        lines.append(f"By your identifier: {', '.join(systems)}.")
+    if faces := sum(bool(each.faces) for each in sent):
+        where = "our face recognition system" + " and our training photos" * bool(names)
+        lines.append(
+            f"By face, with the photos that you sent ({faces}): {where}. "
+            "This can miss a poor photo."
+        )
+    elif sent:
+        lines.append("We saw no face in the photos that you sent, so we did not search by face.")
+    else:
+        lines.append("We did not search by face. We can, if you ask again and send a photo.")
+    return outcomes.listed(lines)
 
 
 @step(
     "not-found",
     title="Close it: no record found",
-    intro="Look in your other systems first. Vestige does not search by face here.",
+    intro="Look first in any system that Vestige cannot search. The notice says where it looked.",
     **_CLOSING,
     form=NoRecordForm,
     needs=[
-        *(UNAPPROVED, VERIFIED, NOT_HELD),
+        *(UNAPPROVED, VERIFIED, NOT_HELD, NOT_SEARCHING),
         (
             lambda case: not case.generator_ids,
             "It names an image generator, which needs no record.",
@@ -145,20 +182,23 @@ def _ask_connectors(case: Case, similar_are_others: bool = False, note: str = ""
         ),
     ],
     notice=Kind.NOT_FOUND,
-    prepare=_ask_connectors,
+    prepare=_look_once_more,
 )
 def close_as_not_found(
-    case: Case, actor: User, similar_are_others: bool = False, note: str = ""
+    case: Case, actor: User, similar_are_others: bool = False, note: str = "", site: str = ""
 ) -> None:
-    if (traces := traces_of(case)).trained:
-        raise ConflictError(
-            f"{traces.trained[0]} was trained on them. Enrol photos of them under their "
-            "identifier, so that they can be erased from it."
+    if (traces := traces_of(case)).are_theirs:
+        holder = (
+            next(iter(traces.training_sets), None)
+            or f"{traces.trained[0]} was trained on them, so it"
         )
+        raise ConflictError(f"{holder} holds them. Look for them, so that they can be erased.")
+    if unsearched_photos(case):
+        raise ConflictError("They have just sent another photo. Look for them again.")
     traces.check_ruled(similar_are_others)
     _end_unerased(case, State.NOT_FOUND)
     case.log("request.not_found", actor, note=note, ruled_out=len(traces.doubts))
-    notify(case, Kind.NOT_FOUND)
+    notify(case, Kind.NOT_FOUND, places=places_searched(case, site))
 
 
 def originals(case: Case) -> QuerySet[Case]:
@@ -209,6 +249,7 @@ def _end_unerased(case: Case, state: State) -> None:
     case.move_to(state)
     case.hold, case.hold_until = "", None
     case.lookalikes.all().delete()
+    records.drop_opened(case)
     stop_clock(case)
     transaction.on_commit(case.evidence.destroy_photos)
 

@@ -13,17 +13,22 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from vestige.cases import training_files
 from vestige.cases.models import Case, Task
 from vestige.connectors import search
 from vestige.connectors.base import Connector, FaceSearchError, RecordsLeftError
 from vestige.connectors.kinds import CONNECTORS
 from vestige.connectors.matches import Match, Record
 from vestige.connectors.notes import Notes
-from vestige.core.errors import ConflictError, NearMissError, VestigeError
+from vestige.connectors.training_set import FILE
+from vestige.core.errors import VestigeError
+from vestige.gallery import vectors
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
-from vestige.organisation.models import OutsideSystem
+from vestige.organisation.models import OutsideSystem, Way
 from vestige.outbound.calls import CallError, wait_after
+from vestige.training_sets.index import Index
+from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework import tasks
 from vestige.workflow.casework.match_rulings import held_by
 from vestige.workflow.moves import changing
@@ -48,32 +53,12 @@ def erase_due() -> None:
 
 def look_again(case: Case) -> None:
     """Before each final scan. They may have been enrolled there anew since the first look."""
-    for system in _systems() if case.plan.has_identifier else ():
+    for system in _systems():
+        if not (case.plan.has_identifier or system.way == Way.TRAINING_SET):
+            continue
         for task in case.tasks.filter(system=system.name):
             if not task.done_at or task.confirmed_by in CONNECTORS:
                 _Try(task.id, system).run(is_last_look=True)
-
-
-def check_none_lists(identifier: str, *, similar_are_others: bool = False) -> None:
-    """Before anybody is told that we hold nothing of them."""
-    similar = []
-    for system in _systems():
-        connector = CONNECTORS[system.way](system)
-        try:
-            found = connector.find([identifier], set())
-            matches = [] if similar_are_others else search.by_label(connector, [identifier])
-        except CallError as error:
-            raise ConflictError(f"{system} cannot say whether it holds them. {error}") from None
-        if found:
-            raise ConflictError(f"{system} holds them. Enrol them here, or delete them there.")
-        if matches:
-            labels = sorted({label for match in matches for label in match.labels})
-            similar.append(f"{', '.join(labels)} in {system}")
-    if similar:
-        raise NearMissError(
-            f"Their identifier is spelt almost like {'; '.join(similar)}. If that is them, enrol "
-            "them here or delete them there. If not, say so."
-        )
 
 
 def _systems() -> QuerySet[OutsideSystem]:
@@ -153,8 +138,12 @@ class _Try:
         identifiers = tasks.identifiers_of(task.case)
         if len(notes.records()) < task.records:
             raise CallError("The ids that were saved of them are lost. Check it by hand.")
+        if ticked := _ticked_files(task) - notes.records():
+            notes.keep_records(known := notes.records() | ticked)
+            self._ours().update(records=len(known))
         # Now, since the vault's photos may be gone by the time of a later look.
-        if connector.can_search and not notes.probes():
+        knows_faces = connector.can_search and connector.knows_faces
+        if knows_faces and not notes.probes():
             notes.add_probes(_own_photos(task.case))
         try:
             self._delete(connector, identifiers)
@@ -163,9 +152,8 @@ class _Try:
             self._hold_on_matches(connector, identifiers, by_face=None)
             raise
         if connector.can_search:
-            self._hold_on_matches(
-                connector, identifiers, self._search_by_face(connector, identifiers)
-            )
+            by_face = self._search_by_face(connector, identifiers) if knows_faces else None
+            self._hold_on_matches(connector, identifiers, by_face)
             self._searched_by.insert(1, Task.Looked.SIMILAR_IDENTIFIERS)
         if self._no_face_search:
             self._check_can_do_without_face(connector, identifiers)
@@ -246,6 +234,15 @@ class _Try:
                 note = f"{task}. {self._no_face_search}" if self._no_face_search else task.system
                 case.log(f"task.{outcome}", task=str(task.id), note=note)
         Case.objects.rescan_soon(case.id)
+
+
+def _ticked_files(task: Task) -> set[Record]:
+    """Those in other people's folders of a training set that an officer judged to show them."""
+    if (training_set := TrainingSet.named(task.system)) is None:
+        return set()
+    with vectors.open_store() as store:
+        files = training_files.ticked(task.case, Index(store, training_set))
+    return {Record(FILE, file.name) for file in files}
 
 
 def _lease_end() -> datetime:

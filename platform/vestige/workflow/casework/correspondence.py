@@ -64,9 +64,9 @@ ask_for_proof = _letter(
 ask_for_photos = _letter(
     "ask-photos",
     Kind.PHOTOS_NEEDED,
-    lambda case: (case.person_id or case.generator_ids) and takes_files(case),
+    takes_files,
     operation="ask_for_photos",
-    title="Ask for photos, for the audit",
+    title="Ask for photos",
 )
 send_interim_statement = _letter(
     "interim",

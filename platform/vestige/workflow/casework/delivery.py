@@ -60,6 +60,7 @@ def remind() -> None:
             counts |= {
                 "Overdue": listing.overdue().count(),
                 "Due within a week": listing.due_soon().count(),
+                "Promised a new model within a week, or sooner": listing.replacement_due().count(),
                 "CCPA requests to acknowledge": listing.unacknowledged().count(),
                 "Notices to send by hand": listing.notices_by_hand().count(),
             }

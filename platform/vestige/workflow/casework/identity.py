@@ -1,7 +1,6 @@
 """Confirm who is asking. A mailed code shows only that they can read a mailbox."""
 
 from django import forms
-from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from vestige.accounts.models import Duty, Scope, User
@@ -10,8 +9,8 @@ from vestige.cases.models import Case, State
 from vestige.cases.traces import traces_of
 from vestige.core.errors import InputError
 from vestige.core.forms import Choice, Line
-from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier, pseudonym_of
-from vestige.workflow.casework import clocks
+from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier
+from vestige.workflow.casework import clocks, records
 from vestige.workflow.casework.filing import find_person
 from vestige.workflow.step import NoteForm, step
 
@@ -82,20 +81,7 @@ def verify(
         clocks.restart(case, actor)
     case.verified_at, case.proof = timezone.now(), proof
     if identifier and not case.person_id:
-        identifier = checked_identifier(identifier)
-        case.claimed = pseudonym_of(identifier)
-        case.file.keep(case.file.details().model_copy(update={"identifier": identifier}))
-        _match(case, identifier)
+        records.claim(case, identifier := checked_identifier(identifier))
+        if person := find_person(identifier):
+            records.match(case, person)
     case.log("identity.confirmed", actor, note=note, proof=proof)
-
-
-def _match(case: Case, identifier: str) -> None:
-    """It stays unmatched if there is no such record, or another request has it."""
-    if (person := find_person(identifier)) is None:
-        return
-    try:
-        with transaction.atomic():
-            Case.objects.filter(id=case.id).update(pseudonym=person.pseudonym)
-    except IntegrityError:
-        return
-    case.person_id, case.pseudonym = person.id, person.pseudonym

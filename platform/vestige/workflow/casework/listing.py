@@ -33,6 +33,7 @@ VIEWS = {
     "overdue": "Overdue",
     "soon": "Due soon",
     "held": "Held or restricted",
+    "replacing": "Waiting for a new model",
     "closed": "Closed",
     "all": "All",
 }
@@ -51,6 +52,15 @@ def due_soon() -> Cases:
     return _on_the_clock().filter(due__range=(today, today + timedelta(days=DUE_SOON_DAYS)))
 
 
+def awaiting_replacement() -> Cases:
+    return Case.objects.open().filter(state=State.PENDING, replace_by__isnull=False)
+
+
+def replacement_due() -> Cases:
+    soon = timezone.localdate() + timedelta(days=DUE_SOON_DAYS)
+    return awaiting_replacement().filter(replace_by__lte=soon)
+
+
 def waiting_for(user: User) -> Cases:
     waits = Q(pk__in=[])
     if user.may(Duty.REVIEW):
@@ -65,6 +75,7 @@ def waiting_for(user: User) -> Cases:
     waits &= Q(hold="")
     if user.may(Duty.HANDLE_REQUESTS):
         waits |= Q(state__in=states.waiting_for(Duty.HANDLE_REQUESTS), hold="")
+        waits |= Q(id__in=replacement_due())
         waits |= Q(hold_until__lte=timezone.localdate())
         waits &= Q(assignee=None) | Q(assignee=user)
     return Case.objects.open().filter(waits)
@@ -107,6 +118,7 @@ class Filters(Form):
             "overdue": overdue,
             "soon": due_soon,
             "held": lambda: every.filter(HELD_OR_RESTRICTED),
+            "replacing": awaiting_replacement,
             "closed": lambda: every.filter(closed_at__isnull=False),
             "all": every.all,
         }[self.view]()

@@ -3,11 +3,9 @@
 from collections.abc import Collection, Iterator
 from uuid import UUID
 
-from django.db import transaction
-
 from vestige.accounts.models import Duty, User
 from vestige.cases.case_file import Details
-from vestige.cases.discovery import discover
+from vestige.cases.discovery import Candidate, discover
 from vestige.cases.models import Case, Channel, Lookalike, State, unused_id
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import identifier_of
@@ -15,15 +13,17 @@ from vestige.gallery.models import Person
 from vestige.ledger.models import Entry
 from vestige.provenance.record import Relation
 from vestige.workflow import provenance
+from vestige.workflow.casework import records
 from vestige.workflow.casework.clocks import take_earlier_clock
+from vestige.workflow.moves import changing
 
 Verdict = Lookalike.Verdict
 
 
 def can_decide(case: Case) -> bool:
     """Before approval, or when a later search has held the request up."""
-    is_matched = bool(case.verified_at and case.person_id)
-    return is_matched and case.state in (State.RECEIVED, State.LOOKALIKE)
+    is_open = case.verified_at and case.state in (State.RECEIVED, State.LOOKALIKE)
+    return bool(is_open and (case.person_id or case.evidence.searched()))
 
 
 def decide(
@@ -33,33 +33,74 @@ def decide(
     actor.require(Duty.HANDLE_REQUESTS)
     case = Case.objects.get(id=case_id)
     candidates = discover(case).candidates if can_decide(case) else []
-    candidate = next((c for c in candidates if c.person.id == person_id), None)
+    candidate = next((each for each in candidates if each.id == person_id), None)
     if candidate is None or verdict not in Verdict.values:
         raise ConflictError("There is no such look-alike to decide on.")
-    all_theirs = set(candidate.person.photos.values_list("id", flat=True))
-    if verdict == Verdict.SOME_PHOTOS and not set() < set(photos) < all_theirs:
-        raise InputError("Tick the photos that show the person: at least one, and not all.")
-    if verdict != Verdict.SOMEONE_ELSE:
-        _check_free(candidate.person)
-    with transaction.atomic():
-        if not can_decide(Case.objects.locked(case_id)):
+    ticked = set(photos) if verdict == Verdict.SOME_PHOTOS else set()
+    _check_verdict(candidate, verdict, ticked)
+    with changing(case_id) as case:
+        if not can_decide(case):
             raise ConflictError("This request has just been approved.")
-        misfiled = sorted(map(str, photos)) if verdict == Verdict.SOME_PHOTOS else []
-        found = {"photos": sorted(map(str, candidate.photos)), "misfiled": misfiled}
-        case.lookalikes.update_or_create(
-            person_id=person_id, defaults={"verdict": verdict, **found}
-        )
+        case.lookalikes.filter(person_id=person_id).delete()
+        if verdict == Verdict.SAME_PERSON:
+            _take_for_theirs(case, candidate)
+        else:
+            _keep_apart(case, candidate, verdict, ticked)
         case.log(f"lookalike.{verdict}", actor)
 
 
+def _check_verdict(candidate: Candidate, verdict: str, ticked: set[UUID]) -> None:
+    every = set(candidate.all_photos)
+    if verdict == Verdict.SOME_PHOTOS:
+        leaves_nobody = candidate.identifier and ticked - candidate.in_background == every
+        if not set() < ticked <= every or leaves_nobody:
+            raise InputError("Tick the photos that show the person: at least one, and not all.")
+    if verdict == Verdict.SAME_PERSON and not (candidate.person or candidate.identifier):
+        raise InputError("This photo is filed under nobody. Tick it, to erase it.")
+    if verdict != Verdict.SOMEONE_ELSE and candidate.person:
+        _check_free(candidate.person)
+
+
+def _take_for_theirs(case: Case, candidate: Candidate) -> None:
+    """Somebody in a training set gets a record, so that they are erased as anybody else is."""
+    identifier = candidate.identifier or ""
+    if not case.person_id:
+        if not identifier:
+            raise ConflictError("That record has lost its identifier. Confirm them under it.")
+        records.adopt(case, identifier)
+        return
+    _check_free(person := candidate.person or records.open_record(case, identifier))
+    found = {"verdict": Verdict.SAME_PERSON, "photos": sorted(map(str, candidate.photos))}
+    case.lookalikes.update_or_create(person_id=person.id, defaults=found)
+
+
+def _keep_apart(case: Case, candidate: Candidate, verdict: str, ticked: set[UUID]) -> None:
+    if ticked and not case.person_id:
+        records.adopt(case, case.file.details().identifier)
+    case.lookalikes.create(
+        person_id=candidate.id,
+        training_set=candidate.training_set,
+        pseudonym=candidate.pseudonym * bool(candidate.training_set),
+        verdict=verdict,
+        photos=sorted(map(str, candidate.photos)),
+        misfiled=sorted(map(str, ticked - candidate.in_background)),
+        in_background=sorted(map(str, ticked & candidate.in_background)),
+    )
+
+
 def rulings_of(case: Case) -> Iterator[tuple[str, Relation]]:
-    """What its verdicts say of the other records' identifiers, while those records are there."""
-    decisions = {decision.person_id: decision for decision in case.lookalikes.all()}
-    for person in Person.objects.filter(id__in=decisions):
-        decision = decisions[person.id]
-        yield person.pseudonym, Relation.SAME_PERSON if decision.is_whole else Relation.DIFFERENT
-        if decision.misfiled:
-            yield person.pseudonym, Relation.MISFILED
+    """What its verdicts say of the other identifiers, while their records are there."""
+    decisions, theirs = list(case.lookalikes.all()), case.pseudonyms()
+    people = Person.objects.filter(id__in=[decision.person_id for decision in decisions])
+    pseudonyms = dict(people.values_list("id", "pseudonym"))
+    for decision in decisions:
+        other = decision.pseudonym or pseudonyms.get(decision.person_id)
+        if other and decision.is_whole:
+            yield other, Relation.SAME_PERSON
+        elif other and other not in theirs:
+            yield other, Relation.DIFFERENT
+            if decision.misfiled:
+                yield other, Relation.MISFILED
 
 
 def enter_rulings(case: Case, entry: Entry) -> None:
@@ -84,7 +125,7 @@ def join(case: Case) -> None:
         person = Person.objects.select_for_update().filter(id=decision.person_id).first()
         if person is None or case.joined.filter(person_id=person.id).exists():
             continue
-        if decision.is_whole or decision.their_photos():
+        if decision.is_whole or decision.their_photos() or decision.in_background:
             _check_free(person)
         if not decision.is_whole:
             continue

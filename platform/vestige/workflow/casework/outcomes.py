@@ -1,6 +1,8 @@
 """What was done, what is left and what is kept, in words for the person."""
 
 from audits.findings import Finding, Result
+from vestige.cases.deadlines import worded
+from vestige.cases.holders import Holders
 from vestige.cases.law import Exemption
 from vestige.cases.models import Case, State, Task
 from vestige.certificates.statement import Statement
@@ -8,7 +10,8 @@ from vestige.gallery.models import Person
 from vestige.kinds.catalogue import kind_of
 from vestige.notices.models import Kind
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
-from vestige.workflow.casework.tasks import keeps_photos, standing_systems
+from vestige.training_sets.sets import TrainingSet
+from vestige.workflow.casework.tasks import TRAINING_PHOTOS, keeps_photos, systems_for
 
 _FAILED, _UNCONFIRMED = "This claim failed its test", "This claim could not be confirmed"
 
@@ -30,7 +33,10 @@ def kept(case: Case) -> list[str]:
 
 def opinion(statement: Statement) -> str:
     if statement.opinion == "unqualified":
-        return "Every test that our policy requires has passed."
+        declared = " That a replaced model never learnt from you is declared, and was not tested."
+        return "Every test that our policy requires has passed." + declared * bool(
+            statement.replaced
+        )
     unshown = [
         f"{_FAILED if row.finding.result is Result.FAIL else _UNCONFIRMED}{row.scope}: {row.claim}"
         for row in statement.rows
@@ -44,7 +50,8 @@ def recipients(case: Case) -> str:
     names = {*Deployment.objects.values_list("name", flat=True)}
     names |= {*case.tasks.exclude(outcome=Task.Outcome.NOTHING).values_list("system", flat=True)}
     if not case.frozen_plan:
-        names |= set(standing_systems())
+        names |= set(systems_for(case))
+    names -= {TRAINING_PHOTOS, *(each.name for each in TrainingSet.all())}
     return listed(sorted(names)) or "Our records name no recipient."
 
 
@@ -64,6 +71,17 @@ def _progress(case: Case) -> str:
     models = RegisteredModel.objects.filter(id__in=plan.model_ids).order_by("name")
     steps += [(promise, is_released) for promise in sorted({kind_of(m).promise for m in models})]
     steps.append(("Destroy our copies of your photos", is_destroyed))
+    if plan.replacements and case.replace_by:
+        held = {version.model_id for version in Holders(case).versions if version.state == "live"}
+        steps.append(("Bar you from any further training", True))
+        steps += [
+            (
+                f"Replace our face model “{each.name}” by {worded(case.replace_by)} with one that "
+                "was trained without you",
+                each.model_id not in held,
+            )
+            for each in plan.replacements
+        ]
     lines = [f"{'Done' if is_done else 'Not yet done'}: {step}." for step, is_done in steps]
     if case.stores_finding:
         figures = Finding.model_validate(case.stores_finding).figures.values()

@@ -8,15 +8,28 @@ from uuid import UUID
 from django.utils import timezone
 
 from unlearning.face.people import Use
+from vestige.cases import training_files
 from vestige.cases.models import Case, Lookalike
-from vestige.cases.plan import DATA_ONLY, Declaration, ErasureChoice, Outlook, Plan, PlannedErasure
+from vestige.cases.plan import (
+    DATA_ONLY,
+    REPLACE,
+    Declaration,
+    ErasureChoice,
+    Outlook,
+    Plan,
+    PlannedErasure,
+    Replacement,
+)
 from vestige.core.errors import InputError
+from vestige.gallery import vectors
 from vestige.gallery.models import Photo
 from vestige.kinds.catalogue import kind_of
 from vestige.provenance.queries import record_of
 from vestige.provenance.record import Standing
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.workflow.casework import generators, lookalikes
+from vestige.training_sets.index import Index
+from vestige.training_sets.sets import TrainingSet
+from vestige.workflow.casework import generators, lookalikes, records, tasks
 
 
 def standings_of(case: Case) -> dict[ModelVersion, Standing]:
@@ -61,10 +74,12 @@ def declarations_of(case: Case) -> list[Declaration]:
 def unplanned_holder(case: Case) -> ModelVersion | None:
     """A recogniser that has come to be on record as holding them since the approval."""
     plan = case.plan
-    if plan.model_exemption or not plan.has_record:
+    # Without a photo nothing can be erased from it, so the scan waits for it to be replaced.
+    if plan.model_exemption or not plan.known_photos:
         return None
+    planned = {*plan.model_ids, *(each.model_id for each in plan.replacements)}
     holders = (version for version, standing in standings_of(case).items() if standing.may_hold)
-    return next((each for each in holders if each.model_id not in plan.model_ids), None)
+    return next((each for each in holders if each.model_id not in planned), None)
 
 
 def forecast_of(case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:
@@ -89,22 +104,58 @@ def draft_plan(
     usual: dict[RegisteredModel, dict[str, Any]] = {model: {} for model in generators.named(case)}
     if not model_exemption:
         usual |= dict.fromkeys(sorted(holders, key=lambda model: model.id), for_recognisers)
+    photos = list(Photo.objects.filter(person__in=filter(None, [case.person_id])).order_by("id"))
+    for other in case.lookalikes.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE):
+        photos += other.their_photos().order_by("id")
+    known = [photo.id for photo in photos if not Use(photo.use).audit_only]
+    files, training_photos = _in_training_sets(case)
     own = {choice.model_id: choice.model_dump(exclude_defaults=True) for choice in erasures}
-    planned = []
+    planned, replacements = [], []
     for model, chosen in usual.items():
         if "method" in (theirs := own.get(model.id, {})):
             chosen = chosen | {"settings": {}}
         choice = ErasureChoice.model_validate(chosen | theirs | {"model_id": model.id})
-        planned.append(kind_of(model).plan(case, model, choice))
-    photos = list(Photo.objects.filter(person__in=filter(None, [case.person_id])).order_by("id"))
-    for other in case.lookalikes.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE):
-        photos += other.their_photos().order_by("id")
+        if model in holders and _is_replaced(
+            model, choice, has_photos=bool(known or training_photos)
+        ):
+            replacements.append(Replacement(model_id=model.id, name=model.name))
+        else:
+            planned.append(kind_of(model).plan(case, model, choice))
     return Plan(
         erasures=planned,
+        replacements=replacements,
         declarations=list(starmap(declaration, standings.items())),
         model_exemption=model_exemption if holders else "",
-        known_photos=[photo.id for photo in photos if not Use(photo.use).audit_only],
+        known_photos=known,
         probes=[photo.id for photo in photos if Use(photo.use).audit_only],
+        training_files=files,
+        training_photos=training_photos,
         has_record=bool(case.person_id),
-        has_identifier=bool(case.person_id or case.claimed),
+        has_identifier=_has_identifier(case),
+        sites=tasks.sites_of_person(case),
     )
+
+
+def _is_replaced(model: RegisteredModel, choice: ErasureChoice, *, has_photos: bool) -> bool:
+    if not has_photos and (choice.method or choice.policy) and choice.method != REPLACE:
+        raise InputError(
+            f"{model} may have learnt from them, and there is no photo of them to erase with. "
+            f"It must be replaced: choose the method {REPLACE}."
+        )
+    return choice.method == REPLACE or not has_photos
+
+
+def _in_training_sets(case: Case) -> tuple[int, int]:
+    """How many files, and how many photos of their face."""
+    if not (case.person_id and TrainingSet.all()):
+        return 0, 0
+    with vectors.open_store() as store:
+        indexes = Index.all(store)
+        return (
+            sum(len(training_files.own(case, i) + training_files.ticked(case, i)) for i in indexes),
+            sum(len(training_files.photos(case, index)) for index in indexes),
+        )
+
+
+def _has_identifier(case: Case) -> bool:
+    return bool(case.claimed) and case.claimed != records.without_identifier(case)

@@ -3,8 +3,8 @@
 from django import forms
 
 from vestige.accounts.models import Duty, Scope, User
-from vestige.cases.models import Case, State
-from vestige.cases.plan import ErasureChoice
+from vestige.cases.models import Case, Lookalike, State
+from vestige.cases.plan import REPLACE, ErasureChoice
 from vestige.core.forms import Line
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job, Jobs
@@ -67,7 +67,10 @@ class RetryForm(StepForm):
     button="Try again",
     form=RetryForm,
     needs=[
-        (lambda case: case.row.resumes_as or case.has_failed, "There is nothing to try again."),
+        (
+            lambda case: case.row.resumes_as or (case.has_failed and case.approved_by_id),
+            "There is nothing to try again.",
+        ),
         NOT_HELD,
     ],
     duty=Duty.CARRY_OUT,
@@ -103,10 +106,22 @@ def _change_method(case: Case, model: RegisteredModel, method: str) -> None:
 
 
 def _has_outgrown_plan(case: Case) -> bool:
-    if case.state == State.LOOKALIKE and any(r.their_photos() for r in case.lookalikes.all()):
+    if case.state == State.LOOKALIKE and any(map(_adds_to_them, case.lookalikes.all())):
         return True
     has_photos = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
     return has_photos and unplanned_holder(case) is not None
+
+
+def _adds_to_them(decision: Lookalike) -> bool:
+    """Those that an approval has dealt with count too, since a new plan does no harm."""
+    is_there = Person.objects.filter(id=decision.person_id).exists()
+    if decision.is_whole:
+        return is_there
+    return bool(
+        decision.their_photos()
+        or decision.in_background
+        or (decision.training_set and decision.ticked)
+    )
 
 
 def _plan_again(case: Case) -> None:
@@ -115,6 +130,7 @@ def _plan_again(case: Case) -> None:
         batches.drop(report.candidate)
     old = case.plan
     chosen = [ErasureChoice(**each.model_dump(exclude={"name", "kind"})) for each in old.erasures]
+    chosen += [ErasureChoice(model_id=each.model_id, method=REPLACE) for each in old.replacements]
     approval.freeze(case, draft_plan(case, erasures=chosen, model_exemption=old.model_exemption))
     tasks.start_over(case)
     tasks.add_standing(case)

@@ -11,13 +11,16 @@ from vestige.workflow.casework import (
     generators,
     holds,
     identity,
+    replacements,
     retries,
+    search,
     tasks,
 )
 
 MENU = {
     "Handle": [
-        *(identity.verify, generators.name, generators.drop, retries.cancel, assignment.assign),
+        *(identity.verify, search.begin, replacements.move),
+        *(generators.name, generators.drop, retries.cancel, assignment.assign),
         *(clocks.extend, holds.restrict, holds.announce_lifting, holds.place_hold, holds.lift_hold),
     ],
     "Write to the person": [

@@ -12,42 +12,96 @@ from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.forms import Line, Text
 from vestige.gallery.models import Person
+from vestige.gallery.sites import sites_of
 from vestige.organisation.models import OutsideSystem, Way
-from vestige.registry.models import Deployment
+from vestige.provenance.queries import record_of
+from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.training_sets import sets
+from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.moves import changing
 from vestige.workflow.step import StepForm, step
 
 MISFILED = "Outside copies of misfiled photos"
+TRAINING_PHOTOS = "Training photos kept outside Vestige"
 
 
-def standing_systems() -> list[str]:
-    """Where anybody who is enrolled may be."""
+def sites_of_systems() -> dict[str, str]:
+    """Where anybody who is enrolled may be, each with its site."""
     holders = Deployment.objects.filter(holds_templates=True, retired_at=None)
-    names = [OutsideSystem.objects.values_list("name"), holders.values_list("name")]
-    return sorted({name for rows in names for (name,) in rows})
+    sites: dict[str, str] = {}
+    for name, site in (
+        r for rows in (OutsideSystem.objects, holders) for r in rows.values_list("name", "site")
+    ):
+        sites[name] = site if sites.get(name, site) == site else ""
+    return sites
+
+
+def standing_systems(sites: Collection[str] | None = None) -> list[str]:
+    """Of these sites, and of none. Without `sites`, all of them."""
+    every = sites_of_systems().items()
+    return sorted(name for name, site in every if sites is None or site in ("", *sites))
+
+
+def systems_for(case: Case) -> list[str]:
+    sites = case.plan.sites if case.frozen_plan else sites_of_person(case)
+    return standing_systems(sites)
+
+
+def sites_of_person(case: Case) -> list[str] | None:
+    whole = case.lookalikes.filter(verdict=Lookalike.Verdict.SAME_PERSON)
+    own = [case.person_id] if case.person_id else []
+    return sites_of([*own, *whole.values_list("person_id", flat=True)])
 
 
 def add_standing(case: Case) -> None:
     """Call in a transaction, once the request is approved."""
-    for system in standing_systems() if case.plan.has_identifier else ():
-        case.tasks.get_or_create(system=system)
+    names = systems_for(case) if case.plan.has_identifier else []
+    ticked = list(case.lookalikes.filter(verdict=Lookalike.Verdict.SOME_PHOTOS))
+    names += [decision.training_set for decision in ticked if decision.training_set]
     # An outside system is searched by identifier, so it would keep these.
-    misfiled = case.lookalikes.filter(verdict=Lookalike.Verdict.SOME_PHOTOS)
-    if misfiled.exists() and standing_systems():
-        case.tasks.get_or_create(system=MISFILED)
+    has_systems = set(standing_systems()) - {each.name for each in TrainingSet.all()}
+    names += [MISFILED] * any(has_systems and not each.training_set for each in ticked)
+    names += [TRAINING_PHOTOS] * bool(case.plan.has_record and trained_outside_sets(case))
+    for system in names:
+        case.tasks.get_or_create(system=system)
     for each in case.with_joined():
         if identifier := each.file.details().identifier:
             Notes(each.id).keep_identifier(identifier)
     announce(case)
 
 
+def is_of_training_photos(task: Task) -> bool:
+    is_of_set = task.confirmed_by == Way.TRAINING_SET or TrainingSet.named(task.system)
+    return bool(is_of_set) or task.system == TRAINING_PHOTOS
+
+
+def trained_outside_sets(case: Case, *, is_declared: bool = False) -> list[str]:
+    """The recognisers that may have learnt from them, and that have no training set on record.
+
+    `is_declared` says whether those are wanted whose owner says that there is none, or the rest.
+    """
+    versions = ModelVersion.objects.filter(
+        model__in=RegisteredModel.objects.recognisers().filter(has_no_training_set=is_declared),
+        state__in=ModelVersion.RELEASED,
+    ).exclude(model__in=sets.models_with_a_set())
+    record = record_of(case.pseudonym)
+    learnt = (v for v in versions if record.standing(v.sha256, case.pseudonym).may_hold)
+    return sorted({version.model.name for version in learnt})
+
+
 def announce(case: Case) -> None:
-    """Set connectors and connected systems going on each task that they have yet to hear of."""
-    if not (may_delete(case) and case.plan.has_identifier):
+    """Set connectors and connected systems going on each task that they have yet to hear of.
+
+    A training set waits until the models are dealt with, since an erasure needs its photos.
+    """
+    if not may_delete(case):
         return
+    needs_photos = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
+    training_sets = {each.name for each in TrainingSet.all()}
     for task in case.tasks.filter(done_at=None, next_try_at=None):
-        case.tasks.filter(id=task.id).update(next_try_at=timezone.now())
-        case.log("task.due", task=str(task.id))
+        if not needs_photos if task.system in training_sets else case.plan.has_identifier:
+            case.tasks.filter(id=task.id).update(next_try_at=timezone.now())
+            case.log("task.due", task=str(task.id))
 
 
 def may_delete(case: Case) -> bool:
@@ -153,6 +207,11 @@ def check_is_due(case: Case, task: Task) -> None:
 def keeps_photos(case: Case) -> bool:
     """A connector searches with a few until its last look, when the vault's may be long gone."""
     return any(Notes(task.id).probes() for task in case.tasks.all())
+
+
+def listed_records(task: Task) -> list[str]:
+    """The ids that its connector has found: in a training set, the names of their files."""
+    return [] if task.done_at else sorted(record.id for record in Notes(task.id).records())
 
 
 def has_connector(task: Task) -> bool:

@@ -1,19 +1,22 @@
 """Enrol people, and add to their photos."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import Self
 
+import numpy as np
 from django.db import transaction
 
+from unlearning.face.arrays import Vectors
 from unlearning.face.indexing import whole_face_entries
 from unlearning.face.people import FacePhoto, Use, choose_probes
-from vestige.core.errors import ConflictError, InputError
-from vestige.gallery import descriptions, vectors
+from vestige.core.errors import ConflictError, ErasedError, InputError
+from vestige.gallery import descriptions, sites, vectors
 from vestige.gallery.descriptions import Description
 from vestige.gallery.embedder import Embedder
-from vestige.gallery.identifiers import pseudonym_of, store_identifier
+from vestige.gallery.identifiers import identifier_of, pseudonym_of, store_identifier
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.uses import check_uses
 from vestige.gallery.vault import Vault
@@ -23,10 +26,13 @@ from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.provenance.near_misses import others_like
 from vestige.provenance.record import Relation
+from vestige.recovery import journal
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
 from vestige.workflow.enrolment.consent import check_may_enrol, check_not_erased
 from vestige.workflow.enrolment.declarations import Said
+
+_LARGEST_NUMBER = 1e17
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Enroller:
     def __init__(self, version: ModelVersion) -> None:
         self.version = version
         self._space = RegisteredModel.objects.get(id=version.model_id).space
-        model = open_version(version)
+        self._model = model = open_version(version)
         self._store = vectors.open_store()
         self.align, self.embedder = model.aligner(), Embedder(model)
 
@@ -70,6 +76,7 @@ class Enroller:
         declared_in: str = "",
         consent: str = "",
         is_someone_else: bool = False,
+        site: str = "",
         dry_run: bool = False,
     ) -> int:
         """Enrol somebody or add to their photos, and return how many of these were new.
@@ -77,10 +84,8 @@ class Enroller:
         `declared_in` cites what says whether the model was trained on them, and `consent` the new
         consent of somebody who was erased. `is_someone_else` rules on a near miss of theirs.
         """
-        pseudonym = pseudonym_of(identifier)
-        may_enrol = partial(check_may_enrol, identifier, consent, is_someone_else=is_someone_else)
-        may_enrol()
-        person = Person.objects.filter(pseudonym=pseudonym).first()
+        check_may_enrol(identifier, consent, is_someone_else=is_someone_else)
+        person = Person.objects.filter(pseudonym=pseudonym_of(identifier)).first()
         held = descriptions.of_person(person.id) if person else {}
         new, offered = _unseen(photos, held), {face.use for face, _ in photos}
         check_uses(uses := {Use(photo.use) for photo in held} | {face.use for face, _ in new})
@@ -88,48 +93,100 @@ class Enroller:
             checked_citation(declared_in)
         if not dry_run and not new:
             Said(identifier, offered, uses).declare(self.version, declared_in)
-        if dry_run or not new:
+        if dry_run or not (new or site):
             return len(new)
 
         faces = choose_probes(face for face, _ in new)
         embeddings = self.embedder(faces)
         contents = {face.fingerprint: content for face, content in new}
-        # The row comes first, so that a crash leaves no file that an erasure would not find.
-        person, is_fresh = Person.objects.get_or_create(pseudonym=pseudonym)
-        with transaction.atomic():
-            person = Person.objects.select_for_update().get(id=person.id)
-            alike = may_enrol()
-            self._check_space()
+        with self._changing(identifier, consent, is_someone_else, site, len(faces)) as person:
             if set(held) != set(person.photos.all()):
                 raise ConflictError(
                     "Their stored photos are damaged or have just changed. "
                     "Run 'vestige reindex', then try again."
                 )
-            if not held:
-                self._begin(person, identifier, consent, is_fresh=is_fresh)
             described = dict(held)
-            for face, embedding in zip(faces, embeddings, strict=True):
-                photo = Photo.objects.create(person=person, use=face.use)
+            for face, rows in zip(faces, embeddings, strict=True):
+                photo = Photo.objects.create(person=person, use=face.use, has_all_faces=True)
                 Vault(person.id).write(photo.vault_name, contents[face.fingerprint])
-                described[photo] = Description(
-                    fingerprint=face.fingerprint,
-                    faces={self.version.model_id: embedding.tolist()},
-                    spaces={self.version.model_id: self._space},
-                )
+                described[photo] = Description(fingerprint=face.fingerprint)
+                described[photo].set_faces(self.version.model_id, self._space, rows)
                 descriptions.keep(photo, described[photo])
             descriptions.index(self._store, person, described)
-            known = embeddings[[not face.use.audit_only for face in faces]]
+            known = [r[0] for r, f in zip(embeddings, faces, strict=True) if not f.use.audit_only]
             if held:
                 vectors.forget_in_versions(self._store, person.id)
-            elif len(known):
+            elif known:
                 collection = vectors.version_collection(self.version.id)
-                self._store.put(collection, whole_face_entries(str(person.id), known))
-            action = "person.photos_added" if held else "person.enrolled"
-            entry = ledger.append(action, person=str(person.id), photos=len(faces))
-            if not held:
-                _enter(entry, identifier, alike, consent, is_someone_else=is_someone_else)
+                self._store.put(collection, whole_face_entries(str(person.id), np.array(known)))
             Said(identifier, offered, uses).declare(self.version, declared_in)
         return len(new)
+
+    def take_without_photos(
+        self,
+        *,
+        identifier: str,
+        templates: Sequence[Sequence[float]] = (),
+        consent: str = "",
+        is_someone_else: bool = False,
+        site: str = "",
+        dry_run: bool = False,
+    ) -> None:
+        """By identifier alone, or with templates of this model, which replace any given before."""
+        check_may_enrol(identifier, consent, is_someone_else=is_someone_else)
+        template = self._template(templates) if templates else None
+        if dry_run:
+            return
+        with self._changing(identifier, consent, is_someone_else, site, 0) as person:
+            if template is not None:
+                given = descriptions.given(person.id)
+                given.set_faces(self.version.model_id, self._space, template[None])
+                descriptions.keep_given(person.id, given)
+                descriptions.index(self._store, person, descriptions.of_person(person.id))
+
+    def _template(self, templates: Sequence[Sequence[float]]) -> Vectors:
+        if wrong := {len(each) for each in templates} - {self._dimension}:
+            raise InputError(
+                f"A template of {self.version.model} has {self._dimension} numbers, and one of "
+                f"these has {min(wrong)}."
+            )
+        rows = np.array(templates, dtype=np.float64)
+        if not (np.abs(rows).max() < _LARGEST_NUMBER and rows.any(axis=1).all()):
+            raise InputError("A template is all zeros, or holds a number that no model gives.")
+        return self._model.metric.template(rows.astype(np.float32))
+
+    @cached_property
+    def _dimension(self) -> int:
+        shape = self._model.crop_shape
+        return int(self._model.embed(np.zeros((1, shape.height, shape.width, 3), np.uint8)).size)
+
+    @contextmanager
+    def _changing(
+        self, identifier: str, consent: str, is_someone_else: bool, site: str, photos: int
+    ) -> Iterator[Person]:
+        """Their record, locked. It is made if there is none."""
+        # The row comes first, so that a crash leaves no file that an erasure would not find.
+        person, is_fresh = Person.objects.get_or_create(pseudonym=pseudonym_of(identifier))
+        with transaction.atomic():
+            person = Person.objects.select_for_update().get(id=person.id)
+            alike = check_may_enrol(identifier, consent, is_someone_else=is_someone_else)
+            if person.opened_for:
+                raise ErasedError("They are thought to be somebody who has asked to be erased.")
+            self._check_space()
+            if is_new := person.state == Person.State.ENROLLING:
+                self._begin(person, consent, is_fresh=is_fresh)
+            if identifier_of(person.id) is None:
+                store_identifier(person.id, identifier)
+            has_joined = sites.join(person, site, is_new=is_new)
+            yield person
+            if is_new:
+                entry = ledger.append("person.enrolled", person=str(person.id), photos=photos)
+                _enter(entry, identifier, alike, consent, is_someone_else=is_someone_else)
+            elif photos:
+                ledger.append("person.photos_added", person=str(person.id), photos=photos)
+            if has_joined:
+                ledger.append(sites.JOINED, person=str(person.id), site=site)
+                transaction.on_commit(journal.record_ledger)
 
     @transaction.atomic
     def change_uses(
@@ -159,13 +216,12 @@ class Enroller:
             raise InputError(f"Photo {number}: {error}") from None
         return face, upload.content
 
-    def _begin(self, person: Person, identifier: str, consent: str, *, is_fresh: bool) -> None:
+    def _begin(self, person: Person, consent: str, *, is_fresh: bool) -> None:
         vault = Vault(person.id)
         vault.create_key(person.pseudonym)
         if not is_fresh:  # An enrolment crashed here.
             vault.delete_files()
             vectors.forget(self._store, person.id)
-        store_identifier(person.id, identifier)
         if consent:
             vault.write("consent", consent.encode(errors="replace"))
             ledger.append("person.consented", person=str(person.id))

@@ -7,13 +7,17 @@ from functools import partial
 
 from unlearning.face.manifest import Listing
 from unlearning.face.people import Use
+from unlearning.progress import Progress
 from vestige.cases.models import Case
-from vestige.core.errors import ErasedError
+from vestige.core.errors import ErasedError, VestigeError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person, Photo
+from vestige.gallery.sites import checked_site
 from vestige.gallery.vault import Vault
+from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.photo_import import Imported, Status, Step
 from vestige.intake.photo_reader import PhotoReader, Reading, remark_on
+from vestige.intake.record_file import RecordRow
 from vestige.intake.training_lists import checked_citation
 from vestige.provenance.near_misses import others_like
 from vestige.workflow.enrolment.consent import check_may_enrol
@@ -39,6 +43,7 @@ class Enrolling:
     returning: Collection[str] = ()
     consent: str = ""
     near_misses_differ: bool = False
+    site: str = ""
 
     def __call__(self, reader: PhotoReader, person: str, listings: Sequence[Listing]) -> Step:
         pseudonym, said = pseudonym_of(person), Said(person, {listing.use for listing in listings})
@@ -95,6 +100,7 @@ class Enrolling:
             declared_in=self.declared_in,
             consent=self._consent_of(person),
             is_someone_else=self.near_misses_differ,
+            site=self.site,
             dry_run=self.dry_run,
         )
         if stored is None:
@@ -103,3 +109,40 @@ class Enrolling:
 
     def _consent_of(self, person: str) -> str:
         return self.consent if person in self.returning else ""
+
+
+def import_records(
+    enroller: Enroller,
+    rows: Sequence[RecordRow],
+    remarks: Remarks,
+    progress: Progress,
+    *,
+    dry_run: bool,
+    near_misses_differ: bool,
+) -> list[Imported]:
+    """Somebody has a row for each of their sites or templates."""
+    people: dict[str, list[RecordRow]] = {}
+    for row in rows:
+        people.setdefault(row.person, []).append(row)
+    results = []
+    for done, (person, theirs) in enumerate(people.items(), start=1):
+        stored = Person.objects.filter(pseudonym=pseudonym_of(person), state=Person.State.ENROLLED)
+        status = Status.UPDATED if stored.exists() else Status.ENROLLED
+        try:
+            for site in sorted({checked_site(row.site) for row in theirs}):
+                enroller.take_without_photos(
+                    identifier=person,
+                    templates=[row.template for row in theirs if row.template],
+                    is_someone_else=near_misses_differ,
+                    site=site,
+                    dry_run=dry_run,
+                )
+        except ErasedError as error:
+            remarks.warnings.append(Remark(f"Passed over. {error}", theirs[0].line))
+            status = Status.ERASED
+        except VestigeError as error:
+            remarks.errors.append(Remark(str(error), theirs[0].line))
+            status = Status.REFUSED
+        results.append(Imported(person, status))
+        progress("Importing records", done / len(people))
+    return results

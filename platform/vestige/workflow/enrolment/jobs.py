@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from unlearning import tables
 from unlearning.face.people import Use
 from vestige.connectors import photo_source
 from vestige.core.errors import ConflictError, InputError
@@ -18,12 +20,13 @@ from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.photo_import import Imported, import_people
 from vestige.intake.photo_reader import PhotoReader
 from vestige.intake.photo_sources import PhotoSource
+from vestige.intake.record_file import read_records
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.enrolment.enroller import Enroller, Upload
-from vestige.workflow.enrolment.importer import Enrolling
+from vestige.workflow.enrolment.importer import Enrolling, import_records
 from vestige.workflow.enrolment.parcels import Parcel
 
 _SWITCHES = ("model.admitted", "model.rolled_back")
@@ -34,14 +37,15 @@ def enrol(lease: Lease) -> None:
     given = lease.job.settings
     parcel = Parcel.read(given["parcel"])
     lease.report("Reading the photos", 0)
+    about = parcel.model_dump(include={"identifier", "consent", "is_someone_else", "site"})
+    added = 0
     with enroller_for(lease.job) as enroller:
-        added = enroller.take(
-            identifier=parcel.identifier,
-            photos=enroller.read([Upload(content, use) for use, content in parcel.photos]),
-            declared_in=given["declared_in"],
-            consent=parcel.consent,
-            is_someone_else=parcel.is_someone_else,
-        )
+        take_record = partial(enroller.take_without_photos, templates=parcel.templates, **about)
+        take_record(dry_run=True)
+        if photos := enroller.read([Upload(content, use) for use, content in parcel.photos]):
+            added = enroller.take(photos=photos, declared_in=given["declared_in"], **about)
+        if parcel.templates or not photos:
+            take_record()
     person = Person.objects.filter(pseudonym=pseudonym_of(parcel.identifier)).first()
     with lease.ending(outcome=f"Photos added: {added}."):
         Job.objects.filter(id=lease.job.id).update(person_id=person.id if person else None)
@@ -78,6 +82,12 @@ def import_photos(lease: Lease) -> None:
 
 def _import(lease: Lease, remarks: Remarks) -> list[Imported]:
     given = lease.job.settings
+    if given.get("is_table"):
+        content = uploads.read(given["file"], limit=tables.MAX_BYTES)
+        records = read_records(content, Path("The table"), remarks)
+        choices = {name: given[name] for name in ("dry_run", "near_misses_differ")}
+        with enroller_for(lease.job) as enroller:
+            return import_records(enroller, records, remarks, lease.report, **choices)
     with (
         _source(given, remarks) as source,
         enroller_for(lease.job) as enroller,
@@ -88,6 +98,7 @@ def _import(lease: Lease, remarks: Remarks) -> list[Imported]:
             given.get("declared_in") or source.citation,
             dry_run=given.get("dry_run", False),
             near_misses_differ=given.get("near_misses_differ", False),
+            site=given.get("site", ""),
         )
         return import_people(reader, take, lease.report)
 

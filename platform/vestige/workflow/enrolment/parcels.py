@@ -10,6 +10,7 @@ from vestige.accounts.models import Duty, User
 from vestige.cases.anonymity import check_is_silent_on
 from vestige.core.errors import InputError
 from vestige.gallery.identifiers import checked_identifier, pseudonym_of
+from vestige.gallery.sites import site_for
 from vestige.intake import uploads
 from vestige.intake.training_lists import checked_citation
 from vestige.jobs.models import Job
@@ -27,6 +28,8 @@ class Parcel(BaseModel):
     photos: list[tuple[Use, bytes]]
     consent: str = ""
     is_someone_else: bool = False
+    templates: list[list[float]] = []
+    site: str = ""
 
     @classmethod
     def read(cls, upload_id: str) -> Self:
@@ -37,10 +40,11 @@ class Parcel(BaseModel):
 def enrol(*, actor: User, model: RegisteredModel, parcel: Parcel, declared_in: str = "") -> Job:
     actor.require(Duty.ENROL)
     parcel.identifier = checked_identifier(parcel.identifier)
+    parcel.site = site_for(actor, parcel.site)
     uses = {use for use, _ in parcel.photos}
     if Use.UNKNOWN in uses and len(uses) > 1:
         raise InputError("Give the use of every photo, or of none.")
-    if Use.UNKNOWN not in uses:
+    if uses and Use.UNKNOWN not in uses:
         check_is_silent_on([parcel.identifier], checked_citation(declared_in), "The citation")
     check_may_enrol(parcel.identifier, parcel.consent, is_someone_else=parcel.is_someone_else)
     pseudonym = pseudonym_of(parcel.identifier)

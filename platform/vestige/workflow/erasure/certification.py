@@ -1,25 +1,17 @@
 """Close a finished case, with a signed certificate unless something of the person is kept."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-
-from cryptography import x509
-from django.conf import settings
 
 from vestige.cases.models import Case, State
-from vestige.certificates import signers
-from vestige.certificates.keys import KeyRecord, Keys
 from vestige.certificates.models import Certificate
+from vestige.certificates.pens import signing_key
 from vestige.certificates.rendering import render_pdf
-from vestige.certificates.signing import Pen
 from vestige.certificates.statement import Signature, Statement
 from vestige.certificates.verifying import check
 from vestige.core import places
 from vestige.jobs.leases import Lease
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
-from vestige.organisation.models import Organisation
 from vestige.workflow.casework import closing, outcomes
 from vestige.workflow.erasure.statements import statement_of
 from vestige.workflow.moves import advance
@@ -93,16 +85,3 @@ def _issue(case: Case, statement: Statement, pdf: bytes) -> None:
         issued_at=statement.issued_at,
     )
     places.write(certificate.path, pdf)
-
-
-@contextmanager
-def signing_key() -> Iterator[tuple[Pen, KeyRecord]]:
-    keys, own = Keys(settings.HOME), settings.SIGNING_KEY
-    with (
-        signers.opened(own, settings.SIGNING_PASSWORD)
-        if own
-        else nullcontext(signers.from_pkcs12(keys.generated(Organisation.current().name)))
-    ) as signer:
-        assert signer.signing_cert is not None
-        certificate = x509.load_der_x509_certificate(signer.signing_cert.dump())
-        yield Pen(signer, settings.TIMESTAMP_URL), keys.note(certificate, signers.origin_of(own))

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from audits.findings import Finding, Result
 from vectorstore.base import ScrubError, VectorStore
+from vestige.cases import training_files
 from vestige.cases.models import Case, State
 from vestige.connectors.notes import Notes
 from vestige.gallery import vectors
@@ -20,6 +21,7 @@ from vestige.registry import services as registry
 from vestige.registry import work_folders
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.reviews import decoders
+from vestige.training_sets.index import Index
 from vestige.workflow.casework import connector_tasks, outcomes, tasks
 from vestige.workflow.casework.submissions import destroy_stray_evidence
 from vestige.workflow.erasure import scans
@@ -93,6 +95,11 @@ def _destroy(case: Case, store: VectorStore) -> str:
         each.evidence.destroy()
     for record_id in case.record_ids():
         vectors.forget(store, record_id)
+    # Until then, a set's index says which files may be deleted.
+    for index in Index.all(store):
+        if not case.tasks.filter(system=index.training_set.name, done_at=None).exists():
+            training_files.forget(case, index)
+            index.training_set.note_gone(case.pseudonyms())
     Photo.objects.filter(person_id=case.record_id).delete()
     case.vault.delete_files(keeping=[scans.NEEDLES])
     try:

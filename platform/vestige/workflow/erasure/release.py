@@ -10,10 +10,11 @@ from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
 from vestige.reviews.services import accepted_report, has_new_key
+from vestige.training_sets import sets
 from vestige.workflow import batches, provenance
 from vestige.workflow.casework.planner import unplanned_holder
 from vestige.workflow.erasure.statements import check_wording
-from vestige.workflow.lineage import deployments, new_keys
+from vestige.workflow.lineage import new_keys, releases
 from vestige.workflow.moves import advance
 
 
@@ -22,6 +23,9 @@ def released(lease: Lease) -> bool:
     case = lease.case
     if new_keys.unmigrated().exists():
         lease.put_off("Waiting for templates to be migrated to a new key")
+        return False
+    if sets.unready():
+        lease.put_off("Waiting for a training set to be indexed")
         return False
     lease.report("Looking for a second enrolment", 0)
     if (found := discover(case)).undecided:
@@ -51,9 +55,9 @@ def released(lease: Lease) -> bool:
             _begin_destroying(each, theirs)
         for candidate in candidates:
             registry.release(candidate)
-            if is_keyed := has_new_key(candidate):
+            if has_new_key(candidate):
                 new_keys.begin(candidate)
-            deployments.tell_of_release(case, candidate, has_new_key=is_keyed)
+            releases.offer_or_withhold(candidate, case)
         for each in (case, *companions):
             for candidate in candidates:
                 _enter_erasure(each, candidate)

@@ -1,7 +1,7 @@
 """Look for a person in every store: once to show that we can find them, once to find nothing."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from uuid import UUID
@@ -11,11 +11,13 @@ from django.utils import timezone
 
 from audits.findings import Finding, Result
 from audits.stores import Place, Sighting, stores_finding
-from vectorstore.base import ScrubError, VectorStore
+from vectorstore.base import Entry, ScrubError, VectorStore
 from vectorstore.residue import needles_from, vector_needles
+from vestige.cases import training_files
 from vestige.cases.deadlines import worded
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case, Lookalike
+from vestige.cases.plan import Plan
 from vestige.core import file_search, places
 from vestige.core.errors import CorruptionError
 from vestige.gallery import descriptions
@@ -27,6 +29,8 @@ from vestige.recovery import backup_keys
 from vestige.registry import work_folders
 from vestige.reviews import decoders
 from vestige.reviews.models import AuditExport
+from vestige.training_sets import sets
+from vestige.training_sets.index import Index
 from vestige.workflow.lineage import new_keys
 
 # The bytes to search for are the person's data too. They stay in the vault, and go with the key.
@@ -59,7 +63,7 @@ def note_needles(
     items, needles = {str(photo.id) for photo in photos}, _saved_needles(case.record_id)
     for collection in store.collections():
         for entry in store.fetch(collection, people=[name]):
-            if only is None or entry.item in items:
+            if only is None or entry.item.partition(" ")[0] in items:
                 needles |= vector_needles(entry.vector)
     for photo in photos:
         # A damaged photo must not stand in the way of its own deletion.
@@ -68,29 +72,41 @@ def note_needles(
     if only is None:
         for template in descriptions.templates(descriptions.of_person(person_id)).values():
             needles |= vector_needles(template)
+        for index in Index.all(store):
+            needles |= _needles_in(training_files.entries(case, index))
     case.vault.write(NEEDLES, json.dumps([n.hex() for n in needles]).encode())
 
 
 def final_scan(case: Case, store: VectorStore) -> Finding:
     """Also sets the case's `clean_since`, from which snapshots hold nothing of the person."""
     control = {Place(place): count for place, count in case.control_scan.items()}
-    needles = _saved_needles(case.record_id) - _needles_of_others(case)
+    needles = _saved_needles(case.record_id) - _needles_of_others(case, store)
     scan = _scan(case, store, needles) | {Place.SNAPSHOTS: Sighting()}
+    expected = _expected(case.plan)
     # Only what lies here gets into a snapshot.
     here = scan | dict.fromkeys(_ELSEWHERE, Sighting())
-    is_clean = stores_finding(control, here, has_record=case.plan.has_record).result is Result.PASS
+    is_clean = stores_finding(control, here, expected=expected).result is Result.PASS
     case.clean_since = (case.clean_since or timezone.localdate()) if is_clean else None
     if settings.SNAPSHOT_DAYS is None and store.has_copies_elsewhere():
         scan[Place.SNAPSHOTS] = Sighting(obstacle=_UNDECLARED)
     elif (end := _snapshots_expire(case)) and end > timezone.localdate():
         scan[Place.SNAPSHOTS] = Sighting(found=[f"kept until {worded(end)}"])
-    return stores_finding(control, scan, has_record=case.plan.has_record)
+    return stores_finding(control, scan, expected=expected)
+
+
+def _expected(plan: Plan) -> list[Place]:
+    """Where the control must have found them."""
+    if not plan.has_record:
+        return [Place.REQUEST_FILES, Place.WEIGHTS]
+    return [*[Place.PHOTO_RECORDS] * bool(plan.photo_count), Place.VAULT]
 
 
 def known_end(case: Case) -> date | None:
-    """The day from which no snapshot and no held version stands in the way."""
+    """The day from which no snapshot, no held version and no unreplaced model stands in the way."""
     versions = Holders(case).versions
     held = [v.held_until + timedelta(days=1) for v in versions if v.is_held and v.held_until]
+    is_unreplaced = any(version.state == "live" for version in versions)
+    held += [case.replace_by] if case.replace_by and is_unreplaced else []
     ends = [end for end in (*held, _snapshots_expire(case)) if end and end > timezone.localdate()]
     return max(ends, default=None)
 
@@ -102,12 +118,18 @@ def _snapshots_expire(case: Case) -> date | None:
     return case.clean_since + timedelta(days=settings.SNAPSHOT_DAYS + 1)
 
 
-def _needles_of_others(case: Case) -> set[bytes]:
+def _needles_in(entries: Iterable[Entry]) -> set[bytes]:
+    return {needle for entry in entries for needle in vector_needles(entry.vector)}
+
+
+def _needles_of_others(case: Case, store: VectorStore) -> set[bytes]:
     """A photo in both records may be the other person's, if a human who saw it said so."""
     needles: set[bytes] = set()
+    for index in Index.all(store):
+        needles |= _needles_in(training_files.entries_of_others(case, index))
     for decision in case.lookalikes.exclude(verdict=Lookalike.Verdict.SAME_PERSON):
         for photo, description in descriptions.of_person(decision.person_id).items():
-            if str(photo.id) in set(decision.photos) - set(decision.misfiled):
+            if str(photo.id) in set(decision.photos) - set(decision.ticked):
                 needles |= descriptions.needles_of(description)
     return needles
 
@@ -130,6 +152,7 @@ def _scan(case: Case, store: VectorStore, needles: set[bytes]) -> dict[Place, Si
             for collection in store.collections()
             for _ in store.fetch(collection, people=list(map(str, people)))
         ],
+        Place.TRAINING_SETS: lambda: _in_training_sets(case, store),
         Place.VECTOR_FILES: lambda: store.files_holding(needles),
         Place.WEIGHTS: lambda: [
             *holders.kept_here,
@@ -146,6 +169,17 @@ def _scan(case: Case, store: VectorStore, needles: set[bytes]) -> dict[Place, Si
         Place.ANY_FILE: lambda: file_search.files_holding(settings.HOME, needles, hashes),
     }
     return {place: _attempt(search) for place, search in searches.items()}
+
+
+def _in_training_sets(case: Case, store: VectorStore) -> list[str]:
+    """The set's name, once for each file."""
+    for each in sets.unready():
+        raise ScrubError(f"The training set {each} is not yet indexed.")
+    return [
+        index.training_set.name
+        for index in Index.all(store)
+        for _ in training_files.own(case, index) + training_files.ticked(case, index)
+    ]
 
 
 def _attempt(search: Callable[[], list[str]]) -> Sighting:

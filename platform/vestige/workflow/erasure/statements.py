@@ -92,6 +92,9 @@ def statement_of(case: Case, signature: Signature) -> Statement:
         ],
         base_models=[model.base_sha256 for model in holders.models if model.base_sha256],
         has_identifier=plan.has_identifier,
+        had_photos=bool(plan.photo_count),
+        without_training_set=tasks.trained_outside_sets(case, is_declared=True) * plan.has_record,
+        sites=plan.sites,
         details_kept_until=case.shed_on,
         limits=list(dict.fromkeys(limits)),
         ledger_sequence=sequence,
@@ -179,6 +182,7 @@ def _cleared(task: Task) -> ClearedSystem:
     fields = {
         name: getattr(task, name) for name in ("outcome", "confirmed_by", "records", "searched_by")
     }
+    fields["holds_training_photos"] = tasks.is_of_training_photos(task)
     return ClearedSystem(name=task.system, confirmed_at=task.done_at, **fields)
 
 
@@ -220,6 +224,7 @@ def _texts(case: Case, reports: list[AuditReport]) -> dict[str, list[str]]:
         "the organisation's name": [Organisation.current().name],
         "a model's name": [model.name for model in RegisteredModel.objects.all()],
         "a deployment's name": [copy.name for copy in Deployment.objects.filter(retired_at=None)],
+        "a site's name": case.plan.sites or [],
         "a system's name": [*map(str, case.tasks.all()), *tasks.standing_systems()],
         "a declaration's citation": [declaration.source for declaration in declarations],
         "a colleague's name": list(map(str, people)),

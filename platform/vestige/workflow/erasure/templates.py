@@ -8,6 +8,7 @@ from vectorstore.base import VectorStore
 from vestige.cases.models import Case, Lookalike
 from vestige.core.errors import CorruptionError
 from vestige.gallery import descriptions, vectors
+from vestige.gallery.identifiers import identifier_of, store_identifier
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.jobs.leases import Lease
@@ -20,7 +21,12 @@ def delete(lease: Lease, store: VectorStore) -> None:
     if case.plan.has_record:
         lease.report("Deleting live templates", 0.5)
     own = descriptions.of_person(case.record_id)
-    for model_id, template in descriptions.templates(own).items():
+    if case.plan.has_record and identifier_of(case.record_id) is None:
+        # A restore has lost their files, and the scan needs one to show that it would find them.
+        store_identifier(case.record_id, case.file.details().identifier)
+    for model_id, template in descriptions.templates(
+        own, descriptions.given(case.record_id)
+    ).items():
         if (name := vectors.templates_collection(model_id)) not in vault.names():
             with lease.fenced():
                 vault.write(name, json.dumps(template.tolist()).encode())
@@ -35,7 +41,8 @@ def delete(lease: Lease, store: VectorStore) -> None:
 def absorb(lease: Lease, store: VectorStore) -> None:
     """Move into their record whatever of theirs was found in others."""
     case = lease.case
-    for decision in case.lookalikes.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE):
+    in_gallery = case.lookalikes.filter(training_set="")
+    for decision in in_gallery.exclude(verdict=Lookalike.Verdict.SOMEONE_ELSE):
         with lease.fenced():
             people = Person.objects.select_for_update()
             if other := people.filter(id=decision.person_id).first():
@@ -46,16 +53,22 @@ def absorb(lease: Lease, store: VectorStore) -> None:
         else:
             with lease.fenced():
                 if Person.objects.select_for_update().filter(id=decision.person_id).first():
-                    gone = [Photo(id=photo_id) for photo_id in decision.misfiled]
+                    gone = [Photo(id=photo_id) for photo_id in decision.ticked]
                     Vault(decision.person_id).revoke([n for p in gone for n in p.file_names])
 
 
 def _take(
     case: Case, store: VectorStore, person: Person, other: Person, decision: Lookalike
 ) -> None:
-    if not (photos := list(decision.their_photos())) and decision.misfiled:
+    photos, behind = (
+        list(decision.their_photos()),
+        other.photos.filter(id__in=decision.in_background),
+    )
+    if not (photos or behind or decision.is_whole):
         return
-    scans.note_needles(case, store, other.id, None if decision.is_whole else photos)
+    scans.note_needles(case, store, other.id, None if decision.is_whole else [*photos, *behind])
+    # Their main face is the other person's, so they are of no use to the erasure.
+    behind.delete()
     for photo in photos:
         for name in photo.file_names:
             # A damaged photo must not stand in the way of its own deletion.

@@ -1,6 +1,7 @@
 """Act on a valid form about a model. The pages and the API both come through here."""
 
 from dataclasses import replace
+from typing import Any
 
 from django.db import transaction
 from django.http import FileResponse
@@ -49,20 +50,12 @@ def declare(actor: User, form: forms.TrainingDeclarationForm) -> None:
 
 
 @transaction.atomic
-def set_defaults(
-    *, actor: User, model: RegisteredModel, default_method: str, renews_key: bool
-) -> None:
-    actor.require(Duty.MANAGE_MODELS)
-    RegisteredModel.objects.recognisers().filter(id=model.id).update(
-        default_method=default_method, renews_key=renews_key
-    )
-    ledger.append(
-        "model.defaults_set",
-        actor=actor,
-        model=str(model.id),
-        default_method=default_method,
-        renews_key=renews_key,
-    )
+def set_defaults(*, actor: User | None, model: RegisteredModel, **defaults: Any) -> None:
+    """Any of the fields of `ErasureDefaultsForm`."""
+    if actor:
+        actor.require(Duty.MANAGE_MODELS)
+    RegisteredModel.objects.recognisers().filter(id=model.id).update(**defaults)
+    ledger.append("model.defaults_set", actor=actor, model=str(model.id), **defaults)
     transaction.on_commit(lambda: journal.record_model(model.id))
 
 

@@ -18,7 +18,7 @@ from vestige.provenance.record import Making
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
-from vestige.workflow.lineage import versions
+from vestige.workflow.lineage import releases, versions
 from vestige.workflow.lineage.declarations import declare
 from vestige.workflow.lineage.registration import enrolled_sample, keep_base, vouch_for_base
 
@@ -87,6 +87,7 @@ def make_live(
     origin = ModelVersion.Origin.TRAINING
     version = registry.add_version(model, content, origin, parent, handed.source)
     versions.switch_to(version, run_as)
+    releases.offer(model)
     return version
 
 

@@ -7,28 +7,26 @@ from contextlib import contextmanager
 from django.db import transaction
 from django.utils import timezone
 
-from vestige.accounts.models import Duty, User
+from vestige.accounts.models import ApiKey, Duty, Role, Scope, User
 from vestige.cases import exclusions
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError, InputError
+from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
-from vestige.notices.letters import notify
-from vestige.notices.models import Kind
 from vestige.provenance.record import Making
 from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import provenance
-
-_NEW_KEY = (
-    "This version has a new key, so no template from before works with it. If you keep templates, "
-    "ask us for the key, and migrate them at the moment when you change over."
-)
+from vestige.workflow.access import api_keys, systems
 
 
 @contextmanager
-def _changing(actor: User, model: RegisteredModel) -> Iterator[None]:
-    actor.require(Duty.TRACK_COPIES)
+def _changing(actor: User | None, model: RegisteredModel, own: str = "") -> Iterator[None]:
+    """A deployment's key may act for the one that it `own`s."""
+    if actor and not (actor.is_system and own and User.objects.filter(pk=actor.pk, name=own)):
+        actor.require(Duty.TRACK_COPIES)
     with transaction.atomic():
         registry.lock(model)
         yield
@@ -44,13 +42,18 @@ def record(
     contact: str = "",
     holds_templates: bool = False,
     sha256: str = "",
+    site: str = "",
 ) -> Deployment:
     """An old version is accepted, as a fact. Certificates that it makes untrue show a doubt."""
     with _changing(actor, version.model):
-        if Deployment.objects.filter(name=name).exists():
+        if Deployment.objects.filter(name=name).exists() or TrainingSet.named(name):
             raise ConflictError("A deployment of that name is already on record.")
         deployment = Deployment(
-            name=name, kind=kind, contact=contact, holds_templates=holds_templates
+            name=name,
+            kind=kind,
+            contact=contact,
+            holds_templates=holds_templates,
+            site=checked_site(site),
         )
         _receive(deployment, version, _hash(sha256) if sha256 else version.sha256)
         _note(actor, "deployment.recorded", deployment)
@@ -62,7 +65,7 @@ def confirm(
 ) -> None:
     """`sha256` is what the deployment reports of its file. A build also names its source's."""
     model = deployment.version.model
-    with _changing(actor, model):
+    with _changing(actor, model, deployment.name):
         deployment.refresh_from_db()
         if deployment.retired_at:
             raise ConflictError("This deployment has been retired.")
@@ -76,6 +79,8 @@ def confirm(
             raise InputError(f"That is the hash of version {version.number}, which it had already.")
         if version.state != ModelVersion.State.LIVE:
             exclusions.check_holds_nobody_erased(version.sha256, model, str(version))
+        later = model.versions.filter(sha256__in=deployment.fetched, number__gt=version.number)
+        deployment.fetched = list(later.values_list("sha256", flat=True))
         _receive(deployment, version, _hash(sha256))
         _note(actor, "deployment.confirmed", deployment)
         Case.objects.rescan_soon()
@@ -88,24 +93,28 @@ def retire(*, actor: User, deployment: Deployment, is_deleted: bool) -> None:
         Deployment.objects.filter(id=deployment.id, retired_at=None).update(
             retired_at=timezone.now()
         )
+        _revoke_keys(deployment)
         ledger.append("deployment.retired", actor=actor, deployment=str(deployment.id))
         Case.objects.rescan_soon()
 
 
-def tell_of_release(case: Case, version: ModelVersion, *, has_new_key: bool) -> None:
-    """Article 19. The notice says nothing of who was erased."""
-    behind = Deployment.objects.filter(version__model=version.model, retired_at=None)
-    for deployment in behind.exclude(version=version):
-        notify(
-            case,
-            Kind.NEW_MODEL,
-            to=deployment.contact,
-            deployment=deployment.name,
-            model=version.model.name,
-            version=str(version.number),
-            sha256=version.sha256,
-            postscript=_NEW_KEY * has_new_key,
-        )
+def issue_key(*, actor: User | None, deployment: Deployment) -> tuple[ApiKey, str]:
+    """It can only fetch the deployment's release and confirm it. It replaces the last one."""
+    if actor:
+        actor.require(Duty.MANAGE_MODELS)
+    with _changing(actor, deployment.version.model):
+        if Deployment.objects.filter(id=deployment.id).exclude(retired_at=None).exists():
+            raise ConflictError("This deployment has been retired.")
+        _revoke_keys(deployment)
+        ledger.append("deployment.key_issued", actor=actor, deployment=str(deployment.id))
+        owner = systems.account_of(deployment.name)
+        return api_keys.issue(actor=None, owner=owner, name=deployment.name, scopes=[Scope.RELEASE])
+
+
+def _revoke_keys(deployment: Deployment) -> None:
+    for key in ApiKey.objects.usable().filter(user__role=Role.SYSTEM, user__name=deployment.name):
+        if key.scopes == [Scope.RELEASE]:
+            api_keys.revoke(actor=None, key=key)
 
 
 def _receive(deployment: Deployment, version: ModelVersion, sha256: str) -> None:

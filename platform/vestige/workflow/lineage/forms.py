@@ -13,6 +13,7 @@ from vestige.core.forms import Choice, Day, Form, Line
 from vestige.intake import uploads
 from vestige.intake.forms import UploadField, UploadForm
 from vestige.intake.training_lists import HandedList, NearMisses, read_list
+from vestige.organisation.forms import SiteChoice
 from vestige.provenance.models import MAX_SOURCE_LENGTH
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 
@@ -213,6 +214,7 @@ class DeploymentForm(Form):
     holds_templates = forms.BooleanField(
         label="It keeps templates of its own, so every erasure needs a task there", required=False
     )
+    site = SiteChoice(label="Its site", blank="None: it serves every site")
 
     def __init__(self, *args: Any, model: RegisteredModel) -> None:
         super().__init__(*args)
@@ -250,6 +252,23 @@ class ErasureDefaultsForm(Form):
         help_text="Leaked templates then stop working. But every system that keeps templates must "
         "migrate them each time, and the certificate waits for that.",
         required=False,
+    )
+    has_no_training_set = forms.BooleanField(
+        label="We keep none of its training photos outside Vestige",
+        help_text="Certificates print that as declared. Otherwise, register its training set, or "
+        "each erasure gets a task to delete the person's training photos.",
+        required=False,
+    )
+
+
+class ReleaseDayForm(Form):
+    release_day = Day(
+        label="A release day",
+        help_text="Leave it empty, and deployments are offered each erasure at once.",
+        required=False,
+    )
+    release_weeks = forms.IntegerField(
+        label="Weeks from one release day to the next", min_value=1, max_value=13, initial=1
     )
 
 

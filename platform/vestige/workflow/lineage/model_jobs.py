@@ -20,7 +20,7 @@ from vestige.registry.services import Origin
 from vestige.reviews import decoders
 from vestige.workflow import provenance
 from vestige.workflow.enrolment.embeddings import reindex
-from vestige.workflow.lineage import new_keys, versions
+from vestige.workflow.lineage import new_keys, releases, versions
 from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.forms import handed_list
 from vestige.workflow.lineage.registration import Search, keep_base, register_model
@@ -114,6 +114,7 @@ def renew_key(lease: Lease) -> None:
             registry.release(version)
             entry = new_keys.begin(version, lease.job.requested_by)
             provenance.add_descent(entry, version.sha256, Making.BUILD, live.sha256)
+            releases.offer(model)
     journal.record_model(model.id)
     new_keys.migrate(model, lease.report)
     new_keys.destroy_spent()

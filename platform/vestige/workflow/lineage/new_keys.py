@@ -22,11 +22,13 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
-from vestige.organisation.models import OutsideSystem
+from vestige.organisation.models import OutsideSystem, Way
 from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
-from vestige.workflow.lineage.old_spaces import drop_old_vectors
+from vestige.training_sets.index import Index
+from vestige.workflow.access import training_sets
+from vestige.workflow.enrolment.old_spaces import drop_old_vectors
 from vestige.workflow.lineage.versions import check_undisturbed
 
 
@@ -71,10 +73,13 @@ def migrate(model: RegisteredModel, progress: Progress) -> None:
     if (version := unmigrated().filter(model=model).first()) is None:
         return
     assert version.key_space is not None
-    if model_keys.read(model.id, version.key_space) is None:
+    if (key := model_keys.read(model.id, version.key_space)) is None:
         raise CorruptionError(f"The new key of {version} is missing. Run 'vestige reindex'.")
     people = list(Person.objects.values_list("id", flat=True))
     with vectors.open_store() as store:
+        for index in Index.all(store):
+            if index.model == model:
+                index.migrate(key)
         drop_old_vectors(store, model)
         for done, person_id in enumerate(people, start=1):
             with transaction.atomic():
@@ -82,6 +87,7 @@ def migrate(model: RegisteredModel, progress: Progress) -> None:
                 if person := searchable.filter(id=person_id).first():
                     for photo, description in (own := descriptions.of_person(person_id)).items():
                         descriptions.keep(photo, description)
+                    descriptions.keep_given(person_id, descriptions.given(person_id))
                     descriptions.index(store, person, own)
                     if person.state == Person.State.SEALED:
                         _migrate_sealed(Vault(person_id), version)
@@ -90,6 +96,8 @@ def migrate(model: RegisteredModel, progress: Progress) -> None:
     RegisteredModel.objects.filter(id=model.id, space=version.key_space).update(
         indexed_space=version.key_space
     )
+    training_sets.index_unready()
+    Case.objects.rescan_soon()
 
 
 def _migrate_sealed(vault: Vault, version: ModelVersion) -> None:
@@ -114,9 +122,10 @@ def waiting_for(version: ModelVersion) -> list[str]:
     copies = Deployment.objects.filter(
         version__model=version.model_id, holds_templates=True, retired_at=None
     )
-    names = {
-        name for rows in (copies, OutsideSystem.objects) for (name,) in rows.values_list("name")
-    }
+    systems = OutsideSystem.objects.exclude(way=Way.TRAINING_SET)
+    own = ("", str(version.model_id))
+    names = {each.name for each in systems if each.details.get("model", "") in own}
+    names |= set(copies.values_list("name", flat=True))
     return sorted(names - set(version.key_receipts))
 
 
@@ -141,6 +150,14 @@ def confirm(
     *, actor: User, version: ModelVersion, system: str, outcome: str, key_is_deleted: bool
 ) -> None:
     actor.require(Duty.TRACK_COPIES)
+    check_waits_for(version, system)
+    if not key_is_deleted:
+        raise InputError("Confirm that it has no copy of the key, and no template from before.")
+    note_receipt(version, system, outcome, actor)
+
+
+def check_waits_for(version: ModelVersion, system: str) -> None:
+    """In a transaction, until whose end that stays so."""
     registry.lock(version.model)
     version.refresh_from_db()
     if system not in waiting_for(version):
@@ -148,8 +165,9 @@ def confirm(
     earlier = kept().filter(model=version.model, number__lt=version.number)
     if any(system in waiting_for(each) for each in earlier):
         raise ConflictError("It has an earlier key to confirm. Keys are applied in their order.")
-    if not key_is_deleted:
-        raise InputError("Confirm that it has no copy of the key, and no template from before.")
+
+
+def note_receipt(version: ModelVersion, system: str, outcome: str, actor: User | None) -> None:
     version.key_receipts[system] = outcome
     version.save(update_fields=["key_receipts"])
     ledger.append("model.key_confirmed", actor=actor, sha256=version.sha256, outcome=outcome)

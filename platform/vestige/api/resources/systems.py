@@ -1,0 +1,135 @@
+"""Sites, connected tables and training sets."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from pydantic import BaseModel, Field
+
+from vestige.accounts.models import Scope
+from vestige.api.bodies import body_for
+from vestige.api.inputs import Paged, answers_of
+from vestige.api.operations import Call, Resource, Routes
+from vestige.api.resources import jobs
+from vestige.connectors.forms import SqlTableForm, TrainingSetForm
+from vestige.jobs.models import Job
+from vestige.organisation import models
+from vestige.organisation.forms import PlacementForm, SiteForm
+from vestige.organisation.models import OutsideSystem, Way
+from vestige.training_sets import sets
+from vestige.workflow.access import sites, systems, training_sets
+
+routes = Routes("Systems")
+_SET = "training-sets/<int:set_id>/"
+_NewSite: Any = body_for(SiteForm)
+_Placement: Any = body_for(PlacementForm)
+_NewTable: Any = body_for(SqlTableForm)
+_NewSet: Any = body_for(TrainingSetForm)
+
+
+class Site(Resource):
+    name: str
+
+
+class System(Resource):
+    id: int
+    name: str
+    way: Way
+    site: str = Field(description="Empty if it serves every site.")
+
+
+class SetIndex(BaseModel):
+    at: datetime
+    people: int
+    files: int
+    faceless: int
+    unfiled: int = Field(description="Photos in nobody's folder or row.")
+    erased: int = Field(description="People who are in it, though they were erased.")
+
+
+class TrainingSet(Resource):
+    id: int
+    name: str
+    location: str
+    manifest: str
+    model_id: UUID
+    may_delete: bool
+    is_ready: bool = Field(description="While it is not, no request is approved or certified.")
+    index: SetIndex | None
+    job_id: UUID | None = Field(description="Its latest indexing.")
+
+    @classmethod
+    def extras(cls, row: OutsideSystem, call: Call) -> dict[str, object]:
+        found = sets.TrainingSet(row)
+        indexed, job = found.details.indexed, training_sets.last_job(found)
+        return found.details.model_dump(include={"manifest", "model_id", "may_delete"}) | {
+            "location": row.address,
+            "is_ready": found.is_ready,
+            "index": indexed and dict(indexed) | {"erased": len(indexed.erased)},
+            "job_id": job and job.id,
+        }
+
+
+@routes.get("sites/", Scope.READ_MODELS, gives=Site, order="name")
+def list_sites(call: Call, query: Paged) -> QuerySet[models.Site]:
+    """List sites"""
+    return models.Site.objects.all()
+
+
+@routes.post("sites/", Scope.SYSTEMS, gives=Site, has_key=False)
+def add_site(call: Call, body: _NewSite) -> models.Site:
+    """Add a site, unless there is one of that name"""
+    return sites.add(actor=call.user, **answers_of(SiteForm(body.as_form_data())))
+
+
+@routes.post("sites/place/", Scope.SYSTEMS)
+def place_at_site(call: Call, body: _Placement) -> None:
+    """Say which site an outside system or a deployment belongs to"""
+    sites.place(actor=call.user, **answers_of(PlacementForm(body.as_form_data())))
+
+
+@routes.get("systems/", Scope.SYSTEMS, gives=System, order="id")
+def list_systems(call: Call, query: Paged) -> QuerySet[OutsideSystem]:
+    """List outside systems"""
+    return OutsideSystem.objects.exclude(way=Way.TRAINING_SET)
+
+
+@routes.post("systems/tables/", Scope.SYSTEMS, gives=System, has_key=False)
+def connect_table(call: Call, body: _NewTable) -> OutsideSystem:
+    """Connect a PostgreSQL table of templates
+
+    Its host must be allowed. The same name again changes its settings.
+    """
+    answers = answers_of(SqlTableForm(body.as_form_data()))
+    return systems.connect(actor=call.user, way=Way.SQL_TABLE, **answers)
+
+
+@routes.get("training-sets/", Scope.WRITE_MODELS, gives=TrainingSet, order="id")
+def list_training_sets(call: Call, query: Paged) -> QuerySet[OutsideSystem]:
+    """List training sets"""
+    return OutsideSystem.objects.filter(way=Way.TRAINING_SET)
+
+
+@routes.post("training-sets/", Scope.WRITE_MODELS, gives=jobs.Job, status=202, has_key=False)
+def register_training_set(call: Call, body: _NewSet) -> Job:
+    """Register a training set where it lies, and index it"""
+    answers = answers_of(TrainingSetForm(body.as_form_data()))
+    return training_sets.register(actor=call.user, **answers)
+
+
+@routes.post(f"{_SET}index/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def index_training_set(call: Call, set_id: int) -> Job:
+    """Index what has changed in a training set"""
+    return training_sets.index(actor=call.user, training_set=_training_set(set_id))
+
+
+@routes.delete(_SET, Scope.WRITE_MODELS)
+def remove_training_set(call: Call, set_id: int) -> None:
+    """Forget a training set. Its files stay as they are"""
+    training_sets.remove(actor=call.user, training_set=_training_set(set_id))
+
+
+def _training_set(set_id: int) -> sets.TrainingSet:
+    return sets.TrainingSet(get_object_or_404(OutsideSystem, pk=set_id, way=Way.TRAINING_SET))

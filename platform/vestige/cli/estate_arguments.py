@@ -1,0 +1,41 @@
+"""The flags of the commands for training sets, sites and releases."""
+
+from argparse import ArgumentParser
+
+
+def register_set(parser: ArgumentParser) -> None:
+    parser.epilog = "Give a bucket's secret key in VESTIGE_CONNECTOR_SECRET."
+    parser.add_argument("name", help="certificates print it")
+    parser.add_argument("location", help="a folder, a bucket's prefix, or a tar or RecordIO file")
+    parser.add_argument("--manifest", help="a table within it; default: a folder for each person")
+    parser.add_argument("--model", help="the recogniser to search it with, if there are several")
+    parser.add_argument(
+        "--trained",
+        action="append",
+        default=[],
+        metavar="MODEL",
+        help="a recogniser whose live version learnt from it; may be repeated",
+    )
+    parser.add_argument("--may-delete", action="store_true", help="let Vestige delete from it")
+    for flag in ("--region", "--access-key"):
+        parser.add_argument(flag, help="for a bucket")
+
+
+def named(parser: ArgumentParser) -> None:
+    parser.add_argument("name")
+
+
+def place(parser: ArgumentParser) -> None:
+    parser.add_argument("system", help="an outside system or a deployment")
+    parser.add_argument("site", nargs="?", default="", help="default: none, so it serves all")
+
+
+def release_day(parser: ArgumentParser) -> None:
+    parser.add_argument("name", help="the model's")
+    parser.add_argument("day", nargs="?", default="", help="as YYYY-MM-DD; default: have none")
+    parser.add_argument("--weeks", default="1", help="from one release day to the next")
+
+
+def migrate_table(parser: ArgumentParser) -> None:
+    parser.add_argument("name", help="the model's")
+    parser.add_argument("table", help="the name under which it is connected")

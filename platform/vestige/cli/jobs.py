@@ -1,0 +1,24 @@
+"""Run a job in this process, unless a worker has it first."""
+
+import sys
+import time
+
+from vestige import terminal
+from vestige.core.errors import ConflictError
+from vestige.core.exit_codes import Exit
+from vestige.intake import uploads
+from vestige.jobs.models import Job
+from vestige.workflow.runner import run_job
+
+
+def carried_out(job: Job) -> Exit:
+    while job.is_active:
+        if not run_job(job.id):
+            time.sleep(1)
+        job.refresh_from_db()
+    for remark in said.warnings if (said := uploads.remarks_of(job)) else ():
+        print(f"Warning: {terminal.printable(str(remark))}", file=sys.stderr)
+    if job.error:
+        raise ConflictError(job.error)
+    print(job.outcome)
+    return Exit.DONE

@@ -1,0 +1,61 @@
+"""`vestige set`. Each command does its own work, so none needs a worker."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from vestige import terminal
+from vestige.cases.models import Task
+from vestige.cli.access import SECRET
+from vestige.cli.jobs import carried_out
+from vestige.connectors.forms import TrainingSetForm
+from vestige.core.errors import InputError
+from vestige.core.exit_codes import Exit
+from vestige.registry.models import RegisteredModel
+from vestige.registry.services import recogniser_named
+from vestige.training_sets.sets import TrainingSet
+from vestige.workflow.access import training_sets
+from vestige.workflow.casework import tasks
+
+
+def register(arguments: Namespace) -> Exit:
+    models = list(RegisteredModel.objects.recognisers())
+    if arguments.model is None and len(models) != 1:
+        raise InputError("Name the registered recogniser to search it with, by --model.")
+    location = arguments.location
+    given = vars(arguments) | {
+        "location": location if "://" in location else str(Path(location).absolute()),
+        "model": (recogniser_named(arguments.model) if arguments.model else models[0]).id,
+        "trained": [recogniser_named(name).id for name in arguments.trained],
+        "secret": os.environ.get(SECRET, "") * ("://" in location),
+    }
+    return carried_out(training_sets.register(actor=None, **TrainingSetForm(given).checked()))
+
+
+def index(arguments: Namespace) -> Exit:
+    return carried_out(training_sets.index(actor=None, training_set=_named(arguments.name)))
+
+
+def list_sets(arguments: Namespace) -> None:
+    for each in TrainingSet.all():
+        found = each.details.indexed
+        state = f"{found.people:,} people, {found.files:,} files" if found else "not indexed"
+        print(terminal.printable(f"{each}  {each.system.address}  {state}"))
+
+
+def files_to_delete(arguments: Namespace) -> None:
+    """One name to a line, for a script to read."""
+    for task in Task.objects.filter(system=_named(arguments.name).name, done_at=None):
+        for name in tasks.listed_records(task):
+            print(terminal.printable(name))
+
+
+def remove(arguments: Namespace) -> None:
+    training_sets.remove(actor=None, training_set=_named(arguments.name))
+    print("It is removed. Its files are as they were.")
+
+
+def _named(name: str) -> TrainingSet:
+    if (found := TrainingSet.named(name)) is None:
+        raise InputError(f"No training set is registered as {name!r}. See 'vestige set list'.")
+    return found

@@ -1,0 +1,58 @@
+"""Which sites a record belongs to, and so which systems may hear of it."""
+
+from collections.abc import Collection
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from vestige.accounts.models import User
+from vestige.core.errors import InputError, NotAllowedError
+from vestige.gallery.models import Person, SiteMember
+from vestige.organisation.models import OutsideSystem, Site
+
+ANYWHERE = ""
+# A restore reads these entries, or a site might never hear of an erasure.
+JOINED = "person.site_added"
+
+
+def checked_site(name: str) -> str:
+    if name and not Site.objects.filter(name=name).exists():
+        raise InputError("There is no site of that name. An administrator can add it.")
+    return name
+
+
+def site_of(user: User | None) -> str:
+    """Only a connected system can belong to one."""
+    if not (user and user.is_system):
+        return ANYWHERE
+    account = User.objects.filter(pk=user.pk).values("name")
+    sites = OutsideSystem.objects.filter(name__in=account).values_list("site", flat=True)
+    return sites.first() or ANYWHERE
+
+
+def site_for(user: User | None, named: str) -> str:
+    """The site that somebody means, if they may speak for it."""
+    if (own := site_of(user)) and named not in (own, ANYWHERE):
+        raise NotAllowedError("A site's system speaks only for its own site.")
+    return own or checked_site(named)
+
+
+def sites_of(people: Collection[UUID]) -> list[str] | None:
+    """None if any of them may be anywhere."""
+    rows = list(SiteMember.objects.filter(person__in=people).values_list("person", "site"))
+    sites = {site for _, site in rows}
+    is_known = people and {person for person, _ in rows} == set(people) and ANYWHERE not in sites
+    return sorted(sites) if is_known else None
+
+
+def seen_by(user: User, people: QuerySet[Person]) -> QuerySet[Person]:
+    return people.filter(sites__site=site) if (site := site_of(user)) else people
+
+
+def join(person: Person, site: str, *, is_new: bool) -> bool:
+    """Says whether that changed anything. Whoever could be anywhere before still can."""
+    if not site:
+        return False
+    if not (is_new or person.sites.exists()):
+        person.sites.create(site=ANYWHERE)
+    return person.sites.get_or_create(site=site)[1]

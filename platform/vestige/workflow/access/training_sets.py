@@ -1,0 +1,128 @@
+"""Register a training set where it lies, and have it indexed."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from django.db import transaction
+
+from vestige.accounts.models import Duty, User
+from vestige.cases.models import Case, Task
+from vestige.core import stored_secrets
+from vestige.core.errors import ConflictError, InputError
+from vestige.gallery import vectors
+from vestige.jobs.models import Job
+from vestige.jobs.queue import enqueue
+from vestige.ledger import services as ledger
+from vestige.organisation.models import SECRET, OutsideSystem, Way
+from vestige.outbound.calls import CallError
+from vestige.outbound.hosts import check_allowed
+from vestige.recovery import journal
+from vestige.registry.models import Deployment, RegisteredModel
+from vestige.training_sets import sets
+from vestige.training_sets.index import Index
+from vestige.training_sets.manifests import plain_name
+from vestige.training_sets.sets import Details, TrainingSet
+from vestige.training_sets.storage import SetError
+
+
+def register(
+    *,
+    actor: User | None,
+    name: str,
+    location: str,
+    model: RegisteredModel,
+    trained: Collection[RegisteredModel] = (),
+    manifest: str = "",
+    may_delete: bool = False,
+    secret: str = "",
+    **bucket: str,
+) -> Job:
+    """Faces are sought with `model`. The live versions of `trained` learnt from all its people."""
+    if actor:
+        actor.require(Duty.MANAGE_MODELS)
+    if location.startswith("/"):
+        location = str(Path(location).resolve())
+    else:
+        check_allowed(location := location.rstrip("/"))
+        if not (secret and bucket.get("access_key")):
+            raise InputError("A set in a bucket needs an access key and its secret.")
+    details = Details(
+        model_id=model.id,
+        trained=[each.live.sha256 for each in trained],
+        manifest=manifest and plain_name(manifest).removeprefix(f"{location}/"),
+        may_delete=may_delete,
+        **bucket,
+    )
+    system = OutsideSystem(
+        name=name,
+        way=Way.TRAINING_SET,
+        address=location,
+        details=details.model_dump(mode="json"),
+        sealed_secret=secret and stored_secrets.seal(SECRET, secret),
+    )
+    _check_readable(TrainingSet(system))
+    with transaction.atomic():
+        if any(kind.objects.filter(name=name).exists() for kind in (OutsideSystem, Deployment)):
+            raise ConflictError("A training set, system or deployment already has that name.")
+        system.save()
+        ledger.append("training_set.added", actor=actor, system=system.pk, may_delete=may_delete)
+        return index(actor=actor, training_set=TrainingSet(system))
+
+
+def _check_readable(training_set: TrainingSet) -> None:
+    if training_set.is_packed and training_set.details.may_delete:
+        raise InputError("Vestige cannot delete from a packed set. It lists what must go instead.")
+    try:
+        with training_set.opened() as contents:
+            if not (training_set.is_packed or contents.holds_files()):
+                raise InputError("There are no files there.")
+            if training_set.details.manifest and not contents.manifest.lines:
+                raise InputError("Its manifest lists no photos.")
+    except (SetError, CallError) as error:
+        raise InputError(f"The set was not registered. {error}") from None
+
+
+@transaction.atomic
+def index(*, actor: User | None, training_set: TrainingSet) -> Job:
+    """Only what has changed is read. Asked twice, it gives the job that is under way."""
+    if actor:
+        actor.require(Duty.MANAGE_MODELS)
+    OutsideSystem.objects.select_for_update().get(pk=training_set.system.pk)
+    transaction.on_commit(journal.record_systems)
+    if (job := last_job(training_set)) and job.is_active:
+        return job
+    job = enqueue(Job.Kind.INDEX, settings={"set": training_set.name}, actor=actor)
+    ledger.append("job.requested", actor=actor, kind=job.kind, job=str(job.id))
+    return job
+
+
+def index_unready() -> None:
+    for each in sets.unready():
+        index(actor=None, training_set=each)
+
+
+def last_job(training_set: TrainingSet) -> Job | None:
+    return Job.objects.filter(kind=Job.Kind.INDEX, settings__set=training_set.name).last()
+
+
+def remove(*, actor: User | None, training_set: TrainingSet) -> None:
+    """Its files stay as they are, and its index goes."""
+    if actor:
+        actor.require(Duty.MANAGE_MODELS)
+    system = training_set.system
+    with transaction.atomic():
+        OutsideSystem.objects.select_for_update().get(pk=system.pk)
+        if (job := last_job(training_set)) and job.is_active:
+            raise ConflictError("It is being indexed. Wait until that has ended.")
+        if task := Task.objects.filter(system=system.name, done_at=None).first():
+            raise ConflictError(f"{task.case} has yet to be erased from it. Finish that first.")
+        training_set.note(indexed=None)
+    with vectors.open_store() as store:
+        Index(store, training_set).drop()
+        # No later scan would know these vectors' bytes.
+        store.scrub()
+    with transaction.atomic():
+        ledger.append("training_set.removed", actor=actor, system=system.pk)
+        system.delete()
+        transaction.on_commit(journal.record_systems)
+        Case.objects.rescan_soon()
