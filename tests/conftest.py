@@ -62,6 +62,8 @@ def pytest_collection_modifyitems(items):
     """The longest files go first, so that no core is left alone with one at the end."""
     longest = ("demo", "generators", "openapi", "every_method", "routes", "faults", "erasure")
     places = {f"test_{name}": place for place, name in enumerate(longest)}
+    # An owner's table needs the PostgreSQL and pgvector that .ci/with-postgres installs.
+    items[:] = [item for item in items if SERVER or "new_table" not in item.fixturenames]
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 

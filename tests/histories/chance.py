@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from tests.histories.judge import Judge
 from tests.histories.office import FACES, MISSPELT, REFUSALS, NotNowError, Office, spelt
-from vestige.cases.models import Case
+from vestige.cases.models import Case, Task
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
 from vestige.registry.models import ModelVersion
@@ -38,6 +38,11 @@ class Chance:
                 self._deploy: 1.3,
                 self._confirm: 2,
                 self._retire: 0.7,
+                self._fetch: 0.7,
+                self._set_release_day: 0.3,
+                self._register_set: 1.2,
+                self._enrol_without_photos: 0.8,
+                self._remove_leaver: 0.8,
                 self._enrol: 7,
                 self._import: 1.2,
                 self._erase: 7,
@@ -125,6 +130,24 @@ class Chance:
     def _retire(self):
         return "retire", (self._any(self._truth.deployed),)
 
+    def _fetch(self):
+        return "fetch", (self._any(self._truth.deployed),)
+
+    def _set_release_day(self):
+        return "set_release_day", (self._any(self._truth.live), self._any((0, 5)))
+
+    def _register_set(self):
+        people = sorted({self._any(self._cast) for _ in range(2)})
+        model = self._any(self._truth.live)
+        return "register_set", (f"set{self._number}", model, people, self._sometimes(0.7))
+
+    def _enrol_without_photos(self):
+        given = (self._any(self._cast), self._any(self._truth.live), self._sometimes(0.5))
+        return "enrol_without_photos", given
+
+    def _remove_leaver(self):
+        return "remove_leaver", (self._any(self._office.enrolled()),)
+
     def _enrol(self):
         misfiled = self._random.choice(self._cast) if self._sometimes(0.1) else None
         seen, model = self._truth.enrolled_at, self._any(self._truth.live)
@@ -137,12 +160,14 @@ class Chance:
 
     def _erase(self):
         free = [name for name, row in self._office.enrolled().items() if row.state == "enrolled"]
-        free = set(free) - {spelt(case.claimed) for case in Case.objects.open()}
+        free = {*free, *self._office.in_sets()} - {spelt(c.claimed) for c in Case.objects.open()}
+        if self._sometimes(0.12):
+            return "approve", (self._any(free), True)
         return "erase" if self._sometimes(0.7) else "approve", (self._any(free),)
 
     def _file(self):
         typed = [typed for typed, meant in MISSPELT.items() if meant in self._cast]
-        return "file", (self._any([*self._cast, *typed, *typed]),)
+        return "file", (self._any([*self._cast, *typed, *typed]), self._sometimes(0.4))
 
     def _answer(self):
         return "answer", (self._open(state="received"),)
@@ -165,7 +190,8 @@ class Chance:
 
     def _work(self):
         due = Case.objects.filter(state="pending", pending_until__lte=timezone.localdate())
-        self._any([*claimable().values_list("kind"), *due.values_list("state")])
+        asked = Task.objects.filter(done_at=None).values_list("system")
+        self._any([*claimable().values_list("kind"), *due.values_list("state"), *asked])
         return "work", (self._any((1, 99, 99, 99)),)
 
     def _back_up(self):

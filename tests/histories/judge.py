@@ -47,7 +47,10 @@ class Judge:
     def _in_use(self):
         files = places.files_under(self._office.installation.home.models)
         kept = {tiny.name_in(path.read_bytes()) for path in files}
-        return kept | {*self._truth.live.values(), *self._truth.deployed.values()}
+        return kept.union(*self._truth.fetched.values()) | {
+            *self._truth.live.values(),
+            *self._truth.deployed.values(),
+        }
 
     def _check_inventory(self):
         running = {
@@ -79,6 +82,10 @@ class Judge:
             if FACES[identifier] in map(FACES.get, shown):
                 is_owned = "not compared with you" in text or "may have missed you" in text
                 assert is_owned, f"{identifier} has a record still."
+            assert identifier not in self._office.in_sets(), f"{identifier} is in a set still."
+            if FACES[identifier] in map(FACES.get, self._office.in_sets()):
+                is_owned = "not searched by face" in text or "may have missed you" in text
+                assert is_owned, f"{identifier} is in a set, under another identifier."
 
     def _check_certificate(self, certificate, in_use):
         signing, shown = self.signings[certificate.case_id], set(doubts.doubts(certificate))
@@ -103,7 +110,8 @@ class Judge:
         meant, files = MISSPELT.get(typed, typed), self._truth.files
         running = {*self._truth.live.values(), *self._truth.deployed.values()}
         is_named = any(meant in files[name].training.named for name in running)
-        is_held = meant in self._office.enrolled() or (is_named and self._holding(running, meant))
+        is_stored = meant in {*self._office.enrolled(), *self._office.in_sets()}
+        is_held = is_stored or (is_named and self._holding(running, meant))
         if case.id not in self.not_found:
             assert not is_held, f"{typed} is told that there is no record of them."
             self.not_found[case.id] = typed
@@ -129,7 +137,7 @@ class Judge:
         # If a restore has lost all of their photos, the scan cannot show that it would find any.
         has_control = case.stores_finding["result"] != "inconclusive"
         if has_control and not (self._is_unsure(identifier) or self._holding(in_use, identifier)):
-            is_due = case.pending_until <= case.filed_at.date()
+            is_due = case.pending_until <= case.filed_at.date() or case.tasks.filter(done_at=None)
             assert is_due, f"{identifier} waits for nothing: {case.stores_finding['summary']}"
 
     def _holding(self, names, identifier, *erased_at):

@@ -15,6 +15,7 @@ from unittest import mock
 from django.db import transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.template.loader import render_to_string
+from django.test import override_settings
 from django.utils import timezone
 
 from tests import tiny
@@ -27,7 +28,7 @@ from unlearning.progress import silent
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
-from vestige.cases.models import Case
+from vestige.cases.models import Case, Task
 from vestige.certificates import signing
 from vestige.core import places
 from vestige.core.errors import ConflictError, NearMissError
@@ -40,20 +41,34 @@ from vestige.intake.photo_import import import_people
 from vestige.intake.photo_reader import PhotoReader
 from vestige.intake.training_lists import read_list
 from vestige.jobs import queue
+from vestige.jobs.models import Job
 from vestige.kinds.loading import open_version
 from vestige.recovery import backups
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
+from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import batches, moves, restores
-from vestige.workflow.casework import approval, closing, identity, lookalikes, retries
+from vestige.workflow.access import training_sets
+from vestige.workflow.casework import (
+    approval,
+    attachments,
+    closing,
+    connector_tasks,
+    identity,
+    lookalikes,
+    retries,
+    search,
+    tasks,
+)
 from vestige.workflow.casework.after_issue import revoke
 from vestige.workflow.casework.decisions import review
 from vestige.workflow.casework.filing import file_case
+from vestige.workflow.enrolment import leavers
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.enrolment.importer import Enrolling
 from vestige.workflow.erasure import certification, statements
-from vestige.workflow.lineage import deployments, versions
+from vestige.workflow.lineage import deployments, releases, versions
 from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.declarations import declare_for
 from vestige.workflow.lineage.registration import keep_base, register_model
@@ -73,11 +88,13 @@ class Office:
     def __init__(self, folder, empty):
         self.truth, self.backups = Truth(), {}
         self._folder, self._empty, self._numbers = folder, empty, count(1)
+        self._sets = folder.resolve() / "sets"
         self._machines, self._stand_ins, self._faces_of_photos = ExitStack(), ExitStack(), {}
 
     def __enter__(self):
         for owner, name, stand_in in self._what_is_stood_in_for():
             self._stand_ins.enter_context(mock.patch.object(owner, name, stand_in))
+        self._stand_ins.enter_context(override_settings(TRAINING_FOLDERS=[self._sets]))
         self.installation = self._machine(keys=None)
         self.dpo, self.engineer, self.auditor = (
             User.objects.create(username=role, role=role) for role in ("dpo", "engineer", "auditor")
@@ -194,11 +211,26 @@ class Office:
             old_is_deleted=True,
         )
         self._received(name, runs, file)
+        self.truth.fetched.pop(name, None)
+
+    def fetch(self, name):
+        deployment = _one(Deployment.objects.filter(name=name, retired_at=None))
+        releases.fetch(actor=self.engineer, deployment=deployment).close()
+        self.truth.fetched.setdefault(name, set()).add(
+            self.truth.live[deployment.version.model.name]
+        )
+
+    def set_release_day(self, model, days):
+        day = timezone.localdate() + timedelta(days) if days else None
+        releases.set_release_day(
+            actor=self.engineer, model=self._model(model), release_day=day, release_weeks=1
+        )
 
     def retire(self, name):
         deployment = _one(Deployment.objects.filter(name=name))
         deployments.retire(actor=self.engineer, deployment=deployment, is_deleted=True)
         self.truth.deployed.pop(name, None)
+        self.truth.fetched.pop(name, None)
 
     def _received(self, deployment, runs, source):
         self.truth.file(runs, parent=self.truth.files[source], is_edit=True)
@@ -211,8 +243,40 @@ class Office:
 
     def _reindex(self):
         reindex(list(RegisteredModel.objects.all()), silent)
+        for job in queue.claimable().filter(kind=Job.Kind.INDEX):
+            run_job(job.id)
+
+    # Training sets
+
+    def register_set(self, name, model, people, is_trained=True):
+        for identifier in people:
+            (folder := self._sets / name / identifier).mkdir(parents=True)
+            for number, content in enumerate(self._photos(identifier)):
+                (folder / f"{number}.png").write_bytes(content)
+        # A set from which everybody has gone looks like a volume that is not mounted.
+        (self._sets / name / "README").touch()
+        row, place = self._model(model), str(self._sets / name)
+        given = {"model": row, "trained": [row] * is_trained, "may_delete": True}
+        run_job(training_sets.register(actor=self.engineer, name=name, location=place, **given).id)
+        self.truth.declare(self.truth.live[model], people * is_trained)
+
+    def in_sets(self):
+        names = (each.name for each in TrainingSet.all())
+        return {path.parent.name for name in names for path in (self._sets / name).glob("*/*")}
 
     # People
+
+    def enrol_without_photos(self, identifier, model, consents=False):
+        is_new = identifier not in self.enrolled()
+        with Enroller(self._model(model).live) as enroller:
+            given = {"consent": "A form" * consents, "is_someone_else": True}
+            enroller.take_without_photos(identifier=identifier, **given)
+        if consents and is_new:
+            self.truth.come_back(identifier)
+        self.truth.enrolled_at[identifier] = self.truth.now()
+
+    def remove_leaver(self, identifier):
+        leavers.remove(actor=self.engineer, identifier=identifier)
 
     def enrol(self, identifier, model, use="unknown", consents=False, with_photo_of=None):
         uploads = [Upload(p, Use(use)) for p in self._photos(identifier, with_photo_of)]
@@ -274,14 +338,23 @@ class Office:
 
     # Requests
 
-    def file(self, typed):
+    def file(self, typed, sends_selfie=False):
         """The officer tries the identifier as it was typed."""
         case = file_case(actor=self.dpo, details=Details(identifier=typed))
         identity.verify(actor=self.dpo, case_id=case.id, proof="document", identifier=typed)
+        if sends_selfie:
+            selfie = self._photos(MISSPELT.get(typed, typed))[:1]
+            attachments.add_photos(actor=self.dpo, case_id=case.id, photos=selfie)
 
-    def answer(self, typed):
+    def answer(self, typed, replaces=False):
         """Close it as not found if Vestige allows that, and else approve it."""
         case = _one(self._requests(typed, state="received"))
+        if not case.person_id or case.evidence.photo_count():
+            search.begin(actor=self.dpo, case_id=case.id)
+            run_job(case.jobs.last().id)
+            case.refresh_from_db()
+        if not case.person_id:
+            self._rule_on_lookalikes(case)
         if not case.person_id:
             with suppress(NearMissError):
                 closing.close_as_not_found(actor=self.dpo, case_id=case.id)
@@ -292,11 +365,13 @@ class Office:
             )
         self._rule_on_lookalikes(case)
         with self._entering_rulings(case):
-            approval.approve(actor=self.dpo, case_id=case.id)
+            day = timezone.localdate() + timedelta(days=90)
+            method = "replace" * replaces
+            approval.approve(actor=self.dpo, case_id=case.id, method=method, replace_by=day)
 
-    def approve(self, identifier):
+    def approve(self, identifier, replaces=False):
         self.file(identifier)
-        self.answer(identifier)
+        self.answer(identifier, replaces)
 
     def erase(self, identifier):
         """As far as it goes with nothing in between."""
@@ -325,13 +400,21 @@ class Office:
     def work(self, jobs=99):
         """Be the scheduler and the worker, for at most so many jobs."""
         batches.settle()
-        moves.rescan_pending()
         for _ in range(jobs):
+            self._do_tasks()
+            moves.rescan_pending()
             if not (job := queue.claimable().order_by("created_at").first()):
                 return
             run_job(job.id)
             self._note_release(job)
             self.after_job()
+
+    def _do_tasks(self):
+        connector_tasks.erase_due()
+        for task in Task.objects.filter(system=tasks.TRAINING_PHOTOS, done_at=None):
+            with suppress(ConflictError):
+                done = {"outcome": "erased", "identifiers": tasks.identifiers_of(task.case)}
+                tasks.complete(actor=self.dpo, task_id=task.id, **done)
 
     def after_job(self):
         """For the judge, who must see the moment of each signing."""
@@ -352,23 +435,22 @@ class Office:
     def _rule_on_lookalikes(self, case):
         if not lookalikes.can_decide(case):
             return
-        face = FACES[spelt(case.pseudonym)]
-        for found in discover(case).undecided:
+        typed = spelt(case.claimed)
+        face = FACES[MISSPELT.get(typed, typed)]
+        while undecided := discover(case).undecided:
+            found = undecided[0]
             theirs = [
                 photo.id
-                for photo in found.person.photos.all()
+                for photo in (found.person.photos.all() if found.person else ())
                 if self._faces_of_photos[Vault(found.person.id).read(photo.vault_name)] == face
             ]
             verdict = "some_photos" if theirs else "someone_else"
-            if FACES[spelt(found.person.pseudonym)] == face:
+            if FACES[spelt(found.pseudonym)] == face:
                 verdict = "same_person"
             lookalikes.decide(
-                actor=self.dpo,
-                case_id=case.id,
-                person_id=found.person.id,
-                verdict=verdict,
-                photos=theirs,
+                actor=self.dpo, case_id=case.id, person_id=found.id, verdict=verdict, photos=theirs
             )
+            case.refresh_from_db()
 
     @contextmanager
     def _entering_rulings(self, case):

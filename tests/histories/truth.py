@@ -54,6 +54,7 @@ class Truth:
         self.live, self.thresholds, self.deployed = {}, {}, {}
         self.trained_at, self.released_at, self.enrolled_at, self.received = {}, {}, {}, []
         self._trails, self._returns = {}, {}
+        self.fetched = {}
 
     def now(self):
         return next(self._clock)

@@ -12,16 +12,20 @@ from django.core.management import call_command
 from django.test import Client, override_settings
 from django.utils import timezone
 
-from tests.service import steps
+from tests.service import sets, steps
+from tests.service.buckets import s3_server
 from tests.service.installations import Installation
 from tests.service.peers import Mailbox
+from tests.service.tables import table_server
 from tests.tiny import TinyModel
 from unlearning.face.orl_testbed import fine_tuned_model, pretrained_model
 from unlearning.progress import silent
 from vestige.accounts.models import STAFF
 from vestige.cases.models import Case
 from vestige.demo.population import MODEL_NAME, populate
+from vestige.registry.models import RegisteredModel
 from vestige.workflow.access.team import issue_credentials
+from vestige.workflow.lineage.declarations import declare
 from vestige.workflow.lineage.registration import register_model
 
 
@@ -156,3 +160,29 @@ def client_of():
         return client
 
     return client_of
+
+
+@pytest.fixture
+def folder(tmp_path, gallery):
+    """An unregistered training set of four people, none of whom is enrolled."""
+    sets.write(root := tmp_path / "sets" / "faces", sets.FILES)
+    with override_settings(TRAINING_FOLDERS=[root.parent]):
+        yield root
+
+
+@pytest.fixture(scope="session")
+def new_table():
+    with table_server() as new_table:
+        yield new_table
+
+
+@pytest.fixture(scope="module")
+def new_bucket(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as new_bucket:
+        yield new_bucket
+
+
+@pytest.fixture
+def saw_nobody(gallery):
+    """So the model cannot hold even somebody who is not enrolled."""
+    declare(RegisteredModel.objects.get().live.sha256, steps.listing(is_complete=True))

@@ -1,9 +1,15 @@
 """Short ways to move a request along."""
 
+import io
+
+from django.utils import timezone
+from pypdf import PdfReader
+
 from tests.service.installations import wait_until
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import FacePhoto, Use
 from vestige.accounts.models import User
+from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
@@ -12,7 +18,14 @@ from vestige.jobs.queue import claimable
 from vestige.provenance.queries import record_of
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import services as reviews
-from vestige.workflow.casework import approval, decisions, lookalikes
+from vestige.workflow.casework import (
+    approval,
+    attachments,
+    connector_tasks,
+    decisions,
+    lookalikes,
+    search,
+)
 from vestige.workflow.casework.filing import file_case
 from vestige.workflow.casework.identity import verify
 from vestige.workflow.enrolment.enroller import Enroller
@@ -114,3 +127,30 @@ def standing(identifier, version=None):
 def listing(*trained, is_complete=False, source="A test", **more):
     lines = {identifier: line for line, identifier in enumerate(trained, start=2)}
     return HandedList(lines, is_complete=is_complete, source=source, **more)
+
+
+def settled(case):
+    """Be the worker and a willing auditor, until the request can go no further."""
+    for _ in range(3):
+        case.tasks.exclude(next_try_at=None).update(next_try_at=timezone.now())
+        connector_tasks.erase_due()
+        while rescanned(case).state == "in_review":
+            decide(case, "accept")
+        if not case.is_open:
+            break
+    return case
+
+
+def claimed(identifier="", photos=(), name="Somebody"):
+    """A confirmed request that need not name a record."""
+    case = verified(unverified("", details=Details(identifier=identifier, name=name)))
+    return do(attachments.add_photos, case, photos=photos) if photos else case
+
+
+def sought(*given, site="", **more):
+    return work(do(search.begin, claimed(*given, **more), site=site))
+
+
+def page_one(case):
+    reader = PdfReader(io.BytesIO(case.certificate.read()))
+    return " ".join(reader.pages[0].extract_text().split())

@@ -10,7 +10,6 @@ from django.core.management import call_command
 from django.test import override_settings
 
 from tests.service import steps
-from tests.service.buckets import s3_server
 from tests.service.installations import Installation
 from tests.service.steps import decide, do, filed, listing, photos_of, unlike_anybody, work
 from unlearning.progress import silent
@@ -30,12 +29,6 @@ from vestige.workflow.lineage.registration import register_model
 from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def new_bucket(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as new_bucket:
-        yield new_bucket
 
 
 @pytest.fixture

@@ -1,9 +1,12 @@
 """Whatever a program could send to release 0.1.0, or read from it, it still can."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
+
+from vestige.urls import OPERATIONS
 
 RELEASED = json.loads((Path(__file__).parents[1] / "releases" / "openapi-0.1.0.json").read_text())
 
@@ -69,6 +72,18 @@ def test_no_route_field_or_value_has_gone(blank, client_of):
     document = client_of(None).get("/api/v1/openapi.json").json()
 
     assert breaks(RELEASED, document) == []
+
+
+def test_no_two_shapes_share_a_name():
+    """The document would describe one as the other."""
+    fields = defaultdict(set)
+    for shape in (each for one in OPERATIONS for each in (one.shapes.get("body"), one.gives)):
+        if isinstance(shape, type):
+            whole = shape.model_json_schema()
+            for name, part in (whole.get("$defs", {}) | {whole["title"]: whole}).items():
+                fields[name].add(frozenset(part.get("properties") or part.get("enum", ())))
+
+    assert [name for name, kinds in fields.items() if len(kinds) > 1] == []
 
 
 @pytest.mark.parametrize(

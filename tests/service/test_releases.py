@@ -68,7 +68,11 @@ def test_its_installation_opens_and_goes_on(kept, contents, way, tmp_path, clien
             # That release never asked about the training photos.
             assert work(waiting).state == "pending"
             task = waiting.tasks.get(system=tasks.TRAINING_PHOTOS)
-            Api("dpo").do(f"tasks/{task.id}/complete/", outcome="erased")
+            Api("dpo").do(
+                f"tasks/{task.id}/confirm/",
+                outcome="erased",
+                identifiers=tasks.identifiers_of(waiting),
+            )
             assert rescanned(waiting).state == "certified"
             for certificate in Certificate.objects.all():
                 verified = verify_certificate(

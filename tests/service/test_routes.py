@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import pytest
 from django.conf import settings
 from django.core.files.base import ContentFile
-from django.test import Client
+from django.test import Client, override_settings
 from django.urls import URLResolver, get_resolver, reverse
 
-from tests.service import fakes, generator_steps, steps
+from tests.service import fakes, generator_steps, sets, steps
 from tests.service.browsing import Visitor, chromium
 from tests.service.calling import Api
 from tests.service.installations import Installation
@@ -28,7 +28,7 @@ from vestige.ledger.models import Entry
 from vestige.organisation import services as organisation
 from vestige.organisation.models import OutsideSystem
 from vestige.reviews.models import Review
-from vestige.workflow.access import allowed_hosts, systems, team
+from vestige.workflow.access import allowed_hosts, sites, systems, team
 from vestige.workflow.casework import approval, attachments, exports, holds
 from vestige.workflow.lineage import deployments, versions
 
@@ -48,7 +48,7 @@ class Route:
     is_page: bool = True
 
 
-def build():
+def build(folder):
     """Something for every route to show, with markup in whatever people can type."""
     dpo, engineer, reviewed = user("dpo"), user("engineer"), Case.objects.get()
     report, live = reviewed.reports.get(), reviewed.model.live
@@ -95,6 +95,12 @@ def build():
     Review.objects.create(report=excepted, auditor=user("auditor"), decision="again", reason=MARKUP)
     waiting = work(do(approval.approve, filed("orl-03")))
     reviewed.model.versions.filter(id=live.id).update(key_space=1)
+    sites.add(actor=None, name=f"North {MARKUP}")
+    sets.write(folder, {f"{MARKUP}/1.png": steps.photos_of("orl-05")[5]})
+    sets.register(folder, name=f"Set {MARKUP}", trained=[], model=str(live.model_id))
+    training_set = OutsideSystem.objects.get(way="training_set")
+    replaced = do(approval.approve, filed("orl-04"), method="replace", replace_by=held.due)
+    steps.settled(replaced)
     job = Job.objects.create(kind="import", state="failed", error=MARKUP)
 
     def status(case):
@@ -197,8 +203,21 @@ def build():
         "system-remove": Route("admin dpo", (OutsideSystem.objects.get(way="staff").pk,)),
         **{
             f"system-connect:{way}": Route("admin", (way,))
-            for way in ("compreface", "rekognition", "signed_call")
+            for way in ("compreface", "rekognition", "signed_call", "sql_table")
         },
+        **on(ready, "search"),
+        **on(replaced, "replace-by"),
+        "case:replaced": Route(f"dpo {STAFF}", (replaced.id,)),
+        "person-copy": Route("dpo"),
+        "person-remove": Route(COPIES),
+        **dict.fromkeys(("import-records", "set-register"), Route(MODELS)),
+        "set-index": Route(MODELS, (training_set.pk,), False),
+        "set-remove": Route(MODELS, (training_set.pk,)),
+        "key-migrate": Route(MODELS, (live.id,)),
+        "model-release-day": Route(MODELS, (live.model_id,)),
+        "version-manifest": Route(STAFF, (live.id,), False),
+        "deployment-key": Route(MODELS, (fleet.id,)),
+        **dict.fromkeys(("site-add", "site-place"), Route("admin")),
         "import-system": Route(MODELS, (faces.pk,)),
         **dict.fromkeys(("api-keys", "api-key-own"), Route(STAFF)),
         **dict.fromkeys(("api-key-system", "calls"), Route("admin")),
@@ -217,8 +236,9 @@ def build():
 @pytest.fixture(scope="module")
 def _world(tmp_path_factory, states):
     with Installation(tmp_path_factory.mktemp("world"), states("audited", True)) as installation:
-        with installation.active():
-            installation.routes = build()
+        folder = tmp_path_factory.mktemp("set")
+        with installation.active(), override_settings(TRAINING_FOLDERS=[folder]):
+            installation.routes = build(folder)
         yield installation
 
 

@@ -17,7 +17,7 @@ from vestige.api.resources import jobs
 from vestige.api.resources.uploads import as_upload_data
 from vestige.cases.evidence import check_photos
 from vestige.connectors.photo_source import importable
-from vestige.core.errors import ConflictError, InputError
+from vestige.core.errors import ConflictError, InputError, UnknownSubjectError
 from vestige.core.forms import one_line
 from vestige.gallery import models as gallery
 from vestige.gallery import sites
@@ -189,7 +189,10 @@ def remove_leaver(call: Call, body: Lookup) -> Removal:
     It is no erasure: no model changes, no other system is told, and they may be enrolled again.
     It gives 409 during a request, a legal hold or a restriction.
     """
-    job = leavers.remove(actor=call.user, identifier=body.identifier)
+    try:
+        job = leavers.remove(actor=call.user, identifier=body.identifier)
+    except UnknownSubjectError as error:
+        raise NotFound(str(error)) from None
     return Removal(job_id=job and job.id)
 
 

@@ -49,7 +49,7 @@ class SetIndex(BaseModel):
     erased: int = Field(description="People who are in it, though they were erased.")
 
 
-class TrainingSet(Resource):
+class RegisteredSet(Resource):
     id: int
     name: str
     location: str
@@ -106,7 +106,7 @@ def connect_table(call: Call, body: _NewTable) -> OutsideSystem:
     return systems.connect(actor=call.user, way=Way.SQL_TABLE, **answers)
 
 
-@routes.get("training-sets/", Scope.WRITE_MODELS, gives=TrainingSet, order="id")
+@routes.get("training-sets/", Scope.WRITE_MODELS, gives=RegisteredSet, order="id")
 def list_training_sets(call: Call, query: Paged) -> QuerySet[OutsideSystem]:
     """List training sets"""
     return OutsideSystem.objects.filter(way=Way.TRAINING_SET)

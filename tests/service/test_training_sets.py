@@ -1,0 +1,271 @@
+"""A training set is indexed where it lies, and erased from. Everybody else's files stay."""
+
+import io
+import struct
+import tarfile
+
+import pytest
+from django.conf import settings
+
+from tests import tiny
+from tests.service.calling import Api
+from tests.service.installations import new_machine
+from tests.service.sets import FILES, OTHERS, files_in, index_again, register, settings_for, write
+from tests.service.steps import (
+    approved,
+    claimed,
+    do,
+    enrol,
+    filed,
+    listing,
+    page_one,
+    settled,
+    sought,
+    work,
+)
+from unlearning.progress import silent
+from vestige.cli.main import main
+from vestige.core.errors import ConflictError
+from vestige.gallery import vectors
+from vestige.gallery.identifiers import pseudonym_of
+from vestige.gallery.models import Person
+from vestige.recovery.backups import back_up
+from vestige.registry.models import RegisteredModel
+from vestige.training_sets.index import Index
+from vestige.training_sets.sets import TrainingSet
+from vestige.workflow.casework import closing, tasks
+from vestige.workflow.casework.approval import approve
+from vestige.workflow.enrolment import set_indexer
+from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.restores import restore
+
+ANNS = sorted(FILES.keys() - OTHERS.keys())
+
+
+def erased(identifier="ann"):
+    return settled(do(approve, sought(identifier)))
+
+
+def indexed(identifier):
+    with vectors.open_store() as store:
+        return [e for index in Index.all(store) for e in index.entries(pseudonym_of(identifier))]
+
+
+def listed(case):
+    return Api("engineer").get(f"tasks/{case.tasks.get().id}/records/").json()["results"]
+
+
+def home_holds(needle):
+    files = (path for folder in settings.HOME.folders for path in folder.rglob("*"))
+    return any(needle in path.read_bytes() for path in files if path.is_file())
+
+
+def test_somebody_who_was_never_enrolled_is_found_erased_certified_and_barred(folder):
+    assert register(folder).outcome.startswith("People: 4. Files: 12, of which 12 were read.")
+    vector = next(e.vector for e in indexed("ann") if e.kind == vectors.FACE).tobytes()
+    assert not any(map(home_holds, (FILES["ann/0.png"], b"ann/0.png")))
+    with pytest.raises(ConflictError):
+        do(closing.close_as_not_found, case := claimed("ann"))
+    do(closing.withdraw, case)
+
+    case = erased()
+
+    assert (case.state, files_in(folder), indexed("ann")) == ("certified", OTHERS, [])
+    assert not (folder / "ann").exists()
+    assert not home_holds(vector)
+    assert len(case.plan.known_photos) == 3
+    assert RegisteredModel.objects.get().live.number == 2
+    assert "Faces: Files of yours that were found and are now gone: 3." in page_one(case)
+    barred = Api("engineer").do("exclusions/", identifiers=["ann", "bob"])
+    assert barred["excluded"] == ["ann"]
+
+
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8-sig", "\r\n"), ("utf-16", "\n")])
+def test_their_rows_leave_the_manifest_and_every_other_byte_stays(folder, encoding, end):
+    def table(names):
+        rows = [f'{name};{name.split("/")[0]}-é;"a; b"' for name in names]
+        return "".join(row + end for row in ["path;person;note", *rows]).encode(encoding)
+
+    write(folder, {"list.csv": table(FILES)})
+    register(folder, manifest="list.csv")
+
+    assert erased("ann-é").state == "certified"
+    assert files_in(folder) == OTHERS | {"list.csv": table(OTHERS)}
+
+
+def test_a_file_that_is_not_the_indexed_one_stays_until_the_set_is_indexed_again(folder):
+    register(folder)
+    write(folder, changed := {"ann/1.png": tiny.photo(1, "new"), "ann/9.png": tiny.photo(1, 9)})
+
+    case = erased()
+    assert (case.state, files_in(folder)) == ("pending", OTHERS | changed)
+    assert "not as they were indexed: 2" in case.tasks.get().cause
+
+    assert "of which 2 were read" in index_again().outcome
+    assert (settled(case).state, files_in(folder)) == ("certified", OTHERS)
+
+
+@pytest.mark.parametrize("way", ["a file", "their folder", "a row"])
+def test_nothing_outside_the_set_is_touched(folder, way):
+    write(outside := folder.parent / "outside", theirs := {"0.png": FILES["ann/0.png"]})
+    if way == "a row":
+        rows = [f"{name},{name.split('/')[0]}" for name in FILES]
+        write(folder, {"m.csv": "\n".join(["path,person", *rows, "../outside/0.png,ann"]).encode()})
+    register(folder, manifest="m.csv" * (way == "a row"))
+    if way == "a file":
+        (folder / "ann/0.png").unlink()
+        (folder / "ann/0.png").symlink_to(outside / "0.png")
+    elif way == "their folder":
+        (folder / "ann").rename(folder.parent / "moved")
+        (folder / "ann").symlink_to(outside)
+
+    assert erased().is_open
+    assert files_in(outside) == theirs
+
+
+def test_without_leave_to_delete_the_owner_gets_the_list_and_is_checked(folder, capsys):
+    register(folder, may_delete=False)
+
+    case = erased()
+    assert (case.state, files_in(folder), listed(case)) == ("pending", FILES, ANNS)
+    main(["set", "to-delete", "Faces"])
+    assert capsys.readouterr().out.split() == ANNS
+
+    for name in ANNS:
+        assert settled(case).state == "pending"
+        (folder / name).unlink()
+    assert settled(case).state == "certified"
+
+
+def as_tar(files):
+    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w:gz") as archive:
+        for name, photo in files.items():
+            (member := tarfile.TarInfo(f"./faces/{name}")).size = len(photo)
+            archive.addfile(member, io.BytesIO(photo))
+    return content.getvalue()
+
+
+def as_records(files):
+    labels, content = ["ann", "bob", "cy", "dee"], b""
+    for name, photo in files.items():
+        record = struct.pack("<IfQQ", 0, labels.index(name.split("/")[0]), int(name[-5]), 0) + photo
+        content += struct.pack("<II", 0xCED7230A, len(record)) + record + bytes(-len(record) % 4)
+    return content
+
+
+@pytest.mark.parametrize(
+    ("name", "pack", "ann", "hers"),
+    [("a.tgz", as_tar, "ann", ANNS), ("a.rec", as_records, "0", ["0/0.jpg", "0/1.jpg", "0/2.jpg"])],
+)
+def test_a_packed_set_must_be_packed_again_without_them(folder, name, pack, ann, hers):
+    (path := folder.parent / name).write_bytes(pack(FILES))
+    register(path, may_delete=False)
+
+    case = erased(ann)
+    assert (case.state, listed(case), len(case.plan.known_photos)) == ("pending", hers, 3)
+
+    path.write_bytes(pack(OTHERS)[:-40])
+    assert "damaged" in index_again().error
+    assert settled(case).state == "pending"
+    path.write_bytes(pack(OTHERS))
+    index_again()
+    assert settled(case).state == "certified"
+
+
+def test_a_volume_that_is_not_mounted_is_no_proof_that_they_are_gone(folder):
+    register(folder)
+    folder.rename(away := folder.parent / "away")
+    folder.mkdir()
+
+    assert erased().is_open
+    assert files_in(away) == FILES
+
+
+def test_indexing_goes_on_where_it_stopped_and_nobody_is_approved_meanwhile(folder, monkeypatch):
+    read, reads = set_indexer.Contents.read, []
+
+    def failing(contents, file):
+        reads.append(file.name)
+        if len(reads) == 8:
+            raise OSError(5, "Input/output error")
+        return read(contents, file)
+
+    monkeypatch.setattr(set_indexer.Contents, "read", failing)
+    monkeypatch.setattr(set_indexer, "_BATCH", 2)
+    assert "Input/output error" in register(folder).error
+    with pytest.raises(ConflictError, match="not yet indexed"):
+        approved("orl-21")
+
+    assert "Files: 12, of which 6 were read" in index_again().outcome
+    (folder / "bob/0.png").unlink()
+    assert "Files: 11, of which 0 were read" in index_again().outcome
+    assert len(indexed("bob")) == 4
+
+
+def test_photos_that_come_back_get_no_vectors_and_are_pointed_out(folder):
+    register(folder)
+    erased()
+    write(folder, FILES)
+
+    assert "Erased people who are in it: 1." in index_again().outcome
+    assert vectors.FACE not in {entry.kind for entry in indexed("ann")}
+
+
+def test_somebody_who_is_enrolled_too_goes_from_both(folder):
+    enrol("ann", [tiny.photo(1, "badge"), FILES["ann/0.png"]])
+    register(folder)
+
+    case = settled(approved("ann"))
+
+    assert (case.state, files_in(folder)) == ("certified", OTHERS)
+    assert not Person.objects.filter(pseudonym=pseudonym_of("ann")).exists()
+
+
+def test_with_no_set_registered_a_task_asks_for_the_training_photos(gallery):
+    RegisteredModel.objects.update(has_no_training_set=False)
+    declare(RegisteredModel.objects.get().live.sha256, listing("orl-21"))
+    assert settled(approved("orl-22")).state == "certified"
+
+    case = settled(approved("orl-21"))
+    task = case.tasks.get()
+    assert (case.state, task.system) == ("pending", tasks.TRAINING_PHOTOS)
+
+    Api("dpo").do(f"tasks/{task.id}/confirm/", outcome="erased", identifiers=["orl-21"])
+    assert "none of you is left. Vestige did not check that." in page_one(settled(case))
+
+
+@pytest.mark.parametrize(
+    ("place", "more", "cause"),
+    [
+        ("..", {}, "VESTIGE_TRAINING_FOLDERS"),
+        ("missing", {}, "No such file"),
+        ("faces", {"manifest": "../m.csv"}, "lies outside the set"),
+        ("a.tar", {}, "cannot delete from a packed set"),
+    ],
+)
+def test_a_set_that_cannot_be_used_is_refused_with_the_cause(folder, place, more, cause):
+    answer = Api("engineer").post("training-sets/", settings_for(folder.parent / place, **more))
+
+    assert (answer.status_code, TrainingSet.all()) == (422, [])
+    assert cause in answer.text
+
+
+def test_the_commands_register_index_list_and_remove_one(folder, capsys):
+    for command in (f"register Faces {folder} --trained dlib", "index Faces", "list"):
+        assert main(["set", *command.split()]) == 0
+    assert capsys.readouterr().out.endswith(f"Faces  {folder}  4 people, 12 files\n")
+    vector = next(e.vector for e in indexed("ann") if e.kind == vectors.FACE).tobytes()
+
+    assert main(["set", "remove", "Faces"]) == 0
+    assert (files_in(folder), home_holds(vector)) == (FILES, False)
+
+
+def test_a_restore_remembers_a_set_that_is_younger_than_the_backup(folder, gallery, tmp_path):
+    back_up(tmp_path / "backup.zip", silent)
+    register(folder)
+
+    with new_machine(gallery, tmp_path / "new"):
+        restore(tmp_path / "backup.zip", silent)
+        work()
+        assert (erased().state, files_in(folder)) == ("certified", OTHERS)
+        assert filed("orl-21").person_id
