@@ -126,8 +126,9 @@ class Office:
     def _erase_face(self, model, photos, *, subjects, **more):
         erasure = tiny.erased(model, photos, subjects=subjects, **more)
         name = erasure.model.name
-        people = Person.objects.filter(id__in={photo.person for photo in photos})
-        whose = {str(person.id): spelt(person.pseudonym) for person in people}
+        # Somebody from a training set goes by their pseudonym.
+        records = {str(person.id): person.pseudonym for person in Person.objects.all()}
+        whose = {p.person: spelt(records.get(p.person, p.person)) for p in photos}
         row = RegisteredModel.objects.get(versions__sha256=model.sha256, job__state="running")
         self.truth.file(
             name,
