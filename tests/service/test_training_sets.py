@@ -21,8 +21,10 @@ from tests.service.steps import (
     page_one,
     settled,
     sought,
+    standing,
     work,
 )
+from unlearning.errors import InputError
 from unlearning.progress import silent
 from vestige.cli.main import main
 from vestige.core.errors import ConflictError
@@ -36,7 +38,7 @@ from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework import closing, tasks
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.enrolment import set_indexer
-from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.lineage.declarations import declare, declare_for
 from vestige.workflow.restores import restore
 
 ANNS = sorted(FILES.keys() - OTHERS.keys())
@@ -219,6 +221,17 @@ def test_somebody_who_is_enrolled_too_goes_from_both(folder):
 
     assert (case.state, files_in(folder)) == ("certified", OTHERS)
     assert not Person.objects.filter(pseudonym=pseudonym_of("ann")).exists()
+
+
+def test_a_complete_list_may_name_only_people_who_are_in_a_set(folder):
+    register(folder)
+    live = RegisteredModel.objects.get().live
+    with pytest.raises(InputError, match="Nobody on that list"):
+        declare_for(live, listing("n000001", is_complete=True))
+
+    declare_for(live, listing("ann", "bob", "cy", "dee", is_complete=True))
+
+    assert [standing(each).may_hold for each in ("ann", "never-seen")] == [True, False]
 
 
 def test_with_no_set_registered_a_task_asks_for_the_training_photos(gallery):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from uuid import UUID
 
 from django.db import transaction
@@ -12,6 +13,7 @@ from vestige.accounts.models import User
 from vestige.cases import exclusions
 from vestige.cases.models import Case
 from vestige.core.errors import InputError
+from vestige.gallery import vectors
 from vestige.gallery.identifiers import identifier_of, pseudonym_of
 from vestige.gallery.models import Person
 from vestige.intake.training_lists import HandedList, Matching, NearMisses, checked_citation
@@ -20,12 +22,15 @@ from vestige.provenance.near_misses import keys_of
 from vestige.provenance.queries import whole_record
 from vestige.provenance.record import Claim, Making, Record, Relation, Status
 from vestige.registry.models import ModelVersion
+from vestige.training_sets.index import Index
 from vestige.workflow import provenance
 
 RELATIONS = {
     NearMisses.SAME.value: Relation.SPELLING,
     NearMisses.DIFFERENT.value: Relation.DIFFERENT,
 }
+
+_ROWS_SOUGHT = 500
 
 
 @transaction.atomic
@@ -46,9 +51,17 @@ def declare_for(version: ModelVersion, handed: HandedList, actor: User | None = 
     """A complete list in another scheme of identifiers would clear everybody."""
     if handed.is_complete and handed.trained and Person.objects.exists():
         matching = Matching(handed)
-        if not (any(matching.meant.values()) or matching.undecided):
-            raise InputError("Nobody on that list is enrolled. Check its identifiers.")
+        if not (any(matching.meant.values()) or matching.undecided or _meets_a_set(handed)):
+            raise InputError(
+                "Nobody on that list is enrolled, or in a training set. Check its identifiers."
+            )
     declare(version.sha256, handed, actor)
+
+
+def _meets_a_set(handed: HandedList) -> bool:
+    first = list(map(pseudonym_of, islice(handed.trained, _ROWS_SOUGHT)))
+    with vectors.open_store() as store:
+        return any(index.files_of(first) for index in Index.all(store))
 
 
 MOST_NAMED = 200
