@@ -162,13 +162,14 @@ class CompreFace(Peer):
                 if face not in self.faces:
                     return 404, {"code": 44, "message": "No such face"}
                 if face not in self.stubborn:
-                    del self.faces[face], self.images[face]
+                    name, _ = self.faces.pop(face), self.images.pop(face)
+                    if not (self.has_stale_cache or name in self.faces.values()):
+                        self.cache.pop(name, None)
                 return 200, {"image_id": face}
-            case "DELETE", ["subjects"] | ["subjects", "." | ".."]:
-                self.subjects, self.faces = [], {}
-                return 200, {"deleted": "everybody"}
-            case "DELETE", ["subjects", name]:
-                return self._delete_subject(unquote(name))
+            case "DELETE", ["faces"]:
+                return self._delete_subject(call.query.get("subject", ""))
+            case "DELETE", ["subjects", name] if "/" not in unquote(name):
+                return self._delete_subject(unquote(name).partition(";")[0])
             case "POST", ["recognize"] if self.sees_faces:
                 return 200, {"result": [{"subjects": self._ranked(call)}]}
             case "POST", ["recognize"]:
@@ -197,14 +198,10 @@ class CompreFace(Peer):
         return {"faces": faces[2 * number : 2 * number + 2], **totals}
 
     def _delete_subject(self, name):
-        """The rows ignore letter case and the cache does not. The photos stay."""
-        if name.lower() not in map(str.lower, self.subjects):
-            return 404, {"code": 42, "message": f"Subject {name} not found"}
-        self.subjects = [s for s in self.subjects if s.lower() != name.lower()]
-        self.faces = {f: s for f, s in self.faces.items() if s.lower() != name.lower()}
-        if not self.has_stale_cache:
-            self.cache.pop(name, None)
-        return 200, {"subject": name}
+        """It ignores letter case, and without a name it takes everybody. The photos stay."""
+        self.subjects = [s for s in self.subjects if name.lower() not in ("", s.lower())]
+        self.faces = {f: s for f, s in self.faces.items() if s in self.subjects}
+        return 200, {}
 
 
 class Rekognition(Peer):

@@ -286,10 +286,17 @@ def test_compreface_takes_any_name_and_its_cache_is_probed(compreface):
     assert rescanned(case).state == "certified"
 
 
-@pytest.mark.parametrize("name", ["", ".", "..", "a/.."])
+@pytest.mark.parametrize("name", ["", " "])
 def test_compreface_is_never_told_to_delete_everybody(compreface, name):
-    with pytest.raises(CallError, match="not safe"):
+    with pytest.raises(CallError, match="blank name"):
         CompreFace(OutsideSystem.objects.get()).delete({Record("subject", name)})
+    assert compreface.subjects == [ANN, BOB]
+
+
+@pytest.mark.parametrize("name", [f"{BOB};J", "HR/2021/17", "..", f"a&subject={BOB}", "a+b #%"])
+def test_compreface_loses_just_the_subject_that_is_meant(compreface, name):
+    compreface.add(name, [])
+    CompreFace(OutsideSystem.objects.get()).delete({Record("subject", name)})
     assert compreface.subjects == [ANN, BOB]
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Set
 from contextlib import suppress
 from typing import Any, TypeVar
-from urllib.parse import quote
 from uuid import UUID
 
 from pydantic import BaseModel, ValidationError
@@ -14,7 +13,7 @@ from vestige.connectors.matches import Match, Record
 from vestige.outbound.calls import CallError, Reply, call
 
 _FACE, _SUBJECT = "face", "subject"
-_WRONG_KEY, _NO_FACE_SEEN, _NO_SUCH_SUBJECT, _NO_SUCH_FACE = 10, 28, 42, 44
+_WRONG_KEY, _NO_FACE_SEEN, _NO_SUCH_FACE = 10, 28, 44
 _PAGE_SIZE, _MOST_PAGES, _LISTINGS = 1000, 100, 10
 # It predicts faces, not subjects, so one subject can fill a short list.
 _PROBES, _PREDICTIONS = 3, 1000
@@ -94,16 +93,16 @@ class CompreFace(Connector):
         for face in (faces := ids_of(_FACE, records)):
             self._call("DELETE", f"faces/{face}", allowing=_NO_SUCH_FACE)
         for name in () if faces else ids_of(_SUBJECT, records):
-            # Without a name, this call deletes everybody. A proxy may fold these into none.
-            if any(part.strip() in ("", ".", "..") for part in name.replace("\\", "/").split("/")):
-                raise CallError("Their name there is not safe in an address. Delete it by hand.")
+            if not name.strip():
+                raise CallError("A blank name would delete everybody there. Delete it by hand.")
             # Its database ignores letter case, so the call could take such a namesake too.
             namesakes = {other for other in self.subjects() if other.lower() == name.lower()}
             if not namesakes <= set(ids_of(_SUBJECT, records)):
                 raise RecordsLeftError(
                     "Another subject has their name, but for letter case. Check it by hand."
                 )
-            self._call("DELETE", f"subjects/{quote(name, safe='')}", allowing=_NO_SUCH_SUBJECT)
+            # This takes the subject too. In a path, its nginx would cut the name at ";" or "/".
+            self._call("DELETE", "faces", params={"subject": name})
 
     def photos(self, records: Set[Record]) -> list[bytes]:
         return list(filter(None, map(self.image, ids_of(_FACE, records)[:_PROBES])))
