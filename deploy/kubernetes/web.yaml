@@ -42,6 +42,12 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   name: web
+  # By default, ingress-nginx refuses bodies over 1 MB, spools photos to disk, and logs secret links.
+  annotations:
+    nginx.ingress.kubernetes.io/proxy-body-size: 12m
+    nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+    nginx.ingress.kubernetes.io/proxy-buffering: "off"
+    nginx.ingress.kubernetes.io/enable-access-log: "false"
 spec:
   tls:
     - secretName: vestige-tls
@@ -59,7 +65,9 @@ kind: NetworkPolicy
 metadata:
   name: web
 spec:
-  podSelector: {}
+  podSelector:
+    matchExpressions:
+      - {key: app, operator: In, values: [web, scheduler, cpu-worker, gpu-worker]}
   policyTypes: [Ingress]
   ingress:
     - from:

@@ -15,6 +15,7 @@ import httpx
 import kubernetes_validate
 import pytest
 import yaml
+from django.conf import settings
 
 from tests.service.installations import SERVER, wait_until
 from tests.service.steps import photos_of
@@ -65,6 +66,17 @@ def test_compose_and_kubernetes_are_valid_and_run_the_same_commands(tmp_path):
         assert f" AS {target}\n" in (DEPLOY / "Dockerfile").read_text()
         assert pod["securityContext"]["runAsNonRoot"]
         assert container["envFrom"][0]["configMapRef"]["name"].startswith("vestige-")
+    ingress, policy = (
+        next(m for m in manifests if m["kind"] == k) for k in ("Ingress", "NetworkPolicy")
+    )
+    # A database in the same namespace must stay in reach.
+    assert set(policy["spec"]["podSelector"]["matchExpressions"][0]["values"]) == set(pods)
+    nginx = {key.partition("/")[2]: v for key, v in ingress["metadata"]["annotations"].items()}
+    assert (
+        int(nginx["proxy-body-size"].removesuffix("m")) << 20
+        >= settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    )
+    assert (nginx["proxy-request-buffering"], nginx["enable-access-log"]) == ("off", "false")
 
 
 @contextmanager
