@@ -30,9 +30,11 @@ def free_port():
 
 
 class Mailbox:
-    def __init__(self):
-        self.mails, self.is_down = [], False
-        self._server = Controller(self, hostname="127.0.0.1", port=free_port(), ready_timeout=600)
+    def __init__(self, **options):
+        self.mails, self.is_down, self.unknown = [], False, set()
+        self._server = Controller(
+            self, hostname="127.0.0.1", port=free_port(), ready_timeout=600, **options
+        )
         self.settings = {
             "SENDS_MAIL": True,
             "EMAIL_HOST": "127.0.0.1",
@@ -49,6 +51,12 @@ class Mailbox:
 
     def __exit__(self, *error):
         self._server.stop()
+
+    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+        if address in self.unknown:
+            return f"550 No such user as {address}"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
         if self.is_down:
@@ -86,6 +94,10 @@ class Identity:
         if stamps:
             purpose = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.TIME_STAMPING])
             builder = builder.add_extension(purpose, critical=True)
+        if name == "localhost":
+            builder = builder.add_extension(
+                x509.SubjectAlternativeName([x509.DNSName(name)]), False
+            )
         self.certificate = builder.sign((issuer or self).key, hashes.SHA256())
         self.pem = self.certificate.public_bytes(Encoding.PEM)
         self.der = self.certificate.public_bytes(Encoding.DER)

@@ -1,9 +1,11 @@
 """Put jobs on the broker, and put them there again until they are done."""
 
 import logging
+import ssl
 from collections.abc import Mapping
 from datetime import timedelta
 from itertools import takewhile
+from urllib.parse import urlsplit
 
 from celery import Celery
 from django.conf import settings
@@ -51,12 +53,25 @@ def enqueue(
     return job
 
 
+def broker_tls() -> dict[str, object] | bool:
+    """Left to itself, kombu checks no certificate for Redis, and no name for RabbitMQ."""
+    url = urlsplit(settings.BROKER_URL)
+    options: dict[str, dict[str, object]] = {
+        "rediss": {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True},
+        "amqps": {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": url.hostname},
+    }
+    return options.get(url.scheme, False)
+
+
 def connected() -> Connection:
     """It gives up at once, since whoever sends may have a page waiting."""
     patience = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _BROKER_SECONDS)
     options = {"max_retries": 0, **patience} if not settings.BROKER_URL.startswith("sqla") else {}
     return app.connection_for_write(
-        settings.BROKER_URL, connect_timeout=_BROKER_SECONDS, transport_options=options
+        settings.BROKER_URL,
+        ssl=broker_tls(),
+        connect_timeout=_BROKER_SECONDS,
+        transport_options=options,
     )
 
 

@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 
 from vestige.jobs import presence
 from vestige.jobs.models import Queue
-from vestige.jobs.queue import TASK_NAME, app, next_in
+from vestige.jobs.queue import TASK_NAME, app, broker_tls, next_in
 from vestige.worker import scheduler
 from vestige.workflow.runner import run_job
 
@@ -109,7 +109,7 @@ def work(roles: Collection[str] = presence.ROLES) -> None:
     if hasattr(os, "nice"):
         # On a shared machine, whoever waits for a page or a call comes first.
         os.nice(10)
-    app.conf.update(broker_url=settings.BROKER_URL)
+    app.conf.update(broker_url=settings.BROKER_URL, broker_use_ssl=broker_tls())
     scheduler.start(roles)
     queues = [queue for queue in Queue.values if queue in roles]
     _hands.extend(_Hand(queue) for queue in queues for _ in range(_THREADS[queue]))
