@@ -1,6 +1,7 @@
 import base64
 import re
 import time
+from urllib.parse import urlsplit
 
 import oidc_provider_mock
 import pytest
@@ -96,13 +97,15 @@ def test_a_required_second_factor_is_set_up_and_then_asked_for(blank):
 
 
 @pytest.mark.slow
-def test_single_sign_on_admits_only_the_invited_at_a_verified_address(blank):
+def test_single_sign_on_admits_only_the_invited_by_their_link_or_a_verified_address(blank):
     User.objects.filter(username="auditor").update(email="auditor@example.org")
     claims = {
         "invited": {"email": "Auditor@example.org", "email_verified": True},
         "unverified": {"email": "auditor@example.org", "email_verified": False},
         "uninvited": {"email": "other@example.org", "email_verified": True},
+        "from-entra": {"email": "someone@tenant.example.org"},
     }
+    link = urlsplit(team.invitation_link(user("viewer"))).path
     people = [oidc_provider_mock.User(sub=name, claims=own) for name, own in claims.items()]
     with (
         pytest.MonkeyPatch.context() as patch,
@@ -127,4 +130,13 @@ def test_single_sign_on_admits_only_the_invited_at_a_verified_address(blank):
             visitor.sees("Nothing waits for you" if name == "invited" else "Nobody was invited")
         for page in ("password/", "second-factor/", "second-factor/totp/activate/"):
             assert visitor.go(f"/account/{page}").status < 500
+
+        visitor = Visitor(browser, address)
+        visitor.page.route(re.compile("^https:"), lambda route: route.abort())
+        visitor.go(link)
+        visitor.press("Use single sign-on instead")
+        visitor.press("from-entra")
+        visitor.sees("Nothing waits for you")
+        assert visitor.go(link).status == 403
+    assert user("viewer").socialaccount_set.get().uid == "from-entra"
     assert (User.objects.count(), user("auditor").last_login is not None) == (len(STAFF), True)

@@ -1,8 +1,10 @@
 from functools import partial
+from typing import cast
 
 from allauth.mfa.models import Authenticator
+from allauth.socialaccount.adapter import get_adapter
+from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
-from django.contrib.auth.tokens import default_token_generator
 from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
@@ -10,11 +12,11 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from vestige.accounts.models import Duty, User
-from vestige.core.errors import NotAllowedError
 from vestige.core.forms import Page
 from vestige.organisation.models import Organisation
 from vestige.web.account_forms import AccessForm, InvitationForm, PasswordForm
 from vestige.web.pages import confirmation_page, form_page, signed_in
+from vestige.web.sign_in import invited_by
 from vestige.workflow.access import team
 
 _HAS_SECOND_FACTOR = Exists(Authenticator.objects.filter(user=OuterRef("pk")))
@@ -76,9 +78,12 @@ def _invited(request: HttpRequest, user: User) -> HttpResponse:
 
 @login_not_required
 def accept_invitation(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
-    user = User.staff().filter(pk=user_id, is_active=True).first()
-    if user is None or not default_token_generator.check_token(user, token):
-        raise NotAllowedError("This invitation has expired or was used. Ask for a new one.")
+    user = invited_by(user_id, token)
+    if "single_sign_on" in request.POST and settings.SOCIALACCOUNT_PROVIDERS:
+        # Entra ID vouches for no address, so the invitation goes along.
+        provider = get_adapter().get_provider(request, "oidc")
+        invitation = {"user_id": user_id, "token": token}
+        return cast(HttpResponse, provider.redirect(request, "login", data=invitation))
 
     def act(password: str) -> None:
         user.set_password(password)
@@ -90,5 +95,6 @@ def accept_invitation(request: HttpRequest, user_id: int, token: str) -> HttpRes
         button="Save the password",
         then=reverse("account_login"),
         done="Your password is saved. Sign in with it.",
+        template="account/invitation.html",
     )
     return form_page(request, page, PasswordForm.of(request), act)

@@ -11,6 +11,7 @@ from allauth.mfa.utils import is_mfa_enabled
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
 from django.contrib import messages
+from django.contrib.auth.tokens import default_token_generator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.deprecation import MiddlewareMixin
@@ -33,18 +34,27 @@ class Accounts(DefaultAccountAdapter):  # type: ignore[misc]
         ledger.append("user.signed_in", actor=user)
 
 
+def invited_by(user_id: int, token: str) -> User:
+    user = User.staff().filter(pk=user_id, is_active=True).first()
+    if user is None or not default_token_generator.check_token(user, token):
+        raise NotAllowedError("This invitation has expired or was used. Ask for a new one.")
+    return user
+
+
 class SingleSignOn(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
-        """The first time, the provider must vouch for the address that somebody was invited at."""
+        """At first they need their invitation, or the provider's word for its address."""
         if sociallogin.is_existing:
             return
         vouched = [address.email for address in sociallogin.email_addresses if address.verified]
         invited = User.objects.filter(is_active=True, socialaccount=None).exclude(email="")
         user = next((u for email in vouched for u in invited.filter(email__iexact=email)), None)
+        if invitation := sociallogin.state.get("data"):
+            user = invited_by(**invitation)
         if user is None:
             raise NotAllowedError(
                 "Nobody was invited at an address that your provider has verified. "
-                "Ask the administrator for an invitation."
+                "Open your invitation's link, or ask the administrator for one."
             )
         sociallogin.connect(request, user)
 
