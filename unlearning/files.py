@@ -12,6 +12,11 @@ from typing import BinaryIO
 from unlearning.errors import InputError
 
 MEGABYTE = 1 << 20
+_LITTER = (
+    *("__macosx", "icon\r", "thumbs.db", "desktop.ini", "system volume information", "lost+found"),
+    *("$recycle.bin", "#recycle", "@recycle", "#snapshot", "~snapshot", "@recently-snapshot"),
+    "@eadir",
+)
 
 
 def read_input(path: Path, *, what: str, limit: int) -> bytes:
@@ -66,3 +71,8 @@ def packaged_file(distribution: str, relative: str) -> Path:
         return Path(str(metadata.distribution(distribution).locate_file(relative)))
     except metadata.PackageNotFoundError:
         raise InputError(f"A package is missing. Run: pip install {distribution}") from None
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder is hidden, or is a system's own, such as a NAS's bin."""
+    return name.startswith((".", "~$")) or name.casefold() in _LITTER

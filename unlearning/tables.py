@@ -58,6 +58,8 @@ class Layout:
         if content.startswith(b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{path} is an old or locked workbook. Save it as XLSX or CSV.")
         text = None if content.startswith(b"PK\x03\x04") else decode_text(content, path, encoding)
+        if text and re.match(r"\s*<(!doctype|html|table|\?xml)", text, re.IGNORECASE):
+            raise InputError(f"{path} is a web page or XML. Save it as XLSX or CSV.")
         try:
             rows = self._of_sheet(content) if text is None else self._of_text(text)
         except InputError as error:

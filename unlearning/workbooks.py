@@ -40,6 +40,8 @@ def visible_sheets(content: bytes) -> dict[str, Lines]:
         raise
     except Exception as error:
         raise _damaged(error) from None
+    if not book.worksheets:
+        raise InputError("it has no ordinary sheet, as in Strict Open XML. Save it as XLSX or CSV.")
     return {s.title: _lines(s) for s in book.worksheets if s.sheet_state == "visible"}
 
 

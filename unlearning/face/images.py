@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
@@ -20,6 +20,15 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".heic", ".heif", ".tif", ".tiff", ".bmp"}
     | {".pgm", ".ppm"}
 )
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 pillow_heif.register_heif_opener()
 
@@ -33,7 +42,7 @@ def decode_photo(content: bytes) -> Pixels:
         ):
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
-            return np.array(_as_rgb(ImageOps.exif_transpose(image)))
+            return np.array(_as_rgb(_upright(image)))
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
@@ -50,6 +59,13 @@ def decode_photo(content: bytes) -> Pixels:
         struct.error,
     ) as error:
         raise InputError(f"The photo is damaged or truncated ({error}).") from None
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` also writes the EXIF back, and fails on any odd field in it."""
+    image.load()
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -5,7 +5,7 @@ import os
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from lzma import LZMAError
@@ -16,14 +16,13 @@ from unlearning import tables
 from unlearning.face import images, manifest
 from unlearning.face.manifest import Listing
 from unlearning.face.people import Use
-from unlearning.files import MEGABYTE, read_input
+from unlearning.files import MEGABYTE, is_litter, read_input
 from vestige.core.errors import InputError
 from vestige.intake.outcome import Remark, Remarks
 
 MAX_FILES = 1_000_000
 MAX_UNPACKED_BYTES = 100_000 * MEGABYTE
 _MANIFESTS = ("people.csv", "people.xlsx")
-_LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "icon\r")
 _UTF8_NAMES, _ENCRYPTED = 0x800, 0x1
 _DAMAGE = (zipfile.BadZipFile, zlib.error, LZMAError, EOFError, OSError, ValueError)
 
@@ -86,7 +85,7 @@ def _read(path: Path, limit: int) -> bytes:
 def _of_tree(
     root: Path, names: Collection[Path], reader: _Reader, remarks: Remarks, encoding: str | None
 ) -> PhotoSource:
-    files = sorted(name for name in names if not any(map(_is_litter, name.parts)))
+    files = sorted(name for name in names if not any(map(is_litter, name.parts)))
     photos = [name for name in files if name.suffix.lower() in images.SUFFIXES]
     tables_found = [name for name in files if name.name.lower() in _MANIFESTS]
     if len(tables_found) > 1:
@@ -94,10 +93,14 @@ def _of_tree(
     if tables_found:
         (table,) = tables_found
         if root.is_dir():
-            return _of_manifest(root / table, encoding)
+            source = _of_manifest(root / table, encoding)
+            listed = {each.path.resolve() for each in source.listings}
+            _note_unlisted((p for p in photos if (root / p).resolve() not in listed), remarks)
+            return source
         content = reader(table, tables.MAX_BYTES)
         rows = manifest.LAYOUT.parse(content, root / table, encoding)
         listings = manifest.listings_in(rows, root / table, lambda s: _name(f"{table.parent}/{s}"))
+        _note_unlisted(sorted(set(photos) - {each.path for each in listings}), remarks)
         return PhotoSource(listings, reader, _citation(content))
     if not photos:
         raise InputError(f"{root} holds no photos. It needs a folder of them for each person.")
@@ -124,8 +127,9 @@ def _of_tree(
     return PhotoSource(listings, reader)
 
 
-def _is_litter(part: str) -> bool:
-    return part.startswith((".", "~$")) or part.casefold() in _LITTER
+def _note_unlisted(photos: Iterable[Path], remarks: Remarks) -> None:
+    message = "Passed over: the manifest does not list it."
+    remarks.warnings += [Remark(message, file=str(name)) for name in photos]
 
 
 def _files_under(root: Path) -> list[Path]:
@@ -137,9 +141,7 @@ def _files_under(root: Path) -> list[Path]:
         here = Path(folder)
         above = {path.resolve() for path in (here, *here.parents)}
         subfolders[:] = [
-            name
-            for name in subfolders
-            if not (_is_litter(name) or (here / name).resolve() in above)
+            name for name in subfolders if not (is_litter(name) or (here / name).resolve() in above)
         ]
         files += [here.relative_to(root) / name for name in names]
         if len(files) > MAX_FILES:

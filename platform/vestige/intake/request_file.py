@@ -1,5 +1,6 @@
 """Read a table of requests. Nothing here needs an installation."""
 
+import re
 from dataclasses import dataclass
 from datetime import date, tzinfo
 from pathlib import Path
@@ -18,12 +19,15 @@ _LAYOUT = Layout(
     columns={
         "subject": (
             *("subject id", "subject identifier", "data subject", "data subject id"),
-            *("person", "person id", "identifier"),
+            *("person", "person id", "identifier", "subject identity"),
         ),
         "received": (
             *("date", "date received", "received date", "received on", "received at"),
             *("date of receipt", "request date", "eingang", "eingangsdatum", "date de réception"),
+            "time received",
         ),
+        "type": ("request type", "type of request"),
+        "status": ("request status",),
         "regime": ("regulation", "law"),
         "country": ("country code", "land", "pays"),
         "name": ("full name", "nom"),
@@ -31,6 +35,12 @@ _LAYOUT = Layout(
     },
     required=("subject", "received"),
 )
+_ERASURE = re.compile("eras|delet|forg[eo]t|remov|lösch|effac|suppr|17")
+_OTHER_RIGHT = re.compile(
+    "access|accès|auskunft|sar$|know|cop(y|ie)|export|portab|rectif|correct|bericht|restrict"
+    "|object|widerspruch|consent|opt.?out|sell"
+)
+_TURNED_DOWN = re.compile("den(y|ied)|reject|refus|declin|withdr|cancel|abgelehnt")
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,9 @@ def read_requests(
         raise InputError(f"{path} has more than {MAX_REQUESTS:,} requests, the limit.")
     if not rows:
         remarks.warnings.append(Remark(f"{path} has no row under its header."))
+    reasons = {row.line: why for row in rows if (why := _why_not_filed(row))}
+    remarks.warnings += [Remark(f"Passed over: {why}.", line) for line, why in reasons.items()]
+    rows = [row for row in rows if row.line not in reasons]
     dates = DateColumn([row.cells["received"] for row in rows], order=date_order, zone=zone)
     requests = []
     for row in rows:
@@ -73,6 +86,14 @@ def read_requests(
             Remark(f"Dates were read in the order {order}, the only one that fits every row.")
         )
     return requests
+
+
+def _why_not_filed(row: Row) -> str:
+    """A register of requests also lists those under other rights, and those turned down."""
+    kind, status = (row.cells.get(column, "") for column in ("type", "status"))
+    if _OTHER_RIGHT.search(kind.casefold()) and not _ERASURE.search(kind.casefold()):
+        return f"its type is {kind!r}, and not an erasure"
+    return f"its status is {status!r}" if _TURNED_DOWN.match(status.casefold()) else ""
 
 
 def _request(row: Row, dates: DateColumn, usual_country: str) -> Request:

@@ -12,15 +12,8 @@ from lzma import LZMAError
 from typing import IO
 
 from unlearning.face.images import SUFFIXES
-from vestige.training_sets.storage import (
-    UNREADABLE,
-    File,
-    SetError,
-    Source,
-    Storage,
-    Wanted,
-    is_litter,
-)
+from unlearning.files import is_litter
+from vestige.training_sets.storage import UNREADABLE, File, SetError, Source, Storage, Wanted
 
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _MAGIC = struct.pack("<I", 0xCED7230A)

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from unlearning.files import is_litter
 from vestige.core.buckets import Object
 from vestige.core.errors import ConflictError
 
-_LITTER = ("__macosx", "@eadir", "$recycle.bin", "#recycle", "#snapshot", "lost+found")
 UNREADABLE = "unreadable"
 
 Wanted = Callable[[str], bool]
@@ -35,7 +35,10 @@ class File:
 class Source(ABC):
     @abstractmethod
     def files(self, wanted: Wanted) -> Iterator[File]:
-        """Those in, or at, the top-level names that are wanted. Each folder's come together."""
+        """Those in, or at, the top-level names that are wanted. Each folder's come together.
+
+        Litter is left out only at the top. Within somebody's folder, a thumbnail is theirs too.
+        """
 
     @abstractmethod
     def find(self, name: str) -> File | None: ...
@@ -65,11 +68,6 @@ class Storage(Source):
 
 def is_within(name: str) -> bool:
     return "\0" not in name and not {"", ".", ".."} & set(name.split("/"))
-
-
-def is_litter(top: str) -> bool:
-    """Only at the top. Within somebody's folder, a thumbnail is theirs too."""
-    return top.startswith(".") or top.casefold() in _LITTER
 
 
 class Folder(Storage):
