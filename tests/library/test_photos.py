@@ -70,6 +70,13 @@ def test_the_same_face_is_found_sideways_large_small_or_far(portrait, align, pre
     assert np.linalg.norm(first - second) < 0.4
 
 
+def test_no_sideways_photo_is_taken_upside_down(align):
+    """dlib sees a faint face in about one in seven that are."""
+    for photo in orl_photos()[70:100:5]:
+        upright = align(pixels := decode_photo(photo.content))
+        assert np.array_equal(align(np.rot90(pixels).copy()), upright)
+
+
 def test_of_two_faces_the_central_one_is_taken(portrait, align, pretrained):
     group = Image.new("L", (480, 160), 60)
     group.paste(ImageOps.scale(opened(orl_photos()[50].content), 1.3), (10, 5))

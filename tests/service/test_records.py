@@ -145,3 +145,16 @@ def test_a_copy_has_all_of_their_data_and_nobody_elses(folder):
     assert [(m["model"], m["learnt_from_you"]) for m in data["models"]] == [("dlib", "yes")]
     assert len(data["record"]["templates"]["dlib"]) == 64
     assert not any(other in text for other in (b"bob", b"orl-"))
+
+
+def test_reference_people_are_not_taken_from_rows_that_say_train(gallery):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("people.csv", "path,person,use\na.png,ann,train")
+        archive.writestr("a.png", tiny.photo(1, "a"))
+    api = Api("engineer")
+    upload = api.upload(file.getvalue())
+    job = api.do("imports/archive/", file=upload, are_references=True, declared_in="A log")
+    work()
+
+    assert "Line 2 of the manifest says 'train'" in Job.objects.get(id=job["id"]).error
+    assert find_person("ann") is None

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from itertools import chain
+from typing import NamedTuple
 
 import dlib
 import numpy as np
@@ -41,6 +41,13 @@ class AlreadyAligned:
         return photo
 
 
+class Detection(NamedTuple):
+    """The confidence is that in the clearest face."""
+
+    confidence: float
+    crops: Iterator[Pixels]
+
+
 class DetectingAligner(ABC):
     """Of several faces it takes the most central."""
 
@@ -57,15 +64,18 @@ class DetectingAligner(ABC):
         """The crop of each, the most central first."""
         image = Image.fromarray(photo)
         image.thumbnail((_DETECTION_SIDE, _DETECTION_SIDE))
-        # Phones sometimes save a photo sideways and say nothing in its EXIF.
-        for quarter_turns in (0, 1, 3, 2):
-            crops = self._crops(np.ascontiguousarray(np.rot90(np.asarray(image), quarter_turns)))
-            if (first := next(crops, None)) is not None:
-                return chain([first], crops)
+        pixels = np.asarray(image)
+        if upright := self._find(np.ascontiguousarray(pixels)):
+            return upright.crops
+        # Phones sometimes save a photo sideways and say nothing in its EXIF. A detector may also
+        # see a face upside down, but is less sure of it.
+        turned = (self._find(np.ascontiguousarray(np.rot90(pixels, turns))) for turns in (1, 3, 2))
+        if best := max(filter(None, turned), key=lambda found: found.confidence, default=None):
+            return best.crops
         raise NoFaceError("No face was found in the photo.")
 
     @abstractmethod
-    def _crops(self, photo: Pixels) -> Iterator[Pixels]: ...
+    def _find(self, photo: Pixels) -> Detection | None: ...
 
     def crop_within(self, photo: Pixels, box: dlib.rectangle) -> Pixels:
         """Align the face in a box by dlib's landmarks."""
@@ -85,17 +95,18 @@ class DlibAligner(DetectingAligner):
         super().__init__(shape)
         self._detect = dlib.get_frontal_face_detector()
 
-    def _crops(self, photo: Pixels) -> Iterator[Pixels]:
+    def _find(self, photo: Pixels) -> Detection | None:
         # The detector misses a face that touches the edge, or is under 80 pixels across.
         margin = min(max(photo.shape[:2]), _SMALL_SIDE) // 4
         border = ((margin, margin), (margin, margin), (0, 0))
         padded, framed = np.pad(photo, border, mode="edge"), np.pad(photo, border)
         for searched, doublings in ((padded, 0), (framed, 0), (framed, 1)):
-            if boxes := self._detect(searched, doublings):
+            boxes, scores, _ = self._detect.run(searched, doublings)
+            if boxes:
                 middle = dlib.point(padded.shape[1] // 2, padded.shape[0] // 2)
-                for box in sorted(boxes, key=lambda box: dlib.length(box.center() - middle)):
-                    yield self.crop_within(padded, box)
-                return
+                in_order = sorted(boxes, key=lambda box: dlib.length(box.center() - middle))
+                return Detection(max(scores), (self.crop_within(padded, box) for box in in_order))
+        return None
 
 
 def every_face(align: Aligner, photo: Pixels) -> list[Pixels]:

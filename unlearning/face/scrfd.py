@@ -9,8 +9,8 @@ import numpy as np
 
 from unlearning import onnx_file
 from unlearning.errors import InputError
-from unlearning.face.alignment import DetectingAligner
-from unlearning.face.arrays import Pixels
+from unlearning.face.alignment import DetectingAligner, Detection
+from unlearning.face.arrays import Pixels, Vectors
 from unlearning.face.crops import ARCFACE_POINTS, CropShape, warp
 from unlearning.files import MEGABYTE, read_input
 
@@ -35,15 +35,16 @@ class ScrfdAligner(DetectingAligner):
             ) from None
         self._detector = SCRFD(session=session)
 
-    def _crops(self, photo: Pixels) -> Iterator[Pixels]:
+    def _find(self, photo: Pixels) -> Detection | None:
         # A face that fills the photo is too large for SCRFD until the photo is framed.
         for margin in (0, max(photo.shape[:2])):
             photo = np.pad(photo, ((margin, margin), (margin, margin), (0, 0)))
             boxes, landmarks = self._detector.detect(photo[:, :, ::-1].copy(), input_size=_SIZE)
             if len(boxes):
-                break
-        else:
-            return
+                return Detection(boxes[:, 4].max(), self._crops(photo, boxes, landmarks))
+        return None
+
+    def _crops(self, photo: Pixels, boxes: Vectors, landmarks: Vectors) -> Iterator[Pixels]:
         middle = np.array([photo.shape[1], photo.shape[0]]) / 2
         for face in np.linalg.norm((boxes[:, :2] + boxes[:, 2:4]) / 2 - middle, axis=1).argsort():
             if self._shape.alignment == "dlib":

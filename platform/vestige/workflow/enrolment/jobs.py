@@ -113,6 +113,13 @@ def _source(given: Mapping[str, Any], remarks: Remarks) -> Iterator[PhotoSource]
         photo_sources.in_archive(file, Path("The upload"), remarks) as source,
     ):
         if given["are_references"]:
+            if member := next(
+                (x for x in source.listings if x.use in (Use.TRAIN, Use.HOLDOUT)), None
+            ):
+                raise InputError(
+                    f"Line {member.line} of the manifest says {member.use.value!r}, but reference "
+                    "people are those on whom no model was trained."
+                )
             source = replace(
                 source, listings=[replace(x, use=Use.REFERENCE) for x in source.listings]
             )
