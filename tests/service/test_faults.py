@@ -48,7 +48,7 @@ STAGES = (
     "vestige.workflow.erasure.templates:absorb",
     "tests.tiny:TinyBench.erase_and_audit",
     "vestige.workflow.erasure.attempts:_submit",
-    "vestige.workflow.lineage.deployments:tell_of_release",
+    "vestige.workflow.lineage.releases:offer_or_withhold",
     "vestige.workflow.erasure.destruction:_destroy",
     "vestige.workflow.erasure.scans:final_scan",
     "vestige.recovery.backup_keys:destroy_orphans",

@@ -156,5 +156,5 @@ def test_reference_people_are_not_taken_from_rows_that_say_train(gallery):
     job = api.do("imports/archive/", file=upload, are_references=True, declared_in="A log")
     work()
 
-    assert "Line 2 of the manifest says 'train'" in Job.objects.get(id=job["id"]).error
+    assert "Line 2 of the manifest says 'train'" in api.get(f"jobs/{job['id']}/").text
     assert find_person("ann") is None

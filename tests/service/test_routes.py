@@ -101,6 +101,7 @@ def build(folder):
     training_set = OutsideSystem.objects.get(way="training_set")
     replaced = do(approval.approve, filed("orl-04"), method="replace", replace_by=held.due)
     steps.settled(replaced)
+    OutsideSystem.objects.create(name="Table", way="sql_table", details={"template_column": "f"})
     job = Job.objects.create(kind="import", state="failed", error=MARKUP)
 
     def status(case):
