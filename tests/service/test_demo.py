@@ -140,7 +140,8 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
         visitor.press("Review the plan")
         visitor.page.get_by_label("Block their old template with FUSE").check()
         visitor.press("Approve and erase")
-        visitor.page.locator("#stage", has_text="Opening the vault").wait_for()
+        stages = re.compile("Opening the vault|Learning surrogates|Erasing")
+        visitor.page.locator("#stage", has_text=stages).wait_for()
         visitor.go("/requests/?show=closed")
         # The generator's, from which a probe can get the person back.
         expect(visitor.page.get_by_text("Certified, but a test failed")).to_have_count(1)

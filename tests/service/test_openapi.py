@@ -73,7 +73,8 @@ def real_ids(case, dpo, engineer, peer):
 def test_schemathesis_finds_no_server_error_and_no_departure(case, audited, tmp_path):
     apis = {role: Api(role, calls_a_minute=10**6) for role in ("dpo", "engineer", "auditor")}
     apis |= {"admin": Api("admin", calls_a_minute=10**6)}
-    apis |= {"system": Api("Fleet", ["release"], calls_a_minute=10**6)}
+    # A key with no other scope would be revoked once the deployment was given a new one.
+    apis |= {"system": Api("Fleet", ["release", "events"], calls_a_minute=10**6)}
     keys = {
         operation.id: next(a.secret for r, a in apis.items() if operation.scope in scopes_of(r))
         for operation in OPERATIONS

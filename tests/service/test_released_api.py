@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from vestige.api.operations import Resource
 from vestige.urls import OPERATIONS
 
 RELEASED = json.loads((Path(__file__).parents[1] / "releases" / "openapi-0.1.0.json").read_text())
@@ -81,7 +82,7 @@ def test_no_two_shapes_share_a_name():
         if isinstance(shape, type):
             whole = shape.model_json_schema()
             for name, part in (whole.get("$defs", {}) | {whole["title"]: whole}).items():
-                fields[name].add(frozenset(part.get("properties") or part.get("enum", ())))
+                fields[name].add(json.dumps(part.get("properties") or part.get("enum")))
 
     assert [name for name, kinds in fields.items() if len(kinds) > 1] == []
 
@@ -99,3 +100,9 @@ def test_the_comparison_notices(change):
     change(changed := json.loads(json.dumps(RELEASED)))
 
     assert breaks(RELEASED, changed)
+
+
+def test_whatever_takes_an_idempotency_key_gives_a_row_that_can_be_found_again():
+    given = {one.gives for one in OPERATIONS if one.is_idempotent_by_key} - {None}
+
+    assert [shape for shape in given if not issubclass(shape, Resource)] == []

@@ -322,7 +322,8 @@ def test_every_page_passes_axe_and_fits_a_phone(world):
 
         reader = visitors["stranger"]
         reader.go("/api/v1/docs/")
-        reader.page.get_by_text("File a request", exact=True).click()
+        # Swagger UI draws only the operations that are in view.
+        reader.page.get_by_text("Enrol somebody, or add to their photos", exact=True).click()
         reader.sees("Idempotency-Key")
         reader.check_policy("api-reference")
 

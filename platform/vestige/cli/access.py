@@ -8,7 +8,7 @@ from vestige import terminal
 from vestige.accounts.models import CALLS_A_MINUTE, USUAL_FOR_A_SYSTEM, ApiKey, User
 from vestige.connectors.forms import FORMS, NamedForm
 from vestige.core.errors import InputError
-from vestige.organisation.forms import PlacementForm, SiteForm
+from vestige.organisation.forms import NewSiteForm, PlacementForm
 from vestige.organisation.models import Site
 from vestige.outbound import hosts
 from vestige.outbound.models import AllowedHost
@@ -78,7 +78,7 @@ def connect(arguments: Namespace) -> None:
 
 
 def add_site(arguments: Namespace) -> None:
-    site = sites.add(actor=None, **SiteForm(vars(arguments)).checked())
+    site = sites.add(actor=None, **NewSiteForm(vars(arguments)).checked())
     print(terminal.printable(f"{site} is a site."))
 
 

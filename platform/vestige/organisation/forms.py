@@ -33,7 +33,7 @@ class SiteChoice(Line):
             raise forms.ValidationError("There is no site of that name.")
 
 
-class SiteForm(Form):
+class NewSiteForm(Form):
     name = Line(label="Name of the site", help_text="It cannot be changed later.")
 
 

@@ -9,7 +9,7 @@ from vestige.accounts.models import Duty
 from vestige.connectors.forms import FORMS, SystemForm
 from vestige.core.forms import Choice, Page
 from vestige.intake.forms import ImportForm
-from vestige.organisation.forms import PlacementForm, SiteForm
+from vestige.organisation.forms import NewSiteForm, PlacementForm
 from vestige.organisation.models import OutsideSystem, Site, Way
 from vestige.registry.models import Deployment
 from vestige.web.pages import confirmation_page, form_page, signed_in
@@ -75,7 +75,7 @@ def add_site(request: HttpRequest) -> HttpResponse:
         back=reverse("systems"),
         done="Added.",
     )
-    return form_page(request, page, SiteForm.of(request), partial(sites.add, actor=actor))
+    return form_page(request, page, NewSiteForm.of(request), partial(sites.add, actor=actor))
 
 
 def place(request: HttpRequest) -> HttpResponse:

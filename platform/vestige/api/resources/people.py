@@ -182,7 +182,7 @@ def look_up_person(call: Call, body: Lookup) -> gallery.Person:
     )
 
 
-@routes.post("people/remove/", Scope.REMOVE_PEOPLE, gives=Removal)
+@routes.post("people/remove/", Scope.REMOVE_PEOPLE, gives=Removal, has_key=False)
 def remove_leaver(call: Call, body: Lookup) -> Removal:
     """Remove somebody who has left
 

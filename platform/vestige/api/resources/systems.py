@@ -16,14 +16,14 @@ from vestige.api.resources import jobs
 from vestige.connectors.forms import SqlTableForm, TrainingSetForm
 from vestige.jobs.models import Job
 from vestige.organisation import models
-from vestige.organisation.forms import PlacementForm, SiteForm
+from vestige.organisation.forms import NewSiteForm, PlacementForm
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.training_sets import sets
 from vestige.workflow.access import sites, systems, training_sets
 
 routes = Routes("Systems")
 _SET = "training-sets/<int:set_id>/"
-_NewSite: Any = body_for(SiteForm)
+_NewSite: Any = body_for(NewSiteForm)
 _Placement: Any = body_for(PlacementForm)
 _NewTable: Any = body_for(SqlTableForm)
 _NewSet: Any = body_for(TrainingSetForm)
@@ -81,7 +81,7 @@ def list_sites(call: Call, query: Paged) -> QuerySet[models.Site]:
 @routes.post("sites/", Scope.SYSTEMS, gives=Site, has_key=False)
 def add_site(call: Call, body: _NewSite) -> models.Site:
     """Add a site, unless there is one of that name"""
-    return sites.add(actor=call.user, **answers_of(SiteForm(body.as_form_data())))
+    return sites.add(actor=call.user, **answers_of(NewSiteForm(body.as_form_data())))
 
 
 @routes.post("sites/place/", Scope.SYSTEMS)
