@@ -88,6 +88,13 @@ def build(folder):
     with pytest.MonkeyPatch.context() as patch:
         generator_steps.hurry(patch)
         work(do(approval.approve, generator_steps.named(drawn, method="uce")))
+    sites.add(actor=None, name=f"North {MARKUP}")
+    sets.write(folder, {f"{MARKUP}/1.png": steps.photos_of("orl-05")[5]})
+    sets.register(folder, name=f"Set {MARKUP}", trained=[], model=str(live.model_id))
+    training_set = OutsideSystem.objects.get(way="training_set")
+    replaced = do(approval.approve, filed("orl-04"), method="replace", replace_by=held.due)
+    steps.settled(replaced)
+    assert not Job.objects.filter(state="failed").exists()
     excepted = drawn.reports.get()
     excepted.pk, excepted.erasure["warnings"], excepted._state.adding = None, [MARKUP], True
     excepted.case = pending
@@ -95,12 +102,6 @@ def build(folder):
     Review.objects.create(report=excepted, auditor=user("auditor"), decision="again", reason=MARKUP)
     waiting = work(do(approval.approve, filed("orl-03")))
     reviewed.model.versions.filter(id=live.id).update(key_space=1)
-    sites.add(actor=None, name=f"North {MARKUP}")
-    sets.write(folder, {f"{MARKUP}/1.png": steps.photos_of("orl-05")[5]})
-    sets.register(folder, name=f"Set {MARKUP}", trained=[], model=str(live.model_id))
-    training_set = OutsideSystem.objects.get(way="training_set")
-    replaced = do(approval.approve, filed("orl-04"), method="replace", replace_by=held.due)
-    steps.settled(replaced)
     OutsideSystem.objects.create(name="Table", way="sql_table", details={"template_column": "f"})
     job = Job.objects.create(kind="import", state="failed", error=MARKUP)
 
@@ -163,8 +164,8 @@ def build(folder):
         "attachment": Route("dpo", (new.id, file.id), False),
         "certificate": Route(STAFF, (certified.id,), False),
         "countersign": Route("auditor", (certified.id,)),
-        "task": Route("dpo engineer", (pending.tasks.get(cause="").id,)),
-        "task:connector": Route("dpo", (pending.tasks.exclude(cause="").get().id,)),
+        "task": Route("dpo engineer", (pending.tasks.get(system__startswith="CRM").id,)),
+        "task:connector": Route("dpo", (pending.tasks.get(system=faces.name).id,)),
         "notice": Route("dpo", (new.notices.get().id,)),
         "report": Route(f"auditor {STAFF}", (report.id,)),
         "report:reviewed": Route(f"auditor {STAFF}", (excepted.id,)),
