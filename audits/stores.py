@@ -59,24 +59,41 @@ def stores_finding(
     scan: Mapping[Place, Sighting],
     *,
     expected: Sequence[Place] = (Place.PHOTO_RECORDS, Place.VAULT),
+    hosted_days: int | None = None,
 ) -> Finding:
     """`control` counts what the same searches found before anything was deleted.
 
-    It must have found something in each place that is `expected`.
+    It must have found something in each place that is `expected`. `hosted_days` declares that the
+    vector store's files are a provider's, who keeps deleted data that long and lets nobody look.
     """
     figures = {
         place.value: Figure(
-            label=_LABELS[place], unit="count", before=control.get(place), value=len(seen.found)
+            label=_LABELS[place],
+            unit="count",
+            before=control.get(place),
+            value=len(scan[place].found),
         )
-        for place, seen in scan.items()
-        if not seen.obstacle
+        for place in Place
+        if place in scan and not scan[place].obstacle
     }
-    result, summary = _judge(control, scan, expected)
+    is_hosted = bool(hosted_days) and Place.VECTOR_FILES not in scan
+    required = [place for place in Place if not (is_hosted and place is Place.VECTOR_FILES)]
+    if control.get(Place.VECTORS) and not is_hosted:
+        expected = [*expected, Place.VECTOR_FILES]
+    result, summary = _judge(control, scan, required, expected)
+    if is_hosted and result is Result.PASS:
+        summary += (
+            " The database's disk was not inspected. Its provider is declared to keep deleted data "
+            f"for {hosted_days} day{'s' * (hosted_days != 1)}, and that time has passed."
+        )
     return Finding(result=result, summary=summary, figures=figures)
 
 
 def _judge(
-    control: Mapping[Place, int], scan: Mapping[Place, Sighting], expected: Sequence[Place]
+    control: Mapping[Place, int],
+    scan: Mapping[Place, Sighting],
+    required: Sequence[Place],
+    expected: Sequence[Place],
 ) -> tuple[Result, str]:
     remnants = [
         f"{_LABELS[place]}: {', '.join(sorted(set(seen.found))[:_NAMES_SHOWN])}."
@@ -87,12 +104,11 @@ def _judge(
         # What blocks a search is often also why something remains.
         obstacles = sorted({seen.obstacle for seen in scan.values() if seen.obstacle})
         return Result.FAIL, " ".join(["Something of the person remains.", *remnants, *obstacles])
-    for place in Place:
+    for place in required:
         if place not in scan or scan[place].obstacle:
             cause = scan[place].obstacle if place in scan else ""
             return Result.INCONCLUSIVE, f"Not searched: {_LABELS[place].lower()}. {cause}".strip()
-    has_vectors = bool(control.get(Place.VECTORS))
-    for place in (*expected, *[Place.VECTOR_FILES] * has_vectors):
+    for place in expected:
         if not control.get(place):
             return Result.INCONCLUSIVE, (
                 f"One search found nothing even before deletion ({_LABELS[place].lower()}), "

@@ -2,12 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from vectorstore.residue import Hits
 
 # Below this many vectors, an exact search is as quick as any.
 INDEXED_FROM = 10_000
@@ -34,6 +36,10 @@ class Neighbour:
     person: str
     item: str
     cosine: float
+
+
+Sieve = Callable[[NDArray[np.float32]], Sequence[int]]
+"""Picks rows of a matrix, by their numbers."""
 
 
 class ScrubError(Exception):
@@ -64,6 +70,10 @@ class VectorStore(ABC):
         exact: bool = True,
     ) -> list[Neighbour]:
         """Search by cosine, closest first. Only an exact search shows that nobody is nearer."""
+
+    @abstractmethod
+    def sift(self, collection: str, kind: str, sieve: Sieve) -> list[tuple[str, str]]:
+        """Show the sieve every vector of a kind, and name the people and items that it picks."""
 
     @abstractmethod
     def prepare(self, collection: str, kind: str) -> None:
@@ -97,8 +107,8 @@ class VectorStore(ABC):
         """Rid the store's files of deleted vectors, or raise `ScrubError`."""
 
     @abstractmethod
-    def files_holding(self, needles: Collection[bytes]) -> list[str]:
-        """Name the store's files that contain any of these bytes, or raise `ScrubError`."""
+    def files_holding(self, needles: Collection[bytes]) -> Hits:
+        """Search the store's files for these bytes, or raise `ScrubError`."""
 
     def check_scrubbable(self) -> None:
         """Raise ScrubError if it may not scrub, or search its files."""

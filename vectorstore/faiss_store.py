@@ -6,7 +6,9 @@ import threading
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +20,18 @@ from vectorstore.base import (
     Entry,
     Neighbour,
     ScrubError,
+    Sieve,
     VectorStore,
     check_name,
     check_vectors,
 )
-from vectorstore.faiss_index import Batch, FaissIndex
+from vectorstore.faiss_index import GROUP_LETTERS, Batch, FaissIndex, group_of
+from vectorstore.residue import Hits
 
 _PATIENCE_SECONDS = 60
 _BATCH = 4096
+# No group has this name. Its edition tells a collection from an earlier one of the same name.
+_EVERYBODY = "everybody"
 _SCHEMA = """
     PRAGMA page_size = 32768;
     PRAGMA journal_mode = WAL;
@@ -40,10 +46,30 @@ _SCHEMA = """
         embedding BLOB NOT NULL,
         UNIQUE (collection, person, kind, item)
     );
+    CREATE TABLE IF NOT EXISTS editions (
+        collection TEXT NOT NULL,
+        people TEXT NOT NULL,
+        edition TEXT NOT NULL,
+        PRIMARY KEY (collection, people)
+    ) WITHOUT ROWID;
 """
+_ROWS = "SELECT person, item, embedding FROM vectors WHERE collection = :name AND kind = :kind"
+_OF_GROUP = f"{_ROWS} AND person BETWEEN :group AND :group || char(1114111)"
 
-# By collection and kind, each with the edition that it was built from.
-_Indexes = dict[tuple[str, str], tuple[str, FaissIndex]]
+
+@dataclass
+class _Loaded:
+    """An index, with the editions that it was built from: its collection's, and each group's."""
+
+    index: FaissIndex
+    edition: str
+    groups: dict[str, str]
+
+
+# By collection, kind and whether it is raw.
+_Indexes = dict[tuple[str, str, bool], _Loaded]
+# The threads of a process share its indexes.
+_INDEXES_IN_USE = threading.RLock()
 
 
 @lru_cache(maxsize=1)
@@ -55,7 +81,8 @@ def _loaded_from(folder: Path) -> _Indexes:
 class FaissStore(VectorStore):
     """Without a folder, nothing touches the disk.
 
-    Every change gives its collection a new edition, by which a reader knows its index to be stale.
+    Every change gives a new edition to its collection and to each group of people that it touches.
+    By those, a reader knows which part of its index to load again.
     """
 
     def __init__(self, folder: Path | None = None) -> None:
@@ -71,11 +98,11 @@ class FaissStore(VectorStore):
             check_same_thread=False,
         )
         self._database.executescript(_SCHEMA + "PRAGMA secure_delete = ON;")
-        self._forget_stale()
+        self._forget_dropped()
 
     def put(self, collection: str, entries: Sequence[Entry]) -> None:
         if entries:
-            with self._changing(collection):
+            with self._changing(collection, [entry.person for entry in entries]):
                 self._insert(collection, entries)
 
     def fetch(
@@ -105,17 +132,22 @@ class FaissStore(VectorStore):
         *,
         exact: bool = True,
     ) -> list[Neighbour]:
-        with self._lock:
-            if not (dimension := self._described(collection)[0]):
+        with self._index(collection, kind) as index:
+            if index is None:
                 return []
-            check_vectors([vector], dimension)
-            return self._index(collection, kind).nearest(vector, count, exact=exact)
+            check_vectors([vector], self._described(collection)[0])
+            return index.nearest(vector, count, exact=exact)
+
+    def sift(self, collection: str, kind: str, sieve: Sieve) -> list[tuple[str, str]]:
+        with self._index(collection, kind, is_raw=True) as index:
+            return index.sift(sieve) if index else []
 
     def prepare(self, collection: str, kind: str) -> None:
         """It lasts until the collection changes or the process ends."""
-        with self._lock:
-            if self.count(collection, kind) >= INDEXED_FROM:
-                self._index(collection, kind).cluster()
+        if self.count(collection, kind) >= INDEXED_FROM:
+            with self._index(collection, kind) as index:
+                if index:
+                    index.cluster()
 
     def count(self, collection: str, kind: str) -> int:
         with self._lock:
@@ -132,7 +164,7 @@ class FaissStore(VectorStore):
         self.replace(collection, person, [])
 
     def replace(self, collection: str, person: str, entries: Sequence[Entry]) -> None:
-        with self._changing(collection):
+        with self._changing(collection, [person, *(entry.person for entry in entries)]):
             self._database.execute(
                 "DELETE FROM vectors WHERE collection = ? AND person = ?", [collection, person]
             )
@@ -140,9 +172,11 @@ class FaissStore(VectorStore):
                 self._insert(collection, entries)
 
     def drop(self, collection: str) -> None:
-        with self._changing(collection):
+        with self._changing(collection, []):
             self._database.execute("DELETE FROM vectors WHERE collection = ?", [collection])
+            self._database.execute("DELETE FROM editions WHERE collection = ?", [collection])
             self._database.execute("DELETE FROM collections WHERE name = ?", [collection])
+        self._forget_dropped()
 
     def collections(self) -> list[str]:
         with self._lock:
@@ -161,17 +195,19 @@ class FaissStore(VectorStore):
         if held_up:
             raise ScrubError("The vectors' log stays until a long read of them has ended.")
 
-    def files_holding(self, needles: Collection[bytes]) -> list[str]:
-        return file_search.files_holding(self._folder, needles) if self._folder else []
+    def files_holding(self, needles: Collection[bytes]) -> Hits:
+        search = file_search.Search(needles)
+        return file_search.files_holding(self._folder, search) if self._folder else {}
 
     def close(self) -> None:
         self._database.close()
 
     def _insert(self, collection: str, entries: Sequence[Entry]) -> None:
-        self._database.execute(
+        if self._database.execute(
             "INSERT OR IGNORE INTO collections VALUES (?, ?, '')",
             [collection, entries[0].vector.size],
-        )
+        ).rowcount:
+            self._renew(collection, [_EVERYBODY])
         check_vectors([entry.vector for entry in entries], self._described(collection)[0])
         self._database.executemany(
             "INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)",
@@ -179,19 +215,26 @@ class FaissStore(VectorStore):
         )
 
     @contextmanager
-    def _changing(self, collection: str) -> Iterator[None]:
+    def _changing(self, collection: str, people: Collection[str]) -> Iterator[None]:
         check_name(collection)
         with self._lock, self._database:
             self._database.execute("BEGIN IMMEDIATE")
             yield
-            self._database.execute(
-                "UPDATE collections SET edition = ? WHERE name = ?", [uuid.uuid4().hex, collection]
-            )
-            self._forget_stale()
+            self._renew(collection, set(map(group_of, people)))
 
-    def _forget_stale(self) -> None:
-        for key, (edition, _) in list(self._indexes.items()):
-            if edition != self._described(key[0])[1]:
+    def _renew(self, collection: str, groups: Collection[str]) -> None:
+        edition = uuid.uuid4().hex
+        update = "UPDATE collections SET edition = ? WHERE name = ?"
+        if self._database.execute(update, [edition, collection]).rowcount:
+            self._database.executemany(
+                "INSERT OR REPLACE INTO editions VALUES (?, ?, ?)",
+                [(collection, group, edition) for group in groups],
+            )
+
+    def _forget_dropped(self) -> None:
+        held = set(self.collections())
+        for key in list(self._indexes):
+            if key[0] not in held:
                 self._indexes.pop(key, None)
 
     def _described(self, collection: str) -> tuple[int, str]:
@@ -199,19 +242,42 @@ class FaissStore(VectorStore):
         query = "SELECT dimension, edition FROM collections WHERE name = ?"
         return self._database.execute(query, [check_name(collection)]).fetchone() or (0, "")
 
-    def _index(self, collection: str, kind: str) -> FaissIndex:
-        dimension, edition = self._described(collection)
-        held = self._indexes.get((collection, kind))
-        if held is None or held[0] != edition:
-            held = edition, FaissIndex(dimension, self._batches(collection, kind))
-            self._indexes[collection, kind] = held
-        return held[1]
+    @contextmanager
+    def _index(
+        self, collection: str, kind: str, *, is_raw: bool = False
+    ) -> Iterator[FaissIndex | None]:
+        """Up to date, and ours alone meanwhile. None if there is no such collection."""
+        with self._lock, _INDEXES_IN_USE, self._database:
+            self._database.execute("BEGIN")
+            dimension, edition = self._described(collection)
+            # Out of the others' sight until it is whole again.
+            loaded = self._indexes.pop(key := (collection, kind, is_raw), None)
+            if not dimension:
+                yield None
+                return
+            if loaded is None or loaded.edition != edition:
+                loaded = self._caught_up(loaded, collection, kind, is_raw=is_raw)
+            self._indexes[key] = loaded
+            yield loaded.index
 
-    def _batches(self, collection: str, kind: str) -> Iterator[Batch]:
-        cursor = self._database.execute(
-            "SELECT person, item, embedding FROM vectors WHERE collection = ? AND kind = ?",
-            [collection, kind],
-        )
+    def _caught_up(
+        self, old: _Loaded | None, collection: str, kind: str, *, is_raw: bool
+    ) -> _Loaded:
+        dimension, edition = self._described(collection)
+        query = "SELECT people, edition FROM editions WHERE collection = ?"
+        groups = dict(self._database.execute(query, [collection]))
+        changed = {group for group, _ in groups.items() ^ old.groups.items()} if old else set()
+        named = {"name": collection, "kind": kind}
+        # A name of one letter starts other groups' names too. Release 0.1.0 noted no groups.
+        if old and changed and all(len(group) == GROUP_LETTERS for group in changed):
+            rows = (self._batches(_OF_GROUP, named | {"group": group}) for group in changed)
+            old.index.replace(changed, chain.from_iterable(rows))
+            return _Loaded(old.index, edition, groups)
+        (index := FaissIndex(dimension, is_raw=is_raw)).replace([], self._batches(_ROWS, named))
+        return _Loaded(index, edition, groups)
+
+    def _batches(self, query: str, values: dict[str, str]) -> Iterator[Batch]:
+        cursor = self._database.execute(query, values)
         while rows := cursor.fetchmany(_BATCH):
             vectors = np.frombuffer(b"".join(row[2] for row in rows), "<f4")
             yield [row[:2] for row in rows], vectors.reshape(len(rows), -1)

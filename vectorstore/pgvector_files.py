@@ -1,7 +1,7 @@
 """The server's own files: getting deleted vectors out of its log, and looking for them."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
 
@@ -9,19 +9,37 @@ import psycopg
 from psycopg import Connection
 
 from vectorstore.base import ScrubError
-from vectorstore.residue import CHUNK_BYTES, Needles
+from vectorstore.residue import CHUNK_BYTES, Hits, Needles
 
-# The whole database in every tablespace, the write-ahead log, and the collected server log.
+# The database in every tablespace, and the write-ahead log. Left out are the files of tables whose
+# columns cannot take the bytes of a photo or a vector. A dropped column may have been of any type.
 _FILES = """
-    WITH folder AS (
+    WITH plain AS (
+        SELECT oid, reltoastrelid FROM pg_class AS own WHERE relkind = 'r' AND NOT EXISTS (
+            SELECT FROM pg_attribute WHERE attrelid = own.oid AND attnum > 0 AND atttypid <> ALL (
+                '{bool, int2, int4, int8, float8, date, timestamptz, uuid, varchar, text, jsonb}'
+                ::regtype[]
+            )
+        ) AND relnamespace <> 'pg_catalog'::regnamespace
+    ), heap AS (
+        SELECT oid FROM plain UNION SELECT reltoastrelid FROM plain
+    ), spared AS (
+        SELECT pg_relation_filepath(oid) AS path FROM heap
+        UNION SELECT pg_relation_filepath(indexrelid) FROM pg_index JOIN heap ON oid = indrelid
+    ), folder AS (
         SELECT DISTINCT regexp_replace(pg_relation_filepath(oid), '/[^/]+$', '') AS path
         FROM pg_class WHERE relkind IN ('r', 'i', 't') AND NOT relisshared
     )
     SELECT path || '/' || name FROM folder, pg_ls_dir(path) AS name
+    WHERE path || '/' || regexp_replace(name, '(_fsm|_vm)?([.][0-9]+)?$', '')
+        NOT IN (SELECT path FROM spared WHERE path IS NOT NULL)
     UNION ALL SELECT 'pg_wal/' || name FROM pg_ls_waldir()
 """
 _LOGS = "SELECT current_setting('log_directory') || '/' || name FROM pg_ls_logdir()"
-_UNTIL_GRANTED = "That lasts until its administrator grants the rights in docs/stores.md."
+_UNTIL_GRANTED = (
+    "That lasts until its administrator grants the rights in docs/stores.md, "
+    "or VESTIGE_HOSTED_DATABASE_DAYS declares it hosted."
+)
 
 
 @contextmanager
@@ -38,10 +56,14 @@ def refusals(action: str) -> Iterator[None]:
         ) from None
 
 
-def retire_log(connection: Connection[Any]) -> None:
-    with refusals("clear its write-ahead log, where deleted vectors remain"):
-        connection.execute("SELECT pg_switch_wal()")
-        connection.execute("CHECKPOINT")
+def retire_log(connection: Connection[Any], *, if_allowed: bool) -> None:
+    refused = [psycopg.errors.InsufficientPrivilege] * if_allowed
+    for statement in ("SELECT pg_switch_wal()", "CHECKPOINT"):
+        with (
+            refusals("clear its write-ahead log, where deleted vectors remain"),
+            suppress(*refused),
+        ):
+            connection.execute(statement)
 
 
 def copies_elsewhere(connection: Connection[Any]) -> bool:
@@ -54,7 +76,7 @@ def copies_elsewhere(connection: Connection[Any]) -> bool:
     return connection.execute(query).fetchone() == (True,)
 
 
-def files_holding(connection: Connection[Any], runs: Collection[bytes]) -> list[str]:
+def files_holding(connection: Connection[Any], runs: Collection[bytes]) -> Hits:
     # The files come to us: needles sent to the server could end up in its log.
     needles = Needles(runs)
     with refusals("search its files, where deleted vectors may remain"):
@@ -62,7 +84,8 @@ def files_holding(connection: Connection[Any], runs: Collection[bytes]) -> list[
         paths = connection.execute(_FILES).fetchall()
         if connection.execute("SHOW logging_collector").fetchone() == ("on",):
             paths += connection.execute(_LOGS).fetchall()
-        return [path for (path,) in paths if needles.are_in(_chunks(connection, path))]
+        hits = {path: needles.found_in(_chunks(connection, path)) for (path,) in paths}
+    return {path: found for path, found in hits.items() if found}
 
 
 def _chunks(connection: Connection[Any], path: str) -> Iterator[bytes]:

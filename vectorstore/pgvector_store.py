@@ -18,11 +18,13 @@ from vectorstore.base import (
     Entry,
     Neighbour,
     ScrubError,
+    Sieve,
     VectorStore,
     check_name,
     check_vectors,
 )
 from vectorstore.pgvector_tables import MOST_INDEXED_DIMENSION, SCHEMA, Tables, part_of
+from vectorstore.residue import Hits
 
 _LOCK_TIMEOUT = "10s"
 # How many candidates each table's graph keeps in view, and the most that pgvector allows.
@@ -34,12 +36,22 @@ _PUT = SQL(
 _ROWS = "SELECT person, item, embedding <=> %(vector)b FROM {table} WHERE kind = {kind}"
 # The index serves the second alone, since it is on the halved vectors.
 _EXACT, _APPROXIMATE = SQL(_ROWS), SQL(_ROWS + " ORDER BY {theirs} <=> {ours} LIMIT {count}")
+# Far quicker than a row for each vector. No text can hold a zero byte.
+_IN_ONE_ROW = SQL(r"""
+    SELECT string_agg(vector_send(embedding), ''),
+        string_agg(textsend(person) || '\x00'::bytea || textsend(item), '\x00'::bytea)
+    FROM {table} WHERE kind = %(kind)s
+""")
 
 
 class PgVectorStore(VectorStore):
-    """For one thread at a time. Scrubbing takes the rights and settings in docs/stores.md."""
+    """For one thread at a time. Scrubbing takes the rights and settings in docs/stores.md.
 
-    def __init__(self, url: str) -> None:
+    On a server that `is_hosted`, it does what an ordinary owner of the tables may.
+    """
+
+    def __init__(self, url: str, *, is_hosted: bool = False) -> None:
+        self._is_hosted = is_hosted
         self._connection = connection = psycopg.connect(url, autocommit=True)
         if connection.execute("SELECT to_regclass('vestige_collections')").fetchone() == (None,):
             connection.execute(SCHEMA)
@@ -97,6 +109,18 @@ class PgVectorStore(VectorStore):
             if len(found) == count:
                 return found
         return self._search(tables, _EXACT, kind, vector, count)
+
+    def sift(self, collection: str, kind: str, sieve: Sieve) -> list[tuple[str, str]]:
+        if not (tables := self._tables(collection)):
+            return []
+        query, picked = SQL("{}").format(tables.united(_IN_ONE_ROW)), []
+        for vectors, names in self._connection.execute(query, {"kind": kind}, binary=True):
+            # Each vector is sent after four bytes that give its length.
+            rows = np.frombuffer(vectors or b"", ">f4").reshape(-1, 1 + tables.dimension)[:, 1:]
+            if chosen := sieve(rows.astype(np.float32)):
+                named = names.split(b"\0")
+                picked += [(named[2 * n].decode(), named[2 * n + 1].decode()) for n in chosen]
+        return picked
 
     def prepare(self, collection: str, kind: str) -> None:
         with self._alone(), self._connection.transaction():
@@ -172,12 +196,15 @@ class PgVectorStore(VectorStore):
                         tables.rewrite(self._connection, part)
             finally:
                 self._connection.execute("RESET lock_timeout")
-        pgvector_files.retire_log(self._connection)
+        pgvector_files.retire_log(self._connection, if_allowed=self._is_hosted)
 
-    def files_holding(self, needles: Collection[bytes]) -> list[str]:
+    def files_holding(self, needles: Collection[bytes]) -> Hits:
         return pgvector_files.files_holding(self._connection, needles)
 
     def check_scrubbable(self) -> None:
+        if self._is_hosted:
+            self.scrub()
+            return
         super().check_scrubbable()
         if self._connection.execute("SHOW wal_recycle").fetchone() != ("off",):
             raise ScrubError("PostgreSQL recycles its log, with old vectors. Set wal_recycle=off.")

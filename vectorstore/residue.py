@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+Hits = dict[str, set[bytes]]
+"""By the name of a file, what was found in it."""
+
 NEEDLE_BYTES = 24
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 1 << 20
 # A run with few distinct bytes, such as zeros, turns up in files that never held the data.
 _MIN_DISTINCT_BYTES = 12
 _WORD = 8
@@ -39,33 +42,37 @@ def _unit(vector: NDArray[Any]) -> NDArray[np.float32]:
 
 
 class Needles:
-    """Finds any of many runs in one pass.
+    """Finds which of many runs are there, in one pass.
 
     Wherever a run lies, it covers a whole aligned word that starts within its first eight bytes.
     """
 
     def __init__(self, runs: Collection[bytes]) -> None:
         self._short = [run for run in runs if len(run) < 2 * _WORD]
-        self._by_word: dict[int, list[bytes]] = {}
+        self._by_word: dict[int, list[tuple[bytes, int]]] = {}
         for run in set(runs) - set(self._short):
             for start in range(_WORD):
                 word = int.from_bytes(run[start : start + _WORD], "little")
-                self._by_word.setdefault(word, []).append(run)
+                self._by_word.setdefault(word, []).append((run, start))
         self._sieve = np.zeros(1 << _SIEVE_BITS, dtype=np.bool_)
         self._sieve[_slots(np.array(list(self._by_word), dtype=np.uint64))] = True
         self._longest = max(map(len, runs), default=1)
 
-    def are_in(self, chunks: Iterable[bytes]) -> bool:
-        overlap = b""
+    def found_in(self, chunks: Iterable[bytes]) -> set[bytes]:
+        found, overlap = set[bytes](), b""
         for chunk in chunks:
             window = overlap + chunk
+            found |= {run for run in self._short if run in window}
             words = np.frombuffer(window, "<u8", len(window) // _WORD)
-            met = self._by_word.keys() & words[self._sieve[_slots(words)]].tolist()
-            suspects = {*self._short, *(run for word in met for run in self._by_word[word])}
-            if any(run in window for run in suspects):
-                return True
+            passed = np.flatnonzero(self._sieve[_slots(words)])
+            met, firsts = np.unique(words[passed], return_index=True)
+            for word, at in zip(met.tolist(), (_WORD * passed[firsts]).tolist(), strict=True):
+                for run, start in self._by_word.get(word, ()):
+                    # It is nearly always at the word's first place, which spares a search.
+                    if run not in found and (window.startswith(run, at - start) or run in window):
+                        found.add(run)
             overlap = window[-self._longest :]
-        return False
+        return found
 
 
 def _slots(words: NDArray[np.uint64]) -> NDArray[np.int64]:

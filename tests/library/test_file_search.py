@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from vectorstore.file_search import files_holding
+from vectorstore.file_search import Search, files_holding
 from vectorstore.residue import CHUNK_BYTES
 
 NEEDLE = bytes(range(1, 25))
@@ -14,8 +14,9 @@ def test_a_needle_or_a_hash_is_found_in_a_file_of_any_size(tmp_path, before):
     (tmp_path / "holds").write_bytes(content := bytes(before) + NEEDLE)
     (tmp_path / "nearly").write_bytes(content[:-1])
     (tmp_path / "empty").touch()
-    assert files_holding(tmp_path, [NEEDLE]) == ["holds"]
-    assert files_holding(tmp_path, [], [hashlib.sha256(content).hexdigest()]) == ["holds"]
+    assert files_holding(tmp_path, Search([NEEDLE, NEEDLE[::-1]])) == {"holds": {NEEDLE}}
+    digest = hashlib.sha256(content)
+    assert files_holding(tmp_path, Search([], [digest.hexdigest()])) == {"holds": {digest.digest()}}
 
 
 def test_links_are_followed_and_a_circle_of_them_ends(tmp_path):
@@ -28,4 +29,8 @@ def test_links_are_followed_and_a_circle_of_them_ends(tmp_path):
     (home / "file").symlink_to(elsewhere / "store.sqlite3")
     (home / "broken").symlink_to(tmp_path / "gone")
     os.link(elsewhere / "store.sqlite3", home / "hard")
-    assert files_holding(home, [NEEDLE]) == ["file", "folder/deep/store.sqlite3", "hard"]
+    assert set(files_holding(home, Search([NEEDLE]))) == {
+        "file",
+        "folder/deep/store.sqlite3",
+        "hard",
+    }

@@ -12,11 +12,14 @@ from django.test import override_settings
 from tests.service import steps
 from tests.service.installations import Installation
 from tests.service.steps import decide, do, filed, listing, photos_of, unlike_anybody, work
+from unlearning.face.people import Use
 from unlearning.progress import silent
 from vestige.accounts.models import STAFF
 from vestige.cases.models import Case
 from vestige.core import places
-from vestige.core.errors import StorageError
+from vestige.core.buckets import Bucket, Object
+from vestige.core.ciphers import PIECE_BYTES
+from vestige.core.errors import CorruptionError, StorageError
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.recovery.backups import back_up
@@ -39,6 +42,7 @@ def shared(tmp_path, new_bucket, untrained):
         for role in STAFF:
             issue_credentials(username=role.value, role=role)
         live = register_model(name="dlib", opened=untrained)
+        steps.keep_no_training_sets()
         for person in (people := [f"orl-{number}" for number in range(21, 25)]):
             steps.enrol(person, photos_of(person)[:3])
         declare(live.sha256, listing(*people[:3], is_complete=True))
@@ -79,6 +83,53 @@ def test_a_missing_bucket_or_a_wrong_key_never_reads_as_a_missing_file(new_bucke
                 look()
 
 
+@pytest.mark.parametrize("size", [0, PIECE_BYTES, 2 * PIECE_BYTES + 5])
+def test_weights_are_encrypted_and_what_the_store_keeps_dies_with_their_key(shared, size):
+    place, content = shared.home.models / "model" / "v1.onnx", os.urandom(size)
+    places.write(place, [content[:7], content[7:]])
+    as_it_lies = shared.home.bucket / "models" / "model" / "v1.onnx"
+    kept = as_it_lies.read_bytes()
+    assert not size or content[:32] not in kept
+    with place.open("rb") as file:
+        assert (file.read() == content, file.seek(0, io.SEEK_END)) == (True, size)
+        assert (file.seek(size // 2), file.read(9))[1] == content[size // 2 :][:9]
+    places.write(as_it_lies, kept[:-1])
+    with pytest.raises(CorruptionError):
+        place.read_bytes()
+    place.unlink(missing_ok=True)
+    places.write(as_it_lies, kept)  # As soft deletion would bring it back.
+    with pytest.raises(FileNotFoundError):
+        place.read_bytes()
+
+
+def test_weights_that_lie_in_the_clear_open_and_are_then_encrypted(shared):
+    live = RegisteredModel.objects.get().live
+    as_it_lies, content = Object(live.path.bucket, live.path.key), registry.read_weights(live)
+    live.path.unlink(missing_ok=True)
+    places.write(as_it_lies, content)
+    assert registry.read_weights(live) == content
+    registry.encrypt_plain_weights()
+    assert (content in as_it_lies.read_bytes(), registry.read_weights(live)) == (False, content)
+
+
+def test_a_scan_fetches_nobody_elses_objects_twice_but_sees_one_replaced(shared, monkeypatch):
+    assert work(do(approval.approve, unlike_anybody(filed("orl-24")))).state == "certified"
+    other = Person.objects.first()
+    steps.enrol("new", photos_of("orl-30")[:1], use=Use.REFERENCE)
+    planted = shared.home.vault / str(other.id) / other.photos.first().vault_name
+    case, fetched, call = do(approval.approve, unlike_anybody(filed("new"))), [], Bucket.call
+
+    def noted(bucket, operation, **given):
+        fetched.extend([given["Key"]] if operation == "get_object" else [])
+        return call(bucket, operation, **given)
+
+    places.write(planted, photos_of("orl-30")[0])
+    monkeypatch.setattr(Bucket, "call", noted)
+    assert str(planted) in work(case).stores_finding["summary"]
+    others = [str(person.id) for person in Person.objects.exclude(id=case.person_id)]
+    assert {key for key in fetched if any(each in key for each in others)} == {planted.key}
+
+
 def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_bucket):
     bucket, old = shared.home.bucket, RegisteredModel.objects.get().live
     back_up(tmp_path / "backup.zip", silent)
@@ -97,6 +148,7 @@ def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_buc
     with override_settings(HOME=elsewhere):
         assert work(do(retries.retry, case)).state == "certified"
     assert places.files_in(old.model.folder) == [old.model.live.path]
+    assert (places.has_key(old.path), places.has_key(old.model.live.path)) == (False, True)
     assert not any(str(case.person_id) in key for key in keys_in(bucket))
     assert not {"vault", "models", "certificates"} & {p.name for p in shared.home.root.iterdir()}
     certificate = case.certificate.read()

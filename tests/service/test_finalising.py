@@ -179,8 +179,8 @@ def test_a_confirmation_during_the_scan_is_not_left_until_tomorrow(gallery, monk
     case, scan = filed("orl-21"), scans.final_scan
     task = case.tasks.create(system="Archive")
 
-    def overtaken(case, store):
-        finding = scan(case, store)
+    def overtaken(*given):
+        finding = scan(*given)
         monkeypatch.undo()
         tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased", identifiers=["orl-21"])
         return finding

@@ -25,7 +25,7 @@ from unlearning.face.people import Use, by_person, crops_of
 from unlearning.progress import silent
 from vectorstore.residue import vector_needles
 from vestige.cases.evidence import Evidence
-from vestige.gallery.identifiers import identifier_of
+from vestige.gallery.identifiers import identifier_of, pseudonym_of
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection
@@ -168,6 +168,35 @@ def test_what_cannot_be_scrubbed_stays_pending_and_says_why(gallery, monkeypatch
         assert ("grants the rights" if SERVER else "long read") in case.stores_finding["summary"]
     retries.retry(actor=steps.user("dpo"), case_id=case.id)
     assert work(case).state == "certified"
+    assert "not inspected" not in steps.page_one(case)
+
+
+@pytest.mark.skipif(not SERVER, reason="Only PostgreSQL can be hosted.")
+def test_a_hosted_database_is_waited_for_and_page_one_says_so(gallery, monkeypatch, on_day):
+    def own_files():
+        query = "SELECT pg_relation_filepath(oid) FROM pg_class WHERE relname ~ '^vestige_vectors'"
+        with psycopg.connect(gallery.url) as connection:
+            return set(connection.execute(query))
+
+    monkeypatch.setattr(settings, "HOSTED_DATABASE_DAYS", 7)
+    before, needles = own_files(), [e.vector.tobytes() for e in vectors_of("orl-21")]
+    assert files_with(needles, database_folders(gallery)[:1])
+    with without_rights(gallery, monkeypatch):
+        case = work(approved("orl-21"))
+        assert (case.state, case.pending_until) == ("pending", timezone.localdate() + timedelta(8))
+        assert own_files() != before
+        assert files_with(needles, database_folders(gallery)[:1]) == ""
+        on_day(8)
+        rescan_pending()
+        assert work(case).state == "certified"
+    assert "its disk was not inspected" in steps.page_one(case)
+    assert "for 7 days" in case.certificate.content.findings["stores"].summary
+
+
+def vectors_of(identifier):
+    person = str(Person.objects.get(pseudonym=pseudonym_of(identifier)).id)
+    with open_store() as store:
+        return [e for name in store.collections() for e in store.fetch(name, people=[person])]
 
 
 @contextmanager

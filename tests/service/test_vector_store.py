@@ -54,6 +54,29 @@ def test_neighbours_equal_brute_force_after_a_removal_by_another_process(store, 
     assert {n.person: n.cosine for n in found} == pytest.approx(cosines, abs=1e-5)
 
 
+def test_a_loaded_index_follows_every_change(store):
+    draw, held = np.random.default_rng(0), {}
+    names = ["a", "ab", "ab1", "ab2", "ac", "é✓", "é✓x", "zz"]
+    for _ in range(60):
+        person, action = str(draw.choice(names)), draw.choice(3, p=[0.6, 0.35, 0.05])
+        with open_store() as other:
+            if action == 0:
+                held[person] = draw.normal(size=4).astype(np.float32)
+                other.put("two", [Entry(person, "face", "0", held[person])])
+            elif action == 1:
+                held.pop(person, None)
+                other.remove("two", person)
+            else:
+                held.clear()
+                other.drop("two")
+        found = store.nearest("two", "face", np.float32([1, 0, 0, 0]), 99)
+        cosines = {name: vector[0] / np.linalg.norm(vector) for name, vector in held.items()}
+        assert sorted(n.person for n in found) == sorted(held)
+        assert {n.person: n.cosine for n in found} == pytest.approx(cosines, abs=1e-5)
+        large = store.sift("two", "face", lambda rows: np.flatnonzero(rows[:, 1] > 0.5).tolist())
+        assert sorted(large) == sorted((name, "0") for name in held if held[name][1] > 0.5)
+
+
 def test_an_approximate_search_comes_back_full_after_many_removals(store, entries):
     assert store.nearest("one", "face", entries[0].vector, 1, exact=False)[0].person == "p00"
     for number in range(10):
@@ -82,12 +105,12 @@ def test_scrubbing_reaches_the_files_while_reads_go_on(store, entries):
         done.set()
         reading.join()
     assert set(counts) == {14}
-    assert store.files_holding(gone) == []
+    assert not store.files_holding(gone)
     assert store.files_holding(kept)
     assert store.nearest("one", "face", entries[2].vector, 1, exact=False)[0].person == "p01"
     store.drop("one")
     store.scrub()
-    assert store.collections() == store.files_holding(kept) == []
+    assert (store.collections(), store.files_holding(kept)) == ([], {})
 
 
 def test_bad_vectors_and_names_change_nothing(store, entries):
@@ -115,4 +138,6 @@ def test_names_stay_text(store, entries):
 def test_the_sieve_finds_what_a_plain_search_finds(before, needle, after, size):
     for content in (before + needle + after, before + needle[:-1] + after):
         chunks = [content[start : start + size] for start in range(0, len(content), size)]
-        assert Needles([needle]).are_in(chunks) == (needle in content)
+        assert Needles(sought := [needle, before + needle]).found_in(chunks) == {
+            each for each in sought if each in content
+        }

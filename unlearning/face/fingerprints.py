@@ -4,6 +4,7 @@ docs/audit.md gives the distances measured on both sides of each limit.
 """
 
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,13 @@ class SeenPhotos:
 
     def __init__(self, fingerprints: Iterable[str] = ()) -> None:
         self._bits = _as_rows(fingerprints)
+
+    @classmethod
+    def of_bytes(cls, fingerprints: bytes) -> Self:
+        """One after another, as `bytes.fromhex` gives each."""
+        seen = cls()
+        seen._bits = np.frombuffer(fingerprints, dtype=np.uint64).reshape(-1, seen._bits.shape[1])
+        return seen
 
     def add(self, fingerprint: str) -> None:
         self._bits = np.concatenate([self._bits, _as_rows([fingerprint])])

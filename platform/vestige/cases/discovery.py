@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 import numpy as np
+from django.db.models import Count, Q
 from django.utils import timezone
 
 from unlearning.face.arrays import Vectors
@@ -76,13 +77,13 @@ def discover(case: Case) -> Discovery:
         undecided=[each for each in found if not _covers(decided.get(each.id), each)],
         search=Search(
             on=timezone.localdate(),
-            photos_compared=finder.others.count() * finder.is_by_face,
+            photos_compared=finder.others * finder.is_by_face,
             own_photos=len(finder.own),
             own_photos_found=finder.recognised,
             ledger_sequence=began_at,
             is_by_face=finder.is_by_face,
             sent_photos=len(finder.sent),
-            main_face_only=finder.others.filter(has_all_faces=False).count() * finder.is_by_face,
+            main_face_only=finder.main_face_only * finder.is_by_face,
             training_sets=in_sets,
         ),
     )
@@ -106,9 +107,7 @@ class _Finder:
     def __init__(self, case: Case, store: VectorStore) -> None:
         self._case, self._store, self._indexes = case, store, Index.all(store)
         self._own_ids = [case.person_id] if case.person_id else []
-        self.others = Photo.objects.filter(person__state__in=Person.SEARCHABLE).exclude(
-            person_id__in=self._own_ids
-        )
+        self.others, self.main_face_only = _photos_of_others(self._own_ids)
         self.found, self.recognised, self.is_by_face = dict[UUID, Candidate](), 0, False
         self._given = [descriptions.given(person) for person in self._own_ids]
         self.sent = [each for each in case.evidence.searched().values() if each.faces]
@@ -127,17 +126,13 @@ class _Finder:
                 self.is_by_face, compared = True, max(compared, search.photos)
                 self.recognised = max(self.recognised, search.would_find(_faces(self.own, model)))
                 faces += matches
-        prints = self._store.fetch(vectors.PHOTOS) if self.own or self.sent else []
-        seen = min(compared, len(prints) - self._stored)
-        if (self.own or self.sent) and seen < self.others.count():
+        ours = [each.fingerprint for each in self.own + self.sent]
+        prints = self._store.count(vectors.PHOTOS, vectors.FINGERPRINT) - self._stored
+        if ours and min(compared, prints) < self.others:
             raise ConflictError(
                 "The search for a second enrolment cannot see every photo. Run 'vestige reindex'."
             )
-        held = SeenPhotos(descriptions.fingerprints_in(prints))
-        copies = [
-            prints[row] for d in self.own + self.sent for row in held.rows_like(d.fingerprint)
-        ]
-        self._add_records(faces, copies)
+        self._add_records(faces, descriptions.copies_of(self._store, ours))
 
     def search_sets(self) -> dict[str, int]:
         searched, theirs = {}, self._case.pseudonyms()
@@ -163,20 +158,18 @@ class _Finder:
         templates += list(_faces(current, model))
         return [entry for each in templates for entry in search.like(each)] if templates else None
 
-    def _add_records(self, faces: list[Entry], copies: list[Entry]) -> None:
+    def _add_records(self, faces: list[Entry], copies: list[tuple[str, UUID]]) -> None:
         people = Person.objects.filter(state__in=Person.SEARCHABLE).exclude(id__in=self._own_ids)
         whole = self._case.lookalikes.filter(verdict=Lookalike.Verdict.SAME_PERSON)
-        ids = {entry.person for entry in faces + copies}
+        ids = {entry.person for entry in faces} | {person for person, _ in copies}
         ids |= set(map(str, whole.values_list("person_id", flat=True)))
         for person in (
             people.filter(id__in=ids) | people.filter(pseudonym__in=self._alike)
         ).order_by("id"):
             candidate = self.found[person.id] = Candidate(person.id, person.pseudonym, person)
             held = set(person.photos.values_list("id", flat=True))
-            own, same = (
-                [e for e in each if e.person == str(person.id)] for each in (faces, copies)
-            )
-            self._mark(candidate, own, held, held & set(map(descriptions.photo_of, same)))
+            own = [entry for entry in faces if entry.person == str(person.id)]
+            self._mark(candidate, own, held, held & {photo for _, photo in copies})
 
     def _add_files(self, index: Index, files: list[IndexedFile], faces: list[Entry]) -> None:
         name, pseudonym = index.training_set.name, files[0].pseudonym
@@ -211,6 +204,15 @@ class _Finder:
                     found[-1].fingerprint = file.fingerprint
                 seen[file.fingerprint].faces.setdefault(index.model.id, face.tolist())
         return found
+
+
+def _photos_of_others(own: list[UUID]) -> tuple[int, int]:
+    """How many the search must see, and how many of those are known by their main face alone."""
+    apart = Person.objects.filter(~Q(state__in=Person.SEARCHABLE) | Q(id__in=own))
+    counts = Photo.objects.exclude(person__in=apart).aggregate(
+        every=Count("*"), main=Count("has_all_faces", filter=Q(has_all_faces=False))
+    )
+    return counts["every"], counts["main"]
 
 
 def _faces(described: Iterable[Description], model: RegisteredModel) -> Vectors:

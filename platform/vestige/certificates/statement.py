@@ -15,6 +15,7 @@ from audits.findings import (
     overall,
     required_by,
 )
+from audits.stores import Place
 from unlearning.face.settings import BLOCKING_METHODS
 from vestige.cases.deadlines import Regime
 from vestige.cases.plan import DATA_ONLY, Declaration, Search
@@ -233,6 +234,11 @@ class Statement(Record):
     @property
     def right(self) -> str:
         return Regime(self.regime).right
+
+    @property
+    def is_disk_uninspected(self) -> bool:
+        """As with a hosted database."""
+        return Place.VECTOR_FILES not in self.findings["stores"].figures
 
     @property
     def erased_models(self) -> list[ErasedRecogniser]:

@@ -120,6 +120,11 @@ def _scrubbing() -> Verdict:
         file_search.check_forgets(settings.HOME.bucket)
     with vectors.open_store() as store:
         store.check_scrubbable()
+        if days := settings.HOSTED_DATABASE_DAYS:
+            return Verdict(
+                Level.OK,
+                f"The database is hosted. Each erasure waits for its retention: {days} days.",
+            )
         if settings.SNAPSHOT_DAYS is None and store.has_copies_elsewhere():
             return Verdict(
                 Level.FAULT, "The log is archived or streamed. Set VESTIGE_SNAPSHOT_DAYS."

@@ -162,13 +162,13 @@ class _Download(Seekable):
     def _next(self, most: int) -> bytes:
         from botocore.exceptions import BotoCoreError
 
-        if self._position >= self._size:
+        if self._position >= self.size:
             return b""
         if self._body is None:
             rest = {"Key": self._source.key, "Range": f"bytes={self._position}-"}
             self._body = self._source.bucket.call("get_object", **rest)["Body"]
         try:
-            piece: bytes = self._body.read(min(most, self._size - self._position))
+            piece: bytes = self._body.read(min(most, self.size - self._position))
         except BotoCoreError:
             piece = b""
         if not piece:

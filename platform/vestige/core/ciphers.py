@@ -1,7 +1,7 @@
 """Encrypted files: a format byte, a 12-byte nonce, then AES-256-GCM bound to a context."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import IO
@@ -14,8 +14,8 @@ from vestige.core.errors import CorruptionError
 KEY_BYTES = 32
 _FORMAT = b"\x01"
 _NONCE_BYTES, _TAG_BYTES = 12, 16
-_PIECE_BYTES = 4 << 20
-_SEALED_BYTES = len(_FORMAT) + _NONCE_BYTES + _PIECE_BYTES + _TAG_BYTES
+PIECE_BYTES = 4 << 20
+SEALED_BYTES = len(_FORMAT) + _NONCE_BYTES + PIECE_BYTES + _TAG_BYTES
 
 
 def encrypt(key: bytes, context: str, content: bytes) -> bytes:
@@ -32,21 +32,28 @@ def decrypt(key: bytes, context: str, stored: bytes) -> bytes | None:
         return None
 
 
-def encrypt_stream(key: bytes, context: str, source: IO[bytes]) -> Iterator[bytes]:
+def encrypt_pieces(key: bytes, context: str, content: Iterable[bytes]) -> Iterator[bytes]:
     """In numbered pieces, since AES-GCM takes at most 2 GB at once. The last is a short one."""
-    for number in count():
-        piece = source.read(_PIECE_BYTES)
-        yield encrypt(key, f"{context}/{number}", piece)
-        if len(piece) < _PIECE_BYTES:
-            return
+    held, numbers = bytearray(), count()
+    for given in map(memoryview, content):
+        for start in range(0, len(given), PIECE_BYTES):
+            held += given[start : start + PIECE_BYTES]
+            if len(held) >= PIECE_BYTES:
+                yield encrypt(key, f"{context}/{next(numbers)}", bytes(held[:PIECE_BYTES]))
+                del held[:PIECE_BYTES]
+    yield encrypt(key, f"{context}/{next(numbers)}", bytes(held))
+
+
+def decrypt_piece(key: bytes, context: str, number: int, sealed: bytes) -> bytes:
+    if (piece := decrypt(key, f"{context}/{number}", sealed)) is None:
+        raise CorruptionError("An encrypted file is damaged, or has another key.")
+    return piece
 
 
 def decrypt_stream(key: bytes, context: str, source: IO[bytes]) -> Iterator[bytes]:
     for number in count():
-        if (piece := decrypt(key, f"{context}/{number}", source.read(_SEALED_BYTES))) is None:
-            raise CorruptionError("An encrypted file is damaged, or has another key.")
-        yield piece
-        if len(piece) < _PIECE_BYTES:
+        yield (piece := decrypt_piece(key, context, number, source.read(SEALED_BYTES)))
+        if len(piece) < PIECE_BYTES:
             return
 
 

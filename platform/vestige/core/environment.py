@@ -20,13 +20,20 @@ def time_zone() -> ZoneInfo:
         raise InputError("VESTIGE_TIME_ZONE must name a zone, such as Europe/Berlin.") from None
 
 
-def snapshot_days() -> int | None:
+def days(variable: str, *, least: int = 0) -> int | None:
     """None if the operator has not said."""
-    if not (written := os.environ.get("VESTIGE_SNAPSHOT_DAYS", "").strip()):
+    if not (written := os.environ.get(variable, "").strip()):
         return None
-    if not (written.isdecimal() and len(written) < 5):
-        raise InputError("VESTIGE_SNAPSHOT_DAYS must be a whole number of days, below 10,000.")
+    if not (written.isdecimal() and len(written) < 5 and int(written) >= least):
+        raise InputError(f"{variable} must be a whole number of days, from {least} to 9,999.")
     return int(written)
+
+
+def hosted_database_days() -> int | None:
+    declared = days("VESTIGE_HOSTED_DATABASE_DAYS", least=1)
+    if declared and not os.environ.get("VESTIGE_DATABASE_URL"):
+        raise InputError("VESTIGE_HOSTED_DATABASE_DAYS is set, but VESTIGE_DATABASE_URL is not.")
+    return declared
 
 
 def number(variable: str, *, usual: float, most: float) -> float:

@@ -1,27 +1,66 @@
-"""Search every file of an installation for runs of bytes, and for whole files."""
+"""Search an installation's files for runs of bytes, and for whole files.
 
+Each search looks at every file's stamp. It reads all but the inert files, which are those that
+were once read and shown unable to hold anybody in the clear, and that have not changed since.
+"""
+
+import hashlib
+import json
+import subprocess
+import sys
+import time
 import uuid
-from collections.abc import Collection
+from array import array
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
-from vectorstore import file_search
+from vectorstore import file_listing, file_search
 from vectorstore.base import ScrubError
-from vectorstore.residue import Needles
+from vectorstore.file_listing import STAMP_TYPE
+from vectorstore.file_search import Search
+from vectorstore.residue import Hits
 from vestige.core import places
 from vestige.core.buckets import CALLS_AT_ONCE, Object
+from vestige.core.errors import CorruptionError
 from vestige.core.home import Home
+from vestige.core.places import Place
+
+# Some file systems keep times only to two seconds, so a younger file could change unnoticed.
+SETTLED_NANOSECONDS = 2_000_000_000
 
 
-def files_holding(home: Home, needles: Collection[bytes], hashes: Collection[str]) -> list[str]:
-    found = [
-        name if folder == home.root else str(folder / name)
-        for folder in home.folders
-        for name in file_search.files_holding(folder, needles, hashes)
-    ]
-    if home.bucket:
-        check_forgets(home.bucket)
-        found += _objects_holding(home.bucket, Needles(needles), hashes)
-    return found
+@dataclass(frozen=True, slots=True)
+class _Listed:
+    """`stamp` is None for a file that is too young to be known by it."""
+
+    place: Place
+    stamp: int | None
+
+
+def files_holding(home: Home, search: Search, is_inert: Callable[[Place], bool]) -> Hits:
+    """One search at a time may run in an installation."""
+    hits: dict[Place, set[bytes]] = {}
+    with file_search.reading_under(" or ".join(map(str, home.folders))):
+        home.inventories.mkdir(mode=0o700, exist_ok=True)
+        unread = _sorted_out(own := home.inventories / "folders", _in_folders(home, own), is_inert)
+        hits |= {place: _found_in(home, place, search) for place in unread}
+        if home.bucket:
+            check_forgets(home.bucket)
+            own = home.inventories / "bucket"
+            hits |= _searched(
+                home, _sorted_out(own, _in_bucket(home.bucket, own), is_inert), search
+            )
+    return _named(home, hits)
+
+
+def vectors_and_models_holding(home: Home, search: Search) -> Hits:
+    """Only where somebody lies until they are erased, which is enough for a control."""
+    with file_search.reading_under(home.root):
+        every = [*places.files_under(home.vectors), *places.files_under(home.models)]
+        return _named(home, _searched(home, every, search))
 
 
 def check_forgets(root: Object) -> None:
@@ -36,13 +75,61 @@ def check_forgets(root: Object) -> None:
         root.bucket.call("abort_multipart_upload", Key=begun["Key"], UploadId=begun["UploadId"])
 
 
-def _objects_holding(root: Object, needles: Needles, hashes: Collection[str]) -> list[str]:
-    def holds(place: Object) -> bool:
-        try:
-            return file_search.is_sought(places.pieces_of(place), needles, hashes)
-        except FileNotFoundError:
-            return False
+def _sorted_out(
+    inventory: Path, listed: list[_Listed], is_inert: Callable[[Place], bool]
+) -> list[Place]:
+    """Adds the inert ones to the inventory as it goes, and returns the rest."""
+    rest = []
+    with inventory.open("ab") as known:
+        for each in listed:
+            if not is_inert(each.place):
+                rest.append(each.place)
+            elif each.stamp is not None:
+                known.write(array(STAMP_TYPE, [each.stamp]))
+    return rest
 
-    every = list(root.within(deep=True))
+
+def _in_folders(home: Home, inventory: Path) -> list[_Listed]:
+    (clock := home.inventories / "began").touch()  # A file server may keep another time than ours.
+    settled = min(clock.stat().st_ctime_ns, time.time_ns()) - SETTLED_NANOSECONDS
+    command = [sys.executable, "-I", "-S", file_listing.__file__, inventory, *home.folders]
+    listing = subprocess.run(list(map(str, command)), capture_output=True, check=False)
+    if listing.returncode:
+        raise OSError("The files could not be listed.")
+    rows = map(json.loads, listing.stdout.splitlines())
+    return [
+        _Listed(Path(path), stamp if changed < settled else None) for path, stamp, changed in rows
+    ]
+
+
+def _in_bucket(root: Object, inventory: Path) -> list[_Listed]:
+    known, kept, new = file_listing.read_stamps(inventory), array(STAMP_TYPE), []
+    for each in root.listing():
+        said = repr([root.bucket.name, *(each[n] for n in ("Key", "ETag", "Size", "LastModified"))])
+        (stamp,) = array(STAMP_TYPE, hashlib.blake2b(said.encode(), digest_size=8).digest())
+        if stamp in known:
+            kept.append(stamp)
+        else:
+            new.append(_Listed(Object(root.bucket, each["Key"]), stamp))
+    inventory.write_bytes(kept)
+    return new
+
+
+def _searched(home: Home, every: list[Place], search: Search) -> dict[Place, set[bytes]]:
     with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
-        return [str(p) for p, held in zip(every, pool.map(holds, every), strict=True) if held]
+        found = pool.map(lambda place: _found_in(home, place, search), every)
+        return dict(zip(every, found, strict=True))
+
+
+def _found_in(home: Home, place: Place, search: Search) -> set[bytes]:
+    if isinstance(place, Path):
+        return search.found_in(file_search.chunks_of(place))
+    # Weights are searched as whoever has their key would read them, and failing that as they lie.
+    for view in dict.fromkeys([home.opened(place), Object(place.bucket, place.key)]):
+        with suppress(FileNotFoundError, CorruptionError):
+            return search.found_in(places.pieces_of(view))
+    return set()
+
+
+def _named(home: Home, hits: dict[Place, set[bytes]]) -> Hits:
+    return {str(p).removeprefix(f"{home.root}/"): found for p, found in hits.items() if found}

@@ -10,6 +10,7 @@ from pathlib import Path
 from unlearning.files import write_atomically
 from vestige.core import environment, places
 from vestige.core.buckets import Object
+from vestige.core.encrypted_objects import EncryptedObject
 from vestige.core.errors import InputError
 from vestige.core.places import Place
 
@@ -95,7 +96,20 @@ class Home:
 
     @property
     def models(self) -> Place:
-        return self.stored / "models"
+        if self.bucket is None:
+            return self.root / "models"
+        top, keys = (self.bucket / "models").key, self.keys / "stored-weights"
+        return EncryptedObject(self.bucket.bucket, top, keys=keys, top=top)
+
+    def opened(self, place: Place) -> Place:
+        """The same place, which encrypts and decrypts if it is one of a bucket's weights."""
+        models = self.models
+        is_model = str(place).startswith(f"{models}/")
+        return models / places.name_within(models, place) if is_model else place
+
+    @property
+    def inventories(self) -> Path:
+        return self.keys / "inventories"
 
     @property
     def certificates(self) -> Place:

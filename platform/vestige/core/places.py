@@ -7,6 +7,7 @@ from pathlib import Path
 
 from unlearning.files import MEGABYTE, writing
 from vestige.core.buckets import Object
+from vestige.core.encrypted_objects import EncryptedObject
 
 Place = Path | Object
 
@@ -67,6 +68,18 @@ def remove_folder(folder: Place) -> None:
     while folder.exists():
         with suppress(FileNotFoundError):
             shutil.rmtree(folder)
+
+
+def has_key(place: Place) -> bool:
+    """Whether a copy that the store has kept could still be read."""
+    return isinstance(place, EncryptedObject) and place.key_file.exists()
+
+
+def encrypt_if_plain(place: Place) -> None:
+    """For weights that release 0.1.0, or an operator, put in a bucket."""
+    with suppress(FileNotFoundError):
+        if isinstance(place, EncryptedObject) and not place.is_encrypted():
+            copy(place, place)
 
 
 def unfinished_uploads(folder: Place) -> list[str]:

@@ -9,6 +9,7 @@ from django.db import transaction
 from pydantic import BaseModel, ValidationError
 
 from unlearning.face.arrays import Vectors
+from unlearning.face.fingerprints import SeenPhotos
 from unlearning.face.keys import Key, migrated
 from unlearning.face.people import Use
 from unlearning.progress import Progress
@@ -165,8 +166,19 @@ def packed(fingerprint: str) -> Vectors:
     return np.frombuffer(bytes.fromhex(fingerprint), ">u2").astype(np.float32)
 
 
-def fingerprints_in(entries: Sequence[Entry]) -> list[str]:
-    return [entry.vector.astype(">u2").tobytes().hex() for entry in entries]
+def unpacked(vector: Vectors) -> str:
+    return vector.astype(">u2").tobytes().hex()
+
+
+def copies_of(store: VectorStore, fingerprints: Sequence[str]) -> list[tuple[str, UUID]]:
+    """The stored photos that are one of these, each with its record."""
+
+    def sieve(rows: Vectors) -> list[int]:
+        held = SeenPhotos.of_bytes(rows.astype(">u2").tobytes())
+        return [row for fingerprint in fingerprints for row in held.rows_like(fingerprint)]
+
+    found = store.sift(vectors.PHOTOS, vectors.FINGERPRINT, sieve) if fingerprints else []
+    return [(person, UUID(item)) for person, item in found]
 
 
 def rebuild(progress: Progress) -> int:

@@ -22,7 +22,7 @@ def open_store() -> VectorStore:
     # Imported late: its driver is an optional extra.
     from vectorstore.pgvector_store import PgVectorStore
 
-    return PgVectorStore(settings.DATABASE_URL)
+    return PgVectorStore(settings.DATABASE_URL, is_hosted=bool(settings.HOSTED_DATABASE_DAYS))
 
 
 def templates_collection(model_id: UUID) -> str:

@@ -73,7 +73,7 @@ class _Pieces(Seekable):
         self._vault, self._number, self._piece = _vault(upload.id), -1, b""
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        if self._position >= self._size:
+        if self._position >= self.size:
             return 0
         number, start = divmod(self._position, PIECE_BYTES)
         if number != self._number:

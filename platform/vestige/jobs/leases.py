@@ -22,6 +22,7 @@ from vestige.registry.models import RegisteredModel
 
 logger = logging.getLogger(__name__)
 
+MAX_TRIES = 3
 _PROGRESS_EVERY_SECONDS = 0.5
 _LEASES_TO_END_IN = 60
 
@@ -37,9 +38,12 @@ class Lease:
         self._reported_at = 0.0
 
     @classmethod
-    def claim(cls, job_id: uuid.UUID) -> "Lease | None":
-        """None if the job is finished, held by someone else, or must wait its turn."""
-        token = uuid.uuid4()
+    def claim(cls, job_id: uuid.UUID, beside: "Lease | None" = None) -> "Lease | None":
+        """None if the job is finished, held by someone else, or must wait its turn.
+
+        Whatever keeps `beside` alive keeps this one alive too.
+        """
+        token = beside._token if beside else uuid.uuid4()
         try:
             with transaction.atomic():
                 # Locked first, so that the conditions below see a rival's finished claim.
@@ -103,11 +107,12 @@ class Lease:
         with self.ending(Job.State.FAILED, cause):
             Case.objects.filter(jobs=self.job).update(has_failed=True)
 
-    def put_off(self, reason: str) -> None:
+    def put_off(self, reason: str, *, leases: int = 1) -> None:
         """Give the job back for a while, without counting this as one of its tries."""
+        until = timezone.now() + timedelta(seconds=leases * settings.LEASE_SECONDS)
         with self.ending(Job.State.QUEUED):
             Job.objects.filter(id=self.job.id).update(
-                stage=reason, progress=0, tries=F("tries") - 1, not_before=_expiry()
+                stage=reason, progress=0, tries=F("tries") - 1, not_before=until
             )
 
     @contextmanager
@@ -130,6 +135,8 @@ class Lease:
                     if time.monotonic() > limit:
                         self.fail(f"It passed its time limit of {settings.JOB_HOURS:g} hours.")
                     self._update()
+                    ours = Job.objects.filter(state=Job.State.RUNNING, lease_token=self._token)
+                    ours.update(lease_expires_at=_expiry())
                 except Error:
                     logger.warning("The lease on %s could not be renewed.", self.job)
                 finally:

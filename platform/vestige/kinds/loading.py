@@ -1,12 +1,16 @@
 """Open a recogniser's weights. This needs torch, so the web process never imports it."""
 
+import threading
 from pkgutil import resolve_name
 
+from unlearning.face.alignment import Aligner
 from unlearning.face.formats.base import FaceModel
 from vestige.kinds.catalogue import kind_of
 from vestige.kinds.recogniser import Recogniser
 from vestige.registry.models import ModelVersion
 from vestige.registry.services import read_weights
+
+_kept = threading.local()
 
 
 def open_version(version: ModelVersion) -> FaceModel:
@@ -14,3 +18,21 @@ def open_version(version: ModelVersion) -> FaceModel:
     assert isinstance(kind, Recogniser)
     opened: FaceModel = resolve_name(kind.reader)(read_weights(version), version.model.run_as)
     return opened
+
+
+def kept_open(version: ModelVersion) -> tuple[FaceModel, Aligner]:
+    """For embedding alone. Each thread keeps its last, since opening one takes long."""
+    key = (version.sha256, version.model.run_as)
+    if getattr(_kept, "key", None) != key:
+        _kept.key, _kept.opened = None, None
+        model = open_version(version)
+        _kept.key, _kept.opened = key, (model, model.aligner())
+    opened: tuple[FaceModel, Aligner] = _kept.opened
+    return opened
+
+
+def close_if_retired() -> None:
+    """Old weights may hold somebody who has since been erased."""
+    live = ModelVersion.objects.filter(state=ModelVersion.State.LIVE)
+    if (key := getattr(_kept, "key", None)) and not live.filter(sha256=key[0]).exists():
+        _kept.key, _kept.opened = None, None

@@ -107,7 +107,8 @@ def _write_weights(archive: zipfile.ZipFile, name: str, path: Place, sha256: str
             return False
         file.seek(0)
         with archive.open(name, "w", force_zip64=True) as packed:
-            packed.writelines(ciphers.encrypt_stream(key, sha256, file))
+            pieces = iter(lambda: file.read(ciphers.PIECE_BYTES), b"")
+            packed.writelines(ciphers.encrypt_pieces(key, sha256, pieces))
     return True
 
 
@@ -153,7 +154,9 @@ def load_files(archive: zipfile.ZipFile, manifest: Manifest, progress: Progress)
     for name, sha256 in manifest.weights.items():
         if key := backup_keys.key_of(sha256):
             with suppress(CorruptionError), archive.open(name) as packed:
-                places.write(root / name, ciphers.decrypt_stream(key, sha256, packed))
+                places.write(
+                    settings.HOME.opened(root / name), ciphers.decrypt_stream(key, sha256, packed)
+                )
     names = [name for name in archive.namelist() if name.partition("/")[0] in _COPIED]
     for done, name in enumerate(names, start=1):
         places.write(root / name, archive.read(name))

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Max
 
@@ -94,6 +95,7 @@ def add_version(
         sha256=sha256,
         declared_in=declared_in,
     )
+    version.path.unlink(missing_ok=True)  # What a crashed writer left must not share its key.
     if isinstance(content, bytes):
         places.write(version.path, content)
     else:
@@ -136,18 +138,24 @@ def reject(version: ModelVersion) -> None:
 def destroy_retired_weights(model: RegisteredModel) -> None:
     """Delete all that is not live, a candidate or held, a crashed writer's leavings included."""
     lock(model)
-    wanted = {
-        v.path
-        for v in model.versions.all()
-        if v.state in (State.LIVE, State.CANDIDATE) or v.is_held
-    }
-    for path in set(places.files_in(model.folder)) - wanted:
+    versions = list(model.versions.all())
+    wanted = {v.path for v in versions if v.state in (State.LIVE, State.CANDIDATE) or v.is_held}
+    unlocked = {v.path for v in versions if places.has_key(v.path)}
+    for path in {*places.files_in(model.folder), *unlocked} - wanted:
         path.unlink(missing_ok=True)
     places.abort_uploads(model.folder)
-    keyed = {v.sha256 for v in model.versions.all() if v.state == State.CANDIDATE or v.keeps_key}
+    keyed = {v.sha256 for v in versions if v.state == State.CANDIDATE or v.keeps_key}
     model_keys.destroy_strays(model.id, keyed)
     for folder in set(model.live.checkpoints.parent.glob("*")) - {model.live.checkpoints}:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def encrypt_plain_weights() -> None:
+    for model in RegisteredModel.objects.all() if settings.HOME.bucket else ():
+        with transaction.atomic():
+            lock(model)
+            for place in list(places.files_under(model.folder)):
+                places.encrypt_if_plain(place)
 
 
 def recogniser_named(name: str) -> RegisteredModel:

@@ -89,5 +89,6 @@ def destroy_those_of(case: Case) -> None:
 def delete_retired_files(model: RegisteredModel) -> None:
     lock(model)
     wanted = {decoder.path for decoder in model.decoders.filter(destroyed_at=None)}
-    for path in set(places.files_in(model.decoder_folder)) - wanted:
+    unlocked = {decoder.path for decoder in model.decoders.all() if places.has_key(decoder.path)}
+    for path in {*places.files_in(model.decoder_folder), *unlocked} - wanted:
         path.unlink(missing_ok=True)

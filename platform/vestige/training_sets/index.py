@@ -136,5 +136,5 @@ def _entry_of(file: IndexedFile) -> Entry:
 def _file_in(entry: Entry) -> IndexedFile:
     sealed = base64.b64decode(entry.item.partition(" ")[2]).hex()
     file = IndexedFile.model_validate_json(stored_secrets.unseal(_SEALED, sealed))
-    (file.fingerprint,) = descriptions.fingerprints_in([entry])
+    file.fingerprint = descriptions.unpacked(entry.vector)
     return file

@@ -22,6 +22,7 @@ from filelock import FileLock, Timeout
 from vestige.jobs import presence
 from vestige.jobs.models import Queue
 from vestige.jobs.queue import TASK_NAME, app, broker_tls, next_in
+from vestige.kinds import loading
 from vestige.worker import scheduler
 from vestige.workflow.runner import run_job
 
@@ -46,6 +47,7 @@ class _Hand(threading.Thread):
             self.woken.clear()
             try:
                 has_worked = self._take_one()
+                loading.close_if_retired()
             except Exception:
                 logger.exception("A job could not be taken or ended.")
                 has_worked = False

@@ -17,6 +17,7 @@ from vestige.jobs import presence
 from vestige.jobs.queue import sweep
 from vestige.opendsr import callbacks
 from vestige.recovery import checkpoints
+from vestige.registry import services as registry
 from vestige.workflow import batches, moves
 from vestige.workflow.casework import (
     closing,
@@ -65,6 +66,7 @@ def _rounds() -> list[list[Chore]]:
             Chore(releases.offer_due, _MINUTE),
             Chore(closing.shed_due, _HOUR),
             Chore(versions.destroy_unheld, _HOUR),
+            Chore(registry.encrypt_plain_weights, 24 * _HOUR),
             Chore(checkpoints.make, _HOUR),
             Chore(outbox.discard_old, _HOUR),
             Chore(idempotency.discard_old, _HOUR),

@@ -13,7 +13,7 @@ from django.utils import timezone
 from vestige.core import failures
 from vestige.core.errors import StorageError, VestigeError
 from vestige.intake import uploads
-from vestige.jobs.leases import Lease, LeaseLostError
+from vestige.jobs.leases import MAX_TRIES, Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.recovery import journal
 from vestige.workflow import stages
@@ -23,7 +23,7 @@ from vestige.workflow.lineage import model_jobs, table_keys
 
 logger = logging.getLogger(__name__)
 
-MAX_TRIES, _SMALLEST_BATCH = 3, 2
+_SMALLEST_BATCH = 2
 JOBS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.SEAL: stages.seal,
     Job.Kind.ERASE: stages.erase,

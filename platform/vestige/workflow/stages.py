@@ -45,6 +45,8 @@ def seal(lease: Lease) -> None:
     case = lease.case
     lease.report("Finding the person in the stores", 0)
     with vectors.open_store() as store:
+        with lease.fenced():
+            scans.note_needles(case, store, case.record_id)
         scans.run_control(lease, store)
         journal.record(case.id)
         templates.delete(lease, store)

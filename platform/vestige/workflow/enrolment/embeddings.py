@@ -18,7 +18,7 @@ from vestige.gallery.descriptions import Description, rebuild
 from vestige.gallery.embedder import embed_all
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
-from vestige.kinds.loading import open_version
+from vestige.kinds.loading import kept_open
 from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access import training_sets
@@ -88,9 +88,10 @@ class Describer:
         return faults
 
     def add_to(self, description: Description, content: bytes) -> None:
-        face = FacePhoto.from_file(content, person="", use=Use.UNKNOWN, align=self._align)
+        opened, align = self._opened
+        face = FacePhoto.from_file(content, person="", use=Use.UNKNOWN, align=align)
         description.fingerprint = face.fingerprint
-        description.set_faces(self._model.id, self._model.space, *embed_all(self._opened, [face]))
+        description.set_faces(self._model.id, self._model.space, *embed_all(opened, [face]))
 
     @contextmanager
     def _locked(self, person: Person) -> Iterator[bool]:
@@ -99,12 +100,8 @@ class Describer:
             yield people.filter(id=person.id).first() is not None
 
     @cached_property
-    def _opened(self) -> FaceModel:
-        return open_version(self._model.live)
-
-    @cached_property
-    def _align(self) -> Aligner:
-        return self._opened.aligner()
+    def _opened(self) -> tuple[FaceModel, Aligner]:
+        return kept_open(self._model.live)
 
 
 def describe_for(models: Iterable[RegisteredModel], person_id: UUID, store: VectorStore) -> None:

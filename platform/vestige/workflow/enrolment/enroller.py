@@ -21,7 +21,7 @@ from vestige.gallery.models import Person, Photo
 from vestige.gallery.uses import check_uses
 from vestige.gallery.vault import Vault
 from vestige.intake.training_lists import checked_citation
-from vestige.kinds.loading import open_version
+from vestige.kinds.loading import kept_open
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.provenance.near_misses import others_like
@@ -47,9 +47,9 @@ class Enroller:
     def __init__(self, version: ModelVersion) -> None:
         self.version = version
         self._space = RegisteredModel.objects.get(id=version.model_id).space
-        self._model = model = open_version(version)
+        self._model, self.align = kept_open(version)
         self._store = vectors.open_store()
-        self.align, self.embedder = model.aligner(), Embedder(model)
+        self.embedder = Embedder(self._model)
 
     def __enter__(self) -> Self:
         return self

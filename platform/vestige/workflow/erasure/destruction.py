@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from audits.findings import Finding, Result
-from vectorstore.base import ScrubError, VectorStore
+from vectorstore.base import VectorStore
 from vestige.cases import training_files
 from vestige.cases.models import Case, State
 from vestige.connectors.notes import Notes
@@ -16,7 +16,7 @@ from vestige.jobs.leases import Lease
 from vestige.ledger.models import Entry
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
-from vestige.recovery import backup_keys
+from vestige.recovery import backup_keys, journal
 from vestige.registry import services as registry
 from vestige.registry import work_folders
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -24,35 +24,53 @@ from vestige.reviews import decoders
 from vestige.training_sets.index import Index
 from vestige.workflow.casework import connector_tasks, outcomes, tasks
 from vestige.workflow.casework.submissions import destroy_stray_evidence
-from vestige.workflow.erasure import scans
+from vestige.workflow.erasure import file_scans, scan_queue, scans
 from vestige.workflow.lineage import new_keys
 from vestige.workflow.moves import advance
 
 
 def destroyed(lease: Lease) -> bool:
-    """False if the erasure stays pending."""
+    """False if the erasure stays pending, or waits for the next scan."""
     case = lease.case
     lease.report("Destroying the person's data", 0.2)
     with lease.fenced():
         tasks.add_standing(case)
     connector_tasks.look_again(case)
     new_keys.destroy_spent()
+    with scan_queue.turn(lease) as turn:
+        if turn is None:
+            return False
+        with vectors.open_store() as store:
+            sought = turn.each(lambda each: _before(each, store))
+            control = file_scans.control(store, sought.values())
+            turn.each(lambda each: scans.run_control(each, store, control.of(sought[each])))
+            turn.each(lambda each: _destroy(each.case, store))
+            _destroy_leavings(store)
+            lease.report("Scanning the stores", 0.5)
+            sought = turn.each(lambda each: scans.sought(each.case, store))
+            files = file_scans.after_scrubbing(store, sought.values())
+            return turn.each(lambda each: _judged(each, store, files.of(sought[each])))[lease]
+
+
+def _before(lease: Lease, store: VectorStore) -> file_scans.Sought:
     with lease.fenced():
         # Whatever is confirmed from here on sets it again, since the scan may miss that.
-        Case.objects.filter(id=case.id).update(pending_until=None)
-    with vectors.open_store() as store:
-        scans.run_control(lease, store)
-        hindrance = _destroy(case, store)
-        lease.report("Scanning the stores", 0.5)
-        finding = scans.final_scan(case, store)
+        Case.objects.filter(id=lease.case.id).update(pending_until=None)
+        scans.note_needles(lease.case, store, lease.case.record_id)
+    return scans.sought(lease.case, store)
+
+
+def _judged(lease: Lease, store: VectorStore, files: file_scans.Seen) -> bool:
+    case = lease.case
+    finding = scans.final_scan(case, store, files.sightings)
     if finding.result is Result.PASS:
         with lease.fenced():
             Person.objects.filter(id=case.record_id).delete()
             case.lookalikes.all().delete()
             _record(case, finding)
         return True
-    if hindrance not in finding.summary:
-        finding = finding.model_copy(update={"summary": f"{finding.summary} {hindrance}"})
+    if files.hindrance not in finding.summary:
+        finding = finding.model_copy(update={"summary": f"{finding.summary} {files.hindrance}"})
     with lease.ending():
         known_end = scans.known_end(case)
         tomorrow = timezone.localdate() + timedelta(days=1)
@@ -64,6 +82,7 @@ def destroyed(lease: Lease) -> bool:
         if known_end and not case.notices.filter(kind=Kind.PENDING).exists():
             wording = outcomes.wording_for(case, Kind.PENDING)
             notify(case, Kind.PENDING, until=until, **wording)
+    journal.record(case.id)
     return False
 
 
@@ -79,9 +98,8 @@ def destroy_keys(lease: Lease) -> None:
             case.log("key.destroyed")
 
 
-def _destroy(case: Case, store: VectorStore) -> str:
-    """Returns what hindered the scrubbing, if anything. The scan decides whether that matters."""
-    decoders.destroy_those_of(case)
+def _destroy_leavings(store: VectorStore) -> None:
+    """All that may hold anybody, and that is no longer needed."""
     for model in RegisteredModel.objects.all():
         registry.destroy_retired_weights(model)
     work_folders.clear_abandoned()
@@ -91,6 +109,10 @@ def _destroy(case: Case, store: VectorStore) -> str:
     backup_keys.destroy_retired()
     uploads.destroy_spent(remarks_too=True)
     destroy_stray_evidence()
+
+
+def _destroy(case: Case, store: VectorStore) -> None:
+    decoders.destroy_those_of(case)
     for each in case.of_the_person():
         each.evidence.destroy()
     for record_id in case.record_ids():
@@ -102,11 +124,6 @@ def _destroy(case: Case, store: VectorStore) -> str:
             index.training_set.note_gone(case.pseudonyms())
     Photo.objects.filter(person_id=case.record_id).delete()
     case.vault.delete_files(keeping=[scans.NEEDLES])
-    try:
-        store.scrub()
-    except ScrubError as error:
-        return str(error)
-    return ""
 
 
 def _record(case: Case, finding: Finding) -> None:

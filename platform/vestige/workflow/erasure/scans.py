@@ -1,9 +1,10 @@
 """Look for a person in every store: once to show that we can find them, once to find nothing."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import partial
 from uuid import UUID
 
 from django.conf import settings
@@ -18,7 +19,7 @@ from vestige.cases.deadlines import worded
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case, Lookalike
 from vestige.cases.plan import Plan
-from vestige.core import file_search, places
+from vestige.core import places
 from vestige.core.errors import CorruptionError
 from vestige.gallery import descriptions
 from vestige.gallery.models import Photo
@@ -31,6 +32,7 @@ from vestige.reviews import decoders
 from vestige.reviews.models import AuditExport
 from vestige.training_sets import sets
 from vestige.training_sets.index import Index
+from vestige.workflow.erasure.file_scans import Seen, Sought
 from vestige.workflow.lineage import new_keys
 
 # The bytes to search for are the person's data too. They stay in the vault, and go with the key.
@@ -42,16 +44,24 @@ _UNDECLARED = (
 )
 
 
-def run_control(lease: Lease, store: VectorStore) -> None:
-    """Before a deletion: note what to search for, and how much the search finds."""
+def run_control(lease: Lease, store: VectorStore, files: Seen | None = None) -> None:
+    """Before a deletion: note how much the search finds."""
     case = lease.case
-    with lease.fenced():
-        note_needles(case, store, case.record_id)
-    sightings = _scan(case, store, _saved_needles(case.record_id))
+    sightings = _looked_up(case, store)
+    if files:
+        sightings |= files.sightings
+    else:
+        # Vectors count only when the files were searched for them at the same time.
+        del sightings[Place.VECTORS]
     with lease.fenced():
         for place, sighting in sightings.items():
             case.control_scan[place] = max(len(sighting.found), case.control_scan.get(place, 0))
         case.save(update_fields=["control_scan"])
+
+
+def sought(case: Case, store: VectorStore) -> Sought:
+    needles = _saved_needles(case.record_id) - _needles_of_others(case, store)
+    return Sought(needles, _hashes(case, Holders(case)))
 
 
 def note_needles(
@@ -77,21 +87,20 @@ def note_needles(
     case.vault.write(NEEDLES, json.dumps([n.hex() for n in needles]).encode())
 
 
-def final_scan(case: Case, store: VectorStore) -> Finding:
+def final_scan(case: Case, store: VectorStore, files: Mapping[Place, Sighting]) -> Finding:
     """Also sets the case's `clean_since`, from which snapshots hold nothing of the person."""
     control = {Place(place): count for place, count in case.control_scan.items()}
-    needles = _saved_needles(case.record_id) - _needles_of_others(case, store)
-    scan = _scan(case, store, needles) | {Place.SNAPSHOTS: Sighting()}
-    expected = _expected(case.plan)
+    scan = {**_looked_up(case, store), **files, Place.SNAPSHOTS: Sighting()}
+    hosted = settings.HOSTED_DATABASE_DAYS
+    judged = partial(stores_finding, control, expected=_expected(case.plan), hosted_days=hosted)
     # Only what lies here gets into a snapshot.
-    here = scan | dict.fromkeys(_ELSEWHERE, Sighting())
-    is_clean = stores_finding(control, here, expected=expected).result is Result.PASS
+    is_clean = judged(scan | dict.fromkeys(_ELSEWHERE, Sighting())).result is Result.PASS
     case.clean_since = (case.clean_since or timezone.localdate()) if is_clean else None
-    if settings.SNAPSHOT_DAYS is None and store.has_copies_elsewhere():
+    if _snapshot_days() is None and store.has_copies_elsewhere():
         scan[Place.SNAPSHOTS] = Sighting(obstacle=_UNDECLARED)
     elif (end := _snapshots_expire(case)) and end > timezone.localdate():
         scan[Place.SNAPSHOTS] = Sighting(found=[f"kept until {worded(end)}"])
-    return stores_finding(control, scan, expected=expected)
+    return judged(scan)
 
 
 def _expected(plan: Plan) -> list[Place]:
@@ -113,9 +122,14 @@ def known_end(case: Case) -> date | None:
 
 def _snapshots_expire(case: Case) -> date | None:
     """The first day on which none from before the clean scan is left."""
-    if not (settings.SNAPSHOT_DAYS and case.clean_since):
+    if not ((days := _snapshot_days()) and case.clean_since):
         return None
-    return case.clean_since + timedelta(days=settings.SNAPSHOT_DAYS + 1)
+    return case.clean_since + timedelta(days=days + 1)
+
+
+def _snapshot_days() -> int | None:
+    declared = (settings.SNAPSHOT_DAYS, settings.HOSTED_DATABASE_DAYS)
+    return max((days for days in declared if days is not None), default=None)
 
 
 def _needles_in(entries: Iterable[Entry]) -> set[bytes]:
@@ -134,10 +148,13 @@ def _needles_of_others(case: Case, store: VectorStore) -> set[bytes]:
     return needles
 
 
-def _scan(case: Case, store: VectorStore, needles: set[bytes]) -> dict[Place, Sighting]:
+def _hashes(case: Case, holders: Holders) -> list[str]:
+    return holders.hashes + [decoder.sha256 for decoder in decoders.trained_on(case.pseudonym)]
+
+
+def _looked_up(case: Case, store: VectorStore) -> dict[Place, Sighting]:
     people, holders = case.record_ids(), Holders(case)
-    versions, hashes = holders.versions, holders.hashes
-    hashes += [decoder.sha256 for decoder in decoders.trained_on(case.pseudonym)]
+    versions, hashes = holders.versions, _hashes(case, holders)
     searches: dict[Place, Callable[[], list[str]]] = {
         Place.PHOTO_RECORDS: lambda: [str(p) for p in Photo.objects.filter(person_id__in=people)],
         Place.VAULT: lambda: [
@@ -153,9 +170,9 @@ def _scan(case: Case, store: VectorStore, needles: set[bytes]) -> dict[Place, Si
             for _ in store.fetch(collection, people=list(map(str, people)))
         ],
         Place.TRAINING_SETS: lambda: _in_training_sets(case, store),
-        Place.VECTOR_FILES: lambda: store.files_holding(needles),
         Place.WEIGHTS: lambda: [
             *holders.kept_here,
+            *(str(v) for v in versions if places.has_key(v.path) and not v.path.exists()),
             *(str(v) for v in versions if not v.path.exists() and any(v.checkpoints.glob("*"))),
             *work_folders.that_may_hold(versions),
             *(name for v in versions for name in places.unfinished_uploads(v.model.folder)),
@@ -166,7 +183,6 @@ def _scan(case: Case, store: VectorStore, needles: set[bytes]) -> dict[Place, Si
         Place.DEPLOYMENTS: lambda: list(map(str, holders.deployments)),
         Place.OUTSIDE_SYSTEMS: lambda: [task.system for task in case.tasks.filter(done_at=None)],
         Place.EXPORTS: lambda: [str(export) for export in AuditExport.objects.at_large()],
-        Place.ANY_FILE: lambda: file_search.files_holding(settings.HOME, needles, hashes),
     }
     return {place: _attempt(search) for place, search in searches.items()}
 

@@ -133,6 +133,7 @@ def keep_base(
         raise ConflictError(f"The base is {what}, which may have learnt from your people.")
     RegisteredModel.objects.filter(id=model.id).update(base_sha256=base.sha256)
     model.base_sha256 = base.sha256
+    model.base_path.unlink(missing_ok=True)  # An earlier base must not share its key.
     places.write(model.base_path, base.content)
     transaction.on_commit(partial(journal.record_model, model.id))
     Case.objects.rescan_soon()

@@ -1,0 +1,57 @@
+"""Tell the files that cannot hold anybody in the clear, by their content. A name proves nothing."""
+
+import hashlib
+import json
+from contextlib import suppress
+from pathlib import Path
+from uuid import UUID
+
+from django.conf import settings
+
+from unlearning.files import MEGABYTE
+from vectorstore.file_search import may_be_locked
+from vestige.certificates.models import Certificate
+from vestige.core.places import Place
+from vestige.gallery.vault import Shelf, Vault
+
+# Each is read into memory. A larger one is searched every time.
+_LARGEST = 64 * MEGABYTE
+
+
+class InertFiles:
+    def __init__(self) -> None:
+        self._shelves = {str(shelf.folder): shelf for shelf in Shelf}
+        self._keys = f"{settings.HOME.keys}/"
+
+    def include(self, place: Place) -> bool:
+        with suppress(FileNotFoundError, ValueError, RecursionError):
+            if isinstance(place, Path) and (
+                may_be_locked(place) or place.stat().st_size > _LARGEST
+            ):
+                return False
+            return self._is_encrypted(place) or _is_certificate(place) or self._is_record(place)
+        return False
+
+    def _is_encrypted(self, place: Place) -> bool:
+        """It opens under its owner's key, which it would not if a byte had been changed."""
+        folder, _, owner = str(place).removesuffix(f"/{place.name}").rpartition("/")
+        if (shelf := self._shelves.get(folder)) is None or str(UUID(owner)) != owner:
+            return False
+        return Vault(UUID(owner), shelf).find(place.name) is not None
+
+    def _is_record(self, place: Place) -> bool:
+        """Keys and the journal are JSON, which cannot take the bytes of a photo or a vector."""
+        is_ours = str(place).startswith(self._keys) and place.name.endswith(("key", ".json"))
+        return is_ours and isinstance(json.loads(place.read_bytes().decode("ascii")), dict)
+
+
+def _is_certificate(place: Place) -> bool:
+    if not place.name.endswith(".pdf"):
+        return False
+    issued = Certificate.objects.filter(case=UUID(place.name.partition(".")[0]))
+    return any(
+        hashlib.sha256(place.read_bytes()).hexdigest() in (first, last, *replaced)
+        for first, last, replaced in issued.values_list(
+            "sha256", "countersigned_sha256", "replaced_sha256s"
+        )
+    )
