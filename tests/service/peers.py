@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import cycle
 
 from aiosmtpd.controller import Controller
 from asn1crypto import keys, tsp
@@ -113,15 +114,17 @@ class Identity:
 
 
 @contextmanager
-def timestamp_authority(identity):
-    stamper = DummyTimeStamper(
-        asn1_x509.Certificate.load(identity.der), keys.PrivateKeyInfo.load(identity.key_der)
+def timestamp_authority(*identities):
+    """Its signing units take turns."""
+    units = cycle(
+        DummyTimeStamper(asn1_x509.Certificate.load(i.der), keys.PrivateKeyInfo.load(i.key_der))
+        for i in identities
     )
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             asked = tsp.TimeStampReq.load(self.rfile.read(int(self.headers["Content-Length"])))
-            reply = asyncio.run(stamper.async_request_tsa_response(asked))
+            reply = asyncio.run(next(units).async_request_tsa_response(asked))
             self.send_response(200)
             self.send_header("Content-Type", "application/timestamp-reply")
             self.end_headers()

@@ -1,5 +1,6 @@
 """The organisation's own keys, timestamps, countersignatures, rotation and revocation."""
 
+import asyncio
 import io
 import subprocess
 from pathlib import Path
@@ -22,6 +23,7 @@ from tests.service.steps import approved, do, send, user, wait_for_worker, work
 from tests.support import conforms_to_pdf_a, program
 from unlearning.progress import silent
 from vestige.certificates import services, signers
+from vestige.certificates.containers import shape_of
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
 from vestige.certificates.signing import Pen, _Writer
@@ -80,6 +82,31 @@ def test_an_own_key_with_its_chain_and_a_timestamp(gallery, root, own_key, tmp_p
         digit = b"1" if pdf[position] != ord("1") else b"2"
         with pytest.raises(VerificationError):
             verify_certificate(pdf[:position] + digit + pdf[position + 1 :], trust=root.pem)
+
+
+def test_an_authority_with_several_units_stamps_every_certificate(gallery, root, own_key):
+    time_root = Identity("Time Root")
+    units = [Identity(f"Unit {'I' * number}", time_root, stamps=True) for number in (1, 2, 3)]
+    with timestamp_authority(*units) as address, override_settings(TIMESTAMP_URL=address):
+        pdfs = [certified(f"orl-{number}").read() for number in (21, 22, 23)]
+    stamps = [verify_certificate(p, trust=root.pem, trust_others=time_root.pem) for p in pdfs]
+    assert len({each.timestamp.by for each in stamps if each.timestamp.is_trusted}) == 3
+
+
+def test_a_timestamp_without_a_seal_verifies_by_its_pinned_shape(
+    gallery, root, own_key, monkeypatch
+):
+    """As release 0.1.0 signed."""
+
+    def with_timestamp(pen):
+        trial = pen.signer.async_sign(bytes(32), "sha256", use_pades=True, timestamper=pen.stamper)
+        return shape_of(asyncio.run(trial).dump())
+
+    monkeypatch.setattr("vestige.certificates.signing.SealingSigner", lambda signer: signer)
+    monkeypatch.setattr(Pen, "container_shape", with_timestamp)
+    clock = Identity("Example Time", Identity("Time Root"), stamps=True)
+    with timestamp_authority(clock) as address, override_settings(TIMESTAMP_URL=address):
+        assert verify_certificate(certified().read(), trust=root.pem).timestamp
 
 
 def test_no_certificate_goes_out_without_the_timestamp_or_the_key_that_was_asked_for(

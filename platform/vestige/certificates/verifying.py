@@ -25,7 +25,8 @@ from pyhanko_certvalidator import ValidationContext
 
 from unlearning.concept.sources import hashes_of
 from unlearning.files import sha256_of
-from vestige.certificates.signing import COUNTERSIGNER, ISSUER, shape_of
+from vestige.certificates.containers import check_seal, shape_of
+from vestige.certificates.signing import COUNTERSIGNER, ISSUER
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
 from vestige.core.errors import InputError, VestigeError
 
@@ -104,7 +105,9 @@ def check(
             raise ValueError("padding")
         if shape_of(container) != statement.signature.container_sha256:
             raise ValueError("shape")
-        if stamp and not (stamp.intact and stamp.valid):
+        check_seal(container, signature.signer_cert)
+        is_whole = not stamp or (stamp.intact and stamp.valid)
+        if not is_whole or bool(stamp) != statement.signature.is_timestamped:
             raise ValueError("timestamp")
 
     countersignature = None  # 6
