@@ -38,6 +38,21 @@ def run(tmp_path, monkeypatch, capsys, pretrained):
     return run
 
 
+def test_only_other_peoples_bad_photos_can_be_passed_over(run):
+    Path("wall.png").write_bytes(faceless_photo())
+    header, *rows = Path("people.csv").read_text().splitlines()
+    rows = [row for row in rows if row.endswith("train")][:25]
+    quickly = f"{ERASE} --method untrain --set untraining_steps=0"
+    for person, flag, status, said in (
+        ("orl-02", "", 2, "--skip-unusable"),
+        ("orl-03", "--skip-unusable", 2, "wall.png: No face"),
+        ("orl-02", "--skip-faceless", 0, "Passed over: Line 2, wall.png"),
+    ):
+        Path("people.csv").write_text("\n".join([header, f"wall.png,{person},train", *rows]))
+        ended, _, errors = run(f"{quickly} {flag}")
+        assert (ended, said in errors) == (status, True), errors
+
+
 def test_erase_then_audit(run):
     status, printed, warned = run(ERASE)
     assert (status, "Wrote out/new.dat" in printed, "a detector" in warned) == (0, True, True)

@@ -4,6 +4,7 @@ import io
 import struct
 import zipfile
 from datetime import UTC
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -16,6 +17,7 @@ from vestige.intake import photo_sources
 from vestige.intake.outcome import Remarks
 from vestige.intake.request_file import read_requests
 
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(256, size=(6, 4, 3), dtype=np.uint8))
 
 
@@ -103,3 +105,84 @@ def test_another_kind_of_workbook_is_refused_with_the_remedy(content, tmp_path):
 
     with pytest.raises(InputError, match="Save it as XLSX or CSV"):
         read_requests(path, Remarks(), zone=UTC)
+
+
+def requests_in(path, content, **given):
+    path.write_bytes(content)
+    rows = read_requests(path, remarks := Remarks(), zone=UTC, **given)
+    return [row.subject for row in rows], " ".join(map(str, remarks.errors + remarks.warnings))
+
+
+@pytest.mark.parametrize(
+    ("name", "saved_as", "named", "said"),
+    [
+        *((n, e, None, "") for e in UNICODE for n in ("Zoë", "Иван", "Michał Wałęsa")),
+        ("Ann", "cp1252", None, ""),
+        ("Åse O\u2019Neil", "cp1252", None, "cp1252"),
+        ("Michał Wałęsa", "cp1250", "cp1250", "cp1250"),
+    ],
+)
+def test_an_import_names_an_encoding_that_is_not_unicode(tmp_path, name, saved_as, named, said):
+    content = f"subject;received\r\n{name};2026-03-05\r\n".encode(saved_as)
+    subjects, remarks = requests_in(tmp_path / "r", content, encoding=named)
+    assert (subjects, f"read as {said}." in remarks, bool(remarks)) == ([name], *[bool(said)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "named", "read", "said"),
+    [
+        ("utf-8", None, "Michał", None),
+        ("utf-8", "cp1250", "Michał", None),
+        ("cp852", "cp852", "Michał", "read as cp852"),
+        ("cp852", None, "Michaê", "read as cp437"),
+    ],
+)
+def test_an_archives_names_in_a_code_page_are_never_read_in_silence(saved_as, named, read, said):
+    name = "Michał".encode(saved_as)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(f"{'X' * len(name)}/a.jpg", b"")
+    file, remarks = io.BytesIO(file.getvalue().replace(b"X" * len(name), name)), Remarks()
+    with photo_sources.in_archive(file, Path("z"), remarks, named) as source:
+        assert [listing.person for listing in source.listings] == [read]
+    assert [said in remark.message for remark in remarks.warnings] == [True] * bool(said)
+
+
+def edited_workbook(part, old, new):
+    book = openpyxl.Workbook()
+    for row in (["subject", "received"], [7, "2026-03-05"]):
+        book.active.append(row)
+    book.active["A2"].number_format = "000"
+    book.save(whole := io.BytesIO())
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        assert old in source.read(part)
+        for name in source.namelist():
+            content = source.read(name)
+            archive.writestr(name, content.replace(old, new) if name == part else content)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"<fill><patternFill/></fill>", b"<fill/>"), (b'<family val="2"/>', b'<family val="38"/>')],
+)
+def test_a_style_that_openpyxl_refuses_is_no_damage(tmp_path, old, new):
+    assert requests_in(tmp_path / "r", edited_workbook("xl/styles.xml", old, new)) == (["007"], "")
+
+
+def test_a_row_below_many_formatted_empty_ones_is_read_with_its_number(tmp_path):
+    empty = "".join(f'<row r="{n}"><c r="A{n}" s="1"/></row>' for n in range(3, 90_000))
+    last = '<row r="90000"><c r="A90000"><v>8</v></c></row></sheetData>'
+    content = edited_workbook("xl/worksheets/sheet1.xml", b"</sheetData>", (empty + last).encode())
+    assert requests_in(tmp_path / "r", content) == (
+        ["007"],
+        "Line 90000: The date of receipt is missing.",
+    )
+
+
+def test_a_table_as_wide_as_a_spreadsheet_is_read_and_an_endless_row_refused(tmp_path):
+    lines = ["subject,received", "7,2026-03-05"]
+    wide = "".join(f"{line}{',' * 16_382}\n" for line in lines).encode()
+    assert requests_in(tmp_path / "r", wide) == (["7"], "")
+    for endless in (b"," * 3_000_000, (b'"\n"' + b"," * 1000) * 3000):
+        with pytest.raises(InputError, match="line 3 has more than 2,000,000 characters"):
+            requests_in(tmp_path / "r", wide + endless)

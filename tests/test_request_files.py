@@ -109,7 +109,6 @@ def test_a_fault_names_its_row_and_cause(dry_run, row, cause):
 
 def test_what_would_lose_or_garble_rows_is_refused(dry_run):
     polish = CLEAN.replace("Zoë", "Michał Wałęsa").encode("cp1250")
-    assert "line 3 is not text in a known" in dry_run(polish)[0]["message"]
     assert dry_run(polish, "--encoding", "cp1250")[1][0] == "Michał Wałęsa"
     assert "line 2 opens a quote" in dry_run(CLEAN.replace("DE\nZ", '"DE\nZ'))[0]["message"]
     assert "1,000,000 rows" in dry_run(CLEAN + "\n" * 1_000_100)[0]["message"]

@@ -1,22 +1,23 @@
 """Read a table the way people and spreadsheets save one: as delimited text, or as XLSX."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
-from unlearning.encodings import decode_text
+from unlearning.encodings import Warn, decode_text, unheard
 from unlearning.errors import InputError
 from unlearning.files import MEGABYTE, read_input
 
 MAX_BYTES = 64 * MEGABYTE
 MAX_ROWS = 1_000_000
 _HEADER_WITHIN_ROWS = 30
+# A spreadsheet has no more columns. The longest row has room for a template in each.
+_MOST_COLUMNS, _LONGEST_ROW = 16_384, 2_000_000
 _SEPARATORS = ",;\t|"
 _END = "\uffff"
 # What a spreadsheet leaves of an id: a rounded number, a date, or a formula's error.
@@ -50,14 +51,17 @@ class Layout:
     columns: Mapping[str, Collection[str]]
     required: Collection[str]
 
-    def read(self, path: Path, encoding: str | None = None) -> list[Row]:
-        return self.parse(read_input(path, what="table", limit=MAX_BYTES), path, encoding)
+    def read(self, path: Path, encoding: str | None = None, warn: Warn = unheard) -> list[Row]:
+        return self.parse(read_input(path, what="table", limit=MAX_BYTES), path, encoding, warn)
 
-    def parse(self, content: bytes, path: Path, encoding: str | None = None) -> list[Row]:
+    def parse(
+        self, content: bytes, path: Path, encoding: str | None = None, warn: Warn = unheard
+    ) -> list[Row]:
         """Return the rows under the header."""
         if content.startswith(b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{path} is an old or locked workbook. Save it as XLSX or CSV.")
-        text = None if content.startswith(b"PK\x03\x04") else decode_text(content, path, encoding)
+        is_workbook = content.startswith(b"PK\x03\x04")
+        text = None if is_workbook else decode_text(content, path, encoding, warn)
         if text and re.match(r"\s*<(!doctype|html|table|\?xml)", text, re.IGNORECASE):
             raise InputError(f"{path} is a web page or XML. Save it as XLSX or CSV.")
         try:
@@ -96,7 +100,7 @@ class Layout:
 
     def _header(self, lines: _Lines) -> list[str | None] | None:
         for line, cells in islice(lines, _HEADER_WITHIN_ROWS):
-            header = self._named(cells)
+            header = [self._name_of(cell) for cell in cells[:_MOST_COLUMNS]]
             if set(self.required) <= set(header):
                 for name in filter(None, header):
                     if header.count(name) > 1:
@@ -104,36 +108,50 @@ class Layout:
                 return header
         return None
 
-    def _named(self, cells: list[str]) -> list[str | None]:
-        return [self._names.get(_plain(cell)) for cell in cells]
+    def _name_of(self, heading: str) -> str | None:
+        return self._names.get(_plain(heading)) if heading else None
 
     @cached_property
     def _names(self) -> dict[str, str]:
         return {_plain(s): name for name, others in self.columns.items() for s in (name, *others)}
 
     def _rows(self, lines: _Lines, header: list[str | None], separator: str = "") -> list[Row]:
-        rows: list[Row] = []
+        rows, columns = list[Row](), {name: at for at, name in enumerate(header) if name}
         for line, raw in lines:
-            cells = [clean_cell(cell) for cell in raw] + [""] * (len(header) - len(raw))
-            if not any(cells) or self._named(cells[: len(header)]) == header:
+            if _is_blank(raw):
                 continue
-            if separator and any(cells[len(header) :]):
+            named = {n: clean_cell(raw[at]) if at < len(raw) else "" for n, at in columns.items()}
+            if all(self._name_of(cell) == name for name, cell in named.items()):
+                continue
+            if separator and not _is_blank(raw[len(header) :]):
                 raise InputError(
                     f"line {line} has more cells than the header. "
                     f"Put quotes around a value that holds {separator!r}."
                 )
             if len(rows) == MAX_ROWS:
                 raise _too_long()
-            named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
             rows.append(Row(line, named))
         return rows
 
 
+def _is_blank(cells: list[str]) -> bool:
+    return not (any(cells) and clean_cell("".join(cells)))
+
+
 def _split(text: str, separator: str) -> _Lines:
+    line, length = 1, 0
+
+    def written() -> Iterator[str]:
+        nonlocal length
+        for found in re.finditer(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n", text):
+            if (length := length + found.end() - found.start()) > _LONGEST_ROW:
+                raise InputError(
+                    f"line {line} has more than {_LONGEST_ROW:,} characters, the limit."
+                )
+            yield found[0]
+
     # A quote that is never closed swallows the rows below it in silence, and this mark with them.
-    marked = io.StringIO(f"{text}\n{_END}", newline="")
-    reader = csv.reader(marked, delimiter=separator, skipinitialspace=True)
-    line = 1
+    reader = csv.reader(chain(written(), [_END]), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
             if cells and _END in cells[-1]:
@@ -141,7 +159,7 @@ def _split(text: str, separator: str) -> _Lines:
                     raise InputError(f"line {line} opens a quote that is never closed.")
                 return
             yield line, cells
-            line = reader.line_num + 1
+            line, length = reader.line_num + 1, 0
     except csv.Error:
         raise InputError(f"line {line} has a cell without end. Is a quote never closed?") from None
 

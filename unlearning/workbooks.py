@@ -6,9 +6,11 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from datetime import date
-from typing import Any
+from typing import IO, Any
 
-import openpyxl
+from defusedxml import ElementTree
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.xml.constants import ARC_STYLE
 
 from unlearning.errors import InputError
 from unlearning.files import MEGABYTE
@@ -17,6 +19,9 @@ MAX_UNPACKED_BYTES = 512 * MEGABYTE
 _MOST_COLUMNS = 256
 # A spreadsheet keeps fifteen digits of a number, and turns the rest into zeros.
 _EXACT_BELOW = 10**15
+# A sheet that was formatted down to its end has a million such rows, which openpyxl is slow over.
+_EMPTY_ROWS = re.compile(rb'(?:<row r="[^>]*(?:(?<=/)>|>(?:<c [^>]*(?:(?<=/)>|></c>))*+</row>))++')
+_MOST_EMPTY_BYTES, _MOST_EMPTY_CELLS = 150 * MEGABYTE, 300_000
 
 Lines = Iterator[tuple[int, list[str]]]
 
@@ -35,7 +40,10 @@ def visible_sheets(content: bytes) -> dict[str, Lines]:
                 "it is an archive or another kind of workbook. Save it as XLSX or CSV."
             )
         with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True)
+            reader.archive = _Unformatted(io.BytesIO(content))
+            reader.read()
+            book = reader.wb
     except InputError:
         raise
     except Exception as error:
@@ -45,12 +53,60 @@ def visible_sheets(content: bytes) -> dict[str, Lines]:
     return {s.title: _lines(s) for s in book.worksheets if s.sheet_state == "visible"}
 
 
+class _Unformatted(zipfile.ZipFile):
+    """A workbook without its looks. openpyxl refuses many styles that spreadsheets accept."""
+
+    def open(self, name: Any, *given: Any, **named: Any) -> IO[bytes]:
+        file = super().open(name, *given, **named)
+        if name == ARC_STYLE:
+            return io.BytesIO(_number_formats(file))
+        return io.BufferedReader(_FilledRows(file)) if "worksheets/" in str(name) else file
+
+
+def _number_formats(file: IO[bytes]) -> bytes:
+    with file:
+        styles = ElementTree.parse(file).getroot()
+    styles[:] = [part for part in styles if part.tag.endswith(("}numFmts", "}cellXfs"))]
+    for style in styles.iterfind("{*}cellXfs/{*}xf"):
+        style.attrib, style[:] = {"numFmtId": style.get("numFmtId", "0")}, []
+    written: bytes = ElementTree.tostring(styles)
+    return written
+
+
+class _FilledRows(io.RawIOBase):
+    """A row that a piece's end cuts in two stays, which does no harm."""
+
+    def __init__(self, sheet: IO[bytes]) -> None:
+        self._sheet, self._piece, self._dropped = sheet, io.BytesIO(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (count := self._piece.readinto(buffer)) and (raw := self._sheet.read(MEGABYTE)):
+            self._piece = io.BytesIO(filled := _EMPTY_ROWS.sub(b"", raw))
+            self._dropped += len(raw) - len(filled)
+            if self._dropped > _MOST_EMPTY_BYTES:
+                raise _too_empty()
+        return count
+
+
+def _too_empty() -> InputError:
+    return InputError("it has too many empty rows. Delete them, or save it as CSV.")
+
+
 def _lines(sheet: Any) -> Lines:
     # Some programs state a size that leaves rows out.
     sheet.reset_dimensions()
+    empty = 0
     try:
         for number, row in enumerate(sheet.iter_rows(), start=1):
-            yield number, [_text(cell.value, cell.number_format) for cell in row[:_MOST_COLUMNS]]
+            if row and any(cell.value is not None for cell in row[:_MOST_COLUMNS]):
+                yield number, [_text(c.value, c.number_format) for c in row[:_MOST_COLUMNS]]
+            elif (empty := empty + min(len(row), _MOST_COLUMNS)) > _MOST_EMPTY_CELLS:
+                raise _too_empty()
+    except InputError:
+        raise
     except Exception as error:
         raise _damaged(error) from None
 

@@ -27,7 +27,8 @@ class FaissIndex:
     """`is_raw` keeps the vectors' lengths, for sifting. Only the other kind can search."""
 
     def __init__(self, dimension: int, *, is_raw: bool) -> None:
-        self._is_raw, self._flat = is_raw, faiss.IndexFlatIP(dimension)
+        self._is_raw = is_raw
+        self._flat: Any = faiss.IndexFlatIP(dimension)
         self._keys = np.empty((0, 2), dtype=object)
         self._groups = np.empty(0, dtype=f"U{GROUP_LETTERS}")
         self._clustered: Any = None

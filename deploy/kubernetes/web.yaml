@@ -44,7 +44,7 @@ metadata:
   name: web
   # By default, ingress-nginx refuses bodies over 1 MB, spools photos to disk, and logs secret links.
   annotations:
-    nginx.ingress.kubernetes.io/proxy-body-size: 12m
+    nginx.ingress.kubernetes.io/proxy-body-size: "0"
     nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
     nginx.ingress.kubernetes.io/proxy-buffering: "off"
     nginx.ingress.kubernetes.io/enable-access-log: "false"

@@ -8,15 +8,48 @@ from typing import Any
 
 import waitress
 from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
 from django.core.wsgi import get_wsgi_application
 from django.db import connections
+from django.template.loader import render_to_string
 from django.urls import get_resolver
+from waitress.channel import HTTPChannel
+from waitress.task import ErrorTask
+from waitress.utilities import RequestEntityTooLarge
 
 from vestige.core.errors import InputError
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 8000
 _MOST_PROCESSES = 4
+
+
+class _TooLarge(RequestEntityTooLarge):
+    def to_response(self, ident: str | None = None) -> Any:
+        """`body` is the path that was asked for."""
+        # These need the apps, which have been loaded by now.
+        from vestige.api.middleware import is_for_programs
+        from vestige.api.problems import problem_of
+
+        if is_for_programs(self.body):
+            kind, text = (
+                "application/problem+json",
+                problem_of(RequestDataTooBig()).model_dump_json(),
+            )
+        else:
+            kind, text = "text/html; charset=utf-8", render_to_string("413.html")
+        return f"{self.code} {self.reason}", [("Content-Type", kind)], text.encode()
+
+
+class _Refusal(ErrorTask):
+    """The server refuses a large body before Django hears of it."""
+
+    request: Any
+
+    def execute(self) -> None:
+        if isinstance(self.request.error, RequestEntityTooLarge):
+            self.request.error = _TooLarge(self.request.path)
+        super().execute()
 
 
 class Server:
@@ -49,6 +82,7 @@ class Server:
             "trusted_proxy_headers": {"x-forwarded-for", "x-forwarded-proto"},
         }
         most = settings.FILE_UPLOAD_MAX_MEMORY_SIZE
+        HTTPChannel.error_task_class = _Refusal
         waitress.serve(
             application,
             sockets=[self._socket],

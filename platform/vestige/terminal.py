@@ -95,3 +95,7 @@ def warned(warnings: Sequence[str]) -> Exit:
     for warning in warnings:
         print(f"Warning: {warning}", file=sys.stderr)
     return Exit.FAILED if warnings else Exit.DONE
+
+
+def warn(message: str) -> None:
+    print(f"Warning: {message}", file=sys.stderr)

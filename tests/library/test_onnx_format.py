@@ -34,6 +34,35 @@ class Viewed(nn.Module):
         return functional.normalize(embedding), embedding.norm(dim=1)
 
 
+class Normalising(nn.Module):
+    def __init__(self, normalise):
+        super().__init__()
+        self.normalise, self.network = normalise, zoo.network("mobilefacenet")
+
+    def forward(self, x):
+        return self.network(self.normalise(x))
+
+
+@pytest.mark.parametrize(
+    "normalise",
+    [
+        lambda x: (x - 127.5) * (1 / 127.5),
+        lambda x: x / 127.5 - 1,
+        lambda x: (x / 255 - torch.full((1, 3, 1, 1), 0.5)) / 0.5,
+        lambda x: (x - 0.5) * 2,
+    ],
+)
+def test_a_graph_that_normalises_its_own_input_is_not_normalised_twice(normalise, tmp_path):
+    crops, embedded = np.random.default_rng(0).integers(256, size=(2, 112, 112, 3), dtype="u1"), []
+    for name, first in (("own.onnx", normalise), ("plain.onnx", nn.Identity())):
+        network, blank = Normalising(first).eval(), torch.zeros(1, 3, 112, 112)
+        torch.onnx.export(network, (blank,), tmp_path / name, dynamo=False)
+        embedded.append(load_model(tmp_path / name).embed(crops))
+    assert (
+        np.abs(embedded[0] - embedded[1]).max() < 0.01 * np.abs(np.diff(embedded[1], axis=0)).max()
+    )
+
+
 EXPORTS = {
     "opset 9": ("iresnet", {"opset_version": 9}),
     "opset 11, batch of 1": ("iresnet", {"opset_version": 11, "batch": 1}),

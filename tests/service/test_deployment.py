@@ -15,7 +15,6 @@ import httpx
 import kubernetes_validate
 import pytest
 import yaml
-from django.conf import settings
 
 from tests.service.installations import SERVER, wait_until
 from tests.service.steps import photos_of
@@ -72,10 +71,8 @@ def test_compose_and_kubernetes_are_valid_and_run_the_same_commands(tmp_path):
     # A database in the same namespace must stay in reach.
     assert set(policy["spec"]["podSelector"]["matchExpressions"][0]["values"]) == set(pods)
     nginx = {key.partition("/")[2]: v for key, v in ingress["metadata"]["annotations"].items()}
-    assert (
-        int(nginx["proxy-body-size"].removesuffix("m")) << 20
-        >= settings.DATA_UPLOAD_MAX_MEMORY_SIZE
-    )
+    # Our own server refuses a large body, with a page that says what to do.
+    assert nginx["proxy-body-size"] == "0"
     assert (nginx["proxy-request-buffering"], nginx["enable-access-log"]) == ("off", "false")
 
 

@@ -1,6 +1,7 @@
 """An identifier as people type it is never merged with another, and never passed over."""
 
 import unicodedata
+from pathlib import Path
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -25,6 +26,7 @@ from vestige.cases.models import Case
 from vestige.cli.main import main
 from vestige.core.errors import ConflictError, NearMissError
 from vestige.gallery.spellings import are_alike
+from vestige.intake.training_lists import Matching, read_list
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.casework import approval, closing, lookalikes
 from vestige.workflow.casework.filing import file_case
@@ -163,3 +165,11 @@ def test_the_page_and_the_api_show_it_too(gallery, client_of):
 
     engineer.do(f"models/{model.id}/declare/", **body, near_misses="different")
     assert [standing(each).status for each in ("orl-21", "orl-22")] == ["trained", "not_trained"]
+
+
+@pytest.mark.parametrize("saved_as", ["cp1250", "cp852"])
+def test_a_list_in_another_code_page_cannot_clear_whom_it_names(gallery, saved_as):
+    enrol("Michał Wałęsa", photos_of("orl-30")[:1])
+    handed = read_list("person\nMichał Wałęsa\n".encode(saved_as), Path("list"))
+    with pytest.raises(NearMissError, match="line 2"):
+        Matching(handed).check_decided()

@@ -1,15 +1,21 @@
+import io
 import re
+from contextlib import closing
 from datetime import timedelta
+from http.client import HTTPConnection
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+from PIL import Image, ImageFile
 
+from tests.service.calling import Api
 from tests.service.steps import enrol, photos_of, send, unverified
 from vestige.cases.evidence import Evidence
 from vestige.cases.models import Case
+from vestige.core import visitors
 from vestige.gallery.vault import Shelf
 from vestige.portal.models import Submission
 from vestige.workflow.casework import submissions
@@ -79,6 +85,41 @@ def test_the_form_cannot_flood_a_mailbox_or_carry_words_into_it(visitor, mailbox
     ]
     assert (statuses, len(mailbox.mails)) == ([302, 302, 302, 400], 3)
     assert "Buy now" not in mailbox.mails[0].as_string()
+
+
+def test_a_refused_form_counts_and_past_the_limit_no_photo_is_opened(visitor, monkeypatch):
+    for _ in range(30):
+        assert submit(visitor, photos=photo(b"words")).status_code == 400
+    monkeypatch.setattr(submissions, "check_photos", None)
+    refused = submit(visitor, photos=photo(photos_of("orl-21")[5]))
+    assert (refused.status_code, "Try again in an hour" in refused.text) == (429, True)
+    assert visitor.post("/erase/", {}, REMOTE_ADDR="192.0.2.1").status_code == 400
+
+
+def test_the_server_does_not_unpack_a_huge_photo(visitor, monkeypatch):
+    Image.new("1", (8900, 8900)).save(file := io.BytesIO(), "PNG", transparency=0)
+    monkeypatch.setattr(ImageFile.ImageFile, "load", None)
+    assert submit(visitor, photos=photo(file.getvalue())).status_code == 302
+
+
+def test_calls_without_a_valid_key_are_limited_and_those_with_one_go_on(visitor, monkeypatch):
+    monkeypatch.setattr(visitors, "CALLS", "3/hour")
+    sent = [{}, {"Authorization": "Bearer wrong"}] * 2
+    answers = [visitor.get("/api/v1/requests/", headers=each) for each in sent]
+    assert [answer.status_code for answer in answers] == [401, 401, 401, 429]
+    assert int(answers[-1]["Retry-After"]) > 0
+    assert Api("dpo").get("requests/").status_code == 200
+
+
+@pytest.mark.slow
+def test_a_body_over_the_limit_gets_a_page_or_a_problem(blank):
+    with blank.running("serve", "--port", "0") as server:
+        (port,) = re.findall(r":(\d+)/", server.stdout.readline())
+        for path, said in (("/erase/", "choose fewer files"), ("/api/v1/people/", "too_large")):
+            with closing(HTTPConnection("127.0.0.1", int(port))) as browser:
+                browser.request("POST", path, headers={"Content-Length": str(12 << 20)})
+                answer = browser.getresponse()
+                assert (answer.status, said in answer.read().decode()) == (413, True)
 
 
 def test_a_bad_photo_or_a_dead_mail_server_is_named_and_leaves_nothing(visitor, mailbox):

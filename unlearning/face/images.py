@@ -3,6 +3,8 @@
 import io
 import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pillow_heif
@@ -14,6 +16,7 @@ from unlearning.files import MEGABYTE
 
 MAX_BYTES = 100 * MEGABYTE
 MAX_PIXELS = 80_000_000
+_MOST_CHECKED_PIXELS = 13_000_000
 # Pillow can hand other formats, such as EPS, to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "TIFF", "BMP", "PPM")
 SUFFIXES = frozenset(
@@ -34,6 +37,31 @@ pillow_heif.register_heif_opener()
 
 
 def decode_photo(content: bytes) -> Pixels:
+    with _opened(content) as image:
+        return np.array(_as_rgb(_upright(image)))
+
+
+def check_photo(content: bytes) -> None:
+    """In bounded memory, for whoever serves strangers. Of a large one, only the header is read."""
+    with _opened(content) as image:
+        if image.width * image.height <= _MOST_CHECKED_PIXELS:
+            image.load()
+
+
+def thumbnail_of(content: bytes, side: int) -> Image.Image:
+    with _opened(content) as image:
+        image.draft(None, (side, side))
+        small = _upright(image)
+        # Whole pixels first, which takes no copy at full size.
+        if (step := max(small.size) // (4 * side)) > 1:
+            size = (-(-small.width // step), -(-small.height // step))
+            small = small.resize(size, Image.Resampling.NEAREST)
+        (small := _as_rgb(small)).thumbnail((side, side))
+        return small
+
+
+@contextmanager
+def _opened(content: bytes) -> Iterator[Image.Image]:
     too_large = InputError(f"The photo has more than {MAX_PIXELS // 10**6} megapixels, the limit.")
     try:
         with (
@@ -42,7 +70,7 @@ def decode_photo(content: bytes) -> Pixels:
         ):
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
-            return np.array(_as_rgb(_upright(image)))
+            yield image
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from unlearning.encodings import Warn, unheard
 from unlearning.errors import InputError
 from unlearning.face import images
 from unlearning.face.alignment import Aligner, NoFaceError
 from unlearning.face.crop_cache import CropCache
 from unlearning.face.people import FacePhoto, Use
-from unlearning.files import read_input, write_atomically
+from unlearning.files import is_litter, read_input, write_atomically
 from unlearning.progress import Progress, silent
 from unlearning.tables import Layout, Row, clean_identifier
 
@@ -45,8 +46,9 @@ class Listing:
         return f"Line {self.line}, {self.path.name}" if self.line else str(self.path)
 
 
-def read_manifest(path: Path, encoding: str | None = None) -> list[Listing]:
-    return listings_in(LAYOUT.read(path, encoding), path, partial(_locate, folder=path.parent))
+def read_manifest(path: Path, encoding: str | None = None, warn: Warn = unheard) -> list[Listing]:
+    rows = LAYOUT.read(path, encoding, warn)
+    return listings_in(rows, path, partial(_locate, folder=path.parent))
 
 
 def listings_in(rows: Sequence[Row], path: Path, locate: Callable[[str], Path]) -> list[Listing]:
@@ -104,7 +106,7 @@ def read_folder(folder: Path) -> list[Listing]:
         for path in sorted(folder.glob("*/**/*"))
         if path.suffix.lower() in images.SUFFIXES
         and (parts := path.relative_to(folder).parts)
-        and not any(part.startswith((".", "__MACOSX")) for part in parts)
+        and not any(is_litter(part) for part in parts)
     ]
     if not listings:
         raise InputError(f"{folder} is not a folder that holds a folder of photos for each person.")
@@ -118,8 +120,12 @@ def load_photos(
     *,
     cache: CropCache | None = None,
     skip_faceless: bool = False,
+    passes_over: Callable[[Listing, InputError], bool] | None = None,
 ) -> list[FacePhoto]:
-    """Align every photo, or name the ones that cannot be used. None is passed over unasked."""
+    """Align every photo, or name the ones that cannot be used. None is passed over unasked.
+
+    `passes_over` is asked about each of those, with the cause.
+    """
     photos, faults = [], []
     make = cache.photo if cache else FacePhoto.from_file
     with cache.room_for(len(listings)) if cache else nullcontext():
@@ -128,7 +134,8 @@ def load_photos(
                 content = read_input(listing.path, what="photo", limit=images.MAX_BYTES)
                 photos.append(make(content, person=listing.person, use=listing.use, align=align))
             except InputError as error:
-                if not (skip_faceless and isinstance(error, NoFaceError)):
+                is_skipped = skip_faceless and isinstance(error, NoFaceError)
+                if not (is_skipped or (passes_over and passes_over(listing, error))):
                     faults.append(f"{listing.place}: {error}")
             if len(faults) == _ERRORS_SHOWN:
                 break

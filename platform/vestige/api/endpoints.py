@@ -1,6 +1,7 @@
 """Take a call through its checks, in an order that tells an outsider nothing."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from django.db.models import Model
@@ -17,6 +18,7 @@ from vestige.api import idempotency, inputs, paging, throttling
 from vestige.api.descriptions import described
 from vestige.api.operations import Call, Dialect, Operation, Resource
 from vestige.api.problems import problem_of
+from vestige.core import visitors
 from vestige.workflow.access import api_keys
 
 
@@ -34,11 +36,11 @@ class Endpoint(APIView):
         operation = self.operations[str(request.method).lower().replace("head", "get")]
         call = Call(request._request, None, operation.status)
         if operation.scope:
-            if (found := KeyAuthentication().authenticate(request)) is None:
-                raise exceptions.NotAuthenticated
-            call.key = found[1]
+            call.key = _key_of(request)
             throttling.count_call(call.key)
             call.require(operation.scope)
+        else:
+            visitors.count(request, visitors.CALLS)
         if shape := operation.shapes.get("body"):
             values["body"] = inputs.body_of(call.request, shape)
         if shape := operation.shapes.get("query"):
@@ -86,6 +88,15 @@ class Endpoint(APIView):
         if is_made and issubclass(shape, Resource) and shape.route:
             response["Location"] = reverse(shape.route, args=[result.pk])
         return response
+
+
+def _key_of(request: Request) -> ApiKey:
+    with suppress(AuthenticationFailed):
+        if found := KeyAuthentication().authenticate(request):
+            key: ApiKey = found[1]
+            return key
+    visitors.count(request, visitors.CALLS)
+    raise exceptions.NotAuthenticated
 
 
 def no_such_route(request: HttpRequest, dialect: Dialect, **path: str) -> HttpResponse:

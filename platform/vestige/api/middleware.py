@@ -14,9 +14,13 @@ _HEADERS = {
 }
 
 
+def is_for_programs(path: str) -> bool:
+    return path.startswith(_PREFIXES)
+
+
 def past_the_pages(get_response: _Handler) -> _Handler:
     def answer(request: HttpRequest) -> HttpResponseBase:
-        if not request.path_info.startswith(_PREFIXES):
+        if not is_for_programs(request.path_info):
             return get_response(request)
         try:
             match = resolve(request.path_info)

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from unlearning.face.images import decode_photo
+from unlearning.face.images import check_photo
 from unlearning.files import MEGABYTE
 from vestige.core.errors import InputError
 from vestige.gallery.descriptions import Description, catch_up
@@ -28,7 +28,7 @@ def check_photos(photos: Sequence[bytes], *, most: int = MAX_PHOTOS) -> None:
         raise InputError(f"Send at most {most} photos.")
     for number, content in enumerate(photos, start=1):
         try:
-            decode_photo(content)
+            check_photo(content)
         except InputError as error:
             raise InputError(f"Photo {number}: {error}") from None
 

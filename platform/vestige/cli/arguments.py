@@ -23,6 +23,7 @@ def erase_face(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--rekey", type=Path, metavar="KEY.npy", help="give it a new key, and write that here"
     )
+    _skipping(parser)
     run_flags(parser)
     _photos_and_profile(parser)
 
@@ -46,6 +47,7 @@ def audit_face(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write the report with its plots")
     parser.add_argument("--seed", type=seed, default=0)
+    _skipping(parser)
     _photos_and_profile(parser)
 
 
@@ -56,7 +58,7 @@ def train_face(parser: ArgumentParser) -> None:
     start = parser.add_mutually_exclusive_group(required=True)
     start.add_argument("--architecture", help="iresnet18 to iresnet100, mobilefacenet, resnet50")
     start.add_argument("--from", dest="start", help="a model file, or microsoft/resnet-50")
-    parser.add_argument("--skip-faceless", action="store_true", help="pass over such photos")
+    _skipping(parser)
     run_flags(parser)
     _photos_and_profile(parser)
 
@@ -64,6 +66,7 @@ def train_face(parser: ArgumentParser) -> None:
 def train_decoder(parser: ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, required=True, help="the model from before")
     parser.add_argument("--people", type=Path, required=True, help=f"the pool, as {_PEOPLE}")
+    _skipping(parser)
     run_flags(parser)
     _photos_and_profile(parser)
 
@@ -97,6 +100,7 @@ def register_model(parser: ArgumentParser) -> None:
         "--base", type=Path, help="where its training began; it saw none of your people"
     )
     _listing(parser)
+    _skipping(parser)
     _photos_and_profile(parser, cached=False)
 
 
@@ -121,6 +125,7 @@ def _training(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--declared-in", required=True, help="who says so, for certificates to cite"
     )
+    parser.add_argument("--encoding", help=_ENCODING)
     _listing(parser)
 
 
@@ -186,9 +191,7 @@ def import_photos(parser: ArgumentParser) -> None:
 
 def _enrolling(parser: ArgumentParser) -> None:
     parser.add_argument("--model", help="the registered model, if there are several")
-    parser.add_argument(
-        "--skip-unusable", action="store_true", help="enrol a person without their bad photos"
-    )
+    _skipping(parser)
     parser.add_argument(
         "--returning", action="append", default=[], metavar="ID", help="somebody who was erased"
     )
@@ -264,10 +267,22 @@ def _settings(parser: _ActionsContainer) -> None:
     )
 
 
+def _skipping(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--skip-unusable",
+        "--skip-faceless",
+        action="store_true",
+        help="name and pass over photos that are damaged or show no face, but never a subject's",
+    )
+
+
 def _photos_and_profile(parser: ArgumentParser, *, cached: bool = True) -> None:
+    parser.add_argument("--encoding", help=f"of --people, {_ENCODING}")
     parser.add_argument("--aligned", action="store_true", help="photos are the model's crops")
     if cached:
         parser.add_argument("--cache", type=Path, metavar="DIR", help="keep aligned crops here")
+    else:
+        parser.set_defaults(cache=None)
     add = parser.add_argument_group(
         "how the owner runs the model (default: its format's way)"
     ).add_argument

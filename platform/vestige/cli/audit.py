@@ -40,7 +40,7 @@ def audit(arguments: Namespace) -> Exit:
         report = audit_face(
             before,
             after,
-            inputs.photos(arguments, listings, before, progress),
+            inputs.photos(arguments, listings, before, progress, subjects),
             subject=subjects[0],
             policy=arguments.policy,
             base=base,

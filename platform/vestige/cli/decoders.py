@@ -9,7 +9,6 @@ from audits.face.decoder.own import OwnDecoder
 from audits.face.decoder.settings import parse_decoder_settings
 from audits.face.decoder.training import train_decoder
 from unlearning.face.formats import load_model
-from unlearning.face.manifest import read_manifest
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
 from vestige.cli.outputs import check_output, write_output
@@ -26,7 +25,7 @@ def train(arguments: Namespace) -> None:
     settings, out = inputs.settings(arguments.set), arguments.out
     parse_decoder_settings(settings)
     check_output(out, [arguments.model, arguments.people])
-    listings = [x for x in read_manifest(arguments.people) if not x.use.audit_only]
+    listings = [x for x in inputs.manifest(arguments) if not x.use.audit_only]
     model = load_model(arguments.model, inputs.profile(arguments))
     with terminal.showing_progress() as progress:
         decoder = train_decoder(

@@ -38,7 +38,7 @@ def erase(arguments: Namespace) -> None:
     with terminal.showing_progress() as progress:
         erasure = erase_face(
             model,
-            inputs.photos(arguments, listings, model, progress),
+            inputs.photos(arguments, listings, model, progress, subjects),
             subjects=subjects,
             method=arguments.method,
             settings=settings,

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from unlearning.face.profile import Profile, parse_profile
 from unlearning.files import MEGABYTE, read_input
 from unlearning.progress import Progress
 from unlearning.tables import clean_identifier
+from vestige import terminal
 from vestige.core.errors import InputError
 
 
@@ -38,17 +40,42 @@ def cache(arguments: Namespace, model: FaceModel, *, purpose: str = "") -> CropC
     return arguments.cache and CropCache(arguments.cache, model.crop_shape, made_by + purpose)
 
 
+def manifest(arguments: Namespace) -> list[Listing]:
+    path = arguments.people
+    return read_manifest(path, arguments.encoding, terminal.warn) if path else []
+
+
 def subjects_and_listings(arguments: Namespace) -> tuple[list[str], list[Listing]]:
     subjects = list(dict.fromkeys(map(clean_identifier, arguments.subject)))
-    listings = read_manifest(arguments.people)
+    listings = manifest(arguments)
     check_subjects(subjects, ((listing.person, listing.use) for listing in listings))
     return subjects, listings
 
 
 def photos(
-    arguments: Namespace, listings: list[Listing], model: FaceModel, progress: Progress
+    arguments: Namespace,
+    listings: list[Listing],
+    model: FaceModel,
+    progress: Progress,
+    subjects: Collection[str] = (),
 ) -> list[FacePhoto]:
-    return load_photos(listings, aligner(arguments, model), progress, cache=cache(arguments, model))
+    could_skip = False
+
+    def passes_over(listing: Listing, error: InputError) -> bool:
+        nonlocal could_skip
+        if listing.person in subjects:
+            return False
+        if arguments.skip_unusable:
+            terminal.warn(f"Passed over: {listing.place}: {error}")
+        could_skip = not arguments.skip_unusable
+        return not could_skip
+
+    align, crops = aligner(arguments, model), cache(arguments, model)
+    try:
+        return load_photos(listings, align, progress, cache=crops, passes_over=passes_over)
+    except InputError as error:
+        advice = "\nMend them, or give --skip-unusable to pass over other people's." * could_skip
+        raise InputError(f"{error}{advice}") from None
 
 
 def templates(path: Path, model: FaceModel) -> dict[str, Vectors]:

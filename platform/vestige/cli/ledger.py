@@ -1,14 +1,17 @@
 """`vestige ledger`."""
 
-import json
 import re
 from argparse import Namespace
 from pathlib import Path
 
+from unlearning.encodings import decode_text
+from unlearning.files import MEGABYTE, read_input
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.ledger.chain import check_export
 from vestige.startup import start_existing
+
+_LARGEST_EXPORT = 8192 * MEGABYTE
 
 
 def check(arguments: Namespace) -> Exit:
@@ -25,13 +28,8 @@ def check(arguments: Namespace) -> Exit:
 def _check_file(path: Path, key: str) -> Exit:
     if not re.fullmatch(r"[0-9a-f]{64}", key := "".join(key.lower().split())):
         raise InputError("Give --key: the ledger's key, as any of its certificates prints it.")
-    try:
-        with path.open("rb") as file:
-            encoding = json.detect_encoding(file.read(4))
-        with path.open(encoding=encoding, errors="replace") as lines:
-            last = check_export(lines, key)
-    except OSError as error:
-        raise InputError(f"The export {path} cannot be read: {error.strerror}.") from None
+    content = read_input(path, what="export", limit=_LARGEST_EXPORT)
+    last = check_export(decode_text(content, path).split("\n"), key)
     print(f"The chain holds up to entry {last.sequence}: {last.sha256}")
     print(f"That was its end at {last.at}. A certificate issued before then names no later entry.")
     return Exit.DONE

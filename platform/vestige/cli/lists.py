@@ -93,7 +93,7 @@ def check(arguments: Namespace) -> Exit:
 def handed_in(arguments: Namespace, *, is_complete: bool) -> HandedList:
 
     return replace(
-        HandedList() if arguments.saw_nobody else _read(arguments.people),
+        HandedList() if arguments.saw_nobody else _read(arguments.people, arguments.encoding),
         is_complete=is_complete or arguments.saw_nobody,
         source=arguments.declared_in,
         near_misses=arguments.near_misses,
@@ -102,7 +102,9 @@ def handed_in(arguments: Namespace, *, is_complete: bool) -> HandedList:
 
 def _read(path: Path, encoding: str | None = None) -> HandedList:
 
-    return read_list(read_input(path, what="manifest", limit=MAX_BYTES), path, encoding)
+    return read_list(
+        read_input(path, what="manifest", limit=MAX_BYTES), path, encoding, terminal.warn
+    )
 
 
 def previewed(arguments: Namespace, handed: HandedList, target: Target | None) -> bool:

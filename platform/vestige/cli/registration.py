@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections import defaultdict
 
 from unlearning.face.formats import load_model
-from unlearning.face.manifest import Listing, load_photos, read_manifest
+from unlearning.face.manifest import Listing
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
 from vestige.core.errors import InputError
@@ -25,11 +25,11 @@ def register(arguments: Namespace) -> None:
     if arguments.dry_run and source is None:
         raise InputError("--dry-run shows what a list changes, so it needs --declared-in.")
     profile = inputs.profile(arguments)
-    listings = read_manifest(arguments.people) if arguments.people else []
+    listings = inputs.manifest(arguments)
     opened = load_model(arguments.model, profile)
     base = arguments.base and load_model(arguments.base, profile)
     with terminal.showing_progress() as progress:
-        sample = load_photos(_sample(listings), inputs.aligner(arguments, opened), progress)
+        sample = inputs.photos(arguments, _sample(listings), opened, progress)
 
     start()
 

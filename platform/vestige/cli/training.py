@@ -1,13 +1,12 @@
 """`vestige train face` and `vestige evaluate face`. They work on files alone."""
 
-import sys
 from argparse import Namespace
 from pathlib import Path
 
 from audits.face.pairs import CENTRAL_FACE, pair_accuracy, read_pairs
 from unlearning.face.formats import load_model
 from unlearning.face.formats.base import FaceModel
-from unlearning.face.manifest import load_photos, read_folder, read_manifest
+from unlearning.face.manifest import read_folder
 from unlearning.face.people import Use
 from unlearning.face.settings import TrainingSettings, parse_as
 from unlearning.face.starts import new_model, open_checkpoint, with_embedding_layer
@@ -23,24 +22,14 @@ def train(arguments: Namespace) -> None:
     settings, out = inputs.settings(arguments.set), arguments.out
     parse_as(TrainingSettings, settings, "training")
     check_output(out, [arguments.people, arguments.start and Path(arguments.start)])
-    listings = (
-        read_manifest(arguments.people) if arguments.people else read_folder(arguments.photos)
-    )
+    listings = inputs.manifest(arguments) if arguments.people else read_folder(arguments.photos)
     listings = [listing for listing in listings if listing.use in _TRAINED_ON]
     model, fresh = _start(arguments)
     model.check_trainable()
     inputs.check_suffix(out, model)
 
     with terminal.showing_progress() as progress:
-        photos = load_photos(
-            listings,
-            inputs.aligner(arguments, model),
-            progress,
-            cache=inputs.cache(arguments, model),
-            skip_faceless=arguments.skip_faceless,
-        )
-        if skipped := len(listings) - len(photos):
-            print(f"Photos skipped because no face was found: {skipped}", file=sys.stderr)
+        photos = inputs.photos(arguments, listings, model, progress)
         trained = train_face(
             model,
             photos,
@@ -66,7 +55,7 @@ def _start(arguments: Namespace) -> tuple[FaceModel, bool]:
 
 def evaluate(arguments: Namespace) -> None:
     pairs = read_pairs(arguments.pairs, arguments.photos)
-    listings = read_manifest(arguments.people) if arguments.people else []
+    listings = inputs.manifest(arguments)
     model = load_model(arguments.model, inputs.profile(arguments))
     with terminal.showing_progress() as progress:
         measured = pair_accuracy(

@@ -35,7 +35,7 @@ def decrypt(key: bytes, context: str, stored: bytes) -> bytes | None:
 def encrypt_pieces(key: bytes, context: str, content: Iterable[bytes]) -> Iterator[bytes]:
     """In numbered pieces, since AES-GCM takes at most 2 GB at once. The last is a short one."""
     held, numbers = bytearray(), count()
-    for given in map(memoryview, content):
+    for given in content:
         for start in range(0, len(given), PIECE_BYTES):
             held += given[start : start + PIECE_BYTES]
             if len(held) >= PIECE_BYTES:

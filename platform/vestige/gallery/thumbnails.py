@@ -3,9 +3,7 @@
 import base64
 import io
 
-from PIL import Image
-
-from unlearning.face.images import decode_photo
+from unlearning.face.images import thumbnail_of
 from vestige.core.errors import VestigeError
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
@@ -20,9 +18,8 @@ def picture(photo: Photo) -> str:
 def small(content: bytes | None) -> str:
     """A small JPEG within the page, so that no address serves a face. Empty if it is damaged."""
     try:
-        image = Image.fromarray(decode_photo(content or b""))
+        image = thumbnail_of(content or b"", _SIDE)
     except VestigeError:
         return ""
-    image.thumbnail((_SIDE, _SIDE))
     image.save(file := io.BytesIO(), "JPEG", quality=85)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

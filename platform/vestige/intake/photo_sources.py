@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from unlearning import tables
+from unlearning.encodings import canonical, decode_text, encoding_of
 from unlearning.face import images, manifest
 from unlearning.face.manifest import Listing
 from unlearning.face.people import Use
@@ -52,7 +53,7 @@ def opened(path: Path, remarks: Remarks, encoding: str | None = None) -> Iterato
         with in_archive(path, path, remarks, encoding) as source:
             yield source
     else:
-        yield _of_manifest(path, encoding)
+        yield _of_manifest(path, remarks, encoding)
 
 
 @contextmanager
@@ -61,7 +62,7 @@ def in_archive(
 ) -> Iterator[PhotoSource]:
     """`path` is what errors call it."""
     with _archive(file, path) as archive:
-        members = _members(archive, path, encoding)
+        members = _members(archive, path, remarks, encoding)
 
         def reader(name: Path, limit: int) -> bytes:
             return _unpacked(archive, members.get(name), limit)
@@ -69,8 +70,8 @@ def in_archive(
         yield _of_tree(path, members, reader, remarks, encoding)
 
 
-def _of_manifest(path: Path, encoding: str | None) -> PhotoSource:
-    listings = manifest.read_manifest(path, encoding)
+def _of_manifest(path: Path, remarks: Remarks, encoding: str | None) -> PhotoSource:
+    listings = manifest.read_manifest(path, encoding, remarks.warn)
     return PhotoSource(listings, _read, _citation(path.read_bytes()))
 
 
@@ -93,12 +94,12 @@ def _of_tree(
     if tables_found:
         (table,) = tables_found
         if root.is_dir():
-            source = _of_manifest(root / table, encoding)
+            source = _of_manifest(root / table, remarks, encoding)
             listed = {each.path.resolve() for each in source.listings}
             _note_unlisted((p for p in photos if (root / p).resolve() not in listed), remarks)
             return source
         content = reader(table, tables.MAX_BYTES)
-        rows = manifest.LAYOUT.parse(content, root / table, encoding)
+        rows = manifest.LAYOUT.parse(content, root / table, encoding, remarks.warn)
         listings = manifest.listings_in(rows, root / table, lambda s: _name(f"{table.parent}/{s}"))
         _note_unlisted(sorted(set(photos) - {each.path for each in listings}), remarks)
         return PhotoSource(listings, reader, _citation(content))
@@ -159,7 +160,7 @@ def _archive(file: Path | IO[bytes], path: Path) -> zipfile.ZipFile:
 
 
 def _members(
-    archive: zipfile.ZipFile, path: Path, encoding: str | None
+    archive: zipfile.ZipFile, path: Path, remarks: Remarks, encoding: str | None
 ) -> dict[Path, zipfile.ZipInfo]:
     files = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
     if len(files) > MAX_FILES:
@@ -170,8 +171,7 @@ def _members(
     if any(info.flag_bits & _ENCRYPTED for info in files):
         raise InputError(f"{path} has a password. Unpack it, and import the folder.")
     members: dict[Path, zipfile.ZipInfo] = {}
-    for info in files:
-        name = _name(_decoded(info, path, encoding))
+    for info, name in zip(files, _names(files, path, remarks, encoding), strict=True):
         if not name.parts or name.parts[0] == "..":
             raise InputError(f"{path} has an entry that lies outside it: {info.filename!r}.")
         if members.setdefault(name, info).CRC != info.CRC:
@@ -185,18 +185,16 @@ def _name(written: str) -> Path:
     return Path(os.path.normpath(forward.lstrip("/")))
 
 
-def _decoded(info: zipfile.ZipInfo, path: Path, encoding: str | None) -> str:
+def _names(
+    files: list[zipfile.ZipInfo], path: Path, remarks: Remarks, encoding: str | None
+) -> list[Path]:
     """macOS writes UTF-8 without saying so, and Windows the code page of its language."""
-    if info.flag_bits & _UTF8_NAMES:
-        return info.filename
-    for tried in filter(None, ("utf-8", encoding)):
-        try:
-            return info.filename.encode("cp437").decode(tried)
-        except (ValueError, LookupError):
-            continue
-    if encoding or not all(c.isascii() or "LATIN" in unicodedata.name(c) for c in info.filename):
-        raise InputError(f"The names in {path} are in an unknown encoding. Name it, as in cp866.")
-    return info.filename
+    unmarked = [info for info in files if not info.flag_bits & _UTF8_NAMES]
+    written = b"\n".join(info.filename.replace("\n", " ").encode("cp437") for info in unmarked)
+    used = encoding_of(written, ("utf-8", canonical(encoding or "cp437")))
+    read = decode_text(written, f"The list of names in {path}", used, remarks.warn).split("\n")
+    names = dict(zip(unmarked, read, strict=False))
+    return [_name(names.get(info, info.filename)) for info in files]
 
 
 def _unpacked(archive: zipfile.ZipFile, info: zipfile.ZipInfo | None, limit: int) -> bytes:

@@ -65,7 +65,7 @@ def read_requests(
     encoding: str | None = None,
 ) -> list[Request]:
     """The rows that can be read. `country` is for those that name none."""
-    rows = _LAYOUT.read(path, encoding)
+    rows = _LAYOUT.read(path, encoding, remarks.warn)
     if len(rows) > MAX_REQUESTS:
         raise InputError(f"{path} has more than {MAX_REQUESTS:,} requests, the limit.")
     if not rows:

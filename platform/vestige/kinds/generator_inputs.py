@@ -1,6 +1,7 @@
 """What a generator's audit is run on. An export for an outside auditor holds the same."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from operator import xor
@@ -9,6 +10,7 @@ from uuid import UUID
 from django.db.models import Count
 
 from unlearning.concept.contexts import Kind
+from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
 from unlearning.face.images import decode_photo
 from unlearning.face.people import Use
@@ -36,7 +38,10 @@ class Inputs:
         brief = Brief.read(case.id, model_id)
         if brief.kind is not Kind.PERSON:
             return cls(brief, [], [])
-        sent = list(map(decode_photo, case.evidence.photos().values()))
+        sent = []
+        for content in case.evidence.photos().values():
+            with suppress(InputError):
+                sent.append(decode_photo(content))
         references = Person.objects.filter(state=Person.State.ENROLLED, photos__use=Use.REFERENCE)
         references = references.alias(held=Count("photos")).filter(held__gte=_LEAST_OF_A_CONTROL)
         own = _photos(Person.objects.filter(id=case.record_id).first())

@@ -1,5 +1,6 @@
 """Signed checkpoints. They lie in the key folder, out of reach of whoever edits the database."""
 
+import glob
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,8 @@ from vestige.ledger import services as ledger
 from vestige.ledger.chain import GENESIS, Checkpoint, Header
 from vestige.ledger.models import Entry
 from vestige.recovery import checkpoints, journal
+
+_MOST_UNSIGNED = 300
 
 
 def public_key() -> str:
@@ -50,9 +53,15 @@ def make() -> Checkpoint | None:
     return _read(path)
 
 
+def make_if_far_behind() -> None:
+    """Each certificate checks the entries since the last one, so those must stay few."""
+    if ledger.head() - sum(each.sequence for each in read_all(last=1)) > _MOST_UNSIGNED:
+        make()
+
+
 def read_all(*, last: int | None = None) -> list[Checkpoint]:
-    paths = sorted(_folder().glob("[0-9]*.json"))
-    return list(map(_read, paths[-last:] if last else paths))
+    names = sorted(glob.glob("[0-9]*.json", root_dir=_folder()))  # noqa: PTH207
+    return [_read(_folder() / name) for name in (names[-last:] if last else names)]
 
 
 def export() -> Iterator[bytes]:

@@ -11,6 +11,7 @@ from django.shortcuts import redirect, render
 from django.utils.cache import add_never_cache_headers
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.functional import SimpleLazyObject
+from rest_framework.exceptions import Throttled
 
 from vestige.accounts.models import Duty, User
 from vestige.core.errors import (
@@ -66,6 +67,8 @@ def context(request: HttpRequest) -> dict[str, Any]:
 
 class PageMiddleware(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, Throttled):
+            return render(request, "public/too_many.html", status=429)
         if not isinstance(error, VestigeError):
             return None
         return render(request, "refusal.html", {"cause": error}, status=http_status(error))

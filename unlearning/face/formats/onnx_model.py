@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from onnx import ModelProto, TensorProto
+from onnx import TensorProto
 from onnxruntime import InferenceSession, NodeArg
 from torch import Tensor, nn
 
@@ -19,6 +19,7 @@ from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels, Vectors
 from unlearning.face.formats.base import FaceModel, outputs_agree
 from unlearning.face.formats.onnx_graph import Graph, as_tensor
+from unlearning.face.formats.onnx_input import white_of
 from unlearning.face.formats.onnx_network import OnnxNetwork
 from unlearning.face.formats.onnx_operators import OPERATORS
 from unlearning.face.formats.preprocessing import Preprocessing, crop_shape
@@ -53,10 +54,9 @@ class OnnxModel(FaceModel):
         channels_last = sides[0] != 3
         height, width = sides[:2] if channels_last else sides[1:]
         self.crop_shape = crop_shape(profile, (height, width) if height and width else None)
-        raw = _normalises_itself(proto) or self._input.type == "tensor(uint8)"
-        self._preprocess = partial(
-            Preprocessing, profile, takes_raw_pixels=raw, channels_last=channels_last
-        )
+        is_bytes = self._input.type == "tensor(uint8)"
+        white = 255 if is_bytes else white_of(proto, self._input.name)
+        self._preprocess = partial(Preprocessing, profile, white=white, channels_last=channels_last)
         self._fixed_batch = batch
         self._dimension = self._try_out()
         self._tapped: dict[tuple[int, ...], InferenceSession] = {}
@@ -245,12 +245,3 @@ def _photo_input(session: InferenceSession) -> NodeArg:
     if any(isinstance(size, int) and size > _MAX_SIDE for size in shape):
         raise InputError(f"The model's input is {shape}, and the limit is {_MAX_SIDE} on any side.")
     return inputs[0]
-
-
-def _normalises_itself(model: ModelProto) -> bool:
-    """InsightFace's test for a model from MXNet, which goes by the first nodes' names."""
-    names = [node.name for node in model.graph.node[:8]]
-    return all(
-        any(name.startswith(prefixes) for name in names)
-        for prefixes in (("Sub", "_minus"), ("Mul", "_mul"))
-    )

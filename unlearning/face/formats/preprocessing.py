@@ -12,16 +12,19 @@ _INSIGHTFACE_LEVEL = 127.5
 
 
 class Preprocessing(nn.Module):
-    """[photos, height, width, 3] from 0 to 255, to floats."""
+    """[photos, height, width, 3] from 0 to 255, to floats.
+
+    A network that normalises its own input gets black as 0, and white as `white`.
+    """
 
     mean: Tensor
     std: Tensor
 
     def __init__(
-        self, profile: Profile, *, takes_raw_pixels: bool = False, channels_last: bool = False
+        self, profile: Profile, *, white: int | None = None, channels_last: bool = False
     ) -> None:
         super().__init__()
-        mean, std = (0.0, 1.0) if takes_raw_pixels else (_INSIGHTFACE_LEVEL, _INSIGHTFACE_LEVEL)
+        mean, std = (0.0, 255 / white) if white else (_INSIGHTFACE_LEVEL, _INSIGHTFACE_LEVEL)
         self.register_buffer("mean", torch.tensor(profile.mean or mean), persistent=False)
         self.register_buffer("std", torch.tensor(profile.std or std), persistent=False)
         self._reverses = profile.channels == "bgr"

@@ -12,6 +12,7 @@ from vestige.core import places
 from vestige.jobs.leases import Lease
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
+from vestige.recovery import checkpoints
 from vestige.workflow.casework import closing, outcomes
 from vestige.workflow.erasure.statements import statement_of
 from vestige.workflow.moves import advance
@@ -23,6 +24,7 @@ class _OutdatedError(Exception):
 
 def close(lease: Lease) -> None:
     """Signing can wait on a token or a timestamp, so no transaction is open meanwhile."""
+    checkpoints.make_if_far_behind()
     closing.stop_clock(draft := Case.objects.get(id=lease.case.id))
     signed = None if outcomes.kept(draft) else sign(draft)
     try:

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from unlearning.face.alignment import NoFaceError
 from vestige.cases.discovery import discover
 from vestige.cases.models import Case, State
 from vestige.cases.traces import has_record, traces_of
+from vestige.core.errors import InputError
 from vestige.gallery import vectors
 from vestige.gallery.descriptions import Description
 from vestige.jobs.leases import Lease
@@ -49,7 +49,7 @@ def _described(case: Case, models: list[RegisteredModel], lease: Lease) -> dict[
         describer = Describer(model)
         for name, content in photos.items():
             described[name].spaces[model.id] = model.space
-            with suppress(NoFaceError):
+            with suppress(InputError):
                 describer.add_to(described[name], content)
     return described
 

@@ -1,6 +1,5 @@
 """Time the overview, the list and the case page over HTTP, and count their queries."""
 
-import argparse
 import os
 import random
 import re
@@ -9,52 +8,44 @@ import sys
 import time
 from collections.abc import Callable
 from http.client import HTTPConnection
-from pathlib import Path
 
 import numpy as np
+from django.conf import settings
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from vestige.startup import start
+from vectorstore.file_listing import files_under
+from vestige.accounts.models import User
+from vestige.cases.models import Case
+from vestige.gallery.vault import Shelf
 
-_FEW, _SAMPLES = 1000, 200
+_SAMPLES = 100
 Pages = dict[str, Callable[[], str]]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["build", "time"])
-    parser.add_argument("home", type=Path, help="a new folder for the installation")
-    parser.add_argument("--requests", type=int, default=100_000)
-    arguments, draw = parser.parse_args(), random.Random(0)
-    if arguments.home.exists() != (arguments.step == "time"):
-        parser.error("build in a new folder, then time that one")
-    os.environ["VESTIGE_HOME"] = str(arguments.home)
-    os.environ["VESTIGE_DATABASE_URL"] = os.environ.get("VESTIGE_TEST_DATABASE_URL", "")
-    start()
-    from benchmarks.pages import caseload
-    from vestige.accounts.models import Role
-    from vestige.workflow.access.team import issue_credentials
-
-    officer = issue_credentials(username="dpo", role=Role.DPO).user
-    (client := Client(SERVER_NAME="localhost")).force_login(officer)
-    if arguments.step == "build":
-        original = caseload.certified_case(officer)
-        for size in (_FEW, arguments.requests):
-            caseload.grow(original, size, draw)
-            counts = [_queries(client, page()) for page in _pages(draw).values()]
-            print(f"Queries of each page, with {size:,} requests: {counts}")
-        os.sync()
-        return
-    for name, times in _timed(_pages(random.Random()), client.cookies["sessionid"].value).items():
+def time_all() -> None:
+    (client := Client(SERVER_NAME="localhost")).force_login(User.objects.get(username="dpo"))
+    pages = _pages(random.Random())
+    queries = {name: _queries(client, page()) for name, page in pages.items()}
+    connection.close()
+    _empty_the_cache()
+    for name, times in _timed(pages, client.cookies["sessionid"].value).items():
         median, slow = np.percentile(times, [50, 95])
-        print(f"{name}: median {median:.0f} ms, 95th percentile {slow:.0f} ms")
+        print(f"{name}: {median:.0f} ms, {slow:.0f} ms at 95%, {queries[name]} queries")
+
+
+def _empty_the_cache() -> None:
+    """Of the requests' files and keys, and of SQLite's file. Folders stay cached."""
+    os.sync()
+    folders = (Shelf.CASES.folder, Shelf.CASES.key_folder)
+    paths = [path for folder in folders for path, _ in files_under(str(folder))]
+    for path in [*paths, *settings.HOME.root.glob("*.sqlite3")]:
+        os.posix_fadvise(handle := os.open(path, os.O_RDONLY), 0, 0, os.POSIX_FADV_DONTNEED)
+        os.close(handle)
 
 
 def _pages(draw: random.Random) -> Pages:
-    from vestige.cases.models import Case
-
     ids = Case.objects.values_list("id", flat=True)
     waiting, closed = list(ids.filter(closed_at=None)), list(ids.exclude(closed_at=None))
     size = len(waiting) + len(closed)
@@ -105,7 +96,3 @@ def _milliseconds(browser: HTTPConnection, address: str, session: str) -> float:
     if b"ER-" not in response.read() or response.status != 200:
         raise RuntimeError(f"{address} shows no request.")
     return 1000 * (time.perf_counter() - started)
-
-
-if __name__ == "__main__":
-    main()

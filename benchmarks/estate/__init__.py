@@ -1,0 +1,1 @@
+"""Requests and pages in an installation of many people and many certificates."""

@@ -1,1 +1,0 @@
-"""The dashboard's pages under a large caseload."""
