@@ -41,7 +41,9 @@ class Row:
                 f"A spreadsheet has turned the {column} into {written!r}. "
                 "Format the column as text, and enter it again."
             )
-        return clean_identifier(written)
+        if re.search(r"[\x00-\x1f\x7f]", identifier := clean_identifier(written)):
+            raise InputError(f"The {column} {written!r} holds a control character.")
+        return identifier
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Layout:
     def _of_text(self, text: str) -> list[Row] | None:
         if max(text.count("\n"), text.count("\r")) > MAX_ROWS + _HEADER_WITHIN_ROWS:
             raise _too_long()
+        text = text.replace("\0", "")  # Exports of fixed width pad with them.
         for separator in _SEPARATORS:
             lines = _split(text, separator)
             if header := self._header(lines):

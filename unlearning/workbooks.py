@@ -20,7 +20,10 @@ _MOST_COLUMNS = 256
 # A spreadsheet keeps fifteen digits of a number, and turns the rest into zeros.
 _EXACT_BELOW = 10**15
 # A sheet that was formatted down to its end has a million such rows, which openpyxl is slow over.
-_EMPTY_ROWS = re.compile(rb'(?:<row r="[^>]*(?:(?<=/)>|>(?:<c [^>]*(?:(?<=/)>|></c>))*+</row>))++')
+# A row without a number counts towards those below it, so only long runs of them go.
+_EMPTY_ROWS = re.compile(
+    rb'(?:<row r="[^>]*(?:(?<=/)>|>(?:<c [^>]*(?:(?<=/)>|></c>))*+</row>))++|(?:<row ?/>){100,}+'
+)
 _MOST_EMPTY_BYTES, _MOST_EMPTY_CELLS = 150 * MEGABYTE, 300_000
 
 Lines = Iterator[tuple[int, list[str]]]

@@ -71,7 +71,7 @@ def chunks_of(path: Path) -> Iterator[bytes]:
 def _chunks_from_afar(path: Path) -> Iterator[bytes]:
     pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     command = ["/bin/cat", str(path.absolute())]
-    with subprocess.Popen(command, env={"LC_ALL": "C"}, pipesize=CHUNK_BYTES, **pipes) as reader:
+    with subprocess.Popen(command, env={"LC_ALL": "C"}, **pipes) as reader:
         assert reader.stdout
         assert reader.stderr
         yield from iter(partial(reader.stdout.read, CHUNK_BYTES), b"")

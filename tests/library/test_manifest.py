@@ -42,6 +42,7 @@ def read(tmp_path):
         CLEAN.replace("train", " Train\u00a0").replace("holdout", "hold-out"),
         CLEAN.replace("ë", "e\u0308"),
         CLEAN + CLEAN,
+        CLEAN.replace("007", "007\0"),
     ],
 )
 def test_however_it_was_saved_the_rows_are_the_same(read, content):
@@ -62,6 +63,7 @@ def test_without_the_column_membership_is_unknown(read):
         (CLEAN + "c.png,Doe, Jo,train\n", "line 4 has more cells"),
         (CLEAN + "c.png,007,reference\n", "lines 2 and 4 disagree"),
         (CLEAN + "photos/a.png,8,train\n", "lines 2 and 4 give one photo to two people"),
+        (CLEAN + "c.png,\x1b[32m1,train\n", "line 4: The person .* holds a control character"),
         (b"PK\x03\x04", "damaged or truncated"),
     ],
 )

@@ -16,6 +16,7 @@ DIGEST = "sha256"
 # An identifier made from a UUID, which needs no registry (ITU-T X.667).
 _SEAL = "2.25.9578358783639126052563766594502806775"
 _SEALED = b"Vestige timestamp seal\0"
+_LONGEST_SIGNATURE = 1024
 _TIMESTAMP = "signature_time_stamp_token"
 
 
@@ -31,7 +32,9 @@ class SealingSigner(Signer):
     async def async_sign_raw(
         self, data: bytes, digest_algorithm: str, dry_run: bool = False
     ) -> bytes:
-        signature: bytes = await self._signer.async_sign_raw(data, digest_algorithm, dry_run)
+        if dry_run:
+            return bytes(_LONGEST_SIGNATURE)
+        signature: bytes = await self._signer.async_sign_raw(data, digest_algorithm)
         return signature
 
     async def unsigned_attrs(self, *given: Any, **named: Any) -> cms.CMSAttributes | None:

@@ -32,7 +32,7 @@ class Pen:
 
     def container_shape(self) -> str:
         """Found by signing nothing in particular."""
-        trial = self.signer.async_sign(bytes(32), DIGEST, use_pades=True)
+        trial = self.signer.async_sign(bytes(32), DIGEST, dry_run=True, use_pades=True)
         return shape_of(asyncio.run(trial).dump())
 
     def sign(self, pdf: bytes) -> bytes:

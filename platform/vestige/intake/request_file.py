@@ -101,7 +101,7 @@ def _request(row: Row, dates: DateColumn, usual_country: str) -> Request:
     for column, value in (("subject", subject), ("date of receipt", cells["received"])):
         if not value:
             raise InputError(f"The {column} is missing.")
-    name, email = cells.get("name", ""), cells.get("email", "")
+    name, email = " ".join(cells.get("name", "").split()), cells.get("email", "")
     if max(len(name), len(email)) > _LONGEST_DETAIL:
         raise InputError(f"A name or an email address has at most {_LONGEST_DETAIL} characters.")
     received, regime = dates.read(cells["received"]), regime_named(cells.get("regime", ""))

@@ -112,6 +112,8 @@ def work(roles: Collection[str] = presence.ROLES) -> None:
         # On a shared machine, whoever waits for a page or a call comes first.
         os.nice(10)
     app.conf.update(broker_url=settings.BROKER_URL, broker_use_ssl=broker_tls())
+    # Or each collection would go through all of torch, which takes a quarter of a light job's time.
+    gc.freeze()
     scheduler.start(roles)
     queues = [queue for queue in Queue.values if queue in roles]
     _hands.extend(_Hand(queue) for queue in queues for _ in range(_THREADS[queue]))
