@@ -45,7 +45,7 @@ def _is_enrolled(pseudonym):
 
 def _doubts_but(*dropped):
     whole = doubts.doubts
-    return lambda certificate: [doubt for doubt in whole(certificate) if doubt not in dropped]
+    return lambda *given: [doubt for doubt in whole(*given) if doubt not in dropped]
 
 
 _CLEAN = ("register", ("gate", "v1", [], True))

@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from tests.service.steps import do, filed, send, unverified, user, work
+from tests.service.steps import approved, do, filed, send, unverified, user, work
 from vestige.cases.case_file import Details
 from vestige.cases.models import Case
 from vestige.workflow.casework import approval, assignment, attachments, closing, figures
@@ -97,6 +97,16 @@ def test_the_years_figures(gallery, client_of):
         then["Days from receipt to closing"]["Median"] > 700,
     ) == (1, True)
     assert b'"Outcomes","Refused","1"' in client_of("viewer").get("/figures/?csv").getvalue()
+
+
+def test_a_list_of_certificates_takes_no_query_for_each(gallery, client_of):
+    dpo, counts = client_of("dpo"), []
+    for number in (21, 22, 23):
+        work(approved(f"orl-{number}"))
+        with CaptureQueriesContext(connection) as captured:
+            page = dpo.get("/requests/?show=closed").text
+        counts.append((len(captured), page.count('tag certified">Certified<')))
+    assert counts == [(counts[0][0], shown) for shown in (1, 2, 3)]
 
 
 def test_the_pages_queries_do_not_grow_with_the_caseload(gallery, client_of):

@@ -1,6 +1,7 @@
 """The weights, here and elsewhere, that may hold a request's person, as the record now stands."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
 
 from vestige.cases.models import Case
 from vestige.provenance.queries import record_of
@@ -8,13 +9,34 @@ from vestige.provenance.record import Standing
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 
 
+class Copies:
+    """All weights on record. It is read once, and answers for any of these requests."""
+
+    def __init__(self, cases: Iterable[Case]) -> None:
+        self.record = record_of(*(case.pseudonym for case in cases))
+        self.models = list(RegisteredModel.objects.order_by("name"))
+        self.is_stored: Callable[[ModelVersion], bool] = cache(lambda v: v.path.exists())
+
+    @cached_property
+    def versions(self) -> list[ModelVersion]:
+        return list(ModelVersion.objects.select_related("model"))
+
+    @cached_property
+    def deployments(self) -> list[Deployment]:
+        running = Deployment.objects.filter(retired_at=None).select_related("version__model")
+        return list(running.order_by("name"))
+
+
 class Holders:
-    def __init__(self, case: Case) -> None:
-        self._case, self.record = case, record_of(case.pseudonym)
-        plan = case.plan
+    def __init__(self, case: Case, copies: Copies | None = None) -> None:
+        self._case, self._copies, plan = case, copies or Copies([case]), case.plan
+        self.record = self._copies.record
+        self.may_hold: Callable[[str], bool] = cache(
+            lambda weights: self.standing(weights).may_hold
+        )
         self.models = [
             model
-            for model in RegisteredModel.objects.order_by("name")
+            for model in self._copies.models
             if plan.concerns(model) and (model.is_generator or not plan.model_exemption)
         ]
         """Those that the request speaks for, but for the recognisers that an exception keeps."""
@@ -22,13 +44,10 @@ class Holders:
     def standing(self, weights: str) -> Standing:
         return self.record.standing(weights, self._case.pseudonym, erased_at=self._case.closed_at)
 
-    def may_hold(self, weights: str) -> bool:
-        return self.standing(weights).may_hold
-
     @cached_property
     def versions(self) -> list[ModelVersion]:
         """Whether or not their files are still there."""
-        versions = ModelVersion.objects.filter(model__in=self.models).select_related("model")
+        versions = (each for each in self._copies.versions if each.model in self.models)
         return [version for version in versions if self.may_hold(version.sha256)]
 
     @cached_property
@@ -37,14 +56,15 @@ class Holders:
 
     @cached_property
     def deployments(self) -> list[Deployment]:
-        running = Deployment.objects.filter(version__model__in=self.models, retired_at=None)
-        copies = ((each, [each.sha256, *each.fetched]) for each in running.order_by("name"))
+        running = (d for d in self._copies.deployments if d.version.model in self.models)
+        copies = ((each, [each.sha256, *each.fetched]) for each in running)
         return [each for each, files in copies if any(map(self.may_hold, files))]
 
     @property
     def kept_here(self) -> list[str]:
         """A live version counts even if a restore has left us without its file."""
-        kept = (v for v in self.versions if v.state == ModelVersion.State.LIVE or v.path.exists())
+        is_stored = self._copies.is_stored
+        kept = (v for v in self.versions if v.state == ModelVersion.State.LIVE or is_stored(v))
         return [*map(str, kept), *(f"the base of {model}" for model in self.bases)]
 
     @property

@@ -1,12 +1,15 @@
 """How far a certificate can be relied on, as the record now stands. None of it is personal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
+from uuid import UUID
 
 from django.conf import settings
 from django.db import models
+from django.db.models import Max
 
-from vestige.cases.holders import Holders
+from vestige.cases.holders import Copies, Holders
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
 from vestige.certificates.statement import Erasure, Statement
@@ -30,26 +33,41 @@ KEY_REVOKED = (
 )
 
 
-def doubts(certificate: Certificate) -> list[str]:
+class _Present:
+    """How things stand now. It is read once, for a whole page of certificates."""
+
+    def __init__(self, certificates: Iterable[Certificate]) -> None:
+        self.copies = Copies(certificate.case for certificate in certificates)
+        self.version = {(v.model.name, v.number): v for v in self.copies.versions}
+        self.revoked_keys = {key.fingerprint for key in Keys(settings.HOME).all() if key.revoked_at}
+        self.received = list(
+            Receipt.objects.values_list("version__model", "sha256").annotate(Max("at"))
+        )
+        indexes = filter(None, (each.details.indexed for each in TrainingSet.all()))
+        self.back_in_a_set = {pseudonym for indexed in indexes for pseudonym in indexed.erased}
+        self._is_trained_anew = cache(partial(is_trained_anew, record=self.copies.record))
+
+    def is_undone(self, erasure: Erasure) -> bool:
+        return self._is_trained_anew(self.version[erasure.name, erasure.version])
+
+
+def doubts(certificate: Certificate, present: _Present | None = None) -> list[str]:
     statement, case = certificate.content, certificate.case
-    holders, key = Holders(case), Keys(settings.HOME).find(statement.signature.fingerprint)
-    received = Receipt.objects.filter(version__model__in=holders.models, at__gt=case.closed_at)
-
-    def is_undone(erasure: Erasure) -> bool:
-        released = ModelVersion.objects.get(model__name=erasure.name, number=erasure.version)
-        return is_trained_anew(released, holders.record)
-
+    now = present or _Present([certificate])
+    holders = Holders(case, now.copies)
+    concerned = {model.id for model in holders.models}
+    assert case.closed_at is not None
+    late = (
+        sha256 for model, sha256, at in now.received if model in concerned and at > case.closed_at
+    )
     found = {
-        FOUND_LATE: any(map(holders.may_hold, received.values_list("sha256", flat=True))),
-        CONTRADICTED: any(map(holders.may_hold, _relied_on(statement, holders))),
+        FOUND_LATE: any(map(holders.may_hold, late)),
+        CONTRADICTED: any(map(holders.may_hold, _relied_on(statement, holders, now))),
         HELD_NOW: holders.in_use,
-        TRAINED_ANEW: any(is_undone(m) for m in statement.erased_models if m.claims_unlinked),
-        GENERATOR_ANEW: any(map(is_undone, statement.erased_generators)),
-        IN_A_TRAINING_SET: any(
-            each.details.indexed and case.pseudonyms() & set(each.details.indexed.erased)
-            for each in TrainingSet.all()
-        ),
-        KEY_REVOKED: key and key.revoked_at,
+        TRAINED_ANEW: any(now.is_undone(m) for m in statement.erased_models if m.claims_unlinked),
+        GENERATOR_ANEW: any(map(now.is_undone, statement.erased_generators)),
+        IN_A_TRAINING_SET: now.back_in_a_set and now.back_in_a_set & case.pseudonyms(),
+        KEY_REVOKED: statement.signature.fingerprint in now.revoked_keys,
     }
     return [doubt for doubt, is_raised in found.items() if is_raised]
 
@@ -64,7 +82,7 @@ def is_trained_anew(released: ModelVersion, record: Record) -> bool:
     )
 
 
-def _relied_on(statement: Statement, holders: Holders) -> Iterator[str]:
+def _relied_on(statement: Statement, holders: Holders, now: _Present) -> Iterator[str]:
     """All the weights of which it says, or implies, that they do not hold the person."""
     yield from (each.sha256 for each in statement.declarations if not each.may_hold)
     yield from statement.base_models
@@ -73,7 +91,7 @@ def _relied_on(statement: Statement, holders: Holders) -> Iterator[str]:
     yield from (copy.sha256 for copy in statement.deployments if copy.model in names)
     for held in statement.held_versions:
         if held.model in names:
-            yield ModelVersion.objects.get(model__name=held.model, number=held.version).sha256
+            yield now.version[held.model, held.version].sha256
 
 
 class Level(models.TextChoices):
@@ -100,8 +118,14 @@ class Standing:
         return "good" if self.level is Level.CLEAR else "caution"
 
 
-def standing_of(certificate: Certificate) -> Standing:
-    failed, doubted = certificate.content.failed, doubts(certificate)
+def standings_of(certificates: Sequence[Certificate]) -> dict[UUID, Standing]:
+    """By request."""
+    present = _Present(certificates) if certificates else None
+    return {each.case_id: standing_of(each, present) for each in certificates}
+
+
+def standing_of(certificate: Certificate, present: _Present | None = None) -> Standing:
+    failed, doubted = certificate.content.failed, doubts(certificate, present)
     grounds = {
         Level.REVOKED: certificate.revoked_at,
         Level.FAILED: failed,

@@ -56,7 +56,7 @@ class Notices(models.QuerySet["Notice"]):
     def withdrawn(self) -> Self:
         """It follows from the revocation and is not stored, so no restore can undo it."""
         revoked = Certificate.objects.filter(revoked_at__isnull=False).values("case")
-        covered = Case.objects.filter(Q(id__in=revoked) | Q(joined_to__in=revoked))
+        covered = revoked.union(Case.objects.filter(joined_to__in=revoked).values("id"))
         return self.filter(kind=Kind.COMPLETED, sent_at=None, case__in=covered)
 
     def standing(self) -> Self:

@@ -10,7 +10,6 @@ from django.views.decorators.http import require_safe
 from vestige.accounts.models import User
 from vestige.cases.deadlines import GDPR_APPLIES_FROM
 from vestige.cases.models import Cases
-from vestige.certificates.doubts import standing_of
 from vestige.core.downloads import csv_download
 from vestige.ledger import services as ledger
 from vestige.web import bulk, readiness
@@ -91,7 +90,7 @@ def _table(cases: Cases, user: User) -> Iterator[tuple[object, ...]]:
             opinion = level = ""
             if certificate := getattr(case, "certificate", None):
                 opinion = "revoked" if certificate.revoked_at else certificate.opinion
-                level = standing_of(certificate).level
+                level = row.standing.level if row.standing else ""
             yield (
                 *(case.reference, details.identifier, details.name, details.email, case.regime),
                 *(case.ground, case.channel, case.received, case.due, case.is_extended, case.state),

@@ -17,6 +17,7 @@ from vestige.cases import states
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import REGIMES, Regime
 from vestige.cases.models import HELD_OR_RESTRICTED, REFERENCE_DIGITS, Case, Cases, State, Task
+from vestige.certificates.doubts import Standing, standings_of
 from vestige.core.errors import InputError
 from vestige.core.forms import Day, Form, Line
 from vestige.gallery.identifiers import pseudonym_of, search_key
@@ -154,12 +155,14 @@ def matching(cases: Cases, text: str, *, by_name: bool) -> Cases:
 class Row:
     case: Case
     details: Details
+    # Of its certificate.
+    standing: Standing | None
 
 
 def rows(ids: Iterable[UUID], user: User) -> list[Row]:
-    """In one query. Only an officer sees names and addresses."""
+    """In a few queries, however many there are. Only an officer sees names and addresses."""
     ids = list(ids)
-    heavy = ("frozen_plan", "stores_finding", "control_scan", "search")
+    heavy = ("stores_finding", "control_scan", "search")
     cases = Case.objects.select_related("assignee", "certificate").defer(*heavy)
     found = cases.in_bulk(ids)
     listed = list(filter(None, map(found.get, ids)))
@@ -168,4 +171,5 @@ def rows(ids: Iterable[UUID], user: User) -> list[Row]:
         details = list(readers.map(lambda case: case.file.details(), listed))
     if not user.may(Duty.HANDLE_REQUESTS):
         details = [Details(identifier=theirs.identifier) for theirs in details]
-    return list(map(Row, listed, details))
+    standings = standings_of([case.certificate for case in listed if hasattr(case, "certificate")])
+    return list(map(Row, listed, details, (standings.get(case.id) for case in listed)))
