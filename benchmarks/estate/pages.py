@@ -40,7 +40,8 @@ def _empty_the_cache() -> None:
     os.sync()
     folders = (Shelf.CASES.folder, Shelf.CASES.key_folder)
     paths = [path for folder in folders for path, _ in files_under(str(folder))]
-    for path in [*paths, *settings.HOME.root.glob("*.sqlite3")]:
+    paths += map(str, settings.HOME.root.glob("*.sqlite3"))
+    for path in paths:
         os.posix_fadvise(handle := os.open(path, os.O_RDONLY), 0, 0, os.POSIX_FADV_DONTNEED)
         os.close(handle)
 

@@ -68,7 +68,8 @@ def many(count: int, logs: Path) -> None:
                 ours.append(_approved(subjects.pop()).id)
             time.sleep(2)
     issued = Case.objects.filter(id__in=ours, state=State.CERTIFIED)
-    ends = np.sort([at.timestamp() - began for at in issued.values_list("closed_at", flat=True)])
+    closed = filter(None, issued.values_list("closed_at", flat=True))
+    ends = np.sort([at.timestamp() - began for at in closed])
     print(
         f"{len(ends)} certificates in {ends[-1]:.0f} s: {60 * len(ends) / ends[-1]:.0f} a minute."
     )
