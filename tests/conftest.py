@@ -27,6 +27,8 @@ SERVER = SERVERS[int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])] if SERVE
 for name in [name for name in os.environ if re.match("VESTIGE_(?!TEST_)", name)]:
     del os.environ[name]
 os.environ.update(VESTIGE_HOME=HOME, VESTIGE_DATABASE_URL=SERVER)
+# Tests try every route as a stranger, all from one address.
+os.environ["VESTIGE_CALLS_WITHOUT_KEY"] = "100000"
 configure()
 # The same examples on every run, however slow the machine is.
 hypothesis.settings.register_profile(
@@ -64,6 +66,7 @@ def pytest_collection_modifyitems(items):
     places = {f"test_{name}": place for place, name in enumerate(longest)}
     # An owner's table needs the PostgreSQL and pgvector that .ci/with-postgres installs.
     items[:] = [item for item in items if SERVER or "new_table" not in item.fixturenames]
+    items[:] = [item for item in items if SERVER or not item.get_closest_marker("postgres")]
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 

@@ -23,6 +23,7 @@ BROKER_URL = _BROKER.geturl() if _BROKER else f"sqla+sqlite:///{HOME.root / 'bro
 LEASE_SECONDS = environment.number("VESTIGE_LEASE_SECONDS", usual=30, most=3600)
 JOB_HOURS = environment.number("VESTIGE_JOB_HOURS", usual=24, most=10_000)
 BATCH_SIZE = ceil(environment.number("VESTIGE_BATCH_SIZE", usual=8, most=100))
+CALLS_WITHOUT_KEY = ceil(environment.number("VESTIGE_CALLS_WITHOUT_KEY", usual=300, most=100_000))
 METRICS_TOKEN = os.environ.get("VESTIGE_METRICS_TOKEN", "")
 CALL_SECONDS = environment.number("VESTIGE_CALL_SECONDS", usual=15, most=600)
 CLIP_MODEL = os.environ.get("VESTIGE_CLIP_MODEL", "")

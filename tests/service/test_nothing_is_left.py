@@ -171,7 +171,7 @@ def test_what_cannot_be_scrubbed_stays_pending_and_says_why(gallery, monkeypatch
     assert "not inspected" not in steps.page_one(case)
 
 
-@pytest.mark.skipif(not SERVER, reason="Only PostgreSQL can be hosted.")
+@pytest.mark.postgres
 def test_a_hosted_database_is_waited_for_and_page_one_says_so(gallery, monkeypatch, on_day):
     def own_files():
         query = "SELECT pg_relation_filepath(oid) FROM pg_class WHERE relname ~ '^vestige_vectors'"

@@ -5,17 +5,18 @@ from datetime import timedelta
 from http.client import HTTPConnection
 
 import pytest
+from django.conf import settings
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from PIL import Image, ImageFile
+from rest_framework.throttling import SimpleRateThrottle
 
 from tests.service.calling import Api
 from tests.service.steps import enrol, photos_of, send, unverified
 from vestige.cases.evidence import Evidence
 from vestige.cases.models import Case
-from vestige.core import visitors
 from vestige.gallery.vault import Shelf
 from vestige.portal.models import Submission
 from vestige.workflow.casework import submissions
@@ -103,7 +104,8 @@ def test_the_server_does_not_unpack_a_huge_photo(visitor, monkeypatch):
 
 
 def test_calls_without_a_valid_key_are_limited_and_those_with_one_go_on(visitor, monkeypatch):
-    monkeypatch.setattr(visitors, "CALLS", "3/hour")
+    monkeypatch.setattr(settings, "CALLS_WITHOUT_KEY", 3)
+    monkeypatch.setattr(SimpleRateThrottle, "timer", staticmethod(lambda: 0))
     sent = [{}, {"Authorization": "Bearer wrong"}] * 2
     answers = [visitor.get("/api/v1/requests/", headers=each) for each in sent]
     assert [answer.status_code for answer in answers] == [401, 401, 401, 429]

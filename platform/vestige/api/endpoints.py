@@ -40,7 +40,7 @@ class Endpoint(APIView):
             throttling.count_call(call.key)
             call.require(operation.scope)
         else:
-            visitors.count(request, visitors.CALLS)
+            visitors.count_call(request)
         if shape := operation.shapes.get("body"):
             values["body"] = inputs.body_of(call.request, shape)
         if shape := operation.shapes.get("query"):
@@ -95,7 +95,7 @@ def _key_of(request: Request) -> ApiKey:
         if found := KeyAuthentication().authenticate(request):
             key: ApiKey = found[1]
             return key
-    visitors.count(request, visitors.CALLS)
+    visitors.count_call(request)
     raise exceptions.NotAuthenticated
 
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from django.conf import settings
 from rest_framework.exceptions import Throttled
 from rest_framework.throttling import SimpleRateThrottle
 
-FORMS, CALLS = "30/hour", "300/minute"
+_FORMS = "30/hour"
 
 
 class _ByAddress(SimpleRateThrottle):
@@ -18,7 +19,16 @@ class _ByAddress(SimpleRateThrottle):
         return f"{self.rate} {request.META.get('REMOTE_ADDR')}"
 
 
-def count(request: Any, rate: str) -> None:
-    """Call it first, so that what is refused counts too."""
+def count_form(request: Any) -> None:
+    """Call it first, so that a form that is refused counts too."""
+    if request.method == "POST":
+        _count(request, _FORMS)
+
+
+def count_call(request: Any) -> None:
+    _count(request, f"{settings.CALLS_WITHOUT_KEY}/minute")
+
+
+def _count(request: Any, rate: str) -> None:
     if not (throttle := _ByAddress(rate)).allow_request(request, None):  # type: ignore[arg-type]
         raise Throttled(wait=throttle.wait())

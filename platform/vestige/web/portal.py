@@ -76,7 +76,7 @@ class PhotosForm(Form):
 def request_erasure(request: HttpRequest) -> HttpResponse:
     if not submissions.is_open():
         return render(request, "public/closed.html")
-    _count(request)
+    visitors.count_form(request)
 
     def act(regime: str, ground: str, photos: list[bytes], **details: Any) -> HttpResponse:
         submission = submissions.submit(
@@ -135,7 +135,7 @@ def status(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
 
 @login_not_required
 def add_photos(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
-    _count(request)
+    visitors.count_form(request)
     case = _opened_by(case_id, token)
     page = Page(
         "Send photos for the test",
@@ -168,11 +168,6 @@ def certificate(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse
     if (issued := _certificate_of(_opened_by(case_id, token))) is None:
         raise Http404
     return as_download(issued)
-
-
-def _count(request: HttpRequest) -> None:
-    if request.method == "POST":
-        visitors.count(request, visitors.FORMS)
 
 
 def _opened_by(case_id: UUID, token: str) -> Case:
