@@ -161,8 +161,8 @@ def _notes(after: ConceptModel, record: ErasureRecord | None) -> list[str]:
             *notes,
             "There is no record of the erasure, so its prompts may be among the audit's.",
         ]
-    swap = "Removing" if after.adapters else "Putting back the earlier"
-    return [*notes, f"{swap} {record.changed} would undo the erasure."]
+    swap = "Removing the added file" if after.adapters else "Putting the one changed part back"
+    return [*notes, f"{swap} would undo the erasure."]
 
 
 def _grid(drawn: Drawn) -> Grid:

@@ -10,8 +10,9 @@ from audits.findings import Finding, Record, Result
 # The usual number of pictures for each group of prompts.
 SIZE = 48
 LIMITS = (
-    "Generation from a photo, as by image-to-image or an adapter, was not tested.",
-    "Pictures were drawn by DDIM, at one size. Other samplers and prompts were not tested.",
+    "Drawing from a photo, rather than from words, was not tested.",
+    "Pictures were drawn by one method (DDIM) and at one size. Other methods, and other wordings, "
+    "were not tested.",
     "Whoever has pictures of the concept can teach it to the model again.",
     "The generator's vocabulary is unchanged, and may still hold the words of the name.",
 )

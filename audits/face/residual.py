@@ -63,7 +63,7 @@ def semantic_residual(
     progress(_STAGE, 1)
     faces, scores = reconstruct(evidence, decoder, recogniser, templates)
     summary = (
-        "The decoder made nothing of this person's embedding even before, so G_f is not shown."
+        "The decoder made nothing of this person's embedding even before, so no share is given."
     )
     if share := figures.get("g_f"):
         summary = (

@@ -137,6 +137,7 @@ MIDDLEWARE = [
     "vestige.web.sign_in.SecondFactorMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "vestige.web.pages.PageMiddleware",
+    "vestige.web.sent_forms.OnceMiddleware",
 ]
 ROOT_URLCONF = "vestige.urls"
 TEMPLATES = [

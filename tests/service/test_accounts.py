@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from django.db import connection
 
 from tests.service.browsing import Visitor, chromium
+from tests.service.calling import Api
 from tests.service.steps import send, user
 from vestige.accounts.models import STAFF, Role, User
 from vestige.core.errors import ConflictError
@@ -140,3 +141,31 @@ def test_single_sign_on_admits_only_the_invited_by_their_link_or_a_verified_addr
         assert visitor.go(link).status == 403
     assert user("viewer").socialaccount_set.get().uid == "from-entra"
     assert (User.objects.count(), user("auditor").last_login is not None) == (len(STAFF), True)
+
+
+def test_a_removed_colleagues_keys_and_sessions_stay_dead(blank, client_of):
+    browser, api, dpo = client_of("dpo"), Api("dpo"), user("dpo")
+    for is_active in (False, True):
+        team.change(actor=user("admin"), user_id=dpo.pk, role="dpo", is_active=is_active)
+    assert (browser.get("/").status_code, api.get("requests/").status_code) == (302, 401)
+    assert client_of("dpo").get("/").status_code == 200
+
+
+def test_an_unaccepted_invitation_is_no_second_administrator(blank):
+    admin = user("admin")
+    heir = team.invite(actor=admin, name="H", username="h", email="h@example.org", role="admin")
+    with pytest.raises(ConflictError, match="accepted their invitation"):
+        team.change(actor=admin, user_id=admin.pk, role="viewer", is_active=True)
+    heir.set_password("a few plain words")
+    heir.save()
+    team.change(actor=admin, user_id=admin.pk, role="viewer", is_active=True)
+
+
+def test_revoking_a_systems_last_key_warns_that_erasures_will_wait(blank, client_of):
+    def warns(api):
+        return (
+            "will wait" in client_of("admin").get(f"/settings/api-keys/{api.key.pk}/revoke/").text
+        )
+
+    assert warns(doors := Api("Doors"))
+    assert [warns(api) for api in (Api("Doors"), doors, Api("dpo"))] == [False] * 3

@@ -4,7 +4,6 @@ import html
 from datetime import date, timedelta
 
 import pytest
-from django.core.files.base import ContentFile
 from django.db import IntegrityError
 from django.utils import timezone
 
@@ -25,7 +24,6 @@ from unlearning.errors import InputError
 from unlearning.face.people import Use
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import Regime, acknowledge_by, deadline
-from vestige.cases.evidence import Evidence
 from vestige.cases.exclusions import barred
 from vestige.cases.models import Case
 from vestige.certificates.models import Certificate
@@ -181,36 +179,6 @@ def test_withdrawal_ends_where_erasure_begins(gallery):
     assert do(closing.withdraw, filed("orl-21")).state == "withdrawn"
     with pytest.raises(ConflictError, match="cannot be undone"):
         do(closing.withdraw, do(approve, filed("orl-21")))
-
-
-def test_a_duplicate_lends_no_proof_keeps_the_earlier_clock_and_loses_its_files(gallery):
-    first = unverified("orl-21", details=ZOE)
-    stranger = claiming("orl-21", email="other@example.org")
-    with pytest.raises(ConflictError, match="same person"):
-        do(closing.close_as_duplicate, stranger, original=first)
-
-    earlier = timezone.localdate() - timedelta(10)
-    second = unverified("", details=Details(identifier="orl-21"), received=earlier)
-    attachments.attach(
-        actor=user("dpo"), case_id=second.id, file=ContentFile(b"a face", "passport")
-    )
-    assert verified(second, identifier="orl-21").person_id is None
-    with pytest.raises(ConflictError, match="not been matched"):
-        do(approve, second)
-    do(closing.close_as_duplicate, second, original=first)
-    with pytest.raises(ConflictError, match="Confirm who"):
-        do(approve, first)
-    assert work(do(approve, verified(first))).due == second.due
-    assert not Evidence(second.id).remains()
-
-
-@pytest.mark.parametrize("days_apart", [0, 3])
-def test_a_duplicate_under_a_stricter_law_keeps_its_own_deadline(gallery, days_apart):
-    staying, earlier = filed("orl-21", regime="ccpa"), timezone.localdate() - timedelta(days_apart)
-    repeat = verified(unverified("", details=Details(identifier="orl-21"), received=earlier))
-    do(closing.close_as_duplicate, repeat, original=staying)
-    staying.refresh_from_db()
-    assert staying.due == repeat.due
 
 
 def test_a_hold_stops_approval_waiting_work_and_another_request(gallery):

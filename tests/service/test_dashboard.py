@@ -7,9 +7,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from tests.service.steps import approved, do, filed, send, unverified, user, work
+from tests.service.steps import approved, do, enrol, filed, photos_of, send, unverified, user, work
+from vestige.cases import name_search
 from vestige.cases.case_file import Details
-from vestige.cases.models import Case
+from vestige.cases.models import Case, NameWord
 from vestige.workflow.casework import approval, assignment, attachments, closing, figures
 
 
@@ -23,7 +24,8 @@ def listed(client, query):
 
 def test_views_search_and_filters(gallery, client_of):
     late = unverified("orl-21", received=received(50), details=Details(name="Zoë  Quill"))
-    soon, new = unverified("orl-22", received=received(27)), filed("orl-23", regime="ccpa")
+    soon = unverified("orl-22", received=received(27), details=Details(name="Łukasz O'Brien"))
+    new = filed("orl-23", regime="ccpa")
     closed = do(closing.withdraw, unverified("orl-24", received=received(60)))
     do(approval.approve, new)
     dpo = client_of("dpo")
@@ -38,7 +40,15 @@ def test_views_search_and_filters(gallery, client_of):
         (f"show=all&until={received(50)}", [late, closed]),
         ("q=orl-24", [closed]),
         ("q=ZOË quill", [late]),
+        ("q=zoe", [late]),
+        ("q=QUILL zoe", [late]),
+        ("q=brien", [soon]),
+        ("q=obrien lukasz", [soon]),
+        ("q=quill lukasz", []),
+        ("q=qui", []),
         (f"q={soon.reference.lower()}", [soon]),
+        (f"q={soon.reference[3:].lower()}", [soon]),
+        ("show=acknowledge", [new]),
         ("q=%25' OR 1=1", []),
     ):
         assert listed(dpo, query) == [case.reference for case in expected], query
@@ -90,7 +100,7 @@ def test_the_years_figures(gallery, client_of):
     ] == [3, 2, 1]
     assert (now["Outcomes"], now["Certificates"]) == (
         {"Certified": 1, "Refused": 1},
-        {"Unqualified": 1},
+        {"Every required test passed": 1},
     )
     assert (
         then["Requests"]["Closed late"],
@@ -105,7 +115,7 @@ def test_a_list_of_certificates_takes_no_query_for_each(gallery, client_of):
         work(approved(f"orl-{number}"))
         with CaptureQueriesContext(connection) as captured:
             page = dpo.get("/requests/?show=closed").text
-        counts.append((len(captured), page.count('tag certified">Certified<')))
+        counts.append((len(captured), page.count('tag certified">Erased<')))
     assert counts == [(counts[0][0], shown) for shown in (1, 2, 3)]
 
 
@@ -126,3 +136,25 @@ def test_the_pages_queries_do_not_grow_with_the_caseload(gallery, client_of):
         do(assignment.assign, other, assignee=user("dpo"))
         do(attachments.comment, case, text=f"Comment {number}")
     assert queries() == few
+
+
+def test_a_names_words_are_made_for_old_requests_and_go_with_the_details(gallery, on_day):
+    case = do(closing.withdraw, unverified("orl-21", details=Details(name="Zoë Quill")))
+    NameWord.objects.all().delete()
+    for _ in range(2):
+        name_search.catch_up()
+    assert (NameWord.objects.count(), Case.objects.get(name_search.with_every_word("zoe"))) == (
+        2,
+        case,
+    )
+    on_day(30)
+    closing.shed_due()
+    name_search.catch_up()
+    assert not NameWord.objects.exists()
+
+
+def test_a_bulk_approval_names_an_undecided_look_alike_beforehand(gallery, client_of):
+    enrol("twin", photos_of("orl-21")[:3])
+    asked = {"action": "approve", "case": [filed("orl-21").id]}
+    review = client_of("dpo").post("/requests/bulk/", asked).text
+    assert ("Left out" in review, "Decide on each" in review) == (True, True)

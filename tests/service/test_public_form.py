@@ -61,11 +61,11 @@ def test_nothing_tells_an_enrolled_person_from_a_stranger(visitor, mailbox):
 def test_a_code_has_three_tries_and_ten_minutes(visitor, mailbox):
     address = submit(visitor).url
     for left in (2, 1, 0):
-        assert f"Tries left: {left}" in send(visitor, address, code="wrong").text
-    assert "Start again" in send(visitor, address, code=code_in(mailbox)).text
+        assert f"Tries left: {left}" in send(visitor, address, code=f"wrong {left}").text
+    assert "Ask for a new one" in send(visitor, address, code=code_in(mailbox)).text
     address = submit(visitor, photos=photo(photos_of("orl-21")[5])).url
     Submission.objects.update(created_at=timezone.now() - timedelta(minutes=11))
-    assert "Start again" in send(visitor, address, code=code_in(mailbox)).text
+    assert "Ask for a new one" in send(visitor, address, code=code_in(mailbox)).text
     assert (Case.objects.count(), len(Shelf.EVIDENCE.owners())) == (0, 1)
 
     Submission.objects.update(created_at=timezone.now() - timedelta(hours=2))
@@ -76,7 +76,21 @@ def test_a_code_has_three_tries_and_ten_minutes(visitor, mailbox):
 def test_a_used_code_opens_nothing(visitor, mailbox):
     address = submit(visitor).url
     assert "/status/" in send(visitor, address, code=f" {code_in(mailbox)} ").request["PATH_INFO"]
-    assert send(visitor, address, code=code_in(mailbox)).status_code == 400
+    again = send(visitor, address, code=code_in(mailbox))
+    assert (again.status_code, "We already have your request" in again.text) == (400, True)
+    assert "zoe@" not in again.text
+
+
+def test_a_code_can_be_sent_again_within_the_addresss_limit(visitor, mailbox):
+    address = submit(visitor).url
+    assert "sent a code to zoe@example.org" in visitor.get(address).text
+    first = code_in(mailbox)
+    assert {"Tries left: 2" in send(visitor, address, code="wrong").text for _ in "12"} == {True}
+    answers = [send(visitor, f"{address}again/").text for _ in range(3)]
+    assert ["Too many codes" in answer for answer in answers] == [False, False, True]
+    assert len(mailbox.mails) == 3
+    assert "not the code" in send(visitor, address, code=first).text or first == code_in(mailbox)
+    assert "/status/" in send(visitor, address, code=code_in(mailbox)).request["PATH_INFO"]
 
 
 def test_the_form_cannot_flood_a_mailbox_or_carry_words_into_it(visitor, mailbox):

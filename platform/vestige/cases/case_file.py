@@ -22,6 +22,10 @@ class Details(BaseModel):
     message: str = ""
     status_token: str = ""
 
+    @property
+    def addressee(self) -> str:
+        return self.agent or self.name or "Sir or Madam"
+
 
 class CaseFile:
     def __init__(self, case_id: uuid.UUID) -> None:

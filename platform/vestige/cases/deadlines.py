@@ -66,6 +66,12 @@ def deadline(
     return Deadline(end, due)
 
 
+def holidays_under(regime: str, usual: str) -> str:
+    """The country of a request that names none. `usual` is the installation's."""
+    is_british = usual.partition("-")[0] == "GB"
+    return usual if regime == Regime.GDPR or (regime == Regime.UK_GDPR and is_british) else ""
+
+
 def acknowledge_by(received: date, regime: Regime) -> date | None:
     """Only the CCPA sets a date. Holidays are not counted out, so it is never late."""
     if regime is not Regime.CCPA:

@@ -1,6 +1,9 @@
 """The grounds on which a request is made, proved, limited or refused."""
 
+from django import forms
 from django.db import models
+
+from vestige.cases.deadlines import Regime
 
 
 class Ground(models.TextChoices):
@@ -16,13 +19,21 @@ class Ground(models.TextChoices):
 
 
 class Exemption(models.TextChoices):
-    """GDPR Article 17(3). Each reaches only as far as is necessary."""
+    """GDPR Article 17(3), then CCPA 1798.105(d). Each reaches only as far as is necessary."""
 
     EXPRESSION = "expression", "Freedom of expression and information"
     PUBLIC_TASK = "public_task", "A legal duty, or a task in the public interest"
     HEALTH = "health", "Public health"
     RESEARCH = "research", "Archiving, research or statistics"
     CLAIMS = "claims", "Making or defending legal claims"
+    TRANSACTION = "ccpa_transaction", "Completing a transaction or a contract with the person"
+    SECURITY = "ccpa_security", "Helping to ensure security and integrity"
+    DEBUGGING = "ccpa_debugging", "Finding and repairing errors in what a system is meant to do"
+    SPEECH = "ccpa_speech", "Free speech, or another right that the law gives"
+    WARRANT = "ccpa_warrant", "Complying with California's Electronic Communications Privacy Act"
+    CONSENTED_RESEARCH = "ccpa_research", "Research to which the person consented"
+    INTERNAL_USE = "ccpa_internal_use", "A solely internal use that the person would expect"
+    OBLIGATION = "ccpa_obligation", "Complying with a legal obligation"
 
 
 class Objection(models.TextChoices):
@@ -35,6 +46,21 @@ class Objection(models.TextChoices):
 REFUSALS = dict(
     [*Objection.choices, ("no_ground", "No ground for erasure applies"), *Exemption.choices]
 )
+# The CCPA has its exception for legal claims in section 1798.145(a).
+_UNDER_EVERY_LAW = ("", *Objection.values, Exemption.CLAIMS)
+
+
+def is_offered(ground: str, regime: str) -> bool:
+    """Whether that law has this exemption, or this ground of refusal."""
+    return ground in _UNDER_EVERY_LAW or ground.startswith("ccpa_") == (regime == Regime.CCPA)
+
+
+def offer_grounds(field: forms.Field, regime: str) -> None:
+    """Show only that law's. Programs have always been able to give the GDPR's under any."""
+    assert isinstance(field, forms.ChoiceField)
+    every = list(field.widget.choices)
+    field.choices = [c for c in every if is_offered(c[0], regime) or is_offered(c[0], Regime.GDPR)]
+    field.widget.choices = [choice for choice in every if is_offered(choice[0], regime)]
 
 
 class Proof(models.TextChoices):

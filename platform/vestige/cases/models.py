@@ -230,10 +230,19 @@ class Case(models.Model):
         if not self.is_open:
             raise ConflictError("This request is closed.")
         if self.joined_to_id:
-            raise ConflictError(f"This request is dealt with under {self.joined_to}.")
+            raise ConflictError("This request is dealt with under another one.")
 
     def with_joined(self) -> list["Case"]:
         return [self, *self.joined.all()]
+
+    def with_followers(self) -> list["Case"]:
+        """It, and then every request that is dealt with under it: joined, or merged."""
+        found = level = [self]
+        while level := list(
+            Case.objects.filter(Q(joined_to__in=level) | Q(duplicate_of__in=level))
+        ):
+            found = found + level
+        return found
 
     def record_ids(self) -> list[uuid.UUID]:
         return [each.record_id for each in self.with_joined()]
@@ -246,8 +255,9 @@ class Case(models.Model):
         return theirs - {""}
 
     def of_the_person(self) -> Cases:
-        """Every request that names one of their identifiers, this one included."""
-        return Case.objects.filter(claimed__in=[r.pseudonym for r in self.with_joined()])
+        """Every request that names one of their identifiers or follows this one, and this one."""
+        named = Q(claimed__in=[each.pseudonym for each in self.with_joined() if each.pseudonym])
+        return Case.objects.filter(named | Q(id__in=[each.id for each in self.with_followers()]))
 
     def related(self) -> Cases:
         """Others that give the same identifier, name or address."""
@@ -273,7 +283,7 @@ class Case(models.Model):
 
     def check_names_nobody(self, text: str, what: str) -> None:
         """Under any name that it, or another request known to be theirs, has for them."""
-        theirs = self.of_the_person().exclude(claimed="").exclude(verified_at=None)
+        theirs = self.of_the_person().exclude(verified_at=None)
         same = self.lookalikes.filter(verdict=Lookalike.Verdict.SAME_PERSON)
         records = filter(None, [self.person_id, *same.values_list("person_id", flat=True)])
         identifiers, names = [identifier_of(record) or "" for record in records], list[str]()
@@ -300,6 +310,11 @@ class Case(models.Model):
         """The request that it was joined to or closed as a duplicate of, or else itself."""
         following = self.joined_to or self.duplicate_of
         return following.dealt_with_under if following else self
+
+    @property
+    def as_its_sender_sees_it(self) -> "Case":
+        """Only somebody who is confirmed may learn that there is another request about them."""
+        return self.dealt_with_under if self.verified_at else self
 
     @cached_property
     def file(self) -> CaseFile:
@@ -351,6 +366,16 @@ def unused_id() -> uuid.UUID:
             cursor.execute(_ID_IN_RANGE, [new.hex[:REFERENCE_DIGITS].ljust(32, f) for f in "0f"])
             if not cursor.fetchone():
                 return new
+
+
+class NameWord(models.Model):
+    """The keyed hash of one word of a request's name, to search by. It goes when the name does."""
+
+    case = models.ForeignKey(Case, on_delete=models.CASCADE, related_name="name_words")
+    key = models.CharField(max_length=32, db_index=True)
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class Tasks(models.QuerySet["Task"]):

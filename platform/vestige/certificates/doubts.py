@@ -12,7 +12,13 @@ from django.db.models import Max
 from vestige.cases.holders import Copies, Holders
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
-from vestige.certificates.statement import Erasure, Statement
+from vestige.certificates.statement import (
+    ERASED,
+    WITH_EXCEPTIONS,
+    ErasedRecogniser,
+    Erasure,
+    Statement,
+)
 from vestige.provenance.record import Record
 from vestige.registry.models import ModelVersion, Receipt
 from vestige.reviews.presentation import FindingRow
@@ -25,6 +31,9 @@ CONTRADICTED = (
 )
 HELD_NOW = "A model that is now in use or kept, or a copy of one, may hold the person."
 TRAINED_ANEW = "The model was since trained anew, so its link to old templates may be back."
+LOOSER_NOW = (
+    "The model now matches faces more readily than when it was tested, so old templates may work."
+)
 GENERATOR_ANEW = "An image generator was since trained anew, so it may draw the person again."
 IN_A_TRAINING_SET = "Files under the person's identifier have since been found in a training set."
 KEY_REVOKED = (
@@ -50,6 +59,11 @@ class _Present:
     def is_undone(self, erasure: Erasure) -> bool:
         return self._is_trained_anew(self.version[erasure.name, erasure.version])
 
+    def is_looser(self, erasure: ErasedRecogniser) -> bool:
+        profile = self.version[erasure.name, erasure.version].model.profile
+        rise = profile["threshold"] - erasure.threshold
+        return bool(rise < 0 if erasure.metric == "cosine" else rise > 0)
+
 
 def doubts(certificate: Certificate, present: _Present | None = None) -> list[str]:
     statement, case = certificate.content, certificate.case
@@ -65,6 +79,7 @@ def doubts(certificate: Certificate, present: _Present | None = None) -> list[st
         CONTRADICTED: any(map(holders.may_hold, _relied_on(statement, holders, now))),
         HELD_NOW: holders.in_use,
         TRAINED_ANEW: any(now.is_undone(m) for m in statement.erased_models if m.claims_unlinked),
+        LOOSER_NOW: any(now.is_looser(m) for m in statement.erased_models if m.claims_unlinked),
         GENERATOR_ANEW: any(map(now.is_undone, statement.erased_generators)),
         IN_A_TRAINING_SET: now.back_in_a_set and now.back_in_a_set & case.pseudonyms(),
         KEY_REVOKED: statement.signature.fingerprint in now.revoked_keys,
@@ -98,10 +113,10 @@ class Level(models.TextChoices):
     """The gravest first."""
 
     REVOKED = "revoked", "Certificate revoked"
-    FAILED = "failed", "Certified, but a test failed"
-    DOUBTED = "doubted", "Certified, now in doubt"
-    QUALIFIED = "qualified", "Certified with an exception"
-    CLEAR = "clear", "Certified"
+    FAILED = "failed", WITH_EXCEPTIONS
+    DOUBTED = "doubted", "Erased, but now in doubt"
+    QUALIFIED = "qualified", WITH_EXCEPTIONS
+    CLEAR = "clear", ERASED
 
 
 @dataclass(frozen=True)
@@ -109,6 +124,11 @@ class Standing:
     level: Level
     failed: list[FindingRow]
     doubts: list[str]
+
+    @property
+    def headline(self) -> str:
+        is_unsaid = self.doubts and self.level is Level.FAILED
+        return f"{self.level.label}{', and now in doubt' if is_unsaid else ''}"
 
     @property
     def tone(self) -> str:

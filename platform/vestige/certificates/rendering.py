@@ -43,6 +43,7 @@ def render_pdf(statement: Statement) -> bytes:
         {
             "statement": statement,
             "findings": rows,
+            "look_up": statement.verify_url.removesuffix(f"{statement.request_id}/"),
             "qr": _qr(statement.verify_url),
             "is_trained_anew": any(erasure.is_trained_anew for erasure in statement.erasures),
             "is_exported": any(review.exported_to for review in statement.reviews),

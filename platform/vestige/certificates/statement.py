@@ -23,6 +23,8 @@ from vestige.reviews.presentation import FindingRow, finding_rows
 
 ATTACHMENT_NAME = "certificate.json"
 
+ERASED, WITH_EXCEPTIONS = "Erased", "Erased, with exceptions"
+
 KeyOrigin = Literal["generated", "pkcs12", "pkcs11"]
 
 STORE_LIMITS = (
@@ -234,6 +236,11 @@ class Statement(Record):
     @property
     def right(self) -> str:
         return Regime(self.regime).right
+
+    @property
+    def headline(self) -> str:
+        """In place of `opinion`, whose "unqualified" a lay reader takes for the bad result."""
+        return WITH_EXCEPTIONS if self.failed or self.opinion == "qualified" else ERASED
 
     @property
     def is_disk_uninspected(self) -> bool:

@@ -39,7 +39,8 @@ def verify(arguments: Namespace) -> Exit:
         terminal.printable(f"Request {statement.reference}, issued by {statement.organisation}")
     )
     console.print(f"Issued {statement.issued_at:%Y-%m-%d}, under the policy {policies}")
-    console.print(f"Opinion: {statement.opinion}", style="bold")
+    console.print(statement.headline, style="bold")
+    console.print(f"Opinion: {statement.opinion}")
     for row in statement.failed:
         aside = "" if row.required else ", which the policy does not require"
         failure = terminal.printable(f"FAILED: {row.name}{row.scope}{aside}.")

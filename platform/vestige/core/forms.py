@@ -2,11 +2,11 @@
 
 import unicodedata
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from django import forms
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 
 from vestige.core.errors import InputError
 
@@ -21,6 +21,17 @@ class Form(forms.Form):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.label_suffix = ""
+        for field in self._file_fields:
+            field.widget.attrs["hx-preserve"] = True
+
+    @property
+    def _file_fields(self) -> list[forms.FileField]:
+        return [field for field in self.fields.values() if isinstance(field, forms.FileField)]
+
+    @property
+    def keeps_files(self) -> bool:
+        """No server can fill a file field in, so htmx swaps the page around the chosen files."""
+        return bool(self._file_fields)
 
     @classmethod
     def of(cls, request: HttpRequest, **options: Any) -> Self:
@@ -42,7 +53,8 @@ class Form(forms.Form):
     def submitted(self) -> list[tuple[str, str]]:
         """What was sent, for a review page to send again."""
         own = (name for name in self.data if name.partition("-")[0] in self.fields)
-        return [(name, self.data[name]) for name in own]
+        sent = cast(QueryDict, self.data)
+        return [(name, str(value)) for name in own for value in sent.getlist(name)]
 
     @property
     def answers(self) -> list[tuple[str, object]]:

@@ -16,6 +16,8 @@ from vestige.jobs.models import Job
 _AT_ONCE = 2
 _POLL_SECONDS = 0.2
 _GRACE_SECONDS = 2
+# Without the scheduler's work, which the demo does itself, so that it can print the mail.
+_QUEUES = ("--queue", "cpu", "--queue", "gpu")
 
 
 class Processes:
@@ -26,7 +28,7 @@ class Processes:
 
     def add_worker(self) -> None:
         with (settings.HOME.root / "worker.log").open("ab") as log:
-            self._workers.append(self.start("vestige", "worker", log=log))
+            self._workers.append(self.start("vestige", "worker", *_QUEUES, log=log))
 
     def start(self, *command: str, log: IO[bytes] | None = None) -> "subprocess.Popen[bytes]":
         threads = str(max(1, (os.cpu_count() or 1) // _AT_ONCE))

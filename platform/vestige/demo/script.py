@@ -17,12 +17,14 @@ from vestige.demo import drawing
 from vestige.demo.guard import claim_installation
 from vestige.demo.processes import Processes
 from vestige.gallery.identifiers import pseudonym_of
+from vestige.jobs import presence
 from vestige.jobs.models import Job
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import decoders
 from vestige.reviews.models import Review
 from vestige.reviews.services import accepted_report
 from vestige.server import Server
+from vestige.worker import scheduler
 from vestige.workflow.access.team import Credentials, issue_credentials
 from vestige.workflow.casework import approval, retries
 from vestige.workflow.casework.decisions import review
@@ -41,6 +43,7 @@ def run_demo(*, serve: bool, port: int | None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     server = Server(port) if serve else None
     with claim_installation(), Processes() as processes:
+        scheduler.start([presence.SCHEDULER])
         processes.add_worker()
         _announce("Fine-tuning dlib's ResNet on 20 people of ORL, and enrolling all 40")
         enrolling = processes.start("vestige.demo")
@@ -121,7 +124,7 @@ def _follow(case: Case, processes: Processes) -> None:
 def _show_certificate(case: Case) -> None:
     root = settings.HOME.trust_root
     statement = verify_certificate(case.certificate.read(), trust=root.read_bytes()).statement
-    _announce(f"Certificate issued and verified. Its opinion is {statement.opinion}")
+    _announce(f"Certificate issued and verified. It says: {statement.headline}")
     terminal.print_statement(statement)
     print(f"\nCertificate: {case.certificate.path}\nTrust root:  {root}")
     if (released := accepted_report(case, case.plan.model_ids[0]).candidate.path).exists():
@@ -138,7 +141,7 @@ def _invite(server: Server, case: Case, team: dict[Role, Credentials]) -> None:
         print(f"  {case.reference} waits for you: approve it as dpo, then review it as auditor.")
     if not settings.SENDS_MAIL:
         settings.SENDS_MAIL, settings.EMAIL_BACKEND = True, _CONSOLE_MAIL
-        print(f"  The public form is at {server.address}/erase/ and prints its code here.")
+        print(f"  The public form is at {server.address}/erase/ and its mail is printed here.")
     print("  Ctrl-C stops the demo.", flush=True)
 
 

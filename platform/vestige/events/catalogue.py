@@ -24,6 +24,7 @@ _ACTIONS = {
     "request.filed": ["request.filed"],
     "request.verified": ["identity.confirmed"],
     "request.extended": ["deadline.extended"],
+    "request.deadline_moved": ["deadline.moved"],
     "request.held": ["hold.placed"],
     "request.hold_lifted": ["hold.lifted"],
     "request.restricted": ["restriction.placed"],

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
+from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
@@ -31,7 +32,9 @@ class _Input(forms.FileInput):
             name,
             value or "",
             format_html(
-                '<p class="quiet">{}</p>', "Your file is here. Choose one only to replace it."
+                '<p class="quiet">Your file is here. Choose one only to replace it. If you give '
+                'up, <a href="{}">discard it</a>, since certificates wait for it.</p>',
+                reverse("uploads"),
             )
             if value
             else "",

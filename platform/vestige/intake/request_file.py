@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from datetime import date, tzinfo
 from pathlib import Path
 
-from unlearning.tables import Layout, Row
-from vestige.cases.deadlines import Regime, country_named, deadline, regime_named
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+from unlearning.files import read_input
+from unlearning.tables import MAX_BYTES, Layout, Row
+from vestige.cases.deadlines import Regime, country_named, deadline, holidays_under, regime_named
 from vestige.core.errors import InputError
 from vestige.gallery.identifiers import checked_identifier
 from vestige.intake.dates import DateColumn
@@ -63,11 +67,17 @@ def read_requests(
     country: str = "",
     date_order: str | None = None,
     encoding: str | None = None,
+    content: bytes | None = None,
+    most: int = MAX_REQUESTS,
 ) -> list[Request]:
-    """The rows that can be read. `country` is for those that name none."""
-    rows = _LAYOUT.read(path, encoding, remarks.warn)
-    if len(rows) > MAX_REQUESTS:
-        raise InputError(f"{path} has more than {MAX_REQUESTS:,} requests, the limit.")
+    """The rows that can be read. `country` is the installation's.
+
+    With `content`, the path is only the file's name.
+    """
+    content = read_input(path, what="table", limit=MAX_BYTES) if content is None else content
+    rows = _LAYOUT.parse(content, path, encoding, remarks.warn)
+    if len(rows) > most:
+        raise InputError(f"{path} has more than {most:,} requests, the limit.")
     if not rows:
         remarks.warnings.append(Remark(f"{path} has no row under its header."))
     reasons = {row.line: why for row in rows if (why := _why_not_filed(row))}
@@ -88,6 +98,14 @@ def read_requests(
     return requests
 
 
+def _is_address(text: str) -> bool:
+    try:
+        validate_email(text)
+    except ValidationError:
+        return False
+    return True
+
+
 def _why_not_filed(row: Row) -> str:
     """A register of requests also lists those under other rights, and those turned down."""
     kind, status = (row.cells.get(column, "") for column in ("type", "status"))
@@ -104,10 +122,14 @@ def _request(row: Row, dates: DateColumn, usual_country: str) -> Request:
     name, email = " ".join(cells.get("name", "").split()), cells.get("email", "")
     if max(len(name), len(email)) > _LONGEST_DETAIL:
         raise InputError(f"A name or an email address has at most {_LONGEST_DETAIL} characters.")
+    if email and not _is_address(email):
+        raise InputError(
+            f"{email!r} is not an email address. Leave the cell empty if there is none."
+        )
     received, regime = dates.read(cells["received"]), regime_named(cells.get("regime", ""))
     if received.year > _LAST_YEAR:
         raise InputError(f"The year {received.year} cannot be right.")
-    country = country_named(cells.get("country", "")) or usual_country
+    country = country_named(cells.get("country", "")) or holidays_under(regime, usual_country)
     due = deadline(received, regime, country).due
     return Request(
         row.line, checked_identifier(subject), received, due, regime, country, name, email

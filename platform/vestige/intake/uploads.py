@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from pydantic import TypeAdapter
 
 from unlearning.files import MEGABYTE
 from vestige.accounts.models import Duty, User
 from vestige.cases.models import Case
-from vestige.core.errors import CorruptionError, InputError
+from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.seekable import Seekable
 from vestige.gallery.vault import Shelf, Vault
 from vestige.intake import uploads
@@ -150,6 +150,22 @@ def destroy(upload_ids: Collection[str | UUID]) -> None:
     else:
         for case in Case.objects.open().filter(pseudonym__in=whose - {""}):
             Case.objects.rescan_soon(case.joined_to_id or case.id)
+
+
+def unused() -> QuerySet[Upload]:
+    """Those that no job has taken, such as a refused form's. Each holds up every certificate."""
+    return Upload.objects.filter(job=None).select_related("user").order_by("touched_at")
+
+
+@transaction.atomic
+def discard(*, actor: User, upload_id: UUID) -> None:
+    upload = Upload.objects.select_for_update().filter(id=upload_id, job=None).first()
+    if upload is None:
+        raise ConflictError("That upload has already been used or discarded.")
+    if upload.user_id != actor.pk:
+        actor.require(Duty.TRACK_COPIES)
+    ledger.append("upload.discarded", actor=actor, upload=str(upload_id))
+    destroy([upload_id])
 
 
 def destroy_spent(*, remarks_too: bool = False) -> None:

@@ -1,7 +1,9 @@
 """Write a notice, in the transaction of the decision that it tells of."""
 
-from datetime import date
+from collections.abc import Mapping
+from datetime import date, timedelta
 from string import Template
+from typing import TypeGuard
 
 from django.conf import settings
 from django.urls import reverse
@@ -11,7 +13,7 @@ from vestige.cases.deadlines import Regime, worded
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
 from vestige.notices import wording
-from vestige.notices.models import Kind, Letter, Notice
+from vestige.notices.models import OUTCOMES, WITH_THE_DEADLINE, Kind, Letter, Notice
 from vestige.organisation.models import Organisation
 
 _AUTHORITIES = {
@@ -20,16 +22,49 @@ _AUTHORITIES = {
     Regime.CCPA: "the California Privacy Protection Agency",
 }
 
+_SHARED = (
+    *OUTCOMES,
+    *(Kind.EXTENSION, Kind.HOLD, Kind.HOLD_LIFTED, Kind.INTERIM, Kind.PENDING, Kind.NEW_DAY),
+    *(Kind.PHOTOS_NEEDED, Kind.RECIPIENTS, Kind.REVOKED),
+)
+
 
 def notify(case: Case, kind: Kind, **values: str | date | None) -> None:
-    """It goes to the person, unless the values have `to`. Nobody is left to tell after shedding."""
+    """It goes to the person, unless the values have `to`.
+
+    News of the request also goes to each confirmed sender of one that is dealt with under it.
+    """
     if not (case.verified_at or kind.is_neutral):
         raise ConflictError("Confirm who made the request first.")
-    if case.file.exists():
-        letter = compose(case, kind, **values)
-        by_mail = settings.SENDS_MAIL and letter.to
-        first_try = timezone.now() if by_mail else None
-        Notice.objects.create(case=case, kind=kind, next_try_at=first_try).keep(letter)
+    values = {"due": case.due} | values
+    _write(case, kind, values)
+    for follower in case.with_followers()[1:] if kind in _SHARED else ():
+        reads_it_anyway = follower.duplicate_of_id and follower.email_key == case.email_key
+        if follower.verified_at:
+            _write(follower, kind, values)
+        elif kind in OUTCOMES and follower.email_key and not reads_it_anyway:
+            _write(follower, Kind.CLOSED, {})
+
+
+def _write(case: Case, kind: Kind, values: Mapping[str, str | date | None]) -> None:
+    """Nobody is left to tell once it has shed its details."""
+    if not case.file.exists():
+        return
+    letter = compose(case, kind, **values)
+    promises = values.get("until") or (values["due"] if kind in WITH_THE_DEADLINE else None)
+    # An extension counts only if it goes out by the deadline that it extends.
+    last_day = values["due"] if kind is Kind.EXTENSION else promises
+    Notice.objects.create(
+        case=case,
+        kind=kind,
+        next_try_at=timezone.now() if settings.SENDS_MAIL and letter.to else None,
+        promises=promises,
+        lapses_on=last_day + timedelta(1) if _is_ahead(last_day) else None,
+    ).keep(letter)
+
+
+def _is_ahead(day: object) -> TypeGuard[date]:
+    return isinstance(day, date) and day >= timezone.localdate()
 
 
 def compose(case: Case, kind: Kind, **values: str | date | None) -> Letter:
@@ -39,7 +74,7 @@ def compose(case: Case, kind: Kind, **values: str | date | None) -> Letter:
         authority += f", such as {organisation.authority}"
     filled = {
         "to": details.email,
-        "name": details.agent or details.name or "Sir or Madam",
+        "name": details.addressee,
         "organisation": organisation.name,
         "contact": organisation.contact or "us",
         "reference": case.reference,
@@ -50,6 +85,10 @@ def compose(case: Case, kind: Kind, **values: str | date | None) -> Letter:
         "rights": f"You may complain to {authority}"
         + ("." if case.regime == Regime.CCPA else ", and you may go to court."),
     } | values
+    if isinstance(due := filled["due"], date) and not _is_ahead(due):
+        filled["due"] = (
+            f"the earliest day that we can, since the deadline of {worded(due)} has passed"
+        )
     words = {name: worded(v) if isinstance(v, date) else v or "" for name, v in filled.items()}
     template = wording.current(kind)
     # The organisation's own words may be from before a release that added something to say.

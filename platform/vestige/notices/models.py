@@ -3,6 +3,7 @@ from typing import Self
 
 from django.db import models
 from django.db.models import Q
+from django.utils import timezone
 from pydantic import BaseModel, ValidationError
 
 from vestige.cases.models import Case
@@ -16,6 +17,8 @@ class Kind(models.TextChoices):
     PROOF_NEEDED = "proof_needed", "Request for proof of identity"
     PHOTOS_NEEDED = "photos_needed", "Request for photos"
     EXTENSION = "extension", "Extension"
+    NEW_DEADLINE = "new_deadline", "New deadline"
+    NEW_ADDRESS = "new_address", "Corrected address"
     HOLD = "hold", "Legal hold"
     HOLD_LIFTED = "hold_lifted", "Legal hold lifted"
     RESTRICTION = "restriction", "Restriction"
@@ -39,9 +42,19 @@ class Kind(models.TextChoices):
         """Whether it can go to somebody unproved, since it says nothing of what is held."""
         return self in (
             *(Kind.ACKNOWLEDGEMENT, Kind.PROOF_NEEDED, Kind.EXTENSION, Kind.REFUSAL),
-            *(Kind.DUPLICATE, Kind.WITHDRAWAL, Kind.CLOSED),
+            *(Kind.DUPLICATE, Kind.WITHDRAWAL, Kind.CLOSED, Kind.NEW_DEADLINE, Kind.NEW_ADDRESS),
         )
 
+
+OUTCOMES = (Kind.COMPLETED, Kind.PARTIAL, Kind.REFUSAL, Kind.NOT_FOUND, Kind.WITHDRAWAL)
+# These speak of a request that is still open.
+ON_THE_WAY = (
+    *(Kind.ACKNOWLEDGEMENT, Kind.PROOF_NEEDED, Kind.PHOTOS_NEEDED, Kind.EXTENSION),
+    *(Kind.NEW_DEADLINE, Kind.HOLD, Kind.HOLD_LIFTED, Kind.INTERIM, Kind.PENDING, Kind.NEW_DAY),
+    Kind.DUPLICATE,
+)
+# These say by when the request will be answered.
+WITH_THE_DEADLINE = (Kind.ACKNOWLEDGEMENT, Kind.EXTENSION, Kind.NEW_DEADLINE, Kind.DUPLICATE)
 
 _POSTSCRIPTS = {Kind.COMPLETED.value: on_completion, Kind.NOT_FOUND.value: on_finding_nothing}
 
@@ -53,17 +66,22 @@ class Letter(BaseModel):
 
 
 class Notices(models.QuerySet["Notice"]):
-    def withdrawn(self) -> Self:
+    def revoked(self) -> Self:
         """It follows from the revocation and is not stored, so no restore can undo it."""
         revoked = Certificate.objects.filter(revoked_at__isnull=False).values("case")
         covered = revoked.union(Case.objects.filter(joined_to__in=revoked).values("id"))
         return self.filter(kind=Kind.COMPLETED, sent_at=None, case__in=covered)
 
     def standing(self) -> Self:
-        return self.exclude(id__in=Notice.objects.withdrawn().values("id"))
+        """Those that went out, or still may."""
+        timely = self.exclude(sent_at=None, lapses_on__lte=timezone.localdate())
+        return timely.exclude(id__in=Notice.objects.revoked().values("id"))
 
     def waiting(self) -> Self:
         return self.standing().filter(sent_at=None)
+
+    def lapse(self) -> None:
+        self.waiting().update(lapses_on=timezone.localdate())
 
 
 class Notice(models.Model):
@@ -77,6 +95,10 @@ class Notice(models.Model):
     next_try_at = models.DateTimeField(null=True)
     tries = models.PositiveSmallIntegerField(default=0)
     sent_at = models.DateTimeField(null=True)
+    # The day that it tells them to expect something by.
+    promises = models.DateField(null=True)
+    # From this day it is out of date, and is no longer sent.
+    lapses_on = models.DateField(null=True)
 
     objects = Notices.as_manager()
 
@@ -89,7 +111,7 @@ class Notice(models.Model):
                 name="to_mail",
             ),
             models.Index(
-                fields=["created_at", "next_try_at", "sent_at"],
+                fields=["created_at", "next_try_at", "sent_at", "lapses_on"],
                 condition=Q(sent_at=None, next_try_at=None),
                 name="to_send_by_hand",
             ),
@@ -99,9 +121,20 @@ class Notice(models.Model):
         return self.get_kind_display()
 
     @property
+    def is_revoked(self) -> bool:
+        if self.kind != Kind.COMPLETED or self.sent_at:
+            return False
+        issued = Certificate.objects.filter(case=self.case.dealt_with_under)
+        return issued.exclude(revoked_at=None).exists()
+
+    @property
     def is_withdrawn(self) -> bool:
-        is_at_stake = self.kind == Kind.COMPLETED and not self.sent_at
-        return is_at_stake and Notice.objects.withdrawn().filter(id=self.id).exists()
+        has_lapsed = self.lapses_on is not None and self.lapses_on <= timezone.localdate()
+        return self.is_revoked or (has_lapsed and not self.sent_at)
+
+    @property
+    def was_mailed(self) -> bool:
+        return bool(self.sent_at and self.next_try_at)
 
     @property
     def is_by_hand(self) -> bool:
@@ -110,13 +143,17 @@ class Notice(models.Model):
     @property
     def letter(self) -> Letter | None:
         """As it reads today. None once the request has shed its details."""
+        if (letter := self.as_written) and (postscript := _POSTSCRIPTS.get(self.kind)):
+            lines = postscript(self.case.dealt_with_under)
+            letter.body += "".join(f"\n\nP.S. {line}" for line in lines)
+        return letter
+
+    @property
+    def as_written(self) -> Letter | None:
         try:
-            letter = Letter.model_validate_json(self._vault.find(f"notice-{self.id}") or "")
+            return Letter.model_validate_json(self._vault.find(f"notice-{self.id}") or "")
         except ValidationError:
             return None
-        if postscript := _POSTSCRIPTS.get(self.kind):
-            letter.body += "".join(f"\n\nP.S. {line}" for line in postscript(self.case))
-        return letter
 
     def keep(self, letter: Letter) -> None:
         self._vault.write(f"notice-{self.id}", letter.model_dump_json().encode())

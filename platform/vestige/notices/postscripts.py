@@ -26,7 +26,7 @@ def on_finding_nothing(case: Case) -> list[str]:
 
 
 def on_completion(case: Case) -> list[str]:
-    certificate = Certificate.objects.get(case=case.dealt_with_under)
+    certificate = Certificate.objects.get(case=case)
     lines = [f"About your certificate: {doubt}" for doubt in doubts(certificate)]
     if certificate.revoked_at:
         day = worded(timezone.localdate(certificate.revoked_at))

@@ -46,7 +46,6 @@ def _file(controller: User, sent: OpenGdprRequest, content_key: str) -> None:
         details=_details(sent),
         received=_received(sent),
         regime=sent.regulation,
-        country=None if sent.regulation == "gdpr" else "",
         channel=Channel.OPENDSR,
         proof=Proof.CONTROLLER,
     )

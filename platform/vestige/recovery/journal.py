@@ -12,7 +12,6 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Q
 from filelock import FileLock
 
 from unlearning.files import write_atomically
@@ -48,7 +47,7 @@ def record(case_id: UUID) -> None:
         for certificate in Certificate.objects.filter(case=case):
             if not (copy := certificate_copy(certificate)).exists():
                 write_atomically(copy, certificate.read())
-        requests = Case.objects.filter(Q(id=case.id) | Q(joined_to=case))
+        requests = Case.objects.filter(id__in=[each.id for each in case.with_followers()])
         people = Person.objects.filter(id__in=filter(None, [case.person_id]))
         _write(
             f"cases/{case.id}",

@@ -11,7 +11,8 @@ from audits.face import plots
 from audits.face.report import FaceReport
 from audits.findings import required_by
 from vestige.core.assets import STYLESHEET, TEMPLATE_FOLDER
-from vestige.reviews.presentation import finding_rows
+from vestige.reviews.presentation import FindingRow, finding_rows
+from vestige.reviews.terms import Explainer
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def report_context(
     }
     return {
         "content": report,
-        "findings": [(row, picture(drawn.get(row.name))) for row in rows],
+        **_explained([(row, picture(drawn.get(row.name))) for row in rows], of_faces=True),
         "cones": picture(plots.cones(report.plots.cones)),
         "faces": {times[when]: _embedded("image/png", png) for when, png in faces.items()},
         "must_enrol_again": must_enrol_again,
@@ -59,7 +60,27 @@ def concept_context(report: ConceptReport, grids: Mapping[str, Grid]) -> dict[st
         (label, _embedded("image/png", grid.before), _embedded("image/png", grid.after))
         for label, grid in grids.items()
     ]
-    return {"content": report, "findings": [(row, None) for row in rows], "grids": shown}
+    findings = _explained([(row, None) for row in rows], of_faces=False)
+    return {"content": report, **findings, "grids": shown}
+
+
+def _explained(
+    findings: Sequence[tuple[FindingRow, Picture | None]], *, of_faces: bool
+) -> dict[str, object]:
+    """In the order of the page: the claims, then each finding's words, and its figures."""
+    terms = Explainer(of_faces=of_faces)
+    return {
+        "claim_terms": terms.new_in(*(row.claim for row, _ in findings)),
+        "findings": [
+            (
+                row,
+                plot,
+                terms.new_in(row.finding.summary, plot.caption if plot else ""),
+                terms.new_in(*(f"{each.label} interval" for each in row.finding.figures.values())),
+            )
+            for row, plot in findings
+        ],
+    }
 
 
 def concept_report_file(report: ConceptReport) -> bytes:

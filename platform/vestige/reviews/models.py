@@ -100,6 +100,11 @@ class Exports(models.QuerySet["AuditExport"]):
     def at_large(self) -> Self:
         return self.filter(downloaded_at__isnull=False, deleted_at=None)
 
+    def to_delete(self) -> Self:
+        """Copies that have served their purpose, or whose time has run out."""
+        is_over = Q(expires_at__lte=timezone.now()) | Q(report__review__isnull=False)
+        return self.at_large().filter(is_over | ~Q(report__candidate__state="candidate"))
+
 
 class AuditExport(models.Model):
     """One auditor's leave to download what an audit was run on."""

@@ -1,4 +1,4 @@
-// Pages work without this. It sends large files in pieces, and ticks every row at once.
+// Pages work without this. It sends large files in pieces, reports a failed sending, and ticks every row at once.
 
 const MOST_IN_A_FORM = 10 * 1024 * 1024;
 
@@ -31,6 +31,7 @@ document.addEventListener("submit", async (event) => {
   const status = form.querySelector("[role=status]");
   if (small.reduce((sum, file) => sum + file.size, 0) > MOST_IN_A_FORM) {
     event.preventDefault();
+    event.stopPropagation();
     status.textContent = "The files come to more than 10 MB. Choose fewer, or smaller ones.";
   } else if (large.length) {
     event.preventDefault();
@@ -44,7 +45,14 @@ document.addEventListener("submit", async (event) => {
     }
     form.ariaBusy = "false";
   }
-});
+}, { capture: true });
+
+for (const failure of ["htmx:responseError", "htmx:sendError"]) {
+  document.addEventListener(failure, ({ target }) => {
+    const status = target.querySelector("[role=status]");
+    if (status) status.textContent = "That did not get through. Try again, or load the page anew.";
+  });
+}
 
 document.addEventListener("change", ({ target }) => {
   if (!("ticksAll" in target.dataset)) return;

@@ -51,4 +51,15 @@ class InvitationForm(RoleForm, ColleagueForm):
 
 
 class AccessForm(RoleForm):
-    is_active = forms.BooleanField(label="May sign in", required=False)
+    field_order = ["name", "email"]
+    name = Line(
+        label="Full name",
+        help_text="Certificates that are already issued keep the name that they print.",
+        required=False,
+    )
+    email = forms.EmailField(label="Email address", max_length=254, required=False)
+    is_active = forms.BooleanField(
+        label="May sign in",
+        help_text="If you untick this, their sessions and API keys end for good.",
+        required=False,
+    )

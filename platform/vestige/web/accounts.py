@@ -48,8 +48,10 @@ def invite(request: HttpRequest) -> HttpResponse:
 
 def change(request: HttpRequest, user_id: int) -> HttpResponse:
     actor, user = signed_in(request, Duty.ADMINISTER), get_object_or_404(User.staff(), pk=user_id)
-    page = Page(f"Change what {user} may do", button="Save", back=reverse("team"), done="Saved.")
-    form = AccessForm.of(request, initial={"role": user.role, "is_active": user.is_active})
+    page = Page(f"Change the account of {user}", button="Save", back=reverse("team"), done="Saved.")
+    form = AccessForm.of(
+        request, initial={name: getattr(user, name) for name in AccessForm.base_fields}
+    )
     return form_page(request, page, form, partial(team.change, actor=actor, user_id=user_id))
 
 

@@ -21,7 +21,7 @@ from vestige.accounts.models import (
 from vestige.core.forms import Form, Line, Page
 from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import api_keys
-from vestige.workflow.access.systems import issue_system_key
+from vestige.workflow.access.systems import issue_system_key, waits_for_key
 
 
 class KeyForm(Form):
@@ -93,11 +93,15 @@ def issue_for_system(request: HttpRequest) -> HttpResponse:
 def revoke(request: HttpRequest, key_id: int) -> HttpResponse:
     actor = signed_in(request)
     key = get_object_or_404(_keys_for(actor), pk=key_id)
+    waiting = (
+        f" It is the last key with which {key.user} can confirm its part. Erasures will wait for "
+        "that system until it has a new key, or staff confirm for it."
+    )
     page = Page(
         f"Revoke the key that ends in {key.ending}",
         button="Revoke the key",
         back=reverse("api-keys"),
-        warning="It stops working at once, and for good.",
+        warning="It stops working at once, and for good." + waiting * waits_for_key(key),
         done="The key is revoked.",
     )
     return confirmation_page(request, page, api_keys.revoke, actor=actor, key=key)

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
@@ -72,6 +73,7 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
     step = approval.approve
     actor, case = signed_in(request, step.duty), get_object_or_404(Case, id=case_id)
     if case.state != State.RECEIVED:
+        messages.error(request, "This request has already been approved or closed.")
         return redirect(case)
     step.check(case)
     # An approval makes its own search.

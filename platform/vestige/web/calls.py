@@ -3,7 +3,7 @@
 from functools import partial
 from uuid import UUID
 
-from django.contrib import messages
+from django.db.models import Case, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
@@ -14,10 +14,8 @@ from vestige.core.forms import Form, Line, Page
 from vestige.events import outbox, webhooks
 from vestige.events.models import Delivery, Webhook
 from vestige.outbound.models import AllowedHost
-from vestige.web.pages import confirmation_page, form_page, signed_in
+from vestige.web.pages import confirmation_page, done, form_page, page_of, signed_in
 from vestige.workflow.access import allowed_hosts
-
-_SHOWN = 25
 
 
 class HostForm(Form):
@@ -37,7 +35,9 @@ def calls(request: HttpRequest) -> HttpResponse:
         done="That host may now be called.",
         template="settings/calls.html",
     )
-    newest = Delivery.objects.order_by("-created_at")
+    undelivered_first = Delivery.objects.order_by(
+        Case(When(state=Delivery.State.DELIVERED, then=1), default=0), "-created_at", "id"
+    )
     return form_page(
         request,
         page,
@@ -46,10 +46,7 @@ def calls(request: HttpRequest) -> HttpResponse:
         hosts=AllowedHost.objects.order_by("origin"),
         webhooks=Webhook.objects.select_related("user").order_by("created_at"),
         listeners=outbox.listeners(),
-        deliveries=[
-            *newest.exclude(state=Delivery.State.DELIVERED)[:_SHOWN],
-            *newest.filter(state=Delivery.State.DELIVERED)[:_SHOWN],
-        ],
+        deliveries=page_of(request, undelivered_first),
     )
 
 
@@ -82,5 +79,5 @@ def remove_webhook(request: HttpRequest, webhook_id: UUID) -> HttpResponse:
 def send_again(request: HttpRequest, delivery_id: UUID) -> HttpResponse:
     signed_in(request, Duty.ADMINISTER)
     outbox.send_again(get_object_or_404(Delivery, id=delivery_id))
-    messages.success(request, "A worker will send it again.")
+    done(request, "A worker will send it again.")
     return redirect("calls")

@@ -3,7 +3,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.conf import settings
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -14,9 +14,12 @@ from audits.findings import Finding
 from vestige.accounts.models import Duty
 from vestige.cases.briefs import Brief
 from vestige.cases.case_file import Details
+from vestige.cases.law import REFUSALS
 from vestige.cases.models import Case, State
-from vestige.core.forms import Form, Page
+from vestige.certificates.models import Certificate
+from vestige.core.forms import Page
 from vestige.gallery.models import Photo
+from vestige.intake import uploads
 from vestige.notices.letters import compose
 from vestige.notices.models import Kind, Letter
 from vestige.registry.models import Deployment
@@ -28,6 +31,7 @@ from vestige.workflow.casework import (
     attachments,
     clocks,
     closing,
+    duplicates,
     generators,
     outcomes,
     planner,
@@ -35,18 +39,26 @@ from vestige.workflow.casework import (
     tasks,
     timeline,
 )
-from vestige.workflow.casework.filing import CaseForm, file_case
+from vestige.workflow.casework.filing import CaseForm, file_case, open_for
 from vestige.workflow.step import Step
 
 _RELATED_SHOWN = 10
+_GROUNDS = REFUSALS | dict(Certificate.Revocation.choices)
 
 
 def new_case(request: HttpRequest) -> HttpResponse:
     actor = signed_in(request, Duty.HANDLE_REQUESTS)
 
-    def act(name: str, email: str, agent: str, message: str, **given: Any) -> HttpResponse:
-        details = Details(name=name, email=email, agent=agent, message=message)
-        return redirect(file_case(actor=actor, details=details, **given))
+    def act(subject: str, country: str, **given: Any) -> HttpResponse:
+        said = {name: given.pop(name) for name in ("name", "email", "agent", "message")}
+        details = Details(identifier=subject, **said)
+        # A second letter is filed too, since it may bring an earlier date or another address.
+        subject = "" if subject and open_for(subject) else subject
+        return redirect(
+            file_case(
+                actor=actor, subject=subject, details=details, country=country or None, **given
+            )
+        )
 
     page = Page(
         "File a request",
@@ -54,7 +66,7 @@ def new_case(request: HttpRequest) -> HttpResponse:
         button="File the request",
         back=reverse("case-list"),
     )
-    initial = {"received": timezone.localdate(), "country": settings.COUNTRY}
+    initial = {"received": timezone.localdate()}
     return form_page(request, page, CaseForm.of(request, initial=initial), act)
 
 
@@ -81,13 +93,18 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "offered": offered,
         "menu": {title: links for title, links in menu.items() if links},
         "stages": timeline.stages(case),
-        "events": timeline.events(case, with_notes=user.may(Duty.COMMENT))[::-1],
-        "related": case.related().order_by("-received")[:_RELATED_SHOWN],
+        "events": timeline.events(
+            case, with_notes=user.may(Duty.COMMENT), with_names=user.may(Duty.HANDLE_REQUESTS)
+        )[::-1],
+        "related": Paginator(case.related().order_by("-received", "id"), _RELATED_SHOWN).page(1),
+        "alike": case.is_open and not case.joined_to and duplicates.alike(case).first(),
+        "followers": case.with_followers()[1:],
         "notices": notices,
         "is_acknowledged": any(n.kind == Kind.ACKNOWLEDGEMENT and n.sent_at for n in notices),
         "tasks": case.tasks.order_by("system"),
         "reports": case.reports.select_related("review", "candidate__model").reverse(),
         "exports": AuditExport.objects.at_large().select_related("report", "auditor"),
+        "has_unused_uploads": uploads.unused().exists,
         "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
         "training_sets": [each.name for each in TrainingSet.all()],
         "kept": outcomes.kept(case),
@@ -122,23 +139,33 @@ def take_step(request: HttpRequest, case_id: UUID, step: Step) -> HttpResponse:
     actor, case = signed_in(request, step.duty), get_object_or_404(Case, id=case_id)
     step.check(case)
     form = step.form.of(request, case=case)
+    mergers = _mergers(case) if step is duplicates.merge else None
     return form_page(
         request,
         replace(step, back=case.get_absolute_url()),
         form,
         partial(step, actor=actor, case_id=case.id),
-        preview=partial(_preview, case, step.notice, form) if step.notice else None,
+        mergers=mergers,
+        preview=partial(letter_of, case, step.notice) if step.notice else None,
         case=case,
         requester=case.file.details() if actor.may(Duty.HANDLE_REQUESTS) else None,
     )
 
 
-def _preview(case: Case, kind: Kind, form: Form, **answers: Any) -> Letter:
+def _mergers(case: Case) -> list[tuple[duplicates.Merger, list[tuple[Case, Details]]]]:
+    """Each with the two requests, to be shown side by side."""
+    mergers = (duplicates.foresee(case, other) for other in duplicates.alike(case))
+    return [(m, [(each, each.file.details()) for each in (case, m.staying)]) for m in mergers]
+
+
+def letter_of(case: Case, kind: Kind, **answers: Any) -> Letter:
+    """The notice that a step would write."""
     values = answers | outcomes.wording_for(case, kind)
     if "original" in answers:
-        values["original"] = str(answers["original"])
+        merger = duplicates.foresee(case, answers["original"])
+        values |= {"original": merger.staying.reference, "due": merger.due}
     if "ground" in answers:
-        values["ground"] = dict(form.answers)["Ground"]
+        values["ground"] = _GROUNDS[answers["ground"]]
     if kind is Kind.NOT_FOUND:
         values["places"] = closing.places_searched(case, answers.get("site", ""))
     if kind is Kind.EXTENSION:

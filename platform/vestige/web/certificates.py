@@ -1,3 +1,4 @@
+import re
 from uuid import UUID
 
 from django import forms
@@ -5,16 +6,19 @@ from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.core.files.uploadedfile import UploadedFile
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from vestige.accounts.models import Duty
+from vestige.cases.models import REFERENCE_DIGITS, Case
 from vestige.certificates import countersignatures, services
 from vestige.certificates.downloads import as_download
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
-from vestige.core.forms import Form, Page
+from vestige.core import visitors
+from vestige.core.errors import InputError
+from vestige.core.forms import Form, Line, Page
 from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.casework import after_issue
 
@@ -27,6 +31,37 @@ class CountersignatureForm(Form):
 def download_certificate(request: HttpRequest, case_id: UUID) -> HttpResponseBase:
     certificate = get_object_or_404(Certificate, case_id=case_id)
     return as_download(certificate, as_issued="as_issued" in request.GET)
+
+
+class LookUpForm(Form):
+    printed = Line(
+        label="Its reference",
+        help_text="It is at the top of page one, such as ER-1A2B3C4D.",
+        max_length=300,
+    )
+
+
+@login_not_required
+def look_up(request: HttpRequest) -> HttpResponse:
+    # A reference is short, so nobody may try many.
+    visitors.count_form(request)
+
+    def act(printed: str) -> HttpResponse:
+        # The address on its last page begins with the same digits. No reference has an O or an I.
+        plain = printed.upper().rpartition("/VERIFY/")[2].translate(str.maketrans("OI", "01", "- "))
+        digits = re.match(rf"(?:ER)?([0-9A-F]{{{REFERENCE_DIGITS}}})", plain)
+        cases = Case.objects.referred_to_as(digits[1]) if digits else Case.objects.none()
+        if (certificate := Certificate.objects.filter(case__in=cases).first()) is None:
+            raise InputError("We have issued no certificate with that reference.")
+        return redirect("verify", certificate.case_id)
+
+    page = Page(
+        "Check a certificate of erasure",
+        intro="See whether we issued it, and whether it still stands.",
+        button="Look it up",
+        layout="public/base.html",
+    )
+    return form_page(request, page, LookUpForm.of(request), act)
 
 
 @login_not_required

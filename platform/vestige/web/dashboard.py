@@ -12,8 +12,9 @@ from vestige.cases.deadlines import GDPR_APPLIES_FROM
 from vestige.cases.models import Cases
 from vestige.core.downloads import csv_download
 from vestige.ledger import services as ledger
+from vestige.reviews.models import AuditExport
 from vestige.web import bulk, readiness
-from vestige.web.pages import signed_in
+from vestige.web.pages import page_of, signed_in
 from vestige.workflow.casework import figures, listing, submissions
 
 _SHOWN = 8
@@ -28,8 +29,8 @@ def overview(request: HttpRequest) -> HttpResponse:
         "soon": listing.due_soon(),
         "mine": listing.waiting_for(user),
     }
-    if (replacing := listing.awaiting_replacement()).exists():
-        views["replacing"] = replacing
+    rarer = {"acknowledge": listing.unacknowledged(), "replacing": listing.awaiting_replacement()}
+    views |= {view: cases for view, cases in rarer.items() if cases.exists()}
     groups = [
         {
             "view": view,
@@ -41,11 +42,11 @@ def overview(request: HttpRequest) -> HttpResponse:
         }
         for view, cases in views.items()
     ]
-    by_hand = listing.notices_by_hand()
+    by_hand = listing.notices_by_hand().select_related("case")
     context = {
         "groups": groups,
-        "by_hand": by_hand.select_related("case")[:_SHOWN],
-        "by_hand_count": by_hand.count(),
+        "by_hand": Paginator(by_hand, _SHOWN).page(1),
+        "exports": AuditExport.objects.at_large().filter(auditor=user),
         "unmet": [need for need in readiness.to_take_requests() if not need.is_met],
         "public_form": submissions.is_open() and settings.PUBLIC_URL,
     }
@@ -56,7 +57,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 def case_list(request: HttpRequest) -> HttpResponse:
     user, filters = signed_in(request), listing.Filters(request.GET)
     ids = filters.cases(user).values_list("id", flat=True)
-    page = Paginator(ids, bulk.MOST).get_page(request.GET.get("page"))
+    page = page_of(request, ids, bulk.MOST)
     context = {
         "form": filters,
         "views": listing.VIEWS,

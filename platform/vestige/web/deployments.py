@@ -27,6 +27,23 @@ def record(request: HttpRequest, model_id: UUID) -> HttpResponse:
     return form_page(request, page, form, partial(deployments.record, actor=actor))
 
 
+def correct(request: HttpRequest, deployment_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.TRACK_COPIES)
+    deployment = get_object_or_404(Deployment, id=deployment_id)
+    model, now = deployment.version.model, forms.DeploymentForm.answers_for(deployment)
+    page = Page(
+        f"Correct what is on record for {deployment}",
+        intro="The correction goes on the ledger. Certificates that are already issued keep their "
+        "words, and show a doubt if it had an older version than they say.",
+        button="Save the correction",
+        back=model.get_absolute_url(),
+        done="Corrected.",
+    )
+    form = forms.DeploymentForm.of(request, model=model, initial=now)
+    act = partial(deployments.correct, actor=actor, deployment=deployment)
+    return form_page(request, page, form, act)
+
+
 def confirm(request: HttpRequest, deployment_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.TRACK_COPIES)
     deployment = get_object_or_404(Deployment, id=deployment_id)

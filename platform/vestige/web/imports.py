@@ -1,9 +1,9 @@
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_POST
+from django.views.decorators.http import require_POST, require_safe
 
 from vestige.accounts.models import Duty, User
 from vestige.core.errors import ConflictError, InputError
@@ -12,7 +12,7 @@ from vestige.intake import uploads
 from vestige.intake.forms import PhotosForm, RecordsForm, ReferencesForm
 from vestige.intake.models import Upload
 from vestige.registry.models import RegisteredModel
-from vestige.web.pages import form_page, signed_in
+from vestige.web.pages import done, form_page, page_of, signed_in
 
 
 def import_photos(request: HttpRequest, are_references: bool = False) -> HttpResponse:
@@ -66,3 +66,16 @@ def add_piece(request: HttpRequest, upload_id: UUID, number: int) -> HttpRespons
     upload = get_object_or_404(Upload, id=upload_id, user=user, job=None)
     uploads.add_piece(upload, number, request.read(uploads.PIECE_BYTES + 1))
     return HttpResponse(status=204)
+
+
+@require_safe
+def unused_uploads(request: HttpRequest) -> HttpResponse:
+    signed_in(request, Duty.TRACK_COPIES)
+    return render(request, "models/uploads.html", {"uploads": page_of(request, uploads.unused())})
+
+
+@require_POST
+def discard_upload(request: HttpRequest, upload_id: UUID) -> HttpResponse:
+    uploads.discard(actor=signed_in(request, Duty.TRACK_COPIES), upload_id=upload_id)
+    done(request, "The upload is destroyed.")
+    return redirect("uploads")

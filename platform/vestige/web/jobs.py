@@ -1,6 +1,7 @@
 from datetime import timedelta
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
@@ -12,7 +13,7 @@ from vestige.intake import uploads
 from vestige.jobs import presence
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
-from vestige.web.pages import signed_in
+from vestige.web.pages import page_of, signed_in
 
 _PATIENCE = timedelta(seconds=30)
 
@@ -42,3 +43,15 @@ def progress(request: HttpRequest, job_id: UUID) -> HttpResponse:
         and not presence.served()[job.queue],
     }
     return render(request, "parts/progress.html", context)
+
+
+def of_no_request() -> QuerySet[Job]:
+    """But for enrolments that went well, of which there is one for each person."""
+    jobs = Job.objects.filter(case=None).exclude(kind=Job.Kind.ENROL, state=Job.State.DONE)
+    return jobs.order_by("-created_at")
+
+
+@require_safe
+def job_list(request: HttpRequest) -> HttpResponse:
+    signed_in(request)
+    return render(request, "models/jobs.html", {"jobs": page_of(request, of_no_request())})

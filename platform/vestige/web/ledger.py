@@ -8,9 +8,7 @@ from vestige.core.errors import CorruptionError
 from vestige.ledger.models import Entry
 from vestige.recovery import checkpoints
 from vestige.recovery.checkpoints import exported
-from vestige.web.pages import signed_in
-
-_SHOWN = 50
+from vestige.web.pages import page_of, signed_in
 
 
 def ledger_page(request: HttpRequest) -> HttpResponse:
@@ -24,7 +22,7 @@ def ledger_page(request: HttpRequest) -> HttpResponse:
             messages.success(request, f"The ledger is whole, from entry 1 to entry {sequence:,}.")
         return redirect("ledger")
     context = {
-        "entries": Entry.objects.select_related("actor").order_by("-sequence")[:_SHOWN],
+        "entries": page_of(request, Entry.objects.select_related("actor").order_by("-sequence")),
         "checkpoint": next(iter(checkpoints.read_all(last=1)), None),
         "key": checkpoints.public_key(),
     }

@@ -3,6 +3,7 @@
 from functools import partial
 from uuid import UUID
 
+from django.contrib import messages
 from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
@@ -26,6 +27,23 @@ def defaults(request: HttpRequest, model_id: UUID) -> HttpResponse:
     now = {name: getattr(model, name) for name in forms.ErasureDefaultsForm.base_fields}
     form = forms.ErasureDefaultsForm.of(request, initial=now)
     return form_page(request, page, form, partial(actions.set_defaults, actor=actor, model=model))
+
+
+def correct_threshold(request: HttpRequest, model_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
+    page = Page(
+        f"Correct the threshold of {model}",
+        intro=f"It compares faces by the {model.profile['metric']} metric.",
+        button="Save the threshold",
+        back=model.get_absolute_url(),
+        warning="Later searches and audits use it. If it matches more readily, a certificate which "
+        "says that old templates no longer work will show a doubt.",
+        is_grave=False,
+        done="The threshold is corrected.",
+    )
+    form = forms.ThresholdForm.of(request, initial={"threshold": model.profile["threshold"]})
+    return form_page(request, page, form, partial(actions.set_threshold, actor=actor, model=model))
 
 
 def renew(request: HttpRequest, model_id: UUID) -> HttpResponse:
@@ -55,6 +73,7 @@ def confirm(request: HttpRequest, version_id: UUID) -> HttpResponse:
     version = get_object_or_404(ModelVersion, id=version_id)
     back = version.model.get_absolute_url()
     if not (waiting := new_keys.waiting_for(version)):
+        messages.error(request, "No system is left to confirm for this key.")
         return redirect(back)
     page = Page(
         f"Confirm a migration to the key of {version}",
@@ -75,6 +94,7 @@ def migrate(request: HttpRequest, version_id: UUID) -> HttpResponse:
     version = get_object_or_404(ModelVersion, id=version_id)
     back, form = version.model.get_absolute_url(), Form.of(request)
     if not (tables := table_keys.migratable(version)):
+        messages.error(request, "No table is left to migrate to this key.")
         return redirect(back)
     form.fields["system"] = Choice(label="Which table?", choices={name: name for name in tables})
     page = Page(

@@ -15,9 +15,10 @@ from vestige.cases.traces import traces_of
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError
 from vestige.registry.models import Deployment
+from vestige.reviews.models import Review
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import batches
-from vestige.workflow.casework import approval, closing, lookalikes, search, tasks
+from vestige.workflow.casework import approval, duplicates, lookalikes, search, tasks
 from vestige.workflow.lineage import new_keys, releases
 
 
@@ -71,9 +72,9 @@ def _next(case: Case) -> Next | None:
         case State.RECEIVED if case.person_id:
             text = "Their record is found. Nothing has been deleted yet."
             return Next("Approve the erasure", text, "Review the plan", at("approve"))
-        case State.RECEIVED if closing.originals(case).exists():
-            text = "Their record is being dealt with under another request."
-            return Next("This repeats an open request", text, "Close as duplicate", at("duplicate"))
+        case State.RECEIVED if duplicates.originals(case):
+            text = "Another open request gives the same details. Merging costs the person nothing."
+            return Next("This repeats an open request", text, "Compare the two", at("duplicate"))
         case State.RECEIVED if approval.needs_no_record(case):
             text = "No record of theirs is matched, so it is from the image generator alone."
             return Next("Approve the erasure", text, "Review the plan", at("approve"))
@@ -101,7 +102,11 @@ def _next(case: Case) -> Next | None:
             route = late[0].get_absolute_url()
             return Next("It waits for other requests", text, f"Open {late[0]}", route, Duty.REVIEW)
         case State.REJECTED:
-            return retry("The auditor rejected this attempt", "The live model is unchanged.")
+            rejection = Review.objects.filter(report__case=case, decision="reject").last()
+            reason = f" The reason was: “{rejection.reason}”" if rejection else ""
+            return retry(
+                "The auditor rejected this attempt", f"The live model is unchanged.{reason}"
+            )
         case State.LOOKALIKE:
             text = "It turned up after the approval. Nothing more is destroyed until it is checked."
             return Next("Another record looks like them", text, "Check it", at("lookalikes"))

@@ -4,14 +4,15 @@ from uuid import UUID
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from vestige.accounts.models import Duty
-from vestige.core.forms import Form, Line, Page, Text
+from vestige.core.forms import Day, Form, Line, Page, Text
 from vestige.notices import wording
 from vestige.notices.models import Kind, Notice, Wording
-from vestige.web.pages import form_page, signed_in
-from vestige.workflow.casework import delivery
+from vestige.web.pages import form_page, page_of, signed_in
+from vestige.workflow.casework import delivery, listing
 
 
 class WordingForm(Form):
@@ -19,18 +20,30 @@ class WordingForm(Form):
     body = Text(label="Text", rows=16, max_length=10_000)
 
 
+class PostingForm(Form):
+    sent_on = Day(label="The day on which it was sent", required=False)
+
+
 def notice(request: HttpRequest, notice_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.HANDLE_REQUESTS)
     shown = get_object_or_404(Notice, id=notice_id)
     page = Page(
         str(shown),
-        button="I have sent this",
+        button="Correct the day" if shown.sent_at else "I have sent this",
         back=shown.case.get_absolute_url(),
         done="Noted as sent.",
         template="cases/notice.html",
     )
+    form = PostingForm.of(request, initial={"sent_on": timezone.localdate(shown.sent_at)})
     act = partial(delivery.mark_sent, actor=actor, notice_id=notice_id)
-    return form_page(request, page, Form.of(request), act, notice=shown, letter=shown.letter)
+    return form_page(request, page, form, act, notice=shown, letter=shown.letter)
+
+
+@require_safe
+def to_send_by_hand(request: HttpRequest) -> HttpResponse:
+    signed_in(request, Duty.HANDLE_REQUESTS)
+    notices = listing.notices_by_hand().select_related("case")
+    return render(request, "cases/by_hand.html", {"notices": page_of(request, notices)})
 
 
 @require_safe

@@ -6,11 +6,14 @@ from typing import Any, cast
 
 from django.conf import settings
 from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils.cache import add_never_cache_headers
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.functional import SimpleLazyObject
+from django_htmx.http import HttpResponseClientRedirect
 from rest_framework.exceptions import Throttled
 
 from vestige.accounts.models import Duty, User
@@ -47,11 +50,27 @@ def form_page(
         except (InputError, ConflictError) as error:
             form.add_error(None, str(error))
         else:
-            if page.done:
-                messages.success(request, page.done)
+            done(request, page.done)
             is_answer = isinstance(result, HttpResponseBase)
             return cast(HttpResponse, result) if is_answer else redirect(page.then or page.back)
     return render(request, page.template, context, status=400 if form.errors else 200)
+
+
+def done(request: HttpRequest, message: str = "") -> None:
+    """The form has been acted on, so the same one sent again only gets the same answer."""
+    vars(request)["done"] = message
+    if message:
+        messages.success(request, message)
+
+
+def refusal(request: HttpRequest, error: VestigeError) -> HttpResponse:
+    layout = "base.html" if request.user.is_authenticated else "public/base.html"
+    context = {"cause": error, "layout": layout}
+    return render(request, "refusal.html", context, status=http_status(error))
+
+
+def page_of(request: HttpRequest, rows: QuerySet[Any, Any], size: int = 50) -> Any:
+    return Paginator(rows, size).get_page(request.GET.get("page"))
 
 
 def context(request: HttpRequest) -> dict[str, Any]:
@@ -69,11 +88,11 @@ class PageMiddleware(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, Throttled):
             return render(request, "public/too_many.html", status=429)
-        if not isinstance(error, VestigeError):
-            return None
-        return render(request, "refusal.html", {"cause": error}, status=http_status(error))
+        return refusal(request, error) if isinstance(error, VestigeError) else None
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        if request.headers.get("HX-Request") and request.POST and response.status_code == 302:
+            response = HttpResponseClientRedirect(response["Location"])
         # A copy in a browser's cache is one that no erasure reaches.
         add_never_cache_headers(response)
         return response

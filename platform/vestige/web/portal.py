@@ -5,22 +5,27 @@ from uuid import UUID
 
 from allauth.account.adapter import get_adapter
 from django import forms
+from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_safe
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
 
 from vestige.cases.case_file import Details
+from vestige.cases.deadlines import worded
+from vestige.cases.evidence import MAX_PHOTOS
 from vestige.cases.law import Ground
 from vestige.cases.models import Case, State
 from vestige.certificates.downloads import as_download
 from vestige.certificates.models import Certificate
 from vestige.core import visitors
+from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice, Form, Line, Page, Photos, Text
 from vestige.gallery.identifiers import MAX_LENGTH
 from vestige.notices.models import Kind
-from vestige.web.pages import confirmation_page, form_page
+from vestige.web.pages import confirmation_page, done, form_page
 from vestige.workflow.casework import attachments, closing, submissions
 
 _LAYOUT = "public/base.html"
@@ -104,15 +109,32 @@ def enter_code(request: HttpRequest, submission_id: UUID) -> HttpResponse:
         case = submissions.confirm(submission_id=submission_id, code=code)
         return redirect("status", case.id, case.file.details().status_token)
 
+    address = submissions.address_of(submission_id)
     page = Page(
         "Check your email",
-        intro="We have sent you a code. Your request reaches us once you enter it.",
+        intro=f"We have sent a code to {address or 'your address'}. Your request reaches us once "
+        "you enter it.",
+        template="public/code.html",
         button="Send my request",
         back=reverse("public-form"),
         done="We have your request. Keep this page's address private: it is also in our mail.",
         layout=_LAYOUT,
     )
-    return form_page(request, page, CodeForm.of(request), act)
+    form = CodeForm.of(request)
+    return form_page(request, page, form, act, submission_id=submission_id, address=address)
+
+
+@login_not_required
+@require_POST
+def resend_code(request: HttpRequest, submission_id: UUID) -> HttpResponse:
+    visitors.count_form(request)
+    try:
+        submissions.resend(submission_id=submission_id)
+    except ConflictError as error:
+        messages.error(request, str(error))
+    else:
+        done(request, "We have sent a new code. The last one no longer works.")
+    return redirect("public-code", submission_id)
 
 
 @login_not_required
@@ -120,23 +142,47 @@ def enter_code(request: HttpRequest, submission_id: UUID) -> HttpResponse:
 def status(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
     """Until their identity is confirmed, it reads the same whether or not they are enrolled."""
     case = _opened_by(case_id, token)
-    notices = case.notices.standing().exclude(kind=Kind.NEW_MODEL).order_by("-created_at")
+    main, notices = case.as_its_sender_sees_it, case.notices.standing().exclude(kind=Kind.NEW_MODEL)
+    if not main.is_extended:
+        # It would promise a day that does not count until it has gone out.
+        notices = notices.exclude(kind=Kind.EXTENSION, sent_at=None)
+    photos = main.evidence.photo_count()
     context = {
         "case": case,
         "token": token,
-        "letters": [(notice, notice.letter) for notice in notices],
+        "letters": [(notice, notice.letter) for notice in notices.order_by("-created_at")],
+        "main": main,
+        "outlook": _outlook(main, case) if main.is_open else "",
         "certificate": _certificate_of(case),
-        "can_withdraw": case.state == State.RECEIVED,
-        "takes_photos": attachments.takes_files(case),
-        "photos": case.evidence.photo_count(),
+        "can_withdraw": closing.withdraw.is_open(main),
+        "takes_photos": attachments.add_photos.is_open(main) and photos < MAX_PHOTOS,
+        "photos": photos,
     }
     return render(request, "public/status.html", context)
+
+
+def _outlook(main: Case, case: Case) -> str:
+    """What to expect next, as the latest notice that speaks of it has it."""
+    today = timezone.localdate()
+    if main.hold_until:
+        when = f"by {worded(main.hold_until)}" if main.hold_until >= today else "as soon as we can"
+        return f"Your request is on hold. We will look at it again {when}."
+    told = case.notices.standing().filter(kind__in=(Kind.PENDING, Kind.NEW_DAY)).last()
+    if main.state == State.PENDING and told and told.promises and told.promises >= today:
+        return f"Your erasure is pending until {worded(told.promises)}."
+    if main.due < today:
+        return (
+            f"We had until {worded(main.due)}, and have not finished. "
+            "We will write to you as soon as we have."
+        )
+    return f"We will answer by {worded(main.due)}."
 
 
 @login_not_required
 def add_photos(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
     visitors.count_form(request)
-    case = _opened_by(case_id, token)
+    case = _opened_by(case_id, token).as_its_sender_sees_it
+    attachments.add_photos.check(case)
     page = Page(
         "Send photos for the test",
         button="Send the photos",
@@ -150,7 +196,8 @@ def add_photos(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
 
 @login_not_required
 def withdraw(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
-    case = _opened_by(case_id, token)
+    case = _opened_by(case_id, token).as_its_sender_sees_it
+    closing.withdraw.check(case)
     page = Page(
         "Withdraw your request",
         button="Withdraw my request",
@@ -178,5 +225,5 @@ def _opened_by(case_id: UUID, token: str) -> Case:
 
 
 def _certificate_of(case: Case) -> Certificate | None:
-    issued = Certificate.objects.filter(case_id=case.joined_to_id or case.id)
+    issued = Certificate.objects.filter(case=case.dealt_with_under)
     return issued.first() if case.verified_at else None

@@ -18,8 +18,6 @@ from vestige.registry import standings
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.training_sets import sets
 
-_MOST_NAMED = 5
-
 
 @dataclass(frozen=True)
 class Need:
@@ -118,7 +116,7 @@ def to_find_everybody() -> list[Need]:
                 "With it, the deployment fetches and confirms its own releases.",
                 reverse("deployment-key", args=[each.id]),
             )
-            for each in unkeyed[:_MOST_NAMED]
+            for each in unkeyed
         ),
         *[
             Need(

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
+from django.core.paginator import Paginator
 from django.db.models import Count, Q
 from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -17,6 +18,7 @@ from vestige.cases import exclusions
 from vestige.cases.models import Case
 from vestige.core.forms import Page
 from vestige.gallery.models import Person
+from vestige.intake import uploads
 from vestige.intake.forms import UploadForm
 from vestige.jobs.models import Job
 from vestige.organisation.models import OutsideSystem, Way
@@ -24,6 +26,7 @@ from vestige.registry import standings
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
 from vestige.training_sets.sets import TrainingSet
+from vestige.web import jobs
 from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import training_sets
 from vestige.workflow.lineage import actions, forms, new_keys, releases, table_keys, versions
@@ -49,9 +52,8 @@ def model_list(request: HttpRequest) -> HttpResponse:
         "people": Person.objects.filter(state=Person.State.ENROLLED).count(),
         "sources": OutsideSystem.objects.filter(way=Way.COMPREFACE).order_by("name"),
         "training_sets": [(each, training_sets.last_job(each)) for each in TrainingSet.all()],
-        "jobs": Job.objects.filter(case=None)
-        .exclude(kind=Job.Kind.ENROL, state=Job.State.DONE)
-        .order_by("-created_at")[:_JOBS_SHOWN],
+        "jobs": Paginator(jobs.of_no_request(), _JOBS_SHOWN).page(1),
+        "unused_uploads": uploads.unused().count(),
     }
     return render(request, "models/list.html", context)
 

@@ -2,6 +2,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -23,7 +24,7 @@ from vestige.workflow.casework.exports import NewExportForm
 Decision = Review.Decision
 _CHOICES = {
     Decision.ACCEPT: "Accept: every required finding passed",
-    Decision.QUALIFY: "Accept with an exception: the certificate will be qualified",
+    Decision.QUALIFY: "Accept with an exception: the certificate will print your reason",
     Decision.AGAIN: "Run the audit again, with whatever evidence has been added since",
     Decision.REJECT: "Reject: discard this erased model",
 }
@@ -105,6 +106,9 @@ def decide(request: HttpRequest, report_id: UUID) -> HttpResponse:
     if not services.is_independent(actor, report.case):
         raise NotAllowedError("Whoever approved or ran an erasure may not review it.")
     if not report.awaits_review:
+        first = Review.objects.filter(report=report).first()
+        cause = f"{first.auditor} has already decided" if first else "This attempt's model is gone"
+        messages.error(request, f"{cause}, so no decision of yours has been recorded now.")
         return redirect(report)
     page = Page(
         f"Your decision on {report.case}",
@@ -165,6 +169,21 @@ def download_export(request: HttpRequest, export_id: UUID) -> HttpResponseBase:
     actor, export = signed_in(request, Duty.REVIEW), get_object_or_404(AuditExport, id=export_id)
     pieces = exports.download(actor=actor, export_id=export.id)
     return download(pieces, f"{export.report.case}-audit.zip", "application/zip")
+
+
+def withdraw_export(request: HttpRequest, export_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.HANDLE_REQUESTS)
+    export = get_object_or_404(AuditExport, id=export_id)
+    page = Page(
+        f"Withdraw the export from {export.auditor}",
+        button="Withdraw the export",
+        back=export.report.get_absolute_url(),
+        warning="They can no longer download it. A copy that they already have must still be "
+        "confirmed deleted.",
+        is_grave=False,
+        done="The export is withdrawn.",
+    )
+    return confirmation_page(request, page, exports.withdraw, actor=actor, export=export)
 
 
 def settle_export(request: HttpRequest, export_id: UUID) -> HttpResponse:

@@ -37,6 +37,15 @@ def system_list(request: HttpRequest) -> HttpResponse:
     )
 
 
+def instruct(request: HttpRequest, system_id: int) -> HttpResponse:
+    actor = signed_in(request, Duty.WORD_NOTICES)
+    system = get_object_or_404(OutsideSystem, pk=system_id, way=Way.STAFF)
+    page = Page(f"Instructions for {system}", button="Save", back=reverse("systems"), done="Saved.")
+    form = SystemForm.of(request, initial={"instructions": system.instructions})
+    form.fields = {"instructions": form.fields["instructions"]}
+    return form_page(request, page, form, partial(systems.instruct, actor=actor, system=system))
+
+
 def connect(request: HttpRequest, way: str) -> HttpResponse:
     actor = signed_in(request, Duty.ADMINISTER)
     if way not in FORMS:

@@ -5,13 +5,14 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.contrib import messages
 from django.db.models import BLANK_CHOICE_DASH
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.html import format_html
 
 from vestige.accounts.models import Duty, User
-from vestige.cases.law import Exemption
+from vestige.cases.law import Exemption, offer_grounds
 from vestige.cases.models import Lookalike, Task
 from vestige.connectors.matches import Match
 from vestige.connectors.notes import Notes
@@ -23,7 +24,6 @@ from vestige.workflow.casework import match_rulings, tasks
 
 _THEIRS, _OTHERS = "theirs", "others"
 _ANSWERS = {_THEIRS: "These are theirs: delete them", _OTHERS: "These are somebody else's"}
-_IDS_SHOWN = 20
 
 
 class TaskForm(Form):
@@ -62,6 +62,7 @@ class RulingForm(Form):
 def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
     actor, task = signed_in(request, Duty.CARRY_OUT), get_object_or_404(Task, id=task_id)
     if task.done_at:
+        messages.error(request, f"This task is already settled. {task.get_outcome_display()}.")
         return redirect(task.case)
     if "by-hand" not in request.GET and TrainingSet.named(task.system):
         context = {"task": task, "case": task.case, "files": tasks.listed_records(task)}
@@ -95,15 +96,14 @@ def _rule(request: HttpRequest, actor: User, task: Task, matches: list[Match]) -
 
 
 def _ids(match: Match) -> str:
-    ids = [f"{record.kind} {record.id}" for record in sorted(match.records)]
-    more = f" and {len(ids) - _IDS_SHOWN} more" if len(ids) > _IDS_SHOWN else ""
-    return ", ".join(ids[:_IDS_SHOWN]) + more
+    return ", ".join(f"{record.kind} {record.id}" for record in sorted(match.records))
 
 
 def _complete_by_hand(request: HttpRequest, actor: User, task: Task) -> HttpResponse:
     system = OutsideSystem.objects.filter(name=task.system).first()
     identifiers, intro = tasks.identifiers_of(task.case), system.instructions if system else ""
     form = TaskForm.of(request, initial={"identifiers": identifiers})
+    offer_grounds(form.fields["exemption"], task.case.regime)
     if tasks.has_connector(task):
         form.fields["note"].label, form.fields["note"].required = "How you checked it", True
         actor.require(Duty.HANDLE_REQUESTS)

@@ -10,7 +10,7 @@ from vestige.connectors.forms import TrainingSetForm
 from vestige.core.forms import Page
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.training_sets.sets import TrainingSet
-from vestige.web.pages import confirmation_page, form_page, signed_in
+from vestige.web.pages import confirmation_page, done, form_page, signed_in
 from vestige.workflow.access import training_sets
 
 
@@ -33,7 +33,9 @@ def register(request: HttpRequest) -> HttpResponse:
 @require_POST
 def index(request: HttpRequest, set_id: int) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
-    return redirect(training_sets.index(actor=actor, training_set=_training_set(set_id)))
+    job = training_sets.index(actor=actor, training_set=_training_set(set_id))
+    done(request)
+    return redirect(job)
 
 
 def remove(request: HttpRequest, set_id: int) -> HttpResponse:

@@ -11,6 +11,7 @@ from django.conf import settings
 from django.db import connection
 
 from vestige.api import idempotency
+from vestige.cases import name_search
 from vestige.events import outbox, sender
 from vestige.intake import uploads
 from vestige.jobs import presence
@@ -18,6 +19,7 @@ from vestige.jobs.queue import sweep
 from vestige.opendsr import callbacks
 from vestige.recovery import checkpoints
 from vestige.registry import services as registry
+from vestige.web import sent_forms
 from vestige.workflow import batches, moves
 from vestige.workflow.casework import (
     closing,
@@ -71,7 +73,9 @@ def _rounds() -> list[list[Chore]]:
             Chore(outbox.discard_old, _HOUR),
             Chore(idempotency.discard_old, _HOUR),
             Chore(submissions.destroy_stray_files, 24 * _HOUR),
+            Chore(sent_forms.discard_old, _HOUR),
         ],
+        [Chore(name_search.catch_up, 24 * _HOUR)],
     ]
 
 

@@ -12,7 +12,7 @@ from django.db.models import Model
 from django.utils import timezone
 
 from vestige.accounts.models import ApiKey, User
-from vestige.cases.models import Case, Lookalike, Task
+from vestige.cases.models import Case, Lookalike, NameWord, Task
 from vestige.cases.states import UNDER_WAY, State
 from vestige.certificates.models import Certificate
 from vestige.core import places
@@ -32,7 +32,7 @@ from vestige.registry import services as registry
 from vestige.registry.models import Decoder, Deployment, ModelVersion, Receipt, RegisteredModel
 from vestige.reviews import decoders
 from vestige.reviews.models import AuditExport, AuditReport, Review
-from vestige.workflow.access import api_keys
+from vestige.workflow.access import api_keys, team
 from vestige.workflow.moves import advance
 
 RESTORED = "backup.restored"
@@ -64,6 +64,9 @@ def replay_rows() -> int:
             _put_all({"sites": [], **file}, systems=OutsideSystem, hosts=AllowedHost, sites=Site)
     for entry in Entry.objects.filter(action=api_keys.REVOKED, sequence__gt=known):
         ApiKey.objects.filter(pk=json.loads(entry.details)["key"]).update(revoked_at=entry.at)
+    for entry in Entry.objects.filter(action=team.CHANGED, sequence__gt=known):
+        said = json.loads(entry.details)
+        User.objects.filter(pk=said["user"]).update(role=said["role"], is_active=said["is_active"])
     Job.objects.filter(state__in=Job.ACTIVE).update(state=Job.State.FAILED, error=_STOPPED)
     later = [file for file in journal.read("cases/*") if file["sequence"] > known]
     later.sort(key=lambda file: file["sequence"])
@@ -74,6 +77,7 @@ def replay_rows() -> int:
     for file in later:
         _put_case(file)
     _carry_over(later)
+    NameWord.objects.filter(case__is_shed=True).delete()
     _put_people(known)
     if later:
         # Any of them may have learnt from somebody who is gone, and each can be trained again.

@@ -38,6 +38,7 @@ class StepForm(Form):
 
     def __init__(self, *args: Any, case: Case | None, **options: Any) -> None:
         super().__init__(*args, **options)
+        self.case = case
         if case:
             self.fit(case)
 

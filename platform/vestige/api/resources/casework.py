@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field, JsonValue
 
 from vestige.accounts.models import Duty, Scope
-from vestige.api.inputs import Body, Paged, Query, one_of
+from vestige.api.inputs import Body, Day, Paged, Query, one_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.resources.requests import CASE, case_for
 from vestige.cases import plan as plans
@@ -105,6 +105,10 @@ class Notice(Resource):
     letter: notices.Letter | None = Field(description="With any postscript that it needs today.")
 
 
+class Posted(Query):
+    on: Day | None = Field(default=None, description="The day on which it went. Default: today.")
+
+
 class Attachments(BaseModel):
     results: list[Attachment]
 
@@ -113,7 +117,11 @@ class Attachments(BaseModel):
 def get_timeline(call: Call, request_id: UUID) -> Timeline:
     """Read a request's history, in words"""
     call.user.require(Duty.READ)
-    events = timeline.events(case_for(call, request_id), with_notes=call.may(Scope.COMMENTS))
+    events = timeline.events(
+        case_for(call, request_id),
+        with_notes=call.may(Scope.COMMENTS),
+        with_names=call.may(Scope.HANDLE_REQUESTS),
+    )
     return Timeline(results=events)
 
 
@@ -189,10 +197,10 @@ def list_notices(call: Call, request_id: UUID, query: Paged) -> QuerySet[notices
 
 
 @routes.post("notices/<uuid:notice_id>/sent/", Scope.HANDLE_REQUESTS)
-def mark_notice_sent(call: Call, notice_id: UUID) -> None:
-    """Note that you have sent a notice yourself"""
+def mark_notice_sent(call: Call, notice_id: UUID, query: Posted) -> None:
+    """Note that you have sent a notice yourself, or correct the day on which you did"""
     notice = get_object_or_404(notices.Notice, id=notice_id)
-    delivery.mark_sent(actor=call.user, notice_id=notice.id)
+    delivery.mark_sent(actor=call.user, notice_id=notice.id, sent_on=query.on)
 
 
 @routes.get(f"{CASE}attachments/", Scope.HANDLE_REQUESTS, gives=Attachments)

@@ -51,6 +51,18 @@ class NewDeployment(Body):
     site: str = Field(default="", description="Empty if it serves every site.")
 
 
+class DeploymentCorrection(Body):
+    """Whatever is left out stays as it is."""
+
+    name: str | None = None
+    kind: DeploymentKind | None = None
+    version_id: UUID | None = Field(default=None, description="Only an earlier one.")
+    sha256: str | None = None
+    contact: str | None = None
+    holds_templates: bool | None = None
+    site: str | None = None
+
+
 class DeploymentKey(BaseModel):
     key: str = Field(description="It is not stored, so it cannot be given again.")
 
@@ -80,6 +92,17 @@ def record_deployment(call: Call, body: NewDeployment) -> models.Deployment:
 def get_deployment(call: Call, deployment_id: UUID) -> models.Deployment:
     """Read a deployment"""
     return get_object_or_404(models.Deployment, id=deployment_id)
+
+
+@routes.post(f"{_DEPLOYMENT}correct/", Scope.DEPLOYMENTS)
+def correct_deployment(call: Call, deployment_id: UUID, body: DeploymentCorrection) -> None:
+    """Correct what is on record for a deployment"""
+    deployment = get_deployment(call, deployment_id)
+    given = forms.DeploymentForm.answers_for(deployment) | body.model_dump(exclude_none=True)
+    given["version"] = body.version_id or deployment.version_id
+    form = forms.DeploymentForm(given, model=deployment.version.model)
+    answers = answers_of(form, {"version": "version_id"})
+    deployments.correct(actor=call.user, deployment=deployment, **answers)
 
 
 @routes.post(f"{_DEPLOYMENT}confirm/", Scope.DEPLOYMENTS)

@@ -34,6 +34,7 @@ _Registration: Any = body_for(forms.RegistrationForm)
 _NewGenerator: Any = body_for(forms.GeneratorForm)
 _ErasureDefaults: Any = body_for(forms.ErasureDefaultsForm)
 _KeyConfirmation: Any = body_for(forms.KeyConfirmationForm)
+_Threshold: Any = body_for(forms.ThresholdForm)
 _ReleaseDay: Any = body_for(forms.ReleaseDayForm)
 _BaseModelFile: Any = body_for(forms.BaseForm)
 
@@ -192,6 +193,13 @@ def set_erasure_defaults(call: Call, model_id: UUID, body: _ErasureDefaults) -> 
     now = {name: getattr(model, name) for name in ("renews_key", "has_no_training_set")}
     form = forms.ErasureDefaultsForm(now | body.as_form_data())
     actions.set_defaults(actor=call.user, model=model, **answers_of(form))
+
+
+@routes.post(f"{_MODEL}threshold/", Scope.WRITE_MODELS)
+def correct_threshold(call: Call, model_id: UUID, body: _Threshold) -> None:
+    """Correct a recogniser's match threshold"""
+    answers = answers_of(forms.ThresholdForm(body.as_form_data()))
+    actions.set_threshold(actor=call.user, model=_recogniser(model_id), **answers)
 
 
 @routes.post(f"{_MODEL}release-day/", Scope.WRITE_MODELS)

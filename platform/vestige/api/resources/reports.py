@@ -184,6 +184,12 @@ def download_export(call: Call, export_id: UUID) -> HttpResponseBase:
     return download(pieces, f"{export.report.case}-audit.zip", "application/zip")
 
 
+@routes.post(f"{_EXPORT}withdraw/", Scope.HANDLE_REQUESTS)
+def withdraw_export(call: Call, export_id: UUID) -> None:
+    """Withdraw an export, so that it can no longer be downloaded"""
+    exports.withdraw(actor=call.user, export=get_object_or_404(models.AuditExport, id=export_id))
+
+
 @routes.post(f"{_EXPORT}deleted/", Scope.EXPORTS)
 def confirm_export_deleted(call: Call, export_id: UUID) -> None:
     """Confirm that every copy of an export is deleted"""

@@ -1,7 +1,7 @@
 """File, find and follow requests."""
 
 from datetime import date, datetime
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 from uuid import UUID
 
 from django.conf import settings
@@ -11,16 +11,17 @@ from django.utils import timezone
 from pydantic import BaseModel, Field
 
 from vestige.accounts.models import Scope
-from vestige.api.inputs import Body, Day, Identifier, Paged, answers_of, one_of
+from vestige.api.inputs import Base64, Body, Day, Identifier, Paged, answers_of, decoded, one_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.resources.jobs import Job
 from vestige.cases.case_file import Details
-from vestige.cases.deadlines import Regime
+from vestige.cases.deadlines import Regime, holidays_under
 from vestige.cases.law import Ground, Proof
 from vestige.cases.models import Case, Channel, State
 from vestige.core.errors import InputError
 from vestige.workflow.casework import listing, outcomes
 from vestige.workflow.casework.filing import CaseForm, check_repeats, file_once
+from vestige.workflow.casework.sent_tables import MOST_ROWS, ReadingForm, RowOutcome, import_table
 
 routes = Routes("Requests")
 RequestState = Annotated[str, one_of(State)]
@@ -76,12 +77,12 @@ class Request(Resource):
     @classmethod
     def extras(cls, row: Case, call: Call) -> dict[str, object]:
         details = row.file.details()
-        # Only the person may learn that there is another request about them.
-        main = row.dealt_with_under if row.verified_at or not call.user.is_system else row
+        main = row.as_its_sender_sees_it if call.user.is_system else row.dealt_with_under
         job = row.jobs.last() if row.approved_by_id or call.may(Scope.HANDLE_REQUESTS) else None
         is_certified = main.state == State.CERTIFIED
         return {
             "subject": details.identifier or None,
+            "due": main.due,
             "requester": details.model_dump() if call.may(Scope.HANDLE_REQUESTS) else None,
             "is_matched": bool(row.person_id) if call.may(Scope.READ_PEOPLE) else None,
             "kept": outcomes.kept(row) if row.approved_by_id else [],
@@ -102,7 +103,10 @@ class NewRequest(Body):
     message: str = ""
     received: Day | None = Field(default=None, description="It starts the clock. Default: today.")
     regime: Regime = Regime.GDPR
-    country: str | None = Field(default=None, description="Whose holidays count, such as DE.")
+    country: str | None = Field(
+        default=None,
+        description="Whose holidays count, such as DE. Default: the usual ones for its law.",
+    )
     ground: Ground = Ground.UNSTATED
     proof: Proof | None = Field(
         default=None,
@@ -123,8 +127,23 @@ class RequestSearch(Body):
     text: str = Field(
         min_length=1,
         max_length=254,
-        description="A whole identifier or the start of a reference. With the scope "
-        "`requests:handle`, also a whole name or address.",
+        description="A whole identifier, or a reference. With the scope `requests:handle`, "
+        "also a whole address, or any words of a name.",
+    )
+
+
+class RequestTable(Body):
+    content: Base64 = Field(description=f"A CSV or Excel file of up to {MOST_ROWS:,} requests.")
+    dry_run: bool = Field(default=False, description="Only say what would become of each row.")
+    date_order: Literal["dmy", "mdy"] | None = None
+    encoding: str | None = Field(default=None, max_length=100)
+
+
+class ImportedRequests(BaseModel):
+    is_blocked: bool = Field(description="Some row cannot be read, so none was filed.")
+    remarks: list[str]
+    rows: list[RowOutcome] = Field(
+        description="A `status` is `filed`, `already_filed`, `refused` or `passed_over`."
     )
 
 
@@ -154,7 +173,10 @@ def file_request(call: Call, body: NewRequest) -> Case:
         call.require(Scope.VERIFY_REQUESTS)
     if not (body.subject or body.email):
         raise InputError("Give the person's identifier as `subject`, or else their `email`.")
-    usual = {"received": timezone.localdate(), "country": settings.COUNTRY}
+    usual = {
+        "received": timezone.localdate(),
+        "country": holidays_under(body.regime, settings.COUNTRY),
+    }
     given = dict(answers_of(CaseForm(usual | body.as_form_data())))
     details = Details(
         identifier=given.pop("subject"),
@@ -184,6 +206,22 @@ def search_requests(call: Call, body: RequestSearch, query: Paged) -> QuerySet[C
     """
     visible = Case.objects.seen_by(call.user)
     return listing.matching(visible, body.text, by_name=call.may(Scope.HANDLE_REQUESTS))
+
+
+@routes.post("requests/import/", Scope.HANDLE_REQUESTS, gives=ImportedRequests, has_key=False)
+def import_requests(call: Call, body: RequestTable) -> ImportedRequests:
+    """Import a table of requests
+
+    Sending it again files none twice.
+    """
+    outcome = import_table(
+        actor=call.user,
+        name="The table",
+        content=decoded(body.content, "The table"),
+        dry_run=body.dry_run,
+        **answers_of(ReadingForm(body.as_form_data())),
+    )
+    return ImportedRequests(**vars(outcome))
 
 
 @routes.get(CASE, Scope.READ_REQUESTS, gives=Request)

@@ -18,6 +18,7 @@ from vestige.organisation.models import SECRET, OutsideSystem, Way
 from vestige.outbound.calls import CallError
 from vestige.outbound.hosts import check_allowed
 from vestige.recovery import journal
+from vestige.registry.models import Deployment
 from vestige.workflow.access import api_keys
 
 
@@ -25,9 +26,28 @@ from vestige.workflow.access import api_keys
 def add(*, actor: User, name: str, instructions: str = "", site: str = "") -> OutsideSystem:
     """One from which staff erase people by hand."""
     actor.require(Duty.WORD_NOTICES)
-    if OutsideSystem.objects.filter(name=name).exclude(way=Way.STAFF).exists():
-        raise ConflictError("A connected system already has that name.")
+    if OutsideSystem.objects.filter(name__iexact=name).exists():
+        raise ConflictError("A system already has that name. Change its instructions in the list.")
     return _save(actor, name, instructions=instructions, site=checked_site(site))
+
+
+@transaction.atomic
+def instruct(*, actor: User, system: OutsideSystem, instructions: str) -> None:
+    actor.require(Duty.WORD_NOTICES)
+    OutsideSystem.objects.filter(pk=system.pk).update(instructions=instructions)
+    ledger.append("system.instructions_changed", actor=actor, system=system.pk)
+    transaction.on_commit(journal.record_systems)
+
+
+def waits_for_key(key: ApiKey) -> bool:
+    """Whether erasures wait for something that only this key lets its system confirm."""
+    others = ApiKey.objects.usable().filter(user=key.user).exclude(pk=key.pk)
+    lost = set(key.scopes).difference(*(other.scopes for other in others))
+    waited_for = {
+        Scope.TASKS: OutsideSystem.objects.filter(name=key.user.name, way=Way.ITSELF),
+        Scope.RELEASE: Deployment.objects.filter(name=key.user.name, retired_at=None),
+    }
+    return key.user.is_system and any(s in lost and rows.exists() for s, rows in waited_for.items())
 
 
 def connect(

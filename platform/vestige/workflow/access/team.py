@@ -6,17 +6,23 @@ from dataclasses import dataclass
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
 from django.conf import settings
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.tokens import default_token_generator
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Q
 from django.urls import reverse
+from django.utils import timezone
 
 from vestige.accounts.models import ApiKey, Duty, Role, User, scopes_of
 from vestige.core import mail
 from vestige.core.errors import ConflictError, InputError
 from vestige.ledger import services as ledger
+from vestige.recovery import journal
 from vestige.workflow.access import api_keys
+
+CHANGED = "user.changed"
 
 
 @transaction.atomic
@@ -44,13 +50,47 @@ def mail_invitation(user: User, link: str, organisation: str) -> bool:
 
 
 @transaction.atomic
-def change(*, actor: User, user_id: int, role: str, is_active: bool) -> None:
+def change(
+    *, actor: User, user_id: int, role: str, is_active: bool, name: str = "", email: str = ""
+) -> None:
+    """Somebody who is removed loses their keys and sessions, even if they are let back in."""
     actor.require(Duty.ADMINISTER)
-    administrators = User.objects.select_for_update().filter(role=Role.ADMIN, is_active=True)
-    if [user.pk for user in administrators] == [user_id] and not (role == Role.ADMIN and is_active):
-        raise ConflictError("This is the only administrator. Appoint another one first.")
-    User.objects.filter(pk=user_id).update(role=role, is_active=is_active)
-    ledger.append("user.changed", actor=actor, user=user_id, role=role, is_active=is_active)
+    administrators = list(User.objects.select_for_update().filter(role=Role.ADMIN, is_active=True))
+    user = User.objects.get(pk=user_id)
+    steps_down = user in administrators and not (role == Role.ADMIN and is_active)
+    if steps_down and not any(_can_sign_in(other) for other in administrators if other != user):
+        raise ConflictError(
+            "This is the only administrator who can sign in. Appoint another one first, and wait "
+            "until they have accepted their invitation."
+        )
+    if email and User.objects.filter(email__iexact=email).exclude(pk=user_id).exists():
+        raise ConflictError("A colleague already has that email address.")
+    given = {"name": name, "email": email}
+    corrected = {field: v for field, v in given.items() if v and v != getattr(user, field)}
+    User.objects.filter(pk=user_id).update(role=role, is_active=is_active, **corrected)
+    if corrected:
+        ledger.append("user.corrected", actor=actor, user=user_id, what=", ".join(corrected))
+    ledger.append(CHANGED, actor=actor, user=user_id, role=role, is_active=is_active)
+    # Release 0.1.0 left those of somebody whom it removed, so letting them back in does it too.
+    if not (is_active and user.is_active):
+        _revoke_keys(actor, user)
+        _end_sessions(user)
+    transaction.on_commit(journal.record_ledger)
+
+
+def _can_sign_in(user: User) -> bool:
+    return user.has_usable_password() or SocialAccount.objects.filter(user=user).exists()
+
+
+def _revoke_keys(actor: User, user: User) -> None:
+    for key in ApiKey.objects.filter(user=user):
+        api_keys.revoke(actor=actor, key=key)
+
+
+def _end_sessions(user: User) -> None:
+    for session in Session.objects.filter(expire_date__gt=timezone.now()):
+        if session.get_decoded().get(SESSION_KEY) == str(user.pk):
+            session.delete()
 
 
 @transaction.atomic
@@ -61,8 +101,7 @@ def reset_sign_in(*, actor: User, user: User) -> None:
     user.save(update_fields=["password"])
     for credential in (Authenticator, SocialAccount):
         credential.objects.filter(user=user).delete()
-    for key in ApiKey.objects.filter(user=user):
-        api_keys.revoke(actor=actor, key=key)
+    _revoke_keys(actor, user)
     ledger.append("user.reset", actor=actor, user=user.pk)
 
 

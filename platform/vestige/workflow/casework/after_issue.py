@@ -49,11 +49,11 @@ def _standing(case: Case) -> QuerySet[Certificate]:
 def revoke(case: Case, actor: User, ground: str, reason: str) -> None:
     _standing(case).update(revoked_at=timezone.now(), revocation=ground)
     case.log("certificate.revoked", actor, note=reason * case.file.exists(), ground=ground)
-    for each in case.with_joined():
-        for notice in each.notices.withdrawn():
-            each.log("notice.withdrawn", actor, kind=notice.kind)
-        if each.verified_at:
-            notify(each, Kind.REVOKED, ground=Certificate.Revocation(ground).label, reason=reason)
+    for each in case.with_followers():
+        unsent = each.notices.filter(kind=Kind.COMPLETED, sent_at=None)
+        if unsent.update(lapses_on=timezone.localdate()):
+            each.log("notice.withdrawn", actor, kind=Kind.COMPLETED.value)
+    notify(case, Kind.REVOKED, ground=Certificate.Revocation(ground).label, reason=reason)
 
 
 def countersign(*, actor: User, case_id: UUID, pdf: bytes) -> None:

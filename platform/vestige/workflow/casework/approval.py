@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from vestige.accounts.models import Scope, User
 from vestige.cases import traces
 from vestige.cases.discovery import discover
-from vestige.cases.law import Exemption
+from vestige.cases.law import Exemption, offer_grounds
 from vestige.cases.models import Case, State
 from vestige.cases.plan import DATA_ONLY, ErasureChoice, Plan
 from vestige.cases.traces import traces_of
@@ -72,6 +72,11 @@ class ApprovalForm(closing.SimilarForm):
     )
     kept_exemption = _exemption("The exception for those systems", "There is then no certificate.")
 
+    def fit(self, case: Case) -> None:
+        super().fit(case)
+        for name in ("model_exemption", "kept_exemption"):
+            offer_grounds(self.fields[name], case.regime)
+
 
 def needs_no_record(case: Case) -> bool:
     """A generator may draw somebody who was never enrolled."""
@@ -115,7 +120,7 @@ def _effect(case: Case) -> str:
     bulk=Bulk(
         "approve",
         "Approve and erase",
-        "This cannot be undone. A request with an undecided look-alike is left out too.",
+        "This cannot be undone.",
         _effect,
     ),
 )

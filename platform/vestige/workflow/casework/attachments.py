@@ -24,14 +24,14 @@ def takes_files(case: Case) -> bool:
     return case.is_open and (not case.person_id or people.filter(id=case.person_id).exists())
 
 
-def _takes_files_now(case: Case) -> bool:
+def takes_files_now(case: Case) -> bool:
     """Under the person's lock if there is a transaction, so that no scan begins meanwhile."""
     if case.person_id and connection.in_atomic_block:
         Person.objects.select_for_update().filter(id=case.person_id).first()
     return takes_files(case)
 
 
-_TAKES_FILES = (_takes_files_now, "This request is too far along to take more files.")
+_TAKES_FILES = (takes_files_now, "This request is too far along to take more files.")
 
 
 class CommentForm(StepForm):

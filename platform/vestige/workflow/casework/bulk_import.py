@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from django.db import transaction
 
 from unlearning.progress import Progress
+from vestige.accounts.models import User
 from vestige.cases.case_file import Details
 from vestige.cases.models import Case, Channel
 from vestige.core.errors import ConflictError, InputError
@@ -17,7 +18,12 @@ FILED, ON_FILE, REFUSED = "filed", "already_filed", "refused"
 
 
 def file_all(
-    requests: Sequence[Request], remarks: Remarks, progress: Progress, *, dry_run: bool
+    requests: Sequence[Request],
+    remarks: Remarks,
+    progress: Progress,
+    *,
+    dry_run: bool,
+    actor: User | None = None,
 ) -> dict[int, str]:
     """What became of each line, or would. Of two rows for one person the earlier date counts."""
     statuses, first_lines = {}, dict[str, int]()
@@ -25,7 +31,7 @@ def file_all(
         first = first_lines.setdefault(request.subject, request.line)
         try:
             if first == request.line:
-                statuses[request.line] = _file(request, remarks, dry_run=dry_run)
+                statuses[request.line] = _file(request, remarks, actor, dry_run=dry_run)
             else:
                 statuses[request.line] = REFUSED if statuses[first] == REFUSED else ON_FILE
                 remarks.warnings.append(Remark(f"It repeats line {first}'s subject.", request.line))
@@ -37,7 +43,7 @@ def file_all(
 
 
 @transaction.atomic
-def _file(request: Request, remarks: Remarks, *, dry_run: bool) -> str:
+def _file(request: Request, remarks: Remarks, actor: User | None, *, dry_run: bool) -> str:
     theirs = Case.objects.filter(pseudonym=pseudonym_of(request.subject))
     if theirs.filter(received=request.received).exists():
         return ON_FILE
@@ -54,13 +60,13 @@ def _file(request: Request, remarks: Remarks, *, dry_run: bool) -> str:
     if later := theirs.filter(closed_at=None).first():
         raise ConflictError(
             f"{later.reference} is open for them, but counts from a later day, {later.received}. "
-            f"Answer it by {request.due}."
+            f"Correct its date of receipt, or answer it by {request.due}."
         )
     if dry_run:
         person_to_erase(request.subject)
     else:
         file_case(
-            actor=None,
+            actor=actor,
             subject=request.subject,
             received=request.received,
             regime=request.regime,

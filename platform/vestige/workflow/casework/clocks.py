@@ -1,26 +1,77 @@
 """What moves a request's deadline. Each is explicit, and on the ledger."""
 
-from datetime import date
+from collections.abc import Sequence
+from datetime import date, timedelta
 
+from django.db.models import Min
 from django.utils import timezone
 
 from vestige.accounts.models import User
-from vestige.cases.deadlines import Regime, deadline
-from vestige.cases.models import Case
+from vestige.cases.deadlines import Regime, deadline, worded
+from vestige.cases.models import Case, Channel
 from vestige.core.errors import ConflictError
 from vestige.notices.letters import notify
-from vestige.notices.models import Kind
+from vestige.notices.models import WITH_THE_DEADLINE, Kind, Notice, Notices
 from vestige.workflow.step import Bulk, ReasonForm, step
 
 DUE_SOON_DAYS = 7
+EARLIER_REQUEST = "We now count from another request that you made about the same thing."
 
 
-def can_extend(case: Case) -> bool:
-    return case.is_open and not case.is_extended and timezone.localdate() <= case.due
+def due_of(requests: Sequence[Case], extended_on: date | None) -> date:
+    """Of one person's requests the earliest deadline counts, whatever the law of each.
+
+    An extension covers each request whose first deadline had not passed when it went out.
+    """
+
+    def own(case: Case) -> date:
+        first, extended = (
+            deadline(case.counts_from, Regime(case.regime), case.country, extended=is_so).due
+            for is_so in (False, True)
+        )
+        days = [extended_on]
+        days += [_first_sent(_extensions([case]))] * (case != requests[0])
+        return extended if any(day and day <= first for day in days) else first
+
+    return min(own(case) for case in requests if case.channel != Channel.SEARCH)
+
+
+def extended_on(case: Case) -> date | None:
+    """The day on which the notice of its extension, or a follower's copy, first went out."""
+    if (first := _extensions([case]).first()) is None:
+        return None
+    return _first_sent(_extensions(case.with_followers()).filter(created_at__gte=first.created_at))
 
 
 def extended_due(case: Case) -> date:
-    return deadline(case.counts_from, Regime(case.regime), case.country, extended=True).due
+    return due_of(case.with_followers(), timezone.localdate())
+
+
+def _extensions(cases: Sequence[Case]) -> Notices:
+    return Notice.objects.filter(case__in=cases, kind=Kind.EXTENSION)
+
+
+def _first_sent(notices: Notices) -> date | None:
+    at = notices.aggregate(at=Min("sent_at"))["at"]
+    return at and timezone.localdate(at)
+
+
+def recount(case: Case, actor: User | None, reason: str) -> None:
+    """Nothing else moves a deadline. Whoever has not been promised the new one is told it."""
+    requests, before, was_extended = case.with_followers(), case.due, case.is_extended
+    case.due = due_of(requests, extended_on(case))
+    case.is_extended = case.due > due_of(requests, None)
+    waiting = _extensions(requests).waiting()
+    waiting.exclude(promises=case.due if case.is_extended else extended_due(case)).lapse()
+    waiting.update(lapses_on=case.due + timedelta(1))
+    if case.due == before:
+        return
+    action = "deadline.extended" if case.is_extended > was_extended else "deadline.moved"
+    case.log(action, actor, due=case.due.isoformat(), was=before.isoformat())
+    for each in (each for each in requests if each == case or each.verified_at):
+        told = each.notices.standing().filter(kind__in=WITH_THE_DEADLINE).last()
+        if not (told and told.promises == case.due):
+            notify(each, Kind.NEW_DEADLINE, due=case.due, reason=reason)
 
 
 @step(
@@ -34,17 +85,20 @@ def extended_due(case: Case) -> date:
     form=ReasonForm,
     needs=[
         (
-            lambda case: not (case.is_extended or case.notices.filter(kind=Kind.EXTENSION)),
+            lambda case: not (case.is_extended or _extensions([case]).standing()),
             "A request can be extended only once.",
         ),
-        (can_extend, "The deadline has passed, so it can no longer be extended."),
+        (
+            lambda case: timezone.localdate() <= case.due,
+            "The deadline has passed, so it can no longer be extended.",
+        ),
     ],
     notice=Kind.EXTENSION,
     bulk=Bulk(
         "extend",
         "Extend the deadline",
         "Each can be extended once.",
-        lambda case: f"Due on {extended_due(case)}, once its notice has gone out.",
+        lambda case: f"Due on {worded(extended_due(case))}, once its notice has gone out.",
         ["reason"],
     ),
 )
@@ -54,11 +108,10 @@ def extend(case: Case, actor: User, reason: str) -> None:
     notify(case, Kind.EXTENSION, reason=reason, until=extended_due(case))
 
 
-def apply_extension(case: Case) -> None:
-    if can_extend(case):
-        case.due, case.is_extended = extended_due(case), True
-        case.log("deadline.extended", due=case.due.isoformat())
-    elif case.is_open:
+def apply_extension(case: Case, actor: User | None) -> None:
+    """Its notice has gone out, or the day on which it did has been corrected."""
+    recount(case, actor, "This follows from the day on which we told you that we need more time.")
+    if not case.is_extended:
         case.log("extension.too_late")
 
 
@@ -74,19 +127,5 @@ def restart(case: Case, actor: User) -> None:
             "The clock starts again only if we asked for proof of identity in time."
         )
     case.counts_from = timezone.localdate()
-    _recount(case)
+    recount(case, actor, "We count the time allowed from the day on which we had your proof.")
     case.log("clock.restarted", actor, due=case.due.isoformat())
-
-
-def take_earlier_clock(case: Case, other: Case) -> None:
-    """Of two requests by one person, the earlier deadline counts, whatever the law of each."""
-    earliest = min(case.due, other.due)
-    if other.counts_from < case.counts_from:
-        case.counts_from = other.counts_from
-        _recount(case)
-    case.due = min(case.due, earliest)
-
-
-def _recount(case: Case) -> None:
-    regime = Regime(case.regime)
-    case.due = deadline(case.counts_from, regime, case.country, extended=case.is_extended).due

@@ -4,23 +4,23 @@ from datetime import timedelta
 
 from django import forms
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from vestige.accounts.models import Duty, Scope, User
 from vestige.cases.discovery import discover, unsearched_photos
-from vestige.cases.law import REFUSALS, Objection
+from vestige.cases.law import REFUSALS, Objection, offer_grounds
 from vestige.cases.models import Case, State
 from vestige.cases.traces import has_record, traces_of
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice
 from vestige.notices.letters import notify
-from vestige.notices.models import Kind
+from vestige.notices.models import ON_THE_WAY, Kind, Notice
 from vestige.organisation.models import Organisation, Way
+from vestige.registry.models import Deployment
 from vestige.training_sets.sets import TrainingSet
-from vestige.workflow.casework import clocks, enquiries, lookalikes, outcomes, records, search
-from vestige.workflow.moves import changing
+from vestige.workflow.casework import enquiries, lookalikes, outcomes, records, search
 from vestige.workflow.step import (
     NOT_HELD,
     NOT_SEARCHING,
@@ -51,6 +51,7 @@ class RefusalForm(ReasonForm):
             choices=proved if case.verified_at else Objection,
             help_text="" if case.verified_at else "Other grounds need their identity confirmed.",
         )
+        offer_grounds(self.fields["ground"], case.regime)
 
 
 def _check_ground(case: Case, ground: str) -> None:
@@ -97,7 +98,14 @@ def refuse(case: Case, actor: User, ground: str, reason: str) -> None:
     title="Record a withdrawal",
     **_CLOSING,
     form=NoteForm,
-    needs=[UNAPPROVED, NOT_HELD],
+    needs=[
+        *(UNAPPROVED, NOT_HELD),
+        # Release 0.1.0 let a confirmed request be merged into one that was not.
+        (
+            lambda case: case.verified_at or not any(f.verified_at for f in case.with_followers()),
+            "Confirm who made the request first.",
+        ),
+    ],
     duty=Duty.FILE_REQUESTS,
     scope=Scope.FILE_REQUESTS,
     notice=Kind.WITHDRAWAL,
@@ -201,57 +209,34 @@ def close_as_not_found(
     notify(case, Kind.NOT_FOUND, places=places_searched(case, site))
 
 
-def originals(case: Case) -> QuerySet[Case]:
-    """Open requests that this one may repeat. Only the person may learn that there are any."""
-    if not case.claimed:
-        return Case.objects.none()
-    others = case.related().open().filter(claimed=case.claimed)
-    if case.verified_at:
-        return others
-    return others.filter(email_key=case.email_key).exclude(email_key="")
-
-
-class DuplicateForm(StepForm):
-    original = forms.ModelChoiceField(
-        Case.objects.none(), label="The request that stays open", empty_label=None
-    )
-
-    def fit(self, case: Case) -> None:
-        self.offer("original", originals(case).order_by("filed_at"))
-
-
-_NO_ORIGINAL = "That is no open request by the same person."
-
-
-@step(
-    "duplicate",
-    title="Close it as a duplicate",
-    **_CLOSING,
-    form=DuplicateForm,
-    needs=[UNAPPROVED, NOT_HELD, (lambda case: originals(case).exists(), _NO_ORIGINAL)],
-    notice=Kind.DUPLICATE,
-)
-def close_as_duplicate(case: Case, actor: User, original: Case) -> None:
-    """Neither takes the other's proof of identity."""
-    if not originals(case).filter(id=original.id).exists():
-        raise ConflictError(_NO_ORIGINAL)
-    _end_unerased(case, State.DUPLICATE)
-    case.duplicate_of = original
-    with changing(original.joined_to_id or original.id) as staying:
-        staying.check_covers(case)
-        clocks.take_earlier_clock(staying, case)
-        staying.log("request.repeated", actor, by=case.reference)
-    case.log("request.duplicate", actor, of=original.reference)
-    notify(case, Kind.DUPLICATE, original=original.reference)
-
-
 def _end_unerased(case: Case, state: State) -> None:
+    close(case, state)
+    let_go(case)
+
+
+def close(case: Case, state: State) -> None:
     case.move_to(state)
     case.hold, case.hold_until = "", None
+    stop_clock(case)
+    case.save()
+    wind_up(case)
+
+
+def let_go(case: Case) -> None:
+    """Of what it had gathered for an erasure that it will not now make."""
     case.lookalikes.all().delete()
     records.drop_opened(case)
-    stop_clock(case)
     transaction.on_commit(case.evidence.destroy_photos)
+
+
+def wind_up(case: Case) -> None:
+    """Its followers keep their details as long as it does, and nobody is sent old news."""
+    requests = Case.objects.filter(id__in=[each.id for each in case.with_followers()])
+    requests.filter(is_shed=False).update(shed_on=case.shed_on)
+    outdated = Q(kind__in=ON_THE_WAY) | Q(kind=Kind.RESTRICTION, case__is_restricted=False)
+    if not Deployment.behind().exists():
+        outdated |= Q(kind=Kind.NEW_MODEL)
+    Notice.objects.filter(outdated, case__in=requests).lapse()
 
 
 def stop_clock(case: Case) -> None:
@@ -260,17 +245,19 @@ def stop_clock(case: Case) -> None:
 
 
 def shed_due() -> None:
-    """A restriction delays it, because the person must be told before that is lifted."""
+    """It waits while they are yet to be told something: of a restriction's end, or an outcome."""
     due = Case.objects.filter(is_shed=False, shed_on__lte=timezone.localdate(), is_restricted=False)
     for case_id in due.values_list("id", flat=True):
         with transaction.atomic():
-            if (case := Case.objects.locked(case_id)).is_shed:
+            case = Case.objects.locked(case_id)
+            if case.is_shed or case.dealt_with_under.is_open:
                 continue
             case.evidence.destroy()
             Notes(case.id).destroy()
             case.file.destroy()
             case.is_shed, case.claimed, case.name_key, case.email_key = True, case.pseudonym, "", ""
             case.sender_key = ""
+            case.name_words.all().delete()
             case.save()
             unsent, _ = case.notices.filter(sent_at=None).delete()
             case.log("details.shed", notices_unsent=unsent)

@@ -48,7 +48,7 @@ acknowledge = _letter(
     Kind.ACKNOWLEDGEMENT,
     lambda case: (
         (case.state == State.RECEIVED or case.acknowledge_by)
-        and not case.notices.filter(kind=Kind.ACKNOWLEDGEMENT)
+        and not case.notices.standing().filter(kind=Kind.ACKNOWLEDGEMENT)
     ),
     operation="acknowledge_request",
     title="Acknowledge the request",

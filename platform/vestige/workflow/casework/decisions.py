@@ -27,8 +27,8 @@ def review(*, actor: User, report_id: UUID, decision: str, reason: str = "") -> 
     with changing(report.case_id) as case:
         if not is_independent(actor, case):
             raise NotAllowedError("Whoever approved or ran an erasure may not review it.")
-        if Review.objects.filter(report=report).exists():
-            raise ConflictError("This audit has already been reviewed.")
+        if first := Review.objects.filter(report=report).first():
+            raise ConflictError(f"This audit has already been reviewed, by {first.auditor}.")
         if report.candidate.state != ModelVersion.State.CANDIDATE:
             raise ConflictError("This attempt's model is gone. Review the next attempt instead.")
         if decision not in open_decisions(report):

@@ -1,6 +1,6 @@
 """Send notices and reminders. Some decisions take effect only once their notice has gone out."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 from uuid import UUID
 
 from django.conf import settings
@@ -9,8 +9,9 @@ from django.utils import timezone
 
 from vestige.accounts.models import Duty, User
 from vestige.core import mail
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, InputError
 from vestige.notices.models import Kind, Notice
+from vestige.reviews.models import AuditExport
 from vestige.workflow.casework import clocks, holds, listing
 from vestige.workflow.moves import changing
 
@@ -32,21 +33,34 @@ def deliver_due() -> None:
             Notice.objects.filter(id=notice.id).update(next_try_at=None)
 
 
-def mark_sent(*, actor: User, notice_id: UUID) -> None:
+def mark_sent(*, actor: User, notice_id: UUID, sent_on: date | None = None) -> None:
+    """Without a day it went out today. A day also corrects one that was noted before."""
     actor.require(Duty.HANDLE_REQUESTS)
-    if (notice := Notice.objects.get(id=notice_id)).is_withdrawn:
+    if (notice := Notice.objects.get(id=notice_id)).is_revoked:
         raise ConflictError("This notice is withdrawn, because the certificate was revoked.")
-    _sent(notice, actor)
+    if sent_on and notice.was_mailed:
+        raise ConflictError("The mail server took this notice, so its day is known.")
+    if sent_on and not timezone.localdate(notice.created_at) <= sent_on <= timezone.localdate():
+        raise InputError("It was sent between the day on which it was written and today.")
+    _sent(notice, actor, sent_on)
 
 
-def _sent(notice: Notice, actor: User | None) -> None:
-    with changing(notice.case_id, may_be_closed=True) as case:
-        if not case.notices.filter(id=notice.id, sent_at=None).update(sent_at=timezone.now()):
+def _sent(notice: Notice, actor: User | None, sent_on: date | None = None) -> None:
+    concerned = notice.case.dealt_with_under if notice.kind == Kind.EXTENSION else notice.case
+    with changing(concerned.id, may_be_closed=True) as case:
+        notice.refresh_from_db()
+        noted = notice.sent_at and timezone.localdate(notice.sent_at)
+        if noted and sent_on in (None, noted):
             return
-        case.log("notice.sent", actor, kind=notice.kind)
-        if notice.kind == Kind.EXTENSION:
-            clocks.apply_extension(case)
-        elif notice.kind == Kind.RESTRICTION_LIFTING:
+        day, now = sent_on or timezone.localdate(), timezone.localtime()
+        notice.sent_at = now.replace(day.year, day.month, day.day)
+        notice.next_try_at = None if actor else notice.next_try_at
+        notice.save()
+        action = "notice.redated" if noted else "notice.sent"
+        notice.case.log(action, actor, kind=notice.kind, on=day.isoformat())
+        if notice.kind == Kind.EXTENSION and case.is_open:
+            clocks.apply_extension(case, actor)
+        elif notice.kind == Kind.RESTRICTION_LIFTING and not noted:
             holds.lift_restriction(case)
 
 
@@ -56,6 +70,9 @@ def remind() -> None:
     unreminded = User.objects.filter(~Q(reminded_on=today), is_active=True).exclude(email="")
     for user in unreminded if settings.SENDS_MAIL else ():
         counts = {"Waiting for you": listing.waiting_for(user).count()}
+        counts["Audit exports for you to delete, which hold up every certificate"] = (
+            AuditExport.objects.to_delete().filter(auditor=user).count()
+        )
         if user.may(Duty.HANDLE_REQUESTS):
             counts |= {
                 "Overdue": listing.overdue().count(),

@@ -46,11 +46,23 @@ def download(*, actor: User, export_id: UUID) -> Iterator[bytes]:
         if export.auditor != actor:
             raise NotAllowedError("This export was granted to another auditor.")
         if not export.is_available:
-            raise ConflictError("This export has expired, or its audit has been reviewed.")
+            raise ConflictError(
+                "This export has expired or was withdrawn, or its audit has been reviewed."
+            )
         export.downloaded_at, export.deleted_at = timezone.now(), None
         export.save()
         case.log("export.downloaded", actor)
     return archive(export.report)
+
+
+def withdraw(*, actor: User, export: AuditExport) -> None:
+    """It can no longer be downloaded. A copy that was is still at large."""
+    actor.require(Duty.HANDLE_REQUESTS)
+    with changing(export.report.case_id, may_be_closed=True) as case:
+        now = timezone.now()
+        if not AuditExport.objects.filter(id=export.id, expires_at__gt=now).update(expires_at=now):
+            raise ConflictError("This export has already expired, or been withdrawn.")
+        case.log("export.withdrawn", actor, to=export.auditor_id)
 
 
 def confirm_deleted(*, actor: User, export: AuditExport) -> None:

@@ -49,7 +49,11 @@ def of_year(year: int) -> Figures:
                 "revoked" if row.certificate__revoked_at else row.certificate__opinion
                 for row in rows
             ),
-            {"unqualified": "Unqualified", "qualified": "Qualified", "revoked": "Revoked"},
+            {
+                "unqualified": "Every required test passed",
+                "qualified": "The auditor made an exception",
+                "revoked": "Revoked",
+            },
         ),
         "Grounds of refusal": _counted((row.refusal for row in rows), REFUSALS),
         "Reasons given": _counted((row.ground for row in rows), dict(Ground.choices)),

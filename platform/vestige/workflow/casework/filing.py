@@ -10,8 +10,16 @@ from django.db import transaction
 from django.utils import timezone
 
 from vestige.accounts.models import Duty, User
+from vestige.cases import name_search
 from vestige.cases.case_file import Details
-from vestige.cases.deadlines import REGIMES, Regime, check_received, country_named, deadline
+from vestige.cases.deadlines import (
+    REGIMES,
+    Regime,
+    check_received,
+    country_named,
+    deadline,
+    holidays_under,
+)
 from vestige.cases.law import Ground
 from vestige.cases.models import Case, Channel, unused_id
 from vestige.core.errors import ConflictError, InputError, UnknownSubjectError
@@ -54,8 +62,13 @@ def file_case(
     if subject:
         details = details.model_copy(update={"identifier": subject})
     if (case := _file(actor, person, details, **given)) is None:
-        raise ConflictError("A request for that subject is already open.")
+        raise ConflictError(f"A request for that subject is already open: {open_for(subject)}.")
     return case
+
+
+def open_for(subject: str) -> Case | None:
+    """The request that has that subject's record."""
+    return Case.objects.open().filter(pseudonym=pseudonym_of(subject)).first()
 
 
 @transaction.atomic(savepoint=False)
@@ -98,7 +111,7 @@ def _file(
         raise InputError("Give the person's identifier, name or email address.")
     if identifier := details.identifier:
         details = details.model_copy(update={"identifier": checked_identifier(identifier)})
-    country = settings.COUNTRY if country is None else country
+    country = holidays_under(regime, settings.COUNTRY) if country is None else country
     case = Case(
         id=case_id or unused_id(),
         person_id=person.id if person else None,
@@ -122,6 +135,7 @@ def _file(
     if not insert(case):
         return None
     case.file.begin(details)
+    name_search.add_words(case, details.name)
     # An import is of requests that came in, and were acknowledged, somewhere else.
     if details.email and channel != Channel.IMPORT:
         notify(case, Kind.ACKNOWLEDGEMENT)
@@ -170,6 +184,17 @@ def nobody_under(identifier: str) -> str:
     return f"Nobody is enrolled under that identifier.{zeros}"
 
 
+class Country(Line):
+    def __init__(self, *, help_text: str) -> None:
+        super().__init__(label="Country whose holidays count", help_text=help_text, required=False)
+
+    def clean(self, value: object) -> str:
+        try:
+            return country_named(super().clean(value))
+        except InputError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
 class CaseForm(Form):
     subject = Line(
         label="Person's identifier",
@@ -187,14 +212,9 @@ class CaseForm(Form):
     agent = Line(label="If somebody acts for them, that agent's name", required=False)
     received = Day(label="Date received", help_text="The time allowed runs from this day.")
     regime = forms.ChoiceField(label="Law", choices=REGIMES)
-    country = Line(
-        label="Country whose holidays count", help_text="Such as DE, or DE-BY.", required=False
+    country = Country(
+        help_text="Such as DE, or DE-BY. If you leave it empty, the UK GDPR takes Britain's, and "
+        "the GDPR those of this installation's country."
     )
     ground = forms.ChoiceField(label="Their reason", choices=Ground)
     message = Text(label="What they asked", required=False, rows=3)
-
-    def clean_country(self) -> str:
-        try:
-            return country_named(self.cleaned_data["country"])
-        except InputError as error:
-            raise forms.ValidationError(str(error)) from None

@@ -5,7 +5,7 @@ from datetime import date
 from django.utils import timezone
 
 from vestige.accounts.models import User
-from vestige.cases.law import Exemption
+from vestige.cases.law import Exemption, offer_grounds
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Day
@@ -25,6 +25,9 @@ class HoldForm(ReasonForm):
     field_order = ["ground", "until"]
     ground = Choice(choices=Exemption)
     until = Day(label="Review it by")
+
+    def fit(self, case: Case) -> None:
+        offer_grounds(self.fields["ground"], case.regime)
 
 
 @step(

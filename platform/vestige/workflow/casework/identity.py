@@ -10,6 +10,7 @@ from vestige.cases.traces import traces_of
 from vestige.core.errors import InputError
 from vestige.core.forms import Choice, Line
 from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier
+from vestige.notices.models import Kind
 from vestige.workflow.casework import clocks, records
 from vestige.workflow.casework.filing import find_person
 from vestige.workflow.step import NoteForm, step
@@ -80,6 +81,7 @@ def verify(
         actor.require(Duty.HANDLE_REQUESTS)
         clocks.restart(case, actor)
     case.verified_at, case.proof = timezone.now(), proof
+    case.notices.filter(kind=Kind.PROOF_NEEDED).lapse()
     if identifier and not case.person_id:
         records.claim(case, identifier := checked_identifier(identifier))
         if person := find_person(identifier):

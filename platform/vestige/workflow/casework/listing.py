@@ -1,4 +1,4 @@
-"""Find requests. Names are encrypted, so a search matches whole values, by keyed hash."""
+"""Find requests. Names are encrypted, so a search matches whole words, by keyed hash."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from vestige.accounts.models import Duty, User
-from vestige.cases import states
+from vestige.cases import name_search, states
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import REGIMES, Regime
 from vestige.cases.models import HELD_OR_RESTRICTED, REFERENCE_DIGITS, Case, Cases, State, Task
@@ -33,6 +33,7 @@ VIEWS = {
     "mine": "Waiting for me",
     "overdue": "Overdue",
     "soon": "Due soon",
+    "acknowledge": "To acknowledge",
     "held": "Held or restricted",
     "replacing": "Waiting for a new model",
     "closed": "Closed",
@@ -102,12 +103,14 @@ class Filters(Form):
     regime = forms.ChoiceField(label="Law", choices={"": "Any"} | REGIMES, required=False)
     since = Day(label="Received from", required=False)
     until = Day(label="Received up to", required=False)
+    like = forms.ModelChoiceField(Case.objects.all(), widget=forms.HiddenInput, required=False)
 
     @property
     def view(self) -> str:
         """A search, or a status, looks through everything unless a view is chosen."""
         given = self.cleaned_data
-        return str(given.get("show") or ("all" if given.get("q") or given.get("state") else "open"))
+        is_search = any(map(given.get, ("q", "state", "like")))
+        return str(given.get("show") or ("all" if is_search else "open"))
 
     def cases(self, user: User) -> Cases:
         if not self.is_valid():
@@ -118,6 +121,7 @@ class Filters(Form):
             "mine": lambda: waiting_for(user),
             "overdue": overdue,
             "soon": due_soon,
+            "acknowledge": unacknowledged,
             "held": lambda: every.filter(HELD_OR_RESTRICTED),
             "replacing": awaiting_replacement,
             "closed": lambda: every.filter(closed_at__isnull=False),
@@ -132,6 +136,8 @@ class Filters(Form):
         cases = cases.filter(
             **{lookup: given[name] for name, lookup in lookups.items() if given[name]}
         )
+        if given["like"]:
+            cases = cases.filter(id__in=given["like"].related())
         if given["q"]:
             cases = matching(cases, given["q"], by_name=user.may(Duty.HANDLE_REQUESTS))
         is_history = self.view in ("closed", "all")
@@ -139,15 +145,18 @@ class Filters(Form):
 
 
 def matching(cases: Cases, text: str, *, by_name: bool) -> Cases:
-    if reference := re.fullmatch(rf"ER-?([0-9A-F]{{1,{REFERENCE_DIGITS}}})", text.upper()):
+    if reference := re.fullmatch(rf"ER[- ]?([0-9A-F]{{1,{REFERENCE_DIGITS}}})", text.upper()):
         by_reference = cases.referred_to_as(reference[1])
         if by_reference.exists():
             return by_reference
     found = Q(pk__in=[])
+    # An identifier may look like a reference's digits, so both are found.
+    if re.fullmatch(rf"[0-9A-F]{{{REFERENCE_DIGITS}}}", text.upper()):
+        found |= Q(id=Case.objects.referred_to_as(text).values_list("id", flat=True).first())
     with suppress(InputError):
         found |= Q(claimed=pseudonym_of(text))
     if by_name and (key := search_key(text)):
-        found |= Q(name_key=key) | Q(email_key=key)
+        found |= Q(name_key=key) | Q(email_key=key) | name_search.with_every_word(text)
     return cases.filter(found)
 
 

@@ -13,8 +13,7 @@ from vestige.gallery.models import Person
 from vestige.ledger.models import Entry
 from vestige.provenance.record import Relation
 from vestige.workflow import provenance
-from vestige.workflow.casework import records
-from vestige.workflow.casework.clocks import take_earlier_clock
+from vestige.workflow.casework import clocks, records
 from vestige.workflow.moves import changing
 
 Verdict = Lookalike.Verdict
@@ -146,7 +145,7 @@ def join(case: Case) -> None:
         theirs.joined_to = case
         theirs.save()
         theirs.lookalikes.all().delete()
-        take_earlier_clock(case, theirs)
+        clocks.recount(case, None, clocks.EARLIER_REQUEST)
         for task in theirs.tasks.all():
             case.tasks.get_or_create(system=task.system)
         theirs.tasks.all().delete()

@@ -34,13 +34,15 @@ def kept(case: Case) -> list[str]:
 def opinion(statement: Statement) -> str:
     if statement.opinion == "unqualified":
         declared = " That a replaced model never learnt from you is declared, and was not tested."
-        return "Every test that our policy requires has passed." + declared * bool(
+        passed = "Every test that our policy requires has passed." + declared * bool(
             statement.replaced
         )
+        failed = [f"{_FAILED}{row.scope}: {row.claim}" for row in statement.failed]
+        return f"{passed} But not every other test did.\n{listed(failed)}" if failed else passed
     unshown = [
         f"{_FAILED if row.finding.result is Result.FAIL else _UNCONFIRMED}{row.scope}: {row.claim}"
         for row in statement.rows
-        if row.required and row.finding.result in (Result.FAIL, Result.INCONCLUSIVE)
+        if row in statement.failed or (row.required and row.finding.result is Result.INCONCLUSIVE)
     ]
     return f"The auditor accepted the result with an exception.\n{listed(unshown)}".strip()
 

@@ -2,13 +2,14 @@
 
 from django.db import IntegrityError, transaction
 
-from vestige.cases.models import Case, Lookalike
+from vestige.cases.models import Case, Lookalike, State
 from vestige.core.errors import ConflictError
 from vestige.gallery import sites
 from vestige.gallery.identifiers import keyed, pseudonym_of, store_identifier
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.workflow import provenance
+from vestige.workflow.moves import changing
 
 
 def claim(case: Case, identifier: str) -> None:
@@ -17,7 +18,15 @@ def claim(case: Case, identifier: str) -> None:
 
 
 def match(case: Case, person: Person) -> bool:
-    """False if another open request has that record."""
+    """False if another open request has that record. An unconfirmed one gives way."""
+    holders = Case.objects.open().filter(pseudonym=person.pseudonym).exclude(id=case.id)
+    for holder in (
+        holders.filter(verified_at=None, state=State.RECEIVED) if case.verified_at else ()
+    ):
+        with changing(holder.id) as unconfirmed:
+            if not unconfirmed.verified_at:
+                unconfirmed.person_id, unconfirmed.pseudonym = None, ""
+                unconfirmed.log("record.given_up", to=case.reference)
     try:
         with transaction.atomic():
             Case.objects.filter(id=case.id).update(pseudonym=person.pseudonym)
@@ -52,7 +61,7 @@ def open_record(case: Case, identifier: str, site: str = "") -> Person:
 def adopt(case: Case, identifier: str, site: str = "") -> None:
     """Make the record under that identifier the request's own."""
     if not match(case, open_record(case, identifier, site)):
-        raise ConflictError("Another open request has that record. Close this as its duplicate.")
+        raise ConflictError("Another open request has that record. Merge this one into it.")
     if identifier:
         claim(case, identifier)
     case.claimed = case.pseudonym

@@ -7,7 +7,9 @@ from vestige.workflow.casework import (
     attachments,
     clocks,
     closing,
+    corrections,
     correspondence,
+    duplicates,
     generators,
     holds,
     identity,
@@ -19,7 +21,7 @@ from vestige.workflow.casework import (
 
 MENU = {
     "Handle": [
-        *(identity.verify, search.begin, replacements.move),
+        *(identity.verify, corrections.correct, search.begin, replacements.move),
         *(generators.name, generators.drop, retries.cancel, assignment.assign),
         *(clocks.extend, holds.restrict, holds.announce_lifting, holds.place_hold, holds.lift_hold),
     ],
@@ -28,7 +30,7 @@ MENU = {
         *(correspondence.send_interim_statement, correspondence.name_recipients),
     ],
     "Close": [
-        *(closing.refuse, closing.close_as_not_found, closing.close_as_duplicate, closing.withdraw),
+        *(closing.refuse, closing.close_as_not_found, duplicates.merge, closing.withdraw),
         after_issue.revoke,
     ],
 }

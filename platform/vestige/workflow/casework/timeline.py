@@ -2,9 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from math import inf
 
+from django.utils.timezone import localdate
+
+from vestige.cases.deadlines import worded
 from vestige.cases.models import Case
 from vestige.cases.states import TABLE, State
 from vestige.ledger.models import Entry
@@ -14,20 +17,23 @@ _EVENTS = {
     "request.filed": "Request filed",
     "request.assigned": "Assignment changed",
     "request.joined": "Found to be another request's person, and joined to it",
-    "request.repeated": "Repeated by {by}",
+    "request.repeated": "{by} was merged into this request",
     "request.resumed": "Taken up again after a restore",
     "request.approved": "Erasure approved",
     "request.retried": "Started again",
     "request.refused": "Refused",
     "request.withdrawn": "Withdrawn",
     "request.not_found": "Closed, because no record was found",
-    "request.duplicate": "Closed as a duplicate of {of}",
+    "request.duplicate": "Merged into {of}",
+    "request.corrected": "Corrected: {what}",
+    "record.given_up": "Their record passed to {to}, whose sender is confirmed",
     "request.partial": "Closed, with part of the data kept",
     "identity.confirmed": "Identity confirmed",
     "clock.restarted": "Clock started again after the wait for proof. Now due on {due}",
     "extension.decided": "Extension decided",
     "extension.too_late": "The extension's notice went out too late, so it does not count",
     "deadline.extended": "Deadline extended to {due}",
+    "deadline.moved": "Deadline moved from {was} to {due}",
     "hold.placed": "Put on legal hold, for review by {until}",
     "hold.lifted": "Legal hold lifted",
     "restriction.placed": "Use of their data restricted",
@@ -47,6 +53,7 @@ _EVENTS = {
     "faces.viewed": "Faces viewed: {shown}",
     "notice.written": "Notice written: {kind}",
     "notice.sent": "Notice sent: {kind}",
+    "notice.redated": "The day on which a notice was sent is corrected to {on}: {kind}",
     "notice.withdrawn": "Notice withdrawn before it was sent: {kind}",
     "task.added": "Task added",
     "task.due": "An outside system is to erase them",
@@ -70,6 +77,7 @@ _EVENTS = {
     "audit.reject": "Audit rejected",
     "audit.reworded": "The auditor's reason reworded",
     "export.granted": "Audit's export granted",
+    "export.withdrawn": "Audit's export withdrawn",
     "export.downloaded": "Audit's export downloaded",
     "export.deleted": "Audit's export confirmed deleted",
     "model.released": "Erased model released",
@@ -86,6 +94,7 @@ _EVENTS = {
     "job.stopped": "A step was stopped",
     "job.failed": "A step failed",
 }
+_DAYS = {"due", "was", "on"}
 
 
 @dataclass(frozen=True)
@@ -119,13 +128,18 @@ def stages(case: Case) -> list[Stage]:
     ]
 
 
-def events(case: Case, *, with_notes: bool = False) -> list[Step]:
+def events(case: Case, *, with_notes: bool = False, with_names: bool = False) -> list[Step]:
+    """`with_names` adds what a correction replaced."""
     listed = []
     for entry in Entry.objects.filter(case_id=case.id).select_related("actor"):
         details = json.loads(entry.details)
         if entry.action.startswith("notice."):
             details["kind"] = Kind(details["kind"]).label.lower()
-        what = _EVENTS.get(entry.action, entry.action).format_map(details)
-        note = case.file.text(details.get("note")) if with_notes else ""
+        days = {name: worded(date.fromisoformat(details[name])) for name in _DAYS & details.keys()}
+        what = _EVENTS.get(entry.action, entry.action).format_map(details | days)
+        if entry.action == "notice.sent" and details.get("on", "~") < str(localdate(entry.at)):
+            what += f", on {days['on']}"
+        shown = ["note"] * with_notes + ["replaced"] * with_names
+        note = "\n".join(filter(None, (case.file.text(details.get(name)) for name in shown)))
         listed.append(Step(entry.at, what, str(entry.actor or ""), note))
     return listed

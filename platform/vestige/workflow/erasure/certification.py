@@ -38,7 +38,8 @@ def close(lease: Lease) -> None:
 
 def _close(case: Case, signed: tuple[Statement, bytes] | None) -> None:
     case.save()
-    case.joined.update(closed_at=case.closed_at, shed_on=case.shed_on)
+    case.joined.update(closed_at=case.closed_at)
+    closing.wind_up(case)
     # The certificate names one day by which all of their details are gone.
     case.of_the_person().filter(shed_on__gt=case.shed_on).update(shed_on=case.shed_on)
     if signed:
@@ -49,11 +50,7 @@ def _close(case: Case, signed: tuple[Statement, bytes] | None) -> None:
         advance(case, State.PARTIAL)
         case.log("request.partial")
         kind, wording = Kind.PARTIAL, {"kept": outcomes.listed(outcomes.kept(case))}
-    for each in case.with_joined():
-        if each.verified_at:
-            notify(each, kind, **wording)
-        elif each.email_key:
-            notify(each, Kind.CLOSED)
+    notify(case, kind, **wording)
 
 
 def sign(case: Case) -> tuple[Statement, bytes]:

@@ -6,7 +6,9 @@ from typing import Any
 from django.db import transaction
 from django.http import FileResponse
 
+from unlearning.face.matching import MatchRule, Metric
 from vestige.accounts.models import Duty, User
+from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
 from vestige.intake import uploads
 from vestige.intake.forms import UploadForm
@@ -47,6 +49,26 @@ def declare(actor: User, form: forms.TrainingDeclarationForm) -> None:
     actor.require(Duty.MANAGE_MODELS)
     declarations.declare_for(form.cleaned_data["version"], form.handed or HandedList(), actor)
     transaction.on_commit(lambda: uploads.destroy(form.upload_ids))
+
+
+@transaction.atomic
+def set_threshold(*, actor: User, model: RegisteredModel, threshold: float) -> None:
+    actor.require(Duty.MANAGE_MODELS)
+    registry.lock(model)
+    model.refresh_from_db()
+    MatchRule(Metric(model.profile["metric"]), threshold)
+    if erasing := Case.objects.erasing_from(model):
+        raise ConflictError(
+            f"{erasing[0]} is being erased from it, and is tested at the present threshold. "
+            "Wait until that has ended."
+        )
+    was, model.profile["threshold"] = model.profile["threshold"], threshold
+    # Its fitness was measured at the old one.
+    model.threshold_is_measured, model.fitness = False, None
+    model.save(update_fields=RegisteredModel.OF_THE_LIVE_VERSION)
+    said = {"model": str(model.id), "was": str(was), "threshold": str(threshold)}
+    ledger.append_all([("model.threshold_corrected", said)], actor=actor, case_id=None)
+    transaction.on_commit(lambda: journal.record_model(model.id))
 
 
 @transaction.atomic

@@ -64,23 +64,30 @@ def _meets_a_set(handed: HandedList) -> bool:
         return any(index.files_of(first) for index in Index.all(store))
 
 
-MOST_NAMED = 200
+# Naming somebody reads their file.
+MOST_NAMED = 10_000
 
 
 class ListRow(BaseModel):
     line: int
     identifier: str
 
+    def __str__(self) -> str:
+        return f"Line {self.line}: {self.identifier}"
+
 
 class NearMiss(ListRow):
     like: list[str] = Field(description="An identifier, or the request that erased its person.")
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} is like {' and '.join(self.like)}."
 
 
 class Change(BaseModel):
     before: Status
     after: Status
     count: int
-    people: list[str] = Field(description=f"The first {MOST_NAMED}, named as in `like`.")
+    people: list[str] = Field(description=f"The first {MOST_NAMED:,}, named as in `like`.")
 
     @property
     def wording(self) -> str:

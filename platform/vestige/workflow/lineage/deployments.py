@@ -9,10 +9,11 @@ from django.utils import timezone
 
 from vestige.accounts.models import ApiKey, Duty, Role, Scope, User
 from vestige.cases import exclusions
-from vestige.cases.models import Case
+from vestige.cases.models import Case, Task
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
+from vestige.organisation.models import OutsideSystem
 from vestige.provenance.record import Making
 from vestige.recovery import journal
 from vestige.registry import services as registry
@@ -20,6 +21,7 @@ from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import provenance
 from vestige.workflow.access import api_keys, systems
+from vestige.workflow.moves import changing
 
 
 @contextmanager
@@ -58,6 +60,61 @@ def record(
         _receive(deployment, version, _hash(sha256) if sha256 else version.sha256)
         _note(actor, "deployment.recorded", deployment)
     return deployment
+
+
+def correct(
+    *,
+    actor: User,
+    deployment: Deployment,
+    version: ModelVersion,
+    name: str,
+    sha256: str = "",
+    site: str = "",
+    **facts: object,
+) -> None:
+    """`facts` are its kind, its contact and whether it holds templates. Its receipts all stay."""
+    with _changing(actor, deployment.version.model):
+        deployment.refresh_from_db()
+        if deployment.retired_at:
+            raise ConflictError("This deployment has been retired.")
+        if version.number > deployment.version.number:
+            raise InputError("To record a later version, confirm what the deployment now runs.")
+        if name != deployment.name:
+            _rename(deployment, name)
+        had, file = (deployment.version, deployment.sha256), _hash(sha256 or version.sha256)
+        new = facts | {"name": name, "site": checked_site(site)}
+        changed = [field for field, value in new.items() if getattr(deployment, field) != value]
+        for field in changed:
+            setattr(deployment, field, new[field])
+        deployment.save()
+        if (version, file) != had or (file != version.sha256 and not deployment.is_build):
+            _receive(deployment, version, file)
+            _note(actor, "deployment.recorded", deployment)
+            changed.append("version")
+        if not changed:
+            raise InputError("Nothing has been changed.")
+        said = {"deployment": str(deployment.id), "what": ", ".join(changed)}
+        ledger.append_all([("deployment.corrected", said)], actor=actor, case_id=None)
+        Case.objects.rescan_soon()
+
+
+def _rename(deployment: Deployment, name: str) -> None:
+    """Its keys, its open tasks and what it has confirmed of new keys all go by its name."""
+    old, accounts = deployment.name, User.objects.filter(role=Role.SYSTEM)
+    if any(
+        rows.filter(name=name) for rows in (Deployment.objects, OutsideSystem.objects, accounts)
+    ):
+        raise ConflictError("A deployment or a system of that name is already on record.")
+    if OutsideSystem.objects.filter(name=old).exists():
+        raise ConflictError("An outside system has the same name, so it cannot be renamed alone.")
+    accounts.filter(name=old).update(name=name)
+    tasks = Task.objects.filter(system=old, case__closed_at=None)
+    for case_id in tasks.exclude(case__tasks__system=name).values_list("case", flat=True):
+        with changing(case_id, may_be_closed=True):
+            tasks.filter(case=case_id).update(system=name)
+    for version in deployment.version.model.versions.filter(key_receipts__has_key=old):
+        version.key_receipts[name] = version.key_receipts.pop(old)
+        version.save(update_fields=["key_receipts"])
 
 
 def confirm(

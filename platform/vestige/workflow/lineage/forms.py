@@ -201,6 +201,10 @@ class HoldForm(Form):
     until = Day(label="Keep them until")
 
 
+class ThresholdForm(Form):
+    threshold = forms.FloatField(label="Match threshold", help_text="As your system runs it.")
+
+
 class DeploymentForm(Form):
     name = Line(help_text="Certificates print it, so name no person.")
     kind = Choice(label="What is it?", choices=Deployment.Kind)
@@ -216,9 +220,15 @@ class DeploymentForm(Form):
     )
     site = SiteChoice(label="Its site", blank="None: it serves every site")
 
-    def __init__(self, *args: Any, model: RegisteredModel) -> None:
-        super().__init__(*args)
+    def __init__(self, *args: Any, model: RegisteredModel, **options: Any) -> None:
+        super().__init__(*args, **options)
         self.offer("version", _released(model))
+
+    @staticmethod
+    def answers_for(deployment: Deployment) -> dict[str, Any]:
+        """What is on record, to be corrected."""
+        now = {name: getattr(deployment, name) for name in DeploymentForm.base_fields}
+        return now | {"sha256": deployment.sha256 * deployment.is_build}
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data
