@@ -301,7 +301,7 @@ def test_a_notice_can_be_reworded_but_not_emptied_and_stays_text(gallery, mailbo
     assert (mail["Subject"], mail.recipients) == ("Für Zoë Bcc: x@example.org", [ZOE.email])
     assert mail.get_content_type() == "text/plain"
     assert all(text in mail.get_content() for text in ("{{ 1|add:1 }}", "$status_link <b>"))
-    assert not Notice.objects.filter(sent_at=None).exists()
+    assert not Notice.objects.waiting().exists()
 
 
 def test_reminders_come_once_a_day_and_name_nobody(gallery, mailbox, on_day):

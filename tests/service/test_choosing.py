@@ -103,4 +103,4 @@ def test_set_up_advises_untraining_and_the_owner_can_follow_that(client_of):
 def test_the_public_page_of_a_blocking_method_has_a_note(client_of, method, is_noted):
     decide(case := work(approved(MEMBER, method=method)), "accept")
     page = client_of("").get(f"/verify/{work(case).id}/").text
-    assert ("Issued, and not revoked" in page, "who was erased" in page) == (True, is_noted)
+    assert ("has not revoked it" in page, "who was erased" in page) == (True, is_noted)

@@ -142,10 +142,8 @@ def test_each_law_offers_its_own_grounds(gallery, client_of, step):
         page = dpo.get(f"{case.get_absolute_url()}{step}/").text
         assert ("ccpa_security" in page, "Public health" in page) == (case == ccpa, case == gdpr)
     given = {"reason": "Fraud."} | ({"until": str(ago(-5))} if step == "hold" else {})
-    assert (
-        Api("dpo").post(f"requests/{gdpr.id}/{step}/", ground="ccpa_security", **given).status_code
-        == 422
-    )
+    refused = Api("dpo").post(f"requests/{gdpr.id}/{step}/", given | {"ground": "ccpa_security"})
+    assert refused.status_code == 422
     # Release 0.1.0 took the GDPR's grounds under any law.
     Api("dpo").do(f"requests/{ccpa.id}/{step}/", ground="health", **given)
 

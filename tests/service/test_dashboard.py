@@ -130,6 +130,7 @@ def test_the_pages_queries_do_not_grow_with_the_caseload(gallery, client_of):
             counts.append(len(captured))
         return counts
 
+    unverified("", details=Details(identifier="orl-21"))
     few = queries()
     for number in range(12):
         other = unverified("", details=Details(identifier="orl-21"), received=received(50))

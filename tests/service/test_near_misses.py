@@ -154,7 +154,7 @@ def test_the_page_and_the_api_show_it_too(gallery, client_of):
     model, engineer = RegisteredModel.objects.get(), Api("engineer")
     given = {"manifest": SimpleUploadedFile("people.csv", LIST), "declared_in": "Run 7"}
     page = client_of("engineer").post(f"{model.get_absolute_url()}declare/", given).text
-    assert "Line 3: <bdi>ORL-22</bdi> is like <bdi>orl-22</bdi>" in page
+    assert "Line 3: ORL-22 is like orl-22" in page
     assert "From not trained on to trained on: 1" in page
 
     body = {"manifest": engineer.upload(LIST), "declared_in": "Run 7"}

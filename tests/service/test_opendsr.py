@@ -19,7 +19,7 @@ from vestige.events import sender
 from vestige.events.models import Delivery
 from vestige.opendsr import callbacks
 from vestige.workflow.access import allowed_hosts
-from vestige.workflow.casework import closing
+from vestige.workflow.casework import closing, duplicates
 from vestige.workflow.casework.approval import approve
 
 REQUESTS = "/v2/requests"
@@ -118,7 +118,7 @@ def test_only_an_erasure_or_no_record_reads_as_completed(controller):
 
     original = filed("orl-21")
     (repeat, case), ends = sent("orl-21"), []
-    do(closing.close_as_duplicate, case, original=original)
+    do(duplicates.merge, case, original=original)
     assert status_of(controller, repeat)["request_status"] == "pending"
     work(do(approve, original))
     ends.append(repeat)

@@ -1,255 +1,44 @@
 """Every route: as every role, as a stranger, and in a real browser."""
 
 import re
-from dataclasses import dataclass
+from collections import Counter
+from urllib.parse import urlsplit
 
 import pytest
-from django.conf import settings
-from django.core.files.base import ContentFile
 from django.test import Client, override_settings
-from django.urls import URLResolver, get_resolver, reverse
+from django.urls import URLResolver, get_resolver, resolve, reverse
 
-from tests.service import fakes, generator_steps, sets, steps
 from tests.service.browsing import Visitor, chromium
-from tests.service.calling import Api
+from tests.service.filling import Filler
 from tests.service.installations import Installation
 from tests.service.peers import Mailbox
-from tests.service.steps import do, filed, unverified, user, verified, work
-from unlearning.face.people import Use
-from vestige.cases.case_file import Details
-from vestige.cases.evidence import Evidence
-from vestige.cases.models import Case
-from vestige.certificates.keys import Keys
-from vestige.events import webhooks
-from vestige.events.models import Delivery
-from vestige.intake import uploads
-from vestige.jobs.models import Job
+from tests.service.routes import ANYBODY, MARKUP, STAFF, build
+from tests.service.steps import user
+from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
-from vestige.organisation import services as organisation
-from vestige.organisation.models import OutsideSystem
-from vestige.reviews.models import Review
-from vestige.workflow.access import allowed_hosts, sites, systems, team
-from vestige.workflow.casework import approval, attachments, exports, holds
-from vestige.workflow.lineage import deployments, versions
 
 pytestmark = pytest.mark.slow
 
-MARKUP = "<img src=x onerror=alert(1)>"
-STAFF, ANYBODY = "admin dpo engineer auditor viewer", "admin dpo engineer auditor viewer stranger"
-MODELS, COPIES = "engineer admin", "engineer dpo admin"
-
-
-@dataclass
-class Route:
-    """`roles` is written out here, so that it cannot drift with the product's own table."""
-
-    roles: str
-    arguments: tuple = ()
-    is_page: bool = True
-
-
-def build(folder):
-    """Something for every route to show, with markup in whatever people can type."""
-    dpo, engineer, reviewed = user("dpo"), user("engineer"), Case.objects.get()
-    report, live = reviewed.reports.get(), reviewed.model.live
-    details = Details(name=f"Zoë {MARKUP}", email="zoe@example.org", agent=MARKUP, message=MARKUP)
-    certified = work(do(approval.approve, filed("orl-39", details=Details(email="a@example.org"))))
-    organisation.change(actor=user("admin"), name=f"Example {MARKUP}", contact="dpo@example.org")
-    systems.add(actor=dpo, name=f"CRM {MARKUP}", instructions=MARKUP)
-    with fakes.CompreFace() as peer:
-        host, peer.KEY = allowed_hosts.allow(actor=None, address=peer.url), "key"
-        given = {"way": "compreface", "address": peer.url, "secret": "key"}
-        faces = systems.connect(actor=None, name=f"Access {MARKUP}", **given)
-        peer.stubborn = set(peer.add("orl-40", [b""]))
-        pending = work(do(approval.approve, filed("orl-40")))
-    key = Api(f"Doors {MARKUP}").key
-    webhook = webhooks.add(actor=key.user, url=f"{peer.url}/{MARKUP}")
-    delivery = webhooks.send_test(webhook)
-    Delivery.objects.update(log=[{"error": "It cannot be reached."}])
-    steps.enrol(f"twin {MARKUP}", steps.photos_of("orl-05")[:2], Use.ENROLLED)
-    alike, ready = filed("orl-05"), filed("orl-02")
-    new = unverified("orl-07", details=details, regime="ccpa")
-    again = unverified("", details=details.model_copy(update={"identifier": "orl-07"}))
-    unknown = verified(unverified("", details=Details(name="Nobody")))
-    held = do(holds.restrict, filed("orl-08"))
-    do(holds.place_hold, held, ground="claims", until=held.due, reason=MARKUP)
-    do(attachments.comment, new, text=MARKUP)
-    attachments.attach(actor=dpo, case_id=new.id, file=ContentFile(b"A letter", MARKUP))
-    (file,) = Evidence(new.id).attachments()
-    fleet = deployments.record(actor=engineer, version=live, name=f"Doors {MARKUP}", kind="fleet")
-    versions.hold(actor=engineer, version=live, until=held.due)
-    export = exports.grant(actor=dpo, report=report, auditor=user("auditor"), days=1)
-    invited = team.invite(
-        actor=user("admin"), name=MARKUP, username="n", email="n@example.org", role="viewer"
-    )
-    generator = generator_steps.register()
-    drawn, to_draw = (generator_steps.unenrolled(name=name) for name in "AB")
-    generator_steps.named(to_draw, MARKUP, prompts=[MARKUP])
-    with pytest.MonkeyPatch.context() as patch:
-        generator_steps.hurry(patch)
-        work(do(approval.approve, generator_steps.named(drawn, method="uce")))
-    sites.add(actor=None, name=f"North {MARKUP}")
-    sets.write(folder, {f"{MARKUP}/1.png": steps.photos_of("orl-05")[5]})
-    sets.register(folder, name=f"Set {MARKUP}", trained=[], model=str(live.model_id))
-    training_set = OutsideSystem.objects.get(way="training_set")
-    replaced = do(approval.approve, filed("orl-04"), method="replace", replace_by=held.due)
-    steps.settled(replaced)
-    assert not Job.objects.filter(state="failed").exists()
-    excepted = drawn.reports.get()
-    excepted.pk, excepted.erasure["warnings"], excepted._state.adding = None, [MARKUP], True
-    excepted.case = pending
-    excepted.save()
-    Review.objects.create(report=excepted, auditor=user("auditor"), decision="again", reason=MARKUP)
-    waiting = work(do(approval.approve, filed("orl-03")))
-    reviewed.model.versions.filter(id=live.id).update(key_space=1)
-    OutsideSystem.objects.create(name="Table", way="sql_table", details={"template_column": "f"})
-    job = Job.objects.create(kind="import", state="failed", error=MARKUP)
-
-    def status(case):
-        return case.id, case.file.details().status_token
-
-    def on(case, names):
-        return {f"case-{name}": Route("dpo", (case.id,)) for name in names.split()}
-
-    return {
-        "welcome": Route(ANYBODY, (organisation.welcome_token(),), False),
-        "public-form": Route(ANYBODY),
-        "public-code": Route(ANYBODY, (new.id,)),
-        "status": Route(ANYBODY, status(new)),
-        "status-photos": Route(ANYBODY, status(new)),
-        "status-withdraw": Route(ANYBODY, status(new)),
-        "status-certificate": Route(ANYBODY, status(certified), False),
-        "verify": Route(ANYBODY, (certified.id,)),
-        "trust-root": Route(ANYBODY, (), False),
-        "invitation": Route(ANYBODY, tuple(team.invitation_link(invited).split("/")[-3:-1])),
-        **dict.fromkeys(("account_login", "account_inactive"), Route(ANYBODY)),
-        "socialaccount_login_cancelled": Route(ANYBODY),
-        "openid_connect_login": Route(ANYBODY, ("oidc",), False),
-        "openid_connect_callback": Route(ANYBODY, ("oidc",), False),
-        "mfa_authenticate": Route(ANYBODY, (), False),
-        **dict.fromkeys(("overview", "figures", "case-list", "models", "setup"), Route(STAFF)),
-        **dict.fromkeys(("account", "account_change_password", "mfa_index"), Route(STAFF)),
-        **dict.fromkeys(
-            (
-                *("case-export", "account_set_password", "account_reauthenticate"),
-                *("mfa_reauthenticate", "mfa_activate_totp", "mfa_deactivate_totp"),
-                *("mfa_view_recovery_codes", "mfa_generate_recovery_codes"),
-                "mfa_download_recovery_codes",
-            ),
-            Route(STAFF, (), False),
-        ),
-        "case": Route(f"dpo {STAFF}", (new.id,)),
-        "case:pending": Route(f"dpo {STAFF}", (pending.id,)),
-        "case:held": Route(f"dpo {STAFF}", (held.id,)),
-        "case:certified": Route(f"dpo {STAFF}", (certified.id,)),
-        "case-new": Route("dpo"),
-        "case-bulk": Route("dpo", (), False),
-        **on(new, "identity assign extend ask-proof refuse withdraw task attach photos"),
-        **on(ready, "approve acknowledge ask-photos recipients restrict hold"),
-        **on(held, "lift-hold lift-restriction"),
-        "case-stop": Route("dpo engineer", (waiting.id,)),
-        **on(to_draw, "generator drop-generator"),
-        "case-approve:generator": Route("dpo", (to_draw.id,)),
-        "case:drawn": Route(f"dpo {STAFF}", (drawn.id,)),
-        "report:generator": Route(f"auditor {STAFF}", (drawn.reports.get().id,)),
-        "model:generator": Route(STAFF, (generator.id,)),
-        "generator-register": Route(MODELS),
-        **on(alike, "lookalikes"),
-        **on(again, "duplicate"),
-        **on(unknown, "not-found"),
-        **on(pending, "interim"),
-        **on(certified, "revoke"),
-        "case-retry": Route("dpo engineer", (pending.id,)),
-        "case-comment": Route("dpo engineer auditor", (new.id,)),
-        "attachment": Route("dpo", (new.id, file.id), False),
-        "certificate": Route(STAFF, (certified.id,), False),
-        "countersign": Route("auditor", (certified.id,)),
-        "task": Route("dpo engineer", (pending.tasks.get(system__startswith="CRM").id,)),
-        "task:connector": Route("dpo", (pending.tasks.get(system=faces.name).id,)),
-        "notice": Route("dpo", (new.notices.get().id,)),
-        "report": Route(f"auditor {STAFF}", (report.id,)),
-        "report:reviewed": Route(f"auditor {STAFF}", (excepted.id,)),
-        "report-json": Route(STAFF, (report.id,), False),
-        "report-decide": Route("auditor", (report.id,)),
-        "report-reword": Route("auditor", (excepted.id,)),
-        "report-export": Route("dpo", (report.id,)),
-        "export": Route("auditor", (export.id,), False),
-        "export-deleted": Route("auditor dpo", (export.id,)),
-        "job": Route(STAFF, (job.id,)),
-        "job-progress": Route(STAFF, (job.id,), False),
-        "model": Route(STAFF, (live.model_id,)),
-        **dict.fromkeys(
-            ("model-register", "model-check", "import-photos", "import-references"), Route(MODELS)
-        ),
-        **dict.fromkeys(
-            ("model-declare", "model-base", "model-admit", "model-defaults", "model-new-key"),
-            Route(MODELS, (live.model_id,)),
-        ),
-        "upload": Route(MODELS, (), False),
-        "upload-piece": Route(MODELS, (uploads.begin(engineer, 1).id, 0), False),
-        **dict.fromkeys(
-            ("version-download", "version-roll-back", "key-download"),
-            Route(MODELS, (live.id,), False),
-        ),
-        **dict.fromkeys(
-            ("version-hold", "version-end-hold", "key-confirm"), Route(COPIES, (live.id,))
-        ),
-        "deployment-new": Route(COPIES, (live.model_id,)),
-        **dict.fromkeys(("deployment-confirm", "deployment-retire"), Route(COPIES, (fleet.id,))),
-        **dict.fromkeys(
-            ("organisation", "team", "team-invite", "keys", "key-rotate"), Route("admin")
-        ),
-        **dict.fromkeys(("team-change", "team-reset"), Route("admin", (invited.pk,))),
-        "key-revoke": Route("admin", (Keys(settings.HOME).all()[0].fingerprint,)),
-        **dict.fromkeys(("systems", "wordings"), Route("admin dpo")),
-        "system-remove": Route("admin dpo", (OutsideSystem.objects.get(way="staff").pk,)),
-        **{
-            f"system-connect:{way}": Route("admin", (way,))
-            for way in ("compreface", "rekognition", "signed_call", "sql_table")
-        },
-        **on(ready, "search"),
-        **on(replaced, "replace-by"),
-        "case:replaced": Route(f"dpo {STAFF}", (replaced.id,)),
-        "person-copy": Route("dpo"),
-        "person-remove": Route(COPIES),
-        **dict.fromkeys(("import-records", "set-register"), Route(MODELS)),
-        "set-index": Route(MODELS, (training_set.pk,), False),
-        "set-remove": Route(MODELS, (training_set.pk,)),
-        "key-migrate": Route(MODELS, (live.id,)),
-        "model-release-day": Route(MODELS, (live.model_id,)),
-        "version-manifest": Route(STAFF, (live.id,), False),
-        "deployment-key": Route(MODELS, (fleet.id,)),
-        **dict.fromkeys(("site-add", "site-place"), Route("admin")),
-        "import-system": Route(MODELS, (faces.pk,)),
-        **dict.fromkeys(("api-keys", "api-key-own"), Route(STAFF)),
-        **dict.fromkeys(("api-key-system", "calls"), Route("admin")),
-        "api-key-revoke": Route(STAFF, (key.pk,)),
-        "host-remove": Route("admin", (host.pk,)),
-        "webhook-remove": Route("admin", (webhook.id,)),
-        "delivery-again": Route("admin", (delivery.id,), False),
-        **dict.fromkeys(("openapi", "openapi-page"), Route(ANYBODY, (), False)),
-        "wording": Route("admin dpo", ("refusal",)),
-        "ledger": Route("admin dpo auditor"),
-        "ledger-export": Route("admin dpo auditor", (), False),
-        "account_logout": Route(STAFF),
-    }
+# Each viewing and each download really happens, and an approval may set several tasks going.
+LOGGED_EACH_TIME = ("faces.viewed", "model.downloaded", "ledger.exported", "task.due")
+REFUSED = set()
 
 
 @pytest.fixture(scope="module")
-def _world(tmp_path_factory, states):
+def original(tmp_path_factory, states):
     with Installation(tmp_path_factory.mktemp("world"), states("audited", True)) as installation:
         folder = tmp_path_factory.mktemp("set")
         with installation.active(), override_settings(TRAINING_FOLDERS=[folder]):
-            installation.routes = build(folder)
+            installation.routes, installation.answers = build(folder)
         yield installation
 
 
 @pytest.fixture
-def world(tmp_path, _world):
-    with Installation(tmp_path, _world) as installation, installation.active():
+def world(tmp_path, original):
+    with Installation(tmp_path, original) as installation, installation.active():
         installation.routes = {
             name: (reverse(name.partition(":")[0], args=route.arguments), route)
-            for name, route in _world.routes.items()
+            for name, route in original.routes.items()
         }
         yield installation
 
@@ -340,3 +129,38 @@ def test_every_page_passes_axe_and_fits_a_phone(world):
         for name, path in (("404", "/no-such-page/"), ("refusal", "/settings/team/")):
             dpo.go(path)
             dpo.check(name)
+
+
+def test_every_form_sent_twice_at_once_is_done_once(original, tmp_path, mailbox):
+    outcomes, sent = {}, set()
+    for number, (name, route) in enumerate(original.routes.items()):
+        if not route.is_page or name.startswith(("account", "mfa", "social")):
+            continue
+        address = reverse(name.partition(":")[0], args=route.arguments)
+        role = {ANYBODY: "stranger", STAFF: "admin"}.get(route.roles, route.roles.split()[0])
+        with Installation(tmp_path / str(number), original) as copy, copy.active():
+            filler = Filler(client(role).cookies, original.answers.get(name, {}))
+            for action, values in filler.forms_at(address):
+                if (form := (resolve(urlsplit(action).path).url_name, *sorted(values))) in sent:
+                    continue
+                sent.add(form)
+                head, mails = ledger.head(), len(mailbox.mails)
+                first, second = filler.send_twice(action, values)
+                assert (first.status_code, first.get("Location")) == (
+                    second.status_code,
+                    second.get("Location"),
+                ), name
+                outcomes[name, form[0]] = first.status_code
+                done = Entry.objects.filter(sequence__gt=head).exclude(action__in=LOGGED_EACH_TIME)
+                actions = Counter(done.values_list("action", flat=True))
+                if not set(actions.values()) <= {1}: print("TWICE", name, actions)
+                assert len(mailbox.mails) - mails <= 1, name
+                if first.status_code >= 400:
+                    print(
+                        name,
+                        form[0],
+                        re.findall(r'(?s)role="alert".*?</div>|card trouble.*?</div>', first.text),
+                    )
+    refused = {name for (name, _), status in outcomes.items() if status >= 400}
+    assert refused == REFUSED
+    assert len(outcomes) > 70

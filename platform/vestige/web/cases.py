@@ -84,6 +84,8 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         for title, group in steps.MENU.items()
     }
     action, notices = next_action(case), list(case.notices.all())
+    followers = case.with_followers()[1:]
+    related = case.related().exclude(id__in=[each.id for each in followers])
     context = {
         "case": case,
         "details": case.file.details(),
@@ -96,9 +98,9 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "events": timeline.events(
             case, with_notes=user.may(Duty.COMMENT), with_names=user.may(Duty.HANDLE_REQUESTS)
         )[::-1],
-        "related": Paginator(case.related().order_by("-received", "id"), _RELATED_SHOWN).page(1),
+        "related": Paginator(related.order_by("-received", "id"), _RELATED_SHOWN).page(1),
         "alike": case.is_open and not case.joined_to and duplicates.alike(case).first(),
-        "followers": case.with_followers()[1:],
+        "followers": followers,
         "notices": notices,
         "is_acknowledged": any(n.kind == Kind.ACKNOWLEDGEMENT and n.sent_at for n in notices),
         "tasks": case.tasks.order_by("system"),

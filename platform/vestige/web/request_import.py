@@ -55,5 +55,7 @@ def import_requests(request: HttpRequest) -> HttpResponse:
             if is_filed := is_confirmed and not outcome.is_blocked:
                 done(request)
             count = sum(row.status == FILED for row in outcome.rows)
+            # Those that need a look come first.
+            context["rows"] = sorted(outcome.rows, key=lambda row: row.status == FILED)
             context |= {"outcome": outcome, "seen": seen, "is_filed": is_filed, "count": count}
     return render(request, "cases/import.html", context, status=400 if form.errors else 200)
