@@ -279,6 +279,8 @@ def test_a_closed_case_sheds_the_details_on_the_day_that_its_certificate_names(
             case.reference in client_of("dpo").get("/requests/?q=ZOE@example.org").text
         ) == is_kept
         assert bool(files_with([key], [gallery.home.root])) == is_kept
+        for search_key in (case.name_key, case.email_key):
+            assert bool(files_with([search_key.encode()], [gallery.home.keys])) == is_kept
     assert checkpoints.check()[0] == Entry.objects.count()
 
 

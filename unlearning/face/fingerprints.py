@@ -1,6 +1,6 @@
 """Recognise a photo again after it was saved or edited another way.
 
-docs/audit.md gives the distances measured on both sides of each limit.
+docs/benchmarks.md gives the distances measured on both sides of each limit.
 """
 
 from collections.abc import Iterable

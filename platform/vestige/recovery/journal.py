@@ -66,6 +66,20 @@ def record(case_id: UUID) -> None:
         )
 
 
+def drop_search_keys(case: Case) -> None:
+    """Whoever has the key folder could test a guessed name or address against them."""
+    with _lock():
+        leader: Case | None = case
+        while leader:
+            for content in read(name := f"cases/{leader.id}"):
+                for row in content["requests"]:
+                    if row["id"] == str(case.id):
+                        row.update(name_key="", email_key="", sender_key="")
+                        row["claimed"] = row["pseudonym"]
+                _write(name, **content)
+            leader = leader.joined_to or leader.duplicate_of
+
+
 def record_model(model_id: UUID) -> None:
     """Its deployments too: a restore that forgot one would lead to a false certificate."""
     with _recording() as head:
@@ -107,7 +121,7 @@ def _provenance(first: int, last: int) -> dict[str, list[rows.Row]]:
 
 @contextmanager
 def _recording() -> Iterator[Entry]:
-    with FileLock(settings.HOME.keys / ".journal.lock"), rows.snapshot():
+    with _lock(), rows.snapshot():
         head, recorded = Entry.objects.latest("sequence"), last_entry()[0]
         if is_ahead():
             raise CorruptionError("The ledger is older than the journal. Run 'vestige restore'.")
@@ -173,6 +187,10 @@ def certificate_copy(certificate: Certificate) -> Path:
 
 def _write(name: str, **content: object) -> None:
     write_atomically(_folder() / f"{name}.json", rows.encoded({"format": FORMAT, **content}))
+
+
+def _lock() -> FileLock:
+    return FileLock(settings.HOME.keys / ".journal.lock")
 
 
 def _folder() -> Path:

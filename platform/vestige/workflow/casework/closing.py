@@ -18,6 +18,7 @@ from vestige.core.forms import Choice
 from vestige.notices.letters import notify
 from vestige.notices.models import ON_THE_WAY, Kind, Notice
 from vestige.organisation.models import Organisation, Way
+from vestige.recovery import journal
 from vestige.registry.models import Deployment
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework import enquiries, lookalikes, outcomes, records, search
@@ -258,6 +259,7 @@ def shed_due() -> None:
             case.is_shed, case.claimed, case.name_key, case.email_key = True, case.pseudonym, "", ""
             case.sender_key = ""
             case.name_words.all().delete()
+            journal.drop_search_keys(case)
             case.save()
             unsent, _ = case.notices.filter(sent_at=None).delete()
             case.log("details.shed", notices_unsent=unsent)
