@@ -25,7 +25,7 @@ ANSWERS = {
 
 class Filler:
     def __init__(self, cookies, answers):
-        self.cookies, self.answers = cookies, ANSWERS | answers
+        self.cookies, self.particular, self.answers = cookies, answers, ANSWERS | answers
 
     def _client(self):
         client = Client(SERVER_NAME="localhost", enforce_csrf_checks=True)
@@ -45,13 +45,16 @@ class Filler:
     def _filled(self, form):
         """What is there stays, and whatever is empty and needed gets a likely answer."""
         values = {}
+        for empty in form.xpath(".//input[@type='radio' and @value='']"):
+            # lxml would send it as "on".
+            empty.xpath("ancestor::fieldset")[-1].drop_tree()
         for name, value in form.form_values():
-            values.setdefault(name, []).append(value)
+            values.setdefault(name, []).append(value.strip())
         for field in form.xpath(".//input[@name] | .//textarea | .//button[@value]"):
             name, kind = field.get("name"), field.get("type")
             is_optional = form.xpath(f".//label[@for='{field.get('id')}']/span")
             if name in self.answers and (
-                (kind != "hidden" and not is_optional) or name not in ANSWERS
+                (kind != "hidden" and not is_optional) or name in self.particular
             ):
                 values[name] = self.answers[name]
             elif any(values.get(name, ())) or is_optional or kind == "hidden":

@@ -53,14 +53,15 @@ def test_the_pages_and_the_embedded_statement_agree(issued):
     assert json.loads(reader.attachments["certificate.json"][0]) == issued.statement
     first, *rest = (page.extract_text() for page in reader.pages)
     for words in (
-        "Opinion: qualified",
+        "Erased, with exceptions",
         "internal review",
         "Backups",
         "No old version of these models is held",
     ):
         assert words in first
-    for name, finding in issued.statement["findings"].items():
-        assert (f"FAILED: {name}" in first) == (finding["result"] == "fail")
+    results = [finding["result"] for finding in issued.statement["findings"].values()]
+    assert first.count("This claim failed its test") == results.count("fail") > 0
+    assert not any(word in first for word in ("no_trace", "embedding", "qualified"))
     assert issued.statement["erased_model"]["after_sha256"] in "".join(rest)
     assert not any(word in first.lower() for word in ("anonymous", "guarantee", "orl-01"))
     assert not any(page.images for page in reader.pages)

@@ -126,15 +126,28 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
         again.running("demo", "--port", "0") as process,
         chromium() as browser,
     ):
-        printed = ""
-        while "Ctrl-C" not in printed:
-            line = process.stdout.readline()
-            assert line, printed
-            printed += line
+
+        def printed_until(pattern):
+            printed = ""
+            while not re.search(pattern, printed):
+                line = process.stdout.readline()
+                assert line, printed
+                printed += line
+            return printed
+
+        printed = printed_until("Ctrl-C")
         assert {path.read_bytes() for path in again.home.certificates.iterdir()} == {
             path.read_bytes() for path in (demo.pdf, demo.second_pdf)
         }
         visitor = Visitor(browser, re.search(r"(http://\S+)/", printed)[1])
+        visitor.go("/erase/")
+        visitor.fill({"Full name": "Zoe Quill", "Email address": "zoe@example.org"})
+        visitor.press("Continue")
+        code = re.search(r"Your code is (\d+)", printed_until("Your code is"))[1]
+        visitor.fill({"Six-digit code": code})
+        visitor.press("Send my request")
+        assert "To: zoe@example.org" in printed_until("/status/")
+
         visitor.sign_in("dpo", re.search(r"Sign in as dpo +password (\S+)", printed)[1])
         visitor.page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
         visitor.press("Review the plan")
@@ -144,7 +157,7 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
         visitor.page.locator("#stage", has_text=stages).wait_for()
         visitor.go("/requests/?show=closed")
         # The generator's, from which a probe can get the person back.
-        expect(visitor.page.get_by_text("Certified, but a test failed")).to_have_count(1)
+        expect(visitor.page.get_by_text("Erased, with exceptions")).to_have_count(1)
 
 
 def test_a_second_run_enrols_nobody_again(demo, tmp_path):

@@ -122,5 +122,5 @@ def test_a_rejected_attempt_is_discarded_but_still_counted(case):
     assert (statement["erased_model"]["attempts"], statement["opinion"]) == (2, "qualified")
 
     first_page = PdfReader(case.certificate.path).pages[0].extract_text()
-    assert "FAILED: unlinked" in first_page
+    assert "This claim failed its test" in first_page
     assert "<b>Accepted</b> & noted" in first_page

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import pytest
@@ -20,8 +21,32 @@ from vestige.ledger.models import Entry
 pytestmark = pytest.mark.slow
 
 # Each viewing and each download really happens, and an approval may set several tasks going.
-LOGGED_EACH_TIME = ("faces.viewed", "model.downloaded", "ledger.exported", "task.due")
-REFUSED = set()
+LOGGED_EACH_TIME = (
+    *("faces.viewed", "weights.downloaded", "model.key_downloaded", "person.copy_given"),
+    *("export.downloaded", "ledger.exported", "task.due"),
+)
+# These need a peer, a real file or another state, so they are only seen to be refused alike.
+REFUSED = {
+    *("public-code", "countersign", "export-deleted", "key-download", "model-threshold"),
+    *("model-new-key", "deployment-confirm", "system-connect", "set-register", "set-remove"),
+}
+
+
+@dataclass
+class Outcome:
+    """Of sending one form twice."""
+
+    answers: set
+    actions: Counter
+    mails: int
+
+    @property
+    def is_doubled(self):
+        return max(len(self.answers), self.mails, *self.actions.values()) > 1
+
+    @property
+    def is_refused(self):
+        return any(status >= 400 for status, _ in self.answers)
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +80,12 @@ def client(role):
     signed_in = Client(SERVER_NAME="localhost")
     signed_in.force_login(user(role))
     return signed_in
+
+
+def role_for(name, route):
+    if name in ("overview", "case-list"):
+        return "dpo"
+    return {ANYBODY: "stranger", STAFF: "admin"}.get(route.roles, route.roles.split()[0])
 
 
 def answer(caller, address, method):
@@ -104,9 +135,8 @@ def test_every_page_passes_axe_and_fits_a_phone(world):
             cookie = {"name": "sessionid", "value": session, "url": address}
             visitors[role].page.context.add_cookies([cookie])
         for name, (path, route) in world.routes.items():
-            role = {ANYBODY: "stranger", STAFF: "admin"}.get(route.roles, route.roles.split()[0])
             if route.is_page:
-                visitor = visitors["dpo" if name in ("overview", "case-list") else role]
+                visitor = visitors[role_for(name, route)]
                 assert visitor.go(path).status == 200, name
                 visitor.check(name.replace(":", "-"))
 
@@ -133,34 +163,36 @@ def test_every_page_passes_axe_and_fits_a_phone(world):
 
 def test_every_form_sent_twice_at_once_is_done_once(original, tmp_path, mailbox):
     outcomes, sent = {}, set()
-    for number, (name, route) in enumerate(original.routes.items()):
-        if not route.is_page or name.startswith(("account", "mfa", "social")):
-            continue
-        address = reverse(name.partition(":")[0], args=route.arguments)
-        role = {ANYBODY: "stranger", STAFF: "admin"}.get(route.roles, route.roles.split()[0])
-        with Installation(tmp_path / str(number), original) as copy, copy.active():
-            filler = Filler(client(role).cookies, original.answers.get(name, {}))
-            for action, values in filler.forms_at(address):
-                if (form := (resolve(urlsplit(action).path).url_name, *sorted(values))) in sent:
-                    continue
-                sent.add(form)
-                head, mails = ledger.head(), len(mailbox.mails)
-                first, second = filler.send_twice(action, values)
-                assert (first.status_code, first.get("Location")) == (
-                    second.status_code,
-                    second.get("Location"),
-                ), name
-                outcomes[name, form[0]] = first.status_code
-                done = Entry.objects.filter(sequence__gt=head).exclude(action__in=LOGGED_EACH_TIME)
-                actions = Counter(done.values_list("action", flat=True))
-                if not set(actions.values()) <= {1}: print("TWICE", name, actions)
-                assert len(mailbox.mails) - mails <= 1, name
-                if first.status_code >= 400:
-                    print(
-                        name,
-                        form[0],
-                        re.findall(r'(?s)role="alert".*?</div>|card trouble.*?</div>', first.text),
-                    )
-    refused = {name for (name, _), status in outcomes.items() if status >= 400}
-    assert refused == REFUSED
-    assert len(outcomes) > 70
+
+    def send(name, route):
+        """Says whether the page had a form that no earlier page had."""
+        filler = Filler(client(role_for(name, route)).cookies, original.answers.get(name, {}))
+        known = len(sent)
+        for action, values in filler.forms_at(
+            reverse(name.partition(":")[0], args=route.arguments)
+        ):
+            if (form := (resolve(urlsplit(action).path).url_name, *sorted(values))) in sent:
+                continue
+            sent.add(form)
+            head, mails = ledger.head(), len(mailbox.mails)
+            answers = filler.send_twice(action, values)
+            done = Entry.objects.filter(sequence__gt=head).exclude(action__in=LOGGED_EACH_TIME)
+            outcomes[name, *form] = Outcome(
+                {(answer.status_code, answer.get("Location")) for answer in answers},
+                Counter(done.values_list("action", flat=True)),
+                len(mailbox.mails) - mails,
+            )
+        return len(sent) > known
+
+    pages = [
+        (name, route)
+        for name, route in original.routes.items()
+        if route.is_page and not name.startswith(("account", "mfa", "social"))
+    ]
+    while pages:
+        with Installation(tmp_path, original) as copy, copy.active():
+            while pages and not send(*pages.pop(0)):
+                pass
+    assert {form: outcome for form, outcome in outcomes.items() if outcome.is_doubled} == {}
+    assert {form[1] for form, outcome in outcomes.items() if outcome.is_refused} == REFUSED
+    assert sum(bool(outcome.actions) for outcome in outcomes.values()) > 75

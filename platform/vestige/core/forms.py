@@ -61,7 +61,8 @@ class Form(forms.Form):
         """What was entered, in the words of the form."""
         answers: list[tuple[str, object]] = []
         for field in self.visible_fields():
-            value = self.cleaned_data[field.name]
+            # A form's `clean` may have gathered several fields into one.
+            value = self.cleaned_data.get(field.name, field.value())
             if isinstance(field.field, forms.ChoiceField):
                 value = {str(k): label for k, label in field.field.widget.choices}.get(
                     field.value()
