@@ -9,7 +9,7 @@ from django.template import Context, Engine
 from audits.concept.report import ConceptReport, Grid
 from audits.face import plots
 from audits.face.report import FaceReport
-from audits.findings import required_by
+from audits.findings import Result, required_by
 from vestige.core.assets import STYLESHEET, TEMPLATE_FOLDER
 from vestige.reviews.presentation import FindingRow, finding_rows
 from vestige.reviews.terms import Explainer
@@ -69,6 +69,7 @@ def _explained(
 ) -> dict[str, object]:
     """In the order of the page: the claims, then each finding's words, and its figures."""
     terms = Explainer(of_faces=of_faces)
+    findings = sorted(findings, key=lambda shown: shown[0].finding.result is Result.NOT_APPLICABLE)
     return {
         "claim_terms": terms.new_in(*(row.claim for row, _ in findings)),
         "findings": [
