@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+OLDER := .venv/older/.installed
 PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-slow test-all lint format install lock
@@ -11,10 +12,10 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(PYTEST) -m 'not slow' $(ARGS)
 
-test-slow: $(INSTALLED)
+test-slow: $(INSTALLED) $(OLDER)
 	$(PYTEST) -m slow $(ARGS)
 
-test-all: $(INSTALLED)
+test-all: $(INSTALLED) $(OLDER)
 	$(PYTEST) $(ARGS)
 
 lint: $(INSTALLED)
@@ -39,6 +40,12 @@ $(INSTALLED): pyproject.toml requirements.lock
 	@echo "Installing the locked packages into .venv. This takes a few minutes, once."
 	@$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[demo,postgres,redis,dev]'
 	@$(BIN)/pip install --quiet --constraint requirements.lock --no-deps lpips
+	@touch $@
+
+# What many owners still serve a generator with. A test loads Vestige's output under these.
+$(OLDER): | $(INSTALLED)
+	@$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) transformers==4.57.6 \
+		diffusers==0.35.2 huggingface_hub==0.36.0 tokenizers==0.22.1 peft==0.17.1
 	@touch $@
 
 lock:

@@ -79,16 +79,40 @@ def untrained(family):
 
 
 def as_checkpoint(pipeline):
-    """The tensors of one of the first two families, under the names of a single file."""
-    texts = pipeline.text_encoder.state_dict().items()
-    return (
-        {f"model.diffusion_model.{_unet_name(n)}": t for n, t in pipeline.unet.state_dict().items()}
-        | {f"first_stage_model.{_vae_name(n)}": t for n, t in pipeline.vae.state_dict().items()}
-        | {
-            f"cond_stage_model.transformer.text_model.{n.removeprefix('text_model.')}": t
-            for n, t in texts
-        }
+    """Its tensors under the names of a single file. One that predicts v is laid out as 2.x is."""
+    unet, vae = pipeline.unet.state_dict().items(), pipeline.vae.state_dict().items()
+    tensors = {f"model.diffusion_model.{_unet_name(n)}": t for n, t in unet}
+    tensors |= {f"first_stage_model.{_vae_name(n)}": t for n, t in vae}
+    if second := getattr(pipeline, "text_encoder_2", None):
+        tensors |= _as_open_clip(second, "conditioner.embedders.1.model.")
+    if pipeline.scheduler.config.prediction_type == "v_prediction":
+        return tensors | _as_open_clip(pipeline.text_encoder, "cond_stage_model.model.")
+    prefix = "conditioner.embedders.0" if second else "cond_stage_model"
+    texts = _plain(pipeline.text_encoder).items()
+    return tensors | {f"{prefix}.transformer.text_model.{n}": t for n, t in texts}
+
+
+def _plain(encoder):
+    return {n.removeprefix("text_model."): t for n, t in encoder.state_dict().items()}
+
+
+def _as_open_clip(encoder, prefix):
+    plain, tensors = _plain(encoder), {}
+    for name, tensor in plain.items():
+        if "q_proj" in name:
+            whole = [plain[name.replace("q_proj", f"{part}_proj")] for part in "qkv"]
+            tensors[name.replace("q_proj.", "in_proj_")] = torch.cat(whole)
+        elif name == "text_projection.weight":
+            tensors["text_projection"] = tensor.T.contiguous()
+        elif not re.search("[kv]_proj", name):
+            tensors[name] = tensor
+    rules = (
+        ("embeddings.position_embedding.weight", "positional_embedding"),
+        *(("^embeddings.", ""), ("final_layer_norm", "ln_final"), ("layer_norm", "ln_")),
+        *(("encoder.layers", "transformer.resblocks"), ("self_attn", "attn")),
+        *(("fc1", "c_fc"), ("fc2", "c_proj")),
     )
+    return {prefix + _renamed(name, *rules): tensor for name, tensor in tensors.items()}
 
 
 def _renamed(name, *rules):
@@ -105,6 +129,7 @@ def _unet_name(name):
         name,
         (r"(resnets\.\d\.)(\w+)", lambda m: m[1] + inner[m[2]]),
         (r"^time_embedding.linear_(\d)", lambda m: f"time_embed.{2 * int(m[1]) - 2}"),
+        (r"^add_embedding.linear_(\d)", lambda m: f"label_emb.0.{2 * int(m[1]) - 2}"),
         *(("^conv_in", "input_blocks.0.0"), ("^conv_norm_out", "out.0"), ("^conv_out", "out.2")),
         ("^down_blocks.0.downsamplers.0.conv", "input_blocks.2.0.op"),
         ("^up_blocks.0.upsamplers.0", "output_blocks.1.1"),

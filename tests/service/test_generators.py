@@ -12,7 +12,9 @@ from django.utils import timezone
 from PIL import Image
 from pydantic import ValidationError
 from pypdf import PdfReader
+from safetensors.torch import load_file, save_file
 
+from tests import pipelines
 from tests.service.calling import Api
 from tests.service.generator_steps import (
     A_STYLE,
@@ -348,6 +350,21 @@ def test_an_archive_registers_the_same_however_it_was_made(blank, client_of):
     with pytest.raises(ConflictError, match="on record already, as Studio"):
         register_generator(name="Another", opened=load_pipeline(shipped.PIPELINE))
     assert not list(blank.home.root.glob("work/*"))
+
+
+def test_a_checkpoint_can_stay_a_single_file_through_its_versions(blank, tmp_path):
+    (pipeline := pipelines.untrained("noise")).save_pretrained(tmp_path / "config")
+    save_file(tensors := pipelines.as_checkpoint(pipeline), file := tmp_path / "a.safetensors")
+    command = f"model register-generator Studio --model {file} --config {tmp_path}/config".split()
+    assert main([*command, "--single-file"]) == 0
+    archives.unpack(generator().live.path, tmp_path / "first")
+    save_pipeline(load_pipeline(tmp_path / "first"), tmp_path / "next")
+    (weights,) = (tmp_path / "next").rglob("*.safetensors")
+    assert load_file(weights).keys() == tensors.keys()
+    with pytest.raises(ConflictError, match="on record already"):
+        register_generator(
+            name="As a folder", opened=load_pipeline(file, config=tmp_path / "config")
+        )
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from unlearning.concept.layout import ADAPTER_FILE
 from unlearning.concept.methods import METHODS
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.planning import Sees, plan_for
 from unlearning.concept.record import ErasureRecord, prompt_hash
 from unlearning.concept.settings import DEFAULT_METHOD, DIVERSIFIED, method_name, parse_settings
-from unlearning.concept.sources import ADAPTER_FILE
 from unlearning.concept.targets import Target
 from unlearning.errors import InputError
 from unlearning.progress import Progress, silent

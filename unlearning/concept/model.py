@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -22,6 +23,9 @@ class Origin:
     hashes: dict[str, str] = field(default_factory=dict)
     learned_tokens: list[str] = field(default_factory=list)
     is_testbed: bool = False
+    source: Path | None = None
+    # Whether some of the learned tokens are not in the source.
+    has_new_tokens: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,11 @@ class ConceptModel:
         if None in self.encoders:
             raise InputError("This is XL's refiner, which draws nothing by itself. Give the base.")
         self.adapters: Adapters | None = None
+        if "beta_start" not in pipeline.scheduler.config:
+            raise InputError(
+                f"Its {type(pipeline.scheduler).__name__} has a noise schedule that Vestige cannot "
+                "follow. It takes Stable Diffusion's own kind, which has betas."
+            )
         self.schedule = DDIMScheduler.from_config(pipeline.scheduler.config)
         if self.schedule.config.prediction_type not in ("epsilon", "v_prediction"):
             raise InputError("The model must predict noise or v.")

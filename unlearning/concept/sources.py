@@ -2,21 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
+from unlearning.concept.layout import CHECKPOINT, INDEX, UNOPENED, WEIGHTED, Layout
 from unlearning.concept.testbed import shipped
 from unlearning.errors import InputError
 from unlearning.files import sha256_of
 
-INDEX, ADAPTER_FILE = "model_index.json", "receler.safetensors"
 FAMILIES = "Vestige takes Stable Diffusion 1.x, 2.x and XL."
 _PIPELINES = ("StableDiffusionPipeline", "StableDiffusionXLPipeline")
 _LIBRARIES = (None, "diffusers", "transformers", "stable_diffusion")
+_FIRST_LAYER, _CHANNELS = "model.diffusion_model.input_blocks.0.0.weight", 4
 _PICKLES = (".bin", ".ckpt", ".pt", ".pth", ".pkl")
-_WEIGHTED = ("unet", "vae", "text_encoder")
 # A part of a tensor's name that gives another family's checkpoint away.
 _OTHER_FAMILIES = {
     "double_blocks.": "FLUX",
@@ -25,8 +25,14 @@ _OTHER_FAMILIES = {
     "t_block.": "PixArt",
     "clip_txt_pooled_mapper.": "Stable Cascade",
     "control_model.": "ControlNet",
+    "conditioner.embedders.0.model.": "XL's refiner",
+    "edm_": "a model with an EDM noise schedule",
 }
-_ON_THE_HUB = ["*.json", "*.txt", "*/model.safetensors", "*/diffusion_pytorch_model.safetensors"]
+_WEIGHTS_ON_THE_HUB = ("*model.safetensors", "*model-*[0-9].safetensors", "*.fp16*.safetensors")
+_USUAL_CONFIGURATION = {
+    "StableDiffusionPipeline": "stable-diffusion-v1-5/stable-diffusion-v1-5",
+    "StableDiffusionXLPipeline": "stabilityai/stable-diffusion-xl-base-1.0",
+}
 
 
 def located(source: str | Path) -> Path:
@@ -38,31 +44,59 @@ def located(source: str | Path) -> Path:
         return shipped.PIPELINE
     if len(path.parts) != 2 or path.parent.exists() or path.suffix in (".safetensors", *_PICKLES):
         raise InputError(f"The model {path} does not exist.")
+    return _downloaded(str(source), _WEIGHTS_ON_THE_HUB)
+
+
+def usual_configuration(file: Path) -> Path:
+    """A folder of a single file's family, without weights."""
+    if any(name.startswith("cond_stage_model.model.") for name in tensor_names(file)):
+        raise InputError(
+            f"{file} is of Stable Diffusion 2.x, and does not say what size it draws or whether it "
+            "predicts noise or v. Give --config, a diffusers folder of the model it was made from."
+        )
+    return _downloaded(_USUAL_CONFIGURATION[_class_of_file(file)], ())
+
+
+def _downloaded(name: str, weights: Sequence[str]) -> Path:
+    """Each part gets the first of those patterns under which the hub has weights for it."""
     from huggingface_hub import hf_hub_download, snapshot_download
 
     try:
         # The index first, so that another family is refused before its weights come.
-        class_in(Path(hf_hub_download(str(source), INDEX)))
-        return Path(snapshot_download(str(source), allow_patterns=_ON_THE_HUB))
+        class_in(Path(hf_hub_download(name, INDEX)))
+        folder = Path(snapshot_download(name, allow_patterns=[INDEX, "*/*.json", "*/*.txt"]))
+        for part in (*WEIGHTED, *UNOPENED):
+            for pattern in [*weights, *["*model.bin"] * bool(weights and part in UNOPENED)]:
+                if (folder / part / "config.json").exists():
+                    snapshot_download(name, allow_patterns=f"{part}/{pattern}")
+                if any((folder / part).glob(pattern)):
+                    break
     except InputError:
         raise
     except Exception as error:  # The hub's client and its transport have no base class in common.
         raise InputError(
-            f"{source} is no folder, and the model hub gave no diffusers pipeline under that name "
+            f"{name} is no folder, and the model hub gave no diffusers pipeline under that name "
             f"({type(error).__name__})."
         ) from None
+    return folder
+
+
+def single_file_of(path: Path) -> Path | None:
+    """None if the weights lie as diffusers keeps them."""
+    file = path / CHECKPOINT if path.is_dir() else path
+    return file if file.exists() else None
 
 
 def class_of(path: Path) -> str:
     """The name of the pipeline's class."""
-    if not path.is_dir():
-        return _class_of_file(path)
-    name = class_in(path / INDEX)
-    for part in _WEIGHTED:
-        if not any((path / part).glob("*.safetensors")):
+    if file := single_file_of(path):
+        return _class_of_file(file)
+    name, layout = class_in(path / INDEX), Layout.of(path)
+    for part in WEIGHTED[:3]:
+        if not layout.loaded(part):
             raise InputError(
-                f"{path / part} holds no safetensors file. Other formats can run code when they "
-                "are opened, so convert it first."
+                f"{path / part} holds no safetensors file that diffusers reads. Other formats can "
+                "run code when they are opened, so convert it first."
             )
     return name
 
@@ -115,4 +149,7 @@ def _class_of_file(path: Path) -> str:
             raise InputError(f"{path} is a checkpoint of {family}. {FAMILIES}")
     if not any(name.startswith("model.diffusion_model.input_blocks.") for name in names):
         raise InputError(f"{path} is no whole checkpoint. It may be a LoRA. {FAMILIES}")
+    with safe_open(path, "pt") as file:
+        if _FIRST_LAYER in names and file.get_slice(_FIRST_LAYER).get_shape()[1] != _CHANNELS:
+            raise InputError(f"{path} is for inpainting or editing. {FAMILIES}")
     return _PIPELINES[any(name.startswith("conditioner.embedders.") for name in names)]

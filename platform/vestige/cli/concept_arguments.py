@@ -19,6 +19,9 @@ def erase_concept(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--llm", metavar="URL", help="an OpenAI-compatible address, for contexts")
     parser.add_argument("--llm-model", metavar="NAME")
+    parser.add_argument(
+        "--single-file", action="store_true", help="for a checkpoint: write --out FILE.safetensors"
+    )
     run_flags(parser)
     _shared(parser)
 
@@ -61,6 +64,9 @@ def _shared(parser: ArgumentParser) -> None:
 def register_generator(parser: ArgumentParser) -> None:
     parser.add_argument("name")
     parser.add_argument("--model", required=True, help=_MODEL)
+    parser.add_argument(
+        "--single-file", action="store_true", help="for a checkpoint: keep each version as one"
+    )
     _served_with(parser)
 
 

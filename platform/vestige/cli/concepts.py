@@ -16,6 +16,7 @@ from unlearning.concept.erasure import erase_concept
 from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.record import read_record, record_path
+from unlearning.concept.saving import check_fits_a_single_file
 from unlearning.concept.settings import parse_settings
 from unlearning.concept.targets import Target, read_prompts, target_for
 from unlearning.face import images
@@ -43,6 +44,8 @@ def erase(arguments: Namespace) -> None:
     prompts, retain = _lines(arguments, arguments.prompts), _lines(arguments, arguments.retain)
     photos, chat = _photos(arguments.photos), _chat(arguments.llm, arguments.llm_model, "--llm")
     model = _served(arguments.model, arguments)
+    if arguments.single_file:
+        check_fits_a_single_file(model, gets_adapters=arguments.method.endswith("receler"))
     targets = _targets(model, arguments, Side.ERASURE, prompts)
     if len(targets) > 1 and any(set(prompts) & set(target.descriptions) for target in targets):
         raise InputError(
@@ -71,7 +74,7 @@ def erase(arguments: Namespace) -> None:
             progress=progress,
         )
     write_output(record_path(out), record.model_dump_json(indent=1).encode())
-    save_pipeline(model, out)
+    save_pipeline(model, out, single_file=arguments.single_file)
     inputs.checkpoint_path(out).unlink(missing_ok=True)
     terminal.warned(record.warnings)
     print(f"Wrote {out}, and {record_path(out).name} beside it: delete that after the audit.")
@@ -129,7 +132,9 @@ def register(arguments: Namespace) -> None:
     start()
     from vestige.workflow.lineage.generators import register_generator
 
-    version = register_generator(name=arguments.name, opened=opened)
+    version = register_generator(
+        name=arguments.name, opened=opened, single_file=arguments.single_file
+    )
     print(f"Registered {version} (SHA-256 {version.sha256})")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from unlearning.concept.sources import INDEX
+from unlearning.concept.layout import INDEX, UNOPENED
 from unlearning.concept.testbed.shipped import MARK
 from unlearning.files import MEGABYTE, writing
 from vestige.core.errors import InputError
@@ -44,7 +44,7 @@ def members(file: Path | IO[bytes]) -> Iterator[tuple[PurePosixPath, IO[bytes]]]
         named = {
             name: entry
             for name, entry in named.items()
-            if (name.suffix in _NEEDED or name.name == MARK)
+            if (name.suffix in _NEEDED or name.name == MARK or _is_passed_on(name))
             and not any(part.startswith((".", "/")) for part in name.parts)
         }
         if len(roots := [name.parent for name in named if name.name == INDEX]) != 1:
@@ -57,3 +57,8 @@ def members(file: Path | IO[bytes]) -> Iterator[tuple[PurePosixPath, IO[bytes]]]
             if name.is_relative_to(roots[0]):
                 with archive.open(entry) as source:
                     yield name.relative_to(roots[0]), source
+
+
+def _is_passed_on(name: PurePosixPath) -> bool:
+    """Vestige never opens it, but the owner's server needs it."""
+    return name.parent.name in UNOPENED and name.suffix == ".bin"

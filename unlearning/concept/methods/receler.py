@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from unlearning.concept import settings
+from unlearning.concept.layout import ADAPTER_FILE
 from unlearning.concept.lessons import Lesson
 from unlearning.concept.methods.loop import TrainedMethod, error
 from unlearning.concept.model import Text
-from unlearning.concept.sources import ADAPTER_FILE
 from unlearning.concept.trainees import Adapted, Trainee
 
 _LEARNED_TOKENS, _MASK_LEVEL, _MAP_SIDE = 16, 0.1, 16

@@ -37,18 +37,24 @@ def unpacked(file: Path | IO[bytes]) -> Iterator[ConceptModel]:
 
 
 @contextmanager
-def _packed(opened: ConceptModel) -> Iterator[registry.Written]:
+def _packed(opened: ConceptModel, single_file: bool = False) -> Iterator[registry.Written]:
     if opened.adapters:
         raise InputError("This model has Receler's adapters. Give the one before them.")
+    # The same files can be packed in more than one way, and release 0.1.0 had its own.
+    for model in RegisteredModel.objects.generators():
+        if opened.origin.hashes and model.profile.get("made_from") == opened.origin.hashes:
+            raise ConflictError(f"These weights are on record already, as {model}.")
     with work_folders.opened(None) as work:
-        save_pipeline(opened, work / "model")
+        save_pipeline(opened, work / "model", single_file=single_file)
         archives.pack(work / "model", work / "model.zip")
         yield registry.Written.at(work / "model.zip")
 
 
-def register_generator(*, name: str, opened: ConceptModel) -> ModelVersion:
+def register_generator(
+    *, name: str, opened: ConceptModel, single_file: bool = False
+) -> ModelVersion:
     name = registry.checked_name(name)
-    with _packed(opened) as packed, transaction.atomic():
+    with _packed(opened, single_file) as packed, transaction.atomic():
         # Under another name, weights from before an erasure would come back.
         if same := ModelVersion.objects.filter(sha256=packed.sha256).first():
             raise ConflictError(f"These weights are on record already, as {same}.")
