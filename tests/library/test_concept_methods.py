@@ -107,7 +107,7 @@ def test_mixup_runs_from_the_concept_to_its_partner(folders):
     model, name = load_pipeline(folders / "xl"), "Ilsa Varnwick"
 
     def mixed(alpha, kind, partner="a man"):
-        return mixup.mixed(model, name, [partner], Uce(alpha=alpha, mixup=kind)).hidden
+        return mixup.mixed(model, [(name, [partner])], Uce(alpha=alpha, mixup=kind))[0].hidden
 
     own, theirs = (model.encode([w], padding=Uce().padding).hidden for w in (name, "a man"))
     assert all(torch.allclose(mixed(1, kind), own) for kind in ("token", "prompt", "noise"))
@@ -115,6 +115,21 @@ def test_mixup_runs_from_the_concept_to_its_partner(folders):
     # Only the concept's own tokens take part, so a longer partner's first word is left out.
     assert torch.allclose(mixed(0, "token", "with a man"), theirs)
     assert not torch.allclose(mixed(0, "prompt", "with a man"), theirs)
+
+
+@pytest.mark.parametrize("alpha", [0.999, 0.9])
+def test_the_mean_of_blends_that_all_but_coincide_gives_the_edit_that_they_do(monkeypatch, alpha):
+    def edit():
+        model = load_pipeline("testbed")
+        before = torch.nn.utils.parameters_to_vector(model.unet.parameters())
+        erase_concept(model, TARGETS, method="diversified-uce", settings={"alpha": alpha})
+        return torch.nn.utils.parameters_to_vector(model.unet.parameters()) - before
+
+    quick = edit()
+    monkeypatch.setattr(mixup, "_NEGLIGIBLE", -1)
+    thorough = edit()
+    assert (quick - thorough).norm() < 1e-5 * thorough.norm()
+    assert torch.equal(quick, thorough) == (alpha == 0.9)
 
 
 def test_bad_settings_and_divergence_are_named(folders):

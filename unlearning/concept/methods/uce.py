@@ -81,9 +81,9 @@ class ClosedForm(Method[_Settings]):
         aims = self._each(pair.anchored for pair in pairs)
         if self.plan.is_diversified:
             others = {kind: mixup.partners(kind, settings.contexts) for kind in Kind}
-            texts = [
-                mixup.mixed(self.model, p.words, others[p.target.kind], settings) for p in pairs
-            ]
+            wordings = [(pair.words, others[pair.target.kind]) for pair in pairs]
+            batches = (wordings[n : n + _AT_ONCE] for n in range(0, len(pairs), _AT_ONCE))
+            texts = [text for some in batches for text in mixup.mixed(self.model, some, settings)]
         else:
             plain = self._each(pair.words for pair in pairs)
             texts = [plain[pair.words] for pair in pairs]
