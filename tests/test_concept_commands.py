@@ -37,7 +37,7 @@ def test_the_defaults_erase_a_person_and_leave_the_others(run):
     assert levels["value"] <= 0.05
     assert others["before"] - others["value"] <= 0.03
     assert report["findings"]["not_recoverable"]["result"] == "inconclusive"
-    assert "unet would undo the erasure" in report["notes"][-1]
+    assert "changed part back would undo the erasure" in report["notes"][-1]
     assert Path("report.html").read_text().count("data:image/png") >= 14
     assert "Varnwick" not in out
 

@@ -85,7 +85,7 @@ def test_pairs_are_scored_and_the_cache_gives_the_same(run, monkeypatch):
     )
 
     monkeypatch.setattr(
-        "unlearning.face.alignment.DlibAligner._crop", lambda *_: pytest.fail("aligned again")
+        "unlearning.face.alignment.DlibAligner.faces", lambda *_: pytest.fail("aligned again")
     )
     assert run(f"{EVALUATE} --json --cache crops")[1] == printed
     Path("people.csv").write_text("path,person,use\nx.jpg,orl-01,train\ny.jpg,orl-03,reference")

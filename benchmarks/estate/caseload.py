@@ -20,6 +20,7 @@ from unlearning.face.orl_testbed import pretrained_model
 from vestige.accounts.models import Role
 from vestige.cases.case_file import Details
 from vestige.cases.models import Case
+from vestige.cases.name_search import add_words
 from vestige.cases.states import State
 from vestige.certificates.models import Certificate
 from vestige.gallery.identifiers import pseudonym_of, search_key
@@ -76,9 +77,10 @@ def _add_requests(original: Case, total: int) -> None:
         piece["entries"][-1]["sequence"] >= history[0].sequence for piece in _pieces(history)
     )
     for start in range(Case.objects.count(), total, _BATCH):
-        rows: list[Model] = []
+        rows, named = list[Model](), list[tuple[Case, int]]()
         for number in range(start, min(start + _BATCH, total)):
             rows.append(case := _request(original, number, draw))
+            named.append((case, number))
             for entry in history[:1] if case.is_open else history:
                 sequence += 1
                 link, own = (
@@ -93,6 +95,8 @@ def _add_requests(original: Case, total: int) -> None:
         with transaction.atomic():
             for kind in dict.fromkeys(type(row) for row in rows):
                 kind._default_manager.bulk_create(row for row in rows if type(row) is kind)
+            for case, number in named:
+                add_words(case, f"Name {number}")
     # The made-up entries are no chain, so the journal and a checkpoint take them as they are.
     head = Entry.objects.latest("sequence")
     journal._write("head", sequence=head.sequence, sha256=head.sha256)

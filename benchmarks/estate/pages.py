@@ -64,6 +64,7 @@ def _pages(draw: random.Random) -> Pages:
             "state=certified&regime=gdpr", len(closed)
         ),
         "Search by address": lambda: f"/requests/?q={draw.randrange(1, size)}@example.org",
+        "Search by a rare word": lambda: f"/requests/?q={draw.randrange(1, size)}",
         "An open case": lambda: f"/requests/{draw.choice(waiting)}/",
         "A certified case": lambda: f"/requests/{draw.choice(closed)}/",
     }

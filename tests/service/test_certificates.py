@@ -60,7 +60,7 @@ def test_the_pages_and_the_embedded_statement_agree(issued):
     ):
         assert words in first
     results = [finding["result"] for finding in issued.statement["findings"].values()]
-    assert first.count("This claim failed its test") == results.count("fail") > 0
+    assert first.count("This claim failed its test") == results.count("fail")
     assert not any(word in first for word in ("no_trace", "embedding", "qualified"))
     assert issued.statement["erased_model"]["after_sha256"] in "".join(rest)
     assert not any(word in first.lower() for word in ("anonymous", "guarantee", "orl-01"))

@@ -55,6 +55,7 @@ from vestige.workflow.casework import (
     approval,
     attachments,
     closing,
+    duplicates,
     exports,
     generators,
     retries,
@@ -137,8 +138,9 @@ def test_the_certificate_speaks_for_each_component_of_what_diffusers_loads(drawn
         verified(drawn, case, out / "new")
 
     first, *rest = pages_of(case)
-    for words in ("Generation from a photo", "would undo the erasure", "no face model was changed"):
+    for words in ("Drawing from a photo", "would undo the erasure", "no face model was changed"):
         assert words in first
+    assert "unet" not in first
     assert "You gave no identifier, so nothing stops you" in first
     assert "Live templates deleted" not in [event.what for event in timeline.events(case)]
     assert all(sha256 in "".join(rest).replace(" ", "") for sha256 in erased.components.values())
@@ -307,7 +309,7 @@ def test_a_naming_is_never_lost_by_closing_the_request(gallery):
     register()
     first, second = filed("orl-21"), named(unenrolled(identifier="orl-21"))
     with pytest.raises(ConflictError, match="names an image generator"):
-        do(closing.close_as_duplicate, second, original=first)
+        do(duplicates.merge, second, original=first)
     with pytest.raises(ConflictError, match="not been matched"):
         do(approval.approve, second)
     with pytest.raises(ConflictError, match="needs no record"):

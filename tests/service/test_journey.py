@@ -64,7 +64,7 @@ def set_up(admin, welcome, folder):
     admin.fill({"Base model": folder / "base.dat"})
     admin.press("Register")
     admin.press("See what is next")
-    admin.press("Import photos")
+    admin.press("Import photos, or say where your people are")
     admin.fill({"ZIP archive": folder / "people.zip"})
     admin.press("Import")
     admin.sees("20 enrolled")
@@ -136,11 +136,11 @@ def review(auditor):
     assert auditor.page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 5
     auditor.sees("recognised the person in 3")
     auditor.press("Make your decision")
-    auditor.fill({"Accept with an exception": True, "Reason": "Too few probes."})
+    auditor.fill({"Accept with an exception": True, "Reason (optional)": "Too few probes."})
     auditor.press("Continue")
     auditor.check("report-decide-review")
     auditor.press("Record the decision")
-    auditor.sees("Certificate issued: qualified")
+    auditor.sees("Erased, with exceptions")
     auditor.check("case-qualified")
 
 

@@ -86,6 +86,7 @@ def test_a_request_is_not_approved_for_a_model_that_cannot_be_changed(blank, as_
 def test_an_onnx_model_goes_from_request_to_certificate(blank, as_onnx):
     version = register_model(name="gate", opened=as_onnx, sample=orl_faces(as_onnx, Use.TRAIN))
     enrol(version, [1, 2, 3, 4, 21])
+    steps.keep_no_training_sets()
     case = steps.work(steps.approved(method="Random_Labels", settings={"epochs": 2}))
     steps.decide(case, "qualify", "There is too little evidence.")
     erased = steps.work(case).certificate.statement["erased_model"]

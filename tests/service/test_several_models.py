@@ -191,7 +191,7 @@ def in_a_browser(installation, case, door):
             auditor.go(case.get_absolute_url())
             auditor.press("Review the audit")
             auditor.press("Make your decision")
-            auditor.fill({"Accept with an exception": True, "Reason": "A short run."})
+            auditor.fill({"Accept with an exception": True, "Reason (optional)": "A short run."})
             auditor.press("Continue")
             auditor.press("Record the decision")
         worker.submit(work).result()

@@ -224,7 +224,7 @@ def described(client_of):
             client_of("dpo").get(f"/{a}/{case.id}/").text for a in ("requests", "verify")
         )
         (counts,) = {
-            ", countersigned</h2>" in own,
+            ", and is countersigned" in own,
             "<dt>Countersigned" in public,
             *("counts for nothing" not in page for page in (own, public)),
         }

@@ -149,15 +149,17 @@ def matching(cases: Cases, text: str, *, by_name: bool) -> Cases:
         by_reference = cases.referred_to_as(reference[1])
         if by_reference.exists():
             return by_reference
-    found = Q(pk__in=[])
+    ways = []
     # An identifier may look like a reference's digits, so both are found.
     if re.fullmatch(rf"[0-9A-F]{{{REFERENCE_DIGITS}}}", text.upper()):
-        found |= Q(id=Case.objects.referred_to_as(text).values_list("id", flat=True).first())
+        ways.append(Q(id=Case.objects.referred_to_as(text).values_list("id", flat=True).first()))
     with suppress(InputError):
-        found |= Q(claimed=pseudonym_of(text))
+        ways.append(Q(claimed=pseudonym_of(text)))
     if by_name and (key := search_key(text)):
-        found |= Q(name_key=key) | Q(email_key=key) | name_search.with_every_word(text)
-    return cases.filter(found)
+        ways += [Q(name_key=key), Q(email_key=key), name_search.with_every_word(text)]
+    # Joined by OR, these would make PostgreSQL read every request.
+    found = (Case.objects.filter(way).order_by().values("id") for way in ways)
+    return cases.filter(id__in=Case.objects.none().values("id").union(*found))
 
 
 @dataclass(frozen=True)
