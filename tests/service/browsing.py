@@ -1,7 +1,7 @@
 """Somebody at a real browser. Set PICTURES to a folder to get one of each page that is checked."""
 
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from axe_playwright_python.sync_playwright import Axe
@@ -58,11 +58,12 @@ class Visitor:
                 self._reach(field)
                 self.page.keyboard.type(answer)
 
-    def press(self, name):
+    def press(self, name, *, stays=False):
+        """A form with files `stays` on its page when it is refused."""
         roles = [self.page.get_by_role(role, name=name, exact=True) for role in ("button", "link")]
         control = roles[0].or_(roles[1]).first
         self._reach(control)
-        with self.page.expect_navigation():
+        with nullcontext() if stays else self.page.expect_navigation():
             self.page.keyboard.press("Enter") if self._by_keyboard else control.click()
 
     def download(self, name):

@@ -4,6 +4,7 @@ import re
 import zipfile
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.service.browsing import PHONE, Visitor, chromium
 from tests.service.installations import Installation, wait_until
@@ -77,6 +78,11 @@ def set_up(admin, welcome, folder):
     admin.fill({"Everyone that": folder / "trained.csv", "Who declares": "The training run's log"})
     admin.press("Continue")
     admin.press("Declare")
+    admin.go("/models/")
+    admin.press("Gate")
+    admin.press("Choose how people are erased")
+    admin.fill({"We keep none of its training photos": True})
+    admin.press("Save")
     admin.go("/settings/")
     admin.press("Add reference people")
     admin.fill({"ZIP archive": folder / "references.zip", "Who declares": "The training run's log"})
@@ -97,8 +103,8 @@ def joined(browser, address, mailbox, name):
 
 def ask(person, mailbox, folder):
     person.go("/erase/")
-    person.press("Continue")
-    assert person.page.evaluate("document.activeElement.role") == "alert"
+    person.press("Continue", stays=True)
+    expect(person.page.get_by_role("alert")).to_be_focused(timeout=60_000)
     person.check("public-form-errors")
     person.fill({"Full name": "Zoë <b>Example</b>", "Email address": PERSON, "Your number": MEMBER})
     person.fill({"Photos of you": sorted(folder.glob("me-*"))})

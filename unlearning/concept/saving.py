@@ -18,7 +18,7 @@ from unlearning.concept.stored_tensors import CLIP_PREFIX
 from unlearning.concept.testbed.shipped import MARK
 from unlearning.errors import InputError
 
-_IN_A_CHECKPOINT = {
+_IN_A_CHECKPOINT: dict[str, str | tuple[str, ...]] = {
     "unet": "model.diffusion_model.",
     "vae": "first_stage_model.",
     **dict.fromkeys(("text_encoder", "text_encoder_2"), ("cond_stage_model.", "conditioner.")),

@@ -28,6 +28,7 @@ class Need:
     detail: str
     link: str = ""
     duty: Duty = Duty.MANAGE_MODELS
+    is_optional: bool = False
 
 
 def to_take_requests() -> list[Need]:
@@ -96,9 +97,10 @@ def to_find_everybody() -> list[Need]:
         Need(
             "Add your sites, and connect the systems that keep templates",
             systems.exists(),
-            "If there are any. Add the sites first, so that each system can be given its own.",
+            "Add the sites first, so that each system can be given its own.",
             reverse("systems"),
             Duty.ADMINISTER,
+            is_optional=True,
         ),
         *[
             Need(
