@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import threading
+import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -189,11 +190,20 @@ class FaissStore(VectorStore):
         with self._lock:
             try:
                 self._database.execute("VACUUM")
-                held_up = self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+                held_up = not self._empty_the_log()
             except sqlite3.OperationalError as error:
                 raise ScrubError(f"The vectors' file could not be written anew: {error}.") from None
         if held_up:
             raise ScrubError("The vectors' log stays until a long read of them has ended.")
+
+    def _empty_the_log(self) -> bool:
+        """SQLite waits for readers, but gives up at once if a writer is emptying the log too."""
+        until = time.monotonic() + _PATIENCE_SECONDS
+        while self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            if time.monotonic() > until:
+                return False
+            time.sleep(0.1)
+        return True
 
     def files_holding(self, needles: Collection[bytes]) -> Hits:
         search = file_search.Search(needles)

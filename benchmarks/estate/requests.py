@@ -29,7 +29,7 @@ from vestige.workflow.casework.identity import verify
 from vestige.workflow.erasure import scan_queue
 from vestige.workflow.runner import run_job
 
-_ALONE, _MOST_OPEN = 3, 250
+_ALONE, _MOST_OPEN = 3, 450
 
 
 def alone() -> None:

@@ -1,6 +1,8 @@
 """One contract, run on FAISS or pgvector according to the installation."""
 
+import sqlite3
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vectorstore.base import Entry
+from vectorstore.faiss_store import FaissStore
 from vectorstore.residue import Needles, vector_needles
 from vestige.gallery.vectors import open_store
 
@@ -141,3 +144,18 @@ def test_the_sieve_finds_what_a_plain_search_finds(before, needle, after, size):
         assert Needles(sought := [needle, before + needle]).found_in(chunks) == {
             each for each in sought if each in content
         }
+
+
+def test_a_log_that_another_writer_is_emptying_is_waited_for(tmp_path):
+    with FaissStore(tmp_path) as store:
+        reader, writer = (
+            sqlite3.connect(tmp_path / "vectors.sqlite3", 60, check_same_thread=False)
+            for _ in range(2)
+        )
+        reader.executescript("BEGIN; SELECT count(*) FROM sqlite_master;")
+        store.put("one", [Entry("p", "face", "0", np.ones(4, np.float32))])
+        threading.Thread(target=writer.execute, args=["PRAGMA wal_checkpoint(FULL)"]).start()
+        time.sleep(0.3)
+        threading.Timer(0.5, reader.rollback).start()
+        assert store._empty_the_log()
+        assert (tmp_path / "vectors.sqlite3-wal").stat().st_size == 0

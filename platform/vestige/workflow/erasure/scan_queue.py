@@ -98,7 +98,9 @@ def _rest(lease: Lease) -> None:
     with suppress(FileNotFoundError, ValueError):
         if (left := float(_rest_file().read_text()) - time.time()) > 0:
             lease.report("Gathering requests for the next scan", 0.2)
-            time.sleep(min(left, _LONGEST_REST))
+            until = time.monotonic() + min(left, _LONGEST_REST)
+            while (left := until - time.monotonic()) > 0 and _waiting().count() < MOST_AT_ONCE - 1:
+                time.sleep(min(left, 1))
 
 
 def _lock() -> FileLock:
