@@ -49,7 +49,7 @@ def _empty_the_cache() -> None:
 def _pages(draw: random.Random) -> Pages:
     ids = Case.objects.values_list("id", flat=True)
     waiting, closed = list(ids.filter(closed_at=None)), list(ids.exclude(closed_at=None))
-    size = len(waiting) + len(closed)
+    size, named = len(waiting) + len(closed), ids.exclude(name_key="").count()
 
     def anywhere_in(query: str, count: int) -> Callable[[], str]:
         return lambda: f"/requests/?{query}&page={draw.randint(1, max(1, count // 50))}"
@@ -63,8 +63,8 @@ def _pages(draw: random.Random) -> Pages:
         "Filtered by status and law, any page": anywhere_in(
             "state=certified&regime=gdpr", len(closed)
         ),
-        "Search by address": lambda: f"/requests/?q={draw.randrange(1, size)}@example.org",
-        "Search by a rare word": lambda: f"/requests/?q={draw.randrange(1, size)}",
+        "Search by address": lambda: f"/requests/?q={draw.randrange(1, named)}@example.org",
+        "Search by a rare word": lambda: f"/requests/?q={draw.randrange(1, named)}",
         "An open case": lambda: f"/requests/{draw.choice(waiting)}/",
         "A certified case": lambda: f"/requests/{draw.choice(closed)}/",
     }
