@@ -1,7 +1,6 @@
 """Which files of a diffusers folder are read, and which are handed back."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 INDEX, ADAPTER_FILE = "model_index.json", "receler.safetensors"
@@ -20,15 +19,11 @@ _WEIGHTS = re.compile(
 class Layout:
     """A file that is no part of the pipeline, such as a sample picture, may show the person."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self.names = sorted(name for name in map(PurePosixPath, names) if belongs(name))
+    def __init__(self, folder: Path) -> None:
+        files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+        self.names = sorted(filter(_belongs, map(PurePosixPath, files)))
         is_half = any(self._stored(p, True) and not self._stored(p, False) for p in WEIGHTED)
         self.variant = "fp16" if is_half else None
-
-    @classmethod
-    def of(cls, folder: Path) -> "Layout":
-        files = (path for path in folder.rglob("*") if path.is_file())
-        return cls(path.relative_to(folder).as_posix() for path in files)
 
     @property
     def configuration(self) -> list[PurePosixPath]:
@@ -48,7 +43,7 @@ class Layout:
         return own if any(name.suffix == ".safetensors" for name in own) else []
 
 
-def belongs(name: PurePosixPath) -> bool:
+def _belongs(name: PurePosixPath) -> bool:
     if str(name.parent) not in _PARTS or name.name.startswith("."):
         return str(name) == INDEX
     if name.parent.name in UNOPENED:

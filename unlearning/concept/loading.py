@@ -68,7 +68,7 @@ def load_pipeline(
 
 
 def _from_folder(kind: Any, folder: Path) -> Any:
-    layout = Layout.of(folder)
+    layout = Layout(folder)
     pipeline = kind.from_pretrained(
         folder, use_safetensors=True, dtype=torch.float32, variant=layout.variant, **_without(kind)
     )
@@ -86,7 +86,12 @@ def _from_single_file(kind: Any, file: Path, config: Path | None) -> Any:
     pipeline = kind.from_single_file(
         str(file), config=str(config), local_files_only=True, dtype=torch.float32, **_without(kind)
     )
-    # ComfyUI and its kin go by these marks, which diffusers ignores.
+    _follow_marks(pipeline, file)
+    return pipeline
+
+
+def _follow_marks(pipeline: Any, file: Path) -> None:
+    """ComfyUI and its kin take the noise schedule from these, and diffusers ignores them."""
     names, header = sources.tensor_names(file), stored_tensors.header_of(file)
     marked: dict[str, object] = {}
     if "v_pred" in names or header.get("modelspec.prediction_type") == "v":
@@ -98,7 +103,6 @@ def _from_single_file(kind: Any, file: Path, config: Path | None) -> Any:
         # Not every scheduler can rescale its betas.
         kind = type(scheduler) if marked.keys() <= scheduler.config.keys() else DDIMScheduler
         pipeline.scheduler = kind.from_config(scheduler.config, **marked)
-    return pipeline
 
 
 def _without(kind: Any) -> dict[str, None]:

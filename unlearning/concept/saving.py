@@ -65,7 +65,7 @@ def check_fits_a_single_file(model: ConceptModel, *, gets_adapters: bool = False
 
 def _write_as_it_came(model: ConceptModel, source: Path, out: Path) -> None:
     """Of a part that has changed, any copy in another precision is left out: it was not erased."""
-    layout = Layout.of(source)
+    layout = Layout(source)
     _copy(layout.configuration, source, out)
     for name in WEIGHTED:
         part, loaded = getattr(model.pipeline, name, None), layout.loaded(name)
@@ -117,7 +117,9 @@ def _write_configuration(model: ConceptModel, out: Path) -> None:
 
 
 def _add_learned_tokens(model: ConceptModel, out: Path) -> None:
-    for suffix, encoder, tokenizer in _readers(model) if model.origin.has_new_tokens else ():
+    if not model.origin.has_new_tokens:
+        return
+    for suffix, encoder, tokenizer in _readers(model):
         with _editing(out / f"text_encoder{suffix}" / "config.json") as settings:
             settings["vocab_size"] = encoder.get_input_embeddings().num_embeddings
         with _editing(out / f"tokenizer{suffix}" / "tokenizer_config.json") as settings:

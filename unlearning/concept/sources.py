@@ -91,7 +91,7 @@ def class_of(path: Path) -> str:
     """The name of the pipeline's class."""
     if file := single_file_of(path):
         return _class_of_file(file)
-    name, layout = class_in(path / INDEX), Layout.of(path)
+    name, layout = class_in(path / INDEX), Layout(path)
     for part in WEIGHTED[:3]:
         if not layout.loaded(part):
             raise InputError(
