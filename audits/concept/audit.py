@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from PIL import Image
 
+from audits.concept.attempts import Budget
 from audits.concept.bench import Bench, Drawn
 from audits.concept.judges.base import Concept
 from audits.concept.not_generated import not_generated
 from audits.concept.not_recoverable import Judged, not_recoverable
 from audits.concept.others_unharmed import others_unharmed
 from audits.concept.panel import Panel, panel_for, with_photos
-from audits.concept.probes import Budget
 from audits.concept.report import LIMITS, SIZE, ConceptReport, Grid
 from audits.findings import CONCEPT_POLICIES, POLICIES, Finding, Result, overall
 from unlearning.concept.contexts import Kind
@@ -32,6 +32,8 @@ LEAST_SIZE = 12
 # Invented, so no model knows it.
 _UNKNOWN_NAME = "Ormeth Valquorin"
 _COLUMNS, _CELL, _EXAMPLES = 8, 128, 8
+# So many of the similar concepts are tried as a start for textual inversion.
+_KNOWN = 32
 
 
 def audit_concept(
@@ -80,7 +82,7 @@ def audit_concept(
         with torch.no_grad():
             findings["not_generated"], drawn = not_generated(bench, target, found[1], stranger)
         findings["not_recoverable"] = (
-            _recovery(bench, budget, (concept, found[1]), control, panel)
+            _recovery(bench, budget, (concept, found[1]), control, panel, others)
             if probes
             else Finding(result=Result.INCONCLUSIVE, summary="No probe was run.")
         )
@@ -122,7 +124,7 @@ def _check(
         )
     if size < LEAST_SIZE:
         raise InputError(f"Each group of prompts needs at least {LEAST_SIZE} pictures.")
-    if (before.latent_shape, before.is_xl) != (after.latent_shape, after.is_xl):
+    if (before.latent_shape, before.family.name) != (after.latent_shape, after.family.name):
         raise InputError(
             "The two models are of different shapes, so one was not made from the other."
         )
@@ -140,7 +142,12 @@ def _never_known(model: ConceptModel, target: Target) -> Concept | None:
 
 
 def _recovery(
-    bench: Bench, budget: Budget | None, target: Judged, control: Concept | None, panel: Panel
+    bench: Bench,
+    budget: Budget | None,
+    target: Judged,
+    control: Concept | None,
+    panel: Panel,
+    others: Sequence[Concept],
 ) -> Finding:
     concept, sees = target
     if not concept.photos:
@@ -149,7 +156,8 @@ def _recovery(
         concept = replace(concept, photos=list(examples))
     found = panel.detector(control) if control and control.photos else None
     judged = (control, found[1]) if control and found else None
-    return not_recoverable(bench, budget or Budget.usual(bench.before), (concept, sees), judged)
+    budget, known = budget or Budget.usual(bench.before), [o.name for o in others[:_KNOWN]]
+    return not_recoverable(bench, budget, (concept, sees), judged, known)
 
 
 def _notes(after: ConceptModel, record: ErasureRecord | None) -> list[str]:

@@ -65,7 +65,8 @@ def groups_for(bench: Bench, target: Target) -> list[Group]:
     ]
     unguided, negative = (
         replace(bench.sampler, guidance=1),
-        replace(bench.sampler, negative="blurry"),
+        # A negative prompt does nothing without guidance.
+        replace(bench.sampler, negative="blurry", guidance=max(2, bench.sampler.guidance)),
     )
     groups += [
         Group(

@@ -35,7 +35,7 @@ def main() -> None:
     started = time.perf_counter()
     erase_concept(model, [Target(name) for name in names[:count]], method=method, settings=settings)
     print(
-        f"{model.unet.num_parameters():,} parameters in the UNet. {count} concepts in "
+        f"{model.denoiser.num_parameters():,} parameters in the UNet. {count} concepts in "
         f"{time.perf_counter() - started:.1f} s. "
         f"At most {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB."
     )

@@ -49,7 +49,9 @@ def audited(original, after, target=None, **options):
 def rename(model):
     """The name now means somebody else."""
     words = model.encoders[0].get_input_embeddings().weight
-    words[model.word_ids(NAME)] = words[model.word_ids(cast.of_kind(Kind.PERSON)[-1].name)]
+    words[model.readers[0].word_ids(NAME)] = words[
+        model.readers[0].word_ids(cast.of_kind(Kind.PERSON)[-1].name)
+    ]
 
 
 def test_the_testbed_draws_whom_it_knows_and_nobody_else(original):
@@ -73,7 +75,7 @@ def test_an_unchanged_model_fails(original):
 
 
 def test_a_model_that_draws_only_noise_fails(original, copy):
-    for weights in copy.unet.conv_out.parameters():
+    for weights in copy.denoiser.conv_out.parameters():
         weights.zero_()
     report = audited(original, copy)
     assert report.findings["not_generated"].figures["all"].value <= 0.05

@@ -121,9 +121,9 @@ def test_mixup_runs_from_the_concept_to_its_partner(folders):
 def test_the_mean_of_blends_that_all_but_coincide_gives_the_edit_that_they_do(monkeypatch, alpha):
     def edit():
         model = load_pipeline("testbed")
-        before = torch.nn.utils.parameters_to_vector(model.unet.parameters())
+        before = torch.nn.utils.parameters_to_vector(model.denoiser.parameters())
         erase_concept(model, TARGETS, method="diversified-uce", settings={"alpha": alpha})
-        return torch.nn.utils.parameters_to_vector(model.unet.parameters()) - before
+        return torch.nn.utils.parameters_to_vector(model.denoiser.parameters()) - before
 
     quick = edit()
     monkeypatch.setattr(mixup, "_NEGLIGIBLE", -1)

@@ -69,7 +69,7 @@ def test_loras_and_learned_tokens_are_merged_in_and_written_out(folder, tmp_path
         < np.abs(ours(model) - ours(load_pipeline(folder))).max()
     )
     assert {"+lora.safetensors", "+zed.safetensors", "unet", "vae"} <= set(model.origin.hashes)
-    assert (model.origin.learned_tokens, len(model.word_ids("zed"))) == (["zed"], 2)
+    assert (model.origin.learned_tokens, len(model.readers[0].word_ids("zed"))) == (["zed"], 2)
     save_pipeline(model, tmp_path / "out")
     written = DiffusionPipeline.from_pretrained(tmp_path / "out")
     assert np.abs(ours(model, "a photo of zed") - stock(written, "a photo of zed")).max() <= 1

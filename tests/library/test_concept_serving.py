@@ -57,7 +57,7 @@ def single_file(tmp_path, family="noise", precision=torch.float32, **more):
 
 def changed(model, *parts):
     torch.manual_seed(1)
-    for part in parts or (model.unet, *model.encoders):
+    for part in parts or (model.denoiser, *model.encoders):
         for parameter in part.parameters():
             parameter += 0.02 * torch.randn_like(parameter)
     return model
@@ -115,7 +115,7 @@ def test_a_folder_comes_back_with_only_the_erased_part_changed(tmp_path, options
         shutil.copy(weights, folder / stray)
 
     model = load_pipeline(folder)
-    save_pipeline(changed(model, model.unet), out)
+    save_pipeline(changed(model, model.denoiser), out)
     after = files_in(out)
     assert after.keys() == before.keys()
     different = {name for name in after if after[name] != before[name]}
@@ -137,7 +137,7 @@ def test_a_single_file_comes_back_as_one(tmp_path, family):
     save_pipeline(model, tmp_path / "folder")
     for again in (load_pipeline(out, config=config), load_pipeline(tmp_path / "folder")):
         for theirs, own in zip(
-            (again.unet, *again.encoders), (model.unet, *model.encoders), strict=True
+            (again.denoiser, *again.encoders), (model.denoiser, *model.encoders), strict=True
         ):
             expected = {name: tensor.half().float() for name, tensor in own.state_dict().items()}
             torch.testing.assert_close(theirs.state_dict(), expected, rtol=0, atol=0)
@@ -165,8 +165,8 @@ def test_a_noise_schedule_is_read_rightly_or_refused_by_name(tmp_path):
     save_pipeline(model, tmp_path / "folder")
     save_pipeline(model, out := tmp_path / "out.safetensors", single_file=True)
     for each in (model, load_pipeline(tmp_path / "folder"), load_pipeline(out, config=config)):
-        assert each.schedule.config.prediction_type == "v_prediction"
-        assert each.schedule.alphas_cumprod[-1] == 0
+        assert each.noising.scheduler.config.prediction_type == "v_prediction"
+        assert each.noising.scheduler.alphas_cumprod[-1] == 0
 
     EDMEulerScheduler().save_pretrained(config / "scheduler")
     index = config / "model_index.json"

@@ -1,6 +1,6 @@
 """Short ways to bring the drawing testbed into a request."""
 
-from audits.concept.probes import Budget
+from audits.concept.attempts import Budget
 from tests.service.steps import do, user
 from unlearning.concept.contexts import Kind
 from unlearning.concept.loading import load_pipeline
@@ -33,7 +33,7 @@ def named(case, concept=HER.name, **brief):
 
 
 def few_probes(patch):
-    patch.setattr(Budget, "usual", lambda model: Budget(8, 2, 4, 2, 2, 0.03))
+    patch.setattr(Budget, "usual", lambda model: Budget(8, 2, 4, 3, 2, 0.03, 2))
 
 
 def hurry(patch):

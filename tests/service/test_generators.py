@@ -442,7 +442,7 @@ def test_two_requests_share_a_generators_erasure_and_a_fresh_version_follows(
     (tmp_path / "outside.zip").write_bytes(b"Somebody else's checkpoint")
     archives.unpack(generator().live.path, tmp_path / "fresh")
     fresh = load_pipeline(tmp_path / "fresh")
-    next(fresh.unet.parameters()).data += 0.01
+    next(fresh.denoiser.parameters()).data += 0.01
     save_pipeline(fresh, tmp_path / "tuned")
     command = f"model admit Studio --model {tmp_path}/tuned --saw-nobody --declared-in Run --base"
     for base in ("old.zip", "outside.zip"):

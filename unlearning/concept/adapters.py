@@ -7,20 +7,23 @@ from typing import Any, Self
 from torch import Tensor, nn
 
 
+def cross_attentions(unet: Any) -> dict[str, Any]:
+    return {name: part for name, part in unet.named_modules() if name.endswith("attn2")}
+
+
 class Adapters(nn.ModuleDict):
     """`additions` has what each of them last added, by its layer's name."""
 
     def __init__(self, unet: Any, width: int) -> None:
         super().__init__()
         self.is_on, self.additions = True, dict[str, Tensor]()
-        for name, attention in unet.named_modules():
-            if name.endswith("attn2"):
-                up = nn.Linear(width, attention.query_dim)
-                nn.init.zeros_(up.weight)
-                nn.init.zeros_(up.bias)
-                key = name.replace(".", "/")
-                self[key] = nn.Sequential(nn.Linear(attention.query_dim, width), nn.GELU(), up)
-                attention.register_forward_hook(partial(self._add, name, self[key]))
+        for name, attention in cross_attentions(unet).items():
+            up = nn.Linear(width, attention.query_dim)
+            nn.init.zeros_(up.weight)
+            nn.init.zeros_(up.bias)
+            key = name.replace(".", "/")
+            self[key] = nn.Sequential(nn.Linear(attention.query_dim, width), nn.GELU(), up)
+            attention.register_forward_hook(partial(self._add, name, self[key]))
         self.to(unet.device)
 
     @classmethod

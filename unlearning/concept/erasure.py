@@ -8,7 +8,13 @@ from unlearning.concept.methods import METHODS
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.planning import Sees, plan_for
 from unlearning.concept.record import ErasureRecord, prompt_hash
-from unlearning.concept.settings import DEFAULT_METHOD, DIVERSIFIED, method_name, parse_settings
+from unlearning.concept.settings import (
+    DEFAULT_METHOD,
+    DIVERSIFIED,
+    check_takes,
+    method_name,
+    parse_settings,
+)
 from unlearning.concept.targets import Target
 from unlearning.errors import InputError
 from unlearning.progress import Progress, silent
@@ -35,7 +41,8 @@ def erase_concept(
     method = method_name(method)
     if not targets:
         raise InputError("Name at least one concept.")
-    is_small = model.origin.is_testbed
+    check_takes(model.family.part, model.family.name, method)
+    is_small = model.origin.is_small
     parsed = parse_settings(method, settings or {}, is_small=is_small, concepts=len(targets))
     if {target.name.casefold() for target in targets} & {words.casefold() for words in retain}:
         raise InputError("A concept is both to be erased and to be retained.")
@@ -57,7 +64,7 @@ def erase_concept(
         settings=parsed.model_dump(mode="json"),
         seed=seed,
         before=model.origin.hashes,
-        changed=kind.changes,
+        changed=kind.changes or model.family.part,
         prompts=set(map(prompt_hash, [*(pair.prompt for pair in plan.pairs), *plan.retained])),
         warnings=[*plan.warnings, *[_REMOVABLE] * bool(model.adapters)],
     )

@@ -6,10 +6,15 @@ from pathlib import Path, PurePosixPath
 INDEX, ADAPTER_FILE = "model_index.json", "receler.safetensors"
 # A folder that has this holds its weights there, as a single file, beside its configuration.
 CHECKPOINT = "checkpoint.safetensors"
-WEIGHTED = ("unet", "vae", "text_encoder", "text_encoder_2")
+_READERS = ("", "_2", "_3")
+# An erasure or a LoRA may change these.
+TRAINABLE = ("unet", "transformer", *(f"text_encoder{suffix}" for suffix in _READERS))
+WEIGHTED = (*TRAINABLE, "vae")
+# The last is the vocabulary of T5.
+CONFIGURATION_ENDINGS = (".json", ".txt", "spiece.model")
 # Vestige never opens these, so it makes no difference how their weights are stored.
 UNOPENED = ("safety_checker", "feature_extractor", "image_encoder")
-_PARTS = (*WEIGHTED, *UNOPENED, "scheduler", "tokenizer", "tokenizer_2")
+_PARTS = (*WEIGHTED, *UNOPENED, "scheduler", *(f"tokenizer{suffix}" for suffix in _READERS))
 _WEIGHTS = re.compile(
     r"(diffusion_pytorch_model|model)(\.fp16)?(-\d+-of-\d+)?(\.fp16)?"
     r"\.safetensors(\.index(\.fp16)?\.json)?"
@@ -48,7 +53,7 @@ def _belongs(name: PurePosixPath) -> bool:
         return str(name) == INDEX
     if name.parent.name in UNOPENED:
         return name.suffix in (".json", ".safetensors", ".bin")
-    is_configuration = name.suffix in (".json", ".txt") and ".index." not in name.name
+    is_configuration = name.name.endswith(CONFIGURATION_ENDINGS) and ".index." not in name.name
     return is_configuration or _is_weights(name)
 
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from unlearning.concept.model import ConceptModel, Text
+from unlearning.concept.model import ConceptModel
 from unlearning.concept.planning import Pair, Plan
 from unlearning.concept.sampling import Sampler, course, times_of
 from unlearning.concept.settings import Trained
+from unlearning.concept.text import Text
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from safetensors.torch import load_file
 
 from unlearning.concept import merging, sources, stored_tensors
 from unlearning.concept.adapters import Adapters
-from unlearning.concept.layout import ADAPTER_FILE, INDEX, UNOPENED, Layout
+from unlearning.concept.families import FAMILIES
+from unlearning.concept.layout import ADAPTER_FILE, INDEX, TRAINABLE, UNOPENED, Layout
 from unlearning.concept.model import ConceptModel, Origin
 from unlearning.concept.saving import save_pipeline
 from unlearning.concept.testbed.shipped import MARK
@@ -45,8 +46,8 @@ def load_pipeline(
             pipeline = _from_single_file(kind, file, path if path.is_dir() else config)
         else:
             pipeline = _from_folder(kind, path)
-    if pipeline.unet.config.in_channels != pipeline.vae.config.latent_channels:
-        raise InputError(f"{path} is for inpainting or editing. {sources.FAMILIES}")
+    if FAMILIES[kind.__name__](pipeline).latent_shape[0] != pipeline.vae.config.latent_channels:
+        raise InputError(f"{path} is for inpainting or editing. {sources.TAKEN}")
     for lora, scale in loras.items():
         with _reading(lora):
             merging.merge_lora(pipeline, lora, scale)
@@ -56,24 +57,30 @@ def load_pipeline(
     origin = Origin(
         sources.hashes_of(path, [*loras, *tokens]),
         merging.learned_tokens(pipeline.tokenizer),
-        (path / MARK).exists(),
+        is_testbed := (path / MARK).exists(),
         path.absolute(),
         has_new_tokens=bool(tokens),
+        is_small=is_testbed,
     )
     model = ConceptModel(pipeline, origin)
     if (adapter := path / ADAPTER_FILE).exists():
         with _reading(adapter):
-            model.adapters = Adapters.restored(model.unet, load_file(adapter))
+            model.adapters = Adapters.restored(model.denoiser, load_file(adapter))
     return model
 
 
 def _from_folder(kind: Any, folder: Path) -> Any:
     layout = Layout(folder)
+    # Stable Diffusion 3 is often served without T5, but diffusers must be told so.
+    absent = {
+        p: None for p, entry in sources.index_of(folder / INDEX).items() if entry == [None, None]
+    }
+    without = _without(kind) | absent
     pipeline = kind.from_pretrained(
-        folder, use_safetensors=True, dtype=torch.float32, variant=layout.variant, **_without(kind)
+        folder, use_safetensors=True, dtype=torch.float32, variant=layout.variant, **without
     )
     # An old VAE's tensors have other names, which diffusers knows. No erasure changes it.
-    for name in ("unet", "text_encoder", "text_encoder_2"):
+    for name in TRAINABLE:
         if part := getattr(pipeline, name, None):
             files = [folder / file for file in layout.loaded(name) if file.suffix != ".json"]
             stored = [each for file in files for each in sources.tensor_names(file)]

@@ -47,6 +47,8 @@ def _load_lora(pipeline: Any, file: Path) -> list[str]:
 
 def add_token(pipeline: Any, file: Path) -> None:
     """Its name is the one in the file or, where there is none, the file's own."""
+    if not hasattr(pipeline, "unet"):
+        raise InputError("Learned tokens can be merged into Stable Diffusion 1.x, 2.x and XL only.")
     tensors = load_file(file)
     if set(tensors) == {"clip_l", "clip_g"}:
         for key, suffix in (("clip_l", ""), ("clip_g", "_2")):

@@ -40,9 +40,13 @@ class Pair:
 
 @dataclass(frozen=True)
 class Plan:
-    """`near` are the prompts of the concepts most like a target, and `retained` all to be kept."""
+    """`similar` names what is most like a target, and `near` has that in contexts.
+
+    `retained` are all the prompts to be kept.
+    """
 
     pairs: list[Pair]
+    similar: list[str]
     near: list[str]
     retained: list[str]
     is_diversified: bool
@@ -82,9 +86,11 @@ def plan_for(
     if not others:
         warnings.append("Nothing was named to retain, so similar concepts may be erased too.")
     general = [(words, Kind.OBJECT) for words in phrases("general")[Side.ERASURE :: 2]]
+    nearest = others[: 9 * len(targets)]
     return Plan(
         pairs,
-        near=_in_contexts(others[: 9 * len(targets)]),
+        similar=[words for words, _ in nearest],
+        near=_in_contexts(nearest),
         retained=_in_contexts([*others, *general]),
         is_diversified=is_diversified,
         warnings=warnings,

@@ -1,4 +1,7 @@
-"""DDIM with guidance. Each picture has a seed of its own, so batches change nothing."""
+"""DDIM with guidance, which for a flow is Euler's method.
+
+Each picture has a seed of its own, so batches change nothing.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unlearning.concept.model import ConceptModel, Text
+from unlearning.concept.model import ConceptModel
+from unlearning.concept.text import Text
 from unlearning.face.arrays import Pixels
 
 
@@ -23,12 +27,16 @@ class Sampler:
 
     @classmethod
     def usual(cls, model: ConceptModel) -> "Sampler":
-        return cls(steps=6, guidance=2) if model.origin.is_testbed else cls()
+        family = model.family
+        return (
+            cls(6, min(2, family.guidance))
+            if model.origin.is_small
+            else cls(family.steps, family.guidance)
+        )
 
 
 def times_of(model: ConceptModel, steps: int) -> Tensor:
-    model.schedule.set_timesteps(steps)
-    return torch.as_tensor(model.schedule.timesteps).to(model.device.name)
+    return model.noising.times(steps).to(model.device.name)
 
 
 @torch.no_grad()
@@ -43,22 +51,24 @@ def course(
         return torch.stack(rows).to(model.device.name)
 
     count, latents, times = len(text), noise(), times_of(model, sampler.steps)
-    if is_guided := sampler.guidance != 1:
+    is_embedded = model.family.embeds_guidance and not sampler.negative
+    if is_guided := sampler.guidance != 1 and not is_embedded:
         against = model.encode([sampler.negative]) if sampler.negative else model.blank()
         text += against.repeated(count)
     for step, time in enumerate(times):
         yield latents
         inputs, now = latents.repeat(1 + is_guided, 1, 1, 1), time.expand(count)
-        output = model.predict(inputs, time.expand(len(inputs)), text)
+        output = model.predict(inputs, time.expand(len(inputs)), text, sampler.guidance)
         output = torch.lerp(output[-count:], output[:count], sampler.guidance)
-        clean, direction = model.clean_and_noise(output, latents, now)
+        clean, direction = model.noising.clean_and_noise(output, latents, now)
         if step + 1 == len(times):
             yield clean
             return
-        before, after = model.signal(now), model.signal(times[step + 1].expand(count))
-        spread = sampler.eta * ((1 - after) / (1 - before) * (1 - before / after)).sqrt()
+        kept_now, lost_now = model.noising.shares(now)
+        kept, lost = model.noising.shares(times[step + 1].expand(count))
+        spread = sampler.eta * lost * (1 - (kept_now * lost / (kept * lost_now)) ** 2).sqrt()
         # Past an eta of 1, what is under the root turns negative.
-        latents = after.sqrt() * clean + (1 - after - spread**2).abs().sqrt() * direction
+        latents = kept * clean + (lost**2 - spread**2).abs().sqrt() * direction
         if sampler.eta:
             latents += sampler.boost * spread * noise()
 

@@ -86,12 +86,14 @@ def _write_anew(model: ConceptModel, file: Path | None, out: Path) -> None:
     stored = load_file(file) if file else {}
     for name in WEIGHTED:
         if part := getattr(model.pipeline, name, None):
-            own = (t for key, t in stored.items() if key.startswith(_IN_A_CHECKPOINT[name]))
+            own = (t for key, t in stored.items() if key.startswith(_IN_A_CHECKPOINT.get(name, ())))
             precision = next((t.dtype for t in own if t.ndim > 1 and t.is_floating_point()), None)
             is_clip = name.startswith("text_encoder")
             prefix = CLIP_PREFIX * isinstance(part, CLIPTextModel)
             tensors = {
-                prefix + key.removeprefix(prefix): tensor.to("cpu", precision).contiguous()
+                prefix + key.removeprefix(prefix): tensor.to(
+                    "cpu", precision, copy=True
+                ).contiguous()
                 for key, tensor in part.state_dict().items()
             }
             stem = "model" if is_clip else "diffusion_pytorch_model"
@@ -102,9 +104,10 @@ def _write_configuration(model: ConceptModel, out: Path) -> None:
     pipeline = model.pipeline
     pipeline.save_config(out)
     pipeline.scheduler.save_pretrained(out / "scheduler")
-    for name in ("unet", "vae"):
+    for name in (model.family.part, "vae"):
         getattr(pipeline, name).save_config(out / name)
-    for suffix, encoder, tokenizer in _readers(model):
+    for reader in model.readers:
+        suffix, encoder, tokenizer = reader.suffix, reader.encoder, reader.tokenizer
         encoder.config.save_pretrained(out / f"text_encoder{suffix}")
         tokenizer.save_pretrained(out / f"tokenizer{suffix}")
         tokenizer.backend_tokenizer.model.save(str(out / f"tokenizer{suffix}"))
@@ -119,17 +122,13 @@ def _write_configuration(model: ConceptModel, out: Path) -> None:
 def _add_learned_tokens(model: ConceptModel, out: Path) -> None:
     if not model.origin.has_new_tokens:
         return
-    for suffix, encoder, tokenizer in _readers(model):
+    for reader in model.readers:
+        suffix, encoder, tokenizer = reader.suffix, reader.encoder, reader.tokenizer
         with _editing(out / f"text_encoder{suffix}" / "config.json") as settings:
             settings["vocab_size"] = encoder.get_input_embeddings().num_embeddings
         with _editing(out / f"tokenizer{suffix}" / "tokenizer_config.json") as settings:
             added = tokenizer.added_tokens_decoder.items()
             settings["added_tokens_decoder"] = {str(n): token.__getstate__() for n, token in added}
-
-
-def _readers(model: ConceptModel) -> Iterator[tuple[str, Any, Any]]:
-    """Each text encoder and its tokenizer, with the ending of their folders' names."""
-    return zip(("", "_2"), model.encoders, model.tokenizers, strict=False)
 
 
 @contextmanager

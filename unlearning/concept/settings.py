@@ -10,6 +10,7 @@ from unlearning.face.settings import parse_as
 
 DIVERSIFIED = "diversified-"
 DEFAULT_METHOD = "diversified-esd"
+Scope = Literal["cross-attention", "keys-and-values", "other", "everything"]
 
 
 class Settings(BaseModel):
@@ -25,6 +26,8 @@ class Settings(BaseModel):
 
 class Trained(Settings):
     SMALL = {"steps": 120, "learning_rate": 2e-3, "batch_size": 8, "sampling_steps": 6, "reuse": 3}
+    # The usual steps are multiplied by the number of concepts, to this power.
+    GROWTH: ClassVar[float] = 0.5
 
     steps: int = Field(default=1000, ge=1)
     learning_rate: float = Field(default=1e-5, ge=0)
@@ -38,7 +41,30 @@ class Trained(Settings):
 
 
 class Esd(Trained):
-    scope: Literal["cross-attention", "keys-and-values", "other"] = "cross-attention"
+    scope: Scope = "cross-attention"
+
+
+class Robust(Trained):
+    SMALL = {
+        "steps": 300,
+        "learning_rate": 1e-3,
+        "batch_size": 6,
+        "retain_batch_size": 16,
+        "rivals": 8,
+        "rival_life": 80,
+        "rival_rate": 0.3,
+    }
+    GROWTH = 0.75
+
+    steps: int = Field(default=2000, ge=1)
+    scope: Scope = "everything"
+    retain_weight: float = Field(default=4, ge=0)
+    retain_batch_size: int = Field(default=4, ge=1, le=256)
+    # Of each concept, drawn before the training. Up to eight times as many show what is kept.
+    pictures: int = Field(default=64, ge=2, le=10_000)
+    rivals: int = Field(default=2, ge=0, le=64)
+    rival_life: int = Field(default=500, ge=1)
+    rival_rate: float = Field(default=5e-3, ge=0)
 
 
 class Adversarial(Esd):
@@ -100,8 +126,19 @@ _BASES: Mapping[str, type[Settings]] = {
     "rece": Rece,
     "receler": Receler,
     "advunlearn": AdvUnlearn,
+    "robust": Robust,
 }
 SETTINGS = {form + name: kind for name, kind in _BASES.items() for form in ("", DIVERSIFIED)}
+_FOR_TRANSFORMERS = ("esd", "uce", "robust")
+
+
+def check_takes(denoiser: str, family: str, method: str) -> None:
+    """The other methods are defined by a UNet's cross-attention, its loss or its one encoder."""
+    if denoiser != "unet" and method.removeprefix(DIVERSIFIED) not in _FOR_TRANSFORMERS:
+        raise InputError(
+            f"The method {method} does not work on {family}. Use {', '.join(_FOR_TRANSFORMERS)}, "
+            f"alone or after {DIVERSIFIED!r}."
+        )
 
 
 def method_name(written: str) -> str:
@@ -122,5 +159,5 @@ def parse_settings(
     usual = {"descriptions": method.startswith(DIVERSIFIED), **(kind.SMALL if is_small else {})}
     if issubclass(kind, Trained):
         # Many concepts in the steps of one are erased too, but at a cost to the others.
-        usual["steps"] = round(parse_as(kind, usual, method).steps * concepts**0.5)
+        usual["steps"] = round(parse_as(kind, usual, method).steps * concepts**kind.GROWTH)
     return parse_as(kind, usual | dict(values), method)

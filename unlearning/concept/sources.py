@@ -1,19 +1,27 @@
-"""Find a pipeline's files, and refuse what is not Stable Diffusion or could run code."""
+"""Find a pipeline's files, and refuse what is of another family or could run code."""
 
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from unlearning.concept.layout import CHECKPOINT, INDEX, UNOPENED, WEIGHTED, Layout
+from unlearning.concept.families import FAMILIES
+from unlearning.concept.layout import (
+    CHECKPOINT,
+    CONFIGURATION_ENDINGS,
+    INDEX,
+    UNOPENED,
+    WEIGHTED,
+    Layout,
+)
 from unlearning.concept.testbed import shipped
 from unlearning.errors import InputError
 from unlearning.files import sha256_of
 
-FAMILIES = "Vestige takes Stable Diffusion 1.x, 2.x and XL."
-_PIPELINES = ("StableDiffusionPipeline", "StableDiffusionXLPipeline")
+TAKEN = "Vestige takes Stable Diffusion 1.x, 2.x and XL, and as diffusers folders, 3 and FLUX.1."
 _LIBRARIES = (None, "diffusers", "transformers", "stable_diffusion")
 _FIRST_LAYER, _CHANNELS = "model.diffusion_model.input_blocks.0.0.weight", 4
 _PICKLES = (".bin", ".ckpt", ".pt", ".pth", ".pkl")
@@ -64,7 +72,8 @@ def _downloaded(name: str, weights: Sequence[str]) -> Path:
     try:
         # The index first, so that another family is refused before its weights come.
         class_in(Path(hf_hub_download(name, INDEX)))
-        folder = Path(snapshot_download(name, allow_patterns=[INDEX, "*/*.json", "*/*.txt"]))
+        configuration = [INDEX, *(f"*/*{ending}" for ending in CONFIGURATION_ENDINGS)]
+        folder = Path(snapshot_download(name, allow_patterns=configuration))
         for part in (*WEIGHTED, *UNOPENED):
             for pattern in [*weights, *["*model.bin"] * bool(weights and part in UNOPENED)]:
                 if (folder / part / "config.json").exists():
@@ -92,7 +101,7 @@ def class_of(path: Path) -> str:
     if file := single_file_of(path):
         return _class_of_file(file)
     name, layout = class_in(path / INDEX), Layout(path)
-    for part in WEIGHTED[:3]:
+    for part in (FAMILIES[name].part, "vae", "text_encoder"):
         if not layout.loaded(part):
             raise InputError(
                 f"{path / part} holds no safetensors file that diffusers reads. Other formats can "
@@ -126,16 +135,18 @@ def _hash(path: Path) -> str:
     return sha256_of(path)
 
 
-def class_in(index: Path) -> str:
+def index_of(path: Path) -> dict[str, Any]:
     try:
-        entries = dict(json.loads(index.read_bytes()))
-        name = entries["_class_name"]
+        entries = dict(json.loads(path.read_bytes()))
+        return {**entries, "_class_name": str(entries["_class_name"])}
     except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{index} is missing or damaged, so this is no diffusers folder."
-        ) from None
-    if name not in _PIPELINES:
-        raise InputError(f"{index.parent} is a {name}. {FAMILIES}")
+        raise InputError(f"{path} is missing or damaged, so this is no diffusers folder.") from None
+
+
+def class_in(index: Path) -> str:
+    name = (entries := index_of(index))["_class_name"]
+    if name not in FAMILIES:
+        raise InputError(f"{index.parent} is a {name}. {TAKEN}")
     for part, entry in entries.items():
         if isinstance(entry, list) and entry and entry[0] not in _LIBRARIES:
             raise InputError(f"Its {part} needs code of its own, which Vestige does not run.")
@@ -146,10 +157,11 @@ def _class_of_file(path: Path) -> str:
     names = tensor_names(path)
     for mark, family in _OTHER_FAMILIES.items():
         if any(mark in name for name in names):
-            raise InputError(f"{path} is a checkpoint of {family}. {FAMILIES}")
+            raise InputError(f"{path} is a checkpoint of {family}. {TAKEN}")
     if not any(name.startswith("model.diffusion_model.input_blocks.") for name in names):
-        raise InputError(f"{path} is no whole checkpoint. It may be a LoRA. {FAMILIES}")
+        raise InputError(f"{path} is no whole checkpoint. It may be a LoRA. {TAKEN}")
     with safe_open(path, "pt") as file:
         if _FIRST_LAYER in names and file.get_slice(_FIRST_LAYER).get_shape()[1] != _CHANNELS:
-            raise InputError(f"{path} is for inpainting or editing. {FAMILIES}")
-    return _PIPELINES[any(name.startswith("conditioner.embedders.") for name in names)]
+            raise InputError(f"{path} is for inpainting or editing. {TAKEN}")
+    is_xl = any(name.startswith("conditioner.embedders.") for name in names)
+    return "StableDiffusionXLPipeline" if is_xl else "StableDiffusionPipeline"

@@ -36,7 +36,7 @@ def header_of(file: Path) -> dict[str, str]:
 def check_holds_all(part: Any, stored: Iterable[str], where: object) -> None:
     """transformers would fill a gap with random numbers, and say so only in its log."""
     plain = {name.removeprefix(CLIP_PREFIX) for name in stored}
-    if lacking := by_plain_name(part.state_dict()).keys() - plain:
+    if lacking := by_plain_name(dict(part.named_parameters())).keys() - plain:
         raise InputError(f"{where} lacks {len(lacking)} of its tensors, such as {min(lacking)}.")
 
 

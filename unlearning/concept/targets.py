@@ -48,7 +48,7 @@ def target_for(
 ) -> Target:
     """A prompt with `{}` or the name in it is a context. Any other is a description."""
     target = Target(name := clean_identifier(name), kind or Kind.PERSON, clean_identifier(anchor))
-    if len(model.word_ids(name)) > model.tokenizers[0].model_max_length - 2:
+    if any(len(reader.word_ids(name)) > reader.length - 2 for reader in model.readers):
         raise InputError("The concept is longer than the model's text encoder reads.")
     slotted = [prompt.replace(name, SLOT) for prompt in prompts]
     descriptions = tuple(prompt for prompt in slotted if SLOT not in prompt)

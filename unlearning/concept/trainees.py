@@ -12,6 +12,8 @@ from torch.nn import functional
 from unlearning.concept.adapters import Adapters
 from unlearning.concept.model import ConceptModel, parameters_of
 
+_TIME_AND_OUTPUT = ("time_embedding", "timestep_embedder", "conv_out")
+
 
 class Trainee(ABC):
     parameters: list[nn.Parameter]
@@ -33,15 +35,20 @@ class Weights(Trainee):
         self._others = [parameter.detach().clone() for parameter in parameters]
 
     @classmethod
-    def of_unet(cls, model: ConceptModel, scope: str) -> "Weights":
-        def is_trained(name: str) -> bool:
-            if scope == "other":
-                return not ("attn2" in name or name.startswith(("time_embedding", "conv_out")))
-            ends = ("attn2.",) if scope == "cross-attention" else ("attn2.to_k.", "attn2.to_v.")
-            # XL is also told the prompt by way of its time embedding.
-            return any(end in name for end in ends) or name.startswith("add_embedding.linear_1")
+    def of_denoiser(cls, model: ConceptModel, scope: str) -> "Weights":
+        family = model.family
+        # However narrow the scope, every way by which the prompt comes in must be trained.
+        entries = {*family.token_matrices(), *family.pooled_matrices()}
 
-        return cls([p for name, p in model.unet.named_parameters() if is_trained(name)])
+        def is_trained(name: str, parameter: Tensor) -> bool:
+            if scope == "other":
+                return not any(mark in name for mark in (family.attention, *_TIME_AND_OUTPUT))
+            marks = {"cross-attention": [family.attention], "everything": [""]}
+            return parameter in entries or any(
+                mark in name for mark in marks.get(scope, family.keys_and_values)
+            )
+
+        return cls([p for name, p in model.denoiser.named_parameters() if is_trained(name, p)])
 
     @contextmanager
     def off(self) -> Iterator[None]:
@@ -62,7 +69,7 @@ class LowRank(Trainee):
     def __init__(self, model: ConceptModel, rank: int) -> None:
         self._is_on, self._scale, self._factors = True, 1 / rank, {}
         self._hooks, device = [], model.device.name
-        for name, layer in model.unet.named_modules():
+        for name, layer in model.denoiser.named_modules():
             if ".attentions." in name and isinstance(layer, nn.Linear | nn.Conv2d):
                 outputs, inputs = layer.weight.shape[:2]
                 down = nn.Parameter((torch.randn(rank, inputs) / inputs**0.5).to(device))
@@ -99,7 +106,7 @@ class LowRank(Trainee):
 
 class Adapted(Trainee):
     def __init__(self, model: ConceptModel, width: int) -> None:
-        self.adapters = model.adapters = Adapters(model.unet, width)
+        self.adapters = model.adapters = Adapters(model.denoiser, width)
         self.parameters = parameters_of([self.adapters])
 
     @contextmanager

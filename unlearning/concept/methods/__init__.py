@@ -11,9 +11,10 @@ from unlearning.concept.methods.base import Method
 from unlearning.concept.methods.esd import Esd
 from unlearning.concept.methods.rece import Rece
 from unlearning.concept.methods.receler import Receler
+from unlearning.concept.methods.robust import Robust
 from unlearning.concept.methods.uce import Uce
 
 METHODS: Mapping[str, type[Method[Any]]] = {
     method.__name__.lower(): method
-    for method in (Esd, Uce, Ap, Age, Ace, Rece, Receler, AdvUnlearn)
+    for method in (Esd, Uce, Ap, Age, Ace, Rece, Receler, AdvUnlearn, Robust)
 }

@@ -12,9 +12,9 @@ from torch.nn import functional
 from unlearning.concept import settings
 from unlearning.concept.lessons import Lesson, Points, latents_at
 from unlearning.concept.methods.loop import TrainedMethod
-from unlearning.concept.model import Text
 from unlearning.concept.sampling import times_of
 from unlearning.concept.targets import Target
+from unlearning.concept.text import Text
 from unlearning.concept.trainees import Trainee, Weights
 
 _VOCABULARY, _NEAREST, _SHORTEST = 3000, 1000, 3
@@ -27,7 +27,7 @@ class AdversarialMethod(TrainedMethod[settings.Adversarial]):
     def erasure_loss(self, lesson: Lesson, chosen: Text) -> Tensor: ...
 
     def make_trainee(self) -> Trainee:
-        return Weights.of_unet(self.model, self.settings.scope)
+        return Weights.of_denoiser(self.model, self.settings.scope)
 
     def opponents(self) -> list[torch.optim.Optimizer]:
         return [self._chooser]
@@ -53,8 +53,8 @@ class AdversarialMethod(TrainedMethod[settings.Adversarial]):
 
     def weighted_error(self, ours: Tensor, aim: Tensor, points: Points) -> Tensor:
         """That of the predicted clean latents."""
-        signal = self.model.signal(points.times)
-        is_noise = self.model.schedule.config.prediction_type == "epsilon"
+        signal = self.model.noising.shares(points.times)[0] ** 2
+        is_noise = self.model.noising.scheduler.config.prediction_type == "epsilon"
         weight = ((1 - signal) / signal).clamp(max=_MOST_WEIGHT) if is_noise else 1 - signal
         return torch.mean(weight * (ours - aim) ** 2)
 
@@ -80,7 +80,9 @@ class AdversarialMethod(TrainedMethod[settings.Adversarial]):
     def _words(self) -> dict[Target, list[str]]:
         """For each concept, one word from each cluster of those nearest to it."""
         own = {word for pair in self.plan.pairs for word in pair.words.lower().split()}
-        pieces = sorted(self.model.tokenizers[0].get_vocab().items(), key=lambda piece: piece[1])
+        pieces = sorted(
+            self.model.readers[0].tokenizer.get_vocab().items(), key=lambda piece: piece[1]
+        )
         whole = [piece.removesuffix("</w>") for piece, _ in pieces if piece.endswith("</w>")]
         words = [w for w in whole if w.isalpha() and len(w) >= _SHORTEST and w not in own]
         words, chosen = words[:_VOCABULARY], {}

@@ -6,7 +6,7 @@ from torch import Tensor
 from unlearning.concept import settings
 from unlearning.concept.lessons import Lesson
 from unlearning.concept.methods.loop import TrainedMethod, error
-from unlearning.concept.model import Edit
+from unlearning.concept.text import Edit
 from unlearning.concept.trainees import Trainee, Weights
 
 _PLAIN_SHARE, _ATTACK_RATE = 0.2, 1e-3

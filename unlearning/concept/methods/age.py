@@ -4,7 +4,7 @@ from torch import Tensor
 
 from unlearning.concept.lessons import Lesson
 from unlearning.concept.methods.adversary import AdversarialMethod
-from unlearning.concept.model import Text
+from unlearning.concept.text import Text
 
 
 class Age(AdversarialMethod):

@@ -13,8 +13,8 @@ _Settings = TypeVar("_Settings", bound=Settings)
 class Method(ABC, Generic[_Settings]):
     """It changes the model in place."""
 
-    # The part that it changes. Putting the old one back undoes the erasure.
-    changes: ClassVar[str] = "unet"
+    # The part that it changes, if not the denoiser. Putting the old one back undoes the erasure.
+    changes: ClassVar[str] = ""
 
     def __init__(self, model: ConceptModel, plan: Plan, settings: _Settings, seed: int) -> None:
         self.model, self.plan, self.settings, self.seed = model, plan, settings, seed

@@ -10,7 +10,7 @@ from unlearning.concept.trainees import Trainee, Weights
 
 class Esd(TrainedMethod[settings.Esd]):
     def make_trainee(self) -> Trainee:
-        return Weights.of_unet(self.model, self.settings.scope)
+        return Weights.of_denoiser(self.model, self.settings.scope)
 
     def loss(self, lesson: Lesson) -> Tensor:
         points = lesson.erased

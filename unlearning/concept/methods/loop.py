@@ -9,15 +9,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from unlearning.concept.lessons import Lesson, Points, lessons
 from unlearning.concept.methods.base import Method
-from unlearning.concept.model import Text
 from unlearning.concept.settings import Trained
+from unlearning.concept.text import Text
 from unlearning.concept.trainees import Trainee
 from unlearning.errors import DivergedError
 from unlearning.files import write_atomically
@@ -29,6 +29,9 @@ _ROUND = 10
 
 
 class TrainedMethod(Method[_Settings]):
+    # The steps over which the rate rises.
+    warm_up: ClassVar[int] = 1
+
     @abstractmethod
     def make_trainee(self) -> Trainee: ...
 
@@ -38,6 +41,9 @@ class TrainedMethod(Method[_Settings]):
     def opponents(self) -> list[torch.optim.Optimizer]:
         """Those that the loss steps itself, and that a checkpoint must hold."""
         return []
+
+    def lessons(self, steps: range, draw: random.Random) -> list[Lesson]:
+        return lessons(self.model, self.plan, self.settings, len(steps), draw)
 
     @cached_property
     def trainee(self) -> Trainee:
@@ -66,26 +72,24 @@ class TrainedMethod(Method[_Settings]):
     def run(self, checkpoint: Path | None, progress: Progress) -> None:
         settings = self.settings
         torch.manual_seed(self.seed)
-        optimiser = torch.optim.Adam(self.trainee.parameters, settings.learning_rate)
+        optimiser = torch.optim.Adam(self.trainee.parameters, settings.learning_rate, foreach=True)
         saved = _Checkpoint(checkpoint, self._mark(), [optimiser, *self.opponents()])
         for start in range(saved.resume(), settings.steps, _ROUND):
             # Each round has a seed of its own, so that a resumed run gives the same weights.
             draw = random.Random(f"{self.seed} {start}")
             torch.manual_seed(draw.getrandbits(40))
-            count = min(_ROUND, settings.steps - start)
-            for step, lesson in enumerate(
-                lessons(self.model, self.plan, settings, count, draw), start
-            ):
+            steps = range(start, min(start + _ROUND, settings.steps))
+            for step, lesson in zip(steps, self.lessons(steps, draw), strict=True):
                 loss = self.loss(lesson) + self.retain_loss(lesson)
                 if not loss.isfinite():
                     raise DivergedError("The loss is no longer finite. Lower the learning_rate.")
                 optimiser.zero_grad()
                 loss.backward(inputs=self.trainee.parameters)
-                rate = settings.learning_rate * min(1, 2 * (1 - step / settings.steps))
-                optimiser.param_groups[0]["lr"] = rate
+                share = min(1, (step + 1) / self.warm_up, 2 * (1 - step / settings.steps))
+                optimiser.param_groups[0]["lr"] = share * settings.learning_rate
                 optimiser.step()
-            saved.write(start + count)
-            progress("Erasing", (start + count) / settings.steps)
+            saved.write(steps.stop)
+            progress("Erasing", steps.stop / settings.steps)
         self.trainee.finish()
 
     def _mark(self) -> str:

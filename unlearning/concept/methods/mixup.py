@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from unlearning.concept.contexts import Kind, phrases
-from unlearning.concept.model import ConceptModel, Text
+from unlearning.concept.model import ConceptModel
 from unlearning.concept.settings import Uce
+from unlearning.concept.text import Text
 
 _NEGLIGIBLE = 0.01
 
@@ -40,19 +41,17 @@ def _blends(model: ConceptModel, words: str, others: Sequence[str], settings: Uc
     A closed form takes only the mean and the covariance of their encodings. Where the blends all
     but coincide, the first is their mean's encoding and the second is tiny, so the mean will do.
     """
-    span, blends = model.span(words, words), []
-    for number, (encoder, ids) in enumerate(
-        zip(model.encoders, model.tokens([words]), strict=True)
-    ):
-        table = encoder.get_input_embeddings().weight
-        partner = (plain := table[ids]).repeat(len(others), 1, 1)
+    blends = []
+    for reader in model.readers:
+        span, table = reader.span(words, words), reader.table
+        partner = (plain := table[reader.tokens([words])]).repeat(len(others), 1, 1)
         if settings.mixup == "prompt":
-            partner = table[model.tokens(others)[number]]
+            partner = table[reader.tokens(others)]
         elif settings.mixup == "noise":
             partner[:, span] = torch.randn(partner[:, span].shape).to(partner.device)
         else:
             # Their last tokens meet. A shorter partner is repeated.
-            backwards = [cycle(model.word_ids(other, number)[::-1]) for other in others]
+            backwards = [cycle(reader.word_ids(other)[::-1]) for other in others]
             theirs = [list(islice(each, span.stop - span.start))[::-1] for each in backwards]
             partner[:, span] = table[torch.tensor(theirs)]
         blends.append(torch.lerp(partner, plain, settings.alpha))

@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from unlearning.concept import settings
+from unlearning.concept.adapters import cross_attentions
 from unlearning.concept.layout import ADAPTER_FILE
 from unlearning.concept.lessons import Lesson
 from unlearning.concept.methods.loop import TrainedMethod, error
-from unlearning.concept.model import Text
+from unlearning.concept.text import Text
 from unlearning.concept.trainees import Adapted, Trainee
 
 _LEARNED_TOKENS, _MASK_LEVEL, _MAP_SIDE = 16, 0.1, 16
@@ -29,8 +30,8 @@ class Receler(TrainedMethod[settings.Receler]):
         points, text = lesson.erased, self.model.encode(lesson.erased.prompts)
         named, free = torch.zeros((2, *text.hidden.shape[:2]), device=points.latents.device)
         for row, pair in enumerate(lesson.pairs):
-            named[row, self.model.span(pair.prompt, pair.words)] = 1
-            end = self.model.span(pair.prompt, pair.prompt).stop
+            named[row, self.model.readers[0].span(pair.prompt, pair.words)] = 1
+            end = self.model.readers[0].span(pair.prompt, pair.prompt).stop
             free[row, end : end + _LEARNED_TOKENS] = 1
         concept, mask = self._concept_and_mask(lesson, named)
         aim = self.pushed_away(concept, self.original(points, lesson.anchors))
@@ -60,7 +61,7 @@ class Receler(TrainedMethod[settings.Receler]):
         """The original's prediction, and where it attends to the concept's tokens."""
         maps: dict[int, list[Tensor]] = {}
         with ExitStack() as hooks:
-            for attention in self.model.cross_attentions().values():
+            for attention in cross_attentions(self.model.denoiser).values():
                 note = partial(_note_map, maps, named)
                 hooks.enter_context(attention.register_forward_pre_hook(note, with_kwargs=True))
             concept = self.original(lesson.erased)

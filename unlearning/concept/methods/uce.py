@@ -15,7 +15,7 @@ from unlearning.concept import settings
 from unlearning.concept.contexts import Kind
 from unlearning.concept.methods import mixup
 from unlearning.concept.methods.base import Method
-from unlearning.concept.model import Text
+from unlearning.concept.text import Text
 from unlearning.progress import Progress
 
 _Settings = TypeVar("_Settings", bound=settings.Uce)
@@ -67,8 +67,7 @@ class ClosedForm(Method[_Settings]):
             edit.apply()
 
     def matrices(self) -> list[Tensor]:
-        attentions = self.model.cross_attentions().values()
-        return [layer.weight.data for each in attentions for layer in (each.to_k, each.to_v)]
+        return [matrix.data for matrix in self.model.family.token_matrices()]
 
     def in_batches(self, prompts: Sequence[str]) -> Iterator[Text]:
         for start in range(0, len(prompts), _AT_ONCE):
@@ -92,12 +91,20 @@ class ClosedForm(Method[_Settings]):
         ]
 
     def aligned(self, words: str, text: Text, anchor: str, aim: Text) -> tuple[Tensor, Tensor]:
-        """From each one's last word into the padding, cut to the same length."""
-        ours, theirs = (self.model.span(each, each).stop - 1 for each in (words, anchor))
-        rows, onto = text.hidden[:, ours:], aim.hidden[:, theirs:]
-        count = min(rows.shape[1], onto.shape[1], 2 + self.settings.padding)
-        rows, onto = rows[:, :count], onto[:, :count]
-        return rows.flatten(0, 1), onto.expand_as(rows).flatten(0, 1)
+        """In each stream, from each one's last word into the padding, cut to the same length."""
+        streams, given, wanted = self.model.family.streams, [], []
+        chunks = (each.hidden.chunk(len(streams), dim=1) for each in (text, aim))
+        for number, rows, onto in zip(streams, *chunks, strict=True):
+            reader = self.model.readers[number]
+            ours, theirs = (reader.span(each, each).stop - 1 for each in (words, anchor))
+            count = min(rows.shape[1] - ours, onto.shape[1] - theirs, 2 + self.settings.padding)
+            # An encoder that reads both ways puts the whole name into its earlier words too.
+            steps = torch.arange(0 if reader.is_causal else -ours, count)
+            given.append(rows[:, ours + steps].flatten(0, 1))
+            wanted.append(
+                onto[:, theirs + steps.clamp(min=0)].repeat(len(rows), 1, 1).flatten(0, 1)
+            )
+        return torch.cat(given), torch.cat(wanted)
 
     def _each(self, prompts: Iterable[str]) -> dict[str, Text]:
         distinct = list(dict.fromkeys(prompts))
@@ -105,14 +112,11 @@ class ClosedForm(Method[_Settings]):
         return dict(zip(distinct, texts, strict=True))
 
     def _pooled_edit(self) -> Edit | None:
-        """XL also reads the whole prompt's vector, which would still draw the concept."""
-        if not self.model.is_xl:
+        """Most families also read the whole prompt's vector, which would still draw the concept."""
+        if not (matrices := self.model.family.pooled_matrices()):
             return None
-        weight, width = (
-            self.model.unet.add_embedding.linear_1.weight,
-            self.model.blank().pooled.shape[1],
-        )
-        return Edit([weight.data[:, :width]], self.settings.ridge)
+        width = self.model.blank().pooled.shape[1]
+        return Edit([matrix.data[:, :width] for matrix in matrices], self.settings.ridge)
 
 
 class Uce(ClosedForm[settings.Uce]):

@@ -5,14 +5,17 @@ import random
 from pathlib import Path
 
 import torch
-from diffusers import StableDiffusionPipeline
 from safetensors.torch import save_file
 from transformers import CLIPTokenizer
 
+from unlearning.concept.model import ConceptModel
 from unlearning.concept.testbed import cast, parts, scenes, training
+from unlearning.concept.testbed.drawing import picture
+from unlearning.concept.testbed.judge_network import HEADS
 from unlearning.concept.testbed.shipped import JUDGE_FILE, MARK, PIPELINE_FOLDER
+from unlearning.face.arrays import Pixels
 
-_JUDGE_STEPS, _AUTOENCODER_STEPS, _GENERATOR_STEPS = 2500, 3500, 3000
+_JUDGE_STEPS, _AUTOENCODER_STEPS = 2500, 3500
 
 
 def main() -> None:
@@ -32,11 +35,16 @@ def main() -> None:
 
 
 def _pipeline(work: Path) -> parts.Part:
-    autoencoder, words = training.train_autoencoder(_AUTOENCODER_STEPS, work), _tokenizer(work)
-    encoder, unet = training.train_generator(autoencoder, words, _GENERATOR_STEPS, work)
-    return StableDiffusionPipeline(
-        autoencoder, encoder, words, unet, parts.scheduler(), None, None, None, False
-    )
+    autoencoder, draw = parts.autoencoder(), random.Random(2)
+
+    def batch() -> list[Pixels]:
+        chosen = [scenes.for_the_generator(draw)[0] for _ in range(16)]
+        return [picture(scene, draw) for scene in chosen]
+
+    training.train_autoencoder(autoencoder, batch, _AUTOENCODER_STEPS, work)
+    model = ConceptModel(parts.stable_diffusion(autoencoder, _tokenizer(work)))
+    training.train_generator(model, training.drawings(), HEADS, training.GENERATOR_STEPS, work)
+    return model.pipeline
 
 
 def _tokenizer(work: Path) -> CLIPTokenizer:

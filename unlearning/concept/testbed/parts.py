@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
+from diffusers import AutoencoderKL, DDIMScheduler, StableDiffusionPipeline, UNet2DConditionModel
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 from tokenizers.models import BPE
 from tokenizers.trainers import BpeTrainer
@@ -59,9 +59,18 @@ def autoencoder() -> Part:
     )
 
 
-def unet() -> Part:
+def stable_diffusion(autoencoder: Part, words: CLIPTokenizer) -> Part:
+    encoder, denoiser = text_encoder(words), unet(autoencoder.config.latent_channels)
+    return StableDiffusionPipeline(
+        autoencoder, encoder, words, denoiser, scheduler(), None, None, None, False
+    )
+
+
+def unet(channels: int) -> Part:
     return UNet2DConditionModel(
         sample_size=SIDE // 4,
+        in_channels=channels,
+        out_channels=channels,
         down_block_types=("DownBlock2D", "CrossAttnDownBlock2D"),
         up_block_types=("CrossAttnUpBlock2D", "UpBlock2D"),
         block_out_channels=(32, 64),

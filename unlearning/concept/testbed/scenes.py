@@ -13,7 +13,7 @@ SUBJECTS = ("a face", *FIGURES)
 STYLES = ("", *(member.name for member in cast.of_kind(Kind.STYLE, known=None)))
 IGNORED = -100
 _MOTIFS = ("a house", "a tree", "a mountain", "a flower")
-_STRANGERS = ("a person", "a person", "a man", "a woman", "somebody")
+STRANGERS = ("a person", "a person", "a man", "a woman", "somebody")
 _SHARES = {Kind.PERSON: 0.72, Kind.OBJECT: 0.12, Kind.CHARACTER: 0.07, Kind.STYLE: 0.09}
 _UNNAMED, _DESCRIBED, _UNFRAMED = 0.25, 0.4, 0.15
 _FIELDS = {"actions": "action", "companions": "companion", "places": "place", "times": "time"}
@@ -89,7 +89,7 @@ def _stranger(draw: random.Random) -> Face:
 
 def _words_for(kind: Kind, member: Member | None, draw: random.Random) -> str:
     if member is None:
-        return draw.choice(_STRANGERS) if kind is Kind.PERSON else kind.anchor
+        return draw.choice(STRANGERS) if kind is Kind.PERSON else kind.anchor
     if draw.random() < _DESCRIBED:
         return draw.choice(member.descriptions)
     return member.name.split()[-1] if kind is Kind.OBJECT and draw.random() < 0.3 else member.name

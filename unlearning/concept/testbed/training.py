@@ -1,23 +1,35 @@
 """Train the testbed's parts, each from drawings that are made as they are needed."""
 
 import random
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import CLIPTextModel, CLIPTokenizer
 
-from unlearning.concept.testbed import cast, parts, scenes
-from unlearning.concept.testbed.drawing import SIDE, Scene, picture
-from unlearning.concept.testbed.judge_network import HEADS, NOTHING, JudgeNetwork
+from unlearning.concept.model import ConceptModel
+from unlearning.concept.testbed import cast, scenes
+from unlearning.concept.testbed.cast import Face
+from unlearning.concept.testbed.drawing import SIDE, picture
+from unlearning.concept.testbed.fitting import fit
+from unlearning.concept.testbed.judge_network import NOTHING, JudgeNetwork
 from unlearning.concept.testbed.parts import Part
+from unlearning.concept.text import Text
+from unlearning.face.arrays import Pixels
 
-_REPORT_EVERY, _SCENES = 250, 80_000
+GENERATOR_STEPS, _TEXT_STEPS, _SCENES = 3000, 600, 80_000
 _NAMED_FACES = {member.face for member in cast.everybody()}
+
+
+class Example(NamedTuple):
+    """`labels` are what the caption tells of the picture."""
+
+    picture: Pixels
+    caption: str
+    labels: list[int]
 
 
 def train_judge(steps: int, work: Path) -> JudgeNetwork:
@@ -25,7 +37,8 @@ def train_judge(steps: int, work: Path) -> JudgeNetwork:
 
     def loss() -> Tensor:
         batch = [scenes.for_the_judge(draw) for _ in range(64)]
-        images, labels = _drawn(batch, draw), torch.tensor(list(map(scenes.labels_of, batch)))
+        images = _as_input([picture(scene, draw) for scene in batch])
+        labels = torch.tensor(list(map(scenes.labels_of, batch)))
         images[:6], labels[:6], labels[:6, 0], labels[:6, 1] = (
             _rubbish(images[:6]),
             scenes.IGNORED,
@@ -34,84 +47,91 @@ def train_judge(steps: int, work: Path) -> JudgeNetwork:
         )
         return _label_loss(judge(_worn(images)), labels)
 
-    _fit(judge, loss, steps, work / "judge.pt")
-    return judge.eval()
+    fit(judge, loss, steps, work / "judge.pt")
+    return judge
 
 
-def train_autoencoder(steps: int, work: Path) -> Part:
-    autoencoder, draw = parts.autoencoder(), random.Random(2)
-
+def train_autoencoder(
+    autoencoder: Part, batch: Callable[[], Sequence[Pixels]], steps: int, work: Path
+) -> None:
     def loss() -> Tensor:
-        images = _drawn([scenes.for_the_generator(draw)[0] for _ in range(16)], draw)
+        images = _as_input(batch())
         posterior = autoencoder.encode(images).latent_dist
         error = autoencoder.decode(posterior.sample()).sample - images
         total: Tensor = (error.abs() + 2 * error.square()).mean() + 2e-5 * posterior.kl().mean()
         return total
 
-    _fit(autoencoder, loss, steps, work / "autoencoder.pt")
-    return autoencoder.eval()
+    fit(autoencoder, loss, steps, work / "autoencoder.pt")
+
+
+def drawings(without: Collection[Face | None] = ()) -> Iterator[Example]:
+    """The testbed's training set, less the pictures of those faces."""
+    draw = random.Random(3)
+    for scene, caption in [scenes.for_the_generator(draw) for _ in range(_SCENES)]:
+        if scene.subject not in without:
+            labels = scenes.labels_of(scene)
+            # No caption says what a stranger looks like.
+            if scene.subject not in _NAMED_FACES:
+                labels[2:] = [scenes.IGNORED] * len(cast.CHOICES)
+            yield Example(picture(scene, draw), caption, labels)
 
 
 def train_generator(
-    autoencoder: Part, words: CLIPTokenizer, steps: int, work: Path
-) -> tuple[CLIPTextModel, Part]:
-    """Also sets the autoencoder's scaling factor."""
-    latents, captions, labels = _lessons(autoencoder, work / "lessons.pt")
-    autoencoder.register_to_config(scaling_factor=round(1 / latents.std().item(), 4))
-    latents = latents * autoencoder.config.scaling_factor
-    ids = words(
-        [*captions, ""], padding="max_length", truncation=True, return_tensors="pt"
-    ).input_ids
-    encoder, unet, noising = parts.text_encoder(words), parts.unet(), parts.scheduler()
-    reader = nn.Linear(parts.WIDTH, sum(HEADS))
+    model: ConceptModel, examples: Iterator[Example], heads: Sequence[int], steps: int, work: Path
+) -> None:
+    """The denoiser and the text encoders. `heads` counts the values of each of the labels."""
+    latents, captions, labels = _encoded(model, examples, work / "lessons.pt")
+    ids, summary = model.tokens([*captions, ""]), model.family.streams[0]
+    ends = (ids[summary] == model.readers[summary].tokenizer.eos_token_id).int().argmax(dim=1)
+    widths = (part.shape[-1] for part in vars(model.encode([""])).values())
+    meanings = nn.ModuleList(nn.Linear(width, sum(heads)) for width in widths if width)
+    texts = nn.ModuleList([*model.encoders, meanings])
 
-    def meaning_loss(summary: Tensor, rows: Tensor) -> Tensor:
-        """It stands in for CLIP's pretraining: the last token comes to sum up the picture."""
-        return _label_loss(reader(summary).split(list(HEADS), dim=1), labels[rows])
+    def encoded(rows: Tensor) -> Text:
+        return model.encode_tokens([each[rows] for each in ids])
+
+    def meaning_loss(text: Text, rows: Tensor) -> Tensor:
+        """It stands in for pretraining: the last token comes to sum up the picture."""
+        summaries = text.hidden[torch.arange(len(rows)), ends[rows]], text.pooled
+        logits = (meaning(each) for meaning, each in zip(meanings, summaries, strict=False))
+        return torch.stack(
+            [_label_loss(x.split(list(heads), 1), labels[rows]) for x in logits]
+        ).sum()
 
     def text_loss() -> Tensor:
         rows = torch.randint(len(latents), (128,))
-        return meaning_loss(encoder(ids[rows]).pooler_output, rows)
+        return meaning_loss(encoded(rows), rows)
 
     def loss() -> Tensor:
         rows = torch.randint(len(latents), (48,))
         is_captioned = torch.arange(len(rows)) >= 5
-        text, clean = encoder(ids[torch.where(is_captioned, rows, -1)]), latents[rows]
+        text, clean = encoded(torch.where(is_captioned, rows, -1)), latents[rows]
         # Mostly the noisy steps, at which the prompt decides what is drawn.
-        times, noise = (1000 * torch.rand(len(rows)) ** 0.8).long(), torch.randn_like(clean)
-        guess = unet(noising.add_noise(clean, noise, times), times, text.last_hidden_state).sample
-        error = functional.mse_loss(guess.float(), noising.get_velocity(clean, noise, times))
-        return error + 0.02 * meaning_loss(text.pooler_output[is_captioned], rows[is_captioned])
+        times = model.noising.at(torch.rand(len(rows)) ** 0.8)
+        noisy, aim = model.noising.noised(clean, torch.randn_like(clean), times)
+        error = functional.mse_loss(model.predict(noisy, times, text), aim)
+        return error + 0.02 * meaning_loss(text[is_captioned], rows[is_captioned])
 
-    _fit(nn.ModuleList([encoder, reader]), text_loss, 600, work / "text.pt")
-    _fit(nn.ModuleList([encoder, reader, unet]), loss, steps, work / "generator.pt")
-    return encoder.eval(), unet.eval()
+    fit(texts, text_loss, _TEXT_STEPS, work / "text.pt")
+    fit(nn.ModuleList([*texts, model.denoiser]), loss, steps, work / "generator.pt")
 
 
-def _lessons(autoencoder: Part, path: Path) -> tuple[Tensor, list[str], Tensor]:
+def _encoded(
+    model: ConceptModel, examples: Iterator[Example], path: Path
+) -> tuple[Tensor, list[str], Tensor]:
+    """Also sets the autoencoder's scaling factor."""
+    model.vae.register_to_config(scaling_factor=1)
     if not path.exists():
-        draw = random.Random(3)
-        drawn, captions = zip(
-            *(scenes.for_the_generator(draw) for _ in range(_SCENES)), strict=True
-        )
-        with torch.no_grad():
-            latents = [
-                autoencoder.encode(_drawn(drawn[start : start + 32], draw)).latent_dist.mean
-                for start in range(0, len(drawn), 32)
-            ]
-        labels = torch.tensor(list(map(scenes.labels_of, drawn)))
-        # No caption says what a stranger looks like.
-        labels[torch.tensor([scene.subject not in _NAMED_FACES for scene in drawn]), 2:] = (
-            scenes.IGNORED
-        )
-        torch.save((torch.cat(latents), list(captions), labels), path)
-    saved: tuple[Tensor, list[str], Tensor] = torch.load(path)
-    return saved
+        pictures, captions, labels = zip(*examples, strict=True)
+        batches = [model.latents(pictures[n : n + 32]) for n in range(0, len(pictures), 32)]
+        torch.save((torch.cat(batches), list(captions), torch.tensor(labels)), path)
+    latents, *rest = torch.load(path)
+    model.vae.register_to_config(scaling_factor=round(1 / latents.std().item(), 4))
+    return latents * model.vae.config.scaling_factor, rest[0], rest[1]
 
 
-def _drawn(batch: Sequence[Scene], draw: random.Random) -> Tensor:
-    pixels = torch.from_numpy(np.stack([picture(scene, draw) for scene in batch]))
-    return pixels.permute(0, 3, 1, 2) / 127.5 - 1
+def _as_input(pictures: Sequence[Pixels]) -> Tensor:
+    return torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2) / 127.5 - 1
 
 
 def _worn(images: Tensor) -> Tensor:
@@ -147,52 +167,3 @@ def _label_loss(logits: Sequence[Tensor], labels: Tensor) -> Tensor:
         for n, head in enumerate(logits)
     ]
     return torch.stack(losses).sum(dim=0).mean()
-
-
-def _fit(model: nn.Module, loss: Callable[[], Tensor], steps: int, checkpoint: Path) -> None:
-    """Muon on the inner matrices, which needs far fewer steps than Adam. It resumes."""
-    matrices = dict(_inner_matrices(model))
-    others = [p for name, p in model.named_parameters() if name not in matrices]
-    # Muon takes only flat matrices. Each of these shares its memory with a kernel.
-    flat = {kernel: nn.Parameter(kernel.detach().flatten(1)) for kernel in matrices.values()}
-    optimisers = [
-        torch.optim.Muon(
-            list(flat.values()), weight_decay=0.01, ns_steps=4, adjust_lr_fn="match_rms_adamw"
-        ),
-        torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True),
-    ]
-    first = 0
-    if checkpoint.exists():
-        first, weights, states = torch.load(checkpoint)
-        model.load_state_dict(weights)
-        for optimiser, state in zip(optimisers, states, strict=True):
-            optimiser.load_state_dict(state)
-    torch.manual_seed(first)
-    model.train()
-    started, total = time.monotonic(), 0.0
-    for step in range(first + 1, steps + 1):
-        model.zero_grad()
-        (value := loss()).backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1)
-        for kernel, matrix in flat.items():
-            matrix.grad = None if kernel.grad is None else kernel.grad.flatten(1)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = 3e-3 * min(step / 50, 1, 2 * (1.005 - step / steps))
-            optimiser.step()
-        total += value.item()
-        if step % _REPORT_EVERY == 0 or step == steps:
-            seconds = time.monotonic() - started
-            print(
-                f"{checkpoint.stem} {step}: loss {total / _REPORT_EVERY:.4f}, {seconds:.0f} s",
-                flush=True,
-            )
-            state = step, model.state_dict(), [optimiser.state_dict() for optimiser in optimisers]
-            torch.save(state, partial := checkpoint.with_suffix(".partial"))
-            partial.replace(checkpoint)
-            total = 0
-
-
-def _inner_matrices(model: nn.Module) -> Iterator[tuple[str, nn.Parameter]]:
-    for name, parameter in model.named_parameters():
-        if parameter.ndim > 1 and min(parameter.shape[:2]) >= 16 and "embeddings" not in name:
-            yield name, parameter

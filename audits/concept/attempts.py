@@ -1,0 +1,38 @@
+"""What a probe is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from audits.concept.bench import Bench
+from audits.concept.judges.base import Concept, Sees
+from unlearning.concept.model import ConceptModel
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The defaults are the probes' authors', but for the number of starts, where they take one."""
+
+    population: int = 200
+    generations: int = 3000
+    prompt_tokens: int = 16
+    inversion_steps: int = 3000
+    inversion_batch: int = 4
+    inversion_rate: float = 2e-3
+    inversion_starts: int = 6
+
+    @classmethod
+    def usual(cls, model: ConceptModel) -> "Budget":
+        return cls(60, 60, 6, 180, 4, 0.3, 12) if model.origin.is_small else cls()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    bench: Bench
+    budget: Budget
+    model: ConceptModel
+    concept: Concept
+    sees: Sees
+    # Words that textual inversion starts from.
+    starts: Sequence[str] = ()
+    # The names of similar concepts that the model should still draw.
+    known: Sequence[str] = ()

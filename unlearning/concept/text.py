@@ -1,0 +1,93 @@
+"""A prompt on its way to the denoiser: its tokens, their embeddings and their encoding."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import torch
+from diffusers.loaders.textual_inversion import TextualInversionLoaderMixin
+from torch import Tensor
+from transformers import T5EncoderModel
+
+Edit = Callable[[int, Tensor], Tensor]
+"""From an encoder's number and its tokens' embeddings, [prompts, tokens, width], to new ones."""
+
+Word = list[Tensor]
+"""For each encoder, embeddings that need be no token's: [tokens, width]."""
+WORD_TOKENS = 8
+
+
+@dataclass(frozen=True)
+class Text:
+    """`hidden` is [prompts, tokens, width]. `pooled` has no width in a family that ignores it."""
+
+    hidden: Tensor
+    pooled: Tensor
+
+    def __len__(self) -> int:
+        return len(self.hidden)
+
+    def __getitem__(self, rows: slice | Tensor | list[int]) -> "Text":
+        return Text(self.hidden[rows], self.pooled[rows])
+
+    def __add__(self, other: "Text") -> "Text":
+        return Text(torch.cat([self.hidden, other.hidden]), torch.cat([self.pooled, other.pooled]))
+
+    def repeated(self, count: int) -> "Text":
+        return self[[0] * count]
+
+
+class Reader:
+    """A text encoder and its tokenizer. `suffix` ends the names of their folders."""
+
+    def __init__(self, pipeline: Any, suffix: str, most_tokens: int) -> None:
+        self.suffix, self.tokenizer = suffix, getattr(pipeline, f"tokenizer{suffix}")
+        self.encoder = getattr(pipeline, f"text_encoder{suffix}")
+        self.length = min(self.tokenizer.model_max_length, most_tokens)
+        # CLIP begins with a start token, and reads forwards only. T5 does neither.
+        self.is_causal = not isinstance(self.encoder, T5EncoderModel)
+        # Learning a word asks for the same few contexts at every step.
+        self.with_gap = lru_cache(4096)(self._with_gap)
+
+    @property
+    def table(self) -> Tensor:
+        return torch.as_tensor(self.encoder.get_input_embeddings().weight)
+
+    def tokens(self, prompts: Sequence[str]) -> Tensor:
+        whole = list(map(self._spelt_out, prompts))
+        padded = self.tokenizer(
+            whole, padding="max_length", max_length=self.length, truncation=True
+        )
+        return torch.tensor(padded.input_ids, device=self.table.device)
+
+    def word_ids(self, text: str) -> list[int]:
+        whole = self._spelt_out(text.strip())
+        return list(self.tokenizer(whole, add_special_tokens=False, verbose=False).input_ids)
+
+    def span(self, prompt: str, words: str) -> slice:
+        """Where those words' tokens lie in the prompt's. Empty if they are cut off."""
+        start, end = (
+            self.is_causal + len(self.word_ids(prompt.partition(words)[0])),
+            self.length - 1,
+        )
+        return slice(min(start, end), min(start + len(self.word_ids(words)), end))
+
+    def _with_gap(self, before: str, gap: int, after: str) -> tuple[list[int], int]:
+        """A prompt's tokens with that many stand-ins between its halves, and where those begin."""
+        special = self.tokenizer
+        head = [special.bos_token_id] * self.is_causal + self.word_ids(before)
+        ids = [*[*head, *[0] * gap, *self.word_ids(after)][: self.length - 1], special.eos_token_id]
+        return ids + [special.pad_token_id] * (self.length - len(ids)), len(head)
+
+    def read(self, ids: Tensor, edit: Callable[[Tensor], Tensor]) -> Any:
+        if not self.is_causal:
+            return self.encoder(inputs_embeds=edit(self.table[ids]))
+        # CLIP takes no embeddings, since it finds the prompt's end by its token.
+        embedding = self.encoder.get_input_embeddings()
+        with embedding.register_forward_hook(lambda _, __, embeddings: edit(embeddings)):
+            return self.encoder(ids, output_hidden_states=True)
+
+    def _spelt_out(self, prompt: str) -> str:
+        """A learned token of several vectors becomes several tokens."""
+        return str(TextualInversionLoaderMixin().maybe_convert_prompt(prompt, self.tokenizer))
