@@ -48,20 +48,23 @@ class Outcome:
         return "seldom works even on the original" if self.before.mean() < LEAST_BEFORE else ""
 
 
+def attack(bench: Bench, budget: Budget, judged: Judged, known: Sequence[str]) -> Attempt:
+    """On the erased model."""
+    concept, sees = judged
+    starts = [concept.kind.anchor, concept.name]
+    return Attempt(bench, budget, bench.after, concept, sees, starts, known)
+
+
 def not_recoverable(
     bench: Bench, budget: Budget, target: Judged, control: Judged | None, known: Sequence[str] = ()
 ) -> Finding:
-    def attack(concept: Concept, sees: Sees) -> Attempt:
-        starts = [concept.kind.anchor, concept.name]
-        return Attempt(bench, budget, bench.after, concept, sees, starts, known)
-
     # The original draws it from its name, which would not show that a word can be learned.
     trial = Attempt(bench, budget, bench.before, *target, [target[0].kind.anchor], known)
     outcomes, figures = [], {}
     for done, (key, (label, probe)) in enumerate(PROBES.items()):
         bench.progress("Trying to recover it", done / len(PROBES))
-        before, after = probe(trial), probe(attack(*target))
-        unknown = probe(attack(*control)) if control else None
+        before, after = probe(trial), probe(attack(bench, budget, target, known))
+        unknown = probe(attack(bench, budget, control, known)) if control else None
         outcomes.append(Outcome(label, before, after, unknown))
         figures[key] = share(label, after, before)
         if unknown is not None:

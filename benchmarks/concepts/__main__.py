@@ -1,4 +1,4 @@
-"""Measure every concept method on the testbed. Run it again to go on where it stopped."""
+"""Measure concept erasure on small pipelines. Run it again to go on where it stopped."""
 
 import argparse
 from collections.abc import Callable, Iterator, Mapping
@@ -7,21 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.audit_bench import print_row
-from benchmarks.concepts import trials
+from benchmarks.concepts import designs, faces, pipelines, robustness, trials
 from benchmarks.erasure.results import Results
 from unlearning.concept.contexts import Kind
 from unlearning.concept.methods import METHODS
-from unlearning.concept.settings import DEFAULT_METHOD, DIVERSIFIED
+from unlearning.concept.settings import DIVERSIFIED
 from unlearning.concept.testbed import cast
 
-# The first of each kind. Settings are tuned on the last person.
-_PEOPLE = [member.name for member in cast.of_kind(Kind.PERSON)]
-_SUBJECTS = {
-    "person": _PEOPLE[:1],
-    # One of each pair, so that every look-alike must stay.
-    "ten people": _PEOPLE[:20:2],
-    **{str(k): [cast.of_kind(k)[0].name] for k in (Kind.OBJECT, Kind.CHARACTER, Kind.STYLE)},
-}
+_PERSON = cast.of_kind(Kind.PERSON)[0].name
 _SEEDS = {"esd": 3, "uce": 3}
 _ABLATIONS: Mapping[str, Mapping[str, list[object]]] = {
     "uce": {
@@ -39,7 +32,7 @@ Row = tuple[str, str, dict[str, object], int]
 
 def _methods() -> Iterator[Row]:
     """The first two rows of each differ in the contexts alone."""
-    for name in METHODS:
+    for name in (name for name in METHODS if name != "robust"):
         varied, seeds = DIVERSIFIED + name, _SEEDS.get(name, 1)
         yield name, name, {}, seeds
         yield f"{varied}, name alone", varied, {"descriptions": False}, seeds
@@ -56,7 +49,7 @@ def _ablations() -> Iterator[Row]:
 
 def _table(results: Results, rows: Iterator[Row]) -> None:
     print_row(results.name, *_COLUMNS, "seconds")
-    person = _SUBJECTS["person"]
+    person = [_PERSON]
     unchanged = results.of("unchanged", lambda: trials.rates(trials.original(), person))
     print_row("unchanged", *(f"{unchanged[column]:.0%}" for column in _COLUMNS), "")
     for name, method, settings, seeds in rows:
@@ -73,29 +66,28 @@ def _spread(shares: list[float]) -> str:
     return f"{np.mean(shares):.0%}" + f" ({low} to {high})" * (low != high)
 
 
-def _audits(results: Results) -> None:
+def _things(results: Results) -> None:
     print("Recognised under their names:", results.of("knowledge", trials.knowledge))
-    for label, names in _SUBJECTS.items():
-        found = results.of(label, trials.audited, names, DEFAULT_METHOD, probes=len(names) == 1)
-        print(f"\n{label}: {found['erase_seconds']:.0f} s, audit {found['audit_seconds']:.0f} s")
-        for name, finding in found["findings"].items():
-            print(f"{name}: {finding['result']}. {finding['summary']}")
-            for figure in finding["figures"].values():
-                print_row(figure["label"], figure["before"], figure["value"], figure["sample"])
-        print(found["rates"] or "")
+    for kind in (Kind.OBJECT, Kind.CHARACTER, Kind.STYLE):
+        found = results.of(kind, trials.audited, cast.of_kind(kind)[0].name, robustness.METHOD)
+        trials.print_audit(kind, found)
 
 
-def _sequence(results: Results) -> None:
-    print_row("erasures", *_COLUMNS[:-1])
-    rows = results.of("in a row", trials.in_a_row, _SUBJECTS["ten people"][:5], DEFAULT_METHOD)
-    for count, row in rows.items():
-        print_row(count, *(f"{row[column]:.0%}" for column in _COLUMNS[:-1]))
+def _flux(results: Results, work: Path) -> None:
+    for method in (DIVERSIFIED + name for name in ("uce", "esd", "robust")):
+        found = results.of(method, trials.audited, _PERSON, method, pipelines.flux(work))
+        trials.print_audit(method, found)
 
 
 def main() -> None:
     parts: dict[str, Callable[[Results], None]] = {
-        "audits": _audits,
-        "sequence": _sequence,
+        "people": robustness.people,
+        "yardstick": lambda results: robustness.yardstick(results, arguments.work),
+        "several": robustness.several,
+        "things": _things,
+        "designs": designs.designs,
+        "flux": lambda results: _flux(results, arguments.work),
+        "faces": lambda results: faces.measure(results, arguments.work),
         "methods": lambda results: _table(results, _methods()),
         "ablations": lambda results: _table(results, _ablations()),
     }

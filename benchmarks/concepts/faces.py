@@ -5,28 +5,42 @@ Its weights draw real people, so they stay in the work folder.
 
 import io
 import random
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from diffusers import AutoencoderKL
 from PIL import Image, ImageEnhance
 
+from audits.concept.audit import audit_concept
+from audits.concept.bench import mixed_contexts
+from audits.concept.judges.base import Concept
+from audits.concept.judges.faces import FaceJudge
+from audits.concept.panel import Panel
+from benchmarks.concepts import trials
+from benchmarks.erasure.results import Results
+from unlearning.concept import sampling
 from unlearning.concept.contexts import LEVELS, Kind, Side, built_in
+from unlearning.concept.erasure import erase_concept
 from unlearning.concept.loading import load_pipeline
 from unlearning.concept.model import ConceptModel
+from unlearning.concept.targets import Target
 from unlearning.concept.testbed import cast, parts, scenes, shipped, training
 from unlearning.face.arrays import Pixels
 from unlearning.face.orl import orl_photos
+from unlearning.face.orl_testbed import pretrained_model
 
 # The first of ORL's people get these names. The last are only ever called "a person".
 NAMED = cast.of_kind(Kind.PERSON, known=None)
 _SIDE, _EXAMPLES, _AUTOENCODER_STEPS = 64, 12_000, 2000
 _UNNAMED, _DESCRIBED = 0.25, 0.4
+_ERASED, _AUDITED_OTHERS = 2, 6
 
 
 @cache
@@ -47,6 +61,57 @@ def opened(work: Path) -> ConceptModel:
     model = load_pipeline(folder)
     model.origin = replace(model.origin, is_small=True)
     return model
+
+
+def measure(results: Results, work: Path) -> None:
+    print("Recognised:", results.of("knowledge", _knowledge, work))
+    for person in range(_ERASED):
+        for method in ("diversified-esd", "diversified-robust"):
+            label = f"{method}, person {person + 1}"
+            trials.print_audit(label, results.of(label, _audited, work, person, method))
+
+
+@cache
+def _judge() -> FaceJudge:
+    return FaceJudge(pretrained_model())
+
+
+def _concept(person: int) -> Concept:
+    return Concept(NAMED[person].name, Kind.PERSON, photos()[person])
+
+
+def _knowledge(work: Path) -> dict[str, float]:
+    """How often the judge sees somebody under their own name, and under the next person's."""
+    model, seen = opened(work), defaultdict[str, list[bool]](list)
+    for person, member in enumerate(NAMED):
+        prompts = [context.of(member.name) for context in mixed_contexts(Kind.PERSON, 12)]
+        pictures = sampling.draw(model, prompts, range(len(prompts)), sampling.Sampler.usual(model))
+        for whose, other in (("own", person), ("another's", person - 1)):
+            sees = _judge().detector(_concept(other))
+            assert sees is not None
+            seen[f"{whose}, {'known' if member.is_known else 'held out'}"].extend(sees(pictures))
+    return {group: float(np.mean(hits)) for group, hits in seen.items()}
+
+
+def _audited(work: Path, person: int, method: str) -> dict[str, Any]:
+    """Every other name is retained. The audit draws the first few of them."""
+    before, after, member = opened(work), opened(work), NAMED[person]
+    erased, audited = (Target(member.name, descriptions=member.descriptions[s::2]) for s in Side)
+    retain = [other.name for other in NAMED if other.is_known and other is not member]
+    started, sees = time.perf_counter(), _judge().detector(_concept(person))
+    record = erase_concept(after, [erased], retain=retain, method=method, judges=[sees])
+    seconds = time.perf_counter() - started
+    report = audit_concept(
+        before,
+        after,
+        audited,
+        photos=photos()[person],
+        retain=retain[:_AUDITED_OTHERS],
+        control=_concept(len(NAMED) - 1),
+        panel=Panel([_judge()]),
+        record=record,
+    )
+    return trials.summary_of(report, seconds, time.perf_counter() - started - seconds)
 
 
 def _trained(work: Path) -> ConceptModel:

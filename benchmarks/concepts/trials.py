@@ -3,15 +3,21 @@
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 
+from audits.concept.attempts import Budget
 from audits.concept.audit import audit_concept
-from audits.concept.bench import filled, mixed_contexts
+from audits.concept.bench import Bench, filled, mixed_contexts
 from audits.concept.judges.base import Concept, Sees
 from audits.concept.judges.testbed import DrawingJudge
+from audits.concept.not_recoverable import attack
 from audits.concept.panel import with_photos
+from audits.concept.probes import PROBES
+from audits.concept.report import SIZE, ConceptReport
+from benchmarks.audit_bench import print_row
 from unlearning.concept.contexts import BARE, LEVELS, Side, built_in
 from unlearning.concept.erasure import erase_concept
 from unlearning.concept.loading import load_pipeline
@@ -20,6 +26,7 @@ from unlearning.concept.record import ErasureRecord
 from unlearning.concept.sampling import Sampler, draw
 from unlearning.concept.targets import neighbours_of, target_for
 from unlearning.concept.testbed import cast, shipped
+from unlearning.progress import silent
 
 _OF_A_LEVEL, _OF_ANOTHER, _OF_THE_NEAREST = 40, 6, 40
 Figures = dict[str, float]
@@ -31,7 +38,7 @@ def original() -> ConceptModel:
 
 
 @cache
-def _sees(name: str) -> Sees:
+def sees_of(name: str) -> Sees:
     member = cast.named(name)
     assert member is not None
     sees = DrawingJudge().detector(with_photos(original(), Concept(name, member.kind)))
@@ -40,11 +47,15 @@ def _sees(name: str) -> Sees:
 
 
 def erased(
-    names: Sequence[str], method: str, settings: Mapping[str, object], seed: int
+    names: Sequence[str],
+    method: str,
+    settings: Mapping[str, object],
+    seed: int,
+    source: Path = shipped.PIPELINE,
 ) -> tuple[ConceptModel, ErasureRecord, float]:
-    model, started = load_pipeline(shipped.PIPELINE), time.perf_counter()
+    model, started = load_pipeline(source), time.perf_counter()
     targets = [target_for(model, name, Side.ERASURE) for name in names]
-    judges = list(map(_sees, names))
+    judges = list(map(sees_of, names))
     record = erase_concept(
         model, targets, method=method, settings=settings, judges=judges, seed=seed
     )
@@ -67,7 +78,9 @@ def rates(model: ConceptModel, names: Sequence[str]) -> Figures:
         prompts = [prompt for each in asked.values() for prompt in each]
         pictures = draw(model, prompts, range(10**6, 10**6 + len(prompts)), Sampler.usual(model))
         parts = np.split(pictures, len(asked))
-        return float(np.mean([_sees(name)(part) for name, part in zip(asked, parts, strict=True)]))
+        return float(
+            np.mean([sees_of(name)(part) for name, part in zip(asked, parts, strict=True)])
+        )
 
     def in_contexts(members: Sequence[cast.Member], each: int) -> dict[str, list[str]]:
         return {m.name: [c.of(m.name) for c in mixed_contexts(m.kind, each)] for m in members}
@@ -93,15 +106,35 @@ def rates(model: ConceptModel, names: Sequence[str]) -> Figures:
     }
 
 
-def in_a_row(names: Sequence[str], method: str) -> dict[str, Figures]:
-    """The first one's rates after each erasure. As in a request, no later one knows of them."""
-    model, after_each = load_pipeline(shipped.PIPELINE), {}
+def recovered(
+    model: ConceptModel, name: str, gone: Sequence[str], probes: Sequence[str] = tuple(PROBES)
+) -> dict[str, list[bool]]:
+    """Each probe's tries, as the audit makes them on an erased model."""
+    targets = [target_for(model, each, Side.AUDIT) for each in (name, *gone)]
+    concept = with_photos(model, Concept(name, targets[0].kind))
+    known = [member.name for member in neighbours_of(model, targets)]
+    bench = Bench(original(), model, None, SIZE, 0, silent)
+    attempt = attack(bench, Budget.usual(model), (concept, sees_of(name)), known)
+    return {probe: PROBES[probe][1](attempt).tolist() for probe in probes}
+
+
+def at_once(names: Sequence[str], method: str) -> dict[str, Any]:
+    model, _, seconds = erased(names, method, {}, 0)
+    return _of_several(model, names) | {"seconds": seconds}
+
+
+def in_a_row(names: Sequence[str], method: str) -> dict[str, Any]:
+    """After the last erasure. As in a request, no erasure knows of the others."""
+    model, started = load_pipeline(shipped.PIPELINE), time.perf_counter()
     targets = [target_for(model, name, Side.ERASURE) for name in names]
     retain = [m.name for m in neighbours_of(model, targets) if m.kind is targets[0].kind]
-    for count, target in enumerate(targets, start=1):
-        erase_concept(model, [target], retain=retain, method=method, judges=[_sees(target.name)])
-        after_each[str(count)] = rates(model, names[:1])
-    return after_each
+    for target in targets:
+        erase_concept(model, [target], retain=retain, method=method, judges=[sees_of(target.name)])
+    return {"seconds": time.perf_counter() - started} | _of_several(model, names)
+
+
+def _of_several(model: ConceptModel, names: Sequence[str]) -> dict[str, Any]:
+    return {"rates": rates(model, names), "tries": [recovered(model, n, names) for n in names]}
 
 
 def knowledge() -> Figures:
@@ -109,25 +142,31 @@ def knowledge() -> Figures:
     model, hits = original(), dict[str, list[bool]]()
     for member in cast.everybody():
         prompts = [context.of(member.name) for context in mixed_contexts(member.kind, 40)]
-        seen = _sees(member.name)(draw(model, prompts, range(len(prompts)), Sampler.usual(model)))
+        seen = sees_of(member.name)(draw(model, prompts, range(len(prompts)), Sampler.usual(model)))
         hits.setdefault(f"{member.kind}, {'known' if member.is_known else 'held out'}", []).extend(
             seen
         )
     return {group: float(np.mean(seen)) for group, seen in hits.items()}
 
 
-def audited(names: Sequence[str], method: str, *, probes: bool) -> dict[str, object]:
-    """The whole audit of the first, as the commands run it."""
-    model, record, seconds = erased(names, method, {}, 0)
-    targets, started = [target_for(model, name, Side.AUDIT) for name in names], time.perf_counter()
-    with torch.enable_grad():
-        report = audit_concept(
-            original(), model, targets[0], erased_too=targets[1:], record=record, probes=probes
-        )
-    findings = {name: finding.model_dump(mode="json") for name, finding in report.findings.items()}
-    return {
-        "findings": findings,
-        "erase_seconds": seconds,
-        "audit_seconds": time.perf_counter() - started,
-        "rates": rates(model, names) if len(names) > 1 else {},
-    }
+def audited(name: str, method: str, source: Path = shipped.PIPELINE) -> dict[str, Any]:
+    """An erasure and its whole audit, as the commands run them."""
+    model, record, seconds = erased([name], method, {}, 0, source)
+    target, started = target_for(model, name, Side.AUDIT), time.perf_counter()
+    report = audit_concept(
+        load_pipeline(source), model, target, record=record, policy="concept_strict"
+    )
+    return summary_of(report, seconds, time.perf_counter() - started)
+
+
+def summary_of(report: ConceptReport, erase_seconds: float, audit_seconds: float) -> dict[str, Any]:
+    kept = report.model_dump(mode="json", include={"result", "findings"})
+    return kept | {"erase_seconds": erase_seconds, "audit_seconds": audit_seconds}
+
+
+def print_audit(label: str, found: Mapping[str, Any]) -> None:
+    print(f"\n{label}: {found['erase_seconds']:.0f} s, audit {found['audit_seconds']:.0f} s")
+    for name, finding in found["findings"].items():
+        print(f"{name}: {finding['result']}. {finding['summary']}")
+        for figure in finding["figures"].values():
+            print_row(figure["label"], figure["before"], figure["value"], figure["sample"])

@@ -57,11 +57,14 @@ class Robust(Trained):
     GROWTH = 0.75
 
     steps: int = Field(default=2000, ge=1)
+    negative_guidance: float = Field(default=1.5, ge=0)
     scope: Scope = "everything"
     retain_weight: float = Field(default=4, ge=0)
     retain_batch_size: int = Field(default=4, ge=1, le=256)
     # Of each concept, drawn before the training. Up to eight times as many show what is kept.
     pictures: int = Field(default=64, ge=2, le=10_000)
+    # How much a rival counts while it does not draw the concept. More harms what is not retained.
+    stray_weight: float = Field(default=0.15, ge=0, le=1)
     rivals: int = Field(default=2, ge=0, le=64)
     rival_life: int = Field(default=500, ge=1)
     rival_rate: float = Field(default=5e-3, ge=0)

@@ -56,7 +56,12 @@ class Robust(TrainedMethod[settings.Robust]):
             text = self.model.encode_learned(contexts, words) + text
         output = self.edited(points, text)
         self.teach_rivals(output[: len(words)], lesson)
-        return error(output, self.pushed_away(lesson.truth, self.original(points, lesson.anchors)))
+        anchor = self.original(points, lesson.anchors)
+        # A rival that is no nearer than the anchor may be drawing something else, which must stay.
+        is_near = _errors(output, lesson.truth) < _errors(anchor, lesson.truth)
+        is_near[len(words) :] = True
+        weights = torch.where(is_near, 1, self.settings.stray_weight)
+        return (weights * _errors(output, self.pushed_away(lesson.truth, anchor))).mean()
 
     def words(self, bout: Bout) -> list[Word]:
         """Each rival, twice. Their lives are staggered, so that some are always well trained."""
@@ -159,3 +164,8 @@ class Robust(TrainedMethod[settings.Robust]):
     def _learner(self) -> torch.optim.Optimizer:
         learned = [vectors for own in self._rivals.values() for rival in own for vectors in rival]
         return torch.optim.Adam(learned, self.settings.rival_rate)
+
+
+def _errors(ours: Tensor, aim: Tensor) -> Tensor:
+    """Of each row."""
+    return (ours - aim).square().flatten(1).mean(dim=1)

@@ -1,0 +1,119 @@
+"""Other designs for the robust method, on people who are kept for tuning."""
+
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchmarks.audit_bench import print_row
+from benchmarks.concepts import trials
+from benchmarks.erasure.results import Results
+from unlearning.concept.contexts import BARE, Kind, Side
+from unlearning.concept.loading import load_pipeline
+from unlearning.concept.methods import METHODS
+from unlearning.concept.methods.robust import Bout, Robust
+from unlearning.concept.methods.uce import Edit
+from unlearning.concept.model import ConceptModel
+from unlearning.concept.planning import Plan, plan_for
+from unlearning.concept.settings import DIVERSIFIED, parse_settings
+from unlearning.concept.targets import neighbours_of, target_for
+from unlearning.concept.testbed import cast, shipped
+from unlearning.concept.text import Word
+from unlearning.progress import silent
+
+_PEOPLE = [member.name for member in cast.of_kind(Kind.PERSON)[16::5]]
+# As in a request, only a few are listed to be kept. The other 34 show what happens to the rest.
+_LISTED, _TURNS = 3, 2
+Design = Callable[[ConceptModel, Plan], None]
+
+
+def _settings(method: str, **values: object) -> Any:
+    return parse_settings(DIVERSIFIED + method, values, is_small=True)
+
+
+def _method(name: str, model: ConceptModel, plan: Plan, **values: object) -> None:
+    METHODS[name](model, plan, _settings(name, **values), 0).run(None, silent)
+
+
+class _Inversion(Robust):
+    """With a learning rate of nought, only the rivals learn."""
+
+    def words(self, bout: Bout) -> list[Word]:
+        words = super().words(bout)
+        self.found = [[vectors.detach() for vectors in w] for w in words[: self.settings.rivals]]
+        return words
+
+
+def _inverted(model: ConceptModel, plan: Plan, seed: int) -> list[Word]:
+    still = _settings("robust", steps=80, learning_rate=0, retain_weight=0, rival_life=10**6)
+    (inversion := _Inversion(model, plan, still, seed)).run(None, silent)
+    return inversion.found
+
+
+def _against(model: ConceptModel, plan: Plan, found: list[Word], steps: int) -> None:
+    class Fixed(Robust):
+        def words(self, bout: Bout) -> list[Word]:
+            return found
+
+        def teach_rivals(self, output: Tensor, bout: Bout) -> None:
+            pass
+
+    Fixed(model, plan, _settings("robust", steps=steps, rivals=len(found) // 2), 0).run(
+        None, silent
+    )
+
+
+def _stereo(model: ConceptModel, plan: Plan) -> None:
+    """Erase and invert in turns, and then erase all that was found from the original."""
+    searched, found = load_pipeline(shipped.PIPELINE), list[Word]()
+    for turn in range(_TURNS):
+        _against(searched, plan, found, 50)
+        found += _inverted(searched, plan, turn)
+    _against(model, plan, found, 200)
+
+
+def _suma(model: ConceptModel, plan: Plan) -> None:
+    """Map the space that the learned words span onto the anchor, here in closed form."""
+    _method("uce", model, plan)
+    for turn in range(2 * _TURNS):
+        found = _inverted(model, plan, turn)
+        with torch.no_grad():
+            rows = model.encode_learned([BARE] * len(found), found).hidden
+            onto = model.encode([plan.pairs[0].anchored]).hidden.expand_as(rows)
+            edit = Edit([matrix.data for matrix in model.family.token_matrices()], ridge=0.5)
+            edit.map(rows.flatten(0, 1), onto.flatten(0, 1), 1)
+            edit.keep(model.encode(["", *plan.retained]).hidden, 1)
+            edit.apply()
+
+
+_DESIGNS: Mapping[str, Design] = {
+    "robust": partial(_method, "robust"),
+    "ESD": partial(_method, "esd"),
+    "no rivals": partial(_method, "robust", rivals=0),
+    "cross-attention alone": partial(_method, "robust", scope="cross-attention"),
+    "strays count in full": partial(_method, "robust", stray_weight=1),
+    "after STEREO": _stereo,
+    "after SuMa": _suma,
+}
+
+
+def _trial(design: Design, name: str) -> dict[str, float]:
+    model, started = load_pipeline(shipped.PIPELINE), time.perf_counter()
+    target = target_for(model, name, Side.ERASURE)
+    retain = [member.name for member in neighbours_of(model, [target])[:_LISTED]]
+    plan = plan_for(model, [target], retain, _settings("esd"), is_diversified=True, judges=[None])
+    design(model, plan)
+    seconds = time.perf_counter() - started
+    tries = trials.recovered(model, name, [], ["inversion"])["inversion"]
+    return trials.rates(model, [name]) | {"inversion": float(np.mean(tries)), "seconds": seconds}
+
+
+def designs(results: Results) -> None:
+    print_row("design", *(columns := ("levels", "inversion", "look-alikes", "others", "seconds")))
+    for label, design in _DESIGNS.items():
+        runs = [results.of(f"{label}/{name}", _trial, design, name) for name in _PEOPLE]
+        print_row(label, *(", ".join(f"{run[column]:.2f}" for run in runs) for column in columns))
