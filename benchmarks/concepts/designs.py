@@ -1,7 +1,7 @@
 """Other designs for the robust method, on people who are kept for tuning."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,20 +12,21 @@ from torch import Tensor
 from benchmarks.audit_bench import print_row
 from benchmarks.concepts import trials
 from benchmarks.erasure.results import Results
-from unlearning.concept.contexts import BARE, Kind, Side
+from unlearning.concept.contexts import BARE, Context, Kind, Side
 from unlearning.concept.loading import load_pipeline
 from unlearning.concept.methods import METHODS
-from unlearning.concept.methods.robust import Bout, Robust
+from unlearning.concept.methods.rivals import Rivals
+from unlearning.concept.methods.robust import Robust
 from unlearning.concept.methods.uce import Edit
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.planning import Plan, plan_for
 from unlearning.concept.settings import DIVERSIFIED, parse_settings
 from unlearning.concept.targets import neighbours_of, target_for
 from unlearning.concept.testbed import cast, shipped
-from unlearning.concept.text import Word
+from unlearning.concept.text import Text, Word
 from unlearning.progress import silent
 
-_PEOPLE = [member.name for member in cast.of_kind(Kind.PERSON)[16::5]]
+_PEOPLE = [member.name for member in cast.of_kind(Kind.PERSON)[19::4]]
 # As in a request, only a few are listed to be kept. The other 34 show what happens to the rest.
 _LISTED, _TURNS = 3, 2
 Design = Callable[[ConceptModel, Plan], None]
@@ -39,32 +40,27 @@ def _method(name: str, model: ConceptModel, plan: Plan, **values: object) -> Non
     METHODS[name](model, plan, _settings(name, **values), 0).run(None, silent)
 
 
-class _Inversion(Robust):
-    """With a learning rate of nought, only the rivals learn."""
-
-    def words(self, bout: Bout) -> list[Word]:
-        words = super().words(bout)
-        self.found = [[vectors.detach() for vectors in w] for w in words[: self.settings.rivals]]
-        return words
-
-
 def _inverted(model: ConceptModel, plan: Plan, seed: int) -> list[Word]:
-    still = _settings("robust", steps=80, learning_rate=0, retain_weight=0, rival_life=10**6)
-    (inversion := _Inversion(model, plan, still, seed)).run(None, silent)
-    return inversion.found
+    """With a learning rate of nought, only the rivals' words learn."""
+    still = {"learning_rate": 0, "offset_rate": 0, "retain_weight": 0, "rival_life": 10**6}
+    inversion = Robust(model, plan, _settings("robust", steps=80, **still), seed)
+    inversion.run(None, silent)
+    (rivals,) = inversion.rivals.values()
+    return [[vectors.detach() for vectors in word] for word in rivals.words(1)]
 
 
 def _against(model: ConceptModel, plan: Plan, found: list[Word], steps: int) -> None:
-    class Fixed(Robust):
-        def words(self, bout: Bout) -> list[Word]:
-            return found
+    class Fixed(Rivals):
+        def encoded(self, contexts: Sequence[Context], turn: int) -> Text:
+            return model.encode_learned(contexts, found)
 
-        def teach_rivals(self, output: Tensor, bout: Bout) -> None:
+        def learn(self, error: Tensor) -> None:
             pass
 
-    Fixed(model, plan, _settings("robust", steps=steps, rivals=len(found) // 2), 0).run(
-        None, silent
-    )
+    settings = _settings("robust", steps=steps, rivals=len(found) // 2, stray_weight=1)
+    method = Robust(model, plan, settings, 0)
+    method.rivals = {plan.pairs[0].target: Fixed(model, [], settings, 0)}
+    method.run(None, silent)
 
 
 def _stereo(model: ConceptModel, plan: Plan) -> None:
@@ -95,7 +91,7 @@ _DESIGNS: Mapping[str, Design] = {
     "ESD": partial(_method, "esd"),
     "no rivals": partial(_method, "robust", rivals=0),
     "cross-attention alone": partial(_method, "robust", scope="cross-attention"),
-    "strays count in full": partial(_method, "robust", stray_weight=1),
+    "no offsets": partial(_method, "robust", offset_rate=0),
     "after STEREO": _stereo,
     "after SuMa": _suma,
 }

@@ -40,7 +40,7 @@ from unlearning.face.orl_testbed import pretrained_model
 NAMED = cast.of_kind(Kind.PERSON, known=None)
 _SIDE, _EXAMPLES, _AUTOENCODER_STEPS = 64, 12_000, 2000
 _UNNAMED, _DESCRIBED = 0.25, 0.4
-_ERASED, _AUDITED_OTHERS = 2, 6
+_AUDITED_OTHERS = 6
 
 
 @cache
@@ -65,10 +65,8 @@ def opened(work: Path) -> ConceptModel:
 
 def measure(results: Results, work: Path) -> None:
     print("Recognised:", results.of("knowledge", _knowledge, work))
-    for person in range(_ERASED):
-        for method in ("diversified-esd", "diversified-robust"):
-            label = f"{method}, person {person + 1}"
-            trials.print_audit(label, results.of(label, _audited, work, person, method))
+    for method in ("diversified-esd", "diversified-robust"):
+        trials.print_audit(method, results.of(method, _audited, work, 0, method))
 
 
 @cache

@@ -49,9 +49,10 @@ class Robust(Trained):
         "steps": 300,
         "learning_rate": 1e-3,
         "batch_size": 6,
-        "retain_batch_size": 16,
+        "retain_batch_size": 18,
         "rivals": 8,
-        "rival_life": 80,
+        "rival_life": 120,
+        "offset_rate": 0.1,
         "rival_rate": 0.3,
     }
     GROWTH = 0.75
@@ -65,9 +66,12 @@ class Robust(Trained):
     pictures: int = Field(default=64, ge=2, le=10_000)
     # How much a rival counts while it does not draw the concept. More harms what is not retained.
     stray_weight: float = Field(default=0.15, ge=0, le=1)
+    # The share of the retained prompts that are random words, for all that nobody listed.
+    unlisted: float = Field(default=0.3, ge=0, le=1)
     rivals: int = Field(default=2, ge=0, le=64)
-    rival_life: int = Field(default=500, ge=1)
+    rival_life: int = Field(default=1000, ge=1)
     rival_rate: float = Field(default=5e-3, ge=0)
+    offset_rate: float = Field(default=0.01, ge=0)
 
 
 class Adversarial(Esd):

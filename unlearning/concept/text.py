@@ -15,7 +15,7 @@ Edit = Callable[[int, Tensor], Tensor]
 
 Word = list[Tensor]
 """For each encoder, embeddings that need be no token's: [tokens, width]."""
-WORD_TOKENS = 8
+WORD_TOKENS, _SHORTEST_WORD = 8, 3
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,13 @@ class Reader:
     def word_ids(self, text: str) -> list[int]:
         whole = self._spelt_out(text.strip())
         return list(self.tokenizer(whole, add_special_tokens=False, verbose=False).input_ids)
+
+    def whole_words(self) -> list[str]:
+        """Those of CLIP's vocabulary, the most common first."""
+        vocabulary = self.tokenizer.get_vocab()
+        pieces = sorted(vocabulary, key=vocabulary.get)
+        whole = [piece.removesuffix("</w>") for piece in pieces if piece.endswith("</w>")]
+        return [word for word in whole if word.isalpha() and len(word) >= _SHORTEST_WORD]
 
     def span(self, prompt: str, words: str) -> slice:
         """Where those words' tokens lie in the prompt's. Empty if they are cut off."""

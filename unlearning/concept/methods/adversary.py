@@ -17,7 +17,7 @@ from unlearning.concept.targets import Target
 from unlearning.concept.text import Text
 from unlearning.concept.trainees import Trainee, Weights
 
-_VOCABULARY, _NEAREST, _SHORTEST = 3000, 1000, 3
+_VOCABULARY, _NEAREST = 3000, 1000
 # Weighing by (1 - signal) / signal reaches 172 on Stable Diffusion 1.4, and no limit on others.
 _MOST_WEIGHT = 172
 
@@ -80,11 +80,7 @@ class AdversarialMethod(TrainedMethod[settings.Adversarial]):
     def _words(self) -> dict[Target, list[str]]:
         """For each concept, one word from each cluster of those nearest to it."""
         own = {word for pair in self.plan.pairs for word in pair.words.lower().split()}
-        pieces = sorted(
-            self.model.readers[0].tokenizer.get_vocab().items(), key=lambda piece: piece[1]
-        )
-        whole = [piece.removesuffix("</w>") for piece, _ in pieces if piece.endswith("</w>")]
-        words = [w for w in whole if w.isalpha() and len(w) >= _SHORTEST and w not in own]
+        words = [word for word in self.model.readers[0].whole_words() if word not in own]
         words, chosen = words[:_VOCABULARY], {}
         meanings = torch.cat(
             [self._meanings(words[n : n + 100]) for n in range(0, len(words), 100)]

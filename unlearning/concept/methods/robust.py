@@ -1,8 +1,8 @@
 """Train the whole denoiser against textual inversion, on the concept's own pictures.
 
-Rival words learn without pause to draw the concept, and each is replaced by a fresh one when its
-life is over. The denoiser learns to give them, and the name, what ESD would. STEREO (Srivatsan et
-al., 2025) lets the two sides take turns instead, and so meets only a few such words.
+Rivals learn without pause to draw the concept, and the denoiser learns to give them, and the name,
+what ESD would. STEREO (Srivatsan et al., 2025) lets the two sides take turns instead, and so meets
+only a few such words.
 """
 
 import random
@@ -11,20 +11,23 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from unlearning.concept import settings
 from unlearning.concept.lessons import Lesson, Points
 from unlearning.concept.methods.loop import TrainedMethod, error
+from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.planning import Pair
 from unlearning.concept.sampling import Sampler, course
 from unlearning.concept.targets import Target
-from unlearning.concept.text import WORD_TOKENS, Word
 from unlearning.concept.trainees import Trainee, Weights
 
-_LENGTHS, _RANDOM_STARTS = (2, 4, 6, 8, 8), 0.7
+# Of a batch, for each rival.
+_ROWS_EACH = 2
 # Times are drawn to these powers, which favour the noisy ones. There the prompt decides.
 _ERASED_LEAN, _KEPT_LEAN = 0.3, 0.6
+# With this much of the picture left in them, latents tell whose it is.
+_TELLING = 0.2
 
 
 @dataclass(frozen=True)
@@ -42,64 +45,56 @@ class Robust(TrainedMethod[settings.Robust]):
         return Weights.of_denoiser(self.model, self.settings.scope)
 
     def opponents(self) -> list[torch.optim.Optimizer]:
-        return [self._learner] if self.settings.rivals else []
+        return [optimiser for own in self.rivals.values() for optimiser in own.optimisers]
 
     def lessons(self, steps: range, draw: random.Random) -> list[Lesson]:
         return [self._bout(step, draw) for step in steps]
 
     def loss(self, lesson: Lesson) -> Tensor:
         assert isinstance(lesson, Bout)
-        points, words = lesson.erased, self.words(lesson)
-        text = self.model.encode(points.prompts[len(words) :])
-        if words:
-            contexts = [pair.context for pair in lesson.pairs[: len(words)]]
-            text = self.model.encode_learned(contexts, words) + text
+        points, count = lesson.erased, _ROWS_EACH * self.settings.rivals
+        rivals, text = (
+            self.rivals[lesson.pairs[0].target],
+            self.model.encode(points.prompts[count:]),
+        )
+        if count:
+            text = rivals.encoded([p.context for p in lesson.pairs[:count]], lesson.turn) + text
         output = self.edited(points, text)
-        self.teach_rivals(output[: len(words)], lesson)
+        if count:
+            rivals.learn(error(output[:count], lesson.truth[:count]))
         anchor = self.original(points, lesson.anchors)
         # A rival that is no nearer than the anchor may be drawing something else, which must stay.
         is_near = _errors(output, lesson.truth) < _errors(anchor, lesson.truth)
-        is_near[len(words) :] = True
-        weights = torch.where(is_near, 1, self.settings.stray_weight)
+        is_near[count:] = True
+        # But latents that already show the concept can be led away whatever the word.
+        shown = (self.model.noising.shares(points.times)[0].flatten() / _TELLING) ** 2
+        weights = (is_near + shown + self.settings.stray_weight).clamp(max=1)
         return (weights * _errors(output, self.pushed_away(lesson.truth, anchor))).mean()
 
-    def words(self, bout: Bout) -> list[Word]:
-        """Each rival, twice. Their lives are staggered, so that some are always well trained."""
-        target, words, life = bout.pairs[0].target, [], self.settings.rival_life
-        for number, rival in enumerate(self._rivals[target]):
-            generation, age = divmod(bout.turn + number * life // self.settings.rivals, life)
-            start = self._start(target, random.Random(f"{self.seed} {number} {generation}"))
-            if age == 0 or bout.turn == 0:
-                for vectors, first in zip(rival, start, strict=True):
-                    vectors.data[: len(first)] = first
-                    self._learner.state.pop(vectors, None)
-            words.append([v[: len(first)].clone() for v, first in zip(rival, start, strict=True)])
-        return 2 * words
-
-    def teach_rivals(self, output: Tensor, bout: Bout) -> None:
-        if own := [vectors for rival in self._rivals[bout.pairs[0].target] for vectors in rival]:
-            self._learner.zero_grad()
-            error(output, bout.truth[: len(output)]).backward(inputs=own, retain_graph=True)
-            self._learner.step()
-
-    def _start(self, target: Target, draw: random.Random) -> Word:
-        if draw.random() >= _RANDOM_STARTS:
-            nearest = self.plan.similar[: len(self.plan.similar) // 3 + 1]
-            return self.model.word(draw.choice([target.name, target.stand_in, *nearest]))
-        length, tables = draw.choice(_LENGTHS), [reader.table for reader in self.model.readers]
-        return [table[draw.choices(range(len(table)), k=length)] for table in tables]
+    @cached_property
+    def rivals(self) -> dict[Target, Rivals]:
+        nearest = self.plan.similar[: len(self.plan.similar) // 3 + 1]
+        return {
+            target: Rivals(
+                self.model, [target.name, target.stand_in, *nearest], self.settings, self.seed
+            )
+            for target in self._own
+        }
 
     def _bout(self, step: int, draw: random.Random) -> Bout:
         """The concepts take turns."""
         settings, (turn, number) = self.settings, divmod(step, len(self._own))
         pairs, clean = list(self._own.values())[number]
-        rows = draw.choices(range(len(pairs)), k=2 * settings.rivals + settings.batch_size)
+        rows = draw.choices(range(len(pairs)), k=_ROWS_EACH * settings.rivals + settings.batch_size)
         chosen = [pairs[row] for row in rows]
         erased, truth = self._noised([pair.prompt for pair in chosen], clean[rows], _ERASED_LEAN)
         retained = None
         if settings.retain_weight:
             kept = draw.choices(self._kept_prompts, k=settings.retain_batch_size)
             pictures = torch.stack([self._kept[prompt] for prompt in kept])
+            for row in range(round(settings.unlisted * len(kept))):
+                words = " ".join(draw.choices(self._vocabulary, k=draw.randint(1, 2)))
+                kept[row] = draw.choice(self.plan.pairs).context.of(words)
             retained, _ = self._noised(kept, pictures, _KEPT_LEAN)
         return Bout(chosen, erased, retained, truth, turn)
 
@@ -112,7 +107,7 @@ class Robust(TrainedMethod[settings.Robust]):
     def _own(self) -> dict[Target, tuple[list[Pair], Tensor]]:
         """Each concept's pictures, as the original draws them."""
         own, draw = {}, random.Random(self.seed)
-        for target in self._targets:
+        for target in dict.fromkeys(pair.target for pair in self.plan.pairs):
             its_own = [pair for pair in self.plan.pairs if pair.target == target]
             pairs = draw.choices(its_own, k=self.settings.pictures)
             own[target] = pairs, self._drawn([pair.prompt for pair in pairs], draw)
@@ -127,7 +122,7 @@ class Robust(TrainedMethod[settings.Robust]):
             return draw.sample(prompts, min(count, len(prompts)))
 
         anchors = some(list(dict.fromkeys(pair.anchored for pair in plan.pairs)), most // 2)
-        near = 2 * plan.near + 4 * plan.near[: len(plan.near) // 3]
+        near = 2 * plan.near + 10 * plan.near[: len(plan.near) // 3]
         kept = [*some(plan.retained, 8 * most), *near, *anchors]
         return kept + [""] * (1 + len(kept) // 50)
 
@@ -147,23 +142,9 @@ class Robust(TrainedMethod[settings.Robust]):
         return torch.cat(parts)
 
     @cached_property
-    def _targets(self) -> list[Target]:
-        return list(dict.fromkeys(pair.target for pair in self.plan.pairs))
-
-    @cached_property
-    def _rivals(self) -> dict[Target, list[Word]]:
-        """Each has room for the longest word, since a checkpoint needs fixed shapes."""
-
-        def room() -> Word:
-            tables = (reader.table for reader in self.model.readers)
-            return [nn.Parameter(torch.zeros_like(table[:WORD_TOKENS])) for table in tables]
-
-        return {target: [room() for _ in range(self.settings.rivals)] for target in self._targets}
-
-    @cached_property
-    def _learner(self) -> torch.optim.Optimizer:
-        learned = [vectors for own in self._rivals.values() for rival in own for vectors in rival]
-        return torch.optim.Adam(learned, self.settings.rival_rate)
+    def _vocabulary(self) -> list[str]:
+        own = {word for pair in self.plan.pairs for word in pair.words.lower().split()}
+        return [word for word in self.model.readers[0].whole_words() if word not in own]
 
 
 def _errors(ours: Tensor, aim: Tensor) -> Tensor:
