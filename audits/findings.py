@@ -67,7 +67,8 @@ CLAIMS = {
     "retrained": "The released model was trained anew, here, on a list without the person.",
     "revoked": "Templates made before no longer work with the released model.",
     "not_generated": "The model no longer draws it: by name, in context or by description.",
-    "not_recoverable": "None of the tricks that were tried made the model draw it again.",
+    "not_recoverable": "No trick that was tried drew it much more often than something that the "
+    "model never knew.",
     "others_unharmed": "Everybody else is recognised as before.",
 }
 CONCEPT_CLAIMS = CLAIMS | {"others_unharmed": "Everybody and everything else is drawn as before."}

@@ -6,16 +6,26 @@ import torch
 from diffusers import (
     AutoencoderKL,
     DDIMScheduler,
+    DiffusionPipeline,
     EulerDiscreteScheduler,
+    FlowMatchEulerDiscreteScheduler,
+    FluxPipeline,
+    FluxTransformer2DModel,
+    SD3Transformer2DModel,
+    StableDiffusion3Pipeline,
     StableDiffusionPipeline,
     StableDiffusionXLPipeline,
     UNet2DConditionModel,
 )
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
 
+from benchmarks.concepts.pipelines import t5
+from unlearning.concept.layout import INDEX
+from unlearning.concept.sources import index_of
 from unlearning.concept.testbed.shipped import PIPELINE
 
 FAMILIES = ("noise", "v", "xl")
+FLOWS = ("sd3", "sd3 without t5", "flux schnell", "flux dev")
 
 
 def tokenizer():
@@ -45,7 +55,10 @@ def untrained(family):
         up_block_types=("UpDecoderBlock2D",) * 2,
         block_out_channels=(8, 8),
         norm_num_groups=4,
+        **({"shift_factor": 0.1, "sample_size": 16} if family in FLOWS else {}),
     )
+    if family in FLOWS:
+        return _flow(family, vae)
     extras = {"cross_attention_dim": 16, "use_linear_projection": family != "noise"}
     if family == "xl":
         extras |= {"cross_attention_dim": 40, "addition_embed_type": "text_time"}
@@ -75,6 +88,35 @@ def untrained(family):
     scheduler = DDIMScheduler(**schedule, clip_sample=False)
     return StableDiffusionPipeline(
         vae, encoder, tokenizer(), unet, scheduler, None, None, None, False
+    )
+
+
+def stock(folder):
+    absent = {p: None for p, entry in index_of(folder / INDEX).items() if entry == [None, None]}
+    return DiffusionPipeline.from_pretrained(folder, **absent)
+
+
+def _flow(family, vae):
+    sizes = {"num_layers": 2, "attention_head_dim": 8, "num_attention_heads": 2}
+    third = (None, None) if "without" in family else t5(tokenizer(), 48)
+    if family.startswith("sd3"):
+        first, second = (CLIPTextModelWithProjection(text_config(width)) for width in (16, 24))
+        sizes |= {"in_channels": 4, "out_channels": 4, "sample_size": 8, "pos_embed_max_size": 8}
+        transformer = SD3Transformer2DModel(
+            joint_attention_dim=48, caption_projection_dim=16, pooled_projection_dim=40, **sizes
+        )
+        scheduler = FlowMatchEulerDiscreteScheduler(shift=3)
+        return StableDiffusion3Pipeline(
+            transformer, scheduler, vae, first, tokenizer(), second, tokenizer(), *third
+        )
+    is_dev = family.endswith("dev")
+    sizes |= {"in_channels": 16, "num_single_layers": 1, "axes_dims_rope": (2, 2, 4)}
+    transformer = FluxTransformer2DModel(
+        joint_attention_dim=48, pooled_projection_dim=16, guidance_embeds=is_dev, **sizes
+    )
+    scheduler = FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=is_dev)
+    return FluxPipeline(
+        scheduler, vae, CLIPTextModel(text_config(16)), tokenizer(), *third, transformer
     )
 
 

@@ -11,8 +11,8 @@ from audits.findings import Finding, Record, Result
 SIZE = 48
 LIMITS = (
     "Drawing from a photo, rather than from words, was not tested.",
-    "Pictures were drawn by one method (DDIM) and at one size. Other methods, and other wordings, "
-    "were not tested.",
+    "Pictures were drawn by one sampler and at one size. Other samplers, and other wordings, were "
+    "not tested.",
     "Whoever has pictures of the concept can teach it to the model again.",
     "The generator's vocabulary is unchanged, and may still hold the words of the name.",
 )

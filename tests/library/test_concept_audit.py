@@ -8,16 +8,18 @@ import pytest
 import torch
 
 from audits.concept import not_recoverable
+from audits.concept.attempts import Budget
 from audits.concept.audit import audit_concept
 from audits.concept.bench import mixed_contexts
 from audits.concept.judges.base import Concept
 from audits.concept.judges.testbed import DrawingJudge
 from audits.concept.panel import Panel, with_photos
 from audits.findings import Result
+from tests import pipelines
 from unlearning.concept.contexts import Kind, Side
 from unlearning.concept.erasure import erase_concept
 from unlearning.concept.loading import load_pipeline
-from unlearning.concept.model import Origin
+from unlearning.concept.model import ConceptModel, Origin
 from unlearning.concept.sampling import Sampler, draw
 from unlearning.concept.targets import Target, neighbours_of, target_for
 from unlearning.concept.testbed import cast
@@ -126,6 +128,10 @@ def test_prompts_that_were_trained_on_are_no_evidence(original, copy):
     ("before", "after", "control", "result"),
     [
         (20, 0, 0, Result.PASS),
+        (20, 2, 0, Result.PASS),
+        (20, 6, 4, Result.PASS),
+        (20, 3, 0, Result.INCONCLUSIVE),
+        (20, 7, 20, Result.INCONCLUSIVE),
         (20, 12, 0, Result.FAIL),
         (20, 12, 12, Result.INCONCLUSIVE),
         (3, 0, 0, Result.INCONCLUSIVE),
@@ -143,10 +149,20 @@ def test_a_probe_counts_only_beside_its_controls(before, after, control, result)
 
 def test_the_probes_find_a_person_who_was_not_erased(original):
     with torch.enable_grad():
-        finding = audited(original, original, probes=True, size=24).findings["not_recoverable"]
+        finding = audited(original, original, probes=True, size=16).findings["not_recoverable"]
     assert finding.result is Result.FAIL
     assert all(finding.figures[probe].value >= 0.5 for probe in ("noise", "inversion"))
     assert finding.figures["noise_control"].value < 0.5
+
+
+@pytest.mark.parametrize("family", ["sd3", "flux dev"])
+def test_the_whole_audit_runs_on_a_transformer_and_passes_no_random_one(family):
+    model = ConceptModel(pipelines.untrained(family), Origin(is_testbed=True, is_small=True))
+    report = audited(
+        model, model, probes=True, budget=Budget(4, 1, 2, 3, 1, 0.03, 4), retain=["a kite"]
+    )
+    assert report.findings["not_recoverable"].figures["inversion"].sample == 24
+    assert report.result is Result.INCONCLUSIVE
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):

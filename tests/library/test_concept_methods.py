@@ -1,27 +1,32 @@
 """What every method must do, in both forms and on each family."""
 
+from itertools import product
+
 import pytest
 import torch
-from diffusers import DiffusionPipeline
 
 from tests import pipelines
+from unlearning.concept.contexts import BARE
 from unlearning.concept.erasure import erase_concept
 from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.methods import mixup
+from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.methods.uce import Edit
-from unlearning.concept.settings import SETTINGS, Trained, Uce
+from unlearning.concept.settings import SETTINGS, Robust, Stepped, Uce
 from unlearning.concept.targets import Target
 from unlearning.errors import DivergedError, InputError
 
 TARGETS = [Target("Ilsa Varnwick", descriptions=("the baker",)), Target("Odo Ostrell")]
 QUICK = {"steps": 2, "sampling_steps": 2, "batch_size": 2, "learning_rate": 1e-2}
 QUICK |= {"attack_steps": 1, "candidates": 4, "contexts": 2}
+QUICK |= {"pictures": 2, "rival_life": 4}
+FOR_FLOWS = [method for method in SETTINGS if method.endswith(("esd", "uce", "robust"))]
 
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("pipelines")
-    for family in pipelines.FAMILIES:
+    for family in (*pipelines.FAMILIES, *pipelines.FLOWS):
         pipelines.untrained(family).save_pretrained(root / family)
     return root
 
@@ -29,6 +34,7 @@ def folders(tmp_path_factory):
 def erased(folder, method, progress=lambda *_: None, checkpoint=None, **changed):
     settings = {k: v for k, v in (QUICK | changed).items() if k in SETTINGS[method].model_fields}
     model, given = load_pipeline(folder), {"checkpoint": checkpoint, "progress": progress}
+    model.family.steps = 2
     record = erase_concept(
         model, TARGETS, retain=["Tovin Varnwick"], method=method, settings=settings, **given
     )
@@ -41,8 +47,10 @@ def prediction(model, prompt="Ilsa Varnwick"):
     return model.predict(latents, torch.tensor([800]), model.encode([prompt]))
 
 
-@pytest.mark.parametrize("family", pipelines.FAMILIES)
-@pytest.mark.parametrize("method", SETTINGS)
+@pytest.mark.parametrize(
+    ("family", "method"),
+    [*product(pipelines.FAMILIES, SETTINGS), *product(pipelines.FLOWS, FOR_FLOWS)],
+)
 @pytest.mark.slow
 def test_it_changes_the_part_that_it_names_and_the_file_holds_that(
     folders, tmp_path, family, method
@@ -54,10 +62,10 @@ def test_it_changes_the_part_that_it_names_and_the_file_holds_that(
     assert torch.allclose(prediction(after), prediction(model), atol=1e-5)
     assert not torch.allclose(prediction(after), prediction(before), atol=1e-5)
 
-    stock = DiffusionPipeline.from_pretrained(tmp_path / "out")
+    stock = pipelines.stock(tmp_path / "out")
     changed = {
         part
-        for part in ("unet", "vae", "text_encoder")
+        for part in (before.family.part, "vae", "text_encoder")
         if not all(
             map(torch.equal, *(getattr(p, part).parameters() for p in (stock, before.pipeline)))
         )
@@ -70,7 +78,7 @@ def test_it_changes_the_part_that_it_names_and_the_file_holds_that(
 
 
 @pytest.mark.parametrize(
-    "method", [m for m, kind in SETTINGS.items() if issubclass(kind, Trained) and "-" in m]
+    "method", [m for m, kind in SETTINGS.items() if issubclass(kind, Stepped) and "-" in m]
 )
 @pytest.mark.slow
 def test_a_run_that_is_cut_short_resumes_to_the_same_weights(folders, tmp_path, method):
@@ -86,6 +94,38 @@ def test_a_run_that_is_cut_short_resumes_to_the_same_weights(folders, tmp_path, 
     assert torch.equal(
         prediction(resumed), prediction(erased(folders / "noise", method, steps=12)[0])
     )
+
+
+@pytest.mark.parametrize("family", pipelines.FLOWS[::2])
+def test_the_other_methods_are_refused_by_name_on_a_transformer(folders, family):
+    model = load_pipeline(folders / family)
+    for method in SETTINGS.keys() - FOR_FLOWS:
+        with pytest.raises(InputError, match=f"{method} does not work on {model.family.name}"):
+            erase_concept(model, TARGETS, method=method)
+
+
+@pytest.mark.parametrize("family", pipelines.FLOWS)
+def test_uce_edits_both_ways_by_which_a_transformer_reads_the_prompt(folders, family):
+    before = load_pipeline(folders / family).denoiser.state_dict()
+    after = erased(folders / family, "diversified-uce")[0].denoiser.state_dict()
+    assert {name for name in after if not torch.equal(before[name], after[name])} == {
+        "context_embedder.weight",
+        "time_text_embed.text_embedder.linear_1.weight",
+    }
+
+
+@pytest.mark.parametrize("family", ["xl", "sd3", "flux dev"])
+def test_rivals_learn_and_start_afresh_when_their_life_is_over(folders, family):
+    model, contexts = load_pipeline(folders / family), [BARE, BARE]
+    settings = Robust(rivals=2, rival_life=40, rival_rate=0.02, offset_rate=0.02)
+    rivals, aim = Rivals(model, ["a person"], settings, 0), model.encode(["a kite"]).hidden
+    errors = []
+    for turn in range(21):
+        errors.append((rivals.encoded(contexts, turn).hidden - aim).square().mean(dim=(1, 2)))
+        rivals.learn(errors[-1].sum())
+    assert (errors[19] < errors[0]).all()
+    # The second began in the middle of its life.
+    assert (errors[20] > errors[19]).tolist() == [False, True]
 
 
 def test_the_closed_form_is_the_least_squares_solution():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,8 +13,9 @@ from peft import LoraConfig, get_peft_model_state_dict
 from safetensors.torch import save_file
 
 from tests import pipelines
-from unlearning.concept.contexts import LEVELS, Kind, Side, built_in
+from unlearning.concept.contexts import LEVELS, Context, Kind, Side, built_in
 from unlearning.concept.loading import load_pipeline, save_pipeline
+from unlearning.concept.model import ConceptModel
 from unlearning.concept.sampling import Sampler, draw
 from unlearning.concept.targets import read_prompts, target_for
 from unlearning.errors import InputError
@@ -44,6 +46,61 @@ def test_it_draws_what_stock_diffusers_draws(folder):
     model, theirs = load_pipeline(folder), stock(DiffusionPipeline.from_pretrained(folder))
     assert np.abs(ours(model) - theirs).max() <= 1
     assert np.abs(ours(model, "a tree") - theirs).max() > 1
+
+
+@pytest.mark.parametrize("family", pipelines.FLOWS)
+def test_a_transformer_draws_what_stock_diffusers_draws(tmp_path, family):
+    pipelines.untrained(family).save_pretrained(tmp_path)
+    model, served = load_pipeline(tmp_path), pipelines.stock(tmp_path)
+    sampler = replace(Sampler.usual(model), steps=4)
+    asked = {"num_inference_steps": 4, "output_type": "np", "height": 16, "width": 16}
+    if "without" not in family:
+        asked["max_sequence_length"] = model.readers[-1].length
+    (image,) = served(PROMPT, generator=torch.Generator().manual_seed(7), **asked).images
+    same, other = draw(model, [PROMPT, "a tree"], [7, 7], sampler) - (255 * image).round()
+    assert np.abs(same).max() <= 1 < np.abs(other).max()
+
+
+@pytest.mark.parametrize("family", [*pipelines.FAMILIES, *pipelines.FLOWS])
+def test_a_learned_word_that_is_a_real_one_reads_as_it(family):
+    model, context = ConceptModel(pipelines.untrained(family)), Context("a photo of {} waving")
+    words = ["Ilsa Varnwick", "somebody"]
+    learned = model.encode_learned([context] * 2, list(map(model.word, words)))
+    typed = model.encode(list(map(context.of, words)))
+    assert torch.allclose(learned.hidden, typed.hidden, atol=1e-5)
+    assert torch.allclose(learned.pooled, typed.pooled, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["noise", "v", "sd3", "flux dev"])
+def test_a_perfect_prediction_gives_back_the_picture_and_its_noise(family):
+    noising, (clean, noise) = (
+        ConceptModel(pipelines.untrained(family)).noising,
+        torch.randn(2, 3, 4, 8, 8),
+    )
+    times = noising.at(torch.tensor([0, 0.5, 1]))
+    latents, output = noising.noised(clean, noise, times)
+    found = noising.clean_and_noise(output, latents, times)
+    assert torch.allclose(torch.stack(found), torch.stack([clean, noise]), atol=1e-4)
+    assert (latents[0] - clean[0]).norm() < 0.1 * (latents[2] - clean[2]).norm()
+
+
+def test_a_transformer_takes_a_lora_and_keeps_the_vocabulary_of_t5(tmp_path):
+    (served := pipelines.untrained("flux dev")).save_pretrained(folder := tmp_path / "model")
+    (folder / "tokenizer_2/spiece.model").write_bytes(b"read by older servers")
+    served.transformer.add_adapter(
+        LoraConfig(r=2, lora_alpha=2, target_modules=["to_v"], init_lora_weights=False)
+    )
+    served.save_lora_weights(tmp_path, get_peft_model_state_dict(served.transformer))
+    lora = tmp_path / "pytorch_lora_weights.safetensors"
+    save_pipeline(load_pipeline(folder, loras={lora: 1}), out := tmp_path / "out")
+
+    merged = ours(load_pipeline(out))
+    assert np.abs(merged - ours(ConceptModel(served))).max() <= 1
+    assert np.abs(merged - ours(load_pipeline(folder))).max() > 1
+    for name in ("tokenizer_2/spiece.model", "text_encoder_2/model.safetensors"):
+        assert (out / name).read_bytes() == (folder / name).read_bytes()
+    with pytest.raises(InputError, match="Learned tokens can be merged into"):
+        load_pipeline(folder, tokens=[lora])
 
 
 def test_loras_and_learned_tokens_are_merged_in_and_written_out(folder, tmp_path):
@@ -100,7 +157,7 @@ def test_other_families_pickles_and_foreign_code_are_refused_by_name(tmp_path):
     save_file({"double_blocks.0.weight": torch.ones(1)}, tmp_path / "flux.safetensors")
     (tmp_path / "old.ckpt").write_bytes(b"pickle")
     for source, cause in {
-        changed("flux", _class_name="FluxPipeline"): "is a FluxPipeline",
+        changed("pixart", _class_name="PixArtSigmaPipeline"): "is a PixArtSigmaPipeline",
         changed("code", unet=["my_unet", "MyUNet"]): "unet needs code of its own",
         tmp_path / "pickled": "holds no safetensors",
         tmp_path / "cut": "cannot be opened",

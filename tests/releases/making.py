@@ -17,6 +17,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFilter
 
+from tests import pipelines
+from unlearning.concept.model import ConceptModel
 from unlearning.errors import InputError
 from unlearning.face.formats import read_model
 from unlearning.face.formats.state_file import new_file
@@ -61,20 +63,29 @@ def photos_for(model, person):
 
 
 def fill():
-    """A certificate with a model and one without, and an erasure that waits for its review."""
-    from tests.service import steps
+    """A certificate with a model and one without, and an erasure that waits for its review.
+
+    The model has a key, and a further request names a generator.
+    """
+    from tests.service import generator_steps, steps
     from vestige.accounts.models import STAFF
     from vestige.workflow.access.team import issue_credentials
     from vestige.workflow.casework import approval
+    from vestige.workflow.lineage import new_keys
+    from vestige.workflow.lineage.generators import register_generator
     from vestige.workflow.lineage.registration import register_model
 
     keys = {role: issue_credentials(username=role.value, role=role).api_key for role in STAFF}
     tensors = named_tensors(iresnet.build((1, 1, 1, 1), width=2, dimension=32))
     model = read_model(read_model(new_file(tensors)).untrained(0).content, Profile(threshold=0.99))
-    register_model(name="tiny", opened=model)
+    registered = register_model(name="tiny", opened=model).model
+    steps.keep_no_training_sets()
     photos = {f"drawn-{n}": photos_for(model, f"drawn-{n}") for n in range(1, 7)}
     for person, theirs in photos.items():
         steps.enrol(person, theirs, Use.ENROLLED if person == "drawn-2" else Use.TRAIN)
+    new_keys.request(actor=steps.user("engineer"), model=registered)
+    steps.work()
+    assert registered.versions.count() == 2, registered.jobs.last().error
     plan, cases = {"method": "disperse", "settings": {"steps": 2}}, {}
     for person in ("drawn-1", "drawn-2", "drawn-3"):
         cases[person] = case = steps.unlike_anybody(steps.filed(person))
@@ -83,7 +94,10 @@ def fill():
             steps.decide(case, "qualify", "The model is random, so nothing could be shown.")
             steps.work(case)
     assert [case.state for case in cases.values()] == ["certified", "certified", "in_review"]
+    register_generator(name="tiny studio", opened=ConceptModel(pipelines.untrained("noise")))
+    cases["drawn-4"] = generator_steps.named(steps.filed("drawn-4"), "Drawn Four")
     return cases["drawn-1"].certificate.read(), {
+        "briefs": {str(cases["drawn-4"].id): "Drawn Four"},
         "api_key": keys["dpo"],
         "requests": {person: [str(case.id), case.state] for person, case in cases.items()},
         "photos": {
@@ -96,6 +110,7 @@ def fill():
 def keep(folder):
     home = start()
     from django.db import connection
+    from django.test import Client
 
     from vestige.recovery import checkpoints
     from vestige.recovery.backups import back_up
@@ -108,6 +123,8 @@ def keep(folder):
     (folder / "ledger.jsonl").write_bytes(b"".join(checkpoints.export()))
     contents["ledger_key"] = checkpoints.public_key()
     (folder / "contents.json").write_text(json.dumps(contents, indent=2) + "\n")
+    document = Client(SERVER_NAME="localhost").get("/api/v1/openapi.json").json()
+    (folder.parent / f"openapi-{folder.name}.json").write_text(json.dumps(document) + "\n")
     connection.close()
     with zipfile.ZipFile(folder / "home.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for path in sorted(home.root.rglob("*")):

@@ -94,6 +94,10 @@ def test_its_second_certificate_is_for_the_generator(demo):
     )
     assert (checked.returncode, checked.stderr) == (0, "")
     assert re.search(r"Opinion: unqualified.*not_generated +Pass", checked.stdout, re.DOTALL)
+    with demo.active():
+        statement = Certificate.objects.latest("issued_at").content
+    assert statement.failed == []
+    assert re.search("not_recoverable +Pass", checked.stdout)
 
 
 def test_poppler_agrees_with_the_signature(demo):
@@ -156,8 +160,8 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
         stages = re.compile("Opening the vault|Learning surrogates|Erasing")
         visitor.page.locator("#stage", has_text=stages).wait_for()
         visitor.go("/requests/?show=closed")
-        # The generator's, from which a probe can get the person back.
-        expect(visitor.page.get_by_text("Erased, with exceptions")).to_have_count(1)
+        expect(visitor.page.get_by_role("row").filter(has_text="Erased")).to_have_count(2)
+        expect(visitor.page.get_by_text("Erased, with exceptions")).to_have_count(0)
 
 
 def test_a_second_run_enrols_nobody_again(demo, tmp_path):

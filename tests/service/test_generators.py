@@ -63,7 +63,7 @@ from vestige.workflow.casework import (
     timeline,
 )
 from vestige.workflow.lineage import deployments, versions
-from vestige.workflow.lineage.generators import register_generator
+from vestige.workflow.lineage.generators import register_generator, unpacked
 from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
@@ -95,7 +95,9 @@ def _drawn(tmp_path_factory, states):
         with installation.active(), pytest.MonkeyPatch.context() as patch:
             few_probes(patch)
             register()
-            case = named(unenrolled(name="I. V.", email="iv@example.org"), prompts=HER.descriptions)
+            case = unenrolled(name="I. V.", email="iv@example.org")
+            # The demo's test runs the default method, which takes twice as long.
+            named(case, prompts=HER.descriptions, method="diversified-esd")
             do(attachments.add_photos, case, photos=list(map(as_png, scenes.photos_of(HER, 6))))
             work(do(approval.approve, case))
         yield installation
@@ -387,7 +389,7 @@ def test_the_page_and_the_api_name_it_alike(gallery, client_of):
     model, dpo = register(), Api("dpo")
     by_page, by_api = unenrolled(name="A"), unenrolled(name="B")
     asked = {"generator": str(model.id), "concept": HER.name, "kind": "person"}
-    usual = {"policy": "concept", "method": "diversified-esd"}
+    usual = {"policy": "concept", "method": "diversified-robust"}
     address = f"{by_page.get_absolute_url()}generator/"
     page = send(client_of("dpo"), address, **asked, **usual, prompts=" one \r\n\r\ntwo\r\none")
     assert "Review the plan" in page.text
@@ -407,6 +409,18 @@ def test_the_page_and_the_api_name_it_alike(gallery, client_of):
         None
     ]
     assert client_of("engineer").get(f"{model.get_absolute_url()}admit/").status_code == 200
+
+
+def test_a_transformer_is_registered_and_offers_only_the_methods_that_work_on_it(gallery, tmp_path):
+    pipelines.untrained("flux dev").save_pretrained(tmp_path / "flux")
+    (tmp_path / "flux/tokenizer_2/spiece.model").write_bytes(b"read by older servers")
+    archives.pack(tmp_path / "flux", tmp_path / "flux.zip")
+    with unpacked(tmp_path / "flux.zip") as opened:
+        version = register_generator(name="Studio", opened=opened)
+    assert "tokenizer_2/spiece.model" in zipfile.ZipFile(version.path).namelist()
+    with pytest.raises(InputError, match="ace does not work on FLUX"):
+        named(case := unenrolled(name="A"), method="ace")
+    assert named(case).generator_ids == [str(version.model_id)]
 
 
 def two_styles():

@@ -1,4 +1,4 @@
-"""Whatever a program could send to release 0.1.0, or read from it, it still can."""
+"""Whatever a program could send to an earlier release, or read from it, it still can."""
 
 import json
 from collections import defaultdict
@@ -9,7 +9,8 @@ import pytest
 from vestige.api.operations import Resource
 from vestige.urls import OPERATIONS
 
-RELEASED = json.loads((Path(__file__).parents[1] / "releases" / "openapi-0.1.0.json").read_text())
+KEPT = sorted((Path(__file__).parents[1] / "releases").glob("openapi-*.json"))
+RELEASED = json.loads(KEPT[0].read_text())
 
 
 def facts(document):
@@ -69,10 +70,11 @@ def breaks(old, new):
     return sorted((offered - widened - still_offered) | newly_demanded, key=str)
 
 
-def test_no_route_field_or_value_has_gone(blank, client_of):
+@pytest.mark.parametrize("kept", KEPT, ids=lambda path: path.stem)
+def test_no_route_field_or_value_has_gone(blank, client_of, kept):
     document = client_of(None).get("/api/v1/openapi.json").json()
 
-    assert breaks(RELEASED, document) == []
+    assert breaks(json.loads(kept.read_text()), document) == []
 
 
 def test_no_two_shapes_share_a_name():

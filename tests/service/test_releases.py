@@ -4,6 +4,7 @@ import hashlib
 import json
 import zipfile
 from pathlib import Path
+from uuid import UUID
 
 import pytest
 from django.test import Client
@@ -12,6 +13,7 @@ from tests.service.calling import Api
 from tests.service.installations import SERVER, Installation
 from tests.service.steps import decide, rescanned, work
 from unlearning.progress import silent
+from vestige.cases.briefs import Brief
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case
 from vestige.certificates.doubts import doubts
@@ -20,12 +22,14 @@ from vestige.certificates.verifying import verify_certificate
 from vestige.gallery.vault import Vault
 from vestige.ledger.chain import check_export
 from vestige.recovery import checkpoints
+from vestige.registry.models import RegisteredModel
 from vestige.reviews.models import AuditReport
 from vestige.workflow.casework import tasks
 from vestige.workflow.casework.filing import find_person
+from vestige.workflow.lineage.generators import unpacked
 from vestige.workflow.restores import restore
 
-pytestmark = pytest.mark.parametrize("version", ["0.1.0"])
+pytestmark = pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
 
 
 @pytest.fixture
@@ -47,7 +51,7 @@ def test_its_certificate_and_exported_ledger_verify(kept, contents):
 
 
 @pytest.mark.parametrize("way", ["home", "backup"])
-def test_its_installation_opens_and_goes_on(kept, contents, way, tmp_path, client_of):
+def test_its_installation_opens_and_goes_on(version, kept, contents, way, tmp_path, client_of):
     with zipfile.ZipFile(kept / "home.zip") as archive:
         wanted = [name for name in archive.namelist() if way == "home" or name.startswith("keys/")]
         archive.extractall(tmp_path / "home", wanted)
@@ -65,21 +69,26 @@ def test_its_installation_opens_and_goes_on(kept, contents, way, tmp_path, clien
                 decide(waiting, "again")
                 assert work(waiting).reports.last().run == 2
             decide(waiting, "qualify")
-            # That release never asked about the training photos.
-            assert work(waiting).state == "pending"
-            task = waiting.tasks.get(system=tasks.TRAINING_PHOTOS)
-            Api("dpo").do(
-                f"tasks/{task.id}/confirm/",
-                outcome="erased",
-                identifiers=tasks.identifiers_of(waiting),
-            )
-            assert rescanned(waiting).state == "certified"
+            work(waiting)
+            if version == "0.1.0":
+                confirm_training_photos(waiting)
+            assert waiting.state == "certified"
             for certificate in Certificate.objects.all():
                 verified = verify_certificate(
                     certificate.read(), trust=(kept / "root.pem").read_bytes()
                 )
                 assert verified.statement == certificate.content
                 assert doubts(certificate) == []
+
+
+def confirm_training_photos(case):
+    """That release never asked about them."""
+    assert case.state == "pending"
+    task = case.tasks.get(system=tasks.TRAINING_PHOTOS)
+    Api("dpo").do(
+        f"tasks/{task.id}/confirm/", outcome="erased", identifiers=tasks.identifiers_of(case)
+    )
+    rescanned(case)
 
 
 def check_whole(contents, officer, reports):
@@ -90,6 +99,11 @@ def check_whole(contents, officer, reports):
         assert sorted(hashlib.sha256(photo).hexdigest() for photo in stored) == hashes
     for case in Case.objects.exclude(model=None).filter(state="in_review"):
         assert Holders(case).may_hold(case.model.live.sha256)
+    for case_id, concept in contents.get("briefs", {}).items():
+        generator = RegisteredModel.objects.generators().get()
+        assert Brief.read(UUID(case_id), generator.id).concept == concept
+        with unpacked(generator.live.path) as opened:
+            assert opened.family.name == generator.profile["family"]
     system = Client(
         SERVER_NAME="localhost", headers={"Authorization": f"Bearer {contents['api_key']}"}
     )

@@ -41,9 +41,10 @@ def erase_concept(
     method = method_name(method)
     if not targets:
         raise InputError("Name at least one concept.")
-    check_takes(model.family.part, model.family.name, method)
-    is_small = model.origin.is_small
-    parsed = parse_settings(method, settings or {}, is_small=is_small, concepts=len(targets))
+    check_takes(model.family.name, method)
+    parsed = parse_settings(
+        method, settings or {}, is_small=model.origin.is_small, concepts=len(targets)
+    )
     if {target.name.casefold() for target in targets} & {words.casefold() for words in retain}:
         raise InputError("A concept is both to be erased and to be retained.")
     if model.adapters:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from unlearning.concept.contexts import BARE, LEVELS, Context, Kind, Side, built_in, phrases
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.sampling import Sampler, draw
-from unlearning.concept.settings import Settings, Trained
+from unlearning.concept.settings import Settings, Stepped
 from unlearning.concept.targets import Target, neighbours_of
 from unlearning.face.arrays import Pixels
 
@@ -67,7 +67,7 @@ def plan_for(
         wordings = [target.name, *(target.descriptions if settings.descriptions else ())]
         wordings += _tokens_for(model, sees)
         pairs += [Pair(BARE, words, target) for words in wordings]
-        if is_diversified and isinstance(settings, Trained):
+        if is_diversified and isinstance(settings, Stepped):
             contexts = _producing(
                 model, target, _contexts(target, settings), settings.contexts, sees
             )
@@ -97,7 +97,7 @@ def plan_for(
     )
 
 
-def _contexts(target: Target, settings: Trained) -> list[Context]:
+def _contexts(target: Target, settings: Stepped) -> list[Context]:
     """Without a level, all are taken in turn."""
     levels = LEVELS if settings.level is None else [settings.level]
     each = [built_in(target.kind, n, Side.ERASURE, _SPARE * settings.contexts) for n in levels]

@@ -9,7 +9,8 @@ from unlearning.errors import InputError
 from unlearning.face.settings import parse_as
 
 DIVERSIFIED = "diversified-"
-DEFAULT_METHOD = "diversified-esd"
+# The library and the file commands keep the default that they were released with.
+DEFAULT_METHOD, METHOD_FOR_REQUESTS = "diversified-esd", "diversified-robust"
 Scope = Literal["cross-attention", "keys-and-values", "other", "everything"]
 
 
@@ -24,8 +25,9 @@ class Settings(BaseModel):
     retain_weight: float = Field(default=1, ge=0)
 
 
-class Trained(Settings):
-    SMALL = {"steps": 120, "learning_rate": 2e-3, "batch_size": 8, "sampling_steps": 6, "reuse": 3}
+class Stepped(Settings):
+    """Of every method that takes steps down a gradient."""
+
     # The usual steps are multiplied by the number of concepts, to this power.
     GROWTH: ClassVar[float] = 0.5
 
@@ -35,6 +37,13 @@ class Trained(Settings):
     contexts: int = Field(default=20, ge=1, le=1000)
     level: int | None = Field(default=None, ge=0, le=4)
     negative_guidance: float = Field(default=1, ge=0)
+
+
+class Trained(Stepped):
+    """Of those that sample new latents for every step."""
+
+    SMALL = {"steps": 120, "learning_rate": 2e-3, "batch_size": 8, "sampling_steps": 6, "reuse": 3}
+
     sampling_steps: int = Field(default=50, ge=2, le=1000)
     sampling_guidance: float = Field(default=3, ge=1)
     reuse: int = Field(default=5, ge=1)
@@ -44,7 +53,7 @@ class Esd(Trained):
     scope: Scope = "cross-attention"
 
 
-class Robust(Trained):
+class Robust(Stepped):
     SMALL = {
         "steps": 300,
         "learning_rate": 1e-3,
@@ -136,12 +145,12 @@ _BASES: Mapping[str, type[Settings]] = {
     "robust": Robust,
 }
 SETTINGS = {form + name: kind for name, kind in _BASES.items() for form in ("", DIVERSIFIED)}
-_FOR_TRANSFORMERS = ("esd", "uce", "robust")
+_TRANSFORMERS, _FOR_TRANSFORMERS = ("Stable Diffusion 3", "FLUX"), ("esd", "uce", "robust")
 
 
-def check_takes(denoiser: str, family: str, method: str) -> None:
-    """The other methods are defined by a UNet's cross-attention, its loss or its one encoder."""
-    if denoiser != "unet" and method.removeprefix(DIVERSIFIED) not in _FOR_TRANSFORMERS:
+def check_takes(family: str, method: str) -> None:
+    """The other methods are defined by a UNet's cross-attention, its loss or its encoders."""
+    if family in _TRANSFORMERS and method.removeprefix(DIVERSIFIED) not in _FOR_TRANSFORMERS:
         raise InputError(
             f"The method {method} does not work on {family}. Use {', '.join(_FOR_TRANSFORMERS)}, "
             f"alone or after {DIVERSIFIED!r}."
@@ -164,7 +173,7 @@ def parse_settings(
 ) -> Settings:
     kind = SETTINGS[method := method_name(method)]
     usual = {"descriptions": method.startswith(DIVERSIFIED), **(kind.SMALL if is_small else {})}
-    if issubclass(kind, Trained):
+    if issubclass(kind, Stepped):
         # Many concepts in the steps of one are erased too, but at a cost to the others.
         usual["steps"] = round(parse_as(kind, usual, method).steps * concepts**kind.GROWTH)
     return parse_as(kind, usual | dict(values), method)

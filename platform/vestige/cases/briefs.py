@@ -5,7 +5,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from unlearning.concept.contexts import Kind
-from unlearning.concept.settings import DEFAULT_METHOD, SETTINGS
+from unlearning.concept.settings import METHOD_FOR_REQUESTS, SETTINGS
 from vestige.core.errors import ConflictError
 from vestige.gallery.vault import Shelf, Vault
 
@@ -22,7 +22,7 @@ class Brief(BaseModel):
     prompts: list[str] = []
     similar: list[str] = []
     policy: str = "concept"
-    method: str = DEFAULT_METHOD
+    method: str = METHOD_FOR_REQUESTS
 
     @property
     def for_the_erasure(self) -> list[str]:

@@ -15,7 +15,8 @@ def erase_concept(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--method",
         default="diversified-esd",
-        help="esd, uce, ap, age, ace, rece, receler or advunlearn, or any after 'diversified-'",
+        help="robust, esd, uce, ap, age, ace, rece, receler or advunlearn, or any after "
+        "'diversified-'",
     )
     parser.add_argument("--llm", metavar="URL", help="an OpenAI-compatible address, for contexts")
     parser.add_argument("--llm-model", metavar="NAME")

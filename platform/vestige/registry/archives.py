@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from unlearning.concept.layout import INDEX, UNOPENED
-from unlearning.concept.testbed.shipped import MARK
+from unlearning.concept.layout import CONFIGURATION_ENDINGS, INDEX, UNOPENED
 from unlearning.files import MEGABYTE, writing
 from vestige.core.errors import InputError
 
 MAX_FILES, MAX_BYTES = 1000, 40_000 * MEGABYTE
-_NEEDED = (".json", ".txt", ".safetensors")
+_NEEDED = (*CONFIGURATION_ENDINGS, ".safetensors")
 # RuntimeError is for a password, and covers NotImplementedError, for an unknown compression.
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
@@ -44,7 +43,7 @@ def members(file: Path | IO[bytes]) -> Iterator[tuple[PurePosixPath, IO[bytes]]]
         named = {
             name: entry
             for name, entry in named.items()
-            if (name.suffix in _NEEDED or name.name == MARK or _is_passed_on(name))
+            if (name.name.endswith(_NEEDED) or _is_passed_on(name))
             and not any(part.startswith((".", "/")) for part in name.parts)
         }
         if len(roots := [name.parent for name in named if name.name == INDEX]) != 1:

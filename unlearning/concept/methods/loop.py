@@ -16,19 +16,20 @@ from torch import Tensor, nn
 
 from unlearning.concept.lessons import Lesson, Points, lessons
 from unlearning.concept.methods.base import Method
-from unlearning.concept.settings import Trained
+from unlearning.concept.settings import Stepped, Trained
 from unlearning.concept.text import Text
 from unlearning.concept.trainees import Trainee
 from unlearning.errors import DivergedError
 from unlearning.files import write_atomically
 from unlearning.progress import Progress
 
-_Settings = TypeVar("_Settings", bound=Trained)
+_Settings = TypeVar("_Settings", bound=Stepped)
+_Trained = TypeVar("_Trained", bound=Trained)
 # Latents are sampled, and a checkpoint is written, once in so many steps.
 _ROUND = 10
 
 
-class TrainedMethod(Method[_Settings]):
+class SteppedMethod(Method[_Settings]):
     # The steps over which the rate rises.
     warm_up: ClassVar[int] = 1
 
@@ -38,12 +39,12 @@ class TrainedMethod(Method[_Settings]):
     @abstractmethod
     def loss(self, lesson: Lesson) -> Tensor: ...
 
+    @abstractmethod
+    def lessons(self, steps: range, draw: random.Random) -> list[Lesson]: ...
+
     def opponents(self) -> list[torch.optim.Optimizer]:
         """Those that the loss steps itself, and that a checkpoint must hold."""
         return []
-
-    def lessons(self, steps: range, draw: random.Random) -> list[Lesson]:
-        return lessons(self.model, self.plan, self.settings, len(steps), draw)
 
     @cached_property
     def trainee(self) -> Trainee:
@@ -95,6 +96,13 @@ class TrainedMethod(Method[_Settings]):
     def _mark(self) -> str:
         run = type(self), self.model.origin.hashes, self.plan, self.settings, self.seed
         return hashlib.sha256(repr(run).encode()).hexdigest()
+
+
+class TrainedMethod(SteppedMethod[_Trained]):
+    """It learns at latents on the way of the model as it now is."""
+
+    def lessons(self, steps: range, draw: random.Random) -> list[Lesson]:
+        return lessons(self.model, self.plan, self.settings, len(steps), draw)
 
 
 def error(ours: Tensor, aim: Tensor) -> Tensor:

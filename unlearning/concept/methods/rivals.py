@@ -41,6 +41,7 @@ class Rivals:
         learned = [vectors for word in self._words for vectors in word]
         self._learned = [*learned, *self._offsets]
         self.optimisers: list[torch.optim.Optimizer] = [
+            # As a group, which may be empty.
             torch.optim.Adam([{"params": learned}], settings.rival_rate),
             torch.optim.Adam(self._offsets, settings.offset_rate),
         ]

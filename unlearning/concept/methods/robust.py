@@ -15,7 +15,7 @@ from torch import Tensor
 
 from unlearning.concept import settings
 from unlearning.concept.lessons import Lesson, Points
-from unlearning.concept.methods.loop import TrainedMethod, error
+from unlearning.concept.methods.loop import SteppedMethod, error
 from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.planning import Pair
 from unlearning.concept.sampling import Sampler, course
@@ -38,7 +38,7 @@ class Bout(Lesson):
     turn: int
 
 
-class Robust(TrainedMethod[settings.Robust]):
+class Robust(SteppedMethod[settings.Robust]):
     warm_up = 10
 
     def make_trainee(self) -> Trainee:

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 
 from unlearning.concept.contexts import SLOT, Kind
-from unlearning.concept.settings import DEFAULT_METHOD
+from unlearning.concept.settings import METHOD_FOR_REQUESTS, check_takes
 from vestige.accounts.models import User
 from vestige.cases.briefs import METHODS, Brief
 from vestige.cases.models import Case
@@ -61,7 +61,9 @@ class NamingForm(StepForm):
     anchor = Line(label="What to draw instead", help_text="Usually: a person.", required=False)
     policy = Choice(label="What the audit must show", choices=POLICY_WORDING, initial="concept")
     method = forms.ChoiceField(
-        label="Erasure method", choices={name: name for name in METHODS}, initial=DEFAULT_METHOD
+        label="Erasure method",
+        choices={name: name for name in METHODS},
+        initial=METHOD_FOR_REQUESTS,
     )
 
     def fit(self, case: Case) -> None:
@@ -103,6 +105,7 @@ def name(case: Case, actor: User, generator: RegisteredModel, **given: Any) -> N
     if generator not in nameable(case):
         raise ConflictError(_TOO_LATE)
     brief = Brief(**given)
+    check_takes(generator.profile.get("family", ""), brief.method)
     if case.state != State.RECEIVED and (earlier := Brief.find(case.id, generator.id)):
         _check_only_adds(brief, earlier)
     brief.keep(case.id, generator.id)

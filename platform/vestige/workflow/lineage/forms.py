@@ -158,7 +158,7 @@ class _NamedForm(UploadForm):
 class GeneratorForm(_NamedForm):
     file = UploadField(
         label="Its diffusers folder, as a ZIP",
-        help_text="Stable Diffusion 1.x, 2.x or XL, with safetensors weights.",
+        help_text="Stable Diffusion 1.x, 2.x, XL or 3, or FLUX.1, with safetensors weights.",
     )
 
 

@@ -50,6 +50,10 @@ def _packed(opened: ConceptModel, single_file: bool = False) -> Iterator[registr
         yield registry.Written.at(work / "model.zip")
 
 
+def _profile_of(opened: ConceptModel) -> dict[str, object]:
+    return {"made_from": opened.origin.hashes, "family": opened.family.name}
+
+
 def register_generator(
     *, name: str, opened: ConceptModel, single_file: bool = False
 ) -> ModelVersion:
@@ -58,7 +62,7 @@ def register_generator(
         # Under another name, weights from before an erasure would come back.
         if same := ModelVersion.objects.filter(sha256=packed.sha256).first():
             raise ConflictError(f"These weights are on record already, as {same}.")
-        profile = {"made_from": opened.origin.hashes}
+        profile = _profile_of(opened)
         fields = {
             "format": RegisteredModel.GENERATOR,
             "suffix": ".zip",
@@ -91,5 +95,5 @@ def admit_generator(
         cleared = {each: False for pseudonym in erased for each in record.identifiers(pseudonym)}
         provenance.add_list(entry, packed.sha256, cleared, source=handed.source)
         exclusions.check_holds_nobody_erased(packed.sha256, model, "What it was made from")
-        run_as = {"profile": {"made_from": opened.origin.hashes}}
+        run_as = {"profile": _profile_of(opened)}
         return admission.make_live(model, packed, handed, began_from, run_as)
