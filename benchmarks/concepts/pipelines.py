@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import torch
 from diffusers import FlowMatchEulerDiscreteScheduler, FluxPipeline, FluxTransformer2DModel
@@ -60,7 +61,12 @@ def t5(words: CLIPTokenizer, width: int) -> tuple[T5EncoderModel, T5Tokenizer]:
     tokenizer = T5Tokenizer(
         vocab=list(vocabulary.items()), extra_ids=0, model_max_length=words.model_max_length
     )
-    sizes = {"d_model": width, "d_kv": width // 4, "d_ff": 2 * width, "num_heads": 4}
+    sizes: dict[str, Any] = {
+        "d_model": width,
+        "d_kv": width // 4,
+        "d_ff": 2 * width,
+        "num_heads": 4,
+    }
     config = T5Config(vocab_size=len(tokenizer), num_layers=2, dropout_rate=0, **sizes)
     return T5EncoderModel(config), tokenizer
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from unlearning.concept.layout import DENOISERS, READERS
 from unlearning.concept.schedules import Diffusion, Flow, Noising
 from unlearning.concept.text import Reader, Text
 from unlearning.errors import InputError
@@ -15,8 +16,6 @@ from unlearning.errors import InputError
 
 class Family(ABC):
     name: ClassVar[str]
-    # The name of the denoiser's folder.
-    part: ClassVar[str]
     # What is in the names of the layers where the picture meets the prompt.
     attention: ClassVar[str]
     keys_and_values: ClassVar[tuple[str, ...]]
@@ -29,10 +28,11 @@ class Family(ABC):
     streams: Sequence[int] = (0,)
 
     def __init__(self, pipeline: Any) -> None:
-        self.pipeline, self.denoiser = pipeline, getattr(pipeline, self.part)
+        self.pipeline, self.part = pipeline, DENOISERS[type(pipeline).__name__]
+        self.denoiser = getattr(pipeline, self.part)
         self.readers = [
             Reader(pipeline, suffix, self.most_tokens)
-            for suffix in ("", "_2", "_3")
+            for suffix in READERS
             if getattr(pipeline, f"text_encoder{suffix}", None) is not None
         ]
 
@@ -61,7 +61,7 @@ class Family(ABC):
 
 
 class StableDiffusion(Family):
-    name, part = "Stable Diffusion", "unet"
+    name = "Stable Diffusion"
     attention, keys_and_values = "attn2.", ("attn2.to_k.", "attn2.to_v.")
 
     def noising(self) -> Noising:
@@ -106,7 +106,6 @@ class Xl(StableDiffusion):
 class Transformer(Family):
     """The prompt's tokens and the picture's patches attend to each other."""
 
-    part = "transformer"
     attention, keys_and_values = ".attn.", (".add_k_proj.", ".add_v_proj.")
 
     def token_matrices(self) -> list[Tensor]:

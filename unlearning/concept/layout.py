@@ -6,15 +6,20 @@ from pathlib import Path, PurePosixPath
 INDEX, ADAPTER_FILE = "model_index.json", "receler.safetensors"
 # A folder that has this holds its weights there, as a single file, beside its configuration.
 CHECKPOINT = "checkpoint.safetensors"
-_READERS = ("", "_2", "_3")
+# For each pipeline that Vestige takes, the folder of its denoiser.
+DENOISERS = {
+    **dict.fromkeys(("StableDiffusionPipeline", "StableDiffusionXLPipeline"), "unet"),
+    **dict.fromkeys(("StableDiffusion3Pipeline", "FluxPipeline"), "transformer"),
+}
+READERS = ("", "_2", "_3")
 # An erasure or a LoRA may change these.
-TRAINABLE = ("unet", "transformer", *(f"text_encoder{suffix}" for suffix in _READERS))
+TRAINABLE = ("unet", "transformer", *(f"text_encoder{suffix}" for suffix in READERS))
 WEIGHTED = (*TRAINABLE, "vae")
 # The last is the vocabulary of T5.
 CONFIGURATION_ENDINGS = (".json", ".txt", "spiece.model")
 # Vestige never opens these, so it makes no difference how their weights are stored.
 UNOPENED = ("safety_checker", "feature_extractor", "image_encoder")
-_PARTS = (*WEIGHTED, *UNOPENED, "scheduler", *(f"tokenizer{suffix}" for suffix in _READERS))
+_PARTS = (*WEIGHTED, *UNOPENED, "scheduler", *(f"tokenizer{suffix}" for suffix in READERS))
 _WEIGHTS = re.compile(
     r"(diffusion_pytorch_model|model)(\.fp16)?(-\d+-of-\d+)?(\.fp16)?"
     r"\.safetensors(\.index(\.fp16)?\.json)?"

@@ -128,7 +128,7 @@ class ConceptModel:
     @torch.no_grad()
     def latents(self, pictures: Sequence[Pixels] | Pixels) -> Tensor:
         """A picture of another shape gives its middle."""
-        fitted = np.stack([ImageOps.fit(Image.fromarray(p), (self.side,) * 2) for p in pictures])
+        fitted = np.array([ImageOps.fit(Image.fromarray(p), (self.side,) * 2) for p in pictures])
         images = torch.tensor(fitted, device=self.device.name).permute(0, 3, 1, 2) / 127.5 - 1
         means = [self.vae.encode(some).latent_dist.mean for some in images.split(self.batch_size)]
         config = self.vae.config

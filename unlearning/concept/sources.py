@@ -8,10 +8,10 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from unlearning.concept.families import FAMILIES
 from unlearning.concept.layout import (
     CHECKPOINT,
     CONFIGURATION_ENDINGS,
+    DENOISERS,
     INDEX,
     UNOPENED,
     WEIGHTED,
@@ -101,7 +101,7 @@ def class_of(path: Path) -> str:
     if file := single_file_of(path):
         return _class_of_file(file)
     name, layout = class_in(path / INDEX), Layout(path)
-    for part in (FAMILIES[name].part, "vae", "text_encoder"):
+    for part in (DENOISERS[name], "vae", "text_encoder"):
         if not layout.loaded(part):
             raise InputError(
                 f"{path / part} holds no safetensors file that diffusers reads. Other formats can "
@@ -145,7 +145,7 @@ def index_of(path: Path) -> dict[str, Any]:
 
 def class_in(index: Path) -> str:
     name = (entries := index_of(index))["_class_name"]
-    if name not in FAMILIES:
+    if name not in DENOISERS:
         raise InputError(f"{index.parent} is a {name}. {TAKEN}")
     for part, entry in entries.items():
         if isinstance(entry, list) and entry and entry[0] not in _LIBRARIES:

@@ -88,5 +88,5 @@ class Rivals:
 
 def _shifted(rows: Tensor, offsets: Tensor) -> Tensor:
     """Each row keeps its length, and an offset of 1 is as large as a usual entry."""
-    length = rows.norm(dim=-1, keepdim=True)
+    length: Tensor = rows.norm(dim=-1, keepdim=True)
     return length * functional.normalize(rows + offsets * length / rows.shape[-1] ** 0.5, dim=-1)
