@@ -162,7 +162,7 @@ def test_the_whole_audit_runs_on_a_transformer_and_passes_no_random_one(family):
         model, model, probes=True, budget=Budget(4, 1, 2, 3, 1, 0.03, 4), retain=["a kite"]
     )
     assert report.findings["not_recoverable"].figures["inversion"].sample == 24
-    assert report.result is Result.INCONCLUSIVE
+    assert Result.PASS not in {finding.result for finding in report.findings.values()}
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
