@@ -1,4 +1,4 @@
-"""Other designs for the robust method, on people who are kept for tuning."""
+"""Other designs for the robust method, on a person who is kept for tuning."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +26,8 @@ from unlearning.concept.testbed import cast, shipped
 from unlearning.concept.text import Text, Word
 from unlearning.progress import silent
 
-_PEOPLE = [member.name for member in cast.of_kind(Kind.PERSON)[19::4]]
+# In tuning, this one was the hardest to keep from coming back.
+_PERSON = cast.of_kind(Kind.PERSON)[19].name
 # As in a request, only a few are listed to be kept. The other 34 show what happens to the rest.
 _LISTED, _TURNS = 3, 2
 Design = Callable[[ConceptModel, Plan], None]
@@ -111,5 +112,5 @@ def _trial(design: Design, name: str) -> dict[str, float]:
 def designs(results: Results) -> None:
     print_row("design", *(columns := ("levels", "inversion", "look-alikes", "others", "seconds")))
     for label, design in _DESIGNS.items():
-        runs = [results.of(f"{label}/{name}", _trial, design, name) for name in _PEOPLE]
-        print_row(label, *(", ".join(f"{run[column]:.2f}" for run in runs) for column in columns))
+        run = results.of(f"{label}/{_PERSON}", _trial, design, _PERSON)
+        print_row(label, *(f"{run[column]:.2f}" for column in columns))

@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from tests import pipelines
-from unlearning.concept.contexts import BARE
+from unlearning.concept.contexts import BARE, Kind
 from unlearning.concept.erasure import erase_concept
 from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.methods import mixup
 from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.methods.uce import Edit
-from unlearning.concept.settings import SETTINGS, Robust, Stepped, Uce
+from unlearning.concept.settings import SETTINGS, Robust, Stepped, Uce, parse_settings
 from unlearning.concept.targets import Target
 from unlearning.errors import DivergedError, InputError
 
@@ -170,6 +170,15 @@ def test_the_mean_of_blends_that_all_but_coincide_gives_the_edit_that_they_do(mo
     thorough = edit()
     assert (quick - thorough).norm() < 1e-5 * thorough.norm()
     assert torch.equal(quick, thorough) == (alpha == 0.9)
+
+
+def test_objects_alone_get_a_gentler_push_and_more_concepts_get_more_steps():
+    one, objects, mixed = (
+        parse_settings("robust", {}, kinds=kinds)
+        for kinds in ([Kind.PERSON], [Kind.OBJECT] * 2, [Kind.OBJECT, Kind.PERSON])
+    )
+    assert objects.negative_guidance < mixed.negative_guidance == one.negative_guidance
+    assert one.steps < mixed.steps == objects.steps
 
 
 def test_bad_settings_and_divergence_are_named(folders):

@@ -43,7 +43,10 @@ def erase_concept(
         raise InputError("Name at least one concept.")
     check_takes(model.family.name, method)
     parsed = parse_settings(
-        method, settings or {}, is_small=model.origin.is_small, concepts=len(targets)
+        method,
+        settings or {},
+        is_small=model.origin.is_small,
+        kinds=[target.kind for target in targets],
     )
     if {target.name.casefold() for target in targets} & {words.casefold() for words in retain}:
         raise InputError("A concept is both to be erased and to be retained.")

@@ -1,10 +1,11 @@
 """Each method's typed settings, free of torch. docs/concept-erasure.md explains them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from unlearning.concept.contexts import Kind
 from unlearning.errors import InputError
 from unlearning.face.settings import parse_as
 
@@ -19,6 +20,8 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     SMALL: ClassVar[Mapping[str, object]] = {}
+    # These replace some when every concept is an object.
+    FOR_OBJECTS: ClassVar[Mapping[str, object]] = {}
 
     # Whether descriptions are erased beside the name. By default, in the diversified form alone.
     descriptions: bool | None = None
@@ -64,6 +67,8 @@ class Robust(Stepped):
         "offset_rate": 0.1,
         "rival_rate": 0.3,
     }
+    # Everyday things are objects too, and a hard push away from one carries them along.
+    FOR_OBJECTS = {"negative_guidance": 0.25, "retain_weight": 10}
     GROWTH = 0.75
 
     steps: int = Field(default=2000, ge=1)
@@ -169,11 +174,17 @@ def method_name(written: str) -> str:
 
 
 def parse_settings(
-    method: str, values: Mapping[str, object], *, is_small: bool = False, concepts: int = 1
+    method: str,
+    values: Mapping[str, object],
+    *,
+    is_small: bool = False,
+    kinds: Sequence[Kind] = (Kind.PERSON,),
 ) -> Settings:
     kind = SETTINGS[method := method_name(method)]
     usual = {"descriptions": method.startswith(DIVERSIFIED), **(kind.SMALL if is_small else {})}
+    if set(kinds) == {Kind.OBJECT}:
+        usual |= kind.FOR_OBJECTS
     if issubclass(kind, Stepped):
         # Many concepts in the steps of one are erased too, but at a cost to the others.
-        usual["steps"] = round(parse_as(kind, usual, method).steps * concepts**kind.GROWTH)
+        usual["steps"] = round(parse_as(kind, usual, method).steps * len(kinds) ** kind.GROWTH)
     return parse_as(kind, usual | dict(values), method)
