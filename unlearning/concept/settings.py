@@ -68,7 +68,13 @@ class Robust(Stepped):
         "rival_rate": 0.3,
     }
     # Everyday things are objects too, and a hard push away from one carries them along.
-    FOR_OBJECTS = {"negative_guidance": 0.25, "retain_weight": 10}
+    # And the anchor is so unlike any object that many others are nearer.
+    FOR_OBJECTS = {
+        "negative_guidance": 0.25,
+        "retain_weight": 10,
+        "nearness": 0.6,
+        "stray_weight": 0,
+    }
     GROWTH = 0.75
 
     steps: int = Field(default=2000, ge=1)
@@ -78,6 +84,8 @@ class Robust(Stepped):
     retain_batch_size: int = Field(default=4, ge=1, le=256)
     # Of each concept, drawn before the training. Up to eight times as many show what is kept.
     pictures: int = Field(default=64, ge=2, le=10_000)
+    # A rival draws the concept if its error is under this share of the anchor's.
+    nearness: float = Field(default=1, ge=0)
     # How much a rival counts while it does not draw the concept. More harms what is not retained.
     stray_weight: float = Field(default=0.15, ge=0, le=1)
     # The share of the retained prompts that are random words, for all that nobody listed.

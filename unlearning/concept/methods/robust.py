@@ -63,8 +63,9 @@ class Robust(SteppedMethod[settings.Robust]):
         if count:
             rivals.learn(error(output[:count], lesson.truth[:count]))
         anchor = self.original(points, lesson.anchors)
-        # A rival that is no nearer than the anchor may be drawing something else, which must stay.
-        is_near = _errors(output, lesson.truth) < _errors(anchor, lesson.truth)
+        # A rival that is far from the concept may be drawing something else, which must stay.
+        limit = self.settings.nearness * _errors(anchor, lesson.truth)
+        is_near = _errors(output, lesson.truth) < limit
         is_near[count:] = True
         # But latents that already show the concept can be led away whatever the word.
         shown = (self.model.noising.shares(points.times)[0].flatten() / _TELLING) ** 2
