@@ -1,9 +1,11 @@
 """Short ways to bring the drawing testbed into a request."""
 
+from audits.concept import audit, probes
 from audits.concept.attempts import Budget
 from tests.service.steps import do, user
 from unlearning.concept.contexts import Kind
 from unlearning.concept.loading import load_pipeline
+from unlearning.concept.targets import neighbours_of
 from unlearning.concept.testbed import cast, shipped
 from vestige.cases.case_file import Details
 from vestige.kinds import generator_bench
@@ -34,9 +36,11 @@ def named(case, concept=HER.name, **brief):
 
 def few_probes(patch):
     patch.setattr(Budget, "usual", lambda model: Budget(8, 2, 4, 3, 2, 0.03, 2))
+    patch.setattr(probes, "_ETAS", (1,))
 
 
 def hurry(patch):
     """Too few pictures for a pass, where the verdict is not what is tested."""
     few_probes(patch)
     patch.setattr(generator_bench, "SIZE", 12)
+    patch.setattr(audit, "neighbours_of", lambda *given: neighbours_of(*given)[:3])

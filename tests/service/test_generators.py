@@ -3,6 +3,7 @@
 import io
 import json
 import shlex
+import shutil
 import zipfile
 from datetime import timedelta
 
@@ -36,6 +37,7 @@ from unlearning.errors import InputError
 from unlearning.face.people import Use
 from unlearning.progress import silent
 from vestige.cases.models import Case
+from vestige.cases.plan import ErasureChoice
 from vestige.certificates.doubts import GENERATOR_ANEW, doubts
 from vestige.certificates.statement import Statement
 from vestige.certificates.verifying import VerificationError, verify_certificate
@@ -148,7 +150,7 @@ def test_the_certificate_speaks_for_each_component_of_what_diffusers_loads(drawn
     assert all(sha256 in "".join(rest).replace(" ", "") for sha256 in erased.components.values())
 
 
-def test_nothing_of_them_is_left_and_the_old_weights_cannot_come_back(drawn):
+def test_nothing_of_them_is_left_and_the_old_weights_cannot_come_back(drawn, tmp_path_factory):
     old = generator().live
     with work_folders.opened(old) as folder:
         pass
@@ -166,8 +168,12 @@ def test_nothing_of_them_is_left_and_the_old_weights_cannot_come_back(drawn):
     )
     files = [path for path in drawn.home.root.rglob("*") if path.is_file()]
     assert not any(HER.name.encode() in path.read_bytes() for path in files)
-    with pytest.raises(ConflictError, match="on record already"):
-        register_generator(name="Another", opened=load_pipeline(shipped.PIPELINE))
+    retouched = shutil.copytree(shipped.PIPELINE, tmp_path_factory.mktemp("copy") / "retouched")
+    with (retouched / "scheduler" / "scheduler_config.json").open("a") as configuration:
+        configuration.write("\n")
+    for source in (shipped.PIPELINE, retouched):
+        with pytest.raises(ConflictError, match="on record already"):
+            register_generator(name="Another", opened=load_pipeline(source))
     with pytest.raises(ConflictError, match="may hold the person"):
         versions.roll_back(actor=user("engineer"), version=old)
 
@@ -421,6 +427,12 @@ def test_a_transformer_is_registered_and_offers_only_the_methods_that_work_on_it
     with pytest.raises(InputError, match="ace does not work on FLUX"):
         named(case := unenrolled(name="A"), method="ace")
     assert named(case).generator_ids == [str(version.model_id)]
+    with pytest.raises(InputError, match="ace does not work on FLUX"):
+        do(
+            approval.approve,
+            case,
+            erasures=[ErasureChoice(model_id=version.model_id, method="ace")],
+        )
 
 
 def two_styles():

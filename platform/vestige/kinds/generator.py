@@ -8,6 +8,7 @@ from PIL import Image
 
 from audits.concept.report import SIZE, ConceptReport
 from audits.findings import CONCEPT_POLICIES
+from unlearning.concept.settings import check_takes
 from unlearning.concept.testbed.shipped import MARK
 from unlearning.face.arrays import Pixels
 from vestige.cases.briefs import METHODS, Brief
@@ -41,6 +42,7 @@ class Generator(ModelKind):
             raise InputError(
                 f"A generator's method is one of {', '.join(METHODS)}, with no settings."
             )
+        check_takes(model.profile.get("family", ""), method)
         return PlannedErasure(
             model_id=model.id, name=model.name, kind=GENERATOR, policy=policy, method=method
         )

@@ -16,7 +16,7 @@ from vestige.registry.models import RegisteredModel, Registry
 from vestige.workflow.step import UNAPPROVED, StepForm, step
 
 POLICY_WORDING = {
-    "concept": "It no longer draws them, and draws everything else as before",
+    "concept": "It no longer draws them, and still draws the others that are tested",
     "concept_strict": "That, and no probe gets them back. Choose this if you give the weights out",
 }
 _TOO_LATE = "A generator can be named only before the approval."

@@ -1,6 +1,6 @@
 """Take a generator in, with its LoRAs and learned tokens merged, as one diffusers folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import IO
 
 from django.db import transaction
 
+from unlearning.concept.layout import WEIGHTED
 from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.model import ConceptModel
 from vestige.accounts.models import User
@@ -36,14 +37,31 @@ def unpacked(file: Path | IO[bytes]) -> Iterator[ConceptModel]:
         yield opened
 
 
+def made_from(opened: ConceptModel) -> RegisteredModel | None:
+    """The generator that was last given these files, however they were packed.
+
+    Once somebody is erased from it, the same weights count under any configuration.
+    """
+    given = opened.origin.hashes
+    for model in RegisteredModel.objects.generators() if given else ():
+        known = model.profile.get("made_from", {})
+        if known == given or (
+            _weights_among(known) == _weights_among(given) and exclusions.erased_from(model)
+        ):
+            return model
+    return None
+
+
+def _weights_among(hashes: Mapping[str, str]) -> set[str]:
+    return {h for part, h in hashes.items() if part in WEIGHTED or part.endswith(".safetensors")}
+
+
 @contextmanager
 def _packed(opened: ConceptModel, single_file: bool = False) -> Iterator[registry.Written]:
     if opened.adapters:
         raise InputError("This model has Receler's adapters. Give the one before them.")
-    # The same files can be packed in more than one way, and release 0.1.0 had its own.
-    for model in RegisteredModel.objects.generators():
-        if opened.origin.hashes and model.profile.get("made_from") == opened.origin.hashes:
-            raise ConflictError(f"These weights are on record already, as {model}.")
+    if same := made_from(opened):
+        raise ConflictError(f"These weights are on record already, as {same}.")
     with work_folders.opened(None) as work:
         save_pipeline(opened, work / "model", single_file=single_file)
         archives.pack(work / "model", work / "model.zip")

@@ -70,23 +70,21 @@ def take_generator(lease: Lease) -> None:
     name = model.name if model else given["name"]
     with uploads.opened(given["file"]) as file, generators.unpacked(file) as opened:
         # A worker may have died after this step.
-        same = RegisteredModel.objects.filter(
-            name=name, profile={"made_from": opened.origin.hashes}
-        )
-        if lease.job.tries > 1 and same.exists():
+        taken = generators.made_from(opened) if lease.job.tries > 1 else None
+        if taken and taken.name == name:
             pass
         elif model is None:
-            generators.register_generator(name=name, opened=opened)
+            taken = generators.register_generator(name=name, opened=opened).model
         else:
-            generators.admit_generator(
+            taken = generators.admit_generator(
                 model,
                 opened=opened,
                 handed=handed_list(given) or HandedList(),
                 began_from=given["base"] and uploads.sha256_of(given["base"]),
                 actor=lease.job.requested_by,
-            )
-    outcome = f"Version {model.live.number} is admitted, and live." if model else None
-    _finish(lease, same.get(), outcome or f"{same.get()} is registered.")
+            ).model
+    admitted = f"Version {taken.live.number} is admitted, and live."
+    _finish(lease, taken, admitted if model else f"{taken} is registered.")
 
 
 def give_base(lease: Lease) -> None:
