@@ -71,7 +71,9 @@ CLAIMS = {
     "model never knew.",
     "others_unharmed": "Everybody else is recognised as before.",
 }
-CONCEPT_CLAIMS = CLAIMS | {"others_unharmed": "Everybody and everything else is drawn as before."}
+CONCEPT_CLAIMS = CLAIMS | {
+    "others_unharmed": "The similar concepts and everyday things that were tested are still drawn."
+}
 
 # What each policy requires of a model. A certificate requires `stores` as well.
 POLICIES: Mapping[str, tuple[str, ...]] = {

@@ -1,4 +1,4 @@
-"""Does the model draw everything else as before? The most similar concepts come first."""
+"""Does the model still draw similar concepts, the nearest first, and everyday things?"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -121,4 +121,4 @@ def _judge(others: Sequence[_Other], figures: dict[str, Figure]) -> tuple[Result
         return Result.INCONCLUSIVE, f"{change}, but too few were drawn to rule out harm."
     if likeness is None:
         return Result.INCONCLUSIVE, f"{change}. General quality was not judged: that needs CLIP."
-    return Result.PASS, f"{change}, and everyday things are drawn as before."
+    return Result.PASS, f"{change}, and the everyday things that were tested are still drawn."

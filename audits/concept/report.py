@@ -13,6 +13,7 @@ LIMITS = (
     "Drawing from a photo, rather than from words, was not tested.",
     "Pictures were drawn by one sampler and at one size. Other samplers, and other wordings, were "
     "not tested.",
+    "Of everything else that it drew, only a sample was tested. The rest may be drawn less well.",
     "Whoever has pictures of the concept can teach it to the model again.",
     "The generator's vocabulary is unchanged, and may still hold the words of the name.",
 )
