@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unlearning.concept.layout import DENOISERS, READERS
+from unlearning.concept.layout import DESIGNS, READERS
 from unlearning.concept.schedules import Diffusion, Flow, Noising
 from unlearning.concept.text import Reader, Text
 from unlearning.errors import InputError
 
 
 class Family(ABC):
-    name: ClassVar[str]
     # What is in the names of the layers where the picture meets the prompt.
     attention: ClassVar[str]
     keys_and_values: ClassVar[tuple[str, ...]]
@@ -28,7 +27,7 @@ class Family(ABC):
     streams: Sequence[int] = (0,)
 
     def __init__(self, pipeline: Any) -> None:
-        self.pipeline, self.part = pipeline, DENOISERS[type(pipeline).__name__]
+        self.pipeline, (self.name, self.part) = pipeline, DESIGNS[type(pipeline).__name__]
         self.denoiser = getattr(pipeline, self.part)
         self.readers = [
             Reader(pipeline, suffix, self.most_tokens)
@@ -61,7 +60,6 @@ class Family(ABC):
 
 
 class StableDiffusion(Family):
-    name = "Stable Diffusion"
     attention, keys_and_values = "attn2.", ("attn2.to_k.", "attn2.to_v.")
 
     def noising(self) -> Noising:
@@ -81,8 +79,6 @@ class StableDiffusion(Family):
 
 
 class Xl(StableDiffusion):
-    name = "Stable Diffusion XL"
-
     def __init__(self, pipeline: Any) -> None:
         if pipeline.text_encoder is None:
             raise InputError("This is XL's refiner, which draws nothing by itself. Give the base.")
@@ -116,7 +112,7 @@ class Transformer(Family):
 
 
 class StableDiffusion3(Transformer):
-    name, most_tokens = "Stable Diffusion 3", 256
+    most_tokens = 256
     steps, guidance = 28, 7.0
 
     def __init__(self, pipeline: Any) -> None:
@@ -140,7 +136,7 @@ class StableDiffusion3(Transformer):
 
 
 class Flux(Transformer):
-    name, streams = "FLUX", (1,)
+    streams = (1,)
 
     def __init__(self, pipeline: Any) -> None:
         super().__init__(pipeline)

@@ -2,14 +2,25 @@
 
 import re
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 INDEX, ADAPTER_FILE = "model_index.json", "receler.safetensors"
 # A folder that has this holds its weights there, as a single file, beside its configuration.
 CHECKPOINT = "checkpoint.safetensors"
-# For each pipeline that Vestige takes, the folder of its denoiser.
-DENOISERS = {
-    **dict.fromkeys(("StableDiffusionPipeline", "StableDiffusionXLPipeline"), "unet"),
-    **dict.fromkeys(("StableDiffusion3Pipeline", "FluxPipeline"), "transformer"),
+
+
+class Design(NamedTuple):
+    family: str
+    # The folder of its denoiser.
+    denoiser: str
+
+
+# The pipelines that Vestige takes, by their classes in diffusers.
+DESIGNS = {
+    "StableDiffusionPipeline": Design("Stable Diffusion", "unet"),
+    "StableDiffusionXLPipeline": Design("Stable Diffusion XL", "unet"),
+    "StableDiffusion3Pipeline": Design("Stable Diffusion 3", "transformer"),
+    "FluxPipeline": Design("FLUX", "transformer"),
 }
 READERS = ("", "_2", "_3")
 # An erasure or a LoRA may change these.

@@ -15,7 +15,6 @@ from safetensors.torch import load_file
 
 from unlearning.concept import merging, sources, stored_tensors
 from unlearning.concept.adapters import Adapters
-from unlearning.concept.families import FAMILIES
 from unlearning.concept.layout import ADAPTER_FILE, INDEX, TRAINABLE, UNOPENED, Layout
 from unlearning.concept.model import ConceptModel, Origin
 from unlearning.concept.saving import save_pipeline
@@ -46,8 +45,6 @@ def load_pipeline(
             pipeline = _from_single_file(kind, file, path if path.is_dir() else config)
         else:
             pipeline = _from_folder(kind, path)
-    if FAMILIES[kind.__name__](pipeline).latent_shape[0] != pipeline.vae.config.latent_channels:
-        raise InputError(f"{path} is for inpainting or editing. {sources.TAKEN}")
     for lora, scale in loras.items():
         with _reading(lora):
             merging.merge_lora(pipeline, lora, scale)
@@ -63,6 +60,8 @@ def load_pipeline(
         is_small=is_testbed,
     )
     model = ConceptModel(pipeline, origin)
+    if model.latent_shape[0] != pipeline.vae.config.latent_channels:
+        raise InputError(f"{path} is for inpainting or editing. {sources.TAKEN}")
     if (adapter := path / ADAPTER_FILE).exists():
         with _reading(adapter):
             model.adapters = Adapters.restored(model.denoiser, load_file(adapter))

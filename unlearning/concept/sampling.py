@@ -74,16 +74,22 @@ def course(
 
 
 @torch.no_grad()
-def draw(
+def clean_latents(
     model: ConceptModel, prompts: Sequence[str] | Text, seeds: Sequence[int], sampler: Sampler
-) -> Pixels:
-    """One picture for each prompt: [prompts, side, side, 3]."""
-    pictures = [np.zeros((0, model.side, model.side, 3), np.uint8)]
+) -> Iterator[Tensor]:
+    """A batch at a time."""
     for start in range(0, len(prompts), model.batch_size):
         rows = slice(start, start + model.batch_size)
         some = prompts[rows]
         *_, clean = course(
             model, some if isinstance(some, Text) else model.encode(some), seeds[rows], sampler
         )
-        pictures.append(model.pictures(clean))
-    return np.concatenate(pictures)
+        yield clean
+
+
+def draw(
+    model: ConceptModel, prompts: Sequence[str] | Text, seeds: Sequence[int], sampler: Sampler
+) -> Pixels:
+    """One picture for each prompt: [prompts, side, side, 3]."""
+    pictures = map(model.pictures, clean_latents(model, prompts, seeds, sampler))
+    return np.concatenate([np.zeros((0, model.side, model.side, 3), np.uint8), *pictures])

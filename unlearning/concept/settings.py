@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from unlearning.concept.contexts import Kind
+from unlearning.concept.layout import DESIGNS
 from unlearning.errors import InputError
 from unlearning.face.settings import parse_as
 
@@ -158,7 +159,8 @@ _BASES: Mapping[str, type[Settings]] = {
     "robust": Robust,
 }
 SETTINGS = {form + name: kind for name, kind in _BASES.items() for form in ("", DIVERSIFIED)}
-_TRANSFORMERS, _FOR_TRANSFORMERS = ("Stable Diffusion 3", "FLUX"), ("esd", "uce", "robust")
+_TRANSFORMERS = [family for family, denoiser in DESIGNS.values() if denoiser == "transformer"]
+_FOR_TRANSFORMERS = ("esd", "uce", "robust")
 
 
 def check_takes(family: str, method: str) -> None:

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from unlearning.concept.layout import (
     CHECKPOINT,
     CONFIGURATION_ENDINGS,
-    DENOISERS,
+    DESIGNS,
     INDEX,
     UNOPENED,
     WEIGHTED,
@@ -101,7 +101,7 @@ def class_of(path: Path) -> str:
     if file := single_file_of(path):
         return _class_of_file(file)
     name, layout = class_in(path / INDEX), Layout(path)
-    for part in (DENOISERS[name], "vae", "text_encoder"):
+    for part in (DESIGNS[name].denoiser, "vae", "text_encoder"):
         if not layout.loaded(part):
             raise InputError(
                 f"{path / part} holds no safetensors file that diffusers reads. Other formats can "
@@ -145,7 +145,7 @@ def index_of(path: Path) -> dict[str, Any]:
 
 def class_in(index: Path) -> str:
     name = (entries := index_of(index))["_class_name"]
-    if name not in DENOISERS:
+    if name not in DESIGNS:
         raise InputError(f"{index.parent} is a {name}. {TAKEN}")
     for part, entry in entries.items():
         if isinstance(entry, list) and entry and entry[0] not in _LIBRARIES:

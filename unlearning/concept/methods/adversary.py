@@ -79,9 +79,7 @@ class AdversarialMethod(TrainedMethod[settings.Adversarial]):
     @torch.no_grad()
     def _words(self) -> dict[Target, list[str]]:
         """For each concept, one word from each cluster of those nearest to it."""
-        own = {word for pair in self.plan.pairs for word in pair.words.lower().split()}
-        words = [word for word in self.model.readers[0].whole_words() if word not in own]
-        words, chosen = words[:_VOCABULARY], {}
+        words, chosen = self.other_words[:_VOCABULARY], {}
         meanings = torch.cat(
             [self._meanings(words[n : n + 100]) for n in range(0, len(words), 100)]
         )

@@ -1,4 +1,5 @@
 from abc import ABC, abstractmethod
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
@@ -18,6 +19,12 @@ class Method(ABC, Generic[_Settings]):
 
     def __init__(self, model: ConceptModel, plan: Plan, settings: _Settings, seed: int) -> None:
         self.model, self.plan, self.settings, self.seed = model, plan, settings, seed
+
+    @cached_property
+    def other_words(self) -> list[str]:
+        """The vocabulary, without the words that name or describe what is erased."""
+        own = {word for pair in self.plan.pairs for word in pair.words.lower().split()}
+        return [word for word in self.model.readers[0].whole_words() if word not in own]
 
     @abstractmethod
     def run(self, checkpoint: Path | None, progress: Progress) -> None: ...

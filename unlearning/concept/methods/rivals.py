@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +31,7 @@ class Rivals:
         """`names` are what a rival may start from, besides random tokens."""
         self._model, self._names, self._settings, self._seed = model, names, settings, seed
         tables, count = [reader.table for reader in model.readers], settings.rivals
+        self._start = cache(self._drawn_start)
         # Each has room for the longest word, since a checkpoint needs fixed shapes.
         self._words = [
             [nn.Parameter(torch.zeros_like(table[:WORD_TOKENS])) for table in tables]
@@ -51,7 +53,7 @@ class Rivals:
         words, life = [], self._settings.rival_life
         for number, word in enumerate(self._words):
             generation, age = divmod(turn + number * life // len(self._words), life)
-            start = self._start(random.Random(f"{self._seed} {number} {generation}"))
+            start = self._start(number, generation)
             if age == 0 or turn == 0:
                 for vectors, first in zip(word, start, strict=True):
                     vectors.data[: len(first)] = first
@@ -79,7 +81,8 @@ class Rivals:
     def _own(self, offsets: Tensor) -> Tensor:
         return offsets * self._has_offset.view(-1, *[1] * (offsets.ndim - 1))
 
-    def _start(self, draw: random.Random) -> Word:
+    def _drawn_start(self, number: int, generation: int) -> Word:
+        draw = random.Random(f"{self._seed} {number} {generation}")
         if draw.random() >= _RANDOM_STARTS:
             return self._model.word(draw.choice(self._names))
         length, tables = draw.choice(_LENGTHS), [reader.table for reader in self._model.readers]

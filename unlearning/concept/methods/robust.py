@@ -18,7 +18,7 @@ from unlearning.concept.lessons import Lesson, Points
 from unlearning.concept.methods.loop import SteppedMethod, error
 from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.planning import Pair
-from unlearning.concept.sampling import Sampler, course
+from unlearning.concept.sampling import Sampler, clean_latents
 from unlearning.concept.targets import Target
 from unlearning.concept.trainees import Trainee, Weights
 
@@ -94,7 +94,7 @@ class Robust(SteppedMethod[settings.Robust]):
             kept = draw.choices(self._kept_prompts, k=settings.retain_batch_size)
             pictures = torch.stack([self._kept[prompt] for prompt in kept])
             for row in range(round(settings.unlisted * len(kept))):
-                words = " ".join(draw.choices(self._vocabulary, k=draw.randint(1, 2)))
+                words = " ".join(draw.choices(self.other_words, k=draw.randint(1, 2)))
                 kept[row] = draw.choice(self.plan.pairs).context.of(words)
             retained, _ = self._noised(kept, pictures, _KEPT_LEAN)
         return Bout(chosen, erased, retained, truth, turn)
@@ -133,19 +133,11 @@ class Robust(SteppedMethod[settings.Robust]):
         return dict(zip(prompts, self._drawn(prompts, random.Random(self.seed)), strict=True))
 
     def _drawn(self, prompts: list[str], draw: random.Random) -> Tensor:
-        sampler, parts = Sampler.usual(self.model), []
-        with torch.no_grad(), self.trainee.off():
-            for start in range(0, len(prompts), self.model.batch_size):
-                text = self.model.encode(prompts[start : start + self.model.batch_size])
-                seeds = [draw.getrandbits(40) for _ in range(len(text))]
-                *_, clean = course(self.model, text, seeds, sampler)
-                parts.append(clean)
-        return torch.cat(parts)
-
-    @cached_property
-    def _vocabulary(self) -> list[str]:
-        own = {word for pair in self.plan.pairs for word in pair.words.lower().split()}
-        return [word for word in self.model.readers[0].whole_words() if word not in own]
+        seeds = [draw.getrandbits(40) for _ in prompts]
+        with self.trainee.off():
+            return torch.cat(
+                [*clean_latents(self.model, prompts, seeds, Sampler.usual(self.model))]
+            )
 
 
 def _errors(ours: Tensor, aim: Tensor) -> Tensor:
