@@ -181,6 +181,12 @@ def test_objects_alone_get_a_gentler_push_and_more_concepts_get_more_steps():
     assert one.steps < mixed.steps == objects.steps
 
 
+def test_uce_erases_harder_from_a_transformer_unless_it_is_told_how_hard():
+    usual, flux = (parse_settings("uce", {}, family=name) for name in ("Stable Diffusion", "FLUX"))
+    assert usual.erase_weight < flux.erase_weight
+    assert parse_settings("uce", {"erase_weight": 1}, family="FLUX") == usual
+
+
 def test_bad_settings_and_divergence_are_named(folders):
     model = load_pipeline(folders / "noise")
     with pytest.raises(InputError, match="It takes"):

@@ -371,10 +371,12 @@ def test_a_checkpoint_can_stay_a_single_file_through_its_versions(blank, tmp_pat
     save_pipeline(load_pipeline(tmp_path / "first"), tmp_path / "next")
     (weights,) = (tmp_path / "next").rglob("*.safetensors")
     assert load_file(weights).keys() == tensors.keys()
+    again = load_pipeline(file, config=tmp_path / "config")
     with pytest.raises(ConflictError, match="on record already"):
-        register_generator(
-            name="As a folder", opened=load_pipeline(file, config=tmp_path / "config")
-        )
+        register_generator(name="As a folder", opened=again)
+    # As release 0.1.0 recorded it, whose upgrade steps ask for just this.
+    RegisteredModel.objects.update(profile={"made_from": again.origin.hashes})
+    assert register_generator(name="As a folder", opened=again).model.name == "As a folder"
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ def erase_concept(
         method,
         settings or {},
         is_small=model.origin.is_small,
+        family=model.family.name,
         kinds=[target.kind for target in targets],
     )
     if {target.name.casefold() for target in targets} & {words.casefold() for words in retain}:

@@ -23,6 +23,7 @@ class Settings(BaseModel):
     SMALL: ClassVar[Mapping[str, object]] = {}
     # These replace some when every concept is an object.
     FOR_OBJECTS: ClassVar[Mapping[str, object]] = {}
+    FOR_TRANSFORMERS: ClassVar[Mapping[str, object]] = {}
 
     # Whether descriptions are erased beside the name. By default, in the diversified form alone.
     descriptions: bool | None = None
@@ -131,6 +132,9 @@ class AdvUnlearn(Trained):
 
 
 class Uce(Settings):
+    # At the usual weight, a few of a small FLUX's pictures still show the concept.
+    FOR_TRANSFORMERS = {"erase_weight": 4}
+
     contexts: int = Field(default=5, ge=1, le=1000)
     alpha: float = Field(default=0.999, ge=0, le=1)
     mixup: Literal["token", "prompt", "noise"] = "token"
@@ -160,15 +164,15 @@ _BASES: Mapping[str, type[Settings]] = {
 }
 SETTINGS = {form + name: kind for name, kind in _BASES.items() for form in ("", DIVERSIFIED)}
 _TRANSFORMERS = [family for family, denoiser in DESIGNS.values() if denoiser == "transformer"]
-_FOR_TRANSFORMERS = ("esd", "uce", "robust")
+_TRANSFORMER_METHODS = ("esd", "uce", "robust")
 
 
 def check_takes(family: str, method: str) -> None:
     """The other methods are defined by a UNet's cross-attention, its loss or its encoders."""
-    if family in _TRANSFORMERS and method.removeprefix(DIVERSIFIED) not in _FOR_TRANSFORMERS:
+    if family in _TRANSFORMERS and method.removeprefix(DIVERSIFIED) not in _TRANSFORMER_METHODS:
         raise InputError(
-            f"The method {method} does not work on {family}. Use {', '.join(_FOR_TRANSFORMERS)}, "
-            f"alone or after {DIVERSIFIED!r}."
+            f"The method {method} does not work on {family}. "
+            f"Use {', '.join(_TRANSFORMER_METHODS)}, alone or after {DIVERSIFIED!r}."
         )
 
 
@@ -188,12 +192,15 @@ def parse_settings(
     values: Mapping[str, object],
     *,
     is_small: bool = False,
+    family: str = "",
     kinds: Sequence[Kind] = (Kind.PERSON,),
 ) -> Settings:
     kind = SETTINGS[method := method_name(method)]
     usual = {"descriptions": method.startswith(DIVERSIFIED), **(kind.SMALL if is_small else {})}
     if set(kinds) == {Kind.OBJECT}:
         usual |= kind.FOR_OBJECTS
+    if family in _TRANSFORMERS:
+        usual |= kind.FOR_TRANSFORMERS
     if issubclass(kind, Stepped):
         # Many concepts in the steps of one are erased too, but at a cost to the others.
         usual["steps"] = round(parse_as(kind, usual, method).steps * len(kinds) ** kind.GROWTH)

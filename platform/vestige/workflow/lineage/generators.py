@@ -45,11 +45,22 @@ def made_from(opened: ConceptModel) -> RegisteredModel | None:
     given = opened.origin.hashes
     for model in RegisteredModel.objects.generators() if given else ():
         known = model.profile.get("made_from", {})
+        if _may_be_misread(model):
+            continue
         if known == given or (
             _weights_among(known) == _weights_among(given) and exclusions.erased_from(model)
         ):
             return model
     return None
+
+
+def _may_be_misread(model: RegisteredModel) -> bool:
+    """Release 0.1.0, which kept no family, misread some LoRAs and single files.
+
+    Those must be registered again.
+    """
+    parts = model.profile.get("made_from", ())
+    return "family" not in model.profile and any(part.endswith(".safetensors") for part in parts)
 
 
 def _weights_among(hashes: Mapping[str, str]) -> set[str]:
