@@ -41,6 +41,8 @@ NAMED = cast.of_kind(Kind.PERSON, known=None)
 _SIDE, _EXAMPLES, _AUTOENCODER_STEPS = 64, 12_000, 2000
 _UNNAMED, _DESCRIBED = 0.25, 0.4
 _AUDITED_OTHERS = 6
+# Each method erases so many of the first people, one at a time.
+_ERASED = {"diversified-esd": 1, "diversified-robust": 5}
 
 
 @cache
@@ -65,8 +67,10 @@ def opened(work: Path) -> ConceptModel:
 
 def measure(results: Results, work: Path) -> None:
     print("Recognised:", results.of("knowledge", _knowledge, work))
-    for method in ("diversified-esd", "diversified-robust"):
-        trials.print_audit(method, results.of(method, _audited, work, 0, method))
+    for method, count in _ERASED.items():
+        for person in range(count):
+            label = f"{method}, person {person + 1}"
+            trials.print_audit(label, results.of(label, _audited, work, person, method))
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,11 @@ def yardstick(results: Results, work: Path) -> None:
 def several(results: Results) -> None:
     """One of each pair, so that every look-alike must stay."""
     names = [member.name for member in cast.of_kind(Kind.PERSON)[::2]]
-    for label, trial, count in (("at once", trials.at_once, 10), ("in a row", trials.in_a_row, 5)):
+    for label, trial, count in (
+        ("at once", trials.at_once, 10),
+        ("in a row", trials.in_a_row, 5),
+        ("in a row, retaining people only", partial(trials.in_a_row, people_only=True), 5),
+    ):
         found = results.of(label, trial, names[:count], METHOD)
         print(f"{count} {label}: {found['seconds']:.0f} s", found["rates"])
         _print_tries(label, found["tries"])

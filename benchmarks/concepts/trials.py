@@ -123,11 +123,12 @@ def at_once(names: Sequence[str], method: str) -> dict[str, Any]:
     return _of_several(model, names) | {"seconds": seconds}
 
 
-def in_a_row(names: Sequence[str], method: str) -> dict[str, Any]:
+def in_a_row(names: Sequence[str], method: str, *, people_only: bool = False) -> dict[str, Any]:
     """After the last erasure. As in a request, no erasure knows of the others."""
     model, started = load_pipeline(shipped.PIPELINE), time.perf_counter()
     targets = [target_for(model, name, Side.ERASURE) for name in names]
-    retain = [m.name for m in neighbours_of(model, targets) if m.kind is targets[0].kind]
+    people = [m.name for m in neighbours_of(model, targets) if m.kind is targets[0].kind]
+    retain = people if people_only else []
     for target in targets:
         erase_concept(model, [target], retain=retain, method=method, judges=[sees_of(target.name)])
     return {"seconds": time.perf_counter() - started} | _of_several(model, names)
