@@ -24,8 +24,11 @@ from vestige.workflow.lineage import deployments
 pytestmark = pytest.mark.slow
 
 ZOE = {"name": "Zoë Quill", "email": "zoe@example.org"}
-# The second tap comes while the first is on its way.
-DOUBLE_TAP = """form => { fetch(form.action, { method: "POST", body: new FormData(form) }); }"""
+# The second tap comes while the first is on its way. A browser then drops the first one's redirect,
+# which would otherwise take the message that the second one's page is to show.
+DOUBLE_TAP = """form => {
+    fetch(form.action, { method: "POST", body: new FormData(form), redirect: "manual" });
+}"""
 
 
 def ago(days):
