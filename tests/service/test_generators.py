@@ -98,7 +98,7 @@ def _drawn(tmp_path_factory, states):
             few_probes(patch)
             register()
             case = unenrolled(name="I. V.", email="iv@example.org")
-            # The demo's test runs the default method, which takes twice as long.
+            # The demo's test runs the default method, which takes three times as long.
             named(case, prompts=HER.descriptions, method="diversified-esd")
             do(attachments.add_photos, case, photos=list(map(as_png, scenes.photos_of(HER, 6))))
             work(do(approval.approve, case))
