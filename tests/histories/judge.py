@@ -63,10 +63,7 @@ class Judge:
     def _check_new_certificates(self):
         """At its signing, no doubt excuses a certificate."""
         for certificate in Certificate.objects.exclude(case__in=self.signings):
-            identifier, text = (
-                spelt(certificate.case.claimed),
-                certificate.read().decode(),
-            )
+            identifier, text = _meant_by(certificate.case), certificate.read().decode()
             signing = Signing(identifier, self._truth.now(), self._in_use())
             self.signings[certificate.case_id] = signing
             holding = self._holding(signing.in_use, identifier)
@@ -106,8 +103,7 @@ class Judge:
                 assert notice.is_withdrawn, "A revoked certificate's letter waits to be sent."
 
     def _check_not_found(self, case):
-        typed = spelt(case.claimed)
-        meant, files = MISSPELT.get(typed, typed), self._truth.files
+        typed, meant, files = spelt(case.claimed), _meant_by(case), self._truth.files
         running = {*self._truth.live.values(), *self._truth.deployed.values()}
         is_named = any(meant in files[name].training.named for name in running)
         is_stored = meant in {*self._office.enrolled(), *self._office.in_sets()}
@@ -124,7 +120,7 @@ class Judge:
         for model_id in () if case.id in self._plans else case.plan.model_ids:
             versions = ModelVersion.objects.filter(model=model_id, state__in=("live", "candidate"))
             identifier, names = (
-                spelt(case.claimed),
+                _meant_by(case),
                 {self._office.name_of(v.sha256) for v in versions},
             )
             assert self._is_unsure(identifier) or self._holding(names, identifier), (
@@ -133,7 +129,7 @@ class Judge:
         self._plans.add(case.id)
 
     def _check_pending(self, case, in_use):
-        identifier = spelt(case.claimed)
+        identifier = _meant_by(case)
         # If a restore has lost all of their photos, the scan cannot show that it would find any.
         has_control = case.stores_finding["result"] != "inconclusive"
         if has_control and not (self._is_unsure(identifier) or self._holding(in_use, identifier)):
@@ -152,3 +148,7 @@ class Judge:
             self._truth.trained_at[erased.name] > released_at[name_of(erased.after_sha256)]
             for erased in certificate.content.erased_models
         )
+
+
+def _meant_by(case):
+    return MISSPELT.get(typed := spelt(case.claimed), typed)

@@ -7,7 +7,10 @@ from tests.histories.chance import UntrueError, by_chance, live_through
 from tests.histories.faults import FAULTS
 from tests.service.installations import Installation
 
-SEEDS = [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 16))]
+SEEDS = [
+    *range(6),
+    *(pytest.param(seed, marks=pytest.mark.slow) for seed in [*range(6, 16), 94]),
+]
 
 
 @pytest.fixture(scope="module")
@@ -128,3 +131,16 @@ def test_a_pending_erasure_goes_on_if_a_restore_loses_the_weights_that_held_it_u
     )
 
     assert (tally["restore", "done"], tally["certificates", "signed"]) == (1, 2)
+
+
+def test_remarks_whose_job_a_restore_lost_hold_up_no_certificate(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1", [], True)), ("enrol", ("ann-01", "gate"))),
+            *(("enrol", ("bob-02", "gate")), ("erase", ("bob-02",)), ("back_up", ("first",))),
+            ("register_set", ("set", "gate", ["bob-02"], False)),
+            *(("restore", ("first",)), ("erase", ("ann-01",))),
+        ]
+    )
+
+    assert tally["certificates", "signed"] == 2

@@ -169,19 +169,21 @@ def discard(*, actor: User, upload_id: UUID) -> None:
 
 
 def destroy_spent(*, remarks_too: bool = False) -> None:
-    owners, now = Shelf.UPLOADS.owners(), timezone.now()
+    now = timezone.now()
     wanted = Q(job__state__in=Job.ACTIVE) | Q(job=None, touched_at__gt=now - _ABANDONED_AFTER)
     spent = set(Upload.objects.exclude(wanted).values_list("id", flat=True))
-    owners -= set(Upload.objects.filter(wanted).values_list("id", flat=True))
-    jobs = dict(Job.objects.filter(id__in=owners).values_list("id", "created_at"))
-    remarks = {job for job, at in jobs.items() if remarks_too or at < now - _REMARKS_KEPT}
+    jobs = Job.objects.filter(id__in=Shelf.UPLOADS.owners()).values_list("id", "created_at")
+    remarks = {job for job, at in jobs if remarks_too or at < now - _REMARKS_KEPT}
     # A young key may belong to a row that is not yet committed.
-    strays = {
-        owner
-        for owner in owners - set(jobs)
-        if Shelf.UPLOADS.made_at(owner) < (now - _UNCOMMITTED_FOR).timestamp()
-    }
-    destroy(spent | remarks | strays)
+    settled = (now - _UNCOMMITTED_FOR).timestamp()
+    destroy(spent | remarks | {o for o in strays() if Shelf.UPLOADS.made_at(o) < settled})
+
+
+def strays() -> set[UUID]:
+    """Keys without an upload or a job, such as those whose rows a restore lost."""
+    owners = Shelf.UPLOADS.owners()
+    owners -= set(Upload.objects.values_list("id", flat=True))
+    return owners - set(Job.objects.filter(id__in=owners).values_list("id", flat=True))
 
 
 def _vault(owner: UUID) -> Vault:

@@ -15,6 +15,7 @@ from vestige.core.errors import InputError
 from vestige.core.places import Place
 from vestige.gallery import vectors
 from vestige.gallery.descriptions import rebuild
+from vestige.intake import uploads
 from vestige.ledger import services as ledger
 from vestige.recovery import backups, rows
 from vestige.training_sets import index
@@ -47,6 +48,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
     call_command("migrate", verbosity=0, skip_checks=True)
     up_to, replayed = ledger.head(), replay.replay_rows()
     warnings = replay.settle_files()
+    uploads.destroy(uploads.strays())
     people = rebuild(progress)
     with vectors.open_store() as store:
         # An index from the past may hold somebody who has been erased since.
