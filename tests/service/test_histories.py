@@ -9,7 +9,7 @@ from tests.service.installations import Installation
 
 SEEDS = [
     *range(6),
-    *(pytest.param(seed, marks=pytest.mark.slow) for seed in [*range(6, 16), 94]),
+    *(pytest.param(seed, marks=pytest.mark.slow) for seed in [*range(2, 16), 94]),
 ]
 
 
