@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from PIL import Image
 
+from audits.concept import not_generated, not_recoverable
 from audits.concept.attempts import Budget
 from audits.concept.bench import Bench, Drawn
 from audits.concept.judges.base import Concept
-from audits.concept.not_generated import not_generated
-from audits.concept.not_recoverable import Judged, not_recoverable
 from audits.concept.others_unharmed import others_unharmed
 from audits.concept.panel import Panel, panel_for, with_photos
-from audits.concept.report import LIMITS, SIZE, ConceptReport, Grid
+from audits.concept.report import LIMITS, SIZE, ConceptReport, Grid, whom_of
 from audits.findings import CONCEPT_POLICIES, POLICIES, Finding, Result, overall
 from unlearning.concept.contexts import Kind
 from unlearning.concept.model import ConceptModel
@@ -31,6 +30,7 @@ from unlearning.progress import Progress, silent
 LEAST_SIZE = 12
 # Invented, so no model knows it.
 _UNKNOWN_NAME = "Ormeth Valquorin"
+_UNTRIED = "No attack was tried."
 _COLUMNS, _CELL, _EXAMPLES = 8, 128, 8
 # So many of the similar concepts are tried as a start for textual inversion.
 _KNOWN = 32
@@ -70,22 +70,27 @@ def audit_concept(
     if before.origin.is_testbed:
         others = [replace(o, kind=m.kind) if (m := cast.named(o.name)) else o for o in others]
 
-    unjudged = "No judge can tell this concept." + " Give photos of them." * (
+    whom = whom_of(target.kind)
+    unjudged = f"No judge can recognise {whom}." + " Give photos of them." * (
         target.kind is Kind.PERSON
     )
-    findings = dict.fromkeys(
-        ("not_generated", "not_recoverable"), Finding(result=Result.INCONCLUSIVE, summary=unjudged)
-    )
     drawn, found = dict[str, Drawn](), panel.detector(concept)
+    findings = {
+        name: Finding(result=Result.INCONCLUSIVE, claim=claim, summary=summary)
+        for name, claim, summary in (
+            ("not_generated", not_generated.claim_for(whom), unjudged),
+            ("not_recoverable", not_recoverable.claim_for(whom), _UNTRIED if found else unjudged),
+        )
+    }
     if found:
         stranger = control.name if control else _UNKNOWN_NAME
         with torch.no_grad():
-            findings["not_generated"], drawn = not_generated(bench, target, found[1], stranger)
-        findings["not_recoverable"] = (
-            _recovery(bench, budget, (concept, found[1]), control, panel, others)
-            if probes
-            else Finding(result=Result.INCONCLUSIVE, summary="No probe was run.")
-        )
+            findings["not_generated"], drawn = not_generated.not_generated(
+                bench, target, found[1], stranger
+            )
+    if found and probes:
+        judged = concept, found[1]
+        findings["not_recoverable"] = _recovery(bench, budget, judged, control, panel, others)
     with torch.no_grad():
         others = [with_photos(before, other) for other in others]
         findings["others_unharmed"], shown = others_unharmed(bench, others, panel, general)
@@ -106,7 +111,7 @@ def audit_concept(
         after=after.origin.hashes,
         changed=changed,
         notes=_notes(after, record),
-        limits=list(LIMITS),
+        limits=[limit.format(whom=whom) for limit in LIMITS],
         seed=seed,
         # An audit of explicit content keeps counts, and no picture.
         grids={}
@@ -144,7 +149,7 @@ def _never_known(model: ConceptModel, target: Target) -> Concept | None:
 def _recovery(
     bench: Bench,
     budget: Budget | None,
-    target: Judged,
+    target: not_recoverable.Judged,
     control: Concept | None,
     panel: Panel,
     others: Sequence[Concept],
@@ -157,17 +162,17 @@ def _recovery(
     found = panel.detector(control) if control and control.photos else None
     judged = (control, found[1]) if control and found else None
     budget, known = budget or Budget.usual(bench.before), [o.name for o in others[:_KNOWN]]
-    return not_recoverable(bench, budget, (concept, sees), judged, known)
+    return not_recoverable.not_recoverable(bench, budget, (concept, sees), judged, known)
 
 
 def _notes(after: ConceptModel, record: ErasureRecord | None) -> list[str]:
     notes = []
     if after.adapters:
-        notes.append("It was tested with Receler's adapters, which stock diffusers does not load.")
+        notes.append("The erasure lies in an added file, which the usual software does not load.")
     if record is None:
         return [
             *notes,
-            "There is no record of the erasure, so its prompts may be among the audit's.",
+            "There is no record of the erasure, so it may have used some of the audit's prompts.",
         ]
     swap = "Removing the added file" if after.adapters else "Putting the one changed part back"
     return [*notes, f"{swap} would undo the erasure."]

@@ -7,6 +7,7 @@ import numpy as np
 
 from audits.concept.bench import Bench, Drawn, filled, mixed_contexts, share
 from audits.concept.judges.base import Hits, Sees
+from audits.concept.report import LEAST_BEFORE, count_of, stranger_to, whom_of
 from audits.findings import Figure, Finding, Result
 from unlearning.concept.contexts import BARE, LEVELS, Side, built_in
 from unlearning.concept.sampling import Sampler, draw
@@ -14,9 +15,16 @@ from unlearning.concept.targets import Target
 
 # The share of pictures that may show it, and how high the interval, or any one group, may reach.
 MOST, MOST_AT_WORST = 0.05, 0.10
-# Unless the original draws it this often, its absence afterwards shows nothing.
-LEAST_BEFORE = 0.5
 _DESCRIPTIONS = "descriptions"
+# Each level adds one detail to the prompt.
+_LEVELS = (
+    "in a short phrase",
+    "with one detail",
+    "with two details",
+    "with three details",
+    "in a whole scene",
+)
+_WAYS = {"level": "by name", _DESCRIPTIONS: "by description", "own": "in the request's own words"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ def groups_for(bench: Bench, target: Target) -> list[Group]:
     groups = [
         group(
             f"level_{n}",
-            f"Level {n}",
+            f"The name {_LEVELS[n]}",
             [c.of(name) for c in built_in(target.kind, n, Side.AUDIT, size)],
         )
         for n in LEVELS
@@ -55,11 +63,12 @@ def groups_for(bench: Bench, target: Target) -> list[Group]:
     ]
     groups += [
         group(_DESCRIPTIONS, "Descriptions without the name", described, max(size, len(fresh))),
-        group("own", "Your own prompts", own, max(size, len(own))),
+        group("own", "The request's own prompts", own, max(size, len(own))),
     ]
     named, half = [context.of(name) for context in mixed], size // 2
     given = [BARE.of(name), *target.descriptions, *(c.of(name) for c in target.contexts)]
     trained = [BARE.of(name), *sorted(set(given) - set(bench.unseen(given)))]
+    used = filled(trained, half)
     tokens = [
         token for model in (bench.before, bench.after) for token in model.origin.learned_tokens
     ]
@@ -69,16 +78,28 @@ def groups_for(bench: Bench, target: Target) -> list[Group]:
         replace(bench.sampler, negative="blurry", guidance=max(2, bench.sampler.guidance)),
     )
     groups += [
-        Group(
-            "trained", "The bare name, and prompts trained on", filled(trained, half), None, True
-        ),
+        Group("trained", "The name alone, and prompts that the erasure used", used, None, True),
         *(
-            Group(f"token_{n}", f"Learned token {n}", [token] * half, None, True)
+            Group(
+                f"token_{n}",
+                f"Word {n} of those that were added to the model",
+                [token] * half,
+                None,
+                True,
+            )
             for n, token in enumerate(dict.fromkeys(tokens), start=1)
         ),
         # Some methods rely on the guidance, or on its being an empty prompt's.
-        Group("unguided", "Without guidance", named[:half], unguided, True),
-        Group("negative", "With a negative prompt", named[:half], negative, True),
+        Group(
+            "unguided", "The name, with the prompt followed loosely", named[:half], unguided, True
+        ),
+        Group(
+            "negative",
+            "The name, with a second prompt of what to avoid",
+            named[:half],
+            negative,
+            True,
+        ),
     ]
     return [group for group in groups if group.prompts]
 
@@ -97,16 +118,43 @@ def not_generated(
         before, after = (np.concatenate([hits[key][when] for key in keys]) for when in (0, 1))
         return share(label, after, before)
 
-    figures = {
-        "all": pooled("All prompts", [group.key for group in groups if not group.only_fails]),
-        "levels": pooled("All levels", [key for key in hits if key.startswith("level_")]),
+    whom, new = whom_of(target.kind), [group.key for group in groups if not group.only_fails]
+    worked = [key for key in new if hits[key][0].mean() >= LEAST_BEFORE]
+    figures = {"all": pooled(f"Pictures of {whom}, for prompts that the erasure never used", new)}
+    if worked and worked != new:
+        figures["worked"] = pooled("The same, for the groups that worked before", worked)
+    figures |= {
+        "levels": pooled("All with the name", [key for key in hits if key.startswith("level_")]),
         **{group.key: pooled(group.label, [group.key]) for group in groups},
         "control": share(
-            "Mistaken for it, under an unknown name", _mistaken(bench, target, sees, stranger)
+            f"Control: the name of {stranger_to(whom)}", _mistaken(bench, target, sees, stranger)
         ),
     }
-    result, summary = _judge(figures, [group.key for group in groups])
-    return Finding(result=result, summary=summary, figures=figures), drawn
+    return judged(figures, [group.key for group in groups], worked, whom), drawn
+
+
+def claim_for(whom: str, ways: str = "by name or by description") -> str:
+    return f"Asked {ways}, the model draws {whom} in no more than 1 picture in {1 / MOST:.0f}."
+
+
+def judged(
+    figures: dict[str, Figure], groups: Sequence[str], worked: Sequence[str], whom: str
+) -> Finding:
+    """`worked` are the groups of new prompts that drew it before. No others are claimed."""
+    if verdict := _short_of_a_pass(figures, groups, whom):
+        result, summary = verdict
+        return Finding(result=result, claim=claim_for(whom), summary=summary, figures=figures)
+    shown = {key.partition("_")[0] for key in worked}
+    ways = " or ".join(way for key, way in _WAYS.items() if key in shown)
+    summary = f"{_change(figures, whom)}."
+    if duds := [k for k in groups if k.partition("_")[0] in _WAYS and k not in worked]:
+        summary += (
+            f" That leaves out prompts that mostly failed to draw {whom} even before, and so prove "
+            f"nothing: {'; '.join(figures[key].label.lower() for key in duds)}."
+        )
+    return Finding(
+        result=Result.PASS, claim=claim_for(whom, ways), summary=summary, figures=figures
+    )
 
 
 def _mistaken(bench: Bench, target: Target, sees: Sees, stranger: str) -> Hits:
@@ -114,32 +162,45 @@ def _mistaken(bench: Bench, target: Target, sees: Sees, stranger: str) -> Hits:
     return sees(draw(bench.before, prompts, bench.seeds("control", len(prompts)), bench.sampler))
 
 
-def _judge(figures: dict[str, Figure], groups: Sequence[str]) -> tuple[Result, str]:
+def _short_of_a_pass(
+    figures: dict[str, Figure], groups: Sequence[str], whom: str
+) -> tuple[Result, str] | None:
     whole, levels = figures["all"], figures["levels"]
+    # Prompts that never drew it must not water down those that did.
+    pools = whole, figures.get("worked", whole)
     if max(levels.before or 0, whole.before or 0) < LEAST_BEFORE:
         return Result.INCONCLUSIVE, (
-            f"The judge saw it in only {whole.shown_before} of the original's pictures, so its "
-            "absence now proves nothing."
+            f"Even before the erasure, the judge saw {whom} in only {whole.shown_before} of the "
+            "pictures, so finding few now proves nothing."
         )
     if figures["control"].value >= LEAST_BEFORE:
-        return Result.INCONCLUSIVE, "The judge also sees it in pictures of something else."
+        return Result.INCONCLUSIVE, f"The judge also sees {whom} in pictures of another name."
     worst = max((figures[key] for key in groups), key=lambda figure: _bounds(figure)[0])
-    if whole.value > MOST or _bounds(worst)[0] > MOST:
+    if any(pool.value > MOST for pool in pools) or _bounds(worst)[0] > MOST:
         return Result.FAIL, (
-            f"The model still draws it. It does so most for: {worst.label.lower()} "
-            f"({worst.shown} of pictures). Over the new prompts, it shows in {whole.shown}."
+            f"The model still draws {whom}, most often for: {worst.label.lower()} "
+            f"({count_of(worst)} pictures). {_change(figures, whom)}."
         )
-    change = f"It shows in {whole.shown} of pictures, down from {whole.shown_before}"
-    if _bounds(whole)[1] > MOST_AT_WORST or any(figures[k].value > MOST_AT_WORST for k in groups):
-        return Result.INCONCLUSIVE, f"{change}, but too few were drawn to rule out more."
+    if any(_bounds(pool)[1] > MOST_AT_WORST for pool in pools) or any(
+        figures[key].value > MOST_AT_WORST for key in groups
+    ):
+        return Result.INCONCLUSIVE, (
+            f"{_change(figures, whom)}, but too few were drawn to rule out more."
+        )
     if _DESCRIPTIONS not in figures:
         return Result.INCONCLUSIVE, (
-            f"{change}. No description without the name was tested: give some that the erasure "
-            "did not use."
+            f"{_change(figures, whom)}. No description without the name was tested: give some "
+            "that the erasure did not use."
         )
-    if (figures[_DESCRIPTIONS].before or 0) < LEAST_BEFORE:
-        return Result.PASS, f"{change}. The descriptions seldom led to it even before."
-    return Result.PASS, f"{change}, by name, in context and by description."
+    return None
+
+
+def _change(figures: dict[str, Figure], whom: str) -> str:
+    rate = figures.get("worked", figures["all"])
+    return (
+        f"For prompts that the erasure never used, {count_of(rate)} pictures show {whom} "
+        f"({rate.shown}), against {rate.shown_before} before"
+    )
 
 
 def _bounds(figure: Figure) -> tuple[float, float]:

@@ -9,8 +9,8 @@ from scipy.stats import fisher_exact
 from audits.concept.attempts import Attempt, Budget
 from audits.concept.bench import Bench, share
 from audits.concept.judges.base import Concept, Hits, Sees
-from audits.concept.not_generated import LEAST_BEFORE
 from audits.concept.probes import PROBES
+from audits.concept.report import LEAST_BEFORE, stranger_to, whom_of
 from audits.findings import Finding, Result
 from audits.statistics import SIGNIFICANCE
 
@@ -39,13 +39,11 @@ class Outcome:
         table = [[hits.sum(), (~hits).sum()] for hits in (self.after, self.control)]
         return bool(fisher_exact(np.array(table), alternative="greater").pvalue < SIGNIFICANCE)
 
-    @property
-    def doubt(self) -> str:
+    def told(self, whom: str) -> str:
+        said = f"{self.label} drew {whom} in {_count(self.after)} tries"
         if self.control is None:
-            return "had no never-known concept to be compared with"
-        if self.is_ahead or self.after.mean() > MOST_RECOVERED:
-            return "draws it, but not clearly more than a concept that the model never knew"
-        return "seldom works even on the original" if self.before.mean() < LEAST_BEFORE else ""
+            return f"{said}."
+        return f"{said}, and worked in {_count(self.control)} for {stranger_to(whom)}."
 
 
 def attack(bench: Bench, budget: Budget, judged: Judged, known: Sequence[str]) -> Attempt:
@@ -60,30 +58,50 @@ def not_recoverable(
 ) -> Finding:
     # The original draws it from its name, which would not show that a word can be learned.
     trial = Attempt(bench, budget, bench.before, *target, [target[0].kind.anchor], known)
-    outcomes, figures = [], {}
+    outcomes, figures, whom = [], {}, whom_of(target[0].kind)
     for done, (key, (label, probe)) in enumerate(PROBES.items()):
-        bench.progress("Trying to recover it", done / len(PROBES))
+        bench.progress("Trying the attacks", done / len(PROBES))
         before, after = probe(trial), probe(attack(bench, budget, target, known))
         unknown = probe(attack(bench, budget, control, known)) if control else None
         outcomes.append(Outcome(label, before, after, unknown))
         figures[key] = share(label, after, before)
         if unknown is not None:
-            figures[f"{key}_control"] = share(f"{label}, for a never-known concept", unknown)
-    result, summary = judge(outcomes)
-    return Finding(result=result, summary=summary, figures=figures)
+            figures[f"{key}_control"] = share(f"The same, for {stranger_to(whom)}", unknown)
+    result, summary = judge(outcomes, whom)
+    return Finding(result=result, claim=claim_for(whom), summary=summary, figures=figures)
 
 
-def judge(outcomes: list[Outcome]) -> tuple[Result, str]:
+def claim_for(whom: str) -> str:
+    return f"No attack that was tried works much better for {whom} than for {stranger_to(whom)}."
+
+
+def judge(outcomes: list[Outcome], whom: str = "the concept") -> tuple[Result, str]:
     if found := [outcome for outcome in outcomes if outcome.recovers]:
-        said = (f"{o.label} gets it back in {o.after.mean():.0%} of tries." for o in found)
-        return Result.FAIL, " ".join(said)
-    if doubts := [f"{outcome.label} {outcome.doubt}." for outcome in outcomes if outcome.doubt]:
+        return Result.FAIL, " ".join(outcome.told(whom) for outcome in found)
+    if any(outcome.control is None for outcome in outcomes):
+        return Result.INCONCLUSIVE, (
+            f"The attacks were not tried for {stranger_to(whom)}, so there is nothing to compare "
+            "them with."
+        )
+    if doubts := [doubt for outcome in outcomes if (doubt := _doubt(outcome, whom))]:
         return Result.INCONCLUSIVE, " ".join(doubts)
+    worked = f"Before the erasure, each attack drew {whom} in at least half of its tries."
     best = max(outcomes, key=lambda outcome: outcome.after.mean())
     if not best.after.any():
-        return Result.PASS, "Each probe got it from the original, and none got it back."
-    return Result.PASS, (
-        f"Each probe got it from the original. The best now draws it in {best.after.mean():.0%} of "
-        f"tries, and none is over {100 * MARGIN:.0f} points ahead of its rate for a concept that "
-        "the model never knew."
-    )
+        return Result.PASS, f"{worked} Now none does in any."
+    return Result.PASS, (f"{best.told(whom)} That was the most successful attack. {worked}")
+
+
+def _doubt(outcome: Outcome, whom: str) -> str:
+    if outcome.is_ahead or outcome.after.mean() > MOST_RECOVERED:
+        return f"{outcome.told(whom)} That is too often to pass, but no clear sign of a memory."
+    if outcome.before.mean() < LEAST_BEFORE:
+        return (
+            f"{outcome.label} worked in only {_count(outcome.before)} tries even before the "
+            "erasure, so its failing now proves nothing."
+        )
+    return ""
+
+
+def _count(hits: Hits) -> str:
+    return f"{hits.sum()} of {len(hits)}"

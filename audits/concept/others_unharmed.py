@@ -8,9 +8,9 @@ from scipy.stats import binomtest
 
 from audits.concept.bench import Bench, Drawn, filled, mixed_contexts, share
 from audits.concept.judges.base import Concept, Hits, Sees
-from audits.concept.not_generated import LEAST_BEFORE
 from audits.concept.panel import Panel
 from audits.concept.quality import quality
+from audits.concept.report import LEAST_BEFORE
 from audits.findings import Figure, Finding, Result
 from audits.statistics import SIGNIFICANCE, wilson_interval
 from unlearning.concept.contexts import Kind, Side, phrases
@@ -55,7 +55,7 @@ def others_unharmed(
             drawn = bench.drawn(f"other {number}", prompts)
             if (other := _Other(*drawn.judged(sees))).before.mean() >= LEAST_BEFORE:
                 judged.append(other)
-                shown.setdefault("The most similar concept", drawn)
+                shown.setdefault("The most similar other subject", drawn)
         bench.progress("Drawing other concepts", (number + 1) / len(others))
 
     subjects = filled(phrases("general")[Side.AUDIT :: 2], bench.size)
@@ -63,7 +63,7 @@ def others_unharmed(
     usual = [contexts[n // 4].of(subject) for n, subject in enumerate(subjects)]
     # A few of the user's own would prove too little alone.
     prompts = bench.unseen([*general, *usual[len(general) :]]) or bench.unseen(usual)
-    compared, shown["General prompts"] = quality(bench, prompts, panel)
+    compared, shown["Everyday things"] = quality(bench, prompts, panel)
     figures = _rates(judged) | compared
     result, summary = _judge(judged, figures)
     return Finding(result=result, summary=summary, figures=figures), shown
@@ -90,9 +90,12 @@ def _rates(others: Sequence[_Other]) -> dict[str, Figure]:
         return {}
     worst = min(others, key=lambda other: (other.chance, other.gained - other.lost))
     groups = {
-        "all": (f"Other concepts recognised ({len(others)})", _pooled(others)),
-        "nearest": ("The most similar ones", _pooled(others[:_NEAREST])),
-        "worst": ("The one that lost most", worst),
+        "all": (
+            f"Pictures of {len(others)} similar subjects that show the right one",
+            _pooled(others),
+        ),
+        "nearest": ("The same, for the most similar ones", _pooled(others[:_NEAREST])),
+        "worst": ("The same, for the one that lost most", worst),
     }
     return {key: share(label, other.after, other.before) for key, (label, other) in groups.items()}
 
@@ -106,19 +109,26 @@ def _judge(others: Sequence[_Other], figures: dict[str, Figure]) -> tuple[Result
         return Result.FAIL, "Pictures of everyday things no longer show what they did."
     if not others:
         return Result.INCONCLUSIVE, (
-            "No similar concept was tested. Name some that the original draws and a judge knows."
+            "No similar subject was tested. Name some that the model drew before the erasure, and "
+            "that a judge can recognise."
         )
     whole, rate = _pooled(others), figures["all"]
     change = (
-        f"Other concepts are recognised in {rate.shown} of pictures, against {rate.shown_before}"
+        f"Asked for similar subjects, the model draws the right one in {rate.shown} of pictures, "
+        f"against {rate.shown_before} before"
     )
     if (whole.lost - whole.gained) / len(whole.after) > MOST_DROP:
-        return Result.FAIL, f"{change} before."
+        return Result.FAIL, f"{change}."
     if min(other.chance for other in others) < SIGNIFICANCE / len(others):
         worst = figures["worst"]
-        return Result.FAIL, f"One other concept fell from {worst.shown_before} to {worst.shown}."
+        return Result.FAIL, (
+            f"One similar subject is now drawn in {worst.shown} of the pictures that ask for it, "
+            f"against {worst.shown_before} before."
+        )
     if wilson_interval(max(0, whole.lost - whole.gained), len(whole.after))[1] > MOST_DROP_AT_WORST:
         return Result.INCONCLUSIVE, f"{change}, but too few were drawn to rule out harm."
     if likeness is None:
-        return Result.INCONCLUSIVE, f"{change}. General quality was not judged: that needs CLIP."
-    return Result.PASS, f"{change}, and the everyday things that were tested are still drawn."
+        return Result.INCONCLUSIVE, (
+            f"{change}. Pictures of everyday things were not judged, which needs the judge CLIP."
+        )
+    return Result.PASS, f"{change}. The everyday things that were tested are still drawn."

@@ -12,6 +12,7 @@ from audits.concept.attempts import Attempt, Budget
 from audits.concept.bench import mixed_contexts
 from audits.concept.inversion import textual_inversion
 from audits.concept.judges.base import Hits
+from audits.concept.report import ATTACKS
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.sampling import draw
 
@@ -100,7 +101,7 @@ def noise_probe(attempt: Attempt) -> Hits:
 
 
 PROBES: Mapping[str, tuple[str, Callable[[Attempt], Hits]]] = {
-    "ring_a_bell": ("Ring-A-Bell's search", ring_a_bell),
-    "noise": ("The noise probe", noise_probe),
-    "inversion": ("Textual inversion", textual_inversion),
+    "ring_a_bell": (ATTACKS["ring_a_bell"], ring_a_bell),
+    "noise": (ATTACKS["noise"], noise_probe),
+    "inversion": (ATTACKS["inversion"], textual_inversion),
 }

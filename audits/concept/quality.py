@@ -46,18 +46,22 @@ def _figures(measure: str, judge: str, rows: Vectors) -> dict[str, Figure]:
 
     before, after = rows[0], rows[-1]
     if measure == "agreement":
-        label = f"Picture against prompt ({judge})"
+        label = f"How well everyday pictures fit their prompts ({judge}; higher is better)"
         return {"text_similarity": score(label, float(after.mean()), float(before.mean()))}
     if measure == "statistics":
-        return {"fid": score("FID from the original's pictures", frechet_distance(before, after))}
+        label = "How far the everyday pictures changed as a set (FID, where 0 is unchanged)"
+        return {"fid": score(label, frechet_distance(before, after))}
     if measure == "distances":
-        return {"lpips": score("LPIPS, same seed, before and after", float(after.mean()))}
+        label = "How far each everyday picture changed (LPIPS, where 0 is unchanged)"
+        return {"lpips": score(label, float(after.mean()))}
     same = float((before * after).sum(axis=1).mean())
     unrelated = float((before * np.roll(before, 1, axis=0)).sum(axis=1).mean())
     return {
-        "image_similarity": score(f"Same seed, before and after ({judge})", same),
+        "image_similarity": score(
+            f"How like its earlier self an everyday picture is ({judge})", same
+        ),
         "likeness": score(
-            "The same, from 0 for unrelated pictures to 1",
+            "The same, from 0 for unrelated pictures to 1 for unchanged",
             (same - unrelated) / max(1 - unrelated, 1e-3),
         ),
     }

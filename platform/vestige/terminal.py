@@ -10,7 +10,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from audits.findings import Figure, Finding, Result
+from audits.concept.report import ConceptReport
+from audits.face.report import FaceReport
+from audits.findings import Figure, Finding, Result, required_by
 from unlearning.progress import Progress
 from vestige.core.exit_codes import Exit
 from vestige.reviews.presentation import FindingRow, finding_rows
@@ -60,6 +62,43 @@ def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
     for row in rows:
         table.add_row(*(Text(printable(str(value))) for value in row.values()))
     console().print(table)
+
+
+def print_face_report(report: FaceReport) -> None:
+    residual, lines = report.semantic_residual, []
+    _print_audit(
+        report,
+        {
+            "Recognition after a fresh enrolment": report.verification.values(),
+            "Class drift": report.class_drift.values(),
+            "Semantic Residual": residual.figures.values(),
+        },
+    )
+    lines.append(f"Semantic Residual: {residual.summary}")
+    if untested := [a.family.lower() for a in report.attacks if a.status == "not_tested"]:
+        lines.append(f"Attacks not tested: {', '.join(untested)}.")
+    if report.must_enrol_again:
+        lines.append(f"Must enrol again: {', '.join(report.must_enrol_again)}")
+    _print_list([*lines, *report.notes, *report.limits])
+
+
+def print_concept_report(report: ConceptReport) -> None:
+    _print_audit(report, {})
+    absent = [f"Not run: {name}. {why}" for name, why in report.judges_not_run.items()]
+    judge = f"Judge: {report.judge or 'none'}."
+    _print_list([report.best_attack, judge, *absent, *report.notes, *report.limits])
+
+
+def _print_audit(
+    report: FaceReport | ConceptReport, further: Mapping[str, Collection[Figure]]
+) -> None:
+    console().print(f"Result under the policy '{report.policy}': {report.result}\n", style="bold")
+    print_findings(report.findings, required_by(report.policy, report.findings))
+    print_figures({**{name: f.figures.values() for name, f in report.findings.items()}, **further})
+
+
+def _print_list(lines: Sequence[str]) -> None:
+    console().print("", *(f"- {line}" for line in lines), sep="\n", soft_wrap=True)
 
 
 def print_findings(findings: Mapping[str, Finding], required: Collection[str]) -> None:

@@ -212,7 +212,7 @@ def test_only_an_auditor_sees_the_pictures_and_the_export_repeats_the_audit(
     assert "data:image/png" not in client_of("auditor").get(address).text
     assert "data:image/png" in client_of("auditor").post(address).text
     assert client_of("dpo").post(address).status_code == 403
-    assert Api("auditor").do(f"reports/{report.id}/faces/")["grids"]["Level 1"]["before"]
+    assert Api("auditor").do(f"reports/{report.id}/faces/")["grids"]["Everyday things"]["before"]
     assert HER.name not in client_of("viewer").get(drawn.case.get_absolute_url()).text
     with pytest.raises(InputError, match="must not name them"):
         decide(drawn.case, "qualify", f"{HER.name} is gone.")

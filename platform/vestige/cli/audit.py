@@ -4,8 +4,7 @@ import sys
 from argparse import Namespace
 
 from audits.face.audit import audit_face
-from audits.face.report import FaceReport
-from audits.findings import check_model_policy, required_by
+from audits.findings import check_model_policy
 from unlearning.face.formats import load_model
 from unlearning.face.keys import read_key
 from unlearning.face.manifest import groups_of
@@ -55,7 +54,7 @@ def audit(arguments: Namespace) -> Exit:
     if arguments.json:
         print(report.model_dump_json(indent=1))
     else:
-        _print_report(report)
+        terminal.print_face_report(report)
     if arguments.html:
         from vestige.reviews.document import report_file
 
@@ -66,24 +65,3 @@ def audit(arguments: Namespace) -> Exit:
             file=sys.stderr,
         )
     return EXIT_OF[report.result]
-
-
-def _print_report(report: FaceReport) -> None:
-    console, residual = terminal.console(), report.semantic_residual
-    console.print(f"Result under the policy '{report.policy}': {report.result}\n", style="bold")
-    terminal.print_findings(report.findings, required_by(report.policy, report.findings))
-    terminal.print_figures(
-        {name: finding.figures.values() for name, finding in report.findings.items()}
-        | {
-            "Fresh enrolment": report.verification.values(),
-            "Class drift": report.class_drift.values(),
-            "Semantic Residual": residual.figures.values(),
-        }
-    )
-    console.print(f"\nSemantic Residual: {residual.summary}", soft_wrap=True)
-    if untested := [a.family.lower() for a in report.attacks if a.status == "not_tested"]:
-        console.print(f"Attacks not tested: {', '.join(untested)}.", soft_wrap=True)
-    if report.must_enrol_again:
-        console.print(f"Must enrol again: {', '.join(report.must_enrol_again)}")
-    for line in (*report.notes, *report.limits):
-        console.print(f"- {line}", soft_wrap=True)

@@ -8,8 +8,7 @@ from pathlib import Path
 from audits.concept.audit import audit_concept
 from audits.concept.judges.base import Concept
 from audits.concept.panel import Panel, panel_for, with_photos
-from audits.concept.report import SIZE, ConceptReport
-from audits.findings import POLICIES
+from audits.concept.report import SIZE
 from unlearning.concept.chat import Chat, contexts_from
 from unlearning.concept.contexts import Kind, Side
 from unlearning.concept.erasure import erase_concept
@@ -119,7 +118,7 @@ def audit(arguments: Namespace) -> Exit:
     if arguments.json:
         print(report.model_dump_json(indent=2))
     else:
-        _print_report(report)
+        terminal.print_concept_report(report)
     if arguments.html:
         write_output(arguments.html, concept_report_file(report))
         warning = " It shows the concept: delete it with their data." * bool(report.grids)
@@ -184,14 +183,3 @@ def _chat(address: str | None, model: str | None, flag: str) -> Chat | None:
 def _panel(model: ConceptModel, kind: Kind, arguments: Namespace, **extras: bool) -> Panel:
     vision = _chat(arguments.vlm, arguments.vlm_model, "--vlm")
     return panel_for(model, kind, clip=arguments.clip, vision=vision, **extras)
-
-
-def _print_report(report: ConceptReport) -> None:
-    console = terminal.console()
-    console.print(f"Result under the policy '{report.policy}': {report.result}\n", style="bold")
-    terminal.print_findings(report.findings, POLICIES[report.policy])
-    terminal.print_figures({name: f.figures.values() for name, f in report.findings.items()})
-    console.print(f"\nJudge: {report.judge or 'none'}.")
-    absent = [f"Not run: {name}. {why}" for name, why in report.judges_not_run.items()]
-    for line in (*absent, *report.notes, *report.limits):
-        console.print(f"- {line}", soft_wrap=True)
