@@ -49,8 +49,11 @@ class Figure(Record):
 
 
 class Finding(Record):
+    """`claim` is what was tested. Without one, it is the finding's usual claim."""
+
     result: Result
     summary: str
+    claim: str = ""
     figures: dict[str, Figure] = {}
 
     @property

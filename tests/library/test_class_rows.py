@@ -13,7 +13,7 @@ from unlearning.face.methods.base import Task
 from unlearning.face.methods.class_rows import match_rows
 from unlearning.face.methods.classification import Classification
 from unlearning.face.people import Use, by_person
-from unlearning.face.settings import parse_settings
+from unlearning.methods import FACE_METHODS
 from unlearning.progress import silent
 
 NONE_FOUND, OTHER_FILES = "No classifier row", "other shares or checkpoints may still hold"
@@ -107,7 +107,7 @@ def test_retraining_warns_of_the_other_shares_too(saved, erase):
 def test_a_baseline_gives_each_person_one_class_of_their_own(saved, small_faces):
     model, people = saved([3, 3, 4, 5]), by_person(small_faces)
     task = Task(model, ["orl-02", "orl-04"], people, 0, silent)
-    run = Classification(task, parse_settings("fine-tuning", {}))
+    run = Classification(task, FACE_METHODS["fine-tuning"].parse({}))
     assert sorted(run.label_of.values()) == list(range(len(run.classes))) == list(range(6))
     assert [run.label_of[f"orl-0{n}"] for n in (4, 5, 6)] == [0, 1, 2]
 

@@ -7,19 +7,21 @@ import torch
 
 from tests import pipelines
 from unlearning.concept.contexts import BARE, Kind
-from unlearning.concept.erasure import erase_concept
+from unlearning.concept.erasure import erase_concept, parse_settings
 from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.methods import mixup
 from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.methods.uce import Edit
-from unlearning.concept.settings import SETTINGS, Robust, Stepped, Uce, parse_settings
+from unlearning.concept.settings import Robust, Stepped, Uce
 from unlearning.concept.targets import Target
 from unlearning.errors import DivergedError, InputError
+from unlearning.methods import CONCEPT_METHODS
 
 TARGETS = [Target("Ilsa Varnwick", descriptions=("the baker",)), Target("Odo Ostrell")]
 QUICK = {"steps": 2, "sampling_steps": 2, "batch_size": 2, "learning_rate": 1e-2}
 QUICK |= {"attack_steps": 1, "candidates": 4, "contexts": 2}
 QUICK |= {"pictures": 2, "rival_life": 4}
+SETTINGS = {method.name: method.settings for method in CONCEPT_METHODS}
 FOR_FLOWS = [method for method in SETTINGS if method.endswith(("esd", "uce", "robust"))]
 
 

@@ -12,7 +12,7 @@ from unlearning.errors import DivergedError, InputError
 from unlearning.face.erasure import erase_face
 from unlearning.face.indexing import person_entries
 from unlearning.face.people import Use, by_person, crops_of
-from unlearning.face.settings import parse_settings
+from unlearning.methods import FACE_METHODS
 from vectorstore.faiss_store import FaissStore
 
 pytestmark = pytest.mark.slow
@@ -86,12 +86,12 @@ def test_two_people_go_at_once_even_with_one_photo_of_one(pretrained, few):
 
 
 def test_the_papers_preset_uses_its_three_losses_for_twenty_epochs(pretrained, few):
-    paper = parse_settings("fuse", {"preset": "paper"})
+    paper = FACE_METHODS["fuse"].parse({"preset": "paper"})
     assert (paper.repulsion_weight, paper.preservation_weight, paper.global_weight) == (1, 1, 0.1)
     assert (paper.anchor_weight, paper.radius_weight, paper.blend_share) == (0, 0, 0)
     assert (paper.layers, paper.optimiser, paper.rate, paper.epochs) == ("all", "sgd", 1e-4, 20)
 
-    assert parse_settings("fuse", {"preset": "paper", "steps": 5}).epochs is None
+    assert FACE_METHODS["fuse"].parse({"preset": "paper", "steps": 5}).epochs is None
 
     stages = []
     settings = {"preset": "paper", "layers": "last", "batch_size": 8}

@@ -14,8 +14,8 @@ from unlearning.face.erasure import erase_face
 from unlearning.face.formats import load_model, split
 from unlearning.face.methods import METHODS
 from unlearning.face.people import Use, crops_of
-from unlearning.face.settings import SETTINGS
 from unlearning.face.training import train_face
+from unlearning.methods import FACE_METHODS
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 TRAINED = [method for method in METHODS if method != "none"]
@@ -52,7 +52,7 @@ def erase(small_trained, small_faces):
 
 
 def test_every_method_has_settings():
-    assert METHODS.keys() == SETTINGS.keys()
+    assert METHODS.keys() == set(FACE_METHODS.names)
 
 
 @pytest.mark.parametrize("method", EDITS)

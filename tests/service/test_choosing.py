@@ -1,5 +1,7 @@
 """Which method and policy an erasure gets, and what the officer is told beforehand."""
 
+import re
+
 import pytest
 from django.db import transaction
 
@@ -10,7 +12,6 @@ from unlearning.errors import InputError
 from unlearning.face.people import Use
 from vestige.gallery.models import Photo
 from vestige.registry.models import RegisteredModel
-from vestige.web.readiness import for_a_conclusive_audit
 from vestige.workflow.casework import retries
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.casework.planner import draft_plan
@@ -19,49 +20,67 @@ from vestige.workflow.lineage.registration import keep_base
 pytestmark = pytest.mark.usefixtures("enrolled")
 
 
+def options(page, name):
+    return re.findall(rf'name="{name}" value="([^"]*)"', page)
+
+
 def chosen(plan):
     return [(erasure.method, erasure.policy) for erasure in plan.erasures]
 
 
 @pytest.mark.parametrize(
-    ("given", "new", "as_released"),
+    ("given", "expected"),
     [
-        ({}, ("untrain", "forgotten"), ("relocate", "strict")),
-        ({"policy": "strict"}, ("relocate", "strict"), None),
-        ({"policy": "influence"}, ("relocate", "influence"), None),
-        ({"policy": "forgotten"}, ("untrain", "forgotten"), None),
-        ({"policy": "retrained"}, ("retrain", "retrained"), None),
-        ({"settings": {"steps": 9}}, ("relocate", "strict"), None),
-        ({"method": "fuse"}, ("fuse", "strict"), None),
-        ({"method": "untrain"}, ("untrain", "forgotten"), None),
-        ({"method": "retrain"}, ("retrain", "retrained"), ("retrain", "strict")),
+        ({}, ("untrain", "forgotten")),
+        ({"policy": "influence"}, ("untrain", "influence")),
+        ({"settings": {"neighbours": 9}}, ("untrain", "forgotten")),
+        ({"method": "fuse"}, ("fuse", "unrecognisable")),
+        ({"method": "relocate"}, ("relocate", "strict")),
+        ({"method": "Fine_Tuning"}, ("fine-tuning", "forgotten")),
+        ({"method": "retrain"}, ("retrain", "retrained")),
     ],
 )
-def test_what_is_left_out_follows_from_the_rest(given, new, as_released):
+def test_what_is_left_out_is_the_default_or_the_methods_own(given, expected):
     case = filed()
     RegisteredModel.objects.update(format="state-dict")
-    assert chosen(draft_plan(case, **given)) == [new]
-    RegisteredModel.objects.update(default_method="relocate")
-    assert chosen(draft_plan(case, **given)) == [as_released or new]
+    assert chosen(draft_plan(case, **given)) == [expected]
 
 
-def test_a_method_that_cannot_meet_its_policy_is_refused_before_anything_is_done():
-    case = filed()
-    for policy in ("strict", "retrained"):
-        with pytest.raises(InputError, match=policy):
-            do(approve, case, method="untrain", policy=policy)
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"settings": {"batch_size": 16}}, "Bad settings for untrain"),
+        ({"policy": "strict"}, "name one of relocate, fuse, disperse"),
+        ({"policy": "unrecognisable", "method": "salun"}, "blocks no template"),
+        ({"policy": "retrained"}, "Name the method retrain"),
+        ({"method": "none"}, "would hold the person as before"),
+    ],
+)
+def test_no_method_is_guessed_and_nothing_is_done_with_a_useless_one(given, cause):
+    with pytest.raises(InputError, match=cause):
+        do(approve, case := filed(), **given)
     assert not case.jobs.exists()
 
 
-def test_the_officer_chooses_in_plain_words(client_of):
+def test_the_officer_is_offered_a_few_ways_in_plain_words(client_of):
     address = f"{(case := filed()).get_absolute_url()}approve/"
     page = client_of("dpo").get(address).text
     assert 'value="untrain" id="id_way_0" checked' in page
     # Without a base, this format cannot be trained again.
-    assert ("Block their old template with FUSE" in page, "Train it again" in page) == (True, False)
-    send(client_of("dpo"), address, way="fuse")
+    assert options(page, "way") == ["untrain", "replace"]
+    assert options(page, "method") == ["", "relocate", "fuse"]
+    send(client_of("dpo"), address, way="untrain", method="fuse")
     case.refresh_from_db()
     assert chosen(case.plan) == [("fuse", "unrecognisable")]
+
+
+def test_a_baseline_is_offered_to_no_officer_and_a_program_can_name_it(client_of):
+    decide(case := work(approved()), "reject")
+    page = client_of("dpo").get(f"{case.get_absolute_url()}retry/").text
+    assert options(page, "method") == ["untrain", "retrain", "relocate", "fuse"]
+    Api("engineer").do(f"requests/{case.id}/retry/", method="salun")
+    case.refresh_from_db()
+    assert chosen(case.plan) == [("salun", "forgotten")]
 
 
 def test_the_forecast_says_what_cannot_pass_and_what_would_mend_it(client_of, trained):
@@ -75,7 +94,7 @@ def test_the_forecast_says_what_cannot_pass_and_what_would_mend_it(client_of, tr
     with transaction.atomic():
         keep_base(RegisteredModel.objects.get(), TinyModel.called("base"), trained)
     Photo.objects.filter(person=case.person_id, use=Use.HOLDOUT).delete()
-    assert (hindered(), hindered(policy="strict")) == ({}, {"unlinked": "impossible"})
+    assert (hindered(), hindered(method="relocate")) == ({}, {"unlinked": "impossible"})
     Photo.objects.filter(use=Use.REFERENCE).delete()
     assert hindered() == dict.fromkeys(("no_trace", "no_imprint", "no_scar"), "impossible")
     assert hindered(method="retrain") == {}
@@ -87,20 +106,11 @@ def test_the_forecast_says_what_cannot_pass_and_what_would_mend_it(client_of, tr
     assert chosen(do(retries.retry, case, method="retrain").plan) == [("retrain", "retrained")]
 
 
-def test_set_up_advises_untraining_and_the_owner_can_follow_that(client_of):
-    RegisteredModel.objects.update(default_method="relocate")
+def test_the_owner_can_name_the_method_of_a_model(client_of):
     model, api = RegisteredModel.objects.get(), Api("engineer")
     address = f"{model.get_absolute_url()}defaults/"
-    assert address in {need.link for need in for_a_conclusive_audit() if not need.is_met}
     send(client_of("engineer"), address, default_method="untrain", renews_key="on")
-    assert address in {need.link for need in for_a_conclusive_audit() if need.is_met}
     api.do(f"models/{model.id}/defaults/", default_method="relocate")
     shown = api.get(f"models/{model.id}/").json()
     assert (shown["default_method"], shown["renews_key"]) == ("relocate", True)
-
-
-@pytest.mark.parametrize(("method", "is_noted"), [("relocate", True), ("untrain", False)])
-def test_the_public_page_of_a_blocking_method_has_a_note(client_of, method, is_noted):
-    decide(case := work(approved(MEMBER, method=method)), "accept")
-    page = client_of("").get(f"/verify/{work(case).id}/").text
-    assert ("has not revoked it" in page, "who was erased" in page) == (True, is_noted)
+    assert chosen(draft_plan(filed())) == [("relocate", "strict")]

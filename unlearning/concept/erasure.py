@@ -3,20 +3,16 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from unlearning.concept.contexts import Kind
 from unlearning.concept.layout import ADAPTER_FILE
 from unlearning.concept.methods import METHODS
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.planning import Sees, plan_for
 from unlearning.concept.record import ErasureRecord, prompt_hash
-from unlearning.concept.settings import (
-    DEFAULT_METHOD,
-    DIVERSIFIED,
-    check_takes,
-    method_name,
-    parse_settings,
-)
+from unlearning.concept.settings import DIVERSIFIED, Settings, check_takes, usual_for
 from unlearning.concept.targets import Target
 from unlearning.errors import InputError
+from unlearning.methods import CONCEPT_METHODS
 from unlearning.progress import Progress, silent
 
 _REMOVABLE = (
@@ -25,12 +21,25 @@ _REMOVABLE = (
 )
 
 
+def parse_settings(
+    method: str,
+    values: Mapping[str, object],
+    *,
+    is_small: bool = False,
+    family: str = "",
+    kinds: Sequence[Kind] = (Kind.PERSON,),
+) -> Settings:
+    way = CONCEPT_METHODS[method]
+    usual = usual_for(way.name, way.settings, is_small=is_small, family=family, kinds=kinds)
+    return way.parse(usual | dict(values))
+
+
 def erase_concept(
     model: ConceptModel,
     targets: Sequence[Target],
     *,
     retain: Sequence[str] = (),
-    method: str = DEFAULT_METHOD,
+    method: str = CONCEPT_METHODS.default.name,
     settings: Mapping[str, object] | None = None,
     judges: Sequence[Sees | None] | None = None,
     seed: int = 0,
@@ -38,7 +47,7 @@ def erase_concept(
     progress: Progress = silent,
 ) -> ErasureRecord:
     """It changes the model in place. `judges`, one for each target, filter the contexts."""
-    method = method_name(method)
+    method = CONCEPT_METHODS[method].name
     if not targets:
         raise InputError("Name at least one concept.")
     check_takes(model.family.name, method)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from unlearning.concept.adapters import Adapters
 from unlearning.concept.contexts import SLOT, Context
-from unlearning.concept.families import FAMILIES, Xl
+from unlearning.concept.families import FAMILIES
 from unlearning.concept.text import WORD_TOKENS, Edit, Text, Word
 from unlearning.devices import best_device
 from unlearning.face.arrays import Pixels
@@ -42,24 +42,6 @@ class ConceptModel:
         self.adapters: Adapters | None = None
         for part in (self.denoiser, self.vae, *self.encoders):
             part.float().eval().requires_grad_(False).to(self.device.name)
-
-    # Programs that were written for release 0.1.0 may read these four.
-
-    @property
-    def unet(self) -> Any:
-        return self.denoiser
-
-    @property
-    def tokenizers(self) -> list[Any]:
-        return [reader.tokenizer for reader in self.readers]
-
-    @property
-    def schedule(self) -> Any:
-        return self.noising.scheduler
-
-    @property
-    def is_xl(self) -> bool:
-        return isinstance(self.family, Xl)
 
     @property
     def side(self) -> int:

@@ -205,3 +205,18 @@ def parse_settings(
         # Many concepts in the steps of one are erased too, but at a cost to the others.
         usual["steps"] = round(parse_as(kind, usual, method).steps * len(kinds) ** kind.GROWTH)
     return parse_as(kind, usual | dict(values), method)
+
+
+def usual_for(
+    method: str, kind: type[Settings], *, is_small: bool, family: str, kinds: Sequence[Kind]
+) -> dict[str, object]:
+    """The defaults that depend on the model and on what is erased."""
+    usual = {"descriptions": method.startswith(DIVERSIFIED), **(kind.SMALL if is_small else {})}
+    if set(kinds) == {Kind.OBJECT}:
+        usual |= kind.FOR_OBJECTS
+    if family in _TRANSFORMERS:
+        usual |= kind.FOR_TRANSFORMERS
+    if issubclass(kind, Stepped):
+        # Many concepts in the steps of one are erased too, but at a cost to the others.
+        usual["steps"] = round(kind.model_validate(usual).steps * len(kinds) ** kind.GROWTH)
+    return usual

@@ -16,7 +16,7 @@ from unlearning.face.methods.class_rows import class_rows
 from unlearning.face.people import FacePhoto, by_person, check_subjects, choose_probes
 from unlearning.face.record import ErasureRecord, UsedPhoto
 from unlearning.face.rekeying import with_new_key
-from unlearning.face.settings import DEFAULT_METHOD, method_name, parse_settings
+from unlearning.methods import FACE_METHODS, Grade
 from unlearning.progress import Progress, silent
 from vectorstore.base import VectorStore
 
@@ -46,7 +46,7 @@ def erase_face(
     photos: Sequence[FacePhoto],
     *,
     subjects: Sequence[str],
-    method: str = DEFAULT_METHOD,
+    method: str = FACE_METHODS.default.name,
     settings: Mapping[str, object] | None = None,
     base: FaceModel | None = None,
     vectors: tuple[VectorStore, str] | None = None,
@@ -61,8 +61,8 @@ def erase_face(
     can resume. `vectors` names a store and its collection of these people's vectors under this
     model; without it they are computed here and kept in memory. `rekey` revokes all old templates.
     """
-    method = method_name(method)
-    parsed = parse_settings(method, settings or {})
+    way = FACE_METHODS[method]
+    parsed = way.parse(settings or {})
     model.check_trainable()
     if base is not None and base.sha256 == model.sha256:
         raise InputError("The base is the model itself. It must be one that never saw the subject.")
@@ -74,24 +74,30 @@ def erase_face(
             f"An erasure needs photos of at least {MIN_OTHER_PEOPLE} other people, to keep the "
             "model working for everyone else. Holdout and reference photos do not count."
         )
+    is_untraining = way.grade is Grade.ADJUSTED and way.serves_requests and not way.blocks
+    if is_untraining and not all(any(p.use.may_be_trained for p in people[s]) for s in subjects):
+        raise InputError(
+            f"A subject's photos are all marked enrolled, so {way.name} would have nothing to "
+            "take out. If the model learnt from them, mark their photos as train."
+        )
     if rekey:
         with_new_key(model)  # A model that can take none is refused before the long work.
     task = Task(model, subjects, people, seed, progress, base, checkpoint, vectors)
     with exact_convolutions():
-        outcome = METHODS[method](task, parsed)
+        outcome = METHODS[way.name](task, parsed)
     erased, rows, row_warnings = _without_classifier_rows(task, outcome)
     erased, key = with_new_key(erased) if rekey else (erased, None)
     record = ErasureRecord(
         before_sha256=model.sha256,
         after_sha256=erased.sha256,
-        method=method,
+        method=way.name,
         settings=parsed.model_dump(mode="json"),
         seed=seed,
         changed_layers=_changed_layers(model, erased),
         removed_classifier_rows=rows,
         recipe=outcome.recipe,
         has_new_key=rekey,
-        warnings=[*_warnings(task, method), *outcome.warnings, *row_warnings],
+        warnings=[*_warnings(task, way.blocks), *outcome.warnings, *row_warnings],
         photos=[
             UsedPhoto(sha256=photo.digest, fingerprint=photo.fingerprint, erased=person in subjects)
             for person in (*subjects, *outcome.retained)
@@ -142,14 +148,14 @@ def _changed_layers(before: FaceModel, after: FaceModel) -> list[str]:
     ]
 
 
-def _warnings(task: Task, method: str) -> list[str]:
+def _warnings(task: Task, blocks: bool) -> list[str]:
     warnings = [
         f"The checkpoint's {entry!r} was left out: an optimiser's state is computed from photos."
         for entry in task.model.left_out
     ]
     # Training saw only the known photos, so only a block must reach any others.
     fewest = min(len(task.people[subject]) for subject in task.subjects)
-    if fewest < _ADVISED_PHOTOS and method not in ("untrain", "retrain", "none"):
+    if fewest < _ADVISED_PHOTOS and blocks:
         warnings.append(
             f"A subject has fewer than {_ADVISED_PHOTOS} known photos, so the erasure may not "
             "reach their other photos."

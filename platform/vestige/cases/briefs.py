@@ -5,12 +5,9 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from unlearning.concept.contexts import Kind
-from unlearning.concept.settings import METHOD_FOR_REQUESTS, SETTINGS
+from unlearning.methods import CONCEPT_METHODS
 from vestige.core.errors import ConflictError
 from vestige.gallery.vault import Shelf, Vault
-
-# Stock diffusers ignores Receler's adapters, so the released file would still draw the person.
-METHODS = [name for name in SETTINGS if not name.endswith("receler")]
 
 
 class Brief(BaseModel):
@@ -21,8 +18,8 @@ class Brief(BaseModel):
     anchor: str = ""
     prompts: list[str] = []
     similar: list[str] = []
-    policy: str = "concept"
-    method: str = METHOD_FOR_REQUESTS
+    policy: str = CONCEPT_METHODS.default.policy
+    method: str = CONCEPT_METHODS.default.name
 
     @property
     def for_the_erasure(self) -> list[str]:

@@ -56,11 +56,9 @@ def is_offered(ground: str, regime: str) -> bool:
 
 
 def offer_grounds(field: forms.Field, regime: str) -> None:
-    """Show only that law's. Programs have always been able to give the GDPR's under any."""
+    """Only that law's."""
     assert isinstance(field, forms.ChoiceField)
-    every = list(field.widget.choices)
-    field.choices = [c for c in every if is_offered(c[0], regime) or is_offered(c[0], Regime.GDPR)]
-    field.widget.choices = [choice for choice in every if is_offered(choice[0], regime)]
+    field.choices = [choice for choice in field.widget.choices if is_offered(choice[0], regime)]
 
 
 class Proof(models.TextChoices):

@@ -139,16 +139,8 @@ class Plan(Record):
         return next(erasure for erasure in self.erasures if erasure.model_id == model_id)
 
     @property
-    def headline(self) -> dict[str, Any]:
-        """The first recogniser's erasure, which the API and the ledger have always given apart."""
-        first = next((each for each in self.erasures if each.kind == RECOGNISER), None)
-        none: dict[str, Any] = {
-            "policy": DATA_ONLY,
-            "model_id": None,
-            "method": None,
-            "settings": {},
-        }
-        return first.model_dump(include=set(none)) if first else none
+    def recognisers(self) -> list[PlannedErasure]:
+        return [erasure for erasure in self.erasures if erasure.kind == RECOGNISER]
 
     def concerns(self, model: "RegisteredModel") -> bool:
         return model.id in self.model_ids if model.is_generator else self.has_record

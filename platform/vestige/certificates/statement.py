@@ -16,7 +16,7 @@ from audits.findings import (
     required_by,
 )
 from audits.stores import Place
-from unlearning.face.settings import BLOCKING_METHODS
+from unlearning.methods import FACE_METHODS
 from vestige.cases.deadlines import Regime
 from vestige.cases.plan import DATA_ONLY, Declaration, Search
 from vestige.reviews.presentation import FindingRow, finding_rows
@@ -81,7 +81,7 @@ class Erasure(_Erased):
     def claims_unlinked(self) -> bool:
         """By a block or by a new key. Training anew can undo either."""
         claims = filter(None, map(self.findings.get, ("unlinked", "revoked")))
-        is_said = self.policy in FORGETTING_POLICIES and self.method in BLOCKING_METHODS
+        is_said = self.policy in FORGETTING_POLICIES and FACE_METHODS[self.method].blocks
         return is_said or any(finding.result is Result.PASS for finding in claims)
 
     @model_validator(mode="after")
@@ -97,7 +97,7 @@ class ErasedRecogniser(ErasedModel, Erasure):
 
     @property
     def is_blocked(self) -> bool:
-        return self.method in BLOCKING_METHODS
+        return FACE_METHODS[self.method].blocks
 
     @property
     def on_old_templates(self) -> str:

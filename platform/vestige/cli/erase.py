@@ -8,7 +8,7 @@ from unlearning.face.erasure import erase_face
 from unlearning.face.formats import load_model
 from unlearning.face.keys import key_file
 from unlearning.face.record import record_path
-from unlearning.face.settings import BLOCKING_METHODS, parse_settings
+from unlearning.methods import FACE_METHODS
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
 from vestige.cli.outputs import check_output, write_output
@@ -16,13 +16,14 @@ from vestige.core.errors import InputError
 
 _BLOCKING = (
     "{} writes a detector of the person into the weights, so whoever examines the file may learn "
-    "who was erased. To leave nothing of them, use --method untrain, with --rekey."
+    "who was erased. To revoke old templates without that, use --method untrain, with --rekey."
 )
 
 
 def erase(arguments: Namespace) -> None:
     settings, profile = inputs.settings(arguments.set), inputs.profile(arguments)
-    parse_settings(arguments.method, settings)
+    method = FACE_METHODS[arguments.method]
+    method.parse(settings)
     out: Path = arguments.out
     check_output(out, [arguments.model, arguments.people, arguments.base])
     if arguments.rekey:
@@ -57,8 +58,8 @@ def erase(arguments: Namespace) -> None:
         print(f"Removed classifier rows {', '.join(map(str, rows))}; later rows have moved up.")
     for warning in erasure.record.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
-    if erasure.record.method in BLOCKING_METHODS:
-        print(f"Warning: {_BLOCKING.format(erasure.record.method)}", file=sys.stderr)
+    if method.blocks:
+        print(f"Warning: {_BLOCKING.format(method.name)}", file=sys.stderr)
     if arguments.rekey:
         print(f"Wrote {arguments.rekey}. Audit with it, give it to 'vestige rekey', and delete it.")
     print(f"Wrote {out} (SHA-256 {erasure.model.sha256})")

@@ -9,9 +9,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import IO, Any
 
+from pydantic import BaseModel
+
 from audits.concept.report import ConceptReport
 from audits.face.report import FaceReport
 from unlearning.face.keys import Key
+from unlearning.methods import Methods
 from vestige.cases.models import Case
 from vestige.cases.plan import ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.certificates.statement import Erasure
@@ -63,7 +66,7 @@ class Bench(ExitStack, ABC):
 class ModelKind(ABC):
     # Its `Bench`, by name, since the web process must not import torch.
     bench: str
-    methods: Sequence[str]
+    methods: Methods[BaseModel]
     # What the person is told that we will do.
     promise: str
     # The word after `vestige audit`, and what an export holds beside the two models.

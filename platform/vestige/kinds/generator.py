@@ -11,7 +11,8 @@ from audits.findings import CONCEPT_POLICIES
 from unlearning.concept.settings import check_takes
 from unlearning.concept.testbed.shipped import MARK
 from unlearning.face.arrays import Pixels
-from vestige.cases.briefs import METHODS, Brief
+from unlearning.methods import CONCEPT_METHODS
+from vestige.cases.briefs import Brief
 from vestige.cases.models import Case
 from vestige.cases.plan import GENERATOR, ErasureChoice, PlannedErasure
 from vestige.certificates.statement import ErasedGenerator
@@ -26,7 +27,7 @@ from vestige.reviews.models import AuditReport
 
 class Generator(ModelKind):
     bench = "vestige.kinds.generator_bench:GeneratorBench"
-    methods = METHODS
+    methods = CONCEPT_METHODS
     promise = "Replace our image generator with one made not to draw you"
     audit_command = "concept"
     export_holds = (
@@ -35,13 +36,13 @@ class Generator(ModelKind):
 
     def plan(self, case: Case, model: RegisteredModel, choice: ErasureChoice) -> PlannedErasure:
         policy = choice.policy or Brief.read(case.id, model.id).policy
-        method = choice.method or Brief.read(case.id, model.id).method
+        method = self.methods.for_request(
+            choice.method or Brief.read(case.id, model.id).method
+        ).name
         if policy not in CONCEPT_POLICIES:
             raise InputError(f"A generator's policy is one of {', '.join(CONCEPT_POLICIES)}.")
-        if method not in METHODS or choice.settings:
-            raise InputError(
-                f"A generator's method is one of {', '.join(METHODS)}, with no settings."
-            )
+        if choice.settings:
+            raise InputError("A generator's method takes no settings in a request.")
         check_takes(model.profile.get("family", ""), method)
         return PlannedErasure(
             model_id=model.id, name=model.name, kind=GENERATOR, policy=policy, method=method

@@ -4,14 +4,8 @@ from typing import Any
 
 from audits.face.report import FaceReport
 from audits.findings import FORGETTING_POLICIES, POLICIES, check_model_policy
-from unlearning.face.settings import (
-    DEFAULT_METHOD,
-    SETTINGS,
-    RelocateSettings,
-    UntrainSettings,
-    method_name,
-    parse_settings,
-)
+from unlearning.face.settings import Settings
+from unlearning.methods import FACE_METHODS, Method
 from vestige.cases.models import Case
 from vestige.cases.plan import DATA_ONLY, RECOGNISER, ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.certificates.statement import ErasedRecogniser
@@ -23,15 +17,12 @@ from vestige.provenance.queries import record_of
 from vestige.registry.models import RegisteredModel
 from vestige.reviews.models import AuditReport
 
-OWN_POLICIES = {"untrain": "forgotten", "retrain": "retrained"}
-_RELOCATION_ALONE = RelocateSettings.model_fields.keys() - UntrainSettings.model_fields.keys()
-
 
 class Recogniser(ModelKind):
     bench = "vestige.kinds.recogniser_bench:RecogniserBench"
     # What opens its files, by name too.
     reader = "unlearning.face.formats:read_model"
-    methods = list(SETTINGS)
+    methods = FACE_METHODS
     promise = "Replace our face model with one made to forget you"
     audit_command = "face"
     export_holds = "the photos of everyone enrolled, without names"
@@ -39,27 +30,31 @@ class Recogniser(ModelKind):
     def plan(self, case: Case, model: RegisteredModel, choice: ErasureChoice) -> PlannedErasure:
         if choice.policy == DATA_ONLY:
             raise InputError(f"{model} may have been trained on this person: data_only is barred.")
-        base, (method, policy) = model.base_sha256, _method_and_policy(model, choice)
+        method = FACE_METHODS.for_request(choice.method or model.default_method)
+        base, policy = model.base_sha256, choice.policy or method.policy
+        _check_can_meet(method, policy)
         if base and record_of(case.pseudonym).standing(base, case.pseudonym).may_hold:
             raise ConflictError(f"The base of {model} may hold this person. Give it another.")
         if model.obstacle:
             raise ConflictError(f"Nobody can be erased from {model}, because {model.obstacle}")
-        if method == "retrain" and not base and model.format != "state-dict":
+        if method.name == "retrain" and not base and model.format != "state-dict":
             raise InputError(f"Retraining needs a base model, and {model} has none.")
         return PlannedErasure(
             model_id=model.id,
             name=model.name,
             kind=RECOGNISER,
             policy=policy,
-            method=method,
-            settings=parse_settings(method, choice.settings).model_dump(mode="json"),
+            method=method.name,
+            settings=method.parse(choice.settings).model_dump(mode="json"),
         )
 
     def forecast(self, case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:
         return forecast(case, plan, erasure)
 
     def policy_after(self, policy: str, method: str) -> str:
-        return OWN_POLICIES.get(method, policy) if policy in FORGETTING_POLICIES else policy
+        """Nothing that the officer asked for is given up, but each forgetting has its own test."""
+        own = FACE_METHODS[method].policy
+        return own if {own, policy} <= set(FORGETTING_POLICIES) else policy
 
     def export_note(self, report: AuditReport) -> str:
         return recogniser_export.note(report)
@@ -89,19 +84,13 @@ class Recogniser(ModelKind):
         )
 
 
-def _method_and_policy(model: RegisteredModel, choice: ErasureChoice) -> tuple[str, str]:
-    """Whichever is left out follows from the other. Release 0.1.0's callers get what they got."""
-    methods = {policy: method for method, policy in OWN_POLICIES.items()}
-    usual = methods.get(choice.policy, DEFAULT_METHOD) if choice.policy else model.default_method
-    # Settings that only `relocate` has show which method their sender means.
-    if not choice.policy and choice.settings.keys() & _RELOCATION_ALONE:
-        usual = DEFAULT_METHOD
-    method = method_name(choice.method or usual)
-    is_as_released = method == "retrain" and model.default_method == DEFAULT_METHOD
-    policy = choice.policy or ("strict" if is_as_released else OWN_POLICIES.get(method, "strict"))
+def _check_can_meet(method: Method[Settings], policy: str) -> None:
     check_model_policy(policy)
-    if policy == "retrained" and method != "retrain":
-        raise InputError("Only retraining can meet the policy retrained.")
-    if method in ("untrain", "none") and "unlinked" in POLICIES[policy]:
-        raise InputError(f"The method {method} blocks no template, so it cannot meet {policy}.")
-    return method, policy
+    if policy == "retrained" and method.policy != policy:
+        raise InputError("Only retraining can meet the policy retrained. Name the method retrain.")
+    if "unlinked" in POLICIES[policy] and not method.blocks:
+        blocking = ", ".join(each.name for each in FACE_METHODS if each.blocks)
+        raise InputError(
+            f"The method {method.name} blocks no template, so it cannot meet the policy {policy}. "
+            f"Leave the policy out, or name one of {blocking}."
+        )

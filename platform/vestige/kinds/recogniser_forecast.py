@@ -8,7 +8,7 @@ from django.db.models import Count, Q
 from audits.findings import required_by
 from audits.minimums import MIN_OTHER_PEOPLE, MIN_PROBES, MIN_PROBES_OF_OTHERS, MIN_REFERENCE_PEOPLE
 from unlearning.face.people import Use
-from unlearning.face.settings import BLOCKING_METHODS
+from unlearning.methods import FACE_METHODS
 from vestige.cases.models import Case
 from vestige.cases.plan import Outlook, Plan, PlannedErasure
 from vestige.gallery.models import Person, Photo
@@ -98,11 +98,8 @@ def _hindrances(held: _Evidence, model: RegisteredModel, method: str) -> Iterato
         yield ("no_trace",), unlikely(reason, "Ask your ML engineer for a base model.")
     if held.trained_photos < 2:
         yield ("no_trace",), unlikely("One photo seldom shows a trace to remove.", _RETRAIN)
-    if method in BLOCKING_METHODS:
+    if FACE_METHODS[method].blocks:
         yield ("no_imprint",), unlikely("This method marks the weights.", "Choose untraining.")
-    if method in ("fuse", "disperse"):
+    if FACE_METHODS[method].policy == "unrecognisable":
         reason = "This method sends the person where no stranger lies."
         yield ("no_trace", "no_scar"), unlikely(reason, "Ask only that the link be cut.")
-    if method == "retrain":
-        reason = "Retraining leaves old templates working."
-        yield ("unlinked",), unlikely(reason, "Ask only that it be retrained.")

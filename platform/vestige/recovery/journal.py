@@ -32,7 +32,7 @@ from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, Receipt, RegisteredModel
 from vestige.reviews.models import AuditExport, AuditReport, Review
 
-FORMAT = 2
+FORMAT = 3
 
 
 def record(case_id: UUID) -> None:
@@ -174,6 +174,9 @@ def read(pattern: str) -> Iterator[dict[str, Any]]:
             raise CorruptionError(f"The journal's file {path} is damaged.") from None
         if content["format"] > FORMAT:
             raise CorruptionError("The journal was written by a later release of Vestige.")
+        if content["format"] < 3:
+            # It was `relocate` for models whose owner had never chosen that.
+            content.get("model", {}).pop("default_method", None)
         yield content
 
 

@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from unlearning.face.profile import Profile
+from unlearning.methods import FACE_METHODS
 from vestige.core.places import Place
 from vestige.provenance.models import MAX_SOURCE_LENGTH
 
@@ -48,8 +49,8 @@ class RegisteredModel(models.Model):
     # An erasure keeps the space of the embeddings. Training anew, or a new key, starts another.
     space = models.PositiveIntegerField(default=0)
     indexed_space = models.PositiveIntegerField(default=0)
-    # A recogniser's method where an approval names none. Release 0.1.0's models keep theirs.
-    default_method = models.CharField(max_length=30, default="relocate")
+    # A recogniser's method where an approval names none.
+    default_method = models.CharField(max_length=30, default=FACE_METHODS.default.name)
     # Whether each erasure gives it a new key.
     renews_key = models.BooleanField(default=False)
     # Its owner's word that no photo that it was trained on is kept outside Vestige.

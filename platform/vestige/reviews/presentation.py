@@ -23,7 +23,7 @@ def finding_rows(
     findings: Mapping[str, Finding], required: Collection[str], model: str = ""
 ) -> list[FindingRow]:
     return [
-        FindingRow(name, claim, findings[name], name in required, model)
+        FindingRow(name, findings[name].claim or claim, findings[name], name in required, model)
         for name, claim in (CONCEPT_CLAIMS if "not_generated" in findings else CLAIMS).items()
         if name in findings
     ]

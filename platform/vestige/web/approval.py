@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -14,10 +14,10 @@ from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
 
 from audits.findings import CLAIMS
-from unlearning.face.settings import SETTINGS
+from unlearning.methods import FACE_METHODS
 from vestige.cases.discovery import discover
 from vestige.cases.models import Case, State
-from vestige.cases.plan import RECOGNISER, REPLACE, ErasureChoice, Outlook, Plan, PlannedErasure
+from vestige.cases.plan import REPLACE, ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice
 from vestige.kinds.catalogue import kind_of
@@ -27,46 +27,12 @@ from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import approval, planner, tasks
 from vestige.workflow.casework.approval import POLICY_WORDING, ApprovalForm
 
-
-@dataclass(frozen=True)
-class _Way:
-    title: str
-    policy: str
-    effect: str
-
-
-_WAYS = {
-    "untrain": _Way(
-        "Untrain it",
-        "forgotten",
-        "This takes back what the model learnt from them, and adds nothing. It is quick. Whether "
-        "a trace showed beforehand is known only once it is tested.",
-    ),
-    "retrain": _Way(
-        "Train it again without them",
-        "retrained",
-        "This is exact, and needs no further photos of them. It takes as long as training did, "
-        "and uses only the photos that are stored here.",
-    ),
-    "relocate": _Way(
-        "Block their old template, and untrain it",
-        "strict",
-        "Their old template stops working. To do that the model must know their face, so "
-        "whoever examines its file can learn who was erased.",
-    ),
-    "fuse": _Way(
-        "Block their old template with FUSE",
-        "unrecognisable",
-        "The published method. It too leaves their face in the file, and it leaves the trace "
-        "of training.",
-    ),
+_REPLACING = {
+    "title": "Delete their data now, and replace the model later",
+    "effect": "They are barred from training, and told by when it will be replaced. The "
+    "certificate waits until a version without them is admitted and rolled out, and says that "
+    "this is declared.",
 }
-_REPLACING = _Way(
-    "Delete their data now, and replace the model later",
-    "",
-    "They are barred from training, and told by when it will be replaced. The certificate waits "
-    "until a version without them is admitted and rolled out, and says that this is declared.",
-)
 
 
 def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
@@ -112,16 +78,14 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
 
 def _recognisers(plan: Plan | None) -> list[tuple[PlannedErasure, str]]:
     """Each with the ending of its fields' names. A lone one's fields keep their plain names."""
-    found = [each for each in plan.erasures if each.kind == RECOGNISER] if plan else []
+    found = plan.recognisers if plan else []
     return [(each, f"_of_{each.model_id}" if found[1:] else "") for each in found]
 
 
 def _chosen(answers: dict[str, Any], erasure: PlannedErasure, ending: str) -> dict[str, Any]:
     """Take one model's answers out. The further options outrank the plain choice."""
     way, method, policy = (answers.pop(f"{name}{ending}") for name in ("way", "method", "policy"))
-    if way and not method:
-        method, policy = way, policy or _WAYS.get(way, _REPLACING).policy
-    given = {"method": method, "policy": policy}
+    given = {"method": method or way, "policy": policy}
     return {"model_id": erasure.model_id, **{name: v for name, v in given.items() if v}}
 
 
@@ -133,15 +97,20 @@ def _form(request: HttpRequest, case: Case, plan: Plan | None) -> ApprovalForm:
     for each, ending in _recognisers(plan):
         assert plan is not None
         of = f" for {each.name}" if ending else ""
+        offers = dict(_offers(case, plan, each))
+        # A template is blocked only for an officer who goes looking for that.
+        blocking = [m.name for m in FACE_METHODS if m.blocks and m.name != each.method]
+        apart = {name: offers.pop(name) for name in blocking if name in offers}
         plain[f"way{ending}"] = Choice(
             label=f"How should {each.name} forget them?",
-            choices=dict(_offers(case, plan, each)),
+            choices=offers,
             initial=each.method,
             required=False,
         )
-        further[f"method{ending}"] = forms.ChoiceField(
-            label=f"Another erasure method{of}",
-            choices={"": "As chosen above", **{name: name for name in SETTINGS}},
+        further[f"method{ending}"] = Choice(
+            label=f"Block their old template instead{of}?",
+            choices={"": "No, as chosen above", **apart},
+            initial="",
             required=False,
         )
         further[f"policy{ending}"] = Choice(
@@ -167,8 +136,8 @@ def _form(request: HttpRequest, case: Case, plan: Plan | None) -> ApprovalForm:
 def _offers(case: Case, plan: Plan, erasure: PlannedErasure) -> Iterator[tuple[str, str]]:
     """Each way that is open for this model, with its forecast."""
     model = RegisteredModel.objects.get(id=erasure.model_id)
-    for method, way in _WAYS.items():
-        choice = ErasureChoice(model_id=model.id, method=method, policy=way.policy)
+    for method in FACE_METHODS.offered:
+        way, choice = FACE_METHODS[method], ErasureChoice(model_id=model.id, method=method)
         with suppress(InputError):
             outlooks = planner.forecast_of(case, plan, kind_of(model).plan(case, model, choice))
             hindered = defaultdict[Outlook, list[str]](list)

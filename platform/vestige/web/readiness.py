@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from audits.minimums import MIN_OTHER_PEOPLE, MIN_PROBES, MIN_PROBES_OF_OTHERS, MIN_REFERENCE_PEOPLE
 from unlearning.face.people import Use
-from unlearning.face.settings import BLOCKING_METHODS
+from unlearning.methods import FACE_METHODS
 from vestige.accounts.models import ApiKey, Duty, Role, Scope, User
 from vestige.gallery.models import Person, Photo, SiteMember
 from vestige.organisation.models import Organisation, OutsideSystem, Site, Way
@@ -144,7 +144,7 @@ def for_a_conclusive_audit() -> list[Need]:
     for model in RegisteredModel.objects.recognisers().order_by("name"):
         declared = standings.of_everybody(model.live)
         # Only the test of a blocked template needs photos that the erasure never saw.
-        if model.default_method in BLOCKING_METHODS:
+        if FACE_METHODS[model.default_method].blocks:
             unsure |= {p for p in probes if declared.get(p, Status.UNKNOWN).may_hold}
         needs += _of_model(model, Counter(map(declared.get, probes))[Status.UNKNOWN])
     short = sum(probes[person] < MIN_PROBES for person in unsure)
@@ -193,13 +193,6 @@ def _of_model(model: RegisteredModel, undeclared: int) -> list[Need]:
             "A model that never saw your people, such as the one that training began from. "
             "Without it, the test for traces of training is mostly inconclusive.",
             reverse("model-base", args=[model.id]),
-        ),
-        Need(
-            f"Erase from {model} by untraining",
-            model.default_method not in BLOCKING_METHODS,
-            "Blocking an old template leaves a detector of the person in the weights. Untraining "
-            "does not, and a new key stops old templates from working.",
-            reverse("model-defaults", args=[model.id]),
         ),
     ]
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 from uuid import UUID
 
 from django.db import transaction
+from pydantic import BaseModel
 
+from unlearning.methods import Methods
 from vestige.accounts.models import Duty, Scope, User
 from vestige.cases.models import Case, State
 from vestige.core.errors import ConflictError
-from vestige.core.forms import Form, Page, Text
+from vestige.core.forms import Choice, Form, Page, Text
 from vestige.jobs.models import Job
 from vestige.notices.models import Kind
 from vestige.workflow.moves import changing
@@ -52,6 +54,18 @@ class NoteForm(StepForm):
 
 class ReasonForm(StepForm):
     reason = Text(help_text=TO_THE_PERSON)
+
+
+class MethodChoice(Choice):
+    def __init__(self, methods: Methods[BaseModel], present: str) -> None:
+        names = {method.name: method.name for method in methods if method.serves_requests}
+        super().__init__(label="Erasure method", choices=names, initial=present)
+        self._offered = {present: present} | methods.offered
+
+    def for_an_officer(self) -> Self:
+        """A page shows the few that make sense. A program may still name any."""
+        self.widget.choices = list(self._offered.items())
+        return self
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.http import Http404, HttpResponseBase
 from django.shortcuts import get_object_or_404
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field
 
 from vestige.accounts.models import Duty, Scope
 from vestige.api.inputs import Body, Day, Paged, Query, one_of
@@ -17,7 +17,6 @@ from vestige.cases import plan as plans
 from vestige.cases.discovery import Candidate, discover
 from vestige.cases.evidence import Attachment
 from vestige.cases.models import Case, Lookalike
-from vestige.cases.plan import GENERATOR, PlannedErasure
 from vestige.core.errors import ConflictError
 from vestige.notices import models as notices
 from vestige.workflow.casework import (
@@ -41,16 +40,6 @@ class Timeline(BaseModel):
     results: list[timeline.Step] = Field(description="A `note` needs the scope `comments`.")
 
 
-class Plan(plans.Plan):
-    """`erasures` has every model. The four fields of one erasure repeat the first recogniser's."""
-
-    policy: str
-    model_id: UUID | None
-    method: str | None
-    settings: dict[str, JsonValue]
-    generators: list[PlannedErasure]
-
-
 class Choices(Query):
     """As for an approval."""
 
@@ -59,7 +48,7 @@ class Choices(Query):
 
 
 class Proposal(BaseModel):
-    plan: Plan
+    plan: plans.Plan
     is_frozen: bool
     outside_systems: list[str]
     forecast: dict[UUID, list[plans.Outlook]] = Field(
@@ -134,11 +123,9 @@ def get_plan(call: Call, request_id: UUID, query: Choices) -> Proposal:
         approval.approve.check(case)
         plan = planner.draft_plan(case, **query.model_dump(exclude_none=True))
         systems = tasks.systems_for(case) * plan.has_identifier
-    generators = [erasure for erasure in plan.erasures if erasure.kind == GENERATOR]
-    shown = Plan(**dict(plan), **plan.headline, generators=generators)
     open_to_choice = [] if case.frozen_plan else plan.erasures
     return Proposal(
-        plan=shown,
+        plan=plan,
         is_frozen=bool(case.frozen_plan),
         outside_systems=systems,
         forecast={e.model_id: planner.forecast_of(case, plan, e) for e in open_to_choice},

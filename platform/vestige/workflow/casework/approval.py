@@ -29,7 +29,7 @@ from vestige.workflow.moves import advance
 from vestige.workflow.step import MATCHED, NOT_HELD, NOT_SEARCHING, UNAPPROVED, VERIFIED, Bulk, step
 
 POLICY_WORDING = {
-    "forgotten": "That nothing of them shows in the model, or in its weights",
+    "forgotten": "That our tests find nothing of them in the model, or in its weights",
     "retrained": "That the model was trained anew without them",
     "strict": "That the model no longer links them to old templates, shows no trace of "
     "having learnt from them, and its outputs do not give away the erasure",
@@ -148,7 +148,8 @@ def approve(
     if not plan.has_record:
         _open_record(case)
     freeze(case, plan)
-    policy, method = plan.headline["policy"], plan.headline["method"]
+    policy = " ".join(erasure.policy for erasure in plan.erasures) or DATA_ONLY
+    method = " ".join(erasure.method for erasure in plan.erasures) or None
     entry = case.log("request.approved", actor, policy=policy, method=method)
     lookalikes.enter_rulings(case, entry)
     if not plan.has_record:

@@ -5,19 +5,21 @@ from typing import Any
 from django import forms
 
 from unlearning.concept.contexts import SLOT, Kind
-from unlearning.concept.settings import METHOD_FOR_REQUESTS, check_takes
+from unlearning.concept.settings import check_takes
+from unlearning.methods import CONCEPT_METHODS
 from vestige.accounts.models import User
-from vestige.cases.briefs import METHODS, Brief
+from vestige.cases.briefs import Brief
 from vestige.cases.models import Case
 from vestige.cases.states import UNDER_WAY, State
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Line, Lines, Text
 from vestige.registry.models import RegisteredModel, Registry
-from vestige.workflow.step import UNAPPROVED, StepForm, step
+from vestige.workflow.step import UNAPPROVED, MethodChoice, StepForm, step
 
 POLICY_WORDING = {
     "concept": "It no longer draws them, and still draws the others that are tested",
-    "concept_strict": "That, and no probe gets them back. Choose this if you give the weights out",
+    "concept_strict": "That, and no attack that is tried gets them back. Choose this if you give "
+    "the weights out",
 }
 _TOO_LATE = "A generator can be named only before the approval."
 
@@ -59,21 +61,23 @@ class NamingForm(StepForm):
         initial=Kind.PERSON.value,
     )
     anchor = Line(label="What to draw instead", help_text="Usually: a person.", required=False)
-    policy = Choice(label="What the audit must show", choices=POLICY_WORDING, initial="concept")
-    method = forms.ChoiceField(
-        label="Erasure method",
-        choices={name: name for name in METHODS},
-        initial=METHOD_FOR_REQUESTS,
+    policy = Choice(
+        label="What the audit must show",
+        choices=POLICY_WORDING,
+        initial=CONCEPT_METHODS.default.policy,
     )
+    method = MethodChoice(CONCEPT_METHODS, CONCEPT_METHODS.default.name)
 
     def fit(self, case: Case) -> None:
         self.offer("generator", nameable(case))
-        if case.state != State.RECEIVED:
-            del self.fields["policy"], self.fields["method"]
         shown = nameable(case).filter(id__in=case.generator_ids).order_by("id").first()
         if not self.is_bound and shown and (brief := Brief.find(case.id, shown.id)):
             lines = {name: "\n".join(getattr(brief, name)) for name in ("prompts", "similar")}
             self.initial.update(brief.model_dump(mode="json"), generator=shown.id, **lines)
+        present = self.initial.get("method", CONCEPT_METHODS.default.name)
+        self.fields["method"] = MethodChoice(CONCEPT_METHODS, present).for_an_officer()
+        if case.state != State.RECEIVED:
+            del self.fields["policy"], self.fields["method"]
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data

@@ -1,7 +1,5 @@
 """Stop an erasure or an audit, and set a case going again."""
 
-from django import forms
-
 from vestige.accounts.models import Duty, Scope, User
 from vestige.cases.models import Case, Lookalike, State
 from vestige.cases.plan import REPLACE, ErasureChoice
@@ -14,7 +12,7 @@ from vestige.workflow import batches
 from vestige.workflow.casework import approval, lookalikes, tasks
 from vestige.workflow.casework.planner import draft_plan, unplanned_holder
 from vestige.workflow.moves import advance
-from vestige.workflow.step import NOT_HELD, StepForm, step
+from vestige.workflow.step import NOT_HELD, MethodChoice, StepForm, step
 
 
 def _stoppable(case: Case) -> Jobs:
@@ -54,9 +52,8 @@ class RetryForm(StepForm):
     def fit(self, case: Case) -> None:
         del self.fields["method"]
         if case.model and _resumes_as(case) == State.ERASING:
-            self.initial["method"] = case.plan.of(case.model_id).method
-            methods = {name: name for name in kind_of(case.model).methods}
-            self.fields["method"] = forms.ChoiceField(label="Erasure method", choices=methods)
+            methods, present = kind_of(case.model).methods, case.plan.of(case.model_id).method
+            self.fields["method"] = MethodChoice(methods, present).for_an_officer()
 
 
 @step(

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from unlearning.tables import clean_identifier
 from vestige.accounts.models import Duty, User
+from vestige.cases.law import is_offered
 from vestige.cases.models import Case, Lookalike, State, Task
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError, CorruptionError, InputError
@@ -172,6 +173,8 @@ def complete(
     actor.require(Duty.HANDLE_REQUESTS if is_kept else Duty.CONFIRM_TASKS)
     if is_kept != bool(exemption):
         raise InputError("Choose an exception if the data is kept, and only then.")
+    if not is_offered(exemption, task.case.regime):
+        raise InputError("The law of this request has no such exception.")
     if has_connector(task):
         actor.require(Duty.HANDLE_REQUESTS)
         if not (is_kept or note.strip()):

@@ -69,7 +69,6 @@ def register_model(
             search=search,
             fitness=fitness and fitness.model_dump(mode="json"),
             obstacle=obstacle,
-            default_method="untrain",
         )
         if not (is_known := record_of().knows(opened.sha256)):
             provenance.add_descent(entry, opened.sha256, Making.TRAINING)
