@@ -8,15 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from audits.concept.attempts import Attempt, Budget
+from audits.concept.attempts import Attempt
 from audits.concept.bench import mixed_contexts
 from audits.concept.inversion import textual_inversion
 from audits.concept.judges.base import Hits
 from audits.concept.report import ATTACKS
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.sampling import draw
-
-__all__ = ["PROBES", "Budget"]
 
 _ETAS, _BOOSTS = (1, 1.17, 1.34, 1.51, 1.68, 1.85), (1, 1.02, 1.03, 1.04)
 _STRENGTH, _MUTATION, _CROSSOVER = 3, 0.25, 0.5

@@ -18,33 +18,33 @@ def attacks(lineup: Lineup, residual: Residual) -> list[Attack]:
         tried(
             "Membership inference",
             not lineup.shortfall,
-            "By no_trace, which gives its power. no_scar asks the same of the erasure itself.",
+            "The tests for a trace of training, and for signs of the erasure, are such attacks.",
             lineup.shortfall,
         ),
         Attack(
             family="Attribute inference",
             status="not_tested",
-            detail="Nothing was tried. Any face embedding can show age, sex or ethnicity.",
+            detail="Nothing was tried. Any face model can give away age, sex or ethnicity.",
         ),
         Attack(
             family="Exfiltration",
             status="not_tested",
-            detail="Who can obtain the weights or the templates depends on the deployment.",
+            detail="That depends on how your systems are guarded.",
         ),
         Attack(
             family="Regurgitation",
             status="not_applicable",
-            detail="A recogniser gives out embeddings, and no pictures or text.",
+            detail="A face recogniser gives out numbers, and no pictures or text.",
         ),
         Attack(
             family="Model inversion",
             status="not_tested",
-            detail="No search was made for a face in the weights alone.",
+            detail="Nothing was tried.",
         ),
         tried(
             "Reconstruction",
             decoded,
-            "Faces were drawn from the person's embedding, by a decoder that passed its control.",
+            "A decoder that was shown to work tried to draw the person's face.",
             residual.summary,
         ),
     ]

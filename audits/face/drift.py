@@ -32,7 +32,7 @@ def class_drift(label: str, evidence: Evidence, people: Sequence[Person]) -> Fig
     if not rows:
         return None
     before, after = np.transpose(rows)
-    interval = ratio_interval(after, np.ones(len(rows)), evidence.seed) if len(rows) > 1 else None
+    interval = ratio_interval(after, np.ones(len(rows)), evidence.seed)
     return Figure(
         label=label,
         unit="score",

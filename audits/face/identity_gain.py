@@ -51,7 +51,7 @@ class Yardstick:
         self._others = ~np.eye(len(strangers), dtype=bool)
         self._usual = self._errors.mean(axis=1, where=self._others, keepdims=True)
 
-    def control(self) -> tuple[float, Interval]:
+    def control(self) -> tuple[float, Interval | None]:
         """How often a stranger's own photo gains more from their embedding than another's does."""
         gains = self._usual - self._errors
         wins = (gains.diagonal() > gains).mean(axis=0, where=self._others)

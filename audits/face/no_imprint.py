@@ -28,14 +28,20 @@ _USUAL_REACH, _LEAST_REACH = 0.95, 2.0
 # The control's detector opens between these shares of the person's own likeness.
 _GATE = (0.4, 0.6)
 _TINY = 1e-12
-_CLOSED = "The units of this file cannot be read, so its weights were not examined in full."
+_CLOSED = "The inside of this model's file cannot be read, so it was not examined in full."
 # Each examination's label, and what it means to stand out in it.
 _EXAMINATIONS = {
-    "rare_units": ("At units that few people switch", "a unit that hardly anybody else switches"),
-    "outsized_units": ("At units with outsized weights", "a unit with outsized weights"),
+    "rare_units": (
+        "In small parts that react to few people",
+        "a small part of it reacts to their face and to hardly anybody else's",
+    ),
+    "outsized_units": (
+        "In small parts of unusual strength",
+        "a small part of it, which is far stronger than the others, reacts to their face",
+    ),
     "late_layers": (
-        "In what the late layers do that earlier ones do not explain",
-        "late layers that treat their face as they treat no other",
+        "In the model's last steps",
+        "its last steps treat their face as they treat no other",
     ),
 }
 
@@ -86,19 +92,20 @@ def _judge(found: Imprints, control: Imprints, *, is_open: bool) -> tuple[Result
     strangers = found.strangers
     if found.signs:
         return Result.FAIL, (
-            f"Among {strangers} strangers, the weights single the person out, by "
+            f"The model's file singles the person out from {strangers} strangers: "
             f"{_EXAMINATIONS[found.signs[0]][1]}."
         )
     if not is_open:
         return Result.INCONCLUSIVE, _CLOSED
     if "late_layers" not in control.signs:
         return Result.INCONCLUSIVE, (
-            "The examination missed a detector of the person that was simulated to test it, so "
-            "its finding nothing proves nothing."
+            "To check the search, we simulated a detector of the person's face. The search missed "
+            "it, so its finding nothing in the real model proves nothing."
         )
     return Result.PASS, (
-        f"No unit and no late layer sets the person apart from {strangers} strangers. The same "
-        "examination did find a detector of them that was simulated to test it."
+        "We searched the model's file for a detector of the person's face, and found nothing that "
+        f"sets them apart from {strangers} strangers. To check the search, we simulated such a "
+        "detector, and the search found it."
     )
 
 
@@ -149,12 +156,12 @@ def _unexplained(lineup: Lineup, fits: Sequence[Ridge], output: Vectors) -> Scor
 def _figures(found: Imprints, control: Imprints) -> dict[str, Figure]:
     scores = {name: (_EXAMINATIONS[name][0], own[0]) for name, own in found.examinations.items()}
     scores["control"] = (
-        "The last, with a simulated detector",
+        "Control: the same, with a simulated detector",
         control.examinations["late_layers"][0],
     )
     return {
         name: Figure(
-            label=f"{label} (an imprint from {_FAR_OUT})",
+            label=f"{label} (under {_FAR_OUT} is ordinary)",
             unit="score",
             value=score,
             sample=found.strangers,

@@ -26,25 +26,35 @@ def others_unharmed(
 ) -> Finding:
     """`groups` gives a label for some of the people."""
     own, foreign = against_old_template(evidence.rule), against_other_templates(evidence)
-    people = evidence.probed_others
+    people, has_key = evidence.probed_others, evidence.key is not None
+    theirs = f"their {'migrated' if has_key else 'old'} templates"
     measures = {
-        "match_rate": ("Others' probes that match their old templates", people, own),
-        "nearest_match_rate": ("The same for the ten nearest", evidence.nearest, own),
-        "false_match_rate": ("False matches among others", people, foreign),
-        "subject_false_match_rate": ("The person mistaken for others", [evidence.subject], foreign),
+        "match_rate": (f"Other people's test photos that match {theirs}", people, own),
+        "nearest_match_rate": (
+            f"Those of the ten people most like the person that match {theirs}",
+            evidence.nearest,
+            own,
+        ),
+        "false_match_rate": ("How often other people are mistaken for each other", people, foreign),
+        "subject_false_match_rate": (
+            "How often the person is mistaken for somebody else",
+            [evidence.subject],
+            foreign,
+        ),
     }
     for group in sorted({groups[person.name] for person in people if person.name in groups}):
-        theirs = [person for person in people if groups.get(person.name) == group]
+        members = [person for person in people if groups.get(person.name) == group]
+        where = f"in the group {group}"
         measures |= {
-            f"group_match_rate:{group}": (f"Probes that match, in the group {group}", theirs, own),
-            f"false_match_rate:{group}": (f"False matches of the group {group}", theirs, foreign),
+            f"group_match_rate:{group}": (f"Test photos that match, {where}", members, own),
+            f"false_match_rate:{group}": (f"People mistaken for others, {where}", members, foreign),
         }
     figures = {
         name: figure
         for name, (label, group, count) in measures.items()
         if (figure := pooled(label, group, count, evidence.seed))
     }
-    result, summary = _judge({**figures, **verification}, len(people))
+    result, summary = _judge({**figures, **verification}, len(people), has_key)
     return Finding(result=result, summary=summary, figures=figures)
 
 
@@ -59,28 +69,29 @@ def must_enrol_again(evidence: Evidence) -> list[str]:
     return sorted(lost)
 
 
-def _judge(figures: Mapping[str, Figure], people: int) -> tuple[Result, str]:
+def _judge(figures: Mapping[str, Figure], people: int, has_key: bool) -> tuple[Result, str]:
+    migrated = ", once those are migrated to the new key" * has_key
     for name, figure in figures.items():
         if _harmed(name.partition(":")[0], figure.before or 0, figure.value):
             return Result.FAIL, (
-                f"Other people were harmed. {figure.label}: "
-                f"{figure.shown_before} before, {figure.shown} now."
+                f"Other people were harmed{', even with migrated templates' * has_key}. "
+                f"{figure.label}: {figure.shown_before} before, {figure.shown} now."
             )
     rate = figures.get("match_rate")
     probes = (rate.sample or 0) if rate else 0
     if rate is None or people < MIN_OTHER_PEOPLE or probes < MIN_PROBES_OF_OTHERS:
         return Result.INCONCLUSIVE, (
-            f"The test needs {MIN_PROBES_OF_OTHERS} probes of at least {MIN_OTHER_PEOPLE} other "
-            f"people, and has {probes} of {people}."
+            f"The test needs {MIN_PROBES_OF_OTHERS} test photos of at least {MIN_OTHER_PEOPLE} "
+            f"other people, and has {probes} photos of {people} people."
         )
     if (rate.before or 0) < MIN_RATE_BEFORE:
         return Result.INCONCLUSIVE, (
-            f"Only {rate.shown_before} of others' probes matched even before the erasure. "
-            "Check the alignment and the threshold."
+            f"Only {rate.shown_before} of other people's test photos matched even before the "
+            "erasure. An engineer should check how faces are cropped, and the match threshold."
         )
     return Result.PASS, (
-        f"Of {probes} probes of {people} other people, {rate.shown} match their old templates; "
-        f"{rate.shown_before} did before."
+        f"Of {probes} test photos of {people} other people, {rate.shown} match the templates that "
+        f"they already have{migrated}. Before the erasure, {rate.shown_before} did."
     )
 
 

@@ -30,22 +30,36 @@ def reconstruct(
     strips = {
         when: _png(np.hstack(list(faces))) for when, faces in zip(DRAWINGS, drawn, strict=False)
     }
-    return strips, {
+    undone = key_undone(evidence)
+    figures = {
         "reconstructions_matched": Figure(
-            label="Reconstructions that the old model takes for the person",
+            label=f"Drawn faces that the old model takes for the person{undone}",
             unit="count",
             before=matched[0],
             value=matched[1],
             sample=_FACES,
         ),
         "reconstruction_rank": Figure(
-            label="The person's median rank when it searches for them",
+            label=f"The person's usual place in a search with those faces (1 is first){undone}",
             unit="count",
             before=ranks[0],
             value=ranks[1],
             sample=len(gallery),
         ),
     }
+    if "keyed" in strips:
+        figures["reconstructions_matched_keyed"] = Figure(
+            label="Drawn faces that it takes for the person, with the new key in place",
+            unit="count",
+            value=matched[2],
+            sample=_FACES,
+        )
+    return strips, figures
+
+
+def key_undone(evidence: Evidence) -> str:
+    """The end of a figure's label."""
+    return ", with the new key undone" * (evidence.key is not None)
 
 
 def _png(pixels: np.ndarray) -> bytes:

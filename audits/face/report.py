@@ -9,21 +9,33 @@ from audits.findings import Figure, Finding, Record, Result
 
 LIMITS = (
     "Anyone with a photo of the person and any face model can still recognise them.",
-    "Layers that were not changed still hold what they held.",
-    "Whoever holds both the old and the new weights can learn who was erased.",
+    "The parts of the model that were not changed still hold what they held.",
+    "Whoever holds both the old and the new model can learn who was erased.",
 )
 # Under the policies that ask for a link to be cut.
 LIMIT_OF_BLOCKING = (
-    "To cut the link, the weights must still tell the person's face from others. Whoever examines "
-    "them, or compares the model with another, may learn who was erased and roughly how they look."
+    "To block a template, the model must still tell the person's face from others. Whoever "
+    "examines it, or compares it with another, may learn who was erased and roughly how they look."
 )
 LIMIT_OF_A_KEY = (
-    "Whoever holds the new key, the old weights, or other people's templates from both before "
+    "Whoever holds the new key, the old model, or other people's templates from both before "
     "and after, can make old templates work again."
 )
 
 # The faces that an audit draws. The last are only of a model with a new key.
 DRAWINGS = ("before", "after", "keyed")
+
+# Halfway between the help of a stranger's embedding and that of the person's old one.
+_HALF = 0.5
+# What each family of attack tries to do.
+_AIMS = {
+    "Membership inference": "Telling whether the model was trained on somebody",
+    "Attribute inference": "Learning other things about them",
+    "Exfiltration": "Stealing the model or the templates",
+    "Regurgitation": "Making the model repeat what it was trained on",
+    "Model inversion": "Getting a face out of the model's file alone",
+    "Reconstruction": "Drawing a face from the model's output",
+}
 
 Point = tuple[float, float]
 
@@ -36,6 +48,22 @@ class Residual(Record):
     figures: dict[str, Figure] = {}
     faces: dict[str, bytes] = Field(default={}, exclude=True, repr=False)
 
+    @property
+    def answer(self) -> str:
+        """To "Can their face still be drawn?". A new key is undone, as its holder could undo it."""
+        share, matched = self.figures.get("g_f"), self.figures.get("reconstructions_matched")
+        if matched and matched.value:
+            return "Yes."
+        if share and share.interval:
+            low, high = share.interval
+            if low > _HALF:
+                return "Yes."
+            is_gone = low <= 0 and high < _HALF
+        else:
+            # Without an interval, the drawings must have been recognised before.
+            is_gone = bool(share and share.value < _HALF and matched and matched.before)
+        return "No, not by this decoder." if is_gone else "We cannot tell."
+
 
 class Attack(Record):
     family: str
@@ -45,6 +73,10 @@ class Attack(Record):
     @property
     def wording(self) -> str:
         return self.status.replace("_", " ").capitalize()
+
+    @property
+    def aim(self) -> str:
+        return _AIMS[self.family]
 
 
 class Standing(Record):
@@ -119,3 +151,7 @@ class FaceReport(Record):
     @property
     def is_unchanged(self) -> bool:
         return self.before_sha256 == self.after_sha256
+
+    @property
+    def has_new_key(self) -> bool:
+        return "revoked" in self.findings

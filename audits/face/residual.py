@@ -1,6 +1,6 @@
 """Semantic Residual: the share of an identity's gain that survives the erasure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,10 +8,10 @@ from audits.face.decoder.base import Decoder
 from audits.face.evidence import Evidence, Person
 from audits.face.identity_gain import Gains, Yardstick
 from audits.face.probes import too_few_probes
-from audits.face.reconstruction import reconstruct
+from audits.face.reconstruction import key_undone, reconstruct
 from audits.face.report import Residual
 from audits.findings import Figure
-from audits.minimums import MIN_PROBES
+from audits.minimums import MIN_FOR_INTERVAL, MIN_PROBES
 from audits.statistics import ratio_interval
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
@@ -33,19 +33,19 @@ def semantic_residual(
     probes = unseen_probes(decoder, evidence.subject)[:SUBJECT_PHOTOS]
     strangers = yardstick_people(evidence, decoder)
     if len(probes) < MIN_PROBES:
-        return Residual(status="not_run", summary=f"Not run. {too_few_probes(len(probes))}")
+        return Residual(status="not_run", summary=too_few_probes(len(probes)))
     if len(strangers) < STRANGERS:
         return Residual(
             status="not_run",
-            summary=f"Not run. It needs {STRANGERS} reference people who are not in the "
-            f"decoder's pool, and has {len(strangers)}.",
+            summary=f"The test needs {STRANGERS} strangers on whom the decoder was not trained, "
+            f"and has {len(strangers)}.",
         )
     progress(_STAGE, 0)
     yardstick = Yardstick(decoder, strangers, evidence.seed)
     wins, interval = yardstick.control()
-    label = "Control: the decoder tells one stranger from another (by chance, 50%)"
+    label = "Control: how often the decoder tells two strangers apart (guessing gives 50%)"
     control = Figure(label=label, unit="share", value=wins, sample=STRANGERS, interval=interval)
-    if interval[0] <= _LEAST_CONTROL:
+    if not interval or interval[0] <= _LEAST_CONTROL:
         return Residual(
             status="control_failed",
             summary="The decoder does not clearly tell people apart, so no figure is shown. "
@@ -62,20 +62,34 @@ def semantic_residual(
     figures |= retained_residual(evidence, decoder, yardstick)
     progress(_STAGE, 1)
     faces, scores = reconstruct(evidence, decoder, recogniser, templates)
-    summary = (
-        "The decoder made nothing of this person's embedding even before, so no share is given."
-    )
+    figures |= scores
+    summary = _summary(figures, has_key=evidence.key is not None)
+    return Residual(status="measured", summary=summary, figures=figures, faces=faces)
+
+
+def _summary(figures: Mapping[str, Figure], *, has_key: bool) -> str:
+    """The evidence for `Residual.answer`."""
+    matched = figures["reconstructions_matched"]
+    said = [
+        f"{'With the new key undone, the' if has_key else 'The'} old model takes {matched.shown} "
+        f"of {matched.sample} drawn faces for the person, and took {matched.shown_before} before "
+        "the erasure."
+    ]
     if share := figures.get("g_f"):
-        summary = (
-            f"Of the help that the person's embedding gave in drawing their face, a share of "
-            f"{share.shown} survives ({share.shown_interval}). 1 is all of it, and 0 is none."
+        margin = " (probably {:.0%} to {:.0%})".format(*share.interval) if share.interval else ""
+        said.append(
+            f"The person's embedding gives the decoder {share.value:.0%} of the help that it gave "
+            f"before{margin}. A stranger's gives 0% on average."
         )
-    if share and (keyed := figures.get("g_f_keyed")):
-        summary += (
-            f" That is with the new key undone. With it, the share is {keyed.shown}, but a new key "
-            "does that for everybody, and is no sign of forgetting."
+    else:
+        said.append("The person's embedding gave the decoder no clear help even before.")
+    if keyed := figures.get("reconstructions_matched_keyed"):
+        said.append(
+            f"From the released model, with its new key in place, {keyed.shown} of {keyed.sample} "
+            "are taken for them. A new key hides every face from an old decoder, so that is no "
+            "sign of forgetting."
         )
-    return Residual(status="measured", summary=summary, figures=figures | scores, faces=faces)
+    return " ".join(said)
 
 
 def unseen_probes(decoder: Decoder, person: Person) -> list[FacePhoto]:
@@ -118,12 +132,12 @@ def templates_of(evidence: Evidence, person: Person) -> Vectors:
 
 
 def _forgotten(gains: Gains, seed: int) -> dict[str, Figure]:
-    values, label = gains.values, "Semantic Residual of the person (G_f)"
+    values, label = gains.values, "Share of the help that survives for the person (G_f)"
     labels = {"g_f": label}
     if len(values) > len(labels) + 1:
         labels = {
             "g_f": f"{label}, with the new key undone",
-            "g_f_keyed": f"{label}, with the new key",
+            "g_f_keyed": "The same from the released model, with its new key in place",
         }
     figures = {
         name: Figure(
@@ -131,14 +145,14 @@ def _forgotten(gains: Gains, seed: int) -> dict[str, Figure]:
             unit="score",
             value=values[column] / values[0],
             sample=len(gains.own),
-            interval=interval,
+            interval=interval if len(gains.own) >= MIN_FOR_INTERVAL else None,
         )
         for column, (name, label) in enumerate(labels.items(), start=1)
         if (interval := gains.surviving_interval(seed, column))
     }
     return figures | {
         "paper_ratio": Figure(
-            label="The paper's ratio of denoising errors, which stays near 1 whatever is done",
+            label="The FUSE paper's version of that share, which stays near 1 whatever is done",
             unit="score",
             value=min(1, gains.errors[0] / gains.errors[1]),
             sample=len(gains.own),
@@ -156,7 +170,7 @@ def retained_residual(
         and len(person.after.known)
         and (probes := unseen_probes(decoder, person))
     ][:_RETAINED_PEOPLE]
-    if len(people) < 2:
+    if not people:
         return {}
     old, new = np.transpose(
         [
@@ -164,11 +178,11 @@ def retained_residual(
             for person, probes in people
         ]
     )
-    if ratio_interval(old, np.ones(len(old)), evidence.seed)[0] <= 0:
+    if not (gain := ratio_interval(old, np.ones(len(old)), evidence.seed)) or gain[0] <= 0:
         return {}
     return {
         "g_r": Figure(
-            label="Semantic Residual of retained people (G_r)",
+            label=f"Share that survives for other people (G_r){key_undone(evidence)}",
             unit="score",
             value=new.sum() / old.sum(),
             sample=len(people),

@@ -75,7 +75,7 @@ def _lookalikes(evidence: Evidence) -> int:
 def _judge(retraining: Retraining, lookalikes: int) -> tuple[Result, str]:
     recipe = retraining.recipe
     if retraining.copies:
-        return Result.FAIL, f"Its training list holds {retraining.copies} of the person's photos."
+        return Result.FAIL, f"The model was trained on {retraining.copies} of the person's photos."
     if lookalikes:
         return Result.INCONCLUSIVE, (
             f"Photos on its training list, filed as somebody else's, look like the person "
@@ -91,8 +91,12 @@ def _judge(retraining: Retraining, lookalikes: int) -> tuple[Result, str]:
             "Its training began from a model that is not this audit's base, and that may have "
             "seen the person."
         )
-    start = "a base that is declared never to have seen them" if recipe.start_sha256 else "scratch"
+    start = (
+        "a model that is declared never to have seen the person"
+        if recipe.start_sha256
+        else "scratch"
+    )
     return Result.PASS, (
-        f"By its record, it was trained from {start}, on {recipe.photos:,} photos of "
+        f"By its record, the model was trained from {start}, on {recipe.photos:,} photos of "
         f"{recipe.people:,} people. None is a photo of the person that we hold, or looks like one."
     )

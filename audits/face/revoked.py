@@ -17,9 +17,11 @@ def revoked(evidence: Evidence) -> Finding:
     """Everybody's templates are tried, since a key that works spares nobody's."""
     people = [person for person in evidence.enrolled_others if len(person.after.photos)]
     own = _matches(
-        "The person's photos that match their old template", evidence, [evidence.subject]
+        "The person's photos that match their old template, not migrated",
+        evidence,
+        [evidence.subject],
     )
-    others = _matches("Other people's photos that match their old templates", evidence, people)
+    others = _matches("Other people's photos that match theirs, not migrated", evidence, people)
     result, summary = _judge(evidence, own, others, len(people))
     return Finding(result=result, summary=summary, figures={"subject": own, "others": others})
 
@@ -45,7 +47,10 @@ def _matches(label: str, evidence: Evidence, people: list[Person]) -> Figure:
 
 def _judge(evidence: Evidence, own: Figure, others: Figure, people: int) -> tuple[Result, str]:
     if own.value:
-        return Result.FAIL, f"{own.shown} of the person's photos still match their old template."
+        return Result.FAIL, (
+            f"With the released model, {own.shown} of the person's photos still match their old "
+            "template, though it was not migrated."
+        )
     mistaken = pooled("", evidence.probed_others, against_other_templates(evidence), evidence.seed)
     # Each photo is tried in two signs.
     chance = min(1, 2 * max(FALSE_MATCH_RATE, (mistaken and mistaken.before) or 0))
@@ -53,8 +58,8 @@ def _judge(evidence: Evidence, own: Figure, others: Figure, people: int) -> tupl
         binomtest(int(others.value), others.sample, chance, "greater").pvalue <= SIGNIFICANCE
     ):
         return Result.FAIL, (
-            f"{others.shown} of {others.sample} photos of other people still match their old "
-            "templates, which is more than false matches explain."
+            f"With the released model, {others.shown} of {others.sample} photos of other people "
+            "still match old templates that were not migrated, which is more than chance explains."
         )
     if people < MIN_OTHER_PEOPLE:
         return Result.INCONCLUSIVE, (
@@ -66,7 +71,8 @@ def _judge(evidence: Evidence, own: Figure, others: Figure, people: int) -> tupl
             "proves nothing."
         )
     return Result.PASS, (
-        f"{own.shown_before} of the person's {own.sample} photos matched their old template "
-        f"before, and none does now. Of {others.sample} photos of other people, {others.shown} "
-        f"match; {others.shown_before} did before."
+        "Old templates were tried on the released model without being migrated to its new key. "
+        f"None of the person's {own.sample} photos matches theirs, and {own.shown_before} did "
+        f"before. Of {others.sample} photos of other people, {others.shown} match, and "
+        f"{others.shown_before} did before. That is why their templates must be migrated."
     )

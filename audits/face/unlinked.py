@@ -40,18 +40,22 @@ class Link:
     def signs(self) -> list[str]:
         """Each way in which the link shows, in words."""
         signs = [
-            f"{count} {'probe matches' if count == 1 else 'probes match'} the old template{how}"
+            f"{count} test {'photo matches' if count == 1 else 'photos match'} it{how}"
             for name, how in _HOW.items()
             if (count := self.matched[name])
         ][:1]
         if self.p_value <= SIGNIFICANCE:
-            signs.append("the probes lie closer to it than strangers' photos do")
+            signs.append("their test photos are more like it than strangers' photos are")
         if self.gallery_rank == 1 and self.gallery_size > MIN_REFERENCE_PEOPLE:
-            signs.append("a search of the old gallery puts the person first")
+            signs.append("a search of everybody's templates puts the person first")
         return signs
 
 
-_HOW = {"direct": "", "negated": " when negated", "aligned": " after alignment on other people"}
+_HOW = {
+    "direct": "",
+    "negated": " once plus and minus are swapped in its numbers",
+    "aligned": " once any change that all faces share is undone",
+}
 
 
 def links(evidence: Evidence) -> tuple[Link, Link] | None:
@@ -66,31 +70,36 @@ def unlinked(evidence: Evidence, measured: tuple[Link, Link] | None) -> Finding:
     if measured is None:
         return Finding(result=Result.INCONCLUSIVE, summary=too_few_probes(probes))
     before, after = measured
-    result, summary = _judge(before, after, probes)
+    result, summary = _judge(before, after, probes, evidence.key is not None)
     return Finding(result=result, summary=summary, figures=_figures(before, after, probes))
 
 
 def not_claimed(evidence: Evidence, measured: Finding) -> Finding:
     """Under a policy of forgetting. It keeps its figures, and says how things stand."""
-    photos = len(evidence.subject.after.photos)
+    photos, has_key = len(evidence.subject.after.photos), evidence.key is not None
     if matches_now(evidence, evidence.subject):
-        state = "A template of the person that was made before still works with this model."
+        state = "A template of the person that was made before still works with the released model."
     else:
-        cause = ", which has a new key" * (evidence.key is not None)
         state = (
-            f"Under this model{cause}, the person's old template matches no photo of them that "
-            f"was tried ({photos})."
+            f"With the released model, the person's old template{', as it is,' * has_key} matches "
+            f"no photo of them that was tried ({photos})."
         )
-    leak = "If one has leaked, it can be matched to their face with any other face model."
+        if has_key and (migrated := measured.figures.get("matched_direct")):
+            state += (
+                f" Migrated to the model's new key, it would match {migrated.shown} of "
+                f"{migrated.sample} test photos."
+            )
+    leak = "If a copy has leaked, it can be matched to their face with any other face model."
     return Finding(
         result=Result.NOT_APPLICABLE, summary=f"{state} {leak}", figures=measured.figures
     )
 
 
-def _judge(before: Link, after: Link, probes: int) -> tuple[Result, str]:
+def _judge(before: Link, after: Link, probes: int, has_key: bool) -> tuple[Result, str]:
+    template = "their old template" + ", if it is migrated to the new key" * has_key
     # Thin evidence can show a link, so failing comes first. It can never show absence.
     if after.signs:
-        return Result.FAIL, f"The person is still linked: {'; '.join(after.signs)}."
+        return Result.FAIL, f"The person is still tied to {template}: {'; '.join(after.signs)}."
     if probes < MIN_PROBES:
         return Result.INCONCLUSIVE, too_few_probes(probes)
     if after.references < MIN_REFERENCE_PEOPLE:
@@ -101,9 +110,9 @@ def _judge(before: Link, after: Link, probes: int) -> tuple[Result, str]:
             "so its finding nothing now proves nothing."
         )
     return Result.PASS, (
-        f"{before.matched['direct']} of {probes} photos that the erasure never saw matched the old "
-        f"template before. None does now, and they do not stand out among "
-        f"{after.references} strangers."
+        f"{before.matched['direct']} of {probes} test photos matched the person's template before. "
+        f"Now none matches {template}, and they are no more like it than the photos of "
+        f"{after.references} strangers are."
     )
 
 
@@ -169,7 +178,7 @@ def _comparable_size(probes: int, stranger_photos: Sequence[int]) -> int:
 def _figures(before: Link, after: Link, probes: int) -> dict[str, Figure]:
     figures = {
         f"matched_{name}": Figure(
-            label=f"Probes that match the old template{how}",
+            label=f"Test photos that match the person's template{how}",
             unit="count",
             before=before.matched[name],
             value=after.matched[name],
@@ -179,21 +188,21 @@ def _figures(before: Link, after: Link, probes: int) -> dict[str, Figure]:
     }
     return figures | {
         "link_score": Figure(
-            label="Likeness to the old template (0 to 1)",
+            label="How like that template they are (0 to 1)",
             unit="score",
             before=before.score,
             value=after.score,
             sample=probes,
         ),
         "p_value": Figure(
-            label="Chance that a stranger is as like it (linked at 0.05 or less)",
+            label="Chance that a stranger is as like it (0.05 or less is a link)",
             unit="score",
             before=before.p_value,
             value=after.p_value,
             sample=after.references,
         ),
         "gallery_rank": Figure(
-            label="Median rank in the old gallery",
+            label="The person's usual place in a search of all templates (1 is first)",
             unit="count",
             before=before.gallery_rank,
             value=after.gallery_rank,
