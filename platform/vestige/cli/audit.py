@@ -17,7 +17,8 @@ from vestige.core.exit_codes import EXIT_OF, Exit
 
 
 def audit(arguments: Namespace) -> Exit:
-    check_model_policy(arguments.policy)
+    if arguments.policy:
+        check_model_policy(arguments.policy)
     subjects, listings = inputs.subjects_and_listings(arguments)
     if len(subjects) > 1:
         raise InputError("An audit speaks for one person. Run it once for each subject.")

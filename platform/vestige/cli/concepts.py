@@ -11,12 +11,11 @@ from audits.concept.panel import Panel, panel_for, with_photos
 from audits.concept.report import SIZE
 from unlearning.concept.chat import Chat, contexts_from
 from unlearning.concept.contexts import Kind, Side
-from unlearning.concept.erasure import erase_concept
+from unlearning.concept.erasure import erase_concept, parse_settings
 from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.record import read_record, record_path
 from unlearning.concept.saving import check_fits_a_single_file
-from unlearning.concept.settings import parse_settings
 from unlearning.concept.targets import Target, read_prompts, target_for
 from unlearning.face import images
 from unlearning.face.arrays import Pixels
