@@ -120,6 +120,8 @@ class User(AbstractUser):
     role = models.CharField(max_length=20, choices=Role, default=Role.VIEWER)
     name = models.CharField(max_length=100, blank=True)
     reminded_on = models.DateField(null=True, blank=True)
+    # The only one that a connected system's keys and webhooks reach. Once set, it never changes.
+    site = models.CharField(max_length=100, blank=True)
 
     def __str__(self) -> str:
         return self.name or self.username
@@ -145,9 +147,14 @@ class ApiKeys(models.QuerySet["ApiKey"]):
         unexpired = Q(expires_at=None) | Q(expires_at__gt=timezone.now())
         return self.filter(unexpired, revoked_at=None, user__is_active=True)
 
+    def of_system(self, name: str) -> list["ApiKey"]:
+        """Those that work, but for a deployment's own, which reaches nobody's data."""
+        keys = self.usable().filter(user__role=Role.SYSTEM, user__name=name)
+        return [key for key in keys.select_related("user") if not key.is_for_releases]
+
 
 class ApiKey(models.Model):
-    """Acts as its user, within its scopes. Only its hash is kept."""
+    """Acts as its user, at that user's site and within its own scopes. Only its hash is kept."""
 
     user = models.ForeignKey(User, on_delete=models.CASCADE)
     name = models.CharField(max_length=100, default="")
@@ -167,6 +174,16 @@ class ApiKey(models.Model):
 
     def __str__(self) -> str:
         return f"API key {self.pk}"
+
+    @property
+    def is_for_releases(self) -> bool:
+        return bool(self.scopes == [Scope.RELEASE])
+
+    @property
+    def reach(self) -> str:
+        if self.is_for_releases:
+            return "only its release"
+        return f"only {self.user.site}" if self.user.site else "every site"
 
     def allows(self, scope: Scope) -> bool:
         """A change of its user's role takes effect at once."""

@@ -14,7 +14,7 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from vestige.accounts.models import ApiKey, User
-from vestige.api import idempotency, inputs, paging, throttling
+from vestige.api import idempotency, inputs, paging, site_keys, throttling
 from vestige.api.descriptions import described
 from vestige.api.operations import Call, Dialect, Operation, Resource
 from vestige.api.problems import problem_of
@@ -39,6 +39,7 @@ class Endpoint(APIView):
             call.key = _key_of(request)
             throttling.count_call(call.key)
             call.require(operation.scope)
+            site_keys.check_may_call(call.key, operation)
         else:
             visitors.count_call(request)
         if shape := operation.shapes.get("body"):

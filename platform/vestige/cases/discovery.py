@@ -154,8 +154,11 @@ class _Finder:
         """None if nothing of theirs is under this model. Each sent photo is tried alone."""
         own = _faces(self.own, model)
         templates = [own.mean(axis=0)] if len(own) else []
-        current = (d for d in self._given + self.sent if d.spaces.get(model.id) == model.space)
+        current = (d for d in self.sent if d.spaces.get(model.id) == model.space)
         templates += list(_faces(current, model))
+        for given in self._given:
+            if given.spaces.get(model.id) == model.space:
+                templates += given.by_site(model.id).values()
         return [entry for each in templates for entry in search.like(each)] if templates else None
 
     def _add_records(self, faces: list[Entry], copies: list[tuple[str, UUID]]) -> None:

@@ -25,22 +25,26 @@ def issue_key(arguments: Namespace) -> None:
     scopes = [scope for given in arguments.scope for scope in given.replace(",", " ").split()]
     rate = CALLS_A_MINUTE if arguments.calls_a_minute is None else arguments.calls_a_minute
     limits = {"days": arguments.days, "calls_a_minute": rate}
+    site = vars(arguments).get("site") or ""
     if arguments.user is None:
         key, secret = issue_system_key(
-            actor=None, system=name, scopes=scopes or USUAL_FOR_A_SYSTEM, **limits
+            actor=None, system=name, site=site, scopes=scopes or USUAL_FOR_A_SYSTEM, **limits
         )
+    elif site:
+        raise InputError("Only a connected system's key can be limited to a site.")
     elif owner := User.staff().filter(username=arguments.user).first():
         key, secret = api_keys.issue(actor=None, owner=owner, name=name, scopes=scopes, **limits)
     else:
         raise InputError(f"There is no user {arguments.user!r}.")
     print(secret)
-    print(f"Key {key.pk} has the scopes {', '.join(key.scopes)}.", file=sys.stderr)
+    said = f"Key {key.pk} has the scopes {', '.join(key.scopes)}, and reaches {key.reach}."
+    print(terminal.printable(said), file=sys.stderr)
 
 
 def list_keys(arguments: Namespace) -> None:
     for key in ApiKey.objects.usable().select_related("user").order_by("pk"):
         line = f"{key.pk}  ...{key.ending}  {key.user}  {key.name}  {','.join(key.scopes)}"
-        print(terminal.printable(line))
+        print(terminal.printable(f"{line}  {key.reach}"))
 
 
 def revoke_key(arguments: Namespace) -> None:

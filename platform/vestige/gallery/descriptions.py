@@ -51,6 +51,25 @@ class Description(BaseModel):
             held.pop(model_id, None)
 
 
+class Given(Description):
+    """The templates that somebody was enrolled with: for each model, one from each site.
+
+    `sites` says whose each is. One that came from no site, or before this was kept, is nobody's.
+    """
+
+    sites: dict[UUID, list[str]] = {}
+
+    def by_site(self, model_id: UUID) -> dict[str, Vectors]:
+        if model_id not in self.faces:
+            return {}
+        faces = [self.face(model_id), *self.other_faces(model_id)]
+        return dict(zip(self.sites.get(model_id, [""]), faces, strict=True))
+
+    def set_by_site(self, model_id: UUID, space: int, templates: Mapping[str, Vectors]) -> None:
+        self.set_faces(model_id, space, np.array(list(templates.values())))
+        self.sites[model_id] = list(templates)
+
+
 Described = Mapping[Photo, Description]
 
 
@@ -70,15 +89,14 @@ def of_person(person_id: UUID) -> dict[Photo, Description]:
     return described
 
 
-def given(person_id: UUID) -> Description:
-    """The templates that they were enrolled with, each as the vector of a face."""
+def given(person_id: UUID) -> Given:
     stored = Vault(person_id).find(_GIVEN)
-    description = Description.model_validate_json(stored) if stored else Description()
+    description = Given.model_validate_json(stored) if stored else Given()
     catch_up([description])
     return description
 
 
-def keep_given(person_id: UUID, description: Description) -> None:
+def keep_given(person_id: UUID, description: Given) -> None:
     vault = Vault(person_id)
     if description.faces:
         vault.write(_GIVEN, description.model_dump_json().encode())
@@ -131,7 +149,8 @@ def index(store: VectorStore, person: Person, described: Described) -> None:
             theirs += face_entries(name, photo.id, faces)
     for model_id in (own := given(person.id)).faces:
         theirs = entries.setdefault(vectors.faces_collection(model_id), [])
-        theirs.append(Entry(name, vectors.GIVEN, "", own.face(model_id)))
+        for number, template in enumerate(own.by_site(model_id).values()):
+            theirs.append(Entry(name, vectors.GIVEN, str(number or ""), template))
     if person.state == Person.State.ENROLLED:
         for model_id, template in templates(described, own).items():
             entries[vectors.templates_collection(model_id)] = [

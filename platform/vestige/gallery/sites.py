@@ -8,11 +8,11 @@ from django.db.models import QuerySet
 from vestige.accounts.models import User
 from vestige.core.errors import InputError, NotAllowedError
 from vestige.gallery.models import Person, SiteMember
-from vestige.organisation.models import OutsideSystem, Site
+from vestige.organisation.models import Site
 
 ANYWHERE = ""
-# A restore reads these entries, or a site might never hear of an erasure.
-JOINED = "person.site_added"
+# A restore reads these entries, or a site might hear of the wrong people.
+JOINED, LEFT = "person.site_added", "person.site_left"
 
 
 def checked_site(name: str) -> str:
@@ -22,12 +22,7 @@ def checked_site(name: str) -> str:
 
 
 def site_of(user: User | None) -> str:
-    """Only a connected system can belong to one."""
-    if not (user and user.is_system):
-        return ANYWHERE
-    account = User.objects.filter(pk=user.pk).values("name")
-    sites = OutsideSystem.objects.filter(name__in=account).values_list("site", flat=True)
-    return sites.first() or ANYWHERE
+    return user.site if user else ANYWHERE
 
 
 def site_for(user: User | None, named: str) -> str:
@@ -47,6 +42,15 @@ def sites_of(people: Collection[UUID]) -> list[str] | None:
 
 def seen_by(user: User, people: QuerySet[Person]) -> QuerySet[Person]:
     return people.filter(sites__site=site) if (site := site_of(user)) else people
+
+
+def may_vouch_for(user: User, person: Person) -> bool:
+    """A site's system cannot speak for somebody who is known to be only at other sites."""
+    return not user.site or user.site in (sites_of([person.id]) or [user.site])
+
+
+def is_only_at(person: Person, site: str) -> bool:
+    return sites_of([person.id]) == [site]
 
 
 def join(person: Person, site: str, *, is_new: bool) -> bool:

@@ -19,6 +19,7 @@ from vestige.accounts.models import (
     scopes_of,
 )
 from vestige.core.forms import Form, Line, Page
+from vestige.organisation.forms import SiteChoice
 from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import api_keys
 from vestige.workflow.access.systems import issue_system_key, waits_for_key
@@ -47,9 +48,15 @@ class KeyForm(Form):
 
 
 class SystemKeyForm(KeyForm):
+    field_order = ["name", "site"]
     name = Line(
         label="Name of the system",
         help_text="Certificates print it. A second key for the same system takes the same name.",
+    )
+    site = SiteChoice(
+        label="The only site that it reaches",
+        blank="Every site, unless the system already has one",
+        help_text="A key that is limited to a site stays so for good.",
     )
 
 

@@ -11,7 +11,7 @@ from vestige.cases.deadlines import worded
 from vestige.cases.discovery import discover, unsearched_photos
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case, State
-from vestige.cases.traces import traces_of
+from vestige.cases.traces import has_record, traces_of
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError
 from vestige.registry.models import Deployment
@@ -75,6 +75,14 @@ def _next(case: Case) -> Next | None:
         case State.RECEIVED if duplicates.originals(case):
             text = "Another open request gives the same details. Merging costs the person nothing."
             return Next("This repeats an open request", text, "Compare the two", at("duplicate"))
+        case State.RECEIVED if has_record(case):
+            text = (
+                "It is not matched to this request. A site's system cannot vouch for somebody at "
+                "another site, so check that the record is theirs."
+                if case.filed_by and case.filed_by.site
+                else "It is not matched to this request. Check that it is theirs."
+            )
+            return Next("A record has their identifier", text, "Confirm identity", at("identity"))
         case State.RECEIVED if approval.needs_no_record(case):
             text = "No record of theirs is matched, so it is from the image generator alone."
             return Next("Approve the erasure", text, "Review the plan", at("approve"))

@@ -5,7 +5,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
-from vestige.accounts.models import Duty
+from vestige.accounts.models import ApiKey, Duty, Role
 from vestige.connectors.forms import FORMS, SystemForm
 from vestige.core.forms import Choice, Page
 from vestige.intake.forms import ImportForm
@@ -65,11 +65,13 @@ def connect(request: HttpRequest, way: str) -> HttpResponse:
 def remove(request: HttpRequest, system_id: int) -> HttpResponse:
     actor = signed_in(request, Duty.WORD_NOTICES)
     system = get_object_or_404(OutsideSystem, pk=system_id)
+    keys = len(ApiKey.objects.of_system(system.name))
     page = Page(
         f"Remove {system}",
         button="Remove the system",
         back=reverse("systems"),
-        warning="Later erasures will be certified without anybody looking there.",
+        warning="Later erasures will be certified without anybody looking there."
+        + f" Its API keys ({keys}) stop working at once, and for good." * bool(keys),
         done="Removed.",
     )
     return confirmation_page(request, page, systems.remove, actor=actor, system=system)
@@ -93,11 +95,14 @@ def place(request: HttpRequest) -> HttpResponse:
         OutsideSystem.objects.exclude(way=Way.TRAINING_SET),
         Deployment.objects.filter(retired_at=None),
     )
-    names = sorted({each.name for rows in held for each in rows})
+    keys = ApiKey.objects.usable().filter(user__role=Role.SYSTEM).select_related("user")
+    keyed = {key.user.name for key in keys if not key.is_for_releases}
+    names = sorted({each.name for rows in held for each in rows} | keyed)
     form.fields["system"] = Choice(label="System or deployment", choices={n: n for n in names})
     page = Page(
         "Put a system at a site",
-        intro="It is then not told to erase people who are on record only at other sites.",
+        intro="It is then not told to erase people who are on record only at other sites. Its API "
+        "keys are limited to that site for good.",
         button="Save",
         back=reverse("systems"),
         done="Saved.",

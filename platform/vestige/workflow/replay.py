@@ -11,7 +11,7 @@ from django.db import DEFAULT_DB_ALIAS, transaction
 from django.db.models import Model
 from django.utils import timezone
 
-from vestige.accounts.models import ApiKey, User
+from vestige.accounts.models import ApiKey, Role, User
 from vestige.cases.models import Case, Lookalike, NameWord, Task
 from vestige.cases.states import UNDER_WAY, State
 from vestige.certificates.models import Certificate
@@ -32,7 +32,7 @@ from vestige.registry import services as registry
 from vestige.registry.models import Decoder, Deployment, ModelVersion, Receipt, RegisteredModel
 from vestige.reviews import decoders
 from vestige.reviews.models import AuditExport, AuditReport, Review
-from vestige.workflow.access import api_keys, team
+from vestige.workflow.access import api_keys, system_accounts, systems, team
 from vestige.workflow.moves import advance
 
 RESTORED = "backup.restored"
@@ -45,9 +45,7 @@ def replay_rows() -> int:
     """Returns how many requests the database did not know as they stand."""
     head = Entry.objects.last()
     known = head.sequence if head else 0
-    for user in (user for file in journal.read("users") for user in file["users"]):
-        if not User.objects.filter(id=user["id"]).exists():
-            rows.put(User, user)
+    _put_users(is_later=journal.last_entry()[0] > known)
     _extend_ledger(head)
     _check_same_course(known)
     _put_provenance()
@@ -59,9 +57,7 @@ def replay_rows() -> int:
             _put_model(file)
     for file in journal.read("systems"):
         if file["sequence"] > known:
-            OutsideSystem.objects.all().delete()
-            AllowedHost.objects.all().delete()
-            _put_all({"sites": [], **file}, systems=OutsideSystem, hosts=AllowedHost, sites=Site)
+            _put_systems(file, known)
     for entry in Entry.objects.filter(action=api_keys.REVOKED, sequence__gt=known):
         ApiKey.objects.filter(pk=json.loads(entry.details)["key"]).update(revoked_at=entry.at)
     for entry in Entry.objects.filter(action=team.CHANGED, sequence__gt=known):
@@ -84,6 +80,32 @@ def replay_rows() -> int:
         Decoder.objects.filter(destroyed_at=None).update(destroyed_at=timezone.now())
     rows.renumber(rows.our_models(apps))
     return len(later)
+
+
+def _put_users(*, is_later: bool) -> None:
+    """A system's account may since have been renamed with its deployment, or limited to a site."""
+    for user in (user for file in journal.read("users") for user in file["users"]):
+        if not (same := User.objects.filter(id=user["id"])).exists():
+            rows.put(User, user)
+        elif is_later and user["role"] == Role.SYSTEM:
+            same.update(name=user["name"])
+            same.filter(site=sites.ANYWHERE).update(site=user.get("site", sites.ANYWHERE))
+
+
+def _put_systems(file: Mapping[str, Any], known: int) -> None:
+    """Release 0.2.0 removed and moved systems, and recorded nothing of their keys."""
+    removals = Entry.objects.filter(action=systems.REMOVED, sequence__gt=known)
+    removed = OutsideSystem.objects.filter(
+        pk__in=[json.loads(e.details)["system"] for e in removals]
+    )
+    ended = [key.pk for system in removed for key in ApiKey.objects.of_system(system.name)]
+    OutsideSystem.objects.all().delete()
+    AllowedHost.objects.all().delete()
+    _put_all({"sites": [], **file}, systems=OutsideSystem, hosts=AllowedHost, sites=Site)
+    for name, site in OutsideSystem.objects.values_list("name", "site"):
+        system_accounts.named(name).filter(site=sites.ANYWHERE).update(site=site)
+        ended += [key.pk for key in ApiKey.objects.of_system(name) if key.user.site != site]
+    ApiKey.objects.filter(pk__in=ended).update(revoked_at=timezone.now())
 
 
 def _extend_ledger(head: Entry | None) -> None:
@@ -117,14 +139,17 @@ def _put_provenance() -> None:
 
 
 def _put_people(known: int) -> None:
-    """Leavers go again, and whoever joined a site since is on record there."""
+    """Leavers go again, and whoever joined or left a site since does so again."""
     departed = Person.objects.filter(id__in=Departure.objects.values("person_id"))
     if departed.delete()[0]:
         Decoder.objects.filter(destroyed_at=None).update(destroyed_at=timezone.now())
-    for entry in Entry.objects.filter(action=sites.JOINED, sequence__gt=known):
+    for entry in Entry.objects.filter(action__in=(sites.JOINED, sites.LEFT), sequence__gt=known):
         said = json.loads(entry.details)
         if person := Person.objects.filter(id=said["person"]).first():
-            sites.join(person, said["site"], is_new=False)
+            if entry.action == sites.JOINED:
+                sites.join(person, said["site"], is_new=False)
+            elif person.sites.exclude(site=said["site"]).exists():
+                person.sites.filter(site=said["site"]).delete()
 
 
 def _carry_over(case_files: Sequence[Mapping[str, Any]]) -> None:

@@ -13,6 +13,7 @@ from vestige.api.bodies import body_for
 from vestige.api.inputs import Body, Paged, answers_of, one_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.core.errors import InputError
+from vestige.gallery.sites import ANYWHERE
 from vestige.registry import models
 from vestige.workflow.lineage import deployments, forms
 
@@ -76,7 +77,7 @@ class DeploymentConfirmation(Body):
 @routes.get("deployments/", Scope.READ_MODELS, gives=Deployment, order="name")
 def list_deployments(call: Call, query: Paged) -> QuerySet[models.Deployment]:
     """List deployments"""
-    return models.Deployment.objects.select_related("version")
+    return _visible(call).select_related("version")
 
 
 @routes.post("deployments/", Scope.DEPLOYMENTS, gives=Deployment, status=201)
@@ -91,7 +92,7 @@ def record_deployment(call: Call, body: NewDeployment) -> models.Deployment:
 @routes.get(_DEPLOYMENT, Scope.READ_MODELS, gives=Deployment)
 def get_deployment(call: Call, deployment_id: UUID) -> models.Deployment:
     """Read a deployment"""
-    return get_object_or_404(models.Deployment, id=deployment_id)
+    return get_object_or_404(_visible(call), id=deployment_id)
 
 
 @routes.post(f"{_DEPLOYMENT}correct/", Scope.DEPLOYMENTS)
@@ -127,3 +128,8 @@ def issue_deployment_key(call: Call, deployment_id: UUID) -> DeploymentKey:
     """
     deployment = get_deployment(call, deployment_id)
     return DeploymentKey(key=deployments.issue_key(actor=call.user, deployment=deployment)[1])
+
+
+def _visible(call: Call) -> QuerySet[models.Deployment]:
+    every = models.Deployment.objects.all()
+    return every.filter(site__in=(ANYWHERE, call.user.site)) if call.user.site else every

@@ -18,7 +18,7 @@ MAX_CALLS_A_MINUTE = 1_000_000
 MAX_DAYS = 3660
 # Written out, because building it takes the ORM a tenth of a whole call.
 _FIND = """
-    SELECT k.*, u.role FROM accounts_apikey k JOIN accounts_user u ON u.id = k.user_id
+    SELECT k.*, u.role, u.site FROM accounts_apikey k JOIN accounts_user u ON u.id = k.user_id
     WHERE k.sha256 = %s AND k.revoked_at IS NULL AND u.is_active
 """
 
@@ -55,9 +55,8 @@ def issue(
         expires_at=timezone.now() + timedelta(days) if days else None,
         calls_a_minute=calls_a_minute,
     )
-    ledger.append(
-        "api_key.issued", actor=actor, key=key.pk, user=owner.pk, scopes=" ".join(key.scopes)
-    )
+    said = {"key": key.pk, "user": owner.pk, "scopes": " ".join(key.scopes), "site": owner.site}
+    ledger.append("api_key.issued", actor=actor, **said)
     return key, secret
 
 
@@ -75,7 +74,8 @@ def find(secret: str) -> ApiKey | None:
     """Asked afresh on every call, so that a revocation takes effect at once."""
     for key in ApiKey.objects.raw(_FIND, [_hash(secret)]):
         if key.expires_at is None or key.expires_at > timezone.now():
-            known = {"id": key.user_id, "is_active": True, "role": vars(key)["role"]}
+            known = {"id": key.user_id, "is_active": True}
+            known |= {name: vars(key)[name] for name in ("role", "site")}
             key.user = User.from_db(key._state.db, list(known), list(known.values()))
             return key
     return None

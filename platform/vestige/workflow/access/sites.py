@@ -1,14 +1,15 @@
-"""Add sites, and say which systems and deployments belong to each."""
+"""Add sites, and say which systems, keys and deployments belong to each."""
 
 from django.db import transaction
 
-from vestige.accounts.models import Duty, User
+from vestige.accounts.models import ApiKey, Duty, User
 from vestige.core.errors import InputError
 from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
 from vestige.organisation.models import OutsideSystem, Site, Way
 from vestige.recovery import journal
 from vestige.registry.models import Deployment
+from vestige.workflow.access import system_accounts
 
 
 @transaction.atomic
@@ -29,8 +30,10 @@ def place(*, actor: User | None, system: str, site: str) -> None:
         actor.require(Duty.ADMINISTER)
     systems = OutsideSystem.objects.filter(name=system).exclude(way=Way.TRAINING_SET)
     deployments = Deployment.objects.filter(name=system)
-    if not systems.update(site=checked_site(site)) + deployments.update(site=site):
-        raise InputError("No outside system or deployment has that name.")
+    placed = systems.update(site=checked_site(site)) + deployments.update(site=site)
+    if not (placed or ApiKey.objects.of_system(system)):
+        raise InputError("No outside system, deployment or system's key has that name.")
+    system_accounts.move(system, site)
     ledger.append("site.changed", actor=actor, system=system, site=site)
     transaction.on_commit(journal.record_systems)
     if deployment := deployments.first():

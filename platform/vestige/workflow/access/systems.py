@@ -1,13 +1,12 @@
 """Add and remove outside systems, and give one a key of its own."""
 
-import uuid
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
-from vestige.accounts.models import ApiKey, Duty, Role, Scope, User
+from vestige.accounts.models import ApiKey, Duty, Scope, User
 from vestige.cases.models import Task
 from vestige.connectors.kinds import CONNECTORS
 from vestige.core import stored_secrets
@@ -19,7 +18,9 @@ from vestige.outbound.calls import CallError
 from vestige.outbound.hosts import check_allowed
 from vestige.recovery import journal
 from vestige.registry.models import Deployment
-from vestige.workflow.access import api_keys
+from vestige.workflow.access import api_keys, system_accounts
+
+REMOVED = "system.removed"
 
 
 @transaction.atomic
@@ -41,7 +42,8 @@ def instruct(*, actor: User, system: OutsideSystem, instructions: str) -> None:
 
 def waits_for_key(key: ApiKey) -> bool:
     """Whether erasures wait for something that only this key lets its system confirm."""
-    others = ApiKey.objects.usable().filter(user=key.user).exclude(pk=key.pk)
+    others = ApiKey.objects.usable().filter(user__in=system_accounts.named(key.user.name))
+    others = others.exclude(pk=key.pk)
     lost = set(key.scopes).difference(*(other.scopes for other in others))
     waited_for = {
         Scope.TASKS: OutsideSystem.objects.filter(name=key.user.name, way=Way.ITSELF),
@@ -83,33 +85,29 @@ def connect(
 
 @transaction.atomic
 def remove(*, actor: User, system: OutsideSystem) -> None:
-    """Tasks that it has already given rise to stay, to be done by hand."""
+    """Its keys end with it. Tasks that it has already given rise to stay, to be done by hand."""
     actor.require(Duty.WORD_NOTICES if system.way == Way.STAFF else Duty.ADMINISTER)
     _check_is_no_set(system.name)
-    ledger.append("system.removed", actor=actor, system=system.pk)
+    for key in ApiKey.objects.of_system(system.name):
+        api_keys.revoke(actor=None, key=key)
+    ledger.append(REMOVED, actor=actor, system=system.pk)
     system.delete()
     transaction.on_commit(journal.record_systems)
 
 
 @transaction.atomic
 def issue_system_key(
-    *, actor: User | None, system: str, scopes: Collection[str], **limits: Any
+    *, actor: User | None, system: str, scopes: Collection[str], site: str = "", **limits: Any
 ) -> tuple[ApiKey, str]:
-    """All keys of one name share an account. Its tasks are those of that name."""
+    """All keys of one name share an account, and so a site. Its tasks are those of that name."""
     if actor:
         actor.require(Duty.ADMINISTER)
     _check_is_no_set(system)
-    account = account_of(system)
+    account = system_accounts.account_of(system, system_accounts.site_for_key(system, site))
     is_reached = OutsideSystem.objects.filter(name=system, way__in=CONNECTORS).exists()
     if Scope.TASKS in scopes and not is_reached:
-        _save(actor, system, way=Way.ITSELF)
+        _save(actor, system, way=Way.ITSELF, site=account.site)
     return api_keys.issue(actor=actor, owner=account, name=system, scopes=scopes, **limits)
-
-
-def account_of(system: str) -> User:
-    return User.objects.filter(role=Role.SYSTEM, name=system).first() or (
-        User.objects.create_user(f"system-{uuid.uuid4().hex}", name=system, role=Role.SYSTEM)
-    )
 
 
 def _check_is_no_set(name: str) -> None:
@@ -120,6 +118,7 @@ def _check_is_no_set(name: str) -> None:
 def _save(actor: User | None, name: str, **fields: object) -> OutsideSystem:
     _check_is_no_set(name)
     system, _ = OutsideSystem.objects.update_or_create(name=name, defaults=fields)
+    system_accounts.move(name, system.site)
     ledger.append("system.added", actor=actor, system=system.pk, way=system.way)
     transaction.on_commit(journal.record_systems)
     return system

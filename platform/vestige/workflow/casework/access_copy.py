@@ -100,13 +100,18 @@ def _record(person: Person, archive: zipfile.ZipFile) -> dict[str, Any]:
             name = _added(archive, f"photos/{number}", vault.read(photo.vault_name))
             photos.append({"use": photo.use, "file": name})
     names = dict(RegisteredModel.objects.values_list("id", "name"))
-    templates = descriptions.templates(described, descriptions.given(person.id))
+    templates = descriptions.templates(described, given := descriptions.given(person.id))
     return {
         "state": person.state,
         "sites": sorted(filter(None, person.sites.values_list("site", flat=True))),
         "new_consent": (vault.find("consent") or b"").decode() or None,
         "photos": photos,
         "templates": {names[model]: template.tolist() for model, template in templates.items()},
+        "given_templates": [
+            {"model": names[model], "site": site or None, "template": template.tolist()}
+            for model in given.faces
+            for site, template in given.by_site(model).items()
+        ],
     }
 
 

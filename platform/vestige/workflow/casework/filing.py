@@ -34,6 +34,7 @@ from vestige.gallery.identifiers import (
     search_key,
 )
 from vestige.gallery.models import Person
+from vestige.gallery.sites import may_vouch_for
 from vestige.ledger import services as ledger
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
@@ -75,14 +76,14 @@ def open_for(subject: str) -> Case | None:
 def file_once(*, actor: User, about: str, details: Details, **given: Any) -> tuple[Case, bool]:
     """File it, unless the actor has one open `about` the same. Also says whether it is new.
 
-    It takes the identifier's record if there is one that no open request has, and is filed
-    all the same if there is not. So its outcome tells the actor nothing of who is enrolled.
+    It takes the identifier's record if the actor may vouch for it and no open request has it,
+    and is filed all the same if not. So its outcome tells the actor nothing of who is enrolled.
     """
     actor.require(Duty.FILE_REQUESTS)
     sender_key = keyed(f"\0sending {actor.pk} {about}")
     # A constraint keeps out the loser of a race, who then finds the winner, or the record taken.
     for _ in range(_TRIES):
-        person = _unclaimed(details.identifier) if details.identifier else None
+        person = _unclaimed(actor, details.identifier) if details.identifier else None
         if case := _file(actor, person, details, sender_key=sender_key, **given):
             return case, True
         if earlier := Case.objects.open().filter(sender_key=sender_key).first():
@@ -161,8 +162,9 @@ def check_repeats(case: Case, *, details: Details, received: date, proof: str, *
         )
 
 
-def _unclaimed(identifier: str) -> Person | None:
-    return next(iter(Person.objects.raw(_UNCLAIMED, [pseudonym_of(identifier)])), None)
+def _unclaimed(actor: User, identifier: str) -> Person | None:
+    found = Person.objects.raw(_UNCLAIMED, [pseudonym_of(identifier)])
+    return next((person for person in found if may_vouch_for(actor, person)), None)
 
 
 def find_person(identifier: str) -> Person | None:

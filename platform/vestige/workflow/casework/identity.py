@@ -10,6 +10,7 @@ from vestige.cases.traces import traces_of
 from vestige.core.errors import InputError
 from vestige.core.forms import Choice, Line
 from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier
+from vestige.gallery.sites import may_vouch_for
 from vestige.notices.models import Kind
 from vestige.workflow.casework import clocks, records
 from vestige.workflow.casework.filing import find_person
@@ -84,6 +85,6 @@ def verify(
     case.notices.filter(kind=Kind.PROOF_NEEDED).lapse()
     if identifier and not case.person_id:
         records.claim(case, identifier := checked_identifier(identifier))
-        if person := find_person(identifier):
+        if (person := find_person(identifier)) and may_vouch_for(actor, person):
             records.match(case, person)
     case.log("identity.confirmed", actor, note=note, proof=proof)

@@ -11,6 +11,7 @@ from django.db import transaction
 
 from unlearning.face.arrays import Vectors
 from unlearning.face.indexing import whole_face_entries
+from unlearning.face.matching import MatchRule, Metric
 from unlearning.face.people import FacePhoto, Use, choose_probes
 from vestige.core.errors import ConflictError, ErasedError, InputError
 from vestige.gallery import descriptions, sites, vectors
@@ -98,6 +99,14 @@ class Enroller:
 
         faces = choose_probes(face for face, _ in new)
         embeddings = self.embedder(faces)
+        if person and site and faces and self._is_other_face(person, site, held, embeddings):
+            # That site holds somebody under the identifier, so it must hear of an erasure.
+            self.take_without_photos(identifier=identifier, consent=consent, site=site)
+            raise ConflictError(
+                "The photos show another face than the record under that identifier, so none was "
+                f"added. That record now belongs to {site} too. If this is another person, remove "
+                "it from that site, and give them an identifier that no other site uses."
+            )
         contents = {face.fingerprint: content for face, content in new}
         with self._changing(identifier, consent, is_someone_else, site, len(faces)) as person:
             if set(held) != set(person.photos.all()):
@@ -132,17 +141,43 @@ class Enroller:
         site: str = "",
         dry_run: bool = False,
     ) -> None:
-        """By identifier alone, or with templates of this model, which replace any given before."""
+        """By identifier alone, or with templates of this model, which replace any given before.
+
+        With a `site`, they replace only that site's, unless the record is that site's alone.
+        """
         check_may_enrol(identifier, consent, is_someone_else=is_someone_else)
         template = self._template(templates) if templates else None
         if dry_run:
             return
         with self._changing(identifier, consent, is_someone_else, site, 0) as person:
             if template is not None:
-                given = descriptions.given(person.id)
-                given.set_faces(self.version.model_id, self._space, template[None])
-                descriptions.keep_given(person.id, given)
-                descriptions.index(self._store, person, descriptions.of_person(person.id))
+                self._keep_template(person, site, template)
+
+    def _keep_template(self, person: Person, site: str, template: Vectors) -> None:
+        given, model_id = descriptions.given(person.id), self.version.model_id
+        kept = given.by_site(model_id)
+        if not site or sites.is_only_at(person, site):
+            if len(kept) > 1:
+                vectors.forget(self._store, person.id)
+            kept = {}
+        given.set_by_site(model_id, self._space, kept | {site: template})
+        descriptions.keep_given(person.id, given)
+        descriptions.index(self._store, person, descriptions.of_person(person.id))
+
+    def _is_other_face(
+        self, person: Person, site: str, held: descriptions.Described, new: Sequence[Vectors]
+    ) -> bool:
+        """Photos make the template, so a site may add only the same face to a shared record."""
+        model = self.version.model
+        if person.state != Person.State.ENROLLED or sites.is_only_at(person, site):
+            return False
+        faces = [each.face(model.id) for each in held.values() if model.id in each.faces]
+        known = faces or list(descriptions.given(person.id).by_site(model.id).values())[:1]
+        rule = MatchRule(Metric(model.profile["metric"]), model.profile["threshold"])
+        theirs, offered = np.array(known), np.array([rows[0] for rows in new])
+        return bool(known) and not rule.matches(
+            rule.metric.template(offered)[None], rule.metric.template(theirs)[None]
+        )
 
     def _template(self, templates: Sequence[Sequence[float]]) -> Vectors:
         if wrong := {len(each) for each in templates} - {self._dimension}:

@@ -18,7 +18,7 @@ from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
-from vestige.recovery import backup_keys
+from vestige.recovery import backup_keys, journal
 from vestige.registry.models import Decoder, RegisteredModel
 from vestige.reviews import decoders
 from vestige.workflow import provenance
@@ -37,7 +37,8 @@ def remove(*, actor: User | None, identifier: str) -> Job | None:
     _check_unclaimed(person)
     if (site := sites.site_of(actor)) and person.sites.exclude(site=site).exists():
         person.sites.filter(site=site).delete()
-        ledger.append("person.site_left", actor=actor, person=str(person.id), site=site)
+        ledger.append(sites.LEFT, actor=actor, person=str(person.id), site=site)
+        transaction.on_commit(journal.record_ledger)
         return None
     entry = ledger.append("person.removed", actor=actor, person=str(person.id))
     provenance.add_departure(entry, person.pseudonym, person.id)

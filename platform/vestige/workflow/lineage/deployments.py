@@ -20,7 +20,7 @@ from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import provenance
-from vestige.workflow.access import api_keys, systems
+from vestige.workflow.access import api_keys, system_accounts
 from vestige.workflow.moves import changing
 
 
@@ -57,6 +57,7 @@ def record(
             holds_templates=holds_templates,
             site=checked_site(site),
         )
+        _check_keys_allow(deployment)
         _receive(deployment, version, _hash(sha256) if sha256 else version.sha256)
         _note(actor, "deployment.recorded", deployment)
     return deployment
@@ -86,6 +87,7 @@ def correct(
         changed = [field for field, value in new.items() if getattr(deployment, field) != value]
         for field in changed:
             setattr(deployment, field, new[field])
+        _check_keys_allow(deployment)
         deployment.save()
         if (version, file) != had or (file != version.sha256 and not deployment.is_build):
             _receive(deployment, version, file)
@@ -98,6 +100,11 @@ def correct(
         Case.objects.rescan_soon()
 
 
+def _check_keys_allow(deployment: Deployment) -> None:
+    if deployment.site or deployment.holds_templates:
+        system_accounts.check_keys_allow(deployment.name, deployment.site)
+
+
 def _rename(deployment: Deployment, name: str) -> None:
     """Its keys, its open tasks and what it has confirmed of new keys all go by its name."""
     old, accounts = deployment.name, User.objects.filter(role=Role.SYSTEM)
@@ -107,6 +114,8 @@ def _rename(deployment: Deployment, name: str) -> None:
         raise ConflictError("A deployment or a system of that name is already on record.")
     if OutsideSystem.objects.filter(name=old).exists():
         raise ConflictError("An outside system has the same name, so it cannot be renamed alone.")
+    if ApiKey.objects.of_system(old) and Task.objects.filter(system=name).exists():
+        raise ConflictError("A system of that name has had tasks, which its keys would then see.")
     accounts.filter(name=old).update(name=name)
     tasks = Task.objects.filter(system=old, case__closed_at=None)
     for case_id in tasks.exclude(case__tasks__system=name).values_list("case", flat=True):
@@ -164,13 +173,13 @@ def issue_key(*, actor: User | None, deployment: Deployment) -> tuple[ApiKey, st
             raise ConflictError("This deployment has been retired.")
         _revoke_keys(deployment)
         ledger.append("deployment.key_issued", actor=actor, deployment=str(deployment.id))
-        owner = systems.account_of(deployment.name)
+        owner = system_accounts.account_of(deployment.name)
         return api_keys.issue(actor=None, owner=owner, name=deployment.name, scopes=[Scope.RELEASE])
 
 
 def _revoke_keys(deployment: Deployment) -> None:
     for key in ApiKey.objects.usable().filter(user__role=Role.SYSTEM, user__name=deployment.name):
-        if key.scopes == [Scope.RELEASE]:
+        if key.is_for_releases:
             api_keys.revoke(actor=None, key=key)
 
 
