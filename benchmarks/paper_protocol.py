@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from audits.face.audit import audit_face
-from unlearning.face.alignment import AlreadyAligned
+from unlearning.face.alignment import AlreadyAligned, NoFaceError
 from unlearning.face.crop_cache import CropCache
 from unlearning.face.erasure import erase_face
 from unlearning.face.formats import load_model
@@ -45,7 +45,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     with showing_progress() as progress:
         cache = CropCache(arguments.work, start.crop_shape, made_by)
         found = load_photos(
-            read_folder(arguments.photos), align, progress, cache=cache, skip_faceless=True
+            read_folder(arguments.photos),
+            align,
+            progress,
+            cache=cache,
+            passes_over=lambda _, error: isinstance(error, NoFaceError),
         )
         members, unseen = _split(found, *_PEOPLE[arguments.dataset])
         if not path.exists():

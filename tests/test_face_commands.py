@@ -46,7 +46,7 @@ def test_only_other_peoples_bad_photos_can_be_passed_over(run):
     for person, flag, status, said in (
         ("orl-02", "", 2, "--skip-unusable"),
         ("orl-03", "--skip-unusable", 2, "wall.png: No face"),
-        ("orl-02", "--skip-faceless", 0, "Passed over: Line 2, wall.png"),
+        ("orl-02", "--skip-unusable", 0, "Passed over: Line 2, wall.png"),
     ):
         Path("people.csv").write_text("\n".join([header, f"wall.png,{person},train", *rows]))
         ended, _, errors = run(f"{quickly} {flag}")

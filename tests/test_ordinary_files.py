@@ -12,7 +12,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from unlearning.errors import InputError
-from unlearning.face.images import decode_photo
+from unlearning.face.images import decode_photo, thumbnail_of
 from vestige.intake import photo_sources
 from vestige.intake.outcome import Remarks
 from vestige.intake.request_file import read_requests
@@ -43,6 +43,17 @@ def test_an_odd_field_in_the_exif_is_no_damage():
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + fields + bytes(4)
 
     assert decode_photo(saved("JPEG", exif)).shape == (4, 6, 3)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize(
+    "block", [bytes(24), b"\xff" * 24, b"II*", b"II*\0\xff\xff\xff\x7f", b"II+\0\x08\0\0\0"]
+)
+def test_an_exif_block_that_cannot_be_read_is_no_damage(kind, block):
+    content = saved(kind, b"Exif\0\0" + block)
+
+    assert np.array_equal(decode_photo(content), decode_photo(saved(kind, b"")))
+    assert thumbnail_of(content, 6).size == (4, 6)
 
 
 @pytest.fixture(params=["folder", "archive"])
@@ -114,37 +125,58 @@ def requests_in(path, content, **given):
 
 
 @pytest.mark.parametrize(
-    ("name", "saved_as", "named", "said"),
+    ("name", "saved_as", "named"),
     [
-        *((n, e, None, "") for e in UNICODE for n in ("Zoë", "Иван", "Michał Wałęsa")),
-        ("Ann", "cp1252", None, ""),
-        ("Åse O\u2019Neil", "cp1252", None, "cp1252"),
-        ("Michał Wałęsa", "cp1250", "cp1250", "cp1250"),
+        *((n, e, None) for e in UNICODE for n in ("Zoë", "Иван", "Michał Wałęsa", "理事会")),
+        ("Ann", "cp1252", None),
+        ("Åse O\u2019Neil", "cp1252", "cp1252"),
+        ("Łukasz", "cp1250", "Windows-1250"),
+        ("Łukasz", "utf-8-sig", "cp1250"),
     ],
 )
-def test_an_import_names_an_encoding_that_is_not_unicode(tmp_path, name, saved_as, named, said):
-    content = f"subject;received\r\n{name};2026-03-05\r\n".encode(saved_as)
-    subjects, remarks = requests_in(tmp_path / "r", content, encoding=named)
-    assert (subjects, f"read as {said}." in remarks, bool(remarks)) == ([name], *[bool(said)] * 2)
+@pytest.mark.parametrize("end", ["", "\r\n\x1a"])
+def test_text_is_unicode_or_in_the_encoding_that_is_named(tmp_path, name, saved_as, named, end):
+    content = f"received;subject\r\n2026-03-05;{name}{end}".encode(saved_as)
+    assert requests_in(tmp_path / "r", content, encoding=named) == ([name], "")
 
 
 @pytest.mark.parametrize(
-    ("saved_as", "named", "read", "said"),
+    ("text", "saved_as", "named", "cause"),
     [
-        ("utf-8", None, "Michał", None),
-        ("utf-8", "cp1250", "Michał", None),
-        ("cp852", "cp852", "Michał", "read as cp852"),
-        ("cp852", None, "Michaê", "read as cp437"),
+        ("subject,received\nŁukasz,", "cp1250", None, "subject on line 2 is not UTF-8 text"),
+        ("subject,received\nZoë,", "cp1252", None, "or give its encoding"),
+        # In cp1250, ÓŁ has the bytes of a letter in UTF-8.
+        ("Żądania\nsubject,received\nPÓŁ,", "cp1250", None, "subject on line 3"),
+        ("subject,date de réception\n7,", "cp1252", None, "r is not UTF-8 text"),
+        ("subject,received\nŁukasz,", "utf-8", "cp1250", "seems to be UTF-8"),
+        ("Иван\nsubject,received\n中,", "utf-16-le", None, "may be UTF-16"),
+        ("subject,received\n7,", "utf-8", "base64", "is no encoding"),
     ],
 )
-def test_an_archives_names_in_a_code_page_are_never_read_in_silence(saved_as, named, read, said):
+def test_nothing_that_is_used_is_guessed(tmp_path, text, saved_as, named, cause):
+    with pytest.raises(InputError, match=cause):
+        requests_in(tmp_path / "r", f"{text}2026-03-05".encode(saved_as), encoding=named)
+
+
+def test_a_code_page_does_no_harm_in_a_title_or_a_column_that_is_not_read(tmp_path):
+    content = "Anträge\nsubject,received,Büro\n7,2026-03-05,Köln".encode("cp1252")
+    assert requests_in(tmp_path / "r", content) == (["7"], "")
+
+
+def person_in_archive(saved_as, named):
     name = "Michał".encode(saved_as)
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr(f"{'X' * len(name)}/a.jpg", b"")
-    file, remarks = io.BytesIO(file.getvalue().replace(b"X" * len(name), name)), Remarks()
-    with photo_sources.in_archive(file, Path("z"), remarks, named) as source:
-        assert [listing.person for listing in source.listings] == [read]
-    assert [said in remark.message for remark in remarks.warnings] == [True] * bool(said)
+    file = io.BytesIO(file.getvalue().replace(b"X" * len(name), name))
+    with photo_sources.in_archive(file, Path("z"), Remarks(), named) as source:
+        return source.listings[0].person
+
+
+def test_an_archives_names_are_never_guessed():
+    assert person_in_archive("utf-8", None) == person_in_archive("cp852", "cp852") == "Michał"
+    for saved_as, named in (("cp852", None), ("utf-8", "cp852")):
+        with pytest.raises(InputError, match=r"The names in z are not .* give their encoding"):
+            person_in_archive(saved_as, named)
 
 
 def edited_workbook(part, old, new):

@@ -56,7 +56,6 @@ def read(*cells, order=None, zone=UTC):
     "content",
     [
         CLEAN,
-        CLEAN.encode("cp1252"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         "sep=;\r\n" + CLEAN.replace(",", ";").replace("\n", "\r\n"),
         "Requests, first quarter\n\n" + CLEAN.replace("\n", "\n,,\n"),

@@ -43,7 +43,7 @@ def test_training_from_a_folder_names_or_skips_a_faceless_photo(run):
     status, _, errors = run(command)
     assert (status, "wall.png: No face" in errors, Path("new.pt").exists()) == (2, True, False)
 
-    status, _, errors = run(f"{command} --skip-faceless --set loss=cosface --set keep_classifier=1")
+    status, _, errors = run(f"{command} --skip-unusable --set loss=cosface --set keep_classifier=1")
     assert (status, "Passed over: faces/orl-02/wall.png" in errors) == (0, True)
     assert torch.load("new.pt")["classifier.weight"].shape == (6, 512)
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
-from unlearning.encodings import Warn, decode_text, unheard
+from unlearning.encodings import decode_leniently, encoding_of, is_decoded, undecodable
 from unlearning.errors import InputError
 from unlearning.files import MEGABYTE, read_input
 
@@ -22,6 +22,8 @@ _SEPARATORS = ",;\t|"
 _END = "\uffff"
 # What a spreadsheet leaves of an id: a rounded number, a date, or a formula's error.
 _MANGLED = re.compile(r"\d[.,]?\d*E\+\d+|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d|#(N/A|[A-Z/0]+[!?])")
+# A float holds fifteen digits for certain.
+_EXACT_DIGITS = 15
 
 _Lines = Iterator[tuple[int, list[str]]]
 
@@ -36,9 +38,9 @@ class Row:
         # Two ways to keep a spreadsheet from dropping leading zeros.
         if guarded := re.fullmatch(r"=\"(.*)\"|'(\d+)", written):
             return clean_identifier(guarded[1] or guarded[2] or "")
-        if _MANGLED.fullmatch(written):
+        if _MANGLED.fullmatch(written) or _is_rounded(written):
             raise InputError(
-                f"A spreadsheet has turned the {column} into {written!r}. "
+                f"A script or a spreadsheet has turned the {column} into {written!r}. "
                 "Format the column as text, and enter it again."
             )
         if re.search(r"[\x00-\x1f\x7f]", identifier := clean_identifier(written)):
@@ -53,23 +55,23 @@ class Layout:
     columns: Mapping[str, Collection[str]]
     required: Collection[str]
 
-    def read(self, path: Path, encoding: str | None = None, warn: Warn = unheard) -> list[Row]:
-        return self.parse(read_input(path, what="table", limit=MAX_BYTES), path, encoding, warn)
+    def read(self, path: Path, encoding: str | None = None) -> list[Row]:
+        return self.parse(read_input(path, what="table", limit=MAX_BYTES), path, encoding)
 
-    def parse(
-        self, content: bytes, path: Path, encoding: str | None = None, warn: Warn = unheard
-    ) -> list[Row]:
-        """Return the rows under the header."""
+    def parse(self, content: bytes, path: Path, encoding: str | None = None) -> list[Row]:
+        """Return the rows under the header. Titles and other columns may be in any code page."""
         if content.startswith(b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{path} is an old or locked workbook. Save it as XLSX or CSV.")
         is_workbook = content.startswith(b"PK\x03\x04")
-        text = None if is_workbook else decode_text(content, path, encoding, warn)
-        if text and re.match(r"\s*<(!doctype|html|table|\?xml)", text, re.IGNORECASE):
+        text = "" if is_workbook else decode_leniently(content, path, encoding)
+        if re.match(r"\s*<(!doctype|html|table|\?xml)", text, re.IGNORECASE):
             raise InputError(f"{path} is a web page or XML. Save it as XLSX or CSV.")
         try:
-            rows = self._of_sheet(content) if text is None else self._of_text(text)
+            rows = self._of_sheet(content) if is_workbook else self._of_text(text)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+        if not is_decoded(text):
+            _check_ascii(rows, path, encoding_of(content, encoding))
         if rows is None:
             wanted = " and ".join(self.required)
             raise InputError(f"{path} has no header row with the columns {wanted}.")
@@ -135,6 +137,23 @@ class Layout:
                 raise _too_long()
             rows.append(Row(line, named))
         return rows
+
+
+def _check_ascii(rows: list[Row] | None, path: Path, encoding: str) -> None:
+    """In a file of another encoding, nothing else is certain: some bytes fit by chance."""
+    if rows is None:
+        raise undecodable(path, encoding)
+    for row in rows:
+        for column, cell in row.cells.items():
+            if not cell.isascii():
+                raise undecodable(f"{path}: the {column} on line {row.line}", encoding)
+
+
+def _is_rounded(written: str) -> bool:
+    """Whether it is a float that may have lost digits, so that nobody can say whom it meant."""
+    if found := re.fullmatch(r"\d[.,]?(\d*)e\+(\d{1,3})", written):
+        return int(found[2]) > min(len(found[1]), _EXACT_DIGITS - 1)
+    return bool(re.fullmatch(rf"[1-9]\d{{{_EXACT_DIGITS},}}[.,]0+", written))
 
 
 def _is_blank(cells: list[str]) -> bool:

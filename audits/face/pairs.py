@@ -49,9 +49,9 @@ class PairAccuracy(Record):
         )
 
 
-def read_pairs(path: Path, photos: Path) -> list[Pair]:
+def read_pairs(path: Path, photos: Path, encoding: str | None = None) -> list[Pair]:
     """A header gives the folds and each fold's pairs of either kind; a line gives a pair."""
-    text = decode_text(read_input(path, what="list of pairs", limit=16 * MEGABYTE), path)
+    text = decode_text(read_input(path, what="list of pairs", limit=16 * MEGABYTE), path, encoding)
     lines = [
         (number, cells)
         for number, line in enumerate(text.splitlines(), start=1)

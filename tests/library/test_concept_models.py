@@ -196,7 +196,7 @@ def test_the_audit_s_contexts_are_never_the_erasure_s(kind):
     [
         ("p.txt", "\ufeff# Ours\r\n Zoë  waving\r\n\r\nthe baker\r\nthe baker".encode()),
         ("p.txt", "Zoë waving\nthe baker\n".encode("utf-16")),
-        ("p.csv", "case_number;Prompt\n1;Zoë waving\n2;the baker\n".encode("cp1252")),
+        ("p.csv", "case_number;Prompt\n1;Zoë waving\n2;the baker\n".encode("utf-16")),
     ],
 )
 def test_a_file_gives_contexts_and_descriptions_however_it_was_saved(tmp_path, name, content):

@@ -235,7 +235,7 @@ def build(folder):
         "person-copy": Route("dpo"),
         "person-remove": Route(COPIES),
         **dict.fromkeys(("import-records", "set-register"), Route(MODELS)),
-        "set-index": Route(MODELS, (training_set.pk,), False),
+        "set-index": Route(MODELS, (training_set.pk,)),
         "set-remove": Route(MODELS, (training_set.pk,)),
         "key-migrate": Route(MODELS, (live.id,)),
         "model-release-day": Route(MODELS, (live.model_id,)),

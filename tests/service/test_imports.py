@@ -96,7 +96,9 @@ def test_an_archive_gives_what_the_folder_does(run, archive, rename):
 def test_a_manifest_in_an_archive_declares_who_was_trained_on(run, archive):
     rows = "path;person;use\n007\\a.pgm;1;train\n007/more/b.PGM;1;holdout\nZoë/a.pgm;2;enrolled\n"
     files = {f"x/{name}": content for name, content in FILES.items()}
-    assert not run("photos", archive(files | {"x/people.csv": rows.encode("cp1252")}))["errors"]
+    assert not run(
+        "photos", archive(files | {"x/people.csv": rows.encode("cp1252")}), "--encoding", "cp1252"
+    )["errors"]
     one, two = (standing_of(name) for name in "12")
     assert (one.status, two.status, "SHA-256" in one.source) == ("trained", "not_trained", True)
 

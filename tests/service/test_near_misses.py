@@ -1,9 +1,14 @@
 """An identifier as people type it is never merged with another, and never passed over."""
 
+import io
+import json
 import unicodedata
+import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from tests.service.calling import Api
@@ -24,10 +29,16 @@ from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
 from vestige.cases.models import Case
 from vestige.cli.main import main
-from vestige.core.errors import ConflictError, NearMissError
+from vestige.core.errors import ConflictError, InputError, NearMissError
+from vestige.gallery import spellings
+from vestige.gallery.identifiers import pseudonym_of
+from vestige.gallery.models import Person
 from vestige.gallery.spellings import are_alike
 from vestige.intake.training_lists import Matching, read_list
+from vestige.jobs.models import Job
+from vestige.provenance import near_misses
 from vestige.registry.models import RegisteredModel
+from vestige.workflow import provenance
 from vestige.workflow.casework import approval, closing, lookalikes
 from vestige.workflow.casework.filing import file_case
 from vestige.workflow.lineage.declarations import declare
@@ -43,6 +54,13 @@ from vestige.workflow.lineage.declarations import declare
         ("0042", "42"),
         ("staff-007", "STAFF7"),
         ("0042", "0042.JPG"),
+        *(("21", each) for each in ("21.0", "21,00", "21.", "2.1e+01", "2.100000000000000000e+01")),
+        *(("21", each) for each in ("b'21'", "[21.0]", "np.float64(21.0)", "tensor(21.)")),
+        ("0021", "21.0.jpg"),
+        ("100000", "1e+05"),
+        ("1234", "1,234.00"),
+        ("staff-21", "staff_21.0"),
+        ("21-0", "21.0"),
     ],
 )
 def test_these_may_be_one_identifier(one, other):
@@ -50,7 +68,16 @@ def test_these_may_be_one_identifier(one, other):
 
 
 @pytest.mark.parametrize(
-    ("one", "other"), [("42", "420"), ("orl-21", "orl-12"), ("कम", "काम"), ("-", "_"), ("0", "1")]
+    ("one", "other"),
+    [
+        ("42", "420"),
+        ("orl-21", "orl-12"),
+        ("कम", "काम"),
+        ("-", "_"),
+        ("0", "1"),
+        ("21", "21.5"),
+        ("1200000", "12e5"),
+    ],
 )
 def test_these_are_two(one, other):
     assert not are_alike(one, other)
@@ -167,9 +194,94 @@ def test_the_page_and_the_api_show_it_too(gallery, client_of):
     assert [standing(each).status for each in ("orl-21", "orl-22")] == ["trained", "not_trained"]
 
 
-@pytest.mark.parametrize("saved_as", ["cp1250", "cp852"])
-def test_a_list_in_another_code_page_cannot_clear_whom_it_names(gallery, saved_as):
-    enrol("Michał Wałęsa", photos_of("orl-30")[:1])
-    handed = read_list("person\nMichał Wałęsa\n".encode(saved_as), Path("list"))
+def test_every_way_to_hand_in_a_list_asks_for_its_encoding(gallery, client_of, tmp_path, capsys):
+    enrol("Łukasz", photos_of("orl-30")[:1])
+    (path := tmp_path / "people.csv").write_bytes(content := "person\nŁukasz\n".encode("cp1250"))
+    model, engineer = RegisteredModel.objects.get(), Api("engineer")
+
+    def by_command(encoding):
+        flags = ["--people", str(path), "--declared-in", "Run 7", "--encoding", encoding]
+        main(["model", "declare", "dlib", "--dry-run", *flags])
+        return "".join(capsys.readouterr())
+
+    def by_page(encoding):
+        given = {"manifest": SimpleUploadedFile("p.csv", content), "declared_in": "Run 7"}
+        address = f"{model.get_absolute_url()}declare/"
+        return client_of("engineer").post(address, given | {"encoding": encoding}).text
+
+    def by_api(encoding):
+        body = {"manifest": engineer.upload(content), "declared_in": "Run 7", "encoding": encoding}
+        return json.dumps(
+            engineer.post(f"models/{model.id}/declare/preview/", body).json(), ensure_ascii=False
+        )
+
+    for way in (by_command, by_page, by_api):
+        assert "the person on line 2 is not UTF-8 text" in way("")
+        assert "Łukasz" in way("cp1250")
+
+
+def test_an_uploaded_table_or_archive_takes_an_encoding(gallery):
+    engineer, table = Api("engineer"), "path,person\na.pgm,Łukasz\n".encode("cp1250")
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as packed:
+        packed.writestr("people.csv", table)
+        packed.writestr("a.pgm", photos_of("orl-30")[0])
+
+    for kind, content in (("table", table), ("archive", archive.getvalue())):
+        for encoding, state in (("", "failed"), ("cp1250", "done")):
+            job = engineer.do(f"imports/{kind}/", file=engineer.upload(content), encoding=encoding)
+            work()
+            assert Job.objects.get(id=job["id"]).state == state
+    assert Person.objects.get(pseudonym=pseudonym_of("Łukasz")).photos.count() == 1
+
+
+def as_release_0_2_0(monkeypatch):
+    """It kept the keys of an identifier as it stood."""
+    monkeypatch.setattr(spellings, "_as_typed", lambda written: written)
+
+
+@pytest.mark.parametrize(
+    ("erased", "listed", "release"),
+    [("21", "21.0", "0.2.0"), ("21.0", "21", "0.2.0"), ("0021", "2.1e+01", "0.1.0")],
+)
+def test_a_float_hides_nobody_whom_an_earlier_release_erased(
+    gallery, monkeypatch, erased, listed, release
+):
+    with monkeypatch.context() as earlier:
+        as_release_0_2_0(earlier)
+        if release == "0.1.0":
+            earlier.setattr(provenance, "keys_of", lambda identifier: {""})
+        enrol(erased, photos_of("orl-30")[:2])
+        assert work(approved(erased)).state == "certified"
+
+    matching = Matching(read_list(f"person,use\n{listed},train\n22.0,train".encode(), Path("list")))
+    assert matching.nearly_barred == [listed]
     with pytest.raises(NearMissError, match="line 2"):
-        Matching(handed).check_decided()
+        matching.check_trainable()
+    assert Api("engineer").do("exclusions/", identifiers=[listed])["excluded"] == [listed]
+
+
+def test_a_list_of_floats_that_was_declared_earlier_clears_nobody(gallery, monkeypatch):
+    enrol("7654321", photos_of("orl-30")[:1])
+    with monkeypatch.context() as earlier:
+        as_release_0_2_0(earlier)
+        earlier.setattr(near_misses, "as_floats", lambda identifier: set())
+        declare(weights(), listing("7654321.0", "21.0", is_complete=True))
+    assert standing("7654321").status == "not_trained"
+
+    import_module("vestige.provenance.migrations.0004_floats_are_near_misses").add_keys(apps, None)
+    enrol("21", photos_of("orl-31")[:1])
+
+    assert [standing(each).is_near_miss for each in ("7654321", "21")] == [True, True]
+
+
+@pytest.mark.parametrize("rounded", ["1.23457e+11", "1.2345678901234568e+17", "9007199254740992.0"])
+def test_a_float_that_may_have_lost_digits_is_refused(rounded):
+    with pytest.raises(InputError, match="line 2: A script or a spreadsheet has turned"):
+        read_list(f"person\n{rounded}".encode(), Path("list"))
+
+
+def test_a_name_with_an_unseen_joiner_is_looked_for(gallery):
+    declare(weights(), listing(name := "علی\u200cمحمد"))
+
+    with pytest.raises(ConflictError, match="was trained on them"):
+        do(closing.close_as_not_found, typed(identifier=name))

@@ -19,6 +19,7 @@ from tests.service.steps import (
     filed,
     listing,
     page_one,
+    send,
     settled,
     sought,
     standing,
@@ -34,7 +35,9 @@ from vestige.gallery.models import Person
 from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.index import Index
+from vestige.training_sets.manifests import Manifest
 from vestige.training_sets.sets import TrainingSet
+from vestige.workflow.access import training_sets
 from vestige.workflow.casework import closing, tasks
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.enrolment import set_indexer
@@ -82,17 +85,102 @@ def test_somebody_who_was_never_enrolled_is_found_erased_certified_and_barred(fo
     assert barred["excluded"] == ["ann"]
 
 
-@pytest.mark.parametrize(("encoding", "end"), [("utf-8-sig", "\r\n"), ("utf-16", "\n")])
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8-sig", "\r\n"), ("cp1250", "\n")])
 def test_their_rows_leave_the_manifest_and_every_other_byte_stays(folder, encoding, end):
     def table(names):
         rows = [f'{name};{name.split("/")[0]}-é;"a; b"' for name in names]
         return "".join(row + end for row in ["path;person;note", *rows]).encode(encoding)
 
     write(folder, {"list.csv": table(FILES)})
-    register(folder, manifest="list.csv")
+    register(folder, manifest="list.csv", encoding=encoding * (encoding == "cp1250"))
 
     assert erased("ann-é").state == "certified"
     assert files_in(folder) == OTHERS | {"list.csv": table(OTHERS)}
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_row_leaves_a_manifest_of_wide_characters(encoding, mark):
+    whole, left = (f"{mark}path,person\r\n{row}b,会".encode(encoding) for row in ("a,上\r\n", ""))
+
+    assert Manifest(whole, "", "/set", "").without({"a"}) == left
+
+
+def polish_manifest(folder):
+    rows = [f"{name},{name.split('/')[0].replace('ann', 'Łukasz')}" for name in FILES]
+    write(folder, {"m.csv": "\n".join(["path,person", *rows]).encode("cp1250")})
+
+
+def test_a_manifest_in_a_code_page_is_refused_until_that_is_named(folder, capsys):
+    polish_manifest(folder)
+    command = ["set", "register", "Faces", str(folder), "--manifest", "m.csv"]
+
+    assert main(command) == 2
+    assert "the person on line 2 is not UTF-8 text" in capsys.readouterr().err
+    assert main([*command, "--encoding", "cp1250"]) == 0
+    assert indexed("Łukasz")
+
+
+@pytest.mark.parametrize("way", ["command", "page", "API"])
+def test_a_set_that_was_indexed_by_a_guess_is_read_again(folder, client_of, way):
+    polish_manifest(folder)
+    declare(RegisteredModel.objects.get().live.sha256, listing(is_complete=True))
+    register(folder, manifest="m.csv", encoding="cp1252")
+    # So release 0.2.0 left it.
+    (found := TrainingSet.named("Faces")).note(encoding="", read_as="")
+    assert indexed("£ukasz")
+    with pytest.raises(ConflictError, match="not yet indexed"):
+        do(closing.close_as_not_found, case := claimed("Łukasz"))
+    do(closing.withdraw, case)
+
+    training_sets.index_guessed()
+    work()
+    training_sets.index_guessed()
+    assert "give its encoding" in training_sets.last_job(found).error
+
+    if way == "command":
+        main(["set", "index", "Faces", "--encoding", "cp1250"])
+    elif way == "page":
+        send(client_of("engineer"), f"/models/sets/{found.system.pk}/index/", encoding="cp1250")
+    else:
+        Api("engineer").do(f"training-sets/{found.system.pk}/index/", encoding="cp1250")
+    work()
+    assert (indexed("£ukasz"), standing("Łukasz").status) == ([], "trained")
+    assert indexed("Łukasz")
+
+
+def test_a_manifest_that_needed_no_guess_is_indexed_again_unasked(folder):
+    write(folder, {"m.csv": b"path,person\nann/0.png,ann"})
+    register(folder, manifest="m.csv")
+    TrainingSet.named("Faces").note(read_as="")
+
+    training_sets.index_guessed()
+    work()
+
+    assert TrainingSet.named("Faces").is_ready
+
+
+@pytest.mark.parametrize("manifest", ["", "m.csv"])
+def test_files_with_odd_spaces_and_unseen_marks_are_indexed_and_deleted(folder, manifest):
+    names = ["山田\u3000花子/9.41\u202fAM.png", "山田\u3000花子/\u200ea\u00a0b.png"]
+    write(folder, {name: tiny.photo(9, n) for n, name in enumerate(names)})
+    rows = [f"{name},{name.split('/')[0]}" for name in (*FILES, *names)]
+    write(folder, {"m.csv": "\n".join(["path,person", *rows]).encode()})
+
+    assert register(folder, manifest=manifest).outcome.startswith(
+        "People: 5. Files: 14, of which 14"
+    )
+    assert erased("山田 花子").state == "certified"
+    assert files_in(folder).keys() == {*FILES, "m.csv"}
+
+
+def test_a_tar_files_names_take_an_encoding(folder):
+    files = {name.replace("ann", "\udca3ukasz"): photo for name, photo in FILES.items()}
+    write(folder, {"set.tar.gz": as_tar(files)})
+
+    assert "give its encoding" in register(folder / "set.tar.gz", may_delete=False).error
+    assert main(["set", "index", "Faces", "--encoding", "cp1250"]) == 0
+    assert indexed("Łukasz")
 
 
 def test_a_file_that_is_not_the_indexed_one_stays_until_the_set_is_indexed_again(folder):

@@ -23,6 +23,7 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".heic", ".heif", ".tif", ".tiff", ".bmp"}
     | {".pgm", ".ppm"}
 )
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, struct.error)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -77,22 +78,18 @@ def _opened(content: bytes) -> Iterator[Image.Image]:
         raise InputError(
             "The file is not a JPEG, PNG, WebP, HEIC, TIFF, BMP or PGM photo."
         ) from None
-    except (
-        OSError,
-        SyntaxError,
-        ValueError,
-        EOFError,
-        RuntimeError,
-        TypeError,
-        struct.error,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(f"The photo is damaged or truncated ({error}).") from None
 
 
 def _upright(image: Image.Image) -> Image.Image:
     """Pillow's `exif_transpose` also writes the EXIF back, and fails on any odd field in it."""
     image.load()
-    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except _DAMAGE:
+        # The pixels are whole. Programs that strip metadata often leave its block blank.
+        turn = None
     return image if turn is None else image.transpose(turn)
 
 

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from unlearning.encodings import Warn, unheard
 from unlearning.errors import InputError
 from unlearning.face import images
-from unlearning.face.alignment import Aligner, NoFaceError
+from unlearning.face.alignment import Aligner
 from unlearning.face.crop_cache import CropCache
 from unlearning.face.people import FacePhoto, Use
 from unlearning.files import is_litter, read_input, write_atomically
@@ -46,8 +45,8 @@ class Listing:
         return f"Line {self.line}, {self.path.name}" if self.line else str(self.path)
 
 
-def read_manifest(path: Path, encoding: str | None = None, warn: Warn = unheard) -> list[Listing]:
-    rows = LAYOUT.read(path, encoding, warn)
+def read_manifest(path: Path, encoding: str | None = None) -> list[Listing]:
+    rows = LAYOUT.read(path, encoding)
     return listings_in(rows, path, partial(_locate, folder=path.parent))
 
 
@@ -119,7 +118,6 @@ def load_photos(
     progress: Progress = silent,
     *,
     cache: CropCache | None = None,
-    skip_faceless: bool = False,
     passes_over: Callable[[Listing, InputError], bool] | None = None,
 ) -> list[FacePhoto]:
     """Align every photo, or name the ones that cannot be used. None is passed over unasked.
@@ -134,8 +132,7 @@ def load_photos(
                 content = read_input(listing.path, what="photo", limit=images.MAX_BYTES)
                 photos.append(make(content, person=listing.person, use=listing.use, align=align))
             except InputError as error:
-                is_skipped = skip_faceless and isinstance(error, NoFaceError)
-                if not (is_skipped or (passes_over and passes_over(listing, error))):
+                if not (passes_over and passes_over(listing, error)):
                     faults.append(f"{listing.place}: {error}")
             if len(faults) == _ERRORS_SHOWN:
                 break

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from vestige.cases.models import Case
 from vestige.core.errors import NearMissError
 from vestige.gallery import vectors
-from vestige.gallery.identifiers import MAX_LENGTH, identifier_of, pseudonym_of
+from vestige.gallery.identifiers import identifier_of, is_identifier, pseudonym_of
 from vestige.gallery.models import Person
 from vestige.provenance.models import Departure
 from vestige.provenance.near_misses import others_like
@@ -52,7 +52,7 @@ def traces_of(case: Case) -> Traces:
     """A name or an address counts too, since many systems enrol people under those."""
     details = case.file.details()
     given = [details.identifier, details.email, details.name, *details.other_identifiers]
-    given = [each for each in given if 0 < len(each) <= MAX_LENGTH and each.isprintable()]
+    given = list(filter(is_identifier, given))
     alike = {other for others in others_like(given).values() for other in others.all}
     records = Person.objects.filter(pseudonym__in=alike | set(map(pseudonym_of, given)))
     records = records.filter(state__in=Person.SEARCHABLE).exclude(pseudonym=case.claimed)

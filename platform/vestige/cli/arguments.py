@@ -11,7 +11,7 @@ _BASE = "a model that never saw the subject"
 _TRAINED = "a training manifest: a table with the column person"
 _COMPLETE = "it was trained on nobody but those in --people"
 _SAW_NOBODY = "declare that it was trained on none of your people"
-_ENCODING = "if it is neither Unicode nor Western, such as cp1250"
+ENCODING = "if it is not Unicode, such as cp1252 or cp1250"
 
 
 def erase_face(parser: ArgumentParser) -> None:
@@ -125,7 +125,7 @@ def _training(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--declared-in", required=True, help="who says so, for certificates to cite"
     )
-    parser.add_argument("--encoding", help=_ENCODING)
+    parser.add_argument("--encoding", help=ENCODING)
     _listing(parser)
 
 
@@ -145,7 +145,7 @@ def _near_misses(parser: ArgumentParser) -> None:
 
 def check_manifest(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help=_TRAINED)
-    parser.add_argument("--encoding", help=_ENCODING)
+    parser.add_argument("--encoding", help=ENCODING)
     _near_misses(parser)
 
 
@@ -246,7 +246,7 @@ def import_records(parser: ArgumentParser) -> None:
 
 
 def _importing(parser: ArgumentParser) -> None:
-    parser.add_argument("--encoding", help=_ENCODING)
+    parser.add_argument("--encoding", help=ENCODING)
     _reporting(parser)
 
 
@@ -270,14 +270,13 @@ def _settings(parser: _ActionsContainer) -> None:
 def _skipping(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--skip-unusable",
-        "--skip-faceless",
         action="store_true",
         help="name and pass over photos that are damaged or show no face, but never a subject's",
     )
 
 
 def _photos_and_profile(parser: ArgumentParser, *, cached: bool = True) -> None:
-    parser.add_argument("--encoding", help=f"of --people, {_ENCODING}")
+    parser.add_argument("--encoding", help=f"of a list, {ENCODING}")
     parser.add_argument("--aligned", action="store_true", help="photos are the model's crops")
     if cached:
         parser.add_argument("--cache", type=Path, metavar="DIR", help="keep aligned crops here")

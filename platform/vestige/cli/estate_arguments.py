@@ -2,12 +2,15 @@
 
 from argparse import ArgumentParser
 
+from vestige.cli.arguments import ENCODING
+
 
 def register_set(parser: ArgumentParser) -> None:
     parser.epilog = "Give a bucket's secret key in VESTIGE_CONNECTOR_SECRET."
     parser.add_argument("name", help="certificates print it")
     parser.add_argument("location", help="a folder, a bucket's prefix, or a tar or RecordIO file")
     parser.add_argument("--manifest", help="a table within it; default: a folder for each person")
+    _encoding(parser)
     parser.add_argument("--model", help="the recogniser to search it with, if there are several")
     parser.add_argument(
         "--trained",
@@ -19,6 +22,15 @@ def register_set(parser: ArgumentParser) -> None:
     parser.add_argument("--may-delete", action="store_true", help="let Vestige delete from it")
     for flag in ("--region", "--access-key"):
         parser.add_argument(flag, help="for a bucket")
+
+
+def index_set(parser: ArgumentParser) -> None:
+    named(parser)
+    _encoding(parser)
+
+
+def _encoding(parser: ArgumentParser) -> None:
+    parser.add_argument("--encoding", help=f"of its manifest or a tar's names, {ENCODING}")
 
 
 def named(parser: ArgumentParser) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from unlearning.encodings import decode_text
 from unlearning.face.alignment import Aligner, AlreadyAligned
 from unlearning.face.arrays import Vectors
 from unlearning.face.crop_cache import CropCache
@@ -42,7 +43,7 @@ def cache(arguments: Namespace, model: FaceModel, *, purpose: str = "") -> CropC
 
 def manifest(arguments: Namespace) -> list[Listing]:
     path = arguments.people
-    return read_manifest(path, arguments.encoding, terminal.warn) if path else []
+    return read_manifest(path, arguments.encoding) if path else []
 
 
 def subjects_and_listings(arguments: Namespace) -> tuple[list[str], list[Listing]]:
@@ -85,7 +86,7 @@ def templates(path: Path, model: FaceModel) -> dict[str, Vectors]:
     try:
         read = {
             clean_identifier(person): np.array(vector, dtype=np.float32)
-            for person, vector in json.loads(content).items()
+            for person, vector in json.loads(decode_text(content, path)).items()
         }
         if all(v.shape == (size,) and np.isfinite(v).all() and v.any() for v in read.values()):
             return read

@@ -91,7 +91,6 @@ def check(arguments: Namespace) -> Exit:
 
 
 def handed_in(arguments: Namespace, *, is_complete: bool) -> HandedList:
-
     return replace(
         HandedList() if arguments.saw_nobody else _read(arguments.people, arguments.encoding),
         is_complete=is_complete or arguments.saw_nobody,
@@ -100,16 +99,12 @@ def handed_in(arguments: Namespace, *, is_complete: bool) -> HandedList:
     )
 
 
-def _read(path: Path, encoding: str | None = None) -> HandedList:
-
-    return read_list(
-        read_input(path, what="manifest", limit=MAX_BYTES), path, encoding, terminal.warn
-    )
+def _read(path: Path, encoding: str | None) -> HandedList:
+    return read_list(read_input(path, what="manifest", limit=MAX_BYTES), path, encoding)
 
 
 def previewed(arguments: Namespace, handed: HandedList, target: Target | None) -> bool:
     """Print what the list would change, and say whether to go on."""
-
     effect = preview(handed, target)
     print(
         f"Listed as trained on: {effect.listed:,}. Matching somebody on record: {effect.matched:,}."

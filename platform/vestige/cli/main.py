@@ -145,7 +145,7 @@ def _parser() -> argparse.ArgumentParser:
     command(sets, "list", "training_sets:list_sets", "list them", _EXISTING)
     for name, run, does, add_flags in (
         ("register", "register", "index one where it lies", estate.register_set),
-        ("index", "index", "index what has changed in one", estate.named),
+        ("index", "index", "index what has changed in one", estate.index_set),
         ("to-delete", "files_to_delete", "list the files that erasures wait for", estate.named),
         ("remove", "remove", "forget one, and leave its files", estate.named),
     ):

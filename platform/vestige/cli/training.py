@@ -54,7 +54,7 @@ def _start(arguments: Namespace) -> tuple[FaceModel, bool]:
 
 
 def evaluate(arguments: Namespace) -> None:
-    pairs = read_pairs(arguments.pairs, arguments.photos)
+    pairs = read_pairs(arguments.pairs, arguments.photos, arguments.encoding)
     listings = inputs.manifest(arguments)
     model = load_model(arguments.model, inputs.profile(arguments))
     with terminal.showing_progress() as progress:

@@ -1,6 +1,7 @@
 """`vestige set`. Each command does its own work, so none needs a worker."""
 
 import os
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from vestige import terminal
 from vestige.cases.models import Task
 from vestige.cli.access import SECRET
 from vestige.cli.jobs import carried_out
-from vestige.connectors.forms import TrainingSetForm
+from vestige.connectors.forms import IndexingForm, TrainingSetForm
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.registry.models import RegisteredModel
@@ -33,12 +34,13 @@ def register(arguments: Namespace) -> Exit:
 
 
 def index(arguments: Namespace) -> Exit:
-    return carried_out(training_sets.index(actor=None, training_set=_named(arguments.name)))
+    found, given = _named(arguments.name), IndexingForm(vars(arguments)).checked()
+    return carried_out(training_sets.index(actor=None, training_set=found, **given))
 
 
 def list_sets(arguments: Namespace) -> None:
     for each in TrainingSet.all():
-        found = each.details.indexed
+        found = each.is_ready and each.details.indexed
         state = f"{found.people:,} people, {found.files:,} files" if found else "not indexed"
         print(terminal.printable(f"{each}  {each.system.address}  {state}"))
 
@@ -47,7 +49,7 @@ def files_to_delete(arguments: Namespace) -> None:
     """One name to a line, for a script to read."""
     for task in Task.objects.filter(system=_named(arguments.name).name, done_at=None):
         for name in tasks.listed_records(task):
-            print(terminal.printable(name))
+            print(terminal.printable(name) if sys.stdout.isatty() else name)
 
 
 def remove(arguments: Namespace) -> None:

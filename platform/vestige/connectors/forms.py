@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.core.validators import RegexValidator
 
-from vestige.core.forms import Form, Line, Text
+from vestige.core.forms import Encoding, Form, Line, Text
 from vestige.organisation.forms import SiteChoice
 from vestige.organisation.models import Way
 from vestige.outbound.hosts import MAX_ADDRESS_LENGTH
@@ -127,8 +127,15 @@ class SqlTableForm(_SitedForm):
         return given | {"details": details | {"model": str(model.id) if model else ""}}
 
 
+_SET_ENCODING = "Encoding of its manifest, or of the names in a tar file"
+
+
+class IndexingForm(Form):
+    encoding = Encoding(_SET_ENCODING)
+
+
 class TrainingSetForm(NamedForm):
-    folded = ("region", "access_key", "secret")
+    folded = ("encoding", "region", "access_key", "secret")
     name = Line(label="Name of the set", help_text="Certificates print it.")
     location = Line(
         label="Where it lies",
@@ -156,6 +163,7 @@ class TrainingSetForm(NamedForm):
         help_text="Otherwise each erasure gives you a list of the files, and waits until they go.",
         required=False,
     )
+    encoding = Encoding(_SET_ENCODING)
     region = _token("The bucket's region", "[a-z0-9-]+", required=False)
     access_key = _token("Access key ID", "[!-~]+", required=False)
     secret = _secret("Secret access key", required=False)

@@ -8,6 +8,7 @@ from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest, QueryDict
 
+from unlearning.encodings import canonical
 from vestige.core.errors import InputError
 
 
@@ -82,6 +83,20 @@ class Line(forms.CharField):
     def to_python(self, value: object) -> str:
         try:
             return one_line(super().to_python(value) or "")
+        except InputError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class Encoding(Line):
+    """Of a file that is not Unicode."""
+
+    def __init__(self, label: str = "Encoding") -> None:
+        hint = "Needed only if Vestige asks for it. For example: cp1252 or cp1250."
+        super().__init__(label=label, help_text=hint, required=False)
+
+    def to_python(self, value: object) -> str:
+        try:
+            return (named := super().to_python(value)) and canonical(named)
         except InputError as error:
             raise forms.ValidationError(str(error)) from None
 

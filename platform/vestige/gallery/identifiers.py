@@ -25,6 +25,13 @@ def checked_identifier(identifier: str) -> str:
     return identifier
 
 
+def is_identifier(text: str) -> bool:
+    try:
+        return bool(checked_identifier(text))
+    except InputError:
+        return False
+
+
 def pseudonym_of(identifier: str) -> str:
     return keyed(checked_identifier(identifier))
 

@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 
 from vestige.accounts.models import User
 from vestige.core.errors import InputError
-from vestige.core.forms import Form, Line
+from vestige.core.forms import Encoding, Form, Line
 from vestige.intake import uploads
 from vestige.intake.models import Upload
 from vestige.jobs.models import Job
@@ -105,13 +105,14 @@ class ImportForm(Form):
 
 class PhotosForm(UploadForm, ImportForm):
     field_order = ["file"]
+    folded = ("encoding",)
     are_references = is_table = False
     file = UploadField(
         label="ZIP archive",
         help_text="With a folder of photos for each person, named by their identifier.",
     )
-
     site = SiteChoice(label="The site that they belong to")
+    encoding = Encoding()
 
     def hand_over(self, actor: User) -> Job:
         given = {"declared_in": "", **self.cleaned_data, "are_references": self.are_references}

@@ -22,8 +22,5 @@ class Remarks:
     errors: list[Remark] = field(default_factory=list)
     warnings: list[Remark] = field(default_factory=list)
 
-    def warn(self, message: str) -> None:
-        self.warnings.append(Remark(message))
-
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

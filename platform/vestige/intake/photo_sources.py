@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from unlearning import tables
-from unlearning.encodings import canonical, decode_text, encoding_of
+from unlearning.encodings import canonical, decode_text
 from unlearning.face import images, manifest
 from unlearning.face.manifest import Listing
 from unlearning.face.people import Use
@@ -53,7 +52,7 @@ def opened(path: Path, remarks: Remarks, encoding: str | None = None) -> Iterato
         with in_archive(path, path, remarks, encoding) as source:
             yield source
     else:
-        yield _of_manifest(path, remarks, encoding)
+        yield _of_manifest(path, encoding)
 
 
 @contextmanager
@@ -62,7 +61,7 @@ def in_archive(
 ) -> Iterator[PhotoSource]:
     """`path` is what errors call it."""
     with _archive(file, path) as archive:
-        members = _members(archive, path, remarks, encoding)
+        members = _members(archive, path, encoding)
 
         def reader(name: Path, limit: int) -> bytes:
             return _unpacked(archive, members.get(name), limit)
@@ -70,8 +69,8 @@ def in_archive(
         yield _of_tree(path, members, reader, remarks, encoding)
 
 
-def _of_manifest(path: Path, remarks: Remarks, encoding: str | None) -> PhotoSource:
-    listings = manifest.read_manifest(path, encoding, remarks.warn)
+def _of_manifest(path: Path, encoding: str | None) -> PhotoSource:
+    listings = manifest.read_manifest(path, encoding)
     return PhotoSource(listings, _read, _citation(path.read_bytes()))
 
 
@@ -94,12 +93,12 @@ def _of_tree(
     if tables_found:
         (table,) = tables_found
         if root.is_dir():
-            source = _of_manifest(root / table, remarks, encoding)
+            source = _of_manifest(root / table, encoding)
             listed = {each.path.resolve() for each in source.listings}
             _note_unlisted((p for p in photos if (root / p).resolve() not in listed), remarks)
             return source
         content = reader(table, tables.MAX_BYTES)
-        rows = manifest.LAYOUT.parse(content, root / table, encoding, remarks.warn)
+        rows = manifest.LAYOUT.parse(content, root / table, encoding)
         listings = manifest.listings_in(rows, root / table, lambda s: _name(f"{table.parent}/{s}"))
         _note_unlisted(sorted(set(photos) - {each.path for each in listings}), remarks)
         return PhotoSource(listings, reader, _citation(content))
@@ -160,7 +159,7 @@ def _archive(file: Path | IO[bytes], path: Path) -> zipfile.ZipFile:
 
 
 def _members(
-    archive: zipfile.ZipFile, path: Path, remarks: Remarks, encoding: str | None
+    archive: zipfile.ZipFile, path: Path, encoding: str | None
 ) -> dict[Path, zipfile.ZipInfo]:
     files = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
     if len(files) > MAX_FILES:
@@ -171,7 +170,7 @@ def _members(
     if any(info.flag_bits & _ENCRYPTED for info in files):
         raise InputError(f"{path} has a password. Unpack it, and import the folder.")
     members: dict[Path, zipfile.ZipInfo] = {}
-    for info, name in zip(files, _names(files, path, remarks, encoding), strict=True):
+    for info, name in zip(files, _names(files, path, encoding), strict=True):
         if not name.parts or name.parts[0] == "..":
             raise InputError(f"{path} has an entry that lies outside it: {info.filename!r}.")
         if members.setdefault(name, info).CRC != info.CRC:
@@ -180,20 +179,25 @@ def _members(
 
 
 def _name(written: str) -> Path:
-    """The same for Windows' backslashes and for macOS's decomposed accents."""
-    forward = unicodedata.normalize("NFC", written).replace("\\", "/")
+    """As a manifest's cell would have it, and the same for Windows' backslashes."""
+    forward = tables.clean_cell(written).replace("\\", "/")
     return Path(os.path.normpath(forward.lstrip("/")))
 
 
-def _names(
-    files: list[zipfile.ZipInfo], path: Path, remarks: Remarks, encoding: str | None
-) -> list[Path]:
+def _names(files: list[zipfile.ZipInfo], path: Path, encoding: str | None) -> list[Path]:
     """macOS writes UTF-8 without saying so, and Windows the code page of its language."""
-    unmarked = [info for info in files if not info.flag_bits & _UTF8_NAMES]
+    # From Python 3.12 on, a name in Unicode that stands beside the original takes its place.
+    unmarked = [i for i in files if not i.flag_bits & _UTF8_NAMES and i.filename == i.orig_filename]
     written = b"\n".join(info.filename.replace("\n", " ").encode("cp437") for info in unmarked)
-    used = encoding_of(written, ("utf-8", canonical(encoding or "cp437")))
-    read = decode_text(written, f"The list of names in {path}", used, remarks.warn).split("\n")
-    names = dict(zip(unmarked, read, strict=False))
+    used = canonical(encoding or "utf-8")
+    try:
+        names = dict(zip(unmarked, decode_text(written, path, used).split("\n"), strict=False))
+    except InputError:
+        raise InputError(
+            f"The names in {path} are not {used.upper()} text. Unpack it and import the folder, or "
+            "give their encoding. Windows uses cp850 in Western Europe, cp852 in Central Europe "
+            "and cp437 in the US."
+        ) from None
     return [_name(names.get(info, info.filename)) for info in files]
 
 

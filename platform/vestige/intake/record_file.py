@@ -32,7 +32,7 @@ def read_records(
     content: bytes, path: Path, remarks: Remarks, encoding: str | None = None
 ) -> list[RecordRow]:
     """One bad row may mean that the others were misread, so then there are none."""
-    if not (rows := _LAYOUT.parse(content, path, encoding, remarks.warn)):
+    if not (rows := _LAYOUT.parse(content, path, encoding)):
         raise InputError(f"{path} lists nobody.")
     records = []
     for row in rows:

@@ -75,7 +75,7 @@ def read_requests(
     With `content`, the path is only the file's name.
     """
     content = read_input(path, what="table", limit=MAX_BYTES) if content is None else content
-    rows = _LAYOUT.parse(content, path, encoding, remarks.warn)
+    rows = _LAYOUT.parse(content, path, encoding)
     if len(rows) > most:
         raise InputError(f"{path} has more than {most:,} requests, the limit.")
     if not rows:

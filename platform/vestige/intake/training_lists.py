@@ -1,13 +1,11 @@
 """A training list as somebody hands it in, and whom its rows mean."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from django.db.models import TextChoices
 
-from unlearning.encodings import Warn, unheard
 from unlearning.face import manifest
 from unlearning.face.people import Use
 from unlearning.tables import Layout
@@ -23,11 +21,6 @@ _LAYOUT = Layout(
     required=("person",),
 )
 _LINES_SHOWN = 10
-_OTHER_CODE_PAGES = (
-    *(f"cp{n}" for n in (*range(1250, 1259), 437, 850, 852, 932)),
-    "mac_roman",
-    "utf-8",
-)
 
 
 class NearMisses(TextChoices):
@@ -57,12 +50,10 @@ def checked_citation(declared_in: str) -> str:
     return declared_in
 
 
-def read_list(
-    content: bytes, path: Path, encoding: str | None = None, warn: Warn = unheard
-) -> HandedList:
+def read_list(content: bytes, path: Path, encoding: str | None = None) -> HandedList:
     """Whoever it does not rule out of training was trained on."""
     trained, untrained = dict[str, int](), set[str]()
-    if not (rows := _LAYOUT.parse(content, path, encoding, warn)):
+    if not (rows := _LAYOUT.parse(content, path, encoding)):
         raise InputError(f"{path} lists nobody.")
     for row in rows:
         person, use = manifest.person_and_use(row, path)
@@ -71,13 +62,6 @@ def read_list(
         elif use is not Use.HOLDOUT:
             untrained.add(person)
     return HandedList(trained, untrained - set(trained))
-
-
-def _in_other_code_pages(row: str) -> Iterator[str]:
-    """What it said, if its file was not Western after all. Missing that would clear a model."""
-    for code_page in _OTHER_CODE_PAGES:
-        with suppress(UnicodeError):
-            yield row.encode("cp1252").decode(code_page)
 
 
 class Matching:
@@ -89,21 +73,15 @@ class Matching:
         known = enrolled | self._barred
         self.meant = {row: {pseudonym_of(row)} & known for row in handed.trained}
         self.undecided: dict[str, set[str]] = {}
-        for row in (row for row, meant in self.meant.items() if not (meant or row.isascii())):
-            if misread := set(map(pseudonym_of, _in_other_code_pages(row))) & known:
-                self._take_as_near_miss(row, misread)
         for row, others in others_like(handed.trained).items():
             # Somebody who came back under a new spelling may be trained on under that.
             if not self.meant[row] - self._barred:
                 self.meant[row] |= others.same & known
             # A row that is somebody's exact identifier is theirs, unless it could hide the erased.
             if alike := others.undecided & (self._barred if self.meant[row] else known):
-                self._take_as_near_miss(row, alike)
-
-    def _take_as_near_miss(self, row: str, alike: set[str]) -> None:
-        self.undecided[row] = self.undecided.get(row, set()) | alike
-        if self.handed.near_misses == NearMisses.SAME:
-            self.meant[row] |= alike
+                self.undecided[row] = alike
+                if handed.near_misses == NearMisses.SAME:
+                    self.meant[row] |= alike
 
     @property
     def barred(self) -> list[str]:
@@ -131,9 +109,9 @@ class Matching:
         if self.undecided and not self.handed.near_misses:
             raise NearMissError(
                 f"The list has identifiers ({len(self.undecided)}) that differ from somebody's "
-                "only in case, accents, separators, leading zeros or a file suffix, first on line "
-                f"{self.lines(self.undecided)}. Correct them, or say whether these near misses "
-                "are the same people or different ones."
+                "only in case, accents, separators, a file suffix or the way a number is written, "
+                f"first on line {self.lines(self.undecided)}. Correct them, or say whether these "
+                "near misses are the same people or different ones."
             )
         several = [row for row in self.undecided if len(self.meant[row]) > 1]
         if several and self.handed.near_misses == NearMisses.SAME:

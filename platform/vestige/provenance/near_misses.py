@@ -1,14 +1,14 @@
 """Find who else on record an identifier may mean. Nothing here decides that it does."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from vestige.gallery.identifiers import keyed, pseudonym_of
-from vestige.gallery.spellings import plain_forms, respellings
+from vestige.gallery.spellings import as_floats, plain_forms, respellings
 from vestige.provenance.models import Ruling, Spelling
 from vestige.provenance.record import Relation
 
@@ -33,9 +33,11 @@ def keys_of(identifier: str) -> set[str]:
 
 def others_like(identifiers: Collection[str]) -> dict[str, Others]:
     found, left = defaultdict[str, Others](Others), iter(identifiers)
-    some_are_lost = Spelling.objects.filter(key="").exists()
+    some_are_lost = (lost := Spelling.objects.filter(key="")).exists()
     while batch := {each: pseudonym_of(each) for each in islice(left, _AT_ONCE)}:
-        pairs = {*_sharing_a_key(batch), *(_guessed(batch) if some_are_lost else ())}
+        pairs = {*_sharing_a_key(batch), *_guessed(batch, as_floats, Spelling.objects.all())}
+        if some_are_lost:
+            pairs.update(_guessed(batch, respellings, lost))
         if not (pairs := {(each, other) for each, other in pairs if other != batch[each]}):
             continue
         about = Ruling.objects.filter(Q(one__in=batch.values()) | Q(other__in=batch.values()))
@@ -59,9 +61,14 @@ def _sharing_a_key(identifiers: Collection[str]) -> Iterator[tuple[str, str]]:
     return ((each, other) for each, key in wanted for other in spelt[key])
 
 
-def _guessed(identifiers: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Of somebody whom release 0.1.0 erased, only the hash of the exact identifier may be left."""
-    guesses = [(each, keyed(guess)) for each in identifiers for guess in respellings(each)]
-    lost = Spelling.objects.filter(key="", pseudonym__in={guess for _, guess in guesses})
-    hits = set(lost.values_list("pseudonym", flat=True))
+def _guessed(
+    identifiers: Collection[str], ways: Callable[[str], set[str]], among: QuerySet[Spelling]
+) -> Iterator[tuple[str, str]]:
+    """By the hash of the exact identifier, where the keys on record do not serve.
+
+    Somebody whom release 0.1.0 erased may have none, and 0.2.0 gave 21.0 no key that 21 has.
+    """
+    guesses = [(each, keyed(guess)) for each in identifiers for guess in ways(each)]
+    found = among.filter(pseudonym__in={guess for _, guess in guesses})
+    hits = set(found.values_list("pseudonym", flat=True))
     return ((each, guess) for each, guess in guesses if guess in hits)

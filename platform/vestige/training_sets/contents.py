@@ -27,8 +27,11 @@ class Listing:
 
 
 class Contents:
-    def __init__(self, storage: Storage, source: Source, manifest: str, root: str) -> None:
+    def __init__(
+        self, storage: Storage, source: Source, manifest: str, root: str, encoding: str
+    ) -> None:
         self.storage, self.source, self._manifest, self._root = storage, source, manifest, root
+        self._encoding = encoding
 
     def everything(self) -> Iterator[Listing]:
         """Each person's come together."""
@@ -37,12 +40,14 @@ class Contents:
             listings = (Listing(_person_of(file), file) for file in files)
             yield from (each for each in listings if each.person or _is_photo(each.file))
             return
-        held = {plain_name(file.name): file for file in files}
+        held = {file.name: file for file in files}
+        found = {plain_name(name): file for name, file in held.items()} | held
         rows = sorted(self.manifest.lines, key=lambda line: (line.person, line.name))
         for line in {(line.person, line.name): line for line in rows}.values():
-            yield Listing(line.person, held.get(line.name) or self.file(line.name), line.use)
-        unlisted = held.keys() - {line.name for line in rows}
-        yield from (Listing("", held[name]) for name in sorted(unlisted) if _is_photo(held[name]))
+            file = found.get(line.name) or self.file(line.name)
+            held.pop(file.name, None)
+            yield Listing(line.person, file, line.use)
+        yield from (Listing("", held[name]) for name in sorted(held) if _is_photo(held[name]))
 
     def holds_files(self) -> bool:
         """A volume that is not mounted looks like a set from which everybody has gone."""
@@ -50,8 +55,14 @@ class Contents:
 
     def of(self, identifiers: Collection[str]) -> list[File]:
         if self._manifest:
-            lines = self.manifest.lines
-            return [self.file(line.name) for line in lines if line.person in identifiers]
+            names = [line.name for line in self.manifest.lines if line.person in identifiers]
+            listed = {name: self.file(name) for name in names}
+            # A file's own name may hold marks that nobody sees, and that its row has lost.
+            missing = {name for name, file in listed.items() if file.stamp == MISSING}
+            if tops := {name.partition("/")[0] for name in missing}:
+                near = self.source.files(lambda top: plain_name(top) in tops)
+                listed |= {name: f for f in near if (name := plain_name(f.name)) in missing}
+            return list(listed.values())
         files = self.source.files(lambda top: tables.clean_identifier(top) in identifiers)
         return [file for file in files if _person_of(file)]
 
@@ -89,7 +100,7 @@ class Contents:
         if len(content := self.storage.read(file, tables.MAX_BYTES + 1)) > tables.MAX_BYTES:
             raise SetError(f"Its manifest is over {tables.MAX_BYTES >> 20} MB, the limit.")
         folder = self._manifest.rpartition("/")[0] if self.source is self.storage else ""
-        return Manifest(content, folder, self._root)
+        return Manifest(content, folder, self._root, self._encoding)
 
     @cached_property
     def _listed(self) -> dict[str, str]:

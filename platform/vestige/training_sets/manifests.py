@@ -3,19 +3,18 @@
 import codecs
 import io
 import posixpath
-import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from unlearning.encodings import encoding_of
 from unlearning.face import manifest
 from unlearning.face.people import Use
-from unlearning.tables import Row
+from unlearning.tables import Row, clean_cell
 from vestige.core.errors import InputError
 from vestige.training_sets.storage import SetError
 
 _NAME = Path("Its manifest")
-_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _BY_HAND = "Vestige cannot take rows out of this manifest and leave the rest as it is."
 
 
@@ -27,17 +26,18 @@ class Line:
 
 
 def plain_name(written: str) -> str:
-    """The same for Windows' backslashes and for macOS's decomposed accents."""
-    return posixpath.normpath(unicodedata.normalize("NFC", written).replace("\\", "/"))
+    """As a manifest's cell would have it, and the same for Windows' backslashes."""
+    return posixpath.normpath(clean_cell(written).replace("\\", "/"))
 
 
 class Manifest:
     """Its paths start from `folder`, within the set, or are whole ones that start with `root`."""
 
-    def __init__(self, content: bytes, folder: str, root: str) -> None:
+    def __init__(self, content: bytes, folder: str, root: str, encoding: str) -> None:
         self._content, self._folder, self._root = content, folder, root
         try:
-            self._rows = manifest.LAYOUT.parse(content, _NAME)
+            self.encoding = encoding_of(content, encoding)
+            self._rows = manifest.LAYOUT.parse(content, _NAME, encoding)
             self.lines = list(map(self._line, self._rows))
         except InputError as error:
             raise SetError(str(error)) from None
@@ -48,18 +48,26 @@ class Manifest:
             raise SetError(_BY_HAND)
         gone = [line.name in names for line in self.lines]
         dropped = {row.line for row, is_gone in zip(self._rows, gone, strict=True) if is_gone}
-        # In any other encoding a line ends in the same bytes, and Latin-1 keeps all the rest.
-        codec = _WIDE.get(self._content[:2], "latin-1")
+        codec = self._exact_codec()
         text = io.StringIO(self._content.decode(codec), newline="")
-        kept = "".join(line for n, line in enumerate(text, start=1) if n not in dropped)
+        kept = "".join(line for n, line in enumerate(text, start=1) if n not in dropped).encode(
+            codec
+        )
         left = [line for line, is_gone in zip(self.lines, gone, strict=True) if not is_gone]
         try:
-            is_exact = Manifest(kept.encode(codec), self._folder, self._root).lines == left
+            is_exact = Manifest(kept, self._folder, self._root, self.encoding).lines == left
         except SetError:
             is_exact = False
         if not is_exact:
             raise SetError(_BY_HAND)
-        return kept.encode(codec)
+        return kept
+
+    def _exact_codec(self) -> str:
+        """One that finds the ends of lines, and gives the same bytes back."""
+        if self.encoding in ("utf-16", "utf-32"):
+            is_big_endian = self._content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+            return f"{self.encoding}-{'be' if is_big_endian else 'le'}"
+        return self.encoding if self.encoding.startswith(("utf-16", "utf-32")) else "latin-1"
 
     def _line(self, row: Row) -> Line:
         if not (written := row.cells["path"]):

@@ -11,6 +11,7 @@ from itertools import takewhile
 from lzma import LZMAError
 from typing import IO
 
+from unlearning.encodings import is_decoded
 from unlearning.face.images import SUFFIXES
 from unlearning.files import is_litter
 from vestige.training_sets.storage import UNREADABLE, File, SetError, Source, Storage, Wanted
@@ -29,18 +30,18 @@ def is_packed(name: str) -> bool:
     return name.lower().endswith((*_TARS, ".rec"))
 
 
-def unpacked(storage: Storage, name: str, stack: ExitStack) -> "Packed":
+def unpacked(storage: Storage, name: str, stack: ExitStack, encoding: str) -> "Packed":
     if (file := storage.find(name)) is None or file.stamp == UNREADABLE:
         raise SetError("Its file is missing, or is a link.")
     kind = RecordIO if name.lower().endswith(".rec") else Tar
-    return kind(stack.enter_context(storage.open(name)), file.stamp)
+    return kind(stack.enter_context(storage.open(name)), file.stamp, encoding)
 
 
 class Packed(Source):
     """A member's stamp starts with its place in the file."""
 
-    def __init__(self, file: IO[bytes], stamp: str) -> None:
-        self._file, self.stamp = file, stamp
+    def __init__(self, file: IO[bytes], stamp: str, encoding: str) -> None:
+        self._file, self.stamp, self._encoding = file, stamp, encoding
 
     def files(self, wanted: Wanted) -> Iterator[File]:
         return (file for name, file in self._members.items() if wanted(name.partition("/")[0]))
@@ -68,12 +69,17 @@ class Tar(Packed):
 
     @cached_property
     def _archive(self) -> tarfile.TarFile:
-        return tarfile.open(fileobj=self._file)
+        return tarfile.open(fileobj=self._file, encoding="utf-8")
+
+    def _name_of(self, member: tarfile.TarInfo) -> str:
+        """The named encoding may be for the manifest alone, so a name in UTF-8 stays as it is."""
+        name = member.name.removeprefix("./")
+        if is_decoded(name) or not self._encoding:
+            return name
+        return name.encode(errors="surrogateescape").decode(self._encoding, "surrogateescape")
 
     def _scan(self) -> Iterator[File]:
-        members = {
-            member.name.removeprefix("./"): member for member in self._archive if not member.isdir()
-        }
+        members = {self._name_of(member): member for member in self._archive if not member.isdir()}
         paths = {name: name.split("/") for name in members if not is_litter(name.split("/")[0])}
         # An archive of a folder has that folder on top.
         photos = (path for name, path in paths.items() if name.lower().endswith(tuple(SUFFIXES)))

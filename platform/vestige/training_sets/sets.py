@@ -36,12 +36,18 @@ class Indexed(BaseModel):
 
 
 class Details(BaseModel):
-    """Faces are sought with one model. `trained` are the hashes of those that learnt from it."""
+    """Faces are sought with one model. `trained` are the hashes of those that learnt from it.
+
+    `encoding` is as it was given. `read_as` is that in which its names were last indexed, and is
+    empty if that is not known: release 0.2.0 guessed a manifest's.
+    """
 
     model_id: UUID
     trained: list[str] = []
     is_declared: bool = False
     manifest: str = ""
+    encoding: str = ""
+    read_as: str = ""
     may_delete: bool = False
     region: str = ""
     access_key: str = ""
@@ -77,7 +83,14 @@ class TrainingSet:
     def is_ready(self) -> bool:
         """Whether its index is whole, and in step with its model."""
         indexed, model = self.details.indexed, self.model
-        return indexed is not None and indexed.space == model.space == model.indexed_space
+        if indexed is None or self.is_guessed:
+            return False
+        return indexed.space == model.space == model.indexed_space
+
+    @property
+    def is_guessed(self) -> bool:
+        """Whether its index may have people under identifiers that were misread."""
+        return bool(self.details.indexed and self.details.manifest and not self.details.read_as)
 
     def check_ready(self) -> None:
         if not self.is_ready:
@@ -100,11 +113,14 @@ class TrainingSet:
     def opened(self) -> Iterator[Contents]:
         """No error that comes of it names a file, since a file's name may be a person's."""
         root, _, name = (address := self.system.address).rpartition("/")
+        manifest, encoding = self.details.manifest, self.details.encoding
         try:
             with ExitStack() as stack:
                 storage = self._storage(root := root if self.is_packed else address)
-                source = packed.unpacked(storage, name, stack) if self.is_packed else storage
-                yield Contents(storage, source, self.details.manifest, root)
+                source = (
+                    packed.unpacked(storage, name, stack, encoding) if self.is_packed else storage
+                )
+                yield Contents(storage, source, manifest, root, encoding)
         except OSError as error:
             cause = error.strerror or "a file is missing"
             raise SetError(f"The training set {self} cannot be used: {cause}.") from None

@@ -3,14 +3,13 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
-from django.views.decorators.http import require_POST
 
 from vestige.accounts.models import Duty
-from vestige.connectors.forms import TrainingSetForm
+from vestige.connectors.forms import IndexingForm, TrainingSetForm
 from vestige.core.forms import Page
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.training_sets.sets import TrainingSet
-from vestige.web.pages import confirmation_page, done, form_page, signed_in
+from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import training_sets
 
 
@@ -30,12 +29,20 @@ def register(request: HttpRequest) -> HttpResponse:
     return form_page(request, page, TrainingSetForm.of(request), act)
 
 
-@require_POST
 def index(request: HttpRequest, set_id: int) -> HttpResponse:
-    actor = signed_in(request, Duty.MANAGE_MODELS)
-    job = training_sets.index(actor=actor, training_set=_training_set(set_id))
-    done(request)
-    return redirect(job)
+    actor, training_set = signed_in(request, Duty.MANAGE_MODELS), _training_set(set_id)
+
+    def act(**answers: Any) -> HttpResponse:
+        return redirect(training_sets.index(actor=actor, training_set=training_set, **answers))
+
+    page = Page(
+        f"Index {training_set}",
+        intro="Only the files that have changed are read.",
+        button="Index it",
+        back=reverse("models"),
+    )
+    form = IndexingForm.of(request, initial={"encoding": training_set.details.encoding})
+    return form_page(request, page, form, act)
 
 
 def remove(request: HttpRequest, set_id: int) -> HttpResponse:

@@ -21,6 +21,7 @@ from vestige.recovery import checkpoints
 from vestige.registry import services as registry
 from vestige.web import sent_forms
 from vestige.workflow import batches, moves
+from vestige.workflow.access import training_sets
 from vestige.workflow.casework import (
     closing,
     connector_tasks,
@@ -66,6 +67,7 @@ def _rounds() -> list[list[Chore]]:
             Chore(uploads.destroy_spent, _MINUTE),
             Chore(new_keys.destroy_spent, _MINUTE),
             Chore(releases.offer_due, _MINUTE),
+            Chore(training_sets.index_guessed, _HOUR),
             Chore(closing.shed_due, _HOUR),
             Chore(versions.destroy_unheld, _HOUR),
             Chore(registry.encrypt_plain_weights, 24 * _HOUR),

@@ -37,6 +37,7 @@ MOST_PHOTOS = 50
 _SOMEONE_ELSE = "An identifier that is only spelt like an erased person's is somebody else's."
 _ModelId = Annotated[UUID | None, Field(description="Needed if several models are registered.")]
 _Site = Annotated[str, Field(max_length=100, description="A site's system enrols for its own.")]
+_Encoding = Annotated[str, Field(max_length=100, description="If not Unicode, such as cp1250.")]
 _Copy: Any = body_for(CopyForm)
 
 
@@ -124,12 +125,14 @@ class ArchiveImport(_Import):
     are_references: bool = False
     site: _Site = ""
     declared_in: str = Field(default="", description="Needed for reference people.")
+    encoding: _Encoding = ""
 
 
 class TableImport(_Import):
     file: UUID = Field(
         description="The upload of a table: `person`, and perhaps `site` and `template`."
     )
+    encoding: _Encoding = ""
 
 
 class SystemImport(_Import):

@@ -13,7 +13,7 @@ from vestige.api.bodies import body_for
 from vestige.api.inputs import Paged, answers_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.resources import jobs
-from vestige.connectors.forms import SqlTableForm, TrainingSetForm
+from vestige.connectors.forms import IndexingForm, SqlTableForm, TrainingSetForm
 from vestige.jobs.models import Job
 from vestige.organisation import models
 from vestige.organisation.forms import NewSiteForm, PlacementForm
@@ -26,6 +26,7 @@ _SET = "training-sets/<int:set_id>/"
 _NewSite: Any = body_for(NewSiteForm)
 _Placement: Any = body_for(PlacementForm)
 _NewTable: Any = body_for(SqlTableForm)
+_Indexing: Any = body_for(IndexingForm)
 _NewSet: Any = body_for(TrainingSetForm)
 
 
@@ -54,6 +55,7 @@ class RegisteredSet(Resource):
     name: str
     location: str
     manifest: str
+    encoding: str
     model_id: UUID
     may_delete: bool
     is_ready: bool = Field(description="While it is not, no request is approved or certified.")
@@ -64,7 +66,9 @@ class RegisteredSet(Resource):
     def extras(cls, row: OutsideSystem, call: Call) -> dict[str, object]:
         found = sets.TrainingSet(row)
         indexed, job = found.details.indexed, training_sets.last_job(found)
-        return found.details.model_dump(include={"manifest", "model_id", "may_delete"}) | {
+        return found.details.model_dump(
+            include={"manifest", "encoding", "model_id", "may_delete"}
+        ) | {
             "location": row.address,
             "is_ready": found.is_ready,
             "index": indexed and dict(indexed) | {"erased": len(indexed.erased)},
@@ -120,9 +124,10 @@ def register_training_set(call: Call, body: _NewSet) -> Job:
 
 
 @routes.post(f"{_SET}index/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
-def index_training_set(call: Call, set_id: int) -> Job:
+def index_training_set(call: Call, set_id: int, body: _Indexing) -> Job:
     """Index what has changed in a training set"""
-    return training_sets.index(actor=call.user, training_set=_training_set(set_id))
+    found, answers = _training_set(set_id), answers_of(IndexingForm(body.as_form_data()))
+    return training_sets.index(actor=call.user, training_set=found, **answers)
 
 
 @routes.delete(_SET, Scope.WRITE_MODELS)

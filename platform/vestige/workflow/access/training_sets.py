@@ -33,6 +33,7 @@ def register(
     model: RegisteredModel,
     trained: Collection[RegisteredModel] = (),
     manifest: str = "",
+    encoding: str = "",
     may_delete: bool = False,
     secret: str = "",
     **bucket: str,
@@ -50,6 +51,7 @@ def register(
         model_id=model.id,
         trained=[each.live.sha256 for each in trained],
         manifest=manifest and plain_name(manifest).removeprefix(f"{location}/"),
+        encoding=encoding,
         may_delete=may_delete,
         **bucket,
     )
@@ -83,13 +85,22 @@ def _check_readable(training_set: TrainingSet) -> None:
 
 
 @transaction.atomic
-def index(*, actor: User | None, training_set: TrainingSet) -> Job:
-    """Only what has changed is read. Asked twice, it gives the job that is under way."""
+def index(*, actor: User | None, training_set: TrainingSet, encoding: str = "") -> Job:
+    """Only what has changed is read. Asked twice, it gives the job that is under way.
+
+    The set keeps an `encoding` until it is given another.
+    """
     if actor:
         actor.require(Duty.MANAGE_MODELS)
-    OutsideSystem.objects.select_for_update().get(pk=training_set.system.pk)
+    system = OutsideSystem.objects.select_for_update().get(pk=training_set.system.pk)
+    training_set = TrainingSet(system)
     transaction.on_commit(journal.record_systems)
-    if (job := last_job(training_set)) and job.is_active:
+    job = last_job(training_set)
+    if encoding not in ("", training_set.details.encoding):
+        if job and job.state == Job.State.RUNNING:
+            raise ConflictError("It is being indexed. Give the encoding once that has ended.")
+        training_set.note(encoding=encoding, indexed=None)
+    if job and job.is_active:
         return job
     job = enqueue(Job.Kind.INDEX, settings={"set": training_set.name}, actor=actor)
     ledger.append("job.requested", actor=actor, kind=job.kind, job=str(job.id))
@@ -99,6 +110,13 @@ def index(*, actor: User | None, training_set: TrainingSet) -> Job:
 def index_unready() -> None:
     for each in sets.unready():
         index(actor=None, training_set=each)
+
+
+def index_guessed() -> None:
+    """Each is tried once, since an indexing begins by setting the last one aside."""
+    for each in TrainingSet.all():
+        if each.is_guessed:
+            index(actor=None, training_set=each)
 
 
 def last_job(training_set: TrainingSet) -> Job | None:

@@ -13,7 +13,7 @@ from unlearning.progress import silent
 from vestige.accounts.models import Duty, User
 from vestige.cases.deadlines import check_received
 from vestige.core.errors import InputError
-from vestige.core.forms import Form, Line
+from vestige.core.forms import Encoding, Form
 from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.request_file import read_requests
 from vestige.workflow.casework.bulk_import import REFUSED, file_all
@@ -30,9 +30,7 @@ class ReadingForm(Form):
         choices={"": "Work it out", "dmy": "Day first", "mdy": "Month first"},
         required=False,
     )
-    encoding = Line(
-        help_text="Such as cp1250. Needed only if accents come out wrong.", required=False
-    )
+    encoding = Encoding()
 
 
 @dataclass(frozen=True)

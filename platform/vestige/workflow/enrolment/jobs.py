@@ -84,7 +84,7 @@ def _import(lease: Lease, remarks: Remarks) -> list[Imported]:
     given = lease.job.settings
     if given.get("is_table"):
         content = uploads.read(given["file"], limit=tables.MAX_BYTES)
-        records = read_records(content, Path("The table"), remarks)
+        records = read_records(content, Path("The table"), remarks, given.get("encoding"))
         choices = {name: given[name] for name in ("dry_run", "near_misses_differ")}
         with enroller_for(lease.job) as enroller:
             return import_records(enroller, records, remarks, lease.report, **choices)
@@ -110,7 +110,9 @@ def _source(given: Mapping[str, Any], remarks: Remarks) -> Iterator[PhotoSource]
         return
     with (
         uploads.opened(given["file"]) as file,
-        photo_sources.in_archive(file, Path("The upload"), remarks) as source,
+        photo_sources.in_archive(
+            file, Path("The upload"), remarks, given.get("encoding")
+        ) as source,
     ):
         if given["are_references"]:
             if member := next(

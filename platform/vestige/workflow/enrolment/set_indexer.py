@@ -6,6 +6,7 @@ from itertools import groupby, islice
 
 from django.utils import timezone
 
+from unlearning.encodings import is_decoded
 from unlearning.face.people import FacePhoto
 from vestige.cases.models import Case, Task
 from vestige.core.errors import ConflictError, InputError
@@ -62,7 +63,7 @@ def index_set(lease: Lease) -> None:
     )
     outcome += f" Erased people who are in it: {len(found.erased):,}." * bool(found.erased)
     with lease.ending(outcome=outcome):
-        training_set.note(indexed=found, is_declared=True)
+        training_set.note(indexed=found, is_declared=True, read_as=indexer.encoding)
         ledger.append("training_set.indexed", system=training_set.system.pk, files=found.files)
         waiting = Task.objects.filter(system=training_set.name, next_try_at__isnull=False)
         waiting.filter(done_at=None).update(next_try_at=timezone.now())
@@ -79,14 +80,17 @@ class _Indexer:
         self._gone = _erased_pseudonyms()
         self._unseen, self._seen, self._erased = set(index.people()), set[str](), list[str]()
         self._to_enter: dict[str, bool] = {}
+        details = index.training_set.details
+        self.encoding = contents.manifest.encoding if details.manifest else details.encoding
 
     def run(self, expected: int) -> None:
+        self._enter_respelt()
         for pseudonym, theirs in self._people():
             self._person(pseudonym, theirs)
             done = min(1, self.counts["files"] / expected) if expected else 0
             self._lease.report(f"Indexing, past file {self.counts['files'] // 1000 * 1000:,}", done)
         self._store_waiting()
-        self._enter_people()
+        self._enter_people(self._to_enter)
         if not self.counts["people"]:
             raise InputError(
                 "It has no folder for each person. Check the location, or name a manifest."
@@ -154,13 +158,13 @@ class _Indexer:
             self._remark(theirs[0], "This person has asked to be erased, or has been.")
         self._to_enter[theirs[0].person] = any(listing.use.may_be_trained for listing in theirs)
         if len(self._to_enter) == _DECLARED_AT_ONCE:
-            self._enter_people()
+            self._enter_people(self._to_enter)
 
     def _read(self, listing: Listing, *, seeks_faces: bool) -> None:
         name = listing.file.name
-        if not name.isprintable() or len(name.encode()) > _LONGEST_NAME_BYTES:
+        if fault := _fault_in(name):
             self._remark(listing, "Rename this file.")
-            raise InputError("A file's name is too long, or is not plain UTF-8 text.")
+            raise InputError(f"A file's name {fault}.")
         file = IndexedFile(
             person=listing.person, name=name, stamp=listing.file.stamp, use=listing.use
         )
@@ -190,17 +194,32 @@ class _Indexer:
             self._index.add(list(zip(files, embed_all(self._model, faces), strict=True)))
             self._waiting.clear()
 
-    def _enter_people(self) -> None:
+    def _enter_respelt(self) -> None:
+        """Whoever went on record under a misread identifier was trained on under the right one."""
+        details = self._index.training_set.details
+        is_certain = details.read_as.startswith("utf") or details.read_as == self.encoding
+        if details.is_declared and not is_certain:
+            respelt = {
+                each.person: True
+                for each in self._contents.everything()
+                if each.use.may_be_trained and not each.person.isascii()
+                if pseudonym_of(each.person) not in self._unseen
+            }
+            self._enter_people(respelt, were_misread=True)
+
+    def _enter_people(self, people: dict[str, bool], *, were_misread: bool = False) -> None:
         """Their spellings, to catch near misses. The first time, also who learnt from them."""
-        training_set, people = self._index.training_set, self._to_enter
+        training_set = self._index.training_set
         if not people:
             return
         with self._lease.fenced():
             entry = ledger.append("training_set.listed", system=training_set.system.pk)
             provenance.add_spellings(entry, people)
             rows = {pseudonym_of(person): True for person in people if people[person]}
-            for weights in () if training_set.details.is_declared else training_set.details.trained:
-                source = f"The training set “{training_set}”, as it was registered"
+            is_new = were_misread or not training_set.details.is_declared
+            when = "read again in another encoding" if were_misread else "registered"
+            for weights in training_set.details.trained if is_new else ():
+                source = f"The training set “{training_set}”, as it was {when}"
                 provenance.add_list(entry, weights, rows, source=source)
         people.clear()
 
@@ -215,6 +234,16 @@ class _Indexer:
         if len(self.remarks.warnings) < _MOST_REMARKS:
             shown = listing.file.name.encode(errors="replace").decode()
             self.remarks.warnings.append(Remark(message, file=shown))
+
+
+def _fault_in(name: str) -> str:
+    if not is_decoded(name):
+        return "is not UTF-8 text. Rename it or, if the set is a tar file, give its encoding"
+    if "\n" in name:
+        return "holds a line break, so no list of files to delete could name it"
+    if len(name.encode()) > _LONGEST_NAME_BYTES:
+        return f"is longer than {_LONGEST_NAME_BYTES:,} bytes, the limit"
+    return ""
 
 
 def _erased_pseudonyms() -> set[str]:

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from unlearning.face.profile import parse_profile
 from unlearning.tables import MAX_BYTES
 from vestige.core.errors import InputError
-from vestige.core.forms import Choice, Day, Form, Line
+from vestige.core.forms import Choice, Day, Encoding, Form, Line
 from vestige.intake import uploads
 from vestige.intake.forms import UploadField, UploadForm
 from vestige.intake.training_lists import HandedList, NearMisses, read_list
@@ -39,7 +39,8 @@ def _or_the_usual(label: str, choices: dict[str, str]) -> forms.ChoiceField:
 def handed_list(given: Mapping[str, Any]) -> HandedList | None:
     """From a form's answers, which a job keeps as its settings. None if nothing was said."""
     if given.get("manifest"):
-        handed = read_list(uploads.read(given["manifest"], limit=MAX_BYTES), Path("The list"))
+        content = uploads.read(given["manifest"], limit=MAX_BYTES)
+        handed = read_list(content, Path("The list"), given.get("encoding"))
     elif given.get("saw_nobody"):
         handed = HandedList()
     else:
@@ -56,14 +57,16 @@ class ManifestForm(UploadForm):
     """Reads `manifest` into `handed`, which stays None if nothing was said."""
 
     needs_manifest = True
+    folded: tuple[str, ...] = ("encoding",)
     handed: HandedList | None = None
     near_misses = forms.ChoiceField(
         label="Rows that are spelt almost like somebody's identifier",
-        help_text="Such as ORL-21 for orl-21, or 42 for 0042. If only some of them are those "
+        help_text="Such as ORL-21 for orl-21, or 42.0 for 0042. If only some of them are those "
         "people, correct these in the list.",
         choices=[("", "Show them to me, if there are any"), *NearMisses.choices],
         required=False,
     )
+    encoding = Encoding("The list's encoding")
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -165,7 +168,7 @@ class GeneratorForm(_NamedForm):
 class RegistrationForm(_NamedForm, _PartialListForm):
     field_order = ["name", "file", "search", "threshold", "base", "manifest", "is_complete"]
     needs_manifest = False
-    folded = ("metric", "mean", "std", "channels")
+    folded = ("encoding", "metric", "mean", "std", "channels")
     file = UploadField(label="Model file", help_text=_MODEL_FILE)
     search = Choice(
         label="How is it used?",
