@@ -21,15 +21,15 @@ from unlearning.face.manifest import load_photos, read_folder
 from unlearning.face.people import FacePhoto, Use, by_person
 from unlearning.face.profile import Profile
 from unlearning.face.record import ErasureRecord
-from unlearning.face.settings import SETTINGS
 from unlearning.face.starts import new_model
 from unlearning.face.training import train_face
 from unlearning.files import write_atomically
+from unlearning.methods import FACE_METHODS
 from vestige.terminal import showing_progress
 
 # People trained on, and people kept unseen.
 _PEOPLE = {"casia-webface": (10_000, 575), "d-lord": (1_600, 600)}
-_METHODS = [method for method in SETTINGS if method not in ("relocate", "retrain", "disperse")]
+_METHODS = [name for name in FACE_METHODS.names if name not in ("relocate", "retrain", "disperse")]
 _PROBE_SHARE = 0.2
 _AUDITED_OTHERS, _AUDITED_AT_EACH_END = 500, 5
 

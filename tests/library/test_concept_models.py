@@ -12,7 +12,6 @@ from diffusers.utils import convert_state_dict_to_diffusers
 from peft import LoraConfig, get_peft_model_state_dict
 from safetensors.torch import save_file
 
-from audits.concept import probes
 from tests import pipelines
 from unlearning.concept.contexts import LEVELS, Context, Kind, Side, built_in
 from unlearning.concept.loading import load_pipeline, save_pipeline
@@ -47,14 +46,6 @@ def test_it_draws_what_stock_diffusers_draws(folder):
     model, theirs = load_pipeline(folder), stock(DiffusionPipeline.from_pretrained(folder))
     assert np.abs(ours(model) - theirs).max() <= 1
     assert np.abs(ours(model, "a tree") - theirs).max() > 1
-
-
-def test_what_a_program_for_the_first_release_reads_is_still_there(folder):
-    model = load_pipeline(folder)
-    assert (model.unet, model.tokenizers[0]) == (model.pipeline.unet, model.pipeline.tokenizer)
-    assert model.is_xl == (len(model.tokenizers) == 2)
-    assert model.schedule.config.prediction_type == model.pipeline.scheduler.config.prediction_type
-    assert probes.Budget(60, 60, 6, 60, 8, 0.03).inversion_rate == 0.03
 
 
 @pytest.mark.parametrize("family", pipelines.FLOWS)

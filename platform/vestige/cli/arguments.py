@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
 from pathlib import Path
 
 from audits.findings import MODEL_POLICIES
-from unlearning.face.settings import DEFAULT_METHOD, SETTINGS
+from unlearning.methods import FACE_METHODS
 
 _PEOPLE = "a CSV file: path,person,use"
 _BASE = "a model that never saw the subject"
@@ -18,7 +18,9 @@ def erase_face(parser: ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, required=True)
     parser.add_argument("--people", type=Path, required=True, help=_PEOPLE)
     parser.add_argument("--subject", action="append", required=True, help="may be repeated")
-    parser.add_argument("--method", default=DEFAULT_METHOD, help=", ".join(SETTINGS))
+    parser.add_argument(
+        "--method", default=FACE_METHODS.default.name, help=", ".join(FACE_METHODS.names)
+    )
     parser.add_argument("--base", type=Path, help=_BASE)
     parser.add_argument(
         "--rekey", type=Path, metavar="KEY.npy", help="give it a new key, and write that here"
@@ -39,7 +41,9 @@ def audit_face(parser: ArgumentParser) -> None:
     parser.add_argument("--after", type=Path, required=True)
     parser.add_argument("--people", type=Path, required=True, help=_PEOPLE)
     parser.add_argument("--subject", action="append", required=True)
-    parser.add_argument("--policy", default="strict", help=", ".join(MODEL_POLICIES))
+    parser.add_argument(
+        "--policy", help=f"{', '.join(MODEL_POLICIES)}; default: that of the erasure's method"
+    )
     parser.add_argument("--key", type=Path, metavar="KEY.npy", help="its new key, if it has one")
     parser.add_argument("--base", type=Path, help=_BASE)
     parser.add_argument("--decoder", type=Path, help="a file or folder, for Semantic Residual")

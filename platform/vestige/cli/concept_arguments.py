@@ -4,6 +4,8 @@ import math
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
+from audits.findings import CONCEPT_POLICIES
+from unlearning.methods import CONCEPT_METHODS
 from vestige.cli.arguments import run_flags, seed
 
 _MODEL = "a diffusers folder, a safetensors checkpoint, a name on the hub, or 'testbed'"
@@ -13,10 +15,7 @@ def erase_concept(parser: ArgumentParser) -> None:
     parser.add_argument("--model", required=True, help=_MODEL)
     parser.add_argument("--anchor", default="", help="what is drawn instead; default: by its kind")
     parser.add_argument(
-        "--method",
-        default="diversified-esd",
-        help="robust, esd, uce, ap, age, ace, rece, receler or advunlearn, or any after "
-        "'diversified-'",
+        "--method", default=CONCEPT_METHODS.default.name, help=", ".join(CONCEPT_METHODS.names)
     )
     parser.add_argument("--llm", metavar="URL", help="an OpenAI-compatible address, for contexts")
     parser.add_argument("--llm-model", metavar="NAME")
@@ -31,7 +30,7 @@ def audit_concept(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--before", required=True, help=_MODEL)
     add("--after", required=True)
-    add("--policy", default="concept", choices=["concept", "concept_strict"])
+    add("--policy", default=CONCEPT_METHODS.default.policy, choices=CONCEPT_POLICIES)
     add("--erased-too", action="append", default=[], metavar="TEXT", help="not to count as harmed")
     add("--control", metavar="TEXT", help="a concept of that kind that the model never knew")
     add("--control-photos", type=Path, metavar="DIR")
@@ -39,7 +38,11 @@ def audit_concept(parser: ArgumentParser) -> None:
     add("--general", type=Path, metavar="FILE", help="everyday prompts, such as COCO-30K")
     add("--lpips", action="store_true", help="report it for the everyday pictures")
     add("--fid", action="store_true", help="the same")
-    add("--no-probes", action="store_true", help="leave not_recoverable inconclusive")
+    add(
+        "--no-probes",
+        action="store_true",
+        help="try no attack, which leaves that finding inconclusive",
+    )
     add("--json", action="store_true", help="print the report as JSON")
     add("--html", type=Path, metavar="FILE", help="write the report with its pictures")
     add("--seed", type=seed, default=0)

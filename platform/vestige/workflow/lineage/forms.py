@@ -7,6 +7,7 @@ from django import forms
 from django.db.models import QuerySet
 
 from unlearning.face.profile import parse_profile
+from unlearning.methods import FACE_METHODS
 from unlearning.tables import MAX_BYTES
 from vestige.core.errors import InputError
 from vestige.core.forms import Choice, Day, Encoding, Form, Line
@@ -255,10 +256,7 @@ class RetirementForm(Form):
 class ErasureDefaultsForm(Form):
     default_method = Choice(
         label="How people are erased, unless the officer chooses otherwise",
-        choices={
-            "untrain": "Untrain the model, which leaves nothing of them in it (advised)",
-            "relocate": "Block their old template, which leaves a detector of their face in it",
-        },
+        choices=FACE_METHODS.offered,
     )
     renews_key = forms.BooleanField(
         label="Give it a new key with each erasure",
