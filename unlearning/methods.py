@@ -38,8 +38,8 @@ _KNOWS_THE_FACE = (
     "file could therefore learn who was erased, and roughly what {your} face looks like."
 )
 _MAY_DRAW = (
-    "An expert with the generator's file could still tell what was taken out of it, and may be "
-    "able to make it draw {you} again."
+    "An expert with the generator's file may still be able to tell what was taken out of it, and "
+    "to make it draw {you} again."
 )
 
 
@@ -181,3 +181,8 @@ CONCEPT_METHODS: Methods[concept.Settings] = Methods(
     *_both_forms("receler", concept.Receler, serves_requests=False),
     *_both_forms("advunlearn", concept.AdvUnlearn),
 )
+
+
+def method_named(name: str) -> Method[BaseModel]:
+    """Of either kind of model."""
+    return FACE_METHODS[name] if name in FACE_METHODS.names else CONCEPT_METHODS[name]

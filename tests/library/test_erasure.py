@@ -137,3 +137,12 @@ def test_divergence_is_an_error(pretrained, few):
 def test_bad_arguments_are_refused(pretrained, few, arguments, cause):
     with pytest.raises(InputError, match=cause):
         erase_face(pretrained, few, **arguments)
+
+
+@pytest.mark.parametrize("rekey", [False, True])
+def test_an_erasure_that_would_do_nothing_is_an_error(pretrained, few, rekey):
+    enrolled = [replace(p, use=Use.ENROLLED) if p.person == "orl-01" else p for p in few]
+    with pytest.raises(InputError, match="all marked enrolled, so untrain"):
+        erase_face(pretrained, enrolled, subjects=["orl-02", "orl-01"], rekey=rekey)
+    with pytest.raises(InputError, match="fuse changed nothing"):
+        fuse(pretrained, few, subjects=["orl-01"], settings={"steps": 0}, rekey=rekey)

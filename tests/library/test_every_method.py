@@ -118,7 +118,7 @@ def test_mixed_precision_trains_but_writes_float32(erase, monkeypatch, method):
 
 def test_someone_who_was_only_enrolled_loses_nobodys_row(erase, small_faces):
     photos = [replace(p, use=Use.ENROLLED) if p.person == "orl-02" else p for p in small_faces]
-    record = erase("fine-tuning", photos=photos).record
+    record = erase("disperse", photos=photos).record
     assert (record.removed_classifier_rows, "No classifier row" in record.warnings[0]) == ([], True)
 
 

@@ -6,7 +6,7 @@ import pytest
 from django.db import transaction
 
 from tests.service.calling import Api
-from tests.service.steps import MEMBER, approved, decide, do, filed, send, work
+from tests.service.steps import approved, decide, do, filed, send, work
 from tests.tiny import TinyModel
 from unlearning.errors import InputError
 from unlearning.face.people import Use

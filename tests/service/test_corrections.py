@@ -144,8 +144,9 @@ def test_each_law_offers_its_own_grounds(gallery, client_of, step):
     given = {"reason": "Fraud."} | ({"until": str(ago(-5))} if step == "hold" else {})
     refused = Api("dpo").post(f"requests/{gdpr.id}/{step}/", given | {"ground": "ccpa_security"})
     assert refused.status_code == 422
-    # Release 0.1.0 took the GDPR's grounds under any law.
-    Api("dpo").do(f"requests/{ccpa.id}/{step}/", ground="health", **given)
+    refused = Api("dpo").post(f"requests/{ccpa.id}/{step}/", given | {"ground": "health"})
+    assert refused.status_code == 422
+    Api("dpo").do(f"requests/{ccpa.id}/{step}/", ground="ccpa_security", **given)
 
 
 def test_an_imported_table_says_what_becomes_of_each_row(gallery):

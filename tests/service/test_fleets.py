@@ -125,4 +125,4 @@ def test_all_who_waited_for_a_replacement_are_certified_once_it_is_rolled_out(do
     roll_out(door)
     work()
     for case in cases:
-        assert "Declared, not tested: “dlib” was replaced" in page_one(settled(case))
+        assert "“dlib” was replaced. The organisation declares" in page_one(settled(case))

@@ -405,7 +405,7 @@ def test_the_page_and_the_api_name_it_alike(gallery, client_of):
     dpo.do(f"requests/{by_api.id}/generator/", **asked, prompts=["one", "two"])
     plans = [dpo.get(f"requests/{case.id}/plan/").json() for case in (by_page, by_api)]
     assert plans[0] == plans[1]
-    assert plans[0]["plan"]["generators"] == [
+    assert plans[0]["plan"]["erasures"] == [
         {"model_id": str(model.id), "name": "Studio", "kind": "generator", "settings": {}} | usual
     ]
     refused = send(client_of("dpo"), address, **asked, policy="concept", method="receler")

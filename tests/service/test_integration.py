@@ -67,7 +67,7 @@ def test_a_client_of_the_document_alone_goes_from_enrolment_to_certificate(
             openapi_client.enrol_and_erase, call, receiver, MEMBER, photos, own_records
         )
         if case := when("received", lambda: not client.done()):
-            send(client_of("dpo"), f"/requests/{case.id}/approve/", policy="strict")
+            send(client_of("dpo"), f"/requests/{case.id}/approve/", method="relocate")
         if case := when("in_review", lambda: not client.done()):
             review = f"{case.reports.get().get_absolute_url()}decide/"
             send(client_of("auditor"), review, decision="qualify", reason="The link is cut.")

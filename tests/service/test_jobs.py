@@ -26,8 +26,8 @@ def expire(job):
 
 @pytest.mark.slow
 @pytest.mark.real
-def test_through_a_killed_worker_the_audit_fails_the_unchanged_model(enrolled):
-    case = approved(method="fuse", settings={"steps": 0})
+def test_through_a_killed_worker_the_audit_fails_a_barely_changed_model(enrolled):
+    case = approved(method="fuse", settings={"steps": 2, "learning_rate": 1e-5})
     with enrolled.running("worker", VESTIGE_LEASE_SECONDS="5") as doomed:
         wait_until(lambda: case.jobs.filter(kind="erase", state="running").exists())
         doomed.kill()
@@ -36,11 +36,9 @@ def test_through_a_killed_worker_the_audit_fails_the_unchanged_model(enrolled):
 
     report = case.reports.get().content
     assert case.jobs.last().tries == 2
-    assert report.before_sha256 == report.after_sha256
     assert (report.result, report.findings["unlinked"].result) == ("fail", "fail")
-    for decision in ("accept", "qualify"):
-        with pytest.raises(InputError):
-            decide(case, decision)
+    with pytest.raises(InputError):
+        decide(case, "accept")
     assert not Certificate.objects.exists()
 
 

@@ -100,7 +100,7 @@ def test_an_onnx_model_goes_from_request_to_certificate(blank, as_onnx):
 
 
 def test_retraining_flags_those_whose_link_it_brings_back(enrolled, pretrained):
-    case = steps.work(steps.approved(policy="strict"))
+    case = steps.work(steps.approved(method="relocate"))
     steps.decide(case, "qualify")
     model = steps.work(case).model
     with pytest.raises(InputError, match="needs a base"):

@@ -79,6 +79,10 @@ def test_its_installation_opens_and_goes_on(version, kept, contents, way, tmp_pa
                 )
                 assert verified.statement == certificate.content
                 assert doubts(certificate) == []
+                is_adjusted = bool(certificate.content.erasures)
+                page = client_of("").get(f"/verify/{certificate.case_id}/").text
+                assert ("The model was adjusted" in page) == is_adjusted
+            assert {m.default_method for m in RegisteredModel.objects.all()} == {"untrain"}
 
 
 def confirm_training_photos(case):

@@ -159,7 +159,7 @@ def by_rest(installation, case, door):
     own = {"model_id": str(door.id), "policy": "influence", "method": "disperse"}
     officer.do(f"requests/{case.id}/approve/", erasures=[own])
     plan = officer.get(f"requests/{case.id}/plan/").json()["plan"]
-    assert (len(plan["erasures"]), len(plan["generators"])) == (3, 1)
+    assert sorted(each["kind"] for each in plan["erasures"]) == ["generator", *["recogniser"] * 2]
     for _ in plan["erasures"]:
         work()
         (report,) = auditor.all("reports/", awaits_review="true")

@@ -74,8 +74,9 @@ def erase_face(
             f"An erasure needs photos of at least {MIN_OTHER_PEOPLE} other people, to keep the "
             "model working for everyone else. Holdout and reference photos do not count."
         )
-    is_untraining = way.grade is Grade.ADJUSTED and way.serves_requests and not way.blocks
-    if is_untraining and not all(any(p.use.may_be_trained for p in people[s]) for s in subjects):
+    adjusts = way.grade is Grade.ADJUSTED and way.serves_requests
+    were_learnt = all(any(photo.use.may_be_trained for photo in people[s]) for s in subjects)
+    if adjusts and not (were_learnt or way.blocks):
         raise InputError(
             f"A subject's photos are all marked enrolled, so {way.name} would have nothing to "
             "take out. If the model learnt from them, mark their photos as train."
@@ -85,6 +86,9 @@ def erase_face(
     task = Task(model, subjects, people, seed, progress, base, checkpoint, vectors)
     with exact_convolutions():
         outcome = METHODS[way.name](task, parsed)
+    # Before a new key or a removed row could pass for the method's work.
+    if adjusts and not _changed_layers(model, outcome.model):
+        raise InputError(f"With these settings, {way.name} changed nothing in the model.")
     erased, rows, row_warnings = _without_classifier_rows(task, outcome)
     erased, key = with_new_key(erased) if rekey else (erased, None)
     record = ErasureRecord(

@@ -5,7 +5,8 @@ from django.db.models import QuerySet
 from vestige.cases.models import Case
 from vestige.core.errors import ErasedError
 from vestige.gallery.models import Person
-from vestige.provenance.queries import whole_record
+from vestige.provenance.models import Erasure
+from vestige.provenance.queries import record_of, whole_record
 from vestige.registry.models import RegisteredModel
 
 
@@ -24,6 +25,18 @@ def erased_from(model: RegisteredModel | None) -> list[Case]:
     if model and model.is_generator:
         return [case for case in cases if str(model.id) in case.generator_ids]
     return list(cases.filter(frozen_plan__has_record=True))
+
+
+def only_adjusted_out(model: RegisteredModel) -> list[Case]:
+    """The requests whose person its live version once learnt from, and was not rebuilt without."""
+    erased, live = set(Erasure.objects.values_list("strand", flat=True)), model.live.sha256
+    cases = [case for case in erased_from(model) if case.pseudonym in erased]
+    record = record_of(*(case.pseudonym for case in cases))
+    return [
+        case
+        for case in cases
+        if record.standing(live, case.pseudonym, erased_at=case.closed_at).is_only_adjusted
+    ]
 
 
 def check_holds_nobody_erased(weights: str, model: RegisteredModel | None, what: str) -> None:

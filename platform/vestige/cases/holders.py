@@ -1,7 +1,7 @@
 """The weights, here and elsewhere, that may hold a request's person, as the record now stands."""
 
-from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, partial
 
 from vestige.cases.models import Case
 from vestige.provenance.queries import record_of
@@ -29,10 +29,10 @@ class Copies:
 
 class Holders:
     def __init__(self, case: Case, copies: Copies | None = None) -> None:
-        self._case, self._copies, plan = case, copies or Copies([case]), case.plan
+        self._copies, plan = copies or Copies([case]), case.plan
         self.record = self._copies.record
-        self.may_hold: Callable[[str], bool] = cache(
-            lambda weights: self.standing(weights).may_hold
+        self.standing: Callable[[str], Standing] = cache(
+            partial(self.record.standing, pseudonym=case.pseudonym, erased_at=case.closed_at)
         )
         self.models = [
             model
@@ -41,8 +41,19 @@ class Holders:
         ]
         """Those that the request speaks for, but for the recognisers that an exception keeps."""
 
-    def standing(self, weights: str) -> Standing:
-        return self.record.standing(weights, self._case.pseudonym, erased_at=self._case.closed_at)
+    def may_hold(self, weights: str) -> bool:
+        return self.standing(weights).may_hold
+
+    def kept_of(self, model: RegisteredModel) -> Iterator[Standing]:
+        """Of all its weights that are in use or kept, here or elsewhere. The live ones first."""
+        versions = [version for version in self._copies.versions if version.model == model]
+        yield from (self.standing(v.sha256) for v in versions if v.state == ModelVersion.State.LIVE)
+        for deployment in self._copies.deployments:
+            if deployment.version.model == model:
+                yield from map(self.standing, (deployment.sha256, *deployment.fetched))
+        yield from (self.standing(v.sha256) for v in versions if self._copies.is_stored(v))
+        if model.base_sha256 and (base := self.standing(model.base_sha256)).is_only_adjusted:
+            yield base
 
     @cached_property
     def versions(self) -> list[ModelVersion]:

@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from audits.findings import Record
+from unlearning.methods import Grade
 from vestige.provenance.record import Status
 
 if TYPE_CHECKING:
@@ -27,10 +28,16 @@ class Declaration(Record):
     membership: str
     source: str
     is_near_miss: bool = False
+    # Releases up to 0.2.0 did not say how somebody was erased from it, so the weakest is assumed.
+    grade: Grade = Grade.ADJUSTED
 
     @property
     def may_hold(self) -> bool:
         return Status(self.membership).may_hold
+
+    @property
+    def is_only_adjusted(self) -> bool:
+        return self.membership == Status.ERASED and self.grade is Grade.ADJUSTED
 
     @property
     def wording(self) -> str:
@@ -63,6 +70,8 @@ class Search(Record):
     main_face_only: int = 0
     # For each training set that was searched by face, the number of its photos.
     training_sets: dict[str, int] = {}
+    # Their photos in those sets that could not be fetched, and so reached no erasure.
+    unfetched_photos: int = 0
 
     @property
     def passed_control(self) -> bool:

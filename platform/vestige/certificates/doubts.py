@@ -1,7 +1,7 @@
 """How far a certificate can be relied on, as the record now stands. None of it is personal."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from uuid import UUID
 
@@ -9,19 +9,14 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Max
 
+from unlearning.methods import Grade
 from vestige.cases.holders import Copies, Holders
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
-from vestige.certificates.statement import (
-    ERASED,
-    WITH_EXCEPTIONS,
-    ErasedRecogniser,
-    Erasure,
-    Statement,
-)
+from vestige.certificates.outcome import Outcome
+from vestige.certificates.statement import ErasedRecogniser, Erasure, Statement
 from vestige.provenance.record import Record
 from vestige.registry.models import ModelVersion, Receipt
-from vestige.reviews.presentation import FindingRow
 from vestige.training_sets.sets import TrainingSet
 
 FOUND_LATE = "A copy of a model that may hold the person came to light after it was issued."
@@ -65,10 +60,8 @@ class _Present:
         return bool(rise < 0 if erasure.metric == "cosine" else rise > 0)
 
 
-def doubts(certificate: Certificate, present: _Present | None = None) -> list[str]:
+def _doubts(certificate: Certificate, holders: Holders, now: _Present) -> list[str]:
     statement, case = certificate.content, certificate.case
-    now = present or _Present([certificate])
-    holders = Holders(case, now.copies)
     concerned = {model.id for model in holders.models}
     assert case.closed_at is not None
     late = (
@@ -109,33 +102,63 @@ def _relied_on(statement: Statement, holders: Holders, now: _Present) -> Iterato
             yield now.version[held.model, held.version].sha256
 
 
+def _present_grade(statement: Statement, holders: Holders) -> Grade:
+    """An adjusted model counts until no copy of it is left."""
+    if any(each.is_only_adjusted for model in holders.models for each in holders.kept_of(model)):
+        return Grade.ADJUSTED
+    # The record takes any retraining for exact, but their photos may still be among the others'.
+    is_unconfirmed = any(erasure.is_unconfirmed_retraining for erasure in statement.erasures)
+    if statement.grade is not Grade.ADJUSTED or is_unconfirmed or holders.in_use:
+        return statement.grade
+    held_them = (model for model in holders.models if model.name in statement.grades)
+    return Grade.weakest(*(each.grade for model in held_them for each in holders.kept_of(model)))
+
+
 class Level(models.TextChoices):
     """The gravest first."""
 
-    REVOKED = "revoked", "Certificate revoked"
-    FAILED = "failed", WITH_EXCEPTIONS
-    DOUBTED = "doubted", "Erased, but now in doubt"
-    QUALIFIED = "qualified", WITH_EXCEPTIONS
-    CLEAR = "clear", ERASED
+    REVOKED = "revoked"
+    FAILED = "failed"
+    DOUBTED = "doubted"
+    QUALIFIED = "qualified"
+    CLEAR = "clear"
+
+
+_BRIEFLY = {
+    Grade.EXACT: "Erased",
+    Grade.DECLARED: "Erased, as declared",
+    Grade.ADJUSTED: "Model adjusted",
+}
+_ASIDES = {Level.CLEAR: "", Level.DOUBTED: ", but now in doubt"}
 
 
 @dataclass(frozen=True)
 class Standing:
     level: Level
-    failed: list[FindingRow]
-    doubts: list[str]
+    outcome: Outcome
 
     @property
-    def headline(self) -> str:
-        is_unsaid = self.doubts and self.level is Level.FAILED
-        return f"{self.level.label}{', and now in doubt' if is_unsaid else ''}"
+    def to_the_person(self) -> Outcome:
+        return replace(self.outcome, is_to_the_person=True)
+
+    @property
+    def is_rebuilt(self) -> bool:
+        """Whether each model that was only adjusted has since given way to one that is not."""
+        return self.outcome.statement.grade is Grade.ADJUSTED is not self.outcome.grade
+
+    @property
+    def label(self) -> str:
+        if self.level is Level.REVOKED:
+            return "Certificate revoked"
+        return _BRIEFLY[self.outcome.grade] + _ASIDES.get(self.level, ", with exceptions")
 
     @property
     def tone(self) -> str:
-        """The stylesheet's name for red, amber or green."""
-        if self.level in (Level.REVOKED, Level.FAILED):
-            return "trouble"
-        return "good" if self.level is Level.CLEAR else "caution"
+        return "trouble" if self.level is Level.REVOKED else self.outcome.tone
+
+
+def doubts(certificate: Certificate) -> list[str]:
+    return list(standing_of(certificate).outcome.doubts)
 
 
 def standings_of(certificates: Sequence[Certificate]) -> dict[UUID, Standing]:
@@ -145,12 +168,14 @@ def standings_of(certificates: Sequence[Certificate]) -> dict[UUID, Standing]:
 
 
 def standing_of(certificate: Certificate, present: _Present | None = None) -> Standing:
-    failed, doubted = certificate.content.failed, doubts(certificate, present)
+    statement, now = certificate.content, present or _Present([certificate])
+    holders = Holders(certificate.case, now.copies)
+    doubted = _doubts(certificate, holders, now)
     grounds = {
         Level.REVOKED: certificate.revoked_at,
-        Level.FAILED: failed,
+        Level.FAILED: statement.failed,
         Level.DOUBTED: doubted,
         Level.QUALIFIED: certificate.opinion == "qualified",
     }
     level = next((level for level, ground in grounds.items() if ground), Level.CLEAR)
-    return Standing(level, failed, doubted)
+    return Standing(level, Outcome(statement, _present_grade(statement, holders), doubted))

@@ -15,6 +15,7 @@ from django.utils.html import format_html_join
 from PIL import ImageFile
 
 from vestige.certificates.characters import code_of, font_for
+from vestige.certificates.outcome import Outcome
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
 from vestige.core.errors import InputError
 
@@ -42,6 +43,7 @@ def render_pdf(statement: Statement) -> bytes:
         "certificate.html",
         {
             "statement": statement,
+            "outcome": Outcome(statement, statement.grade, is_to_the_person=True),
             "findings": rows,
             "look_up": statement.verify_url.removesuffix(f"{statement.request_id}/"),
             "qr": _qr(statement.verify_url),

@@ -1,10 +1,11 @@
 """What a certificate says. The PDF is rendered from this, and carries it as JSON."""
 
+from collections.abc import Mapping
 from datetime import date, datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from uuid import UUID
 
-from pydantic import model_validator
+from pydantic import ModelWrapValidatorHandler, computed_field, model_validator
 
 from audits.findings import (
     FORGETTING_POLICIES,
@@ -16,14 +17,13 @@ from audits.findings import (
     required_by,
 )
 from audits.stores import Place
-from unlearning.methods import FACE_METHODS
+from unlearning.methods import FACE_METHODS, Grade, method_named
 from vestige.cases.deadlines import Regime
 from vestige.cases.plan import DATA_ONLY, Declaration, Search
+from vestige.core.errors import InputError
 from vestige.reviews.presentation import FindingRow, finding_rows
 
 ATTACHMENT_NAME = "certificate.json"
-
-ERASED, WITH_EXCEPTIONS = "Erased", "Erased, with exceptions"
 
 KeyOrigin = Literal["generated", "pkcs12", "pkcs11"]
 
@@ -38,6 +38,26 @@ RECORD_LIMITS = (
     "Whether we trained a model on the person is as declared, not as measured. If a model or its "
     "base began as somebody else's, who was in that earlier training is unknown.",
 )
+
+
+def headline(
+    grade: Grade, *, has_exceptions: bool, is_doubted: bool = False, is_to_the_person: bool = True
+) -> str:
+    """In place of `opinion`, whose "unqualified" a lay reader takes for the bad result."""
+    exceptions = ", with exceptions" * has_exceptions
+    if grade is Grade.ADJUSTED:
+        data = f"{'Your' if is_to_the_person else 'The'} data is erased"
+        doubt = ". This is now in doubt" * is_doubted
+        return f"{data}. The model was adjusted{exceptions}, and not rebuilt{doubt}"
+    word = ", on the organisation's word for the model" * (grade is Grade.DECLARED)
+    doubt = f", {'and' if has_exceptions else 'but'} now in doubt" * is_doubted
+    return f"Erased{word}{exceptions}{doubt}"
+
+
+def earned_grade(method: str, findings: Mapping[str, Finding]) -> Grade:
+    """A retraining is exact only while its own test does not speak against that."""
+    is_unconfirmed = "retrained" in findings and findings["retrained"].result is not Result.PASS
+    return Grade.ADJUSTED if is_unconfirmed else method_named(method).grade
 
 
 class ReviewOutcome(Record):
@@ -59,6 +79,18 @@ class _Erased(Record):
     notes: list[str]
     # Before the signing, but after this version's release.
     is_trained_anew: bool = False
+    grade: Grade
+
+    @model_validator(mode="before")
+    @classmethod
+    def _graded(cls, given: Any) -> Any:
+        """Releases up to 0.2.0 gave no grade."""
+        if isinstance(given, dict) and isinstance(method := given.get("method"), str):
+            try:
+                return {"grade": method_named(method).grade} | given
+            except InputError as error:
+                raise ValueError(str(error)) from None
+        return given
 
 
 class ErasedModel(_Erased):
@@ -68,6 +100,9 @@ class ErasedModel(_Erased):
     search: Literal["1:1", "1:N"]
     verification: dict[str, Figure]
     people_to_enrol_again: int
+    # Those of the person that the method was given, and known training photos that it was not.
+    photos_used: int | None = None
+    photos_missed: int = 0
 
 
 class Erasure(_Erased):
@@ -76,6 +111,10 @@ class Erasure(_Erased):
     policy: str
     findings: dict[str, Finding]
     review: ReviewOutcome
+
+    @property
+    def is_unconfirmed_retraining(self) -> bool:
+        return earned_grade(self.method, self.findings) is not method_named(self.method).grade
 
     @property
     def claims_unlinked(self) -> bool:
@@ -114,6 +153,11 @@ class ErasedGenerator(Erasure):
     components: dict[str, str]
     judge: str | None
     judges_not_run: list[str]
+
+    @property
+    def what(self) -> str:
+        """Unless it is the person."""
+        return f"the {'explicit content' if self.kind == 'explicit' else self.kind}"
 
 
 class DeployedCopy(Record):
@@ -238,9 +282,28 @@ class Statement(Record):
         return Regime(self.regime).right
 
     @property
+    def grades(self) -> dict[str, Grade]:
+        """By name, of each model that ever held the person."""
+        found = dict.fromkeys(self.replaced, Grade.DECLARED)
+        for erasure in self.erasures:
+            earned = earned_grade(erasure.method, erasure.findings)
+            found[erasure.name] = Grade.weakest(erasure.grade, earned)
+        adjusted = (each.model for each in self.declarations if each.is_only_adjusted)
+        return found | dict.fromkeys(adjusted, Grade.ADJUSTED)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def grade(self) -> Grade:
+        """That of the weakest model, on the day of issue."""
+        return Grade.weakest(*self.grades.values())
+
+    @property
+    def has_exceptions(self) -> bool:
+        return bool(self.failed) or self.opinion == "qualified"
+
+    @property
     def headline(self) -> str:
-        """In place of `opinion`, whose "unqualified" a lay reader takes for the bad result."""
-        return WITH_EXCEPTIONS if self.failed or self.opinion == "qualified" else ERASED
+        return headline(self.grade, has_exceptions=self.has_exceptions)
 
     @property
     def is_disk_uninspected(self) -> bool:
@@ -284,6 +347,12 @@ class Statement(Record):
         return [each for each in self.outside_systems if each.holds_training_photos]
 
     @property
+    def late_training_sets(self) -> list[ClearedSystem]:
+        """Those that held files of the person, and were not known when the models were released."""
+        known = self.search.training_sets if self.search else {}
+        return [each for each in self.training_sets if each.records and each.name not in known]
+
+    @property
     def other_systems(self) -> list[ClearedSystem]:
         return [each for each in self.outside_systems if not each.holds_training_photos]
 
@@ -303,6 +372,14 @@ class Statement(Record):
     def failed(self) -> list[FindingRow]:
         """Page one prints each of them in red, whether or not the policy requires it."""
         return [row for row in self.rows if row.finding.result is Result.FAIL]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _grade_follows(cls, given: Any, read: ModelWrapValidatorHandler[Self]) -> Self:
+        statement = read(given)
+        if isinstance(given, dict) and given.get("grade", statement.grade) != statement.grade:
+            raise ValueError("The grade is not that of the weakest model.")
+        return statement
 
     @model_validator(mode="after")
     def _opinion_follows_from_findings(self) -> Self:

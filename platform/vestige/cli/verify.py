@@ -40,7 +40,7 @@ def verify(arguments: Namespace) -> Exit:
     )
     console.print(f"Issued {statement.issued_at:%Y-%m-%d}, under the policy {policies}")
     console.print(statement.headline, style="bold")
-    console.print(f"Opinion: {statement.opinion}")
+    console.print(f"Grade: {statement.grade}. Opinion: {statement.opinion}")
     for row in statement.failed:
         aside = "" if row.required else ", which the policy does not require"
         failure = terminal.printable(f"FAILED: {row.name}{row.scope}{aside}.")

@@ -7,7 +7,15 @@ from audits.findings import FORGETTING_POLICIES, POLICIES, check_model_policy
 from unlearning.face.settings import Settings
 from unlearning.methods import FACE_METHODS, Method
 from vestige.cases.models import Case
-from vestige.cases.plan import DATA_ONLY, RECOGNISER, ErasureChoice, Outlook, Plan, PlannedErasure
+from vestige.cases.plan import (
+    DATA_ONLY,
+    RECOGNISER,
+    ErasureChoice,
+    Outlook,
+    Plan,
+    PlannedErasure,
+    Search,
+)
 from vestige.certificates.statement import ErasedRecogniser
 from vestige.core.errors import ConflictError, InputError
 from vestige.kinds import recogniser_export
@@ -23,7 +31,7 @@ class Recogniser(ModelKind):
     # What opens its files, by name too.
     reader = "unlearning.face.formats:read_model"
     methods = FACE_METHODS
-    promise = "Replace our face model with one made to forget you"
+    promise = "Replace our face model with one that is adjusted, or trained anew, to forget you"
     audit_command = "face"
     export_holds = "the photos of everyone enrolled, without names"
 
@@ -81,6 +89,8 @@ class Recogniser(ModelKind):
             search="1:N" if model.search == model.Search.ONE_TO_MANY else "1:1",
             verification=content.verification,
             people_to_enrol_again=len(content.must_enrol_again),
+            photos_used=len(report.case.plan.known_photos),
+            photos_missed=Search.model_validate(report.case.search).unfetched_photos,
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -52,7 +53,13 @@ class RecogniserBench(Bench):
             self.read(registry.read_base(model), model.run_as) if model.base_sha256 else None
         )
         photos = list(recogniser_inputs.photos_for(*cases))
-        self._faces_of = cached_faces(photos, model.id, self.before)
+        uses: dict[UUID, Use] = {}
+        for case in cases:
+            uses |= recogniser_inputs.uses_of_subject(case, model)
+        self._faces_of = {
+            photo: replace(face, use=uses.get(photo.id, face.use))
+            for photo, face in cached_faces(photos, model.id, self.before).items()
+        }
         self.faces = {photo.id: face for photo, face in self._faces_of.items()}
 
     def erase_and_audit(self, plan: PlannedErasure, seed: int, checkpoint: Path) -> Attempt:
@@ -152,7 +159,7 @@ class RecogniserBench(Bench):
         if sent:
             note = (
                 f"Photos sent with the request: {len(sent)}. The model from before recognised the "
-                f"person in {len(supplied)}, and only those could serve as probes."
+                f"person in {len(supplied)}, and only those could serve as test photos."
             )
             report = report.model_copy(update={"notes": [*report.notes, note]})
 

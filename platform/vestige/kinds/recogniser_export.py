@@ -16,7 +16,7 @@ from vestige.registry import services as registry
 from vestige.reviews.models import AuditReport
 
 _UNLIKE = """ The erasure's own record is left out, so the new report
-says that the probes' independence is only declared. Semantic Residual is not run."""
+says that the test photos' independence is only declared. Semantic Residual is not run."""
 _RETRAINING = """
 
 That audit cannot show how the model was made. To check that, train it again, and audit the result:
@@ -96,14 +96,13 @@ def files(report: AuditReport) -> Files:
 def _photos(report: AuditReport) -> Files:
     case, used, rows, training = report.case, recogniser_inputs.Used.read(report), [], []
     trained = recogniser_inputs.trained_on(report.candidate.model.live)
+    uses = recogniser_inputs.uses_of_subject(case, report.candidate.model)
     for photo in recogniser_inputs.photos_for(case):
-        person = str(photo.person_id)
+        person, use = str(photo.person_id), uses.get(photo.id, Use(photo.use))
         if content := Vault(photo.person_id).find(photo.vault_name):
-            rows.append(
-                (f"photos/{photo.id}", person, _declared(Use(photo.use), trained.get(person)))
-            )
+            rows.append((f"photos/{photo.id}", person, _declared(use, trained.get(person))))
             if photo.id in used.by_erasure:
-                training.append((rows[-1][0], person, photo.use))
+                training.append((rows[-1][0], person, use))
             yield rows[-1][0], content
     for name, content in case.evidence.photos().items():
         if name in used.supplied:

@@ -8,13 +8,14 @@ from django.db.models import Q, QuerySet
 from pydantic import BaseModel
 
 from unlearning.face.arrays import Vectors
+from unlearning.face.people import Use
 from vectorstore.base import VectorStore
 from vestige.cases.models import Case
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
 from vestige.provenance.record import Status
 from vestige.registry import standings
-from vestige.registry.models import ModelVersion
+from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
 
 
@@ -39,6 +40,21 @@ class Used(BaseModel):
 def photos_for(*cases: Case) -> QuerySet[Photo]:
     own = [photo for case in cases for photo in case.plan.known_photos + case.plan.probes]
     return Photo.objects.filter(Q(person__state=Person.State.ENROLLED) | Q(id__in=own))
+
+
+def uses_of_subject(case: Case, model: RegisteredModel) -> dict[UUID, Use]:
+    """Of their known photos, given that the model may have learnt from them.
+
+    `enrolled` speaks of the model that was live then, so it counts only beside photos that are
+    marked otherwise, and only until the model is trained anew.
+    """
+    photos = Photo.objects.filter(id__in=case.plan.known_photos)
+    uses = {photo.id: Use(photo.use) for photo in photos}
+    is_retrained = model.versions.filter(origin=ModelVersion.Origin.TRAINING).exists()
+    is_credible = Use.TRAIN in uses.values() and not is_retrained
+    return {
+        id: use if use is Use.ENROLLED and is_credible else Use.TRAIN for id, use in uses.items()
+    }
 
 
 def trained_on(version: ModelVersion) -> dict[str, bool]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from vestige.cases.models import Case
 from vestige.certificates.models import Certificate
 from vestige.gallery.vault import Shelf, Vault
-from vestige.notices.postscripts import on_completion, on_finding_nothing
+from vestige.notices.postscripts import on_completion, on_finding_nothing, on_rebuilding
 
 
 class Kind(models.TextChoices):
@@ -27,6 +27,7 @@ class Kind(models.TextChoices):
     PENDING = "pending", "Erasure pending"
     NEW_DAY = "new_day", "New day for replacing the model"
     COMPLETED = "completed", "Erasure completed"
+    REBUILT = "rebuilt", "The adjusted model is replaced"
     PARTIAL = "partial", "Erasure in part"
     REFUSAL = "refusal", "Refusal"
     NOT_FOUND = "not_found", "No record found"
@@ -56,7 +57,14 @@ ON_THE_WAY = (
 # These say by when the request will be answered.
 WITH_THE_DEADLINE = (Kind.ACKNOWLEDGEMENT, Kind.EXTENSION, Kind.NEW_DEADLINE, Kind.DUPLICATE)
 
-_POSTSCRIPTS = {Kind.COMPLETED.value: on_completion, Kind.NOT_FOUND.value: on_finding_nothing}
+# These rest on a certificate.
+CERTIFYING = (Kind.COMPLETED, Kind.REBUILT)
+
+_POSTSCRIPTS = {
+    Kind.COMPLETED.value: on_completion,
+    Kind.REBUILT.value: on_rebuilding,
+    Kind.NOT_FOUND.value: on_finding_nothing,
+}
 
 
 class Letter(BaseModel):
@@ -70,7 +78,7 @@ class Notices(models.QuerySet["Notice"]):
         """It follows from the revocation and is not stored, so no restore can undo it."""
         revoked = Certificate.objects.filter(revoked_at__isnull=False).values("case")
         covered = revoked.union(Case.objects.filter(joined_to__in=revoked).values("id"))
-        return self.filter(kind=Kind.COMPLETED, sent_at=None, case__in=covered)
+        return self.filter(kind__in=CERTIFYING, sent_at=None, case__in=covered)
 
     def standing(self) -> Self:
         """Those that went out, or still may."""
@@ -122,7 +130,7 @@ class Notice(models.Model):
 
     @property
     def is_revoked(self) -> bool:
-        if self.kind != Kind.COMPLETED or self.sent_at:
+        if self.kind not in CERTIFYING or self.sent_at:
             return False
         issued = Certificate.objects.filter(case=self.case.dealt_with_under)
         return issued.exclude(revoked_at=None).exists()

@@ -7,7 +7,7 @@ from django.utils import timezone
 from vestige.cases.deadlines import worded
 from vestige.cases.models import Case
 from vestige.cases.traces import has_record, traces_of
-from vestige.certificates.doubts import doubts
+from vestige.certificates.doubts import doubts, standing_of
 from vestige.certificates.models import Certificate
 from vestige.ledger.models import Entry
 
@@ -32,3 +32,9 @@ def on_completion(case: Case) -> list[str]:
         day = worded(timezone.localdate(certificate.revoked_at))
         lines.insert(0, f"We revoked your certificate on {day}. Do not rely on it, or this letter.")
     return lines
+
+
+def on_rebuilding(case: Case) -> list[str]:
+    is_so = standing_of(Certificate.objects.get(case=case)).is_rebuilt
+    undone = "This no longer holds: a model that may have learnt from you is on record again."
+    return [undone] * (not is_so) + on_completion(case)

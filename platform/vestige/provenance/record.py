@@ -5,10 +5,12 @@ Weights are known by their file's hash, and people by keyed hash. Nothing here r
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 from math import inf
+
+from unlearning.methods import Grade
 
 
 class Status(StrEnum):
@@ -61,10 +63,16 @@ class Standing:
     source: str = ""
     # It is unknown because a list names an identifier that is spelt almost like theirs.
     is_near_miss: bool = False
+    # How far the weights are without them. It says nothing if they may hold them.
+    grade: Grade = Grade.DECLARED
 
     @property
     def may_hold(self) -> bool:
         return self.status.may_hold
+
+    @property
+    def is_only_adjusted(self) -> bool:
+        return self.grade is Grade.ADJUSTED and not self.may_hold
 
     @property
     def gravity(self) -> tuple[int, bool]:
@@ -105,6 +113,8 @@ class _Line:
     root: str
     # Whatever else went into any of them, with the nearest that it went into.
     others: dict[tuple[str, Making], int]
+    # The distance of the nearest that was trained anew.
+    retrained: float
 
 
 class Record:
@@ -212,7 +222,10 @@ class Record:
             if after in line.depths and before in line.depths
         )
         cut, source = min(erasures, default=(inf, ""))
-        found = [self._training(line, strand) if cut == inf else Standing(Status.ERASED, source)]
+        # A retraining starts afresh, and leaves out all who were erased before it too.
+        grade = Grade.EXACT if line.retrained <= cut else Grade.ADJUSTED
+        erased = Standing(Status.ERASED, source, grade=grade)
+        found = [self._training(line, strand) if cut == inf else erased]
         found += [
             Standing(Status.TRAINED, claim.source)
             for claim, _ in self._rows.get(strand.pseudonym, ())
@@ -224,7 +237,7 @@ class Record:
             if depth > cut or parent in asking:
                 continue
             inherited = self._standing(parent, strand, asking | {weights})
-            if making is not Making.BASE:
+            if making is not Making.BASE or inherited.is_only_adjusted:
                 found.append(inherited)
             elif inherited.may_hold:
                 found.append(Standing(Status.UNKNOWN))
@@ -260,6 +273,7 @@ class Record:
     def _line(self, weights: str) -> _Line:
         if weights not in self._lines:
             line, depths, others = [weights], {weights: 0}, dict[tuple[str, Making], int]()
+            retrained = inf
             for depth, each in enumerate(line):
                 for parent, making in self._descents.get(each, ()):
                     if not parent or parent in depths:
@@ -267,11 +281,14 @@ class Record:
                     if making in _EDITS and line[-1] == each:
                         line.append(parent)
                         depths[parent] = depth + 1
+                        if making is Making.RETRAINING:
+                            retrained = min(retrained, depth)
                     else:
                         others.setdefault((parent, making), depth)
-            self._lines[weights] = _Line(depths, line[-1], others)
+            self._lines[weights] = _Line(depths, line[-1], others, retrained)
         return self._lines[weights]
 
 
 def _gravest(standings: list[Standing]) -> Standing:
-    return max(standings, key=lambda standing: standing.gravity)
+    gravest = max(standings, key=lambda standing: standing.gravity)
+    return replace(gravest, grade=Grade.weakest(*(each.grade for each in standings)))

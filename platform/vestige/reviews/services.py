@@ -40,6 +40,16 @@ def failed_earlier(report: AuditReport) -> list[str]:
     ]
 
 
+def rejections_before(report: AuditReport) -> QuerySet[Review]:
+    """Of this request's earlier attempts on the same model."""
+    return Review.objects.filter(
+        decision=Decision.REJECT,
+        report__case=report.case_id,
+        report__candidate__model=report.candidate.model_id,
+        report__created_at__lt=report.created_at,
+    ).order_by("decided_at")
+
+
 def open_decisions(report: AuditReport) -> list[Review.Decision]:
     content = report.content
     if content.is_unchanged:

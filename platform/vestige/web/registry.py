@@ -82,6 +82,7 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
         ],
         "next_release": releases.offered_on(model),
         "declared": dict(declared),
+        "adjusted": exclusions.only_adjusted_out(model),
     }
     return render(request, "models/detail.html", context)
 

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from audits.concept.report import ConceptReport
+from audits.findings import Result
 from vestige.accounts.models import Duty
 from vestige.core.downloads import download
 from vestige.core.errors import InputError, NotAllowedError
@@ -18,13 +19,13 @@ from vestige.reviews import reconstructions, services
 from vestige.reviews.document import concept_context, report_context
 from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.casework import decisions, exports
+from vestige.workflow.casework import decisions, exports, outcomes
 from vestige.workflow.casework.exports import NewExportForm
 
 Decision = Review.Decision
 _CHOICES = {
     Decision.ACCEPT: "Accept: every required finding passed",
-    Decision.QUALIFY: "Accept with an exception: the certificate will print your reason",
+    Decision.QUALIFY: "Accept with an exception, whose reason is printed",
     Decision.AGAIN: "Run the audit again, with whatever evidence has been added since",
     Decision.REJECT: "Reject: discard this erased model",
 }
@@ -49,6 +50,16 @@ def _reason(advice: str) -> Text:
     )
 
 
+def _headlines(report: AuditReport) -> dict[Review.Decision, str]:
+    """For each way in which it can be accepted. There is none where something is kept."""
+    ways = {Decision.ACCEPT, Decision.QUALIFY} if not outcomes.kept(report.case) else set()
+    return {
+        each: outcomes.headline_after(report, with_exception=each == Decision.QUALIFY)
+        for each in services.open_decisions(report)
+        if each in ways
+    }
+
+
 class RewordingForm(Form):
     reason = _reason("Your decision stays as it is.")
 
@@ -60,10 +71,10 @@ class ReviewForm(Form):
     def __init__(self, *args: Any, report: AuditReport) -> None:
         super().__init__(*args)
         self._case = report.case
-        self.fields["decision"] = Choice(
-            label="Decision",
-            choices=[(d.value, _CHOICES[d]) for d in services.open_decisions(report)],
-        )
+        choices = {each.value: _CHOICES[each] for each in services.open_decisions(report)}
+        for decision, headline in _headlines(report).items():
+            choices[decision] += f". The certificate will say: “{headline}”"
+        self.fields["decision"] = Choice(label="Decision", choices=choices)
 
     def clean(self) -> dict[str, Any]:
         try:
@@ -95,6 +106,9 @@ def report_detail(request: HttpRequest, report_id: UUID) -> HttpResponse:
         "may_reword": review and report.case.is_open and decisions.may_reword(user, review),
         "may_review": user.may(Duty.REVIEW) and services.is_independent(user, report.case),
         "offers_faces": has_pictures and user.may(Duty.REVIEW),
+        "headline": report.awaits_review and next(iter(_headlines(report).values()), ""),
+        "has_failure": any(each.result is Result.FAIL for each in content.findings.values()),
+        "rejections": services.rejections_before(report),
         "failed_earlier": services.failed_earlier(report),
         "exports": report.exports.select_related("auditor"),
     }

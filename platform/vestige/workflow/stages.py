@@ -61,6 +61,8 @@ def seal(lease: Lease) -> None:
 
 
 def erase(lease: Lease) -> None:
+    if attempts.went_back_for_photos(lease):
+        return
     if companions := batches.companions_of(lease.job, lease.case):
         try:
             attempts.attempt(lease, companions)

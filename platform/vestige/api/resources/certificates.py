@@ -7,12 +7,13 @@ from django.http import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
+from unlearning.methods import Grade
 from vestige.accounts.models import Scope
 from vestige.api.inputs import Base64, Body, Paged, Query, decoded
 from vestige.api.operations import Call, Resource, Routes
 from vestige.cases.models import Case
 from vestige.certificates import countersignatures, downloads, models
-from vestige.certificates.doubts import Level, doubts, standing_of
+from vestige.certificates.doubts import Level, standing_of
 from vestige.certificates.statement import Statement
 from vestige.workflow.casework import after_issue
 
@@ -24,7 +25,11 @@ class Certificate(Resource):
     id: UUID = Field(description="That of its request.")
     opinion: Literal["unqualified", "qualified"]
     sha256: str = Field(description="Of the PDF as it is now given out.")
-    standing: Level = Field(description="The gravest that applies. Only `clear` has no caveat.")
+    standing: Level = Field(description="The gravest that applies. Read it beside `grade`.")
+    grade: Grade = Field(
+        description="As it is now. `adjusted` means that a model once learnt from the person, and "
+        "was not rebuilt without them."
+    )
     is_countersigned: bool = Field(
         description="Whether the PDF carries a second signature. See `countersignature.counts`."
     )
@@ -34,10 +39,12 @@ class Certificate(Resource):
 
     @classmethod
     def extras(cls, row: models.Certificate, call: Call) -> dict[str, object]:
+        standing = standing_of(row)
         return {
             "id": row.case_id,
             "sha256": row.countersigned_sha256 or row.sha256,
-            "standing": standing_of(row).level,
+            "standing": standing.level,
+            "grade": standing.outcome.grade,
             "is_countersigned": bool(row.countersigned_sha256),
             "revocation": row.revocation or None,
         }
@@ -58,7 +65,7 @@ class FullCertificate(Certificate):
     def extras(cls, row: models.Certificate, call: Call) -> dict[str, object]:
         second = countersignatures.countersignature_of(row)
         return super().extras(row, call) | {
-            "doubts": doubts(row),
+            "doubts": standing_of(row).outcome.doubts,
             "countersignature": second and vars(second) | {"counts": second.counts},
         }
 

@@ -1,4 +1,4 @@
-"""What can happen to a certificate once it is issued: a revocation, or a countersignature."""
+"""What can happen to a certificate once it is issued: a revocation, a countersignature or news."""
 
 import hashlib
 from uuid import UUID
@@ -15,12 +15,13 @@ from vestige.certificates.countersignatures import (
     check_may_countersign,
     judge,
 )
+from vestige.certificates.doubts import standing_of, standings_of
 from vestige.certificates.models import Certificate
 from vestige.core import places
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Text
 from vestige.notices.letters import notify
-from vestige.notices.models import Kind
+from vestige.notices.models import CERTIFYING, Kind
 from vestige.workflow.moves import changing
 from vestige.workflow.step import TO_THE_PERSON, StepForm, step
 
@@ -50,10 +51,25 @@ def revoke(case: Case, actor: User, ground: str, reason: str) -> None:
     _standing(case).update(revoked_at=timezone.now(), revocation=ground)
     case.log("certificate.revoked", actor, note=reason * case.file.exists(), ground=ground)
     for each in case.with_followers():
-        unsent = each.notices.filter(kind=Kind.COMPLETED, sent_at=None)
-        if unsent.update(lapses_on=timezone.localdate()):
-            each.log("notice.withdrawn", actor, kind=Kind.COMPLETED.value)
+        for kind in CERTIFYING:
+            if each.notices.filter(kind=kind, sent_at=None).update(lapses_on=timezone.localdate()):
+                each.log("notice.withdrawn", actor, kind=kind.value)
     notify(case, Kind.REVOKED, ground=Certificate.Revocation(ground).label, reason=reason)
+
+
+def tell_of_rebuilt_models() -> None:
+    """Once to each person, while we still have their address."""
+    untold = Certificate.objects.filter(revoked_at=None, case__is_shed=False).exclude(
+        case__notices__kind=Kind.REBUILT
+    )
+    standings = standings_of(list(untold.select_related("case")))
+    for case_id in (case_id for case_id, standing in standings.items() if standing.is_rebuilt):
+        with changing(case_id, may_be_closed=True) as case:
+            certificate = untold.filter(case=case).first()
+            if certificate and (standing := standing_of(certificate)).is_rebuilt:
+                news, page = standing.to_the_person.news, certificate.content.verify_url
+                notify(case, Kind.REBUILT, news=news, page=page)
+                case.log("notice.written", kind=Kind.REBUILT.value)
 
 
 def countersign(*, actor: User, case_id: UUID, pdf: bytes) -> None:

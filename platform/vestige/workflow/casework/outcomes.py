@@ -1,19 +1,20 @@
 """What was done, what is left and what is kept, in words for the person."""
 
 from audits.findings import Finding, Result
+from unlearning.methods import Grade, method_named
 from vestige.cases.deadlines import worded
 from vestige.cases.holders import Holders
 from vestige.cases.law import Exemption
 from vestige.cases.models import Case, State, Task
-from vestige.certificates.statement import Statement
+from vestige.certificates.outcome import Outcome
+from vestige.certificates.statement import earned_grade, headline
 from vestige.gallery.models import Person
 from vestige.kinds.catalogue import kind_of
 from vestige.notices.models import Kind
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.reviews.models import AuditReport
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework.tasks import TRAINING_PHOTOS, keeps_photos, systems_for
-
-_FAILED, _UNCONFIRMED = "This claim failed its test", "This claim could not be confirmed"
 
 
 def wording_for(case: Case, kind: Kind) -> dict[str, str]:
@@ -31,20 +32,27 @@ def kept(case: Case) -> list[str]:
     return [f"{what}. Reason: {Exemption(why).label.lower()}." for what, why in parts]
 
 
-def opinion(statement: Statement) -> str:
-    if statement.opinion == "unqualified":
-        declared = " That a replaced model never learnt from you is declared, and was not tested."
-        passed = "Every test that our policy requires has passed." + declared * bool(
-            statement.replaced
-        )
-        failed = [f"{_FAILED}{row.scope}: {row.claim}" for row in statement.failed]
-        return f"{passed} But not every other test did.\n{listed(failed)}" if failed else passed
-    unshown = [
-        f"{_FAILED if row.finding.result is Result.FAIL else _UNCONFIRMED}{row.scope}: {row.claim}"
-        for row in statement.rows
-        if row in statement.failed or (row.required and row.finding.result is Result.INCONCLUSIVE)
-    ]
-    return f"The auditor accepted the result with an exception.\n{listed(unshown)}".strip()
+def opinion(outcome: Outcome) -> str:
+    is_qualified = outcome.statement.opinion == "qualified"
+    tests = "Every test that our policy requires has passed."
+    tests = "The auditor accepted the result only with an exception." if is_qualified else tests
+    return f"{outcome.headline}. {tests}\n{listed([line.text for line in outcome.lines])}".strip()
+
+
+def headline_after(report: AuditReport, *, with_exception: bool) -> str:
+    """What the certificate will lead with, unless a model that is still to come does worse."""
+    case, plan = report.case, report.case.plan
+    reports = [report, *case.reports.accepted().exclude(id=report.id)]
+    grades = [method_named(erasure.method).grade for erasure in plan.erasures]
+    grades += [earned_grade(each.erasure["method"], each.content.findings) for each in reports]
+    grades += [Grade.DECLARED] * bool(plan.replacements)
+    holders = Holders(case)
+    weights = [each.sha256 for each in plan.declarations]
+    weights += [model.base_sha256 for model in holders.models if model.base_sha256]
+    grades += [Grade.ADJUSTED for each in weights if holders.standing(each).is_only_adjusted]
+    results = {f.result for each in reports for f in each.content.findings.values()}
+    excepted = with_exception or any(each.review.is_exception for each in reports[1:])
+    return headline(Grade.weakest(*grades), has_exceptions=excepted or Result.FAIL in results)
 
 
 def recipients(case: Case) -> str:

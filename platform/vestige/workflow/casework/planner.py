@@ -64,6 +64,7 @@ def declaration(version: ModelVersion, standing: Standing) -> Declaration:
         membership=standing.status,
         source=standing.source,
         is_near_miss=standing.is_near_miss,
+        grade=standing.grade,
     )
 
 

@@ -49,6 +49,7 @@ _EVENTS = {
     "search.ended": "Search made. Photos with a face: {faces}. To decide on: {candidates}",
     "record.opened": "A record opened, for somebody who was never enrolled here",
     "training_photos.fetched": "Their photos fetched from training sets: {photos}",
+    "training_photos.found": "More training photos of them found, so the erasure starts again",
     "replacement.moved": "The model is now to be replaced by {until}",
     "faces.viewed": "Faces viewed: {shown}",
     "notice.written": "Notice written: {kind}",

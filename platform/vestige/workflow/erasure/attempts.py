@@ -5,6 +5,7 @@ from itertools import dropwhile
 from typing import Any
 from uuid import uuid5
 
+from unlearning.methods import Grade, method_named
 from vestige.cases.models import Case, State
 from vestige.core.errors import ConflictError, CorruptionError
 from vestige.gallery import model_keys
@@ -21,6 +22,7 @@ from vestige.registry.models import ModelVersion
 from vestige.registry.services import Origin
 from vestige.reviews.services import has_new_key
 from vestige.workflow import batches, provenance
+from vestige.workflow.erasure import training_photos
 from vestige.workflow.moves import advance, go_on
 
 
@@ -89,7 +91,7 @@ def _enter_descent(candidate: ModelVersion, method: str, used: Collection[str]) 
     """`used` are the people whose photos it kept the model working on, and who may be new to it."""
     assert candidate.parent is not None
     entry = ledger.append("candidate.made", sha256=candidate.sha256)
-    making = Making.RETRAINING if method == "retrain" else Making.ERASURE
+    making = Making.RETRAINING if method_named(method).grade is Grade.EXACT else Making.ERASURE
     provenance.add_descent(entry, candidate.sha256, making, candidate.parent.sha256)
     if base := candidate.model.base_sha256:
         provenance.add_descent(entry, candidate.sha256, Making.BASE, base)
@@ -116,6 +118,18 @@ def started_over(lease: Lease) -> bool:
             batches.drop(candidate)
         go_on(lease.case)
         lease.case.log("candidate.damaged" if lost else "candidate.dropped")
+    return True
+
+
+def went_back_for_photos(lease: Lease) -> bool:
+    """An adjustment cannot take out what was learnt from photos that it never saw."""
+    if not training_photos.has_more(case := lease.case):
+        return False
+    with lease.ending():
+        for report in case.reports.filter(candidate__state=ModelVersion.State.CANDIDATE):
+            batches.drop(report.candidate)
+        advance(case, State.SEALING)
+        case.log("training_photos.found")
     return True
 
 

@@ -4,6 +4,7 @@ import hashlib
 
 from vestige.cases.models import Case, State
 from vestige.certificates.models import Certificate
+from vestige.certificates.outcome import Outcome
 from vestige.certificates.pens import signing_key
 from vestige.certificates.rendering import render_pdf
 from vestige.certificates.statement import Signature, Statement
@@ -45,7 +46,8 @@ def _close(case: Case, signed: tuple[Statement, bytes] | None) -> None:
     if signed:
         advance(case, State.CERTIFIED)
         _issue(case, *signed)
-        kind, wording = Kind.COMPLETED, {"opinion": outcomes.opinion(signed[0])}
+        outcome = Outcome(signed[0], signed[0].grade, is_to_the_person=True)
+        kind, wording = Kind.COMPLETED, {"opinion": outcomes.opinion(outcome)}
     else:
         advance(case, State.PARTIAL)
         case.log("request.partial")

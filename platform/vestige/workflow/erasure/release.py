@@ -13,6 +13,7 @@ from vestige.reviews.services import accepted_report, has_new_key
 from vestige.training_sets import sets
 from vestige.workflow import batches, provenance
 from vestige.workflow.casework.planner import unplanned_holder
+from vestige.workflow.erasure import attempts, training_photos
 from vestige.workflow.erasure.statements import check_wording
 from vestige.workflow.lineage import new_keys, releases
 from vestige.workflow.moves import advance
@@ -38,9 +39,14 @@ def released(lease: Lease) -> bool:
             f"Since the approval, {holder} has come to be on record as perhaps holding them. "
             "Try again, and they are erased from it too."
         )
+    if attempts.went_back_for_photos(lease):
+        return False
     companions = {other: discover(other) for other in batches.sharing(case)}
     if any(
-        theirs.undecided or unplanned_holder(other) or not batches.is_ready(other)
+        theirs.undecided
+        or unplanned_holder(other)
+        or training_photos.has_more(other)
+        or not batches.is_ready(other)
         for other, theirs in companions.items()
     ):
         with lease.ending():
@@ -82,6 +88,7 @@ def _begin_destroying(case: Case, found: Discovery) -> None:
         "records_joined": verdicts.count(Lookalike.Verdict.SAME_PERSON),
         "records_with_misfiled_photos": verdicts.count(Lookalike.Verdict.SOME_PHOTOS),
         "records_of_others": verdicts.count(Lookalike.Verdict.SOMEONE_ELSE),
+        "unfetched_photos": training_photos.count_unfetched(case),
     }
     case.search = found.search.model_copy(update=counts).model_dump(mode="json")
     case.save(update_fields=["search"])

@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from audits.findings import Finding
+from unlearning.methods import Grade
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case, Task
 from vestige.cases.plan import DATA_ONLY, Declaration, Search
@@ -26,6 +27,7 @@ from vestige.certificates.statement import (
     ReviewOutcome,
     Signature,
     Statement,
+    earned_grade,
 )
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.models import Person
@@ -33,7 +35,7 @@ from vestige.gallery.vault import Vault
 from vestige.kinds.catalogue import kind_of
 from vestige.ledger.models import Entry
 from vestige.organisation.models import Organisation
-from vestige.provenance.record import Record, Status
+from vestige.provenance.record import Status
 from vestige.recovery import checkpoints
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditExport, AuditReport
@@ -49,7 +51,7 @@ def statement_of(case: Case, signature: Signature) -> Statement:
     sequence, head = checkpoints.check(from_start=False)
     plan = case.plan
     reports = [accepted_report(case, model_id) for model_id in plan.model_ids]
-    erasures = [_erasure(report, holders.record) for report in reports]
+    erasures = [_erasure(report, holders) for report in reports]
     recognisers = [each for each in erasures if isinstance(each, ErasedRecogniser)]
     first = recognisers[0] if recognisers else None
     limits = [limit for report in reports for limit in report.content.limits]
@@ -118,13 +120,14 @@ def _check_is_gone(case: Case, holders: Holders) -> None:
         )
 
 
-def _erasure(report: AuditReport, record: Record) -> Erasure:
+def _erasure(report: AuditReport, holders: Holders) -> Erasure:
     released, review = report.candidate, report.review
     assert released.parent is not None
     exports = AuditExport.objects.filter(report__candidate=released).exclude(downloaded_at=None)
     notes = [*report.warnings, *report.content.notes]
     if failed := failed_earlier(report):
         notes.append(f"An earlier audit of this same model failed: {', '.join(failed)}.")
+    earned = earned_grade(report.erasure["method"], report.content.findings)
     common = {
         "name": released.model.name,
         "version": released.number,
@@ -134,7 +137,9 @@ def _erasure(report: AuditReport, record: Record) -> Erasure:
         "attempts": report.attempt,
         "audits": report.case.reports.filter(candidate__model=released.model).count(),
         "notes": notes,
-        "is_trained_anew": is_trained_anew(released, record),
+        "is_trained_anew": is_trained_anew(released, holders.record),
+        # The record knows whether a retraining began from weights that were only adjusted.
+        "grade": Grade.weakest(earned, holders.standing(released.sha256).grade),
         "policy": report.content.policy,
         "findings": report.content.findings,
         "review": ReviewOutcome(

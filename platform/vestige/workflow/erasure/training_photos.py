@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 from unlearning.face.people import Use
+from unlearning.methods import FACE_METHODS, Grade
 from vectorstore.base import VectorStore
 from vestige.cases import training_files
 from vestige.cases.models import Case
-from vestige.gallery import descriptions
+from vestige.gallery import descriptions, vectors
 from vestige.gallery.descriptions import Description
-from vestige.gallery.models import Photo
+from vestige.gallery.models import Person, Photo
 from vestige.jobs.leases import Lease
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.index import Index, IndexedFile, digest_of
+from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.enrolment.embeddings import describe_for
 
 
@@ -43,20 +45,57 @@ def fetch(lease: Lease, store: VectorStore) -> None:
             case.log("training_photos.fetched", photos=added)
 
 
-def _new_photos(case: Case, indexes: list[Index]) -> Iterator[tuple[IndexedFile, bytes]]:
-    """A held-back photo that was trained on after all is fetched, so that it is no probe."""
+def has_more(case: Case) -> bool:
+    """Whether a set has training photos of theirs that its erasures were not given, and can be."""
+    is_sealed = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
+    if not (is_sealed and _needs_them(case) and TrainingSet.all()):
+        return False
+    with vectors.open_store() as store:
+        return any(file.use is not Use.HOLDOUT for file, _ in _new_photos(case, Index.all(store)))
+
+
+def count_unfetched(case: Case) -> int:
+    """Training photos of theirs that are indexed, and are no longer there as they were."""
+    if not (_needs_them(case) and TrainingSet.all()):
+        return 0
+    with vectors.open_store() as store:
+        files = (file for _, lacking in _lacking(case, Index.all(store)) for file in lacking)
+        return len({file.fingerprint for file in files if file.use is not Use.HOLDOUT})
+
+
+def _needs_them(case: Case) -> bool:
+    """A retraining leaves the person out whatever photos of them there are."""
+    methods = (FACE_METHODS[erasure.method] for erasure in case.plan.recognisers)
+    return case.plan.has_record and any(method.grade is Grade.ADJUSTED for method in methods)
+
+
+def _lacking(case: Case, indexes: list[Index]) -> Iterator[tuple[Index, list[IndexedFile]]]:
+    """A held-back photo that was trained on after all is wanted, so that it is no probe."""
     held = descriptions.of_person(case.record_id)
     every = {each.fingerprint for each in held.values()}
     known = {each.fingerprint for photo, each in held.items() if not Use(photo.use).audit_only}
     for index in indexes:
-        if not (files := training_files.photos(case, index)):
-            continue
+        files = training_files.photos(case, index)
+        files = [
+            f for f in files if f.fingerprint not in (every if f.use is Use.HOLDOUT else known)
+        ]
+        if files:
+            yield index, files
+
+
+def _new_photos(case: Case, indexes: list[Index]) -> Iterator[tuple[IndexedFile, bytes]]:
+    given: dict[str, Use] = {}
+    known = list(Photo.objects.filter(person_id=case.record_id, use=Use.TRAIN))
+    for index, files in _lacking(case, indexes):
         with index.training_set.opened() as contents:
             for file in files:
-                if file.fingerprint in (every if file.use is Use.HOLDOUT else known):
+                earlier = given.get(file.fingerprint)
+                if earlier and (earlier is not Use.HOLDOUT or file.use is Use.HOLDOUT):
                     continue
                 content = contents.read(contents.file(file.name))
-                if content is not None and digest_of(content) == file.digest:
-                    every.add(file.fingerprint)
-                    known.add(file.fingerprint)
+                if content is None or digest_of(content) != file.digest:
+                    continue
+                # A fingerprint can differ between decoders, and must not start an endless round.
+                if not any(content == case.vault.find(photo.vault_name) for photo in known):
+                    given[file.fingerprint] = file.use
                     yield file, content
