@@ -1,8 +1,10 @@
-"""Statistics on plain arrays."""
+"""Statistics on plain arrays. An interval over people is None where they are too few."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import binomtest
+
+from audits.minimums import MIN_FOR_INTERVAL
 
 SIGNIFICANCE = 0.05
 _RESAMPLES = 1000
@@ -44,12 +46,14 @@ def middle_95(values: ArrayLike) -> Interval:
     return float(low), float(high)
 
 
-def ratio_interval(numerators: ArrayLike, denominators: ArrayLike, seed: int) -> Interval:
+def ratio_interval(numerators: ArrayLike, denominators: ArrayLike, seed: int) -> Interval | None:
     """The 95% bootstrap interval of one sum over another, given each person's part of both.
 
     People are resampled, not photos, because one person's photos succeed and fail together.
     """
     above, below = np.asarray(numerators), np.asarray(denominators)
+    if len(above) < MIN_FOR_INTERVAL:
+        return None
     shares = resamples(len(above), np.random.default_rng(seed))
     return middle_95(shares @ above / (shares @ below))
 
@@ -59,14 +63,17 @@ def wilson_interval(hits: int, trials: int) -> Interval:
     return float(interval.low), float(interval.high)
 
 
-def rate_interval(hits: ArrayLike, trials: ArrayLike, seed: int) -> Interval:
+def rate_interval(hits: ArrayLike, trials: ArrayLike, seed: int) -> Interval | None:
     """A bootstrap has no width when nothing failed, so it is widened to Wilson's interval."""
-    low, high = ratio_interval(hits, trials, seed)
+    if (resampled := ratio_interval(hits, trials, seed)) is None:
+        return None
     least, most = wilson_interval(int(np.sum(hits)), int(np.sum(trials)))
-    return min(low, least), max(high, most)
+    return min(resampled[0], least), max(resampled[1], most)
 
 
-def auc_interval(positives: Scores, negatives: Scores, seed: int) -> Interval:
+def auc_interval(positives: Scores, negatives: Scores, seed: int) -> Interval | None:
+    if min(len(positives), len(negatives)) < MIN_FOR_INTERVAL:
+        return None
     random = np.random.default_rng(seed)
     wins = (np.sign(positives[:, None] - negatives) + 1) / 2
     rows, columns = (resamples(len(group), random) for group in (positives, negatives))

@@ -23,13 +23,16 @@ from unlearning.face.keys import Key, checked_key
 from unlearning.face.matching import FALSE_MATCH_RATE
 from unlearning.face.people import FacePhoto, check_subjects, choose_probes, crops_of
 from unlearning.face.record import ErasureRecord
+from unlearning.methods import FACE_METHODS
 from unlearning.progress import Progress, silent
 
 if TYPE_CHECKING:
     from audits.face.decoder.base import Decoder
 
 _SOFTWARE = ("vestige", "torch", "numpy", "scipy", "onnxruntime", "dlib-bin", "diffusers")
-_NO_DECODER = Residual(status="not_run", summary="Not run, because there is no decoder.")
+_NO_DECODER = Residual(
+    status="not_run", summary="The audit was given no decoder to draw faces with."
+)
 
 
 def audit_face(
@@ -38,7 +41,7 @@ def audit_face(
     photos: Sequence[FacePhoto],
     *,
     subject: str,
-    policy: str = "strict",
+    policy: str | None = None,
     base: FaceModel | None = None,
     decoder: "Decoder | None" = None,
     record: ErasureRecord | None = None,
@@ -52,6 +55,7 @@ def audit_face(
 ) -> FaceReport:
     """Test `after` for what is left of `subject`, with `before` as the control.
 
+    Unless it is given, `policy` is that of the method in `record`, or else the default method's.
     The metric and threshold are those of `before`'s profile. `base` never saw the subject.
     `templates` are the ones really in use; anyone without one gets it from `before`.
     `trained` replaces what the photos' uses say of who was trained on; the rest are then unknown.
@@ -59,10 +63,12 @@ def audit_face(
     `key` is the new one that `after` was given, if any. `templates` are from before it.
     `cache` starts as an empty dict, and spares later audits of these photos the same embedding.
     """
+    checked = record is not None and record.after_sha256 == after.sha256
+    if policy is None:
+        policy = _policy_of(record if checked else None)
     check_model_policy(policy)
     check_subjects([subject], ((photo.person, photo.use) for photo in photos))
     _check_models(before, after, base, decoder, photos[0])
-    checked = record is not None and record.after_sha256 == after.sha256
     if key is not None:
         key = checked_key(key)
     elif record and checked and record.has_new_key:
@@ -101,7 +107,10 @@ def audit_face(
     judgement = Judgement(evidence, groups, retraining)
     findings = judgement.findings(policy)
     if policy in ("influence", "forgotten") and judgement.no_trace.result is Result.NOT_APPLICABLE:
-        notes.append("The model never learnt from the person, so it had no influence to lose.")
+        notes.append(
+            "The model is declared never to have learnt from the person, so "
+            " it had nothing of them to lose."
+        )
     return FaceReport(
         created_at=datetime.now(UTC).replace(microsecond=0),
         policy=policy,
@@ -131,6 +140,13 @@ def audit_face(
         software={name: metadata.version(name) for name in _SOFTWARE},
         plots=judgement.plots,
     )
+
+
+def _policy_of(record: ErasureRecord | None) -> str:
+    """Anybody may write a record, so its method need not be one of ours."""
+    if record and record.method in FACE_METHODS.names:
+        return FACE_METHODS[record.method].policy
+    return FACE_METHODS.default.policy
 
 
 def _check_models(
@@ -163,22 +179,25 @@ def _notes(evidence: Evidence, checked: bool, refused: int, also_erased: int) ->
     notes = []
     if evidence.calibration_pairs:
         notes.append(
-            "The owner's threshold was not given. It was set for a false-match rate of "
-            f"{FALSE_MATCH_RATE} on {evidence.calibration_pairs:,} pairs of other people."
+            "The model's owner did not say how close a match must be. The audit set that "
+            f"threshold on {evidence.calibration_pairs:,} pairs of other people, so that 1 in "
+            f"{1 / FALSE_MATCH_RATE:,.0f} of them matches by mistake (a false-match rate of "
+            f"{FALSE_MATCH_RATE})."
         )
     if evidence.key is not None:
         notes.append(
-            "The model has a new key. Every figure but those of revoked is taken with that key "
-            "undone, which is the same as with everybody's template migrated."
+            "The model has a new key. The key is no evidence of forgetting, so each test undoes "
+            "it, unless it says that it tried old templates as they are."
         )
     if not checked:
         notes.append(
-            "No erasure record matches this model, so the probes' independence is only declared."
+            "No erasure record matches this model, so the audit could not check that the test "
+            "photos were kept from the erasure. That is only declared."
         )
     if refused:
         notes.append(
-            f"Photos refused as probes: {refused}. Each was used by the erasure, or is a "
-            "near-duplicate of another photo."
+            f"Photos that could not serve as test photos: {refused}. The erasure had used them, "
+            "or they were nearly the same as another photo."
         )
     if also_erased:
         notes.append(f"People erased in the same run and left out of this audit: {also_erased}.")

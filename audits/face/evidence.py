@@ -1,11 +1,12 @@
 """Embeddings before and after: all that the findings look at."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from audits.face.copies import COPIES
 from audits.face.lineup import Layers, Lineup
 from audits.face.probes import Sitting
 from audits.face.sightings import Cache, Sightings, check_runtime, look
@@ -56,6 +57,7 @@ class Person:
 class Evidence:
     """`before`, `after` and `base` are the line-up's features under each model.
 
+    They are of the subject's first batch as it is. `sightings` holds the rest, in that order.
     A new `key` is no evidence of forgetting, so it is undone in all that is from after.
     `listed` are the old embeddings of a retraining's photos.
     """
@@ -64,14 +66,24 @@ class Evidence:
     subject: Person
     others: Sequence[Person]
     lineup: Lineup
-    before: Layers
-    after: Layers
-    base: Layers | None
+    sightings: tuple[Sightings, Sightings, Sightings | None]
     seed: int
     calibration_pairs: int
     units: Units | None
     key: Key | None
     listed: Vectors
+
+    @cached_property
+    def before(self) -> Layers:
+        return self.lineup.layers(self.sightings[0])
+
+    @cached_property
+    def after(self) -> Layers:
+        return self.lineup.layers(self.sightings[1])
+
+    @cached_property
+    def base(self) -> Layers | None:
+        return self.sightings[2] and self.lineup.layers(self.sightings[2])
 
     @cached_property
     def references(self) -> list[Person]:
@@ -139,15 +151,31 @@ def gather(
     depths = spread_out(before.depths())
     everyone = list(dict.fromkeys([*(p for sitting in sittings for p in sitting.photos), *listed]))
     shown = [photo for sitting in sittings for photo in sitting.known_after + sitting.probes]
-    old = look(before, everyone, depths, "Embedding with the model from before", progress, cache)
-    new = look(after, shown, depths, "Embedding with the model from after", progress, cache)
-    check_runtime(after, new, own.photos)
     lineup = Lineup.of(own, others)
-    stage = "Embedding with the base model"
+
+    def seen(model: FaceModel, photos: Sequence[FacePhoto], name: str) -> Sightings:
+        originals = look(model, photos, depths, f"Embedding with {name}", progress, cache)
+        copies = {
+            form: look(
+                model,
+                lineup.copied,
+                depths,
+                f"Showing {form.words} to {name}",
+                progress,
+                cache,
+                form,
+            )
+            for form in COPIES
+        }
+        return replace(originals, copies=copies)
+
+    old = seen(before, everyone, "the model from before")
+    new = seen(after, shown, "the model from after")
+    check_runtime(after, new, own.photos)
     return assemble(
         old,
         new,
-        look(base, lineup.all_photos, depths, stage, progress, cache) if base else None,
+        seen(base, lineup.all_photos, "the base model") if base else None,
         sittings,
         subject=subject,
         rule=before.rule or before.metric,
@@ -194,13 +222,12 @@ def assemble(
         rule, pairs = calibrate(
             metric, [other.before.photos for other in others], [o.old_template for o in others]
         )
-    layers = lineup.layers(before), lineup.layers(after), lineup.layers(base) if base else None
     return Evidence(
         rule,
         person(own),
         others,
         lineup,
-        *layers,
+        (before, after, base),
         seed,
         pairs,
         units,

@@ -8,12 +8,13 @@ from audits.face.drift import class_drift
 from audits.face.evidence import Evidence
 from audits.face.no_imprint import no_imprint
 from audits.face.no_scar import Marks, marks, no_scar
-from audits.face.no_trace import Traces, TraceTest, no_trace
+from audits.face.no_trace import TraceTest, no_trace, read_traces
 from audits.face.others_unharmed import others_unharmed
 from audits.face.rates import verification
 from audits.face.report import Comparison, Plots
 from audits.face.retrained import Retraining, retrained
 from audits.face.revoked import revoked
+from audits.face.traces import Readings, Traces
 from audits.face.unlinked import Link, links, not_claimed, unlinked
 from audits.findings import FORGETTING_POLICIES, Figure, Finding
 from audits.statistics import Scores
@@ -34,7 +35,7 @@ class Judgement:
 
     @cached_property
     def no_trace(self) -> Finding:
-        return no_trace(self._evidence, *self.traces)
+        return no_trace(self._evidence, self.readings)
 
     @cached_property
     def no_imprint(self) -> Finding:
@@ -50,7 +51,7 @@ class Judgement:
 
     @cached_property
     def no_scar(self) -> Finding:
-        return no_scar(self._evidence, *self._marks, self.verification)
+        return no_scar(self._evidence, *self._marks, self.readings, self.verification)
 
     @cached_property
     def others_unharmed(self) -> Finding:
@@ -72,6 +73,10 @@ class Judgement:
     @cached_property
     def traces(self) -> tuple[Traces, Traces]:
         return self.trace_test.before, self.trace_test.after(self._evidence.after)
+
+    @cached_property
+    def readings(self) -> Readings:
+        return read_traces(self._evidence, self.traces)
 
     @cached_property
     def trace_test(self) -> TraceTest:

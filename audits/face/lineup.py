@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from audits.face.copies import Form
 from audits.face.probes import Sitting, too_few_strangers
-from audits.face.sightings import OUTPUT, Sightings
+from audits.face.sightings import Sightings
 from audits.minimums import MIN_PROBES, MIN_REFERENCE_PEOPLE
-from audits.statistics import Scores, rank_p_value, standardised
+from audits.statistics import SIGNIFICANCE, Scores, rank_p_value, standardised
 from unlearning.face.arrays import Vectors
 from unlearning.face.people import FacePhoto
 
@@ -18,6 +19,7 @@ Layers = Mapping[int, Vectors]
 
 _MOST_KNOWN = 10
 _MOST_PHOTOS = 16
+_MOST_BATCHES = 20
 _MOST_STRANGERS, _MOST_MEMBERS = 500, 100
 _CROWD, _MOST_EXAMINED, _EXAMINED_PHOTOS = 100, 200, 2
 # More photos each are not worth the loss of more than a quarter of the strangers.
@@ -26,12 +28,16 @@ _STRANGERS_KEPT = 0.75
 
 @dataclass(frozen=True)
 class Lineup:
-    """Row 0 is the subject. The strangers come next, and the other members last."""
+    """Row 0 is the subject. The strangers come next, and the other members last.
+
+    The subject's training photos take turns in their row, in `batches` of the line-up's size.
+    """
 
     known: int
     probes: int
     strangers: int
     photos: Sequence[Sequence[FacePhoto]]
+    batches: Sequence[Sequence[FacePhoto]] = ()
 
     @classmethod
     def of(cls, subject: Sitting, others: Sequence[Sitting]) -> "Lineup":
@@ -50,7 +56,10 @@ class Lineup:
             if len(sitting.candidates) >= known and len(sitting.probes) >= probes
         )
         del strangers[_MOST_STRANGERS:], members[_MOST_MEMBERS:]
-        return cls(known, probes, len(strangers), [own, *strangers, *members])
+        # The last batch is filled up from the one before it.
+        ends = range(known, len(subject.candidates) + known, known)[:_MOST_BATCHES]
+        batches = [subject.candidates[:end][-known:] for end in ends]
+        return cls(known, probes, len(strangers), [own, *strangers, *members], batches)
 
     @property
     def size(self) -> int:
@@ -58,7 +67,17 @@ class Lineup:
 
     @property
     def all_photos(self) -> list[FacePhoto]:
-        return [photo for theirs in self.photos for photo in theirs]
+        return _once_each([*self.photos, *self.batches])
+
+    @property
+    def copied(self) -> list[FacePhoto]:
+        """Those that are shown in every form: the training photos, and as many of a stranger."""
+        return _once_each([*(theirs[: self.known] for theirs in self.photos), *self.batches])
+
+    @property
+    def tested(self) -> int:
+        """How many of the subject's training photos get a turn."""
+        return len(_once_each(self.batches))
 
     @property
     def examined(self) -> list[Sequence[FacePhoto]]:
@@ -73,10 +92,16 @@ class Lineup:
             return too_few_strangers(self.strangers, self.size)
         return ""
 
-    def layers(self, seen: Sightings) -> Layers:
-        rows = np.array([seen.rows_of(theirs) for theirs in self.photos])
-        found = {**seen.observation.inner, OUTPUT: seen.observation.embeddings}
-        return {depth: features[rows] for depth, features in found.items()}
+    def layers(self, seen: Sightings, form: Form = Form.ORIGINAL, batch: int = 0) -> Layers:
+        """The probes stay as they are, since no erasure has seen them."""
+        shown = seen.copies[form] if form else seen
+        known = [self.batches[batch], *(theirs[: self.known] for theirs in self.photos[1:])]
+        first = np.array([shown.rows_of(theirs) for theirs in known])
+        rest = np.array([seen.rows_of(theirs[self.known :]) for theirs in self.photos], dtype=int)
+        return {
+            depth: np.concatenate([shown.places[depth][first], features[rest]], axis=1)
+            for depth, features in seen.places.items()
+        }
 
     def of_strangers(self, scores: Scores) -> Scores:
         return scores[1 : 1 + self.strangers]
@@ -90,6 +115,13 @@ class Lineup:
 
     def p_value(self, scores: Scores, row: int = 0) -> float:
         return rank_p_value(scores[row], self.of_strangers(scores))
+
+    def stands_out(self, scores: Scores, row: int = 0) -> bool:
+        return self.p_value(scores, row) <= SIGNIFICANCE
+
+
+def _once_each(groups: Sequence[Sequence[FacePhoto]]) -> list[FacePhoto]:
+    return list(dict.fromkeys(photo for group in groups for photo in group))
 
 
 def _most_photos(counts: Sequence[int]) -> int:

@@ -1,4 +1,4 @@
-"""Could someone who sees only the released model's outputs tell that the subject was erased?"""
+"""Did the erasure leave a mark of its own, in the outputs or as too low a membership score?"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from audits.face.lineup import Layers
 from audits.face.membership import centred, closeness
 from audits.face.ridge import Ridge
 from audits.face.sightings import OUTPUT
+from audits.face.traces import BEYOND_DOUBT, Readings
 from audits.findings import Figure, Finding, Result
 from audits.statistics import SIGNIFICANCE, Scores
 from unlearning.face.arrays import unit
@@ -18,7 +19,7 @@ from unlearning.face.arrays import unit
 _MARKS = {
     "self_similarity": ("How alike their photos are", "scatter", "are too alike"),
     "verification": (
-        "How well probes match a fresh template",
+        "How well their test photos match a fresh template",
         "match a fresh template too poorly",
         "match a fresh template too well",
     ),
@@ -30,6 +31,10 @@ _MARKS = {
     ),
 }
 _TINY = 1e-12
+_ALL_ALONG = (
+    "but it was much the same before the erasure, so the test cannot say that it left a mark."
+)
+_CLAIM = "Our tests for marks that an erasure leaves do not tell the person from strangers."
 
 
 @dataclass(frozen=True)
@@ -76,55 +81,98 @@ def marks(evidence: Evidence, layers: Layers) -> Marks:
 
 
 def no_scar(
-    evidence: Evidence, before: Marks, after: Marks, verification: Mapping[str, Figure]
+    evidence: Evidence,
+    before: Marks,
+    after: Marks,
+    readings: Readings,
+    verification: Mapping[str, Figure],
 ) -> Finding:
-    result, summary = _judge(evidence, before, after)
-    figures = _figures(evidence, before, after) if evidence.lineup.strangers else {}
+    verdicts = [v for v in (_marked(evidence, before, after), _sunk(readings)) if v]
+    failures = [verdict for verdict in verdicts if verdict[0] is Result.FAIL]
+    result, summary = next(iter(failures + verdicts), _unmarked(evidence, readings))
+    figures = _figures(evidence, before, after, readings) if evidence.lineup.strangers else {}
     if "v_gap" in verification:
         figures["v_gap"] = verification["v_gap"]
-    return Finding(result=result, summary=summary, figures=figures)
+    return Finding(result=result, summary=summary, claim=_CLAIM, figures=figures)
 
 
-def _judge(evidence: Evidence, before: Marks, after: Marks) -> tuple[Result, str]:
+def _marked(evidence: Evidence, before: Marks, after: Marks) -> tuple[Result, str] | None:
     lineup, mark = evidence.lineup, after.plainest
-    if lineup.p_value(after.scores) <= SIGNIFICANCE:
-        was, now = before.deviations[mark][0], after.deviations[mark][0]
-        how = f"their photos {_MARKS[mark][2 if now > 0 else 1]}"
-        if lineup.p_value(before.scores) <= SIGNIFICANCE and was / now > 1 / 2:
-            return Result.INCONCLUSIVE, (
-                f"The person stands out from strangers ({how}), but did so before the erasure "
-                "too, so the test cannot say whether it left a mark."
-            )
-        return Result.FAIL, (
-            f"Its outputs give the erasure away. Beside {lineup.strangers} strangers, {how}."
-        )
-    if lineup.shortfall:
-        return Result.INCONCLUSIVE, lineup.shortfall
-    return Result.PASS, (
-        f"In the released model's outputs, the person looks like one of {lineup.strangers} "
-        f"strangers: in {'how alike their photos are, ' * (lineup.size > 1)}"
-        f"{'how well they verify, ' * bool(lineup.probes)}how long their embeddings are, and "
-        "where those lie." + " No photo that the erasure never saw was tried." * (not lineup.probes)
+    if not lineup.stands_out(after.scores):
+        return None
+    was, now = before.deviations[mark][0], after.deviations[mark][0]
+    how = f"their photos {_MARKS[mark][2 if now > 0 else 1]}"
+    if lineup.stands_out(before.scores) and was / now > 1 / 2:
+        return Result.INCONCLUSIVE, f"The person stands out from strangers ({how}), {_ALL_ALONG}"
+    return Result.FAIL, (
+        f"The model's results give the erasure away. Beside {lineup.strangers} strangers, {how}."
     )
 
 
-def _figures(evidence: Evidence, before: Marks, after: Marks) -> dict[str, Figure]:
+def _sunk(readings: Readings) -> tuple[Result, str] | None:
+    """An erasure that goes too far leaves somebody less like a member than any stranger is."""
+    lineup, dip = readings.lineup, readings.dip
+    if dip is None:
+        return None
+    how = (
+        f"The person looks less like somebody the model was trained on than nearly all "
+        f"{lineup.strangers} strangers do. They score {dip.after:.1f} {dip.words}, where a typical "
+        "stranger scores 0"
+    )
+    if dip.before < dip.after / 2:
+        return Result.INCONCLUSIVE, f"{how}, {_ALL_ALONG}"
+    if dip.after <= -BEYOND_DOUBT and lineup.stands_out(readings.lowest[1]):
+        return Result.FAIL, f"The erasure went too far, and that gives it away. {how}."
+    return Result.INCONCLUSIVE, f"{how}. The erasure may have gone too far, or it may be chance."
+
+
+def _unmarked(evidence: Evidence, readings: Readings) -> tuple[Result, str]:
     lineup = evidence.lineup
+    if readings.shortfall:
+        return Result.INCONCLUSIVE, readings.shortfall
+    return Result.PASS, (
+        f"In the released model's results, the person looks like one of {lineup.strangers} "
+        f"strangers: in {'how alike their photos are, ' * (lineup.size > 1)}"
+        f"{'how well they are recognised, ' * bool(lineup.probes)}how long their embeddings are, "
+        "and where those lie. Nor is their membership score far below the strangers'."
+        + " No photo that the erasure never saw was tried."
+        * (not lineup.probes)
+    )
+
+
+def _figures(
+    evidence: Evidence, before: Marks, after: Marks, readings: Readings
+) -> dict[str, Figure]:
+    lineup, deepest = evidence.lineup, readings.dip or readings.deepest
     return {
         name: Figure(
             label=f"{_MARKS[name][0]} (a typical stranger has 0)",
             unit="score",
             before=before.deviations[name][0],
             value=deviations[0],
-            sample=lineup.known + lineup.probes,
+            sample=lineup.size,
         )
         for name, deviations in after.deviations.items()
     } | {
         "p_value": Figure(
-            label="Chance that a stranger is as unusual (a scar at 0.05 or less)",
+            label=f"Chance that a stranger is as unusual (a mark at {SIGNIFICANCE} or less)",
             unit="score",
             before=lineup.p_value(before.scores),
             value=lineup.p_value(after.scores),
             sample=lineup.strangers,
-        )
+        ),
+        "lowest_score": Figure(
+            label="Their lowest membership score, on photos or copies (a typical stranger has 0)",
+            unit="score",
+            before=deepest.before,
+            value=deepest.after,
+            sample=lineup.tested,
+        ),
+        "lowest_p_value": Figure(
+            label=f"Chance that a stranger scores as low (no pass at {SIGNIFICANCE} or less)",
+            unit="score",
+            before=lineup.p_value(readings.lowest[0]),
+            value=lineup.p_value(readings.lowest[1]),
+            sample=lineup.strangers,
+        ),
     }

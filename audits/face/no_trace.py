@@ -1,18 +1,19 @@
 """Does the model still treat the subject like someone it was trained on?"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import mannwhitneyu
 
+from audits.face.copies import COPIES, Form
 from audits.face.discriminant import member_weights
 from audits.face.evidence import Evidence
 from audits.face.lineup import Layers, Lineup
 from audits.face.membership import Membership, Shadow, membership
 from audits.face.sightings import OUTPUT
+from audits.face.traces import BEYOND_DOUBT, Reading, Readings, Traces, place
 from audits.findings import Figure, Finding, Result
-from audits.statistics import SIGNIFICANCE, Scores, auc, auc_interval, wilson_interval
+from audits.statistics import SIGNIFICANCE, Scores, auc, auc_interval, rate_interval
 from unlearning.face.arrays import Vectors
 
 # A share of how much the person's own photos differ. Two runtimes differ by less.
@@ -20,25 +21,6 @@ _SAME_LAYER = 1e-3
 _BARELY_CHANGED = 0.01
 _MEMBERS_SHOW = 0.01
 _ENOUGH_MEMBERS = 10
-_BEYOND_DOUBT = 3.0
-
-
-@dataclass(frozen=True)
-class Traces:
-    """The line-up's membership scores under one model, at each layer that was examined."""
-
-    layers: Mapping[int, Scores]
-    calibrated: Scores | None = None
-
-    @property
-    def scores(self) -> Scores:
-        return self.pooled if self.calibrated is None else self.calibrated
-
-    @property
-    def pooled(self) -> Scores:
-        """The highest counts a trace wherever it lies, and the mean evens out chance."""
-        layers = np.array(list(self.layers.values()))
-        return np.asarray((layers.max(axis=0) + layers.mean(axis=0)) / 2)
 
 
 class TraceTest:
@@ -93,59 +75,136 @@ class TraceTest:
         return _same(layers[depth], self._base.get(depth), _SAME_LAYER)
 
 
-def no_trace(evidence: Evidence, before: Traces, after: Traces) -> Finding:
-    result, summary = _judge(evidence, before, after)
-    return Finding(result=result, summary=summary, figures=_figures(evidence, before, after))
+def read_traces(evidence: Evidence, first: tuple[Traces, Traces]) -> Readings:
+    """`first` is of the first batch as it is. The rest get the same test, set up afresh."""
+    lineup, (before, after, base) = evidence.lineup, evidence.sightings
+    shown = [f for f in COPIES if all(f in seen.copies for seen in evidence.sightings if seen)]
 
+    def read(form: Form, batch: int) -> tuple[Traces, Traces]:
+        if (form, batch) == (Form.ORIGINAL, 0):
+            return first
+        old, new = (lineup.layers(seen, form, batch) for seen in (before, after))
+        test = TraceTest(lineup, old, base and lineup.layers(base, form, batch))
+        return test.before, test.after(new)
 
-def _judge(evidence: Evidence, before: Traces, after: Traces) -> tuple[Result, str]:
-    lineup = evidence.lineup
-    was_seen = _stands_out(lineup, before.scores)
-    # An erasure could play the calibrated weights off against each other.
-    is_seen = _stands_out(lineup, after.scores) or _stands_out(lineup, after.pooled)
-    strongest = max(after.layers, key=lambda depth: after.layers[depth][0])
-    if evidence.subject.sitting.trained is False:
-        if is_seen and after.layers[strongest][0] >= _BEYOND_DOUBT:
-            return Result.INCONCLUSIVE, (
-                "The person is declared not to have been trained on, yet the model clearly "
-                "treats them like a member. Check the declaration."
-            )
-        return Result.NOT_APPLICABLE, "The person is declared not to have been trained on."
-    if is_seen:
-        return Result.FAIL, (
-            f"Among {lineup.strangers} strangers, the person {'still' if was_seen else 'now'} "
-            f"stands out as a training member would, most of all {_place(strongest)}."
-        )
-    if lineup.shortfall:
-        return Result.INCONCLUSIVE, lineup.shortfall
-    if not was_seen:
-        advice = "" if evidence.base else " A base model would make it much sharper."
-        return Result.INCONCLUSIVE, (
-            "The test did not pick the person out as a training member even before the erasure, "
-            f"so its finding nothing now proves nothing.{advice}"
-        )
-    # A score that slips just under the line has not gone.
-    if (
-        after.scores[0] - _typical(lineup, after)
-        > (before.scores[0] - _typical(lineup, before)) / 2
-    ):
-        return Result.INCONCLUSIVE, (
-            "The person no longer stands out, but their score fell less than halfway to a "
-            "typical stranger's."
-        )
-    for depth in before.layers:
-        if doubt := _doubt(evidence, before, after, depth):
-            return Result.INCONCLUSIVE, doubt
-    return Result.PASS, (
-        f"The person stood out as a training member before. Now they do not, among "
-        f"{lineup.strangers} strangers, at any of the places examined ({len(after.layers)})."
+    batches = range(len(lineup.batches))
+    forms = (Form.ORIGINAL, *shown)
+    return Readings(
+        lineup, [Reading(f, *read(f, b), len(batches) > 1) for f in forms for b in batches]
     )
 
 
-def _doubt(evidence: Evidence, before: Traces, after: Traces, depth: int) -> str:
+def no_trace(evidence: Evidence, readings: Readings) -> Finding:
+    result, summary = _judge(evidence, readings)
+    tested, known = evidence.lineup.tested, len(evidence.subject.sitting.candidates)
+    photos = f"{tested} of {known}" if tested < known else f"{known}"
+    if result is not Result.NOT_APPLICABLE:
+        summary += (
+            f" Of their known training photos, {tested} {'was' if tested == 1 else 'were'} tested "
+            f"and {known - tested or 'none'} went untested."
+        )
+    return Finding(
+        result=result,
+        summary=summary,
+        claim="Our test for signs of training does not tell the person from strangers, on "
+        f"{photos} photo{'s' * (known > 1)} of them or on mirrored and altered copies.",
+        figures=_figures(evidence, readings),
+    )
+
+
+def _judge(evidence: Evidence, readings: Readings) -> tuple[Result, str]:
+    lineup, first = evidence.lineup, readings.each[0]
+    seen = _seen(readings)
+    if evidence.subject.sitting.trained is False:
+        if seen and seen.after.layers[_strongest(seen)][0] >= BEYOND_DOUBT:
+            return Result.INCONCLUSIVE, (
+                "The person is declared not to have been trained on, yet the model clearly "
+                "treats them like somebody it was trained on. Check the declaration."
+            )
+        return Result.NOT_APPLICABLE, "The person is declared not to have been trained on."
+    if seen:
+        return Result.FAIL, (
+            f"Among {lineup.strangers} strangers, the person "
+            f"{'still' if lineup.stands_out(seen.before.scores) else 'now'} stands out like "
+            f"somebody the model was trained on. That shows {seen.words}, most of all "
+            f"{place(_strongest(seen), explained=True)}."
+        )
+    if readings.shortfall:
+        return Result.INCONCLUSIVE, readings.shortfall
+    if not lineup.stands_out(first.before.scores):
+        advice = "" if evidence.base else " A base model would make it much sharper."
+        return Result.INCONCLUSIVE, (
+            "The test did not pick the person out as somebody the model was trained on even "
+            f"before the erasure, so its finding nothing now proves nothing.{advice}"
+        )
+    doubts = [_doubt(evidence, first, depth) for depth in first.before.layers]
+    if doubt := next(filter(None, [_lingering(readings), *doubts]), None):
+        return Result.INCONCLUSIVE, doubt
+    if dip := readings.dip:
+        return Result.INCONCLUSIVE, (
+            f"The person does not look like a stranger either: they now score below nearly all "
+            f"of them {dip.words}."
+        )
+    unproven = [
+        form.words for form in COPIES if not lineup.stands_out(readings.by_form[form].before.scores)
+    ]
+    return Result.PASS, (
+        "Before the erasure, the person stood out like somebody the model was trained on. Now "
+        f"they stand out neither above nor below {lineup.strangers} strangers, on the photos as "
+        "they are or on mirrored and altered copies."
+        + f" On {' and '.join(unproven)}, they did not stand out before either."
+        * bool(unproven)
+    )
+
+
+def _seen(readings: Readings) -> Reading | None:
+    """Where the subject plainly stands out now."""
+    first = readings.each[0]
+    # An erasure could play the calibrated weights off against each other.
+    if any(map(readings.lineup.stands_out, (first.after.scores, first.after.pooled))):
+        return first
+    return _plainest(readings) if readings.is_far_out(readings.highest[1]) else None
+
+
+def _plainest(readings: Readings) -> Reading:
+    return max(readings.by_form.values(), key=lambda reading: readings.height(reading.after)[0])
+
+
+def _strongest(reading: Reading) -> int:
+    return max(reading.after.layers, key=lambda depth: reading.after.layers[depth][0])
+
+
+def _lingering(readings: Readings) -> str:
+    """Why some form or batch may still hold the person, though not plainly."""
+    lineup = readings.lineup
+
+    def stayed(reading: Reading) -> bool:
+        """A score that slips just under the line has not gone."""
+        before, after = (
+            model.scores[0] - np.median(lineup.of_strangers(model.scores))
+            for model in (reading.before, reading.after)
+        )
+        return lineup.stands_out(reading.before.scores) and bool(after > before / 2)
+
+    if lineup.stands_out(readings.highest[1]):
+        return (
+            f"The person scores above nearly all {lineup.strangers} strangers "
+            f"{_plainest(readings).words}, though not so far above that it cannot be chance."
+        )
+    for reading in filter(stayed, [readings.each[0], *readings.by_form.values()]):
+        return f"The person's score fell less than halfway to a typical stranger's {reading.words}."
+    for reading in readings.each:
+        scores = reading.after.scores
+        if readings.is_far_out(scores) or (lineup.stands_out(scores) and stayed(reading)):
+            return f"Taken alone, the person's trace shows {reading.words}."
+    return ""
+
+
+def _doubt(evidence: Evidence, first: Reading, depth: int) -> str:
     """Why one layer may still hold the person, though their combined score does not show it."""
-    lineup, place = evidence.lineup, _place(depth)
-    showed = _stands_out(lineup, before.layers[depth])
+    lineup, where = evidence.lineup, place(depth, explained=True)
+    before, after = first.before, first.after
+    showed = lineup.stands_out(before.layers[depth])
     # A weak test may see nothing anywhere, so the last layer alone is never enough.
     feeds_last_layer = depth == max(evidence.before)
     untestable = evidence.base and len(lineup.of_members(before.scores)) < _ENOUGH_MEMBERS
@@ -154,20 +213,12 @@ def _doubt(evidence: Evidence, before: Traces, after: Traces, depth: int) -> str
     ):
         return ""
     if depth not in after.layers:
-        return f"A trace may lie {place}, and the new model cannot be read there."
+        return f"A trace may lie {where}, and the new model cannot be read there."
     if _same(evidence.after[depth][:1], evidence.before[depth][:1], _BARELY_CHANGED):
-        return f"A trace may lie {place}, and the erasure left the person unchanged there."
-    if showed and _stands_out(lineup, after.layers[depth]):
-        return f"Taken alone, the person's trace still shows {place}."
+        return f"A trace may lie {where}, and the erasure left the person unchanged there."
+    if showed and lineup.stands_out(after.layers[depth]):
+        return f"Taken alone, the person's trace still shows {where}."
     return ""
-
-
-def _stands_out(lineup: Lineup, scores: Scores, row: int = 0) -> bool:
-    return lineup.p_value(scores, row) <= SIGNIFICANCE
-
-
-def _typical(lineup: Lineup, model: Traces) -> float:
-    return float(np.median(lineup.of_strangers(model.scores)))
 
 
 def _separation(lineup: Lineup, scores: Scores) -> float:
@@ -188,25 +239,33 @@ def _same(features: Vectors, other: Vectors | None, tolerance: float) -> bool:
     return bool(np.linalg.norm(features - other) <= tolerance * spread)
 
 
-def _place(depth: int) -> str:
-    return "at the output" if depth == OUTPUT else f"after layer {depth}"
-
-
-def _figures(evidence: Evidence, before: Traces, after: Traces) -> dict[str, Figure]:
-    lineup = evidence.lineup
-    if not lineup.strangers:
-        return {}
+def _figures(evidence: Evidence, readings: Readings) -> dict[str, Figure]:
+    lineup, first = evidence.lineup, readings.each[0]
+    before, after = first.before, first.after
+    counts = {
+        "photos_tested": ("Known training photos that were tested", lineup.tested),
+        "photos_untested": (
+            "Known training photos that went untested",
+            len(evidence.subject.sitting.candidates) - lineup.tested,
+        ),
+    }
     figures = {
+        name: Figure(label=label, unit="count", value=n) for name, (label, n) in counts.items()
+    }
+    if not lineup.strangers:
+        return figures
+    batch = f", on the first {lineup.known} photos" * first.is_part
+    figures |= {
         "membership_score": Figure(
-            label="Membership score, over all places",
+            label=f"Membership score: how much like somebody it was trained on{batch}",
             unit="score",
             before=before.scores[0],
             value=after.scores[0],
-            sample=lineup.known + lineup.probes,
+            sample=lineup.size,
         ),
         **{
             f"score_{depth or 'output'}": Figure(
-                label=f"The same {_place(depth)} (a typical stranger has 0)",
+                label=f"The same {place(depth)} (a typical stranger has 0)",
                 unit="score",
                 before=before.layers[depth][0],
                 value=scores[0],
@@ -214,33 +273,49 @@ def _figures(evidence: Evidence, before: Traces, after: Traces) -> dict[str, Fig
             for depth, scores in after.layers.items()
         },
         "p_value": Figure(
-            label="Chance that a stranger scores as high (a trace at 0.05 or less)",
+            label=f"Chance that a stranger scores as high (a trace at {SIGNIFICANCE} or less)",
             unit="score",
             before=lineup.p_value(before.scores),
             value=min(lineup.p_value(after.scores), lineup.p_value(after.pooled)),
+            sample=lineup.strangers,
+        ),
+        **{
+            f"{form.name.lower()}_score": Figure(
+                label=f"Membership score on {form.words if form else 'all the tested photos'}",
+                unit="score",
+                before=reading.before.scores[0],
+                value=reading.after.scores[0],
+                sample=lineup.tested,
+            )
+            for form, reading in readings.by_form.items()
+            if form or first.is_part
+        },
+        "highest_p_value": Figure(
+            label="Chance that a stranger scores as high on photos or copies, whichever is higher",
+            unit="score",
+            before=lineup.p_value(readings.highest[0]),
+            value=lineup.p_value(readings.highest[1]),
             sample=lineup.strangers,
         ),
     }
     rows = range(1 + lineup.strangers, len(lineup.photos))
     if not rows:
         return figures
-    caught = [
-        sum(_stands_out(lineup, s, row) for row in rows) for s in (before.scores, after.scores)
-    ]
+    caught = np.array([[lineup.stands_out(m.scores, row) for row in rows] for m in (before, after)])
     old, new = (
         (lineup.of_members(m.scores), lineup.of_strangers(m.scores)) for m in (before, after)
     )
     return figures | {
         "power": Figure(
-            label="Remaining members whom the test catches (its power)",
+            label="Other people it was trained on whom the test picks out",
             unit="share",
-            before=caught[0] / len(rows),
-            value=caught[1] / len(rows),
+            before=caught[0].mean(),
+            value=caught[1].mean(),
             sample=len(rows),
-            interval=wilson_interval(caught[1], len(rows)),
+            interval=rate_interval(caught[1], np.ones(len(rows)), evidence.seed),
         ),
         "auc": Figure(
-            label="Chance that such a member outscores a stranger (AUC)",
+            label="Chance that one of them scores above a stranger (guessing gives 0.5)",
             unit="score",
             before=auc(*old),
             value=auc(*new),

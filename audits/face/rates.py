@@ -24,7 +24,7 @@ def pooled(label: str, people: Sequence[Person], count: Count, seed: int) -> Fig
         before=sum(old) / sum(trials),
         value=sum(new) / sum(trials),
         sample=sum(trials),
-        interval=rate_interval(new, trials, seed) if len(rows) > 1 else None,
+        interval=rate_interval(new, trials, seed),
     )
 
 
@@ -61,9 +61,15 @@ def verification(evidence: Evidence) -> dict[str, Figure]:
 
     retained = [person for person in evidence.others if not person.is_reference]
     groups = {
-        "v_f": ("The person, if enrolled afresh (V_f)", [evidence.subject]),
-        "v_uc": ("Strangers, if enrolled afresh (V_uc)", evidence.references),
-        "v_r": ("Other enrolled people, if enrolled afresh (V_r)", retained),
+        "v_f": (
+            "The person's test photos that match, if they enrol afresh (V_f)",
+            [evidence.subject],
+        ),
+        "v_uc": (
+            "Strangers' test photos that match, if they enrol afresh (V_uc)",
+            evidence.references,
+        ),
+        "v_r": ("Other people's test photos that match, if they enrol afresh (V_r)", retained),
     }
     rates = {
         name: figure
@@ -72,7 +78,7 @@ def verification(evidence: Evidence) -> dict[str, Figure]:
     }
     if (own := rates.get("v_f")) and (strangers := rates.get("v_uc")):
         rates["v_gap"] = Figure(
-            label="Gap between the person and strangers, |V_f - V_uc|",
+            label="Gap between the person and strangers in matching a fresh template",
             unit="share",
             before=abs((own.before or 0) - (strangers.before or 0)),
             value=abs(own.value - strangers.value),

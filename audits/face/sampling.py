@@ -11,8 +11,8 @@ _PHOTOS_EACH = 5
 _MEMBERS_IN_FULL = 100
 
 NOTE = (
-    f"The gallery is large, so other people have at most {_PHOTOS_EACH} probes each, V_r rests on "
-    "a sample, and people without a probe may be left out."
+    f"There are many people, so the audit took at most {_PHOTOS_EACH} test photos of each of the "
+    "others, and enrolled only some of them afresh. People with no test photo may be left out."
 )
 
 

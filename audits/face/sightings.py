@@ -1,10 +1,11 @@
 """What one model makes of the audit's photos."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from audits.face.copies import Form
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel, outputs_agree
@@ -17,25 +18,38 @@ OUTPUT = 0
 """The key of the embeddings among the taps' depths."""
 
 Cache = dict[str, dict[FacePhoto, dict[int, Vectors]]]
-"""By a model's hash, each photo's features at each tap and the output. It is personal data."""
+"""By a model's hash, each photo's features at each tap and the output. It is personal data.
 
+The photo's own are under the tap's depth, and those of its copies under keys beyond any depth.
+"""
+
+_KEYS_OF_A_FORM = 1_000_000
 _CHUNK = 128
 _RUNTIME_PHOTOS = 5
 
 
 @dataclass(frozen=True)
 class Sightings:
-    """`rows` gives each photo's row in `observation`."""
+    """`rows` gives each photo's row in `observation`. `copies` are of the line-up alone."""
 
     rows: dict[FacePhoto, int]
     observation: Observation
+    copies: Mapping[Form, "Sightings"] = field(default_factory=dict)
+
+    @property
+    def places(self) -> dict[int, Vectors]:
+        return {**self.observation.inner, OUTPUT: self.observation.embeddings}
 
     def rows_of(self, photos: Sequence[FacePhoto]) -> list[int]:
         return [self.rows[photo] for photo in photos]
 
     def with_key_undone(self, key: Key) -> "Sightings":
         seen = self.observation
-        return Sightings(self.rows, Observation(migrated(seen.embeddings, key.T), seen.inner))
+        return Sightings(
+            self.rows,
+            Observation(migrated(seen.embeddings, key.T), seen.inner),
+            {form: each.with_key_undone(key) for form, each in self.copies.items()},
+        )
 
 
 def look(
@@ -45,19 +59,22 @@ def look(
     stage: str,
     progress: Progress,
     cache: Cache | None = None,
+    form: Form = Form.ORIGINAL,
 ) -> Sightings:
     held = {} if cache is None else cache.setdefault(model.sha256, {})
     places = [OUTPUT, *(depth for depth in model.depths() if depth in depths)]
-    new = [photo for photo in photos if not held.get(photo, {}).keys() >= set(places)]
+    keys = {place: form * _KEYS_OF_A_FORM + place for place in places}
+    new = [photo for photo in photos if not held.get(photo, {}).keys() >= set(keys.values())]
     for start in range(0, len(new), _CHUNK):
-        seen = model.observe(crops_of(chunk := new[start : start + _CHUNK]), depths)
+        seen = model.observe(form.of(crops_of(chunk := new[start : start + _CHUNK])), depths)
         layers = {OUTPUT: seen.embeddings, **seen.inner}
         if not all(np.isfinite(rows).all() for rows in layers.values()):
             raise InputError("A model's output holds NaN or infinity, so it cannot be audited.")
         for row, photo in enumerate(chunk):
-            held[photo] = {place: rows[row] for place, rows in layers.items()}
+            found = {keys[place]: rows[row] for place, rows in layers.items()}
+            held[photo] = held.get(photo, {}) | found
         progress(stage, min(1, (start + _CHUNK) / len(new)))
-    inner = {place: np.stack([held[photo][place] for photo in photos]) for place in places}
+    inner = {place: np.stack([held[photo][keys[place]] for photo in photos]) for place in keys}
     rows = {photo: row for row, photo in enumerate(photos)}
     return Sightings(rows, Observation(inner.pop(OUTPUT), inner))
 

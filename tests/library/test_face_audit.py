@@ -19,6 +19,8 @@ from unlearning.face.orl import orl_photos
 from unlearning.face.people import FacePhoto, Use, crops_of
 from unlearning.face.record import ErasureRecord, UsedPhoto
 
+pytestmark = pytest.mark.usefixtures("copies_made_once")
+
 SUBJECT = "orl-01"
 
 

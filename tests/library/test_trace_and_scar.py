@@ -22,7 +22,7 @@ from unlearning.face.orl_testbed import TRAINING
 from unlearning.face.people import Use, crops_of
 from unlearning.face.training import train_face
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("copies_made_once")]
 
 SUBJECTS = [f"orl-{number:02}" for number in range(1, 6)]
 SUBJECT = SUBJECTS[0]
@@ -58,7 +58,7 @@ def audit(tuned, faces, seen):
     def audit(after, subject=SUBJECT, *, before=seen["before"], photos=faces, **options):
         options.setdefault("base", Recorded(tuned, faces, seen["base"], sha256="1" * 64))
         models = (Recorded(tuned, faces, observation) for observation in (before, after))
-        return audit_face(*models, photos, subject=subject, **options)
+        return audit_face(*models, photos, subject=subject, **{"policy": "strict"} | options)
 
     return audit
 
@@ -82,7 +82,7 @@ def test_an_unchanged_model_passes_no_policy_whatever_is_declared(audit, seen):
 
 def test_removing_only_the_classifiers_row_passes_no_policy(small_trained, small_faces):
     after = small_trained.without_classes([0])
-    report = audit_face(small_trained, after, small_faces, subject=SUBJECT)
+    report = audit_face(small_trained, after, small_faces, subject=SUBJECT, policy="strict")
     assert report.after_sha256 != report.before_sha256
     assert report.findings["unlinked"].result is Result.FAIL
     assert all(overall(report.findings, POLICIES[p]) is not Result.PASS for p in MODEL_POLICIES)
