@@ -261,3 +261,21 @@ def test_a_large_gallery_is_sampled_yet_every_lost_person_is_named(
     assert report.verification["v_r"].sample == 10
     assert report.findings["unlinked"].figures["gallery_rank"].sample == 39
     assert sampling.NOTE in report.notes
+
+
+def test_no_interval_rests_on_a_few_people(audit, faces, moved):
+    two_members = [face for face in faces if not "orl-03" < face.person < "orl-21"]
+    report = audit(moved, photos=two_members)
+    figures = report.findings["no_trace"].figures
+    few = [figures["power"], figures["auc"], report.verification["v_r"]]
+    assert [figure.interval for figure in (*few, report.class_drift["retained"])] == [None] * 4
+    assert (figures["auc"].sample, bool(report.verification["v_uc"].interval)) == (2, True)
+
+
+def test_the_policy_is_that_of_the_method_on_record(audit, faces, moved):
+    fuse = record_of(faces[:5])
+    records = [fuse, None] + [
+        fuse.model_copy(update=change) for change in ({"after_sha256": "1" * 64}, {"method": "own"})
+    ]
+    policies = [audit(moved, photos=faces[:20], policy=None, record=r).policy for r in records]
+    assert policies == ["unrecognisable", "forgotten", "forgotten", "forgotten"]
