@@ -1,16 +1,20 @@
 """A system's account takes the site of the outside system that has its name."""
 
 import json
+from datetime import datetime
+from typing import Any
 
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.utils import timezone
 
 
-def give_sites(apps, schema_editor):
-    def rows(label):
+def give_sites(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
+    def rows(label: str) -> Any:
         return apps.get_model(label).objects.using(schema_editor.connection.alias)
 
-    def said(action):
+    def said(action: str) -> list[tuple[datetime, Any]]:
         entries = rows("ledger.Entry").filter(action=action).order_by("sequence")
         return [(entry.at, json.loads(entry.details)) for entry in entries]
 

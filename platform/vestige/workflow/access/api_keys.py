@@ -55,8 +55,10 @@ def issue(
         expires_at=timezone.now() + timedelta(days) if days else None,
         calls_a_minute=calls_a_minute,
     )
-    said = {"key": key.pk, "user": owner.pk, "scopes": " ".join(key.scopes), "site": owner.site}
-    ledger.append("api_key.issued", actor=actor, **said)
+    granted = " ".join(key.scopes)
+    ledger.append(
+        "api_key.issued", actor=actor, key=key.pk, user=owner.pk, scopes=granted, site=owner.site
+    )
     return key, secret
 
 
