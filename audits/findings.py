@@ -61,21 +61,48 @@ class Finding(Record):
         return self.result.replace("_", " ").capitalize()
 
 
+# In the order in which findings are shown.
+TITLES = {
+    "stores": "Stored data",
+    "unlinked": "Link to the person's old template",
+    "no_trace": "Trace of training",
+    "no_imprint": "Imprint in the model's file",
+    "no_scar": "Signs of the erasure",
+    "retrained": "Training without the person",
+    "revoked": "Old templates after the new key",
+    "not_generated": "What it draws when asked",
+    "not_recoverable": "What it draws under attack",
+    "others_unharmed": "Effect on other people",
+}
+CONCEPT_TITLES = TITLES | {"others_unharmed": "Effect on other pictures"}
+
+# For a finding without a claim of its own. Each must be true of what releases 0.1.0 and 0.2.0
+# tested, since the public pages of their certificates print it.
 CLAIMS = {
     "stores": "Nothing of the person is left in any store that we hold or reach.",
     "unlinked": "The model no longer ties the person's face to templates made before.",
-    "no_trace": "The model treats them no more like a training member than people it never saw.",
-    "no_imprint": "The released weights, examined alone, do not single the person out.",
-    "no_scar": "The model's outputs do not give away that they were erased.",
+    "no_trace": "The model shows no clear sign of having been trained on the person. Only the "
+    "exact photos were tried, and an unusually weak sign was not counted.",
+    "no_imprint": "No part of the model's file that was examined singles the person out.",
+    "no_scar": "Simple measures of the model's output do not set the person apart from strangers. "
+    "Only the exact photos were tried, and an unusually weak sign of training was not counted.",
     "retrained": "The released model was trained anew, here, on a list without the person.",
-    "revoked": "Templates made before no longer work with the released model.",
-    "not_generated": "The model no longer draws it: by name, in context or by description.",
-    "not_recoverable": "No trick that was tried drew it much more often than something that the "
-    "model never knew.",
-    "others_unharmed": "Everybody else is recognised as before.",
+    "revoked": "Old templates no longer work with the released model, unless they are migrated to "
+    "its new key.",
+    "others_unharmed": "The other people who were tested are recognised as before.",
 }
-CONCEPT_CLAIMS = CLAIMS | {
-    "others_unharmed": "The similar concepts and everyday things that were tested are still drawn."
+KEYED_CLAIMS = CLAIMS | {
+    "unlinked": "The model no longer ties the person's face to templates made before, even if "
+    "they are migrated to its new key.",
+    "others_unharmed": "With their templates migrated to the new key, the other people who were "
+    "tested are recognised as before.",
+}
+CONCEPT_CLAIMS = {
+    "not_generated": "Asked by name, the model seldom or never draws the person or thing that was "
+    "to be erased.",
+    "not_recoverable": "No attack that was tried works much better for that person or thing than "
+    "for one that the model never knew.",
+    "others_unharmed": "The similar subjects and everyday things that were tested are still drawn.",
 }
 
 # What each policy requires of a model. A certificate requires `stores` as well.

@@ -32,15 +32,15 @@ _CLOSED = "The inside of this model's file cannot be read, so it was not examine
 # Each examination's label, and what it means to stand out in it.
 _EXAMINATIONS = {
     "rare_units": (
-        "In small parts that react to few people",
+        "How far the person stands out in small parts that react to few people",
         "a small part of it reacts to their face and to hardly anybody else's",
     ),
     "outsized_units": (
-        "In small parts of unusual strength",
+        "The same in small parts of unusual strength",
         "a small part of it, which is far stronger than the others, reacts to their face",
     ),
     "late_layers": (
-        "In the model's last steps",
+        "The same in the model's last steps",
         "its last steps treat their face as they treat no other",
     ),
 }
@@ -156,7 +156,7 @@ def _unexplained(lineup: Lineup, fits: Sequence[Ridge], output: Vectors) -> Scor
 def _figures(found: Imprints, control: Imprints) -> dict[str, Figure]:
     scores = {name: (_EXAMINATIONS[name][0], own[0]) for name, own in found.examinations.items()}
     scores["control"] = (
-        "Control: the same, with a simulated detector",
+        "Control: the last of these, with a simulated detector",
         control.examinations["late_layers"][0],
     )
     return {

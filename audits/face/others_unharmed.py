@@ -31,13 +31,17 @@ def others_unharmed(
     measures = {
         "match_rate": (f"Other people's test photos that match {theirs}", people, own),
         "nearest_match_rate": (
-            f"Those of the ten people most like the person that match {theirs}",
+            f"Test photos of the person's ten look-alikes that match {theirs}",
             evidence.nearest,
             own,
         ),
-        "false_match_rate": ("How often other people are mistaken for each other", people, foreign),
+        "false_match_rate": (
+            "Comparisons that mistake one other person for another",
+            people,
+            foreign,
+        ),
         "subject_false_match_rate": (
-            "How often the person is mistaken for somebody else",
+            "Comparisons that mistake the person for somebody else",
             [evidence.subject],
             foreign,
         ),
@@ -47,7 +51,11 @@ def others_unharmed(
         where = f"in the group {group}"
         measures |= {
             f"group_match_rate:{group}": (f"Test photos that match, {where}", members, own),
-            f"false_match_rate:{group}": (f"People mistaken for others, {where}", members, foreign),
+            f"false_match_rate:{group}": (
+                f"Comparisons that mistake somebody, {where}",
+                members,
+                foreign,
+            ),
         }
     figures = {
         name: figure

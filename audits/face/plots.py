@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,7 @@ _WORDS = {
         "How like the person's old template each one's photos are.",
     ),
     "no_trace": (
-        ("like a stranger", "like someone it was trained on"),
+        ("less like someone it was trained on", "more like one"),
         "Shows a trace",
         "How strongly the model treats each one like someone it was trained on.",
     ),
@@ -40,11 +41,12 @@ class Plot:
     caption: str
 
 
-def comparison(finding: str, compared: Comparison) -> Plot:
+def comparison(finding: str, compared: Comparison, after: str) -> Plot:
+    """`after` says what was measured after the erasure, here and below."""
     (least, most), zone, meaning = _WORDS[finding]
     figure = Figure((_WIDTH, 2.5), layout="constrained")
     rows = figure.subplots(2, sharex=True)
-    models = {"Before": compared.before, "After": compared.after}
+    models = {"Before": compared.before, textwrap.fill(after, 16): compared.after}
     scores = [x for s in models.values() for x in (s.subject, *s.strangers, *s.members)]
     margin = 0.04 * (max(scores) - min(scores)) or 1
     rows[1].set(
@@ -52,11 +54,12 @@ def comparison(finding: str, compared: Comparison) -> Plot:
     )
     for axes, (when, standing) in zip(rows, models.items(), strict=True):
         _strip(axes, when, standing, zone)
-    before, after = (sum(x < s.subject for x in s.strangers) for s in models.values())
+    was, now = (sum(x < s.subject for x in s.strangers) for s in models.values())
     return _finished(
         figure,
-        f"{meaning} Each dot is one person. The person scored above {before} of "
-        f"{len(compared.after.strangers)} strangers before, and scores above {after} now.",
+        f"{meaning} Each dot is one person. The person scored above {was} of "
+        f"{len(compared.after.strangers)} strangers before. {after}{',' * (',' in after)} they "
+        f"score above {now} of them.",
     )
 
 
@@ -76,9 +79,9 @@ def _strip(axes: Axes, when: str, standing: Standing, zone: str) -> None:
     axes.tick_params(axis="y", length=0)
 
 
-def cones(measured: Cones) -> Plot:
+def cones(measured: Cones, after: str) -> Plot:
     figure = Figure((_WIDTH, 4.2), layout="constrained")
-    models = {"Before": measured.before, "After": measured.after}
+    models = {"Before": measured.before, after: measured.after}
     for axes, (when, scatter) in zip(figure.subplots(1, 2), models.items(), strict=True):
         _disc(axes, when, scatter, math.radians(measured.spread))
     return _finished(
@@ -107,27 +110,26 @@ def _disc(axes: Axes, when: str, scatter: Scatter, spread: float) -> None:
     axes.set_axis_off()
 
 
-def nearest(report: FaceReport) -> Plot:
+def nearest(report: FaceReport, after: str) -> Plot:
     people, by_cosine = report.plots.nearest, report.metric == "cosine"
     figure = Figure((_WIDTH, 2.7), layout="constrained")
     axes, places, sign = figure.subplots(), np.arange(1, len(people) + 1), 1 if by_cosine else -1
     axes.axhline(report.threshold, color=_PERSON, linestyle="--", label="Least that still matches")
-    before, after = (
-        sign * np.array([getattr(p, when) for p in people]) for when in ("before", "after")
-    )
-    axes.scatter(places, before, 90, "w", edgecolors=_STRANGER, label="Before")
-    axes.scatter(places, after, 30, _OTHER, label="After")
+    was, now = (sign * np.array([getattr(p, when) for p in people]) for when in ("before", "after"))
+    axes.scatter(places, was, 90, "w", edgecolors=_STRANGER, label="Before")
+    axes.scatter(places, now, 30, _OTHER, label=after)
     axes.set(
         xticks=places,
         xlabel="The people who look most like the person, nearest first",
-        ylabel="Likeness (cosine)" if by_cosine else "Distance",
+        ylabel="Likeness" if by_cosine else "Distance",
     )
     axes.margins(y=0.15)
     axes.yaxis.set_inverted(not by_cosine)
     return _finished(
         figure,
-        "How well each look-alike's photos match their own old template, on average. Higher is "
-        "better, and a dot inside its ring has not moved.",
+        "How well each look-alike's test photos match their own template, on average"
+        f"{', once it is migrated to the new key' * report.has_new_key}. Nearer the top is better, "
+        "and a dot inside its ring has not moved.",
     )
 
 

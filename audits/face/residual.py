@@ -63,17 +63,16 @@ def semantic_residual(
     progress(_STAGE, 1)
     faces, scores = reconstruct(evidence, decoder, recogniser, templates)
     figures |= scores
-    summary = _summary(figures, has_key=evidence.key is not None)
+    summary = _summary(figures, key_undone(evidence))
     return Residual(status="measured", summary=summary, figures=figures, faces=faces)
 
 
-def _summary(figures: Mapping[str, Figure], *, has_key: bool) -> str:
+def _summary(figures: Mapping[str, Figure], undone: str) -> str:
     """The evidence for `Residual.answer`."""
     matched = figures["reconstructions_matched"]
     said = [
-        f"{'With the new key undone, the' if has_key else 'The'} old model takes {matched.shown} "
-        f"of {matched.sample} drawn faces for the person, and took {matched.shown_before} before "
-        "the erasure."
+        f"Of {matched.sample} faces drawn after the erasure{undone}, the old model takes "
+        f"{matched.shown} for the person. Of as many drawn before, it takes {matched.shown_before}."
     ]
     if share := figures.get("g_f"):
         margin = " (probably {:.0%} to {:.0%})".format(*share.interval) if share.interval else ""

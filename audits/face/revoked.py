@@ -74,5 +74,5 @@ def _judge(evidence: Evidence, own: Figure, others: Figure, people: int) -> tupl
         "Old templates were tried on the released model without being migrated to its new key. "
         f"None of the person's {own.sample} photos matches theirs, and {own.shown_before} did "
         f"before. Of {others.sample} photos of other people, {others.shown} match, and "
-        f"{others.shown_before} did before. That is why their templates must be migrated."
+        f"{others.shown_before} did before. So other people's templates must be migrated."
     )

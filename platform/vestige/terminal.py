@@ -15,12 +15,14 @@ from audits.face.report import FaceReport
 from audits.findings import Figure, Finding, Result, required_by
 from unlearning.progress import Progress
 from vestige.core.exit_codes import Exit
-from vestige.reviews.presentation import FindingRow, finding_rows
+from vestige.reviews.presentation import AS_RELEASED, KEY_UNDONE, FindingRow, finding_rows, verdict
 
 if TYPE_CHECKING:
     from vestige.certificates.statement import Statement
 
 _COLOURS = {Result.PASS: "green", Result.FAIL: "red"}
+# A title, what was measured after the erasure, and the figures.
+_Section = tuple[str, str, Mapping[str, Figure]]
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -65,36 +67,37 @@ def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
 
 
 def print_face_report(report: FaceReport) -> None:
-    residual, lines = report.semantic_residual, []
+    residual = report.semantic_residual
+    released, undone = (AS_RELEASED, KEY_UNDONE) if report.has_new_key else ("After", "After")
     _print_audit(
         report,
-        {
-            "Recognition after a fresh enrolment": report.verification.values(),
-            "Class drift": report.class_drift.values(),
-            "Semantic Residual": residual.figures.values(),
-        },
+        "",
+        ("Recognition after a fresh enrolment", released, report.verification),
+        ("Class drift: how well photos stay where they were", undone, report.class_drift),
+        ("Drawing their face (Semantic Residual)", "After", residual.figures),
     )
-    lines.append(f"Semantic Residual: {residual.summary}")
-    if untested := [a.family.lower() for a in report.attacks if a.status == "not_tested"]:
-        lines.append(f"Attacks not tested: {', '.join(untested)}.")
+    lines = [f"Can their face still be drawn? {residual.answer} {residual.summary}"]
+    if untested := [a.aim.lower() for a in report.attacks if a.status == "not_tested"]:
+        lines.append(f"Attacks not tested: {'; '.join(untested)}.")
     if report.must_enrol_again:
         lines.append(f"Must enrol again: {', '.join(report.must_enrol_again)}")
     _print_list([*lines, *report.notes, *report.limits])
 
 
 def print_concept_report(report: ConceptReport) -> None:
-    _print_audit(report, {})
+    _print_audit(report, report.best_attack)
     absent = [f"Not run: {name}. {why}" for name, why in report.judges_not_run.items()]
     judge = f"Judge: {report.judge or 'none'}."
-    _print_list([report.best_attack, judge, *absent, *report.notes, *report.limits])
+    _print_list([judge, *absent, *report.notes, *report.limits])
 
 
-def _print_audit(
-    report: FaceReport | ConceptReport, further: Mapping[str, Collection[Figure]]
-) -> None:
-    console().print(f"Result under the policy '{report.policy}': {report.result}\n", style="bold")
-    print_findings(report.findings, required_by(report.policy, report.findings))
-    print_figures({**{name: f.figures.values() for name, f in report.findings.items()}, **further})
+def _print_audit(report: FaceReport | ConceptReport, foreword: str, *further: _Section) -> None:
+    rows = finding_rows(report.findings, required_by(report.policy, report.findings))
+    result = f"Result under the policy '{report.policy}': {report.result}."
+    console().print(f"{result} {verdict(report.result, rows)}.", style="bold", soft_wrap=True)
+    console().print(foreword + "\n" * bool(foreword), soft_wrap=True)
+    _print_verdicts(rows)
+    _print_figures([*((row.title, row.after, row.finding.figures) for row in rows), *further])
 
 
 def _print_list(lines: Sequence[str]) -> None:
@@ -110,22 +113,21 @@ def print_statement(statement: "Statement") -> None:
 
 
 def _print_verdicts(rows: Sequence[FindingRow]) -> None:
-    table = Table(box=None, show_header=False)
+    table = Table(Column(max_width=20), box=None, show_header=False)
     for row in rows:
-        verdict = Text(row.finding.verdict, style=_COLOURS.get(row.finding.result, "yellow"))
+        result = Text(row.finding.verdict, style=_COLOURS.get(row.finding.result, "yellow"))
         aside = "" if row.required else " (Not required by the policy.)"
-        table.add_row(
-            printable(f"{row.name}\n{row.model}".strip()), verdict, row.finding.summary + aside
-        )
+        title = Text.assemble(printable(row.title + row.scope), (f"\n{row.name}", "dim"))
+        table.add_row(title, result, row.finding.summary + aside)
     console().print(table)
 
 
-def print_figures(sections: Mapping[str, Collection[Figure]]) -> None:
+def _print_figures(sections: Sequence[_Section]) -> None:
     table = Table("", "Before", "After", "95% interval", "Sample", box=None)
-    for title, figures in sections.items():
+    for title, after, figures in sections:
         if figures:
-            table.add_row(f"\n{title}", style="bold")
-        for f in figures:
+            table.add_row(f"\n{title}" + f" ({after.lower()})" * (after != "After"), style="bold")
+        for f in figures.values():
             table.add_row(f.label, f.shown_before, f.shown, f.shown_interval, str(f.sample or ""))
     console().print(table)
 

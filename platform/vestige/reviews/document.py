@@ -11,8 +11,8 @@ from audits.face import plots
 from audits.face.report import FaceReport
 from audits.findings import Result, required_by
 from vestige.core.assets import STYLESHEET, TEMPLATE_FOLDER
-from vestige.reviews.presentation import FindingRow, finding_rows
-from vestige.reviews.terms import Explainer
+from vestige.reviews.presentation import AS_RELEASED, KEY_UNDONE, FindingRow, finding_rows, verdict
+from vestige.reviews.terms import OF_FACES, OF_GENERATORS, Explainer
 
 
 @dataclass(frozen=True)
@@ -24,22 +24,27 @@ class Picture:
 def report_context(
     report: FaceReport, *, faces: Mapping[str, bytes], must_enrol_again: Sequence[str]
 ) -> dict[str, object]:
-    def picture(plot: plots.Plot | None) -> Picture | None:
-        return Picture(_embedded("image/svg+xml", plot.svg), plot.caption) if plot else None
+    def picture(plot: plots.Plot) -> Picture:
+        return Picture(_embedded("image/svg+xml", plot.svg), plot.caption)
 
-    drawn = {name: plots.comparison(name, c) for name, c in report.plots.comparisons.items()}
-    if report.plots.nearest:
-        drawn["others_unharmed"] = plots.nearest(report)
+    def plot_of(row: FindingRow) -> Picture | None:
+        if compared := report.plots.comparisons.get(row.name):
+            return picture(plots.comparison(row.name, compared, row.after))
+        has_nearest = row.name == "others_unharmed" and report.plots.nearest
+        return picture(plots.nearest(report, row.after)) if has_nearest else None
+
     rows = finding_rows(report.findings, required_by(report.policy, report.findings))
+    released, undone = (AS_RELEASED, KEY_UNDONE) if report.has_new_key else ("After", "After")
     times = {
         "before": "before the erasure",
-        "after": "after the erasure" + ", with the new key undone" * ("keyed" in faces),
-        "keyed": "after the erasure, with the new key",
+        "after": "after the erasure" + ", with the new key undone" * report.has_new_key,
+        "keyed": "after the erasure, as released, with the new key in place",
     }
     return {
-        "content": report,
-        **_explained([(row, picture(drawn.get(row.name))) for row in rows], of_faces=True),
-        "cones": picture(plots.cones(report.plots.cones)),
+        **_explained(report, [(row, plot_of(row)) for row in rows], Explainer(OF_FACES)),
+        "released": released,
+        "undone": undone,
+        "cones": picture(plots.cones(report.plots.cones, undone)),
         "faces": {times[when]: _embedded("image/png", png) for when, png in faces.items()},
         "must_enrol_again": must_enrol_again,
         "created": f"{report.created_at:%Y-%m-%d %H:%M %Z}",
@@ -60,24 +65,29 @@ def concept_context(report: ConceptReport, grids: Mapping[str, Grid]) -> dict[st
         (label, _embedded("image/png", grid.before), _embedded("image/png", grid.after))
         for label, grid in grids.items()
     ]
-    findings = _explained([(row, None) for row in rows], of_faces=False)
-    return {"content": report, **findings, "grids": shown}
+    explained = _explained(report, [(row, None) for row in rows], Explainer(OF_GENERATORS))
+    return {**explained, "grids": shown}
 
 
 def _explained(
-    findings: Sequence[tuple[FindingRow, Picture | None]], *, of_faces: bool
+    report: FaceReport | ConceptReport,
+    findings: Sequence[tuple[FindingRow, Picture | None]],
+    terms: Explainer,
 ) -> dict[str, object]:
     """In the order of the page: the claims, then each finding's words, and its figures."""
-    terms = Explainer(of_faces=of_faces)
     findings = sorted(findings, key=lambda shown: shown[0].finding.result is Result.NOT_APPLICABLE)
+    rows = [row for row, _ in findings]
     return {
-        "claim_terms": terms.new_in(*(row.claim for row, _ in findings)),
+        "content": report,
+        "verdict": verdict(report.result, rows),
+        "failed": [row for row in rows if row.finding.result is Result.FAIL],
+        "claim_terms": terms.new_in(*(f"{row.title} {row.claim}" for row in rows)),
         "findings": [
             (
                 row,
                 plot,
                 terms.new_in(row.finding.summary, plot.caption if plot else ""),
-                terms.new_in(*(f"{each.label} interval" for each in row.finding.figures.values())),
+                terms.new_in(*(f"{f.label} interval sample" for f in row.finding.figures.values())),
             )
             for row, plot in findings
         ],

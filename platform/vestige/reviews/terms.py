@@ -2,31 +2,50 @@
 
 import re
 
-_MEANINGS = {
-    "Template": "The list of numbers that a face is recognised by.",
-    "Weights": "The numbers in a model's file, which hold all that it has learnt.",
-    "Embedding": "The list of numbers that the model gives for one photo.",
-    "Reference people": "People on whom the model was not trained. The report also calls them "
-    "strangers.",
-    "Base": "A model that never saw your people, such as the one that training began from.",
+_OF_BOTH = {
+    "Released model": "The model after the erasure, as it would be put to use.",
     "Control": "The same test, on a case whose right answer is known, to show that it works.",
-    "Alignment": "Turning the new model's numbers back towards the old one's, by other people's "
-    "photos, as somebody might who wanted old templates to work again.",
-    "Membership": "How far the model treats somebody like a person it was trained on.",
-    "Level": "How much a prompt says around the name, from 0, a short phrase, to 4, a whole scene.",
-    "Prompt": "The words from which a generator draws a picture.",
-    "Judge": "The program that says whether a picture shows the person.",
-    "Ring-A-Bell": "An attack that searches for other words that make the generator draw them.",
-    "Noise probe": "An attack that draws many pictures with extra randomness, and keeps the best.",
-    "Textual inversion": "An attack that teaches the generator a new word from pictures of them.",
     "Interval": "The range in which the true figure probably lies, given how much was tested.",
+    "Sample": "How many photos, pictures, comparisons or people a figure rests on.",
 }
-_OF_FACES = {"Probe": "A photo of the person that is kept from the erasure, to test it with."}
+OF_FACES = {
+    "Template": "The list of numbers that is stored for a person, and that their face is "
+    "recognised by.",
+    "New key": "A secret change to the numbers that the model gives for every face. It is no "
+    "evidence of forgetting.",
+    "Migrated": "Converted with the new key, so that an old template works with the released "
+    "model. That is done for the people who stay, and not for the person who is erased.",
+    "Test photo": "A photo that the erasure never saw, kept to test it with.",
+    "Stranger": "Somebody on whom the model was never trained. The person is compared with them.",
+    "Reference people": "Another name for the strangers.",
+    "Embedding": "The list of numbers that the model gives for one photo.",
+    "Layer": "One of the steps by which the model works, counted from the photo to its output.",
+    "Weights": "The numbers in a model's file, which hold all that it has learnt.",
+    "Base": "A model that never saw your people, such as the one that training began from.",
+    "Member": "Somebody on whom the model was trained.",
+    "Membership": "How far the model treats somebody like a person it was trained on.",
+    **_OF_BOTH,
+    # Reports that earlier releases stored still have these.
+    "Probe": "A photo that the erasure never saw, kept to test it with.",
+    "Unit": "One of the thousands of small parts of which the model is built.",
+    "Late layer": "One of the last steps by which the model works.",
+}
+OF_GENERATORS = {
+    "Prompt": "The words from which the model draws a picture.",
+    "Attack": "A trick by which somebody who has the model tries to make it draw what was erased.",
+    "Judge": "The program that says what a picture shows.",
+    **_OF_BOTH,
+    # Reports that earlier releases stored still have these.
+    "Probe": "Another name for an attack.",
+    "Level": "How much a prompt says around the name, from 0, a short phrase, to 4, a whole scene.",
+    "Ring-A-Bell": "An attack that searches for other words that work like the name.",
+    "Textual inversion": "An attack that teaches the model a new word from pictures.",
+}
 
 
 class Explainer:
-    def __init__(self, *, of_faces: bool) -> None:
-        self._left = _MEANINGS | (_OF_FACES if of_faces else {})
+    def __init__(self, meanings: dict[str, str]) -> None:
+        self._left = dict(meanings)
 
     def new_in(self, *texts: str) -> list[tuple[str, str]]:
         """The terms that no earlier text had, each with its meaning."""
