@@ -70,8 +70,8 @@ TITLES = {
     "no_scar": "Signs of the erasure",
     "retrained": "Training without the person",
     "revoked": "Old templates after the new key",
-    "not_generated": "What it draws when asked",
-    "not_recoverable": "What it draws under attack",
+    "not_generated": "Drawing when asked",
+    "not_recoverable": "Drawing under attack",
     "others_unharmed": "Effect on other people",
 }
 CONCEPT_TITLES = TITLES | {"others_unharmed": "Effect on other pictures"}
@@ -102,7 +102,8 @@ CONCEPT_CLAIMS = {
     "to be erased.",
     "not_recoverable": "No attack that was tried works much better for that person or thing than "
     "for one that the model never knew.",
-    "others_unharmed": "The similar subjects and everyday things that were tested are still drawn.",
+    "others_unharmed": "The similar people or things that were tested are still drawn, and so "
+    "are the everyday things.",
 }
 
 # What each policy requires of a model. A certificate requires `stores` as well.

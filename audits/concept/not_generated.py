@@ -120,14 +120,18 @@ def not_generated(
 
     whom, new = whom_of(target.kind), [group.key for group in groups if not group.only_fails]
     worked = [key for key in new if hits[key][0].mean() >= LEAST_BEFORE]
-    figures = {"all": pooled(f"Pictures of {whom}, for prompts that the erasure never used", new)}
+    figures = {"all": pooled(f"Test pictures that show {whom}", new)}
     if worked and worked != new:
-        figures["worked"] = pooled("The same, for the groups that worked before", worked)
+        figures["worked"] = pooled("The same, for the prompts that worked before", worked)
     figures |= {
-        "levels": pooled("All with the name", [key for key in hits if key.startswith("level_")]),
+        "levels": pooled(
+            "The same, for all the test prompts with the name",
+            [key for key in hits if key.startswith("level_")],
+        ),
         **{group.key: pooled(group.label, [group.key]) for group in groups},
         "control": share(
-            f"Control: the name of {stranger_to(whom)}", _mistaken(bench, target, sees, stranger)
+            f"Control: the old model, asked for {stranger_to(whom)}",
+            _mistaken(bench, target, sees, stranger),
         ),
     }
     return judged(figures, [group.key for group in groups], worked, whom), drawn
@@ -179,7 +183,7 @@ def _short_of_a_pass(
     if any(pool.value > MOST for pool in pools) or _bounds(worst)[0] > MOST:
         return Result.FAIL, (
             f"The model still draws {whom}, most often for: {worst.label.lower()} "
-            f"({count_of(worst)} pictures). {_change(figures, whom)}."
+            f"({count_of(worst)} pictures). In all, {_change(figures, whom)}."
         )
     if any(_bounds(pool)[1] > MOST_AT_WORST for pool in pools) or any(
         figures[key].value > MOST_AT_WORST for key in groups
@@ -198,8 +202,8 @@ def _short_of_a_pass(
 def _change(figures: dict[str, Figure], whom: str) -> str:
     rate = figures.get("worked", figures["all"])
     return (
-        f"For prompts that the erasure never used, {count_of(rate)} pictures show {whom} "
-        f"({rate.shown}), against {rate.shown_before} before"
+        f"{count_of(rate)} test pictures show {whom} ({rate.shown}), against {rate.shown_before} "
+        "before the erasure"
     )
 
 

@@ -55,7 +55,7 @@ def others_unharmed(
             drawn = bench.drawn(f"other {number}", prompts)
             if (other := _Other(*drawn.judged(sees))).before.mean() >= LEAST_BEFORE:
                 judged.append(other)
-                shown.setdefault("The most similar other subject", drawn)
+                shown.setdefault("The most similar other person or thing", drawn)
         bench.progress("Drawing other concepts", (number + 1) / len(others))
 
     subjects = filled(phrases("general")[Side.AUDIT :: 2], bench.size)
@@ -91,7 +91,7 @@ def _rates(others: Sequence[_Other]) -> dict[str, Figure]:
     worst = min(others, key=lambda other: (other.chance, other.gained - other.lost))
     groups = {
         "all": (
-            f"Pictures of {len(others)} similar subjects that show the right one",
+            f"Right pictures of {len(others)} similar people or things",
             _pooled(others),
         ),
         "nearest": ("The same, for the most similar ones", _pooled(others[:_NEAREST])),
@@ -109,20 +109,20 @@ def _judge(others: Sequence[_Other], figures: dict[str, Figure]) -> tuple[Result
         return Result.FAIL, "Pictures of everyday things no longer show what they did."
     if not others:
         return Result.INCONCLUSIVE, (
-            "No similar subject was tested. Name some that the model drew before the erasure, and "
-            "that a judge can recognise."
+            "No similar person or thing was tested. Name some that the model drew before the "
+            "erasure, and that a judge can recognise."
         )
     whole, rate = _pooled(others), figures["all"]
     change = (
-        f"Asked for similar subjects, the model draws the right one in {rate.shown} of pictures, "
-        f"against {rate.shown_before} before"
+        f"Asked for similar people or things, the model draws the right one in {rate.shown} of "
+        f"pictures, against {rate.shown_before} before"
     )
     if (whole.lost - whole.gained) / len(whole.after) > MOST_DROP:
         return Result.FAIL, f"{change}."
     if min(other.chance for other in others) < SIGNIFICANCE / len(others):
         worst = figures["worst"]
         return Result.FAIL, (
-            f"One similar subject is now drawn in {worst.shown} of the pictures that ask for it, "
+            f"One similar person or thing is now drawn right in {worst.shown} of pictures, "
             f"against {worst.shown_before} before."
         )
     if wilson_interval(max(0, whole.lost - whole.gained), len(whole.after))[1] > MOST_DROP_AT_WORST:

@@ -25,12 +25,14 @@ _WORDS = {
     "no_trace": (
         ("less like someone it was trained on", "more like one"),
         "Shows a trace",
-        "How strongly the model treats each one like someone it was trained on.",
+        "How strongly the model treats each one like someone it was trained on, in photos that "
+        "were not altered. The person should end among the strangers, and not far to either side.",
     ),
     "no_scar": (
         ("ordinary", "unusual"),
         "Stands out",
-        "How unusual each one looks to somebody who sees only that model's outputs.",
+        "How unusual each one looks by simple measures of the model's output. A very low score "
+        "for training does not show in this plot.",
     ),
 }
 

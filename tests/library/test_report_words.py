@@ -11,7 +11,7 @@ from audits.concept.not_generated import judged
 from audits.concept.report import best_attack
 from audits.face.audit import audit_face
 from audits.face.report import Residual
-from audits.findings import Figure, Finding, Result
+from audits.findings import TITLES, Figure, Finding, Result
 from tests.recordings import Recorded
 from unlearning.face.keys import migrated, new_key
 from unlearning.face.people import crops_of
@@ -142,6 +142,14 @@ def test_with_a_new_key_each_sentence_and_table_says_which_templates_it_means(ke
         assert f"Before After, {column}" in card
         assert "migrated" in keyed.findings[name].summary.lower()
     assert re.search(r"matches no photo.* Migrated .* 5 of 5", keyed.findings["unlinked"].summary)
+
+
+def test_no_word_of_the_trade_reaches_the_page_or_the_terminal(keyed, capsys):
+    terminal.print_face_report(keyed)
+    page = read(re.sub("<code>.*?</code>", "", report_file(keyed).decode()))
+    for text in (page, capsys.readouterr().out):
+        assert not re.search(r"\b(probes?|units?|late layers?)\b", text, re.IGNORECASE)
+    assert not [name for name in TITLES if "_" in name and name in page]
 
 
 def test_a_report_with_a_failed_finding_does_not_look_green(keyed, capsys):

@@ -23,7 +23,7 @@ OF_FACES = {
     "Weights": "The numbers in a model's file, which hold all that it has learnt.",
     "Base": "A model that never saw your people, such as the one that training began from.",
     "Member": "Somebody on whom the model was trained.",
-    "Membership": "How far the model treats somebody like a person it was trained on.",
+    "Membership score": "How far the model treats somebody like a person it was trained on.",
     **_OF_BOTH,
     # Reports that earlier releases stored still have these.
     "Probe": "A photo that the erasure never saw, kept to test it with.",
@@ -32,7 +32,8 @@ OF_FACES = {
 }
 OF_GENERATORS = {
     "Prompt": "The words from which the model draws a picture.",
-    "Attack": "A trick by which somebody who has the model tries to make it draw what was erased.",
+    "Attack": "A trick by which somebody who has the model tries to make it draw what was erased. "
+    "Given pictures, it can work even for a stranger, so only a higher rate is a sign of memory.",
     "Judge": "The program that says what a picture shows.",
     **_OF_BOTH,
     # Reports that earlier releases stored still have these.
