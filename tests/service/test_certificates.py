@@ -135,7 +135,7 @@ def test_the_command_names_a_failure_beside_the_opinion(issued, tmp_path, capsys
     pen = Pen(signers.from_pkcs12(Keys(issued.home).generated("")))
     (path := tmp_path / "c.pdf").write_bytes(pen.sign(render_pdf(statement)))
     assert main(["verify", str(path), "--trust", str(issued.home.trust_root)]) == 0
-    assert "FAILED: no_scar" in capsys.readouterr().out.partition("\n\n")[0]
+    assert "This claim failed its test" in capsys.readouterr().out.partition("\n\n")[0]
 
 
 def test_it_conforms_to_pdf_a_3(issued, tmp_path):

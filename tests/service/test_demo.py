@@ -155,13 +155,14 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
         visitor.sign_in("dpo", re.search(r"Sign in as dpo +password (\S+)", printed)[1])
         visitor.page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
         visitor.press("Review the plan")
+        visitor.page.get_by_text("More options").click()
         visitor.page.get_by_label("Block their old template with FUSE").check()
         visitor.press("Approve and erase")
         stages = re.compile("Opening the vault|Learning surrogates|Erasing")
         visitor.page.locator("#stage", has_text=stages).wait_for()
         visitor.go("/requests/?show=closed")
-        expect(visitor.page.get_by_role("row").filter(has_text="Erased").first).to_be_visible()
-        expect(visitor.page.get_by_text("Erased, with exceptions")).to_have_count(0)
+        expect(visitor.page.get_by_role("row").filter(has_text="adjusted").first).to_be_visible()
+        expect(visitor.page.get_by_text("with exceptions")).to_have_count(0)
 
 
 def test_a_second_run_enrols_nobody_again(demo, tmp_path):

@@ -45,7 +45,7 @@ def shown(client_of):
         pages = [dpo.get(address).text for address in (*addresses, case.get_absolute_url())]
         (colour,) = {re.search(r'<section class="card (\w+)', page)[1] for page in pages}
         tag = re.search(r'class="tag (\w+)"', dpo.get("/requests/?show=all").text)[1]
-        exported = dpo.get("/requests/export/?show=all").getvalue().decode().split('"')[-2]
+        exported = dpo.get("/requests/export/?show=all").getvalue().decode().split('"')[-4]
         return pages, (colour, tag, exported, Api("dpo").all("certificates/")[0].get("standing"))
 
     return shown

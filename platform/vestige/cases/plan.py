@@ -43,10 +43,12 @@ class Declaration(Record):
     def wording(self) -> str:
         if self.is_near_miss:
             return "Perhaps trained on the person: its list has an identifier spelt like theirs"
+        if self.is_only_adjusted:
+            return "It, or the version that it came from, was adjusted to forget the person"
         return {
             "trained": "Trained on the person",
             "not_trained": "Declared not trained on the person",
-            "erased": "The person was erased from it, or from the version that it came from",
+            "erased": "It, or the version that it came from, was trained anew without the person",
         }.get(self.membership, "Not known whether it was trained on the person")
 
 

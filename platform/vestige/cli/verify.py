@@ -8,6 +8,7 @@ from unlearning.files import MEGABYTE, read_input, write_atomically
 from vestige import terminal
 from vestige.certificates import signers
 from vestige.certificates.manifests import Release, is_manifest, verify_manifest
+from vestige.certificates.outcome import Outcome
 from vestige.certificates.signing import Pen
 from vestige.certificates.verifying import VerificationError, Verified, verify_certificate
 from vestige.core import environment
@@ -39,12 +40,12 @@ def verify(arguments: Namespace) -> Exit:
         terminal.printable(f"Request {statement.reference}, issued by {statement.organisation}")
     )
     console.print(f"Issued {statement.issued_at:%Y-%m-%d}, under the policy {policies}")
-    console.print(statement.headline, style="bold")
+    outcome = Outcome(statement, statement.grade)
+    console.print(outcome.headline, style="bold", soft_wrap=True)
     console.print(f"Grade: {statement.grade}. Opinion: {statement.opinion}")
-    for row in statement.failed:
-        aside = "" if row.required else ", which the policy does not require"
-        failure = terminal.printable(f"FAILED: {row.name}{row.scope}{aside}.")
-        console.print(failure, style="bold red", soft_wrap=True)
+    for line in outcome.lines:
+        style = "bold red" if line.is_failure else None
+        console.print(terminal.printable(line.text), style=style, soft_wrap=True)
     console.print()
     terminal.print_statement(statement)
     console.print()

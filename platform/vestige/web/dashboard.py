@@ -81,21 +81,21 @@ def _table(cases: Cases, user: User) -> Iterator[tuple[object, ...]]:
     yield (
         *("reference", "subject", "name", "email", "regime", "ground", "channel", "received"),
         *("due", "extended", "status", "on_hold", "closed", "refusal", "opinion", "assignee"),
-        "standing",
+        *("standing", "grade"),
     )
     ids = list(cases.values_list("id", flat=True))
     for start in range(0, len(ids), _AT_ONCE):
         for row in listing.rows(ids[start : start + _AT_ONCE], user):
             case, details = row.case, row.details
             closed = case.closed_at and timezone.localdate(case.closed_at)
-            opinion = level = ""
+            opinion = ""
             if certificate := getattr(case, "certificate", None):
                 opinion = "revoked" if certificate.revoked_at else certificate.opinion
-                level = row.standing.level if row.standing else ""
             yield (
                 *(case.reference, details.identifier, details.name, details.email, case.regime),
                 *(case.ground, case.channel, case.received, case.due, case.is_extended, case.state),
-                *(case.hold, closed, case.refusal, opinion, str(case.assignee or ""), level),
+                *(case.hold, closed, case.refusal, opinion, str(case.assignee or "")),
+                *((row.standing.level, row.standing.outcome.grade) if row.standing else ("", "")),
             )
 
 
