@@ -297,7 +297,7 @@ def test_the_pages_check_a_manifest_keep_a_base_and_follow_a_deployment(gallery,
     for content, said in (
         (b"person\norl-22\norl-21", "first on line 3"),
         (b"person\norl-22", "lists nobody who is erased"),
-        (b"person\n43\n42", "leading zeros or a file suffix, first on line 3"),
+        (b"person\n43\n42", "a number is written, first on line 3"),
         (b"name\norl-21", "no header row"),
     ):
         manifest = SimpleUploadedFile("people.csv", content)

@@ -37,7 +37,7 @@ from vestige.registry.models import RegisteredModel
 from vestige.training_sets.index import Index
 from vestige.training_sets.manifests import Manifest
 from vestige.training_sets.sets import TrainingSet
-from vestige.workflow.access import training_sets
+from vestige.workflow.access import sites, training_sets
 from vestige.workflow.casework import closing, tasks
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.enrolment import set_indexer
@@ -172,6 +172,13 @@ def test_files_with_odd_spaces_and_unseen_marks_are_indexed_and_deleted(folder, 
     )
     assert erased("山田 花子").state == "certified"
     assert files_in(folder).keys() == {*FILES, "m.csv"}
+
+
+def test_a_set_cannot_take_the_name_of_a_sites_key(folder):
+    sites.add(actor=None, name="North")
+    Api("Faces", ["people:read"], site="North")
+
+    assert Api("engineer").post("training-sets/", settings_for(folder)).status_code == 409
 
 
 def test_a_tar_files_names_take_an_encoding(folder):

@@ -219,6 +219,9 @@ def issue_key(parser: ArgumentParser) -> None:
         "--scope", action="append", default=[], help="default: what an enrolment system needs"
     )
     parser.add_argument("--user", help="act as this member of staff")
+    parser.add_argument(
+        "--site", default="", help="the only one that it reaches; default: its system's, or all"
+    )
     parser.add_argument("--days", type=int, help="until it expires; default: never")
     parser.add_argument("--calls-a-minute", type=int, help="default: 10,000")
 

@@ -23,6 +23,7 @@ from vestige.web import sent_forms
 from vestige.workflow import batches, moves
 from vestige.workflow.access import training_sets
 from vestige.workflow.casework import (
+    after_issue,
     closing,
     connector_tasks,
     correspondence,
@@ -60,6 +61,7 @@ def _rounds() -> list[list[Chore]]:
         [
             Chore(delivery.deliver_due),
             Chore(correspondence.write_interim_statements, _HOUR),
+            Chore(after_issue.tell_of_rebuilt_models, _HOUR),
             Chore(delivery.remind, _HOUR),
         ],
         [

@@ -75,7 +75,8 @@ class Enrolment(Body):
     templates: list[Annotated[list[float], Field(max_length=MAX_DIMENSION)]] = Field(
         default=[],
         max_length=MOST_PHOTOS,
-        description="Made by the model's live version. They replace any that were given before.",
+        description="Made by the model's live version. They replace those given before, but "
+        "never another site's.",
     )
     site: _Site = ""
     model_id: _ModelId = None
@@ -213,7 +214,10 @@ def get_person(call: Call, person_id: UUID) -> gallery.Person:
 
 @routes.post("exclusions/", Scope.READ_PEOPLE, gives=Exclusions, has_key=False)
 def check_exclusions(call: Call, body: Identifiers) -> Exclusions:
-    """Say which of these people are erased or restricted, and must not be trained on"""
+    """Say which of these people are erased or restricted, and must not be trained on
+
+    A key that is limited to a site gets 403.
+    """
     matching = Matching(HandedList(dict.fromkeys(body.identifiers, 0)))
     near = matching.nearly_barred
     found = {*matching.barred, *near}

@@ -23,6 +23,7 @@ from vestige.training_sets.index import Index
 from vestige.training_sets.manifests import plain_name
 from vestige.training_sets.sets import Details, TrainingSet
 from vestige.training_sets.storage import SetError
+from vestige.workflow.access import system_accounts
 
 
 def register(
@@ -66,6 +67,8 @@ def register(
     with transaction.atomic():
         if any(kind.objects.filter(name=name).exists() for kind in (OutsideSystem, Deployment)):
             raise ConflictError("A training set, system or deployment already has that name.")
+        # A set has a task in every erasure, which a site's key of that name would see.
+        system_accounts.check_keys_allow(name, "")
         system.save()
         ledger.append("training_set.added", actor=actor, system=system.pk, may_delete=may_delete)
         return index(actor=actor, training_set=TrainingSet(system))
