@@ -212,13 +212,13 @@ def test_a_restore_keeps_each_keys_reach(estate, tmp_path):
     removed, narrowed, kept = placed("North"), Api("Kiosk", NO_TASKS), placed("South")
     enrolled(kept, "at-North")
     gate = Api("Gate", ["release"])
-    own = deployed("Gate")
+    own, other = deployed("Gate"), deployed("Other gate")
     back_up(tmp_path / "backup.zip", silent)
     kept.do("people/remove/", identifier="at-North")
     remove("North doors")
     sites.place(actor=None, system="Kiosk", site="North")
-    corrected(own, name="Old gate")
-    deployed("Gate")
+    for deployment, name in ((own, "Spare"), (other, "Gate"), (own, "Other gate")):
+        corrected(deployment, name=name)
 
     with new_machine(estate, tmp_path / "new"):
         restore(tmp_path / "backup.zip", silent)

@@ -52,9 +52,12 @@ def replay_rows() -> int:
     ModelVersion.objects.filter(state=ModelVersion.State.CANDIDATE).update(
         state=ModelVersion.State.REJECTED
     )
-    for file in journal.read("models/*"):
-        if file["sequence"] >= known:
-            _put_model(file)
+    models = [file for file in journal.read("models/*") if file["sequence"] >= known]
+    # One deployment may since have taken the name that another gave up.
+    for deployment in (row for file in models for row in file["deployments"]):
+        Deployment.objects.filter(id=deployment["id"]).update(name=deployment["id"])
+    for file in models:
+        _put_model(file)
     for file in journal.read("systems"):
         if file["sequence"] > known:
             _put_systems(file, known)
