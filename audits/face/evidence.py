@@ -83,7 +83,7 @@ class Evidence:
 
     @cached_property
     def base(self) -> Layers | None:
-        return self.sightings[2] and self.lineup.layers(self.sightings[2])
+        return self.lineup.layers(base) if (base := self.sightings[2]) else None
 
     @cached_property
     def references(self) -> list[Person]:

@@ -110,7 +110,9 @@ class Judgement:
             comparisons["unlinked"] = Comparison(before=old, after=new)
         if evidence.lineup.strangers:
             comparisons["no_trace"] = compared(*(model.scores for model in self.traces))
+            comparisons["no_trace_copies"] = compared(*self.readings.highest)
             comparisons["no_scar"] = compared(*(model.scores for model in self._marks))
+            comparisons["no_scar_low"] = compared(*self.readings.lowest)
         return Plots(
             comparisons=comparisons,
             cones=plot_data.cones(evidence),

@@ -143,7 +143,7 @@ def _unmarked(evidence: Evidence, readings: Readings) -> tuple[Result, str]:
 def _figures(
     evidence: Evidence, before: Marks, after: Marks, readings: Readings
 ) -> dict[str, Figure]:
-    lineup, deepest = evidence.lineup, readings.dip or readings.deepest
+    lineup, deepest = evidence.lineup, readings.deepest
     return {
         name: Figure(
             label=f"{_MARKS[name][0]} (a typical stranger has 0)",

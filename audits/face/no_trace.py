@@ -84,7 +84,7 @@ def read_traces(evidence: Evidence, first: tuple[Traces, Traces]) -> Readings:
         if (form, batch) == (Form.ORIGINAL, 0):
             return first
         old, new = (lineup.layers(seen, form, batch) for seen in (before, after))
-        test = TraceTest(lineup, old, base and lineup.layers(base, form, batch))
+        test = TraceTest(lineup, old, lineup.layers(base, form, batch) if base else None)
         return test.before, test.after(new)
 
     batches = range(len(lineup.batches))

@@ -120,7 +120,8 @@ class Readings:
 
     @cached_property
     def deepest(self) -> Dip:
-        return min(self._dips(self._whole), key=lambda dip: dip.after)
+        """The subject's lowest score at any place, in any batch and form."""
+        return min(self._dips(self.each), key=lambda dip: dip.after)
 
     @cached_property
     def dip(self) -> Dip | None:
