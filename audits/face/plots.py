@@ -28,11 +28,22 @@ _WORDS = {
         "How strongly the model treats each one like someone it was trained on, in photos that "
         "were not altered. The person should end among the strangers, and not far to either side.",
     ),
+    "no_trace_copies": (
+        ("less like someone it was trained on", "more like one"),
+        "Shows a trace",
+        "Each one's highest such score: on the photos as they are, on mirrored copies or on "
+        "altered copies.",
+    ),
     "no_scar": (
         ("ordinary", "unusual"),
         "Stands out",
-        "How unusual each one looks by simple measures of the model's output. A very low score "
-        "for training does not show in this plot.",
+        "How unusual each one looks by simple measures of the model's output. A very low "
+        "membership score does not show in this plot.",
+    ),
+    "no_scar_low": (
+        ("like a stranger", "far below strangers"),
+        "Gone too far",
+        "How far below a typical stranger's each one's membership score lies, on photos or copies.",
     ),
 }
 
@@ -43,9 +54,9 @@ class Plot:
     caption: str
 
 
-def comparison(finding: str, compared: Comparison, after: str) -> Plot:
+def comparison(key: str, compared: Comparison, after: str) -> Plot:
     """`after` says what was measured after the erasure, here and below."""
-    (least, most), zone, meaning = _WORDS[finding]
+    (least, most), zone, meaning = _WORDS[key]
     figure = Figure((_WIDTH, 2.5), layout="constrained")
     rows = figure.subplots(2, sharex=True)
     models = {"Before": compared.before, textwrap.fill(after, 16): compared.after}
@@ -59,9 +70,9 @@ def comparison(finding: str, compared: Comparison, after: str) -> Plot:
     was, now = (sum(x < s.subject for x in s.strangers) for s in models.values())
     return _finished(
         figure,
-        f"{meaning} Each dot is one person. The person scored above {was} of "
-        f"{len(compared.after.strangers)} strangers before. {after}{',' * (',' in after)} they "
-        f"score above {now} of them.",
+        f"{meaning} Each dot is one person. Before, the person lay to the right of {was} of "
+        f"{len(compared.after.strangers)} strangers. {after}{',' * (',' in after)} they lie to the "
+        f"right of {now}.",
     )
 
 

@@ -114,7 +114,7 @@ class Neighbour(Record):
 
 
 class Plots(Record):
-    """`comparisons` is keyed by finding. Nothing here holds a name, or restores a vector."""
+    """A comparison's key starts with its finding's name. Nothing here names or restores a face."""
 
     comparisons: dict[str, Comparison]
     cones: Cones

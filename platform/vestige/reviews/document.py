@@ -27,11 +27,14 @@ def report_context(
     def picture(plot: plots.Plot) -> Picture:
         return Picture(_embedded("image/svg+xml", plot.svg), plot.caption)
 
-    def plot_of(row: FindingRow) -> Picture | None:
-        if compared := report.plots.comparisons.get(row.name):
-            return picture(plots.comparison(row.name, compared, row.after))
-        has_nearest = row.name == "others_unharmed" and report.plots.nearest
-        return picture(plots.nearest(report, row.after)) if has_nearest else None
+    def plots_of(row: FindingRow) -> list[Picture]:
+        if row.name == "others_unharmed" and report.plots.nearest:
+            return [picture(plots.nearest(report, row.after))]
+        return [
+            picture(plots.comparison(key, compared, row.after))
+            for key, compared in sorted(report.plots.comparisons.items())
+            if key.startswith(row.name)
+        ]
 
     rows = finding_rows(report.findings, required_by(report.policy, report.findings))
     released, undone = (AS_RELEASED, KEY_UNDONE) if report.has_new_key else ("After", "After")
@@ -41,7 +44,7 @@ def report_context(
         "keyed": "after the erasure, as released, with the new key in place",
     }
     return {
-        **_explained(report, [(row, plot_of(row)) for row in rows], Explainer(OF_FACES)),
+        **_explained(report, [(row, plots_of(row)) for row in rows], Explainer(OF_FACES)),
         "released": released,
         "undone": undone,
         "cones": picture(plots.cones(report.plots.cones, undone)),
@@ -65,13 +68,13 @@ def concept_context(report: ConceptReport, grids: Mapping[str, Grid]) -> dict[st
         (label, _embedded("image/png", grid.before), _embedded("image/png", grid.after))
         for label, grid in grids.items()
     ]
-    explained = _explained(report, [(row, None) for row in rows], Explainer(OF_GENERATORS))
+    explained = _explained(report, [(row, []) for row in rows], Explainer(OF_GENERATORS))
     return {**explained, "grids": shown}
 
 
 def _explained(
     report: FaceReport | ConceptReport,
-    findings: Sequence[tuple[FindingRow, Picture | None]],
+    findings: Sequence[tuple[FindingRow, list[Picture]]],
     terms: Explainer,
 ) -> dict[str, object]:
     """In the order of the page: the claims, then each finding's words, and its figures."""
@@ -85,11 +88,11 @@ def _explained(
         "findings": [
             (
                 row,
-                plot,
-                terms.new_in(row.finding.summary, plot.caption if plot else ""),
+                drawn,
+                terms.new_in(row.finding.summary, *(plot.caption for plot in drawn)),
                 terms.new_in(*(f"{f.label} interval sample" for f in row.finding.figures.values())),
             )
-            for row, plot in findings
+            for row, drawn in findings
         ],
     }
 

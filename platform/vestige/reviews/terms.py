@@ -22,11 +22,15 @@ OF_FACES = {
     "Layer": "One of the steps by which the model works, counted from the photo to its output.",
     "Weights": "The numbers in a model's file, which hold all that it has learnt.",
     "Base": "A model that never saw your people, such as the one that training began from.",
-    "Member": "Somebody on whom the model was trained.",
+    "Altered": "Slightly turned, enlarged and darkened, to catch an erasure that fits only the "
+    "exact photos.",
+    "Batch": "As many of the person's photos as each stranger has. Their photos take turns.",
+    "Threshold": "How close a photo must be to a template to count as a match.",
     "Membership score": "How far the model treats somebody like a person it was trained on.",
     **_OF_BOTH,
     # Reports that earlier releases stored still have these.
     "Probe": "A photo that the erasure never saw, kept to test it with.",
+    "Member": "Somebody on whom the model was trained.",
     "Unit": "One of the thousands of small parts of which the model is built.",
     "Late layer": "One of the last steps by which the model works.",
 }
