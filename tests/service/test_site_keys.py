@@ -13,6 +13,7 @@ from django.urls import reverse
 from tests import tiny
 from tests.service.calling import Api, encoded
 from tests.service.installations import new_machine
+from tests.service.sets import settings_for
 from tests.service.steps import approved, do, filed, send, settled, user, work
 from tests.service.test_records import enrolled, template, vectors_of
 from unlearning.progress import silent
@@ -110,8 +111,10 @@ def test_a_key_without_tasks_is_limited_when_it_is_issued_or_later(estate, clien
     assert not OutsideSystem.objects.exists()
     assert "only North" in page
     assert "only North" in admin.get(reverse("api-keys")).text
+    main(["key", "issue", "Desk", "--site", "South", "--scope", "people:read"])
+    assert main(["key", "issue", "Mine", "--site", "South", "--user", "dpo"]) != 0
     main(["key", "list"])
-    assert "Till  people:read  only North" in capsys.readouterr().out
+    assert "Desk  people:read  only South" in capsys.readouterr().out
     with pytest.raises(InputError, match="no site of that name"):
         Api("Lift", site="Norht")
 
@@ -122,7 +125,7 @@ def test_a_system_that_is_added_at_a_site_limits_the_keys_of_its_name(estate):
     assert listed(lockers) == {"at-North"}
 
 
-def test_nothing_of_a_keys_name_may_serve_beyond_its_site(estate):
+def test_nothing_of_a_keys_name_may_serve_beyond_its_site(estate, folder):
     """It would get tasks for other sites' people, and the key would read them."""
     kiosk, unnamed = Api("Kiosk", NO_TASKS, site="North"), deployed("Gate")
     for widen in (
@@ -135,6 +138,8 @@ def test_nothing_of_a_keys_name_may_serve_beyond_its_site(estate):
     ):
         with pytest.raises(ConflictError):
             widen()
+    refusal = Api("engineer").post("training-sets/", settings_for(folder, name="Kiosk"))
+    assert (refusal.status_code, "only North" in refusal.text) == (409, True)
     own = deployed("Kiosk", holds_templates=True, site="North")
     with pytest.raises(ConflictError, match="only North"):
         corrected(own, holds_templates=True, site="")

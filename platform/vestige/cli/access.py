@@ -25,12 +25,15 @@ def issue_key(arguments: Namespace) -> None:
     scopes = [scope for given in arguments.scope for scope in given.replace(",", " ").split()]
     rate = CALLS_A_MINUTE if arguments.calls_a_minute is None else arguments.calls_a_minute
     limits = {"days": arguments.days, "calls_a_minute": rate}
-    site = vars(arguments).get("site") or ""
     if arguments.user is None:
         key, secret = issue_system_key(
-            actor=None, system=name, site=site, scopes=scopes or USUAL_FOR_A_SYSTEM, **limits
+            actor=None,
+            system=name,
+            site=arguments.site,
+            scopes=scopes or USUAL_FOR_A_SYSTEM,
+            **limits,
         )
-    elif site:
+    elif arguments.site:
         raise InputError("Only a connected system's key can be limited to a site.")
     elif owner := User.staff().filter(username=arguments.user).first():
         key, secret = api_keys.issue(actor=None, owner=owner, name=name, scopes=scopes, **limits)

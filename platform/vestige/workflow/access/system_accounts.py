@@ -51,7 +51,8 @@ def check_keys_allow(name: str, site: str) -> None:
     for key in ApiKey.objects.of_system(name):
         if key.user.site not in (ANYWHERE, site):
             raise ConflictError(
-                f"The API keys of {name} reach {key.reach}. Give it that site, or revoke them."
+                f"The API keys of {name} reach {key.reach}, so nothing of that name may serve "
+                "another site. Revoke them first, or use another name."
             )
 
 
