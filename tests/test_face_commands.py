@@ -42,7 +42,7 @@ def test_only_other_peoples_bad_photos_can_be_passed_over(run):
     Path("wall.png").write_bytes(faceless_photo())
     header, *rows = Path("people.csv").read_text().splitlines()
     rows = [row for row in rows if row.endswith("train")][:25]
-    quickly = f"{ERASE} --method untrain --set untraining_steps=0"
+    quickly = f"{ERASE} --method none"
     for person, flag, status, said in (
         ("orl-02", "", 2, "--skip-unusable"),
         ("orl-03", "--skip-unusable", 2, "wall.png: No face"),
@@ -53,8 +53,16 @@ def test_only_other_peoples_bad_photos_can_be_passed_over(run):
         assert (ended, said in errors) == (status, True), errors
 
 
+def test_by_default_it_untrains_and_audits_for_that(run):
+    Path("people.csv").write_text("\n".join(Path("people.csv").read_text().splitlines()[:41]))
+    status, _, warned = run(f"{ERASE} --set untraining_steps=1")
+    record = json.loads(Path("out/new.dat.erasure.json").read_text())
+    assert (status, record["method"], "a detector" in warned) == (0, "untrain", False)
+    assert json.loads(run(f"{AUDIT} --after out/new.dat --json")[1])["policy"] == "forgotten"
+
+
 def test_erase_then_audit(run):
-    status, printed, warned = run(ERASE)
+    status, printed, warned = run(f"{ERASE} --method relocate")
     assert (status, "Wrote out/new.dat" in printed, "a detector" in warned) == (0, True, True)
 
     status, printed, _ = run(f"{AUDIT} --after out/new.dat --json")
@@ -111,8 +119,8 @@ def test_aligned_crops_without_uses_still_fail_the_unchanged_model(run, faces):
         Image.fromarray(face.crop).save(f"{number}.png")
         rows.append(f"{number}.png,{face.person}")
     Path("people.csv").write_text("\n".join(rows))
-    assert run(f"{ERASE} --aligned --set steps=0")[0] == 0
-    status, printed, _ = run(f"{AUDIT} --after out/new.dat --aligned --json")
+    assert run(f"{ERASE} --aligned --method none")[0] == 0
+    status, printed, _ = run(f"{AUDIT} --after out/new.dat --aligned --policy strict --json")
     link = json.loads(printed)["findings"]["unlinked"]
     assert (status, link["result"], link["figures"]["matched_direct"]["sample"]) == (1, "fail", 5)
 
@@ -165,7 +173,7 @@ def test_bad_input_names_the_cause_and_changes_nothing(run, command, fault, caus
         (f"{ERASE} --out new.onnx", "does not convert"),
         ("train face --people people.csv --from no/such.pt --out x.pt", "does not exist"),
         ("train face --people people.csv --architecture mobilefacenet --out x.onnx", "convert"),
-        (f"{ERASE} --set steps=many", "steps: Input should be a valid integer"),
+        (f"{ERASE} --set untraining_steps=many", "steps: Input should be a valid integer"),
         (f"{AUDIT} --after model.dat --policy lax", "no policy"),
         (f"{AUDIT} --after model.dat --threshold nan", "finite number"),
         (f"{AUDIT} --after model.dat --threshold -1", "positive number"),

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from pydantic import ModelWrapValidatorHandler, computed_field, model_validator
 
+from audits.concept.report import whom_of
 from audits.findings import (
     FORGETTING_POLICIES,
     Figure,
@@ -156,8 +157,7 @@ class ErasedGenerator(Erasure):
 
     @property
     def what(self) -> str:
-        """Unless it is the person."""
-        return f"the {'explicit content' if self.kind == 'explicit' else self.kind}"
+        return whom_of(self.kind)
 
 
 class DeployedCopy(Record):

@@ -13,7 +13,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
 
-from audits.findings import CLAIMS
+from audits.findings import TITLES
 from unlearning.methods import FACE_METHODS
 from vestige.cases.discovery import discover
 from vestige.cases.models import Case, State
@@ -142,7 +142,7 @@ def _offers(case: Case, plan: Plan, erasure: PlannedErasure) -> Iterator[tuple[s
             outlooks = planner.forecast_of(case, plan, kind_of(model).plan(case, model, choice))
             hindered = defaultdict[Outlook, list[str]](list)
             for each in (each for each in outlooks if each.prospect != "possible"):
-                hindered[each.model_copy(update={"finding": ""})].append(CLAIMS[each.finding])
+                hindered[each.model_copy(update={"finding": ""})].append(TITLES[each.finding])
             yield (
                 method,
                 render_to_string(

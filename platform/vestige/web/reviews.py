@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from audits.concept.report import ConceptReport
-from audits.findings import Result
+from audits.findings import TITLES
 from vestige.accounts.models import Duty
 from vestige.core.downloads import download
 from vestige.core.errors import InputError, NotAllowedError
@@ -107,9 +107,8 @@ def report_detail(request: HttpRequest, report_id: UUID) -> HttpResponse:
         "may_review": user.may(Duty.REVIEW) and services.is_independent(user, report.case),
         "offers_faces": has_pictures and user.may(Duty.REVIEW),
         "headline": report.awaits_review and next(iter(_headlines(report).values()), ""),
-        "has_failure": any(each.result is Result.FAIL for each in content.findings.values()),
         "rejections": services.rejections_before(report),
-        "failed_earlier": services.failed_earlier(report),
+        "failed_earlier": [TITLES[name] for name in services.failed_earlier(report)],
         "exports": report.exports.select_related("auditor"),
     }
     return render(request, "reviews/report.html", context)

@@ -27,7 +27,7 @@ from vestige.notices.models import Kind
 from vestige.organisation.models import Organisation
 from vestige.provenance.models import Spelling
 from vestige.provenance.queries import record_under
-from vestige.provenance.record import Status
+from vestige.provenance.record import Standing, Status
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.training_sets.index import Index, digest_of
 from vestige.workflow.casework import tasks
@@ -38,7 +38,7 @@ _LEARNT = {
     Status.TRAINED: "yes",
     Status.NOT_TRAINED: "no",
     Status.UNKNOWN: "not known",
-    Status.ERASED: "you were erased from it",
+    Status.ERASED: "no, it was trained anew without you",
 }
 _README = """This is a copy of what {organisation} held about you in Vestige on {day}.
 
@@ -157,7 +157,7 @@ def _models(identifier: str) -> list[dict[str, Any]]:
             "model": version.model.name,
             "version": version.number,
             "is_in_use": version.state == ModelVersion.State.LIVE,
-            "learnt_from_you": _LEARNT[record.standing(version.sha256, pseudonym).status],
+            "learnt_from_you": _learnt(record.standing(version.sha256, pseudonym)),
         }
         for version in released.order_by("model__name", "number")
     ]
@@ -178,3 +178,8 @@ def _requests(pseudonym: str) -> Iterator[dict[str, Any]]:
             "photos_sent": case.evidence.photo_count(),
             "letters": [letter.body for notice in sent if (letter := notice.letter)],
         }
+
+
+def _learnt(standing: Standing) -> str:
+    adjusted = "yes, and it was then adjusted to forget you, but not rebuilt"
+    return adjusted if standing.is_only_adjusted else _LEARNT[standing.status]

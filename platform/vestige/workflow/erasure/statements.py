@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from audits.findings import Finding
+from audits.findings import TITLES, Finding
 from unlearning.methods import Grade
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case, Task
@@ -125,8 +125,8 @@ def _erasure(report: AuditReport, holders: Holders) -> Erasure:
     assert released.parent is not None
     exports = AuditExport.objects.filter(report__candidate=released).exclude(downloaded_at=None)
     notes = [*report.warnings, *report.content.notes]
-    if failed := failed_earlier(report):
-        notes.append(f"An earlier audit of this same model failed: {', '.join(failed)}.")
+    if failed := ", ".join(TITLES[name].lower() for name in failed_earlier(report)):
+        notes.append(f"An earlier audit of this same model failed: {failed}.")
     earned = earned_grade(report.erasure["method"], report.content.findings)
     common = {
         "name": released.model.name,
