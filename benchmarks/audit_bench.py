@@ -4,10 +4,12 @@ import argparse
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
+from audits.face.copies import COPIES, Form
 from audits.face.evidence import Evidence, assemble
 from audits.face.judging import Judgement
 from audits.face.no_trace import TraceTest
@@ -40,6 +42,8 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 class Bench:
+    """An observation has a row for each of `photos`, and then for each copy that audits show."""
+
     def __init__(self, arguments: argparse.Namespace, progress: Progress) -> None:
         self.work: Path = arguments.work
         self.name, self.progress = arguments.testbed, progress
@@ -49,7 +53,13 @@ class Bench:
         faces = lfw.faces(split.listings, self.work, self.model.crop_shape, progress)
         self.sittings = arrange(faces, "", None)
         self.photos = [photo for sitting in self.sittings for photo in sitting.photos]
-        self.rows = {photo: row for row, photo in enumerate(self.photos)}
+        strangers = [s.photos[: lfw.KNOWN_PHOTOS] for s in self.sittings if s.is_reference]
+        members = [s.candidates for s in self.sittings if not s.is_reference]
+        copied = [photo for theirs in strangers + members for photo in theirs]
+        shown, rows = {Form.ORIGINAL: self.photos, **dict.fromkeys(COPIES, copied)}, count()
+        self.rows_by_form = {form: {photo: next(rows) for photo in shown[form]} for form in shown}
+        self.rows = self.rows_by_form[Form.ORIGINAL]
+        self._photo_of_row = [photo for photos in shown.values() for photo in photos]
         self._rules: dict[str, MatchRule] = {}
         self._trace_tests: dict[tuple[str, bool], TraceTest] = {}
         self._examined: tuple[str, dict[tuple[FacePhoto, ...], tuple[Units, int]]] = "", {}
@@ -79,14 +89,21 @@ class Bench:
 
     @cached_property
     def _clean(self) -> Observation:
-        others = np.array([photo.person not in self.subjects for photo in self.photos])
+        others = np.array([photo.person not in self.subjects for photo in self._photo_of_row])
         return in_space_of(self.before, self.retrained, others)
 
     def observed(self, model: FaceModel) -> Observation:
-        path = self.work / f"seen-{model.sha256[:16]}.npz"
+        path = self.work / f"seen-{model.sha256[:16]}-{len(self._photo_of_row)}.npz"
         if not path.exists():
             depths = spread_out(self.model.depths())
-            seen = look(model, self.photos, depths, "Embedding", self.progress).observation
+            seen = Observation.joined(
+                [
+                    look(
+                        model, list(rows), depths, "Embedding", self.progress, form=form
+                    ).observation
+                    for form, rows in self.rows_by_form.items()
+                ]
+            )
             inner = np.array(list(seen.inner))
             np.savez(path, seen.embeddings, inner, *seen.inner.values())
         embeddings, depths, *features = np.load(path).values()
@@ -109,8 +126,8 @@ class Bench:
         return Units(mean, highest, lowest, found[0][0].sizes)
 
     def stage(self, subject: str, attempt: int) -> Stage:
-        own = np.array([[photo.person == subject] for photo in self.photos])
-        known = np.array([[not photo.use.audit_only] for photo in self.photos])
+        own = np.array([[photo.person == subject] for photo in self._photo_of_row])
+        known = np.array([[not photo.use.audit_only] for photo in self._photo_of_row])
         random = np.random.default_rng([self.subjects.index(subject), attempt])
         return Stage(self.before, self._clean, own, known, random)
 
@@ -142,9 +159,9 @@ class Bench:
     ) -> Evidence:
         """The units of `model` are examined, or else those of the testbed itself."""
         evidence = assemble(
-            Sightings(self.rows, self.before),
-            Sightings(self.rows, after),
-            Sightings(self.rows, self.base) if base else None,
+            self._sightings(self.before),
+            self._sightings(after),
+            self._sightings(self.base) if base else None,
             self.audited(subject, without=without, known=known, probes=probes),
             subject=subject,
             rule=self._rules.get(subject, self.model.metric),
@@ -155,6 +172,10 @@ class Bench:
         )
         self._rules[subject] = evidence.rule
         return replace(evidence, units=self.units(model or self.model, evidence.lineup.examined))
+
+    def _sightings(self, seen: Observation) -> Sightings:
+        copies = {form: Sightings(self.rows_by_form[form], seen) for form in COPIES}
+        return Sightings(self.rows, seen, copies)
 
     def judged(
         self, subject: str, after: Observation, *, base: bool = True, model: FaceModel | None = None

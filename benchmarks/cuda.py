@@ -125,14 +125,22 @@ def iresnet50() -> None:
     def read() -> FaceModel:
         return read_model(model.content)
 
+    def relocated() -> FaceModel:
+        return erase_face(read(), photos, subjects=[_SUBJECT], method="relocate").model
+
     embeddings = on_both("Reading and embedding", lambda: read().embed(crops_of(photos)))
     print(f"  Embeddings apart: {apart(*embeddings):.1e}")
-    erasures = on_both("relocate", lambda: erase_face(read(), photos, subjects=[_SUBJECT]).model)
+    erasures = on_both("relocate", relocated)
     after = erasures[1].content
-    again = erase_face(read(), photos, subjects=[_SUBJECT]).model.content
+    again = relocated().content
     print(f"  The same file again with CUDA: {after == again}")
     compare_reports(
-        on_both("Audit", lambda: audit_face(read(), read_model(after), photos, subject=_SUBJECT))
+        on_both(
+            "Audit",
+            lambda: audit_face(
+                read(), read_model(after), photos, subject=_SUBJECT, policy="strict"
+            ),
+        )
     )
 
 

@@ -13,7 +13,7 @@ _SAMPLED_PEOPLE = 300
 def main() -> None:
     with showing_progress() as progress:
         bench = Bench(parser(__doc__).parse_args(), progress)
-        faces = unit(bench.before.embeddings)
+        faces = unit(bench.before.embeddings[: len(bench.photos)])
         rule = bench.evidence(bench.subjects[0], bench.before, base=False).rule
     owners = np.array([photo.person for photo in bench.photos])
     sampled = np.isin(

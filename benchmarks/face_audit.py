@@ -162,7 +162,7 @@ def membership(bench: Bench) -> None:
         members = scores[[photos[0].person in bench.subjects for photos in lineup.photos]]
         strangers = lineup.of_strangers(scores)
         chances = np.array([rank_p_value(score, strangers) for score in members])
-        low, high = auc_interval(members, strangers, seed=0)
+        low, high = auc_interval(members, strangers, seed=0) or (np.nan, np.nan)
         print_row(
             f"{label}: {len(members)} subjects, {len(strangers)} strangers",
             f"{auc(members, strangers):.2f} ({low:.2f} to {high:.2f})",

@@ -15,7 +15,7 @@ from unlearning.progress import Progress
 
 _MANY_PHOTOS = 8
 _DEVELOPMENT, _EVALUATION, _FURTHER_MEMBERS = 30, 50, 728
-_KNOWN_PHOTOS, _MOST_PHOTOS = 5, 15
+KNOWN_PHOTOS, _MOST_PHOTOS = 5, 15
 _BYSTANDERS, _ONLOOKERS, _ENROLLED = 500, 3000, 300
 
 
@@ -52,7 +52,7 @@ def split(folder: Path) -> Split:
     for name in often + seldom[:_FURTHER_MEMBERS]:
         theirs = [paths[name][row] for row in random.permutation(len(paths[name]))][:_MOST_PHOTOS]
         # Everyone with three photos or more keeps a probe.
-        known = min(_KNOWN_PHOTOS, max(2, len(theirs) - 1))
+        known = min(KNOWN_PHOTOS, max(2, len(theirs) - 1))
         for number, path in enumerate(theirs):
             use = Use.TRAIN if number < known else Use.HOLDOUT
             is_reference = name in often and name not in members
@@ -62,7 +62,7 @@ def split(folder: Path) -> Split:
     enrolled = [
         Listing(None, path, name, Use.ENROLLED)
         for name in seldom[_FURTHER_MEMBERS:][:_ENROLLED]
-        for path in paths[name][:_KNOWN_PHOTOS]
+        for path in paths[name][:KNOWN_PHOTOS]
     ]
     subjects = members[:_DEVELOPMENT], members[_DEVELOPMENT:]
     return Split(*subjects, listings, bystanders, onlookers, enrolled)

@@ -80,7 +80,7 @@ def measure(bench: Bench, decoder: Decoder) -> None:
     print_row("Embedding", "Pooled", "Middle 95% of people", "The paper's ratio")
     for name, new, ratio in zip(_CONDITIONS, np.transpose(gains), np.mean(ratios, 0), strict=True):
         pooled = "{:.2f} ({:.2f} to {:.2f})".format(
-            new.sum() / old.sum(), *ratio_interval(new, old, 0)
+            new.sum() / old.sum(), *ratio_interval(new, old, 0) or (np.nan, np.nan)
         )
         print_row(name, pooled, "{:.2f} to {:.2f}".format(*middle_95(new / old)), f"{ratio:.3f}")
     print(f"Mean gain: {old.mean():.2e}. Subjects whose own G_f is shown: {rate(shown, len(old))}")

@@ -9,7 +9,8 @@ from benchmarks.erasure.results import Figures, Results
 from benchmarks.erasure.trials import Trials
 from benchmarks.lfw_testbeds import TRAINING
 from unlearning.errors import DivergedError
-from unlearning.face.settings import SETTINGS, BaselineSettings
+from unlearning.face.settings import BaselineSettings
+from unlearning.methods import FACE_METHODS
 
 FORGOTTEN = 10
 # Where the testbed holds its trace.
@@ -30,9 +31,9 @@ FUSE_ABLATIONS: Mapping[str, Mapping[str, object]] = {
 
 def baseline_rates(trials: Trials, results: Results) -> dict[str, float]:
     return {
-        method: _best_rate(trials, results, method, kind.RATES[_LAYERS])
-        for method, kind in SETTINGS.items()
-        if issubclass(kind, BaselineSettings)
+        method.name: _best_rate(trials, results, method.name, method.settings.RATES[_LAYERS])
+        for method in FACE_METHODS
+        if issubclass(method.settings, BaselineSettings)
     }
 
 
@@ -42,7 +43,7 @@ def first_table(trials: Trials, results: Results) -> None:
     results.of(
         "table/original", lambda: {"subjects": trials.audit(bench.model, subjects, residual=True)}
     )
-    for method in (method for method in SETTINGS if method != "none"):
+    for method in (method for method in FACE_METHODS.names if method != "none"):
         settings: dict[str, object] = {}
         if method == "retrain":
             settings = TRAINING[bench.name]

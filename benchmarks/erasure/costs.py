@@ -16,7 +16,7 @@ from benchmarks.erasure.results import Figures, Results
 from benchmarks.erasure.trials import Trials
 from unlearning.face.erasure import erase_face
 from unlearning.face.people import FacePhoto
-from unlearning.face.settings import parse_settings
+from unlearning.methods import FACE_METHODS
 from vectorstore.base import VectorStore
 
 _REPEATS = 3
@@ -65,7 +65,7 @@ def fuse_as_published(trials: Trials) -> Figures:
     """The whole network and gallery for 20 epochs, of which only a few steps are timed."""
     photos, subject, ends = trials.gallery(), trials.bench.subjects[0], []
     settings = {"preset": "paper", "retained_people": len(photos)}
-    paper = parse_settings("fuse", settings).model_dump()
+    paper = FACE_METHODS["fuse"].parse(settings).model_dump()
 
     def progress(stage: str, _done: float) -> None:
         if stage == "Erasing":

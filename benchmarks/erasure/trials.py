@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from audits.face.copies import COPIES, Form
 from audits.face.decoder.base import Decoder
 from audits.face.evidence import Evidence
 from audits.face.identity_gain import Yardstick
@@ -23,7 +24,6 @@ from unlearning.face.erasure import erase_face
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.indexing import FACE, PROTOTYPE, index_in_memory
 from unlearning.face.people import FacePhoto, Use, by_person
-from unlearning.face.settings import DEFAULT_METHOD
 from vectorstore.base import Entry, VectorStore
 from vectorstore.faiss_store import FaissStore
 
@@ -38,7 +38,7 @@ class Trials:
 
     def prepare(self) -> None:
         """Fill the caches that parts share, before two of them can try at once."""
-        self._observe(self.bench.model, self.bench.photos[:1])
+        self.bench.observed(self.bench.model)
         self.bench.observed(self.bench.base_model)
 
     def gallery(
@@ -67,7 +67,7 @@ class Trials:
     def erase(
         self,
         subjects: Sequence[str],
-        method: str = DEFAULT_METHOD,
+        method: str,
         settings: Mapping[str, object] | None = None,
         *,
         known: int | None = None,
@@ -104,13 +104,17 @@ class Trials:
         gone: Collection[str] = (),
     ) -> list[Figures]:
         """Always with the base, whether or not the method had it."""
-        bench, shown, erased = self.bench, set(), {*subjects, *gone}
+        bench, erased = self.bench, {*subjects, *gone}
+        shown: dict[Form, set[FacePhoto]] = {form: set() for form in Form}
         for subject in subjects:
             sittings = bench.audited(subject, without=erased, known=known, probes=probes)
             own = next(sitting for sitting in sittings if sitting.person == subject)
-            shown |= {photo for s in sittings for photo in s.known_after + s.probes}
-            shown |= set(Lineup.of(own, [s for s in sittings if s is not own]).all_photos)
-        after = self._observe(model, sorted(shown, key=bench.rows.__getitem__))
+            lineup = Lineup.of(own, [s for s in sittings if s is not own])
+            tested = (photo for s in sittings for photo in s.known_after + s.probes)
+            shown[Form.ORIGINAL].update(tested, lineup.all_photos)
+            for form in COPIES:
+                shown[form].update(lineup.copied)
+        after = self._observe(model, shown)
         audited = []
         for subject in subjects:
             evidence = bench.evidence(
@@ -127,7 +131,7 @@ class Trials:
         evidence = bench.evidence(subjects[0], bench.before, base=False)
         people = [evidence.subject, *evidence.probed_others]
         probes = [photo for person in people for photo in person.sitting.probes]
-        after = self._observe(model, probes).embeddings
+        after = self._observe(model, {Form.ORIGINAL: probes}).embeddings
         matches: dict[bool, list[bool]] = {True: [], False: []}
         for person in people:
             rows = after[[bench.rows[photo] for photo in person.sitting.probes]]
@@ -188,7 +192,7 @@ def _figures(judgement: Judgement) -> Figures:
         "matched": min(probes, max(sum(ways[:2]), sum(ways[2:]))),
         "showed": bool((trace["p_value"].before or 1) <= SIGNIFICANCE),
         "outscores": 1 - trace["p_value"].value,
-        "scores": {n: figure.value for n, figure in trace.items() if n.startswith("score_")},
+        "scores": {n: figure.value for n, figure in trace.items() if "score" in n},
         "marks": {n: f.value for n, f in judgement.no_scar.figures.items() if f.unit == "score"},
         **{name: rates[name].value for name in rates.keys() & {"v_f", "v_r", "v_uc"}},
         "drop": _fall(others["match_rate"].before, others["match_rate"].value),
