@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,6 +19,8 @@ from unlearning.face.training import train_face
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
+relocate = partial(erase_face, method="relocate")
+
 
 @pytest.fixture
 def brief(monkeypatch, pretrained, few):
@@ -26,14 +29,14 @@ def brief(monkeypatch, pretrained, few):
 
     def brief(model=pretrained, photos=few, base=None, **settings):
         settings = zoo.BRIEF_RELOCATION | {"layers": "late"} | settings
-        return erase_face(model, photos, subjects=["orl-01"], base=base, settings=settings)
+        return relocate(model, photos, subjects=["orl-01"], base=base, settings=settings)
 
     return brief
 
 
 @pytest.fixture(scope="module")
 def first(pretrained, tuned, faces):
-    return erase_face(tuned, faces, subjects=["orl-03"], base=pretrained)
+    return relocate(tuned, faces, subjects=["orl-03"], base=pretrained)
 
 
 def distances(old, new, photos):
@@ -62,7 +65,7 @@ def test_the_link_goes_and_the_person_can_still_enrol(pretrained, tuned, faces, 
 def test_a_later_erasure_leaves_an_earlier_one_in_place(pretrained, tuned, faces, first):
     people = by_person(faces)
     rest = [face for face in faces if face.person != "orl-03"]
-    second = erase_face(first.model, rest, subjects=["orl-05"], base=pretrained).model
+    second = relocate(first.model, rest, subjects=["orl-05"], base=pretrained).model
     for person in ("orl-03", "orl-05"):
         assert distances(tuned, tuned, people[person]).max() < 0.6
         assert distances(tuned, second, people[person]).min() > 0.6
@@ -70,7 +73,7 @@ def test_a_later_erasure_leaves_an_earlier_one_in_place(pretrained, tuned, faces
 
 
 def test_it_unlinks_a_person_from_an_onnx_file_without_a_base(as_onnx, faces):
-    erasure = erase_face(as_onnx, faces, subjects=["orl-01"], settings={"layers": "late"})
+    erasure = relocate(as_onnx, faces, subjects=["orl-01"], settings={"layers": "late"})
     assert "assumed" in erasure.record.warnings[0]
     report = audit_face(
         as_onnx,

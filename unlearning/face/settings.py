@@ -71,7 +71,7 @@ class UntrainSettings(ErasureSettings):
     inner_weight: float = Field(default=2.0, ge=0)
     keeping_weight: float = Field(default=5.0, ge=0)
     spared_share: float = Field(default=0.45, ge=0, lt=1)
-    overshoot: float = Field(default=0.7, ge=0, le=10)
+    overshoot: float = Field(default=0.2, ge=0, le=10)
     assumed_loosening: float = Field(default=0.04, ge=0, le=0.5)
 
 

@@ -10,7 +10,6 @@ from unlearning.face.indexing import FACE
 from unlearning.face.methods.base import Task
 from unlearning.face.methods.retrieval import drawn_people
 from unlearning.face.people import Use
-from unlearning.face.untraining.cast import Cast
 
 # Features are scaled to unit length on average, so this is worth about one photo.
 _RIDGE = 1.0
@@ -21,19 +20,18 @@ _MOST_LOOSENING = 0.5
 _TINY = 1e-12
 
 
-def predicted(cast: Cast, now: list[Tensor], base: list[Tensor], rows: Tensor) -> list[Tensor]:
+def predicted(now: list[Tensor], base: list[Tensor], rows: Tensor, others: Tensor) -> list[Tensor]:
     """Each layer's features for `rows`: the base's, plus what training changed for other people.
 
     `now` and `base` hold the same layers, each as [views, features].
     """
-    others = cast.others
 
     def scaled(features: Tensor) -> Tensor:
         centred = features - features[others].mean(dim=0)
         return centred / radius(features[others])
 
     inputs = scaled(torch.cat([scaled(features) for features in base], dim=1))
-    gram = inputs[others] @ inputs[others].T + _RIDGE * torch.eye(int(others.sum()))
+    gram = inputs[others] @ inputs[others].T + _RIDGE * torch.eye(len(others))
     shares = torch.linalg.solve(gram, inputs[others] @ inputs[rows].T).T
     targets = []
     for features, old in zip(now, base, strict=True):

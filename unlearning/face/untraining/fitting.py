@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import get_args
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from unlearning.face.arrays import Pixels
+from unlearning.face.augmentation import augment
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.layer_calls import Pass, watch
 from unlearning.face.formats.split import SplitNetwork
@@ -20,14 +25,39 @@ from unlearning.face.untraining.fronts import Fronts
 from unlearning.face.untraining.whitened import WhitenedChanges
 
 _BATCH = 32
-_HELD = 8
+_HELD = 16
+_ALTERED_COPIES = 4
+_FORMS = 2 + _ALTERED_COPIES
+# Holding other people back would stop the inner layers about halfway, so falling short costs extra.
+_SHORTFALL_WEIGHT = 8
+# Other people's templates depend on the output alone.
+_OUTPUT_KEEPING = 12
 _WHITENED_ON = 128
-_MOMENTUM = 0.8
+_MOMENTUM = 0.7
 _MOST_AT_ONCE = 16
 _GUESSED = (
     "There is no base model, and too few people who were only enrolled, so how much training "
     "drew the subject's photos together was assumed."
 )
+
+
+@dataclass(frozen=True)
+class _Goal:
+    """Where each view should lie at one layer, and the direction in which it has to go."""
+
+    targets: Tensor
+    directions: Tensor
+    radius: Tensor
+
+    @classmethod
+    def of(cls, features: Tensor, ways: Tensor, others: Tensor) -> "_Goal":
+        radius = as_stranger.radius(features[others])
+        return cls(features + ways, functional.normalize(ways, dim=1), radius)
+
+    def errors(self, features: Tensor, rows: Tensor) -> Tensor:
+        missed = (features - self.targets[rows]) / self.radius
+        shortfall = (missed * self.directions[rows]).sum(dim=1)
+        return missed.square().sum(dim=1) + _SHORTFALL_WEIGHT * shortfall.square()
 
 
 def untrained(
@@ -42,28 +72,42 @@ def untrained(
     if not (subjects and settings.untraining_steps):
         return task.model, []
     layers, network, twin = _trained_part(task, settings.layers, cast)
-    activations = fronts.of(network)
-    now = _features(network, activations)
     known = [cast.known(subject) for subject in subjects]
-    rows, loosening, warnings = torch.cat(known), 0.0, []
+    copies = _copies(cast.crops[torch.cat(known).numpy()], task.generator)
+    activations = torch.cat([fronts.of(network), network.activations(copies)])
+    rows = torch.cat([*known, torch.arange(len(cast.crops), len(activations))])
+    now, others = _features(network, activations), cast.others.nonzero()[:, 0]
+    loosening, warnings = 0.0, []
     if task.base is None:
         measured = as_stranger.loosening_of_the_untrained(task)
         loosening = settings.assumed_loosening if measured is None else measured
         wanted, warnings = [features[rows] for features in now], [_GUESSED] * (measured is None)
     else:
-        base = _features(twin, activations) if twin else [torch.tensor(task.base.embed(cast.crops))]
+        if twin:
+            base = _features(twin, activations)
+        else:
+            base = [torch.tensor(task.base.embed(np.concatenate([cast.crops, copies])))]
         if len(base) != len(now):
             now, base = now[-1:], base[-1:]
-        wanted = as_stranger.predicted(cast, now, base, rows)
-    targets = [features.clone() for features in now]
-    for target, theirs in zip(targets, wanted, strict=True):
-        parts = theirs.split([len(own) for own in known])
-        way = torch.cat([loosened(part, loosening) for part in parts]) - target[rows]
-        # Part of the change spreads to everybody, and so does nothing to set the subject apart.
-        target[rows] += (1 + settings.overshoot) * way
+        wanted = as_stranger.predicted(now, base, rows, others)
+    # Part of the change spreads to everybody, and so does nothing to set the subject apart. But a
+    # few people show little of what training did for all faces, so their prediction already errs
+    # on the far side.
+    reach = 1 + settings.overshoot * (1 - cast.shortage)
+    ways = [torch.zeros_like(features) for features in now]
+    for way, features, theirs in zip(ways, now, wanted, strict=True):
+        parts = theirs.split([len(own) for own in known] * _FORMS)
+        way[rows] = reach * (torch.cat([loosened(p, loosening) for p in parts]) - features[rows])
 
-    _fit(task, settings, layers, network, activations, targets, rows, cast)
+    goals = [_Goal.of(features, way, others) for features, way in zip(now, ways, strict=True)]
+    _fit(task, settings, layers, network, activations, goals, rows.view(_FORMS, -1), others)
     return task.model.exported(network, cast.crops[[0, -1]]), warnings
+
+
+def _copies(photos: Pixels, generator: torch.Generator) -> Pixels:
+    """Training saw mirrored and altered photos too, and a fit to the exact pixels leaves those."""
+    altered = (augment(photos, generator) for _ in range(_ALTERED_COPIES))
+    return np.concatenate([photos[:, :, ::-1], *altered])
 
 
 def _trained_part(
@@ -114,32 +158,32 @@ def _fit(
     layers: Layers,
     network: SplitNetwork,
     activations: Tensor,
-    targets: Sequence[Tensor],
+    goals: Sequence[_Goal],
     known: Tensor,
-    cast: Cast,
+    others: Tensor,
 ) -> None:
-    """Bring the `known` rows to their targets, while other people's stay at theirs."""
-    others = cast.others.nonzero()[:, 0]
+    """Bring the `known` rows, [forms, photos], to their goals, while the `others` stay."""
     spared = round(settings.spared_share * len(watch(network, activations[:1]).layers))
     spared *= layers == "all"
-    targets = targets[min(spared, len(targets) - 1) :]
+    goals = goals[min(spared, len(goals) - 1) :]
     network.tail.requires_grad_(False)
     changes = WhitenedChanges(
         network, activations[draw(others, _WHITENED_ON, task.generator)], spared
     )
-    radii = [as_stranger.radius(target[others]) for target in targets]
-    batches = known.tensor_split(math.ceil(len(known) / _MOST_AT_ONCE))
+    batches = known.tensor_split(math.ceil(known.shape[1] / _MOST_AT_ONCE), dim=1)
 
     def loss(step: int) -> Tensor:
-        own = batches[step % len(batches)]
-        rows = torch.cat([own, draw(others, max(_HELD, len(own)), task.generator)])
-        passing = _passing(watch(network, activations[rows], changes.stand_ins))[-len(targets) :]
-        *inner, output = (
-            ((features - target[rows]) / radius).square().sum(dim=1)
-            for features, target, radius in zip(passing, targets, radii, strict=True)
-        )
+        turn, number = divmod(step, len(batches))
+        # Each photo is shown twice: as it is or mirrored, and as one of its altered copies.
+        turns = turn + torch.arange(batches[number].shape[1])
+        forms = torch.stack([turns % 2, 2 + turns % _ALTERED_COPIES])
+        own = batches[number].gather(0, forms).flatten()
+        rows = torch.cat([own, draw(others, max(_HELD, len(own) * 3 // 4), task.generator)])
+        passing = _passing(watch(network, activations[rows], changes.stand_ins))[-len(goals) :]
+        *inner, output = (goal.errors(f, rows) for goal, f in zip(goals, passing, strict=True))
         errors = output + settings.inner_weight * sum(inner) / max(1, len(inner))
-        return errors[: len(own)].mean() + settings.keeping_weight * errors[len(own) :].mean()
+        keeping = (errors + _OUTPUT_KEEPING * output)[len(own) :].mean()
+        return errors[: len(own)].mean() + settings.keeping_weight * keeping
 
     Descent(
         changes.weights,
