@@ -23,7 +23,9 @@ def main() -> None:
         # The seed of a request's first attempt.
         erasure = erase_face(model, photos, subjects=[subject], method="fuse", seed=1)
         seconds.append(time.perf_counter() - started)
-        report = audit_face(model, erasure.model, photos, subject=subject, record=erasure.record)
+        report = audit_face(
+            model, erasure.model, photos, subject=subject, policy="strict", record=erasure.record
+        )
         link, others = report.findings["unlinked"], report.findings["others_unharmed"]
         rate = others.figures["match_rate"]
         print(
