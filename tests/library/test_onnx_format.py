@@ -252,7 +252,7 @@ def test_what_cannot_be_trained_is_refused_by_name_but_audited(
     with pytest.raises(InputError, match=cause):
         erase_face(model, faces, subjects=["orl-01"], progress=lambda *stage: stages.append(stage))
     assert not stages
-    report = audit_face(as_onnx, model, faces[:50], subject="orl-01")
+    report = audit_face(as_onnx, model, faces[:50], subject="orl-01", policy="strict")
     assert report.findings["unlinked"].result == "fail"
     assert "false-match rate of 0.001" in report.notes[0]
 
