@@ -41,7 +41,7 @@ _WORDS = {
         "membership score does not show in this plot.",
     ),
     "no_scar_low": (
-        ("like a stranger", "far below strangers"),
+        ("above strangers", "far below strangers"),
         "Gone too far",
         "How far below a typical stranger's each one's membership score lies, on photos or copies.",
     ),
@@ -71,8 +71,8 @@ def comparison(key: str, compared: Comparison, after: str) -> Plot:
     return _finished(
         figure,
         f"{meaning} Each dot is one person. Before, the person lay to the right of {was} of "
-        f"{len(compared.after.strangers)} strangers. {after}{',' * (',' in after)} they lie to the "
-        f"right of {now}.",
+        f"{len(compared.after.strangers)} strangers. {after}, they lie to the "
+        f"right of {now or 'none'} of them.",
     )
 
 

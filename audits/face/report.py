@@ -27,6 +27,7 @@ DRAWINGS = ("before", "after", "keyed")
 
 # Halfway between the help of a stranger's embedding and that of the person's old one.
 _HALF = 0.5
+_CANNOT_TELL = "We cannot tell."
 # What each family of attack tries to do.
 _AIMS = {
     "Membership inference": "Telling whether the model was trained on somebody",
@@ -51,18 +52,19 @@ class Residual(Record):
     @property
     def answer(self) -> str:
         """To "Can their face still be drawn?". A new key is undone, as its holder could undo it."""
-        share, matched = self.figures.get("g_f"), self.figures.get("reconstructions_matched")
-        if matched and matched.value:
+        share, drawn = self.figures.get("g_f"), self.figures.get("reconstructions_matched")
+        if drawn is None:
+            return _CANNOT_TELL
+        if share is None:
+            return "Yes." if drawn.value > _HALF * (drawn.sample or 0) else _CANNOT_TELL
+        low, high = share.interval or (None, share.value)
+        # A drawing can match by chance, so the share must agree.
+        if (drawn.value and share.value > _HALF) or (low is not None and low > _HALF):
             return "Yes."
-        if share and share.interval:
-            low, high = share.interval
-            if low > _HALF:
-                return "Yes."
-            is_gone = low <= 0 and high < _HALF
-        else:
-            # Without an interval, the drawings must have been recognised before.
-            is_gone = bool(share and share.value < _HALF and matched and matched.before)
-        return "No, not by this decoder." if is_gone else "We cannot tell."
+        # Without an interval, the drawings must have been recognised before.
+        is_shown = bool(drawn.before) if low is None else low <= 0
+        is_gone = is_shown and high < _HALF and not drawn.value
+        return "No, not by this decoder." if is_gone else _CANNOT_TELL
 
 
 class Attack(Record):

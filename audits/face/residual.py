@@ -78,7 +78,7 @@ def _summary(figures: Mapping[str, Figure], undone: str) -> str:
         margin = " (probably {:.0%} to {:.0%})".format(*share.interval) if share.interval else ""
         said.append(
             f"The person's embedding gives the decoder {share.value:.0%} of the help that it gave "
-            f"before{margin}. A stranger's gives 0% on average."
+            f"before{margin}. A stranger's gives 0% on average, and can give less by chance."
         )
     else:
         said.append("The person's embedding gave the decoder no clear help even before.")

@@ -111,8 +111,8 @@ def _judge(before: Link, after: Link, probes: int, has_key: bool) -> tuple[Resul
         )
     return Result.PASS, (
         f"{before.matched['direct']} of {probes} test photos matched the person's template before. "
-        f"Now none matches {template}, and they are no more like it than the photos of "
-        f"{after.references} strangers are."
+        f"Now none matches {template}, and they are not clearly more like it than the "
+        f"photos of {after.references} strangers are."
     )
 
 

@@ -87,7 +87,9 @@ def test_prompts_that_never_worked_do_not_water_down_those_that_did():
     ("survives", "interval", "matched", "answer"),
     [
         (1.0, (0.8, 1.2), (0, 0), "Yes"),
-        (0.1, (-0.2, 0.3), (4, 1), "Yes"),
+        (0.9, None, (4, 1), "Yes"),
+        (-0.2, None, (4, 2), "We cannot tell"),
+        (None, None, (1, 1), "We cannot tell"),
         (None, None, (3, 3), "Yes"),
         (0.1, (-0.2, 0.3), (0, 0), "No"),
         (0.1, None, (4, 0), "No"),
@@ -98,7 +100,7 @@ def test_prompts_that_never_worked_do_not_water_down_those_that_did():
     ],
 )
 def test_semantic_residual_answers_its_question(survives, interval, matched, answer):
-    drawn = Figure(label="", unit="count", before=matched[0], value=matched[1])
+    drawn = Figure(label="", unit="count", before=matched[0], value=matched[1], sample=4)
     figures = {"reconstructions_matched": drawn}
     if survives is not None:
         figures["g_f"] = Figure(label="", unit="score", value=survives, interval=interval)

@@ -84,7 +84,7 @@ def _explained(
         "content": report,
         "verdict": verdict(report.result, rows),
         "failed": [row for row in rows if row.finding.result is Result.FAIL],
-        "claim_terms": terms.new_in(*(f"{row.title} {row.claim}" for row in rows)),
+        "claim_terms": terms.new_in(*(f"{r.finding.verdict} {r.title} {r.claim}" for r in rows)),
         "findings": [
             (
                 row,

@@ -3,6 +3,7 @@
 import re
 
 _OF_BOTH = {
+    "Inconclusive": "The test could not tell. That never counts as a pass.",
     "Released model": "The model after the erasure, as it would be put to use.",
     "Control": "The same test, on a case whose right answer is known, to show that it works.",
     "Interval": "The range in which the true figure probably lies, given how much was tested.",
