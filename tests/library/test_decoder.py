@@ -78,8 +78,12 @@ def test_the_residual_falls_for_the_person_and_stays_for_the_rest(residual, deco
     own = np.array([[face.person == SUBJECT] for face in faces])
     # Everyone's mean says nothing of anybody, and each embedding is off it by chance alone.
     blank = old.mean(axis=0) + np.random.default_rng(0).normal(size=128) / 100
-    unchanged, report = residual(decoder), residual(decoder, np.where(own, blank, old))
-    assert unchanged.semantic_residual.figures["g_f"].value == pytest.approx(1, abs=1e-3)
+    # An interval needs eight test photos.
+    held_out = [replace(f, use=Use.HOLDOUT) if f in faces[12:15] else f for f in faces]
+    unchanged, report = residual(decoder), residual(decoder, np.where(own, blank, old), held_out)
+    share = unchanged.semantic_residual.figures["g_f"]
+    assert (share.value, share.interval) == (pytest.approx(1, abs=1e-3), None)
+    assert unchanged.semantic_residual.answer == "Yes." != report.semantic_residual.answer
     figures = report.semantic_residual.figures
     assert figures["control"].interval[0] > 0.6
     assert figures["g_f"].interval[0] < figures["g_f"].value < figures["g_f"].interval[1] < 0.8
@@ -97,12 +101,12 @@ def test_no_share_is_given_of_a_gain_that_may_be_nothing(residual, decoder):
 
 def test_retained_people_keep_their_residual(residual, pretrained, pool, faces):
     # The pool lacks these members' probes, which the other decoder has learnt.
-    probes = {face.digest for face in faces if face.use is Use.HOLDOUT and face.person < "orl-07"}
+    probes = {face.digest for face in faces if face.use is Use.HOLDOUT and face.person < "orl-11"}
     unseen = train_decoder(
         pretrained, [f for f in pool if f.digest not in probes], settings={"steps": 0}
     )
     retained = residual(unseen).semantic_residual.figures["g_r"]
-    assert (retained.value, retained.sample) == (pytest.approx(1, abs=1e-3), 5)
+    assert (retained.value, retained.sample) == (pytest.approx(1, abs=1e-3), 8)
 
 
 def test_people_in_the_pool_are_no_strangers(residual, decoder, faces):
