@@ -80,7 +80,7 @@ def test_erase_then_audit(run):
     assert status == 0
     assert all(part in printed for part in ("only declared", "V_f", "V_uc", "no decoder"))
     page = Path("r.html").read_text()
-    assert page.count("data:image/svg+xml") == 5
+    assert page.count("data:image/svg+xml") == 7
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
