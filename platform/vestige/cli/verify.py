@@ -51,8 +51,8 @@ def verify(arguments: Namespace) -> Exit:
     console.print()
     if model is not None:
         console.print("The model file is the one that the certificate speaks for.")
-    for line in _remarks(verified):
-        console.print(terminal.printable(line), soft_wrap=True)
+    for remark in _remarks(verified):
+        console.print(terminal.printable(remark), soft_wrap=True)
     return Exit.DONE
 
 
