@@ -57,7 +57,8 @@ def decoder_for(bench: Bench, steps: int | None) -> Decoder:
 def measure(bench: Bench, decoder: Decoder) -> None:
     first = bench.evidence(bench.subjects[0], bench.before)
     yardstick = Yardstick(decoder, yardstick_people(first, decoder), seed=0)
-    wins, (low, high) = yardstick.control()
+    wins, interval = yardstick.control()
+    low, high = interval or (np.nan, np.nan)
     print(f"Control: {wins:.0%} ({low:.0%} to {high:.0%})")
     template, strangers = bench.model.metric.template, first.references[STRANGERS:]
     gains, ratios, shown, matched = [], [], 0, []

@@ -64,7 +64,7 @@ def main() -> None:
             [Trial(shadows, method, plan.settings, number, panel) for number in models]
             for panel in panels[: plan.panels]
         ]
-        # Only the first panel's models are fine-tuned and quantised.
+        # Only the first panel's models are fine-tuned and quantised, so it gets rows of its own.
         first = paired(every[:1], (AS_ERASED, FINE_TUNED, QUANTISED))
         rows = [*paired(every, [AS_ERASED]).items()] * (len(every) > 1) + [*first.items()]
         for state, embeddings in rows:
