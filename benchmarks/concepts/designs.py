@@ -20,7 +20,8 @@ from unlearning.concept.methods.robust import Robust
 from unlearning.concept.methods.uce import Edit
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.planning import Plan, plan_for
-from unlearning.concept.settings import DIVERSIFIED, parse_settings
+from unlearning.concept.erasure import parse_settings
+from unlearning.concept.settings import DIVERSIFIED
 from unlearning.concept.targets import neighbours_of, target_for
 from unlearning.concept.testbed import cast, shipped
 from unlearning.concept.text import Text, Word

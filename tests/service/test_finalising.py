@@ -146,7 +146,7 @@ def test_someone_never_trained_on_is_certified_while_another_case_waits(case):
 
 
 def test_a_second_erasure_waits_and_then_starts_from_the_released_model(case):
-    second = work(approved(OTHER_MEMBER, settings={"steps": 3}))
+    second = work(approved(OTHER_MEMBER, settings={"untraining_steps": 3}))
     assert (second.state, second.jobs.last().state, claimable().exists()) == (
         "erasing",
         "queued",
