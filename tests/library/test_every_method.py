@@ -62,7 +62,7 @@ def test_two_go_at_once_with_their_classifier_rows(erase, small_trained, small_f
     erasure = erase(method, ["orl-05", "orl-02"], photos=photos, settings={"layers": "late"})
     assert erasure.record.removed_classifier_rows == [1, 4]
     assert torch.equal(erasure.model.classifier, small_trained.classifier[[0, 2, 3, 5]])
-    assert ("fewer than 3" in erasure.record.warnings[0]) == (method != "untrain")
+    assert ("fewer than 3" in erasure.record.warnings[0]) == FACE_METHODS[method].blocks
     changed = {name.split(".")[0] for name in erasure.record.changed_layers}
     norms = set() if method in BRIEF else {"bn2", "features"}
     assert changed == {"layer4", "fc", "classifier", *norms}
