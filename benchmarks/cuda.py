@@ -24,7 +24,7 @@ from unlearning.concept import methods as concept_methods
 from unlearning.concept.contexts import Kind, Side
 from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.record import ErasureRecord
-from unlearning.concept.settings import DIVERSIFIED, METHOD_FOR_REQUESTS
+from unlearning.concept.settings import DIVERSIFIED
 from unlearning.concept.targets import target_for
 from unlearning.concept.testbed import cast, shipped
 from unlearning.face.arrays import Vectors
@@ -37,6 +37,7 @@ from unlearning.face.orl_testbed import TRAINING, orl_faces, pretrained_model
 from unlearning.face.people import FacePhoto, crops_of
 from unlearning.face.starts import new_model
 from unlearning.face.training import train_face
+from unlearning.methods import CONCEPT_METHODS
 
 _MEMBERS = [f"orl-{number:02}" for number in range(1, MEMBERS + 1)]
 _SUBJECT = _MEMBERS[0]
@@ -148,7 +149,7 @@ def testbed() -> None:
     person = cast.of_kind(Kind.PERSON)[0].name
 
     def erase(work: Path) -> tuple[Path, ErasureRecord]:
-        model, record, _ = trials.erased([person], METHOD_FOR_REQUESTS, {}, 0)
+        model, record, _ = trials.erased([person], CONCEPT_METHODS.default.name, {}, 0)
         save_pipeline(model, folder := Path(tempfile.mkdtemp(dir=work), "erased"))
         return folder, record
 
@@ -163,7 +164,7 @@ def testbed() -> None:
         shown = ", ".join(f"{n} {rates[n]:.1%}" for n in ("levels", "descriptions", "others"))
         print(f"{DIVERSIFIED}{method}: CUDA {rates['seconds']:.1f} s; {shown}")
     with tempfile.TemporaryDirectory() as work:
-        _, (folder, record) = on_both(METHOD_FOR_REQUESTS, partial(erase, Path(work)))
+        _, (folder, record) = on_both(CONCEPT_METHODS.default.name, partial(erase, Path(work)))
         first, again = (load_pipeline(f).origin.hashes for f in (folder, erase(Path(work))[0]))
         print(f"  The same files again with CUDA: {first == again}")
         reports = on_both("Audit of CUDA's erasure", partial(audit, folder, record))

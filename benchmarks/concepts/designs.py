@@ -13,6 +13,7 @@ from benchmarks.audit_bench import print_row
 from benchmarks.concepts import trials
 from benchmarks.erasure.results import Results
 from unlearning.concept.contexts import BARE, Context, Kind, Side
+from unlearning.concept.erasure import parse_settings
 from unlearning.concept.loading import load_pipeline
 from unlearning.concept.methods import METHODS
 from unlearning.concept.methods.rivals import Rivals
@@ -20,7 +21,6 @@ from unlearning.concept.methods.robust import Robust
 from unlearning.concept.methods.uce import Edit
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.planning import Plan, plan_for
-from unlearning.concept.erasure import parse_settings
 from unlearning.concept.settings import DIVERSIFIED
 from unlearning.concept.targets import neighbours_of, target_for
 from unlearning.concept.testbed import cast, shipped

@@ -1,9 +1,12 @@
 """Which method and policy an erasure gets, and what the officer is told beforehand."""
 
 import re
+from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
-from django.db import transaction
+from django.apps import apps
+from django.db import connection, transaction
 
 from tests.service.calling import Api
 from tests.service.steps import approved, decide, do, filed, send, work
@@ -114,3 +117,12 @@ def test_the_owner_can_name_the_method_of_a_model(client_of):
     shown = api.get(f"models/{model.id}/").json()
     assert (shown["default_method"], shown["renews_key"]) == ("relocate", True)
     assert chosen(draft_plan(filed())) == [("relocate", "strict")]
+
+
+def test_a_plan_from_before_the_retuning_does_not_overshoot():
+    cases = [approved(f"orl-0{n}", settings={"overshoot": v}) for n, v in ((1, 0.7), (2, 0.5))]
+    migration = import_module("vestige.cases.migrations.0012_overshoot")
+    migration.lower_overshoot(apps, SimpleNamespace(connection=connection))
+    for case in cases:
+        case.refresh_from_db()
+    assert [case.plan.erasures[0].settings["overshoot"] for case in cases] == [0.2, 0.5]

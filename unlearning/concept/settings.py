@@ -8,11 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from unlearning.concept.contexts import Kind
 from unlearning.concept.layout import DESIGNS
 from unlearning.errors import InputError
-from unlearning.face.settings import parse_as
 
 DIVERSIFIED = "diversified-"
-# The library and the file commands keep the default that they were released with.
-DEFAULT_METHOD, METHOD_FOR_REQUESTS = "diversified-esd", "diversified-robust"
 Scope = Literal["cross-attention", "keys-and-values", "other", "everything"]
 
 
@@ -151,18 +148,6 @@ class Rece(Uce):
     revival_ridge: float = Field(default=0.1, gt=0)
 
 
-_BASES: Mapping[str, type[Settings]] = {
-    "esd": Esd,
-    "uce": Uce,
-    "ap": Adversarial,
-    "age": Adversarial,
-    "ace": Ace,
-    "rece": Rece,
-    "receler": Receler,
-    "advunlearn": AdvUnlearn,
-    "robust": Robust,
-}
-SETTINGS = {form + name: kind for name, kind in _BASES.items() for form in ("", DIVERSIFIED)}
 _TRANSFORMERS = [family for family, denoiser in DESIGNS.values() if denoiser == "transformer"]
 _TRANSFORMER_METHODS = ("esd", "uce", "robust")
 
@@ -174,37 +159,6 @@ def check_takes(family: str, method: str) -> None:
             f"The method {method} does not work on {family}. "
             f"Use {', '.join(_TRANSFORMER_METHODS)}, alone or after {DIVERSIFIED!r}."
         )
-
-
-def method_name(written: str) -> str:
-    """Case, dashes and underscores do not matter."""
-    names = {name.replace("-", ""): name for name in SETTINGS}
-    if name := names.get(written.lower().replace("-", "").replace("_", "")):
-        return name
-    raise InputError(
-        f"Unknown method {written!r}. Use {', '.join(_BASES)}, alone for the keyword form or "
-        f"after {DIVERSIFIED!r}."
-    )
-
-
-def parse_settings(
-    method: str,
-    values: Mapping[str, object],
-    *,
-    is_small: bool = False,
-    family: str = "",
-    kinds: Sequence[Kind] = (Kind.PERSON,),
-) -> Settings:
-    kind = SETTINGS[method := method_name(method)]
-    usual = {"descriptions": method.startswith(DIVERSIFIED), **(kind.SMALL if is_small else {})}
-    if set(kinds) == {Kind.OBJECT}:
-        usual |= kind.FOR_OBJECTS
-    if family in _TRANSFORMERS:
-        usual |= kind.FOR_TRANSFORMERS
-    if issubclass(kind, Stepped):
-        # Many concepts in the steps of one are erased too, but at a cost to the others.
-        usual["steps"] = round(parse_as(kind, usual, method).steps * len(kinds) ** kind.GROWTH)
-    return parse_as(kind, usual | dict(values), method)
 
 
 def usual_for(

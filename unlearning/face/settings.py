@@ -195,40 +195,7 @@ class TrainingSettings(Settings):
     keep_classifier: bool = False
 
 
-# Of the file commands and the library, which keep release 0.1.0's.
-DEFAULT_METHOD = "relocate"
-# To block one face and no other, the weights must know that face.
-BLOCKING_METHODS = ("relocate", "fuse", "disperse")
-SETTINGS: Mapping[str, type[Settings]] = {
-    "untrain": UntrainSettings,
-    "relocate": RelocateSettings,
-    "fuse": FuseSettings,
-    "disperse": DisperseSettings,
-    "retrain": TrainingSettings,
-    "fine-tuning": BaselineSettings,
-    "gradient-ascent": ForgetOnlySettings,
-    "l1-sparse": SparseSettings,
-    "random-labels": RelabellingSettings,
-    "boundary-shrink": ShrinkSettings,
-    "boundary-expansion": ForgetOnlySettings,
-    "salun": SalUnSettings,
-    "sg-unlearn": GameSettings,
-    "none": Settings,
-}
-
 _Kind = TypeVar("_Kind", bound=BaseModel)
-
-
-def method_name(written: str) -> str:
-    """Case, dashes and underscores do not matter."""
-    names = {name.replace("-", ""): name for name in SETTINGS}
-    if name := names.get(written.lower().replace("-", "").replace("_", "")):
-        return name
-    raise InputError(f"Unknown method {written!r}. Use {', '.join(SETTINGS)}.")
-
-
-def parse_settings(method: str, values: Mapping[str, object]) -> Settings:
-    return parse_as(SETTINGS[method_name(method)], values, method)
 
 
 def parse_as(kind: type[_Kind], values: Mapping[str, object], purpose: str) -> _Kind:
