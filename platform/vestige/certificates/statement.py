@@ -373,14 +373,6 @@ class Statement(Record):
         """Page one prints each of them in red, whether or not the policy requires it."""
         return [row for row in self.rows if row.finding.result is Result.FAIL]
 
-    @model_validator(mode="wrap")
-    @classmethod
-    def _grade_follows(cls, given: Any, read: ModelWrapValidatorHandler[Self]) -> Self:
-        statement = read(given)
-        if isinstance(given, dict) and given.get("grade", statement.grade) != statement.grade:
-            raise ValueError("The grade is not that of the weakest model.")
-        return statement
-
     @model_validator(mode="after")
     def _opinion_follows_from_findings(self) -> Self:
         """The last guard against a false certificate, applied on issue and on verification."""
@@ -394,3 +386,11 @@ class Statement(Record):
         if (self.opinion == "qualified") != bool(self.exceptions):
             raise ValueError("The opinion is qualified exactly when an exception was accepted.")
         return self
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _grade_follows(cls, given: Any, read: ModelWrapValidatorHandler[Self]) -> Self:
+        statement = read(given)
+        if isinstance(given, dict) and given.get("grade", statement.grade) != statement.grade:
+            raise ValueError("The grade is not that of the weakest model.")
+        return statement
