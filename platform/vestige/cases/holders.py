@@ -5,7 +5,7 @@ from functools import cache, cached_property, partial
 
 from vestige.cases.models import Case
 from vestige.provenance.queries import record_of
-from vestige.provenance.record import Standing
+from vestige.provenance.record import Standing, Status
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 
 
@@ -51,7 +51,9 @@ class Holders:
         for deployment in self._copies.deployments:
             if deployment.version.model == model:
                 yield from map(self.standing, (deployment.sha256, *deployment.fetched))
-        yield from (self.standing(v.sha256) for v in versions if self._copies.is_stored(v))
+        # Looking for a file is slow in a bucket, and most people were in no version at all.
+        theirs = (v for v in versions if self.standing(v.sha256).status is not Status.NOT_TRAINED)
+        yield from (self.standing(v.sha256) for v in theirs if self._copies.is_stored(v))
         if model.base_sha256 and (base := self.standing(model.base_sha256)).is_only_adjusted:
             yield base
 
