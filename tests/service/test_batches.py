@@ -31,7 +31,7 @@ def candidates(*cases):
 
 def test_one_model_is_released_for_all_once_each_is_accepted(gallery, client_of):
     first, second = cases = approved(21, 22)
-    (other,) = approved(23, settings={"untraining_steps": 1})
+    (other,) = approved(23, settings={"steps": 1})
     assert states(first, second, other) == ["in_review", "in_review", "erasing"]
     assert candidates(*cases) == [2, 2]
     decide(first, "qualify")

@@ -65,7 +65,7 @@ def test_a_later_audit_embeds_less_and_a_new_key_drops_the_old_embeddings(case, 
     decide(case, "again")
     work(case)
     again = case.reports.latest("created_at")
-    assert (again.run, looked_at) == (2, [10, 10])
+    assert (again.run, looked_at) == (2, [10, 5, 5] * 2)
     for name, finding in first.body["findings"].items():
         theirs = again.body["findings"][name]
         assert theirs["result"] == finding["result"]

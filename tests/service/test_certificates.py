@@ -53,7 +53,7 @@ def test_the_pages_and_the_embedded_statement_agree(issued):
     assert json.loads(reader.attachments["certificate.json"][0]) == issued.statement
     first, *rest = (page.extract_text() for page in reader.pages)
     for words in (
-        "The model was adjusted, with",
+        "The model was adjusted, with exceptions",
         "internal review",
         "Backups",
         "No old version of these models is held",

@@ -36,7 +36,8 @@ _SINCE = {
 @dataclass(frozen=True)
 class Line:
     text: str
-    is_failure: bool = False
+    # Of the finding that it is about, if any.
+    result: Result | None = None
 
 
 @dataclass(frozen=True)
@@ -106,11 +107,11 @@ class Outcome:
 
     def _on_tests(self) -> Iterator[Line]:
         for row in self.statement.rows:
-            if row.finding.result is Result.FAIL:
+            if (result := row.finding.result) is Result.FAIL:
                 aside = "" if row.required else ", which the policy does not require"
-                yield Line(f"This claim failed its test{row.scope}{aside}: “{row.claim}”", True)
-            elif row.required and row.finding.result is Result.INCONCLUSIVE:
-                yield Line(f"This claim could not be confirmed{row.scope}: “{row.claim}”")
+                yield Line(f"This claim failed its test{row.scope}{aside}: “{row.claim}”", result)
+            elif row.required and result is Result.INCONCLUSIVE:
+                yield Line(f"This claim could not be confirmed{row.scope}: “{row.claim}”", result)
 
     def _said(self, sentence: str) -> str:
         return sentence.format(**_PRONOUNS[self.is_to_the_person])

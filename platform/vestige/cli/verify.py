@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from datetime import UTC, datetime
 
+from audits.findings import Result
 from unlearning.files import MEGABYTE, read_input, write_atomically
 from vestige import terminal
 from vestige.certificates import signers
@@ -44,7 +45,7 @@ def verify(arguments: Namespace) -> Exit:
     console.print(outcome.headline, style="bold", soft_wrap=True)
     console.print(f"Grade: {statement.grade}. Opinion: {statement.opinion}")
     for line in outcome.lines:
-        style = "bold red" if line.is_failure else None
+        style = "bold red" if line.result is Result.FAIL else None
         console.print(terminal.printable(line.text), style=style, soft_wrap=True)
     console.print()
     terminal.print_statement(statement)
