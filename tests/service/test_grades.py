@@ -28,10 +28,11 @@ from tests.service.steps import (
     work,
 )
 from tests.tiny import TinyBench, TinyModel
-from unlearning.face.people import Use
+from unlearning.face.people import Use, choose_probes
 from unlearning.progress import silent
 from vestige.certificates.doubts import standing_of
 from vestige.certificates.statement import Statement
+from vestige.gallery.models import Photo
 from vestige.notices.letters import status_link
 from vestige.notices.models import Kind
 from vestige.registry.models import RegisteredModel
@@ -209,6 +210,19 @@ def test_photos_that_were_only_enrolled_are_untrained_once_a_version_learnt_them
     admitted("second", "orl-21", "orl-22")
     assert "adjusted with 3 photos of you" in page_one(erased("orl-21"))
     assert given == [[Use.TRAIN] * 3]
+
+
+def test_photos_of_unknown_use_are_not_halved_a_second_time(enrolled, monkeypatch):
+    seen = set()
+
+    def erase(before, photos, **options):
+        seen.update(photo.use for photo in choose_probes(photos))
+        return tiny.erased(before, photos, **options)
+
+    monkeypatch.setattr(TinyBench, "erase", staticmethod(erase))
+    Photo.objects.filter(use=Use.TRAIN).update(use=Use.UNKNOWN)
+    work(approved())
+    assert seen == {Use.TRAIN}
 
 
 @pytest.fixture

@@ -139,14 +139,14 @@ def review(auditor):
     auditor.press(re.compile("^ER-"))
     auditor.press("Review the audit")
     assert auditor.page.locator("#no_trace .tag").inner_text() == "Pass"
-    assert auditor.page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 5
+    assert auditor.page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 7
     auditor.sees("recognised the person in 3")
     auditor.press("Make your decision")
-    auditor.fill({"Accept with an exception": True, "Reason (optional)": "Too few probes."})
+    auditor.fill({"Accept with an exception": True, "Reason (optional)": "Too few photos."})
     auditor.press("Continue")
     auditor.check("report-decide-review")
     auditor.press("Record the decision")
-    auditor.sees("Erased, with exceptions")
+    auditor.sees("The model was adjusted, with exceptions")
     auditor.check("case-qualified")
 
 

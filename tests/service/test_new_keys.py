@@ -237,4 +237,5 @@ def test_an_erasure_with_a_new_key_is_pending_until_that_is_destroyed(
     assert (statement.opinion, statement.findings["revoked"].result) == ("unqualified", "pass")
     assert not any_file_holds(key_file(key)[-64:])
     page_one = " ".join(PdfReader(case.certificate.path).pages[0].extract_text().split())
-    assert all(w in page_one for w in ("has a new key", "any other face model", "is held."))
+    for words in ("the model's new key", "any other face model", "is held."):
+        assert words in page_one

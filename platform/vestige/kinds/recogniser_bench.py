@@ -66,7 +66,7 @@ class RecogniserBench(Bench):
         # Whoever it does not hold is left out: using them now would make that untrue.
         allowed = {*self.subjects, *standings.held_by(self.live)}
         usable = {
-            photo: face
+            photo: replace(face, use=recogniser_inputs.for_the_method(face.use))
             for photo, face in self.faces.items()
             if not face.use.audit_only and face.person in allowed
         }

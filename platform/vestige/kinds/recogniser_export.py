@@ -102,7 +102,7 @@ def _photos(report: AuditReport) -> Files:
         if content := Vault(photo.person_id).find(photo.vault_name):
             rows.append((f"photos/{photo.id}", person, _declared(use, trained.get(person))))
             if photo.id in used.by_erasure:
-                training.append((rows[-1][0], person, use))
+                training.append((rows[-1][0], person, recogniser_inputs.for_the_method(use)))
             yield rows[-1][0], content
     for name, content in case.evidence.photos().items():
         if name in used.supplied:

@@ -57,6 +57,11 @@ def uses_of_subject(case: Case, model: RegisteredModel) -> dict[UUID, Use]:
     }
 
 
+def for_the_method(use: Use) -> Use:
+    """Test photos were set aside at enrolment, so no method must halve the rest again."""
+    return Use.TRAIN if use is Use.UNKNOWN else use
+
+
 def trained_on(version: ModelVersion) -> dict[str, bool]:
     """As declared for this version. A photo's use may speak of another model."""
     return {
