@@ -156,7 +156,7 @@ def test_a_plan_of_the_first_release_reads_as_a_list():
 
 def by_rest(installation, case, door):
     officer, auditor = Api("dpo"), Api("auditor")
-    own = {"model_id": str(door.id), "policy": "influence", "method": "disperse"}
+    own = {"model_id": str(door.id), "policy": "influence", "method": "fuse"}
     officer.do(f"requests/{case.id}/approve/", erasures=[own])
     plan = officer.get(f"requests/{case.id}/plan/").json()["plan"]
     assert sorted(each["kind"] for each in plan["erasures"]) == ["generator", *["recogniser"] * 2]
@@ -183,7 +183,8 @@ def in_a_browser(installation, case, door):
         officer.page.get_by_role("group", name="must show for Door").get_by_label(
             "no trace of them"
         ).check()
-        officer.page.get_by_label("Erasure method for Door").select_option("disperse")
+        blocking = officer.page.get_by_role("group", name="instead for Door")
+        blocking.get_by_label("with FUSE").check()
         officer.check("several-approve")
         officer.press("Approve and erase")
         for _ in range(3):
@@ -212,7 +213,7 @@ def test_two_recognisers_and_a_generator_end_in_one_certificate(gallery, models,
     pdf = way(gallery, case, RegisteredModel.objects.get(name="Door"))
 
     assert check_speaks_for(pdf, gallery, every, old) == {
-        "Door": ("influence", "disperse"),
+        "Door": ("influence", "fuse"),
         "Phone app": ("forgotten", "untrain"),
         "Studio": ("concept", "uce"),
     }
