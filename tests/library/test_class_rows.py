@@ -47,7 +47,8 @@ def erase(small_faces):
             for photo in small_faces
             if photo.use is Use.TRAIN
         ]
-        return erase_face(model, photos, subjects=subjects, method=method, settings={"epochs": 1})
+        settings = {} if method == "none" else {"epochs": 1}
+        return erase_face(model, photos, subjects=subjects, method=method, settings=settings)
 
     return erase
 
@@ -82,7 +83,7 @@ def test_nor_when_the_rows_are_of_people_who_are_not_listed(saved, small_faces):
 
 @pytest.mark.parametrize(("classes", "rows"), [([3, 4, 5], [1]), ([4], [0]), ([4, 0, 4], [0, 2])])
 def test_the_share_that_holds_their_rows_loses_them(saved, erase, classes, rows):
-    erasure = erase(saved(classes), "orl-05")
+    erasure = erase(saved(classes), "orl-05", method="none")
     assert erasure.record.removed_classifier_rows == rows
     assert not warns(erasure, NONE_FOUND)
     assert warns(erasure, OTHER_FILES)
@@ -95,7 +96,7 @@ def test_of_two_subjects_one_may_lie_in_another_share(saved, erase):
 
 
 def test_a_row_that_belies_a_declaration_is_kept_and_named(saved, erase):
-    erasure = erase(saved([3, 4, 5]), "orl-06", use=Use.ENROLLED)
+    erasure = erase(saved([3, 4, 5]), "orl-06", use=Use.ENROLLED, method="none")
     assert erasure.record.removed_classifier_rows == []
     assert warns(erasure, "were kept: 2,")
 

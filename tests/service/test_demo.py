@@ -93,11 +93,11 @@ def test_its_second_certificate_is_for_the_generator(demo):
         "verify", demo.second_pdf, "--trust", demo.home.trust_root, "--model", released
     )
     assert (checked.returncode, checked.stderr) == (0, "")
-    assert re.search(r"Opinion: unqualified.*not_generated +Pass", checked.stdout, re.DOTALL)
+    assert re.search(r"Opinion: unqualified.*when asked +Pass", checked.stdout, re.DOTALL)
     with demo.active():
         statement = Certificate.objects.latest("issued_at").content
     assert statement.failed == []
-    assert re.search("not_recoverable +Pass", checked.stdout)
+    assert re.search("under attack +Pass", checked.stdout)
 
 
 def test_poppler_agrees_with_the_signature(demo):

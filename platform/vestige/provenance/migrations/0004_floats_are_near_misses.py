@@ -16,8 +16,9 @@ _NUMBERS_TRIED = 100_000
 
 def add_keys(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
     listed, spelling = (apps.get_model("provenance", name) for name in ("Listed", "Spelling"))
-    people = apps.get_model("gallery", "Person").objects
-    rows = listed.objects.exclude(pseudonym__in=people.values("pseudonym"))
+    database = editor.connection.alias
+    people = apps.get_model("gallery", "Person").objects.using(database)
+    rows = listed.objects.using(database).exclude(pseudonym__in=people.values("pseudonym"))
     if not (unmatched := set(rows.values_list("pseudonym", flat=True))):
         return
     known = filter(None, map(identifier_of, people.values_list("id", flat=True)))
@@ -29,7 +30,7 @@ def add_keys(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
         if (pseudonym := keyed(written)) in unmatched
         for key in keys_of(written)
     )
-    spelling.objects.bulk_create(added, 2000, ignore_conflicts=True)
+    spelling.objects.using(database).bulk_create(added, 2000, ignore_conflicts=True)
 
 
 class Migration(migrations.Migration):
