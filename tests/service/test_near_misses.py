@@ -6,10 +6,12 @@ import unicodedata
 import zipfile
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
 
 from tests.service.calling import Api
 from tests.service.steps import (
@@ -268,7 +270,8 @@ def test_a_list_of_floats_that_was_declared_earlier_clears_nobody(gallery, monke
         declare(weights(), listing("7654321.0", "21.0", is_complete=True))
     assert standing("7654321").status == "not_trained"
 
-    import_module("vestige.provenance.migrations.0004_floats_are_near_misses").add_keys(apps, None)
+    migration = import_module("vestige.provenance.migrations.0004_floats_are_near_misses")
+    migration.add_keys(apps, SimpleNamespace(connection=connection))
     enrol("21", photos_of("orl-31")[:1])
 
     assert [standing(each).is_near_miss for each in ("7654321", "21")] == [True, True]
