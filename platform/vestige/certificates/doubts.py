@@ -144,7 +144,8 @@ class Standing:
     @property
     def is_rebuilt(self) -> bool:
         """Whether each model that was only adjusted has since given way to one that is not."""
-        return self.outcome.statement.grade is Grade.ADJUSTED is not self.outcome.grade
+        was_adjusted = self.outcome.statement.grade is Grade.ADJUSTED
+        return was_adjusted and self.outcome.grade is not Grade.ADJUSTED
 
     @property
     def label(self) -> str:

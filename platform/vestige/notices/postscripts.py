@@ -7,7 +7,7 @@ from django.utils import timezone
 from vestige.cases.deadlines import worded
 from vestige.cases.models import Case
 from vestige.cases.traces import has_record, traces_of
-from vestige.certificates.doubts import doubts, standing_of
+from vestige.certificates.doubts import Standing, standing_of
 from vestige.certificates.models import Certificate
 from vestige.ledger.models import Entry
 
@@ -27,14 +27,18 @@ def on_finding_nothing(case: Case) -> list[str]:
 
 def on_completion(case: Case) -> list[str]:
     certificate = Certificate.objects.get(case=case)
-    lines = [f"About your certificate: {doubt}" for doubt in doubts(certificate)]
+    return _on_certificate(certificate, standing_of(certificate))
+
+
+def on_rebuilding(case: Case) -> list[str]:
+    standing = standing_of(certificate := Certificate.objects.get(case=case))
+    undone = "This no longer holds: a model that may have learnt from you is on record again."
+    return [undone] * (not standing.is_rebuilt) + _on_certificate(certificate, standing)
+
+
+def _on_certificate(certificate: Certificate, standing: Standing) -> list[str]:
+    lines = [f"About your certificate: {doubt}" for doubt in standing.outcome.doubts]
     if certificate.revoked_at:
         day = worded(timezone.localdate(certificate.revoked_at))
         lines.insert(0, f"We revoked your certificate on {day}. Do not rely on it, or this letter.")
     return lines
-
-
-def on_rebuilding(case: Case) -> list[str]:
-    is_so = standing_of(Certificate.objects.get(case=case)).is_rebuilt
-    undone = "This no longer holds: a model that may have learnt from you is on record again."
-    return [undone] * (not is_so) + on_completion(case)
