@@ -73,6 +73,8 @@ def test_its_installation_opens_and_goes_on(version, kept, contents, way, tmp_pa
             if version == "0.1.0":
                 confirm_training_photos(waiting)
             assert waiting.state == "certified"
+            (erased,) = waiting.certificate.content.erased_models
+            assert (erased.photos_used is None) == (way == "home")
             for certificate in Certificate.objects.all():
                 verified = verify_certificate(
                     certificate.read(), trust=(kept / "root.pem").read_bytes()

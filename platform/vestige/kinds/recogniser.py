@@ -81,6 +81,8 @@ class Recogniser(ModelKind):
                 f"A base model is kept ({model.base_sha256}). It is declared that we did not "
                 "train it on the person. Who was in its maker's training is unknown."
             )
+        # Release 0.2.0 withheld some from the method, and kept no count.
+        had_them = report.erasure.get("had_known_photos")
         return ErasedRecogniser(
             **common,
             changed_layers=report.erasure["changed_layers"],
@@ -89,7 +91,7 @@ class Recogniser(ModelKind):
             search="1:N" if model.search == model.Search.ONE_TO_MANY else "1:1",
             verification=content.verification,
             people_to_enrol_again=len(content.must_enrol_again),
-            photos_used=len(report.case.plan.known_photos),
+            photos_used=len(report.case.plan.known_photos) if had_them else None,
             photos_missed=Search.model_validate(report.case.search).unfetched_photos,
         )
 
