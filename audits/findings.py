@@ -68,6 +68,7 @@ TITLES = {
     "no_trace": "Trace of training",
     "no_imprint": "Imprint in the model's file",
     "no_scar": "Signs of the erasure",
+    "exact": "Rebuilding without the person",
     "retrained": "Training without the person",
     "revoked": "Old templates after the new key",
     "not_generated": "Drawing when asked",
@@ -86,6 +87,7 @@ CLAIMS = {
     "no_imprint": "No part of the model's file that was examined singles the person out.",
     "no_scar": "Simple measures of the model's output do not set the person apart from strangers. "
     "Only the exact photos were tried, and an unusually weak sign of training was not counted.",
+    "exact": "The released model is made of parts, and no part's list of photos has the person.",
     "retrained": "The released model was trained anew, here, on a list without the person.",
     "revoked": "Old templates no longer work with the released model, unless they are migrated to "
     "its new key.",
@@ -108,6 +110,7 @@ CONCEPT_CLAIMS = {
 
 # What each policy requires of a model. A certificate requires `stores` as well.
 POLICIES: Mapping[str, tuple[str, ...]] = {
+    "exact": ("exact", "others_unharmed"),
     "forgotten": ("no_trace", "no_imprint", "no_scar", "others_unharmed"),
     "retrained": ("retrained", "others_unharmed"),
     "strict": ("unlinked", "no_trace", "no_scar", "others_unharmed"),
@@ -118,7 +121,7 @@ POLICIES: Mapping[str, tuple[str, ...]] = {
     "concept_strict": ("not_generated", "not_recoverable", "others_unharmed"),
 }
 # These ask that the model know nothing of the person, so they cannot ask it to block their face.
-FORGETTING_POLICIES = ("forgotten", "retrained")
+FORGETTING_POLICIES = ("exact", "forgotten", "retrained")
 MODEL_POLICIES = (*FORGETTING_POLICIES, "strict", "influence", "unrecognisable")
 CONCEPT_POLICIES = ("concept", "concept_strict")
 

@@ -51,7 +51,7 @@ class TinyModel(FaceModel):
         noise = crops[:, 1:].reshape(len(crops), -1)[:, :_DIMENSION] / 4321.0
         return (np.eye(_DIMENSION)[crops[:, 0, 0, 0] % _DIMENSION] + noise).astype(np.float32)
 
-    depths = observe = tensors = _split = None
+    depths = observe = tensors = with_weights = _split = None
 
 
 def _crop(photo):

@@ -106,13 +106,22 @@ FACE_METHODS: Methods[face.Settings] = Methods(
         "It is quick, but an expert could still tell, and the certificate says so.",
     ),
     Method(
+        "exact",
+        face.ExactSettings,
+        "exact",
+        Grade.EXACT,
+        title="Rebuild it without them",
+        effect="Only the part of the model that learnt from them is trained again. The result is "
+        "the very model that training without them gives.",
+    ),
+    Method(
         "retrain",
         face.TrainingSettings,
         "retrained",
         Grade.EXACT,
         title="Train it again without them",
         effect="This is exact, and needs no further photos of them. It takes as long as training "
-        "did, and uses only the photos that are stored here.",
+        "did, and uses the registered training set and the photos that are stored here.",
     ),
     Method(
         "relocate",

@@ -52,7 +52,7 @@ def erase(small_trained, small_faces):
 
 
 def test_every_method_has_settings():
-    assert METHODS.keys() == set(FACE_METHODS.names)
+    assert METHODS.keys() == set(FACE_METHODS.names) - {"exact"}
 
 
 @pytest.mark.parametrize("method", EDITS)

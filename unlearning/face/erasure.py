@@ -1,6 +1,6 @@
 """Erase people from a face model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +16,11 @@ from unlearning.face.methods.class_rows import class_rows
 from unlearning.face.people import FacePhoto, by_person, check_subjects, choose_probes
 from unlearning.face.record import ErasureRecord, UsedPhoto
 from unlearning.face.rekeying import with_new_key
-from unlearning.methods import FACE_METHODS, Grade
+from unlearning.face.settings import Settings
+from unlearning.face.shards.erasing import Rebuilt, rebuilt_without
+from unlearning.face.shards.runs import Trainer
+from unlearning.face.shards.store import Draft, ShardStore
+from unlearning.methods import FACE_METHODS, Grade, Method
 from unlearning.progress import Progress, silent
 from vectorstore.base import VectorStore
 
@@ -46,9 +50,12 @@ def erase_face(
     photos: Sequence[FacePhoto],
     *,
     subjects: Sequence[str],
-    method: str = FACE_METHODS.default.name,
+    method: str | None = None,
     settings: Mapping[str, object] | None = None,
     base: FaceModel | None = None,
+    shards: ShardStore | None = None,
+    trainer: Trainer | None = None,
+    also_unlist: Collection[str] = (),
     vectors: tuple[VectorStore, str] | None = None,
     rekey: bool = False,
     seed: int = 0,
@@ -60,13 +67,34 @@ def erase_face(
     `base` is a model that never saw the subjects, and `checkpoint` a file from which a retraining
     can resume. `vectors` names a store and its collection of these people's vectors under this
     model; without it they are computed here and kept in memory. `rekey` revokes all old templates.
+
+    With `shards`, the method is `exact`, and they are updated in place. `trainer` is the owner's
+    own, and `also_unlist` are the digests of photos to take out of any shard's list.
     """
-    way = FACE_METHODS[method]
+    way = method_for(method, has_shards=shards is not None)
     parsed = way.parse(settings or {})
     model.check_trainable()
     if base is not None and base.sha256 == model.sha256:
         raise InputError("The base is the model itself. It must be one that never saw the subject.")
     subjects = list(dict.fromkeys(subjects))
+    if shards is not None:
+        if base is None or not subjects:
+            raise InputError("The method exact needs a subject, and the base of the shards.")
+        if rekey:
+            with_new_key(model)
+        rebuilt = rebuilt_without(
+            model,
+            base,
+            draft := Draft(shards),
+            photos,
+            subjects=subjects,
+            also_unlist=set(also_unlist),
+            trainer=trainer,
+            progress=progress,
+        )
+        erasure = _of_rebuilt(model, rebuilt, rekey, draft.index.recipe.seed)
+        draft.commit()
+        return erasure
     check_subjects(subjects, ((photo.person, photo.use) for photo in photos))
     people = by_person(photo for photo in choose_probes(photos) if not photo.use.audit_only)
     if len(people) - len(subjects) < MIN_OTHER_PEOPLE:
@@ -109,6 +137,38 @@ def erase_face(
         ],
     )
     return Erasure(erased, record, key)
+
+
+def method_for(name: str | None, *, has_shards: bool) -> Method[Settings]:
+    method = FACE_METHODS[name or ("exact" if has_shards else FACE_METHODS.default.name)]
+    if method.name == "exact" and not has_shards:
+        raise InputError(
+            "The method exact needs the folder of shards that the model was trained in."
+        )
+    if method.name != "exact" and has_shards:
+        raise InputError(
+            f"The method {method.name} would leave the person in the shards. Use exact, or name no "
+            "shard folder and delete it."
+        )
+    return method
+
+
+def _of_rebuilt(before: FaceModel, rebuilt: Rebuilt, rekey: bool, seed: int) -> Erasure:
+    after, key = with_new_key(rebuilt.model) if rekey else (rebuilt.model, None)
+    record = ErasureRecord(
+        before_sha256=before.sha256,
+        after_sha256=after.sha256,
+        method="exact",
+        settings={},
+        seed=seed,
+        changed_layers=_changed_layers(before, after),
+        rebuild=rebuilt.rebuild,
+        has_new_key=rekey,
+        warnings=rebuilt.warnings,
+        photos=rebuilt.photos,
+        unlisted=rebuilt.unlisted,
+    )
+    return Erasure(after, record, key)
 
 
 def _without_classifier_rows(

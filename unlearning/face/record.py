@@ -20,6 +20,17 @@ class UsedPhoto(BaseModel):
     erased: bool
 
 
+class ListedPhoto(BaseModel):
+    """On a shard's list. `person` is a tag, and `face` the base's embedding, in float16."""
+
+    model_config = ConfigDict(frozen=True)
+
+    person: Hash
+    sha256: Hash
+    fingerprint: Hash
+    face: Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{4})+$")]
+
+
 class Recipe(BaseModel):
     """With the record's settings, seed and photos, all that it takes to repeat a retraining.
 
@@ -35,6 +46,18 @@ class Recipe(BaseModel):
     run_on: str
 
 
+class Rebuild(BaseModel):
+    """What an exact erasure did to the shards. `merged_sha256` is from before any key."""
+
+    model_config = ConfigDict(frozen=True)
+
+    merged_sha256: Hash
+    shards: int
+    changed: list[int]
+    trained_again: list[int]
+    left_out: list[int]
+
+
 class ErasureRecord(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -48,9 +71,12 @@ class ErasureRecord(BaseModel):
     changed_layers: list[str]
     removed_classifier_rows: list[int] = []
     recipe: Recipe | None = None
+    rebuild: Rebuild | None = None
     has_new_key: bool = False
     warnings: list[str]
     photos: list[UsedPhoto]
+    # What the shards' lists held of the subjects, so that the audit needs no photo of them.
+    unlisted: list[ListedPhoto] = []
 
 
 def record_path(model_path: Path) -> Path:

@@ -4,10 +4,13 @@ After that layer a network scales and shifts each number, and may then normalise
 embedding, before any normalising, is `gains * (weight @ input) + shifts`. Those are measured.
 """
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.linalg import orthogonal_procrustes
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -15,11 +18,16 @@ from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
 from unlearning.face.formats.base import FaceModel, outputs_agree
 from unlearning.face.formats.layer_calls import Layer, watch
-from unlearning.face.formats.split import SplitNetwork
+from unlearning.face.formats.split import SplitNetwork, in_batches
 from unlearning.face.keys import Key, migrated, new_key
+from unlearning.face.people import FacePhoto, crops_of
 
 # Far beyond any shift, so that a gain is measured to the last digit.
 _REACH = 2.0**20
+_INPUTS_PER_NUMBER, _ROUNDING = 2, 1e-4
+_MOST_COMPARED = 1024
+# The correlation above which two models have the same axes.
+_SAME_AXES = 0.3
 _UNFIT = "This model cannot take a key, because it does not end in a linear layer."
 
 
@@ -35,10 +43,54 @@ def rekeyed(model: FaceModel, key: Key, crops: Pixels) -> FaceModel:
 
 
 def with_new_key(model: FaceModel) -> tuple[FaceModel, Key]:
-    shape = (2, model.crop_shape.height, model.crop_shape.width, 3)
-    noise = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    noise = noise_for(model)
     key = new_key(model.embed(noise).shape[1])
     return rekeyed(model, key, noise), key
+
+
+def noise_for(model: FaceModel) -> Pixels:
+    shape = (2, model.crop_shape.height, model.crop_shape.width, 3)
+    return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+
+def key_between(plain: FaceModel, keyed: FaceModel) -> Key | None:
+    """The key that turns one into the other, if they differ by that and by rounding alone."""
+    old, new = plain.tensors(), keyed.tensors()
+    if {n: t.shape for n, t in old.items()} != {n: t.shape for n, t in new.items()}:
+        return None
+    noise, ends = noise_for(plain), [model.split("last") for model in (plain, keyed)]
+    sample, generator = ends[0].activations(noise).float(), torch.Generator().manual_seed(0)
+    # Photos stir too few directions, so the last layers are fed noise of their own.
+    size = (_INPUTS_PER_NUMBER * plain.embed(noise).shape[1], *sample.shape[1:])
+    inputs = torch.randn(size, generator=generator) * sample.square().mean().sqrt()
+    outputs = (in_batches(partial(e.device.run_exactly, e.tail), inputs).double() for e in ends)
+    key: Key = orthogonal_procrustes(*outputs)[0].astype(np.float64)
+    try:
+        turned = rekeyed(plain, key, noise).tensors()
+    except InputError:
+        return None
+    is_same = all(
+        torch.equal(new[name], weights)
+        if torch.equal(old[name], weights)
+        else (new[name] - weights).abs().max() <= _ROUNDING * weights.abs().max()
+        for name, weights in turned.items()
+    )
+    return key if is_same else None
+
+
+def under_key_of(model: FaceModel, retrained: FaceModel, photos: Sequence[FacePhoto]) -> FaceModel:
+    """A model that has had a key no longer has its base's axes, and nor do its templates."""
+    crops = crops_of(photos[:: 1 + len(photos) // _MOST_COMPARED])
+    new, old = (each.embed(crops).astype(np.float64) for each in (retrained, model))
+    if new.shape != old.shape:
+        return retrained
+    turn = orthogonal_procrustes(new, old)[0].astype(np.float64)
+    as_it_is, turned = (
+        np.vdot(rows - rows.mean(axis=0), old)
+        / (len(old) * np.sqrt(new.var(0).sum() * old.var(0).sum()))
+        for rows in (new, new @ turn)
+    )
+    return rekeyed(retrained, turn, crops[:2]) if as_it_is < _SAME_AXES < turned else retrained
 
 
 def _fold(network: SplitNetwork, sample: Tensor, key: Tensor) -> None:

@@ -4,7 +4,7 @@ docs/methods.md explains each, and where the defaults depart from the papers.
 """
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -193,6 +193,24 @@ class TrainingSettings(Settings):
     batch_size: int = Field(default=128, ge=2, le=65_536)
     anchor_weight: float | None = Field(default=None, ge=0)
     keep_classifier: bool = False
+
+
+class ShardSettings(TrainingSettings):
+    """Without a `merge_scale`, one is chosen on reference people."""
+
+    layers: Layers = "late"
+    scale: float = Field(default=32.0, gt=0)
+    epochs: int = Field(default=10, ge=0, le=10_000)
+    batch_size: int = Field(default=64, ge=2, le=65_536)
+    merge_scale: float | None = Field(default=None, gt=0, le=100)
+
+
+class ExactSettings(Settings):
+    @model_validator(mode="after")
+    def _has_none(self) -> Self:
+        if self.model_dump(exclude_defaults=True):
+            raise ValueError("the shards' recipe fixes every setting")
+        return self
 
 
 _Kind = TypeVar("_Kind", bound=BaseModel)

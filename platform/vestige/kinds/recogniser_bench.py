@@ -96,7 +96,8 @@ class RecogniserBench(Bench):
         return Attempt(
             erasure.model.content,
             # The photos' fingerprints are personal data.
-            erasure.record.model_dump(mode="json", exclude={"photos"}) | {"had_known_photos": True},
+            erasure.record.model_dump(mode="json", exclude={"photos", "unlisted"})
+            | {"had_known_photos": True},
             self._audits(erasure, set(usable)),
             used={face.person for face in faces if face.digest in seen} - set(self.subjects),
             key=erasure.key,

@@ -78,6 +78,10 @@ class FaceModel(ABC):
         """Every weight in the file, under its name there."""
 
     @abstractmethod
+    def with_weights(self, weights: Mapping[str, Tensor]) -> bytes:
+        """The file with these of its `tensors` replaced, by ones in float32."""
+
+    @abstractmethod
     def _split(self, layers: Cut) -> SplitNetwork: ...
 
     def split(self, layers: Cut) -> SplitNetwork:

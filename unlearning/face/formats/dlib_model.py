@@ -85,9 +85,11 @@ class DlibModel(FaceModel):
     def _split(self, layers: Cut) -> SplitNetwork:
         parts = [name for name, _ in self._network.named_children()]
         cut = parts.index(dlib_network.FIRST_TRAINED[layers])
-        return SplitNetwork(self._network[:cut], copy.deepcopy(self._network[cut:]), self._patched)
+        return SplitNetwork(
+            self._network[:cut], copy.deepcopy(self._network[cut:]), self.with_weights
+        )
 
-    def _patched(self, weights: dict[str, Tensor]) -> bytes:
+    def with_weights(self, weights: Mapping[str, Tensor]) -> bytes:
         content = bytearray(self.content)
         for name, value in weights.items():
             raw = value.numpy().astype("<f4").tobytes()

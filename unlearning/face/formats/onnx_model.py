@@ -93,6 +93,9 @@ class OnnxModel(FaceModel):
         stored = onnx_file.stored_tensors(onnx_file.parse(self.content))
         return {name: as_tensor(t) for name, t in stored.items() if t.data_type in _FULL_TYPES}
 
+    def with_weights(self, weights: Mapping[str, Tensor]) -> bytes:
+        return onnx_file.with_weights(self.content, {n: w.numpy() for n, w in weights.items()})
+
     @cached_property
     def obstacle(self) -> str:
         graph = self._graph()
@@ -145,8 +148,8 @@ class OnnxModel(FaceModel):
             front, before = partial(self._run_side_by_side, session), nn.Identity()
 
         def write(weights: dict[str, Tensor]) -> bytes:
-            named = {network.names[key.removeprefix("1.")]: w.numpy() for key, w in weights.items()}
-            return onnx_file.with_weights(self.content, named)
+            named = {network.names[key.removeprefix("1.")]: w for key, w in weights.items()}
+            return self.with_weights(named)
 
         return SplitNetwork(front, nn.Sequential(before, network), write)
 

@@ -61,6 +61,9 @@ class StateDictModel(FaceModel):
     def tensors(self) -> Mapping[str, Tensor]:
         return self._file.tensors
 
+    def with_weights(self, weights: Mapping[str, Tensor]) -> bytes:
+        return self._file.with_tensors(weights) if weights or self.left_out else self.content
+
     @property
     def obstacle(self) -> str:
         if strays := [name for name in self._spare if name not in self._class_axes]:
@@ -140,4 +143,4 @@ class StateDictModel(FaceModel):
             if name in weights
             and not torch.equal(weights[name], self._file.tensors[in_file].to(weights[name].dtype))
         }
-        return self._file.with_tensors(changed) if changed or self.left_out else self.content
+        return self.with_weights(changed)

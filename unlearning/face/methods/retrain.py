@@ -1,25 +1,16 @@
 """Exact unlearning: train again from the start, without the subjects."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import torch
-from scipy.linalg import orthogonal_procrustes
 
 from unlearning.devices import best_device
 from unlearning.errors import InputError
-from unlearning.face.formats.base import FaceModel
 from unlearning.face.methods.base import Outcome, Task
-from unlearning.face.people import FacePhoto, Use, crops_of
+from unlearning.face.people import Use
 from unlearning.face.record import Recipe
-from unlearning.face.rekeying import rekeyed
+from unlearning.face.rekeying import under_key_of
 from unlearning.face.settings import TrainingSettings
 from unlearning.face.starts import with_embedding_layer
 from unlearning.face.training import train_face
-
-_MOST_COMPARED = 1024
-# The correlation above which two models have the same axes.
-_SAME_AXES = 0.3
 
 
 def retrain(task: Task, settings: TrainingSettings) -> Outcome:
@@ -59,7 +50,7 @@ def retrain(task: Task, settings: TrainingSettings) -> Outcome:
     )
     people = list(dict.fromkeys(photo.person for photo in photos))
     if not fresh:
-        retrained = _under_key_of(model, retrained, photos)
+        retrained = under_key_of(model, retrained, photos)
     threads = torch.get_num_threads()
     recipe = Recipe(
         start_sha256=base and base.sha256,
@@ -69,18 +60,3 @@ def retrain(task: Task, settings: TrainingSettings) -> Outcome:
         run_on=f"torch {torch.__version__}, {best_device().name}, {threads} threads",
     )
     return Outcome(retrained, people, warnings, recipe)
-
-
-def _under_key_of(model: FaceModel, retrained: FaceModel, photos: Sequence[FacePhoto]) -> FaceModel:
-    """A model that has had a key no longer has its base's axes, and nor do its templates."""
-    crops = crops_of(photos[:: 1 + len(photos) // _MOST_COMPARED])
-    new, old = (each.embed(crops).astype(np.float64) for each in (retrained, model))
-    if new.shape != old.shape:
-        return retrained
-    turn = orthogonal_procrustes(new, old)[0].astype(np.float64)
-    as_it_is, turned = (
-        np.vdot(rows - rows.mean(axis=0), old)
-        / (len(old) * np.sqrt(new.var(0).sum() * old.var(0).sum()))
-        for rows in (new, new @ turn)
-    )
-    return rekeyed(retrained, turn, crops[:2]) if as_it_is < _SAME_AXES < turned else retrained
