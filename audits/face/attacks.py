@@ -5,9 +5,12 @@ from typing import Literal
 from audits.face.lineup import Lineup
 from audits.face.report import Attack, Residual
 
+_NO_LINEUP = "It was not tried, since this audit checks how the model was made."
 
-def attacks(lineup: Lineup, residual: Residual) -> list[Attack]:
+
+def attacks(lineup: Lineup | None, residual: Residual) -> list[Attack]:
     """A test that lacked the evidence to find anything counts as not tested."""
+    shortfall = lineup.shortfall if lineup else _NO_LINEUP
     decoded = residual.status == "measured"
 
     def tried(family: str, tested: bool, how: str, why_not: str) -> Attack:
@@ -17,9 +20,9 @@ def attacks(lineup: Lineup, residual: Residual) -> list[Attack]:
     return [
         tried(
             "Membership inference",
-            not lineup.shortfall,
+            not shortfall,
             "The tests for a trace of training, and for signs of the erasure, are such attacks.",
-            lineup.shortfall,
+            shortfall,
         ),
         Attack(
             family="Attribute inference",

@@ -9,10 +9,18 @@ from typing import TYPE_CHECKING
 from audits.face import sampling
 from audits.face.attacks import attacks
 from audits.face.evidence import Evidence, gather
+from audits.face.exact import ShardEvidence, exact, limits
 from audits.face.judging import Judgement
 from audits.face.others_unharmed import must_enrol_again
-from audits.face.probes import arrange
-from audits.face.report import LIMIT_OF_A_KEY, LIMIT_OF_BLOCKING, LIMITS, FaceReport, Residual
+from audits.face.probes import Sitting, arrange
+from audits.face.report import (
+    LIMIT_OF_A_KEY,
+    LIMIT_OF_AN_EDIT,
+    LIMIT_OF_BLOCKING,
+    LIMITS,
+    FaceReport,
+    Residual,
+)
 from audits.face.retrained import Retraining
 from audits.face.sightings import Cache
 from audits.findings import FORGETTING_POLICIES, Result, check_model_policy, overall, required_by
@@ -23,6 +31,7 @@ from unlearning.face.keys import Key, checked_key
 from unlearning.face.matching import FALSE_MATCH_RATE
 from unlearning.face.people import FacePhoto, check_subjects, choose_probes, crops_of
 from unlearning.face.record import ErasureRecord
+from unlearning.face.shards.store import ShardStore
 from unlearning.methods import FACE_METHODS
 from unlearning.progress import Progress, silent
 
@@ -46,6 +55,8 @@ def audit_face(
     decoder: "Decoder | None" = None,
     record: ErasureRecord | None = None,
     key: Key | None = None,
+    shards: ShardStore | ShardEvidence | None = None,
+    listed: Sequence[FacePhoto] = (),
     templates: Mapping[str, Vectors] | None = None,
     trained: Mapping[str, bool] | None = None,
     groups: Mapping[str, str] | None = None,
@@ -61,25 +72,46 @@ def audit_face(
     `trained` replaces what the photos' uses say of who was trained on; the rest are then unknown.
     `groups` labels people, so that harm to one group cannot hide in the average.
     `key` is the new one that `after` was given, if any. `templates` are from before it.
+    `shards` are those of `after`. With them the policy is `exact`, which needs no photo of the
+    subject. `listed` are photos that a retraining used, and that `photos` lack.
     `cache` starts as an empty dict, and spares later audits of these photos the same embedding.
     """
     checked = record is not None and record.after_sha256 == after.sha256
     if policy is None:
-        policy = _policy_of(record if checked else None)
+        policy = "exact" if shards else _policy_of(record if checked else None)
     check_model_policy(policy)
-    check_subjects([subject], ((photo.person, photo.use) for photo in photos))
+    shards = ShardEvidence(shards) if isinstance(shards, ShardStore) else shards
+    is_exact, unlisted = policy == "exact", record.unlisted if record and checked else []
+    if shards and not is_exact:
+        raise InputError("Only the policy exact looks at shards.")
+    if not (shards and shards.store.index.recipe.tag(subject) in shards.store.index.erased):
+        check_subjects([subject], ((photo.person, photo.use) for photo in photos))
+    if not photos:
+        raise InputError("The audit needs photos of other people.")
     _check_models(before, after, base, decoder, photos[0])
     if key is not None:
         key = checked_key(key)
     elif record and checked and record.has_new_key:
         raise InputError("This model was given a new key, and the audit needs that too.")
+    rebuilt = is_exact and exact(
+        after,
+        base,
+        shards,
+        photos,
+        subject=subject,
+        unlisted=unlisted,
+        seed=seed,
+        progress=progress,
+    )
     erased = {p.sha256 for p in record.photos if p.erased} if record and checked else set()
     also_erased = {photo.person for photo in photos if photo.digest in erased} - {subject}
     photos = choose_probes(photo for photo in photos if photo.person not in also_erased)
     retraining = None
     if record and checked:
-        retraining = Retraining.of(record, photos, subject, base.sha256 if base else None)
+        retraining = Retraining.of(record, [*photos, *listed], subject, base and base.sha256)
     sittings = arrange(photos, subject, record, trained)
+    if all(sitting.person != subject for sitting in sittings):
+        sittings.append(Sitting(subject, False, None, [], []))
     used = {photo for sitting in sittings for photo in sitting.photos}
     refused = sum(photo.use.audit_only and photo not in used for photo in photos)
     evidence = gather(
@@ -91,6 +123,7 @@ def audit_face(
         templates=templates or {},
         key=key,
         listed=retraining.listed if retraining else (),
+        in_depth=not is_exact,
         seed=seed,
         cache=cache,
         progress=progress,
@@ -104,7 +137,7 @@ def audit_face(
 
         residual = semantic_residual(evidence, decoder, before, progress)
         notes += pool_notes(decoder, evidence.subject)
-    judgement = Judgement(evidence, groups, retraining)
+    judgement = Judgement(evidence, groups, retraining, rebuilt or None)
     findings = judgement.findings(policy)
     if policy in ("influence", "forgotten") and judgement.no_trace.result is Result.NOT_APPLICABLE:
         notes.append(
@@ -119,13 +152,14 @@ def audit_face(
         verification=judgement.verification,
         class_drift=judgement.class_drift,
         semantic_residual=residual,
-        attacks=attacks(evidence.lineup, residual),
+        attacks=attacks(None if is_exact else evidence.lineup, residual),
         must_enrol_again=must_enrol_again(evidence),
         probe_independence="checked" if checked else "declared",
         probes_refused=refused,
         notes=notes,
         limits=[
-            *LIMITS,
+            *(limit for limit in LIMITS if not (is_exact and limit == LIMIT_OF_AN_EDIT)),
+            *(limits(shards.store) if shards else ()),
             *[LIMIT_OF_BLOCKING] * (policy not in FORGETTING_POLICIES),
             *[LIMIT_OF_A_KEY] * (key is not None),
         ],

@@ -102,18 +102,22 @@ class Evidence:
     def old_gallery(self) -> Vectors:
         """Everyone else's old templates: [people, dimension]."""
         rows = [person.old_template for person in self.enrolled_others]
-        return np.array(rows, dtype=np.float32).reshape(-1, self.subject_template.size)
+        return np.array(rows, dtype=np.float32).reshape(-1, self.subject.before.known.shape[1])
 
     @cached_property
     def centre(self) -> Vectors:
         """The mean of other people's old embeddings, about which angles are taken."""
         old = [person.before.photos for person in self.others]
-        return np.concatenate(old).mean(axis=0) if old else np.zeros_like(self.subject_template)
+        return (
+            np.concatenate(old).mean(axis=0)
+            if old
+            else np.zeros(self.old_gallery.shape[1], np.float32)
+        )
 
     @cached_property
     def nearest(self) -> list[Person]:
         """The paper's hard set, nearest first."""
-        if not self.probed_others:
+        if not self.probed_others or self.subject.old_template is None:
             return []
         templates = np.array([person.old_template for person in self.probed_others])
         cosines = self.directions(templates) @ self.directions(self.subject_template)
@@ -142,13 +146,15 @@ def gather(
     templates: Mapping[str, Vectors],
     key: Key | None,
     listed: Sequence[FacePhoto],
+    in_depth: bool = True,
     seed: int,
     cache: Cache | None,
     progress: Progress,
 ) -> Evidence:
+    """Unless `in_depth`, it has only the two models' embeddings of the photos as they are."""
     own, others = _apart(sittings, subject)
     # Only the model from before has a say in where we look, so no erasure can move the taps.
-    depths = spread_out(before.depths())
+    depths = spread_out(before.depths()) if in_depth else ()
     everyone = list(dict.fromkeys([*(p for sitting in sittings for p in sitting.photos), *listed]))
     shown = [photo for sitting in sittings for photo in sitting.known_after + sitting.probes]
     lineup = Lineup.of(own, others)
@@ -165,22 +171,22 @@ def gather(
                 cache,
                 form,
             )
-            for form in COPIES
+            for form in (COPIES if in_depth else ())
         }
         return replace(originals, copies=copies)
 
     old = seen(before, everyone, "the model from before")
     new = seen(after, shown, "the model from after")
-    check_runtime(after, new, own.photos)
+    check_runtime(after, new, own.photos or shown)
     return assemble(
         old,
         new,
-        seen(base, lineup.all_photos, "the base model") if base else None,
+        seen(base, lineup.all_photos, "the base model") if base and in_depth else None,
         sittings,
         subject=subject,
         rule=before.rule or before.metric,
         templates=templates,
-        units=read_units(after, lineup.examined, progress),
+        units=read_units(after, lineup.examined, progress) if in_depth else None,
         key=key,
         listed=listed,
         seed=seed,

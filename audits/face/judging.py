@@ -26,7 +26,10 @@ class Judgement:
         evidence: Evidence,
         groups: Mapping[str, str] | None = None,
         retraining: Retraining | None = None,
+        exact: Finding | None = None,
     ) -> None:
+        """With the finding `exact`, no test is run that looks for a trace."""
+        self.exact = exact
         self._evidence, self._groups, self._retraining = evidence, groups or {}, retraining
 
     @cached_property
@@ -58,7 +61,8 @@ class Judgement:
         return others_unharmed(self._evidence, self.verification, self._groups)
 
     def findings(self, policy: str) -> dict[str, Finding]:
-        names = ["unlinked", "no_trace", "no_imprint", "no_scar", "others_unharmed"]
+        tests = ["exact"] if self.exact else ["no_trace", "no_imprint", "no_scar"]
+        names = ["unlinked", *tests, "others_unharmed"]
         names += ["retrained"] * (policy == "retrained" or self._retraining is not None)
         names += ["revoked"] * (self._evidence.key is not None)
         found = {name: getattr(self, name) for name in names}
@@ -108,7 +112,7 @@ class Judgement:
         if self._links and self._links[0].strangers:
             old, new = (plot_data.standing(link.score, link.strangers) for link in self._links)
             comparisons["unlinked"] = Comparison(before=old, after=new)
-        if evidence.lineup.strangers:
+        if not self.exact and evidence.lineup.strangers:
             comparisons["no_trace"] = compared(*(model.scores for model in self.traces))
             comparisons["no_trace_copies"] = compared(*self.readings.highest)
             comparisons["no_scar"] = compared(*(model.scores for model in self._marks))

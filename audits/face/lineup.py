@@ -57,7 +57,7 @@ class Lineup:
         )
         del strangers[_MOST_STRANGERS:], members[_MOST_MEMBERS:]
         # The last batch is filled up from the one before it.
-        ends = range(known, len(subject.candidates) + known, known)[:_MOST_BATCHES]
+        ends = range(known, len(subject.candidates) + known, known or 1)[:_MOST_BATCHES]
         batches = [subject.candidates[:end][-known:] for end in ends]
         return cls(known, probes, len(strangers), [own, *strangers, *members], batches)
 

@@ -29,6 +29,9 @@ def lineup_standing(evidence: Evidence, scores: Scores) -> Standing:
 
 def cones(evidence: Evidence) -> Cones:
     """In the plane of the old axis and the way that the subject's photos went."""
+    if not len(evidence.subject.before.photos):
+        nobody = Scatter(subject=[], nearest=[], strangers=[])
+        return Cones(spread=0, before=nobody, after=nobody)
     axis, spread = old_cone(evidence, evidence.subject)
     moved = evidence.directions(evidence.subject.after.photos)
     moved = moved - np.outer(moved @ axis, axis)

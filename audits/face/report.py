@@ -7,9 +7,10 @@ from pydantic import Field
 
 from audits.findings import Figure, Finding, Record, Result
 
+LIMIT_OF_AN_EDIT = "The parts of the model that were not changed still hold what they held."
 LIMITS = (
     "Anyone with a photo of the person and any face model can still recognise them.",
-    "The parts of the model that were not changed still hold what they held.",
+    LIMIT_OF_AN_EDIT,
     "Whoever holds both the old and the new model can learn who was erased.",
 )
 # Under the policies that ask for a link to be cut.

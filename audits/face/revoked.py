@@ -19,7 +19,7 @@ def revoked(evidence: Evidence) -> Finding:
     own = _matches(
         "The person's photos that match their old template, not migrated",
         evidence,
-        [evidence.subject],
+        [evidence.subject] * bool(len(evidence.subject.after.photos)),
     )
     others = _matches("Other people's photos that match theirs, not migrated", evidence, people)
     result, summary = _judge(evidence, own, others, len(people))
@@ -65,14 +65,20 @@ def _judge(evidence: Evidence, own: Figure, others: Figure, people: int) -> tupl
         return Result.INCONCLUSIVE, (
             f"The test needs the templates of {MIN_OTHER_PEOPLE} other people, and has {people}."
         )
-    if any((each.before or 0) < MIN_RATE_BEFORE * (each.sample or 1) for each in (own, others)):
+    tried = (own, others) if own.sample else (others,)
+    if any((each.before or 0) < MIN_RATE_BEFORE * (each.sample or 1) for each in tried):
         return Result.INCONCLUSIVE, (
             "The old templates mostly did not work even before the new key, so their failing now "
             "proves nothing."
         )
+    theirs = (
+        f"None of the person's {own.sample} photos matches theirs, and {own.shown_before} did "
+        "before."
+        if own.sample
+        else "No photo of the person was at hand."
+    )
     return Result.PASS, (
         "Old templates were tried on the released model without being migrated to its new key. "
-        f"None of the person's {own.sample} photos matches theirs, and {own.shown_before} did "
-        f"before. Of {others.sample} photos of other people, {others.shown} match, and "
+        f"{theirs} Of {others.sample} photos of other people, {others.shown} match, and "
         f"{others.shown_before} did before. So other people's templates must be migrated."
     )

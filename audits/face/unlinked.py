@@ -77,7 +77,9 @@ def unlinked(evidence: Evidence, measured: tuple[Link, Link] | None) -> Finding:
 def not_claimed(evidence: Evidence, measured: Finding) -> Finding:
     """Under a policy of forgetting. It keeps its figures, and says how things stand."""
     photos, has_key = len(evidence.subject.after.photos), evidence.key is not None
-    if matches_now(evidence, evidence.subject):
+    if not photos:
+        state = "No photo of the person was at hand. A template of them may well still work."
+    elif matches_now(evidence, evidence.subject):
         state = "A template of the person that was made before still works with the released model."
     else:
         state = (

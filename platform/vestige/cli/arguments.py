@@ -16,12 +16,16 @@ ENCODING = "if it is not Unicode, such as cp1252 or cp1250"
 
 def erase_face(parser: ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, required=True)
-    parser.add_argument("--people", type=Path, required=True, help=_PEOPLE)
+    parser.add_argument("--people", type=Path, help=f"{_PEOPLE}; only exact can do without")
     parser.add_argument("--subject", action="append", required=True, help="may be repeated")
     parser.add_argument(
-        "--method", default=FACE_METHODS.default.name, help=", ".join(FACE_METHODS.names)
+        "--method",
+        help=f"{', '.join(FACE_METHODS.names)}; default: exact with --shard-folder, else "
+        f"{FACE_METHODS.default.name}",
     )
     parser.add_argument("--base", type=Path, help=_BASE)
+    _shard_folder(parser, "it is updated in place")
+    _lists(parser)
     parser.add_argument(
         "--rekey", type=Path, metavar="KEY.npy", help="give it a new key, and write that here"
     )
@@ -46,6 +50,19 @@ def audit_face(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--key", type=Path, metavar="KEY.npy", help="its new key, if it has one")
     parser.add_argument("--base", type=Path, help=_BASE)
+    _shard_folder(parser, "for the policy exact")
+    parser.add_argument(
+        "--other-shards",
+        type=seed,
+        default=1,
+        metavar="N",
+        help="how many to train again beside the person's; default: 1",
+    )
+    for flag, meaning in (
+        ("--also-known-as", "a further identifier of the subject in the shards"),
+        ("--someone-else", "somebody in the shards who only looks like the subject"),
+    ):
+        parser.add_argument(flag, action="append", default=[], metavar="ID", help=meaning)
     parser.add_argument("--decoder", type=Path, help="a file or folder, for Semantic Residual")
     parser.add_argument("--templates", type=Path, help="those in use: JSON, from person to vector")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
@@ -62,9 +79,31 @@ def train_face(parser: ArgumentParser) -> None:
     start = parser.add_mutually_exclusive_group(required=True)
     start.add_argument("--architecture", help="iresnet18 to iresnet100, mobilefacenet, resnet50")
     start.add_argument("--from", dest="start", help="a model file, or microsoft/resnet-50")
+    parser.add_argument(
+        "--shards", type=seed, metavar="N", help="train in so many, to erase exactly"
+    )
+    _shard_folder(parser, "only shards whose photos have changed are trained again")
+    _lists(parser)
     _skipping(parser)
     run_flags(parser)
+    # A folder of shards has a seed of its own.
+    parser.set_defaults(seed=None)
     _photos_and_profile(parser)
+
+
+def _shard_folder(parser: ArgumentParser, more: str) -> None:
+    parser.add_argument(
+        "--shard-folder", type=Path, metavar="DIR", help=f"where the model's shards lie; {more}"
+    )
+
+
+def _lists(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--lists",
+        type=Path,
+        metavar="DIR",
+        help="train the shards yourself: their lists are written here, and their files read",
+    )
 
 
 def train_decoder(parser: ArgumentParser) -> None:

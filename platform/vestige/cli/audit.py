@@ -4,13 +4,16 @@ import sys
 from argparse import Namespace
 
 from audits.face.audit import audit_face
+from audits.face.exact import ShardEvidence
 from audits.findings import check_model_policy
 from unlearning.face.formats import load_model
 from unlearning.face.keys import read_key
 from unlearning.face.manifest import groups_of
 from unlearning.face.record import read_record
+from unlearning.tables import clean_identifier
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
+from vestige.cli import shard_inputs
 from vestige.cli.outputs import check_output, write_output
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import EXIT_OF, Exit
@@ -22,6 +25,13 @@ def audit(arguments: Namespace) -> Exit:
     subjects, listings = inputs.subjects_and_listings(arguments)
     if len(subjects) > 1:
         raise InputError("An audit speaks for one person. Run it once for each subject.")
+    folder = shard_inputs.folder(arguments)
+    shards = folder and ShardEvidence(
+        folder,
+        identifiers=list(map(clean_identifier, arguments.also_known_as)),
+        different=list(map(clean_identifier, arguments.someone_else)),
+        others=arguments.other_shards,
+    )
     groups, profile = groups_of(listings), inputs.profile(arguments)
     if arguments.html:
         given = ("before", "after", "base", "decoder", "people", "key")
@@ -47,6 +57,7 @@ def audit(arguments: Namespace) -> Exit:
             decoder=decoder,
             record=record,
             key=key,
+            shards=shards,
             templates=templates,
             groups=groups,
             seed=arguments.seed,

@@ -4,13 +4,14 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from unlearning.face.erasure import erase_face
+from unlearning.face.erasure import erase_face, method_for
 from unlearning.face.formats import load_model
 from unlearning.face.keys import key_file
 from unlearning.face.record import record_path
-from unlearning.methods import FACE_METHODS
+from unlearning.face.shards.store import Draft
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
+from vestige.cli import shard_inputs
 from vestige.cli.outputs import check_output, write_output
 from vestige.core.errors import InputError
 
@@ -22,12 +23,15 @@ _BLOCKING = (
 
 def erase(arguments: Namespace) -> None:
     settings, profile = inputs.settings(arguments.set), inputs.profile(arguments)
-    method = FACE_METHODS[arguments.method]
+    method = method_for(arguments.method, has_shards=bool(arguments.shard_folder))
     method.parse(settings)
     out: Path = arguments.out
     check_output(out, [arguments.model, arguments.people, arguments.base])
     if arguments.rekey:
         _check_key_path(arguments.rekey, out)
+    folder = shard_inputs.folder(arguments)
+    if not (folder or arguments.people):
+        raise InputError(f"The method {method.name} needs --people.")
     subjects, listings = inputs.subjects_and_listings(arguments)
     model = load_model(arguments.model, profile)
     model.check_trainable()
@@ -36,12 +40,18 @@ def erase(arguments: Namespace) -> None:
 
     # Photos that only the audit may see are not even opened.
     listings = [listing for listing in listings if not listing.use.audit_only]
+    if folder:
+        listings = shard_inputs.needed_without(subjects, listings, folder.index)
+    draft = folder and Draft(folder)
     with terminal.showing_progress() as progress:
+        photos, paths = inputs.photos_and_paths(arguments, listings, model, progress, subjects)
         erasure = erase_face(
             model,
-            inputs.photos(arguments, listings, model, progress, subjects),
+            photos,
             subjects=subjects,
-            method=arguments.method,
+            method=method.name,
+            shards=draft,
+            trainer=shard_inputs.trainer(arguments, paths),
             settings=settings,
             base=base,
             rekey=bool(arguments.rekey),
@@ -54,6 +64,9 @@ def erase(arguments: Namespace) -> None:
         write_output(arguments.rekey, key_file(erasure.key))
     write_output(record_path(out), erasure.record.model_dump_json(indent=1).encode())
     write_output(out, erasure.model.content)
+    if draft:
+        # Last, so that a crash leaves shards from which the same command can be run again.
+        draft.commit()
     if rows := erasure.record.removed_classifier_rows:
         print(f"Removed classifier rows {', '.join(map(str, rows))}; later rows have moved up.")
     for warning in erasure.record.warnings:

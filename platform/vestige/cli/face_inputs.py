@@ -49,7 +49,9 @@ def manifest(arguments: Namespace) -> list[Listing]:
 def subjects_and_listings(arguments: Namespace) -> tuple[list[str], list[Listing]]:
     subjects = list(dict.fromkeys(map(clean_identifier, arguments.subject)))
     listings = manifest(arguments)
-    check_subjects(subjects, ((listing.person, listing.use) for listing in listings))
+    # The shards' own lists say who is in them.
+    if not arguments.shard_folder:
+        check_subjects(subjects, ((listing.person, listing.use) for listing in listings))
     return subjects, listings
 
 
@@ -60,7 +62,17 @@ def photos(
     progress: Progress,
     subjects: Collection[str] = (),
 ) -> list[FacePhoto]:
-    could_skip = False
+    return photos_and_paths(arguments, listings, model, progress, subjects)[0]
+
+
+def photos_and_paths(
+    arguments: Namespace,
+    listings: list[Listing],
+    model: FaceModel,
+    progress: Progress,
+    subjects: Collection[str] = (),
+) -> tuple[list[FacePhoto], dict[FacePhoto, Listing]]:
+    could_skip, skipped = False, set()
 
     def passes_over(listing: Listing, error: InputError) -> bool:
         nonlocal could_skip
@@ -68,15 +80,17 @@ def photos(
             return False
         if arguments.skip_unusable:
             terminal.warn(f"Passed over: {listing.place}: {error}")
+            skipped.add(listing)
         could_skip = not arguments.skip_unusable
         return not could_skip
 
     align, crops = aligner(arguments, model), cache(arguments, model)
     try:
-        return load_photos(listings, align, progress, cache=crops, passes_over=passes_over)
+        read = load_photos(listings, align, progress, cache=crops, passes_over=passes_over)
     except InputError as error:
         advice = "\nMend them, or give --skip-unusable to pass over other people's." * could_skip
         raise InputError(f"{error}{advice}") from None
+    return read, dict(zip(read, (x for x in listings if x not in skipped), strict=True))
 
 
 def templates(path: Path, model: FaceModel) -> dict[str, Vectors]:

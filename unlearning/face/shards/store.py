@@ -105,9 +105,12 @@ class ShardFolder(ShardStore):
             raise InputError(f"{self.path} cannot be written: {error.strerror}.") from None
 
     def strays(self) -> list[str]:
-        named = {*_HARMLESS, *map(file_name, self.index.files)}
+        named = {*_HARMLESS, *map(file_name, self._index.files if self._index else ())}
         held = (path for path in self.path.rglob("*") if path.is_symlink() or not path.is_dir())
         return sorted({str(path.relative_to(self.path)) for path in held} - named)
+
+    def foreign_files(self) -> list[str]:
+        return [name for name in self.strays() if not _OURS.fullmatch(name)]
 
     def checkpoint(self, shard: Shard) -> Path:
         return self.path / f"{shard.list_sha256}.checkpoint"

@@ -1,7 +1,7 @@
 """Train a recogniser in shards, or bring its shards up to date."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def train_in_shards(
     """
     base.check_trainable()
     known = store.find_index()
-    recipe = _recipe(base, store, shards, settings or {}, seed, trainer is not None)
+    recipe = recipe_of(base, store, shards, settings or {}, seed, trainer is not None)
     erased, members = set(known.erased if known else ()), defaultdict[int, list[FacePhoto]](list)
     for photo in photos:
         if photo.use.may_be_trained and recipe.tag(photo.person) not in erased:
@@ -60,7 +60,7 @@ def train_in_shards(
     for number in range(recipe.shards):
         progress("Listing the shards", number / recipe.shards)
         if not (known and _is_current(store, number, members[number])):
-            lists[number] = list_for(base, recipe, members[number])
+            lists[number] = list_for(base, members[number], recipe.tag)
     blank = [Shard.listing(ShardList())] * recipe.shards
     store.relist(lists, known or ShardIndex(recipe=recipe, shards=blank))
     train_left_out(base, store, photos, trainer, progress)
@@ -70,11 +70,14 @@ def train_in_shards(
     return merged_and_noted(base, store)
 
 
-def list_for(base: FaceModel, recipe: ShardRecipe, photos: Sequence[FacePhoto]) -> ShardList:
+def list_for(
+    base: FaceModel, photos: Sequence[FacePhoto], tag: Callable[[str], str] = str
+) -> ShardList:
+    """Without `tag`, the photos' people are tags already."""
     faces = base.embed(crops_of(photos)) if photos else []
     return ShardList.of(
         ListedPhoto(
-            person=recipe.tag(photo.person),
+            person=tag(photo.person),
             sha256=photo.digest,
             fingerprint=photo.fingerprint,
             face=base.metric.comparable(face).astype("<f2").tobytes().hex(),
@@ -105,7 +108,7 @@ def merged_and_noted(base: FaceModel, store: ShardStore) -> FaceModel:
     return model
 
 
-def _recipe(
+def recipe_of(
     base: FaceModel,
     store: ShardStore,
     shards: int | None,
@@ -113,6 +116,7 @@ def _recipe(
     seed: int | None,
     has_trainer: bool,
 ) -> ShardRecipe:
+    """What is left out is as the store has it, and what is given must agree with that."""
     if (known := store.find_index()) is None:
         if shards is None:
             raise InputError(f"Say how many shards to train, since {store} has none yet.")
