@@ -18,6 +18,7 @@ class Place(StrEnum):
     TRAINING_SETS = "training_sets"
     VECTOR_FILES = "vector_files"
     WEIGHTS = "weights"
+    SHARDS = "shards"
     DECODERS = "decoders"
     BACKUP_KEYS = "backup_keys"
     NEW_KEYS = "new_keys"
@@ -37,6 +38,7 @@ _LABELS = {
     Place.TRAINING_SETS: "Files of theirs in the training sets' indexes",
     Place.VECTOR_FILES: "Vector-store files that hold their bytes",
     Place.WEIGHTS: "Model versions that may hold them unerased",
+    Place.SHARDS: "Shards of a model that list them",
     Place.DECODERS: "Audit decoders that may have learnt from them",
     Place.BACKUP_KEYS: "Keys to backups of those weights",
     Place.NEW_KEYS: "New keys of models, which would make an old template work again",

@@ -6,6 +6,7 @@ import zlib
 from functools import cache
 
 import numpy as np
+import torch
 from django.utils import timezone
 from PIL import Image
 
@@ -13,13 +14,17 @@ from audits.face.report import Cones, FaceReport, Plots, Residual, Scatter
 from audits.findings import POLICIES, Finding, Result
 from unlearning.face.alignment import NoFaceError
 from unlearning.face.crops import CropShape
-from unlearning.face.erasure import Erasure
+from unlearning.face.erasure import Erasure, erase_face
 from unlearning.face.formats.base import FaceModel
+from unlearning.face.formats.taps import Observation
 from unlearning.face.images import decode_photo
 from unlearning.face.orl import orl_photos
 from unlearning.face.people import check_subjects
 from unlearning.face.profile import Profile
 from unlearning.face.record import ErasureRecord, UsedPhoto
+from unlearning.face.shards import runs
+from unlearning.face.training import train_face
+from vestige.gallery.identifiers import pseudonym_of
 from vestige.kinds.catalogue import KINDS
 from vestige.kinds.recogniser import Recogniser
 from vestige.kinds.recogniser_bench import RecogniserBench
@@ -51,7 +56,51 @@ class TinyModel(FaceModel):
         noise = crops[:, 1:].reshape(len(crops), -1)[:, :_DIMENSION] / 4321.0
         return (np.eye(_DIMENSION)[crops[:, 0, 0, 0] % _DIMENSION] + noise).astype(np.float32)
 
-    depths = observe = tensors = with_weights = _split = None
+    def tensors(self):
+        """A weight for each face. Training moves those that it sees, and the name spells them."""
+        weights = torch.zeros(_DIMENSION)
+        for face, weight in learnt_by(self.name).items():
+            weights[face] = weight
+        return {"faces": weights}
+
+    def with_weights(self, weights):
+        faces = (self.tensors() | weights)["faces"].tolist()
+        learnt = ",".join(f"{face}:{weight}" for face, weight in enumerate(faces) if weight)
+        return _MAGIC + f"{self.name.partition('+')[0]}+{learnt}".encode()
+
+    def depths(self):
+        return ()
+
+    def observe(self, crops, depths):
+        return Observation(self.embed(crops), {})
+
+    _split = None
+
+
+def learnt_by(name):
+    pairs = (pair.split(":") for pair in name.partition("+")[2].partition("-less")[0].split(","))
+    return {int(pair[0]): float(pair[1].removesuffix("-built")) for pair in pairs if pair[0]}
+
+
+def in_turn(identifiers):
+    """A `shard_of` that does not depend on an installation's secret, as pseudonyms do."""
+
+    def shard_of(recipe, pseudonym):
+        return list(map(pseudonym_of, identifiers)).index(pseudonym) % recipe.shards
+
+    return shard_of
+
+
+def _train(model, photos, **options):
+    if not isinstance(model, TinyModel):
+        return train_face(model, photos, **options)
+    faces = model.tensors()["faces"]
+    for photo in photos:
+        faces[photo.crop[0, 0, 0] % _DIMENSION] += 1 + photo.crop[1, 1, 1] / 256
+    return model.rewritten(model.with_weights({"faces": faces}))
+
+
+runs.train_face = _train
 
 
 def _crop(photo):
@@ -94,8 +143,10 @@ def photo(face, label):
     return file.getvalue()
 
 
-def erased(model, photos, *, subjects, method, settings, seed, **more):
+def erased(model, photos, *, subjects, method=None, settings=None, seed=0, **more):
     """As real methods do, it keeps the model working on everybody else's photos."""
+    if "shards" in more:
+        return erase_face(model, photos, subjects=subjects, **more)
     check_subjects(subjects, ((photo.person, photo.use) for photo in photos))
     run = zlib.crc32(repr((sorted(subjects), seed, len(photos))).encode())
     after = model.rewritten(TinyModel.called(f"{model.name}-less-{run}").content)

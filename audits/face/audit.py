@@ -84,7 +84,7 @@ def audit_face(
     is_exact, unlisted = policy == "exact", record.unlisted if record and checked else []
     if shards and not is_exact:
         raise InputError("Only the policy exact looks at shards.")
-    if not (shards and shards.store.index.recipe.tag(subject) in shards.store.index.erased):
+    if not (shards and shards.has_erased(subject)):
         check_subjects([subject], ((photo.person, photo.use) for photo in photos))
     if not photos:
         raise InputError("The audit needs photos of other people.")
@@ -108,7 +108,9 @@ def audit_face(
     photos = choose_probes(photo for photo in photos if photo.person not in also_erased)
     retraining = None
     if record and checked:
-        retraining = Retraining.of(record, [*photos, *listed], subject, base and base.sha256)
+        retraining = Retraining.of(
+            record, [*photos, *listed], subject, base.sha256 if base else None
+        )
     sittings = arrange(photos, subject, record, trained)
     if all(sitting.person != subject for sitting in sittings):
         sittings.append(Sitting(subject, False, None, [], []))

@@ -4,8 +4,11 @@ import random
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import torch
+
 from audits.face.list_search import Matches, search_lists
 from audits.findings import Figure, Finding, Result
+from audits.minimums import TOLERANCE
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto
@@ -17,16 +20,13 @@ from unlearning.face.shards.store import ShardStore
 from unlearning.face.shards.training import list_for
 from unlearning.progress import Progress
 
-# How far a shard that is trained again on another machine may lie from the first, as a share of
-# its change from the base. docs/erasure-benchmark.md gives the distances on both sides.
-TOLERANCE = 0.02
 _MOST_TRIED = 8
 _Verdict = tuple[Result, str]
 
 
 @dataclass(frozen=True)
 class ShardEvidence:
-    """`identifiers` are further ones of the subject, and `different` those ruled to be others'.
+    """`identifiers` are the subject's in the shards, and `different` those ruled to be others'.
 
     Their own shards are trained again, and `others` more. `fetch` gives a shard's photos, if the
     audit's own lack them. `distances` spares later audits of these shards the same training.
@@ -39,6 +39,10 @@ class ShardEvidence:
     others: int = 1
     fetch: Callable[[int], Iterable[FacePhoto]] | None = None
     distances: dict[int, float | None] = field(default_factory=dict)
+
+    def has_erased(self, subject: str) -> bool:
+        index = self.store.index
+        return any(index.recipe.tag(name) in index.erased for name in self.identifiers or [subject])
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def exact(
         lacking = "its shards" if shards is None else "the base of its shards"
         return Finding(result=Result.INCONCLUSIVE, summary=f"The audit was not given {lacking}.")
     store, index = shards.store, shards.store.index
-    names = {subject, *shards.identifiers}
+    names = shards.identifiers or [subject]
     # 1. The file is the merge of the shards that the index names, and no other shard is kept.
     progress("Merging the shards", 0)
     try:
@@ -85,7 +89,9 @@ def exact(
     matches = search_lists(
         [photo for listed in (lists | dict(repeats.lists)).values() for photo in listed],
         [
-            *list_for(base, [p for p in photos if p.person in names], index.recipe.tag).photos,
+            *list_for(
+                base, [p for p in photos if p.person in (subject, *names)], index.recipe.tag
+            ).photos,
             *(photo for photo in unlisted if photo.person in tags),
         ],
         tags=tags,
@@ -121,7 +127,7 @@ def limits(store: ShardStore) -> list[str]:
     return said
 
 
-def shards_to_repeat(store: ShardStore, own: Collection[int], draw: str) -> Iterator[int]:
+def _in_turn(store: ShardStore, own: Collection[int], draw: str) -> Iterator[int]:
     """The person's, and then the others in an order that the audited file decides."""
     shards = store.index.shards
     order = random.Random(draw).sample(range(len(shards)), len(shards))
@@ -139,7 +145,7 @@ def _repeat(
     store, recipe = shards.store, shards.store.index.recipe
     if recipe.is_trained_by_owner and shards.trainer is None:
         return _Repeats({}, False, {})
-    in_turn, at_hand = list(shards_to_repeat(store, own, draw)), {p.digest: p for p in photos}
+    in_turn, at_hand = list(_in_turn(store, own, draw)), {p.digest: p for p in photos}
     theirs = [number for number in in_turn if number in own]
     wanted, runs = min(len(in_turn), len(theirs) + shards.others), list[ShardRun]()
     for number in in_turn[: wanted + _MOST_TRIED] if shards.fetch else in_turn:
@@ -162,7 +168,8 @@ def _repeat(
 
 def _distance(base: FaceModel, store: ShardStore, kept: bytes, again: bytes) -> float:
     old, new = (unpacked(base, content, store.index.recipe) for content in (kept, again))
-    apart = sum(float(((old.get(n, 0) - new.get(n, 0)) ** 2).sum()) for n in old.keys() | new)
+    zero = torch.zeros(())
+    apart = sum(float((old.get(n, zero) - new.get(n, zero)).square().sum()) for n in old | new)
     size = max(sum(float(change.square().sum()) for change in each.values()) for each in (old, new))
     return float((apart / size) ** 0.5) if size else 0
 
@@ -173,8 +180,8 @@ def _faults(store: ShardStore, repeats: _Repeats) -> Iterator[_Verdict]:
         yield (
             Result.FAIL,
             (
-                f"Files lie among the shards that are none of the present ones ({len(strays)}). An old "
-                "shard still holds the person, so they must be deleted."
+                f"Files lie among the shards that are none of the present ones ({len(strays)}). "
+                "An old shard still holds the person, so they must be deleted."
             ),
         )
     for number, distance in sorted(repeats.distances.items()):

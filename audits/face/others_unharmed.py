@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from audits.face.evidence import Evidence
 from audits.face.rates import against_old_template, against_other_templates, pooled
 from audits.findings import Figure, Finding, Result
-from audits.minimums import MIN_OTHER_PEOPLE, MIN_PROBES_OF_OTHERS
+from audits.minimums import MIN_OTHER_PEOPLE, MIN_PROBES_OF_OTHERS, has_more_false_matches
 
 # Below this the model barely worked before, and "no worse" would say little.
 MIN_RATE_BEFORE = 0.5
@@ -16,8 +16,6 @@ _ALLOWED_DROP = {
     "v_r": 0.02,
     "v_uc": 0.02,
 }
-_FALSE_MATCH_GROWTH = 1.5
-_FALSE_MATCH_SLACK = 0.001
 _ROUNDING = 1e-9
 
 
@@ -105,5 +103,5 @@ def _judge(figures: Mapping[str, Figure], people: int, has_key: bool) -> tuple[R
 
 def _harmed(name: str, before: float, after: float) -> bool:
     if name == "false_match_rate":
-        return after > max(before * _FALSE_MATCH_GROWTH, before + _FALSE_MATCH_SLACK)
+        return has_more_false_matches(before, after)
     return name in _ALLOWED_DROP and before - after > _ALLOWED_DROP[name] + _ROUNDING

@@ -1,7 +1,7 @@
 """Progress and findings in a terminal, or in a log."""
 
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -140,3 +140,8 @@ def warned(warnings: Sequence[str]) -> Exit:
 
 def warn(message: str) -> None:
     print(f"Warning: {message}", file=sys.stderr)
+
+
+def print_comparison(figures: Iterable[Figure]) -> None:
+    for figure in figures:
+        print(f"  {figure.label}: {figure.shown}, and {figure.shown_before} at present")

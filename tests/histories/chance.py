@@ -10,9 +10,10 @@ from django.utils import timezone
 from tests.histories.judge import Judge
 from tests.histories.office import FACES, MISSPELT, REFUSALS, NotNowError, Office, spelt
 from vestige.cases.models import Case, Task
+from vestige.certificates.models import Certificate
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
-from vestige.registry.models import ModelVersion
+from vestige.registry.models import Conversion, ModelVersion
 
 STEPS = 30
 _USES = ("train", "enrolled", "enrolled", "unknown")
@@ -32,6 +33,9 @@ class Chance:
                 self._admit: 3,
                 self._declare: 3,
                 self._give_base: 0.4,
+                self._shard: 3,
+                self._convert: 0.7,
+                self._release_shards: 2,
                 self._hold: 2,
                 self._end_hold: 1,
                 self._roll_back: 2,
@@ -110,6 +114,15 @@ class Chance:
 
     def _give_base(self):
         return "give_base", (self._any(self._truth.live), self._old_or_outside())
+
+    def _shard(self):
+        return "shard", (self._any(self._truth.live), self._any(((), (), (1,), (2,), (3,))))
+
+    def _convert(self):
+        return "convert", self._shard()[1]
+
+    def _release_shards(self):
+        return "release_shards", (self._any(each.model.name for each in Conversion.objects.all()),)
 
     def _hold(self):
         return "hold", (self._any(self._truth.live),)
@@ -222,6 +235,9 @@ def live_through(steps, empty, folder):
             except Exception as error:
                 raise UntrueError(history, error) from error
         tally["certificates", "signed"] = len(judge.signings)
+        tally["certificates", "exact"] = Certificate.objects.filter(
+            statement__policy="exact"
+        ).count()
         tally["certificates", "doubted"] = len(judge.doubted)
         tally["no record", "sent"] = len(judge.not_found)
     return tally

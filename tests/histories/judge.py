@@ -1,6 +1,8 @@
 """After each step, hold all that Vestige has said against what it has been told."""
 
+import json
 from dataclasses import dataclass
+from math import inf
 
 from tests import tiny
 from tests.histories.office import FACES, MISSPELT, spelt
@@ -8,6 +10,8 @@ from vestige.cases.models import Case
 from vestige.certificates import doubts
 from vestige.certificates.models import Certificate
 from vestige.core import places
+from vestige.gallery.identifiers import pseudonym_of
+from vestige.gallery.vault import Shelf, Vault
 from vestige.registry.models import ModelVersion, RegisteredModel
 
 _OF_HOLDING = {doubts.FOUND_LATE, doubts.CONTRADICTED, doubts.HELD_NOW}
@@ -83,6 +87,18 @@ class Judge:
             if FACES[identifier] in map(FACES.get, self._office.in_sets()):
                 is_owned = "not searched by face" in text or "may have missed you" in text
                 assert is_owned, f"{identifier} is in a set, under another identifier."
+            self._check_shards(identifier, signing.in_use)
+
+    def _check_shards(self, identifier, in_use):
+        """A tiny model's weights say which faces went into them, so this asks no record."""
+        theirs = {
+            pseudonym_of(t.identifier) for t in self._truth.trails(identifier) if t.until == inf
+        }
+        for owner in Shelf.SHARDS.owners():
+            people = json.loads(Vault(owner, Shelf.SHARDS).read("people"))
+            assert theirs.isdisjoint(people), f"A shard still lists {identifier}."
+        for name in in_use if self._office.is_known_everywhere(identifier) else ():
+            assert FACES[identifier] not in tiny.learnt_by(name), f"{name} has {identifier}."
 
     def _check_certificate(self, certificate, in_use):
         signing, shown = self.signings[certificate.case_id], set(doubts.doubts(certificate))

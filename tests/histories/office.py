@@ -24,6 +24,7 @@ from tests.service.installations import Installation
 from tests.tiny import TinyModel
 from unlearning.errors import InputError
 from unlearning.face.people import Use
+from unlearning.face.shards.index import ShardRecipe
 from unlearning.progress import silent
 from vestige.accounts.models import User
 from vestige.cases.case_file import Details
@@ -44,7 +45,8 @@ from vestige.jobs import queue
 from vestige.jobs.models import Job
 from vestige.kinds.loading import open_version
 from vestige.recovery import backups
-from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.registry.models import Conversion, Deployment, ModelVersion, RegisteredModel
+from vestige.registry.shards import Sharding
 from vestige.reviews.models import AuditReport
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import batches, moves, restores
@@ -68,7 +70,7 @@ from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.enrolment.importer import Enrolling
 from vestige.workflow.erasure import certification, statements
-from vestige.workflow.lineage import deployments, releases, versions
+from vestige.workflow.lineage import conversions, deployments, releases, versions
 from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.declarations import declare_for
 from vestige.workflow.lineage.registration import keep_base, register_model
@@ -77,6 +79,8 @@ from vestige.workflow.runner import run_job
 # Whose face each record shows. The last two are namesakes, and different people.
 FACES = {"ann-01": 1, "ann.other": 1, "bob-02": 2, "bob.other": 2, "cy-3": 3, "cy-003": 4}
 MISSPELT = {"ANN_1": "ann-01", "Bob 02.jpg": "bob-02"}
+# They fill up the shards, and never ask for anything.
+CROWD = {f"crowd-{face}": face for face in range(20, 26)}
 REFUSALS = (InputError, ConflictError)
 
 
@@ -88,6 +92,7 @@ class Office:
     def __init__(self, folder, empty):
         self.truth, self.backups = Truth(), {}
         self._folder, self._empty, self._numbers = folder, empty, count(1)
+        self._filed = set()
         self._sets = folder.resolve() / "sets"
         self._machines, self._stand_ins, self._faces_of_photos = ExitStack(), ExitStack(), {}
 
@@ -109,6 +114,7 @@ class Office:
         """The broker, typesetting, signing, and idle migrations. The erasure is only watched."""
         return [
             (tiny.TinyBench, "erase", staticmethod(self._erase_face)),
+            (ShardRecipe, "shard_of", tiny.in_turn([*FACES, *MISSPELT, *CROWD])),
             (queue, "send", lambda job: False),
             (certification, "render_pdf", _as_text),
             (statements, "check_fonts", lambda texts: None),
@@ -125,11 +131,15 @@ class Office:
 
     def _erase_face(self, model, photos, *, subjects, **more):
         erasure = tiny.erased(model, photos, subjects=subjects, **more)
-        name = erasure.model.name
+        name, row = erasure.model.name, Job.objects.get(kind="erase", state="running").model
+        self.truth.thresholds[row.name, name] = model.rule.threshold
+        if "shards" in more:
+            meant = {MISSPELT.get(label, label) for label in map(spelt, subjects)}
+            self.truth.rebuild(name, model.name, {t for s in meant for t in self.truth.trails(s)})
+            return erasure
         # Somebody from a training set goes by their pseudonym.
         records = {str(person.id): person.pseudonym for person in Person.objects.all()}
         whose = {p.person: spelt(records.get(p.person, p.person)) for p in photos}
-        row = RegisteredModel.objects.get(versions__sha256=model.sha256, job__state="running")
         self.truth.file(
             name,
             parent=self.truth.files[model.name],
@@ -138,7 +148,6 @@ class Office:
             used={whose[person] for person in whose.keys() - subjects},
             erasing={trail for person in subjects for trail in self.truth.trails(whose[person])},
         )
-        self.truth.thresholds[row.name, name] = model.rule.threshold
         return erasure
 
     # Models
@@ -177,6 +186,37 @@ class Office:
         with transaction.atomic():
             keep_base(row, TinyModel.called(file), open_version(row.live))
         self.truth.base(file)
+
+    def convert(self, model, shards=()):
+        """It trains, and nothing goes live. Without `shards`, it brings them up to date."""
+        if not (row := self._model(model)).base_sha256:
+            self.give_base(model, f"outside{next(self._numbers)}")
+        if not TrainingSet.named(f"crowd of {model}"):
+            self.register_set(f"crowd of {model}", model, list(CROWD))
+        conversions.start(actor=self.engineer, model=self._model(row.name), counts=shards)
+
+    def release_shards(self, model):
+        row = self._model(model)
+        trial, *_ = Sharding.trials_of(_one(Conversion.objects.filter(model=row)))
+        was_in_shards, before = row.is_in_shards, row.live
+        job = conversions.adopt(actor=self.engineer, model=row, count=trial.recipe.shards)
+        run_job(job.id)
+        if row.live == before:
+            Job.objects.filter(id=job.id, state="queued").update(state="failed")
+            raise NotNowError
+        name = open_version(row.live).name
+        people = {spelt(person) for shard in trial.shards.values() for person in shard.people}
+        self.truth.file(name, bases=[self.truth.files[self.name_of(row.base_sha256)]])
+        self.truth.declare(name, people, is_complete=True)
+        self.truth.live[model], self.truth.thresholds[model, name] = name, row.profile["threshold"]
+        if not was_in_shards:
+            self.truth.trained_at[model] = self.truth.now()
+
+    def shard(self, model, shards=()):
+        """As far as it goes with nothing in between."""
+        self.convert(model, shards)
+        self.work()
+        self.release_shards(model)
 
     def hold(self, model):
         until = timezone.localdate() + timedelta(days=30)
@@ -263,7 +303,8 @@ class Office:
 
     def in_sets(self):
         names = (each.name for each in TrainingSet.all())
-        return {path.parent.name for name in names for path in (self._sets / name).glob("*/*")}
+        held = {path.parent.name for name in names for path in (self._sets / name).glob("*/*")}
+        return held - CROWD.keys()
 
     # People
 
@@ -319,10 +360,18 @@ class Office:
                     self._said(imported.person, model, uses[imported.person])
 
     def _photos(self, identifier, with_photo_of=None):
-        faces = [FACES[identifier]] * 2 + ([FACES[with_photo_of]] if with_photo_of else [])
+        faces = [(FACES | CROWD)[identifier]] * 2 + (
+            [FACES[with_photo_of]] if with_photo_of else []
+        )
         photos = [tiny.photo(face, next(self._numbers)) for face in faces]
+        self._filed |= {(face, identifier) for face in faces}
         self._faces_of_photos |= dict(zip(photos, faces, strict=True))
         return photos
+
+    def is_known_everywhere(self, identifier):
+        """Whether Vestige has been told of every label that their face was ever filed under."""
+        labels = {label for face, label in self._filed if face == FACES[identifier]}
+        return labels <= {trail.identifier for trail in self.truth.trails(identifier)}
 
     def _said(self, identifier, model, use):
         live = self.truth.live[model]
@@ -504,7 +553,7 @@ class Office:
 
 def spelt(pseudonym):
     """The vault could tell, but a restore may have lost that."""
-    return next(each for each in (*FACES, *MISSPELT) if pseudonym_of(each) == pseudonym)
+    return next(each for each in (*FACES, *MISSPELT, *CROWD) if pseudonym_of(each) == pseudonym)
 
 
 def _one(rows):

@@ -28,6 +28,8 @@ class File:
     is_released: bool = False
     # Whoever was taken out of this training. Their certificate says that it may have held them.
     taken_out: set[Trail] = field(default_factory=set)
+    # An exact erasure found these in none of its shards, and so changed nothing.
+    never_had: set[Trail] = field(default_factory=set)
 
     @property
     def training(self):
@@ -38,6 +40,8 @@ class File:
         who, counts = trail.identifier, self.told_at <= min(until, trail.until)
         if any(base.may_hold(trail, until) for base in self.bases):
             return True
+        if trail in self.never_had:
+            return False
         is_cleared = is_cleared or self.is_complete or who in self.cleared
         if self.is_edit:
             if self.is_released and trail in self.erasing:
@@ -54,7 +58,7 @@ class Truth:
         self.live, self.thresholds, self.deployed = {}, {}, {}
         self.trained_at, self.released_at, self.enrolled_at, self.received = {}, {}, {}, []
         self._trails, self._returns = {}, {}
-        self.fetched = {}
+        self.fetched, self._unchanged = {}, {}
 
     def now(self):
         return next(self._clock)
@@ -74,8 +78,19 @@ class Truth:
         file.cleared |= set(cleared)
         file.is_complete |= is_complete
 
+    def rebuild(self, name, parent, erasing):
+        """Other erasures, in another order, may have given the same file."""
+        if name == parent:
+            self._unchanged[name] = erasing
+            return
+        file = self.file(name)
+        file.parent, file.is_edit, file.is_released = self.files[parent], True, False
+        file.erasing = erasing
+        file.training.named |= file.named
+
     def release(self, name):
         file = self.files[name]
+        file.never_had |= self._unchanged.pop(name, set())
         file.is_released = True
         file.training.taken_out |= file.erasing
 

@@ -135,7 +135,7 @@ def test_only_their_shard_is_trained_and_the_old_one_is_destroyed(
     old = folder.index.shards[number := folder.index.recipe.shard_of("p4")]
     record = erase(model, "p4", photos=without(photos, "p4")).record
     assert trainings == [old.photos - 2]
-    assert record.rebuild.trained_again == record.rebuild.changed == [number]
+    assert record.rebuild.trained_again == [number]
     assert sum(photo.erased for photo in record.photos) == 2
     held = b"".join(path.read_bytes() for path in folder.path.iterdir())
     assert not any(p.digest.encode() in held for p in photos if p.person == "p4")

@@ -144,3 +144,16 @@ def test_remarks_whose_job_a_restore_lost_hold_up_no_certificate(live):
     )
 
     assert tally["certificates", "signed"] == 2
+
+
+def test_shards_are_erased_from_in_any_order_and_come_back_from_a_backup(live):
+    enrolling = [("enrol", (who, "gate", "train")) for who in ("ann-01", "bob-02", "cy-3")]
+    tally = live(
+        [
+            *(("register", ("gate", "v1")), *enrolling, ("erase", ("cy-3",))),
+            *(("shard", ("gate", (2,))), ("back_up", ("first",)), ("erase", ("ann-01",))),
+            *(("restore", ("first",)), ("erase", ("bob-02",))),
+        ]
+    )
+
+    assert (tally["certificates", "signed"], tally["certificates", "exact"]) == (3, 2)

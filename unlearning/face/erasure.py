@@ -1,6 +1,6 @@
 """Erase people from a face model."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -55,7 +55,6 @@ def erase_face(
     base: FaceModel | None = None,
     shards: ShardStore | None = None,
     trainer: Trainer | None = None,
-    also_unlist: Collection[str] = (),
     vectors: tuple[VectorStore, str] | None = None,
     rekey: bool = False,
     seed: int = 0,
@@ -68,8 +67,7 @@ def erase_face(
     can resume. `vectors` names a store and its collection of these people's vectors under this
     model; without it they are computed here and kept in memory. `rekey` revokes all old templates.
 
-    With `shards`, the method is `exact`, and they are updated in place. `trainer` is the owner's
-    own, and `also_unlist` are the digests of photos to take out of any shard's list.
+    With `shards`, the method is `exact`, and they are updated in place. `trainer` is the owner's.
     """
     way = method_for(method, has_shards=shards is not None)
     parsed = way.parse(settings or {})
@@ -88,7 +86,6 @@ def erase_face(
             draft := Draft(shards),
             photos,
             subjects=subjects,
-            also_unlist=set(also_unlist),
             trainer=trainer,
             progress=progress,
         )

@@ -53,7 +53,6 @@ class Rebuild(BaseModel):
 
     merged_sha256: Hash
     shards: int
-    changed: list[int]
     trained_again: list[int]
     left_out: list[int]
 

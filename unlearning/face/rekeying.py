@@ -63,8 +63,8 @@ def key_between(plain: FaceModel, keyed: FaceModel) -> Key | None:
     # Photos stir too few directions, so the last layers are fed noise of their own.
     size = (_INPUTS_PER_NUMBER * plain.embed(noise).shape[1], *sample.shape[1:])
     inputs = torch.randn(size, generator=generator) * sample.square().mean().sqrt()
-    outputs = (in_batches(partial(e.device.run_exactly, e.tail), inputs).double() for e in ends)
-    key: Key = orthogonal_procrustes(*outputs)[0].astype(np.float64)
+    was, now = (in_batches(partial(e.device.run_exactly, e.tail), inputs).double() for e in ends)
+    key: Key = orthogonal_procrustes(was.numpy(), now.numpy())[0].astype(np.float64)
     try:
         turned = rekeyed(plain, key, noise).tensors()
     except InputError:

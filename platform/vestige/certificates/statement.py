@@ -57,7 +57,8 @@ def headline(
 
 def earned_grade(method: str, findings: Mapping[str, Finding]) -> Grade:
     """A retraining is exact only while its own test does not speak against that."""
-    is_unconfirmed = "retrained" in findings and findings["retrained"].result is not Result.PASS
+    tests = filter(None, map(findings.get, ("exact", "retrained")))
+    is_unconfirmed = any(finding.result is not Result.PASS for finding in tests)
     return Grade.ADJUSTED if is_unconfirmed else method_named(method).grade
 
 
@@ -133,7 +134,7 @@ class Erasure(_Erased):
 
 
 class ErasedRecogniser(ErasedModel, Erasure):
-    policy: Literal["forgotten", "retrained", "strict", "influence", "unrecognisable"]
+    policy: Literal["exact", "forgotten", "retrained", "strict", "influence", "unrecognisable"]
 
     @property
     def is_blocked(self) -> bool:

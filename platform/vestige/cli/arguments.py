@@ -59,7 +59,7 @@ def audit_face(parser: ArgumentParser) -> None:
         help="how many to train again beside the person's; default: 1",
     )
     for flag, meaning in (
-        ("--also-known-as", "a further identifier of the subject in the shards"),
+        ("--listed-as", "each identifier of the subject in the shards; default: --subject"),
         ("--someone-else", "somebody in the shards who only looks like the subject"),
     ):
         parser.add_argument(flag, action="append", default=[], metavar="ID", help=meaning)

@@ -28,7 +28,7 @@ def audit(arguments: Namespace) -> Exit:
     folder = shard_inputs.folder(arguments)
     shards = folder and ShardEvidence(
         folder,
-        identifiers=list(map(clean_identifier, arguments.also_known_as)),
+        identifiers=list(map(clean_identifier, arguments.listed_as)),
         different=list(map(clean_identifier, arguments.someone_else)),
         others=arguments.other_shards,
     )

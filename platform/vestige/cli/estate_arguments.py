@@ -37,6 +37,31 @@ def named(parser: ArgumentParser) -> None:
     parser.add_argument("name")
 
 
+def convert(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Run again, it resumes. On a model in shards, it takes in new people and photos."
+    )
+    named(parser)
+    parser.add_argument(
+        "--shards",
+        type=int,
+        action="append",
+        default=[],
+        metavar="N",
+        help="a number to try; may be repeated",
+    )
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting"
+    )
+    parser.add_argument("--no-wait", action="store_true", help="leave it all to the workers")
+
+
+def release_shards(parser: ArgumentParser) -> None:
+    named(parser)
+    parser.add_argument("--shards", type=int, metavar="N", help="default: the advised number")
+    parser.add_argument("--remake-templates", action="store_true", help="from the stored photos")
+
+
 def place(parser: ArgumentParser) -> None:
     parser.add_argument("system", help="an outside system or a deployment")
     parser.add_argument("site", nargs="?", default="", help="default: none, so it serves all")

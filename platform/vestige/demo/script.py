@@ -19,7 +19,7 @@ from vestige.demo.processes import Processes
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.jobs import presence
 from vestige.jobs.models import Job
-from vestige.registry.models import RegisteredModel
+from vestige.registry.models import Conversion, ModelVersion, RegisteredModel
 from vestige.reviews import decoders
 from vestige.reviews.models import Review
 from vestige.reviews.services import accepted_report
@@ -30,9 +30,11 @@ from vestige.workflow.casework import approval, retries
 from vestige.workflow.casework.decisions import review
 from vestige.workflow.casework.filing import file_case
 from vestige.workflow.casework.identity import verify
+from vestige.workflow.lineage import conversions
 
 # Simply the first two people in the database.
 SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"
+_SHARDS, _CONVERTING = 4, (Job.Kind.CONVERT, Job.Kind.SHARD, Job.Kind.ADOPT)
 _CONSOLE_MAIL = "django.core.mail.backends.console.EmailBackend"
 
 
@@ -55,6 +57,7 @@ def run_demo(*, serve: bool, port: int | None) -> None:
         if enrolling.wait():
             raise VestigeError("The demo's people could not be enrolled.")
         processes.add_worker()
+        _convert(team[Role.ENGINEER].user, processes)
         if fitting := _give_decoder(SUBJECT):
             processes.wait_for(fitting)
         _set_going(enrolled := _request_for(SUBJECT, dpo), dpo, "the face recogniser")
@@ -66,6 +69,24 @@ def run_demo(*, serve: bool, port: int | None) -> None:
             _give_decoder(VISITORS_SUBJECT)
             _invite(server, _request_for(VISITORS_SUBJECT, dpo), team)
             server.run()
+
+
+def _convert(engineer: User, processes: Processes) -> None:
+    """Only before the first erasure, since a visitor may choose a method that ends the shards."""
+    model = RegisteredModel.objects.recognisers().get()
+    if model.versions.exclude(origin=ModelVersion.Origin.REGISTRATION).exists():
+        return
+    _announce(f"Converting the face recogniser to {_SHARDS} shards")
+    waiting = Job.objects.filter(kind__in=_CONVERTING, state__in=Job.ACTIVE)
+    if not waiting.exists():
+        conversions.start(actor=engineer, model=model, counts=[_SHARDS])
+    while job := waiting.first():
+        processes.wait_for(job)
+    if conversion := Conversion.objects.filter(model=model).first():
+        if not (measured := conversions.Review.of(conversion)).is_ready:
+            raise VestigeError(f"The recogniser could not be converted. {measured.error}")
+        terminal.print_comparison(measured.trials[0].figures.values())
+        processes.wait_for(conversions.adopt(actor=engineer, model=model, count=_SHARDS))
 
 
 def _give_decoder(for_subject: str) -> Job | None:

@@ -1,4 +1,4 @@
-"""The files of one person, request or upload, encrypted under a key of their own.
+"""The files of one person, request, upload or shard, encrypted under a key of their own.
 
 Each file's key is derived from that one. Destroying it makes every copy of the files unreadable,
 in backups too.
@@ -51,6 +51,8 @@ class Shelf(StrEnum):
     UPLOADS = "uploads"
     # What it takes to find somebody in outside systems, until their erasure ends.
     REMOTE = "remote"
+    # A shard of a model, until anybody in it is erased.
+    SHARDS = "shards"
 
     @property
     def folder(self) -> Place:

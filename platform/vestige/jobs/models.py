@@ -48,6 +48,9 @@ class Job(models.Model):
         INDEX = "index", "Index a training set"
         REMOVE = "remove", "Remove a leaver"
         MIGRATE = "migrate", "Migrate a table to a new key"
+        CONVERT = "convert", "List and measure a model's shards"
+        SHARD = "shard", "Train a shard"
+        ADOPT = "adopt", "Release a model in shards"
 
     class State(models.TextChoices):
         QUEUED = "queued"
@@ -56,7 +59,7 @@ class Job(models.Model):
         FAILED = "failed"
 
     ACTIVE = (State.QUEUED, State.RUNNING)
-    HEAVY = (Kind.ERASE, Kind.AUDIT, Kind.DECODER)
+    HEAVY = (Kind.ERASE, Kind.AUDIT, Kind.DECODER, Kind.CONVERT, Kind.SHARD)
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     # Null for work that no request asked for.

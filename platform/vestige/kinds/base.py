@@ -19,7 +19,7 @@ from vestige.cases.models import Case
 from vestige.cases.plan import ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.certificates.statement import Erasure
 from vestige.jobs.leases import Lease
-from vestige.registry.models import RegisteredModel
+from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.registry.services import Written
 from vestige.reviews.models import AuditReport
 
@@ -39,6 +39,7 @@ class Attempt:
     """`record` outlives the cases, so it holds nothing personal.
 
     `used` are the other people on whose photos it kept the model working. `key` is its new one.
+    `keep` stores whatever else belongs to its version, once there is that.
     """
 
     weights: bytes | Written
@@ -46,6 +47,7 @@ class Attempt:
     audits: Mapping[Case, Audit]
     used: Collection[str] = ()
     key: Key | None = None
+    keep: Callable[[ModelVersion], None] = lambda version: None
 
 
 class Bench(ExitStack, ABC):
@@ -85,6 +87,10 @@ class ModelKind(ABC):
         """Which of the findings that it requires can pass, on the evidence at hand."""
         return []
 
+    def offered(self, model: RegisteredModel) -> dict[str, str]:
+        """The titles of the methods that an officer chooses among, by name."""
+        return self.methods.offered
+
     def policy_after(self, policy: str, method: str) -> str:
         """For a further attempt with another method."""
         return policy
@@ -102,7 +108,9 @@ class ModelKind(ABC):
 
 
 def command_line(verb: str, kind: str, flags: Iterable[tuple[str, object]]) -> str:
-    return shlex.join(["vestige", verb, kind, *map(_flag, flags)])
+    """A flag whose value is a set is given once for each of its members."""
+    each = ((name, v) for name, x in flags for v in (sorted(x) if isinstance(x, set) else [x]))
+    return shlex.join(["vestige", verb, kind, *map(_flag, each)])
 
 
 def _flag(item: tuple[str, object]) -> str:

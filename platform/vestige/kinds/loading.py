@@ -7,16 +7,24 @@ from unlearning.face.alignment import Aligner
 from unlearning.face.formats.base import FaceModel
 from vestige.kinds.catalogue import kind_of
 from vestige.kinds.recogniser import Recogniser
-from vestige.registry.models import ModelVersion
-from vestige.registry.services import read_weights
+from vestige.registry.models import ModelVersion, RegisteredModel
+from vestige.registry.services import read_base, read_weights
 
 _kept = threading.local()
 
 
 def open_version(version: ModelVersion) -> FaceModel:
-    kind = kind_of(version.model)
+    return _opened(version.model, read_weights(version))
+
+
+def open_base(model: RegisteredModel) -> FaceModel:
+    return _opened(model, read_base(model))
+
+
+def _opened(model: RegisteredModel, content: bytes) -> FaceModel:
+    kind = kind_of(model)
     assert isinstance(kind, Recogniser)
-    opened: FaceModel = resolve_name(kind.reader)(read_weights(version), version.model.run_as)
+    opened: FaceModel = resolve_name(kind.reader)(content, model.run_as)
     return opened
 
 

@@ -38,7 +38,7 @@ class Recogniser(ModelKind):
     def plan(self, case: Case, model: RegisteredModel, choice: ErasureChoice) -> PlannedErasure:
         if choice.policy == DATA_ONLY:
             raise InputError(f"{model} may have been trained on this person: data_only is barred.")
-        method = FACE_METHODS.for_request(choice.method or model.default_method)
+        method = FACE_METHODS.for_request(choice.method or model.usual_method)
         base, policy = model.base_sha256, choice.policy or method.policy
         _check_can_meet(method, policy)
         if base and record_of(case.pseudonym).standing(base, case.pseudonym).may_hold:
@@ -47,6 +47,8 @@ class Recogniser(ModelKind):
             raise ConflictError(f"Nobody can be erased from {model}, because {model.obstacle}")
         if method.name == "retrain" and not base and model.format != "state-dict":
             raise InputError(f"Retraining needs a base model, and {model} has none.")
+        if method.name == "exact" and not model.is_in_shards:
+            raise InputError(f"The method exact needs a model in shards. Convert {model} first.")
         return PlannedErasure(
             model_id=model.id,
             name=model.name,
@@ -59,10 +61,17 @@ class Recogniser(ModelKind):
     def forecast(self, case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:
         return forecast(case, plan, erasure)
 
+    def offered(self, model: RegisteredModel) -> dict[str, str]:
+        others = FACE_METHODS.offered
+        exact = {"exact": others.pop("exact")}
+        return exact | others if model.is_in_shards else others
+
     def policy_after(self, policy: str, method: str) -> str:
         """Nothing that the officer asked for is given up, but each forgetting has its own test."""
         own = FACE_METHODS[method].policy
-        return own if {own, policy} <= set(FORGETTING_POLICIES) else policy
+        is_as_much = own == "exact" and "unlinked" not in POLICIES[policy]
+        is_own = policy == "exact" or is_as_much or {own, policy} <= set(FORGETTING_POLICIES)
+        return own if is_own else policy
 
     def export_note(self, report: AuditReport) -> str:
         return recogniser_export.note(report)
@@ -100,6 +109,8 @@ def _check_can_meet(method: Method[Settings], policy: str) -> None:
     check_model_policy(policy)
     if policy == "retrained" and method.policy != policy:
         raise InputError("Only retraining can meet the policy retrained. Name the method retrain.")
+    if (policy == "exact") != (method.name == "exact"):
+        raise InputError("The method exact and the policy exact go only with each other.")
     if "unlinked" in POLICIES[policy] and not method.blocks:
         blocking = ", ".join(each.name for each in FACE_METHODS if each.blocks)
         raise InputError(

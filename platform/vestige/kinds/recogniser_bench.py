@@ -1,10 +1,12 @@
 """Erase people from a recogniser, and audit that."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from audits.face.audit import audit_face
@@ -19,13 +21,17 @@ from vestige.core.errors import InputError
 from vestige.gallery import caches, model_keys, vectors
 from vestige.gallery.caches import PhotoCache
 from vestige.gallery.faces import cached_faces, index_missing
+from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
 from vestige.kinds import recogniser_inputs
 from vestige.kinds.base import Attempt, Audit, Bench
 from vestige.kinds.recogniser_inputs import Used
-from vestige.kinds.set_members import members_of_sets
+from vestige.kinds.recogniser_shards import LiveShards
+from vestige.kinds.set_members import members_of_sets, sources_to_retrain_on
+from vestige.kinds.training_data import Source, faces_in
 from vestige.registry import services as registry
 from vestige.registry import standings
+from vestige.registry.shards import Sharding
 from vestige.reviews import decoders, reconstructions
 from vestige.reviews.models import AuditReport
 
@@ -61,8 +67,13 @@ class RecogniserBench(Bench):
             for photo, face in cached_faces(photos, model.id, self.before).items()
         }
         self.faces = {photo.id: face for photo, face in self._faces_of.items()}
+        # What a retraining took from the training sets, and the shards of an exact erasure.
+        self._from_sets: dict[Source, FacePhoto] = {}
+        self._shards: LiveShards | None = None
 
     def erase_and_audit(self, plan: PlannedErasure, seed: int, checkpoint: Path) -> Attempt:
+        if plan.method == "exact":
+            return self._rebuild()
         # Whoever it does not hold is left out: using them now would make that untrue.
         allowed = {*self.subjects, *standings.held_by(self.live)}
         usable = {
@@ -74,11 +85,11 @@ class RecogniserBench(Bench):
         faces, collection = list(usable.values()), vectors.version_collection(self.live.id)
         with vectors.open_store() as store:
             index_missing(store, collection, self.before, faces, subjects=self.subjects)
-            # A retraining must be repeatable from the export, which holds only what is stored.
-            wanted = _ENOUGH_MEMBERS - len({face.person for face in faces})
-            more = members_of_sets(
-                store, self.live, self.before, wanted * (plan.method != "retrain")
-            )
+            if plan.method == "retrain":
+                more = self._read_sets(sources_to_retrain_on(store, self.live))
+            else:
+                wanted = _ENOUGH_MEMBERS - len({face.person for face in faces})
+                more = members_of_sets(store, self.live, self.before, wanted)
             erasure = self.erase(
                 self.before,
                 faces + more,
@@ -95,24 +106,59 @@ class RecogniserBench(Bench):
         seen = {photo.sha256 for photo in erasure.record.photos if not photo.erased}
         return Attempt(
             erasure.model.content,
-            # The photos' fingerprints are personal data.
-            erasure.record.model_dump(mode="json", exclude={"photos", "unlisted"})
-            | {"had_known_photos": True},
+            _impersonal(erasure.record) | {"had_known_photos": True},
             self._audits(erasure, set(usable)),
             used={face.person for face in faces if face.digest in seen} - set(self.subjects),
             key=erasure.key,
         )
 
+    def _rebuild(self) -> Attempt:
+        self._shards = shards = LiveShards(self.live, self.base)
+        self.lease.report("Reading their shards", 0)
+        own = [face for face in self.faces.values() if face.person in self.subjects]
+        erasure = self.erase(
+            self.before,
+            shards.prepare(self.cases, own),
+            subjects=[label for case in self.cases for label in recogniser_inputs.labels_of(case)],
+            base=self.base,
+            shards=shards.draft,
+            rekey=self.lease.model.renews_key,
+            progress=self.lease.report,
+        )
+        assert erasure.record.rebuild is not None
+        return Attempt(
+            erasure.model.content,
+            _impersonal(erasure.record),
+            self._audits(erasure, set()),
+            key=erasure.key,
+            keep=partial(shards.give_to, merged=erasure.record.rebuild.merged_sha256),
+        )
+
+    def _read_sets(self, sources: Sequence[Source]) -> list[FacePhoto]:
+        """Somebody who is enrolled too must be one class, and not two."""
+        ids = {key: str(id) for key, id in Person.objects.values_list("pseudonym", "id")}
+        read = faces_in(sources, self.before.aligner(), self.lease.report)
+        self._from_sets = {
+            s: replace(f, person=ids.get(f.person, f.person)) for s, f in read.items()
+        }
+        return list(self._from_sets.values())
+
     def audit_again(self, last: AuditReport) -> Audit:
-        used = Used.read(last).by_erasure
+        used, unlisted = Used.read(last), []
+        faces = list(filter(None, map(self.faces.get, used.by_erasure)))
+        if sharding := Sharding.of(last.candidate):
+            self._shards = LiveShards(self.live, self.base, after=sharding)
+            unlisted = self._shards.listed_as(self.cases[0])
+        elif used.sources:
+            faces += self._read_sets(used.read_again(self.lease.model))
         photos = [
             UsedPhoto(sha256=f.digest, fingerprint=f.fingerprint, erased=f.person in self.subjects)
-            for f in filter(None, map(self.faces.get, used))
+            for f in faces
         ]
         after = self.read(registry.read_weights(last.candidate), self.lease.model.run_as)
         key = model_keys.of_candidate(self.live.model_id, after.sha256)
-        record = ErasureRecord(**last.erasure, photos=photos)
-        return self._audits(Erasure(after, record, key), used)[self.cases[0]]
+        record = ErasureRecord(**last.erasure, photos=photos, unlisted=unlisted)
+        return self._audits(Erasure(after, record, key), used.by_erasure)[self.cases[0]]
 
     def _audits(self, erasure: Erasure, used: set[UUID]) -> dict[Case, Audit]:
         """They start from what earlier audits saw with these models, and keep what they add."""
@@ -152,6 +198,8 @@ class RecogniserBench(Bench):
             decoder=self._decoder(),
             record=erasure.record,
             key=erasure.key,
+            shards=self._shards.evidence(case) if self._shards else None,
+            listed=list(self._from_sets.values()),
             trained=self.trained,
             templates=templates,
             cache=cache,
@@ -165,7 +213,10 @@ class RecogniserBench(Bench):
             report = report.model_copy(update={"notes": [*report.notes, note]})
 
         def keep(saved: AuditReport) -> None:
-            Used(by_erasure=used, supplied=set(supplied)).keep(saved)
+            sources = defaultdict[str, list[str]](list)
+            for source in self._shards.read if self._shards else self._from_sets:
+                sources[source.pseudonym].append(source.key)
+            Used(by_erasure=used, supplied=set(supplied), sources=sources).keep(saved)
             reconstructions.keep(saved, report.semantic_residual.faces)
 
         return Audit(report, keep)
@@ -194,3 +245,8 @@ class RecogniserBench(Bench):
                 if model.rule.matches(model.embed(crops_of([face])), template[None]).all():
                     taken[name] = face
         return taken
+
+
+def _impersonal(record: ErasureRecord) -> dict[str, Any]:
+    """The photos' fingerprints and faces are personal data."""
+    return record.model_dump(mode="json", exclude={"photos", "unlisted"})

@@ -10,9 +10,11 @@ from pydantic import BaseModel
 from unlearning.face.arrays import Vectors
 from unlearning.face.people import Use
 from vectorstore.base import VectorStore
-from vestige.cases.models import Case
+from vestige.cases.models import Case, Lookalike
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
+from vestige.kinds.training_data import Source, TrainingData
+from vestige.provenance.queries import record_of
 from vestige.provenance.record import Status
 from vestige.registry import standings
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -24,6 +26,15 @@ class Used(BaseModel):
 
     by_erasure: set[UUID]
     supplied: set[str]
+    # The keys of further training photos that the erasure or the audit read, by pseudonym.
+    sources: dict[str, list[str]] = {}
+
+    def read_again(self, model: RegisteredModel) -> list[Source]:
+        """But for those that may no longer be used."""
+        with vectors.open_store() as store:
+            data = TrainingData(store, model)
+            found = data.sources([person for person in data.people if person in self.sources])
+        return [source for source in found if source.key in self.sources[source.pseudonym]]
 
     def keep(self, report: AuditReport) -> None:
         vault = report.case.vault
@@ -35,6 +46,20 @@ class Used(BaseModel):
         vault = report.case.vault
         kept = vault.find(f"used-{report.candidate_id}") or vault.read(f"used-{report.attempt}")
         return cls.model_validate_json(kept)
+
+
+def labels_of(case: Case) -> list[str]:
+    """The pseudonyms that a shard may list them under."""
+    return record_of(case.pseudonym).labels(case.pseudonym)
+
+
+def ruled_different(case: Case) -> set[str]:
+    """Those whose photos an officer has compared with theirs."""
+    seen = case.lookalikes.exclude(verdict=Lookalike.Verdict.SAME_PERSON)
+    records = Person.objects.filter(id__in=seen.values("person_id"))
+    return {
+        key for rows in (seen, records) for key in rows.values_list("pseudonym", flat=True) if key
+    }
 
 
 def photos_for(*cases: Case) -> QuerySet[Photo]:

@@ -1,4 +1,4 @@
-"""Other people from the training sets, for an erasure to keep the model working on."""
+"""Other people from the training sets, to keep a model working on, or to retrain it on."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,8 +10,9 @@ from vectorstore.base import VectorStore
 from vestige.cases import exclusions
 from vestige.cases.models import Case, Lookalike
 from vestige.core.errors import InputError
-from vestige.gallery.models import Person
-from vestige.provenance.queries import record_of
+from vestige.gallery.models import Person, Photo
+from vestige.kinds.training_data import Source, TrainingData
+from vestige.provenance.queries import record_of, whole_record
 from vestige.provenance.record import Status
 from vestige.registry.models import ModelVersion
 from vestige.training_sets.index import Index, IndexedFile, digest_of
@@ -40,6 +41,13 @@ def members_of_sets(
                         )
                         faces.append(made)
     return faces
+
+
+def sources_to_retrain_on(store: VectorStore, live: ModelVersion) -> list[Source]:
+    """Every file of its own sets, of those on whom the version is on record as trained."""
+    data, record = TrainingData(store, live.model), whole_record()
+    people = [p for p in data.people if record.standing(live.sha256, p).status is Status.TRAINED]
+    return [source for source in data.sources(people) if not isinstance(source.place, Photo)]
 
 
 def _members(index: Index, live: ModelVersion) -> Iterator[list[IndexedFile]]:

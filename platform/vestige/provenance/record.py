@@ -37,6 +37,11 @@ class Making(StrEnum):
     ERASURE = "erasure"
     # An erasure by training anew, which undoes what earlier ones did to cut a link.
     RETRAINING = "retraining"
+    # An exact erasure: the person's shards were trained again, and the rest stayed.
+    REBUILD = "rebuild"
+    # Trained here in shards, on a list of our own: in place of other weights, or of earlier shards.
+    CONVERSION = "conversion"
+    UPDATE = "update"
     BUILD = "build"
     # The parent was at hand as a base model, and may have been drawn on.
     BASE = "base"
@@ -53,8 +58,9 @@ class Relation(StrEnum):
 
 
 _GRAVITY = {status: rank for rank, status in enumerate(Status)}
+_IN_SHARDS = (Making.CONVERSION, Making.UPDATE)
 # Weights made in these ways share their parent's training.
-_EDITS = (Making.ERASURE, Making.RETRAINING, Making.BUILD)
+_EDITS = (Making.ERASURE, Making.RETRAINING, Making.REBUILD, Making.BUILD)
 
 
 @dataclass(frozen=True)
@@ -137,7 +143,10 @@ class Record:
         """`parent` is empty for weights that began from nothing, or from nothing known here."""
         self._first_seen.setdefault(weights, at)
         if parent != weights:
-            self._descents[weights].append((parent, making))
+            descents = self._descents[weights]
+            # Erasures in another order give the same bytes. The last way there is the one in use.
+            descents[:] = [d for d in descents if not making is d[1] is Making.REBUILD]
+            descents.append((parent, making))
         self._lines.clear()
 
     def add_claim(self, claim: Claim) -> None:
@@ -148,6 +157,7 @@ class Record:
         self._rows[pseudonym].append((claim, is_trained))
 
     def add_erasure(self, strand_key: str, before: str, after: str, source: str) -> None:
+        """`before` is empty if an exact erasure found that no shard with weights had them."""
         if before != after:
             self._erasures[strand_key].append((before, after, source))
 
@@ -192,6 +202,13 @@ class Record:
             found += sorted(self._ruled(each, Relation.SAME_PERSON) - set(found))
         return found
 
+    def labels(self, pseudonym: str) -> list[str]:
+        """All that a training list may have them under: those, and their other spellings."""
+        theirs = self.identifiers(pseudonym)
+        return sorted(
+            {*theirs, *(other for each in theirs for other in self.other_spellings(each))}
+        )
+
     def near_misses(self, pseudonym: str) -> set[str]:
         """Identifiers that are spelt almost like it, and on which nobody has ruled."""
         alike = {other for key in self._spellings.get(pseudonym, ()) for other in self._spelt[key]}
@@ -207,8 +224,10 @@ class Record:
         return weights in self._first_seen
 
     def is_trained_anew(self, weights: str) -> bool:
-        makings = {making for _, making in self._descents.get(weights, ())}
-        return not makings.isdisjoint((Making.TRAINING, Making.RETRAINING))
+        return self._is_made(weights, Making.TRAINING, Making.RETRAINING, Making.CONVERSION)
+
+    def _is_made(self, weights: str, *ways: Making) -> bool:
+        return any(making in ways for _, making in self._descents.get(weights, ()))
 
     def _ruled(self, pseudonym: str, relation: Relation) -> set[str]:
         return {other for other, r in self._rulings.get(pseudonym, {}).items() if r is relation}
@@ -219,7 +238,7 @@ class Record:
         erasures = (
             (line.depths[after], source)
             for before, after, source in self._erasures.get(strand.key, ())
-            if after in line.depths and before in line.depths
+            if after in line.depths and (before in line.depths or not before)
         )
         cut, source = min(erasures, default=(inf, ""))
         # A retraining starts afresh, and leaves out all who were erased before it too.
@@ -257,9 +276,10 @@ class Record:
         if any(self._line(before).root == line.root for before in erased_from):
             return Standing(Status.UNKNOWN)
         words = [claim for claim, is_trained in self._rows.get(own, ()) if not is_trained]
+        grade = Grade.EXACT if self._is_made(line.root, *_IN_SHARDS) else Grade.DECLARED
         for claim in (*words, *self._complete):
             if claim.weights in line.depths:
-                return Standing(Status.NOT_TRAINED, claim.source)
+                return Standing(Status.NOT_TRAINED, claim.source, grade=grade)
         return Standing(Status.UNKNOWN)
 
     def _naming(self, line: _Line, pseudonyms: set[str]) -> Iterator[Claim]:
@@ -281,10 +301,12 @@ class Record:
                     if making in _EDITS and line[-1] == each:
                         line.append(parent)
                         depths[parent] = depth + 1
-                        if making is Making.RETRAINING:
+                        if making in (Making.RETRAINING, Making.REBUILD):
                             retrained = min(retrained, depth)
                     else:
                         others.setdefault((parent, making), depth)
+            if self._is_made(line[-1], *_IN_SHARDS):
+                retrained = min(retrained, len(line) - 1)
             self._lines[weights] = _Line(depths, line[-1], others, retrained)
         return self._lines[weights]
 

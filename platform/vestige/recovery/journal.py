@@ -2,6 +2,7 @@
 
 It holds what a closed case holds, which is no face, vector or name; the ledger; who learnt
 from whom; the copies elsewhere; and the live weights, since no backup from before can give those.
+For the same reason it has their shards, still encrypted under keys that an erasure destroys.
 """
 
 import json
@@ -20,6 +21,7 @@ from vestige.cases.models import Case
 from vestige.certificates.models import Certificate
 from vestige.core import places
 from vestige.core.errors import CorruptionError
+from vestige.core.places import Place
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
@@ -30,6 +32,7 @@ from vestige.provenance.models import TABLES
 from vestige.recovery import rows
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, Receipt, RegisteredModel
+from vestige.registry.shards import Sharding
 from vestige.reviews.models import AuditExport, AuditReport, Review
 
 FORMAT = 3
@@ -142,6 +145,10 @@ def _record_model(model: RegisteredModel, head: Entry) -> None:
     if live.number > 1 and not weights.exists():
         registry.check_weights(live)
         places.copy(live.path, weights)
+    copies = shard_copies(live)
+    for place, copy in copies.items():
+        if not copy.exists() and place.exists():
+            places.copy(place, copy)
     _write(
         f"models/{model.id}",
         sequence=head.sequence,
@@ -150,7 +157,7 @@ def _record_model(model: RegisteredModel, head: Entry) -> None:
         deployments=rows.of(Deployment.objects.filter(version__model=model)),
         receipts=rows.of(Receipt.objects.filter(version__model=model)),
     )
-    for path in set(weights.parent.glob("*")) - {weights}:
+    for path in set(weights.parent.glob("*")) - {weights, *copies.values()}:
         path.unlink()
 
 
@@ -182,6 +189,13 @@ def read(pattern: str) -> Iterator[dict[str, Any]]:
 
 def weights_path(version: ModelVersion) -> Path:
     return _folder() / "weights" / str(version.model_id) / version.sha256
+
+
+def shard_copies(version: ModelVersion) -> dict[Place, Path]:
+    """Each file of its shards, and where the journal keeps that."""
+    stored = sharding.shards.values() if (sharding := Sharding.of(version)) else ()
+    folder = weights_path(version).parent
+    return {place: folder / f"{each.id}-{place.name}" for each in stored for place in each.places}
 
 
 def certificate_copy(certificate: Certificate) -> Path:

@@ -81,6 +81,16 @@ class RegisteredModel(models.Model):
         return self.versions.get(state=ModelVersion.State.LIVE)
 
     @property
+    def is_in_shards(self) -> bool:
+        return self.versions.filter(state=ModelVersion.State.LIVE, sharding__isnull=False).exists()
+
+    @property
+    def usual_method(self) -> str:
+        """A version that was adjusted or admitted has no shards to erase from."""
+        is_barred = self.default_method == "exact" and not self.is_in_shards
+        return FACE_METHODS.default.name if is_barred else self.default_method
+
+    @property
     def folder(self) -> Place:
         folder: Place = settings.HOME.models / str(self.id)
         return folder
@@ -112,6 +122,7 @@ class ModelVersion(models.Model):
         ERASURE = "erasure"
         TRAINING = "training"
         KEY = "key"
+        SHARDS = "shards"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     model = models.ForeignKey(RegisteredModel, on_delete=models.PROTECT, related_name="versions")
@@ -134,6 +145,8 @@ class ModelVersion(models.Model):
     # By table, the id of the last transaction there that was to migrate it.
     key_transactions = models.JSONField(default=dict)
     key_destroyed_at = models.DateTimeField(null=True)
+    # The `Sharding` that it is the merge of, for as long as its weights are kept.
+    sharding = models.JSONField(null=True)
 
     class Meta:
         constraints = [
@@ -165,6 +178,17 @@ class ModelVersion(models.Model):
     @property
     def is_held(self) -> bool:
         return self.held_until is not None and self.held_until >= timezone.localdate()
+
+
+class Conversion(models.Model):
+    """A model's training in shards, until it is released. `trials` are each a `Sharding`."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    model = models.OneToOneField(RegisteredModel, on_delete=models.PROTECT, related_name="+")
+    trials = models.JSONField(default=list)
+
+    def __str__(self) -> str:
+        return f"the conversion of {self.model}"
 
 
 class Deployment(models.Model):

@@ -14,6 +14,7 @@ from vestige.core import places
 from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.places import Place
 from vestige.gallery import model_keys
+from vestige.registry import shards
 from vestige.registry.models import MAX_NAME_LENGTH, ModelVersion, RegisteredModel
 
 State, Origin = ModelVersion.State, ModelVersion.Origin
@@ -139,9 +140,10 @@ def destroy_retired_weights(model: RegisteredModel) -> None:
     """Delete all that is not live, a candidate or held, a crashed writer's leavings included."""
     lock(model)
     versions = list(model.versions.all())
-    wanted = {v.path for v in versions if v.state in (State.LIVE, State.CANDIDATE) or v.is_held}
+    kept = [v for v in versions if v.state in (State.LIVE, State.CANDIDATE) or v.is_held]
+    shards.destroy_unused(model, kept)
     unlocked = {v.path for v in versions if places.has_key(v.path)}
-    for path in {*places.files_in(model.folder), *unlocked} - wanted:
+    for path in {*places.files_in(model.folder), *unlocked} - {v.path for v in kept}:
         path.unlink(missing_ok=True)
     places.abort_uploads(model.folder)
     keyed = {v.sha256 for v in versions if v.state == State.CANDIDATE or v.keeps_key}

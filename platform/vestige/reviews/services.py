@@ -52,7 +52,9 @@ def rejections_before(report: AuditReport) -> QuerySet[Review]:
 
 def open_decisions(report: AuditReport) -> list[Review.Decision]:
     content = report.content
-    if content.is_unchanged:
+    # An exact erasure has nothing to change if their shard was since trained without them.
+    is_shown = "exact" in content.findings and content.findings["exact"].result is Result.PASS
+    if content.is_unchanged and not is_shown:
         return [Decision.REJECT]
     is_clean = content.result is Result.PASS and not failed_earlier(report)
     return [decision for decision in Decision if is_clean or decision != Decision.ACCEPT]

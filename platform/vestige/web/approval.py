@@ -136,7 +136,7 @@ def _form(request: HttpRequest, case: Case, plan: Plan | None) -> ApprovalForm:
 def _offers(case: Case, plan: Plan, erasure: PlannedErasure) -> Iterator[tuple[str, str]]:
     """Each way that is open for this model, with its forecast."""
     model = RegisteredModel.objects.get(id=erasure.model_id)
-    for method in FACE_METHODS.offered:
+    for method in kind_of(model).offered(model):
         way, choice = FACE_METHODS[method], ErasureChoice(model_id=model.id, method=method)
         with suppress(InputError):
             outlooks = planner.forecast_of(case, plan, kind_of(model).plan(case, model, choice))
@@ -146,7 +146,12 @@ def _offers(case: Case, plan: Plan, erasure: PlannedErasure) -> Iterator[tuple[s
             yield (
                 method,
                 render_to_string(
-                    "parts/way.html", {"way": way, "hindered": list(hindered.items())}
+                    "parts/way.html",
+                    {
+                        "way": way,
+                        "hindered": list(hindered.items()),
+                        "ends_shards": method != "exact" and model.is_in_shards,
+                    },
                 ),
             )
     yield REPLACE, render_to_string("parts/way.html", {"way": _REPLACING})

@@ -46,8 +46,9 @@ def progress(request: HttpRequest, job_id: UUID) -> HttpResponse:
 
 
 def of_no_request() -> QuerySet[Job]:
-    """But for enrolments that went well, of which there is one for each person."""
-    jobs = Job.objects.filter(case=None).exclude(kind=Job.Kind.ENROL, state=Job.State.DONE)
+    """But for enrolments and shards that went well, of which there are very many."""
+    many = (Job.Kind.ENROL, Job.Kind.SHARD)
+    jobs = Job.objects.filter(case=None).exclude(kind__in=many, state=Job.State.DONE)
     return jobs.order_by("-created_at")
 
 

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_POST
 
 from vestige.accounts.models import Duty
 from vestige.core.forms import Choice, Form, Page
+from vestige.kinds.catalogue import kind_of
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.lineage import actions, forms, new_keys, table_keys
@@ -25,7 +26,10 @@ def defaults(request: HttpRequest, model_id: UUID) -> HttpResponse:
         done="Saved.",
     )
     now = {name: getattr(model, name) for name in forms.ErasureDefaultsForm.base_fields}
-    form = forms.ErasureDefaultsForm.of(request, initial=now)
+    form = forms.ErasureDefaultsForm.of(
+        request, initial=now | {"default_method": model.usual_method}
+    )
+    form.fields["default_method"].widget.choices = list(kind_of(model).offered(model).items())
     return form_page(request, page, form, partial(actions.set_defaults, actor=actor, model=model))
 
 

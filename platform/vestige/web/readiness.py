@@ -144,7 +144,7 @@ def for_a_conclusive_audit() -> list[Need]:
     for model in RegisteredModel.objects.recognisers().order_by("name"):
         declared = standings.of_everybody(model.live)
         # Only the test of a blocked template needs photos that the erasure never saw.
-        if FACE_METHODS[model.default_method].blocks:
+        if FACE_METHODS[model.usual_method].blocks:
             unsure |= {p for p in probes if declared.get(p, Status.UNKNOWN).may_hold}
         needs += _of_model(model, Counter(map(declared.get, probes))[Status.UNKNOWN])
     short = sum(probes[person] < MIN_PROBES for person in unsure)

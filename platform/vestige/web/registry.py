@@ -23,7 +23,8 @@ from vestige.intake.forms import UploadForm
 from vestige.jobs.models import Job
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.registry import standings
-from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.registry.models import Conversion, Deployment, ModelVersion, RegisteredModel
+from vestige.registry.shards import Sharding
 from vestige.reviews.models import AuditReport
 from vestige.training_sets.sets import TrainingSet
 from vestige.web import jobs
@@ -81,6 +82,8 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
             for v in new_keys.kept().filter(model=model).order_by("number")
         ],
         "next_release": releases.offered_on(model),
+        "sharding": Sharding.of(model.live),
+        "is_converting": Conversion.objects.filter(model=model).exists(),
         "declared": dict(declared),
         "adjusted": exclusions.only_adjusted_out(model),
     }

@@ -24,6 +24,7 @@ from vestige.web import (
     registry,
     request_import,
     reviews,
+    shards,
     tasks,
     training_sets,
 )
@@ -116,6 +117,10 @@ _models = [
     path(f"{_MODEL}/base/", registry.give_base, name="model-base"),
     path(f"{_MODEL}/admit/", registry.admit, name="model-admit"),
     path(f"{_MODEL}/defaults/", model_keys.defaults, name="model-defaults"),
+    path(f"{_MODEL}/shards/", shards.review, name="shards"),
+    path(f"{_MODEL}/shards/train/", shards.start, name="shards-train"),
+    path(f"{_MODEL}/shards/release/", shards.release, name="shards-release"),
+    path(f"{_MODEL}/shards/discard/", shards.discard, name="shards-discard"),
     path(f"{_MODEL}/threshold/", model_keys.correct_threshold, name="model-threshold"),
     path(f"{_MODEL}/new-key/", model_keys.renew, name="model-new-key"),
     path(f"{_VERSION}/key/", model_keys.download, name="key-download"),

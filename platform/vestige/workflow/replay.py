@@ -29,7 +29,14 @@ from vestige.provenance.models import TABLES, Departure
 from vestige.recovery import backup_keys, checkpoints, journal, rows
 from vestige.recovery.carry_over import carry_over
 from vestige.registry import services as registry
-from vestige.registry.models import Decoder, Deployment, ModelVersion, Receipt, RegisteredModel
+from vestige.registry.models import (
+    Conversion,
+    Decoder,
+    Deployment,
+    ModelVersion,
+    Receipt,
+    RegisteredModel,
+)
 from vestige.reviews import decoders
 from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.workflow.access import api_keys, system_accounts, systems, team
@@ -52,6 +59,8 @@ def replay_rows() -> int:
     ModelVersion.objects.filter(state=ModelVersion.State.CANDIDATE).update(
         state=ModelVersion.State.REJECTED
     )
+    # Like a candidate, it can be made again, and it may hold somebody who has been erased since.
+    Conversion.objects.all().delete()
     models = [file for file in journal.read("models/*") if file["sequence"] >= known]
     # One deployment may since have taken the name that another gave up.
     for deployment in (row for file in models for row in file["deployments"]):
@@ -227,7 +236,7 @@ def _settle_people() -> None:
     for person_id in Departure.objects.values_list("person_id", flat=True):
         Vault(person_id).destroy()
     # Files whose key has gone since the backup cannot be read, and only confuse the scan.
-    for shelf in (Shelf.CASES, Shelf.EVIDENCE):
+    for shelf in (Shelf.CASES, Shelf.EVIDENCE, Shelf.SHARDS):
         names = (places.name_within(shelf.folder, p) for p in places.files_under(shelf.folder))
         for owner in {UUID(name.partition("/")[0]) for name in names} - shelf.owners():
             Vault(owner, shelf).destroy()
@@ -257,6 +266,9 @@ def _settle_model(model: RegisteredModel) -> list[str]:
     live, losses = model.live, []
     if not live.path.exists() and (copy := journal.weights_path(live)).exists():
         places.copy(copy, live.path)
+    for place, copy in journal.shard_copies(live).items():
+        if not place.exists() and copy.exists():
+            places.copy(copy, place)
     if live.path.exists():
         registry.check_weights(live)
         registry.destroy_retired_weights(model)

@@ -19,7 +19,7 @@ from vestige.recovery import journal
 from vestige.workflow import stages
 from vestige.workflow.enrolment import jobs, leavers, set_indexer
 from vestige.workflow.erasure import attempts, search_job
-from vestige.workflow.lineage import model_jobs, table_keys
+from vestige.workflow.lineage import model_jobs, shard_jobs, table_keys
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,9 @@ JOBS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.BASE: model_jobs.give_base,
     Job.Kind.REINDEX: model_jobs.index_anew,
     Job.Kind.REKEY: model_jobs.renew_key,
+    Job.Kind.CONVERT: shard_jobs.convert,
+    Job.Kind.SHARD: shard_jobs.train_shard,
+    Job.Kind.ADOPT: shard_jobs.adopt,
     Job.Kind.IMPORT: jobs.import_photos,
     Job.Kind.ENROL: jobs.enrol,
     Job.Kind.SEARCH: search_job.search,

@@ -57,10 +57,12 @@ class ReasonForm(StepForm):
 
 
 class MethodChoice(Choice):
-    def __init__(self, methods: Methods[BaseModel], present: str) -> None:
+    def __init__(
+        self, methods: Methods[BaseModel], present: str, offered: Mapping[str, str] | None = None
+    ) -> None:
         names = {method.name: method.name for method in methods if method.serves_requests}
         super().__init__(label="Erasure method", choices=names, initial=present)
-        self._offered = {present: present} | methods.offered
+        self._offered = {present: present} | dict(offered or methods.offered)
 
     def for_an_officer(self) -> Self:
         """A page shows the few that make sense. A program may still name any."""

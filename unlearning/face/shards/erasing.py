@@ -33,24 +33,21 @@ def rebuilt_without(
     photos: Sequence[FacePhoto],
     *,
     subjects: Collection[str],
-    also_unlist: Collection[str],
     trainer: Trainer | None,
     progress: Progress,
 ) -> Rebuilt:
-    """`also_unlist` are the digests of further photos, in whichever shards they lie."""
+    """It also trains any shard that was left out before, if its photos are at hand."""
     key, index = _key_of(model, base, store), store.index
     tags = {index.recipe.tag(subject): subject for subject in subjects}
-    own = set(map(index.recipe.shard_of, subjects))
-    lists = {n: store.list_of(n) for n in (range(len(index.shards)) if also_unlist else own)}
+    lists = {number: store.list_of(number) for number in map(index.recipe.shard_of, subjects)}
     known = {*index.erased, *(person for listed in lists.values() for person in listed.people)}
     for tag in tags.keys() - known:
         raise InputError(f"Unknown subject {tags[tag]!r}: no shard of {store} lists that person.")
-
-    def stays(photo: ListedPhoto) -> bool:
-        return photo.person not in tags and photo.sha256 not in also_unlist
-
-    kept = {n: ShardList.of(filter(stays, listed.photos)) for n, listed in lists.items()}
-    kept = {number: listed for number, listed in kept.items() if listed != lists[number]}
+    kept = {
+        number: ShardList.of(photo for photo in listed.photos if photo.person not in tags)
+        for number, listed in lists.items()
+        if listed.people & tags.keys()
+    }
     destroyed = filter(None, (index.shards[number].weights_sha256 for number in kept))
     store.relist(kept, index.adding("erased", tags).adding("destroyed", destroyed))
     again = train_left_out(base, store, photos, trainer, progress)
@@ -63,7 +60,6 @@ def rebuilt_without(
         Rebuild(
             merged_sha256=merged.sha256,
             shards=len(index.shards),
-            changed=sorted(kept),
             trained_again=again,
             left_out=store.index.left_out,
         ),

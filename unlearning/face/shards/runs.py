@@ -104,7 +104,7 @@ def trained(
                 checkpoint=run.checkpoint,
                 progress=report,
             )
-        return model and packed(base, model, recipe)
+        return packed(base, model, recipe) if model else None
 
     # An owner's script may not bear being run twice at once.
     if trainer or recipe.shards == 1:

@@ -145,7 +145,7 @@ class Draft(ShardStore):
     """Changes to a store, held in memory until `commit`."""
 
     def __init__(self, store: ShardStore | None = None) -> None:
-        self._store, self._index = store, store and store.find_index()
+        self._store, self._index = store, store.find_index() if store else None
         self.files: dict[str, bytes] = {}
 
     def __str__(self) -> str:

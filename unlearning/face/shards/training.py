@@ -74,7 +74,7 @@ def list_for(
     base: FaceModel, photos: Sequence[FacePhoto], tag: Callable[[str], str] = str
 ) -> ShardList:
     """Without `tag`, the photos' people are tags already."""
-    faces = base.embed(crops_of(photos)) if photos else []
+    faces = list(base.embed(crops_of(photos))) if photos else []
     return ShardList.of(
         ListedPhoto(
             person=tag(photo.person),

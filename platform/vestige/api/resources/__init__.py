@@ -12,6 +12,7 @@ from vestige.api.resources import (
     releases,
     reports,
     requests,
+    shards,
     steps,
     systems,
     tasks,
@@ -22,6 +23,6 @@ ROUTES = [
     module.routes
     for module in (
         *(people, requests, steps, casework, tasks, jobs, reports, certificates, events),
-        *(models, deployments, releases, systems, uploads, records),
+        *(models, shards, deployments, releases, systems, uploads, records),
     )
 ]

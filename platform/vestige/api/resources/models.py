@@ -78,6 +78,7 @@ class Model(Resource):
     base_sha256: str
     is_reindexing: bool
     default_method: str = Field(description="For a recogniser, where an approval names none.")
+    is_in_shards: bool = Field(description="Whether people can be erased from it exactly.")
     renews_key: bool
     has_no_training_set: bool
     release_day: date | None
@@ -88,7 +89,12 @@ class Model(Resource):
     @classmethod
     def extras(cls, row: RegisteredModel, call: Call) -> dict[str, object]:
         live, day = Version.of(row.live, call), releases.offered_on(row)
-        return {"live": live, "search": row.search or None, "next_release": day}
+        return {
+            "live": live,
+            "search": row.search or None,
+            "next_release": day,
+            "default_method": row.usual_method,
+        }
 
 
 @routes.get("models/", Scope.READ_MODELS, gives=Model, order="name")
@@ -157,21 +163,21 @@ def preview_admission(call: Call, model_id: UUID, body: _Admission) -> ListPrevi
 @routes.post(f"{_MODEL}base/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def give_base(call: Call, model_id: UUID, body: _BaseModelFile) -> Job:
     """Give a model a base model"""
-    model, form = _recogniser(model_id), _checked(forms.BaseForm, call, body)
+    model, form = recogniser(model_id), _checked(forms.BaseForm, call, body)
     return actions.hand_over(call.user, Job.Kind.BASE, model, form)
 
 
 @routes.post(f"{_MODEL}declare/", Scope.WRITE_MODELS)
 def declare_training(call: Call, model_id: UUID, body: _TrainingDeclaration) -> None:
     """Declare who a model was trained on"""
-    model = _recogniser(model_id)
+    model = recogniser(model_id)
     actions.declare(call.user, _checked(forms.TrainingDeclarationForm, call, body, model=model))
 
 
 @routes.post(f"{_MODEL}declare/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
 def preview_declaration(call: Call, model_id: UUID, body: _TrainingDeclaration) -> ListPreview:
     """See what a declaration would change"""
-    model = _recogniser(model_id)
+    model = recogniser(model_id)
     return _preview(call, model, _checked(forms.TrainingDeclarationForm, call, body, model=model))
 
 
@@ -189,7 +195,7 @@ def download_weights(call: Call, version_id: UUID) -> HttpResponseBase:
 @routes.post(f"{_MODEL}defaults/", Scope.WRITE_MODELS)
 def set_erasure_defaults(call: Call, model_id: UUID, body: _ErasureDefaults) -> None:
     """Choose how people are erased from a recogniser"""
-    model = _recogniser(model_id)
+    model = recogniser(model_id)
     now = {name: getattr(model, name) for name in ("renews_key", "has_no_training_set")}
     form = forms.ErasureDefaultsForm(now | body.as_form_data())
     actions.set_defaults(actor=call.user, model=model, **answers_of(form))
@@ -199,7 +205,7 @@ def set_erasure_defaults(call: Call, model_id: UUID, body: _ErasureDefaults) -> 
 def correct_threshold(call: Call, model_id: UUID, body: _Threshold) -> None:
     """Correct a recogniser's match threshold"""
     answers = answers_of(forms.ThresholdForm(body.as_form_data()))
-    actions.set_threshold(actor=call.user, model=_recogniser(model_id), **answers)
+    actions.set_threshold(actor=call.user, model=recogniser(model_id), **answers)
 
 
 @routes.post(f"{_MODEL}release-day/", Scope.WRITE_MODELS)
@@ -227,7 +233,7 @@ def migrate_table(call: Call, version_id: UUID, body: TableName) -> Job:
 @routes.post(f"{_MODEL}new-key/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def renew_key(call: Call, model_id: UUID) -> Job:
     """Give a recogniser a new key, and erase nobody"""
-    return new_keys.request(actor=call.user, model=_recogniser(model_id))
+    return new_keys.request(actor=call.user, model=recogniser(model_id))
 
 
 @routes.post(f"{_VERSION}key/", Scope.WRITE_MODELS, gives="application/octet-stream", has_key=False)
@@ -267,7 +273,7 @@ def roll_back(call: Call, version_id: UUID) -> Job:
     return versions.roll_back(actor=call.user, version=_version(version_id))
 
 
-def _recogniser(model_id: UUID) -> RegisteredModel:
+def recogniser(model_id: UUID) -> RegisteredModel:
     if (model := get_object_or_404(RegisteredModel, id=model_id)).is_generator:
         raise ConflictError("That is for face recognisers, and this is an image generator.")
     return model

@@ -29,6 +29,7 @@ from vestige.workflow.moves import advance
 from vestige.workflow.step import MATCHED, NOT_HELD, NOT_SEARCHING, UNAPPROVED, VERIFIED, Bulk, step
 
 POLICY_WORDING = {
+    "exact": "That the model was rebuilt, and is the very one that training without them gives",
     "forgotten": "That our tests find nothing of them in the model, or in its weights",
     "retrained": "That the model was trained anew without them",
     "strict": "That the model no longer links them to old templates, shows no trace of "

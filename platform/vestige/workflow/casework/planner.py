@@ -138,6 +138,8 @@ def draft_plan(
 
 
 def _is_replaced(model: RegisteredModel, choice: ErasureChoice, *, has_photos: bool) -> bool:
+    if (choice.method or model.usual_method) == "exact":
+        return False
     if not has_photos and (choice.method or choice.policy) and choice.method != REPLACE:
         raise InputError(
             f"{model} may have learnt from them, and there is no photo of them to erase with. "

@@ -52,8 +52,9 @@ class RetryForm(StepForm):
     def fit(self, case: Case) -> None:
         del self.fields["method"]
         if case.model and _resumes_as(case) == State.ERASING:
-            methods, present = kind_of(case.model).methods, case.plan.of(case.model_id).method
-            self.fields["method"] = MethodChoice(methods, present).for_an_officer()
+            kind, present = kind_of(case.model), case.plan.of(case.model_id).method
+            choice = MethodChoice(kind.methods, present, kind.offered(case.model))
+            self.fields["method"] = choice.for_an_officer()
 
 
 @step(

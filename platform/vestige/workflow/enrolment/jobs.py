@@ -29,7 +29,7 @@ from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.enrolment.importer import Enrolling, import_records
 from vestige.workflow.enrolment.parcels import Parcel
 
-_SWITCHES = ("model.admitted", "model.rolled_back")
+_SWITCHES = ("model.admitted", "model.converted", "model.rolled_back")
 
 
 def enrol(lease: Lease) -> None:

@@ -5,7 +5,6 @@ from itertools import dropwhile
 from typing import Any
 from uuid import uuid5
 
-from unlearning.methods import Grade, method_named
 from vestige.cases.models import Case, State
 from vestige.core.errors import ConflictError, CorruptionError
 from vestige.gallery import model_keys
@@ -24,6 +23,8 @@ from vestige.reviews.services import has_new_key
 from vestige.workflow import batches, provenance
 from vestige.workflow.erasure import training_photos
 from vestige.workflow.moves import advance, go_on
+
+_MAKINGS = {"exact": Making.REBUILD, "retrain": Making.RETRAINING}
 
 
 def attempt(lease: Lease, companions: Sequence[Case]) -> None:
@@ -52,6 +53,7 @@ def attempt(lease: Lease, companions: Sequence[Case]) -> None:
                     candidate = registry.add_version(
                         model, made.weights, Origin.ERASURE, bench.live
                     )
+                    made.keep(candidate)
                     if made.key is not None:
                         model_keys.keep_for_candidate(model.id, candidate.sha256, made.key)
                     for case, audit in made.audits.items():
@@ -91,7 +93,7 @@ def _enter_descent(candidate: ModelVersion, method: str, used: Collection[str]) 
     """`used` are the people whose photos it kept the model working on, and who may be new to it."""
     assert candidate.parent is not None
     entry = ledger.append("candidate.made", sha256=candidate.sha256)
-    making = Making.RETRAINING if method_named(method).grade is Grade.EXACT else Making.ERASURE
+    making = _MAKINGS.get(method, Making.ERASURE)
     provenance.add_descent(entry, candidate.sha256, making, candidate.parent.sha256)
     if base := candidate.model.base_sha256:
         provenance.add_descent(entry, candidate.sha256, Making.BASE, base)

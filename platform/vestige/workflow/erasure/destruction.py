@@ -25,7 +25,7 @@ from vestige.training_sets.index import Index
 from vestige.workflow.casework import connector_tasks, outcomes, tasks
 from vestige.workflow.casework.submissions import destroy_stray_evidence
 from vestige.workflow.erasure import file_scans, scan_queue, scans
-from vestige.workflow.lineage import new_keys
+from vestige.workflow.lineage import conversions, new_keys
 from vestige.workflow.moves import advance
 
 
@@ -101,6 +101,7 @@ def destroy_keys(lease: Lease) -> None:
 def _destroy_leavings(store: VectorStore) -> None:
     """All that may hold anybody, and that is no longer needed."""
     for model in RegisteredModel.objects.all():
+        conversions.drop_barred(model)
         registry.destroy_retired_weights(model)
     work_folders.clear_abandoned()
     superseded = ModelVersion.objects.filter(state=ModelVersion.State.SUPERSEDED)

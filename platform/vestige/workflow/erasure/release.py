@@ -76,6 +76,8 @@ def _enter_erasure(case: Case, released: ModelVersion) -> None:
     """Of all that is the person's, but for a record whose photos this request never had."""
     assert released.parent is not None
     entry, before = case.log("model.released", sha256=released.sha256), released.parent.sha256
+    if before == released.sha256 and released.sharding:
+        before = ""
     strands = {strand.key for strand in record_of(case.pseudonym).strands(case.pseudonym)}
     apart = Person.objects.filter(pseudonym__in=strands).exclude(id__in=case.record_ids())
     for strand in strands - set(apart.values_list("pseudonym", flat=True)):

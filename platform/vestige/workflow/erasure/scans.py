@@ -27,7 +27,9 @@ from vestige.gallery.vault import Vault
 from vestige.intake import uploads
 from vestige.jobs.leases import Lease
 from vestige.recovery import backup_keys
-from vestige.registry import work_folders
+from vestige.registry import shards, work_folders
+from vestige.registry.models import ModelVersion
+from vestige.registry.shards import Sharding
 from vestige.reviews import decoders
 from vestige.reviews.models import AuditExport
 from vestige.training_sets import sets
@@ -177,6 +179,7 @@ def _looked_up(case: Case, store: VectorStore) -> dict[Place, Sighting]:
             *work_folders.that_may_hold(versions),
             *(name for v in versions for name in places.unfinished_uploads(v.model.folder)),
         ],
+        Place.SHARDS: lambda: _in_shards(case, holders),
         Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],
         Place.BACKUP_KEYS: lambda: [h[:12] for h in hashes if backup_keys.key_of(h)],
         Place.NEW_KEYS: lambda: new_keys.not_destroyed(case),
@@ -185,6 +188,13 @@ def _looked_up(case: Case, store: VectorStore) -> dict[Place, Sighting]:
         Place.EXPORTS: lambda: [str(export) for export in AuditExport.objects.at_large()],
     }
     return {place: _attempt(search) for place, search in searches.items()}
+
+
+def _in_shards(case: Case, holders: Holders) -> list[str]:
+    """A model that an exception keeps as it is keeps its shards too."""
+    exempt = ModelVersion.objects.exclude(model__in=holders.models).exclude(sharding=None)
+    kept = {s.id for each in filter(None, map(Sharding.of, exempt)) for s in each.shards.values()}
+    return list(shards.listing(holders.record.labels(case.pseudonym), kept))
 
 
 def _in_training_sets(case: Case, store: VectorStore) -> list[str]:

@@ -76,6 +76,8 @@ def set_defaults(*, actor: User | None, model: RegisteredModel, **defaults: Any)
     """Any of the fields of `ErasureDefaultsForm`."""
     if actor:
         actor.require(Duty.MANAGE_MODELS)
+    if defaults.get("default_method") == "exact" and not model.is_in_shards:
+        raise ConflictError(f"The method exact needs a model in shards. Convert {model} first.")
     RegisteredModel.objects.recognisers().filter(id=model.id).update(**defaults)
     ledger.append("model.defaults_set", actor=actor, model=str(model.id), **defaults)
     transaction.on_commit(lambda: journal.record_model(model.id))

@@ -7,10 +7,11 @@ from django import forms
 from django.db.models import QuerySet
 
 from unlearning.face.profile import parse_profile
+from unlearning.face.shards.index import MAX_SHARDS
 from unlearning.methods import FACE_METHODS
 from unlearning.tables import MAX_BYTES
 from vestige.core.errors import InputError
-from vestige.core.forms import Choice, Day, Encoding, Form, Line
+from vestige.core.forms import Choice, Day, Encoding, Form, Line, Lines
 from vestige.intake import uploads
 from vestige.intake.forms import UploadField, UploadForm
 from vestige.intake.training_lists import HandedList, NearMisses, read_list
@@ -294,4 +295,40 @@ class KeyConfirmationForm(Form):
     )
     key_is_deleted = forms.BooleanField(
         label="It has no copy of the key, and no template from before it"
+    )
+
+
+class ConversionForm(Form):
+    folded = ("settings",)
+    shards = Line(
+        label="Numbers of shards to try",
+        help_text="Such as 16, 64. Each takes about as long as training did. Leave it empty to "
+        "keep the present recipe or, if there is none, to try up to three that suit your data.",
+        required=False,
+    )
+    settings = Lines(
+        label="Training settings",
+        help_text="One on each line, such as epochs=20 or layers=all.",
+    )
+
+    def clean_shards(self) -> list[int]:
+        numbers = self.cleaned_data["shards"].replace(",", " ").split()
+        if not all(number.isdecimal() for number in numbers):
+            raise forms.ValidationError("Give whole numbers, with commas between them.")
+        return list(map(int, numbers))
+
+    def clean_settings(self) -> dict[str, str]:
+        pairs = [line.partition("=") for line in self.cleaned_data["settings"]]
+        if not all(sign for _, sign, _ in pairs):
+            raise forms.ValidationError("Write each as a name, an equals sign and a value.")
+        return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+class AdoptionForm(Form):
+    shards = forms.IntegerField(label="Number of shards", min_value=1, max_value=MAX_SHARDS)
+    remake_templates = forms.BooleanField(
+        label="Make the templates again, from the stored photos",
+        help_text="Choose this if the existing ones match much less often. Anybody who has a "
+        "template and no photo must then enrol again.",
+        required=False,
     )

@@ -5,6 +5,7 @@ from unlearning.face.formats.base import FaceModel
 from unlearning.face.profile import Profile, parse_profile
 from unlearning.face.rekeying import with_new_key
 from unlearning.onnx_file import MAX_BYTES
+from vestige.core.errors import ConflictError
 from vestige.gallery import model_keys
 from vestige.gallery.faces import read_faces
 from vestige.gallery.models import Person, Photo
@@ -15,8 +16,10 @@ from vestige.kinds.loading import open_version
 from vestige.provenance.record import Making
 from vestige.recovery import journal
 from vestige.registry import services as registry
+from vestige.registry import shards
 from vestige.registry.models import RegisteredModel
 from vestige.registry.services import Origin
+from vestige.registry.shards import Sharding
 from vestige.reviews import decoders
 from vestige.workflow import provenance
 from vestige.workflow.enrolment.embeddings import reindex
@@ -42,7 +45,7 @@ def register(lease: Lease) -> None:
             handed=handed_list(given),
             actor=lease.job.requested_by,
         ).model
-    _finish(lease, model, f"{model} is registered.")
+    finish(lease, model, f"{model} is registered.")
 
 
 def admit_version(lease: Lease) -> None:
@@ -57,7 +60,7 @@ def admit_version(lease: Lease) -> None:
         actor=lease.job.requested_by,
         base=_model(given["base"], profile) if given["base"] else None,
     )
-    _finish(lease, model, f"Version {version.number} is admitted, and live.")
+    finish(lease, model, f"Version {version.number} is admitted, and live.")
 
 
 def take_generator(lease: Lease) -> None:
@@ -84,18 +87,20 @@ def take_generator(lease: Lease) -> None:
                 actor=lease.job.requested_by,
             ).model
     admitted = f"Version {taken.live.number} is admitted, and live."
-    _finish(lease, taken, admitted if model else f"{taken} is registered.")
+    finish(lease, taken, admitted if model else f"{taken} is registered.")
 
 
 def give_base(lease: Lease) -> None:
     model = lease.model
     base, live = _model(lease.job.settings["base"], model.run_as), open_version(model.live)
+    if model.is_in_shards and base.sha256 != model.base_sha256:
+        raise ConflictError(f"The shards of {model} were trained from its base, so that must stay.")
     with lease.ending(outcome=f"{model} has its base model."):
         keep_base(model, base, live, lease.job.requested_by)
 
 
 def index_anew(lease: Lease) -> None:
-    _finish(lease, lease.model, f"Version {lease.model.live.number} is live.")
+    finish(lease, lease.model, f"Version {lease.model.live.number} is live.")
 
 
 def renew_key(lease: Lease) -> None:
@@ -108,6 +113,7 @@ def renew_key(lease: Lease) -> None:
             registry.lock(model)
             new_keys.check_may_take_key(model)
             version = registry.add_version(model, keyed.content, Origin.KEY, live)
+            shards.give(version, Sharding.of(live))
             model_keys.keep_for_candidate(model.id, version.sha256, key)
             registry.release(version)
             entry = new_keys.begin(version, lease.job.requested_by)
@@ -121,8 +127,8 @@ def renew_key(lease: Lease) -> None:
         pass
 
 
-def _finish(lease: Lease, model: RegisteredModel, outcome: str) -> None:
-    indexed = list(RegisteredModel.objects.recognisers().filter(id=model.id))
+def finish(lease: Lease, model: RegisteredModel, outcome: str, *, reindexing: bool = True) -> None:
+    indexed = list(RegisteredModel.objects.recognisers().filter(id=model.id)) * reindexing
     faults = reindex(indexed, lease.report)[1] if indexed else []
     versions.destroy_unheld()
     unread = f" It could not read {len(faults)} photos." if faults else ""
