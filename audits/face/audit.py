@@ -93,16 +93,18 @@ def audit_face(
         key = checked_key(key)
     elif record and checked and record.has_new_key:
         raise InputError("This model was given a new key, and the audit needs that too.")
-    rebuilt = is_exact and exact(
-        after,
-        base,
-        shards,
-        photos,
-        subject=subject,
-        unlisted=unlisted,
-        seed=seed,
-        progress=progress,
-    )
+    rebuilt, lookalikes = None, list[str]()
+    if is_exact:
+        rebuilt, lookalikes = exact(
+            after,
+            base,
+            shards,
+            photos,
+            subject=subject,
+            unlisted=unlisted,
+            seed=seed,
+            progress=progress,
+        )
     erased = {p.sha256 for p in record.photos if p.erased} if record and checked else set()
     also_erased = {photo.person for photo in photos if photo.digest in erased} - {subject}
     photos = choose_probes(photo for photo in photos if photo.person not in also_erased)
@@ -139,7 +141,7 @@ def audit_face(
 
         residual = semantic_residual(evidence, decoder, before, progress)
         notes += pool_notes(decoder, evidence.subject)
-    judgement = Judgement(evidence, groups, retraining, rebuilt or None)
+    judgement = Judgement(evidence, groups, retraining, rebuilt)
     findings = judgement.findings(policy)
     if policy in ("influence", "forgotten") and judgement.no_trace.result is Result.NOT_APPLICABLE:
         notes.append(
@@ -156,6 +158,7 @@ def audit_face(
         semantic_residual=residual,
         attacks=attacks(None if is_exact else evidence.lineup, residual),
         must_enrol_again=must_enrol_again(evidence),
+        lookalikes=lookalikes,
         probe_independence="checked" if checked else "declared",
         probes_refused=refused,
         notes=notes,

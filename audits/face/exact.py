@@ -64,11 +64,16 @@ def exact(
     unlisted: Sequence[ListedPhoto],
     seed: int,
     progress: Progress,
-) -> Finding:
-    """`unlisted` is what the erasure took off the lists."""
+) -> tuple[Finding, list[str]]:
+    """`unlisted` is what the erasure took off the lists.
+
+    It also gives those who seem to have the person's photos: by name if `photos` has it, or by tag.
+    """
     if shards is None or base is None:
         lacking = "its shards" if shards is None else "the base of its shards"
-        return Finding(result=Result.INCONCLUSIVE, summary=f"The audit was not given {lacking}.")
+        return Finding(
+            result=Result.INCONCLUSIVE, summary=f"The audit was not given {lacking}."
+        ), []
     store, index = shards.store, shards.store.index
     names = shards.identifiers or [subject]
     # 1. The file is the merge of the shards that the index names, and no other shard is kept.
@@ -77,10 +82,12 @@ def exact(
         merged = merge(base, store)
         lists = {number: store.list_of(number).photos for number in range(len(index.shards))}
     except InputError as error:
-        return Finding(result=Result.FAIL, summary=str(error))
+        return Finding(result=Result.FAIL, summary=str(error)), []
     is_keyed = merged.sha256 != after.sha256
     if is_keyed and key_between(merged, after) is None:
-        return Finding(result=Result.FAIL, summary="The model is not what its shards merge into.")
+        return Finding(
+            result=Result.FAIL, summary="The model is not what its shards merge into."
+        ), []
     # 2. Shards that are trained again from their lists come out as they are.
     own = set(map(index.recipe.shard_of, names))
     repeats = _repeat(base, shards, photos, own, f"{after.sha256} {seed}", progress)
@@ -101,7 +108,9 @@ def exact(
     doubts = [*_faults(store, repeats), *matches.doubts]
     worst = min(doubts, key=lambda doubt: doubt[0] is not Result.FAIL, default=None)
     result, summary = worst or (Result.PASS, _passed(store, repeats, matches, is_keyed))
-    return Finding(result=result, summary=summary, figures=_figures(store, repeats, matches))
+    found = Finding(result=result, summary=summary, figures=_figures(store, repeats, matches))
+    known = {index.recipe.tag(person): person for person in {photo.person for photo in photos}}
+    return found, sorted(known.get(tag, tag) for tag in matches.suspects)
 
 
 def limits(store: ShardStore) -> list[str]:

@@ -136,6 +136,8 @@ class FaceReport(Record):
     semantic_residual: Residual
     attacks: list[Attack]
     must_enrol_again: list[str]
+    # Those in the shards who seem to have photos of the person.
+    lookalikes: list[str] = []
     probe_independence: Literal["checked", "declared"]
     probes_refused: int
     notes: list[str]

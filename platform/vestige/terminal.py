@@ -81,6 +81,8 @@ def print_face_report(report: FaceReport) -> None:
         lines.append(f"Attacks not tested: {'; '.join(untested)}.")
     if report.must_enrol_again:
         lines.append(f"Must enrol again: {', '.join(report.must_enrol_again)}")
+    if report.lookalikes:
+        lines.append(f"Look for photos of the person under: {', '.join(report.lookalikes)}")
     _print_list([*lines, *report.notes, *report.limits])
 
 

@@ -52,7 +52,7 @@ def judge(as_onnx, photos, folder):
     def judge(after=None, store=folder, photos=photos, subject=SUBJECT, **more):
         after, shards = after or merge(as_onnx, store), ShardEvidence(store, **more)
         given = {"subject": subject, "unlisted": [], "seed": 0, "progress": silent}
-        return exact(after, as_onnx, shards, photos, **given)
+        return exact(after, as_onnx, shards, photos, **given)[0]
 
     return judge
 

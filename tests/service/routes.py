@@ -6,10 +6,12 @@ import pytest
 from django.conf import settings
 from django.core.files.base import ContentFile
 
+from audits.findings import Figure
 from tests.service import fakes, generator_steps, sets, steps
 from tests.service.calling import Api
 from tests.service.steps import do, filed, unverified, user, verified, work
 from unlearning.face.people import Use
+from unlearning.face.shards.index import recipe_for
 from vestige.cases.case_file import Details
 from vestige.cases.evidence import Evidence
 from vestige.cases.models import Case
@@ -20,6 +22,9 @@ from vestige.intake import uploads
 from vestige.jobs.models import Job
 from vestige.organisation import services as organisation
 from vestige.organisation.models import OutsideSystem
+from vestige.registry import shards
+from vestige.registry.models import Conversion
+from vestige.registry.shards import Sharding
 from vestige.reviews.models import Review
 from vestige.workflow.access import allowed_hosts, sites, systems, team
 from vestige.workflow.casework import approval, attachments, duplicates, exports, holds
@@ -96,6 +101,13 @@ def build(folder):
     waiting = work(do(approval.approve, filed("orl-03")))
     reviewed.model.versions.filter(id=live.id).update(key_space=1)
     OutsideSystem.objects.create(name="Table", way="sql_table", details={"template_column": "f"})
+    share = Figure(label="A share", unit="share", before=1, value=1)
+    trial = Sharding(
+        recipe=recipe_for(live.sha256, 2, {}, 0),
+        merged=live.sha256,
+        figures={"accuracy": share, "false_matches": share},
+    )
+    shards.set_trials(Conversion.objects.create(model=live.model), [trial])
     job = Job.objects.create(kind="import", state="failed", error=MARKUP)
 
     def status(case):
@@ -206,6 +218,10 @@ def build(folder):
         **dict.fromkeys(
             ("model-declare", "model-base", "model-admit", "model-defaults", "model-new-key"),
             Route(MODELS, (live.model_id,)),
+        ),
+        "shards": Route(STAFF, (live.model_id,)),
+        **dict.fromkeys(
+            ("shards-train", "shards-release", "shards-discard"), Route(MODELS, (live.model_id,))
         ),
         "upload": Route(MODELS, (), False),
         "upload-piece": Route(MODELS, (uploads.begin(engineer, 1).id, 0), False),

@@ -37,16 +37,18 @@ def demo(tmp_path_factory):
 
 
 def test_the_face_certificate_has_no_failure_and_no_exception(demo):
-    assert "Untraining: " in demo.first_run.stderr
+    assert "match the existing templates" in demo.first_run.stdout
+    assert (demo.home.root / "worker.log").read_text().count("Running shard job") == 4
     assert "Running erase job" in (demo.home.root / "worker.log").read_text()
     with demo.active():
         certificate = Certificate.objects.earliest("issued_at")
         statement, report = certificate.content, certificate.case.reports.get().content
     assert (statement.opinion, statement.policy, statement.failed) == (
         "unqualified",
-        "forgotten",
+        "exact",
         [],
     )
+    assert (statement.grade, statement.findings["exact"].result) == ("exact", "pass")
     assert statement.findings["revoked"].result == "pass"
     residual = report.semantic_residual.figures
     assert residual["g_f_keyed"].value < 0.5 < residual["g_f"].value
@@ -155,6 +157,8 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
         visitor.sign_in("dpo", re.search(r"Sign in as dpo +password (\S+)", printed)[1])
         visitor.page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
         visitor.press("Review the plan")
+        expect(visitor.page.get_by_label("Rebuild it without them")).to_be_checked()
+        expect(visitor.page.get_by_label("Untrain it", exact=False).first).to_be_enabled()
         visitor.page.get_by_text("More options").click()
         visitor.page.get_by_label("Block their old template with FUSE").check()
         visitor.press("Approve and erase")

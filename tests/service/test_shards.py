@@ -220,6 +220,27 @@ def test_a_second_label_and_a_misfiled_photo_leave_every_shard(root):
     assert (1 in before, learnt()) == (True, EVERYBODY - {1})
 
 
+@pytest.mark.parametrize("is_theirs", [False, True])
+def test_a_lookalike_that_only_the_audit_finds_goes_to_the_officer(root, monkeypatch, is_theirs):
+    sets.write(root, {"set-51/odd.png": tiny.photo(1, "alike")})
+    sets.index_again()
+    trained(3)
+    released()
+    monkeypatch.setattr("vestige.cases.face_search.FaceSearch.like", lambda *_: [])
+    case = work(approved("orl-01"))
+    assert case.reports.get().content.findings["exact"].result == "inconclusive"
+    decide(case, "reject")
+    case.refresh_from_db()
+    (found,) = discover(case).undecided
+    assert (case.state, found.identifier) == ("lookalike", "set-51")
+    odd = [file.id for file in found.files if "odd" in file.name]
+    verdict = "some_photos" if is_theirs else "someone_else"
+    do(lookalikes.decide, case, person_id=found.id, verdict=verdict, photos=odd)
+    statement = settled(do(retries.retry, case)).certificate.content
+    assert (statement.headline, 1 in learnt()) == ("Erased", not is_theirs)
+    assert ("somebody ruled" in statement.findings["exact"].summary) != is_theirs
+
+
 def test_a_neighbour_who_also_asked_is_not_trained_on_again(in_shards):
     first, second = approved("orl-01"), approved("orl-04")
     with override_settings(BATCH_SIZE=1):

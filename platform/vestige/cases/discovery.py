@@ -1,5 +1,6 @@
 """Look for the person under other identifiers: the same face or photo, or a like spelling."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from uuid import UUID
@@ -23,6 +24,8 @@ from vestige.ledger import services as ledger
 from vestige.provenance.queries import record_of
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.index import Index, IndexedFile
+
+_FLAGGED = "flagged"
 
 
 @dataclass
@@ -89,6 +92,17 @@ def discover(case: Case) -> Discovery:
     )
 
 
+def flagged(case: Case) -> set[str]:
+    """The pseudonyms under which an audit has found photos that look like the person."""
+    kept = case.vault.find(_FLAGGED) if case.person_id else None
+    return set(json.loads(kept)) if kept else set()
+
+
+def flag(case: Case, pseudonyms: set[str]) -> None:
+    if pseudonyms:
+        case.vault.write(_FLAGGED, json.dumps(sorted(flagged(case) | pseudonyms)).encode())
+
+
 def unsearched_photos(case: Case) -> int:
     """Of those that were sent. A search is out of date once a model has been trained anew."""
     spaces = dict(RegisteredModel.objects.recognisers().values_list("id", "space"))
@@ -100,7 +114,10 @@ def unsearched_photos(case: Case) -> int:
 def _covers(decision: Lookalike | None, candidate: Candidate) -> bool:
     if decision is None:
         return False
-    return decision.is_whole or set(map(str, candidate.photos)) <= set(decision.photos)
+    return decision.is_whole or set(map(str, candidate.photos)) <= {
+        *decision.photos,
+        *decision.ticked,
+    }
 
 
 class _Finder:
@@ -114,6 +131,7 @@ class _Finder:
         stored = [d for person in self._own_ids for d in descriptions.of_person(person).values()]
         self._stored, self.own = len(stored), stored + self._in_sets(stored)
         self._alike = _spelt_alike(case.pseudonym) if case.person_id else set()
+        self._named = self._alike | flagged(case)
 
     def search_gallery(self) -> None:
         compared, faces = 0, list[Entry]()
@@ -142,7 +160,7 @@ class _Finder:
             if (matches := self._matches(search, index.model)) is not None:
                 searched[index.training_set.name] = search.photos
             for pseudonym in sorted(
-                {entry.person for entry in matches or ()} | self._alike - theirs
+                {entry.person for entry in matches or ()} | self._named - theirs
             ):
                 if files := index.files_of([pseudonym]):
                     self._add_files(
@@ -167,7 +185,7 @@ class _Finder:
         ids = {entry.person for entry in faces} | {person for person, _ in copies}
         ids |= set(map(str, whole.values_list("person_id", flat=True)))
         for person in (
-            people.filter(id__in=ids) | people.filter(pseudonym__in=self._alike)
+            people.filter(id__in=ids) | people.filter(pseudonym__in=self._named)
         ).order_by("id"):
             candidate = self.found[person.id] = Candidate(person.id, person.pseudonym, person)
             held = set(person.photos.values_list("id", flat=True))

@@ -64,7 +64,7 @@ TABLE = {
     State.IN_REVIEW: Row(
         (
             *(State.FINALISING, State.ERASING, State.ACCEPTED),
-            *(State.AUDITING, State.REJECTED, State.SEALING),
+            *(State.AUDITING, State.REJECTED, State.LOOKALIKE, State.SEALING),
         ),
         "Review",
         waits_for=Duty.REVIEW,

@@ -15,6 +15,7 @@ from unlearning.face.erasure import Erasure, erase_face
 from unlearning.face.formats import read_model
 from unlearning.face.people import FacePhoto, Use, crops_of
 from unlearning.face.record import ErasureRecord, UsedPhoto
+from vestige.cases import discovery
 from vestige.cases.models import Case
 from vestige.cases.plan import PlannedErasure
 from vestige.core.errors import InputError
@@ -205,6 +206,8 @@ class RecogniserBench(Bench):
             cache=cache,
             progress=self.lease.report,
         )
+        alike = self._shards.tagged(report.lookalikes) if self._shards else set()
+        report = report.model_copy(update={"lookalikes": []})
         if sent:
             note = (
                 f"Photos sent with the request: {len(sent)}. The model from before recognised the "
@@ -217,6 +220,7 @@ class RecogniserBench(Bench):
             for source in self._shards.read if self._shards else self._from_sets:
                 sources[source.pseudonym].append(source.key)
             Used(by_erasure=used, supplied=set(supplied), sources=sources).keep(saved)
+            discovery.flag(case, alike)
             reconstructions.keep(saved, report.semantic_residual.faces)
 
         return Audit(report, keep)

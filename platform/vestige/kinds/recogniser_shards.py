@@ -12,6 +12,7 @@ from unlearning.face.people import FacePhoto
 from unlearning.face.record import ListedPhoto
 from unlearning.face.shards.index import ShardList
 from unlearning.face.shards.store import Draft
+from vestige.cases.discovery import flagged
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
 from vestige.gallery import vectors
@@ -52,7 +53,7 @@ class LiveShards:
             record = record_of(case.pseudonym)
             filed_under = {strand.pseudonym for strand in record.strands(case.pseudonym)}
             near = (each for label in labels for each in record.near_misses(label))
-            numbers.update(map(self._recipe.shard_of, (*filed_under, *near)))
+            numbers.update(map(self._recipe.shard_of, (*filed_under, *near, *flagged(case))))
         lists = {n: self.draft.list_of(n).photos for n in range(self._recipe.shards)}
         theirs = (photo for listed in lists.values() for photo in listed if photo.person in tags)
         known = SeenPhotos([*(p.fingerprint for p in own), *(p.fingerprint for p in theirs)])
@@ -90,6 +91,11 @@ class LiveShards:
             fetch=self.photos_of,
             distances=self._distances,
         )
+
+    def tagged(self, tags: Collection[str]) -> set[str]:
+        """Their pseudonyms."""
+        stored = self._sharding.shards.values() if tags else ()
+        return {p for shard in stored for p in shard.people if self._recipe.tag(p) in tags}
 
     def listed_as(self, case: Case) -> list[ListedPhoto]:
         """What the live version's lists hold of them."""

@@ -47,7 +47,8 @@ def report_context(
         **_explained(report, [(row, plots_of(row)) for row in rows], Explainer(OF_FACES)),
         "released": released,
         "undone": undone,
-        "cones": picture(plots.cones(report.plots.cones, undone)),
+        "cones": report.plots.cones.before.subject
+        and picture(plots.cones(report.plots.cones, undone)),
         "faces": {times[when]: _embedded("image/png", png) for when, png in faces.items()},
         "must_enrol_again": must_enrol_again,
         "created": f"{report.created_at:%Y-%m-%d %H:%M %Z}",

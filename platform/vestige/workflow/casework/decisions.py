@@ -42,12 +42,21 @@ def review(*, actor: User, report_id: UUID, decision: str, reason: str = "") -> 
         )
         if decision == Decision.REJECT:
             batches.drop(report.candidate)
-        if decision in _NEXT:
+        if decision == Decision.REJECT and _has_lookalikes(report):
+            advance(case, State.LOOKALIKE)
+        elif decision in _NEXT:
             advance(case, _NEXT[decision])
         else:
             batches.accept(case)
         case.log(f"audit.{decision.value}", actor, attempt=report.attempt)
     return decided
+
+
+def _has_lookalikes(report: AuditReport) -> bool:
+    """An officer must rule on them, or the next attempt would end as this one did."""
+    finding = report.content.findings.get("exact")
+    figure = finding.figures.get("lookalikes") if finding else None
+    return bool(figure and figure.value)
 
 
 def may_reword(user: User, review: Review) -> bool:
