@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 from unlearning.errors import InputError
 
+_RARE = 0.003
+
 
 class Result(StrEnum):
     PASS = "pass"
@@ -33,7 +35,9 @@ class Figure(Record):
     def show(self, number: float | None) -> str:
         if number is None:
             return ""
-        return format(number, {"share": ".1%", "count": "g", "score": ".3f"}[self.unit])
+        # Rates of false matches lie far below one in a hundred.
+        share = ".2%" if 0 < number < _RARE else ".1%"
+        return format(number, {"share": share, "count": "g", "score": ".3f"}[self.unit])
 
     @property
     def shown(self) -> str:
@@ -87,7 +91,8 @@ CLAIMS = {
     "no_imprint": "No part of the model's file that was examined singles the person out.",
     "no_scar": "Simple measures of the model's output do not set the person apart from strangers. "
     "Only the exact photos were tried, and an unusually weak sign of training was not counted.",
-    "exact": "The released model is made of parts, and no part's list of photos has the person.",
+    "exact": "The released model is made of parts that each learnt from a list of photos, and the "
+    "person is on none of those lists.",
     "retrained": "The released model was trained anew, here, on a list without the person.",
     "revoked": "Old templates no longer work with the released model, unless they are migrated to "
     "its new key.",

@@ -121,7 +121,7 @@ def limits(store: ShardStore) -> list[str]:
         "training is unknown.",
         "A shard that the audit did not train again is taken to be what its list and its recorded "
         "hash say.",
-        "Whoever holds two successive models can work out how one shard changed.",
+        "Whoever holds the old model too can work out how the person's shard changed.",
     ]
     if recipe.is_trained_by_owner:
         said.append(
@@ -130,8 +130,8 @@ def limits(store: ShardStore) -> list[str]:
         )
     if recipe.is_scale_chosen:
         said.append(
-            f"One number of the recipe, the merge scale of {recipe.settings.merge_scale:g}, was "
-            "chosen once, with everybody in."
+            f"One setting, the merge scale of {recipe.settings.merge_scale:g}, was chosen once by "
+            "trying it on a model that still had everybody in it."
         )
     return said
 

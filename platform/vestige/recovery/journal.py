@@ -36,6 +36,8 @@ from vestige.registry.shards import Sharding
 from vestige.reviews.models import AuditExport, AuditReport, Review
 
 FORMAT = 3
+# Between a shard's id and the name of one of its files.
+SHARD_OF = "-shard-"
 
 
 def record(case_id: UUID) -> None:
@@ -195,7 +197,11 @@ def shard_copies(version: ModelVersion) -> dict[Place, Path]:
     """Each file of its shards, and where the journal keeps that."""
     stored = sharding.shards.values() if (sharding := Sharding.of(version)) else ()
     folder = weights_path(version).parent
-    return {place: folder / f"{each.id}-{place.name}" for each in stored for place in each.places}
+    return {
+        place: folder / f"{each.id}{SHARD_OF}{place.name}"
+        for each in stored
+        for place in each.places
+    }
 
 
 def certificate_copy(certificate: Certificate) -> Path:

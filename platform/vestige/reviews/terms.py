@@ -23,6 +23,8 @@ OF_FACES = {
     "Layer": "One of the steps by which the model works, counted from the photo to its output.",
     "Weights": "The numbers in a model's file, which hold all that it has learnt.",
     "Base": "A model that never saw your people, such as the one that training began from.",
+    "Shard": "A part of the model that learnt from one group of people alone. The model is the "
+    "average of its shards.",
     "Altered": "Slightly turned, enlarged and darkened, to catch an erasure that fits only the "
     "exact photos.",
     "Batch": "As many of the person's photos as each stranger has. Their photos take turns.",

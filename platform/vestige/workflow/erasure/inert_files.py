@@ -13,6 +13,7 @@ from vectorstore.file_search import may_be_locked
 from vestige.certificates.models import Certificate
 from vestige.core.places import Place
 from vestige.gallery.vault import Shelf, Vault
+from vestige.recovery import journal
 
 # Each is read into memory. A larger one is searched every time.
 _LARGEST = 64 * MEGABYTE
@@ -29,7 +30,8 @@ class InertFiles:
                 may_be_locked(place) or place.stat().st_size > _LARGEST
             ):
                 return False
-            return self._is_encrypted(place) or _is_certificate(place) or self._is_record(place)
+            kinds = (self._is_encrypted, self._is_shard_copy, _is_certificate, self._is_record)
+            return any(is_inert(place) for is_inert in kinds)
         return False
 
     def _is_encrypted(self, place: Place) -> bool:
@@ -38,6 +40,14 @@ class InertFiles:
         if (shelf := self._shelves.get(folder)) is None or str(UUID(owner)) != owner:
             return False
         return Vault(UUID(owner), shelf).find(place.name) is not None
+
+    def _is_shard_copy(self, place: Place) -> bool:
+        """The journal's, which has the bytes of a file in the vault."""
+        owner, is_copy, name = place.name.partition(journal.SHARD_OF)
+        if not (is_copy and str(place).startswith(self._keys)):
+            return False
+        original = Shelf.SHARDS.folder / str(UUID(owner)) / name
+        return self._is_encrypted(original) and place.read_bytes() == original.read_bytes()
 
     def _is_record(self, place: Place) -> bool:
         """Keys and the journal are JSON, which cannot take the bytes of a photo or a vector."""

@@ -44,7 +44,7 @@ from vestige.registry.shards import Sharding, StoredShard, VaultShards
 from vestige.workflow import provenance
 from vestige.workflow.lineage import conversions, model_jobs, releases, versions
 
-_SOURCE = "Vestige trained it in shards, and this is who is on their lists"
+_SOURCE = "The lists of its shards, which Vestige trained"
 _PHOTOS_FOR_A_KEY = 600
 
 
