@@ -157,3 +157,15 @@ def test_shards_are_erased_from_in_any_order_and_come_back_from_a_backup(live):
     )
 
     assert (tally["certificates", "signed"], tally["certificates", "exact"]) == (3, 2)
+
+
+def test_an_erased_persons_files_that_came_back_are_not_said_to_be_searched(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1", [], True)), ("enrol", ("ann.other", "gate"))),
+            *(("erase", ("ann.other",)), ("enrol", ("ann-01", "gate"))),
+            *(("register_set", ("set", "gate", ["ann.other"], False)), ("erase", ("ann-01",))),
+        ]
+    )
+
+    assert tally["certificates", "signed"] == 2

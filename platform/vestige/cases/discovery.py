@@ -74,6 +74,7 @@ def discover(case: Case) -> Discovery:
         finder = _Finder(case, store)
         finder.search_gallery()
         in_sets = finder.search_sets()
+        not_compared = files_not_compared(case, finder.indexes) if in_sets else 0
     found = list(finder.found.values())
     return Discovery(
         candidates=found,
@@ -88,6 +89,7 @@ def discover(case: Case) -> Discovery:
             sent_photos=len(finder.sent),
             main_face_only=finder.main_face_only * finder.is_by_face,
             training_sets=in_sets,
+            files_not_compared=not_compared,
         ),
     )
 
@@ -101,6 +103,15 @@ def flagged(case: Case) -> set[str]:
 def flag(case: Case, pseudonyms: set[str]) -> None:
     if pseudonyms:
         case.vault.write(_FLAGGED, json.dumps(sorted(flagged(case) | pseudonyms)).encode())
+
+
+def files_not_compared(case: Case, indexes: Iterable[Index]) -> int:
+    """Those of other people who were erased, and have come back. No face of theirs is kept."""
+    own, count = case.pseudonyms(), 0
+    for index in indexes:
+        if (indexed := index.training_set.details.indexed) and indexed.erased:
+            count += sum(file.faces is None for file in index.files_of({*indexed.erased} - own))
+    return count
 
 
 def unsearched_photos(case: Case) -> int:
@@ -122,7 +133,7 @@ def _covers(decision: Lookalike | None, candidate: Candidate) -> bool:
 
 class _Finder:
     def __init__(self, case: Case, store: VectorStore) -> None:
-        self._case, self._store, self._indexes = case, store, Index.all(store)
+        self._case, self._store, self.indexes = case, store, Index.all(store)
         self._own_ids = [case.person_id] if case.person_id else []
         self.others, self.main_face_only = _photos_of_others(self._own_ids)
         self.found, self.recognised, self.is_by_face = dict[UUID, Candidate](), 0, False
@@ -154,7 +165,7 @@ class _Finder:
 
     def search_sets(self) -> dict[str, int]:
         searched, theirs = {}, self._case.pseudonyms()
-        for index in self._indexes:
+        for index in self.indexes:
             index.training_set.check_ready()
             search = FaceSearch(self._store, index.faces, index.model, theirs)
             if (matches := self._matches(search, index.model)) is not None:
@@ -215,7 +226,7 @@ class _Finder:
     def _in_sets(self, stored: list[Description]) -> list[Description]:
         """Their training photos, but for those that are in their record too."""
         seen, found = {each.fingerprint: each for each in stored}, []
-        for index in self._indexes if self._case.person_id else ():
+        for index in self.indexes if self._case.person_id else ():
             faces = {e.item: e.vector for e in index.faces_of([self._case.pseudonym])}
             for file in index.files_of([self._case.pseudonym]):
                 if (face := faces.get(str(file.id))) is None:

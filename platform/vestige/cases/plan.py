@@ -72,6 +72,8 @@ class Search(Record):
     main_face_only: int = 0
     # For each training set that was searched by face, the number of its photos.
     training_sets: dict[str, int] = {}
+    # Files in those sets of other people who were erased. No face of theirs is kept to compare.
+    files_not_compared: int = 0
     # Their photos in those sets that could not be fetched, and so reached no erasure.
     unfetched_photos: int = 0
 

@@ -8,18 +8,20 @@ from django.db.models import Q
 from django.utils import timezone
 
 from vestige.accounts.models import Duty, Scope, User
-from vestige.cases.discovery import discover, unsearched_photos
+from vestige.cases.discovery import discover, files_not_compared, unsearched_photos
 from vestige.cases.law import REFUSALS, Objection, offer_grounds
 from vestige.cases.models import Case, State
 from vestige.cases.traces import has_record, traces_of
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice
+from vestige.gallery import vectors
 from vestige.notices.letters import notify
 from vestige.notices.models import ON_THE_WAY, Kind, Notice
 from vestige.organisation.models import Organisation, Way
 from vestige.recovery import journal
 from vestige.registry.models import Deployment
+from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework import enquiries, lookalikes, outcomes, records, search
 from vestige.workflow.step import (
@@ -164,6 +166,9 @@ def places_searched(case: Case, site: str = "") -> str:
             f"By face, with the photos that you sent ({faces}): {where}. "
             "This can miss a poor photo."
         )
+        with vectors.open_store() as store:
+            passed_over = files_not_compared(case, Index.all(store))
+        lines += [f"Training photos that could not be compared: {passed_over}."] * bool(passed_over)
     elif sent:
         lines.append("We saw no face in the photos that you sent, so we did not search by face.")
     else:
