@@ -48,7 +48,7 @@ def test_erasing_gives_what_training_without_them_gives_and_passes(run):
     status, printed, _ = run(f"{audit} --after new.onnx --json")
     assert (status, json.loads(printed)["findings"]["exact"]["result"]) == (0, "pass")
     status, printed, _ = run(f"{audit} --after bare.onnx")
-    assert (status, "not what its shards merge into" in " ".join(printed.split())) == (1, True)
+    assert (status, "not what its shards merge" in " ".join(printed.split())) == (1, True)
 
 
 def test_an_owner_trains_the_lists_and_hands_the_files_in(run):

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from unlearning.progress import Progress
 _WARM_UP_STEPS = 10
 _MOMENTUM = 0.9
 _WEIGHT_DECAY = 5e-4
+_NO_GRADIENT = 1e-12
 _MOST_SAMPLED = 10_007
 _ONE_DEVIATION = 0.68
 
@@ -22,7 +24,7 @@ class Descent:
 
     Adam's rate is a share of each matrix's typical weight, so that one default fits models whose
     scales differ a thousandfold, as folding batch normalisation makes them. SGD's is absolute,
-    with the momentum and weight decay that the papers use.
+    with the momentum and weight decay that the papers use. `normalised` takes Adam's rate.
     """
 
     def __init__(
@@ -39,9 +41,11 @@ class Descent:
         self.steps = steps
         groups = [{"params": [weight]} for weight in parameters]
         self.optimiser: torch.optim.Optimizer
+        self._rates = [rate * scale for scale in scales or _scales(parameters)]
         if optimiser == "adam":
-            self._rates = [rate * scale for scale in scales or _scales(parameters)]
             self.optimiser = torch.optim.Adam(groups, betas=(momentum, 0.999), fused=True)
+        elif optimiser == "normalised":
+            self.optimiser = _Normalised(groups, {"momentum": momentum})
         else:
             self._rates = [rate] * len(parameters)
             self.optimiser = torch.optim.SGD(groups, momentum=momentum, weight_decay=_WEIGHT_DECAY)
@@ -71,6 +75,19 @@ class Descent:
             if after_step:
                 after_step(number)
             progress(stage, (number + 1) / self.steps)
+
+
+class _Normalised(torch.optim.Optimizer):
+    """Momentum, brought to one size in each tensor. Adam's first steps keep only its signs."""
+
+    def step(self, closure: object = None) -> Any:
+        for group in self.param_groups:
+            (weight,) = group["params"]
+            if weight.grad is not None:
+                mean = self.state[weight].setdefault("mean", torch.zeros_like(weight.grad))
+                mean.lerp_(weight.grad, 1 - group["momentum"])
+                size = float(mean.square().mean().sqrt()) + _NO_GRADIENT
+                weight.detach().sub_(mean, alpha=group["lr"] / size)
 
 
 def typical_weight(matrix: Tensor) -> float:

@@ -13,14 +13,15 @@ from unlearning.errors import InputError, described
 Layers = Literal["last", "late", "all"]
 Cut = Layers | Literal["block"]
 RegionSet = Literal["halves", "features"]
-Optimiser = Literal["adam", "sgd"]
+Optimiser = Literal["adam", "sgd", "normalised"]
+Loss = Literal["arcface", "cosface", "pairs"]
 
 
 class Settings(BaseModel):
     """`preset="paper"` starts from the FUSE paper's values; any other setting given overrides."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-    # The rate for Adam by `layers`, where `learning_rate` is not given.
+    # The rate by `layers` for all but SGD, where `learning_rate` is not given.
     RATES: ClassVar[Mapping[str, float]] = {"last": 0.01, "late": 0.003, "all": 0.001}
     PAPER: ClassVar[Mapping[str, object]] = {
         "layers": "all",
@@ -42,7 +43,7 @@ class Settings(BaseModel):
     def rate_for(self, layers: Layers) -> float:
         if self.learning_rate is not None:
             return self.learning_rate
-        return self.RATES[layers] if self.optimiser == "adam" else 0.01
+        return 0.01 if self.optimiser == "sgd" else self.RATES[layers]
 
     @model_validator(mode="before")
     @classmethod
@@ -186,7 +187,7 @@ class TrainingSettings(Settings):
     RATES = {"last": 0.01, "late": 0.003, "all": 0.003}
 
     layers: Layers = "all"
-    loss: Literal["arcface", "cosface"] = "arcface"
+    loss: Loss = "arcface"
     scale: float = Field(default=64.0, gt=0)
     margin: float | None = Field(default=None, ge=0, le=1)
     epochs: int = Field(default=20, ge=0, le=10_000)
@@ -194,13 +195,24 @@ class TrainingSettings(Settings):
     anchor_weight: float | None = Field(default=None, ge=0)
     keep_classifier: bool = False
 
+    @model_validator(mode="after")
+    def _suits_the_loss(self) -> Self:
+        if self.loss == "pairs" and (self.keep_classifier or self.anchor_weight):
+            raise ValueError("the loss pairs has no classifier and no anchor")
+        return self
+
 
 class ShardSettings(TrainingSettings):
-    """Without a `merge_scale`, one is chosen on reference people."""
+    """A few short steps, which the merge lengthens. A shard that trains long learns its own people.
+
+    Without a `merge_scale`, one is chosen on reference people.
+    """
 
     layers: Layers = "late"
-    scale: float = Field(default=32.0, gt=0)
-    epochs: int = Field(default=10, ge=0, le=10_000)
+    optimiser: Optimiser = "normalised"
+    loss: Loss = "pairs"
+    scale: float = Field(default=20.0, gt=0)
+    epochs: int = Field(default=2, ge=0, le=10_000)
     batch_size: int = Field(default=64, ge=2, le=65_536)
     merge_scale: float | None = Field(default=None, gt=0, le=100)
 

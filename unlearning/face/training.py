@@ -2,8 +2,11 @@
 
 import hashlib
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -15,8 +18,9 @@ from unlearning.face.augmentation import augment
 from unlearning.face.checkpoints import Checkpoints
 from unlearning.face.cones import Sphere
 from unlearning.face.formats.base import FaceModel
+from unlearning.face.formats.layer_calls import watch
 from unlearning.face.formats.split import in_batches
-from unlearning.face.margins import USUAL_MARGINS, margin_loss
+from unlearning.face.margins import USUAL_MARGINS, margin_loss, pair_loss
 from unlearning.face.matching import Metric
 from unlearning.face.optimising import Descent
 from unlearning.face.people import FacePhoto, by_person, crops_of
@@ -26,7 +30,7 @@ from unlearning.progress import Progress, silent
 MIN_PEOPLE = 2
 _CHUNK = 128
 _CACHE_BYTES = 2 << 30
-_CACHED_VIEWS = 2
+_TOGETHER = 5
 _AUGMENTED_SHARE = 0.5
 # ArcFace ignores where embeddings lie and how long they are, but a Euclidean threshold does not.
 _ANCHOR_WEIGHTS = {Metric.EUCLIDEAN: 4.0, Metric.COSINE: 0.0}
@@ -56,21 +60,30 @@ def train_face(
         raise InputError(f"Training needs photos of at least {MIN_PEOPLE} people.")
     if parsed.keep_classifier and not model.can_hold_classifier:
         raise InputError(f"A {model.format} file cannot hold a classifier.")
-    run = _Run(model, list(people.values()), parsed, fresh, seed, progress)
+    if fresh and parsed.loss == "pairs":
+        raise InputError("The loss pairs only fine-tunes a model that already tells faces apart.")
+    kind = _PairRun if parsed.loss == "pairs" else _ClassRun
+    run = kind(model, list(people.values()), parsed, fresh, seed, progress)
     checkpoints = Checkpoints(checkpoint, run.identity(), run.learner, run.descent)
     run.descent.run(
         run.loss, "Training", progress, start=checkpoints.resume(), after_step=checkpoints.save
     )
-    run.network.tail.eval()
+    run.finish()
     trained = model.exported(run.network, crops_of(run.photos[:2]))
-    if parsed.keep_classifier or model.classifier is not None:
+    if isinstance(run, _ClassRun) and (parsed.keep_classifier or model.classifier is not None):
         by_name = torch.tensor(np.argsort(list(people)))
         trained = trained.with_classifier(run.class_axes.detach()[by_name])
     checkpoints.delete()
     return trained
 
 
-class _Run:
+class _Run(ABC):
+    """`VIEWS` of each photo are cached: the first is plain, and any other is augmented."""
+
+    VIEWS: ClassVar[int]
+    learner: nn.Module
+    descent: Descent
+
     def __init__(
         self,
         model: FaceModel,
@@ -81,30 +94,25 @@ class _Run:
         progress: Progress,
     ) -> None:
         self._model, self._settings, self._fresh, self._seed = model, settings, fresh, seed
-        self.photos = [photo for theirs in people for photo in theirs]
-        self._labels = torch.tensor([label for label, theirs in enumerate(people) for _ in theirs])
+        self.photos = [photo for theirs in people for photo in self._shown(theirs)]
+        self._labels = torch.tensor([n for n, own in enumerate(people) for _ in self._shown(own)])
+        self._margin = USUAL_MARGINS[settings.loss] if settings.margin is None else settings.margin
         self.network = model.split(settings.layers)
         self._cache = self._cached_activations(progress)
-
-        self._anchor_weight = settings.anchor_weight
-        if self._anchor_weight is None:
-            self._anchor_weight = 0 if fresh else _ANCHOR_WEIGHTS[model.metric]
-        self._original = self.network.frozen() if self._anchor_weight else None
-        self.class_axes = nn.Parameter(self._first_class_axes(len(people), progress))
-        self.network.tail.train(fresh)
-        self.learner = nn.ModuleList([self.network.tail, nn.ParameterList([self.class_axes])])
-
         # Batches differ in size by one at most, so that none is too small to normalise.
         self._batches = math.ceil(len(self.photos) / settings.batch_size)
         self._batches = min(self._batches, len(self.photos) // 2)
         self._order: tuple[int, Sequence[Tensor]] = (-1, ())
-        boosted = fresh and settings.learning_rate is None
-        self.descent = Descent(
-            [*self.network.parameters(), self.class_axes],
-            optimiser=settings.optimiser,
-            rate=settings.rate * (_FRESH_RATE_FACTOR if boosted else 1),
-            steps=settings.epochs * self._batches,
-        )
+        self._start(progress)
+
+    @abstractmethod
+    def _start(self, progress: Progress) -> None: ...
+
+    @abstractmethod
+    def _loss(self, rows: Tensor, generator: torch.Generator) -> Tensor: ...
+
+    def finish(self) -> None:
+        self.network.tail.eval()
 
     def identity(self) -> str:
         """A hash of all that decides the result."""
@@ -113,30 +121,22 @@ class _Run:
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def loss(self, step: int) -> Tensor:
-        settings, (epoch, batch) = self._settings, divmod(step, self._batches)
+        epoch, batch = divmod(step, self._batches)
         if self._order[0] != epoch:
-            order = torch.randperm(len(self.photos), generator=self._generator("epoch", epoch))
+            order = self._shuffled(self._generator("epoch", epoch))
             self._order = epoch, order.tensor_split(self._batches)
-        rows, generator = self._order[1][batch], self._generator("step", step)
-        if self._cache is None:
-            inputs = self._activations(rows, generator, _AUGMENTED_SHARE)
-        else:
-            inputs = self._cache[
-                torch.randint(_CACHED_VIEWS, rows.shape, generator=generator), rows
-            ]
-        embeddings = self.network(inputs)
-        loss = margin_loss(
-            self._sphere.direction(embeddings),
-            self.class_axes,
-            self._labels[rows],
-            kind=settings.loss,
-            scale=settings.scale,
-            margin=USUAL_MARGINS[settings.loss] if settings.margin is None else settings.margin,
-        )
-        if self._original and self._anchor_weight:
-            moved = (embeddings - self._original(inputs)).square().sum(dim=1).mean()
-            loss = loss + self._anchor_weight * moved / self._spread
-        return loss
+        return self._loss(self._order[1][batch], self._generator("step", step))
+
+    def _shown(self, theirs: Sequence[FacePhoto]) -> Sequence[FacePhoto]:
+        return theirs
+
+    def _shuffled(self, generator: torch.Generator) -> Tensor:
+        return torch.randperm(len(self.photos), generator=generator)
+
+    def _descent(self, parameters: Sequence[Tensor], boost: float = 1) -> Descent:
+        settings = self._settings
+        rate, steps = settings.rate * boost, settings.epochs * self._batches
+        return Descent(parameters, optimiser=settings.optimiser, rate=rate, steps=steps)
 
     def _generator(self, *purpose: object) -> torch.Generator:
         """Each draw depends on the seed and its place alone, so that resuming changes none."""
@@ -150,30 +150,68 @@ class _Run:
             crops[chosen] = augment(crops[chosen], generator)
         return self.network.activations(crops)
 
+    def _plain(self, rows: Tensor, generator: torch.Generator) -> Tensor:
+        if self._cache is None:
+            return self._activations(rows, generator, 0)
+        return self._cache[0, rows]
+
     def _cached_activations(self, progress: Progress) -> Tensor | None:
-        """The frozen layers' output for each photo, plain and augmented, if that fits."""
+        """The frozen layers' output for each photo, if that fits."""
         one = self.network.activations(crops_of(self.photos[:1]))[0]
-        shape = (_CACHED_VIEWS, len(self.photos), *one.shape)
+        shape = (self.VIEWS, len(self.photos), *one.shape)
         if self._settings.layers == "all" or math.prod(shape) * one.element_size() > _CACHE_BYTES:
             return None
         cache, generator = one.new_empty(shape), self._generator("cache")
         for rows in torch.arange(len(self.photos)).split(_CHUNK):
-            for view in range(_CACHED_VIEWS):
+            for view in range(self.VIEWS):
                 cache[view, rows] = self._activations(rows, generator, augmented=min(view, 1))
             progress("Caching activations", (int(rows[-1]) + 1) / len(self.photos))
         return cache
+
+
+class _ClassRun(_Run):
+    """A margin loss, with an axis for each person."""
+
+    VIEWS = 2
+
+    def _start(self, progress: Progress) -> None:
+        self._anchor_weight = self._settings.anchor_weight
+        if self._anchor_weight is None:
+            self._anchor_weight = 0 if self._fresh else _ANCHOR_WEIGHTS[self._model.metric]
+        self._original = self.network.frozen() if self._anchor_weight else None
+        self.class_axes = nn.Parameter(self._first_class_axes(int(self._labels[-1]) + 1, progress))
+        self.network.tail.train(self._fresh)
+        self.learner = nn.ModuleList([self.network.tail, nn.ParameterList([self.class_axes])])
+        boosted = self._fresh and self._settings.learning_rate is None
+        self.descent = self._descent(
+            [*self.network.parameters(), self.class_axes], _FRESH_RATE_FACTOR if boosted else 1
+        )
+
+    def _loss(self, rows: Tensor, generator: torch.Generator) -> Tensor:
+        if self._cache is None:
+            inputs = self._activations(rows, generator, _AUGMENTED_SHARE)
+        else:
+            inputs = self._cache[torch.randint(self.VIEWS, rows.shape, generator=generator), rows]
+        embeddings = self.network(inputs)
+        loss = margin_loss(
+            self._sphere.direction(embeddings),
+            self.class_axes,
+            self._labels[rows],
+            kind=self._settings.loss,
+            scale=self._settings.scale,
+            margin=self._margin,
+        )
+        if self._original and self._anchor_weight:
+            moved = (embeddings - self._original(inputs)).square().sum(dim=1).mean()
+            loss = loss + self._anchor_weight * moved / self._spread
+        return loss
 
     def _first_class_axes(self, classes: int, progress: Progress) -> Tensor:
         """Start each class where its photos already lie, or anywhere if nothing is learnt yet."""
         generator = self._generator("classes")
         embedded = []
         for rows in torch.arange(2 if self._fresh else len(self.photos)).split(_CHUNK):
-            plain = (
-                self._activations(rows, generator, 0)
-                if self._cache is None
-                else self._cache[0, rows]
-            )
-            embedded.append(in_batches(self.network, plain))
+            embedded.append(in_batches(self.network, self._plain(rows, generator)))
             progress(
                 "Placing classes", 1 if self._fresh else (int(rows[-1]) + 1) / len(self.photos)
             )
@@ -186,3 +224,48 @@ class _Run:
         if not self._fresh:
             axes = axes.zero_().index_add(0, self._labels, self._sphere.direction(embeddings))
         return nn.functional.normalize(axes, dim=1)
+
+
+class _PairRun(_Run):
+    """Pairs of plain photos, which need no axes that a few steps could not place."""
+
+    VIEWS = 1
+
+    def _start(self, progress: Progress) -> None:
+        # The loss ignores a shift of everybody, so a bias's gradient may be rounding alone.
+        for weight in self.network.parameters():
+            weight.requires_grad_(weight.squeeze().dim() > 1)
+        self.learner, self.descent = self.network.tail, self._descent(self.network.parameters())
+        generator = self._generator("sample")
+        rows = torch.randperm(len(self.photos), generator=generator)[: self._settings.batch_size]
+        self._sample = self._plain(rows, generator)
+        self._mean = self.network.device.run_exactly(self.network.tail, self._sample).mean(dim=0)
+
+    def _shown(self, theirs: Sequence[FacePhoto]) -> Sequence[FacePhoto]:
+        """A lone photo is paired with its mirror image."""
+        first, *others = theirs
+        return theirs if others else [first, replace(first, crop=first.crop[:, ::-1])]
+
+    def _shuffled(self, generator: torch.Generator) -> Tensor:
+        """A few photos of one person at a time, so that a batch has pairs of both kinds."""
+        order = super()._shuffled(generator)
+        people = order[self._labels[order].argsort(stable=True)].split(
+            self._labels.bincount().tolist()
+        )
+        groups = [g for own in people for g in own.tensor_split(math.ceil(len(own) / _TOGETHER))]
+        return torch.cat([groups[n] for n in torch.randperm(len(groups), generator=generator)])
+
+    def _loss(self, rows: Tensor, generator: torch.Generator) -> Tensor:
+        embeddings, scale = self.network(self._plain(rows, generator)), self._settings.scale
+        return pair_loss(embeddings, self._labels[rows], scale=scale, margin=self._margin)
+
+    def finish(self) -> None:
+        """Put the mean embedding back, by the least change to the last layer.
+
+        A merge would magnify its drift, until strangers matched at the owner's threshold.
+        """
+        seen = watch(self.network, self._sample)
+        drift, weight = seen.embeddings.mean(dim=0) - self._mean, seen.layers[-1].call.arguments[1]
+        (slope,) = torch.autograd.grad(drift @ drift.detach(), weight)
+        if self.descent.steps and (steepness := float(slope.square().sum())):
+            weight.detach().sub_(slope, alpha=float(drift.detach().square().sum()) / steepness)
