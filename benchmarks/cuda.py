@@ -35,6 +35,8 @@ from unlearning.face.methods import METHODS
 from unlearning.face.orl import MEMBERS
 from unlearning.face.orl_testbed import TRAINING, orl_faces, pretrained_model
 from unlearning.face.people import FacePhoto, crops_of
+from unlearning.face.shards.store import Draft
+from unlearning.face.shards.training import train_in_shards
 from unlearning.face.starts import new_model
 from unlearning.face.training import train_face
 from unlearning.methods import CONCEPT_METHODS
@@ -115,6 +117,28 @@ def dlib_resnet(members: int) -> None:
         compare_reports(on_both(f"Audit with {device}'s decoder", partial(residual, decoder)))
 
 
+def shards() -> None:
+    base = pretrained_model()
+    photos, recipe = orl_faces(base), {"merge_scale": 1}
+
+    def train(listed: Sequence[FacePhoto]) -> tuple[FaceModel, Draft]:
+        return train_in_shards(base, listed, store := Draft(), shards=4, settings=recipe), store
+
+    def erase(model: FaceModel, store: Draft) -> tuple[FaceModel, Draft]:
+        erasure = erase_face(model, photos, subjects=[_SUBJECT], base=base, shards=store)
+        return erasure.model, store
+
+    trained = on_both("Training in shards", partial(train, photos))
+    compare_models([model for model, _ in trained], photos)
+    before, (after, store) = trained[1][0], erase(*trained[1])
+    never = train([photo for photo in photos if photo.person != _SUBJECT])[0]
+    print(f"  With CUDA, erasing gives the file of never training: {after.sha256 == never.sha256}")
+    audit = partial(audit_face, before, after, photos, subject=_SUBJECT, base=base, shards=store)
+    reports = on_both("Audit of CUDA's shards", audit)
+    for device, report in zip(("CPU", "CUDA"), reports, strict=True):
+        print(f"  {device}: {report.result}. {report.findings['exact'].summary}")
+
+
 def iresnet50() -> None:
     start = new_model("iresnet50")
     photos = orl_faces(start)
@@ -181,7 +205,7 @@ def warm_up() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("network", choices=("dlib", "iresnet50", "testbed"))
+    parser.add_argument("network", choices=("dlib", "shards", "iresnet50", "testbed"))
     parser.add_argument("--members", type=int, default=MEMBERS, help="how many to relocate")
     arguments = parser.parse_args()
     if not 1 <= arguments.members <= MEMBERS:
@@ -196,6 +220,8 @@ def main() -> None:
     warm_up()
     if arguments.network == "dlib":
         dlib_resnet(arguments.members)
+    elif arguments.network == "shards":
+        shards()
     else:
         iresnet50()
 

@@ -33,11 +33,15 @@ class Split:
     enrolled: list[Listing]
 
 
-def split(folder: Path) -> Split:
+def paths_by_person(folder: Path) -> dict[str, list[Path]]:
     paths: dict[str, list[Path]] = {}
     for listing in read_folder(folder):
         paths.setdefault(listing.person, []).append(listing.path)
-    random = np.random.default_rng(0)
+    return paths
+
+
+def split(folder: Path) -> Split:
+    paths, random = paths_by_person(folder), np.random.default_rng(0)
 
     def shuffled(fewest: int, most: float) -> list[str]:
         names = sorted(name for name, theirs in paths.items() if fewest <= len(theirs) <= most)

@@ -29,6 +29,8 @@ _SHORTENED = Plan(settings={"steps": 100})
 PLANS = {
     "none": Plan(PAIRS, panels=5),
     "retrain": Plan(PAIRS, settings=RECIPE),
+    trials.UNERASED_SHARDS: Plan(PAIRS, panels=5),
+    "exact": Plan(PAIRS, panels=5),
     "untrain": Plan(PAIRS, panels=5),
     "relocate": Plan(),
     "fuse": _SHORTENED,

@@ -10,6 +10,8 @@ from benchmarks.shared_front import SharedFront
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.indexing import whole_face_entries
 from unlearning.face.people import FacePhoto, Use, by_person, crops_of
+from unlearning.face.shards.store import ShardFolder
+from unlearning.face.shards.training import train_in_shards
 from unlearning.face.training import train_face
 from unlearning.files import write_atomically
 from unlearning.progress import silent
@@ -19,6 +21,7 @@ from vectorstore.faiss_store import FaissStore
 PAIRS = 5
 RECIPE = lfw_testbeds.TRAINING["late"]
 _PANEL, _ALWAYS_TRAINED = 10, 170
+_SHARDS, _MERGING = 16, {"merge_scale": 2}
 
 Panel = Sequence[str]
 
@@ -61,6 +64,15 @@ class Shadows:
             trained = train_face(self.base, photos, settings=RECIPE, seed=number)
             write_atomically(path, trained.content)
         return SharedFront(path.read_bytes())
+
+    def in_shards(self, number: int) -> tuple[FaceModel, ShardFolder]:
+        """The same people, trained with the defaults for shards."""
+        folder = ShardFolder(self.work / f"shards-{number}")
+        photos = self.photos(self.members(number))
+        model = train_in_shards(
+            self.base, photos, folder, shards=_SHARDS, settings=_MERGING, seed=number
+        )
+        return model, folder
 
     def vectors(self, number: int) -> tuple[VectorStore, str]:
         """What enrolment would have stored."""

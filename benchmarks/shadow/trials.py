@@ -19,12 +19,15 @@ from unlearning.face.erasure import erase_face
 from unlearning.face.formats import load_model
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import Use, crops_of
+from unlearning.face.shards.store import Draft
 from unlearning.face.training import train_face
 from unlearning.files import write_atomically
 from unlearning.methods import FACE_METHODS
 
 TRAINED, MIRRORED, ALTERED, UNSEEN = slice(0, 5), slice(5, 10), slice(10, 15), slice(15, 18)
 AS_ERASED, FINE_TUNED, QUANTISED = "as erased", "fine-tuned", "int8"
+# The control for `exact`.
+UNERASED_SHARDS = "none-in-shards"
 _FINE_TUNING = {**RECIPE, "epochs": 2}
 # No method draws its own altered copies from this seed.
 _ALTERING_SEED = 1000
@@ -51,7 +54,8 @@ class Trial:
         return {state: np.load(self._path(state)) for state in states}
 
     def _path(self, state: str) -> Path:
-        settings = FACE_METHODS[self.method].parse(self.settings).model_dump_json()
+        method = "none" if self.method == UNERASED_SHARDS else self.method
+        settings = FACE_METHODS[method].parse(self.settings).model_dump_json()
         name = hashlib.sha256(repr((settings, self.panel, state)).encode()).hexdigest()[:16]
         return self.shadows.work / self.method / f"{self.number}-{name}.npy"
 
@@ -65,11 +69,20 @@ class Trial:
         return np.concatenate(views)
 
     def _erased(self) -> FaceModel:
-        shadows = self.shadows
+        shadows, subjects = self.shadows, trained_half(self.panel, self.number)
+        photos = shadows.photos(shadows.members(self.number))
+        if self.method in ("exact", UNERASED_SHARDS):
+            model, folder = shadows.in_shards(self.number)
+            if self.method == UNERASED_SHARDS:
+                return model
+            draft = Draft(folder)
+            return erase_face(
+                model, photos, subjects=subjects, base=shadows.base, shards=draft
+            ).model
         return erase_face(
             shadows.model(self.number),
-            shadows.photos(shadows.members(self.number)),
-            subjects=trained_half(self.panel, self.number),
+            photos,
+            subjects=subjects,
             method=self.method,
             settings=self.settings,
             base=shadows.base,

@@ -1,0 +1,1 @@
+"""Exact erasure by shards, measured on the LFW testbeds."""

@@ -1,0 +1,64 @@
+"""Measure exact erasure on the LFW testbeds. Run it again to go on where it stopped."""
+
+import argparse
+import json
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.erasure.results import Figures, Results
+from benchmarks.exact import accuracy, costs, rounding, succession, verdicts
+from benchmarks.exact.testbed import NAMES, Testbed
+
+_PARTS = (*NAMES, "rounding", "honest", "cheats", "succession", "time", "size")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path, help="LFW: a folder for each person")
+    parser.add_argument("work", type=Path, help="where crops, models and results are kept")
+    parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
+    arguments = parser.parse_args()
+    (folder := arguments.work / "exact").mkdir(parents=True, exist_ok=True)
+    testbeds = {name: Testbed(name, arguments.photos, arguments.work) for name in NAMES}
+    for part in arguments.only:
+        _run(part, testbeds, Results(folder / f"{part}.jsonl"))
+
+
+def _run(part: str, testbeds: dict[str, Testbed], results: Results) -> None:
+    late, subjects = testbeds["late"], testbeds["late"].split.evaluation
+
+    def show(name: str, trial: Callable[..., Figures], *given: object) -> None:
+        print(f"{name}: {json.dumps(results.of(name, trial, *given), default=float)}", flush=True)
+
+    if part in testbeds:
+        accuracy.measure(testbeds[part], results)
+    elif part == "rounding":
+        for name, shards, count in (
+            ("late", 64, 16),
+            ("late", 16, 4),
+            ("whole", 64, 4),
+            ("mobilefacenet", 64, 4),
+        ):
+            show(f"{name} in {shards} shards", rounding.distances, testbeds[name], shards, count)
+    elif part == "honest":
+        for photos in (1, 2, 30):
+            show(f"honest with {photos} photos", verdicts.honest, late, photos, 10)
+    elif part == "cheats":
+        found = [results.of(f"cheats/{n}", verdicts.cheats, late, subjects[n]) for n in range(10)]
+        for name in found[0]:
+            print(f"{name}: {dict(Counter(str(each[name]) for each in found))}")
+    elif part == "succession":
+        for name, count in (("late", 200), ("whole", 5), ("mobilefacenet", 5)):
+            show(f"{count} from {name}", succession.in_a_row, testbeds[name], count, 64)
+    elif part == "time":
+        show("library", costs.through_the_library, late, subjects[:5])
+        show("command", costs.through_the_command, late, subjects[:5])
+    else:
+        show("808 people", costs.at_size, late, 1, 8)
+        show("8,080 people", costs.at_size, late, 10, 4)
+        show("IResNet-50", costs.iresnet50, testbeds["mobilefacenet"], 2)
+
+
+if __name__ == "__main__":
+    main()
