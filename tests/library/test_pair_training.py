@@ -1,6 +1,7 @@
 """What a shard trains with by default, and how the merge's scale is chosen."""
 
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from tests import zoo
 from tests.library.test_shards import people
 from unlearning.errors import InputError
-from unlearning.face import training
+from unlearning.face import checkpoints, training
 from unlearning.face.margins import pair_loss
 from unlearning.face.matching import MatchRule, Metric
 from unlearning.face.optimising import Descent
@@ -66,6 +67,20 @@ def test_pairs_give_the_same_model_without_a_cache(base, monkeypatch):
     crops = crops_of(photos[:2])
     uncached = train_face(base, photos, settings=settings).embed(crops)
     assert np.allclose(cached.embed(crops), uncached, rtol=1e-3, atol=1e-3 * abs(uncached).max())
+
+
+def test_an_interrupted_run_on_pairs_ends_with_the_same_file(base, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
+    train = partial(train_face, base, people(3), settings=PAIRS, checkpoint=tmp_path / "run")
+
+    def interrupt(stage, done):
+        if stage == "Training":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(progress=interrupt)
+    assert (tmp_path / "run").exists()
+    assert train().sha256 == train().sha256
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import dlib
@@ -91,9 +92,10 @@ class DetectingAligner(ABC):
 class DlibAligner(DetectingAligner):
     """dlib's HOG detector."""
 
-    def __init__(self, shape: CropShape) -> None:
-        super().__init__(shape)
-        self._detect = dlib.get_frontal_face_detector()
+    @cached_property
+    def _detect(self) -> dlib.fhog_object_detector:
+        """It takes half a second to load, and a run may have no photo to align."""
+        return dlib.get_frontal_face_detector()
 
     def _find(self, photo: Pixels) -> Detection | None:
         # The detector misses a face that touches the edge, or is under 80 pixels across.

@@ -2,7 +2,6 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -40,12 +39,12 @@ class Descent:
         """`scales` take the place of the typical weights."""
         self.steps = steps
         groups = [{"params": [weight]} for weight in parameters]
-        self.optimiser: torch.optim.Optimizer
+        self.optimiser: torch.optim.Optimizer | _Normalised
         self._rates = [rate * scale for scale in scales or _scales(parameters)]
         if optimiser == "adam":
             self.optimiser = torch.optim.Adam(groups, betas=(momentum, 0.999), fused=True)
         elif optimiser == "normalised":
-            self.optimiser = _Normalised(groups, {"momentum": momentum})
+            self.optimiser = _Normalised(parameters, momentum)
         else:
             self._rates = [rate] * len(parameters)
             self.optimiser = torch.optim.SGD(groups, momentum=momentum, weight_decay=_WEIGHT_DECAY)
@@ -77,17 +76,34 @@ class Descent:
             progress(stage, (number + 1) / self.steps)
 
 
-class _Normalised(torch.optim.Optimizer):
-    """Momentum, brought to one size in each tensor. Adam's first steps keep only its signs."""
+class _Normalised:
+    """Momentum, brought to one size in each tensor. Adam's first steps keep only its signs.
 
-    def step(self, closure: object = None) -> Any:
-        for group in self.param_groups:
-            (weight,) = group["params"]
+    Any optimiser of torch's imports its compiler, which takes longer than a shard's training.
+    """
+
+    def __init__(self, weights: Sequence[Tensor], momentum: float) -> None:
+        self._weights, self._momentum = weights, momentum
+        self._means = [torch.zeros_like(weight) for weight in weights]
+        self.param_groups = [{"lr": 0.0} for _ in weights]
+
+    def zero_grad(self) -> None:
+        for weight in self._weights:
+            weight.grad = None
+
+    def step(self) -> None:
+        for weight, mean, group in zip(self._weights, self._means, self.param_groups, strict=True):
             if weight.grad is not None:
-                mean = self.state[weight].setdefault("mean", torch.zeros_like(weight.grad))
-                mean.lerp_(weight.grad, 1 - group["momentum"])
+                mean.lerp_(weight.grad, 1 - self._momentum)
                 size = float(mean.square().mean().sqrt()) + _NO_GRADIENT
                 weight.detach().sub_(mean, alpha=group["lr"] / size)
+
+    def state_dict(self) -> dict[str, list[Tensor]]:
+        return {"means": self._means}
+
+    def load_state_dict(self, state: dict[str, list[Tensor]]) -> None:
+        for mean, saved in zip(self._means, state["means"], strict=True):
+            mean.copy_(saved)
 
 
 def typical_weight(matrix: Tensor) -> float:
