@@ -63,7 +63,7 @@ def cheats(testbed: Testbed, subject: str) -> Figures:
     judge = partial(exact, subject=subject, unlisted=[], seed=0, progress=silent)
     with testbed.copy() as (before, folder):
         return {
-            name: judge(model, testbed.base, ShardEvidence(store), photos).result
+            name: judge(model, testbed.base, ShardEvidence(store), photos)[0].result
             for name, model, store, photos in _attempts(testbed, before, folder, subject)
         }
 
