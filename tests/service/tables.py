@@ -11,9 +11,12 @@ from pathlib import Path
 import psycopg
 
 from tests.service.installations import wait_until
+from tests.service.peers import Identity
 from tests.support import free_ports, program
 
 PASSWORD = "Hq7 Rv2;Lm'9"
+
+AUTHORITY = Identity("Root")
 
 
 class Table:
@@ -74,7 +77,22 @@ def table_server():
         Path(folder, "pg_hba.conf").write_text(
             "host all owner 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256"
         )
-        command = [program("postgres"), "-D", folder, "-h", "127.0.0.1", "-p", str(port), "-Fk", ""]
+        own = Identity("localhost", AUTHORITY)
+        for name, content in {"server.crt": own.pem, "server.key": own.key_pem}.items():
+            (path := Path(folder, name)).write_bytes(content)
+            path.chmod(0o600)
+            shutil.chown(path, user or os.getuid())
+        command = [
+            program("postgres"),
+            "-lD",
+            folder,
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(port),
+            "-Fk",
+            "",
+        ]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL, **given) as server:
 
             def has_role():

@@ -335,7 +335,8 @@ def test_rekognition_takes_a_user_of_their_faces_alone_and_spares_a_shared_one(r
     assert (rekognition.users, rekognition.held()) == ({BOB}, {misfiled, *rekognition.others})
 
 
-def test_rekognition_s_calls_fit_the_sdk_s_model_and_come_in_order(blank):
+def test_rekognition_s_calls_fit_the_sdk_s_model_and_come_in_order(blank, monkeypatch):
+    monkeypatch.setattr("vestige.connectors.rekognition._WAITS", [0])
     with fakes.Peer() as unused:
         allowed_hosts.allow(actor=None, address=unused.url)
         sealed = stored_secrets.seal(SECRET, "secret")
@@ -354,8 +355,11 @@ def test_rekognition_s_calls_fit_the_sdk_s_model_and_come_in_order(blank):
                 ("delete_faces", {"DeletedFaces": ids[:4096]}, {"FaceIds": ids[:4096]}),
                 ("delete_faces", {"UnsuccessfulFaceDeletions": [failure]}, {"FaceIds": ids[4096:]}),
             ]:
+                if "NextToken" in expected:
+                    stub.add_client_error(operation, "ThrottlingException")
                 stub.add_response(operation, reply, within | expected)
-            stub.add_client_error("list_faces", "ThrottlingException", f"Slow down, {ANN}")
+            for _ in range(2):
+                stub.add_client_error("list_faces", "ThrottlingException", f"Slow down, {ANN}")
             with pytest.raises(CallError, match="belong to a user there: 1"):
                 connector.delete(connector.find([ANN], set()))
             with pytest.raises(CallError, match=r"^It answered ThrottlingException\.$"):

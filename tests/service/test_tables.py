@@ -1,15 +1,20 @@
 """A table of templates in a real PostgreSQL, and sites that keep nothing else."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from tests.service.calling import Api
+from tests.service.installations import wait_until
 from tests.service.steps import approved, claimed, do, page_one, settled, sought, user, work
-from vestige.connectors.sql_table import SqlTable
+from tests.service.tables import AUTHORITY
+from vestige.connectors.notes import Notes
+from vestige.connectors.sql_templates import SqlTemplates
 from vestige.core.errors import ConflictError
 from vestige.gallery import model_keys
+from vestige.organisation.models import OutsideSystem
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access import allowed_hosts, sites
 from vestige.workflow.casework import closing
@@ -80,6 +85,86 @@ def test_rows_that_are_hidden_or_kept_hold_back_the_certificate(table, obstacle)
     assert case.tasks.get().cause
 
 
+FACES = '"Door Faces"'
+UNIQUE = (
+    f"""DELETE FROM {FACES} WHERE ctid = '(0,1)'; ALTER TABLE {FACES} ADD UNIQUE ("badge id")"""
+)
+
+
+def trigger(body, event="AFTER DELETE"):
+    return (
+        f"CREATE TABLE other (LIKE {FACES}); INSERT INTO other VALUES ('x');"
+        "CREATE FUNCTION act() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER "
+        f"AS $$BEGIN {body}; END$$;"
+        f"CREATE TRIGGER acting {event} ON {FACES} FOR EACH ROW EXECUTE FUNCTION act()"
+    )
+
+
+def child(on_delete, more=""):
+    return (
+        f"{UNIQUE}; CREATE TABLE photos "
+        f'(owner text REFERENCES {FACES} ("badge id") ON DELETE {on_delete} {more});'
+        "INSERT INTO photos VALUES ('orl-21'), ('orl-22')"
+    )
+
+
+KEEPING = {
+    "is a view": f"ALTER TABLE {FACES} RENAME TO stored; ALTER TABLE stored ADD gone bool;"
+    f"CREATE VIEW {FACES} AS SELECT * FROM stored WHERE gone IS NULL;"
+    f"GRANT ALL ON {FACES} TO vestige",
+    "trigger acting may keep": trigger("INSERT INTO other SELECT OLD.*; RETURN OLD"),
+    "trigger acting may": trigger("INSERT INTO other SELECT NEW.*; RETURN NEW", "AFTER UPDATE"),
+    "rows of photos would stay": child("SET NULL"),
+    "cascades to photos": child("CASCADE", ', "badge id" text'),
+    "view snapshot keeps": f"CREATE MATERIALIZED VIEW snapshot AS TABLE {FACES}",
+}
+SHOWN_BY_DELETING = {
+    "other people's too (1)": f"{UNIQUE}; ALTER TABLE {FACES} ADD host text REFERENCES {FACES} "
+    f"""("badge id") ON DELETE CASCADE; UPDATE {FACES} SET host = 'orl-21'""",
+    "would write others": trigger("UPDATE other SET face = OLD.face; RETURN OLD"),
+}
+
+
+@pytest.mark.parametrize("cause", KEEPING | SHOWN_BY_DELETING)
+def test_a_deletion_that_would_keep_them_or_take_others_is_not_made(table, cause):
+    connect(table)
+    table.run((KEEPING | SHOWN_BY_DELETING)[cause])
+    before, case = table.rows(), settled(approved("orl-21"))
+
+    assert (case.state, table.rows()) == ("pending", before)
+    assert cause in case.tasks.get().cause
+    assert (cause in connect(table, "Again").text) == (cause in KEEPING)
+
+
+def test_an_ordinary_schema_needs_no_further_step(table):
+    table.run(child("CASCADE"))
+    table.run(trigger("PERFORM pg_notify('doors', TG_OP); RETURN OLD", "AFTER INSERT OR DELETE"))
+    assert connect(table).json()["warning"] == ""
+
+    assert settled(approved("orl-21")).state == "certified"
+    assert (table.people(), table.run("TABLE photos")) == (["orl-22"], [("orl-22",)])
+
+
+def test_labels_that_are_paths_get_a_warning_and_go_to_an_officer(table, client_of):
+    table.add("faces/orl-23/1.jpg")
+    assert "look like paths" in connect(table).json()["warning"]
+    assert "look like paths" in client_of("admin").get("/settings/systems/").text
+
+    case = settled(approved("orl-23"))
+
+    (match,) = Notes(case.tasks.get().id).undecided()
+    assert (case.state, match.labels) == ("pending", ("faces/orl-23/1.jpg",))
+
+
+def test_tls_trusts_the_usual_authorities(table, tmp_path, monkeypatch):
+    (root := tmp_path / "root.pem").write_bytes(AUTHORITY.pem)
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setattr("certifi.where", lambda: str(root))
+    table.address = table.address.replace("127.0.0.1", "localhost")
+
+    assert connect(table, address=table.address, is_plain=False).json()["name"] == "Doors"
+
+
 def test_a_site_hears_only_of_its_own_people_and_holds_back_only_them(saw_nobody, new_table):
     tables = {"North": new_table(), "South": new_table()}
     for site, table in tables.items():
@@ -107,14 +192,15 @@ def test_tables_take_a_new_key_exactly_once_even_after_a_crash(gallery, new_tabl
         "real[]": old.tolist(),
         "jsonb": json.dumps(old.tolist()),
         "bytea": old.astype("<f4").tobytes(),
+        "bytea big": old.astype(">f4").tobytes(),
     }
-    tables = {kind: new_table(kind) for kind in written}
+    tables = {kind: new_table(kind.removesuffix(" big")) for kind in written}
     for kind, table in tables.items():
         table.add("orl-21", written[kind])
         connect(table, kind, template_column="face", model=str(model.id))
     new_keys.request(actor=user("engineer"), model=model)
     work()
-    key, migrate = model_keys.read(model.id, 1), SqlTable.migrate
+    key, migrate = model_keys.read(model.id, 1), SqlTemplates.migrate
 
     def migrated(kind):
         job = table_keys.request(actor=user("engineer"), version=model.live, system=kind)
@@ -128,15 +214,90 @@ def test_tables_take_a_new_key_exactly_once_even_after_a_crash(gallery, new_tabl
     assert tables["jsonb"].rows() == before
     tables["jsonb"].run("""DELETE FROM "Door Faces" WHERE "badge id" = 'short'""")
     with monkeypatch.context() as patch:
-        patch.setattr(SqlTable, "migrate", lambda *given: migrate(*given) / 0)
+        patch.setattr(SqlTemplates, "migrate", lambda *given: migrate(*given) / 0)
         assert migrated("real[]") == "An earlier try did it."
     assert model_keys.read(model.id, 1) is not None
     assert {migrated(kind) for kind in written.keys() - {"real[]"}} == {"Templates migrated: 1."}
 
     for kind, table in tables.items():
         ((_, text),) = table.rows()
-        is_raw = kind == "bytea"
-        new = np.frombuffer(bytes.fromhex(text[2:]), "<f4") if is_raw else text[1:-1].split(",")
+        order = {"bytea": "<f4", "bytea big": ">f4"}.get(kind)
+        new = np.frombuffer(bytes.fromhex(text[2:]), order) if order else text[1:-1].split(",")
         np.testing.assert_allclose(np.array(new, float), old @ key, atol=1e-5)
     new_keys.destroy_spent()
     assert model_keys.read(model.id, 1) is None
+
+
+@pytest.fixture
+def keyed(gallery, new_table):
+    """A table of templates that lean one way, connected under two names, and a new key."""
+    model, table, random = RegisteredModel.objects.get(), new_table(), np.random.default_rng(0)
+    table.old = random.normal(size=128) + random.normal(size=(4, 128)) / 2
+    for number, template in enumerate(table.old[:3]):
+        table.add(f"p{number}", json.dumps(template.tolist()))
+    for name in ("Doors", "Gates"):
+        connect(table, name, template_column="face", model=str(model.id))
+    new_keys.request(actor=user("engineer"), model=model)
+    work()
+    table.key, table.version = model_keys.read(model.id, 1), model.live
+    return table
+
+
+def migrate(table, name):
+    job = table_keys.request(actor=user("engineer"), version=table.version, system=name)
+    work()
+    job.refresh_from_db()
+    return job.outcome or job.error
+
+
+def has_key(table):
+    return model_keys.read(table.version.model_id, 1) is not None
+
+
+@pytest.mark.real
+def test_a_table_under_two_names_is_migrated_once(keyed):
+    assert [migrate(keyed, n)[:10] for n in ("Doors", "Gates")] == ["Templates ", "An earlier"]
+    now = [json.loads(text) for _, text in keyed.rows()]
+    np.testing.assert_allclose(now, keyed.old[:3] @ keyed.key, atol=1e-5)
+    assert not has_key(keyed)
+
+
+@pytest.mark.real
+def test_a_column_that_spoils_the_templates_is_left_as_it_was(keyed):
+    keyed.run(f"ALTER TABLE {FACES} ALTER face TYPE numeric(2, 0)[] USING face::real[]")
+    before = keyed.rows()
+    assert "did not keep the templates" in migrate(keyed, "Doors")
+    assert keyed.rows() == before
+
+
+@pytest.mark.real
+def test_a_row_that_waited_for_the_migration_keeps_the_key(keyed, monkeypatch):
+    OutsideSystem.objects.filter(name="Gates").delete()
+    real, waiting = SqlTemplates.migrate, "SELECT 1 FROM pg_locks WHERE NOT granted"
+    with ThreadPoolExecutor(1) as pool:
+
+        def beside_a_writer(table, key, parts, before_commit):
+            def commit(transaction):
+                pool.submit(keyed.add, "late", json.dumps(keyed.old[3].tolist()))
+                wait_until(lambda: keyed.run(waiting))
+                before_commit(transaction)
+
+            return real(table, key, parts, commit)
+
+        monkeypatch.setattr(SqlTemplates, "migrate", beside_a_writer)
+        assert "written to it since (1)" in migrate(keyed, "Doors")
+    assert has_key(keyed)
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("is_old", [True, False])
+def test_the_key_stays_for_an_old_template_that_came_later(keyed, is_old):
+    OutsideSystem.objects.filter(name="Gates").update(way="staff")
+    migrate(keyed, "Doors")
+    keyed.add("later", json.dumps((keyed.old[3] if is_old else keyed.old[3] @ keyed.key).tolist()))
+    confirmed = {"version": keyed.version, "outcome": "migrated", "key_is_deleted": True}
+    new_keys.confirm(actor=user("engineer"), system="Gates", **confirmed)
+    assert has_key(keyed) == is_old
+    if is_old:
+        new_keys.confirm(actor=user("engineer"), system="Doors", **confirmed)
+    assert not has_key(keyed)

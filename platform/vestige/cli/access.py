@@ -82,6 +82,8 @@ def connect(arguments: Namespace) -> None:
     given = FORMS[way]({**vars(arguments), "secret": secret, "model": model}).checked()
     system = systems.connect(actor=None, way=way, **given)
     print(terminal.printable(f"{system} answered, and is connected."))
+    if system.warning:
+        terminal.warn(system.warning)
 
 
 def add_site(arguments: Namespace) -> None:

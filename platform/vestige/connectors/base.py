@@ -42,9 +42,10 @@ class Connector(ABC):
     def delete(self, records: Set[Record]) -> None:
         """It may leave some for a later round. Only `find` says what has gone."""
 
-    def check(self) -> None:
-        """Before it is connected. It must answer a search for nobody."""
+    def check(self) -> str:
+        """Before it is connected. It must answer a search for nobody. Returns any warning."""
         self.find([f"vestige-{uuid.uuid4().hex}"], set())
+        return ""
 
     def can_hold(self, identifier: str) -> bool:
         """If not, it knows them under some other label, and an empty list shows nothing."""

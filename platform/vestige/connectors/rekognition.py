@@ -1,6 +1,7 @@
 """Amazon Rekognition: erase faces and a user from one collection. Its model is not ours."""
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Set
 from functools import cached_property
@@ -25,6 +26,9 @@ _MOST_FACES, _MOST_USERS = 4096, 500
 _POSSIBLE_ID = re.compile(r"[a-zA-Z0-9_.\-:]{1,255}")
 _MISSING, _IN_USE = "ResourceNotFoundException", "ASSOCIATED_TO_AN_EXISTING_USER"
 _NO_FACE_SEEN, _DENIED = "InvalidParameterException", "AccessDeniedException"
+_THROTTLED = ("ThrottlingException", "ProvisionedThroughputExceededException")
+# In seconds. A large collection is throttled somewhere in every listing, so a page is asked again.
+_WAITS = (0.25, 0.5, 1, 2, 4)
 
 
 class Rekognition(Connector):
@@ -120,7 +124,12 @@ class Rekognition(Connector):
     def _listed(self, operation: str, name: str, most: int) -> Iterator[dict[str, Any]]:
         following: dict[str, str] = {}
         while True:
-            page = self._call(operation, MaxResults=most, **following)
+            for wait in (*_WAITS, None):
+                allowed = () if wait is None else _THROTTLED
+                page = self._call(operation, allowed, MaxResults=most, **following)
+                if wait is None or "Error" not in page:
+                    break
+                time.sleep(wait)
             yield from _part(page, name)
             if not page.get("NextToken"):
                 return

@@ -1,6 +1,7 @@
 """Search an outside system for what no identifier finds: labels like theirs, and their face."""
 
 import io
+import re
 from collections.abc import Collection, Iterable, Set
 
 from PIL import Image
@@ -18,7 +19,13 @@ def by_label(connector: Connector, names: Iterable[str]) -> list[Match]:
     if not connector.can_search:
         return []
     sought = {form for name in names for form in plain_forms(name)}
-    return connector.labelled(lambda label: not sought.isdisjoint(plain_forms(label)))
+
+    def is_sought(label: str) -> bool:
+        """Some systems keep a photo's path in place of an identifier."""
+        parts = {label, *re.split(r"[/\\]", label)} - {""}
+        return any(not sought.isdisjoint(plain_forms(part)) for part in parts)
+
+    return connector.labelled(is_sought)
 
 
 def by_face(

@@ -1,20 +1,16 @@
 """A PostgreSQL table of templates. Names are quoted, and every value is a bound parameter."""
 
-import json
 from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-import numpy as np
 from django.conf import settings
 
-from unlearning.face.keys import Key, migrated
-from unlearning.face.template_text import parse_template
+from vestige.connectors import sql_catalogue
 from vestige.connectors.base import Connector, ids_of
 from vestige.connectors.matches import Match, Record
-from vestige.core.errors import InputError
-from vestige.outbound.calls import CallError, require_allowed
+from vestige.outbound.calls import CallError, authorities, require_allowed
 
 if TYPE_CHECKING:
     from psycopg import Connection
@@ -22,7 +18,11 @@ if TYPE_CHECKING:
 
 PORT = 5432
 _ROW = "row"
-_ROWS_AT_ONCE = 1000
+ROWS_AT_ONCE = 1000
+_LIKE_PATHS = (
+    "Its identifiers look like paths. An officer must rule on each row whose path has the person's "
+    "identifier as a folder or a file's name, and no other row is found."
+)
 # By SQLSTATE, or its class. The server's own words may repeat a value.
 _CAUSES = {
     "42P01": "It has no such table.",
@@ -44,65 +44,49 @@ class SqlTable(Connector):
         query = (
             "SELECT {label}::text, count(*) FROM {table} WHERE {label}::text = ANY(%s) GROUP BY 1"
         )
-        with self._connected() as connection:
-            counts = connection.execute(self._sql(query), [[*identifiers, *_labels(known)]])
+        with self.connected() as connection:
+            counts = connection.execute(self.sql(query), [[*identifiers, *_labels(known)]])
+            self._check_erases(connection)
             return {record for label, count in counts for record in _rows(label, count)}
 
     def delete(self, records: Set[Record]) -> None:
-        with self._connected() as connection:
-            query = self._sql("DELETE FROM {table} WHERE {label}::text = ANY(%s)")
-            connection.execute(query, [_labels(records)])
+        with self.connected() as connection:
+            # So that nobody adds a trigger between the check and the deletion.
+            connection.execute(self.sql("LOCK TABLE {table} IN ROW EXCLUSIVE MODE"))
+            self._check_erases(connection)
+            query = self.sql("DELETE FROM {table} WHERE {label}::text = ANY(%s)")
+            matched = connection.execute(query, [_labels(records)]).rowcount
+            sql_catalogue.check_deleted_only(connection, self.table, matched)
 
     def labelled(self, is_sought: Callable[[str], bool]) -> list[Match]:
         query = "SELECT {label}::text, count(*) FROM {table} WHERE {label} IS NOT NULL GROUP BY 1"
-        with self._connected() as connection, connection.cursor("labels") as cursor:
-            cursor.itersize = 10 * _ROWS_AT_ONCE
-            rows = cursor.execute(self._sql(query))
+        with self.connected() as connection, connection.cursor("labels") as cursor:
+            cursor.itersize = 10 * ROWS_AT_ONCE
+            rows = cursor.execute(self.sql(query))
             return [Match(_rows(label, n), (label,)) for label, n in rows if is_sought(label)]
 
-    def check(self) -> None:
+    def check(self) -> str:
         """That it may delete and, if it has templates, write. No row is touched."""
         super().check()
-        with self._connected() as connection:
-            connection.execute(self._sql("DELETE FROM {table} WHERE false"))
+        with self.connected() as connection:
+            connection.execute(self.sql("DELETE FROM {table} WHERE false"))
             if self.system.details.get("template_column"):
                 connection.execute(
-                    self._sql("UPDATE {table} SET {template} = {template} WHERE false")
+                    self.sql("UPDATE {table} SET {template} = {template} WHERE false")
                 )
+            sample = self.sql(f"SELECT {{label}}::text FROM {{table}} LIMIT {ROWS_AT_ONCE}")
+            labels = [label or "" for (label,) in connection.execute(sample)]
+        return _LIKE_PATHS * any("/" in label or "\\" in label for label in labels)
 
-    def was_committed(self, transaction: str) -> bool:
-        with self._connected() as connection:
-            query = "SELECT pg_xact_status(%s::text::xid8)"
-            ((status,),) = connection.execute(query, [transaction])
-        if status not in ("committed", "aborted"):
-            raise CallError("It cannot say whether an earlier try migrated it. Check it by hand.")
-        return bool(status == "committed")
+    @property
+    def table(self) -> str:
+        """Quoted."""
+        return self.sql("{table}").as_string()
 
-    def migrate(self, key: Key, before_commit: Callable[[str], None]) -> int:
-        """All its templates or none. `before_commit` gets the id by which to ask which it was."""
-        read = (
-            "SELECT tableoid, ctid::text, {template}::text FROM {table} "
-            "WHERE {template} IS NOT NULL"
-        )
-        done = 0
-        with self._connected() as connection:
-            connection.execute(self._sql("LOCK TABLE {table} IN EXCLUSIVE MODE"))
-            write = self._sql(
-                "UPDATE {table} SET {template} = %s WHERE tableoid = %s AND ctid = %s"
-            )
-            with connection.cursor("templates") as cursor, connection.cursor() as writer:
-                cursor.execute(self._sql(read))
-                while rows := cursor.fetchmany(_ROWS_AT_ONCE):
-                    self.pulse()
-                    writer.executemany(write, [(_under(key, text), *at) for *at, text in rows])
-                    if writer.rowcount != len(rows):
-                        raise CallError("It did not take every template, so none was changed.")
-                    done += len(rows)
-            ((transaction,),) = connection.execute("SELECT pg_current_xact_id()::text")
-            before_commit(transaction)
-        return done
+    def _check_erases(self, connection: "Connection[Any]") -> None:
+        sql_catalogue.check_erases(connection, self.table, self.system.details["identifier_column"])
 
-    def _sql(self, query: str) -> "Composed":
+    def sql(self, query: str) -> "Composed":
         from psycopg.sql import SQL, Identifier
 
         details = self.system.details
@@ -113,7 +97,7 @@ class SqlTable(Connector):
         )
 
     @contextmanager
-    def _connected(self) -> Iterator["Connection[Any]"]:
+    def connected(self) -> Iterator["Connection[Any]"]:
         """One transaction."""
         try:
             import psycopg
@@ -132,7 +116,7 @@ class SqlTable(Connector):
                 user=details["user"],
                 password=self.system.secret,
                 sslmode="disable" if details.get("is_plain") else "verify-full",
-                sslrootcert=None if details.get("is_plain") else "system",
+                sslrootcert=None if details.get("is_plain") else authorities(),
                 connect_timeout=max(2, round(settings.CALL_SECONDS)),
                 tcp_user_timeout=round(2000 * settings.CALL_SECONDS),
                 client_encoding="UTF8",
@@ -163,17 +147,3 @@ def _rows(label: str, count: int) -> frozenset[Record]:
 
 def _labels(records: Set[Record]) -> Sequence[str]:
     return sorted({each.rpartition(" #")[0] for each in ids_of(_ROW, records)})
-
-
-def _under(key: Key, text: str) -> str:
-    """In the form that it came in. Bytes are 32-bit floats, the low byte first."""
-    try:
-        if text.startswith("\\x"):
-            old = np.frombuffer(bytes.fromhex(text[2:]), "<f4")
-            return f"\\x{migrated(old, key).astype('<f4').tobytes().hex()}"
-        numbers = json.dumps(migrated(np.array(parse_template(text)), key).tolist())
-    except (InputError, ValueError):
-        raise CallError(
-            f"A row has no template of {len(key)} numbers, so none was changed."
-        ) from None
-    return f"{{{numbers[1:-1]}}}" if text.startswith("{") else numbers

@@ -61,5 +61,10 @@ class OutsideSystem(models.Model):
         return self.name
 
     @property
+    def warning(self) -> str:
+        """From when it was connected."""
+        return str(self.details.get("warning", ""))
+
+    @property
     def secret(self) -> str:
         return stored_secrets.unseal(SECRET, self.sealed_secret)

@@ -1,12 +1,14 @@
 """One HTTP call: to an allowed host, by no proxy or redirect, and within a time and a size."""
 
 import asyncio
+import os
 import ssl
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from typing import Any
 
+import certifi
 import httpx
 from django.conf import settings
 
@@ -89,7 +91,12 @@ async def _call(method: str, address: str, reads_reply: bool, options: dict[str,
         return Reply(response.status_code, response.headers, bytes(content))
 
 
+def authorities() -> str:
+    """The file of those that we trust. A wheel's own OpenSSL finds none of the system's."""
+    return os.environ.get("SSL_CERT_FILE") or certifi.where()
+
+
 @cache
 def _trust() -> ssl.SSLContext:
-    """The usual authorities, or those in SSL_CERT_FILE."""
+    """It chooses its authorities in the same way."""
     return httpx.create_ssl_context()

@@ -142,7 +142,7 @@ class ModelVersion(models.Model):
     # has confirmed, and when the key was destroyed.
     key_space = models.PositiveIntegerField(null=True)
     key_receipts = models.JSONField(default=dict)
-    # By table, the id of the last transaction there that was to migrate it.
+    # By a table's name, and by each of its parts, the last transaction that was to migrate it.
     key_transactions = models.JSONField(default=dict)
     key_destroyed_at = models.DateTimeField(null=True)
     # The `Sharding` that it is the merge of, for as long as its weights are kept.

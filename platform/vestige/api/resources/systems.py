@@ -39,6 +39,7 @@ class System(Resource):
     name: str
     way: Way
     site: str = Field(description="Empty if it serves every site.")
+    warning: str = Field(description="What was amiss when it was connected, if anything.")
 
 
 class SetIndex(BaseModel):

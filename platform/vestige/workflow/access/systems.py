@@ -74,7 +74,8 @@ def connect(
         "sealed_secret": stored_secrets.seal(SECRET, secret),
     }
     try:
-        CONNECTORS[way](OutsideSystem(**fields)).check()
+        if warning := CONNECTORS[way](OutsideSystem(**fields)).check():
+            fields["details"] = {**(details or {}), "warning": warning}
     except CallError as error:
         raise InputError(f"The system was not connected. {error}") from None
     with transaction.atomic():

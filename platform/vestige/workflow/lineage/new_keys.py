@@ -2,6 +2,8 @@
 
 import io
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -14,6 +16,7 @@ from unlearning.face.keys import key_file, migrated
 from unlearning.progress import Progress
 from vestige.accounts.models import Duty, User
 from vestige.cases.models import Case
+from vestige.connectors.sql_templates import SqlTemplates
 from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.gallery import descriptions, model_keys, vectors
 from vestige.gallery.models import Person
@@ -23,6 +26,7 @@ from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.organisation.models import OutsideSystem, Way
+from vestige.outbound.calls import CallError
 from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
@@ -41,6 +45,10 @@ def request(*, actor: User, model: RegisteredModel) -> Job:
     if model.job_set.filter(kind=Job.Kind.REKEY, state__in=Job.ACTIVE).exists():
         raise ConflictError(f"{model} is already being given a new key.")
     return enqueue(Job.Kind.REKEY, model=model, actor=actor)
+
+
+# A receipt that Vestige gave itself, for a table that it migrated.
+CHECKED = "migrated_here"
 
 
 def check_may_take_key(model: RegisteredModel) -> None:
@@ -178,9 +186,12 @@ def note_receipt(version: ModelVersion, system: str, outcome: str, actor: User |
 def destroy_spent() -> None:
     """Each key that nothing here or elsewhere still needs."""
     for version in kept().filter(key_space__lte=F("model__indexed_space")):
+        doubted = [] if waiting_for(version) else list(_with_old_templates(version))
         with transaction.atomic():
             registry.lock(version.model)
             version.refresh_from_db()
+            for name in doubted:
+                _withdraw_receipt(version, name)
             if version.keeps_key and not waiting_for(version):
                 assert version.key_space is not None
                 registry.put_keys_in_force(version.model)
@@ -189,6 +200,24 @@ def destroy_spent() -> None:
                 ledger.append("model.key_destroyed", sha256=version.sha256)
                 transaction.on_commit(partial(journal.record_model, version.model_id))
                 Case.objects.rescan_soon()
+
+
+def _with_old_templates(version: ModelVersion) -> Iterator[str]:
+    """Tables that we migrated, and that have got old templates since or cannot show otherwise."""
+    noted, key = version.key_transactions, model_keys.read(version.model_id, version.key_space or 0)
+    for system in OutsideSystem.objects.filter(way=Way.SQL_TABLE, name__in=noted):
+        if key is not None and version.key_receipts.get(system.name) == CHECKED:
+            with suppress(CallError):
+                if not SqlTemplates(system).count_old(key, set(noted.values())):
+                    continue
+            yield system.name
+
+
+def _withdraw_receipt(version: ModelVersion, system: str) -> None:
+    version.key_receipts.pop(system, None)
+    version.save(update_fields=["key_receipts"])
+    ledger.append("model.key_doubted", sha256=version.sha256)
+    transaction.on_commit(partial(journal.record_model, version.model_id))
 
 
 def not_destroyed(case: Case) -> list[str]:

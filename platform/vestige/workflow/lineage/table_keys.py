@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from vestige.accounts.models import Duty, User
-from vestige.connectors.sql_table import SqlTable
+from vestige.connectors.sql_templates import SqlTemplates
 from vestige.core.errors import ConflictError
 from vestige.gallery import model_keys
 from vestige.jobs.leases import Lease
@@ -45,22 +45,31 @@ def migrate(lease: Lease) -> None:
     if (system := migratable(version).get(name)) is None or key is None:
         raise ConflictError(f"The key of {version} is no longer waiting for that table.")
 
+    table = SqlTemplates(system, lambda: lease.report("Migrating", 0.5))
+    # A worker may have died between that database's commit and ours, and one table may be
+    # connected under two names.
+    parts, noted = table.parts(), version.key_transactions
+    earlier = {part: noted[part] for part in (name, *parts) if part in noted}
+    earlier = {part: each for part, each in earlier.items() if table.was_committed(each)}
+    left = {} if name in earlier else {part: parts[part] for part in parts.keys() - earlier}
+
     def note_transaction(transaction_id: str) -> None:
         with lease.fenced():
             new_keys.check_waits_for(version, name)
-            version.key_transactions[name] = transaction_id
+            earlier.update(dict.fromkeys((name, *left), transaction_id))
+            version.key_transactions |= earlier
             version.save(update_fields=["key_transactions"])
             ledger.append("model.table_migrating", sha256=version.sha256, system=system.pk)
         journal.record_model(version.model_id)
 
-    table, outcome = (
-        SqlTable(system, lambda: lease.report("Migrating", 0.5)),
-        "An earlier try did it.",
-    )
-    # A worker may have died between that database's commit and ours.
-    earlier = version.key_transactions.get(name)
-    if not (earlier and table.was_committed(earlier)):
-        outcome = f"Templates migrated: {table.migrate(key, note_transaction):,}."
+    outcome = "An earlier try did it."
+    if left:
+        outcome = f"Templates migrated: {table.migrate(key, left.values(), note_transaction):,}."
+    if late := table.count_written_since(earlier.values()):
+        raise ConflictError(
+            f"The table is migrated, but rows have been written to it since ({late}). If they hold "
+            "old templates, mend them with 'vestige rekey'. Then confirm the migration by hand."
+        )
     with lease.ending(outcome=outcome):
         new_keys.check_waits_for(version, name)
-        new_keys.note_receipt(version, name, "migrated", lease.job.requested_by)
+        new_keys.note_receipt(version, name, new_keys.CHECKED, lease.job.requested_by)
