@@ -11,7 +11,9 @@ from audits.face.audit import audit_face
 from audits.face.exact import ShardEvidence, exact
 from audits.findings import Result
 from unlearning.face.erasure import erase_face
+from unlearning.face.formats import read_model
 from unlearning.face.people import Use
+from unlearning.face.profile import Profile
 from unlearning.face.shards.changes import merge, packed
 from unlearning.face.shards.store import Draft, ShardFolder
 from unlearning.face.shards.training import train_in_shards
@@ -25,6 +27,12 @@ RECIPE = {
     "settings": {"epochs": 2, "layers": "last", "learning_rate": 0.002, "merge_scale": 1},
 }
 SUBJECT = "orl-03"
+
+
+@pytest.fixture(scope="module")
+def as_onnx(as_onnx):
+    """So few pairs of strangers cannot set a threshold."""
+    return read_model(as_onnx.content, Profile(threshold=0.6))
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +144,8 @@ def test_a_swapped_file_fails(made, folder, judge):
 def test_a_swapped_shard_fails_under_a_forged_index(made, folder, judge, place):
     number, content = old_shard(made)
     swap(folder, (number + place) % 3, content)
+    assert judge(others=0).result is Result.FAIL
+    folder.save(folder.index.model_copy(update={"destroyed": []}))
     assert judge(others=2 if place else 0).result is Result.FAIL
 
 

@@ -51,7 +51,7 @@ def test_release_destroys_the_person_and_the_old_weights_and_nothing_else(case, 
     figures = case.certificate.statement["findings"]["stores"]["figures"]
     for never_there in (
         *("decoders", "backup_keys", "snapshots", "request_files", "uploads"),
-        *("deployments", "outside_systems", "exports", "new_keys", "training_sets"),
+        *("deployments", "outside_systems", "exports", "new_keys", "training_sets", "shards"),
     ):
         assert figures.pop(never_there)["value"] == 0
     for figure in figures.values():

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 
 import torch
@@ -41,14 +42,14 @@ def photos_of(listed: ShardList, at_hand: Mapping[str, FacePhoto]) -> list[FaceP
 
 
 def run_on(recipe: ShardRecipe) -> str:
-    """All that decides how the arithmetic rounds."""
+    """All that decides how a shard is trained, and how the arithmetic rounds."""
     if (device := best_device().name) == "cuda":
         processor = torch.cuda.get_device_name()
     else:
         cpu = torch.cpu.get_capabilities()["cpu_name"]
         processor = f"{cpu} with {torch.backends.cpu.get_cpu_capability()}"
     threads = f", {torch.get_num_threads()} threads" * (recipe.shards == 1 and device == "cpu")
-    return f"torch {torch.__version__}, {processor}{threads}"
+    return f"Vestige {version('vestige')}, torch {torch.__version__}, {processor}{threads}"
 
 
 def train_left_out(
