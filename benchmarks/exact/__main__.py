@@ -43,21 +43,21 @@ def _run(part: str, testbeds: dict[str, Testbed], results: Results) -> None:
             show(f"{name} in {shards} shards", rounding.distances, testbeds[name], shards, count)
     elif part == "honest":
         for photos in (1, 2, 30):
-            show(f"honest with {photos} photos", verdicts.honest, late, photos, 10)
+            show(f"honest with {photos} photos", verdicts.honest, late, photos, 5)
     elif part == "cheats":
-        found = [results.of(f"cheats/{n}", verdicts.cheats, late, subjects[n]) for n in range(10)]
+        found = [results.of(f"cheats/{n}", verdicts.cheats, late, subjects[n]) for n in range(5)]
         for name in found[0]:
             print(f"{name}: {dict(Counter(str(each[name]) for each in found))}")
     elif part == "succession":
-        for name, count in (("late", 200), ("whole", 5), ("mobilefacenet", 5)):
+        for name, count in (("late", 200), ("mobilefacenet", 5), ("whole", 5)):
             show(f"{count} from {name}", succession.in_a_row, testbeds[name], count, 64)
     elif part == "time":
-        show("library", costs.through_the_library, late, subjects[:5])
-        show("command", costs.through_the_command, late, subjects[:5])
+        show("library", costs.through_the_library, late, subjects[:3])
+        show("command", costs.through_the_command, late, subjects[:3])
     else:
         show("808 people", costs.at_size, late, 1, 8)
-        show("8,080 people", costs.at_size, late, 10, 4)
-        show("IResNet-50", costs.iresnet50, testbeds["mobilefacenet"], 2)
+        show("8,080 people", costs.at_size, late, 10, 2)
+        show("IResNet-50", costs.iresnet50, testbeds["mobilefacenet"], 1)
 
 
 if __name__ == "__main__":

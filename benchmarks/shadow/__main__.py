@@ -29,8 +29,8 @@ _SHORTENED = Plan(settings={"steps": 100})
 PLANS = {
     "none": Plan(PAIRS, panels=5),
     "retrain": Plan(PAIRS, settings=RECIPE),
-    trials.UNERASED_SHARDS: Plan(PAIRS, panels=5),
-    "exact": Plan(PAIRS, panels=5),
+    trials.UNERASED_SHARDS: Plan(PAIRS),
+    "exact": Plan(PAIRS),
     "untrain": Plan(PAIRS, panels=5),
     "relocate": Plan(),
     "fuse": _SHORTENED,
