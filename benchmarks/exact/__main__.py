@@ -10,7 +10,7 @@ from benchmarks.erasure.results import Figures, Results
 from benchmarks.exact import accuracy, costs, rounding, succession, verdicts
 from benchmarks.exact.testbed import NAMES, Testbed
 
-_PARTS = (*NAMES, "rounding", "honest", "cheats", "succession", "time", "size")
+_PARTS = (*NAMES, "rounding", "honest", "cheats", "succession", "elsewhere", "time", "size")
 
 
 def main() -> None:
@@ -43,14 +43,16 @@ def _run(part: str, testbeds: dict[str, Testbed], results: Results) -> None:
             show(f"{name} in {shards} shards", rounding.distances, testbeds[name], shards, count)
     elif part == "honest":
         for photos in (1, 2, 30):
-            show(f"honest with {photos} photos", verdicts.honest, late, photos, 5)
+            show(f"honest with {photos} photos", verdicts.honest, late, photos, 4)
     elif part == "cheats":
         found = [results.of(f"cheats/{n}", verdicts.cheats, late, subjects[n]) for n in range(5)]
         for name in found[0]:
             print(f"{name}: {dict(Counter(str(each[name]) for each in found))}")
     elif part == "succession":
-        for name, count in (("late", 200), ("mobilefacenet", 5), ("whole", 5)):
-            show(f"{count} from {name}", succession.in_a_row, testbeds[name], count, 64)
+        show("200 from late", succession.in_a_row, late, 200, 64)
+    elif part == "elsewhere":
+        for name in ("mobilefacenet", "whole"):
+            show(f"5 from {name}", succession.in_a_row, testbeds[name], 5, 64)
     elif part == "time":
         show("library", costs.through_the_library, late, subjects[:3])
         show("command", costs.through_the_command, late, subjects[:3])
