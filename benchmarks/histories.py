@@ -28,18 +28,18 @@ def _empty_installation() -> Iterator[tuple[Any, Path]]:
         yield empty, Path(folder)
 
 
-def _live(seeds: range) -> Counter[tuple[str, str]]:
+def _live(seeds: range, of_a_set: bool) -> Counter[tuple[str, str]]:
     from tests.histories import chance
 
-    tally = Counter[tuple[str, str]]()
+    tally, world = Counter[tuple[str, str]](), chance.OF_A_SET if of_a_set else chance.OF_MODELS
     with _empty_installation() as where:
         for seed in seeds:
             try:
-                tally += chance.live_through(chance.by_chance(seed), *where)
+                tally += chance.live_through(world.by_chance(seed), *where, world)
                 tally["histories", "true"] += 1
             except chance.UntrueError as failure:
                 tally["histories", "untrue"] += 1
-                print(f"Seed {seed}: {chance.shortened(failure, *where)}", flush=True)
+                print(f"Seed {seed}: {chance.shortened(failure, *where, world)}", flush=True)
     return tally
 
 
@@ -47,10 +47,11 @@ def _first_to_find(fault: str, seeds: range) -> str:
     from tests.histories import chance
     from tests.histories.faults import FAULTS
 
+    world = FAULTS[fault].world
     with _empty_installation() as where, FAULTS[fault].put_back():
         for count, seed in enumerate(seeds, start=1):
             try:
-                chance.live_through(chance.by_chance(seed), *where)
+                chance.live_through(world.by_chance(seed), *where, world)
             except chance.UntrueError as failure:
                 return f"found by history {count}: {failure.cause!r}"
     return "NOT FOUND"
@@ -62,6 +63,7 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--faults", action="store_true", help="put each known fault back instead")
+    parser.add_argument("--sets", action="store_true", help="those of a set and its owner")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.histories)
     with tempfile.TemporaryDirectory() as home, ProcessPoolExecutor(arguments.processes) as pool:
@@ -69,15 +71,19 @@ def main() -> None:
             del os.environ[name]
         os.environ.update(VESTIGE_HOME=home, VESTIGE_DATABASE_URL="")
         configure()
+        from tests.histories.chance import OF_A_SET
         from tests.histories.faults import FAULTS
 
         if arguments.faults:
-            found = pool.map(_first_to_find, FAULTS, [seeds] * len(FAULTS))
-            for fault, outcome in zip(FAULTS, found, strict=True):
+            faults = [name for name in FAULTS if (FAULTS[name].world is OF_A_SET) == arguments.sets]
+            found = pool.map(_first_to_find, faults, [seeds] * len(faults))
+            for fault, outcome in zip(faults, found, strict=True):
                 print(f"{fault}: {outcome}", flush=True)
             return
         shares = [seeds[start : start + _AT_ONCE] for start in range(0, len(seeds), _AT_ONCE)]
-        tally = sum(pool.map(_live, shares), Counter[tuple[str, str]]())
+        tally = sum(
+            pool.map(_live, shares, [arguments.sets] * len(shares)), Counter[tuple[str, str]]()
+        )
     for (what, outcome), count in sorted(tally.items()):
         print(f"{what}, {outcome}: {count:,}")
     sys.exit(bool(tally["histories", "untrue"]))

@@ -143,6 +143,11 @@ def photo(face, label):
     return file.getvalue()
 
 
+def faceless(label):
+    Image.new("L", (5, 5), zlib.crc32(label.encode()) % 256).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
 def erased(model, photos, *, subjects, method=None, settings=None, seed=0, **more):
     """As real methods do, it keeps the model working on everybody else's photos."""
     if "shards" in more:

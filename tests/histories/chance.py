@@ -3,10 +3,13 @@
 import random
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from django.utils import timezone
 
+from tests.histories import owned_set
 from tests.histories.judge import Judge
 from tests.histories.office import FACES, MISSPELT, REFUSALS, NotNowError, Office, spelt
 from vestige.cases.models import Case, Task
@@ -214,6 +217,20 @@ class Chance:
         return "restore", (self._any(self._office.backups),)
 
 
+def by_chance(seed):
+    return lambda office: map(Chance(office, seed).step, range(STEPS))
+
+
+class World(NamedTuple):
+    office: type
+    judge: type
+    by_chance: Callable
+
+
+OF_MODELS = World(Office, Judge, by_chance)
+OF_A_SET = World(owned_set.SetOffice, owned_set.SetJudge, owned_set.by_chance)
+
+
 class UntrueError(AssertionError):
     def __init__(self, history, cause):
         self.history, self.cause = history, cause
@@ -221,15 +238,18 @@ class UntrueError(AssertionError):
         super().__init__("\n".join([f"{cause!r}, after:", *lines]))
 
 
-def live_through(steps, empty, folder):
+def live_through(steps, empty, folder, world=OF_MODELS):
     """`steps` gives the steps for an office. Returns what came of them, as counts."""
     history, tally = [], Counter()
-    with tempfile.TemporaryDirectory(dir=folder) as own, Office(Path(own), empty) as office:
-        judge = Judge(office)
+    with tempfile.TemporaryDirectory(dir=folder) as own, world.office(Path(own), empty) as office:
+        judge = world.judge(office)
         for action, given in steps(office):
             history.append((action, given))
             try:
-                tally[action, _outcome(office, action, given)] += 1
+                tally[
+                    given[0] if action == "behind_our_back" else action,
+                    _outcome(office, action, given),
+                ] += 1
                 judge.check()
                 _check_no_job_crashed()
             except Exception as error:
@@ -255,15 +275,11 @@ def _check_no_job_crashed():
     assert not Job.objects.filter(error__contains="unexpected").exists(), "A job crashed."
 
 
-def by_chance(seed):
-    return lambda office: map(Chance(office, seed).step, range(STEPS))
-
-
-def shortened(failure, empty, folder):
-    for index in reversed(range(len(failure.history))):
+def shortened(failure, empty, folder, world=OF_MODELS):
+    for index in reversed(range(world is OF_A_SET, len(failure.history))):
         shorter = failure.history[:index] + failure.history[index + 1 :]
         try:
-            live_through(lambda office, steps=shorter: steps, empty, folder)
+            live_through(lambda office, steps=shorter: steps, empty, folder, world)
         except UntrueError as error:
             if type(error.cause) is type(failure.cause):
                 failure = error

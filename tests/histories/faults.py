@@ -1,4 +1,4 @@
-"""Seven ways to an untrue certificate: the history that takes each, and how to put its fault back.
+"""Ways to an untrue certificate: the history that takes each, and how to put its fault back.
 
 A test that cannot find these would show nothing by passing.
 """
@@ -7,20 +7,24 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from unittest import mock
 
+from tests.histories.chance import OF_A_SET, OF_MODELS, World
 from vestige.cases import exclusions
 from vestige.certificates import doubts
 from vestige.gallery.models import Person
 from vestige.intake.training_lists import Matching
 from vestige.provenance import near_misses
+from vestige.training_sets import absence, ownership
 from vestige.workflow import replay
-from vestige.workflow.casework import lookalikes
+from vestige.workflow.casework import connector_tasks, lookalikes
 from vestige.workflow.erasure import statements
+from vestige.workflow.sets import unread
 
 
 @dataclass(frozen=True)
 class Fault:
     history: list
     patches: list
+    world: World = OF_MODELS
 
     @contextmanager
     def put_back(self):
@@ -52,7 +56,44 @@ _CLEAN = ("register", ("gate", "v1", [], True))
 _TRAINED = [("register", ("gate", "v1", ["ann-01"], True)), ("enrol", ("ann-01", "gate", "train"))]
 _ENROL, _ERASE = ("enrol", ("ann-01", "gate", "enrolled")), ("erase", ("ann-01",))
 
+
+def _owner(*action):
+    return "behind_our_back", action
+
+
+def _of_a_set(kind, may_delete, steps, *patches):
+    return Fault([("begin", (kind, may_delete)), *steps, ("finish", ())], list(patches), OF_A_SET)
+
+
+_ASK, _WAIT = ("ask", ("ann",)), ("wait", ())
+
 FAULTS = {
+    "a file is known only by where it is filed": _of_a_set(
+        *("manifest", False, [_ASK, _WAIT, _owner("drop_rows", "ann"), _WAIT]),
+        (ownership.Ownership, "_traced", lambda self, file, people: file),
+        (ownership.Ownership, "_with_claims", lambda self, same, *_: same),
+    ),
+    "an unmounted volume is a deletion": _of_a_set(
+        *("folders", False, [_ASK, _WAIT, _owner("unmount"), _WAIT]),
+        (absence, "check_is_there", lambda *_, **__: None),
+    ),
+    "an archive goes unnoticed": _of_a_set(
+        *("folders", True, [_owner("pack"), _ASK, _WAIT]),
+        (unread, "unreadable", lambda index: []),
+    ),
+    "no census comes before the signature": _of_a_set(
+        *("folders", True, [("ask", ("ann", True)), _WAIT, _WAIT, _owner("add", "ann")]),
+        (connector_tasks, "look_in_sets", _nothing),
+    ),
+    "a file that two people claim is deleted": _of_a_set(
+        *("folders", True, [_ASK, _owner("move", "bob/1.png", "ann"), _WAIT]),
+        (ownership, "_few", lambda people: ()),
+    ),
+    "a number is taken for an identity": _of_a_set(
+        *("rec", False, [_ASK, ("obey", ()), _WAIT]),
+        (ownership, "renumbered", lambda files, *_: files),
+        (ownership, "_few", lambda people: ()),
+    ),
     "a misspelt list clears somebody": Fault(
         [_CLEAN, _ENROL, ("admit", ("gate", "v2", ["ANN_1"])), _ERASE],
         [(near_misses, "plain_forms", lambda identifier: {identifier})],

@@ -31,6 +31,7 @@ from vestige.cases.case_file import Details
 from vestige.cases.discovery import discover
 from vestige.cases.models import Case, Task
 from vestige.certificates import signing
+from vestige.certificates.outcome import Outcome
 from vestige.core import places
 from vestige.core.errors import ConflictError, NearMissError
 from vestige.gallery.identifiers import pseudonym_of
@@ -583,7 +584,8 @@ def _handed(rows, is_complete, **ruling):
 
 
 def _as_text(statement):
-    context = {"statement": statement, "findings": statement.rows}
+    outcome = Outcome(statement, statement.grade, is_to_the_person=True)
+    context = {"statement": statement, "findings": statement.rows, "outcome": outcome}
     return render_to_string("certificate.html", context).encode()
 
 

@@ -27,7 +27,14 @@ from vestige.registry.models import Conversion
 from vestige.registry.shards import Sharding
 from vestige.reviews.models import Review
 from vestige.workflow.access import allowed_hosts, sites, systems, team
-from vestige.workflow.casework import approval, attachments, duplicates, exports, holds
+from vestige.workflow.casework import (
+    approval,
+    attachments,
+    duplicates,
+    exports,
+    holds,
+    restrictions,
+)
 from vestige.workflow.lineage import deployments, versions
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -69,7 +76,7 @@ def build(folder):
     merged = verified(unverified("", details=Details(identifier="orl-02")))
     do(duplicates.merge, merged, original=ready)
     unknown = verified(unverified("", details=Details(name="Nobody")))
-    held = do(holds.restrict, filed("orl-08"))
+    held = do(restrictions.restrict, filed("orl-08"))
     do(holds.place_hold, held, ground="claims", until=held.due, reason=MARKUP)
     do(attachments.comment, new, text=MARKUP)
     attachments.attach(actor=dpo, case_id=new.id, file=ContentFile(b"A letter", MARKUP))
@@ -252,6 +259,7 @@ def build(folder):
         "person-remove": Route(COPIES),
         **dict.fromkeys(("import-records", "set-register"), Route(MODELS)),
         "set-index": Route(MODELS, (training_set.pk,)),
+        "set-unread": Route(COPIES, (training_set.pk,)),
         "set-remove": Route(MODELS, (training_set.pk,)),
         "key-migrate": Route(MODELS, (live.id,)),
         "model-release-day": Route(MODELS, (live.model_id,)),

@@ -44,6 +44,7 @@ from vestige.workflow.casework import (
     delivery,
     holds,
     lookalikes,
+    restrictions,
     tasks,
 )
 from vestige.workflow.casework.approval import approve
@@ -135,7 +136,7 @@ def test_nothing_that_tells_of_a_record_goes_to_somebody_unproved(gallery):
     case = unverified("orl-21", details=ZOE)
     for service, given in (
         (approve, {}),
-        (holds.restrict, {}),
+        (restrictions.restrict, {}),
         (holds.place_hold, {"ground": "claims", "until": case.due, "reason": "A suit."}),
         (closing.refuse, {"ground": "claims", "reason": "A suit."}),
         (closing.close_as_not_found, {}),
@@ -197,7 +198,7 @@ def test_a_hold_stops_approval_waiting_work_and_another_request(gallery):
 
 
 def test_restricted_data_is_only_stored_until_the_person_has_been_told(gallery, on_day):
-    case = do(holds.restrict, filed("orl-21"))
+    case = do(restrictions.restrict, filed("orl-21"))
     do(closing.refuse, case, ground="claims", reason="A suit.")
     assert gallery.run("reindex").returncode == 0
     assert (has_template(case), barred()) == (False, {case.pseudonym})
@@ -205,14 +206,14 @@ def test_restricted_data_is_only_stored_until_the_person_has_been_told(gallery, 
         enrol("orl-21", photos_of("orl-21"))
     on_day(100)
     closing.shed_due()
-    do(holds.announce_lifting, case, reason="The suit is over.")
+    do(restrictions.announce_lifting, case, reason="The suit is over.")
     assert not has_template(case)
     delivery.mark_sent(actor=user("dpo"), notice_id=case.notices.last().id)
     assert has_template(case)
 
 
 def test_a_restricted_person_can_be_erased(gallery):
-    case = work(do(approve, do(holds.restrict, filed("orl-21"))))
+    case = work(do(approve, do(restrictions.restrict, filed("orl-21"))))
     assert (case.state, case.is_restricted) == ("certified", False)
 
 

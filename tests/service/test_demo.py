@@ -86,7 +86,7 @@ def test_verify_accepts_the_certificate_and_rejects_one_changed_byte(demo, tuned
 
     (tmp_path / "old.dat").write_bytes(tuned.content)
     old = demo.run("verify", demo.pdf, *trust, "--model", tmp_path / "old.dat")
-    assert (old.returncode, "from before the erasure" in old.stdout) == (1, True)
+    assert (old.returncode, "none of those" in old.stdout) == (1, True)
 
 
 def test_its_second_certificate_is_for_the_generator(demo):

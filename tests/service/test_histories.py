@@ -3,7 +3,7 @@
 import pytest
 from django.core.management import call_command
 
-from tests.histories.chance import UntrueError, by_chance, live_through
+from tests.histories.chance import OF_A_SET, UntrueError, by_chance, live_through
 from tests.histories.faults import FAULTS
 from tests.service.installations import Installation
 
@@ -23,7 +23,7 @@ def empty(tmp_path_factory):
 
 @pytest.fixture
 def live(empty, tmp_path):
-    return lambda history: live_through(lambda office: history, empty, tmp_path)
+    return lambda history, *world: live_through(lambda office: history, empty, tmp_path, *world)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -33,12 +33,20 @@ def test_a_history_by_chance_stays_true(seed, empty, tmp_path):
     assert sum(count for (_, outcome), count in tally.items() if outcome == "done") >= 10
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_sets_owner_makes_nothing_untrue(seed, empty, tmp_path):
+    tally = live_through(OF_A_SET.by_chance(seed), empty, tmp_path, OF_A_SET)
+
+    assert tally["finish", "done"] == 1
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_known_history_stays_true_until_its_fault_is_put_back(fault, live):
-    assert live(FAULTS[fault].history)["erase", "done"] == 1
+    tally = live(*(given := (FAULTS[fault].history, FAULTS[fault].world)))
+    assert tally["erase", "done"] + tally["finish", "done"] * tally["certificates", "signed"] == 1
 
     with FAULTS[fault].put_back(), pytest.raises(UntrueError) as caught:
-        live(FAULTS[fault].history)
+        live(*given)
     assert isinstance(caught.value.cause, AssertionError)
 
 

@@ -44,7 +44,7 @@ from vestige.registry.models import Deployment, RegisteredModel
 from vestige.registry.services import read_base
 from vestige.registry.standings import of_everybody
 from vestige.workflow.access.systems import add as add_system
-from vestige.workflow.casework import approval, correspondence, holds, retries
+from vestige.workflow.casework import approval, correspondence, holds, restrictions, retries
 from vestige.workflow.casework.after_issue import revoke
 from vestige.workflow.casework.delivery import deliver_due
 from vestige.workflow.lineage import deployments, versions
@@ -274,7 +274,7 @@ def test_a_restore_forgets_no_copy_hold_restriction_or_revocation(gallery, tmp_p
     revoked = do(revoke, work(approved("orl-21")), ground="error", reason="A mistake.")
     deploy("Doors", RegisteredModel.objects.get().live)
     add_system(actor=user("dpo"), name="Badges")
-    held = do(holds.restrict, filed("orl-22"))
+    held = do(restrictions.restrict, filed("orl-22"))
     do(holds.place_hold, held, ground="claims", until=held.due, reason="A suit.")
     with new_machine(gallery, tmp_path / "new"):
         restore(tmp_path / "backup.zip", silent)

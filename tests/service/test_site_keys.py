@@ -307,6 +307,7 @@ def test_no_operation_shows_or_changes_what_is_another_sites(estate):
         "add_photos": {"photos": ["AAAA"]},
         "confirm_task": {"outcome": "erased", "identifiers": ["leaving-South"]},
         "confirm_release": {"sha256": model.live.sha256, "old_is_deleted": True},
+        "confirm_restriction": {"request_id": str(waiting.id), "is_lifted": False},
         "add_webhook": {"url": "https://doors.example.org/north"},
         "enrol_person": {"identifier": "at-South", "site": "South"},
         "file_request": {"subject": "at-South", "proof": "account"},
@@ -314,7 +315,7 @@ def test_no_operation_shows_or_changes_what_is_another_sites(estate):
     }
     callable_ = [each for each in OPERATIONS if each.scope in scopes_of(Role.SYSTEM)]
     refused = {each.id for each in callable_} - KEPT_TO_THE_SITE - ALIKE_EVERYWHERE
-    assert refused == {"check_exclusions", "get_figures", "get_timeline"}
+    assert refused == {"check_exclusions", "get_figures", "get_timeline", "review_shards"}
     before = ledger.head()
 
     for operation in callable_:

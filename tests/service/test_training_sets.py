@@ -1,16 +1,26 @@
 """A training set is indexed where it lies, and erased from. Everybody else's files stay."""
 
-import io
-import struct
-import tarfile
-
 import pytest
 from django.conf import settings
 
 from tests import tiny
 from tests.service.calling import Api
 from tests.service.installations import new_machine
-from tests.service.sets import FILES, OTHERS, files_in, index_again, register, settings_for, write
+from tests.service.sets import (
+    ANNS,
+    FILES,
+    OTHERS,
+    as_records,
+    as_tar,
+    erased,
+    files_in,
+    index_again,
+    indexed,
+    listed,
+    register,
+    settings_for,
+    write,
+)
 from tests.service.steps import (
     approved,
     claimed,
@@ -34,30 +44,14 @@ from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
-from vestige.training_sets.index import Index
 from vestige.training_sets.manifests import Manifest
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.access import sites, training_sets
 from vestige.workflow.casework import closing, tasks
 from vestige.workflow.casework.approval import approve
-from vestige.workflow.enrolment import set_indexer
 from vestige.workflow.lineage.declarations import declare, declare_for
 from vestige.workflow.restores import restore
-
-ANNS = sorted(FILES.keys() - OTHERS.keys())
-
-
-def erased(identifier="ann"):
-    return settled(do(approve, sought(identifier)))
-
-
-def indexed(identifier):
-    with vectors.open_store() as store:
-        return [e for index in Index.all(store) for e in index.entries(pseudonym_of(identifier))]
-
-
-def listed(case):
-    return Api("engineer").get(f"tasks/{case.tasks.get().id}/records/").json()["results"]
+from vestige.workflow.sets import faces
 
 
 def home_holds(needle):
@@ -102,8 +96,9 @@ def test_their_rows_leave_the_manifest_and_every_other_byte_stays(folder, encodi
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_a_row_leaves_a_manifest_of_wide_characters(encoding, mark):
     whole, left = (f"{mark}path,person\r\n{row}b,会".encode(encoding) for row in ("a,上\r\n", ""))
+    manifest = Manifest(whole, "", "/set", "")
 
-    assert Manifest(whole, "", "/set", "").without({"a"}) == left
+    assert manifest.without(manifest.lines[:1]) == left
 
 
 def polish_manifest(folder):
@@ -165,13 +160,14 @@ def test_files_with_odd_spaces_and_unseen_marks_are_indexed_and_deleted(folder, 
     names = ["山田\u3000花子/9.41\u202fAM.png", "山田\u3000花子/\u200ea\u00a0b.png"]
     write(folder, {name: tiny.photo(9, n) for n, name in enumerate(names)})
     rows = [f"{name},{name.split('/')[0]}" for name in (*FILES, *names)]
-    write(folder, {"m.csv": "\n".join(["path,person", *rows]).encode()})
+    table = {"m.csv": "\n".join(["path,person", *rows]).encode()} if manifest else {}
+    write(folder, table)
 
     assert register(folder, manifest=manifest).outcome.startswith(
         "People: 5. Files: 14, of which 14"
     )
     assert erased("山田 花子").state == "certified"
-    assert files_in(folder).keys() == {*FILES, "m.csv"}
+    assert files_in(folder).keys() == {*FILES, *table}
 
 
 def test_a_set_cannot_take_the_name_of_a_sites_key(folder):
@@ -190,16 +186,13 @@ def test_a_tar_files_names_take_an_encoding(folder):
     assert indexed("Łukasz")
 
 
-def test_a_file_that_is_not_the_indexed_one_stays_until_the_set_is_indexed_again(folder):
+def test_files_that_came_or_changed_since_the_indexing_go_too(folder):
     register(folder)
-    write(folder, changed := {"ann/1.png": tiny.photo(1, "new"), "ann/9.png": tiny.photo(1, 9)})
+    write(folder, {"ann/1.png": tiny.photo(1, "new"), "ann/9.png": tiny.photo(1, 9)})
 
     case = erased()
-    assert (case.state, files_in(folder)) == ("pending", OTHERS | changed)
-    assert "not as they were indexed: 2" in case.tasks.get().cause
 
-    assert "of which 2 were read" in index_again().outcome
-    assert (settled(case).state, files_in(folder)) == ("certified", OTHERS)
+    assert (case.state, files_in(folder), len(case.plan.known_photos)) == ("certified", OTHERS, 4)
 
 
 @pytest.mark.parametrize("way", ["a file", "their folder", "a row"])
@@ -209,6 +202,7 @@ def test_nothing_outside_the_set_is_touched(folder, way):
         rows = [f"{name},{name.split('/')[0]}" for name in FILES]
         write(folder, {"m.csv": "\n".join(["path,person", *rows, "../outside/0.png,ann"]).encode()})
     register(folder, manifest="m.csv" * (way == "a row"))
+    case = do(approve, sought("ann"))
     if way == "a file":
         (folder / "ann/0.png").unlink()
         (folder / "ann/0.png").symlink_to(outside / "0.png")
@@ -216,7 +210,7 @@ def test_nothing_outside_the_set_is_touched(folder, way):
         (folder / "ann").rename(folder.parent / "moved")
         (folder / "ann").symlink_to(outside)
 
-    assert erased().is_open
+    assert settled(case).is_open
     assert files_in(outside) == theirs
 
 
@@ -232,22 +226,6 @@ def test_without_leave_to_delete_the_owner_gets_the_list_and_is_checked(folder, 
         assert settled(case).state == "pending"
         (folder / name).unlink()
     assert settled(case).state == "certified"
-
-
-def as_tar(files):
-    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w:gz") as archive:
-        for name, photo in files.items():
-            (member := tarfile.TarInfo(f"./faces/{name}")).size = len(photo)
-            archive.addfile(member, io.BytesIO(photo))
-    return content.getvalue()
-
-
-def as_records(files):
-    labels, content = ["ann", "bob", "cy", "dee"], b""
-    for name, photo in files.items():
-        record = struct.pack("<IfQQ", 0, labels.index(name.split("/")[0]), int(name[-5]), 0) + photo
-        content += struct.pack("<II", 0xCED7230A, len(record)) + record + bytes(-len(record) % 4)
-    return content
 
 
 @pytest.mark.parametrize(
@@ -279,16 +257,16 @@ def test_a_volume_that_is_not_mounted_is_no_proof_that_they_are_gone(folder):
 
 
 def test_indexing_goes_on_where_it_stopped_and_nobody_is_approved_meanwhile(folder, monkeypatch):
-    read, reads = set_indexer.Contents.read, []
+    read, reads = faces.FacePhoto.from_file, []
 
-    def failing(contents, file):
-        reads.append(file.name)
+    def failing(*given, **more):
+        reads.append(given)
         if len(reads) == 8:
             raise OSError(5, "Input/output error")
-        return read(contents, file)
+        return read(*given, **more)
 
-    monkeypatch.setattr(set_indexer.Contents, "read", failing)
-    monkeypatch.setattr(set_indexer, "_BATCH", 2)
+    monkeypatch.setattr(faces.FacePhoto, "from_file", failing)
+    monkeypatch.setattr(faces, "_BATCH", 2)
     assert "Input/output error" in register(folder).error
     with pytest.raises(ConflictError, match="not yet indexed"):
         approved("orl-21")

@@ -42,6 +42,15 @@ def decode_photo(content: bytes) -> Pixels:
         return np.array(_as_rgb(_upright(image)))
 
 
+def is_photo(content: bytes) -> bool:
+    """By its header alone."""
+    try:
+        with _opened(content):
+            return True
+    except InputError:
+        return False
+
+
 def check_photo(content: bytes) -> None:
     """In bounded memory, for whoever serves strangers. Of a large one, only the header is read."""
     with _opened(content) as image:

@@ -23,7 +23,8 @@ from vestige.gallery.models import Person, Photo
 from vestige.ledger import services as ledger
 from vestige.provenance.queries import record_of
 from vestige.registry.models import RegisteredModel
-from vestige.training_sets.index import Index, IndexedFile
+from vestige.training_sets.files import IndexedFile, Tie
+from vestige.training_sets.index import Index
 
 _FLAGGED = "flagged"
 
@@ -57,7 +58,9 @@ class Candidate:
 
     @property
     def identifier(self) -> str | None:
-        return identifier_of(self.id) if self.person else self.files[0].person or None
+        if self.person:
+            return identifier_of(self.id)
+        return next((file.person for file in self.files if file.person), None)
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,10 @@ def discover(case: Case) -> Discovery:
             main_face_only=finder.main_face_only * finder.is_by_face,
             training_sets=in_sets,
             files_not_compared=not_compared,
+            training_photos_seen={
+                index.training_set.name: index.training_set.details.photos_seen
+                for index in finder.indexes
+            },
         ),
     )
 
@@ -106,10 +113,11 @@ def flag(case: Case, pseudonyms: set[str]) -> None:
 
 
 def files_not_compared(case: Case, indexes: Iterable[Index]) -> int:
-    """Those of other people who were erased, and have come back. No face of theirs is kept."""
+    """New ones, and those of other people who were erased. No face of theirs is kept."""
     own, count = case.pseudonyms(), 0
     for index in indexes:
-        if (indexed := index.training_set.details.indexed) and indexed.erased:
+        if indexed := index.training_set.details.indexed:
+            count += indexed.unsought
             count += sum(file.faces is None for file in index.files_of({*indexed.erased} - own))
     return count
 
@@ -170,13 +178,12 @@ class _Finder:
             search = FaceSearch(self._store, index.faces, index.model, theirs)
             if (matches := self._matches(search, index.model)) is not None:
                 searched[index.training_set.name] = search.photos
-            for pseudonym in sorted(
-                {entry.person for entry in matches or ()} | self._named - theirs
-            ):
+            claimed = _claimed(index, theirs)
+            others = {entry.person for entry in matches or ()} | self._named | claimed.keys()
+            for pseudonym in sorted(others - theirs):
                 if files := index.files_of([pseudonym]):
-                    self._add_files(
-                        index, files, [e for e in matches or () if e.person == pseudonym]
-                    )
+                    faces = [entry for entry in matches or () if entry.person == pseudonym]
+                    self._add_files(index, files, faces, claimed.get(pseudonym, set()))
         return searched
 
     def _matches(self, search: FaceSearch, model: RegisteredModel) -> list[Entry] | None:
@@ -203,13 +210,15 @@ class _Finder:
             own = [entry for entry in faces if entry.person == str(person.id)]
             self._mark(candidate, own, held, held & {photo for _, photo in copies})
 
-    def _add_files(self, index: Index, files: list[IndexedFile], faces: list[Entry]) -> None:
+    def _add_files(
+        self, index: Index, files: list[IndexedFile], faces: list[Entry], claimed: set[UUID]
+    ) -> None:
         name, pseudonym = index.training_set.name, files[0].pseudonym
         key = UUID(keyed(f"\0candidate {name} {pseudonym}")[:32])
         self.found[key] = Candidate(key, pseudonym, training_set=name, files=files)
         ours = SeenPhotos(each.fingerprint for each in self.own + self.sent)
         copies = {file.id for file in files if file.faces and file.fingerprint in ours}
-        self._mark(self.found[key], faces, {file.id for file in files}, copies)
+        self._mark(self.found[key], faces, {file.id for file in files}, copies | claimed)
 
     def _mark(
         self, candidate: Candidate, faces: list[Entry], held: set[UUID], copies: set[UUID]
@@ -236,6 +245,16 @@ class _Finder:
                     found[-1].fingerprint = file.fingerprint
                 seen[file.fingerprint].faces.setdefault(index.model.id, face.tolist())
         return found
+
+
+def _claimed(index: Index, theirs: set[str]) -> dict[str, set[UUID]]:
+    """By whose they are now, the photos that once were theirs or lie under their name."""
+    claims = [file for file in index.with_claims(theirs) if file.tie is Tie.CLAIMED]
+    names, found = {file.name for file in claims}, dict[str, set[UUID]]()
+    for file in index.files_of({rival for claim in claims for rival in claim.rivals}):
+        if file.faces and file.name in names:
+            found.setdefault(file.pseudonym, set()).add(file.id)
+    return found
 
 
 def _photos_of_others(own: list[UUID]) -> tuple[int, int]:

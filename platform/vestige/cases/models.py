@@ -418,6 +418,8 @@ class Task(models.Model):
     is_probed = models.BooleanField(default=False)
     # How its last clean look was made: some of `Looked`.
     searched_by = models.JSONField(default=list)
+    # A training set's `SetGaps`, as of that look.
+    gaps = models.JSONField(default=dict)
 
     objects = Tasks.as_manager()
 

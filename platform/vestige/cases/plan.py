@@ -72,14 +72,28 @@ class Search(Record):
     main_face_only: int = 0
     # For each training set that was searched by face, the number of its photos.
     training_sets: dict[str, int] = {}
-    # Files in those sets of other people who were erased. No face of theirs is kept to compare.
+    # Their photos in which no face was sought, such as those of other people who were erased.
     files_not_compared: int = 0
+    # For each of them, how many photos it had been given by then. And those that came later.
+    training_photos_seen: dict[str, int] = {}
+    training_photos_since: int = 0
     # Their photos in those sets that could not be fetched, and so reached no erasure.
     unfetched_photos: int = 0
 
     @property
     def passed_control(self) -> bool:
         return self.own_photos > 1 and self.own_photos_found == self.own_photos
+
+
+class SetGaps(Record):
+    """What the last census of a training set could not account for, in files."""
+
+    # They cannot be read and may hold anybody, or they name the person. And their suffixes.
+    unread: int = 0
+    unread_kinds: list[str] = []
+    said_to_hold_nobody: int = 0
+    # The person's own, which were missing from the start or were linked to a copy elsewhere.
+    unseen: int = 0
 
 
 class PlannedErasure(Record):

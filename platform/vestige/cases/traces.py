@@ -12,7 +12,8 @@ from vestige.provenance.near_misses import others_like
 from vestige.provenance.queries import record_under
 from vestige.provenance.record import Standing, Status
 from vestige.registry.models import Deployment, ModelVersion
-from vestige.training_sets.index import Index, IndexedFile
+from vestige.training_sets.files import IndexedFile
+from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
 
 
@@ -77,7 +78,9 @@ def _filed_in_sets(pseudonyms: set[str]) -> list[tuple[str, IndexedFile]]:
     if not (registered := TrainingSet.all()):
         return []
     with vectors.open_store() as store:
-        return [(s.name, file) for s in registered for file in Index(store, s).files_of(pseudonyms)]
+        return [
+            (s.name, file) for s in registered for file in Index(store, s).with_claims(pseudonyms)
+        ]
 
 
 def _is_named(standing: Standing) -> bool:

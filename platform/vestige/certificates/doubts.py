@@ -30,7 +30,7 @@ LOOSER_NOW = (
     "The model now matches faces more readily than when it was tested, so old templates may work."
 )
 GENERATOR_ANEW = "An image generator was since trained anew, so it may draw the person again."
-IN_A_TRAINING_SET = "Files under the person's identifier have since been found in a training set."
+IN_A_TRAINING_SET = "Files that seem to be the person's have since been found in a training set."
 KEY_REVOKED = (
     "The key that signed it has been revoked, so the signature alone proves nothing. "
     "Rely only on a file with the SHA-256 that is on record here."
@@ -176,7 +176,7 @@ def standing_of(certificate: Certificate, present: _Present | None = None) -> St
         Level.REVOKED: certificate.revoked_at,
         Level.FAILED: statement.failed,
         Level.DOUBTED: doubted,
-        Level.QUALIFIED: certificate.opinion == "qualified",
+        Level.QUALIFIED: statement.has_exceptions,
     }
     level = next((level for level, ground in grounds.items() if ground), Level.CLEAR)
     return Standing(level, Outcome(statement, _present_grade(statement, holders), doubted))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from audits.concept.report import best_attack
 from audits.findings import Result
 from unlearning.methods import STILL_TELLS, Grade, method_named
+from vestige.certificates import gaps
 from vestige.certificates.statement import (
     ErasedGenerator,
     ErasedRecogniser,
@@ -72,7 +73,12 @@ class Outcome:
         """All that qualifies the headline."""
         is_as_issued = self.grade is self.statement.grade
         limits = self._on_models() if is_as_issued else [self.news]
-        return [*map(Line, limits), *self._on_tests(), *map(Line, self.doubts)]
+        return [*map(Line, limits), *self._on_tests(), *map(Line, (*self.gaps, *self.doubts))]
+
+    @property
+    def gaps(self) -> list[str]:
+        """Where something of the person may be left, by what was on record at the signing."""
+        return list(gaps.of(self.statement, **_PRONOUNS[self.is_to_the_person]))
 
     @property
     def news(self) -> str:

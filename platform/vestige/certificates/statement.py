@@ -20,7 +20,7 @@ from audits.findings import (
 from audits.stores import Place
 from unlearning.methods import FACE_METHODS, Grade, method_named
 from vestige.cases.deadlines import Regime
-from vestige.cases.plan import DATA_ONLY, Declaration, Search
+from vestige.cases.plan import DATA_ONLY, Declaration, Search, SetGaps
 from vestige.core.errors import InputError
 from vestige.reviews.presentation import FindingRow, finding_rows
 
@@ -183,6 +183,7 @@ class ClearedSystem(Record):
     records: int
     searched_by: list[Literal["identifier", "similar_identifiers", "face"]] = []
     holds_training_photos: bool = False
+    gaps: SetGaps = SetGaps()
 
     @property
     def how(self) -> str:
@@ -208,6 +209,10 @@ class ClearedSystem(Record):
         if who := {"staff": "staff", "itself": "the system itself"}.get(self.confirmed_by):
             result = "erased there" if self.outcome == "erased" else "held nothing"
             return f"{result}, as {who} confirmed."
+        if self.confirmed_by == "training_set":
+            ruled = self.gaps.said_to_hold_nobody
+            said = f" Files that Vestige did not clear, and that staff say hold nobody: {ruled}."
+            return f"all of it was listed, and no file was the person's.{said * bool(ruled)}"
         listed = "it listed nothing under the identifier."
         if self.records:
             listed = f"deleted what it listed ({self.records}), and it then listed nothing."
@@ -268,6 +273,8 @@ class Statement(Record):
     had_photos: bool = True
     # Recognisers that may have learnt from the person, and of which no training set is said to be.
     without_training_set: list[str] = []
+    # Systems that were not asked, since the person has no identifier to ask for.
+    unasked_systems: list[str] = []
     # Those whose systems were asked. Null if all were.
     sites: list[str] | None = None
     details_kept_until: date
@@ -300,7 +307,9 @@ class Statement(Record):
 
     @property
     def has_exceptions(self) -> bool:
-        return bool(self.failed) or self.opinion == "qualified"
+        is_unread = any(each.gaps.unread for each in self.training_sets)
+        is_still_held = self.search is None and any(not x.is_near_miss for x in self.unerased)
+        return bool(self.failed) or self.opinion == "qualified" or is_unread or is_still_held
 
     @property
     def headline(self) -> str:

@@ -12,13 +12,7 @@ def register_set(parser: ArgumentParser) -> None:
     parser.add_argument("--manifest", help="a table within it; default: a folder for each person")
     _encoding(parser)
     parser.add_argument("--model", help="the recogniser to search it with, if there are several")
-    parser.add_argument(
-        "--trained",
-        action="append",
-        default=[],
-        metavar="MODEL",
-        help="a recogniser whose live version learnt from it; may be repeated",
-    )
+    _trained(parser)
     parser.add_argument("--may-delete", action="store_true", help="let Vestige delete from it")
     for flag in ("--region", "--access-key"):
         parser.add_argument(flag, help="for a bucket")
@@ -27,6 +21,30 @@ def register_set(parser: ArgumentParser) -> None:
 def index_set(parser: ArgumentParser) -> None:
     named(parser)
     _encoding(parser)
+    _trained(parser)
+    parser.add_argument(
+        "--accept-missing", action="store_true", help="whatever is missing was deleted on purpose"
+    )
+
+
+def unread_files(parser: ArgumentParser) -> None:
+    named(parser)
+    for flag, means in (
+        ("--nobody", "holds nobody"),
+        ("--unknown", "may hold anybody and stays, which each certificate then says"),
+    ):
+        about = f"a listed file or top folder that {means}; may be repeated"
+        parser.add_argument(flag, action="append", default=[], metavar="NAME", help=about)
+
+
+def _trained(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--trained",
+        action="append",
+        default=[],
+        metavar="MODEL",
+        help="a recogniser whose live version learnt from it; may be repeated",
+    )
 
 
 def _encoding(parser: ArgumentParser) -> None:

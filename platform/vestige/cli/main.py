@@ -156,6 +156,7 @@ def _parser() -> argparse.ArgumentParser:
         ("register", "register", "index one where it lies", estate.register_set),
         ("index", "index", "index what has changed in one", estate.index_set),
         ("to-delete", "files_to_delete", "list the files that erasures wait for", estate.named),
+        ("unread", "rule", "list or rule on the files that cannot be read", estate.unread_files),
         ("remove", "remove", "forget one, and leave its files", estate.named),
     ):
         add_flags(command(sets, name, f"training_sets:{run}", does, _EXISTING))

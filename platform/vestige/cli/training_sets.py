@@ -10,13 +10,15 @@ from vestige.cases.models import Task
 from vestige.cli.access import SECRET
 from vestige.cli.jobs import carried_out
 from vestige.connectors.forms import IndexingForm, TrainingSetForm
+from vestige.connectors.notes import Notes
+from vestige.connectors.set_notes import Obstacle
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.registry.models import RegisteredModel
 from vestige.registry.services import recogniser_named
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.access import training_sets
-from vestige.workflow.casework import tasks
+from vestige.workflow.sets import unread
 
 
 def register(arguments: Namespace) -> Exit:
@@ -34,7 +36,11 @@ def register(arguments: Namespace) -> Exit:
 
 
 def index(arguments: Namespace) -> Exit:
-    found, given = _named(arguments.name), IndexingForm(vars(arguments)).checked()
+    trained = [recogniser_named(name).id for name in arguments.trained]
+    found, given = (
+        _named(arguments.name),
+        IndexingForm(vars(arguments) | {"trained": trained}).checked(),
+    )
     return carried_out(training_sets.index(actor=None, training_set=found, **given))
 
 
@@ -46,10 +52,31 @@ def list_sets(arguments: Namespace) -> None:
 
 
 def files_to_delete(arguments: Namespace) -> None:
-    """One name to a line, for a script to read."""
+    """One name to a line, for a script to read. Whatever else a task waits for goes to stderr."""
     for task in Task.objects.filter(system=_named(arguments.name).name, done_at=None):
-        for name in tasks.listed_records(task):
-            print(terminal.printable(name) if sys.stdout.isatty() else name)
+        for obstacle, names in Notes(task.id).on_files().waiting.items():
+            for name in names:
+                # A script would take a name with a line break for two others.
+                if obstacle is Obstacle.FILES and len(name.splitlines()) == 1:
+                    print(terminal.printable(name) if sys.stdout.isatty() else name)
+                else:
+                    print(terminal.printable(f"{obstacle.heading}: {name}"), file=sys.stderr)
+
+
+def rule(arguments: Namespace) -> None:
+    groups = unread.groups_in(found := _named(arguments.name))
+
+    def keys_of(names: list[str]) -> list[str]:
+        if lacking := {x.rstrip("/") for x in names} - {g.name.rstrip("/") for g in groups}:
+            raise InputError(f"{min(lacking)!r} is not among its unread files.")
+        return [g.key for g in groups if g.name.rstrip("/") in {x.rstrip("/") for x in names}]
+
+    if arguments.nobody or arguments.unknown:
+        given = {"nobody": keys_of(arguments.nobody), "unknown": keys_of(arguments.unknown)}
+        unread.rule(actor=None, training_set=found, **given)
+    for group in unread.groups_in(found):
+        said = f"{group.name}  files: {len(group.files):,}  ruling: {group.ruling or 'none yet'}"
+        print(terminal.printable(said))
 
 
 def remove(arguments: Namespace) -> None:

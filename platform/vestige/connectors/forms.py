@@ -130,7 +130,24 @@ class SqlTableForm(_SitedForm):
 _SET_ENCODING = "Encoding of its manifest, or of the names in a tar file"
 
 
+def _learners(label: str) -> "forms.ModelMultipleChoiceField[RegisteredModel]":
+    return forms.ModelMultipleChoiceField(
+        RegisteredModel.objects.recognisers().order_by("name"),
+        label=label,
+        help_text="Everybody in it goes on record as trained on.",
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+    )
+
+
 class IndexingForm(Form):
+    folded = ("encoding",)
+    trained = _learners("Models whose new live version learnt from it")
+    accept_missing = forms.BooleanField(
+        label="Any files that are missing were deleted on purpose",
+        help_text="Otherwise a set that has lost many is taken for a volume that is not mounted.",
+        required=False,
+    )
     encoding = Encoding(_SET_ENCODING)
 
 
@@ -151,13 +168,7 @@ class TrainingSetForm(NamedForm):
         required=False,
     )
     model = _recogniser("Model to search it with", empty_label=None)
-    trained = forms.ModelMultipleChoiceField(
-        RegisteredModel.objects.recognisers().order_by("name"),
-        label="Models whose live version learnt from it",
-        help_text="Everybody in it goes on record as trained on.",
-        widget=forms.CheckboxSelectMultiple,
-        required=False,
-    )
+    trained = _learners("Models whose live version learnt from it")
     may_delete = forms.BooleanField(
         label="Vestige may delete an erased person's files from it",
         help_text="Otherwise each erasure gives you a list of the files, and waits until they go.",

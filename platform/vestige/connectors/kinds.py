@@ -7,7 +7,6 @@ from vestige.connectors.compreface import CompreFace
 from vestige.connectors.rekognition import Rekognition
 from vestige.connectors.signed_call import SignedCall
 from vestige.connectors.sql_table import SqlTable
-from vestige.connectors.training_set import TrainingSetFiles
 from vestige.organisation.models import Way
 
 CONNECTORS: Mapping[str, type[Connector]] = {
@@ -15,5 +14,4 @@ CONNECTORS: Mapping[str, type[Connector]] = {
     Way.REKOGNITION: Rekognition,
     Way.SIGNED_CALL: SignedCall,
     Way.SQL_TABLE: SqlTable,
-    Way.TRAINING_SET: TrainingSetFiles,
 }

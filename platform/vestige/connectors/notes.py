@@ -6,10 +6,11 @@ from uuid import UUID
 from pydantic import TypeAdapter
 
 from vestige.connectors.matches import Match, Record, Ruling, undecided
+from vestige.connectors.set_notes import SetNotes
 from vestige.gallery.vault import Shelf, Vault
 
 _IDENTIFIER, _RECORDS, _PROBE = "identifier", "records", "probe-"
-_MATCHES, _RULINGS = "matches", "rulings"
+_MATCHES, _RULINGS, _FILES = "matches", "rulings", "files"
 _STORED = TypeAdapter(set[Record])
 _STORED_MATCHES, _STORED_RULINGS = TypeAdapter(list[Match]), TypeAdapter(list[Ruling])
 
@@ -35,6 +36,12 @@ class Notes:
 
     def keep_records(self, records: Set[Record]) -> None:
         self._write(_RECORDS, _STORED.dump_json(set(records)))
+
+    def on_files(self) -> SetNotes:
+        return SetNotes.model_validate_json(self._vault.find(_FILES) or b"{}")
+
+    def keep_on_files(self, notes: SetNotes) -> None:
+        self._write(_FILES, notes.model_dump_json().encode())
 
     def undecided(self) -> list[Match]:
         matches = _STORED_MATCHES.validate_json(self._vault.find(_MATCHES) or b"[]")

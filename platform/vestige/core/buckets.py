@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 CALLS_AT_ONCE = 16
 # S3 takes 10,000 parts, so this allows files of 160 GB.
 _PART_BYTES = 16 * MEGABYTE
-_GONE = ("NoSuchKey", "NoSuchUpload", "404")
+_GONE = ("NoSuchKey", "NoSuchVersion", "NoSuchUpload", "404")
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,16 @@ class Object:
             if not page.get("IsTruncated"):
                 return
             asked["ContinuationToken"] = page["NextContinuationToken"]
+
+    def versions(self) -> Iterator[dict[str, Any]]:
+        """Of every object whose key starts with this one's."""
+        after: dict[str, str] = {}
+        while True:
+            page = self.bucket.call("list_object_versions", Prefix=self.key, **after)
+            yield from page.get("Versions", ())
+            if not page.get("IsTruncated"):
+                return
+            after = {name: page[f"Next{name}"] for name in ("KeyMarker", "VersionIdMarker")}
 
     def unfinished_uploads(self) -> list[dict[str, str]]:
         """A killed writer's parts are in no listing of objects."""

@@ -42,6 +42,7 @@ _ACTIONS = {
     "task.due": ["task.due"],
     "task.waiting": ["task.waiting"],
     "task.done": ["task.erased", "task.nothing", "task.kept"],
+    "restriction.due": ["restriction.due"],
     "report.created": ["candidate.audited"],
     "report.reviewed": ["audit.accept", "audit.qualify", "audit.again", "audit.reject"],
     "model.released": [
@@ -85,8 +86,13 @@ class Event(BaseModel):
 def after(sequence: int, user: User, *, most: int) -> tuple[list[Event], int]:
     """What the user may hear of the next entries, and the number of the last that was read."""
     entries = list(Entry.objects.filter(sequence__gt=sequence)[:most])
-    events = [event for entry in entries if (event := _event(entry))]
+    events = [event for entry in entries if _is_for(user, entry) and (event := _event(entry))]
     return _seen_by(user, events), entries[-1].sequence if entries else sequence
+
+
+def _is_for(user: User, entry: Entry) -> bool:
+    is_of_a_system = user.is_system and entry.action == "restriction.due"
+    return not is_of_a_system or json.loads(entry.details)["system"] == user.name
 
 
 def _event(entry: Entry) -> Event | None:
@@ -95,7 +101,7 @@ def _event(entry: Entry) -> Event | None:
         return None
     is_of_model = name.startswith("model.")
     data = EventData(
-        request_id=None if is_of_model else entry.case_id,
+        request_id=None if is_of_model or name == "restriction.due" else entry.case_id,
         model_sha256=details["sha256"] if is_of_model else None,
         **{f"{kind}_id": details.get(kind) for kind in ("task", "job", "person")},
     )

@@ -12,7 +12,7 @@ from vestige.organisation.models import Site
 
 ANYWHERE = ""
 # A restore reads these entries, or a site might hear of the wrong people.
-JOINED, LEFT = "person.site_added", "person.site_left"
+JOINED, LEFT, LIMITED = "person.site_added", "person.site_left", "person.sites_limited"
 
 
 def checked_site(name: str) -> str:
@@ -60,3 +60,9 @@ def join(person: Person, site: str, *, is_new: bool) -> bool:
     if not (is_new or person.sites.exists()):
         person.sites.create(site=ANYWHERE)
     return person.sites.get_or_create(site=site)[1]
+
+
+def limit(person: Person) -> bool:
+    """To the sites that are named for them, if any are. Says whether that changed anything."""
+    is_named = person.sites.exclude(site=ANYWHERE).exists()
+    return is_named and bool(person.sites.filter(site=ANYWHERE).delete()[0])

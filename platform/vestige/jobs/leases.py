@@ -107,10 +107,10 @@ class Lease:
         with self.ending(Job.State.FAILED, cause):
             Case.objects.filter(jobs=self.job).update(has_failed=True)
 
-    def put_off(self, reason: str, *, leases: int = 1) -> None:
+    def put_off(self, reason: str, *, leases: int = 1, cause: str = "") -> None:
         """Give the job back for a while, without counting this as one of its tries."""
         until = timezone.now() + timedelta(seconds=leases * settings.LEASE_SECONDS)
-        with self.ending(Job.State.QUEUED):
+        with self.ending(Job.State.QUEUED, cause):
             Job.objects.filter(id=self.job.id).update(
                 stage=reason, progress=0, tries=F("tries") - 1, not_before=until
             )

@@ -15,7 +15,8 @@ from vestige.kinds.training_data import Source, TrainingData
 from vestige.provenance.queries import record_of, whole_record
 from vestige.provenance.record import Status
 from vestige.registry.models import ModelVersion
-from vestige.training_sets.index import Index, IndexedFile, digest_of
+from vestige.training_sets.files import IndexedFile
+from vestige.training_sets.index import Index
 
 _PHOTOS_EACH, _LOOKED_AT = 5, 1000
 
@@ -32,14 +33,10 @@ def members_of_sets(
         drawn = list(islice(_members(index, live), people))
         people, align = people - len(drawn), opened.aligner()
         with index.training_set.opened() as contents:
-            for file in (file for theirs in drawn for file in theirs):
-                content = contents.read(contents.file(file.name))
+            for file, content in contents.read(file for theirs in drawn for file in theirs):
                 with suppress(InputError):
-                    if content is not None and digest_of(content) == file.digest:
-                        made = FacePhoto.from_file(
-                            content, person=file.pseudonym, use=Use.TRAIN, align=align
-                        )
-                        faces.append(made)
+                    person, use = file.pseudonym, Use.TRAIN
+                    faces.append(FacePhoto.from_file(content, person=person, use=use, align=align))
     return faces
 
 
@@ -68,6 +65,6 @@ def _members(index: Index, live: ModelVersion) -> Iterator[list[IndexedFile]]:
             pseudonym not in left_out
             and record.standing(live.sha256, pseudonym).status is Status.TRAINED
         ):
-            files = [f for f in index.files_of([pseudonym]) if f.faces and f.use.may_be_trained]
+            files = [f for f in index.files_of([pseudonym]) if f.may_be_trained and not f.rivals]
             if files:
                 yield files[:_PHOTOS_EACH]

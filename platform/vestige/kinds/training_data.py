@@ -25,7 +25,8 @@ from vestige.provenance.models import Listed, Ruling
 from vestige.provenance.queries import record_of
 from vestige.provenance.record import Relation
 from vestige.registry.models import RegisteredModel
-from vestige.training_sets.index import Index, IndexedFile, digest_of
+from vestige.training_sets.files import IndexedFile
+from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
 
 _PEOPLE_AT_ONCE = 500
@@ -100,7 +101,7 @@ class TrainingData:
         taken = set()
         for index in self._indexes:
             for file in index.files_of(people):
-                is_wanted = file.person and file.faces and file.use.may_be_trained
+                is_wanted = file.may_be_trained and self._bars.people.isdisjoint(file.rivals)
                 if not is_wanted or str(file.id) in self._bars.photos:
                     continue
                 source = Source(file.pseudonym, file.digest, (index.training_set, file))
@@ -130,10 +131,8 @@ def contents_of(sources: Iterable[Source]) -> Iterator[tuple[Source, bytes]]:
         files = {s: place for s, place in places.items() if not isinstance(place, Photo)}
         if files:
             with next(iter(files.values()))[0].opened() as contents:
-                for source, (_, file) in files.items():
-                    content = contents.read(contents.file(file.name))
-                    if content is not None and digest_of(content) == file.digest:
-                        yield source, content
+                source_of = {file: source for source, (_, file) in files.items()}
+                yield from ((source_of[file], held) for file, held in contents.read(source_of))
         for source, photo in places.items():
             if isinstance(photo, Photo) and (held := Vault(photo.person_id).find(photo.vault_name)):
                 yield source, held

@@ -42,11 +42,11 @@ class Manifest:
         except InputError as error:
             raise SetError(str(error)) from None
 
-    def without(self, names: Collection[str]) -> bytes:
+    def without(self, lines: Collection[Line]) -> bytes:
         """Every other byte stays."""
         if self._content.startswith(b"PK"):
             raise SetError(_BY_HAND)
-        gone = [line.name in names for line in self.lines]
+        gone = [line in lines for line in self.lines]
         dropped = {row.line for row, is_gone in zip(self._rows, gone, strict=True) if is_gone}
         codec = self._exact_codec()
         text = io.StringIO(self._content.decode(codec), newline="")

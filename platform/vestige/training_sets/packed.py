@@ -3,18 +3,20 @@
 import struct
 import tarfile
 import zlib
-from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import ExitStack
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from gzip import BadGzipFile
 from itertools import takewhile
 from lzma import LZMAError
-from typing import IO
+from typing import IO, Self
 
 from unlearning.encodings import is_decoded
-from unlearning.face.images import SUFFIXES
-from unlearning.files import is_litter
-from vestige.training_sets.storage import UNREADABLE, File, SetError, Source, Storage, Wanted
+from unlearning.face import images
+from unlearning.files import MEGABYTE, is_litter
+from vestige.training_sets.content_types import bytes_to_read, has_photo_suffix, summary_of
+from vestige.training_sets.storage import UNREADABLE, File, SetError
 
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _MAGIC = struct.pack("<I", 0xCED7230A)
@@ -24,52 +26,87 @@ _WHOLE, _LAST = 0, 3
 # How many labels follow, the label if there is only one, and two ids.
 _HEADER = struct.Struct("<IfQQ")
 _DAMAGED = "Its file is damaged, or is not what its name says."
+_DAMAGE = (tarfile.TarError, struct.error, EOFError, zlib.error, LZMAError, BadGzipFile, ValueError)
+# The library reads these whole, whatever size they claim.
+_EXTENDED_HEADERS = (b"x", b"X", b"g", b"L", b"K")
 
 
 def is_packed(name: str) -> bool:
-    return name.lower().endswith((*_TARS, ".rec"))
+    return name.lower().endswith(_TARS) or is_record_io(name)
 
 
-def unpacked(storage: Storage, name: str, stack: ExitStack, encoding: str) -> "Packed":
-    if (file := storage.find(name)) is None or file.stamp == UNREADABLE:
-        raise SetError("Its file is missing, or is a link.")
-    kind = RecordIO if name.lower().endswith(".rec") else Tar
-    return kind(stack.enter_context(storage.open(name)), file.stamp, encoding)
+def is_record_io(name: str) -> bool:
+    return name.lower().endswith(".rec")
 
 
-class Packed(Source):
-    """A member's stamp starts with its place in the file."""
+class Pack(ABC):
+    """A member's stamp is its place in the file. Read in that order, or it is unpacked anew."""
 
-    def __init__(self, file: IO[bytes], stamp: str, encoding: str) -> None:
-        self._file, self.stamp, self._encoding = file, stamp, encoding
+    def __init__(self, file: IO[bytes], encoding: str) -> None:
+        self._file, self._encoding = file, encoding
 
-    def files(self, wanted: Wanted) -> Iterator[File]:
-        return (file for name, file in self._members.items() if wanted(name.partition("/")[0]))
+    def files(self, pulse: Callable[[], None]) -> list[File]:
+        """Each with its summary. A name that comes twice is two files."""
+        files: dict[str, File] = {}
+        with _refusing_damage():
+            for file in self._scan(pulse):
+                stem, dot, suffix = file.name.rpartition(".")
+                again = f"{stem}-at-{place_of(file.stamp)}{dot}{suffix}"
+                name = again if file.name in files else file.name
+                files[name] = file._replace(name=name)
+        return list(files.values())
 
-    def find(self, name: str) -> File | None:
-        return self._members.get(name)
-
-    @cached_property
-    def _members(self) -> dict[str, File]:
-        try:
-            return {file.name: file for file in sorted(self._scan(), key=lambda file: file.name)}
-        except (tarfile.TarError, struct.error, EOFError, zlib.error, LZMAError, ValueError):
-            raise SetError(_DAMAGED) from None
+    def read(self, file: File, limit: int) -> bytes:
+        with _refusing_damage():
+            return self._read(*map(int, file.stamp.split()[:2]))[:limit]
 
     @abstractmethod
-    def _scan(self) -> Iterator[File]: ...
+    def _scan(self, pulse: Callable[[], None]) -> Iterator[File]: ...
+
+    @abstractmethod
+    def _read(self, start: int, size: int) -> bytes: ...
 
 
-class Tar(Packed):
-    def read(self, file: File, limit: int) -> bytes:
-        start, size = map(int, file.stamp.split()[:2])
+def place_of(stamp: str) -> int:
+    return int(first) if (first := stamp.partition(" ")[0]).isdigit() else 0
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE:
+        raise SetError(_DAMAGED) from None
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """The library takes a bad header for the archive's end, or passes over it."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        try:
+            header = super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError:
+            if any(buf):
+                raise tarfile.ReadError from None
+            raise
+        if header.size < 0 or (header.type in _EXTENDED_HEADERS and header.size > MEGABYTE):
+            raise tarfile.ReadError
+        return header
+
+
+class Tar(Pack):
+    def _read(self, start: int, size: int) -> bytes:
         content = self._archive.fileobj
         content.seek(start)
-        return content.read(min(size, limit))
+        return content.read(bytes_to_read(size))
 
     @cached_property
     def _archive(self) -> tarfile.TarFile:
-        return tarfile.open(fileobj=self._file, encoding="utf-8")
+        """Zeros end each of the archives that were joined into one."""
+        return tarfile.open(
+            fileobj=self._file, encoding="utf-8", tarinfo=_StrictHeader, ignore_zeros=True
+        )
 
     def _name_of(self, member: tarfile.TarInfo) -> str:
         """The named encoding may be for the manifest alone, so a name in UTF-8 stays as it is."""
@@ -78,45 +115,55 @@ class Tar(Packed):
             return name
         return name.encode(errors="surrogateescape").decode(self._encoding, "surrogateescape")
 
-    def _scan(self) -> Iterator[File]:
-        members = {self._name_of(member): member for member in self._archive if not member.isdir()}
-        paths = {name: name.split("/") for name in members if not is_litter(name.split("/")[0])}
+    def _scan(self, pulse: Callable[[], None]) -> Iterator[File]:
+        files, end = [], 0
+        for member in self._archive:
+            pulse()
+            name, start, size = self._name_of(member), member.offset_data, member.size
+            if member.isreg() and not member.issparse():
+                summary = summary_of(name, size, self._read(start, size))
+                files.append(File(name, f"{start} {size}", size, summary=summary))
+            elif not member.isdir():
+                files.append(File(name, UNREADABLE))
+            end = self._archive.offset
+        # Without its closing zeros, it was cut off between two members.
+        if self._archive.offset == end:
+            raise SetError(_DAMAGED)
         # An archive of a folder has that folder on top.
-        photos = (path for name, path in paths.items() if name.lower().endswith(tuple(SUFFIXES)))
-        levels = zip(*(path[:-2] for path in photos if len(path) > 1), strict=False)
+        paths = (file.name.split("/") for file in files if has_photo_suffix(file.name))
+        above = (path[:-2] for path in paths if len(path) > 1 and not any(map(is_litter, path)))
+        levels = zip(*above, strict=False)
         wrapper = "".join(f"{level[0]}/" for level in takewhile(lambda x: len(set(x)) == 1, levels))
-        for name in paths:
-            member = members[name]
-            stamp = f"{member.offset_data} {member.size} {self.stamp}"
-            yield File(name.removeprefix(wrapper), stamp if member.isreg() else UNREADABLE)
+        return (file._replace(name=file.name.removeprefix(wrapper)) for file in files)
 
 
-class RecordIO(Packed):
-    """A photo is named LABEL/ID.jpg, so a person's identifier is their label's number."""
+class RecordIO(Pack):
+    """A photo is named LABEL/ID.jpg."""
 
-    def read(self, file: File, limit: int) -> bytes:
-        self._file.seek(int(file.stamp.split()[0]))
-        return _parts_of(self._record())[2][:limit]
+    def _read(self, start: int, size: int) -> bytes:
+        self._file.seek(start)
+        return _parts_of(self._record())[2]
 
-    def _scan(self) -> Iterator[File]:
+    def _scan(self, pulse: Callable[[], None]) -> Iterator[File]:
         self._file.seek(start := 0)
-        seen = set()
         while record := self._record():
+            pulse()
             label, number, photo = _parts_of(record)
             # InsightFace ends with records that hold no photo, and only say whose the others are.
-            if photo:
-                name = f"{label:.0f}/{number}"
-                name += f"-at-{start}" * (name in seen)
-                seen.add(name)
-                yield File(f"{name}.jpg", f"{start} {self.stamp}")
+            if size := len(photo):
+                name = f"{label:.0f}/{number}.jpg"
+                yield File(name, f"{start} {size}", size, summary=summary_of(name, size, photo))
             start = self._file.tell()
+        if self._file.read(1):
+            raise SetError(_DAMAGED)
 
     def _record(self) -> bytes:
-        parts = []
-        while head := self._file.read(8):
+        parts, left = list[bytes](), images.MAX_BYTES
+        while (head := self._file.read(8)) or parts:
             flag, length = divmod(struct.unpack("<4xI", head)[0], 1 << _LENGTH_BITS)
-            padded = self._file.read(length + -length % 4) if head.startswith(_MAGIC) else None
-            if padded is None or len(padded) < length:
+            if not head.startswith(_MAGIC) or (left := left - length - len(head)) < 0:
+                raise SetError(_DAMAGED)
+            if len(padded := self._file.read(length + -length % 4)) < length:
                 raise SetError(_DAMAGED)
             parts.append(padded[:length])
             if flag in (_WHOLE, _LAST):

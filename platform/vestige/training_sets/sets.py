@@ -1,6 +1,6 @@
 """A registered training set. It is an outside system, whose details say how to read it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -20,9 +20,11 @@ from vestige.training_sets import packed
 from vestige.training_sets.contents import Contents
 from vestige.training_sets.storage import Folder, Prefix, SetError, Storage
 
+WAY = Way.TRAINING_SET
+
 
 class Indexed(BaseModel):
-    """What the last whole indexing found. `erased` are pseudonyms that should not be there."""
+    """What the last census found. `erased` are pseudonyms that should not be there."""
 
     at: datetime
     space: int
@@ -31,8 +33,12 @@ class Indexed(BaseModel):
     faceless: int
     unfiled: int
     erased: list[str]
-    # A packed set's, which says whether it has been packed again since.
+    # Photos in which no face has been sought yet, and files that cannot be read.
+    unsought: int = 0
+    unread: int = 0
+    # Of all that it listed. Empty once the index has been changed in some other way.
     stamp: str = ""
+    mounts: list[str] = []
 
 
 class Details(BaseModel):
@@ -44,7 +50,9 @@ class Details(BaseModel):
 
     model_id: UUID
     trained: list[str] = []
+    # Whether its people are on record for those. They are still to go on it for `declare_next`.
     is_declared: bool = False
+    declare_next: list[str] = []
     manifest: str = ""
     encoding: str = ""
     read_as: str = ""
@@ -52,6 +60,12 @@ class Details(BaseModel):
     region: str = ""
     access_key: str = ""
     indexed: Indexed | None = None
+    # While it is, `indexed` speaks of an index that is lost or is being made anew.
+    is_stale: bool = False
+    # How many photos were filed at the last listing, and how many have been indexed so far.
+    photos_filed: int = 0
+    photos_seen: int = 0
+    is_renumbered: bool = False
 
 
 class TrainingSet:
@@ -80,34 +94,60 @@ class TrainingSet:
         return packed.is_packed(self.system.address)
 
     @property
+    def is_record_io(self) -> bool:
+        return packed.is_record_io(self.system.address)
+
+    @property
+    def packs_within(self) -> list[str]:
+        """Its files that are registered as sets of their own."""
+        root = f"{self.system.address}/"
+        inner = OutsideSystem.objects.filter(way=WAY, address__startswith=root).order_by("address")
+        return [each.address.removeprefix(root) for each in inner if packed.is_packed(each.address)]
+
+    @property
+    def undeclared(self) -> list[str]:
+        """The weights for which its people are yet to go on record."""
+        return self.details.declare_next if self.details.is_declared else self.details.trained
+
+    @property
     def is_ready(self) -> bool:
         """Whether its index is whole, and in step with its model."""
         indexed, model = self.details.indexed, self.model
-        if indexed is None or self.is_guessed:
+        if indexed is None or self.details.is_stale or self.is_guessed:
             return False
         return indexed.space == model.space == model.indexed_space
 
     @property
     def is_guessed(self) -> bool:
         """Whether its index may have people under identifiers that were misread."""
-        return bool(self.details.indexed and self.details.manifest and not self.details.read_as)
+        details = self.details
+        return bool(
+            details.indexed and details.manifest and not (details.read_as or details.is_stale)
+        )
 
     def check_ready(self) -> None:
         if not self.is_ready:
             raise ConflictError(f"The training set {self} is not yet indexed. Wait for that.")
 
-    def note(self, **changes: object) -> None:
-        self.details = self.details.model_copy(update=changes)
-        details = self.details.model_dump(mode="json")
-        OutsideSystem.objects.filter(pk=self.system.pk).update(details=details)
+    def read_again(self) -> None:
+        if (system := OutsideSystem.objects.filter(pk=self.system.pk).first()) is None:
+            raise SetError(f"The training set {self} is no longer registered.")
+        self.details = Details.model_validate(system.details)
 
-    def note_gone(self, pseudonyms: set[str]) -> None:
-        """They are no longer among the erased people who are in it."""
-        with transaction.atomic():
-            now = TrainingSet(OutsideSystem.objects.select_for_update().get(pk=self.system.pk))
-            if (indexed := now.details.indexed) and pseudonyms & set(indexed.erased):
-                left = [each for each in indexed.erased if each not in pseudonyms]
-                now.note(indexed=indexed.model_copy(update={"erased": left}))
+    @transaction.atomic
+    def note(self, **changes: object) -> None:
+        """Whatever else was noted meanwhile stays."""
+        row = OutsideSystem.objects.filter(pk=self.system.pk)
+        for system in row.select_for_update():
+            self.details = Details.model_validate(system.details).model_copy(update=changes)
+            row.update(details=self.details.model_dump(mode="json"))
+
+    @transaction.atomic
+    def outdate_census(self) -> None:
+        """The next one then goes through every file, though none may have changed."""
+        self.note()
+        if indexed := self.details.indexed:
+            self.note(indexed=indexed.model_copy(update={"stamp": ""}))
 
     @contextmanager
     def opened(self) -> Iterator[Contents]:
@@ -117,10 +157,7 @@ class TrainingSet:
         try:
             with ExitStack() as stack:
                 storage = self._storage(root := root if self.is_packed else address)
-                source = (
-                    packed.unpacked(storage, name, stack, encoding) if self.is_packed else storage
-                )
-                yield Contents(storage, source, manifest, root, encoding)
+                yield Contents(storage, stack, name * self.is_packed, manifest, root, encoding)
         except OSError as error:
             cause = error.strerror or "a file is missing"
             raise SetError(f"The training set {self} cannot be used: {cause}.") from None
@@ -153,9 +190,24 @@ def checked_folder(path: Path) -> Path:
     return folder
 
 
-def models_with_a_set() -> set[UUID]:
+def versions_without_a_set(versions: Iterable[ModelVersion]) -> list[ModelVersion]:
+    """A set speaks for one run of training. A model's first set speaks for the earlier ones too."""
     trained = {weights for each in TrainingSet.all() for weights in each.details.trained}
-    return set(ModelVersion.objects.filter(sha256__in=trained).values_list("model", flat=True))
+    runs = set(map(_run_of, ModelVersion.objects.filter(sha256__in=trained)))
+
+    def has_one(run: ModelVersion) -> bool:
+        numbers = [each.number for each in runs if each.model_id == run.model_id]
+        return run in runs or run.number < min(numbers, default=0)
+
+    return [version for version in versions if not has_one(_run_of(version))]
+
+
+def _run_of(version: ModelVersion) -> ModelVersion:
+    """The nearest version that was trained elsewhere: itself, or one that it was made from."""
+    elsewhere = (ModelVersion.Origin.REGISTRATION, ModelVersion.Origin.TRAINING)
+    while version.origin not in elsewhere and version.parent:
+        version = version.parent
+    return version
 
 
 def unready() -> list[TrainingSet]:

@@ -35,6 +35,7 @@ from vestige.workflow.casework import (
     generators,
     outcomes,
     planner,
+    restrictions,
     steps,
     tasks,
     timeline,
@@ -109,6 +110,7 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "has_unused_uploads": uploads.unused().exists,
         "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
         "training_sets": [each.name for each in TrainingSet.all()],
+        "restricting": restrictions.due(case),
         "kept": outcomes.kept(case),
         "certificate": getattr(case, "certificate", None),
     }

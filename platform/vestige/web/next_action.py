@@ -136,12 +136,13 @@ def _confirmation(case: Case, title: str, text: str) -> Next | None:
     if task := case.tasks.filter(done_at=None).order_by("system").first():
         route, officer = reverse("task", args=[task.id]), Duty.HANDLE_REQUESTS
         if Notes(task.id).undecided():
+            route += "?decide" * bool(TrainingSet.named(task.system))
             return Next(
                 f"Records in {task} may be theirs", task.cause, "Decide on them", route, officer
             )
         if TrainingSet.named(task.system):
-            text = f"{task.cause} Vestige goes on by itself once they are gone."
-            return Next(f"Their files are in {task}", text, "See the files", route, Duty.CARRY_OUT)
+            text = f"{task.cause} Vestige then goes on by itself."
+            return Next(f"Waiting for {task}", text, "See the files", route, Duty.CARRY_OUT)
         if tasks.has_connector(task):
             cause = task.cause or "It has yet to answer."
             text = f"{cause} Vestige keeps trying, and goes on by itself once it has confirmed."

@@ -69,10 +69,7 @@ def to_take_requests() -> list[Need]:
 def to_find_everybody() -> list[Need]:
     """In the order in which they are best done. Some apply only to some owners."""
     recognisers = RegisteredModel.objects.recognisers().order_by("name")
-    with_a_set, systems = (
-        sets.models_with_a_set(),
-        OutsideSystem.objects.exclude(way=Way.TRAINING_SET),
-    )
+    systems = OutsideSystem.objects.exclude(way=Way.TRAINING_SET)
     keys = ApiKey.objects.usable().filter(user__role=Role.SYSTEM).select_related("user")
     keyed = {key.user.name for key in keys if Scope.RELEASE in key.scopes}
     fleet = Deployment.objects.filter(retired_at=None, kind__in=("device", "fleet"))
@@ -82,10 +79,11 @@ def to_find_everybody() -> list[Need]:
         *(
             Need(
                 f"Register the training set of {model}",
-                model.has_no_training_set or model.id in with_a_set,
+                model.has_no_training_set or not sets.versions_without_a_set([model.live]),
                 "Otherwise somebody who is only there cannot be found, and each erasure waits for "
-                "their training photos to be deleted by hand. If you keep none, say so on the "
-                "model's page.",
+                "their training photos to be deleted by hand. If its live version learnt from "
+                "a set that is registered, say so when you index that. If you keep none, say so "
+                "on the model's page.",
                 reverse("set-register"),
             )
             for model in recognisers

@@ -64,8 +64,10 @@ def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
     if task.done_at:
         messages.error(request, f"This task is already settled. {task.get_outcome_display()}.")
         return redirect(task.case)
-    if "by-hand" not in request.GET and TrainingSet.named(task.system):
-        context = {"task": task, "case": task.case, "files": tasks.listed_records(task)}
+    training_set = TrainingSet.named(task.system)
+    if training_set and request.GET.keys().isdisjoint(("by-hand", "decide")):
+        context: dict[str, object] = {"task": task, "case": task.case, "training_set": training_set}
+        context["waiting"] = Notes(task.id).on_files().waiting
         return render(request, "cases/training_files.html", context)
     if "by-hand" not in request.GET and (matches := Notes(task.id).undecided()):
         return _rule(request, actor, task, matches)

@@ -3,14 +3,23 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
+from django.utils.html import format_html
 
 from vestige.accounts.models import Duty
 from vestige.connectors.forms import IndexingForm, TrainingSetForm
-from vestige.core.forms import Page
+from vestige.core.forms import Choice, Form, Page
 from vestige.organisation.models import OutsideSystem, Way
+from vestige.training_sets.index import Ruling
 from vestige.training_sets.sets import TrainingSet
 from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import training_sets
+from vestige.workflow.sets import unread
+
+_NAMES_SHOWN = 5
+_ANSWERS = {
+    Ruling.NOBODY.value: "This holds nobody",
+    Ruling.UNKNOWN.value: "This may hold anybody, and stays. Say so on each certificate",
+}
 
 
 def register(request: HttpRequest) -> HttpResponse:
@@ -43,6 +52,45 @@ def index(request: HttpRequest, set_id: int) -> HttpResponse:
     )
     form = IndexingForm.of(request, initial={"encoding": training_set.details.encoding})
     return form_page(request, page, form, act)
+
+
+class UnreadForm(Form):
+    """A question for each group, under its key."""
+
+    def __init__(self, *args: Any, groups: list[unread.Group]) -> None:
+        super().__init__(*args)
+        for group in groups:
+            names, more = group.names[:_NAMES_SHOWN], len(group.files) - _NAMES_SHOWN
+            self.fields[group.key] = Choice(
+                label=format_html("<bdi>{}</bdi>", group.name),
+                help_text=", ".join(names) * (names != [group.name])
+                + f" and {more:,} more" * (more > 0),
+                choices=_ANSWERS,
+                initial=group.ruling,
+                required=False,
+            )
+
+
+def rule(request: HttpRequest, set_id: int) -> HttpResponse:
+    actor, training_set = signed_in(request, Duty.TRACK_COPIES), _training_set(set_id)
+
+    def act(**answers: str) -> None:
+        keys = {x.value: [key for key, answer in answers.items() if answer == x] for x in Ruling}
+        unread.rule(actor=actor, training_set=training_set, **keys)
+
+    groups = unread.groups_in(training_set)
+    page = Page(
+        f"Do these files in {training_set} hold anybody?",
+        intro="Vestige cannot read them, or they name somebody who is to be erased. Delete those "
+        "that you do not need. An answer holds for every request, until the file changes."
+        if groups
+        else "No such file is there now.",
+        button="Record my answers",
+        back=reverse("models"),
+        warning="Certificates will rely on this.",
+        done="Your answers are recorded.",
+    )
+    return form_page(request, page, UnreadForm.of(request, groups=groups), act)
 
 
 def remove(request: HttpRequest, set_id: int) -> HttpResponse:

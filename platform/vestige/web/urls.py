@@ -104,6 +104,7 @@ _models = [
     path("models/leavers/", people.remove_leaver, name="person-remove"),
     path("models/sets/", training_sets.register, name="set-register"),
     path("models/sets/<int:set_id>/index/", training_sets.index, name="set-index"),
+    path("models/sets/<int:set_id>/unread/", training_sets.rule, name="set-unread"),
     path("models/sets/<int:set_id>/remove/", training_sets.remove, name="set-remove"),
     path("models/uploads/", intake.begin_upload, name="upload"),
     path("models/uploads/<uuid:upload_id>/<int:number>/", intake.add_piece, name="upload-piece"),

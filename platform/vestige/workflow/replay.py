@@ -155,11 +155,14 @@ def _put_people(known: int) -> None:
     departed = Person.objects.filter(id__in=Departure.objects.values("person_id"))
     if departed.delete()[0]:
         Decoder.objects.filter(destroyed_at=None).update(destroyed_at=timezone.now())
-    for entry in Entry.objects.filter(action__in=(sites.JOINED, sites.LEFT), sequence__gt=known):
+    changes = (sites.JOINED, sites.LEFT, sites.LIMITED)
+    for entry in Entry.objects.filter(action__in=changes, sequence__gt=known):
         said = json.loads(entry.details)
         if person := Person.objects.filter(id=said["person"]).first():
             if entry.action == sites.JOINED:
                 sites.join(person, said["site"], is_new=False)
+            elif entry.action == sites.LIMITED:
+                sites.limit(person)
             elif person.sites.exclude(site=said["site"]).exists():
                 person.sites.filter(site=said["site"]).delete()
 

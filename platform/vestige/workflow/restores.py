@@ -54,7 +54,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
         # An index from the past may hold somebody who has been erased since.
         index.drop_all(store)
         for each in TrainingSet.all():
-            each.note(indexed=None)
+            each.note(is_stale=True)
         try:
             store.scrub()
         except ScrubError as error:

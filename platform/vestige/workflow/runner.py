@@ -17,9 +17,10 @@ from vestige.jobs.leases import MAX_TRIES, Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.recovery import journal
 from vestige.workflow import stages
-from vestige.workflow.enrolment import jobs, leavers, set_indexer
+from vestige.workflow.enrolment import jobs, leavers
 from vestige.workflow.erasure import attempts, search_job
 from vestige.workflow.lineage import model_jobs, shard_jobs, table_keys
+from vestige.workflow.sets import indexing
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ JOBS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.IMPORT: jobs.import_photos,
     Job.Kind.ENROL: jobs.enrol,
     Job.Kind.SEARCH: search_job.search,
-    Job.Kind.INDEX: set_indexer.index_set,
+    Job.Kind.INDEX: indexing.index_set,
     Job.Kind.REMOVE: leavers.clear,
     Job.Kind.MIGRATE: table_keys.migrate,
 }

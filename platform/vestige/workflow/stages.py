@@ -24,7 +24,6 @@ from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
 from vestige.recovery import journal
 from vestige.registry.models import RegisteredModel
-from vestige.training_sets import sets
 from vestige.workflow import batches
 from vestige.workflow.erasure import (
     attempts,
@@ -37,6 +36,8 @@ from vestige.workflow.erasure import (
 )
 from vestige.workflow.lineage import new_keys
 from vestige.workflow.moves import go_on
+from vestige.workflow.sets import erasing
+from vestige.workflow.sets.faces import sets_are_current
 
 logger = logging.getLogger(__name__)
 
@@ -50,9 +51,9 @@ def seal(lease: Lease) -> None:
         scans.run_control(lease, store)
         journal.record(case.id)
         templates.delete(lease, store)
-        if sets.unready():
-            lease.put_off("Waiting for a training set to be indexed")
+        if not sets_are_current(lease):
             return
+        erasing.remember(case)
         training_photos.fetch(lease, store)
     with lease.ending():
         go_on(case)
@@ -90,6 +91,8 @@ def finalise(lease: Lease) -> None:
             new_keys.migrate(model, lease.report)
         if not destruction.destroyed(lease):
             return
+    elif not destruction.is_still_gone(lease):
+        return
     lease.report("Signing the certificate", 0.8)
     journal.record(case.id)
     destruction.destroy_keys(lease)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from vestige.accounts.models import Scope
 from vestige.api.bodies import body_for
-from vestige.api.inputs import Paged, answers_of
+from vestige.api.inputs import Body, Paged, answers_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.api.resources import jobs
 from vestige.connectors.forms import IndexingForm, SqlTableForm, TrainingSetForm
@@ -19,7 +19,9 @@ from vestige.organisation import models
 from vestige.organisation.forms import NewSiteForm, PlacementForm
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.training_sets import sets
+from vestige.training_sets.index import Ruling
 from vestige.workflow.access import sites, systems, training_sets
+from vestige.workflow.sets import unread
 
 routes = Routes("Systems")
 _SET = "training-sets/<int:set_id>/"
@@ -48,6 +50,7 @@ class SetIndex(BaseModel):
     files: int
     faceless: int
     unfiled: int = Field(description="Photos in nobody's folder or row.")
+    unread: int = Field(description="Files that cannot be read, whether or not they are ruled on.")
     erased: int = Field(description="People who are in it, though they were erased.")
 
 
@@ -66,7 +69,10 @@ class RegisteredSet(Resource):
     @classmethod
     def extras(cls, row: OutsideSystem, call: Call) -> dict[str, object]:
         found = sets.TrainingSet(row)
-        indexed, job = found.details.indexed, training_sets.last_job(found)
+        indexed, job = (
+            None if found.details.is_stale else found.details.indexed,
+            training_sets.last_job(found),
+        )
         return found.details.model_dump(
             include={"manifest", "encoding", "model_id", "may_delete"}
         ) | {
@@ -75,6 +81,24 @@ class RegisteredSet(Resource):
             "index": indexed and dict(indexed) | {"erased": len(indexed.erased)},
             "job_id": job and job.id,
         }
+
+
+class UnreadGroup(BaseModel):
+    key: str = Field(description="It changes when the files do.")
+    name: str = Field(description="Their top folder, or the one file.")
+    names: list[str]
+    ruling: Ruling | None
+
+
+class UnreadGroups(BaseModel):
+    results: list[UnreadGroup]
+
+
+class UnreadRuling(Body):
+    nobody: list[str] = Field(default=[], description="The keys of those that hold nobody.")
+    unknown: list[str] = Field(
+        default=[], description="The keys of those that stay, and that certificates must own up to."
+    )
 
 
 @routes.get("sites/", Scope.READ_MODELS, gives=Site, order="name")
@@ -129,6 +153,21 @@ def index_training_set(call: Call, set_id: int, body: _Indexing) -> Job:
     """Index what has changed in a training set"""
     found, answers = _training_set(set_id), answers_of(IndexingForm(body.as_form_data()))
     return training_sets.index(actor=call.user, training_set=found, **answers)
+
+
+@routes.get(f"{_SET}unread/", Scope.WRITE_MODELS, gives=UnreadGroups)
+def list_unread_files(call: Call, set_id: int) -> UnreadGroups:
+    """List the files of a training set that could hold anybody"""
+    groups = unread.groups_in(_training_set(set_id))
+    return UnreadGroups(
+        results=[UnreadGroup.model_validate(g, from_attributes=True) for g in groups]
+    )
+
+
+@routes.post(f"{_SET}unread/rule/", Scope.WRITE_MODELS)
+def rule_on_unread_files(call: Call, set_id: int, body: UnreadRuling) -> None:
+    """Say whether those files hold anybody"""
+    unread.rule(actor=call.user, training_set=_training_set(set_id), **body.model_dump())
 
 
 @routes.delete(_SET, Scope.WRITE_MODELS)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from uuid import UUID
 
 from django.db.models import QuerySet
+from django.http import Http404
 from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
@@ -14,8 +15,11 @@ from vestige.api.operations import Call, Resource, Routes
 from vestige.cases import models
 from vestige.cases.law import Exemption
 from vestige.connectors.notes import Notes
+from vestige.connectors.set_notes import Obstacle
+from vestige.gallery.identifiers import identifier_of
 from vestige.organisation.models import Way
-from vestige.workflow.casework import match_rulings, tasks
+from vestige.workflow.casework import match_rulings, restrictions, tasks
+from vestige.workflow.moves import changing
 
 routes = Routes("Tasks")
 TaskOutcome = Annotated[str, one_of(models.Task.Outcome)]
@@ -91,6 +95,9 @@ class TaskMatches(BaseModel):
 
 class TaskRecords(BaseModel):
     results: list[str] = Field(description="Empty once the task is done.")
+    waiting: dict[Obstacle, list[str]] = Field(
+        description="In a training set, all the files that the task waits for, by the cause."
+    )
 
 
 class TaskRuling(Note):
@@ -156,7 +163,9 @@ def list_task_records(call: Call, task_id: UUID) -> TaskRecords:
 
     For a training set that Vestige may not change, these are the files to delete.
     """
-    return TaskRecords(results=tasks.listed_records(get_task(call, task_id)))
+    task = get_task(call, task_id)
+    waiting = {} if task.done_at else Notes(task.id).on_files().waiting
+    return TaskRecords(results=tasks.listed_records(task), waiting=waiting)
 
 
 @routes.post("tasks/<uuid:task_id>/decide/", Scope.HANDLE_REQUESTS, gives=Task)
@@ -167,6 +176,50 @@ def decide_task_matches(call: Call, task_id: UUID, body: TaskRuling) -> models.T
     """
     match_rulings.rule(actor=call.user, task_id=get_task(call, task_id).id, **body.as_form_data())
     return get_task(call, task_id)
+
+
+class Restriction(BaseModel):
+    request_id: UUID
+    system: str
+    identifier: str
+    is_lifted: bool = Field(
+        description="If it is not, keep their data and stop recognising them. If it is, go on."
+    )
+
+
+class Restrictions(BaseModel):
+    results: list[Restriction]
+
+
+class RestrictionFollowed(Note):
+    request_id: UUID
+    is_lifted: bool = Field(description="As you read it. If it has changed since, you get 409.")
+
+
+@routes.get("restrictions/", Scope.TASKS, gives=Restrictions)
+def list_restrictions(call: Call) -> Restrictions:
+    """List the restrictions that a system has yet to follow
+
+    They are apart from the tasks, since nothing may be deleted for them.
+    """
+    user, found = call.user, []
+    for each in restrictions.due():
+        if not user.is_system or each.system == user.name:
+            case = models.Case.objects.get(id=each.case_id)
+            if identifier := identifier_of(case.record_id):
+                said = {"system": each.system, "is_lifted": each.is_lifted}
+                found.append(Restriction(request_id=case.id, identifier=identifier, **said))
+    return Restrictions(results=found)
+
+
+@routes.post("restrictions/confirm/", Scope.TASKS)
+def confirm_restriction(call: Call, body: RestrictionFollowed) -> None:
+    """Confirm, as a system, that you have followed a restriction or its lifting"""
+    user, due = call.user, {(each.case_id, each.system) for each in restrictions.due()}
+    if not (user.is_system and (body.request_id, user.name) in due):
+        raise Http404
+    with changing(body.request_id, may_be_closed=True) as case:
+        restrictions.confirm(case, user, user.name, is_lifted=body.is_lifted, note=body.note)
 
 
 def _visible(call: Call) -> QuerySet[models.Task]:

@@ -79,7 +79,7 @@ def _check_readable(training_set: TrainingSet) -> None:
         raise InputError("Vestige cannot delete from a packed set. It lists what must go instead.")
     try:
         with training_set.opened() as contents:
-            if not (training_set.is_packed or contents.holds_files()):
+            if not contents.stored:
                 raise InputError("There are no files there.")
             if training_set.details.manifest and not contents.manifest.lines:
                 raise InputError("Its manifest lists no photos.")
@@ -88,10 +88,18 @@ def _check_readable(training_set: TrainingSet) -> None:
 
 
 @transaction.atomic
-def index(*, actor: User | None, training_set: TrainingSet, encoding: str = "") -> Job:
+def index(
+    *,
+    actor: User | None,
+    training_set: TrainingSet,
+    encoding: str = "",
+    trained: Collection[RegisteredModel] = (),
+    accept_missing: bool = False,
+) -> Job:
     """Only what has changed is read. Asked twice, it gives the job that is under way.
 
-    The set keeps an `encoding` until it is given another.
+    The set keeps an `encoding` until it is given another. The live versions of `trained` learnt
+    from all the people that it has now.
     """
     if actor:
         actor.require(Duty.MANAGE_MODELS)
@@ -99,14 +107,23 @@ def index(*, actor: User | None, training_set: TrainingSet, encoding: str = "") 
     training_set = TrainingSet(system)
     transaction.on_commit(journal.record_systems)
     job = last_job(training_set)
-    if encoding not in ("", training_set.details.encoding):
-        if job and job.state == Job.State.RUNNING:
-            raise ConflictError("It is being indexed. Give the encoding once that has ended.")
-        training_set.note(encoding=encoding, indexed=None)
-    if job and job.is_active:
-        return job
-    job = enqueue(Job.Kind.INDEX, settings={"set": training_set.name}, actor=actor)
-    ledger.append("job.requested", actor=actor, kind=job.kind, job=str(job.id))
+    details, is_respelt = training_set.details, encoding not in ("", training_set.details.encoding)
+    if (is_respelt or trained or accept_missing) and job and job.state == Job.State.RUNNING:
+        raise ConflictError("It is being indexed. Try again once that has ended.")
+    if is_respelt:
+        training_set.note(encoding=encoding, is_stale=True)
+    if weights := {model.live.sha256 for model in trained}:
+        training_set.note(
+            trained=sorted({*details.trained, *weights}),
+            declare_next=sorted({*details.declare_next, *weights}),
+            is_stale=True,
+        )
+    if not (job and job.is_active):
+        job = enqueue(Job.Kind.INDEX, settings={"set": training_set.name}, actor=actor)
+        ledger.append("job.requested", actor=actor, kind=job.kind, job=str(job.id))
+    if accept_missing:
+        Job.objects.filter(id=job.id).update(settings=job.settings | {"accept_missing": True})
+        ledger.append("training_set.missing_accepted", actor=actor, system=system.pk)
     return job
 
 
@@ -132,12 +149,17 @@ def remove(*, actor: User | None, training_set: TrainingSet) -> None:
         actor.require(Duty.MANAGE_MODELS)
     system = training_set.system
     with transaction.atomic():
-        OutsideSystem.objects.select_for_update().get(pk=system.pk)
+        training_set = TrainingSet(OutsideSystem.objects.select_for_update().get(pk=system.pk))
         if (job := last_job(training_set)) and job.is_active:
             raise ConflictError("It is being indexed. Wait until that has ended.")
         if task := Task.objects.filter(system=system.name, done_at=None).first():
             raise ConflictError(f"{task.case} has yet to be erased from it. Finish that first.")
-        training_set.note(indexed=None)
+        if (indexed := training_set.details.indexed) and indexed.erased:
+            raise ConflictError(
+                "Erased people's files were found in it, which their certificates show as a doubt. "
+                "Delete those files, and index it, before you remove it."
+            )
+        training_set.note(is_stale=True)
     with vectors.open_store() as store:
         Index(store, training_set).drop()
         # No later scan would know these vectors' bytes.

@@ -20,7 +20,6 @@ from vestige.core.forms import Choice, Form, Line
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier, pseudonym_of
 from vestige.gallery.models import Person
-from vestige.gallery.sites import sites_of
 from vestige.gallery.vault import Vault
 from vestige.ledger import services as ledger
 from vestige.notices.models import Kind
@@ -28,8 +27,9 @@ from vestige.organisation.models import Organisation
 from vestige.provenance.models import Spelling
 from vestige.provenance.queries import record_under
 from vestige.provenance.record import Standing, Status
+from vestige.provenance.sites import sites_ever
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.training_sets.index import Index, digest_of
+from vestige.training_sets.index import Index
 from vestige.workflow.casework import tasks
 from vestige.workflow.casework.filing import find_person, nobody_under
 
@@ -77,7 +77,9 @@ def give(*, actor: User, identifier: str, proof: str, is_checked: bool) -> HttpR
             "training_sets": list(_training_files(pseudonym, archive)),
             "models": _models(identifier),
             "requests": list(_requests(pseudonym)),
-            "other_systems": tasks.standing_systems(sites_of([person.id]) if person else None),
+            "other_systems": tasks.standing_systems(
+                sites_ever([person.id], [pseudonym]) if person else None
+            ),
         }
         is_known = Spelling.objects.filter(pseudonym=pseudonym).exists()
         if not (person or is_known or data["requests"] or data["training_sets"]):
@@ -125,18 +127,15 @@ def _training_files(pseudonym: str, archive: zipfile.ZipFile) -> Iterator[dict[s
             continue
         listed: list[dict[str, str]] = []
         with training_set.opened() as contents:
-            for file in files:
-                content = contents.read(contents.file(file.name)) if file.faces == 1 else None
-                if content is not None and digest_of(content) == file.digest:
-                    stem = f"training-set-{number}/{len(listed) + 1}"
-                    listed.append({"name": file.name, "file": _added(archive, stem, content)})
-                else:
-                    cause = (
-                        _SHOWS_OTHERS
-                        if (file.faces or 0) > 1
-                        else "Left out, because we cannot tell whom it shows."
-                    )
-                    listed.append({"name": file.name, "note": cause})
+            left = set(files)
+            for file, content in contents.read(f for f in files if f.faces == 1 and not f.rivals):
+                stem = f"training-set-{number}/{len(listed) + 1}"
+                listed.append({"name": file.shown, "file": _added(archive, stem, content)})
+                left.remove(file)
+        for file in filter(left.__contains__, files):
+            unknown = "Left out, because we cannot tell whom it shows."
+            cause = _SHOWS_OTHERS if (file.faces or 0) > 1 else unknown
+            listed.append({"name": file.shown, "note": cause})
         yield {"name": training_set.name, "files": listed}
 
 

@@ -18,12 +18,13 @@ from vestige.core.forms import Choice
 from vestige.gallery import vectors
 from vestige.notices.letters import notify
 from vestige.notices.models import ON_THE_WAY, Kind, Notice
-from vestige.organisation.models import Organisation, Way
+from vestige.organisation.models import Organisation
 from vestige.recovery import journal
 from vestige.registry.models import Deployment
 from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework import enquiries, lookalikes, outcomes, records, search
+from vestige.workflow.sets import censuses, unread
 from vestige.workflow.step import (
     NOT_HELD,
     NOT_SEARCHING,
@@ -139,7 +140,7 @@ def _look_once_more(
     case: Case, similar_are_others: bool = False, note: str = "", site: str = ""
 ) -> None:
     for each in TrainingSet.all():
-        each.check_ready()
+        censuses.check_unchanged(each, with_faces=bool(case.evidence.photo_count()))
     if unsearched_photos(case):
         raise ConflictError(
             "They sent a photo that has not been searched with. Look for them first."
@@ -157,7 +158,9 @@ def places_searched(case: Case, site: str = "") -> str:
     lines = [f"By the details that you gave: {own}."]
     names = ", ".join(each.name for each in TrainingSet.all())
     lines += [f"By those details too, our training photos: {names}."] * bool(names)
-    systems = [s.name for s in enquiries.askable(site) if s.way != Way.TRAINING_SET]
+    if unknown := sum(map(unread.count_unknown, TrainingSet.all())):
+        lines.append(f"Files among our training photos that we could not read: {unknown}.")
+    systems = [s.name for s in enquiries.askable(site)]
     if details.identifier and systems:
         lines.append(f"By your identifier: {', '.join(systems)}.")
     if faces := sum(bool(each.faces) for each in sent):

@@ -9,7 +9,8 @@ from vestige.cases.models import Case
 from vestige.gallery import vectors
 from vestige.gallery.models import Photo
 from vestige.gallery.thumbnails import picture, small
-from vestige.training_sets.index import Index, IndexedFile
+from vestige.training_sets.files import IndexedFile
+from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
 
 
@@ -40,4 +41,4 @@ def _of_files(training_set: TrainingSet, files: Sequence[IndexedFile]) -> dict[U
     if not files:
         return {}
     with training_set.opened() as contents:
-        return {file.id: small(contents.read(contents.file(file.name))) for file in files}
+        return {file.id: small(content) for file, content in contents.read(files)}

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -13,27 +14,29 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from vestige.cases import training_files
 from vestige.cases.models import Case, Task
+from vestige.cases.plan import SetGaps
 from vestige.connectors import search
 from vestige.connectors.base import Connector, FaceSearchError, RecordsLeftError
 from vestige.connectors.kinds import CONNECTORS
 from vestige.connectors.matches import Match, Record
 from vestige.connectors.notes import Notes
-from vestige.connectors.training_set import FILE
 from vestige.core.errors import VestigeError
-from vestige.gallery import vectors
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.outbound.calls import CallError, wait_after
-from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
+from vestige.training_sets.storage import SetError
 from vestige.workflow.casework import tasks
 from vestige.workflow.casework.match_rulings import held_by
 from vestige.workflow.moves import changing
+from vestige.workflow.sets.censuses import Taker
+from vestige.workflow.sets.erasing import Erasure
 
 logger = logging.getLogger(__name__)
+_LOOKED_AT = (*CONNECTORS, Way.TRAINING_SET)
+_PULSE_SECONDS = 1
 _ROUNDS, _OWN_PROBES, _SYSTEMS_AT_ONCE = 6, 3, 8
 _LONGEST_TRY, _LONGEST_WAIT = timedelta(minutes=30), timedelta(minutes=15)
 # Each try sends their photos again, and it is an officer that such a task waits for.
@@ -53,16 +56,24 @@ def erase_due() -> None:
 
 def look_again(case: Case) -> None:
     """Before each final scan. They may have been enrolled there anew since the first look."""
-    for system in _systems():
-        if not (case.plan.has_identifier or system.way == Way.TRAINING_SET):
-            continue
+    for system in _systems().exclude(way=Way.TRAINING_SET) if case.plan.has_identifier else ():
         for task in case.tasks.filter(system=system.name):
-            if not task.done_at or task.confirmed_by in CONNECTORS:
-                _Try(task.id, system).run(is_last_look=True)
+            _Try(task.id, system).run(is_last_look=True)
+
+
+def look_in_sets(case: Case, since: datetime) -> None:
+    """The same. Any census will do that began `since` then, so that requests can share one."""
+    for system in _systems().filter(way=Way.TRAINING_SET):
+        if task := case.tasks.filter(system=system.name).first():
+            _Try(task.id, system, since).run(is_last_look=True)
+            continue
+        # Nothing of theirs was found there, but the certificate counts what has come since.
+        with suppress(SetError):
+            Taker(TrainingSet(system)).refresh(since)
 
 
 def _systems() -> QuerySet[OutsideSystem]:
-    return OutsideSystem.objects.filter(way__in=CONNECTORS)
+    return OutsideSystem.objects.filter(way__in=_LOOKED_AT)
 
 
 def _due(system: OutsideSystem) -> QuerySet[Task]:
@@ -71,10 +82,10 @@ def _due(system: OutsideSystem) -> QuerySet[Task]:
 
 
 def _erase_due_from(system: OutsideSystem) -> None:
-    stop = time.monotonic() + settings.CALL_SECONDS
+    stop, began = time.monotonic() + settings.CALL_SECONDS, timezone.now()
     try:
         for task_id in list(_due(system).values_list("id", flat=True)):
-            _Try(task_id, system).run()
+            _Try(task_id, system, began).run()
             if time.monotonic() > stop:
                 return
     finally:
@@ -84,19 +95,23 @@ def _erase_due_from(system: OutsideSystem) -> None:
 class _Try:
     """One go at one task, under a lease that each remote call renews."""
 
-    def __init__(self, task_id: UUID, system: OutsideSystem) -> None:
+    def __init__(self, task_id: UUID, system: OutsideSystem, since: datetime | None = None) -> None:
         self._task = Task.objects.select_related("case").get(id=task_id)
         self._system, self._notes = system, Notes(task_id)
         self._give_up_at, self._was_done = timezone.now() + _LONGEST_TRY, False
         self._searched_by, self._no_face_search = [Task.Looked.IDENTIFIER], ""
-        self._longest_wait = _LONGEST_WAIT
+        self._longest_wait, self._since, self._gaps = _LONGEST_WAIT, since, SetGaps()
+        self._pulsed_at = time.monotonic()
 
     def run(self, *, is_last_look: bool = False) -> None:
         if not self._claim(is_last_look):
             return
         cause = ""
         try:
-            self._erase(CONNECTORS[self._system.way](self._system, self._pulse))
+            if self._system.way == Way.TRAINING_SET:
+                self._erase_files()
+            else:
+                self._erase(CONNECTORS[self._system.way](self._system, self._pulse))
         except _TakenOverError:
             return
         except VestigeError as error:
@@ -105,7 +120,9 @@ class _Try:
             # Not its text, which may repeat what the system said of the person.
             logger.error("Task %s met a %s.", self._task.id, type(error).__name__)
             cause = f"Its answer could not be read ({type(error).__name__})."
-        self._finish(cause)
+        # A last look is part of a scan, so it calls for no other.
+        if self._finish(cause) and not is_last_look:
+            Case.objects.rescan_soon(self._task.case_id)
 
     def _claim(self, is_last_look: bool) -> bool:
         """Under the request's lock, so that no legal hold slips in between."""
@@ -113,7 +130,7 @@ class _Try:
         with transaction.atomic():
             case = Case.objects.locked(task.case_id)
             task.refresh_from_db()
-            is_wanted = not task.done_at or (is_last_look and task.confirmed_by in CONNECTORS)
+            is_wanted = not task.done_at or (is_last_look and task.confirmed_by in _LOOKED_AT)
             if task.is_busy or not is_wanted or not tasks.may_delete(case):
                 return False
             # Unconfirmed while we look, so that a crash cannot pass for a clean look.
@@ -133,14 +150,24 @@ class _Try:
     def _ours(self) -> QuerySet[Task]:
         return Task.objects.filter(id=self._task.id, busy_until=self._task.busy_until)
 
+    def _pulse_now_and_then(self) -> None:
+        if time.monotonic() > self._pulsed_at + _PULSE_SECONDS:
+            self._pulse()
+            self._pulsed_at = time.monotonic()
+
+    def _erase_files(self) -> None:
+        task = self._task
+        erasure = Erasure(task, TrainingSet(self._system), self._pulse_now_and_then)
+        try:
+            self._gaps = erasure.run(tasks.identifiers_of(task.case), self._since)
+        finally:
+            self._ours().update(records=erasure.seen.files)
+
     def _erase(self, connector: Connector) -> None:
         task, notes = self._task, self._notes
         identifiers = tasks.identifiers_of(task.case)
         if len(notes.records()) < task.records:
             raise CallError("The ids that were saved of them are lost. Check it by hand.")
-        if ticked := _ticked_files(task) - notes.records():
-            notes.keep_records(known := notes.records() | ticked)
-            self._ours().update(records=len(known))
         # Now, since the vault's photos may be gone by the time of a later look.
         knows_faces = connector.can_search and connector.knows_faces
         if knows_faces and not notes.probes():
@@ -212,10 +239,11 @@ class _Try:
                 "be there under another. Check it by hand."
             )
 
-    def _finish(self, cause: str) -> None:
+    def _finish(self, cause: str) -> bool:
+        """Says whether the task is now done."""
         with changing(self._task.case_id, may_be_closed=True) as case:
             if (task := self._ours().first()) is None:
-                return
+                return False
             task.busy_until = None
             if cause:
                 if cause != task.cause:
@@ -225,24 +253,15 @@ class _Try:
                     task.tries, longest=self._longest_wait
                 )
                 task.save()
-                return
+                return False
             outcome = Task.Outcome.ERASED if task.records else Task.Outcome.NOTHING
             is_news = not self._was_done or task.records > self._task.records
-            task.is_probed = True
+            task.is_probed, task.gaps = True, self._gaps.model_dump(exclude_defaults=True)
             tasks.settle(task, outcome, self._system.way, self._searched_by)
             if is_news:
                 note = f"{task}. {self._no_face_search}" if self._no_face_search else task.system
                 case.log(f"task.{outcome}", task=str(task.id), note=note)
-        Case.objects.rescan_soon(case.id)
-
-
-def _ticked_files(task: Task) -> set[Record]:
-    """Those in other people's folders of a training set that an officer judged to show them."""
-    if (training_set := TrainingSet.named(task.system)) is None:
-        return set()
-    with vectors.open_store() as store:
-        files = training_files.ticked(task.case, Index(store, training_set))
-    return {Record(FILE, file.name) for file in files}
+        return True
 
 
 def _lease_end() -> datetime:

@@ -12,7 +12,7 @@ from vestige.core import mail
 from vestige.core.errors import ConflictError, InputError
 from vestige.notices.models import Kind, Notice
 from vestige.reviews.models import AuditExport
-from vestige.workflow.casework import clocks, holds, listing
+from vestige.workflow.casework import clocks, listing, restrictions
 from vestige.workflow.moves import changing
 
 # Each wait is twice the last, so that the last try comes after about two hours.
@@ -61,7 +61,7 @@ def _sent(notice: Notice, actor: User | None, sent_on: date | None = None) -> No
         if notice.kind == Kind.EXTENSION and case.is_open:
             clocks.apply_extension(case, actor)
         elif notice.kind == Kind.RESTRICTION_LIFTING and not noted:
-            holds.lift_restriction(case)
+            restrictions.lift_restriction(case)
 
 
 def remind() -> None:

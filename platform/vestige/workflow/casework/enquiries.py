@@ -33,10 +33,10 @@ class Answers:
 
     @property
     def only_site(self) -> str:
-        """The one that is not ruled out, if just one is."""
-        ruled_out = set(self.clear) - self.similar.keys()
-        left = {site for name, site in tasks.sites_of_systems().items() if name not in ruled_out}
-        return left.pop() if len(left := left - {""}) == 1 else ""
+        """The one whose system holds them, if every other is ruled out."""
+        ruled_out, sites = set(self.clear) - self.similar.keys(), tasks.sites_of_systems()
+        left = {site for name, site in sites.items() if name not in ruled_out} - {""}
+        return left.pop() if len(left) == 1 and left <= set(map(sites.get, self.holding)) else ""
 
 
 def askable(site: str) -> list[OutsideSystem]:

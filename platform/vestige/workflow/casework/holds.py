@@ -1,4 +1,4 @@
-"""A legal hold stops an erasure. A restriction leaves the data stored, and unused."""
+"""A legal hold stops an erasure."""
 
 from datetime import date
 
@@ -9,7 +9,6 @@ from vestige.cases.law import Exemption, offer_grounds
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Day
-from vestige.gallery import descriptions, vectors
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
 from vestige.notices.letters import notify
@@ -73,67 +72,5 @@ def lift_hold(case: Case, actor: User, note: str = "") -> None:
     tasks.announce(case)
 
 
-@step(
-    "restrict",
-    operation="restrict_use",
-    title="Restrict the use of their data",
-    button="Restrict",
-    warning="They are no longer recognised here. Tell your outside systems yourself.",
-    done="Their data is only stored from now on.",
-    form=NoteForm,
-    needs=[
-        *(VERIFIED, MATCHED),
-        (lambda case: _is_in(case, Person.State.ENROLLED), "Their data is out of use already."),
-    ],
-    notice=Kind.RESTRICTION,
-)
-def restrict(case: Case, actor: User, note: str = "") -> None:
-    """Their templates leave the gallery, and no training, audit or export uses their photos."""
-    case.is_restricted = True
-    _index_as(Person.objects.select_for_update().get(id=case.record_id), Person.State.RESTRICTED)
-    case.log("restriction.placed", actor, note=note)
-    notify(case, Kind.RESTRICTION)
-
-
-def _may_lift(case: Case) -> bool:
-    return case.is_restricted and not case.notices.filter(
-        kind=Kind.RESTRICTION_LIFTING, sent_at=None
-    )
-
-
-@step(
-    "lift-restriction",
-    operation="lift_restriction",
-    title="Lift the restriction",
-    button="Tell them, then lift it",
-    warning="It is lifted when this notice has gone out.",
-    done="The notice is written.",
-    form=ReasonForm,
-    needs=[(_may_lift, "There is no restriction to lift, or its notice waits to be sent.")],
-    may_be_closed=True,
-    notice=Kind.RESTRICTION_LIFTING,
-)
-def announce_lifting(case: Case, actor: User, reason: str) -> None:
-    """Article 18(3): they must be told first, so it is lifted when the notice has gone out."""
-    case.log("restriction.lifting", actor, note=reason)
-    notify(case, Kind.RESTRICTION_LIFTING, reason=reason)
-
-
 def _is_in(case: Case, *states: Person.State) -> bool:
     return Person.objects.filter(id=case.record_id, state__in=states).exists()
-
-
-def lift_restriction(case: Case) -> None:
-    restricted = Person.objects.select_for_update().filter(state=Person.State.RESTRICTED)
-    if case.is_restricted and (person := restricted.filter(id=case.record_id).first()):
-        _index_as(person, Person.State.ENROLLED)
-        case.log("restriction.lifted")
-    case.is_restricted = False
-
-
-def _index_as(person: Person, state: Person.State) -> None:
-    person.state = state
-    person.save()
-    with vectors.open_store() as store:
-        vectors.forget(store, person.id)
-        descriptions.index(store, person, descriptions.of_person(person.id))

@@ -13,12 +13,17 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.gallery.spellings import are_alike
+from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework import tasks
 from vestige.workflow.moves import changing
 
 
 def reasons(task: Task, match: Match) -> list[str]:
     """What the officer has to go by. They name nobody."""
+    if TrainingSet.named(task.system):
+        return [
+            "It is or was filed under them, is a copy of a file of theirs, or lies among those."
+        ]
     identifiers, said = tasks.identifiers_of(task.case), []
     if match.similarity is not None:
         said.append(f"Its face matches a photo of them, at {match.similarity:.0%} similarity.")

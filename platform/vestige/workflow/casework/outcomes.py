@@ -14,12 +14,20 @@ from vestige.notices.models import Kind
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
 from vestige.training_sets.sets import TrainingSet
-from vestige.workflow.casework.tasks import TRAINING_PHOTOS, keeps_photos, systems_for
+from vestige.workflow.casework.tasks import (
+    TRAINING_PHOTOS,
+    is_of_training_photos,
+    keeps_photos,
+    recognising_systems,
+    systems_for,
+)
 
 
 def wording_for(case: Case, kind: Kind) -> dict[str, str]:
     if kind in (Kind.INTERIM, Kind.PENDING):
         return {"progress": _progress(case)}
+    if kind is Kind.RESTRICTION:
+        return {"systems": _still_recognising(case)}
     return {"recipients": recipients(case)} if kind is Kind.RECIPIENTS else {}
 
 
@@ -69,18 +77,29 @@ def listed(lines: list[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
+def _still_recognising(case: Case) -> str:
+    if not (systems := recognising_systems(case)):
+        return "Our records name no other system that may recognise you."
+    asked = "We are asking these other systems to stop too. Each may recognise you until it has:"
+    return f"{asked}\n{listed(systems)}"
+
+
 def _progress(case: Case) -> str:
     is_enrolled = Person.objects.filter(id=case.record_id, photos__isnull=False).exists()
     is_destroyed = not (is_enrolled or case.evidence.remains() or keeps_photos(case))
     is_released = case.reports.filter(candidate__state__in=ModelVersion.RELEASED).exists()
     plan, steps = case.plan, []
     if plan.has_record:
-        steps.append(
-            ("Delete the templates that we recognised you by", case.state != State.SEALING)
-        )
+        steps.append(("Delete your templates from our own gallery", case.state != State.SEALING))
     models = RegisteredModel.objects.filter(id__in=plan.model_ids).order_by("name")
     steps += [(promise, is_released) for promise in sorted({kind_of(m).promise for m in models})]
+    waiting = list(case.tasks.filter(done_at=None).order_by("system"))
+    kept_in = case.tasks.filter(outcome=Task.Outcome.KEPT)
+    is_destroyed &= not any(map(is_of_training_photos, (*waiting, *kept_in)))
     steps.append(("Destroy our copies of your photos", is_destroyed))
+    steps += [
+        (f"Erase you from {task}", False) for task in waiting if not is_of_training_photos(task)
+    ]
     if plan.replacements and case.replace_by:
         held = {version.model_id for version in Holders(case).versions if version.state == "live"}
         steps.append(("Bar you from any further training", True))

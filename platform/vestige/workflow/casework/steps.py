@@ -14,6 +14,7 @@ from vestige.workflow.casework import (
     holds,
     identity,
     replacements,
+    restrictions,
     retries,
     search,
     tasks,
@@ -23,7 +24,8 @@ MENU = {
     "Handle": [
         *(identity.verify, corrections.correct, search.begin, replacements.move),
         *(generators.name, generators.drop, retries.cancel, assignment.assign),
-        *(clocks.extend, holds.restrict, holds.announce_lifting, holds.place_hold, holds.lift_hold),
+        *(clocks.extend, restrictions.restrict, restrictions.announce_lifting),
+        *(restrictions.confirm_by_hand, holds.place_hold, holds.lift_hold),
     ],
     "Write to the person": [
         *(correspondence.acknowledge, correspondence.ask_for_proof, correspondence.ask_for_photos),

@@ -10,16 +10,18 @@ from vestige.accounts.models import Duty, User
 from vestige.cases.law import is_offered
 from vestige.cases.models import Case, Lookalike, State, Task
 from vestige.connectors.notes import Notes
+from vestige.connectors.set_notes import Obstacle
 from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.forms import Line, Text
 from vestige.gallery.models import Person
-from vestige.gallery.sites import sites_of
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.provenance.queries import record_of
+from vestige.provenance.sites import sites_ever
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.training_sets import sets
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.moves import changing
+from vestige.workflow.sets import erasing
 from vestige.workflow.step import StepForm, step
 
 MISFILED = "Outside copies of misfiled photos"
@@ -51,7 +53,13 @@ def systems_for(case: Case) -> list[str]:
 def sites_of_person(case: Case) -> list[str] | None:
     whole = case.lookalikes.filter(verdict=Lookalike.Verdict.SAME_PERSON)
     own = [case.person_id] if case.person_id else []
-    return sites_of([*own, *whole.values_list("person_id", flat=True)])
+    return sites_ever([*own, *whole.values_list("person_id", flat=True)], case.pseudonyms())
+
+
+def recognising_systems(case: Case) -> list[str]:
+    """Those of their sites, without the training sets."""
+    names = {each.name for each in TrainingSet.all()}
+    return [system for system in systems_for(case) if system not in names]
 
 
 def add_standing(case: Case) -> None:
@@ -84,10 +92,10 @@ def trained_outside_sets(case: Case, *, is_declared: bool = False) -> list[str]:
     versions = ModelVersion.objects.filter(
         model__in=RegisteredModel.objects.recognisers().filter(has_no_training_set=is_declared),
         state__in=ModelVersion.RELEASED,
-    ).exclude(model__in=sets.models_with_a_set())
+    )
     record = record_of(case.pseudonym)
     learnt = (v for v in versions if record.standing(v.sha256, case.pseudonym).may_hold)
-    return sorted({version.model.name for version in learnt})
+    return sorted({version.model.name for version in sets.versions_without_a_set(learnt)})
 
 
 def announce(case: Case) -> None:
@@ -179,6 +187,8 @@ def complete(
         actor.require(Duty.HANDLE_REQUESTS)
         if not (is_kept or note.strip()):
             raise InputError("Its connector has not confirmed this. Note how you checked it.")
+    if not is_kept:
+        erasing.check_not_seen(task)
     with changing(task.case_id) as case:
         task.refresh_from_db()
         check_is_due(case, task)
@@ -192,7 +202,7 @@ def complete(
             raise ConflictError(
                 "Its connector found records that may be theirs. Decide on them first."
             )
-        task.exemption = exemption
+        task.exemption, task.gaps = exemption, {}
         settle(task, outcome, Way.ITSELF if actor.is_system else Way.STAFF)
         case.log(f"task.{outcome}", actor, note=f"{task.system}. {note}", task=str(task.id))
     Notes(task.id).destroy_probes()
@@ -213,8 +223,12 @@ def keeps_photos(case: Case) -> bool:
 
 
 def listed_records(task: Task) -> list[str]:
-    """The ids that its connector has found: in a training set, the names of their files."""
-    return [] if task.done_at else sorted(record.id for record in Notes(task.id).records())
+    """The ids that its connector has found: in a training set, the files that are to go."""
+    if task.done_at:
+        return []
+    if TrainingSet.named(task.system):
+        return Notes(task.id).on_files().waiting.get(Obstacle.FILES, [])
+    return sorted(record.id for record in Notes(task.id).records())
 
 
 def has_connector(task: Task) -> bool:

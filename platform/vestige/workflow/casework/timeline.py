@@ -58,6 +58,8 @@ _EVENTS = {
     "notice.withdrawn": "Notice withdrawn before it was sent: {kind}",
     "task.added": "Task added",
     "task.due": "An outside system is to erase them",
+    "restriction.due": "{system} is asked to follow the restriction, or its lifting",
+    "restriction.confirmed": "{system} has followed it",
     "task.waiting": "An outside system has not confirmed its deletion",
     "task.erased": "Erased from an outside system",
     "task.nothing": "An outside system held nothing",

@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from django.db import transaction
+
 from unlearning.face.manifest import Listing
 from unlearning.face.people import Use
 from unlearning.progress import Progress
@@ -12,14 +14,16 @@ from vestige.cases.models import Case
 from vestige.core.errors import ErasedError, VestigeError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person, Photo
-from vestige.gallery.sites import checked_site
+from vestige.gallery.sites import LIMITED, checked_site, limit
 from vestige.gallery.vault import Vault
 from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.photo_import import Imported, Status, Step
 from vestige.intake.photo_reader import PhotoReader, Reading, remark_on
 from vestige.intake.record_file import RecordRow
 from vestige.intake.training_lists import checked_citation
+from vestige.ledger import services as ledger
 from vestige.provenance.near_misses import others_like
+from vestige.recovery import journal
 from vestige.workflow.enrolment.consent import check_may_enrol
 from vestige.workflow.enrolment.declarations import Said
 from vestige.workflow.enrolment.enroller import Enroller
@@ -103,6 +107,8 @@ class Enrolling:
             site=self.site,
             dry_run=self.dry_run,
         )
+        if stored and self.site and not self.dry_run:
+            _limit_sites(person)
         if stored is None:
             return Imported(person, Status.ENROLLED, added)
         return Imported(person, Status.UPDATED if added or changed else Status.UNCHANGED, added)
@@ -129,7 +135,7 @@ def import_records(
         stored = Person.objects.filter(pseudonym=pseudonym_of(person), state=Person.State.ENROLLED)
         status = Status.UPDATED if stored.exists() else Status.ENROLLED
         try:
-            for site in sorted({checked_site(row.site) for row in theirs}):
+            for site in (named := sorted({checked_site(row.site) for row in theirs})):
                 enroller.take_without_photos(
                     identifier=person,
                     templates=[row.template for row in theirs if row.template],
@@ -137,6 +143,8 @@ def import_records(
                     site=site,
                     dry_run=dry_run,
                 )
+            if all(named) and not dry_run:
+                _limit_sites(person)
         except ErasedError as error:
             remarks.warnings.append(Remark(f"Passed over. {error}", theirs[0].line))
             status = Status.ERASED
@@ -146,3 +154,12 @@ def import_records(
         results.append(Imported(person, status))
         progress("Importing records", done / len(people))
     return results
+
+
+@transaction.atomic
+def _limit_sites(identifier: str) -> None:
+    """Staff may say where somebody is who had no site. A site's own system cannot."""
+    person = Person.objects.select_for_update().filter(pseudonym=pseudonym_of(identifier)).first()
+    if person and limit(person):
+        ledger.append(LIMITED, person=str(person.id))
+        transaction.on_commit(journal.record_ledger)

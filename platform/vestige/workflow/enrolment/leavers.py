@@ -1,5 +1,6 @@
 """Remove somebody who has left. It is no erasure: no model changes, and they may come back."""
 
+import json
 from uuid import UUID
 
 from django.db import transaction
@@ -18,6 +19,7 @@ from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.provenance.sites import REMOVED
 from vestige.recovery import backup_keys, journal
 from vestige.registry.models import Decoder, RegisteredModel
 from vestige.reviews import decoders
@@ -40,7 +42,8 @@ def remove(*, actor: User | None, identifier: str) -> Job | None:
         ledger.append(sites.LEFT, actor=actor, person=str(person.id), site=site)
         transaction.on_commit(journal.record_ledger)
         return None
-    entry = ledger.append("person.removed", actor=actor, person=str(person.id))
+    was_at = json.dumps(sites.sites_of([person.id]))
+    entry = ledger.append(REMOVED, actor=actor, person=str(person.id), sites=was_at)
     provenance.add_departure(entry, person.pseudonym, person.id)
     given = {"person": str(person.id), "pseudonym": person.pseudonym}
     person.delete()

@@ -44,12 +44,29 @@ def destroyed(lease: Lease) -> bool:
             sought = turn.each(lambda each: _before(each, store))
             control = file_scans.control(store, sought.values())
             turn.each(lambda each: scans.run_control(each, store, control.of(sought[each])))
+            began = timezone.now()
+            turn.each(lambda each: connector_tasks.look_in_sets(each.case, began))
             turn.each(lambda each: _destroy(each.case, store))
             _destroy_leavings(store)
             lease.report("Scanning the stores", 0.5)
             sought = turn.each(lambda each: scans.sought(each.case, store))
             files = file_scans.after_scrubbing(store, sought.values())
             return turn.each(lambda each: _judged(each, store, files.of(sought[each])))[lease]
+
+
+def is_still_gone(lease: Lease) -> bool:
+    """For a signature that does not follow its scan at once, since a set may have changed."""
+    case, scan = lease.case, Entry.objects.filter(case_id=lease.case.id, action="stores.scanned")
+    connector_tasks.look_in_sets(case, max(entry.at for entry in scan) if scan else timezone.now())
+    with vectors.open_store() as store:
+        _forget_in_sets(case, store)
+    if not case.tasks.filter(done_at=None).exists():
+        return True
+    with lease.ending():
+        case.pending_until = timezone.localdate() + timedelta(days=1)
+        case.save(update_fields=["pending_until"])
+        advance(case, State.PENDING)
+    return False
 
 
 def _before(lease: Lease, store: VectorStore) -> file_scans.Sought:
@@ -118,13 +135,16 @@ def _destroy(case: Case, store: VectorStore) -> None:
         each.evidence.destroy()
     for record_id in case.record_ids():
         vectors.forget(store, record_id)
-    # Until then, a set's index says which files may be deleted.
+    _forget_in_sets(case, store)
+    Photo.objects.filter(person_id=case.record_id).delete()
+    case.vault.delete_files(keeping=[scans.NEEDLES])
+
+
+def _forget_in_sets(case: Case, store: VectorStore) -> None:
+    """Until its task is done, a set's index says which files are theirs."""
     for index in Index.all(store):
         if not case.tasks.filter(system=index.training_set.name, done_at=None).exists():
             training_files.forget(case, index)
-            index.training_set.note_gone(case.pseudonyms())
-    Photo.objects.filter(person_id=case.record_id).delete()
-    case.vault.delete_files(keeping=[scans.NEEDLES])
 
 
 def _record(case: Case, finding: Finding) -> None:

@@ -10,13 +10,13 @@ from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
 from vestige.reviews.services import accepted_report, has_new_key
-from vestige.training_sets import sets
 from vestige.workflow import batches, provenance
 from vestige.workflow.casework.planner import unplanned_holder
 from vestige.workflow.erasure import attempts, training_photos
 from vestige.workflow.erasure.statements import check_wording
 from vestige.workflow.lineage import new_keys, releases
 from vestige.workflow.moves import advance
+from vestige.workflow.sets.faces import sets_are_current
 
 
 def released(lease: Lease) -> bool:
@@ -25,8 +25,7 @@ def released(lease: Lease) -> bool:
     if new_keys.unmigrated().exists():
         lease.put_off("Waiting for templates to be migrated to a new key")
         return False
-    if sets.unready():
-        lease.put_off("Waiting for a training set to be indexed")
+    if not sets_are_current(lease):
         return False
     lease.report("Looking for a second enrolment", 0)
     if (found := discover(case)).undecided:

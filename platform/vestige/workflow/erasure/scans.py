@@ -19,6 +19,7 @@ from vestige.cases.deadlines import worded
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case, Lookalike
 from vestige.cases.plan import Plan
+from vestige.connectors.notes import Notes
 from vestige.core import places
 from vestige.core.errors import CorruptionError
 from vestige.gallery import descriptions
@@ -142,7 +143,10 @@ def _needles_of_others(case: Case, store: VectorStore) -> set[bytes]:
     """A photo in both records may be the other person's, if a human who saw it said so."""
     needles: set[bytes] = set()
     for index in Index.all(store):
-        needles |= _needles_in(training_files.entries_of_others(case, index))
+        tasks = case.tasks.filter(system=index.training_set.name)
+        was_disputed = any(Notes(task.id).rulings() for task in tasks)
+        others = training_files.entries_of_others(case, index, was_disputed=was_disputed)
+        needles |= _needles_in(others)
     for decision in case.lookalikes.exclude(verdict=Lookalike.Verdict.SAME_PERSON):
         for photo, description in descriptions.of_person(decision.person_id).items():
             if str(photo.id) in set(decision.photos) - set(decision.ticked):
@@ -204,7 +208,7 @@ def _in_training_sets(case: Case, store: VectorStore) -> list[str]:
     return [
         index.training_set.name
         for index in Index.all(store)
-        for _ in training_files.own(case, index) + training_files.ticked(case, index)
+        for _ in index.with_claims(case.pseudonyms()) + training_files.ticked(case, index)
     ]
 
 

@@ -13,6 +13,7 @@ from vestige.registry.models import RegisteredModel
 from vestige.training_sets import sets
 from vestige.workflow.casework import enquiries, records
 from vestige.workflow.enrolment.embeddings import Describer, describe_for
+from vestige.workflow.sets.faces import refresh_sets
 
 
 def search(lease: Lease) -> None:
@@ -20,6 +21,10 @@ def search(lease: Lease) -> None:
     if sets.unready() or any(model.is_reindexing for model in models):
         lease.put_off("Waiting for photos to be indexed")
         return
+    # Neither an erasure nor "no record" follows while a set cannot be read, so this may go on.
+    unread = [
+        f"{name} was searched as last indexed. {why}" for name, why in refresh_sets(lease).items()
+    ]
     sent = _described(case, models, lease)
     if case.person_id:
         with vectors.open_store() as store:
@@ -37,7 +42,7 @@ def search(lease: Lease) -> None:
     found = len(discover(case).undecided) if case.state == State.RECEIVED else 0
     with lease.ending():
         faces = sum(bool(description.faces) for description in sent.values())
-        note = "\n".join(answers.lines) * case.file.exists()
+        note = "\n".join([*answers.lines, *unread]) * case.file.exists()
         case.log("search.ended", note=note, photos=len(sent), faces=faces, candidates=found)
 
 

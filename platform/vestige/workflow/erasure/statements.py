@@ -40,6 +40,7 @@ from vestige.recovery import checkpoints
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditExport, AuditReport
 from vestige.reviews.services import accepted_report, failed_earlier
+from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework import outcomes, planner, tasks
 from vestige.workflow.casework.decisions import check_reason_names_nobody
 
@@ -96,6 +97,7 @@ def statement_of(case: Case, signature: Signature) -> Statement:
         has_identifier=plan.has_identifier,
         had_photos=bool(plan.photo_count),
         without_training_set=tasks.trained_outside_sets(case, is_declared=True) * plan.has_record,
+        unasked_systems=_unasked(case),
         sites=plan.sites,
         details_kept_until=case.shed_on,
         limits=list(dict.fromkeys(limits)),
@@ -178,14 +180,29 @@ def _search(case: Case) -> Search:
     else:
         later = later.filter(sequence__gt=search.ledger_sequence)
     records = {json.loads(details)["person"] for details in later.values_list("details", flat=True)}
-    return search.model_copy(update={"records_since": len(records)})
+    photos = sum(
+        max(0, each.details.photos_seen - search.training_photos_seen.get(each.name, 0))
+        for each in TrainingSet.all()
+        if each.name in search.training_sets
+    )
+    return search.model_copy(
+        update={"records_since": len(records), "training_photos_since": photos}
+    )
+
+
+def _unasked(case: Case) -> list[str]:
+    if case.plan.has_identifier or not case.plan.has_record:
+        return []
+    asked = set(case.tasks.values_list("system", flat=True))
+    return [system for system in tasks.recognising_systems(case) if system not in asked]
 
 
 def _cleared(task: Task) -> ClearedSystem:
     if not task.done_at:
         raise ConflictError(f"{task} has not confirmed its deletion.")
     fields = {
-        name: getattr(task, name) for name in ("outcome", "confirmed_by", "records", "searched_by")
+        name: getattr(task, name)
+        for name in ("outcome", "confirmed_by", "records", "searched_by", "gaps")
     }
     fields["holds_training_photos"] = tasks.is_of_training_photos(task)
     return ClearedSystem(name=task.system, confirmed_at=task.done_at, **fields)

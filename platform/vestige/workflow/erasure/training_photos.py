@@ -12,7 +12,8 @@ from vestige.gallery.descriptions import Description
 from vestige.gallery.models import Person, Photo
 from vestige.jobs.leases import Lease
 from vestige.registry.models import RegisteredModel
-from vestige.training_sets.index import Index, IndexedFile, digest_of
+from vestige.training_sets.files import IndexedFile
+from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.enrolment.embeddings import describe_for
 
@@ -88,12 +89,9 @@ def _new_photos(case: Case, indexes: list[Index]) -> Iterator[tuple[IndexedFile,
     known = list(Photo.objects.filter(person_id=case.record_id, use=Use.TRAIN))
     for index, files in _lacking(case, indexes):
         with index.training_set.opened() as contents:
-            for file in files:
+            for file, content in contents.read(files):
                 earlier = given.get(file.fingerprint)
                 if earlier and (earlier is not Use.HOLDOUT or file.use is Use.HOLDOUT):
-                    continue
-                content = contents.read(contents.file(file.name))
-                if content is None or digest_of(content) != file.digest:
                     continue
                 # A fingerprint can differ between decoders, and must not start an endless round.
                 if not any(content == case.vault.find(photo.vault_name) for photo in known):

@@ -1,0 +1,1 @@
+"""Keep each training set's index true to its files, and erase people from it."""
