@@ -42,8 +42,8 @@ def _run(part: str, testbeds: dict[str, Testbed], results: Results) -> None:
         ):
             show(f"{name} in {shards} shards", rounding.distances, testbeds[name], shards, count)
     elif part == "honest":
-        for photos in (1, 2, 30):
-            show(f"honest with {photos} photos", verdicts.honest, late, photos, 4)
+        for photos, people in ((1, 4), (2, 2), (30, 2)):
+            show(f"honest with {photos} photos", verdicts.honest, late, photos, people)
     elif part == "cheats":
         found = [results.of(f"cheats/{n}", verdicts.cheats, late, subjects[n]) for n in range(5)]
         for name in found[0]:
@@ -57,8 +57,8 @@ def _run(part: str, testbeds: dict[str, Testbed], results: Results) -> None:
         show("library", costs.through_the_library, late, subjects[:3])
         show("command", costs.through_the_command, late, subjects[:3])
     else:
-        show("808 people", costs.at_size, late, 1, 8)
-        show("8,080 people", costs.at_size, late, 10, 2)
+        show("808 people", costs.at_size, late, 1, 4)
+        show("8,080 people", costs.at_size, late, 10, 1)
         show("IResNet-50", costs.iresnet50, testbeds["mobilefacenet"], 1)
 
 
