@@ -195,7 +195,7 @@ def _faults(store: ShardStore, repeats: _Repeats) -> Iterator[_Verdict]:
         )
     for number, shard in enumerate(index.shards):
         # One that learnt nothing is the same whoever was in it.
-        if shard.weights_sha256 in index.destroyed and number not in repeats.distances:
+        if shard.weights_sha256 in index.destroyed and repeats.distances.get(number, 1) is not None:
             yield Result.FAIL, f"Shard {number} is one that an erasure was to destroy."
     for number, distance in sorted(repeats.distances.items()):
         if distance is None:

@@ -192,9 +192,7 @@ class SetJudge:
                     [held] * (owner.whose.get(held) == label)
                 )
         there = self._known.intersection(owner.files().values())
-        self._links |= {
-            h for h in there & owner.linked_outside() if self._is_sealed(owner.whose[h])
-        }
+        self._links |= {h for h in there & owner.hard_linked() if self._is_sealed(owner.whose[h])}
 
     def _state(self, who):
         case = self._office.requests.get(who)
@@ -216,7 +214,8 @@ class SetJudge:
         for name in files.keys() - files_now.keys():
             held = files[name]
             is_taken = held not in self._known and self._owner.was_under(held) & erased
-            assert whose.get(held) in erased or is_taken, f"{name} is deleted."
+            is_copy = held in files_now.values() and self._owner.was_under(held) & erased
+            assert whose.get(held) in erased or is_taken or is_copy, f"{name} is deleted."
         for name, label in rows - rows_now:
             assert person_of(label) in erased or name not in files_now, f"A row of {label} is lost."
         assert all(files[name] == held for name, held in files_now.items()), "A file is changed."
@@ -232,7 +231,10 @@ class SetJudge:
                 for name in tasks.listed_records(task):
                     held = owner.files().get(owner.named(name))
                     is_anothers = held in self._known and not self._is_erased(owner.whose[held])
-                    assert not is_anothers, f"The owner is told to delete {name} for {who}."
+                    is_copy = list(owner.files().values()).count(held) > 1
+                    assert is_copy or not is_anothers, (
+                        f"The owner is told to delete {name} for {who}."
+                    )
 
     def _left_of(self, who):
         """What Vestige must know for theirs, and what only their face gives away."""

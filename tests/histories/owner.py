@@ -65,6 +65,11 @@ class Owner:
     def linked_outside(self):
         return set(files_in(self._outside).values())
 
+    def hard_linked(self):
+        """Of those, the ones that are still one file with one in the set."""
+        inside = {path.stat().st_ino for path in self.root.rglob("*")}
+        return {p.read_bytes() for p in self._outside.iterdir() if p.stat().st_ino in inside}
+
     def names(self, suffix=""):
         """Those that the owner may move."""
         theirs = (name for name, held in self.files().items() if self.whose.get(held) in CAST)

@@ -511,6 +511,16 @@ def test_nor_does_a_folder_that_is_given_their_name(folder):
     assert sum(entry.kind == vectors.FACE for entry in indexed("bob")) == 3
 
 
+def test_nor_do_photos_that_were_never_seen_and_take_the_place_of_theirs(folder):
+    case = waiting_for_the_owner(folder)
+    remove(folder, ANNS)
+    write(folder, {"ann/0.png": tiny.photo(9, 0)})
+
+    assert listed(settled(case), "waiting") == {"disputed": ["ann/0.png"]}
+    assert decided(case, "others").state == "certified"
+    assert "Erased people" not in index_again().outcome
+
+
 @pytest.mark.parametrize("layout", ["kohya", "groups"])
 def test_a_member_is_found_though_their_folder_is_not_taken_for_them(folder, layout):
     def placed(name):

@@ -176,7 +176,7 @@ def standing_of(certificate: Certificate, present: _Present | None = None) -> St
         Level.REVOKED: certificate.revoked_at,
         Level.FAILED: statement.failed,
         Level.DOUBTED: doubted,
-        Level.QUALIFIED: statement.has_exceptions,
+        Level.QUALIFIED: statement.has_exceptions or statement.is_data_left,
     }
     level = next((level for level, ground in grounds.items() if ground), Level.CLEAR)
     return Standing(level, Outcome(statement, _present_grade(statement, holders), doubted))

@@ -21,7 +21,7 @@ def of(statement: Statement, *, you: str, your: str) -> Iterator[str]:
             f"The training list of “{kept.model}” has {your} identifier{like}. That model was not "
             f"changed, so it may still hold {you}."
         )
-    yield from _in_training_sets(statement, you)
+    yield from _in_training_sets(statement, you, your)
     if names := ", ".join(statement.unasked_systems):
         yield f"With no identifier to ask for, we did not ask these, which may hold {you}: {names}."
     if statement.is_disk_uninspected:
@@ -51,7 +51,7 @@ def _in_the_search(search: Search, you: str) -> Iterator[str]:
         yield f"Training photos added after our search, and not compared with {you}: {count}."
 
 
-def _in_training_sets(statement: Statement, you: str) -> Iterator[str]:
+def _in_training_sets(statement: Statement, you: str, your: str) -> Iterator[str]:
     for each in (x for x in statement.training_sets if x.confirmed_by == "training_set"):
         if statement.search and each.name not in statement.search.training_sets:
             yield f"“{each.name}” was not searched by face."
@@ -60,6 +60,6 @@ def _in_training_sets(statement: Statement, you: str) -> Iterator[str]:
             yield f"Files in “{each.name}” that stay, and that may hold {you}: {count}{kinds}."
         if count := each.gaps.unseen:
             yield (
-                f"Files of {you} in “{each.name}” that we did not see go, since they were missing "
-                f"from the start or were linked to a copy elsewhere: {count}."
+                f"Of {your} files in “{each.name}”, those that we did not see go, since they were "
+                f"missing from the start or were linked to a copy elsewhere: {count}."
             )

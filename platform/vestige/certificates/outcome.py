@@ -55,6 +55,7 @@ class Outcome:
         return headline(
             self.grade,
             has_exceptions=self.statement.has_exceptions,
+            is_data_left=self.statement.is_data_left,
             is_doubted=bool(self.doubts),
             is_to_the_person=self.is_to_the_person,
         )
@@ -64,7 +65,7 @@ class Outcome:
         """The stylesheet's name for red, amber, blue or green."""
         if self.statement.failed:
             return "trouble"
-        if self.doubts or self.statement.has_exceptions:
+        if self.doubts or self.statement.has_exceptions or self.statement.is_data_left:
             return "caution"
         return "good" if self.grade is Grade.EXACT else "next"
 

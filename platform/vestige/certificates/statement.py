@@ -42,14 +42,22 @@ RECORD_LIMITS = (
 
 
 def headline(
-    grade: Grade, *, has_exceptions: bool, is_doubted: bool = False, is_to_the_person: bool = True
+    grade: Grade,
+    *,
+    has_exceptions: bool,
+    is_data_left: bool = False,
+    is_doubted: bool = False,
+    is_to_the_person: bool = True,
 ) -> str:
     """In place of `opinion`, whose "unqualified" a lay reader takes for the bad result."""
-    exceptions = ", with exceptions" * has_exceptions
     if grade is Grade.ADJUSTED:
+        exceptions = ", with exceptions" * has_exceptions
         data = f"{'Your' if is_to_the_person else 'The'} data is erased"
+        data += ", with exceptions" * is_data_left
         doubt = ". This is now in doubt" * is_doubted
         return f"{data}. The model was adjusted{exceptions}, and not rebuilt{doubt}"
+    has_exceptions |= is_data_left
+    exceptions = ", with exceptions" * has_exceptions
     word = ", on the organisation's word for the model" * (grade is Grade.DECLARED)
     doubt = f", {'and' if has_exceptions else 'but'} now in doubt" * is_doubted
     return f"Erased{word}{exceptions}{doubt}"
@@ -307,13 +315,19 @@ class Statement(Record):
 
     @property
     def has_exceptions(self) -> bool:
-        is_unread = any(each.gaps.unread for each in self.training_sets)
+        return bool(self.failed) or self.opinion == "qualified"
+
+    @property
+    def is_data_left(self) -> bool:
+        """Whether something stays that is likely to hold the person."""
         is_still_held = self.search is None and any(not x.is_near_miss for x in self.unerased)
-        return bool(self.failed) or self.opinion == "qualified" or is_unread or is_still_held
+        return is_still_held or any(each.gaps.unread for each in self.training_sets)
 
     @property
     def headline(self) -> str:
-        return headline(self.grade, has_exceptions=self.has_exceptions)
+        return headline(
+            self.grade, has_exceptions=self.has_exceptions, is_data_left=self.is_data_left
+        )
 
     @property
     def is_disk_uninspected(self) -> bool:

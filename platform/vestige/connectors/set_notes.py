@@ -21,8 +21,11 @@ class Obstacle(StrEnum):
     def remedy(self) -> str:
         return _WORDING[self][1]
 
-    def cause(self, count: int) -> str:
-        return f"{self.heading}: {count:,}. {self.remedy}"
+
+def cause_of(waiting: dict[Obstacle, list[str]]) -> str:
+    """It names no file, since a task's cause is not encrypted."""
+    counts = " ".join(f"{each.heading}: {len(names):,}." for each, names in waiting.items())
+    return f"{counts} {next(iter(waiting)).remedy}" if len(waiting) == 1 else counts
 
 
 _WORDING = {

@@ -40,6 +40,10 @@ Seeker = Callable[[Census, Contents], bool]
 """Seeks the faces that the index lacks, and says whether there were any photos to read."""
 
 
+class BusyError(SetError):
+    """Another census of the set is under way."""
+
+
 def erased_pseudonyms() -> set[str]:
     """Their files are noted, so that they can be deleted. No face of theirs is kept."""
     held = Person.objects.filter(state__in=Person.SEARCHABLE).values("pseudonym")
@@ -56,7 +60,7 @@ def locked(training_set: TrainingSet) -> Iterator[None]:
             training_set.read_again()
             yield
     except Timeout:
-        raise SetError(f"The training set {training_set} is being indexed.") from None
+        raise BusyError(f"The training set {training_set} is being indexed.") from None
 
 
 class Taker:

@@ -11,7 +11,7 @@ from vestige.cases.models import Case, Task
 from vestige.cases.plan import SetGaps
 from vestige.connectors.matches import Match, Record
 from vestige.connectors.notes import Notes
-from vestige.connectors.set_notes import Obstacle, SetNotes
+from vestige.connectors.set_notes import Obstacle, SetNotes, cause_of
 from vestige.core.errors import ConflictError
 from vestige.gallery import vectors
 from vestige.gallery.identifiers import keyed
@@ -91,10 +91,14 @@ class Erasure:
         seen.granted |= {file.digest for file in ticked}
         names, erased = {file.name for file in ticked}, self._own | censuses.erased_pseudonyms()
         found.theirs += ticked
-        for file in index.with_claims(self._own):
+        own = index.with_claims(self._own)
+        # A label under which nothing known is left may have passed to somebody else.
+        is_reused = bool(seen.copies) and not any(f.digest in seen.copies for f in own if f.person)
+        for file in own:
             ruling = rulings.get(_record_of(file))
             is_waived = waiver_of(file.pseudonym, file.digest) in waivers
-            is_free = file.is_owned and erased.issuperset(file.rivals)
+            is_new = is_reused and file.tie is Tie.FILED and file.digest not in seen.claims
+            is_free = file.is_owned and erased.issuperset(file.rivals) and not is_new
             if is_free or file.name in names or (file.rivals and self._own.issuperset(file.rivals)):
                 found.theirs.append(file)
             elif ruling is False or str(file.id) in cleared or is_waived:
@@ -175,7 +179,7 @@ class Erasure:
         self._notes.keep_on_files(seen)
         self._notes.keep_matches(list(_matches(index, found.disputed)))
         if seen.waiting:
-            raise SetError(" ".join(x.cause(len(names)) for x, names in seen.waiting.items()))
+            raise SetError(cause_of(seen.waiting))
         kept = [file for file in (*naming, *unknown) if rulings[file.digest] is Ruling.UNKNOWN]
         suffixes = {match[1] for file in kept if (match := _SUFFIX.search(file.name.lower()))}
         return SetGaps(

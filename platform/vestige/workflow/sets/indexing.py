@@ -41,8 +41,12 @@ def index_set(lease: Lease) -> None:
         lease.put_off(f"Waiting for the templates of {model}")
         return
     indexer = _Indexer(training_set, lease)
-    with censuses.locked(training_set):
-        indexer.run()
+    try:
+        with censuses.locked(training_set):
+            indexer.run()
+    except censuses.BusyError:
+        lease.put_off(WAITING)
+        return
     if training_set.model.space != model.space:
         lease.put_off("Starting again, since its model has changed")
         return
