@@ -95,6 +95,7 @@ class SetOffice(Office):
                     self.owner.obey(Notes(task.id).on_files().waiting, (who, f"{who}-2"))
 
     def keep_archives(self):
+        self.index()
         found = TrainingSet.named("set")
         keys = [group.key for group in unread.groups_in(found)]
         unread.rule(actor=self.engineer, training_set=found, unknown=keys)
@@ -111,7 +112,8 @@ class SetOffice(Office):
             if not TrainingSet.named("set").is_ready:
                 self.index()
             self.obey()
-            self.answer()
+            with suppress(*REFUSALS):
+                self.answer()
             self.wait()
         stuck = [
             (c.state, [t.cause for t in c.tasks.all()]) for _, c in self._open() if c.approved_by
@@ -317,8 +319,12 @@ def by_chance(seed):
             "pack": (1, tuple),
             "unmount": (1.5, lambda: (chance.randrange(2),)),
         }
-        staff = {"index": 1, "ask": 1, "wait": 5, "answer": 2, "obey": 3, "keep_archives": 0.5}
+        staff = {"index": 1, "ask": 1, "wait": 5, "answer": 2, "obey": 3}
         staff |= {"back_up": 0.3, "restore": 0.5}
+        impossible = {"drop_rows", "list_twice"} if kind != "manifest" else set()
+        impossible |= {"link", "unmount"} if owner.is_packed else set()
+        impossible |= {"add_sidecar", "move", "relabel", "pack"} if kind == "rec" else set()
+        changes = {action: how for action, how in changes.items() if action not in impossible}
         asks_at = chance.randrange(STEPS - 2)
         for number in range(STEPS):
             if number == asks_at:
@@ -329,6 +335,7 @@ def by_chance(seed):
                 (action,) = chance.choices(list(changes), [w for w, _ in changes.values()])
                 yield "behind_our_back", (action, *changes[action][1]())
             else:
+                staff["keep_archives"] = 5 * any(n.endswith(".tgz") for n in owner.files())
                 (action,) = chance.choices(list(staff), list(staff.values()))
                 given = {
                     "ask": (somebody(), chance.random() < 0.3),

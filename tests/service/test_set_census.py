@@ -480,6 +480,14 @@ def test_a_file_that_is_listed_under_two_people_follows_the_ruling(folder, verdi
     assert files_in(folder) == OTHERS | left | ({"ann/0.png": FILES["ann/0.png"]} if shared else {})
 
 
+def test_a_copy_of_their_latent_in_another_folder_needs_a_ruling(folder):
+    write(folder, dict.fromkeys(["ann/0.npz", "bob/7.npz"], LATENT + b"of ann"))
+    register(folder)
+
+    assert listed(case := erased(), "waiting") == {"disputed": ["bob/7.npz"]}
+    assert (decided(case, "theirs").state, files_in(folder)) == ("certified", OTHERS)
+
+
 def test_a_misfiled_photo_takes_its_latent_along(folder):
     write(folder, {"bob/7.png": tiny.photo(1, 7), "bob/7.npz": LATENT + b"7"})
     write(folder, kept := {"bob/0.npz": LATENT + b"0"})

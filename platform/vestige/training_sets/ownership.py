@@ -17,7 +17,7 @@ from vestige.training_sets.files import (
     waiver_of,
 )
 
-# A photo that more people share is a placeholder, as a caption that two share is no sign of either.
+# A file that more people share is a placeholder. A text, such as a caption, is if even two do.
 _MOST_SHARERS = 5
 # A name that is found under more top folders, such as "1" or "left", is not a person's.
 _MOST_NAMESAKES = 10
@@ -31,16 +31,16 @@ Holders = Mapping[str, Set[str]]
 
 def holders_of(files: Iterable[IndexedFile]) -> dict[str, set[str]]:
     """By digest, the pseudonyms of those whom that content can be followed for."""
-    holders, photos = defaultdict[str, set[str]](set), set()
+    holders, distinctive = defaultdict[str, set[str]](set), set()
     for file in files:
         if file.is_owned and file.digest and file.type is not ContentType.BLANK:
             holders[file.digest].add(file.pseudonym)
-            if file.may_show_a_face:
-                photos.add(file.digest)
+            if file.faces or file.type not in (ContentType.TEXT, None):
+                distinctive.add(file.digest)
     return {
         digest: people
         for digest, people in holders.items()
-        if len(people) == 1 or (digest in photos and len(people) <= _MOST_SHARERS)
+        if len(people) == 1 or (digest in distinctive and len(people) <= _MOST_SHARERS)
     }
 
 

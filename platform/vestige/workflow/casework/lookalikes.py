@@ -51,7 +51,7 @@ def decide(
 def _check_verdict(candidate: Candidate, verdict: str, ticked: set[UUID]) -> None:
     every = set(candidate.all_photos)
     if verdict == Verdict.SOME_PHOTOS:
-        leaves_nobody = candidate.identifier and ticked - candidate.in_background == every
+        leaves_nobody = candidate.person and ticked - candidate.in_background == every
         if not set() < ticked <= every or leaves_nobody:
             raise InputError("Tick the photos that show the person: at least one, and not all.")
     if verdict == Verdict.SAME_PERSON and not (candidate.person or candidate.identifier):
