@@ -90,7 +90,7 @@ FAULTS = {
         (ownership, "_few", lambda people: ()),
     ),
     "a number is taken for an identity": _of_a_set(
-        *("rec", False, [_ASK, ("obey", ()), _WAIT]),
+        *("rec", False, [_ASK, ("obey", ()), _WAIT, ("answer", ()), ("ask", ("bob",)), _WAIT]),
         (ownership, "renumbered", lambda files, *_: files),
         (ownership, "_few", lambda people: ()),
     ),

@@ -109,7 +109,7 @@ def test_the_sender_of_a_duplicate_gets_the_mail_and_the_certificate(
     assert rescanned(letter).state == "certified"
     delivery.deliver_due()
     assert status(second) in mailbox.to(ZOE["email"])[-1]
-    assert "We have finished your erasure" in mailbox.to(ZOE["email"])[-1]
+    assert "We have dealt with your request" in mailbox.to(ZOE["email"])[-1]
     assert client_of(None).get(f"{status(second)}certificate/").getvalue().startswith(b"%PDF")
     second.refresh_from_db()
     assert (second.evidence.remains(), second.shed_on) == ([], letter.shed_on)

@@ -197,14 +197,14 @@ def test_page_one_owns_up_to_a_record_that_the_search_never_saw(gallery):
     enrol("somebody-new", photos_of("orl-21")[3:5])
     tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased", identifiers=["orl-21"])
 
-    assert "1 record was added or given photos after that" in first_page(rescanned(case))
+    assert "1 record was added or given photos after our search" in first_page(rescanned(case))
 
 
 def test_page_one_owns_up_to_a_search_that_failed_its_control(gallery):
     enrol("mixed", [photos_of("orl-30")[0], photos_of("orl-35")[0]])
     case = work(do(approval.approve, unlike_anybody(filed("mixed"))))
 
-    assert "your own 2 photos, that search found only 0" in first_page(case)
+    assert "2 photos of you, our search by face found only 0" in first_page(case)
 
 
 def test_a_certificate_that_could_not_be_printed_destroys_nothing(gallery, monkeypatch):

@@ -122,13 +122,9 @@ class Census:
         self._set.outdate_census()
         before, after = _by_person(self.files), _by_person(self._with_vectors(files))
         now = {(file.digest, file.pseudonym) for file in files if file.is_owned}
-        self.index.add_former(
-            {
-                digest: left
-                for digest, people in ownership.holders_of(self.files).items()
-                if (left := [each for each in people if (digest, each) not in now])
-            }
-        )
+        if left := [f for f in self.files if f.is_owned and (f.digest, f.pseudonym) not in now]:
+            followed = ownership.holders_of(self.files)
+            self.index.add_former(file for file in left if file.digest in followed)
         new = [file for who in after.keys() - before.keys() for file in after[who]]
         for start in range(0, len(new), _ADDED_AT_ONCE):
             self._pulse()

@@ -3,7 +3,7 @@
 import base64
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import StrEnum
 
 import numpy as np
@@ -16,7 +16,7 @@ from vestige.core import stored_secrets
 from vestige.gallery import descriptions, vectors
 from vestige.training_sets.content_types import ContentType
 from vestige.training_sets.contents import MISSING
-from vestige.training_sets.files import IndexedFile, Tie
+from vestige.training_sets.files import IndexedFile, Pile, Tie
 from vestige.training_sets.sets import TrainingSet
 
 _FILE, _SEALED = "file", "entry of a training set"
@@ -44,10 +44,11 @@ class Index:
         return [cls(store, each) for each in TrainingSet.all()]
 
     def people(self, most: int | None = None) -> list[str]:
-        return self.store.people(self._files, most)
+        piles = {pile.pseudonym for pile in Pile}
+        return [each for each in self.store.people(self._files, most) if each not in piles]
 
     def every_file(self) -> list[IndexedFile]:
-        batches = map(self.with_claims, _batches(self.people()))
+        batches = map(self.with_claims, _batches(self.store.people(self._files)))
         return [file for batch in batches for file in batch]
 
     def files_of(self, pseudonyms: Collection[str]) -> list[IndexedFile]:
@@ -72,15 +73,26 @@ class Index:
             found[entry.item].add(entry.person)
         return found
 
-    def add_former(self, holders: Mapping[str, Collection[str]]) -> None:
-        self._note((who, _FORMER, digest) for digest, people in holders.items() for who in people)
+    def former_training_photos(self, pseudonyms: Collection[str]) -> set[str]:
+        """Their digests."""
+        entries = self.store.fetch(self._digests, kind=_FORMER, people=pseudonyms)
+        return {entry.item for entry in entries if entry.vector[0]}
+
+    def add_former(self, files: Iterable[IndexedFile]) -> None:
+        entries = {
+            (key := (file.pseudonym, _FORMER, file.digest)): Entry(
+                *key, _NO_VECTOR + file.may_be_trained
+            )
+            for file in sorted(files, key=lambda file: file.may_be_trained)
+        }
+        self.store.put(self._digests, list(entries.values()))
 
     def waivers(self) -> set[str]:
         return {e.item for e in self.store.fetch(self._digests, kind=_WAIVER, people=[_OF_STAFF])}
 
     def add_waivers(self, waivers: Iterable[str]) -> None:
         self.training_set.outdate_census()
-        self._note((_OF_STAFF, _WAIVER, each) for each in waivers)
+        self.store.put(self._digests, [Entry(_OF_STAFF, _WAIVER, x, _NO_VECTOR) for x in waivers])
 
     def rulings(self) -> dict[str, Ruling]:
         """By digest."""
@@ -153,9 +165,6 @@ class Index:
 
     def _faces_in(self, space: int) -> str:
         return f"{self._prefix}{self.model.id.hex}-{space}"
-
-    def _note(self, keys: Iterable[tuple[str, str, str]]) -> None:
-        self.store.put(self._digests, [Entry(*key, _NO_VECTOR) for key in keys])
 
 
 def drop_all(store: VectorStore) -> None:

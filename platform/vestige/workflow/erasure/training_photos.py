@@ -12,6 +12,7 @@ from vestige.gallery.descriptions import Description
 from vestige.gallery.models import Person, Photo
 from vestige.jobs.leases import Lease
 from vestige.registry.models import RegisteredModel
+from vestige.training_sets.content_types import digest_of
 from vestige.training_sets.files import IndexedFile
 from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
@@ -56,12 +57,19 @@ def has_more(case: Case) -> bool:
 
 
 def count_unfetched(case: Case) -> int:
-    """Training photos of theirs that are indexed, and are no longer there as they were."""
+    """Training photos of theirs that were indexed, and are no longer there as they were."""
     if not (_needs_them(case) and TrainingSet.all()):
         return 0
     with vectors.open_store() as store:
-        files = (file for _, lacking in _lacking(case, Index.all(store)) for file in lacking)
-        return len({file.fingerprint for file in files if file.use is not Use.HOLDOUT})
+        indexes, own = Index.all(store), case.pseudonyms()
+        files = (file for _, lacking in _lacking(case, indexes) for file in lacking)
+        changed = {file.fingerprint for file in files if file.use is not Use.HOLDOUT}
+        gone = {digest for index in indexes for digest in index.former_training_photos(own)}
+        # One that has only moved is fetched from there, or was judged to be somebody else's.
+        gone -= {file.digest for index in indexes for file in index.with_claims(own)}
+    held = Photo.objects.filter(person_id=case.record_id) if gone else ()
+    gone -= {digest_of(case.vault.find(photo.vault_name) or b"") for photo in held}
+    return len(changed) + len(gone)
 
 
 def _needs_them(case: Case) -> bool:

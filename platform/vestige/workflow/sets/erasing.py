@@ -94,12 +94,17 @@ class Erasure:
         own = index.with_claims(self._own)
         # A label under which nothing known is left may have passed to somebody else.
         is_reused = bool(seen.copies) and not any(f.digest in seen.copies for f in own if f.person)
-        for file in own:
+        held = {file.name for file in own if file.is_owned}
+        rivals = index.files_of({rival for file in own for rival in file.rivals} - self._own)
+        listed_twice = held.intersection(file.name for file in rivals)
+        for file in (file for file in own if file.is_owned or file.name not in held):
             ruling = rulings.get(_record_of(file))
             is_waived = waiver_of(file.pseudonym, file.digest) in waivers
             is_new = is_reused and file.tie is Tie.FILED and file.digest not in seen.claims
             is_free = file.is_owned and erased.issuperset(file.rivals) and not is_new
-            if is_free or file.name in names or (file.rivals and self._own.issuperset(file.rivals)):
+            # It is still filed under them after a waiver only if the other person has a copy.
+            is_copy = is_waived and file.tie is Tie.FILED and file.name not in listed_twice
+            if is_free or is_copy or file.name in names:
                 found.theirs.append(file)
             elif ruling is False or str(file.id) in cleared or is_waived:
                 found.spared.append(file)
