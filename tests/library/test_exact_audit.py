@@ -159,6 +159,7 @@ def test_another_machine_gets_a_tolerance_that_a_person_exceeds(as_onnx, made, f
     assert judge(others=0).result is Result.INCONCLUSIVE
     swap(folder, number, rounded, run_on="another machine")
     assert "came out within" in judge(others=0).summary
+    folder.save(folder.index.model_copy(update={"destroyed": []}))
     swap(folder, number, with_them)
     assert judge(others=0).result is Result.INCONCLUSIVE
 

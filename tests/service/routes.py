@@ -188,6 +188,7 @@ def build(folder):
         **on(new, "identity correct assign extend ask-proof refuse withdraw task attach photos"),
         **on(ready, "approve acknowledge ask-photos recipients restrict hold"),
         **on(held, "lift-hold lift-restriction"),
+        "case-followed": Route("dpo engineer", (held.id,)),
         "case-stop": Route("dpo engineer", (waiting.id,)),
         **on(to_draw, "generator drop-generator"),
         "case-approve:generator": Route("dpo", (to_draw.id,)),

@@ -20,10 +20,10 @@ from vestige.ledger.models import Entry
 
 pytestmark = pytest.mark.slow
 
-# Each viewing and each download really happens, and an approval may set several tasks going.
+# Each viewing and each download really happens, and one step may tell several systems.
 LOGGED_EACH_TIME = (
     *("faces.viewed", "weights.downloaded", "model.key_downloaded", "person.copy_given"),
-    *("export.downloaded", "ledger.exported", "task.due"),
+    *("export.downloaded", "ledger.exported", "task.due", "restriction.due"),
 )
 # These need a peer, a real file or another state, so they are only seen to be refused alike.
 REFUSED = {

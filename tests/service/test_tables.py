@@ -179,7 +179,7 @@ def test_a_site_hears_only_of_its_own_people_and_holds_back_only_them(saw_nobody
 
     assert [case.state for case in (north, south, anywhere)] == ["certified", "pending", "pending"]
     assert [case.tasks.count() for case in (north, south, anywhere)] == [1, 1, 2]
-    assert "You are on record only at North" in page_one(north)
+    assert "You have been on record only at North" in page_one(north)
     tables["South"].run('ALTER TABLE offline RENAME TO "Door Faces"')
     assert (settled(south).state, tables["South"].rows()) == ("certified", [])
 

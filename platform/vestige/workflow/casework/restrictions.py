@@ -103,7 +103,7 @@ def lift_restriction(case: Case) -> None:
     case.is_restricted = False
 
 
-class SystemForm(NoteForm):
+class FollowedForm(NoteForm):
     field_order = ["system"]
     system = Line(label="Name of the system")
 
@@ -119,7 +119,7 @@ class SystemForm(NoteForm):
     title="Record that an outside system has followed the restriction",
     button="Record it",
     done="It is recorded.",
-    form=SystemForm,
+    form=FollowedForm,
     needs=[(due, "No outside system has that still to do.")],
     may_be_closed=True,
     duty=Duty.CARRY_OUT,
