@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from unlearning.face.orl import orl_photos
 from unlearning.face.orl_testbed import fine_tuned_model, orl_faces, pretrained_model
 from unlearning.face.people import FacePhoto, crops_of
 from unlearning.face.training import train_face
+from vestige.cli.main import YOUNG_OBJECTS
 from vestige.startup import configure
 
 # Nothing here may touch an installation that the developer's environment names. This runs on
@@ -29,6 +31,7 @@ for name in [name for name in os.environ if re.match("VESTIGE_(?!TEST_)", name)]
 os.environ.update(VESTIGE_HOME=HOME, VESTIGE_DATABASE_URL=SERVER)
 # Tests try every route as a stranger, all from one address.
 os.environ["VESTIGE_CALLS_WITHOUT_KEY"] = "100000"
+gc.set_threshold(YOUNG_OBJECTS)
 configure()
 # The same examples on every run, however slow the machine is.
 hypothesis.settings.register_profile(

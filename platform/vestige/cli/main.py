@@ -1,6 +1,7 @@
 """Parse the command line, and import only what the chosen command needs."""
 
 import argparse
+import gc
 import io
 import pkgutil
 import sys
@@ -19,12 +20,15 @@ from vestige.core.exit_codes import Exit
 _DJANGOS_OWN = ("changepassword", "check", "makemigrations", "migrate", "shell", "showmigrations")
 # How a command opens the installation, if it always does.
 _ANY, _EXISTING = "start", "start_existing"
+YOUNG_OBJECTS = 100_000
 _Group: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         argv = sys.argv[1:]
+        # By default, a quarter of the time that importing torch takes goes on looking for garbage.
+        gc.set_threshold(YOUNG_OBJECTS)
         if isinstance(sys.stdout, io.TextIOWrapper):
             # A name must not crash a terminal that cannot show it.
             sys.stdout.reconfigure(errors="backslashreplace")
