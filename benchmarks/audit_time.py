@@ -30,7 +30,7 @@ def install(split: lfw.Split, work: Path, model: FaceModel, base: FaceModel) -> 
     for listing, face in zip(split.listings, faces, strict=True):
         people.setdefault(listing.person, []).append((face, listing.path.read_bytes()))
     version = register_model(name="Testbed", opened=model, sample=faces[:_SAMPLE], base=base)
-    set_defaults(actor=None, model=version.model, has_no_training_set=True)
+    set_defaults(actor=None, model=version.model, has_no_training_set=True, has_no_checkpoints=True)
     with Enroller(version) as enroller:
         for identifier, photos in people.items():
             enroller.take(identifier=identifier, photos=photos, declared_in="The split")

@@ -29,7 +29,7 @@ from vestige.kinds.catalogue import KINDS
 from vestige.kinds.recogniser import Recogniser
 from vestige.kinds.recogniser_bench import RecogniserBench
 
-_SIDE, _DIMENSION, _MAGIC = 8, 64, b"A tiny model called "
+_SIDE, _DIMENSION, _MAGIC = 8, 64, b"A tiny model\0called "
 
 
 class TinyModel(FaceModel):

@@ -57,7 +57,7 @@ def grow(size: int) -> None:
 def _certified_case() -> Case:
     officer = issue_credentials(username="dpo", role=Role.DPO).user
     version = register_model(name="dlib", opened=pretrained_model())
-    RegisteredModel.objects.update(has_no_training_set=True)
+    RegisteredModel.objects.update(has_no_training_set=True, has_no_checkpoints=True)
     declare(version.sha256, HandedList(is_complete=True, source="A benchmark"))
     people.enrol(["first"])
     case = file_case(actor=officer, subject="first", details=Details(email="a@example.org"))

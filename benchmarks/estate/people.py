@@ -31,7 +31,9 @@ def enrol(identifiers: Sequence[str]) -> None:
     )
     prints, faces, templates, of_version = every = [list[Entry]() for _ in collections]
     people = [Person(pseudonym=pseudonym_of(i), state=Person.State.ENROLLED) for i in identifiers]
-    photos = [Photo(person=person, use=Use.ENROLLED, has_all_faces=True) for person in people]
+    photos = [
+        Photo(person=person, use=Use.ENROLLED, has_all_faces=True, source="") for person in people
+    ]
     with patch("os.fsync", lambda handle: None):
         for identifier, person, photo in zip(identifiers, people, photos, strict=True):
             (vault := Vault(person.id)).create_key(person.pseudonym)

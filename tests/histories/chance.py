@@ -59,6 +59,12 @@ class Chance:
                 self._review: 16,
                 self._revoke: 0.2,
                 self._work: 16,
+                self._attach_build: 0.7,
+                self._confirm_old_build: 1,
+                self._keep_checkpoint: 1,
+                self._clear_checkpoints: 2,
+                self._fall_due: 2,
+                self._change_way: 3,
                 self._back_up: 0.8,
                 self._restore: 1,
             }.items()
@@ -209,6 +215,26 @@ class Chance:
         asked = Task.objects.filter(done_at=None).values_list("system")
         self._any([*claimable().values_list("kind"), *due.values_list("state"), *asked])
         return "work", (self._any((1, 99, 99, 99)),)
+
+    def _attach_build(self):
+        return "attach_build", (self._any(self._truth.live),)
+
+    def _confirm_old_build(self):
+        return "confirm_old_build", (self._any(self._truth.deployed), self._version()[1])
+
+    def _keep_checkpoint(self):
+        return "keep_checkpoint", self._version()
+
+    def _clear_checkpoints(self):
+        self._any(self._office.checkpoints())
+        return "clear_checkpoints", ()
+
+    def _fall_due(self):
+        return "fall_due", (self._any(self._office.enrolled()), self._sometimes(0.5))
+
+    def _change_way(self):
+        waiting = self._open(state__in=("sealing", "erasing", "in_review", "accepted", "rejected"))
+        return "change_way", (waiting, self._any(("replace", "replace", "relocate")))
 
     def _back_up(self):
         return "back_up", (f"backup{self._number}",)

@@ -14,6 +14,7 @@ from vestige.gallery.models import Person
 from vestige.intake.training_lists import Matching
 from vestige.provenance import near_misses
 from vestige.training_sets import absence, ownership
+from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.workflow import replay
 from vestige.workflow.casework import connector_tasks, lookalikes
 from vestige.workflow.erasure import statements
@@ -131,6 +132,10 @@ FAULTS = {
     "a list forgets those already certified": Fault(
         [_CLEAN, _ENROL, _ERASE, ("declare", ("gate", "v1", ["ann-01"]))],
         [(Matching, "rows", _rows_of(lambda p: p not in exclusions.barred()))],
+    ),
+    "checkpoints are nobody's business": Fault(
+        [*_TRAINED, ("keep_checkpoint", ("gate", "v1")), _ERASE, ("work", ())],
+        [(CheckpointFolder, "weights", {})],
     ),
     "training anew goes unsaid": Fault(
         [

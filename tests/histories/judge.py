@@ -54,6 +54,7 @@ class Judge:
         return kept.union(*self._truth.fetched.values()) | {
             *self._truth.live.values(),
             *self._truth.deployed.values(),
+            *self._office.checkpoints(),
         }
 
     def _check_inventory(self):

@@ -20,6 +20,7 @@ from django.utils import timezone
 
 from tests import tiny
 from tests.histories.truth import Truth
+from tests.service import sets
 from tests.service.installations import Installation
 from tests.tiny import TinyModel
 from unlearning.errors import InputError
@@ -38,6 +39,7 @@ from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.intake import photo_sources
+from vestige.intake.attendance_file import Dates
 from vestige.intake.outcome import Remarks
 from vestige.intake.photo_import import import_people
 from vestige.intake.photo_reader import PhotoReader
@@ -45,13 +47,16 @@ from vestige.intake.training_lists import read_list
 from vestige.jobs import queue
 from vestige.jobs.models import Job
 from vestige.kinds.loading import open_version
+from vestige.organisation import services as organisation
 from vestige.recovery import backups
 from vestige.registry.models import Conversion, Deployment, ModelVersion, RegisteredModel
 from vestige.registry.shards import Sharding
 from vestige.reviews.models import AuditReport
+from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import batches, moves, restores
-from vestige.workflow.access import training_sets
+from vestige.workflow.access import checkpoint_folders, training_sets
+from vestige.workflow.admitting import admit
 from vestige.workflow.casework import (
     approval,
     attachments,
@@ -59,9 +64,11 @@ from vestige.workflow.casework import (
     connector_tasks,
     identity,
     lookalikes,
+    retention,
     retries,
     search,
     tasks,
+    ways,
 )
 from vestige.workflow.casework.after_issue import revoke
 from vestige.workflow.casework.decisions import review
@@ -71,8 +78,7 @@ from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.enrolment.importer import Enrolling
 from vestige.workflow.erasure import certification, statements
-from vestige.workflow.lineage import conversions, deployments, releases, versions
-from vestige.workflow.lineage.admission import admit
+from vestige.workflow.lineage import builds, conversions, deployments, releases, versions
 from vestige.workflow.lineage.declarations import declare_for
 from vestige.workflow.lineage.registration import keep_base, register_model
 from vestige.workflow.runner import run_job
@@ -82,6 +88,7 @@ FACES = {"ann-01": 1, "ann.other": 1, "bob-02": 2, "bob.other": 2, "cy-3": 3, "c
 MISSPELT = {"ANN_1": "ann-01", "Bob 02.jpg": "bob-02"}
 # They fill up the shards, and never ask for anything.
 CROWD = {f"crowd-{face}": face for face in range(20, 26)}
+_BY_HAND = (tasks.TRAINING_PHOTOS, tasks.CHECKPOINTS, tasks.IMPORTS)
 REFUSALS = (InputError, ConflictError)
 
 
@@ -254,6 +261,44 @@ class Office:
         )
         self._received(name, runs, file)
         self.truth.fetched.pop(name, None)
+
+    def attach_build(self, model):
+        file = self.name_of((live := self._model(model).live).sha256)
+        builds.attach(live, "int8", TinyModel.called(f"{file}-built"), self.engineer)
+        self.truth.file(f"{file}-built", parent=self.truth.files[file], is_edit=True)
+
+    def confirm_old_build(self, name, file):
+        """The door says that it was built from the live version, and Vestige knows the file."""
+        deployment = _one(Deployment.objects.filter(name=name, kind="build"))
+        if f"{file}-built" not in self.truth.files:
+            raise NotNowError
+        given = {"sha256": tiny.sha256_of(f"{file}-built"), "old_is_deleted": True}
+        source = deployment.version.model.live.sha256
+        deployments.confirm(actor=self.engineer, deployment=deployment, built_from=source, **given)
+        self._received(name, f"{file}-built", file)
+        self.truth.fetched.pop(name, None)
+
+    def keep_checkpoint(self, model, file):
+        version, runs = self._version(model, file), self._sets / f"runs of {model}"
+        sets.write(
+            runs,
+            {"meta.yaml": b"name: runs", f"{version.number}.pt": TinyModel.called(file).content},
+        )
+        if folder := CheckpointFolder.named(runs.name):
+            checkpoint_folders.look_through(folder, self.engineer)
+        else:
+            given = {"name": runs.name, "location": str(runs), "model": version.model}
+            run_job(checkpoint_folders.register(actor=self.engineer, **given).id)
+
+    def clear_checkpoints(self):
+        for folder in CheckpointFolder.all():
+            for file in checkpoint_folders.files_in(folder):
+                if file.must_go:
+                    (self._sets / folder.name / file.name).unlink()
+            checkpoint_folders.look_through(folder, self.engineer)
+
+    def checkpoints(self):
+        return {tiny.name_in(path.read_bytes()) for path in self._sets.glob("runs of */*.pt")}
 
     def fetch(self, name):
         deployment = _one(Deployment.objects.filter(name=name, retired_at=None))
@@ -433,6 +478,22 @@ class Office:
                 self.review()
                 self.work()
 
+    def fall_due(self, identifier, replaces=False):
+        organisation.change(actor=None, days_after_leaving=0)
+        left = Dates(identifier=identifier, left_on=timezone.localdate())
+        leavers.report(actor=self.engineer, reports=[left])
+        people = [self.enrolled()[identifier].id]
+        (outcome,) = retention.erase(actor=self.dpo, people=people, only_open=True)
+        organisation.change(actor=None, days_after_leaving=None)
+        if outcome.cause:
+            raise NotNowError
+        self.answer(identifier, replaces)
+
+    def change_way(self, identifier, method):
+        case = _one(self._requests(identifier, closed_at=None))
+        day = timezone.localdate() + timedelta(days=90)
+        ways.change(actor=self.dpo, case_id=case.id, method=method, replace_by=day)
+
     def retry(self, identifier):
         case = _one(self._requests(identifier, closed_at=None).exclude(state="received"))
         self._rule_on_lookalikes(case)
@@ -462,7 +523,7 @@ class Office:
 
     def _do_tasks(self):
         connector_tasks.erase_due()
-        for task in Task.objects.filter(system=tasks.TRAINING_PHOTOS, done_at=None):
+        for task in Task.objects.filter(system__in=_BY_HAND, done_at=None):
             with suppress(ConflictError):
                 done = {"outcome": "erased", "identifiers": tasks.identifiers_of(task.case)}
                 tasks.complete(actor=self.dpo, task_id=task.id, **done)

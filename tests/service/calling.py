@@ -4,8 +4,10 @@ import base64
 import re
 from contextlib import contextmanager
 
+import httpx
 from django.test import Client
 
+from tests.service.installations import wait_until
 from tests.service.steps import user
 from vestige.accounts.models import Role, scopes_of
 from vestige.workflow.access import api_keys
@@ -40,7 +42,7 @@ class Api:
     def delete(self, path):
         return self.client.delete(_whole(path))
 
-    def do(self, path, **body):
+    def do(self, path, /, **body):
         response = self.post(path, body)
         assert response.status_code < 300, response.text
         return response.json() if response.content else None
@@ -75,3 +77,38 @@ def content_of(download):
 def serving(installation, *flags, **options):
     with installation.running("serve", "--port", "0", *flags, **options) as server:
         yield re.search(r"(http\S+)/", server.stdout.readline())[1]
+
+
+class Caller:
+    """Over HTTP, as a member of staff or with a given key."""
+
+    def __init__(self, role, address, secret=""):
+        key = {"Authorization": f"Bearer {secret or Api(role, calls_a_minute=10**6).secret}"}
+        self.http = httpx.Client(
+            base_url=f"{address}/api/v1/", headers=key, timeout=600, trust_env=False
+        )
+
+    def get(self, path):
+        return self.http.get(path).raise_for_status()
+
+    def all(self, path):
+        return self.get(path).json()["results"]
+
+    def do(self, path, **body):
+        answer = self.http.post(path, json=body)
+        assert answer.is_success, answer.text
+        return answer.json() if answer.content else None
+
+    def upload(self, content):
+        upload = self.do("uploads/", size=len(content))
+        for number, start in enumerate(range(0, len(content), size := upload["piece_size"])):
+            self.http.put(f"uploads/{upload['id']}/{number}/", content=content[start:][:size])
+        return upload["id"]
+
+    def error_of(self, job):
+        path = f"jobs/{job['id']}/"
+        wait_until(lambda: self.get(path).json()["state"] in ("done", "failed"))
+        return self.get(path).json()["error"]
+
+    def finished(self, job):
+        assert self.error_of(job) == ""

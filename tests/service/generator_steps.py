@@ -23,7 +23,9 @@ def generator():
 
 
 def register():
-    return register_generator(name="Studio", opened=load_pipeline(shipped.PIPELINE)).model
+    model = register_generator(name="Studio", opened=load_pipeline(shipped.PIPELINE)).model
+    RegisteredModel.objects.generators().update(has_no_checkpoints=True)
+    return model
 
 
 def unenrolled(**details):

@@ -1,10 +1,12 @@
 """An installation with something for every route to show, and who may use each route."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 import pytest
 from django.conf import settings
 from django.core.files.base import ContentFile
+from django.test import override_settings
 
 from audits.findings import Figure
 from tests.service import fakes, generator_steps, sets, steps
@@ -19,6 +21,7 @@ from vestige.certificates.keys import Keys
 from vestige.events import webhooks
 from vestige.events.models import Delivery
 from vestige.intake import uploads
+from vestige.intake.attendance_file import Dates
 from vestige.jobs.models import Job
 from vestige.organisation import services as organisation
 from vestige.organisation.models import OutsideSystem
@@ -26,7 +29,7 @@ from vestige.registry import shards
 from vestige.registry.models import Conversion
 from vestige.registry.shards import Sharding
 from vestige.reviews.models import Review
-from vestige.workflow.access import allowed_hosts, sites, systems, team
+from vestige.workflow.access import allowed_hosts, checkpoint_folders, sites, systems, team
 from vestige.workflow.casework import (
     approval,
     attachments,
@@ -35,6 +38,7 @@ from vestige.workflow.casework import (
     holds,
     restrictions,
 )
+from vestige.workflow.enrolment import leavers
 from vestige.workflow.lineage import deployments, versions
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -97,6 +101,16 @@ def build(folder):
     sets.write(folder, {f"{MARKUP}/1.png": steps.photos_of("orl-05")[5]})
     sets.register(folder, name=f"Set {MARKUP}", trained=[], model=str(live.model_id))
     training_set = OutsideSystem.objects.get(way="training_set")
+    sets.write(runs := folder.with_name(f"{folder.name}-runs"), {f"run/{MARKUP}.pt": b"\0"})
+    with override_settings(TRAINING_FOLDERS=[runs]):
+        given = {"name": f"Runs {MARKUP}", "location": str(runs), "model": generator}
+        checkpoint_folders.register(actor=engineer, **given)
+        work()
+    checkpoints = OutsideSystem.objects.get(way="checkpoints")
+    organisation.change(actor=None, days_after_last_visit=30)
+    long_ago = held.received - timedelta(days=99)
+    gone = [Dates(identifier=each, last_visit=long_ago) for each in ("orl-08", "orl-38")]
+    leavers.report(actor=None, reports=gone)
     replaced = do(approval.approve, filed("orl-04"), method="replace", replace_by=held.due)
     steps.settled(replaced)
     assert not Job.objects.filter(state="failed").exists()
@@ -138,6 +152,11 @@ def build(folder):
         "deployment-correct": {"contact": "gates@example.org"},
         "model-check": {"manifest": b"person\norl-09\n"},
         "person-copy": {"identifier": "orl-09"},
+        "model-admit": {"from_scratch": []},
+        "version-build": {"name": "int8"},
+        "retention-dates": {"file": b"person,left on\norl-09,2026-01-01\n"},
+        "checkpoints-place": {"path": "run", "saw_nobody": []},
+        "deployment-new": {"build": ""},
         "person-remove": {"identifier": "orl-30"},
     }
     routes = {
@@ -256,6 +275,20 @@ def build(folder):
         **on(ready, "search"),
         **on(replaced, "replace-by"),
         "case:replaced": Route(f"dpo {STAFF}", (replaced.id,)),
+        **on(waiting, "way"),
+        "case-lineage": Route(STAFF, (replaced.id,)),
+        "retention": Route("dpo"),
+        "retention-dates": Route(COPIES),
+        "retention-schedule": Route("admin"),
+        "checkpoints-register": Route(MODELS),
+        "checkpoints": Route(COPIES, (checkpoints.pk,)),
+        "checkpoints-look": Route(MODELS, (checkpoints.pk,), False),
+        **dict.fromkeys(
+            ("checkpoints-place", "checkpoints-remove"), Route(MODELS, (checkpoints.pk,))
+        ),
+        "checkpoints-none": Route(MODELS, (live.model_id,)),
+        "version-dossier": Route(STAFF, (live.id,)),
+        "version-build": Route(MODELS, (live.id,)),
         "person-copy": Route("dpo"),
         "person-remove": Route(COPIES),
         **dict.fromkeys(("import-records", "set-register"), Route(MODELS)),

@@ -15,6 +15,7 @@ from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.intake.training_lists import HandedList
 from vestige.jobs.queue import claimable
+from vestige.organisation.models import Organisation
 from vestige.provenance.queries import record_of
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import services as reviews
@@ -52,8 +53,11 @@ def enrol(identifier, contents, use=Use.ENROLLED, consent=""):
 
 
 def keep_no_training_sets():
-    """Otherwise each erasure waits for a task."""
-    RegisteredModel.objects.update(has_no_training_set=True)
+    """Nor checkpoints, nor the files of imports. Otherwise each erasure waits for tasks."""
+    RegisteredModel.objects.update(has_no_training_set=True, has_no_checkpoints=True)
+    Organisation.objects.update_or_create(
+        pk=1, defaults={"keeps_no_imports": True, "name": Organisation.current().name}
+    )
 
 
 def unverified(subject=MEMBER, **given):

@@ -43,7 +43,7 @@ WRITING_WITH_A_READ_SCOPE = {"look_up_person", "check_exclusions", "search_reque
 
 def ask(client, operation, known, subject):
     ids = {"request_id": known, "certificate_id": known, "person_id": known}
-    ids |= {"number": 0, "set_id": 1}
+    ids |= {"number": 0, "set_id": 1, "folder_id": 1}
     path = re.sub(r"<\w+:(\w+)>", lambda m: str(ids.get(m[1], uuid.UUID(int=1))), operation.path)
     body = f'{{"subject": "{subject}", "identifier": "{subject}"}}'
     response = client.generic(operation.method.upper(), f"/{path}", body, "application/json")

@@ -179,7 +179,8 @@ def test_an_engineer_registers_imports_declares_and_admits(blank, pretrained, tu
     assert standings == {"orl-01": "trained", "orl-30": "unknown"}
     api.do(f"versions/{model['live']['id']}/hold/", until=SOON)
 
-    job = api.do(f"{path}versions/", file=api.upload(tuned.content), saw_nobody=True, **cited)
+    files = {"file": api.upload(tuned.content), "base": api.upload(pretrained.content)}
+    job = api.do(f"{path}versions/", **files, saw_nobody=True, **cited)
     assert finished(api, job)["outcome"] == "Version 2 is admitted, and live."
     assert finished(api, api.do(f"versions/{model['live']['id']}/roll-back/"))["state"] == "done"
     assert api.get(path).json()["live"]["sha256"] == pretrained.sha256

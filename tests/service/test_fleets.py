@@ -16,12 +16,12 @@ from vestige.cases.models import Case
 from vestige.cli.main import main
 from vestige.core.errors import ConflictError
 from vestige.registry.models import RegisteredModel
+from vestige.workflow.admitting import admit
 from vestige.workflow.casework import replacements
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.casework.listing import waiting_for
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.lineage import deployments, releases
-from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.declarations import declare
 
 TRAINED = ("orl-21", "orl-22")

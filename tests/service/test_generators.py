@@ -174,6 +174,11 @@ def test_nothing_of_them_is_left_and_the_old_weights_cannot_come_back(drawn, tmp
     for source in (shipped.PIPELINE, retouched):
         with pytest.raises(ConflictError, match="on record already"):
             register_generator(name="Another", opened=load_pipeline(source))
+    halved = load_pipeline(shipped.PIPELINE)
+    halved.denoiser.half().float()
+    save_pipeline(halved, retouched.with_name("halved"))
+    with pytest.raises(ConflictError, match="the tensors of Studio, version 1"):
+        register_generator(name="Another", opened=load_pipeline(retouched.with_name("halved")))
     with pytest.raises(ConflictError, match="may hold the person"):
         versions.roll_back(actor=user("engineer"), version=old)
 
@@ -478,7 +483,14 @@ def test_two_requests_share_a_generators_erasure_and_a_fresh_version_follows(
         assert "may hold the person" in capsys.readouterr().err
 
     archives.pack(tmp_path / "tuned", tmp_path / "tuned.zip")
+    archives.pack(shipped.PIPELINE, tmp_path / "first.zip")
     api, erased_version = Api("engineer"), generator().live
+    given = {"file": api.upload((tmp_path / "first.zip").read_bytes()), "from_scratch": True}
+    job = api.do(f"models/{generator().id}/versions/", **given, saw_nobody=True, declared_in="Run")
+    Job.objects.filter(id=job["id"]).update(tries=1)  # As if a worker had been killed.
+    work()
+    assert "on record already" in api.get(f"jobs/{job['id']}/").json()["error"]
+
     files = {"file": tmp_path / "tuned.zip", "base": erased_version.path}
     given = {name: api.upload(path.read_bytes()) for name, path in files.items()}
     job = api.do(f"models/{generator().id}/versions/", **given, saw_nobody=True, declared_in="Run")

@@ -36,11 +36,11 @@ from vestige.gallery.models import Photo
 from vestige.notices.letters import status_link
 from vestige.notices.models import Kind
 from vestige.registry.models import RegisteredModel
+from vestige.workflow.admitting import admit
 from vestige.workflow.casework import retries
 from vestige.workflow.casework.after_issue import tell_of_rebuilt_models
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.lineage import deployments
-from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.registration import keep_base
 from vestige.workflow.lineage.versions import destroy_unheld
 

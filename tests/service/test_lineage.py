@@ -44,11 +44,11 @@ from vestige.registry.models import Deployment, RegisteredModel
 from vestige.registry.services import read_base
 from vestige.registry.standings import of_everybody
 from vestige.workflow.access.systems import add as add_system
+from vestige.workflow.admitting import admit
 from vestige.workflow.casework import approval, correspondence, holds, restrictions, retries
 from vestige.workflow.casework.after_issue import revoke
 from vestige.workflow.casework.delivery import deliver_due
 from vestige.workflow.lineage import deployments, versions
-from vestige.workflow.lineage.admission import admit
 from vestige.workflow.lineage.declarations import declare
 from vestige.workflow.lineage.registration import register_model
 from vestige.workflow.restores import restore
@@ -187,7 +187,10 @@ def test_a_fresh_model_is_admitted_only_without_the_erased_and_can_be_rolled_bac
         str(manifest),
         "--declared-in",
         "Run 7",
+        "--base",
+        f"{tmp_path}/base.dat",
     ]
+    (tmp_path / "base.dat").write_bytes(pretrained.content)
     manifest.write_text("Person;Use\norl-22;train\n orl-21 ;train\n")
     assert (main(["model", "check-manifest", str(manifest)]), main(command)) == (1, 1)
     assert capsys.readouterr().out.startswith("Line 3: orl-21 is erased")
@@ -199,7 +202,7 @@ def test_a_fresh_model_is_admitted_only_without_the_erased_and_can_be_rolled_bac
         2,
         "training",
         "Run 7",
-        None,
+        first,
     )
     statuses = of_everybody(live).values()
     assert sorted(statuses) == ["not_trained"] * 6 + ["trained"]
@@ -220,6 +223,7 @@ def test_a_held_version_that_never_saw_them_is_named_on_the_certificate(gallery,
     given = {
         "file": SimpleUploadedFile("m", b"not a model"),
         "saw_nobody": "on",
+        "from_scratch": "on",
         "declared_in": "Run 7",
     }
     address, engineer = f"{model.get_absolute_url()}admit/", client_of("engineer")
@@ -228,6 +232,8 @@ def test_a_held_version_that_never_saw_them_is_named_on_the_certificate(gallery,
     assert "unknown format" in Job.objects.get().error
     upload = uploads.whole(user("engineer"), tuned.content)
     given = {"saw_nobody": "on", "declared_in": "Run 7", "file-upload": upload.id}
+    assert "Say where its training began" in send(engineer, address, **given).text
+    given["from_scratch"] = "on"
     assert "has expired" in send(client_of("admin"), address, **given).text
     send(engineer, address, **given)
     work()

@@ -6,11 +6,10 @@ All is done by REST, against a server and a worker. Both recognisers are real.
 import re
 from contextlib import ExitStack
 
-import httpx
 import pytest
 
 from tests.service.buckets import KEY_ID, SECRET
-from tests.service.calling import Api, encoded, serving
+from tests.service.calling import Caller, encoded, serving
 from tests.service.installations import wait_until
 from tests.service.steps import photos_of
 from vestige.certificates.verifying import verify_certificate
@@ -29,36 +28,6 @@ AT_THE_SITE = ["badge-a", "badge-b", "staff-b", "staff-z"]
 ERASED = {"staff-a", "set-a", "badge-a", "staff-z", "set-z"}
 
 
-class Caller:
-    def __init__(self, role, address):
-        key = {"Authorization": f"Bearer {Api(role, calls_a_minute=10**6).secret}"}
-        self.http = httpx.Client(
-            base_url=f"{address}/api/v1/", headers=key, timeout=600, trust_env=False
-        )
-
-    def get(self, path):
-        return self.http.get(path).raise_for_status()
-
-    def all(self, path):
-        return self.get(path).json()["results"]
-
-    def do(self, path, **body):
-        answer = self.http.post(path, json=body)
-        assert answer.is_success, answer.text
-        return answer.json() if answer.content else None
-
-    def upload(self, content):
-        upload = self.do("uploads/", size=len(content))
-        for number, start in enumerate(range(0, len(content), size := upload["piece_size"])):
-            self.http.put(f"uploads/{upload['id']}/{number}/", content=content[start:][:size])
-        return upload["id"]
-
-    def finished(self, job):
-        path = f"jobs/{job['id']}/"
-        wait_until(lambda: self.get(path).json()["state"] in ("done", "failed"))
-        assert self.get(path).json()["error"] == ""
-
-
 def set_up(admin, engineer, pretrained, tuned, bucket, table):
     usual = {"search": "1:1", "declared_in": "The ML team"}
     listed = engineer.upload("\n".join(["person", *TRAINED]).encode())
@@ -69,6 +38,7 @@ def set_up(admin, engineer, pretrained, tuned, bucket, table):
         given = {"file": engineer.upload(model.content), "threshold": model.rule.threshold}
         engineer.finished(engineer.do("models/", name=name, **given, **usual, **said))
     ids = {model["name"]: model["id"] for model in engineer.all("models/")}
+    engineer.do(f"models/{ids['App']}/no-checkpoints/", is_so=True)
     for site in ("North", "South"):
         admin.do("sites/", name=site)
     admin.do("systems/tables/", name="North doors", site="North", **table.settings)

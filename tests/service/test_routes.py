@@ -29,7 +29,7 @@ LOGGED_EACH_TIME = (
 REFUSED = {
     *("public-code", "countersign", "export-deleted", "key-download", "model-threshold"),
     *("model-new-key", "deployment-confirm", "system-connect", "set-register", "set-remove"),
-    *("shards-train", "shards-release"),
+    *("shards-train", "shards-release", "checkpoints-register"),
 }
 
 

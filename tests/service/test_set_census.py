@@ -54,11 +54,11 @@ from vestige.training_sets.contents import Contents
 from vestige.training_sets.sets import TrainingSet
 from vestige.training_sets.storage import SetError
 from vestige.workflow.access import allowed_hosts, training_sets
+from vestige.workflow.admitting import admit
 from vestige.workflow.casework import closing, connector_tasks, lookalikes, outcomes, tasks
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.erasure import certification
-from vestige.workflow.lineage.admission import admit
 
 NESTED = {f"images/{name}": content for name, content in FILES.items()}
 LATENT = b"PK\x03\x04\0"

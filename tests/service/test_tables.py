@@ -1,6 +1,8 @@
 """A table of templates in a real PostgreSQL, and sites that keep nothing else."""
 
 import json
+import random
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -301,3 +303,54 @@ def test_the_key_stays_for_an_old_template_that_came_later(keyed, is_old):
     if is_old:
         new_keys.confirm(actor=user("engineer"), system="Doors", **confirmed)
     assert not has_key(keyed)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tables_owner_makes_nothing_untrue(table, seed):
+    """They add and edit rows, and change the schema. The judge reads every table itself."""
+    chance, cases, certified = random.Random(seed), {}, set()
+    kept = Counter(table.people())
+    hazards = {
+        trigger(
+            "INSERT INTO other SELECT OLD.*; RETURN OLD"
+        ): "DROP TABLE other; DROP FUNCTION act CASCADE",
+        f"CREATE MATERIALIZED VIEW other AS TABLE {FACES}": "DROP MATERIALIZED VIEW other",
+        f"CREATE RULE keep AS ON DELETE TO {FACES} DO INSTEAD NOTHING": f"DROP RULE keep ON {FACES}",
+        f"ALTER TABLE {FACES} RENAME TO other": f"ALTER TABLE other RENAME TO {FACES}",
+    }
+    connect(table)
+    undo = ""
+    for step in [*chance.choices(("add", "edit", "alter", "ask", "wait"), k=10), "ask", "end"]:
+        who, other = chance.sample(["orl-21", "orl-22", "orl-23"], 2)
+        name = "other" if "RENAME" in undo else FACES
+        if step == "add" and who not in certified:
+            table.run(f"INSERT INTO {name} VALUES (%s)", who)
+            kept[who] += 1
+        elif step == "edit" and other not in certified and who not in cases:
+            table.run(f'UPDATE {name} SET "badge id" = %s WHERE "badge id" = %s', other, who)
+            kept[other] += kept.pop(who, 0)
+        elif step in ("alter", "end") and undo:
+            table.run(undo)
+            undo = ""
+        elif step == "alter":
+            table.run(hazard := chance.choice(sorted(hazards)))
+            undo = hazards[hazard]
+        elif step == "ask" and who not in cases:
+            cases[who] = approved(who)
+        if step in ("wait", "end"):
+            certified = {
+                who
+                for who, case in cases.items()
+                if who in certified or settled(case).state == "certified"
+            }
+        tables = table.run(
+            "SELECT oid::regclass::text FROM pg_class WHERE relname IN ('Door Faces', 'other')"
+        )
+        rows = {
+            name: Counter(label for (label,) in table.run(f'SELECT "badge id" FROM {name}'))
+            for (name,) in tables
+        }
+        assert not any(held[who] for held in rows.values() for who in certified)
+        own = rows.get(FACES) if FACES in rows else rows["other"]
+        assert all(own[who] == count for who, count in kept.items() if who not in cases)
+    assert certified == set(cases)

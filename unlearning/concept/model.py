@@ -1,5 +1,6 @@
 """One face for every family: encode text, predict a step, and decode."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -51,6 +52,12 @@ class ConceptModel:
     def batch_size(self) -> int:
         """How many pictures are drawn at once."""
         return max(1, min(64, (4 if self.device.name == "cuda" else 1) * 512**2 // self.side**2))
+
+    def fingerprint(self) -> str:
+        """A hash of the denoiser's signs, which no file format or precision changes."""
+        signs = (np.packbits(each.signbit().cpu().numpy()) for each in self.denoiser.parameters())
+        parts = sorted(hashlib.sha256(each.tobytes()).digest() for each in signs)
+        return hashlib.sha256(b"".join(parts)).hexdigest()
 
     def tokens(self, prompts: Sequence[str]) -> list[Tensor]:
         """For each encoder, [prompts, tokens]."""

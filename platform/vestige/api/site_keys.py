@@ -6,7 +6,7 @@ from vestige.core.errors import NotAllowedError
 
 # These find rows only among the site's people, or among those of the key's own account or name.
 KEPT_TO_THE_SITE = {
-    *("list_restrictions", "confirm_restriction"),
+    *("list_restrictions", "confirm_restriction", "report_dates"),
     *("list_people", "get_person", "look_up_person", "enrol_person", "remove_leaver"),
     *("list_requests", "get_request", "search_requests", "file_request"),
     *("verify_identity", "add_photos", "withdraw_request"),

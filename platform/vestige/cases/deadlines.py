@@ -14,6 +14,7 @@ from dateutil.relativedelta import relativedelta
 from vestige.core.errors import InputError
 
 GDPR_APPLIES_FROM = date(2018, 5, 25)
+RETENTION_SCHEDULE = "the retention schedule"
 LANGUAGES = (
     *("en", "bg", "cs", "da", "de", "el", "es", "et", "fi", "fr", "ga", "hr", "hu", "is"),
     *("it", "lt", "lv", "mt", "nb", "nl", "pl", "pt", "ro", "sk", "sl", "sv"),

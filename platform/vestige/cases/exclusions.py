@@ -1,5 +1,7 @@
 """Who may not be trained on. They are known only by keyed hash, so a list must be put to us."""
 
+from collections.abc import Iterable
+
 from django.db.models import QuerySet
 
 from vestige.cases.models import Case
@@ -7,7 +9,7 @@ from vestige.core.errors import ErasedError
 from vestige.gallery.models import Person
 from vestige.provenance.models import Erasure
 from vestige.provenance.queries import record_of, whole_record
-from vestige.registry.models import RegisteredModel
+from vestige.registry.models import ModelVersion, RegisteredModel
 
 
 def barred() -> set[str]:
@@ -44,3 +46,12 @@ def check_holds_nobody_erased(weights: str, model: RegisteredModel | None, what:
     for case in erased_from(model):
         if record.standing(weights, case.pseudonym, erased_at=case.closed_at).may_hold:
             raise ErasedError(f"{what} may hold the person who asked to be erased in {case}.")
+
+
+def check_descent(sources: Iterable[str], model: RegisteredModel) -> None:
+    """`sources` are the weights that a file was made from, by its own evidence."""
+    for source in sorted(sources):
+        version = ModelVersion.objects.filter(sha256=source).first() or "a file on record"
+        what = f"Its weights show that its training began from {version}, or from a model that "
+        what += "shares its training. If so, give the true start as the base. That version"
+        check_holds_nobody_erased(source, model, what)

@@ -7,6 +7,7 @@ from vestige.cases.models import Case
 from vestige.provenance.queries import record_of
 from vestige.provenance.record import Standing, Status
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.training_sets.checkpoints import CheckpointFolder
 
 
 class Copies:
@@ -20,6 +21,10 @@ class Copies:
     @cached_property
     def versions(self) -> list[ModelVersion]:
         return list(ModelVersion.objects.select_related("model"))
+
+    @cached_property
+    def folders(self) -> list[CheckpointFolder]:
+        return CheckpointFolder.all()
 
     @cached_property
     def deployments(self) -> list[Deployment]:
@@ -51,6 +56,9 @@ class Holders:
         for deployment in self._copies.deployments:
             if deployment.version.model == model:
                 yield from map(self.standing, (deployment.sha256, *deployment.fetched))
+        for folder in self._copies.folders:
+            if folder.details.model_id == model.id:
+                yield from map(self.standing, folder.known_weights(self.record))
         # Looking for a file is slow in a bucket, and most people were in no version at all.
         theirs = (v for v in versions if self.standing(v.sha256).status is not Status.NOT_TRAINED)
         yield from (self.standing(v.sha256) for v in theirs if self._copies.is_stored(v))
@@ -73,6 +81,13 @@ class Holders:
         copies = ((each, [each.sha256, *each.fetched]) for each in running)
         return [each for each, files in copies if any(map(self.may_hold, files))]
 
+    @cached_property
+    def folders(self) -> list[CheckpointFolder]:
+        """By their last census. Weights that nobody has placed are left to the folder's task."""
+        models = {model.id for model in self.models}
+        theirs = (each for each in self._copies.folders if each.details.model_id in models)
+        return [each for each in theirs if any(map(self.may_hold, each.known_weights(self.record)))]
+
     @property
     def kept_here(self) -> list[str]:
         """A live version counts even if a restore has left us without its file."""
@@ -82,8 +97,11 @@ class Holders:
 
     @property
     def in_use(self) -> list[str]:
-        return [*self.kept_here, *map(str, self.deployments)]
+        return [*self.kept_here, *map(str, self.deployments), *map(str, self.folders)]
 
     @property
     def hashes(self) -> list[str]:
-        return [*(v.sha256 for v in self.versions), *(m.base_sha256 for m in self.bases)]
+        return [
+            *(h for v in self.versions for h in v.files.values()),
+            *(m.base_sha256 for m in self.bases),
+        ]

@@ -12,7 +12,7 @@ from vestige.accounts.models import User
 from vestige.cases.anonymity import check_is_silent_on
 from vestige.cases.briefs import Brief
 from vestige.cases.case_file import CaseFile
-from vestige.cases.deadlines import Regime, acknowledge_by, deadline
+from vestige.cases.deadlines import RETENTION_SCHEDULE, Regime, acknowledge_by, deadline
 from vestige.cases.evidence import Evidence
 from vestige.cases.law import REFUSALS, Exemption, Ground, Proof
 from vestige.cases.plan import Plan
@@ -39,6 +39,7 @@ class Channel(models.TextChoices):
     API = "api", "The API"
     OPENDSR = "opendsr", "OpenDSR"
     SEARCH = "search", "Found as a second record"
+    RETENTION = "retention", "Fell due under the retention schedule"
 
 
 class Cases(models.QuerySet["Case"]):
@@ -334,8 +335,13 @@ class Case(models.Model):
         return Plan.read(self.frozen_plan or {})
 
     @property
+    def is_retention(self) -> bool:
+        """Nobody asked for it, so nobody is written to, and it is counted apart."""
+        return self.channel == Channel.RETENTION
+
+    @property
     def right(self) -> str:
-        return Regime(self.regime).right
+        return RETENTION_SCHEDULE if self.is_retention else Regime(self.regime).right
 
     @property
     def is_open(self) -> bool:

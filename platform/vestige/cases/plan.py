@@ -6,7 +6,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from audits.findings import Record
+from audits.findings import Record, Result
 from unlearning.methods import Grade
 from vestige.provenance.record import Status
 
@@ -30,6 +30,8 @@ class Declaration(Record):
     is_near_miss: bool = False
     # Releases up to 0.2.0 did not say how somebody was erased from it, so the weakest is assumed.
     grade: Grade = Grade.ADJUSTED
+    # Of the test for a trace of the person, if they still had photos when it was admitted.
+    trace: Result | None = None
 
     @property
     def may_hold(self) -> bool:
@@ -117,6 +119,8 @@ class Outlook(Record):
     prospect: Literal["possible", "unlikely", "impossible"]
     reason: str = ""
     remedy: str = ""
+    # The least and the most on our testbeds: how often so many photos let the test conclude.
+    chance: tuple[float, float] | None = None
 
 
 class ErasureChoice(BaseModel):
@@ -148,6 +152,10 @@ class Plan(Record):
     training_photos: int = 0
     # Those whose systems hear of the erasure. Null for all.
     sites: list[str] | None = None
+    # By an admitted version's hash, how its test for a trace of them came out.
+    traces: dict[str, Result] = {}
+    # Whether some of their photos came from files that lie in no registered training set.
+    was_imported: bool = False
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> Self:

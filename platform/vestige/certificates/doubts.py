@@ -7,9 +7,11 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Max
+from django.db.models import Max, Q
+from django.utils.timezone import localdate
 
 from unlearning.methods import Grade
+from vestige.cases.deadlines import worded
 from vestige.cases.holders import Copies, Holders
 from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
@@ -35,6 +37,11 @@ KEY_REVOKED = (
     "The key that signed it has been revoked, so the signature alone proves nothing. "
     "Rely only on a file with the SHA-256 that is on record here."
 )
+_SUCCESSORS = {
+    Grade.EXACT: "was trained here without the person",
+    Grade.DECLARED: "never learnt from the person, as the organisation declares",
+    Grade.ADJUSTED: "comes from a version that was only adjusted to forget the person",
+}
 
 
 class _Present:
@@ -82,12 +89,32 @@ def _doubts(certificate: Certificate, holders: Holders, now: _Present) -> list[s
 
 def is_trained_anew(released: ModelVersion, record: Record) -> bool:
     """Whether a version has been live since that may lack what this one's erasure did."""
-    later = released.model.versions.filter(
-        state__in=ModelVersion.RELEASED, number__gt=released.number
-    )
-    return released.model.live.number < released.number or any(
-        map(record.is_trained_anew, later.values_list("sha256", flat=True))
-    )
+    since = Q(number__gt=released.number) | Q(state=ModelVersion.State.LIVE)
+    versions = released.model.versions.filter(since, state__in=ModelVersion.RELEASED)
+    kept = {released.id}
+    for version in versions.exclude(id=released.id).order_by("number"):
+        if version.parent_id not in kept or record.is_trained_anew(version.sha256):
+            return True
+        kept.add(version.id)
+    return False
+
+
+def _successors(statement: Statement, holders: Holders, now: _Present) -> Iterator[str]:
+    """What is known of the version that is in service in place of a tested one."""
+    for erasure in statement.erasures:
+        model = now.version[erasure.name, erasure.version].model
+        live = next(v for v in now.copies.versions if v.model == model and v.state == "live")
+        if live.sha256 == erasure.after_sha256:
+            continue
+        known = "was made from it, by later changes that were not tested for the person"
+        if (standing := holders.standing(live.sha256)).may_hold:
+            known = "may hold the person"
+        elif now.is_undone(erasure):
+            known = f"{_SUCCESSORS[standing.grade]}. It was not tested for them"
+        yield (
+            f"The file of “{model}” that was tested is no longer in service here. Version "
+            f"{live.number} is, which dates from {worded(localdate(live.created_at))}. It {known}."
+        )
 
 
 def _relied_on(statement: Statement, holders: Holders, now: _Present) -> Iterator[str]:
@@ -136,6 +163,7 @@ _ASIDES = {Level.CLEAR: "", Level.DOUBTED: ", but now in doubt"}
 class Standing:
     level: Level
     outcome: Outcome
+    successors: Sequence[str] = ()
 
     @property
     def to_the_person(self) -> Outcome:
@@ -179,4 +207,5 @@ def standing_of(certificate: Certificate, present: _Present | None = None) -> St
         Level.QUALIFIED: statement.has_exceptions or statement.is_data_left,
     }
     level = next((level for level, ground in grounds.items() if ground), Level.CLEAR)
-    return Standing(level, Outcome(statement, _present_grade(statement, holders), doubted))
+    outcome = Outcome(statement, _present_grade(statement, holders), doubted)
+    return Standing(level, outcome, list(_successors(statement, holders, now)))

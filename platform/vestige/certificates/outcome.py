@@ -23,6 +23,10 @@ _UNCONFIRMED = (
     "It was trained anew, but the test did not confirm that this was without {you}, so it counts "
     "only as adjusted."
 )
+_TRACES: dict[Result | None, str] = {
+    Result.PASS: "Our test found a trace of {you} in the old version, and none in the new one.",
+    Result.INCONCLUSIVE: "Our test for a trace of {you} in it could not conclude.",
+}
 _SINCE = {
     Grade.EXACT: "Since the certificate was issued, the model has been trained anew without "
     "{you}. Every copy on record has been replaced by one that never learnt from {you}.",
@@ -93,7 +97,9 @@ class Outcome:
                 yield f"“{name}”: {self._on_adjusted(erasures.get(name))}"
             elif grade is Grade.DECLARED:
                 said = "The organisation declares that its new version never learnt from {you}."
-                yield f"“{name}” was replaced. {self._said(said)} That was not tested."
+                traces = (d.trace for d in self.statement.declarations if d.model == name)
+                said += f" {_TRACES.get(next(filter(None, traces), None), 'That was not tested.')}"
+                yield f"“{name}” was replaced. {self._said(said)}"
 
     def _on_adjusted(self, erasure: Erasure | None) -> str:
         if erasure and erasure.is_unconfirmed_retraining:

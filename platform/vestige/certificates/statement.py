@@ -19,7 +19,7 @@ from audits.findings import (
 )
 from audits.stores import Place
 from unlearning.methods import FACE_METHODS, Grade, method_named
-from vestige.cases.deadlines import Regime
+from vestige.cases.deadlines import RETENTION_SCHEDULE, Regime
 from vestige.cases.plan import DATA_ONLY, Declaration, Search, SetGaps
 from vestige.core.errors import InputError
 from vestige.reviews.presentation import FindingRow, finding_rows
@@ -177,6 +177,8 @@ class DeployedCopy(Record):
     model: str
     version: int
     sha256: str
+    # For a build: whether Vestige told it from a build of the version before.
+    is_checked: bool | None = None
 
 
 class ClearedSystem(Record):
@@ -185,12 +187,20 @@ class ClearedSystem(Record):
     name: str
     outcome: Literal["erased", "nothing"]
     confirmed_by: Literal[
-        "staff", "itself", "compreface", "rekognition", "signed_call", "sql_table", "training_set"
+        "staff",
+        "itself",
+        "compreface",
+        "rekognition",
+        "signed_call",
+        "sql_table",
+        "training_set",
+        "checkpoints",
     ]
     confirmed_at: datetime
     records: int
     searched_by: list[Literal["identifier", "similar_identifiers", "face"]] = []
     holds_training_photos: bool = False
+    holds_checkpoints: bool = False
     gaps: SetGaps = SetGaps()
 
     @property
@@ -199,7 +209,10 @@ class ClearedSystem(Record):
         if self.confirmed_by == "training_set":
             deleted = f"Files of yours that were found and are now gone: {self.records}"
             return f"{deleted if self.records else 'No file of yours was found'}. We looked again."
-        if self.holds_training_photos:
+        if self.confirmed_by == "checkpoints":
+            placed = " That rests partly on our staff's word." * bool(self.gaps.said_to_hold_nobody)
+            return f"We listed it, and it has no weights that may hold you.{placed}"
+        if self.holds_training_photos or self.holds_checkpoints:
             return "Our staff confirmed that none of you is left. Vestige did not check that."
         if who := {"staff": "Our staff", "itself": "The system itself"}.get(self.confirmed_by):
             return f"{who} confirmed that it holds no record of you. Vestige did not search it."
@@ -221,6 +234,12 @@ class ClearedSystem(Record):
             ruled = self.gaps.said_to_hold_nobody
             said = f" Files that Vestige did not clear, and that staff say hold nobody: {ruled}."
             return f"all of it was listed, and no file was the person's.{said * bool(ruled)}"
+        if self.confirmed_by == "checkpoints":
+            return (
+                f"all of it was listed. Files that may have held the person, and are gone: "
+                f"{self.records}. Files whose training is only declared: "
+                f"{self.gaps.said_to_hold_nobody}."
+            )
         listed = "it listed nothing under the identifier."
         if self.records:
             listed = f"deleted what it listed ({self.records}), and it then listed nothing."
@@ -281,6 +300,12 @@ class Statement(Record):
     had_photos: bool = True
     # Recognisers that may have learnt from the person, and of which no training set is said to be.
     without_training_set: list[str] = []
+    # Models of the same kind, of which no checkpoint is said to be kept.
+    without_checkpoints: list[str] = []
+    # Photos of theirs were imported, from files that are said not to be kept.
+    is_import_declared_gone: bool = False
+    # Nobody asked for it: their data fell due under the retention schedule.
+    is_retention: bool = False
     # Systems that were not asked, since the person has no identifier to ask for.
     unasked_systems: list[str] = []
     # Those whose systems were asked. Null if all were.
@@ -295,7 +320,7 @@ class Statement(Record):
 
     @property
     def right(self) -> str:
-        return Regime(self.regime).right
+        return RETENTION_SCHEDULE if self.is_retention else Regime(self.regime).right
 
     @property
     def grades(self) -> dict[str, Grade]:
@@ -377,8 +402,17 @@ class Statement(Record):
         return [each for each in self.training_sets if each.records and each.name not in known]
 
     @property
+    def checkpoints(self) -> list[ClearedSystem]:
+        return [each for each in self.outside_systems if each.holds_checkpoints]
+
+    @property
     def other_systems(self) -> list[ClearedSystem]:
-        return [each for each in self.outside_systems if not each.holds_training_photos]
+        stores = [*self.training_sets, *self.checkpoints]
+        return [each for each in self.outside_systems if each not in stores]
+
+    @property
+    def is_replacement_tested(self) -> bool:
+        return any(each.trace for each in self.declarations)
 
     @property
     def rows(self) -> list[FindingRow]:

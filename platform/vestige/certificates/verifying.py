@@ -245,4 +245,7 @@ def _check_model(statement: Statement, model: bytes | Path) -> None:
     if any(found == before for before, _ in pairs):
         raise VerificationError("The model file is the one from before the erasure.")
     if not any(found == after for _, after in pairs):
-        raise VerificationError("The model file is none of those that the certificate speaks for.")
+        raise VerificationError(
+            "The model file is none of those that the certificate speaks for. For a later release "
+            "or a build, give its signed manifest too."
+        )

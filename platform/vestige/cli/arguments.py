@@ -156,8 +156,15 @@ def declare_training(parser: ArgumentParser) -> None:
 def admit_model(parser: ArgumentParser) -> None:
     _training(parser)
     parser.add_argument("--model", type=Path, required=True)
-    parser.add_argument("--base", type=Path, help="where its training began, unless from nothing")
+    start = parser.add_mutually_exclusive_group(required=True)
+    start.add_argument("--base", type=Path, help="the model that its training began from")
+    start.add_argument("--from-scratch", action="store_true", help="it began from random weights")
     parser.add_argument("--threshold", type=float, help="if it has changed")
+    parser.add_argument(
+        "--drop-templates",
+        action="store_true",
+        help="people who have a template and no photo may have to enrol again",
+    )
 
 
 def _training(parser: ArgumentParser) -> None:
@@ -195,6 +202,13 @@ def check_manifest(parser: ArgumentParser) -> None:
 def verify(parser: ArgumentParser) -> None:
     _certificate(parser)
     parser.add_argument("--model", type=Path, help="check this file, or a generator's folder")
+    parser.add_argument(
+        "--manifest",
+        type=Path,
+        action="append",
+        default=[],
+        help="the signed manifest of a later release, or of a build; may be repeated",
+    )
     parser.add_argument(
         "--trust-others",
         type=Path,

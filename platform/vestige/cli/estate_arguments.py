@@ -1,6 +1,7 @@
 """The flags of the commands for training sets, sites and releases."""
 
 from argparse import ArgumentParser
+from pathlib import Path
 
 from vestige.cli.arguments import ENCODING
 
@@ -94,3 +95,63 @@ def release_day(parser: ArgumentParser) -> None:
 def migrate_table(parser: ArgumentParser) -> None:
     parser.add_argument("name", help="the model's")
     parser.add_argument("table", help="the name under which it is connected")
+
+
+def version(parser: ArgumentParser) -> None:
+    named(parser)
+    parser.add_argument("--version", metavar="NUMBER", help="or 'candidate'; default: the live one")
+
+
+def download(parser: ArgumentParser) -> None:
+    version(parser)
+    parser.add_argument("--out", type=Path, required=True)
+
+
+def build(parser: ArgumentParser) -> None:
+    version(parser)
+    parser.add_argument("build", help="its name, such as int8")
+    parser.add_argument("file", type=Path)
+
+
+def add_deployment(parser: ArgumentParser) -> None:
+    version(parser)
+    parser.add_argument("--model", required=True, help="the registered model that it runs")
+    parser.add_argument("--kind", default="device", choices=["device", "fleet", "recipient"])
+    parser.add_argument("--build", default="", help="the name of the attached build that it runs")
+    parser.add_argument("--contact", default="", help="an address to tell when it must change")
+    parser.add_argument("--site", default="", help="default: none, so it serves all")
+    parser.add_argument("--holds-templates", action="store_true", help="so each erasure asks it")
+
+
+def register_checkpoints(parser: ArgumentParser) -> None:
+    parser.epilog = "Give a bucket's secret key in VESTIGE_CONNECTOR_SECRET."
+    parser.add_argument("name", help="certificates print it")
+    parser.add_argument("location", help="a folder, or a bucket's prefix")
+    parser.add_argument("--model", required=True, help="the registered model that they are of")
+    for flag in ("--region", "--access-key"):
+        parser.add_argument(flag, help="for a bucket")
+
+
+def list_checkpoints(parser: ArgumentParser) -> None:
+    named(parser)
+    parser.add_argument("--to-delete", action="store_true", help="only names, for a script to read")
+
+
+def place_checkpoints(parser: ArgumentParser) -> None:
+    named(parser)
+    parser.add_argument("path", help="a run's folder within it, or one file")
+    run = parser.add_mutually_exclusive_group(required=True)
+    run.add_argument("--version", type=int, metavar="NUMBER", help="the one that this run trained")
+    run.add_argument("--saw-nobody", action="store_true", help="it saw none of your people")
+
+
+def schedule(parser: ArgumentParser) -> None:
+    parser.epilog = "A period that is left out ends."
+    parser.add_argument("--days-after-leaving", metavar="DAYS")
+    parser.add_argument("--days-after-last-visit", metavar="DAYS")
+
+
+def import_dates(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="CSV or XLSX: person,left on,last visit")
+    parser.add_argument("--date-order", choices=["dmy", "mdy", "ymd"], help="for 03/04/2026")
+    parser.add_argument("--encoding", help=ENCODING)

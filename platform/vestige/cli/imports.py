@@ -1,6 +1,7 @@
 """`vestige import`. A dry run uses an installation if there is one, and never makes one."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from collections import Counter
@@ -48,8 +49,9 @@ def remove_leaver(arguments: Namespace) -> Exit:
     from vestige.workflow.enrolment import leavers
 
     job = leavers.remove(actor=None, identifier=arguments.name)
-    assert job is not None  # Only a site's system removes somebody from one site alone.
-    return carried_out(job)
+    if job is None:
+        print("They have left as of today, and will fall due under the retention schedule.")
+    return carried_out(job) if job else Exit.DONE
 
 
 def _records(arguments: Namespace, remarks: Remarks) -> Rows:
@@ -135,6 +137,7 @@ def _enrol(source: "PhotoSource", declared_in: str, arguments: Namespace, remark
             reader = PhotoReader(source, DlibAligner(DLIB_CROP), remarks, arguments.skip_unusable)
             return list(map(asdict, import_people(reader, only_read, progress)))
         from vestige.gallery.sites import checked_site
+        from vestige.training_sets.sets import source_key
         from vestige.workflow.enrolment.importer import Enrolling
 
         stack.enter_context(enroller)
@@ -147,8 +150,23 @@ def _enrol(source: "PhotoSource", declared_in: str, arguments: Namespace, remark
             arguments.consent or "",
             near_misses_differ=bool(arguments.near_misses),
             site=checked_site(vars(arguments).get("site", "")),
+            source=source_key(_folder_of(source, arguments) if "source" in arguments else ""),
         )
         return list(map(asdict, import_people(reader, take, progress)))
+
+
+def _folder_of(source: "PhotoSource", arguments: Namespace) -> str:
+    """A manifest's photos may lie anywhere."""
+    if (given := arguments.source).is_dir() or given.suffix.lower() == ".zip":
+        return str(given.resolve())
+    return os.path.commonpath([given.resolve(), *(each.path.resolve() for each in source.listings)])
+
+
+def no_sources(arguments: Namespace) -> None:
+    from vestige.organisation.services import change
+
+    change(actor=None, keeps_no_imports=True)
+    print("Certificates will say that this is declared.")
 
 
 def _enroller(arguments: Namespace) -> "Enroller | None":

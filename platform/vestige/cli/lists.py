@@ -21,8 +21,9 @@ _NAMES_SHOWN = 50
 
 def admit(arguments: Namespace) -> Exit:
     from unlearning.face.formats import load_model
+    from vestige.workflow import admitting
     from vestige.workflow.enrolment.embeddings import reindex
-    from vestige.workflow.lineage import admission, versions
+    from vestige.workflow.lineage import versions
 
     handed = handed_in(arguments, is_complete=True)
     if generator := RegisteredModel.objects.generators().filter(name=arguments.name).first():
@@ -36,8 +37,9 @@ def admit(arguments: Namespace) -> Exit:
         arguments, handed, Target(opened.sha256, base.sha256 if base else "", model.live.sha256)
     ):
         return Exit.DONE
-    version = admission.admit(model, opened=opened, handed=handed, base=base)
+    given = {"opened": opened, "base": base, "drop_templates": arguments.drop_templates}
     with terminal.showing_progress() as progress:
+        version = admitting.admit(model, handed=handed, progress=progress, **given)
         _, faults = reindex([recogniser_named(arguments.name)], progress)
     versions.destroy_unheld()
     print(f"Admitted {version}, as declared (SHA-256 {version.sha256})")

@@ -133,7 +133,17 @@ def _parser() -> argparse.ArgumentParser:
         ),
         ("discard-shards", "conversions:discard", "give that up", estate.named, _EXISTING),
         ("decoder", "decoders:provide", "give one a decoder", flags.model_decoder, ""),
-        ("manifest", "releases:manifest", "print its signed release", estate.named, _EXISTING),
+        ("manifest", "releases:manifest", "print its signed release", estate.version, _EXISTING),
+        ("dossier", "releases:dossier", "print its signed dossier", estate.version, _EXISTING),
+        ("download", "releases:download", "write out its weights", estate.download, _EXISTING),
+        ("build", "releases:attach_build", "attach a quantised build", estate.build, _EXISTING),
+        (
+            "no-checkpoints",
+            "checkpoints:declare_none",
+            "say that none is kept",
+            estate.named,
+            _EXISTING,
+        ),
         ("release-day", "releases:release_day", "gather erasures", estate.release_day, _EXISTING),
         ("no-set", "releases:no_training_set", "say that none is kept", estate.named, _EXISTING),
         ("rekey-table", "releases:migrate_table", "migrate one", estate.migrate_table, _EXISTING),
@@ -151,6 +161,23 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     flags.import_records(command(imports, "records", "imports:records", "enrol without photos"))
+    estate.import_dates(
+        command(imports, "dates", "retention:import_dates", "note leavings and visits", _EXISTING)
+    )
+    command(imports, "no-sources", "imports:no_sources", "say that none of them is kept", _EXISTING)
+    estate.schedule(command(commands, "retention", "retention:schedule", "set its periods", _ANY))
+    deployments = group("deployment", "manage the copies of a model")
+    estate.add_deployment(
+        command(deployments, "add", "releases:add_deployment", "print a new one's key", _EXISTING)
+    )
+    folders = group("checkpoints", "manage folders of checkpoints")
+    for name, run, does, add_flags in (
+        ("register", "register", "look through one where it lies", estate.register_checkpoints),
+        ("list", "list_files", "list the weights in one", estate.list_checkpoints),
+        ("place", "place", "say which run some came from", estate.place_checkpoints),
+        ("remove", "remove", "forget one, and leave its files", estate.named),
+    ):
+        add_flags(command(folders, name, f"checkpoints:{run}", does, _EXISTING))
     person = group("person", "manage enrolled people")
     estate.named(command(person, "remove", "imports:remove_leaver", "remove a leaver", _EXISTING))
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from unlearning.face.formats import load_model
 from unlearning.face.manifest import Listing
+from unlearning.face.people import Use
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
 from vestige.core.errors import InputError
@@ -64,4 +65,5 @@ def _sample(listings: list[Listing]) -> list[Listing]:
     people = defaultdict(list)
     for listing in listings:
         people[listing.person].append(listing)
-    return [x for theirs in people.values() if len(theirs) > 1 for x in theirs[:6]][:_SAMPLE_PHOTOS]
+    strangers_first = sorted(people.values(), key=lambda own: any(x.use is Use.TRAIN for x in own))
+    return [x for theirs in strangers_first if len(theirs) > 1 for x in theirs[:6]][:_SAMPLE_PHOTOS]

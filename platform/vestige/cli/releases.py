@@ -1,15 +1,26 @@
-"""What an engineer does for a fleet: keys, manifests, release days and tables."""
+"""What an engineer does for a fleet: deployments, builds, manifests, release days and tables."""
 
+import shutil
 import sys
 from argparse import Namespace
 
+from django.core.exceptions import ValidationError
+
+from unlearning.files import writing
 from vestige.cli.jobs import carried_out
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.exit_codes import Exit
-from vestige.registry.models import Deployment, RegisteredModel
-from vestige.registry.services import recogniser_named
-from vestige.workflow.lineage import actions, deployments, new_keys, releases, table_keys
-from vestige.workflow.lineage.forms import ReleaseDayForm
+from vestige.registry.models import Deployment
+from vestige.registry.services import recogniser_named, version_named
+from vestige.workflow.lineage import (
+    actions,
+    deployments,
+    dossiers,
+    forms,
+    new_keys,
+    releases,
+    table_keys,
+)
 
 
 def deployment_key(arguments: Namespace) -> None:
@@ -19,12 +30,16 @@ def deployment_key(arguments: Namespace) -> None:
 
 
 def manifest(arguments: Namespace) -> None:
-    sys.stdout.buffer.write(releases.manifest_of(_model(arguments.name).live) + b"\n")
+    sys.stdout.buffer.write(
+        releases.manifest_of(version_named(arguments.name, arguments.version)) + b"\n"
+    )
 
 
 def release_day(arguments: Namespace) -> None:
-    form = ReleaseDayForm({"release_day": arguments.day, "release_weeks": arguments.weeks})
-    releases.set_release_day(actor=None, model=_model(arguments.name), **form.checked())
+    form = forms.ReleaseDayForm({"release_day": arguments.day, "release_weeks": arguments.weeks})
+    releases.set_release_day(
+        actor=None, model=version_named(arguments.name).model, **form.checked()
+    )
     print("Erasures gather for that day." if arguments.day else "Each erasure is offered at once.")
 
 
@@ -44,5 +59,37 @@ def migrate_table(arguments: Namespace) -> Exit:
     return Exit.DONE
 
 
-def _model(name: str) -> RegisteredModel:
-    return RegisteredModel.objects.generators().filter(name=name).first() or recogniser_named(name)
+def dossier(arguments: Namespace) -> None:
+    version = version_named(arguments.name, arguments.version)
+    sys.stdout.buffer.write(releases.signed(dossiers.of(version)) + b"\n")
+
+
+def download(arguments: Namespace) -> None:
+    if arguments.out.exists():
+        raise InputError(f"{arguments.out} exists already.")
+    version = version_named(arguments.name, arguments.version)
+    try:
+        with actions.give_out(None, version) as file, writing(arguments.out) as out:
+            shutil.copyfileobj(file, out)
+    except OSError as error:
+        raise InputError(f"{arguments.out} cannot be written: {error.strerror}.") from None
+    print(f"Wrote {version} to {arguments.out}")
+
+
+def attach_build(arguments: Namespace) -> None:
+    from unlearning.face.formats import load_model
+    from vestige.workflow.lineage import builds
+
+    version = version_named(recogniser_named(arguments.name).name, arguments.version)
+    try:
+        name = forms.BuildName().clean(arguments.build)
+    except ValidationError as error:
+        raise InputError(f"The build's name: {error.messages[0]}") from None
+    print(builds.attach(version, name, load_model(arguments.file, version.model.run_as)))
+
+
+def add_deployment(arguments: Namespace) -> None:
+    version = version_named(arguments.model, arguments.version)
+    form = forms.DeploymentForm(vars(arguments) | {"version": version.id}, model=version.model)
+    deployment = deployments.record(actor=None, **form.checked())
+    print(deployments.issue_key(actor=None, deployment=deployment)[1])

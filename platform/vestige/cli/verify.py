@@ -8,7 +8,7 @@ from audits.findings import Result
 from unlearning.files import MEGABYTE, read_input, write_atomically
 from vestige import terminal
 from vestige.certificates import signers
-from vestige.certificates.manifests import Release, is_manifest, verify_manifest
+from vestige.certificates.manifests import Release, descent_of, is_manifest, verify_manifest
 from vestige.certificates.outcome import Outcome
 from vestige.certificates.signing import Pen
 from vestige.certificates.verifying import VerificationError, Verified, verify_certificate
@@ -24,11 +24,19 @@ def verify(arguments: Namespace) -> Exit:
     others = arguments.trust_others and read_input(
         arguments.trust_others, what="trust root", limit=MEGABYTE
     )
+    if arguments.manifest and not model:
+        raise InputError("--manifest speaks for the file that --model names.")
+    manifests = [read_input(each, what="manifest", limit=MEGABYTE) for each in arguments.manifest]
     console = terminal.console()
     try:
         if is_manifest(pdf):
             return _of_release(verify_manifest(pdf, trust=trust, model=model), model is not None)
-        verified = verify_certificate(pdf, trust=trust, model=model, trust_others=others)
+        itself = None if manifests else model
+        verified = verify_certificate(pdf, trust=trust, model=itself, trust_others=others)
+        said = ["The model file is the one that the certificate speaks for."] * bool(model)
+        if manifests:
+            releases = [verify_manifest(each, trust=trust) for each in manifests]
+            said = descent_of(model, verified.statement, releases)
     except VerificationError as error:
         console.print(f"REJECTED. {error}", style="bold red", soft_wrap=True)
         return Exit.FAILED
@@ -50,9 +58,7 @@ def verify(arguments: Namespace) -> Exit:
     console.print()
     terminal.print_statement(statement)
     console.print()
-    if model is not None:
-        console.print("The model file is the one that the certificate speaks for.")
-    for remark in _remarks(verified):
+    for remark in (*said, *_remarks(verified)):
         console.print(terminal.printable(remark), soft_wrap=True)
     return Exit.DONE
 
@@ -62,7 +68,9 @@ def _of_release(release: Release, has_model: bool) -> Exit:
         "The signature is valid, and nothing that it covers has changed.",
         f"{release.organisation} released {release.model}, version {release.model_version}.",
         f"SHA-256: {release.sha256}",
+        *(f"Its build {name}: {sha256}" for name, sha256 in release.builds.items()),
         *["The model file is the one that the manifest speaks for."] * has_model,
+        *["It carries the version's dossier, which the signature covers."] * bool(release.dossier),
         *[f"Templates from before version {release.last_new_key} must be migrated."]
         * bool(release.last_new_key),
         f"It was {'the live version' if release.is_live else 'already superseded'} on "

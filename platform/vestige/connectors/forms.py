@@ -10,7 +10,7 @@ from vestige.core.forms import Encoding, Form, Line, Text
 from vestige.organisation.forms import SiteChoice
 from vestige.organisation.models import Way
 from vestige.outbound.hosts import MAX_ADDRESS_LENGTH
-from vestige.registry.models import RegisteredModel
+from vestige.registry.models import ModelVersion, RegisteredModel
 
 _SHORTEST_SECRET_BYTES = 24
 
@@ -178,6 +178,41 @@ class TrainingSetForm(NamedForm):
     region = _token("The bucket's region", "[a-z0-9-]+", required=False)
     access_key = _token("Access key ID", "[!-~]+", required=False)
     secret = _secret("Secret access key", required=False)
+
+
+class CheckpointFolderForm(NamedForm):
+    folded = ("region", "access_key", "secret")
+    name = Line(label="Name of the folder", help_text="Certificates print it.")
+    location = Line(
+        label="Where it lies",
+        help_text="A folder on the workers, such as /data/mlruns, or a bucket's prefix.",
+        max_length=MAX_ADDRESS_LENGTH,
+    )
+    model = forms.ModelChoiceField(
+        RegisteredModel.objects.order_by("name"), label="Whose checkpoints it has", empty_label=None
+    )
+    region, access_key, secret = map(TrainingSetForm.base_fields.get, folded)
+
+
+class PlacingForm(Form):
+    path = Line(
+        label="A run's folder within it, or one file",
+        help_text="Such as 1/8f3a. The answer covers the files that are there now.",
+        max_length=1000,
+    )
+    version = forms.ModelChoiceField(
+        ModelVersion.objects.filter(origin__in=ModelVersion.TRAINED_ELSEWHERE).order_by(
+            "model__name", "-number"
+        ),
+        label="The version that this run trained",
+        required=False,
+    )
+    saw_nobody = forms.BooleanField(label="It was trained on none of our people", required=False)
+
+    def clean(self) -> dict[str, Any]:
+        if bool(self.cleaned_data.get("version")) == self.cleaned_data.pop("saw_nobody"):
+            raise forms.ValidationError("Name the version, or say that the run saw nobody.")
+        return self.cleaned_data
 
 
 FORMS: dict[str, type[NamedForm]] = {

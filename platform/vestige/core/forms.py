@@ -65,9 +65,12 @@ class Form(forms.Form):
             # A form's `clean` may have gathered several fields into one.
             value = self.cleaned_data.get(field.name, field.value())
             if isinstance(field.field, forms.ChoiceField):
-                value = {str(k): label for k, label in field.field.widget.choices}.get(
-                    field.value()
+                sent, labels = (
+                    field.value(),
+                    {str(k): str(x) for k, x in field.field.widget.choices},
                 )
+                chosen = sent if isinstance(sent, list) else [sent]
+                value = "\n".join(labels[each] for each in chosen if each in labels)
             if value:
                 shown = "Yes" if value is True else getattr(field.field, "shown_as", value)
                 answers.append((str(field.label), shown))

@@ -40,6 +40,7 @@ def request(dpo: User) -> Case:
     if (generator := RegisteredModel.objects.filter(name=_GENERATOR).first()) is None:
         cause = Job.objects.filter(kind=Job.Kind.GENERATOR).latest("created_at").error
         raise ConflictError(f"The demo's generator could not be registered. {cause}")
+    RegisteredModel.objects.filter(id=generator.id).update(has_no_checkpoints=True)
     case = Case.objects.filter(claimed=pseudonym_of(_IDENTIFIER)).first() or file_case(
         actor=dpo, details=Details(identifier=_IDENTIFIER), proof=Proof.IN_PERSON
     )

@@ -28,7 +28,7 @@ def populate(progress: Progress) -> None:
             base=pretrained_model(),
         )
         RegisteredModel.objects.filter(id=version.model_id).update(
-            renews_key=True, has_no_training_set=True
+            renews_key=True, has_no_training_set=True, has_no_checkpoints=True
         )
     settled = {
         *Person.objects.exclude(state=Person.State.ENROLLING).values_list("pseudonym", flat=True),

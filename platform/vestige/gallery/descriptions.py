@@ -1,6 +1,6 @@
 """What is computed from each photo. The vault keeps it, and the vector store is made from that."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from uuid import UUID
 
@@ -58,6 +58,8 @@ class Given(Description):
     """
 
     sites: dict[UUID, list[str]] = {}
+    # By model, space and site: those that only a held version can use.
+    aside: dict[UUID, dict[int, dict[str, list[float]]]] = {}
 
     def by_site(self, model_id: UUID) -> dict[str, Vectors]:
         if model_id not in self.faces:
@@ -68,6 +70,19 @@ class Given(Description):
     def set_by_site(self, model_id: UUID, space: int, templates: Mapping[str, Vectors]) -> None:
         self.set_faces(model_id, space, np.array(list(templates.values())))
         self.sites[model_id] = list(templates)
+
+    def follow(
+        self, model_id: UUID, space: int, same_as: int | None, held: Collection[int]
+    ) -> None:
+        """Into a new space, in which those of `same_as` work. Those of `held` ones are kept too."""
+        aside = self.aside.pop(model_id, {})
+        if (was := self.spaces.get(model_id, space)) != space:
+            aside[was] = {site: each.tolist() for site, each in self.by_site(model_id).items()}
+            self.drop(model_id)
+        if same_as in aside and model_id not in self.faces:
+            self.set_by_site(model_id, space, {s: np.array(t) for s, t in aside[same_as].items()})
+        if kept := {each: aside[each] for each in aside.keys() & held}:
+            self.aside[model_id] = kept
 
 
 Described = Mapping[Photo, Description]
@@ -98,10 +113,16 @@ def given(person_id: UUID) -> Given:
 
 def keep_given(person_id: UUID, description: Given) -> None:
     vault = Vault(person_id)
-    if description.faces:
+    if description.faces or description.aside:
         vault.write(_GIVEN, description.model_dump_json().encode())
     else:
         vault.delete(_GIVEN)
+
+
+def count_without_photos(model_id: UUID) -> int:
+    """The people whose template of that model nothing can make again."""
+    people = Person.objects.filter(state=Person.State.ENROLLED, photos=None)
+    return sum(model_id in given(person).faces for person in people.values_list("id", flat=True))
 
 
 def catch_up(described: Iterable[Description]) -> None:

@@ -41,12 +41,29 @@ class SiteMember(models.Model):
         return self.site
 
 
+class Attendance(models.Model):
+    """What one site's systems, or those of none, last reported of somebody."""
+
+    person = models.ForeignKey(Person, on_delete=models.CASCADE, related_name="attendance")
+    site = models.CharField(max_length=100, blank=True)
+    left_on = models.DateField(null=True)
+    last_visit = models.DateField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["person", "site"], name="one_report_a_site")]
+
+    def __str__(self) -> str:
+        return self.site
+
+
 class Photo(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     person = models.ForeignKey(Person, on_delete=models.CASCADE, related_name="photos")
     use = models.CharField(max_length=20, choices=[(use.value, use.value) for use in Use])
     # Release 0.1.0 described only a photo's main face.
     has_all_faces = models.BooleanField(default=False)
+    # The `source_key` of the files that it was imported from. Null if that was not noted.
+    source = models.CharField(max_length=64, blank=True, null=True)  # noqa: DJ001
 
     def __str__(self) -> str:
         return str(self.id)

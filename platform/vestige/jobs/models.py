@@ -39,6 +39,8 @@ class Job(models.Model):
         REGISTER = "register", "Register a model"
         GENERATOR = "generator", "Take in a generator"
         ADMIT = "admit", "Admit a version"
+        BUILD = "build", "Check a build"
+        CHECKPOINTS = "checkpoints", "Look through a folder of checkpoints"
         BASE = "base", "Add a base model"
         REINDEX = "reindex", "Make the templates again"
         REKEY = "rekey", "Give a model a new key"

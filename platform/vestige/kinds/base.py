@@ -19,6 +19,7 @@ from vestige.cases.models import Case
 from vestige.cases.plan import ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.certificates.statement import Erasure
 from vestige.jobs.leases import Lease
+from vestige.provenance.models import Sketch
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.registry.services import Written
 from vestige.reviews.models import AuditReport
@@ -39,7 +40,8 @@ class Attempt:
     """`record` outlives the cases, so it holds nothing personal.
 
     `used` are the other people on whose photos it kept the model working. `key` is its new one.
-    `keep` stores whatever else belongs to its version, once there is that.
+    `sketches` are of its weights and the live ones. `keep` stores whatever else belongs to its
+    version, once there is that.
     """
 
     weights: bytes | Written
@@ -47,6 +49,7 @@ class Attempt:
     audits: Mapping[Case, Audit]
     used: Collection[str] = ()
     key: Key | None = None
+    sketches: Sequence[Sketch] = ()
     keep: Callable[[ModelVersion], None] = lambda version: None
 
 

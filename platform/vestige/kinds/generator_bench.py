@@ -22,6 +22,7 @@ from vestige.jobs.leases import Lease
 from vestige.kinds import generator_inputs
 from vestige.kinds.base import Attempt, Audit, Bench
 from vestige.kinds.generator_inputs import CONTROL_NAME, Inputs
+from vestige.provenance.models import Sketch
 from vestige.registry import archives, work_folders
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
@@ -66,7 +67,10 @@ class GeneratorBench(Bench):
             for case, share in zip(self.cases, shares, strict=True)
         }
         kept = record.model_dump(mode="json", exclude={"prompts"})
-        return Attempt(registry.Written.at(packed), kept, audits)
+        sketch = Sketch(
+            weights=self.live.sha256, content={"fingerprint": self.before.fingerprint()}
+        )
+        return Attempt(registry.Written.at(packed), kept, audits, sketches=[sketch])
 
     def audit_again(self, last: AuditReport) -> Audit:
         record = ErasureRecord.model_validate_json(generator_inputs.read_record(last))

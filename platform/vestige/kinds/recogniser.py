@@ -1,9 +1,11 @@
 """Face recognisers: how an erasure from one is planned, exported and certified."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from audits.face.report import FaceReport
-from audits.findings import FORGETTING_POLICIES, POLICIES, check_model_policy
+from audits.findings import FORGETTING_POLICIES, POLICIES, Finding, check_model_policy
+from audits.minimums import has_more_false_matches
 from unlearning.face.settings import Settings
 from unlearning.methods import FACE_METHODS, Method
 from vestige.cases.models import Case
@@ -117,3 +119,16 @@ def _check_can_meet(method: Method[Settings], policy: str) -> None:
             f"The method {method.name} blocks no template, so it cannot meet the policy {policy}. "
             f"Leave the policy out, or name one of {blocking}."
         )
+
+
+def threshold_warning(model: RegisteredModel, findings: Mapping[str, Finding]) -> list[str]:
+    """If an audit finds more false matches than were measured when the model came in."""
+    figure, fitness = findings["others_unharmed"].figures.get("false_match_rate"), model.fitness
+    if not (fitness and figure and figure.before):
+        return []
+    warning = (
+        f"Even before the erasure, {figure.shown_before} of comparisons mistook one person for "
+        f"another, against {figure.show(fitness['false_match_rate'])} when the model came in. "
+        "Check its threshold."
+    )
+    return [warning] * has_more_false_matches(fitness["false_match_rate"], figure.before)

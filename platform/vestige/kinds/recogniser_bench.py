@@ -1,7 +1,7 @@
 """Erase people from a recogniser, and audit that."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,10 +11,13 @@ from uuid import UUID
 
 from audits.face.audit import audit_face
 from audits.face.sightings import Cache
+from audits.findings import Finding
 from unlearning.face.erasure import Erasure, erase_face
 from unlearning.face.formats import read_model
+from unlearning.face.formats.base import FaceModel
 from unlearning.face.people import FacePhoto, Use, crops_of
 from unlearning.face.record import ErasureRecord, UsedPhoto
+from unlearning.progress import Progress
 from vestige.cases import discovery
 from vestige.cases.models import Case
 from vestige.cases.plan import PlannedErasure
@@ -24,14 +27,18 @@ from vestige.gallery.caches import PhotoCache
 from vestige.gallery.faces import cached_faces, index_missing
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
-from vestige.kinds import recogniser_inputs
+from vestige.kinds import recogniser_inputs, sketches
 from vestige.kinds.base import Attempt, Audit, Bench
+from vestige.kinds.loading import open_base
+from vestige.kinds.recogniser import threshold_warning
 from vestige.kinds.recogniser_inputs import Used
 from vestige.kinds.recogniser_shards import LiveShards
 from vestige.kinds.set_members import members_of_sets, sources_to_retrain_on
 from vestige.kinds.training_data import Source, faces_in
+from vestige.provenance.models import Sketch
 from vestige.registry import services as registry
 from vestige.registry import standings
+from vestige.registry.models import ModelVersion
 from vestige.registry.shards import Sharding
 from vestige.reviews import decoders, reconstructions
 from vestige.reviews.models import AuditReport
@@ -111,6 +118,12 @@ class RecogniserBench(Bench):
             self._audits(erasure, set(usable)),
             used={face.person for face in faces if face.digest in seen} - set(self.subjects),
             key=erasure.key,
+            sketches=self._sketches(erasure),
+        )
+
+    def _sketches(self, erasure: Erasure) -> list[Sketch]:
+        return sketches.of(self.before, [self.base, None]) + sketches.of(
+            erasure.model, [self.before]
         )
 
     def _rebuild(self) -> Attempt:
@@ -132,6 +145,7 @@ class RecogniserBench(Bench):
             _impersonal(erasure.record),
             self._audits(erasure, set()),
             key=erasure.key,
+            sketches=self._sketches(erasure),
             keep=partial(shards.give_to, merged=erasure.record.rebuild.merged_sha256),
         )
 
@@ -207,7 +221,8 @@ class RecogniserBench(Bench):
             progress=self.lease.report,
         )
         alike = self._shards.tagged(report.lookalikes) if self._shards else set()
-        report = report.model_copy(update={"lookalikes": []})
+        notes = [*report.notes, *threshold_warning(self.lease.model, report.findings)]
+        report = report.model_copy(update={"lookalikes": [], "notes": notes})
         if sent:
             note = (
                 f"Photos sent with the request: {len(sent)}. The model from before recognised the "
@@ -224,6 +239,33 @@ class RecogniserBench(Bench):
             reconstructions.keep(saved, report.semantic_residual.faces)
 
         return Audit(report, keep)
+
+    @classmethod
+    def trace_in(
+        cls,
+        offered: FaceModel,
+        live: tuple[ModelVersion, FaceModel],
+        case: Case,
+        members: Collection[str],
+        progress: Progress,
+    ) -> Finding:
+        """Of the person, in a model that somebody else trained on `members`."""
+        (version, before), subject = live, str(case.person_id)
+        uses = recogniser_inputs.uses_of_subject(case, model := version.model)
+        faces = cached_faces(list(recogniser_inputs.photos_for(case)), model.id, before)
+        trained = recogniser_inputs.trained_on(version)
+        # Somebody whom only one of the two learnt from is neither a member nor a stranger.
+        trained = {person: was for person, was in trained.items() if was == (person in members)}
+        return cls.audit(
+            before,
+            offered,
+            [replace(face, use=uses.get(photo.id, face.use)) for photo, face in faces.items()],
+            subject=subject,
+            policy="influence",
+            base=open_base(model) if model.base_sha256 else None,
+            trained=trained | {subject: True},
+            progress=progress,
+        ).findings["no_trace"]
 
     def _decoder(self) -> "Decoder | None":
         if (content := decoders.read_current(self.lease.model)) is None:

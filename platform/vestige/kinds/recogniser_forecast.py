@@ -5,17 +5,22 @@ from dataclasses import dataclass
 
 from django.db.models import Count, Q
 
-from audits.findings import required_by
+from audits.findings import POLICIES, required_by
 from audits.minimums import MIN_OTHER_PEOPLE, MIN_PROBES, MIN_PROBES_OF_OTHERS, MIN_REFERENCE_PEOPLE
 from unlearning.face.people import Use
 from unlearning.methods import FACE_METHODS
 from vestige.cases.models import Case
-from vestige.cases.plan import Outlook, Plan, PlannedErasure
+from vestige.cases.plan import REPLACE, Outlook, Plan, PlannedErasure
 from vestige.gallery.models import Person, Photo
 from vestige.registry.models import RegisteredModel
+from vestige.training_sets.sets import versions_without_a_set
 
 _Hindrance = tuple[tuple[str, ...], Outlook]
 _RANKED = ("no_trace", "no_imprint", "no_scar")
+# From so many training photos on, how often a trace showed before any erasure: the least and the
+# most of the three testbeds in docs/benchmarks.md. More than five photos were not measured.
+_CHANCES = {5: (0.64, 0.98), 2: (0.6, 0.74), 0: (0.08, 0.3)}
+_CHANCE_WITHOUT_BASE = (0.1, 0.24)
 _RETRAIN = "Retraining needs no such evidence."
 
 
@@ -55,14 +60,35 @@ class _Evidence:
 def forecast(case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:
     """Each required finding gets its gravest hindrance."""
     model = RegisteredModel.objects.get(id=erasure.model_id)
-    found = list(_hindrances(_Evidence.of(case, plan), model, erasure.method))
-    return [
-        next(
-            (outlook.model_copy(update={"finding": name}) for of, outlook in found if name in of),
-            Outlook(finding=name, prospect="possible"),
-        )
-        for name in required_by(erasure.policy, ["revoked"] * model.renews_key)
-    ]
+    found = list(_hindrances(held := _Evidence.of(case, plan), model, erasure.method))
+
+    def outlook(name: str) -> Outlook:
+        usual = Outlook(finding=name, prospect="possible")
+        gravest = next((outlook for of, outlook in found if name in of), usual)
+        has_chance = name == "no_trace" and gravest.prospect != "impossible"
+        chance = _chance(held, model) if has_chance else None
+        return gravest.model_copy(update={"finding": name, "chance": chance})
+
+    return list(map(outlook, required_by(erasure.policy, ["revoked"] * model.renews_key)))
+
+
+def advice(case: Case, plan: Plan, model: RegisteredModel) -> str:
+    """The method that is likeliest to end in a certificate without an exception, or `replace`."""
+    if model.is_in_shards:
+        return "exact"
+    held, usual = _Evidence.of(case, plan), FACE_METHODS.default
+    hindered = {name for of, _ in _hindrances(held, model, usual.name) for name in of}
+    if held.trained_photos >= max(_CHANCES) and hindered.isdisjoint(POLICIES[usual.policy]):
+        return usual.name
+    # A retraining here has only the photos that we hold.
+    has_photos = model.has_no_training_set or not versions_without_a_set([model.live])
+    can_retrain = model.base_sha256 and has_photos and "others_unharmed" not in hindered
+    return "retrain" if can_retrain else REPLACE
+
+
+def _chance(held: _Evidence, model: RegisteredModel) -> tuple[float, float]:
+    chance = _CHANCES[max(photos for photos in _CHANCES if photos <= held.trained_photos)]
+    return chance if model.base_sha256 else min(chance, _CHANCE_WITHOUT_BASE)
 
 
 def _hindrances(held: _Evidence, model: RegisteredModel, method: str) -> Iterator[_Hindrance]:

@@ -48,7 +48,7 @@ def notify(case: Case, kind: Kind, **values: str | date | None) -> None:
 
 def _write(case: Case, kind: Kind, values: Mapping[str, str | date | None]) -> None:
     """Nobody is left to tell once it has shed its details."""
-    if not case.file.exists():
+    if not case.file.exists() or (case.is_retention and "to" not in values):
         return
     letter = compose(case, kind, **values)
     promises = values.get("until") or (values["due"] if kind in WITH_THE_DEADLINE else None)

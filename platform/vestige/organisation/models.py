@@ -15,6 +15,11 @@ class Organisation(models.Model):
     details_days = models.PositiveSmallIntegerField(default=30)
     requires_second_factor = models.BooleanField(default=False)
     has_public_form = models.BooleanField(default=True)
+    # Its word that it keeps none of the folders and archives that photos were imported from.
+    keeps_no_imports = models.BooleanField(default=False)
+    # The retention schedule.
+    days_after_leaving = models.PositiveSmallIntegerField(null=True)
+    days_after_last_visit = models.PositiveSmallIntegerField(null=True)
 
     def __str__(self) -> str:
         return self.name
@@ -34,6 +39,11 @@ class Way(models.TextChoices):
     SIGNED_CALL = "signed_call", "Signed calls"
     SQL_TABLE = "sql_table", "A PostgreSQL table"
     TRAINING_SET = "training_set", "A training set"
+    CHECKPOINTS = "checkpoints", "A folder of checkpoints"
+
+
+# These hold the owner's own files, and recognise nobody.
+FILE_STORES = (Way.TRAINING_SET, Way.CHECKPOINTS)
 
 
 class Site(models.Model):

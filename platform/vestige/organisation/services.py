@@ -35,12 +35,17 @@ def found(*, organisation: str, name: str, username: str, email: str, password: 
 
 
 @transaction.atomic
-def change(*, actor: User, **fields: str | int | bool) -> None:
-    actor.require(Duty.ADMINISTER)
-    saved, _ = Organisation.objects.update_or_create(pk=1, defaults=fields)
+def change(*, actor: User | None, **fields: str | int | bool | None) -> None:
+    if actor:
+        actor.require(Duty.ADMINISTER)
+    first = {"name": settings.ORGANISATION} | fields
+    saved, _ = Organisation.objects.update_or_create(pk=1, defaults=fields, create_defaults=first)
     ledger.append(
         "organisation.changed",
         actor=actor,
         details_days=saved.details_days,
         requires_second_factor=saved.requires_second_factor,
+        keeps_no_imports=saved.keeps_no_imports,
+        days_after_leaving=saved.days_after_leaving,
+        days_after_last_visit=saved.days_after_last_visit,
     )

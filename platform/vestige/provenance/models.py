@@ -1,4 +1,4 @@
-"""The entries hold hashes and citations alone. Triggers refuse any change to them."""
+"""The entries hold hashes, sketches and citations alone. Triggers refuse any change to them."""
 
 import uuid
 
@@ -50,6 +50,14 @@ class Descent(_Entry):
     making = models.CharField(max_length=20, choices=[(m.value, m.value) for m in Making])
 
 
+class Sketch(_Entry):
+    """Enough of how weights differ from a `start` to know them again. It may be empty, for zero."""
+
+    weights = models.CharField(max_length=64, db_index=True)
+    start = models.CharField(max_length=64, blank=True)
+    content = models.JSONField()
+
+
 class Erasure(_Entry):
     """It is entered at the release, so that a rejected attempt clears nobody."""
 
@@ -93,7 +101,7 @@ class Spelling(models.Model):
 # Each table, and the way to its ledger entry.
 TABLES: dict[type[models.Model], str] = {
     **dict.fromkeys(
-        (TrainingList, Descent, Erasure, Ruling, Return, Departure, Spelling), "sequence"
+        (TrainingList, Descent, Sketch, Erasure, Ruling, Return, Departure, Spelling), "sequence"
     ),
     Listed: "training_list__sequence",
 }

@@ -45,6 +45,12 @@ class Making(StrEnum):
     BUILD = "build"
     # The parent was at hand as a base model, and may have been drawn on.
     BASE = "base"
+    # Its training is stated to have begun from nothing.
+    SCRATCH = "scratch"
+    # Nobody said where its training began, so it may have been from this earlier version.
+    UNSTATED = "unstated"
+    # Its weights carry the parent's change, whatever was stated.
+    FOUND = "found"
 
 
 class Relation(StrEnum):
@@ -61,6 +67,7 @@ _GRAVITY = {status: rank for rank, status in enumerate(Status)}
 _IN_SHARDS = (Making.CONVERSION, Making.UPDATE)
 # Weights made in these ways share their parent's training.
 _EDITS = (Making.ERASURE, Making.RETRAINING, Making.REBUILD, Making.BUILD)
+_PERHAPS = (Making.BASE, Making.UNSTATED, Making.FOUND)
 
 
 @dataclass(frozen=True)
@@ -223,6 +230,19 @@ class Record:
     def knows(self, weights: str) -> bool:
         return weights in self._first_seen
 
+    def parents(self, weights: str) -> list[tuple[str, Making]]:
+        """Once a start is stated, the guesses at it no longer count."""
+        descents = self._descents.get(weights, [])
+        is_stated = any(m is Making.SCRATCH or (p and m is Making.TRAINING) for p, m in descents)
+        return [each for each in descents if not (is_stated and each[1] is Making.UNSTATED)]
+
+    def ancestry(self, weights: str) -> list[str]:
+        """They, and all that went into them."""
+        found = [weights]
+        for each in found:
+            found += {parent for parent, _ in self.parents(each)} - {"", *found}
+        return found
+
     def is_trained_anew(self, weights: str) -> bool:
         return self._is_made(weights, Making.TRAINING, Making.RETRAINING, Making.CONVERSION)
 
@@ -256,7 +276,7 @@ class Record:
             if depth > cut or parent in asking:
                 continue
             inherited = self._standing(parent, strand, asking | {weights})
-            if making is not Making.BASE or inherited.is_only_adjusted:
+            if making not in _PERHAPS or inherited.is_only_adjusted:
                 found.append(inherited)
             elif inherited.may_hold:
                 found.append(Standing(Status.UNKNOWN))
@@ -295,7 +315,7 @@ class Record:
             line, depths, others = [weights], {weights: 0}, dict[tuple[str, Making], int]()
             retrained = inf
             for depth, each in enumerate(line):
-                for parent, making in self._descents.get(each, ()):
+                for parent, making in self.parents(each):
                     if not parent or parent in depths:
                         continue
                     if making in _EDITS and line[-1] == each:

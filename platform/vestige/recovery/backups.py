@@ -29,6 +29,7 @@ from vestige.gallery.vault import CACHE
 from vestige.ledger import services as ledger
 from vestige.recovery import backup_keys, rows
 
+RESTORED = "backup.restored"
 _MANIFEST = "backup.json"
 _COPIED = ("vault", "certificates")
 

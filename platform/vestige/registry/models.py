@@ -13,7 +13,7 @@ from unlearning.methods import FACE_METHODS
 from vestige.core.places import Place
 from vestige.provenance.models import MAX_SOURCE_LENGTH
 
-MAX_NAME_LENGTH = 100
+MAX_NAME_LENGTH, MAX_BUILD_NAME = 100, 40
 
 
 class Registry(models.QuerySet["RegisteredModel"]):
@@ -49,12 +49,16 @@ class RegisteredModel(models.Model):
     # An erasure keeps the space of the embeddings. Training anew, or a new key, starts another.
     space = models.PositiveIntegerField(default=0)
     indexed_space = models.PositiveIntegerField(default=0)
+    # An earlier space whose templates work in this one.
+    same_as_space = models.PositiveIntegerField(null=True)
     # A recogniser's method where an approval names none.
     default_method = models.CharField(max_length=30, default=FACE_METHODS.default.name)
     # Whether each erasure gives it a new key.
     renews_key = models.BooleanField(default=False)
     # Its owner's word that no photo that it was trained on is kept outside Vestige.
     has_no_training_set = models.BooleanField(default=False)
+    # And that no checkpoint, experiment or other copy of its weights is, but for its deployments.
+    has_no_checkpoints = models.BooleanField(default=False)
     # Deployments are offered erased versions only on this day, and every so many weeks from it.
     release_day = models.DateField(null=True)
     release_weeks = models.PositiveSmallIntegerField(default=1)
@@ -124,6 +128,8 @@ class ModelVersion(models.Model):
         KEY = "key"
         SHARDS = "shards"
 
+    TRAINED_ELSEWHERE = (Origin.REGISTRATION, Origin.TRAINING)
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     model = models.ForeignKey(RegisteredModel, on_delete=models.PROTECT, related_name="versions")
     number = models.PositiveIntegerField()
@@ -138,6 +144,9 @@ class ModelVersion(models.Model):
     held_until = models.DateField(null=True)
     # The model's `OF_THE_LIVE_VERSION` when this was last live, for a rollback.
     last_run_as = models.JSONField(null=True)
+    last_space = models.PositiveIntegerField(null=True)
+    # By name, each build's `sha256`, and whether it `is_told_apart` from earlier versions'.
+    builds = models.JSONField(default=dict)
     # Once it is released with a new key: the space that this began, what each holder of templates
     # has confirmed, and when the key was destroyed.
     key_space = models.PositiveIntegerField(null=True)
@@ -164,6 +173,27 @@ class ModelVersion(models.Model):
     @property
     def path(self) -> Place:
         return self.model.folder / f"v{self.number}{self.model.suffix}"
+
+    def build_path(self, name: str) -> Place:
+        return self.model.folder / f"v{self.number}-{name}.build"
+
+    @property
+    def files(self) -> dict[Place, str]:
+        """Its own and its builds', with their hashes."""
+        builds = {self.build_path(name): build["sha256"] for name, build in self.builds.items()}
+        return {self.path: self.sha256} | builds
+
+    def sha256_of(self, build: str) -> str:
+        """Its own without a name. Empty if no such build is attached."""
+        return str(self.builds.get(build, {}).get("sha256", "")) if build else self.sha256
+
+    def ancestors(self) -> list["ModelVersion"]:
+        """Those that it was made from, the nearest first."""
+        every, found, parent = self.model.versions.in_bulk(), [], self.parent_id
+        while parent:
+            found.append(every[parent])
+            parent = every[parent].parent_id
+        return found
 
     @property
     def checkpoints(self) -> Path:
@@ -207,6 +237,8 @@ class Deployment(models.Model):
     holds_templates = models.BooleanField(default=False)
     version = models.ForeignKey(ModelVersion, on_delete=models.PROTECT, related_name="deployments")
     sha256 = models.CharField(max_length=64)
+    # The name of the attached build that it runs, if it runs one.
+    build = models.CharField(max_length=MAX_BUILD_NAME, blank=True)
     # The hashes of later versions that its key has fetched, and that it has yet to confirm.
     fetched = models.JSONField(default=list)
     site = models.CharField(max_length=100, blank=True)
@@ -222,7 +254,12 @@ class Deployment(models.Model):
 
     @property
     def is_build(self) -> bool:
-        return self.kind == Deployment.Kind.BUILD
+        return bool(self.build) or self.kind == Deployment.Kind.BUILD
+
+    @property
+    def is_told_apart(self) -> bool:
+        """Whether a test showed that its build is of its version, and not of the one before."""
+        return {"sha256": self.sha256, "is_told_apart": True} in self.version.builds.values()
 
 
 class Receipt(models.Model):

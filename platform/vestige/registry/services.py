@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from django.conf import settings
@@ -37,6 +38,11 @@ class Written:
 def lock(model: RegisteredModel) -> None:
     """Hold the model's row until the transaction ends."""
     RegisteredModel.objects.select_for_update().get(id=model.id)
+
+
+def check_is_current(version: ModelVersion) -> None:
+    if version.state not in (State.LIVE, State.CANDIDATE):
+        raise ConflictError(f"{version} is neither live, nor a candidate for release.")
 
 
 def read_weights(version: ModelVersion) -> bytes:
@@ -116,7 +122,8 @@ def release(version: ModelVersion) -> None:
 
 def make_live(version: ModelVersion) -> None:
     check_weights(version)  # The file must still be the one that was checked.
-    version.model.versions.filter(state=State.LIVE).update(state=State.SUPERSEDED)
+    space = RegisteredModel.objects.get(id=version.model_id).space
+    version.model.versions.filter(state=State.LIVE).update(state=State.SUPERSEDED, last_space=space)
     version.state = State.LIVE
     version.save(update_fields=["state"])
 
@@ -132,7 +139,8 @@ def reject(version: ModelVersion) -> None:
     """Only a candidate. One that went live meanwhile must keep its file."""
     candidate = ModelVersion.objects.filter(id=version.id, state=State.CANDIDATE)
     if candidate.update(state=State.REJECTED):
-        transaction.on_commit(lambda: version.path.unlink(missing_ok=True))
+        for path in ModelVersion.objects.get(id=version.id).files:
+            transaction.on_commit(partial(path.unlink, missing_ok=True))
 
 
 @transaction.atomic
@@ -142,8 +150,8 @@ def destroy_retired_weights(model: RegisteredModel) -> None:
     versions = list(model.versions.all())
     kept = [v for v in versions if v.state in (State.LIVE, State.CANDIDATE) or v.is_held]
     shards.destroy_unused(model, kept)
-    unlocked = {v.path for v in versions if places.has_key(v.path)}
-    for path in {*places.files_in(model.folder), *unlocked} - {v.path for v in kept}:
+    unlocked = {path for v in versions for path in v.files if places.has_key(path)}
+    for path in {*places.files_in(model.folder), *unlocked} - {p for v in kept for p in v.files}:
         path.unlink(missing_ok=True)
     places.abort_uploads(model.folder)
     keyed = {v.sha256 for v in versions if v.state == State.CANDIDATE or v.keeps_key}
@@ -158,6 +166,17 @@ def encrypt_plain_weights() -> None:
             lock(model)
             for place in list(places.files_under(model.folder)):
                 places.encrypt_if_plain(place)
+
+
+def version_named(name: str, number: int | str | None = None) -> ModelVersion:
+    """Of any kind of model, by its number or as `candidate`. Without either, the live one."""
+    model = RegisteredModel.objects.generators().filter(name=name).first() or recogniser_named(name)
+    if number is None:
+        return model.live
+    for version in model.versions.all():
+        if str(number) == str(version.number) or number == version.state == State.CANDIDATE:
+            return version
+    raise InputError(f"{model} has no version {number}.")
 
 
 def recogniser_named(name: str) -> RegisteredModel:

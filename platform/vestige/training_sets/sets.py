@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from vestige.core.buckets import Bucket, Object
 from vestige.core.errors import ConflictError, StorageError
+from vestige.gallery.identifiers import keyed
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.outbound.calls import require_allowed
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -156,7 +157,7 @@ class TrainingSet:
         manifest, encoding = self.details.manifest, self.details.encoding
         try:
             with ExitStack() as stack:
-                storage = self._storage(root := root if self.is_packed else address)
+                storage = storage_of(self.system, root := root if self.is_packed else address)
                 yield Contents(storage, stack, name * self.is_packed, manifest, root, encoding)
         except OSError as error:
             cause = error.strerror or "a file is missing"
@@ -164,20 +165,17 @@ class TrainingSet:
         except StorageError as error:
             raise SetError(f"The training set {self} cannot be used. {error}") from None
 
-    def _storage(self, root: str) -> Storage:
-        if root.startswith("/"):
-            return Folder(checked_folder(Path(root)))
-        require_allowed(root)
-        url, details = urlsplit(root), self.details
-        name, _, key = unquote(url.path).strip("/").partition("/")
-        endpoint, region = f"{url.scheme}://{url.netloc}", details.region or "us-east-1"
-        bucket = Bucket(endpoint, name, region, details.access_key, self.system.secret)
-        if (own := settings.HOME.bucket) and (own.bucket.endpoint, own.bucket.name) == (
-            endpoint,
-            name,
-        ):
-            raise SetError("A training set cannot lie in Vestige's own bucket.")
-        return Prefix(Object(bucket, key))
+
+def storage_of(system: OutsideSystem, root: str) -> Storage:
+    if root.startswith("/"):
+        return Folder(checked_folder(Path(root)))
+    require_allowed(root)
+    url, details = urlsplit(root), system.details
+    name, _, key = unquote(url.path).strip("/").partition("/")
+    endpoint, region = f"{url.scheme}://{url.netloc}", details.get("region") or "us-east-1"
+    if (own := settings.HOME.bucket) and (own.bucket.endpoint, own.bucket.name) == (endpoint, name):
+        raise SetError("It cannot lie in Vestige's own bucket.")
+    return Prefix(Object(Bucket(endpoint, name, region, details["access_key"], system.secret), key))
 
 
 def checked_folder(path: Path) -> Path:
@@ -186,7 +184,7 @@ def checked_folder(path: Path) -> Path:
     if not any(map(folder.is_relative_to, settings.TRAINING_FOLDERS)):
         raise SetError("It lies in none of the folders that VESTIGE_TRAINING_FOLDERS names.")
     if any(folder.is_relative_to(o) or o.is_relative_to(folder) for o in settings.HOME.folders):
-        raise SetError("A training set must lie apart from Vestige's home and key folder.")
+        raise SetError("It must lie apart from Vestige's home and key folder.")
     return folder
 
 
@@ -204,11 +202,17 @@ def versions_without_a_set(versions: Iterable[ModelVersion]) -> list[ModelVersio
 
 def _run_of(version: ModelVersion) -> ModelVersion:
     """The nearest version that was trained elsewhere: itself, or one that it was made from."""
-    elsewhere = (ModelVersion.Origin.REGISTRATION, ModelVersion.Origin.TRAINING)
-    while version.origin not in elsewhere and version.parent:
+    while version.origin not in ModelVersion.TRAINED_ELSEWHERE and version.parent:
         version = version.parent
     return version
 
 
 def unready() -> list[TrainingSet]:
     return [each for each in TrainingSet.all() if not each.is_ready]
+
+
+def source_key(location: str) -> str:
+    """Of where photos are imported from, or of the set that has it. A path may name somebody."""
+    sets = (each.system.address for each in TrainingSet.all())
+    within = next((each for each in sets if f"{location}/".startswith(f"{each}/")), location)
+    return keyed(f"\0source {within}") if location else ""

@@ -21,6 +21,7 @@ from vestige.cases.plan import REPLACE, ErasureChoice, Outlook, Plan, PlannedEra
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice
 from vestige.kinds.catalogue import kind_of
+from vestige.kinds.recogniser_forecast import advice
 from vestige.registry.models import RegisteredModel
 from vestige.web.cases import whereabouts
 from vestige.web.pages import form_page, signed_in
@@ -136,13 +137,16 @@ def _form(request: HttpRequest, case: Case, plan: Plan | None) -> ApprovalForm:
 def _offers(case: Case, plan: Plan, erasure: PlannedErasure) -> Iterator[tuple[str, str]]:
     """Each way that is open for this model, with its forecast."""
     model = RegisteredModel.objects.get(id=erasure.model_id)
+    advised = advice(case, plan, model)
     for method in kind_of(model).offered(model):
         way, choice = FACE_METHODS[method], ErasureChoice(model_id=model.id, method=method)
         with suppress(InputError):
             outlooks = planner.forecast_of(case, plan, kind_of(model).plan(case, model, choice))
             hindered = defaultdict[Outlook, list[str]](list)
             for each in (each for each in outlooks if each.prospect != "possible"):
-                hindered[each.model_copy(update={"finding": ""})].append(TITLES[each.finding])
+                hindered[each.model_copy(update={"finding": "", "chance": None})].append(
+                    TITLES[each.finding]
+                )
             yield (
                 method,
                 render_to_string(
@@ -150,8 +154,11 @@ def _offers(case: Case, plan: Plan, erasure: PlannedErasure) -> Iterator[tuple[s
                     {
                         "way": way,
                         "hindered": list(hindered.items()),
+                        "chance": next(filter(None, (each.chance for each in outlooks)), None),
+                        "is_advised": method == advised,
                         "ends_shards": method != "exact" and model.is_in_shards,
                     },
                 ),
             )
-    yield REPLACE, render_to_string("parts/way.html", {"way": _REPLACING})
+    context = {"way": _REPLACING, "is_advised": advised == REPLACE}
+    yield REPLACE, render_to_string("parts/way.html", context)

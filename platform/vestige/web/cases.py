@@ -22,9 +22,9 @@ from vestige.gallery.models import Photo
 from vestige.intake import uploads
 from vestige.notices.letters import compose
 from vestige.notices.models import Kind, Letter
+from vestige.organisation.models import FILE_STORES, OutsideSystem
 from vestige.registry.models import Deployment
 from vestige.reviews.models import AuditExport
-from vestige.training_sets.sets import TrainingSet
 from vestige.web.next_action import next_action
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import (
@@ -109,7 +109,7 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "exports": AuditExport.objects.at_large().select_related("report", "auditor"),
         "has_unused_uploads": uploads.unused().exists,
         "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
-        "training_sets": [each.name for each in TrainingSet.all()],
+        "training_sets": [each.name for each in OutsideSystem.objects.filter(way__in=FILE_STORES)],
         "restricting": restrictions.due(case),
         "kept": outcomes.kept(case),
         "certificate": getattr(case, "certificate", None),
@@ -150,7 +150,9 @@ def take_step(request: HttpRequest, case_id: UUID, step: Step) -> HttpResponse:
         form,
         partial(step, actor=actor, case_id=case.id),
         mergers=mergers,
-        preview=partial(letter_of, case, step.notice) if step.notice else None,
+        preview=partial(letter_of, case, step.notice)
+        if step.notice and not case.is_retention
+        else None,
         case=case,
         requester=case.file.details() if actor.may(Duty.HANDLE_REQUESTS) else None,
     )

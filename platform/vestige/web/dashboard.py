@@ -7,7 +7,7 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from vestige.accounts.models import User
+from vestige.accounts.models import Duty, User
 from vestige.cases.deadlines import GDPR_APPLIES_FROM
 from vestige.cases.models import Cases
 from vestige.core.downloads import csv_download
@@ -15,7 +15,7 @@ from vestige.ledger import services as ledger
 from vestige.reviews.models import AuditExport
 from vestige.web import bulk, readiness
 from vestige.web.pages import page_of, signed_in
-from vestige.workflow.casework import figures, listing, submissions
+from vestige.workflow.casework import figures, listing, retention, submissions
 
 _SHOWN = 8
 _AT_ONCE = 500
@@ -47,6 +47,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "groups": groups,
         "by_hand": Paginator(by_hand, _SHOWN).page(1),
         "exports": AuditExport.objects.at_large().filter(auditor=user),
+        "has_leavers": user.may(Duty.HANDLE_REQUESTS) and retention.is_anybody_waiting(),
         "unmet": [need for need in readiness.to_take_requests() if not need.is_met],
         "public_form": submissions.is_open() and settings.PUBLIC_URL,
     }

@@ -2,14 +2,14 @@ from functools import partial
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_safe
 
 from vestige.accounts.models import Duty
 from vestige.core.forms import Page
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.lineage import deployments, forms, releases
+from vestige.workflow.lineage import actions, deployments, dossiers, forms, releases
 
 
 def record(request: HttpRequest, model_id: UUID) -> HttpResponse:
@@ -56,7 +56,7 @@ def confirm(request: HttpRequest, deployment_id: UUID) -> HttpResponse:
         done="Confirmed.",
     )
     form = forms.ConfirmationForm.of(request)
-    if not deployment.is_build:
+    if deployment.build or not deployment.is_build:
         del form.fields["built_from"]
     act = partial(deployments.confirm, actor=actor, deployment=deployment)
     return form_page(request, page, form, act)
@@ -115,3 +115,29 @@ def release_day(request: HttpRequest, model_id: UUID) -> HttpResponse:
 def manifest(request: HttpRequest, version_id: UUID) -> HttpResponseBase:
     signed_in(request)
     return releases.manifest_download(get_object_or_404(ModelVersion, id=version_id))
+
+
+@require_safe
+def dossier(request: HttpRequest, version_id: UUID) -> HttpResponseBase:
+    signed_in(request)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    if "signed" in request.GET:
+        return dossiers.as_download(version)
+    context = {"version": version, "release": dossiers.of(version)}
+    return render(request, "models/dossier.html", context)
+
+
+def attach_build(request: HttpRequest, version_id: UUID) -> HttpResponse:
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    version = get_object_or_404(ModelVersion, id=version_id)
+    page = Page(
+        f"Attach a build to {version}",
+        intro="Vestige checks that it computes what this version does, and not what the one before "
+        "did. The signed manifest then lists it, and deployments fetch it by its name.",
+        button="Check and attach it",
+        back=version.model.get_absolute_url(),
+    )
+    form = forms.BuildForm.of(request, user=actor)
+    return form_page(
+        request, page, form, lambda **_: redirect(actions.hand_over_build(actor, version, form))
+    )

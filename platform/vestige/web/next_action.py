@@ -16,6 +16,7 @@ from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError
 from vestige.registry.models import Deployment
 from vestige.reviews.models import Review
+from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import batches
 from vestige.workflow.casework import approval, duplicates, lookalikes, search, tasks
@@ -112,8 +113,9 @@ def _next(case: Case) -> Next | None:
         case State.REJECTED:
             rejection = Review.objects.filter(report__case=case, decision="reject").last()
             reason = f" The reason was: “{rejection.reason}”" if rejection else ""
+            other = "To erase them in another way, change it under Actions."
             return retry(
-                "The auditor rejected this attempt", f"The live model is unchanged.{reason}"
+                "The auditor rejected this attempt", f"The live model is unchanged.{reason} {other}"
             )
         case State.LOOKALIKE:
             text = "It turned up after the approval. Nothing more is destroyed until it is checked."
@@ -140,7 +142,7 @@ def _confirmation(case: Case, title: str, text: str) -> Next | None:
             return Next(
                 f"Records in {task} may be theirs", task.cause, "Decide on them", route, officer
             )
-        if TrainingSet.named(task.system):
+        if TrainingSet.named(task.system) or CheckpointFolder.named(task.system):
             text = f"{task.cause} Vestige then goes on by itself."
             return Next(f"Waiting for {task}", text, "See the files", route, Duty.CARRY_OUT)
         if tasks.has_connector(task):
@@ -163,6 +165,10 @@ def _confirmation(case: Case, title: str, text: str) -> Next | None:
             text = f"Deployments of {model} are offered the erased version on {worded(day)}."
             route = f"{model.get_absolute_url()}#deployments"
             return Next("Waiting for the next release", text, "See them", route, Duty.TRACK_COPIES)
+        if not (live := model.live).sha256_of(deployment.build):
+            text = f"{deployment} runs the build {deployment.build}, which {live} has yet to get."
+            route = reverse("version-build", args=[live.id])
+            return Next("Waiting for a build", text, "Attach it", route, Duty.MANAGE_MODELS)
         route = reverse("deployment-confirm", args=[deployment.id])
         return Next(title, text, f"Confirm what {deployment} runs", route, Duty.TRACK_COPIES)
     for version in new_keys.kept().filter(id__in=case.reports.values("candidate")):

@@ -41,6 +41,11 @@ class OrganisationForm(Form):
         max_value=3660,
     )
     has_public_form = forms.BooleanField(label="Take requests by the public form", required=False)
+    keeps_no_imports = forms.BooleanField(
+        label="We keep none of the folders and archives that photos were imported from",
+        help_text="Otherwise each erasure of somebody who was imported gets a task for those.",
+        required=False,
+    )
     requires_second_factor = forms.BooleanField(
         label="Everybody must use a second factor to sign in", required=False
     )

@@ -1,6 +1,6 @@
 """What all pages share: forms, review pages, refusals and downloads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -69,7 +69,7 @@ def refusal(request: HttpRequest, error: VestigeError) -> HttpResponse:
     return render(request, "refusal.html", context, status=http_status(error))
 
 
-def page_of(request: HttpRequest, rows: QuerySet[Any, Any], size: int = 50) -> Any:
+def page_of(request: HttpRequest, rows: QuerySet[Any, Any] | Sequence[Any], size: int = 50) -> Any:
     return Paginator(rows, size).get_page(request.GET.get("page"))
 
 

@@ -1,15 +1,22 @@
-"""What is done for one person outside any erasure."""
+"""What is done for one person, beside the steps of an erasure."""
 
+from dataclasses import replace
 from functools import partial
+from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
+from django.views.decorators.http import require_safe
 
 from vestige.accounts.models import Duty
+from vestige.cases.models import Case
 from vestige.core.forms import Form, Line, Page
 from vestige.gallery.identifiers import MAX_LENGTH
+from vestige.organisation.models import Organisation
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import access_copy
+from vestige.workflow.casework.following import lineage_of
 from vestige.workflow.enrolment import leavers
 
 
@@ -28,6 +35,9 @@ def remove_leaver(request: HttpRequest) -> HttpResponse:
         warning="Their photos and templates here are destroyed for good.",
         done="They are removed.",
     )
+    if (days := Organisation.current().days_after_leaving) is not None:
+        intro = f"They are noted as having left today, and fall due for erasure in {days} days."
+        page = replace(page, intro=intro, warning="", button="Note it", done="It is noted.")
     return form_page(request, page, LeaverForm.of(request), partial(leavers.remove, actor=actor))
 
 
@@ -42,3 +52,10 @@ def give_copy(request: HttpRequest) -> HttpResponse:
     )
     form = access_copy.CopyForm.of(request)
     return form_page(request, page, form, partial(access_copy.give, actor=actor))
+
+
+@require_safe
+def lineage(request: HttpRequest, case_id: UUID) -> HttpResponse:
+    signed_in(request)
+    case = get_object_or_404(Case, id=case_id)
+    return render(request, "cases/lineage.html", {"case": case, "lineage": lineage_of(case)})

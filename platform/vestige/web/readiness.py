@@ -12,11 +12,12 @@ from unlearning.face.people import Use
 from unlearning.methods import FACE_METHODS
 from vestige.accounts.models import ApiKey, Duty, Role, Scope, User
 from vestige.gallery.models import Person, Photo, SiteMember
-from vestige.organisation.models import Organisation, OutsideSystem, Site, Way
+from vestige.organisation.models import FILE_STORES, Organisation, OutsideSystem, Site, Way
 from vestige.provenance.record import Status
 from vestige.registry import standings
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.training_sets import sets
+from vestige.training_sets.checkpoints import CheckpointFolder
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def to_take_requests() -> list[Need]:
         Need(
             "Import photos, or say where your people are",
             Person.objects.exclude(photos__use=Use.REFERENCE).exists()
-            or OutsideSystem.objects.exists(),
+            or OutsideSystem.objects.exclude(way=Way.CHECKPOINTS).exists(),
             "Import the people whom the model recognises. If Vestige is to hold no photos, "
             "register a training set or connect a system instead.",
             reverse("import-photos"),
@@ -69,11 +70,13 @@ def to_take_requests() -> list[Need]:
 def to_find_everybody() -> list[Need]:
     """In the order in which they are best done. Some apply only to some owners."""
     recognisers = RegisteredModel.objects.recognisers().order_by("name")
-    systems = OutsideSystem.objects.exclude(way=Way.TRAINING_SET)
+    systems = OutsideSystem.objects.exclude(way__in=FILE_STORES)
     keys = ApiKey.objects.usable().filter(user__role=Role.SYSTEM).select_related("user")
     keyed = {key.user.name for key in keys if Scope.RELEASE in key.scopes}
     fleet = Deployment.objects.filter(retired_at=None, kind__in=("device", "fleet"))
     unkeyed = fleet.exclude(name__in=keyed).order_by("name")
+    with_folders = {each.details.model_id for each in CheckpointFolder.all()}
+    schedule = Organisation.current()
     unread = Photo.objects.filter(has_all_faces=False).count()
     return [
         *(
@@ -87,6 +90,24 @@ def to_find_everybody() -> list[Need]:
                 reverse("set-register"),
             )
             for model in recognisers
+        ),
+        *(
+            Need(
+                f"Register the checkpoints of {model}",
+                model.has_no_checkpoints or model.id in with_folders,
+                "Otherwise each erasure from it waits for its checkpoints and experiments to be "
+                "deleted by hand. If you keep none, say so on the model's page.",
+                reverse("checkpoints-register"),
+            )
+            for model in RegisteredModel.objects.order_by("name")
+        ),
+        Need(
+            "Set a retention schedule",
+            {schedule.days_after_leaving, schedule.days_after_last_visit} != {None},
+            "Leavers are then listed for erasure when their time is up, without their asking.",
+            reverse("retention-schedule"),
+            Duty.ADMINISTER,
+            is_optional=True,
         ),
         *(
             Need(f"Index {each}", each.is_ready, "Every request waits for that.", reverse("models"))

@@ -17,15 +17,18 @@ from vestige.accounts.models import Duty
 from vestige.cases import exclusions
 from vestige.cases.models import Case
 from vestige.core.forms import Page
+from vestige.gallery import descriptions
 from vestige.gallery.models import Person
 from vestige.intake import uploads
 from vestige.intake.forms import UploadForm
 from vestige.jobs.models import Job
+from vestige.kinds.recogniser import threshold_warning
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.registry import standings
 from vestige.registry.models import Conversion, Deployment, ModelVersion, RegisteredModel
 from vestige.registry.shards import Sharding
 from vestige.reviews.models import AuditReport
+from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.web import jobs
 from vestige.web.pages import confirmation_page, form_page, signed_in
@@ -53,6 +56,7 @@ def model_list(request: HttpRequest) -> HttpResponse:
         "people": Person.objects.filter(state=Person.State.ENROLLED).count(),
         "sources": OutsideSystem.objects.filter(way=Way.COMPREFACE).order_by("name"),
         "training_sets": [(each, training_sets.last_job(each)) for each in TrainingSet.all()],
+        "folders": CheckpointFolder.all(),
         "jobs": Paginator(jobs.of_no_request(), _JOBS_SHOWN).page(1),
         "unused_uploads": uploads.unused().count(),
     }
@@ -67,6 +71,8 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
     for report in reports.filter(run=1).defer("body"):
         erased[report.candidate_id].append(report.case)
     versions = model.versions.select_related("parent", "model").order_by("-number")
+    of_live = reports.filter(Q(candidate=model.live) | Q(candidate__parent=model.live))
+    last = None if model.is_generator else of_live.last()
     declared = Counter(status.value for status in standings.of_everybody(model.live).values())
     context = {
         "model": model,
@@ -85,6 +91,7 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
         "sharding": Sharding.of(model.live),
         "is_converting": Conversion.objects.filter(model=model).exists(),
         "declared": dict(declared),
+        "warnings": threshold_warning(model, last.content.findings) if last else [],
         "adjusted": exclusions.only_adjusted_out(model),
     }
     return render(request, "models/detail.html", context)
@@ -115,7 +122,8 @@ def admit(request: HttpRequest, model_id: UUID) -> HttpResponse:
     model = get_object_or_404(RegisteredModel, id=model_id)
     page = Page(
         f"Admit a freshly trained version of {model}",
-        intro="It is admitted only if its manifest and its base exclude everyone who was erased.",
+        intro="It is admitted only if its list, its start and its weights exclude everyone who was "
+        "erased. Requests that are under way for this model are finished by it.",
         button="Admit it",
         back=model.get_absolute_url(),
         warning="It goes live, and any templates are made again. The present weights are "
@@ -219,6 +227,9 @@ def roll_back(request: HttpRequest, version_id: UUID) -> HttpResponse:
     if version.last_run_as:
         threshold = version.last_run_as["profile"].get("threshold")
         rule = "" if threshold is None else f"Its threshold, {threshold:g}, comes back with it."
+    if count := descriptions.count_without_photos(version.model_id):
+        rule += f" People with a template and no photo: {count:,}. Any who got theirs since this "
+        rule += "version was live must enrol again."
     page = Page(
         f"Roll back to {version}",
         intro=rule,

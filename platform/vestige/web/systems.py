@@ -10,7 +10,7 @@ from vestige.connectors.forms import FORMS, SystemForm
 from vestige.core.forms import Choice, Page
 from vestige.intake.forms import ImportForm
 from vestige.organisation.forms import NewSiteForm, PlacementForm
-from vestige.organisation.models import OutsideSystem, Site, Way
+from vestige.organisation.models import FILE_STORES, OutsideSystem, Site, Way
 from vestige.registry.models import Deployment
 from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import sites, systems
@@ -31,7 +31,7 @@ def system_list(request: HttpRequest) -> HttpResponse:
         page,
         SystemForm.of(request),
         partial(systems.add, actor=actor),
-        systems=OutsideSystem.objects.exclude(way=Way.TRAINING_SET).order_by("name"),
+        systems=OutsideSystem.objects.exclude(way__in=FILE_STORES).order_by("name"),
         sites=Site.objects.order_by("name"),
         ways=list(map(Way, FORMS)),
     )
@@ -92,7 +92,7 @@ def add_site(request: HttpRequest) -> HttpResponse:
 def place(request: HttpRequest) -> HttpResponse:
     actor, form = signed_in(request, Duty.ADMINISTER), PlacementForm.of(request)
     held = (
-        OutsideSystem.objects.exclude(way=Way.TRAINING_SET),
+        OutsideSystem.objects.exclude(way__in=FILE_STORES),
         Deployment.objects.filter(retired_at=None),
     )
     keys = ApiKey.objects.usable().filter(user__role=Role.SYSTEM).select_related("user")

@@ -18,6 +18,7 @@ from vestige.connectors.matches import Match
 from vestige.connectors.notes import Notes
 from vestige.core.forms import Choice, Form, Page, Text
 from vestige.organisation.models import OutsideSystem
+from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import match_rulings, tasks
@@ -69,6 +70,8 @@ def complete_task(request: HttpRequest, task_id: UUID) -> HttpResponse:
         context: dict[str, object] = {"task": task, "case": task.case, "training_set": training_set}
         context["waiting"] = Notes(task.id).on_files().waiting
         return render(request, "cases/training_files.html", context)
+    if (folder := CheckpointFolder.named(task.system)) and "by-hand" not in request.GET:
+        return redirect("checkpoints", folder.system.pk)
     if "by-hand" not in request.GET and (matches := Notes(task.id).undecided()):
         return _rule(request, actor, task, matches)
     return _complete_by_hand(request, actor, task)
@@ -115,6 +118,13 @@ def _complete_by_hand(request: HttpRequest, actor: User, task: Task) -> HttpResp
         models = ", ".join(tasks.trained_outside_sets(task.case)) or "A model"
         intro = f"{models} may have learnt from them, and no training set is registered for that. "
         intro += "Delete their photos wherever training data is kept, and from its lists."
+    elif task.system == tasks.CHECKPOINTS:
+        models = ", ".join(tasks.checkpoints_unregistered(task.case)) or "A model"
+        intro = f"{models} may have learnt from them, and no folder of checkpoints is registered "
+        intro += "for that. Delete every checkpoint, experiment and copy that may have too."
+    elif task.system == tasks.IMPORTS:
+        intro = "Their photos were imported from a folder or an archive that is no registered "
+        intro += "training set. Delete them there too."
     elif task.system == tasks.MISFILED:
         misfiled = task.case.lookalikes.filter(verdict=Lookalike.Verdict.SOME_PHOTOS)
         others = ", ".join(filter(None, (record.identifier for record in misfiled)))

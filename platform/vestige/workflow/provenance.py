@@ -18,6 +18,7 @@ from vestige.provenance.models import (
     Listed,
     Return,
     Ruling,
+    Sketch,
     Spelling,
     TrainingList,
 )
@@ -54,6 +55,12 @@ def add_list(
 
 def add_descent(entry: Entry, weights: str, making: Making, parent: str = "") -> None:
     Descent.objects.create(weights=weights, parent=parent, making=making, **_made_with(entry))
+
+
+def add_sketches(entry: Entry, sketches: Iterable[Sketch]) -> None:
+    for sketch in sketches:
+        vars(sketch).update(_made_with(entry))
+        sketch.save(force_insert=True)
 
 
 def add_erasure(entry: Entry, strand: str, before: str, after: str, reference: str) -> None:

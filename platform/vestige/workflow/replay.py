@@ -26,7 +26,8 @@ from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem, Site
 from vestige.outbound.models import AllowedHost
 from vestige.provenance.models import TABLES, Departure
-from vestige.recovery import backup_keys, checkpoints, journal, rows
+from vestige.recovery import backup_keys, checkpoints, journal, rows, unstated_starts
+from vestige.recovery.backups import RESTORED
 from vestige.recovery.carry_over import carry_over
 from vestige.registry import services as registry
 from vestige.registry.models import (
@@ -42,7 +43,6 @@ from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.workflow.access import api_keys, system_accounts, systems, team
 from vestige.workflow.moves import advance
 
-RESTORED = "backup.restored"
 _BATCH = 500
 _STOPPED = "A restore stopped this step."
 
@@ -85,6 +85,7 @@ def replay_rows() -> int:
     for file in later:
         _put_case(file)
     _carry_over(later)
+    unstated_starts.enter(apps, DEFAULT_DB_ALIAS)
     NameWord.objects.filter(case__is_shed=True).delete()
     _put_people(known)
     if later:

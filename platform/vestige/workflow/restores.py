@@ -61,7 +61,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
             # A backup brings no vector of anybody erased, so only another kind of copy needs it.
             if path is None:
                 raise InputError(f"Erased people's vectors may remain. {error}") from None
-    ledger.append(replay.RESTORED, requests_replayed=replayed, up_to=up_to)
+    ledger.append(backups.RESTORED, requests_replayed=replayed, up_to=up_to)
     replay.resume_cases()
     training_sets.index_unready()
     unfinished.unlink(missing_ok=True)

@@ -16,7 +16,8 @@ from vestige.intake import uploads
 from vestige.jobs.leases import MAX_TRIES, Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.recovery import journal
-from vestige.workflow import stages
+from vestige.workflow import admitting, stages
+from vestige.workflow.access import checkpoint_folders
 from vestige.workflow.enrolment import jobs, leavers
 from vestige.workflow.erasure import attempts, search_job
 from vestige.workflow.lineage import model_jobs, shard_jobs, table_keys
@@ -33,7 +34,9 @@ JOBS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.GENERATOR: model_jobs.take_generator,
     Job.Kind.DECODER: model_jobs.make_decoder,
     Job.Kind.REGISTER: model_jobs.register,
-    Job.Kind.ADMIT: model_jobs.admit_version,
+    Job.Kind.ADMIT: admitting.admit_version,
+    Job.Kind.BUILD: model_jobs.attach_build,
+    Job.Kind.CHECKPOINTS: checkpoint_folders.look,
     Job.Kind.BASE: model_jobs.give_base,
     Job.Kind.REINDEX: model_jobs.index_anew,
     Job.Kind.REKEY: model_jobs.renew_key,

@@ -14,7 +14,7 @@ from vestige.cases.models import Case, State
 from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice, Form, Page, Text
 from vestige.jobs.models import Job
-from vestige.notices.models import Kind
+from vestige.notices.models import OUTCOMES, Kind
 from vestige.workflow.moves import changing
 
 # What must be so, and what to say if it is not.
@@ -123,9 +123,23 @@ class Step(Page):
         case.check_may_speak_for(actor)
         if not self.may_be_closed:
             case.check_open()
+        if case.is_retention and self.needs_sender:
+            raise ConflictError("Nobody asked for this erasure, so there is nobody to write to.")
         for holds, otherwise in self.needs:
             if not holds(case):
                 raise ConflictError(otherwise)
+
+    @property
+    def needs_sender(self) -> bool:
+        """It is a letter, or takes effect through one."""
+        return self.notice not in (
+            None,
+            Kind.HOLD,
+            Kind.HOLD_LIFTED,
+            Kind.NEW_DAY,
+            *OUTCOMES,
+            Kind.REVOKED,
+        )
 
     def is_open(self, case: Case) -> bool:
         try:

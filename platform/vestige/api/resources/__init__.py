@@ -3,6 +3,7 @@
 from vestige.api.resources import (
     casework,
     certificates,
+    checkpoints,
     deployments,
     events,
     jobs,
@@ -12,6 +13,7 @@ from vestige.api.resources import (
     releases,
     reports,
     requests,
+    retention,
     shards,
     steps,
     systems,
@@ -23,6 +25,7 @@ ROUTES = [
     module.routes
     for module in (
         *(people, requests, steps, casework, tasks, jobs, reports, certificates, events),
-        *(models, shards, deployments, releases, systems, uploads, records),
+        *(models, shards, deployments, releases, systems, checkpoints, retention),
+        *(uploads, records),
     )
 ]

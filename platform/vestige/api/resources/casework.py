@@ -18,12 +18,15 @@ from vestige.cases.discovery import Candidate, discover
 from vestige.cases.evidence import Attachment
 from vestige.cases.models import Case, Lookalike
 from vestige.core.errors import ConflictError
+from vestige.kinds.recogniser_forecast import advice
 from vestige.notices import models as notices
+from vestige.registry.models import RegisteredModel
 from vestige.workflow.casework import (
     approval,
     attachments,
     comparisons,
     delivery,
+    following,
     lookalikes,
     planner,
     tasks,
@@ -53,6 +56,9 @@ class Proposal(BaseModel):
     outside_systems: list[str]
     forecast: dict[UUID, list[plans.Outlook]] = Field(
         description="By model, until the approval: which required findings can pass."
+    )
+    advice: dict[UUID, str] = Field(
+        description="By recogniser, until the approval: the advised method, or `replace`."
     )
 
 
@@ -129,6 +135,12 @@ def get_plan(call: Call, request_id: UUID, query: Choices) -> Proposal:
         is_frozen=bool(case.frozen_plan),
         outside_systems=systems,
         forecast={e.model_id: planner.forecast_of(case, plan, e) for e in open_to_choice},
+        advice={
+            model.id: advice(case, plan, model)
+            for model in RegisteredModel.objects.recognisers().filter(
+                id__in=[each.model_id for each in open_to_choice]
+            )
+        },
     )
 
 
@@ -219,3 +231,9 @@ def _candidate(case: Case, person_id: UUID) -> Candidate:
         if candidate.id == person_id:
             return candidate
     raise Http404
+
+
+@routes.get(f"{CASE}lineage/", Scope.READ_REPORTS, gives=following.Lineage)
+def get_lineage(call: Call, request_id: UUID) -> following.Lineage:
+    """Follow the person from the versions that learnt from them to what each deployment runs"""
+    return following.lineage_of(case_for(call, request_id))

@@ -58,14 +58,16 @@ class JudgedCountersignature(BaseModel):
 
 class FullCertificate(Certificate):
     doubts: list[str] = Field(description="What has happened since that a reader should know.")
+    successors: list[str] = Field(description="Of each tested file that is no longer in service.")
     countersignature: JudgedCountersignature | None
     statement: Statement
 
     @classmethod
     def extras(cls, row: models.Certificate, call: Call) -> dict[str, object]:
-        second = countersignatures.countersignature_of(row)
+        second, standing = countersignatures.countersignature_of(row), standing_of(row)
         return super().extras(row, call) | {
-            "doubts": standing_of(row).outcome.doubts,
+            "doubts": standing.outcome.doubts,
+            "successors": standing.successors,
             "countersignature": second and vars(second) | {"counts": second.counts},
         }
 

@@ -31,6 +31,7 @@ class Deployment(Resource):
     kind: DeploymentKind
     version_id: UUID
     sha256: str
+    build: str
     holds_templates: bool
     site: str
     is_behind: bool = Field(description="It has yet to confirm a newer version.")
@@ -46,7 +47,8 @@ class NewDeployment(Body):
     name: str = Field(description="Certificates print it.")
     kind: DeploymentKind
     version_id: UUID
-    sha256: str = Field(default="", description="For a quantised build, that of its file.")
+    build: str = Field(default="", description="The name of the attached build that it runs.")
+    sha256: str = Field(default="", description="For any other build, that of its file.")
     contact: str = Field(default="", description="An address to tell when it must be replaced.")
     holds_templates: bool = False
     site: str = Field(default="", description="Empty if it serves every site.")
@@ -58,6 +60,7 @@ class DeploymentCorrection(Body):
     name: str | None = None
     kind: DeploymentKind | None = None
     version_id: UUID | None = Field(default=None, description="Only an earlier one.")
+    build: str | None = None
     sha256: str | None = None
     contact: str | None = None
     holds_templates: bool | None = None
@@ -70,7 +73,7 @@ class DeploymentKey(BaseModel):
 
 class DeploymentConfirmation(Body):
     sha256: str = Field(description="Of the file that it now runs.")
-    built_from: str = Field(default="", description="For a build, the SHA-256 of its source.")
+    built_from: str = Field(default="", description="For an unattached build, its source's.")
     old_is_deleted: bool
 
 

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.http import HttpResponseBase
 from django.shortcuts import get_object_or_404
-from pydantic import Field, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 from vestige.accounts.models import Scope
 from vestige.api.bodies import body_for
@@ -19,7 +19,15 @@ from vestige.core.errors import ConflictError
 from vestige.intake.forms import UploadForm
 from vestige.jobs.models import Job
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.workflow.lineage import actions, forms, new_keys, releases, table_keys, versions
+from vestige.workflow.lineage import (
+    actions,
+    dossiers,
+    forms,
+    new_keys,
+    releases,
+    table_keys,
+    versions,
+)
 from vestige.workflow.lineage.declarations import ListPreview
 
 routes = Routes("Models")
@@ -35,6 +43,7 @@ _NewGenerator: Any = body_for(forms.GeneratorForm)
 _ErasureDefaults: Any = body_for(forms.ErasureDefaultsForm)
 _KeyConfirmation: Any = body_for(forms.KeyConfirmationForm)
 _Threshold: Any = body_for(forms.ThresholdForm)
+_Build: Any = body_for(forms.BuildForm)
 _ReleaseDay: Any = body_for(forms.ReleaseDayForm)
 _BaseModelFile: Any = body_for(forms.BaseForm)
 
@@ -47,6 +56,11 @@ class WeightsHold(Body):
     until: Day
 
 
+class AttachedBuild(BaseModel):
+    sha256: str
+    is_told_apart: bool = Field(description="From a build of the version before, by a test.")
+
+
 class Version(Resource):
     id: UUID
     model_id: UUID
@@ -56,6 +70,7 @@ class Version(Resource):
     origin: ModelVersion.Origin
     sha256: str
     declared_in: str
+    builds: dict[str, AttachedBuild]
     held_until: date | None
     created_at: datetime
     has_new_key: bool = Field(description="Templates from before it must be migrated.")
@@ -81,6 +96,7 @@ class Model(Resource):
     is_in_shards: bool = Field(description="Whether people can be erased from it exactly.")
     renews_key: bool
     has_no_training_set: bool
+    has_no_checkpoints: bool
     release_day: date | None
     release_weeks: int
     next_release: date | None = Field(description="Set while deployments are not offered `live`.")
@@ -148,7 +164,8 @@ def list_versions(call: Call, model_id: UUID, query: Paged) -> QuerySet[ModelVer
 def admit_version(call: Call, model_id: UUID, body: _Admission) -> Job:
     """Admit a freshly trained version
 
-    It goes live, and the present weights are destroyed unless they are held.
+    Give `base`, or else `from_scratch`. It goes live, and the present weights are destroyed
+    unless they are held.
     """
     model, form = get_model(call, model_id), _checked(forms.AdmissionForm, call, body)
     return actions.hand_over(call.user, Job.Kind.ADMIT, model, form)
@@ -185,7 +202,7 @@ def preview_declaration(call: Call, model_id: UUID, body: _TrainingDeclaration) 
     f"{_VERSION}download/", Scope.WRITE_MODELS, gives="application/octet-stream", has_key=False
 )
 def download_weights(call: Call, version_id: UUID) -> HttpResponseBase:
-    """Download the live version
+    """Download the live version, or a candidate
 
     Each download goes on the ledger. Record where you put it as a deployment.
     """
@@ -219,6 +236,19 @@ def set_release_day(call: Call, model_id: UUID, body: _ReleaseDay) -> None:
 def download_manifest(call: Call, version_id: UUID) -> HttpResponseBase:
     """Download a released version's signed manifest"""
     return releases.manifest_download(_version(version_id))
+
+
+@routes.get(f"{_VERSION}dossier/", Scope.READ_REPORTS, gives="application/octet-stream")
+def download_dossier(call: Call, version_id: UUID) -> HttpResponseBase:
+    """Download a released version's signed dossier"""
+    return dossiers.as_download(_version(version_id))
+
+
+@routes.post(f"{_VERSION}builds/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
+def attach_build(call: Call, version_id: UUID, body: _Build) -> Job:
+    """Check a quantised build of a candidate or of the live version, and attach it"""
+    version, form = _version(version_id), _checked(forms.BuildForm, call, body)
+    return actions.hand_over_build(call.user, version, form)
 
 
 @routes.post(f"{_VERSION}key/migrate/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)

@@ -191,6 +191,7 @@ def remove_leaver(call: Call, body: Lookup) -> Removal:
     """Remove somebody who has left
 
     It is no erasure: no model changes, no other system is told, and they may be enrolled again.
+    With a retention period after leaving, it only notes that they left today.
     It gives 409 during a request, a legal hold or a restriction.
     """
     try:

@@ -19,7 +19,8 @@ class Offer(BaseModel):
     model: str
     runs: int = Field(description="The version that it last confirmed.")
     version: int | None = Field(description="The one to change to. Null if there is none now.")
-    sha256: str | None
+    sha256: str | None = Field(description="Of its own build, if it runs one.")
+    build: str = Field(description="Its name. A version is offered once that is attached.")
     has_new_key: bool = Field(description="Templates must be migrated when it changes.")
     next_release: date | None = Field(description="Set while a newer version is withheld.")
 
@@ -30,13 +31,15 @@ def get_release(call: Call) -> Offer:
     deployment = releases.deployment_of(call.user)
     model = deployment.version.model
     withheld_until, live = releases.offered_on(model), model.live
-    offered = None if withheld_until or live == deployment.version else live
+    sha256 = live.sha256_of(deployment.build)
+    offered = None if withheld_until or live == deployment.version or not sha256 else live
     return Offer(
         deployment_id=deployment.id,
         model=model.name,
         runs=deployment.version.number,
         version=offered and offered.number,
-        sha256=offered and offered.sha256,
+        sha256=sha256 if offered else None,
+        build=deployment.build,
         has_new_key=bool(offered and releases.keys_to_apply(deployment)),
         next_release=withheld_until,
     )
@@ -56,7 +59,7 @@ def download_release_manifest(call: Call) -> HttpResponseBase:
 def download_release(call: Call) -> HttpResponseBase:
     """Download the release
 
-    From then on the deployment counts as having it.
+    A deployment that runs an attached build gets that. From then on it counts as having it.
     """
     return releases.fetch(actor=call.user, deployment=releases.deployment_of(call.user))
 

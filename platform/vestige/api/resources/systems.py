@@ -17,7 +17,7 @@ from vestige.connectors.forms import IndexingForm, SqlTableForm, TrainingSetForm
 from vestige.jobs.models import Job
 from vestige.organisation import models
 from vestige.organisation.forms import NewSiteForm, PlacementForm
-from vestige.organisation.models import OutsideSystem, Way
+from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.training_sets import sets
 from vestige.training_sets.index import Ruling
 from vestige.workflow.access import sites, systems, training_sets
@@ -122,7 +122,7 @@ def place_at_site(call: Call, body: _Placement) -> None:
 @routes.get("systems/", Scope.SYSTEMS, gives=System, order="id")
 def list_systems(call: Call, query: Paged) -> QuerySet[OutsideSystem]:
     """List outside systems"""
-    return OutsideSystem.objects.exclude(way=Way.TRAINING_SET)
+    return OutsideSystem.objects.exclude(way__in=FILE_STORES)
 
 
 @routes.post("systems/tables/", Scope.SYSTEMS, gives=System, has_key=False)

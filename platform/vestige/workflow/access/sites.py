@@ -6,7 +6,7 @@ from vestige.accounts.models import ApiKey, Duty, User
 from vestige.core.errors import InputError
 from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
-from vestige.organisation.models import OutsideSystem, Site, Way
+from vestige.organisation.models import FILE_STORES, OutsideSystem, Site
 from vestige.recovery import journal
 from vestige.registry.models import Deployment
 from vestige.workflow.access import system_accounts
@@ -28,7 +28,7 @@ def place(*, actor: User | None, system: str, site: str) -> None:
     """Tasks that it already has stay. Without a site, it serves them all."""
     if actor:
         actor.require(Duty.ADMINISTER)
-    systems = OutsideSystem.objects.filter(name=system).exclude(way=Way.TRAINING_SET)
+    systems = OutsideSystem.objects.filter(name=system).exclude(way__in=FILE_STORES)
     deployments = Deployment.objects.filter(name=system)
     placed = systems.update(site=checked_site(site)) + deployments.update(site=site)
     if not (placed or ApiKey.objects.of_system(system)):

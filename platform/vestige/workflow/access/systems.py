@@ -13,7 +13,7 @@ from vestige.core import stored_secrets
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
-from vestige.organisation.models import SECRET, OutsideSystem, Way
+from vestige.organisation.models import FILE_STORES, SECRET, OutsideSystem, Way
 from vestige.outbound.calls import CallError
 from vestige.outbound.hosts import check_allowed
 from vestige.recovery import journal
@@ -112,8 +112,8 @@ def issue_system_key(
 
 
 def _check_is_no_set(name: str) -> None:
-    if OutsideSystem.objects.filter(name=name, way=Way.TRAINING_SET).exists():
-        raise ConflictError("That is the name of a training set.")
+    if OutsideSystem.objects.filter(name=name, way__in=FILE_STORES).exists():
+        raise ConflictError("That is the name of a training set, or of a folder of checkpoints.")
 
 
 def _save(actor: User | None, name: str, **fields: object) -> OutsideSystem:

@@ -42,12 +42,7 @@ def register(
     """Faces are sought with `model`. The live versions of `trained` learnt from all its people."""
     if actor:
         actor.require(Duty.MANAGE_MODELS)
-    if location.startswith("/"):
-        location = str(Path(location).resolve())
-    else:
-        check_allowed(location := location.rstrip("/"))
-        if not (secret and bucket.get("access_key")):
-            raise InputError("A set in a bucket needs an access key and its secret.")
+    location = checked_location(location, secret and bucket.get("access_key", ""))
     details = Details(
         model_id=model.id,
         trained=[each.live.sha256 for each in trained],
@@ -65,13 +60,26 @@ def register(
     )
     _check_readable(TrainingSet(system))
     with transaction.atomic():
-        if any(kind.objects.filter(name=name).exists() for kind in (OutsideSystem, Deployment)):
-            raise ConflictError("A training set, system or deployment already has that name.")
-        # A set has a task in every erasure, which a site's key of that name would see.
-        system_accounts.check_keys_allow(name, "")
-        system.save()
+        add_store(system)
         ledger.append("training_set.added", actor=actor, system=system.pk, may_delete=may_delete)
         return index(actor=actor, training_set=TrainingSet(system))
+
+
+def checked_location(location: str, access_key: str) -> str:
+    if location.startswith("/"):
+        return str(Path(location).resolve())
+    check_allowed(location := location.rstrip("/"))
+    if not access_key:
+        raise InputError("A bucket needs an access key and its secret.")
+    return location
+
+
+def add_store(system: OutsideSystem) -> None:
+    if any(kind.objects.filter(name=system.name).exists() for kind in (OutsideSystem, Deployment)):
+        raise ConflictError("A training set, system or deployment already has that name.")
+    # It has a task in every erasure, which a site's key of that name would see.
+    system_accounts.check_keys_allow(system.name, "")
+    system.save()
 
 
 def _check_readable(training_set: TrainingSet) -> None:

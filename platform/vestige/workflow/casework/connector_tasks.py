@@ -14,6 +14,7 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from vestige.cases.holders import Holders
 from vestige.cases.models import Case, Task
 from vestige.cases.plan import SetGaps
 from vestige.connectors import search
@@ -24,8 +25,9 @@ from vestige.connectors.notes import Notes
 from vestige.core.errors import VestigeError
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
-from vestige.organisation.models import OutsideSystem, Way
+from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.outbound.calls import CallError, wait_after
+from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.training_sets.storage import SetError
 from vestige.workflow.casework import tasks
@@ -35,7 +37,7 @@ from vestige.workflow.sets.censuses import Taker
 from vestige.workflow.sets.erasing import Erasure
 
 logger = logging.getLogger(__name__)
-_LOOKED_AT = (*CONNECTORS, Way.TRAINING_SET)
+_LOOKED_AT = (*CONNECTORS, *FILE_STORES)
 _PULSE_SECONDS = 1
 _ROUNDS, _OWN_PROBES, _SYSTEMS_AT_ONCE = 6, 3, 8
 _LONGEST_TRY, _LONGEST_WAIT = timedelta(minutes=30), timedelta(minutes=15)
@@ -56,7 +58,8 @@ def erase_due() -> None:
 
 def look_again(case: Case) -> None:
     """Before each final scan. They may have been enrolled there anew since the first look."""
-    for system in _systems().exclude(way=Way.TRAINING_SET) if case.plan.has_identifier else ():
+    ways = (*CONNECTORS, Way.CHECKPOINTS) if case.plan.has_identifier else (Way.CHECKPOINTS,)
+    for system in _systems().filter(way__in=ways):
         for task in case.tasks.filter(system=system.name):
             _Try(task.id, system).run(is_last_look=True)
 
@@ -110,6 +113,8 @@ class _Try:
         try:
             if self._system.way == Way.TRAINING_SET:
                 self._erase_files()
+            elif self._system.way == Way.CHECKPOINTS:
+                self._look_for_weights()
             else:
                 self._erase(CONNECTORS[self._system.way](self._system, self._pulse))
         except _TakenOverError:
@@ -162,6 +167,24 @@ class _Try:
             self._gaps = erasure.run(tasks.identifiers_of(task.case), self._since)
         finally:
             self._ours().update(records=erasure.seen.files)
+
+    def _look_for_weights(self) -> None:
+        """Their owner deletes them. The task counts those that it saw, and then saw go."""
+        folder, holders = CheckpointFolder(self._system), Holders(self._task.case)
+        folder.take_census(self._pulse_now_and_then)
+        holding, there = (
+            folder.holding(holders.record, holders.may_hold),
+            {*folder.weights.values()},
+        )
+        seen = self._notes.records() | {Record("weights", each) for each in holding.values()}
+        self._notes.keep_records(seen)
+        self._ours().update(records=sum(each.id not in there for each in seen))
+        if holding:
+            raise CallError(
+                f"Files there that may hold them: {len(holding):,}. Delete each, or say which run "
+                "it came from."
+            )
+        self._gaps = SetGaps(said_to_hold_nobody=len(there & folder.details.runs.keys()))
 
     def _erase(self, connector: Connector) -> None:
         task, notes = self._task, self._notes

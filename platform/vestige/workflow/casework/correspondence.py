@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from vestige.accounts.models import User
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case, Channel, State
 from vestige.core.forms import Text
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind, Notice
@@ -90,6 +90,7 @@ def write_interim_statements() -> None:
     soon = timezone.localdate() + timedelta(days=_INTERIM_DAYS_AHEAD)
     written = Notice.objects.filter(case=OuterRef("id"), kind=Kind.INTERIM)
     late = Case.objects.open().filter(~Exists(written), due__lte=soon, joined_to=None)
+    late = late.exclude(channel=Channel.RETENTION)
     for case_id in late.exclude(approved_by=None).values_list("id", flat=True):
         with transaction.atomic():
             if (case := Case.objects.locked(case_id)).is_open and late.filter(id=case_id).exists():

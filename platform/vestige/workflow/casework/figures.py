@@ -1,21 +1,36 @@
 """Figures for the yearly report. They count the requests received in that year."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import mean, median
 
+from django.db.models import Q
 from django.utils import timezone
 
+from unlearning.methods import Grade
 from vestige.cases.deadlines import REGIMES
 from vestige.cases.law import REFUSALS, Ground
-from vestige.cases.models import Case, Channel, State
+from vestige.cases.models import Case, Cases, Channel, State
+from vestige.cases.plan import DATA_ONLY
+from vestige.certificates.models import Certificate
 
 Figures = dict[str, dict[str, float]]
+_STORES_ONLY = "stores"
+_GRADES = {
+    Grade.EXACT.value: "Exact: rebuilt or retrained without the person",
+    Grade.ADJUSTED.value: "Adjusted, and not rebuilt",
+    Grade.DECLARED.value: "Declared: replaced, on the organisation's word",
+    _STORES_ONLY: "Stores only: no model was on record as holding them",
+}
 
 
 def of_year(year: int) -> Figures:
-    """A second record that the search found is not a request that anybody made."""
-    cases = Case.objects.filter(received__year=year).exclude(channel=Channel.SEARCH)
+    """A second record that the search found, and a leaver's, is no request that anybody made."""
+    every = Case.objects.filter(received__year=year).exclude(channel=Channel.SEARCH)
+    cases, leavers = (
+        every.exclude(channel=Channel.RETENTION),
+        every.filter(channel=Channel.RETENTION),
+    )
     rows = list(
         cases.values_list(
             *("received", "due", "closed_at", "is_extended", "by_agent", "state", "regime"),
@@ -55,11 +70,27 @@ def of_year(year: int) -> Figures:
                 "revoked": "Revoked",
             },
         ),
+        "What the certificates say of the models": _counted(_grades(cases), _GRADES),
         "Grounds of refusal": _counted((row.refusal for row in rows), REFUSALS),
         "Reasons given": _counted((row.ground for row in rows), dict(Ground.choices)),
         "Law": _counted((row.regime for row in rows), REGIMES),
         "How they came in": _counted((row.channel for row in rows), dict(Channel.choices)),
+        "Retention: files opened": _counted(
+            leavers.values_list("state", flat=True), dict(State.choices)
+        ),
+        "Retention: what the certificates say of the models": _counted(_grades(leavers), _GRADES),
     }
+
+
+def _grades(cases: Cases) -> Iterator[str]:
+    """As issued. Most are of the stores alone, so those are not read whole."""
+    issued = Certificate.objects.filter(case__in=cases, revoked_at=None)
+    plain = Q(statement__grade="exact", statement__policy=DATA_ONLY)
+    plain &= Q(statement__erased_generators=[])
+    yield from [_STORES_ONLY] * issued.filter(plain).count()
+    for certificate in issued.exclude(pk__in=issued.filter(plain).values("pk")).iterator():
+        statement = certificate.content
+        yield statement.grade if statement.grades else _STORES_ONLY
 
 
 def _counted(values: Iterable[str], labels: Mapping[str, object]) -> dict[str, float]:

@@ -11,10 +11,12 @@ from vestige.certificates.statement import earned_grade, headline
 from vestige.gallery.models import Person
 from vestige.kinds.catalogue import kind_of
 from vestige.notices.models import Kind
+from vestige.organisation.models import FILE_STORES, OutsideSystem
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
-from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework.tasks import (
+    CHECKPOINTS,
+    IMPORTS,
     TRAINING_PHOTOS,
     is_of_training_photos,
     keeps_photos,
@@ -69,7 +71,8 @@ def recipients(case: Case) -> str:
     names |= {*case.tasks.exclude(outcome=Task.Outcome.NOTHING).values_list("system", flat=True)}
     if not case.frozen_plan:
         names |= set(systems_for(case))
-    names -= {TRAINING_PHOTOS, *(each.name for each in TrainingSet.all())}
+    stores = OutsideSystem.objects.filter(way__in=FILE_STORES).values_list("name", flat=True)
+    names -= {TRAINING_PHOTOS, CHECKPOINTS, IMPORTS, *stores}
     return listed(sorted(names)) or "Our records name no recipient."
 
 

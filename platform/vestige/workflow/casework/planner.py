@@ -28,7 +28,7 @@ from vestige.provenance.queries import record_of
 from vestige.provenance.record import Standing
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.training_sets.index import Index
-from vestige.training_sets.sets import TrainingSet
+from vestige.training_sets.sets import TrainingSet, source_key
 from vestige.workflow.casework import generators, lookalikes, records, tasks
 
 
@@ -134,6 +134,7 @@ def draft_plan(
         has_record=bool(case.person_id),
         has_identifier=_has_identifier(case),
         sites=tasks.sites_of_person(case),
+        was_imported=_any_imported(photos),
     )
 
 
@@ -158,6 +159,12 @@ def _in_training_sets(case: Case) -> tuple[int, int]:
             sum(len(training_files.own(case, i) + training_files.ticked(case, i)) for i in indexes),
             sum(len(training_files.photos(case, index)) for index in indexes),
         )
+
+
+def _any_imported(photos: Iterable[Photo]) -> bool:
+    """A training set has a task of its own."""
+    covered = {"", *(source_key(each.system.address) for each in TrainingSet.all())}
+    return any(photo.source not in covered for photo in photos)
 
 
 def _has_identifier(case: Case) -> bool:

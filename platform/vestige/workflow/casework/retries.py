@@ -2,15 +2,14 @@
 
 from vestige.accounts.models import Duty, Scope, User
 from vestige.cases.models import Case, Lookalike, State
-from vestige.cases.plan import REPLACE, ErasureChoice
+from vestige.cases.plan import ErasureChoice
 from vestige.core.forms import Line
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job, Jobs
 from vestige.kinds.catalogue import kind_of
 from vestige.registry.models import RegisteredModel
-from vestige.workflow import batches
-from vestige.workflow.casework import approval, lookalikes, tasks
-from vestige.workflow.casework.planner import draft_plan, unplanned_holder
+from vestige.workflow.casework import approval, lookalikes, tasks, ways
+from vestige.workflow.casework.planner import unplanned_holder
 from vestige.workflow.moves import advance
 from vestige.workflow.step import NOT_HELD, MethodChoice, StepForm, step
 
@@ -81,7 +80,10 @@ def retry(case: Case, actor: User, method: str = "") -> None:
     if method and case.model and _resumes_as(case) == State.ERASING:
         _change_method(case, case.model, method)
     if _has_outgrown_plan(case):
-        _plan_again(case)
+        # More of the person has turned up, which the plan and any candidate knew nothing of.
+        ways.plan_again(case)
+        tasks.start_over(case)
+        tasks.add_standing(case)
     else:
         advance(case, _resumes_as(case))
     used = next(
@@ -120,15 +122,3 @@ def _adds_to_them(decision: Lookalike) -> bool:
         or decision.in_background
         or (decision.training_set and decision.ticked)
     )
-
-
-def _plan_again(case: Case) -> None:
-    """More of the person has turned up, which the plan and any candidate knew nothing of."""
-    for report in case.reports.all():
-        batches.drop(report.candidate)
-    old = case.plan
-    chosen = [ErasureChoice(**each.model_dump(exclude={"name", "kind"})) for each in old.erasures]
-    chosen += [ErasureChoice(model_id=each.model_id, method=REPLACE) for each in old.replacements]
-    approval.freeze(case, draft_plan(case, erasures=chosen, model_exemption=old.model_exemption))
-    tasks.start_over(case)
-    tasks.add_standing(case)

@@ -18,11 +18,12 @@ from vestige.workflow.casework import (
     retries,
     search,
     tasks,
+    ways,
 )
 
 MENU = {
     "Handle": [
-        *(identity.verify, corrections.correct, search.begin, replacements.move),
+        *(identity.verify, corrections.correct, search.begin, ways.change, replacements.move),
         *(generators.name, generators.drop, retries.cancel, assignment.assign),
         *(clocks.extend, restrictions.restrict, restrictions.announce_lifting),
         *(restrictions.confirm_by_hand, holds.place_hold, holds.lift_hold),

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from unlearning.tables import clean_identifier
 from vestige.accounts.models import Duty, User
+from vestige.cases.holders import Holders
 from vestige.cases.law import is_offered
 from vestige.cases.models import Case, Lookalike, State, Task
 from vestige.connectors.notes import Notes
@@ -14,11 +15,12 @@ from vestige.connectors.set_notes import Obstacle
 from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.forms import Line, Text
 from vestige.gallery.models import Person
-from vestige.organisation.models import OutsideSystem, Way
+from vestige.organisation.models import Organisation, OutsideSystem, Way
 from vestige.provenance.queries import record_of
 from vestige.provenance.sites import sites_ever
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.training_sets import sets
+from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.moves import changing
 from vestige.workflow.sets import erasing
@@ -26,15 +28,15 @@ from vestige.workflow.step import StepForm, step
 
 MISFILED = "Outside copies of misfiled photos"
 TRAINING_PHOTOS = "Training photos kept outside Vestige"
+CHECKPOINTS = "Checkpoints and experiments kept outside Vestige"
+IMPORTS = "Files that photos were imported from"
 
 
 def sites_of_systems() -> dict[str, str]:
     """Where anybody who is enrolled may be, each with its site."""
     holders = Deployment.objects.filter(holds_templates=True, retired_at=None)
-    sites: dict[str, str] = {}
-    for name, site in (
-        r for rows in (OutsideSystem.objects, holders) for r in rows.values_list("name", "site")
-    ):
+    systems, sites = OutsideSystem.objects.exclude(way=Way.CHECKPOINTS), dict[str, str]()
+    for name, site in (r for rows in (systems, holders) for r in rows.values_list("name", "site")):
         sites[name] = site if sites.get(name, site) == site else ""
     return sites
 
@@ -71,6 +73,10 @@ def add_standing(case: Case) -> None:
     has_systems = set(standing_systems()) - {each.name for each in TrainingSet.all()}
     names += [MISFILED] * any(has_systems and not each.training_set for each in ticked)
     names += [TRAINING_PHOTOS] * bool(case.plan.has_record and trained_outside_sets(case))
+    names += [IMPORTS] * (case.plan.was_imported and not Organisation.current().keeps_no_imports)
+    models = {model.id for model in Holders(case).models}
+    names += [each.name for each in CheckpointFolder.all() if each.details.model_id in models]
+    names += [CHECKPOINTS] * bool(checkpoints_unregistered(case))
     for system in names:
         case.tasks.get_or_create(system=system)
     for each in case.with_joined():
@@ -81,7 +87,23 @@ def add_standing(case: Case) -> None:
 
 def is_of_training_photos(task: Task) -> bool:
     is_of_set = task.confirmed_by == Way.TRAINING_SET or TrainingSet.named(task.system)
-    return bool(is_of_set) or task.system == TRAINING_PHOTOS
+    return bool(is_of_set) or task.system in (TRAINING_PHOTOS, IMPORTS)
+
+
+def is_of_checkpoints(task: Task) -> bool:
+    is_of_folder = task.confirmed_by == Way.CHECKPOINTS or CheckpointFolder.named(task.system)
+    return bool(is_of_folder) or task.system == CHECKPOINTS
+
+
+def checkpoints_unregistered(case: Case, *, is_declared: bool = False) -> list[str]:
+    """The models that may have learnt from them, and that have no folder of checkpoints on record.
+
+    `is_declared` says whether those are wanted whose owner says that there is none, or the rest.
+    """
+    registered = {each.details.model_id for each in CheckpointFolder.all()}
+    models = {v.model for v in Holders(case).versions if v.state in ModelVersion.RELEASED}
+    unlisted = (model for model in models if model.id not in registered)
+    return sorted(model.name for model in unlisted if model.has_no_checkpoints == is_declared)
 
 
 def trained_outside_sets(case: Case, *, is_declared: bool = False) -> list[str]:
@@ -108,7 +130,8 @@ def announce(case: Case) -> None:
     needs_photos = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
     training_sets = {each.name for each in TrainingSet.all()}
     for task in case.tasks.filter(done_at=None, next_try_at=None):
-        if not needs_photos if task.system in training_sets else case.plan.has_identifier:
+        can_begin = case.plan.has_identifier or is_of_checkpoints(task)
+        if not needs_photos if task.system in training_sets else can_begin:
             case.tasks.filter(id=task.id).update(next_try_at=timezone.now())
             case.log("task.due", task=str(task.id))
 
@@ -189,6 +212,8 @@ def complete(
             raise InputError("Its connector has not confirmed this. Note how you checked it.")
     if not is_kept:
         erasing.check_not_seen(task)
+        if CheckpointFolder.named(task.system) and _weights_left(task):
+            raise ConflictError("Vestige last saw weights there that may hold them.")
     with changing(task.case_id) as case:
         task.refresh_from_db()
         check_is_due(case, task)
@@ -228,7 +253,14 @@ def listed_records(task: Task) -> list[str]:
         return []
     if TrainingSet.named(task.system):
         return Notes(task.id).on_files().waiting.get(Obstacle.FILES, [])
+    if CheckpointFolder.named(task.system):
+        return _weights_left(task)
     return sorted(record.id for record in Notes(task.id).records())
+
+
+def _weights_left(task: Task) -> list[str]:
+    folder, holders = CheckpointFolder.named(task.system), Holders(task.case)
+    return sorted(folder.holding(holders.record, holders.may_hold)) if folder else []
 
 
 def has_connector(task: Task) -> bool:

@@ -79,9 +79,9 @@ class Describer:
                 own = Photo.objects.filter(id=photo.id, person=person)
                 if is_there and own.update(has_all_faces=bool(description.others)):
                     descriptions.keep(photo, description)
-        given = descriptions.given(person.id)
-        if given.spaces.get(model.id, model.space) != model.space:
-            given.drop(model.id)  # Without a photo, nothing can make it again.
+        given = (before := descriptions.given(person.id)).model_copy(deep=True)
+        given.follow(model.id, model.space, model.same_as_space, self._held_spaces)
+        if given != before:
             with self._locked(person) as is_there:
                 if is_there:
                     descriptions.keep_given(person.id, given)
@@ -98,6 +98,11 @@ class Describer:
         with transaction.atomic():
             people = Person.objects.select_for_update().filter(state__in=Person.SEARCHABLE)
             yield people.filter(id=person.id).first() is not None
+
+    @cached_property
+    def _held_spaces(self) -> set[int]:
+        held = (version.last_space for version in self._model.versions.all() if version.is_held)
+        return {space for space in held if space is not None}
 
     @cached_property
     def _opened(self) -> tuple[FaceModel, Aligner]:

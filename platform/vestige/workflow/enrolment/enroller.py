@@ -78,12 +78,14 @@ class Enroller:
         consent: str = "",
         is_someone_else: bool = False,
         site: str = "",
+        source: str = "",
         dry_run: bool = False,
     ) -> int:
         """Enrol somebody or add to their photos, and return how many of these were new.
 
         `declared_in` cites what says whether the model was trained on them, and `consent` the new
         consent of somebody who was erased. `is_someone_else` rules on a near miss of theirs.
+        `source` is the `source_key` of the files that they are imported from.
         """
         check_may_enrol(identifier, consent, is_someone_else=is_someone_else)
         person = Person.objects.filter(pseudonym=pseudonym_of(identifier)).first()
@@ -116,7 +118,9 @@ class Enroller:
                 )
             described = dict(held)
             for face, rows in zip(faces, embeddings, strict=True):
-                photo = Photo.objects.create(person=person, use=face.use, has_all_faces=True)
+                photo = Photo.objects.create(
+                    person=person, use=face.use, has_all_faces=True, source=source
+                )
                 Vault(person.id).write(photo.vault_name, contents[face.fingerprint])
                 described[photo] = Description(fingerprint=face.fingerprint)
                 described[photo].set_faces(self.version.model_id, self._space, rows)

@@ -48,6 +48,7 @@ class Enrolling:
     consent: str = ""
     near_misses_differ: bool = False
     site: str = ""
+    source: str = ""
 
     def __call__(self, reader: PhotoReader, person: str, listings: Sequence[Listing]) -> Step:
         pseudonym, said = pseudonym_of(person), Said(person, {listing.use for listing in listings})
@@ -105,6 +106,7 @@ class Enrolling:
             consent=self._consent_of(person),
             is_someone_else=self.near_misses_differ,
             site=self.site,
+            source=self.source,
             dry_run=self.dry_run,
         )
         if stored and self.site and not self.dry_run:

@@ -25,6 +25,7 @@ from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.registry.models import RegisteredModel
+from vestige.training_sets.sets import source_key
 from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.enrolment.importer import Enrolling, import_records
 from vestige.workflow.enrolment.parcels import Parcel
@@ -99,6 +100,7 @@ def _import(lease: Lease, remarks: Remarks) -> list[Imported]:
             dry_run=given.get("dry_run", False),
             near_misses_differ=given.get("near_misses_differ", False),
             site=given.get("site", ""),
+            source=source_key("" if "system" in given else "an uploaded archive"),
         )
         return import_people(reader, take, lease.report)
 

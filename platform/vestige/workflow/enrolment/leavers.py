@@ -1,6 +1,7 @@
 """Remove somebody who has left. It is no erasure: no model changes, and they may come back."""
 
 import json
+from collections.abc import Sequence
 from uuid import UUID
 
 from django.db import transaction
@@ -11,24 +12,32 @@ from vectorstore.base import ScrubError
 from vestige.accounts.models import Duty, User
 from vestige.cases.models import Case, Lookalike
 from vestige.core.errors import ConflictError, UnknownSubjectError
-from vestige.gallery import sites, vectors
+from vestige.gallery import attendance, sites, vectors
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
+from vestige.intake.attendance_file import Dates
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.organisation.models import Organisation
 from vestige.provenance.sites import REMOVED
 from vestige.recovery import backup_keys, journal
 from vestige.registry.models import Decoder, RegisteredModel
 from vestige.reviews import decoders
 from vestige.workflow import provenance
 
+REPORTED = "attendance.reported"
+
 
 @transaction.atomic
 def remove(*, actor: User | None, identifier: str) -> Job | None:
-    """A site's system removes them from its own site. A job follows if the record goes."""
+    """A site's system removes them from its own site. A job follows if the record goes.
+
+    With a period after leaving, the record stays until that ends, since only then is it erased
+    everywhere, and that needs it.
+    """
     if actor:
         actor.require(Duty.REMOVE_LEAVERS)
     people = Person.objects.exclude(state=Person.State.ENROLLING)
@@ -36,7 +45,15 @@ def remove(*, actor: User | None, identifier: str) -> Job | None:
     found = visible.filter(pseudonym=pseudonym_of(identifier)).values("id")
     if (person := people.select_for_update().filter(id__in=found).first()) is None:
         raise UnknownSubjectError("Nobody is enrolled under that identifier.")
-    _check_unclaimed(person)
+    if is_claimed(person):
+        # It does not say which, since a connected system may not know of a request.
+        raise ConflictError(
+            "A request, a legal hold or a restriction concerns them, so they cannot be removed now."
+        )
+    if Organisation.current().days_after_leaving is not None:
+        attendance.note(person, sites.site_of(actor), {"left_on": timezone.localdate()})
+        ledger.append(REPORTED, actor=actor, people=1)
+        return None
     if (site := sites.site_of(actor)) and person.sites.exclude(site=site).exists():
         person.sites.filter(site=site).delete()
         ledger.append(sites.LEFT, actor=actor, person=str(person.id), site=site)
@@ -50,16 +67,30 @@ def remove(*, actor: User | None, identifier: str) -> Job | None:
     return enqueue(Job.Kind.REMOVE, settings=given, actor=actor)
 
 
-def _check_unclaimed(person: Person) -> None:
-    """The refusal does not say which it is, since a connected system may not know of a request."""
+@transaction.atomic
+def report(*, actor: User | None, reports: Sequence[Dates]) -> list[str]:
+    """Returns the identifiers of whom nobody is enrolled, as far as the actor may see."""
+    if actor:
+        actor.require(Duty.REMOVE_LEAVERS)
+    people = Person.objects.filter(state__in=Person.SEARCHABLE)
+    people, unknown = sites.seen_by(actor, people) if actor else people, []
+    for each in reports:
+        each.check()
+        if person := people.filter(pseudonym=pseudonym_of(each.identifier)).first():
+            attendance.note(person, sites.site_of(actor), each.model_dump(exclude_unset=True))
+        else:
+            unknown.append(each.identifier)
+    ledger.append(REPORTED, actor=actor, people=len(reports) - len(unknown))
+    return unknown
+
+
+def is_claimed(person: Person) -> bool:
+    """By a request, a legal hold or a restriction."""
     about = Q(pseudonym=person.pseudonym) | Q(claimed=person.pseudonym)
     ruled = Lookalike.objects.filter(person_id=person.id).exclude(
         verdict=Lookalike.Verdict.SOMEONE_ELSE
     )
-    if person.state != Person.State.ENROLLED or Case.objects.open().filter(about) or ruled:
-        raise ConflictError(
-            "A request, a legal hold or a restriction concerns them, so they cannot be removed now."
-        )
+    return bool(person.state != Person.State.ENROLLED or Case.objects.open().filter(about) or ruled)
 
 
 def clear(lease: Lease) -> None:

@@ -14,6 +14,7 @@ from vestige.jobs.models import Job
 from vestige.kinds.base import Audit
 from vestige.kinds.catalogue import kind_of
 from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
 from vestige.provenance.record import Making, Status
 from vestige.registry import services as registry
 from vestige.registry import standings
@@ -59,7 +60,8 @@ def attempt(lease: Lease, companions: Sequence[Case]) -> None:
                     for case, audit in made.audits.items():
                         _submit(case, candidate, audit, made.record, number)
                     unsure = {person for person in made.used if held[person] is Status.UNKNOWN}
-                    _enter_descent(candidate, plan.method, unsure)
+                    entry = _enter_descent(candidate, plan.method, unsure)
+                    provenance.add_sketches(entry, made.sketches)
     checkpoint.unlink(missing_ok=True)
 
 
@@ -89,7 +91,7 @@ def _submit(
     case.log("candidate.audited", sha256=candidate.sha256, result=result, run=saved.run)
 
 
-def _enter_descent(candidate: ModelVersion, method: str, used: Collection[str]) -> None:
+def _enter_descent(candidate: ModelVersion, method: str, used: Collection[str]) -> Entry:
     """`used` are the people whose photos it kept the model working on, and who may be new to it."""
     assert candidate.parent is not None
     entry = ledger.append("candidate.made", sha256=candidate.sha256)
@@ -102,6 +104,7 @@ def _enter_descent(candidate: ModelVersion, method: str, used: Collection[str]) 
         people = Person.objects.values_list("id", "pseudonym")
         rows = {pseudonym: True for person, pseudonym in people if str(person) in used}
         provenance.add_list(entry, candidate.sha256, rows, source=source, is_own_run=True)
+    return entry
 
 
 def started_over(lease: Lease) -> bool:

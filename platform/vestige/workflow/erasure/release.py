@@ -8,7 +8,7 @@ from vestige.jobs.leases import Lease
 from vestige.provenance.queries import record_of
 from vestige.recovery import journal
 from vestige.registry import services as registry
-from vestige.registry.models import ModelVersion
+from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.reviews.services import accepted_report, has_new_key
 from vestige.workflow import batches, provenance
 from vestige.workflow.casework.planner import unplanned_holder
@@ -22,8 +22,8 @@ from vestige.workflow.sets.faces import sets_are_current
 def released(lease: Lease) -> bool:
     """False if it must wait, as for a human to look at somebody like the person."""
     case = lease.case
-    if new_keys.unmigrated().exists():
-        lease.put_off("Waiting for templates to be migrated to a new key")
+    if any(model.is_reindexing for model in RegisteredModel.objects.recognisers()):
+        lease.put_off("Waiting for templates to be made again, or migrated to a new key")
         return False
     if not sets_are_current(lease):
         return False

@@ -179,6 +179,12 @@ def _looked_up(case: Case, store: VectorStore) -> dict[Place, Sighting]:
         Place.WEIGHTS: lambda: [
             *holders.kept_here,
             *(str(v) for v in versions if places.has_key(v.path) and not v.path.exists()),
+            *(
+                f"a build of {v}"
+                for v in versions
+                for path in map(v.build_path, v.builds)
+                if path.exists() or places.has_key(path)
+            ),
             *(str(v) for v in versions if not v.path.exists() and any(v.checkpoints.glob("*"))),
             *work_folders.that_may_hold(versions),
             *(name for v in versions for name in places.unfinished_uploads(v.model.folder)),

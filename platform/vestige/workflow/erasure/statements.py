@@ -97,6 +97,9 @@ def statement_of(case: Case, signature: Signature) -> Statement:
         has_identifier=plan.has_identifier,
         had_photos=bool(plan.photo_count),
         without_training_set=tasks.trained_outside_sets(case, is_declared=True) * plan.has_record,
+        without_checkpoints=tasks.checkpoints_unregistered(case, is_declared=True),
+        is_import_declared_gone=plan.was_imported and not case.tasks.filter(system=tasks.IMPORTS),
+        is_retention=case.is_retention,
         unasked_systems=_unasked(case),
         sites=plan.sites,
         details_kept_until=case.shed_on,
@@ -163,7 +166,9 @@ def _declarations(case: Case, holders: Holders, reports: list[AuditReport]) -> l
         cited |= Q(model__name=planned.model, number=planned.version)
     versions = versions.filter(cited).exclude(id__in=[report.candidate_id for report in reports])
     declared = [
-        planner.declaration(version, holders.standing(version.sha256))
+        planner.declaration(version, holders.standing(version.sha256)).model_copy(
+            update={"trace": case.plan.traces.get(version.sha256)}
+        )
         for version in versions.order_by("model__name", "number")
     ]
     if case.plan.has_record:
@@ -205,6 +210,7 @@ def _cleared(task: Task) -> ClearedSystem:
         for name in ("outcome", "confirmed_by", "records", "searched_by", "gaps")
     }
     fields["holds_training_photos"] = tasks.is_of_training_photos(task)
+    fields["holds_checkpoints"] = tasks.is_of_checkpoints(task)
     return ClearedSystem(name=task.system, confirmed_at=task.done_at, **fields)
 
 
@@ -217,6 +223,7 @@ def _deployments(models: list[RegisteredModel]) -> list[DeployedCopy]:
             model=deployment.version.model.name,
             version=deployment.version.number,
             sha256=deployment.sha256,
+            is_checked=deployment.is_told_apart if deployment.is_build else None,
         )
         for deployment in running.order_by("name")
     ]

@@ -30,7 +30,7 @@ def fetch(lease: Lease, store: VectorStore) -> None:
         for file, content in _new_photos(case, indexes):
             use = Use.HOLDOUT if file.use is Use.HOLDOUT else Use.TRAIN
             with lease.fenced():
-                photo = Photo.objects.create(person_id=case.record_id, use=use)
+                photo = Photo.objects.create(person_id=case.record_id, use=use, source="")
                 case.vault.write(photo.vault_name, content)
                 descriptions.keep(photo, Description(fingerprint=file.fingerprint))
             added += 1

@@ -1,7 +1,7 @@
 """Act on a valid form about a model. The pages and the API both come through here."""
 
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 from django.db import transaction
 from django.http import FileResponse
@@ -88,12 +88,33 @@ def check_manifest(form: forms.CheckForm) -> None:
     Matching(form.handed or HandedList()).check_trainable()
 
 
-def weights(actor: User, version: ModelVersion) -> FileResponse:
-    actor.require(Duty.MANAGE_MODELS)
-    if version.state != ModelVersion.State.LIVE:
-        raise ConflictError("Only the live version is given out.")
+@transaction.atomic
+def declare_no_checkpoints(*, actor: User | None, model: RegisteredModel, is_so: bool) -> None:
+    if actor:
+        actor.require(Duty.MANAGE_MODELS)
+    RegisteredModel.objects.filter(id=model.id).update(has_no_checkpoints=is_so)
+    ledger.append("model.defaults_set", actor=actor, model=str(model.id), has_no_checkpoints=is_so)
+    transaction.on_commit(lambda: journal.record_model(model.id))
+
+
+def hand_over_build(actor: User, version: ModelVersion, form: forms.BuildForm) -> Job:
+    if version.model.is_generator:
+        raise ConflictError("Only a face recogniser's builds can be checked.")
+    registry.check_is_current(version)
+    given = form.cleaned_data | {"version": str(version.id)}
+    return uploads.hand_over(actor, Job.Kind.BUILD, version.model, given, form.upload_ids)
+
+
+def give_out(actor: User | None, version: ModelVersion) -> IO[bytes]:
+    """A candidate too, so that its builds can be ready for its release."""
+    if actor:
+        actor.require(Duty.MANAGE_MODELS)
+    registry.check_is_current(version)
     registry.check_weights(version)
     ledger.append("weights.downloaded", actor=actor, sha256=version.sha256)
-    return FileResponse(
-        version.path.open("rb"), as_attachment=True, content_type="application/octet-stream"
-    )
+    return version.path.open("rb")
+
+
+def weights(actor: User, version: ModelVersion) -> FileResponse:
+    file = give_out(actor, version)
+    return FileResponse(file, as_attachment=True, content_type="application/octet-stream")

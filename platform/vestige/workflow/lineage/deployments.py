@@ -13,12 +13,12 @@ from vestige.cases.models import Case, Task
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
-from vestige.organisation.models import OutsideSystem
+from vestige.organisation.models import FILE_STORES, OutsideSystem
+from vestige.provenance.models import Descent
 from vestige.provenance.record import Making
 from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
-from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import provenance
 from vestige.workflow.access import api_keys, system_accounts
 from vestige.workflow.moves import changing
@@ -37,10 +37,11 @@ def _changing(actor: User | None, model: RegisteredModel, own: str = "") -> Iter
 
 def record(
     *,
-    actor: User,
+    actor: User | None,
     version: ModelVersion,
     name: str,
     kind: str,
+    build: str = "",
     contact: str = "",
     holds_templates: bool = False,
     sha256: str = "",
@@ -48,17 +49,19 @@ def record(
 ) -> Deployment:
     """An old version is accepted, as a fact. Certificates that it makes untrue show a doubt."""
     with _changing(actor, version.model):
-        if Deployment.objects.filter(name=name).exists() or TrainingSet.named(name):
+        stores = OutsideSystem.objects.filter(name=name, way__in=FILE_STORES)
+        if Deployment.objects.filter(name=name).exists() or stores.exists():
             raise ConflictError("A deployment of that name is already on record.")
         deployment = Deployment(
             name=name,
             kind=kind,
+            build=build,
             contact=contact,
             holds_templates=holds_templates,
             site=checked_site(site),
         )
         _check_keys_allow(deployment)
-        _receive(deployment, version, _hash(sha256) if sha256 else version.sha256)
+        _receive(deployment, version, _file_of(version, build, sha256))
         _note(actor, "deployment.recorded", deployment)
     return deployment
 
@@ -69,6 +72,7 @@ def correct(
     deployment: Deployment,
     version: ModelVersion,
     name: str,
+    build: str = "",
     sha256: str = "",
     site: str = "",
     **facts: object,
@@ -82,8 +86,10 @@ def correct(
             raise InputError("To record a later version, confirm what the deployment now runs.")
         if name != deployment.name:
             _rename(deployment, name)
-        had, file = (deployment.version, deployment.sha256), _hash(sha256 or version.sha256)
-        new = facts | {"name": name, "site": checked_site(site)}
+        had = (deployment.version, deployment.sha256)
+        is_same = build and (version, build) == (deployment.version, deployment.build)
+        file = _file_of(version, build, sha256 or (deployment.sha256 if is_same else ""))
+        new = facts | {"name": name, "build": build, "site": checked_site(site)}
         changed = [field for field, value in new.items() if getattr(deployment, field) != value]
         for field in changed:
             setattr(deployment, field, new[field])
@@ -129,7 +135,9 @@ def _rename(deployment: Deployment, name: str) -> None:
 def confirm(
     *, actor: User, deployment: Deployment, sha256: str, old_is_deleted: bool, built_from: str = ""
 ) -> None:
-    """`sha256` is what the deployment reports of its file. A build also names its source's."""
+    """`sha256` is what the deployment reports of its file. A build that is not attached
+    also names its source's.
+    """
     model = deployment.version.model
     with _changing(actor, model, deployment.name):
         deployment.refresh_from_db()
@@ -137,11 +145,13 @@ def confirm(
             raise ConflictError("This deployment has been retired.")
         if not old_is_deleted:
             raise InputError("Confirm that every earlier copy there has been deleted.")
-        source = _hash(built_from if deployment.is_build else sha256)
-        released = model.versions.filter(sha256=source, state__in=ModelVersion.RELEASED)
-        if (version := released.order_by("state").first()) is None:
-            raise InputError(f"No released version of {model} has that hash.")
-        if version == deployment.version:
+        source = _hash(built_from if deployment.is_build and not deployment.build else sha256)
+        released = model.versions.filter(state__in=ModelVersion.RELEASED).order_by("state")
+        version = next((v for v in released if v.sha256_of(deployment.build) == source), None)
+        if version is None:
+            as_built = f", as its build {deployment.build}" * bool(deployment.build)
+            raise InputError(f"No released version of {model} has that hash{as_built}.")
+        if (version, _hash(sha256)) == (deployment.version, deployment.sha256):
             raise InputError(f"That is the hash of version {version.number}, which it had already.")
         if version.state != ModelVersion.State.LIVE:
             exclusions.check_holds_nobody_erased(version.sha256, model, str(version))
@@ -186,15 +196,29 @@ def _revoke_keys(deployment: Deployment) -> None:
 def _receive(deployment: Deployment, version: ModelVersion, sha256: str) -> None:
     if not deployment.is_build and sha256 != version.sha256:
         raise InputError("Only a quantised build has another hash than its version.")
-    others = version.model.versions.exclude(sha256=version.sha256).filter(sha256=sha256)
-    if others.exists() or deployment.receipts.filter(sha256=sha256).exclude(version=version):
-        raise InputError("That file is of another version. Build it again from this one.")
+    check_is_of(version, sha256)
     deployment.version, deployment.sha256 = version, sha256
     deployment.save()
     deployment.receipts.create(version=version, sha256=sha256)
 
 
-def _note(actor: User, action: str, deployment: Deployment) -> None:
+def check_is_of(version: ModelVersion, sha256: str) -> None:
+    """Whichever deployment it was that had it as a build of something else."""
+    others = ModelVersion.objects.filter(sha256=sha256).exists()
+    built = Descent.objects.filter(weights=sha256, making=Making.BUILD).exclude(
+        parent=version.sha256
+    )
+    if sha256 != version.sha256 and (others or built.exists()):
+        raise InputError("That file is of another version. Build it again from this one.")
+
+
+def _file_of(version: ModelVersion, build: str, sha256: str) -> str:
+    if not (file := sha256 or version.sha256_of(build)):
+        raise InputError(f"{version} has no build {build}. Attach it first, or give its hash.")
+    return _hash(file)
+
+
+def _note(actor: User | None, action: str, deployment: Deployment) -> None:
     source = deployment.version.sha256
     entry = ledger.append(action, actor=actor, deployment=str(deployment.id), sha256=source)
     if deployment.sha256 != source:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from django import forms
+from django.core.validators import RegexValidator
 from django.db.models import QuerySet
 
 from unlearning.face.profile import parse_profile
@@ -17,11 +18,17 @@ from vestige.intake.forms import UploadField, UploadForm
 from vestige.intake.training_lists import HandedList, NearMisses, read_list
 from vestige.organisation.forms import SiteChoice
 from vestige.provenance.models import MAX_SOURCE_LENGTH
-from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
+from vestige.registry.models import MAX_BUILD_NAME, Deployment, ModelVersion, RegisteredModel
 
 _MODEL_FILE = "ONNX, safetensors, a PyTorch state dict, or dlib's .dat."
 _LIST = "A CSV or Excel file with a column 'person'."
 _PROFILE = ("threshold", "metric", "mean", "std", "channels")
+
+
+class BuildName(Line):
+    def __init__(self, **options: Any) -> None:
+        plain = RegexValidator(r"^[a-z0-9][a-z0-9_-]*\Z", "Use small letters, digits and hyphens.")
+        super().__init__(max_length=MAX_BUILD_NAME, validators=[plain], **options)
 
 
 def _citation(**options: Any) -> Line:
@@ -138,17 +145,40 @@ class BaseForm(UploadForm):
 
 
 class AdmissionForm(TrainingForm):
-    field_order = ["file", "base"]
+    field_order = ["file", "base", "from_scratch"]
     file = UploadField(label="Model file", help_text="Of the same kind as its present version.")
     base = UploadField(
         label="The model that its training began from",
-        help_text="Leave it out only if training began from nothing. It is one of this model's "
-        "versions, as you downloaded it, or a model that saw none of your people.",
+        help_text="One of this model's versions, as you downloaded it, or a model that saw none of "
+        "your people. Vestige checks this against a recogniser's weights.",
         required=False,
     )
+    from_scratch = forms.BooleanField(label="Its training began from scratch", required=False)
     threshold = forms.FloatField(
         label="A recogniser's match threshold, if it has changed", required=False
     )
+    drop_templates = forms.BooleanField(
+        label="People who have a template and no photo may have to enrol again",
+        help_text="Their templates are kept if they are shown to work with this version.",
+        required=False,
+    )
+
+    def clean(self) -> dict[str, Any]:
+        try:
+            check_start_is_stated(given := super().clean())
+        except InputError as error:
+            self.add_error("base", str(error))
+        return given
+
+
+def check_start_is_stated(given: Mapping[str, Any]) -> None:
+    if bool(given.get("base")) == bool(given.get("from_scratch")):
+        raise InputError("Say where its training began: give its base, or say from scratch.")
+
+
+class BuildForm(UploadForm):
+    name = BuildName(label="Name of the build", help_text="Such as int8. Deployments go by it.")
+    file = UploadField(label="Its file", help_text="One that Vestige can run, such as ONNX.")
 
 
 class _NamedForm(UploadForm):
@@ -216,7 +246,15 @@ class DeploymentForm(Form):
     version = forms.ModelChoiceField(
         ModelVersion.objects.none(), label="The version that it has", empty_label=None
     )
-    sha256 = Line(label="For a quantised build, its file's SHA-256", max_length=400, required=False)
+    build = BuildName(
+        label="The name of its build, such as int8",
+        help_text="It then fetches and confirms the build of that name, which you attach to each "
+        "version.",
+        required=False,
+    )
+    sha256 = Line(
+        label="For a build that is not attached, its file's SHA-256", max_length=400, required=False
+    )
     contact = forms.EmailField(
         label="Address to tell when it must be replaced", max_length=254, required=False
     )
@@ -233,12 +271,15 @@ class DeploymentForm(Form):
     def answers_for(deployment: Deployment) -> dict[str, Any]:
         """What is on record, to be corrected."""
         now = {name: getattr(deployment, name) for name in DeploymentForm.base_fields}
-        return now | {"sha256": deployment.sha256 * deployment.is_build}
+        return now | {"sha256": deployment.sha256 * (deployment.is_build and not deployment.build)}
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data
-        if given.get("kind") == Deployment.Kind.BUILD and given.get("sha256") == "":
-            self.add_error("sha256", "Give the hash of the build's file.")
+        if (
+            given.get("kind") == Deployment.Kind.BUILD
+            and given.get("sha256") == given.get("build") == ""
+        ):
+            self.add_error("sha256", "Give the build's name, or the hash of its file.")
         return given
 
 
@@ -269,6 +310,13 @@ class ErasureDefaultsForm(Form):
         label="We keep none of its training photos outside Vestige",
         help_text="Certificates print that as declared. Otherwise, register its training set, or "
         "each erasure gets a task to delete the person's training photos.",
+        required=False,
+    )
+
+
+class NoCheckpointsForm(Form):
+    is_so = forms.BooleanField(
+        label="We keep no checkpoint, experiment or other copy of it, but for its deployments",
         required=False,
     )
 

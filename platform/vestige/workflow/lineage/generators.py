@@ -15,6 +15,7 @@ from vestige.accounts.models import User
 from vestige.cases import exclusions
 from vestige.core.errors import ConflictError, InputError
 from vestige.intake.training_lists import HandedList, checked_citation
+from vestige.provenance.models import Sketch
 from vestige.provenance.queries import record_of
 from vestige.provenance.record import Making
 from vestige.registry import archives, work_folders
@@ -73,6 +74,11 @@ def _packed(opened: ConceptModel, single_file: bool = False) -> Iterator[registr
         raise InputError("This model has Receler's adapters. Give the one before them.")
     if same := made_from(opened):
         raise ConflictError(f"These weights are on record already, as {same}.")
+    # Each erasure keeps the fingerprint of what it began from.
+    alike = Sketch.objects.filter(content__fingerprint=opened.fingerprint()).values("weights")
+    for version in ModelVersion.objects.filter(sha256__in=alike):
+        what = f"These are the tensors of {version}, which"
+        exclusions.check_holds_nobody_erased(version.sha256, version.model, what)
     with work_folders.opened(None) as work:
         save_pipeline(opened, work / "model", single_file=single_file)
         archives.pack(work / "model", work / "model.zip")
@@ -112,12 +118,13 @@ def admit_generator(
 ) -> ModelVersion:
     """It may draw somebody whom no list can name, so its list speaks only for those erased so far.
 
-    Somebody else's checkpoint may know anybody, so `began_from` is never vouched for.
+    Somebody else's checkpoint may know anybody, so `began_from` is never vouched for. Without
+    it, training began from nothing.
     """
     handed = replace(handed, is_complete=False, source=checked_citation(handed.source))
     with _packed(opened) as packed, transaction.atomic():
         entry = admission.begin(model, packed.sha256, handed, began_from, actor)
-        provenance.add_descent(entry, packed.sha256, Making.TRAINING, began_from)
+        admission.enter_start(entry, packed.sha256, began_from)
         declare(packed.sha256, handed, actor)
         erased = [case.pseudonym for case in exclusions.erased_from(model)]
         record = record_of(*erased)

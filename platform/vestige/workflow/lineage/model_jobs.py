@@ -23,9 +23,8 @@ from vestige.registry.shards import Sharding
 from vestige.reviews import decoders
 from vestige.workflow import provenance
 from vestige.workflow.enrolment.embeddings import reindex
-from vestige.workflow.lineage import new_keys, releases, versions
-from vestige.workflow.lineage.admission import admit
-from vestige.workflow.lineage.forms import handed_list
+from vestige.workflow.lineage import builds, new_keys, releases, versions
+from vestige.workflow.lineage.forms import check_start_is_stated, handed_list
 from vestige.workflow.lineage.registration import Search, keep_base, register_model
 
 
@@ -33,34 +32,19 @@ def register(lease: Lease) -> None:
     given = lease.job.settings
     lease.report("Checking the model", 0)
     profile = parse_profile(given["profile"])
-    opened = _model(given["file"], profile)
+    opened = uploaded(given["file"], profile)
     # A worker may have died after this step.
     same = RegisteredModel.objects.filter(name=given["name"], versions__sha256=opened.sha256)
-    if not (model := same.first() if lease.job.tries > 1 else None):
+    if not (model := same.filter(versions__created_at__gt=lease.job.created_at).first()):
         model = register_model(
             name=given["name"],
             opened=opened,
             search=Search(given["search"]),
-            base=_model(given["base"], profile) if given["base"] else None,
+            base=uploaded(given["base"], profile) if given["base"] else None,
             handed=handed_list(given),
             actor=lease.job.requested_by,
         ).model
     finish(lease, model, f"{model} is registered.")
-
-
-def admit_version(lease: Lease) -> None:
-    given, model = lease.job.settings, lease.model
-    lease.report("Checking the model", 0)
-    changed = {} if given["threshold"] is None else {"threshold": given["threshold"]}
-    profile = parse_profile(model.profile | changed)
-    version = admit(
-        model,
-        opened=_model(given["file"], profile),
-        handed=handed_list(given) or HandedList(),
-        actor=lease.job.requested_by,
-        base=_model(given["base"], profile) if given["base"] else None,
-    )
-    finish(lease, model, f"Version {version.number} is admitted, and live.")
 
 
 def take_generator(lease: Lease) -> None:
@@ -74,11 +58,12 @@ def take_generator(lease: Lease) -> None:
     with uploads.opened(given["file"]) as file, generators.unpacked(file) as opened:
         # A worker may have died after this step.
         taken = generators.made_from(opened) if lease.job.tries > 1 else None
-        if taken and taken.name == name:
+        if taken and taken.name == name and taken.live.created_at > lease.job.created_at:
             pass
         elif model is None:
             taken = generators.register_generator(name=name, opened=opened).model
         else:
+            check_start_is_stated(given)
             taken = generators.admit_generator(
                 model,
                 opened=opened,
@@ -92,11 +77,20 @@ def take_generator(lease: Lease) -> None:
 
 def give_base(lease: Lease) -> None:
     model = lease.model
-    base, live = _model(lease.job.settings["base"], model.run_as), open_version(model.live)
+    base, live = uploaded(lease.job.settings["base"], model.run_as), open_version(model.live)
     if model.is_in_shards and base.sha256 != model.base_sha256:
         raise ConflictError(f"The shards of {model} were trained from its base, so that must stay.")
     with lease.ending(outcome=f"{model} has its base model."):
         keep_base(model, base, live, lease.job.requested_by)
+
+
+def attach_build(lease: Lease) -> None:
+    given, model = lease.job.settings, lease.model
+    lease.report("Checking the build", 0)
+    version, build = model.versions.get(id=given["version"]), uploaded(given["file"], model.run_as)
+    outcome = builds.attach(version, given["name"], build, lease.job.requested_by)
+    with lease.ending(outcome=outcome):
+        pass
 
 
 def index_anew(lease: Lease) -> None:
@@ -136,7 +130,7 @@ def finish(lease: Lease, model: RegisteredModel, outcome: str, *, reindexing: bo
         pass
 
 
-def _model(upload: str, profile: Profile) -> FaceModel:
+def uploaded(upload: str, profile: Profile) -> FaceModel:
     return read_model(uploads.read(upload, limit=MAX_BYTES), profile)
 
 

@@ -25,7 +25,7 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
-from vestige.organisation.models import OutsideSystem, Way
+from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.outbound.calls import CallError
 from vestige.recovery import journal
 from vestige.registry import services as registry
@@ -130,7 +130,7 @@ def waiting_for(version: ModelVersion) -> list[str]:
     copies = Deployment.objects.filter(
         version__model=version.model_id, holds_templates=True, retired_at=None
     )
-    systems = OutsideSystem.objects.exclude(way=Way.TRAINING_SET)
+    systems = OutsideSystem.objects.exclude(way__in=FILE_STORES)
     own = ("", str(version.model_id))
     names = {each.name for each in systems if each.details.get("model", "") in own}
     names |= set(copies.values_list("name", flat=True))

@@ -5,19 +5,22 @@ from functools import partial
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Count, Q
 
-from audits.face.fitness import MIN_PEOPLE, MOST_PEOPLE, check_fitness
+from audits.face.fitness import MOST_PEOPLE, NO_THRESHOLD, check_fitness
 from unlearning.face.formats.base import FaceModel
-from unlearning.face.people import FacePhoto
+from unlearning.face.people import FacePhoto, Use, by_person
 from vestige.accounts.models import User
 from vestige.cases import exclusions
 from vestige.cases.models import Case
 from vestige.core import places
 from vestige.core.errors import ConflictError, ErasedError, InputError
 from vestige.gallery.faces import read_faces
+from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person, Photo
 from vestige.intake.training_lists import HandedList, Matching
+from vestige.kinds import sketches
+from vestige.kinds.loading import open_base
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.provenance.models import AS_BASE
@@ -29,6 +32,7 @@ from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
 from vestige.workflow.lineage.declarations import declare
 
+_MAYBE_TRAINED = (Use.TRAIN, Use.UNKNOWN)
 Search, Origin = RegisteredModel.Search, ModelVersion.Origin
 
 
@@ -48,13 +52,15 @@ def register_model(
     """
     _check_list(handed)
     name = services.checked_name(name)
-    fitness = check_fitness(opened, enrolled_sample(opened) if sample is None else sample)
+    sample = enrolled_sample(opened) if sample is None else sample
+    fitness = check_fitness(opened, sample, strangers_in(sample, handed))
     measured = opened.rule or fitness
     if measured is None:
-        raise InputError(
-            f"Give the threshold that the model is run at, or two photos each of {MIN_PEOPLE} "
-            "people to set one by."
-        )
+        raise InputError(NO_THRESHOLD)
+    others = RegisteredModel.objects.recognisers().exclude(base_sha256="")
+    starts = [base] if base else [open_base(each) for each in others if each.base_path.exists()]
+    sources = {source for start in starts for source in sketches.sources_of(opened, start)}
+    taken = sketches.of(opened, [base, None])
     resolved = {"metric": opened.metric.value, "threshold": measured.threshold}
     obstacle = opened.obstacle
     with transaction.atomic():
@@ -72,6 +78,10 @@ def register_model(
         )
         if not (is_known := record_of().knows(opened.sha256)):
             provenance.add_descent(entry, opened.sha256, Making.TRAINING)
+        exclusions.check_descent(sources, model)
+        provenance.add_sketches(entry, taken)
+        for source in () if is_known else sources:
+            provenance.add_descent(entry, opened.sha256, Making.FOUND, source)
         if handed is not None:
             declare(opened.sha256, handed, actor)
         if is_known:
@@ -121,6 +131,7 @@ def keep_base(
     services.lock(model)
     entry = ledger.append("model.base_kept", actor=actor, model=str(model.id), sha256=base.sha256)
     vouch_for_base(entry, base.sha256)
+    provenance.add_sketches(entry, sketches.of(opened, [base]))
     record = whole_record()
     everybody = {
         *record.listed(),
@@ -145,7 +156,24 @@ def vouch_for_base(entry: Entry, weights: str) -> None:
         provenance.add_list(entry, weights, {}, source=AS_BASE, is_complete=True)
 
 
-def enrolled_sample(opened: FaceModel) -> list[FacePhoto]:
+def enrolled_sample(opened: FaceModel, most: int = MOST_PEOPLE) -> list[FacePhoto]:
     people = Person.objects.filter(state=Person.State.ENROLLED).alias(held=Count("photos"))
-    chosen = list(people.filter(held__gt=1).order_by("id")[:MOST_PEOPLE])
+    people = people.alias(maybe_trained=Count("photos", filter=Q(photos__use__in=_MAYBE_TRAINED)))
+    chosen = list(people.filter(held__gt=1).order_by("maybe_trained", "id")[:most])
     return read_faces(Photo.objects.filter(person__in=chosen), opened.aligner())
+
+
+def strangers_in(sample: Sequence[FacePhoto], handed: HandedList | None) -> set[str]:
+    """Those whom the list, or else the uses of their photos, rules out of its training."""
+    listed = set(map(pseudonym_of, handed.trained if handed else ()))
+    records = {str(id): key for id, key in Person.objects.values_list("id", "pseudonym")}
+    return {
+        person
+        for person, photos in by_person(sample).items()
+        if (records.get(person) or pseudonym_of(person)) not in listed
+        if (handed and handed.is_complete) or _rule_training_out({photo.use for photo in photos})
+    }
+
+
+def _rule_training_out(uses: set[Use]) -> bool:
+    return uses.isdisjoint(_MAYBE_TRAINED) and uses != {Use.HOLDOUT}

@@ -4,8 +4,10 @@ An erasure goes live here at once. With a release day, deployments get one versi
 erasures since the last such day.
 """
 
+from collections.abc import Iterator
 from datetime import date, timedelta
 from functools import partial
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Min, QuerySet
@@ -16,7 +18,7 @@ from vestige.accounts.models import Duty, User
 from vestige.cases.deadlines import worded
 from vestige.cases.models import Case
 from vestige.certificates import manifests
-from vestige.certificates.manifests import Release
+from vestige.certificates.manifests import Ancestor, Release
 from vestige.certificates.pens import signing_key
 from vestige.core.downloads import download
 from vestige.core.errors import ConflictError, NotAllowedError
@@ -60,9 +62,16 @@ def offer(model: RegisteredModel, case: Case | None = None) -> None:
             deployment=deployment.name,
             model=model.name,
             version=str(live.number),
-            sha256=live.sha256,
-            postscript=_NEW_KEY * bool(keys_to_apply(deployment)),
+            sha256=live.sha256_of(deployment.build) or live.sha256,
+            postscript=" ".join(_remarks(deployment, live)),
         )
+
+
+def _remarks(deployment: Deployment, live: ModelVersion) -> Iterator[str]:
+    if not live.sha256_of(deployment.build):
+        yield f"Your build, {deployment.build}, follows, and will have a hash of its own."
+    if keys_to_apply(deployment):
+        yield _NEW_KEY
 
 
 def keys_to_apply(deployment: Deployment) -> QuerySet[ModelVersion]:
@@ -142,11 +151,16 @@ def fetch(*, actor: User, deployment: Deployment) -> FileResponse:
         model = RegisteredModel.objects.select_for_update().get(id=deployment.version.model_id)
         version = on_offer(model)
         deployment.refresh_from_db()
+        build, sha256 = deployment.build, version.sha256_of(deployment.build)
+        path = version.build_path(build) if build else version.path
+        # No backup holds a build.
+        if not (sha256 and path.exists()):
+            raise ConflictError(f"The build {build} of {version} has yet to be attached.")
         if version != deployment.version and version.sha256 not in deployment.fetched:
             deployment.fetched.append(version.sha256)
             deployment.save(update_fields=["fetched"])
-        ledger.append("weights.downloaded", actor=actor, sha256=version.sha256)
-        file = version.path.open("rb")
+        ledger.append("weights.downloaded", actor=actor, sha256=sha256)
+        file = path.open("rb")
     journal.record_model(model.id)
     return FileResponse(file, as_attachment=True, content_type="application/octet-stream")
 
@@ -157,19 +171,32 @@ def manifest_download(version: ModelVersion) -> HttpResponseBase:
 
 
 def manifest_of(version: ModelVersion) -> bytes:
-    """Signed when it is asked for, so always with a key that is in use."""
+    return signed(Release(**described(version)))
+
+
+def described(version: ModelVersion) -> dict[str, Any]:
+    """The fields of its `Release`."""
     if version.state not in ModelVersion.RELEASED:
         raise ConflictError(f"{version} has not been released.")
     keyed = version.model.versions.filter(number__lte=version.number).exclude(key_space=None)
-    release = Release(
-        organisation=Organisation.current().name,
-        model=version.model.name,
-        model_version=version.number,
-        sha256=version.sha256,
-        origin=version.origin,
-        last_new_key=max(keyed.values_list("number", flat=True), default=None),
-        is_live=version.state == ModelVersion.State.LIVE,
-        signed_at=timezone.now().replace(microsecond=0),
-    )
+    return {
+        "organisation": Organisation.current().name,
+        "model": version.model.name,
+        "model_version": version.number,
+        "sha256": version.sha256,
+        "origin": version.origin,
+        "last_new_key": max(keyed.values_list("number", flat=True), default=None),
+        "is_live": version.state == ModelVersion.State.LIVE,
+        "builds": {name: version.sha256_of(name) for name in version.builds},
+        "ancestors": [
+            Ancestor(model_version=each.number, sha256=each.sha256, origin=each.origin)
+            for each in version.ancestors()
+        ],
+        "signed_at": timezone.now().replace(microsecond=0),
+    }
+
+
+def signed(release: Release) -> bytes:
+    """When it is asked for, so always with a key that is in use."""
     with signing_key() as (pen, _):
         return manifests.signed(release, pen.signer)

@@ -25,6 +25,7 @@ from vestige.gallery.models import Person, Photo
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
+from vestige.kinds import sketches
 from vestige.kinds.loading import open_base, open_version
 from vestige.kinds.training_data import (
     Bars,
@@ -35,6 +36,7 @@ from vestige.kinds.training_data import (
     sets_of,
 )
 from vestige.ledger import services as ledger
+from vestige.ledger.models import Entry
 from vestige.provenance.record import Making
 from vestige.recovery import journal
 from vestige.registry import services as registry
@@ -118,14 +120,15 @@ def adopt(lease: Lease) -> None:
         _check_is_current(model, trial)
         live, base = model.live, _base(model, trial.recipe)
         opened = _as_released(merge(base, VaultShards(trial)), base, live)
+        taken = sketches.of(opened, [base, open_version(live), None])
         with lease.fenced():
-            _release(lease, trial, opened, live)
+            provenance.add_sketches(_release(lease, trial, opened, live), taken)
     journal.record_model(model.id)
     outcome = f"Version {model.live.number} is live, in {given['shards']} shards."
     model_jobs.finish(lease, model, outcome, reindexing=given["remake"])
 
 
-def _release(lease: Lease, trial: Sharding, opened: FaceModel, live: ModelVersion) -> None:
+def _release(lease: Lease, trial: Sharding, opened: FaceModel, live: ModelVersion) -> Entry:
     model, people = lease.model, {p for shard in trial.shards.values() for p in shard.people}
     conversions.drop_barred(model)
     _check_is_current(model, trial)
@@ -149,6 +152,7 @@ def _release(lease: Lease, trial: Sharding, opened: FaceModel, live: ModelVersio
     Conversion.objects.filter(model=model).delete()
     releases.offer(model)
     Case.objects.rescan_soon()
+    return entry
 
 
 def _check_is_current(model: RegisteredModel, trial: Sharding) -> None:

@@ -36,7 +36,7 @@ def roll_back(*, actor: User, version: ModelVersion) -> Job:
     check_undisturbed(version.model)
     if version.state != ModelVersion.State.SUPERSEDED or not version.path.exists():
         raise ConflictError(f"{version} is live, or its weights have been destroyed.")
-    switch_to(version, version.last_run_as or {})
+    switch_to(version, (version.last_run_as or {}) | {"same_as_space": version.last_space})
     ledger.append("model.rolled_back", actor=actor, sha256=version.sha256)
     return enqueue(Job.Kind.REINDEX, model=version.model)
 
@@ -50,7 +50,7 @@ def switch_to(version: ModelVersion, run_as: Mapping[str, object]) -> None:
     outgoing = model.versions.filter(state=ModelVersion.State.LIVE)
     outgoing.update(last_run_as=row.values(*RegisteredModel.OF_THE_LIVE_VERSION).get())
     registry.make_live(version)
-    row.recognisers().update(space=F("space") + 1)
+    row.recognisers().update(space=F("space") + 1, same_as_space=None)
     if run_as:
         row.update(**run_as)
     Case.objects.rescan_soon()
