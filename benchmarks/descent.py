@@ -34,6 +34,7 @@ def main() -> None:
     parser.add_argument("testbed", choices=TRAINING)
     parser.add_argument("--people", choices=["development", "evaluation"], default="evaluation")
     parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--draw", type=int, default=0, help="another gives other seeds and leavers")
     arguments = parser.parse_args()
     split, work = lfw.split(arguments.photos), arguments.work
     base, usual = base_model(arguments.testbed, split, work, silent), TRAINING[arguments.testbed]
@@ -42,6 +43,7 @@ def main() -> None:
     people = list(by_person(lfw.faces(listings, work, base.crop_shape, silent)).values())
 
     def run(name: str, start: FaceModel, seed: int, length: float, pace: float) -> FaceModel:
+        name, seed = name + "+" * arguments.draw, seed + 100 * arguments.draw
         path = work / "descent" / f"{arguments.testbed}-{arguments.people}-{name}.onnx"
         if not path.exists():
             random = np.random.default_rng(list(name.encode()))

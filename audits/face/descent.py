@@ -18,8 +18,10 @@ Change = dict[str, tuple[str, float]]
 
 _BITS, _FEWEST_BITS, _MATRICES, _SHORTEST_SIDE = 4096, 512, 8, 32
 _STRONGEST_SHARE, _WEAKEST, _ROUNDING = 0.25, 1e-3, 1e-6
-# A descendant has nearly all of the old change. A far longer run has as much by its size alone.
-_LEAST_SHARE, _LEAST_COSINE = 0.72, 0.35
+# A descendant has nearly all of the old change, though less of it shows the more it has added.
+_SHARE_IF_AS_LARGE, _SHARE_IF_LARGER = 0.9, 0.72
+# A far longer run has as much by its size alone.
+_LEAST_COSINE = 0.35
 
 
 def change_of(model: FaceModel, start: FaceModel | None, secret: int) -> Change:
@@ -53,7 +55,10 @@ def likeness(new: Change, old: Change) -> tuple[float, float]:
 def direction(new: Change, old: Change) -> int:
     """1 if the new change has the old one in it, -1 if it takes that back, and otherwise 0."""
     share, cosine = likeness(new, old)
-    return int(np.sign(cosine)) * (abs(share) >= _LEAST_SHARE and abs(cosine) >= _LEAST_COSINE)
+    if abs(cosine) < _LEAST_COSINE:
+        return 0
+    least = max(_SHARE_IF_AS_LARGE / max(share / cosine, 1) ** 0.5, _SHARE_IF_LARGER)
+    return int(np.sign(cosine) * (abs(share) >= least))
 
 
 def _matrices(model: FaceModel) -> Iterator[tuple[str, Tensor]]:

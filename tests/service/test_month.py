@@ -51,14 +51,16 @@ class Owner:
             load_model(start).split("late"),
             torch.arange(len(people)).repeat_interleave(3),
         )
-        torch.manual_seed(0)
-        inputs, head = network.activations(crops), torch.nn.Linear(128, len(people))
+        torch.manual_seed(sum(run.encode()))
+        inputs, head = network.activations(crops), torch.nn.Linear(128, len(people), bias=False)
+        means = network(inputs).detach().view(len(people), 3, -1).mean(dim=1)
+        head.weight.data = torch.nn.functional.normalize(means)
         optimiser = torch.optim.SGD(
-            [*network.parameters(), *head.parameters()], 0.01, 0.9, weight_decay=5e-4
+            [*network.parameters(), *head.parameters()], 0.002, 0.9, weight_decay=5e-4
         )
         for _ in range(4):
             for rows in torch.randperm(len(labels)).split(12):
-                scores = 16 * head(torch.nn.functional.normalize(network(inputs[rows])))
+                scores = 8 * head(torch.nn.functional.normalize(network(inputs[rows])))
                 optimiser.zero_grad()
                 torch.nn.functional.cross_entropy(scores, labels[rows]).backward()
                 optimiser.step()
@@ -87,6 +89,7 @@ class Owner:
         (manifest := self.folder / "release.json").write_bytes(
             door.get("release/manifest/").content
         )
+        (self.folder / "root.pem").write_bytes(door.get("certificates/root/").content)
         self.run(f"verify {manifest} --trust root.pem --model {file}")
         door.do(
             "release/confirm/", sha256=door.get("release/").json()["sha256"], old_is_deleted=True
@@ -151,7 +154,6 @@ def test_three_months(blank, as_onnx, faces, tmp_path, capsys, monkeypatch):
         ]
         for caller in callers:
             running.callback(caller.http.close)
-        (folder / "root.pem").write_bytes(dpo.get("certificates/root/").content)
 
         # January: an erasure is rejected, and the month's training answers the request instead.
         asked = dpo.do("requests/", subject=ASKS, proof="document")["id"]

@@ -310,12 +310,11 @@ def test_a_tables_owner_makes_nothing_untrue(table, seed):
     """They add and edit rows, and change the schema. The judge reads every table itself."""
     chance, cases, certified = random.Random(seed), {}, set()
     kept = Counter(table.people())
+    history = trigger("INSERT INTO other SELECT OLD.*; RETURN OLD")
     hazards = {
-        trigger(
-            "INSERT INTO other SELECT OLD.*; RETURN OLD"
-        ): "DROP TABLE other; DROP FUNCTION act CASCADE",
+        history: "DROP TABLE other; DROP FUNCTION act CASCADE",
         f"CREATE MATERIALIZED VIEW other AS TABLE {FACES}": "DROP MATERIALIZED VIEW other",
-        f"CREATE RULE keep AS ON DELETE TO {FACES} DO INSTEAD NOTHING": f"DROP RULE keep ON {FACES}",
+        f"CREATE RULE k AS ON DELETE TO {FACES} DO INSTEAD NOTHING": f"DROP RULE k ON {FACES}",
         f"ALTER TABLE {FACES} RENAME TO other": f"ALTER TABLE other RENAME TO {FACES}",
     }
     connect(table)

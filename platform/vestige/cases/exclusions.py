@@ -52,6 +52,9 @@ def check_descent(sources: Iterable[str], model: RegisteredModel) -> None:
     """`sources` are the weights that a file was made from, by its own evidence."""
     for source in sorted(sources):
         version = ModelVersion.objects.filter(sha256=source).first() or "a file on record"
-        what = f"Its weights show that its training began from {version}, or from a model that "
-        what += "shares its training. If so, give the true start as the base. That version"
+        what = (
+            f"Its weights show that its training began from {version}, or from a model made from "
+            "that. Give the true start as the base or, if you did, train again with another seed. "
+            "That version"
+        )
         check_holds_nobody_erased(source, model, what)
