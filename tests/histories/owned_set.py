@@ -186,7 +186,12 @@ class SetJudge:
 
     def _note_census(self):
         owner = self._owner
-        for held, label in owner.filed():
+        filed = owner.filed()
+        linked = {label for held, label in filed if held in self._known}
+        for held, label in filed:
+            # Their number has passed to somebody else, so only its face ties a photo to them.
+            if owner.kind == "rec" and self._is_sealed(label) and label not in linked:
+                continue
             if owner.whose.get(held) == label and not self._is_erased(label, "certified"):
                 self._known.add(held)
             elif owner.kind != "rec" and self._is_erased(label, "certified"):

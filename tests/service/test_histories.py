@@ -30,7 +30,7 @@ def test_a_history_by_chance_stays_true(seed, empty, tmp_path):
     assert sum(count for (_, outcome), count in tally.items() if outcome == "done") >= 10
 
 
-@pytest.mark.parametrize("seed", [*range(4), 38, 356, 512])
+@pytest.mark.parametrize("seed", [*range(4), 38, 356, 512, 863])
 def test_a_sets_owner_makes_nothing_untrue(seed, empty, tmp_path):
     tally = live_through(OF_A_SET.by_chance(seed), empty, tmp_path, OF_A_SET)
 

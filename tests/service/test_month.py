@@ -51,16 +51,20 @@ class Owner:
             load_model(start).split("late"),
             torch.arange(len(people)).repeat_interleave(3),
         )
-        torch.manual_seed(sum(run.encode()))
+        torch.manual_seed(0)
         inputs, head = network.activations(crops), torch.nn.Linear(128, len(people), bias=False)
         means = network(inputs).detach().view(len(people), 3, -1).mean(dim=1)
         head.weight.data = torch.nn.functional.normalize(means)
         optimiser = torch.optim.SGD(
-            [*network.parameters(), *head.parameters()], 0.002, 0.9, weight_decay=5e-4
+            [*network.parameters(), *head.parameters()], 0.0005, 0.9, weight_decay=5e-4
         )
         for _ in range(4):
             for rows in torch.randperm(len(labels)).split(12):
-                scores = 8 * head(torch.nn.functional.normalize(network(inputs[rows])))
+                scores = 8 * head(
+                    torch.nn.functional.normalize(
+                        network(torch.nn.functional.dropout(inputs[rows], 0.1))
+                    )
+                )
                 optimiser.zero_grad()
                 torch.nn.functional.cross_entropy(scores, labels[rows]).backward()
                 optimiser.step()

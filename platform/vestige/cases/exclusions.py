@@ -54,7 +54,7 @@ def check_descent(sources: Iterable[str], model: RegisteredModel) -> None:
         version = ModelVersion.objects.filter(sha256=source).first() or "a file on record"
         what = (
             f"Its weights show that its training began from {version}, or from a model made from "
-            "that. Give the true start as the base or, if you did, train again with another seed. "
-            "That version"
+            "that. Give the true start as the base or, if you did, train again with another seed "
+            "and with augmentation. That version"
         )
         check_holds_nobody_erased(source, model, what)
