@@ -65,7 +65,7 @@ def pytest_xdist_auto_num_workers():
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no core is left alone with one at the end."""
-    longest = ("demo", "generators", "openapi", "every_method", "routes", "faults", "erasure")
+    longest = ("demo", "generators", "month", "openapi", "every_method", "routes", "faults")
     places = {f"test_{name}": place for place, name in enumerate(longest)}
     # An owner's table needs the PostgreSQL and pgvector that .ci/with-postgres installs.
     items[:] = [item for item in items if SERVER or "new_table" not in item.fixturenames]
