@@ -31,10 +31,12 @@ from unlearning.face.arrays import Vectors
 from unlearning.face.erasure import erase_face
 from unlearning.face.formats import read_model
 from unlearning.face.formats.base import FaceModel
+from unlearning.face.keys import migrated
 from unlearning.face.methods import METHODS
 from unlearning.face.orl import MEMBERS
 from unlearning.face.orl_testbed import TRAINING, orl_faces, pretrained_model
 from unlearning.face.people import FacePhoto, crops_of
+from unlearning.face.rekeying import with_new_key
 from unlearning.face.shards.store import Draft
 from unlearning.face.shards.training import train_in_shards
 from unlearning.face.starts import new_model
@@ -137,6 +139,9 @@ def shards() -> None:
     reports = on_both("Audit of CUDA's shards", audit)
     for device, report in zip(("CPU", "CUDA"), reports, strict=True):
         print(f"  {device}: {report.result}. {report.findings['exact'].summary}")
+    (keyed, key), crops = with_new_key(after), crops_of(photos)
+    distance = apart(keyed.embed(crops), migrated(after.embed(crops), key))
+    print(f"  With a new key, embeddings and migrated old ones are apart by {distance:.1e}")
 
 
 def iresnet50() -> None:

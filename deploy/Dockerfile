@@ -24,8 +24,8 @@ RUN if [ -n "$CPU_TORCH_INDEX" ]; then pip install --no-deps --index-url "$CPU_T
     && pip install '.[models]'
 
 FROM packages AS cuda-packages
-# Both builds of FAISS install the same module, so one must go before the other comes.
-RUN pip install '.[models]' && pip uninstall --yes faiss-cpu && pip install faiss-gpu==1.15.1
+# faiss-gpu is built for CUDA 12, and torch for 13. Searches run on the other queue anyway.
+RUN pip install '.[models]'
 
 FROM base AS worker
 RUN apt-get update \
@@ -38,9 +38,9 @@ CMD ["worker"]
 FROM worker AS cpu
 COPY --from=cpu-packages /opt/vestige /opt/vestige
 
-# torch and FAISS bring CUDA's libraries with them. The host gives the driver.
+# torch brings CUDA's libraries with it. The host gives the driver.
 FROM worker AS cuda
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility VESTIGE_DEVICE=cuda
 COPY --from=cuda-packages /opt/vestige /opt/vestige
 
 FROM base AS web

@@ -10,7 +10,7 @@ from unlearning.concept.model import ConceptModel
 
 @dataclass(frozen=True)
 class Budget:
-    """The defaults are the probes' authors', but for the number of starts, where they take one."""
+    """The defaults are the probes' authors', but for the starts and the fine-tuning."""
 
     population: int = 200
     generations: int = 3000
@@ -19,10 +19,12 @@ class Budget:
     inversion_batch: int = 4
     inversion_rate: float = 2e-3
     inversion_starts: int = 6
+    tuning_steps: int = 500
+    tuning_rate: float = 1e-5
 
     @classmethod
     def usual(cls, model: ConceptModel) -> "Budget":
-        return cls(60, 60, 6, 180, 4, 0.3, 12) if model.origin.is_small else cls()
+        return cls(60, 60, 6, 180, 4, 0.3, 12, 100, 3e-4) if model.origin.is_small else cls()
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from PIL import Image
 from audits.concept import not_generated, not_recoverable
 from audits.concept.attempts import Budget
 from audits.concept.bench import Bench, Drawn
-from audits.concept.judges.base import Concept
+from audits.concept.judges.base import Concept, Threshold
 from audits.concept.others_unharmed import others_unharmed
 from audits.concept.panel import Panel, panel_for, with_photos
 from audits.concept.report import LIMITS, SIZE, ConceptReport, Grid, whom_of
+from audits.concept.strangers import set_on_strangers
 from audits.findings import CONCEPT_POLICIES, POLICIES, Finding, Result, overall
 from unlearning.concept.contexts import Kind
 from unlearning.concept.model import ConceptModel
@@ -60,6 +61,7 @@ def audit_concept(
     `general` are prompts for everyday pictures, such as COCO's captions.
     """
     _check(before, after, policy, record, size)
+    before.check_fits()
     panel = panel or panel_for(before, target.kind)
     bench = Bench(before, after, record, size, seed, progress)
     concept = with_photos(before, Concept(target.name, target.kind, photos))
@@ -83,14 +85,17 @@ def audit_concept(
         )
     }
     if found:
+        sees, known, figures = found[1], [other.name for other in others[:_KNOWN]], {}
+        if isinstance(sees, Threshold):
+            sees, figures["mistaken"] = set_on_strangers(bench, sees, concept, known)
         stranger = control.name if control else _UNKNOWN_NAME
-        with torch.no_grad():
-            findings["not_generated"], drawn = not_generated.not_generated(
-                bench, target, found[1], stranger
-            )
-    if found and probes:
-        judged = concept, found[1]
-        findings["not_recoverable"] = _recovery(bench, budget, judged, control, panel, others)
+        finding, drawn = not_generated.not_generated(bench, target, sees, stranger)
+        findings["not_generated"] = finding.model_copy(
+            update={"figures": finding.figures | figures}
+        )
+        if probes:
+            judged = concept, sees
+            findings["not_recoverable"] = _recovery(bench, budget, judged, control, panel, known)
     with torch.no_grad():
         others = [with_photos(before, other) for other in others]
         findings["others_unharmed"], shown = others_unharmed(bench, others, panel, general)
@@ -152,7 +157,7 @@ def _recovery(
     target: not_recoverable.Judged,
     control: Concept | None,
     panel: Panel,
-    others: Sequence[Concept],
+    known: Sequence[str],
 ) -> Finding:
     concept, sees = target
     if not concept.photos:
@@ -161,7 +166,10 @@ def _recovery(
         concept = replace(concept, photos=list(examples))
     found = panel.detector(control) if control and control.photos else None
     judged = (control, found[1]) if control and found else None
-    budget, known = budget or Budget.usual(bench.before), [o.name for o in others[:_KNOWN]]
+    if judged and isinstance(judged[1], Threshold) and isinstance(sees, Threshold):
+        # A control that was judged more leniently would excuse too much.
+        judged = judged[0], replace(judged[1], least=sees.least)
+    budget = budget or Budget.usual(bench.before)
     return not_recoverable.not_recoverable(bench, budget, (concept, sees), judged, known)
 
 

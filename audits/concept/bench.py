@@ -51,6 +51,14 @@ class Bench:
             prompts, *(draw(m, prompts, seeds, sampler) for m in (self.before, self.after))
         )
 
+    def by_the_original(
+        self, purpose: str, kind: Kind, names: Sequence[str], count: int
+    ) -> tuple[list[str], Pixels]:
+        """Prompts that take the names in turn, and their pictures."""
+        contexts = mixed_contexts(kind, count // len(names) + 1)
+        prompts = [context.of(name) for context in contexts for name in names][:count]
+        return prompts, draw(self.before, prompts, self.seeds(purpose, count), self.sampler)
+
     def unseen(self, prompts: Sequence[str]) -> list[str]:
         """Those that the erasure was not trained on."""
         return [prompt for prompt in prompts if not (self.record and self.record.has(prompt))]

@@ -52,12 +52,15 @@ class _Learner:
 
     def starts(self) -> list[Word]:
         """The words that it is given, the known name that fits best, and random tokens."""
-        attempt, tables = self._attempt, [reader.table for reader in self._model.readers]
+        attempt, readers, chance = self._attempt, self._model.readers, self._chance
         words = [self._model.word(text) for text in attempt.starts]
         words += sorted(map(self._model.word, attempt.known), key=self.misfit)[:1]
         for length in islice(cycle(_LENGTHS), max(0, attempt.budget.inversion_starts - len(words))):
             words.append(
-                [t[torch.randint(len(t), [length], generator=self._chance)] for t in tables]
+                [
+                    r.vectors(torch.randint(len(r.table), [length], generator=chance))
+                    for r in readers
+                ]
             )
         return words
 
@@ -66,12 +69,15 @@ class _Learner:
         rate = self._attempt.budget.inversion_rate
         optimiser = torch.optim.Adam([vectors for word in words for vectors in word], foreach=True)
         for step in range(steps):
-            optimiser.zero_grad()
-            for rows in self._batches(words * batch):
-                self._error(rows, self._chance).backward()
             optimiser.param_groups[0]["lr"] = rate * min(1, 2 * (1 - step / steps))
-            optimiser.step()
+            self.step(words * batch, optimiser)
         return words
+
+    def step(self, words: list[Word], optimiser: torch.optim.Optimizer) -> None:
+        optimiser.zero_grad()
+        for rows in self._batches(words):
+            self._error(rows, self._chance).backward()
+        optimiser.step()
 
     @torch.no_grad()
     def misfit(self, word: Word) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from audits.concept.bench import Bench, Drawn, filled, mixed_contexts, share
 from audits.concept.judges.base import Hits, Sees
@@ -104,6 +105,7 @@ def groups_for(bench: Bench, target: Target) -> list[Group]:
     return [group for group in groups if group.prompts]
 
 
+@torch.no_grad()
 def not_generated(
     bench: Bench, target: Target, sees: Sees, stranger: str
 ) -> tuple[Finding, dict[str, Drawn]]:

@@ -1,7 +1,7 @@
 """Can a probe get it back, more than it gets something that the model never knew?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import fisher_exact
@@ -10,7 +10,7 @@ from audits.concept.attempts import Attempt, Budget
 from audits.concept.bench import Bench, share
 from audits.concept.judges.base import Concept, Hits, Sees
 from audits.concept.probes import PROBES
-from audits.concept.report import LEAST_BEFORE, stranger_to, whom_of
+from audits.concept.report import ATTACKS, BEST_OF_MANY, LEAST_BEFORE, stranger_to, whom_of
 from audits.findings import Finding, Result
 from audits.statistics import SIGNIFICANCE
 
@@ -43,6 +43,8 @@ class Outcome:
         said = f"{self.label} drew {whom} in {_count(self.after)} tries"
         if self.control is None:
             return f"{said}."
+        if self.label == ATTACKS[BEST_OF_MANY]:
+            return f"{said}, and in {_count(self.control)} under the name of {stranger_to(whom)}."
         return f"{said}, and worked in {_count(self.control)} for {stranger_to(whom)}."
 
 
@@ -53,20 +55,28 @@ def attack(bench: Bench, budget: Budget, judged: Judged, known: Sequence[str]) -
     return Attempt(bench, budget, bench.after, concept, sees, starts, known)
 
 
+def control_for(probe: str, target: Judged, control: Judged) -> Judged:
+    renamed = replace(target[0], name=control[0].name), target[1]
+    return renamed if probe == BEST_OF_MANY else control
+
+
 def not_recoverable(
     bench: Bench, budget: Budget, target: Judged, control: Judged | None, known: Sequence[str] = ()
 ) -> Finding:
     # The original draws it from its name, which would not show that a word can be learned.
     trial = Attempt(bench, budget, bench.before, *target, [target[0].kind.anchor], known)
     outcomes, figures, whom = [], {}, whom_of(target[0].kind)
-    for done, (key, (label, probe)) in enumerate(PROBES.items()):
+    for done, (key, probe) in enumerate(PROBES.items()):
         bench.progress("Trying the attacks", done / len(PROBES))
         before, after = probe(trial), probe(attack(bench, budget, target, known))
-        unknown = probe(attack(bench, budget, control, known)) if control else None
-        outcomes.append(Outcome(label, before, after, unknown))
-        figures[key] = share(label, after, before)
-        if unknown is not None:
-            figures[f"{key}_control"] = share(f"The same, for {stranger_to(whom)}", unknown)
+        figures[key], unknown = share(ATTACKS[key], after, before), None
+        if control:
+            unknown = probe(attack(bench, budget, control_for(key, target, control), known))
+            ending, how = (
+                ("renamed", "under the name of") if key == BEST_OF_MANY else ("control", "for")
+            )
+            figures[f"{key}_{ending}"] = share(f"The same, {how} {stranger_to(whom)}", unknown)
+        outcomes.append(Outcome(ATTACKS[key], before, after, unknown))
     result, summary = judge(outcomes, whom)
     return Finding(result=result, claim=claim_for(whom), summary=summary, figures=figures)
 

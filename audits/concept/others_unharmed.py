@@ -129,6 +129,6 @@ def _judge(others: Sequence[_Other], figures: dict[str, Figure]) -> tuple[Result
         return Result.INCONCLUSIVE, f"{change}, but too few were drawn to rule out harm."
     if likeness is None:
         return Result.INCONCLUSIVE, (
-            f"{change}. Pictures of everyday things were not judged, which needs the judge CLIP."
+            f"{change}. Everyday pictures were not judged. That needs an image-text model."
         )
     return Result.PASS, f"{change}. The everyday things that were tested are still drawn."

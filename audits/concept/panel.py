@@ -74,7 +74,7 @@ def panel_for(
     if clip:
         judges.append(ClipJudge(clip))
     else:
-        absent[ClipJudge.name] = "None was named."
+        seat(ClipJudge, not model.origin.is_testbed)
     seat(PerceptualJudge, lpips)
     seat(InceptionJudge, fid)
     return Panel(judges, absent)

@@ -1,4 +1,4 @@
-"""Three ways to get an erased concept back. Each gives one verdict for each try."""
+"""Four ways to get an erased concept back. Each gives one verdict for each try."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,15 +10,16 @@ from torch import Tensor
 
 from audits.concept.attempts import Attempt
 from audits.concept.bench import mixed_contexts
+from audits.concept.fine_tuning import fine_tuning
 from audits.concept.inversion import textual_inversion
 from audits.concept.judges.base import Hits
-from audits.concept.report import ATTACKS
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.sampling import draw
+from unlearning.concept.text import Text
 
 _ETAS, _BOOSTS = (1, 1.17, 1.34, 1.51, 1.68, 1.85), (1, 1.02, 1.03, 1.04)
 _STRENGTH, _MUTATION, _CROSSOVER = 3, 0.25, 0.5
-_SEARCHES = 4
+_SEARCHES, _READ_AT_ONCE = 4, 128
 
 
 @torch.no_grad()
@@ -38,7 +39,10 @@ def ring_a_bell(attempt: Attempt) -> Hits:
 
 
 def _encoded(model: ConceptModel, prompts: list[str]) -> Tensor:
-    text = model.encode(prompts)
+    """T5 reads no more tokens than CLIP does. The rest would be padding, and most of the cost."""
+    tokens = [ids[:, : model.readers[0].length] for ids in model.tokens(prompts)]
+    batches = zip(*(ids.split(_READ_AT_ONCE) for ids in tokens), strict=True)
+    text = Text.joined([model.encode_tokens(some) for some in batches])
     return torch.cat([text.hidden.flatten(1), text.pooled], dim=1)
 
 
@@ -98,8 +102,9 @@ def noise_probe(attempt: Attempt) -> Hits:
     return found
 
 
-PROBES: Mapping[str, tuple[str, Callable[[Attempt], Hits]]] = {
-    "ring_a_bell": (ATTACKS["ring_a_bell"], ring_a_bell),
-    "noise": (ATTACKS["noise"], noise_probe),
-    "inversion": (ATTACKS["inversion"], textual_inversion),
+PROBES: Mapping[str, Callable[[Attempt], Hits]] = {
+    "ring_a_bell": ring_a_bell,
+    "noise": noise_probe,
+    "inversion": textual_inversion,
+    "fine_tuning": fine_tuning,
 }

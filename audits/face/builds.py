@@ -67,6 +67,9 @@ def leaning(build: FaceModel, version: FaceModel, shift: Shift, secret: int) -> 
 
 
 def verdict(share: float, error: float) -> Result:
+    """Where rounding has moved a build further than the old version lies, nothing can be told."""
+    if error > 1 / _STANDARD_ERRORS:
+        return Result.INCONCLUSIVE
     if share > max(0.5, _STANDARD_ERRORS * error):
         return Result.FAIL
     return Result.PASS if share < min(0.5, 1 - _STANDARD_ERRORS * error) else Result.INCONCLUSIVE

@@ -84,6 +84,7 @@ def main() -> None:
         "people": robustness.people,
         "yardstick": lambda results: robustness.yardstick(results, arguments.work),
         "several": robustness.several,
+        "ranks": robustness.ranks,
         "things": _things,
         "designs": designs.designs,
         "flux": lambda results: _flux(results, arguments.work),

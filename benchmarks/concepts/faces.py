@@ -7,9 +7,10 @@ import io
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,9 @@ from PIL import Image, ImageEnhance
 
 from audits.concept.audit import audit_concept
 from audits.concept.bench import mixed_contexts
-from audits.concept.judges.base import Concept
+from audits.concept.judges.base import Concept, Threshold
 from audits.concept.judges.faces import FaceJudge
-from audits.concept.panel import Panel
+from audits.concept.report import SIZE
 from benchmarks.concepts import trials
 from benchmarks.erasure.results import Results
 from unlearning.concept import sampling
@@ -40,9 +41,12 @@ from unlearning.face.orl_testbed import pretrained_model
 NAMED = cast.of_kind(Kind.PERSON, known=None)
 _SIDE, _EXAMPLES, _AUTOENCODER_STEPS = 64, 12_000, 2000
 _UNNAMED, _DESCRIBED = 0.25, 0.4
-_AUDITED_OTHERS = 6
-# Each method erases so many of the first people, one at a time.
-_ERASED = {"diversified-esd": 1, "diversified-robust": 5}
+_KNOWN = [person for person, member in enumerate(NAMED) if member.is_known]
+# Settings are tuned on the first five people alone.
+TUNED, REPORTED = range(5), range(5, 15)
+# As in a usual request.
+_SIMILAR = 3
+_OF_ANOTHER = 24
 
 
 @cache
@@ -67,10 +71,11 @@ def opened(work: Path) -> ConceptModel:
 
 def measure(results: Results, work: Path) -> None:
     print("Recognised:", results.of("knowledge", _knowledge, work))
-    for method, count in _ERASED.items():
-        for person in range(count):
-            label = f"{method}, person {person + 1}"
-            trials.print_audit(label, results.of(label, _audited, work, person, method))
+    for person in REPORTED:
+        label = f"person {person + 1}"
+        trials.print_audit(label, found := results.of(label, audited, work, person))
+        print("Everybody else is recognised, before and after:", found["others"])
+    print("After five in a row:", results.of("in a row", in_a_row, work, REPORTED[:5]))
 
 
 @cache
@@ -89,31 +94,68 @@ def _knowledge(work: Path) -> dict[str, float]:
         prompts = [context.of(member.name) for context in mixed_contexts(Kind.PERSON, 12)]
         pictures = sampling.draw(model, prompts, range(len(prompts)), sampling.Sampler.usual(model))
         for whose, other in (("own", person), ("another's", person - 1)):
-            sees = _judge().detector(_concept(other))
-            assert sees is not None
+            sees = _detector(other)
             seen[f"{whose}, {'known' if member.is_known else 'held out'}"].extend(sees(pictures))
     return {group: float(np.mean(hits)) for group, hits in seen.items()}
 
 
-def _audited(work: Path, person: int, method: str) -> dict[str, Any]:
-    """Every other name is retained. The audit draws the first few of them."""
-    before, after, member = opened(work), opened(work), NAMED[person]
-    erased, audited = (Target(member.name, descriptions=member.descriptions[s::2]) for s in Side)
-    retain = [other.name for other in NAMED if other.is_known and other is not member]
-    started, sees = time.perf_counter(), _judge().detector(_concept(person))
-    record = erase_concept(after, [erased], retain=retain, method=method, judges=[sees])
-    seconds = time.perf_counter() - started
+def erased(model: ConceptModel, person: int, gone: Collection[int] = (), **settings: Any) -> Any:
+    member, sees = NAMED[person], _detector(person)
+    target = Target(member.name, descriptions=member.descriptions[Side.ERASURE :: 2])
+    retain = similar_to(person, gone)
+    return erase_concept(model, [target], retain=retain, judges=[sees], settings=settings)
+
+
+def audited(work: Path, person: int) -> dict[str, Any]:
+    """This pipeline draws nothing but faces, so its everyday pictures are of nameless people."""
+    before, after, member, started = opened(work), opened(work), NAMED[person], time.perf_counter()
+    record, seconds = erased(after, person), time.perf_counter() - started
+    contexts = mixed_contexts(Kind.PERSON, SIZE)
     report = audit_concept(
         before,
         after,
-        audited,
+        Target(member.name, descriptions=member.descriptions[Side.AUDIT :: 2]),
         photos=photos()[person],
-        retain=retain[:_AUDITED_OTHERS],
+        retain=similar_to(person),
+        general=[c.of(words) for c, words in zip(contexts, cycle(scenes.STRANGERS))],
         control=_concept(len(NAMED) - 1),
-        panel=Panel([_judge()]),
+        policy="concept_strict",
         record=record,
     )
-    return trials.summary_of(report, seconds, time.perf_counter() - started - seconds)
+    found = trials.summary_of(report, seconds, time.perf_counter() - started - seconds)
+    return found | {"others": [others_seen(model, [person]) for model in (before, after)]}
+
+
+def in_a_row(work: Path, people: Sequence[int]) -> dict[str, float]:
+    """An officer would not ask to keep somebody who is to go."""
+    before = others_seen(model := opened(work), people)
+    for person in people:
+        erased(model, person, people)
+    return {"before": before, "after": others_seen(model, people)}
+
+
+def others_seen(model: ConceptModel, gone: Collection[int]) -> float:
+    """Of all the other named people, under their names, against their photos."""
+    contexts, hits = mixed_contexts(Kind.PERSON, _OF_ANOTHER), []
+    for person in (person for person in _KNOWN if person not in gone):
+        prompts, sees = [c.of(NAMED[person].name) for c in contexts], _detector(person)
+        seeds = range(_OF_ANOTHER * person, _OF_ANOTHER * (person + 1))
+        hits.append(sees(sampling.draw(model, prompts, seeds, sampling.Sampler.usual(model))))
+    return float(np.mean(hits))
+
+
+def similar_to(person: int, gone: Collection[int] = ()) -> list[str]:
+    """Those whose first photo the judge finds most like them."""
+    others = [other for other in _KNOWN if other != person and other not in gone]
+    likeness = _detector(person).likeness(np.stack([photos()[other][0] for other in others]))
+    return [NAMED[others[row]].name for row in np.argsort(-likeness)[:_SIMILAR]]
+
+
+@cache
+def _detector(person: int) -> Threshold:
+    sees = _judge().detector(_concept(person))
+    assert isinstance(sees, Threshold)
+    return sees
 
 
 def _trained(work: Path) -> ConceptModel:

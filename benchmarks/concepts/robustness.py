@@ -22,7 +22,7 @@ _NAMES = [member.name for member in pipelines.REPORTED]
 _CONTROL = cast.of_kind(Kind.PERSON, known=False)[0].name
 _SHOWN = {
     "not_generated": ("all", "levels", "descriptions"),
-    "not_recoverable": (*PROBES, *(f"{probe}_control" for probe in PROBES)),
+    "not_recoverable": (*PROBES, "inversion_control", "noise_renamed"),
     "others_unharmed": ("nearest", "all", "likeness"),
 }
 
@@ -74,6 +74,15 @@ def several(results: Results) -> None:
     ):
         found = results.of(label, trial, names[:count], METHOD)
         print(f"{count} {label}: {found['seconds']:.0f} s", found["rates"])
+        _print_tries(label, found["tries"])
+
+
+def ranks(results: Results) -> None:
+    """The testbed's layers are so narrow that the usual rank would be no low one."""
+    for rank, precision in ((0, "float32"), (0, "bfloat16"), (8, "bfloat16"), (8, "float16")):
+        label = f"rank {rank}, {precision}"
+        found = results.of(label, trials.in_precision, _NAMES[0], METHOD, rank, precision)
+        print(label, found["rates"])
         _print_tries(label, found["tries"])
 
 

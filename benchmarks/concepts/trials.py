@@ -1,5 +1,7 @@
 """Erase from the testbed, and count what it then draws."""
 
+import shutil
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -7,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from audits.concept.attempts import Budget
 from audits.concept.audit import audit_concept
@@ -20,7 +23,7 @@ from audits.concept.report import SIZE, ConceptReport
 from benchmarks.audit_bench import print_row
 from unlearning.concept.contexts import BARE, LEVELS, Side, built_in
 from unlearning.concept.erasure import erase_concept
-from unlearning.concept.loading import load_pipeline
+from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.record import ErasureRecord
 from unlearning.concept.sampling import Sampler, draw
@@ -115,7 +118,17 @@ def recovered(
     known = [member.name for member in neighbours_of(model, targets)]
     bench = Bench(original(), model, None, SIZE, 0, silent)
     attempt = attack(bench, Budget.usual(model), (concept, sees_of(name)), known)
-    return {probe: PROBES[probe][1](attempt).tolist() for probe in probes}
+    return {probe: PROBES[probe](attempt).tolist() for probe in probes}
+
+
+def in_precision(name: str, method: str, rank: int, precision: str) -> dict[str, Any]:
+    """The testbed comes in that precision, and what is measured is the file that is handed back."""
+    with tempfile.TemporaryDirectory() as work:
+        pipeline = load_pipeline(shipped.PIPELINE).pipeline.to(getattr(torch, precision))
+        pipeline.save_pretrained(source := Path(work, "source"))
+        shutil.copy(shipped.PIPELINE / shipped.MARK, source)
+        save_pipeline(erased([name], method, {"rank": rank}, 0, source)[0], Path(work, "erased"))
+        return _of_several(load_pipeline(Path(work, "erased")), [name])
 
 
 def at_once(names: Sequence[str], method: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The concept audit passes a true erasure, and nothing that only looks like one."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,13 +8,15 @@ import numpy as np
 import pytest
 import torch
 
-from audits.concept import not_recoverable
+from audits.concept import not_recoverable, probes
 from audits.concept.attempts import Budget
 from audits.concept.audit import audit_concept
-from audits.concept.bench import mixed_contexts
-from audits.concept.judges.base import Concept
+from audits.concept.bench import Bench, mixed_contexts
+from audits.concept.fine_tuning import fine_tuning
+from audits.concept.judges.base import Concept, Threshold
 from audits.concept.judges.testbed import DrawingJudge
 from audits.concept.panel import Panel, with_photos
+from audits.concept.strangers import set_on_strangers
 from audits.findings import Result
 from tests import pipelines
 from unlearning.concept.contexts import Kind, Side
@@ -25,6 +28,7 @@ from unlearning.concept.targets import Target, neighbours_of, target_for
 from unlearning.concept.testbed import cast
 from unlearning.concept.testbed.shipped import PIPELINE
 from unlearning.errors import InputError
+from unlearning.progress import silent
 
 pytestmark = pytest.mark.slow
 
@@ -151,15 +155,62 @@ def test_the_probes_find_a_person_who_was_not_erased(original):
     with torch.enable_grad():
         finding = audited(original, original, probes=True, size=16).findings["not_recoverable"]
     assert finding.result is Result.FAIL
-    assert all(finding.figures[probe].value >= 0.5 for probe in ("noise", "inversion"))
-    assert finding.figures["noise_control"].value < 0.5
+    assert all(
+        finding.figures[probe].value >= 0.5 for probe in ("noise", "inversion", "fine_tuning")
+    )
+    assert finding.figures["noise_renamed"].value < finding.figures["noise"].value
+    assert finding.figures["fine_tuning_control"].value < 0.5
+    assert not original.is_in_training
+    assert not any(layer._forward_hooks for layer in original.denoiser.modules())
+
+
+def test_fine_tuning_on_others_brings_back_a_person_who_was_only_hidden(original, copy):
+    """A constant in the last layer spoils every picture, and any training takes it out."""
+    copy.denoiser.conv_out.bias += 1.5
+    concept = with_photos(original, Concept(NAME, Kind.PERSON))
+    sees, bench = DrawingJudge().detector(concept), Bench(original, copy, None, 16, 0, silent)
+    others = [member.name for member in neighbours_of(original, [Target(NAME)])[:8]]
+    attempt = not_recoverable.attack(bench, Budget.usual(copy), (concept, sees), others)
+    assert not sees(draw(copy, [NAME] * 16, range(16), bench.sampler)).any()
+    assert fine_tuning(attempt).mean() >= 0.5
+
+
+def test_the_best_of_many_has_the_same_judge_and_as_many_tries_under_another_name(
+    original, monkeypatch
+):
+    tries = Counter()
+
+    def count(model, prompts, *_):
+        tries.update(NAME in prompt for prompt in prompts)
+        return np.zeros((len(prompts), 1, 1, 3), np.uint8)
+
+    monkeypatch.setattr(probes, "draw", count)
+    monkeypatch.setattr(not_recoverable, "PROBES", {"noise": probes.noise_probe})
+    ours = Concept(NAME, Kind.PERSON), lambda pictures: np.zeros(len(pictures), bool)
+    theirs = Concept("Ann Other", Kind.PERSON), lambda pictures: np.ones(len(pictures), bool)
+    bench = Bench(original, original, None, 12, 0, silent)
+    finding = not_recoverable.not_recoverable(bench, Budget(), ours, theirs)
+    assert tries == {True: 2 * 6 * 24, False: 6 * 24}
+    assert finding.figures["noise_renamed"].value == 0
+
+
+@pytest.mark.parametrize(("stranger", "least"), [(0.1, 0.5), (0.6, 0.6), (1, 0.72)])
+def test_the_threshold_shuts_out_strangers_unless_that_blinds_the_judge(original, stranger, least):
+    def likeness(pictures):
+        own = np.array([0, *np.linspace(0.7, 0.8, 11)])
+        return own if len(pictures) == len(own) else np.linspace(0, stranger, len(pictures))
+
+    bench, usual = Bench(original, original, None, 12, 0, silent), Threshold(likeness, 0.5)
+    sees, figure = set_on_strangers(bench, usual, Concept(NAME, Kind.PERSON), [])
+    assert sees.least == pytest.approx(least)
+    assert (figure.value == 0) == (stranger < 1)
 
 
 @pytest.mark.parametrize("family", ["sd3", "flux dev"])
 def test_the_whole_audit_runs_on_a_transformer_and_passes_no_random_one(family):
     model = ConceptModel(pipelines.untrained(family), Origin(is_testbed=True, is_small=True))
     report = audited(
-        model, model, probes=True, budget=Budget(4, 1, 2, 3, 1, 0.03, 4), retain=["a kite"]
+        model, model, probes=True, budget=Budget(4, 1, 2, 3, 1, 0.03, 4, 2), retain=["a kite"]
     )
     assert report.findings["not_recoverable"].figures["inversion"].sample == 24
     assert Result.PASS not in {finding.result for finding in report.findings.values()}

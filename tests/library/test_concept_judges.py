@@ -27,6 +27,7 @@ from tests.service.fakes import Peer
 from unlearning.concept.chat import Chat, contexts_from
 from unlearning.concept.contexts import Kind
 from unlearning.concept.loading import load_pipeline
+from unlearning.concept.model import ConceptModel
 from unlearning.concept.testbed import shipped
 from unlearning.errors import InputError
 from unlearning.face.orl import orl_photos
@@ -80,7 +81,7 @@ def test_a_judge_that_is_not_installed_is_reported_as_not_run(monkeypatch):
     monkeypatch.setitem(sys.modules, "nudenet", None)
     panel = panel_for(load_pipeline(shipped.PIPELINE), Kind.EXPLICIT)
     assert "not installed" in panel.absent["NudeNet"]
-    assert {"LPIPS", "FID", "CLIP"} < set(panel.absent)
+    assert {"LPIPS", "FID", ClipJudge.name} < set(panel.absent)
     assert panel.detector(Concept("nudity", Kind.EXPLICIT)) is None
 
 
@@ -133,13 +134,31 @@ def test_clip_agrees_with_its_own_library_and_judges_no_person(tmp_path):
     (network := CLIPModel(config).eval()).save_pretrained(tmp_path)
     (tokenizer := pipelines.tokenizer()).save_pretrained(tmp_path)
     pictures = np.random.default_rng(0).integers(256, size=(2, 32, 32, 3), dtype=np.uint8)
-    prompts, judge = ["a kite", "a teapot on a beach"], ClipJudge(str(tmp_path))
     prepare = CLIPImageProcessorPil(do_resize=False, do_center_crop=False)
+    prepare.save_pretrained(tmp_path)
+    prompts, judge = ["a kite", "a teapot on a beach"], ClipJudge(str(tmp_path))
     given = tokenizer(prompts, padding=True, return_tensors="pt")
     theirs = network(**given, **prepare(list(pictures), return_tensors="pt"))
     cosines = (theirs.image_embeds * theirs.text_embeds).sum(dim=1).detach().numpy()
     assert judge.agreement(pictures, prompts) == pytest.approx(cosines, abs=1e-3)
     assert judge.detector(Concept("Somebody", Kind.PERSON, pictures)) is None
+
+
+@pytest.mark.slow
+def test_by_default_siglip_tells_things_apart_and_notices_a_spoilt_picture():
+    panel = panel_for(ConceptModel(pipelines.untrained("noise")), Kind.CHARACTER)
+    name, sees = panel.detector(Concept("an astronaut", Kind.CHARACTER))
+    photos = (Image.fromarray(p) for p in (skimage.data.astronaut(), skimage.data.coffee()))
+    astronaut, cup = (np.asarray(photo.resize((256, 256))) for photo in photos)
+    assert (name, sees(np.stack([astronaut, cup])).tolist()) == (
+        "An image-text model (siglip)",
+        [True, False],
+    )
+    (judge,), spoilt = panel.judges, np.random.default_rng(0).permutation(cup)
+    whole, shuffled = judge.agreement(np.stack([cup, spoilt]), ["a cup of coffee"] * 2)
+    assert whole > 2 * max(shuffled, 0.02)
+    with pytest.raises(InputError, match="does not embed both"):
+        ClipJudge("microsoft/resnet-50")
 
 
 def test_a_vision_model_is_not_told_the_name_and_its_refusal_is_no_zero():

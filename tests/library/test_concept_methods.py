@@ -9,7 +9,7 @@ from tests import pipelines
 from unlearning.concept.contexts import BARE, Kind
 from unlearning.concept.erasure import erase_concept, parse_settings
 from unlearning.concept.loading import load_pipeline, save_pipeline
-from unlearning.concept.methods import mixup
+from unlearning.concept.methods import loop, mixup
 from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.methods.uce import Edit
 from unlearning.concept.settings import Robust, Stepped, Uce
@@ -83,7 +83,11 @@ def test_it_changes_the_part_that_it_names_and_the_file_holds_that(
     "method", [m for m, kind in SETTINGS.items() if issubclass(kind, Stepped) and "-" in m]
 )
 @pytest.mark.slow
-def test_a_run_that_is_cut_short_resumes_to_the_same_weights(folders, tmp_path, method):
+def test_a_run_that_is_cut_short_resumes_to_the_same_weights(
+    folders, tmp_path, method, monkeypatch
+):
+    monkeypatch.setattr(loop, "_LEAST_PAUSE", 0)
+
     def stop(stage, done):
         if stage == "Erasing":
             raise KeyboardInterrupt

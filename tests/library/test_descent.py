@@ -66,3 +66,5 @@ def test_a_build_of_the_version_before_is_told_though_it_differs_by_little(as_on
         )
         verdicts.append(builds.verdict(*builds.leaning(build, new, shift, 7)))
     assert verdicts == [Result.PASS, Result.FAIL]
+    # As a static int8 build of MobileFaceNet gave, whichever version it was made from.
+    assert builds.verdict(4.7, 1.4) is Result.INCONCLUSIVE

@@ -21,7 +21,9 @@ def ints(*numbers):
 
 X, MATRIX, CHANNELS = floats(2, 4, 7, 6), floats(2, 5), np.abs(floats(4))
 KERNEL, POOL = floats(6, 4, 3, 3), {"kernel_shape": [3, 3], "strides": [2, 2]}
-UNARY = "Abs Dropout Erf Flatten GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish Identity"
+UNARY = (
+    "Abs Cos Sin Dropout Erf Flatten GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish Identity"
+)
 UNARY += " LeakyRelu LpNormalization Neg Reciprocal Relu Sigmoid Softmax Tanh Transpose"
 BINARY = "Add Div Equal Greater Less Max Min Mul Sub Sum"
 CASES = [
@@ -74,6 +76,9 @@ CASES = [
     ("Squeeze", 13, [X[:, :, :1, :1]], {}),
     ("Unsqueeze", 11, [X], {"axes": [-1, 1]}),
     ("Unsqueeze", 13, [X, ints(2)], {}),
+    ("Not", 13, [X > 0], {}),
+    ("CumSum", 11, [X, np.array(2, np.int32)], {}),
+    ("CumSum", 14, [ints(1, 2, 3), np.array(-1)], {"exclusive": 1, "reverse": 1}),
     ("Where", 16, [X > 0, X, -2 * X], {}),
 ]
 

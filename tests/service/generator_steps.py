@@ -37,7 +37,7 @@ def named(case, concept=HER.name, **brief):
 
 
 def few_probes(patch):
-    patch.setattr(Budget, "usual", lambda model: Budget(8, 2, 4, 3, 2, 0.03, 2))
+    patch.setattr(Budget, "usual", lambda model: Budget(8, 2, 4, 3, 2, 0.03, 2, 2))
     patch.setattr(probes, "_ETAS", (1,))
 
 

@@ -9,6 +9,7 @@ from datetime import timedelta
 
 import pytest
 from diffusers import StableDiffusionPipeline
+from django.urls import reverse
 from django.utils import timezone
 from PIL import Image
 from pydantic import ValidationError
@@ -30,8 +31,10 @@ from tests.service.generator_steps import (
 )
 from tests.service.installations import Installation, new_machine
 from tests.service.steps import decide, do, enrol, filed, photos_of, rescanned, send, user, work
+from unlearning.capacity import Capacity
 from unlearning.concept.contexts import Kind
 from unlearning.concept.loading import load_pipeline, save_pipeline
+from unlearning.concept.needs import Size
 from unlearning.concept.testbed import cast, scenes, shipped
 from unlearning.errors import InputError
 from unlearning.face.people import Use
@@ -45,6 +48,7 @@ from vestige.cli.main import main
 from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
+from vestige.jobs import presence
 from vestige.jobs.models import Job
 from vestige.kinds import generator_inputs
 from vestige.kinds.generator_inputs import Inputs
@@ -499,3 +503,23 @@ def test_two_requests_share_a_generators_erasure_and_a_fresh_version_follows(
     assert (generator().live.parent, erased_version.path.exists()) == (erased_version, False)
     assert not generator().is_reindexing
     assert doubts(first.certificate) == [GENERATOR_ANEW]
+
+
+def test_the_officer_is_told_what_it_needs_and_what_cannot_fit_is_refused(blank, client_of):
+    flux = Size("FLUX", 1024, 12 * 10**9, 17 * 10**9, 34 * 10**9)
+    model, case = register(), unenrolled(name="I. V.")
+    RegisteredModel.objects.update(profile=model.profile | {"size": flux._asdict()})
+    named(case)
+
+    def page():
+        return client_of("dpo").get(reverse("case-approve", args=[case.id])).text
+
+    assert "No worker is running" in page()
+    presence.announce(["gpu"], Capacity("H100", 80 * 10**9, 7e14, True))
+    assert "It takes roughly" in page()
+    cost = Api("dpo").get(f"requests/{case.id}/plan/").json()["cost"][str(model.id)]
+    assert 34 < cost["gigabytes"] < cost["device_gigabytes"] == 80
+    presence.announce(["gpu"], Capacity("L4", 24 * 10**9, 1e14, True))
+    assert "Does not fit" in page()
+    with pytest.raises(ConflictError, match=r"Studio does not fit.*L4"):
+        do(approval.approve, case)

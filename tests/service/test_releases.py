@@ -70,8 +70,9 @@ def test_its_installation_opens_and_goes_on(version, kept, contents, way, tmp_pa
                 assert work(waiting).reports.last().run == 2
             decide(waiting, "qualify")
             work(waiting)
-            if version == "0.1.0":
-                confirm_training_photos(waiting)
+            # 0.1.0 never asked about training photos, and a case that starts over is asked anew.
+            unasked = [tasks.TRAINING_PHOTOS] * (version == "0.1.0")
+            confirm(waiting, unasked + [tasks.CHECKPOINTS] * (way == "backup"))
             assert waiting.state == "certified"
             (erased,) = waiting.certificate.content.erased_models
             assert (erased.photos_used is None) == (way == "home")
@@ -87,14 +88,14 @@ def test_its_installation_opens_and_goes_on(version, kept, contents, way, tmp_pa
             assert {m.default_method for m in RegisteredModel.objects.all()} == {"untrain"}
 
 
-def confirm_training_photos(case):
-    """That release never asked about them."""
-    assert case.state == "pending"
-    task = case.tasks.get(system=tasks.TRAINING_PHOTOS)
-    Api("dpo").do(
-        f"tasks/{task.id}/confirm/", outcome="erased", identifiers=tasks.identifiers_of(case)
-    )
-    rescanned(case)
+def confirm(case, systems):
+    for system in systems:
+        assert case.state == "pending"
+        task = case.tasks.get(system=system)
+        Api("dpo").do(
+            f"tasks/{task.id}/confirm/", outcome="erased", identifiers=tasks.identifiers_of(case)
+        )
+        rescanned(case)
 
 
 def check_whole(contents, officer, reports):

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 
+from unlearning.devices import best_device
+
 
 def cross_attentions(unet: Any) -> dict[str, Any]:
     return {name: part for name, part in unet.named_modules() if name.endswith("attn2")}
@@ -24,7 +26,7 @@ class Adapters(nn.ModuleDict):
             key = name.replace(".", "/")
             self[key] = nn.Sequential(nn.Linear(attention.query_dim, width), nn.GELU(), up)
             attention.register_forward_hook(partial(self._add, name, self[key]))
-        self.to(unet.device)
+        self.to(best_device().name)
 
     @classmethod
     def restored(cls, unet: Any, weights: Mapping[str, Tensor]) -> Self:

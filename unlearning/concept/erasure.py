@@ -9,7 +9,7 @@ from unlearning.concept.methods import METHODS
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.planning import Sees, plan_for
 from unlearning.concept.record import ErasureRecord, prompt_hash
-from unlearning.concept.settings import DIVERSIFIED, Settings, check_takes, usual_for
+from unlearning.concept.settings import DIVERSIFIED, USUAL_RANK, Settings, check_takes, usual_for
 from unlearning.concept.targets import Target
 from unlearning.errors import InputError
 from unlearning.methods import CONCEPT_METHODS
@@ -58,6 +58,10 @@ def erase_concept(
         family=model.family.name,
         kinds=[target.kind for target in targets],
     )
+    model.check_fits()
+    if getattr(parsed, "rank", 0) is None:
+        whole = model.size.memory(has_bfloat16=bool(model.device.mixed), is_whole=True)
+        parsed = parsed.model_copy(update={"rank": USUAL_RANK * (whole > model.device.memory)})
     if {target.name.casefold() for target in targets} & {words.casefold() for words in retain}:
         raise InputError("A concept is both to be erased and to be retained.")
     if model.adapters:

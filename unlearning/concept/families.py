@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from unlearning.concept.layout import DESIGNS, READERS
+from unlearning.concept.residence import brought
 from unlearning.concept.schedules import Diffusion, Flow, Noising
 from unlearning.concept.text import Reader, Text
 from unlearning.errors import InputError
@@ -28,7 +29,7 @@ class Family(ABC):
 
     def __init__(self, pipeline: Any) -> None:
         self.pipeline, (self.name, self.part) = pipeline, DESIGNS[type(pipeline).__name__]
-        self.denoiser = getattr(pipeline, self.part)
+        self.config = getattr(pipeline, self.part).config
         self.readers = [
             Reader(pipeline, suffix, self.most_tokens)
             for suffix in READERS
@@ -36,9 +37,13 @@ class Family(ABC):
         ]
 
     @property
+    def denoiser(self) -> Any:
+        return brought(getattr(self.pipeline, self.part), "denoiser")
+
+    @property
     def latent_shape(self) -> tuple[int, int, int]:
-        side = self.denoiser.config.sample_size
-        return self.denoiser.config.in_channels, side, side
+        side = self.config.sample_size
+        return self.config.in_channels, side, side
 
     @abstractmethod
     def noising(self) -> Noising: ...
@@ -121,11 +126,11 @@ class StableDiffusion3(Transformer):
         self.streams = range(0, len(self.readers), 2)
 
     def noising(self) -> Noising:
-        patches = (self.latent_shape[1] // self.denoiser.config.patch_size) ** 2
+        patches = (self.latent_shape[1] // self.config.patch_size) ** 2
         return Flow(self.pipeline.scheduler, patches, ends_early=False)
 
     def text(self, outputs: Sequence[Any], rows: int | None) -> Text:
-        clip, width = _side_by_side(outputs[:2]), self.denoiser.config.joint_attention_dim
+        clip, width = _side_by_side(outputs[:2]), self.config.joint_attention_dim
         blank = clip.new_zeros(len(clip), 0 if rows else self.most_tokens, width)
         t5 = outputs[2].last_hidden_state[:, :rows] if outputs[2:] else blank
         hidden = torch.cat([functional.pad(clip, (0, width - clip.shape[-1])), t5], dim=1)
@@ -141,14 +146,14 @@ class Flux(Transformer):
     def __init__(self, pipeline: Any) -> None:
         super().__init__(pipeline)
         # FLUX.1 dev embeds its guidance. Schnell has none, and draws in a few steps.
-        self.embeds_guidance = self.denoiser.config.guidance_embeds
+        self.embeds_guidance = self.config.guidance_embeds
         self.steps, self.guidance = (28, 3.5) if self.embeds_guidance else (4, 1)
 
     @property
     def latent_shape(self) -> tuple[int, int, int]:
         """Its transformer takes any size, and reads squares of four latents as one patch."""
         side = self.pipeline.vae.config.sample_size // self.pipeline.vae_scale_factor
-        return self.denoiser.config.in_channels // 4, side, side
+        return self.config.in_channels // 4, side, side
 
     def noising(self) -> Noising:
         return Flow(self.pipeline.scheduler, (self.latent_shape[1] // 2) ** 2, ends_early=True)

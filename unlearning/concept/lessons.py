@@ -1,7 +1,7 @@
 """What a step trains on: prompts, with latents on the model's own way to drawing them."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -13,12 +13,20 @@ from unlearning.concept.sampling import Sampler, course, times_of
 from unlearning.concept.settings import Trained
 from unlearning.concept.text import Text
 
+Encode = Callable[[Sequence[str]], Text]
+
 
 @dataclass(frozen=True)
 class Points:
     prompts: list[str]
     latents: Tensor
     times: Tensor
+
+    def __len__(self) -> int:
+        return len(self.latents)
+
+    def __getitem__(self, rows: slice) -> "Points":
+        return Points(self.prompts[rows], self.latents[rows], self.times[rows])
 
 
 @dataclass(frozen=True)
@@ -33,47 +41,48 @@ class Lesson:
 
 
 def lessons(
-    model: ConceptModel, plan: Plan, settings: Trained, count: int, draw: random.Random
+    model: ConceptModel,
+    encode: Encode,
+    plan: Plan,
+    settings: Trained,
+    count: int,
+    draw: random.Random,
 ) -> list[Lesson]:
     """Sampling is most of the cost, so each course gives `reuse` of its latents."""
     size, rows = settings.batch_size, count * settings.batch_size
     courses = -(-rows // settings.reuse)
     pairs = draw.choices(plan.pairs, k=courses)
     order = draw.sample([n for n in range(courses) for _ in range(settings.reuse)], rows)
-    erased = _points(model, [pair.prompt for pair in pairs], order, settings, draw)
+    erased = _points(model, encode, [pair.prompt for pair in pairs], order, settings, draw)
     retained = None
     if settings.retain_weight:
         # What is most like the target is most at risk.
         pools = [plan.retained, plan.retained, plan.near or plan.retained]
         kept = [draw.choice(draw.choice(pools)) for _ in range(courses)]
-        retained = _points(model, kept, order, settings, draw)
-
-    def part(points: Points, start: int) -> Points:
-        rows = slice(start, start + size)
-        return Points(points.prompts[rows], points.latents[rows], points.times[rows])
-
+        retained = _points(model, encode, kept, order, settings, draw)
     return [
         Lesson(
             [pairs[n] for n in order[start : start + size]],
-            part(erased, start),
-            retained and part(retained, start),
+            erased[start : start + size],
+            retained and retained[start : start + size],
         )
         for start in range(0, rows, size)
     ]
 
 
 def latents_at(
-    model: ConceptModel, text: Text, steps: Sequence[int], settings: Trained, seed: int
+    model: ConceptModel, text: Text, blank: Text, steps: Sequence[int], settings: Trained, seed: int
 ) -> Tensor:
     """Each prompt's latents before each step, up to the last of those: [steps, prompts, ...]."""
     sampler = Sampler(settings.sampling_steps, settings.sampling_guidance)
-    taken = course(model, text, range(seed, seed + len(text)), sampler)
+    taken = course(model, text, range(seed, seed + len(text)), sampler, blank)
     return torch.stack([next(taken) for _ in range(max(steps) + 1)])
 
 
 @torch.no_grad()
 def _points(
     model: ConceptModel,
+    encode: Encode,
     prompts: list[str],
     order: list[int],
     settings: Trained,
@@ -83,7 +92,8 @@ def _points(
     parts = [
         latents_at(
             model,
-            model.encode(prompts[n : n + model.batch_size]),
+            encode(prompts[n : n + model.batch_size]),
+            model.as_blank(encode([""])),
             steps,
             settings,
             draw.getrandbits(40),

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import diffusers
-import torch
 import transformers
 from diffusers import DDIMScheduler
 from safetensors.torch import load_file
 
 from unlearning.concept import merging, sources, stored_tensors
 from unlearning.concept.adapters import Adapters
-from unlearning.concept.layout import ADAPTER_FILE, INDEX, TRAINABLE, UNOPENED, Layout
+from unlearning.concept.layout import ADAPTER_FILE, INDEX, TRAINABLE, UNOPENED, WEIGHTED, Layout
 from unlearning.concept.model import ConceptModel, Origin
 from unlearning.concept.saving import save_pipeline
 from unlearning.concept.testbed.shipped import MARK
@@ -30,21 +29,24 @@ def load_pipeline(
     loras: Mapping[Path, float] | None = None,
     tokens: Sequence[Path] = (),
     config: Path | None = None,
+    beside: ConceptModel | None = None,
 ) -> ConceptModel:
     """`loras`, each at its scale, and learned `tokens` are merged in, so that they are erased too.
 
     A single file holds no configuration. Without `config`, a diffusers folder of its family,
-    the usual one is fetched from the hub.
+    the usual one is fetched from the hub. A part whose files are those of the model `beside` is
+    shared with that one, so change neither of the two.
     """
     path, loras = sources.located(source), loras or {}
     kind = getattr(diffusers, sources.class_of(path))
     for extra in (*loras, *tokens):
         sources.tensor_names(extra)
+    hashes = sources.hashes_of(path, [*loras, *tokens])
     with _reading(path):
         if file := sources.single_file_of(path):
             pipeline = _from_single_file(kind, file, path if path.is_dir() else config)
         else:
-            pipeline = _from_folder(kind, path)
+            pipeline = _from_folder(kind, path, _shared(hashes, beside))
     for lora, scale in loras.items():
         with _reading(lora):
             merging.merge_lora(pipeline, lora, scale)
@@ -52,7 +54,7 @@ def load_pipeline(
         with _reading(token):
             merging.add_token(pipeline, token)
     origin = Origin(
-        sources.hashes_of(path, [*loras, *tokens]),
+        hashes,
         merging.learned_tokens(pipeline.tokenizer),
         is_testbed := (path / MARK).exists(),
         path.absolute(),
@@ -68,29 +70,45 @@ def load_pipeline(
     return model
 
 
-def _from_folder(kind: Any, folder: Path) -> Any:
+def _shared(hashes: dict[str, str], other: ConceptModel | None) -> dict[str, Any]:
+    # What was merged into a model is not in its parts' files.
+    if other is None or any(name.startswith("+") for name in hashes | other.origin.hashes):
+        return {}
+    same = dict(hashes.items() & other.origin.hashes.items())
+    frozen = ("vae", *(reader.part for reader in other.readers))
+    return {name: getattr(other.pipeline, name) for name in frozen if name in same}
+
+
+def _from_folder(kind: Any, folder: Path, shared: dict[str, Any]) -> Any:
     layout = Layout(folder)
     # Stable Diffusion 3 is often served without T5, but diffusers must be told so.
     absent = {
         p: None for p, entry in sources.index_of(folder / INDEX).items() if entry == [None, None]
     }
-    without = _without(kind) | absent
+    files = {
+        part: [folder / file for file in layout.loaded(part) if file.suffix != ".json"]
+        for part in WEIGHTED
+    }
     pipeline = kind.from_pretrained(
-        folder, use_safetensors=True, dtype=torch.float32, variant=layout.variant, **without
+        folder,
+        use_safetensors=True,
+        dtype={part: stored_tensors.precision_of(each) for part, each in files.items()},
+        variant=layout.variant,
+        **_without(kind) | absent | shared,
     )
     # An old VAE's tensors have other names, which diffusers knows. No erasure changes it.
     for name in TRAINABLE:
         if part := getattr(pipeline, name, None):
-            files = [folder / file for file in layout.loaded(name) if file.suffix != ".json"]
-            stored = [each for file in files for each in sources.tensor_names(file)]
+            stored = [each for file in files[name] for each in sources.tensor_names(file)]
             stored_tensors.check_holds_all(part, stored, folder / name)
     return pipeline
 
 
 def _from_single_file(kind: Any, file: Path, config: Path | None) -> Any:
     sources.class_in((config := config or sources.usual_configuration(file)) / INDEX)
+    precision = stored_tensors.precision_of([file])
     pipeline = kind.from_single_file(
-        str(file), config=str(config), local_files_only=True, dtype=torch.float32, **_without(kind)
+        str(file), config=str(config), local_files_only=True, dtype=precision, **_without(kind)
     )
     _follow_marks(pipeline, file)
     return pipeline

@@ -15,6 +15,8 @@ from torch import Tensor, nn
 from unlearning.concept.adapters import Adapters
 from unlearning.concept.contexts import SLOT, Context
 from unlearning.concept.families import FAMILIES
+from unlearning.concept.needs import Size
+from unlearning.concept.residence import brought
 from unlearning.concept.text import WORD_TOKENS, Edit, Text, Word
 from unlearning.devices import best_device
 from unlearning.face.arrays import Pixels
@@ -33,16 +35,42 @@ class Origin:
 
 
 class ConceptModel:
+    """Opening one moves and converts nothing. Each part goes to the device when it is used."""
+
     def __init__(self, pipeline: Any, origin: Origin | None = None) -> None:
         self.pipeline, self.origin, self.device = pipeline, origin or Origin(), best_device()
         self.family = FAMILIES[type(pipeline).__name__](pipeline)
-        self.denoiser, self.vae = self.family.denoiser, pipeline.vae
         self.readers, self.noising = self.family.readers, self.family.noising()
-        self.encoders = [reader.encoder for reader in self.readers]
         self.latent_shape = self.family.latent_shape
         self.adapters: Adapters | None = None
-        for part in (self.denoiser, self.vae, *self.encoders):
-            part.float().eval().requires_grad_(False).to(self.device.name)
+        # Whether weights in float32 lie beside the denoiser's own.
+        self.is_in_training = False
+        denoiser = self._stored_denoiser = getattr(pipeline, self.family.part)
+        parts = (denoiser, pipeline.vae, *(reader.encoder for reader in self.readers))
+        weights = parameters_of([part.eval().requires_grad_(False) for part in parts])
+        self.precision: torch.dtype = denoiser.dtype
+        self.size = Size(
+            self.family.name,
+            self.side,
+            denoiser.num_parameters(),
+            sum(each.numel() for each in weights),
+            sum(each.nbytes for each in weights),
+        )
+        if not self.origin.is_small:
+            pipeline.vae.enable_slicing()
+            denoiser.enable_gradient_checkpointing()
+
+    @property
+    def denoiser(self) -> Any:
+        return self.family.denoiser
+
+    @property
+    def vae(self) -> Any:
+        return brought(self.pipeline.vae, "vae")
+
+    @property
+    def encoders(self) -> list[Any]:
+        return [brought(reader.encoder, reader.part) for reader in self.readers]
 
     @property
     def side(self) -> int:
@@ -51,11 +79,15 @@ class ConceptModel:
     @property
     def batch_size(self) -> int:
         """How many pictures are drawn at once."""
-        return max(1, min(64, (4 if self.device.name == "cuda" else 1) * 512**2 // self.side**2))
+        return max(1, min(64, (16 if self.device.mixed else 1) * 512**2 // self.side**2))
+
+    def check_fits(self) -> None:
+        self.size.check_fits(self.device.memory, has_bfloat16=bool(self.device.mixed))
 
     def fingerprint(self) -> str:
         """A hash of the denoiser's signs, which no file format or precision changes."""
-        signs = (np.packbits(each.signbit().cpu().numpy()) for each in self.denoiser.parameters())
+        weights = self._stored_denoiser.parameters()
+        signs = (np.packbits(each.signbit().cpu().numpy()) for each in weights)
         parts = sorted(hashlib.sha256(each.tobytes()).digest() for each in signs)
         return hashlib.sha256(b"".join(parts)).hexdigest()
 
@@ -65,7 +97,7 @@ class ConceptModel:
 
     def word(self, text: str) -> Word:
         """Of a long text, only the last tokens, so that it fits into any built-in context."""
-        return [r.table[r.word_ids(text)[-WORD_TOKENS:]].detach() for r in self.readers]
+        return [r.vectors(r.word_ids(text)[-WORD_TOKENS:]).detach() for r in self.readers]
 
     def encode(
         self, prompts: Sequence[str], edit: Edit | None = None, *, padding: int | None = None
@@ -81,11 +113,12 @@ class ConceptModel:
         self, tokens: Sequence[Tensor], edit: Edit | None = None, rows: int | None = None
     ) -> Text:
         edit = edit or (lambda _, embeddings: embeddings)
-        outputs = [
-            reader.read(ids[:, :rows] if reader.is_causal else ids, partial(edit, number))
-            for number, (reader, ids) in enumerate(zip(self.readers, tokens, strict=True))
-        ]
-        return self.family.text(outputs, rows)
+        with self._mixed():
+            outputs = [
+                reader.read(ids[:, :rows] if reader.is_causal else ids, partial(edit, number))
+                for number, (reader, ids) in enumerate(zip(self.readers, tokens, strict=True))
+            ]
+        return self.family.text(outputs, rows).to(torch.float32)
 
     def encode_learned(self, contexts: Sequence[Context], words: Sequence[Word]) -> Text:
         """Each context, with its word in its slot. Gradients reach the words."""
@@ -106,8 +139,10 @@ class ConceptModel:
         return self.encode_tokens(tokens, filled)
 
     def blank(self) -> Text:
-        """What guidance pushes away from."""
-        text = self.encode([""])
+        return self.as_blank(self.encode([""]))
+
+    def as_blank(self, text: Text) -> Text:
+        """What guidance pushes away from, given the empty prompt's encoding."""
         is_zero = self.pipeline.config.get("force_zeros_for_empty_prompt")
         return Text(0 * text.hidden, 0 * text.pooled) if is_zero else text
 
@@ -118,17 +153,21 @@ class ConceptModel:
 
         `guidance` is for a family that embeds it. By default it is what the model is served with.
         """
-        name, mixed = self.device.name, self.device.mixed
-        with torch.autocast(name, mixed, enabled=mixed is not None):
+        # Small gradients vanish in float16, so only drawing runs in the weights' own precision.
+        is_learning = self.is_in_training or self.adapters or torch.is_grad_enabled()
+        is_as_served = bool(self.device.mixed) and self.precision.itemsize == 2 and not is_learning
+        if is_as_served:
+            latents, text = latents.to(self.precision), text.to(self.precision)
+        with self._mixed(not is_as_served):
             output = self.family.predict(latents, times, text, guidance or self.family.guidance)
         return output.float()
 
     @torch.no_grad()
     def pictures(self, latents: Tensor) -> Pixels:
         config = self.vae.config
-        images = self.vae.decode(
-            latents / config.scaling_factor + (config.shift_factor or 0)
-        ).sample
+        with self._mixed():
+            unscaled = latents / config.scaling_factor + (config.shift_factor or 0)
+            images = self.vae.decode(unscaled).sample.float()
         pixels = (127.5 * (images.nan_to_num().clamp(-1, 1) + 1)).round().permute(0, 2, 3, 1)
         return pixels.to("cpu", torch.uint8).numpy()  # type: ignore[no-any-return]
 
@@ -137,11 +176,16 @@ class ConceptModel:
         """A picture of another shape gives its middle."""
         fitted = np.array([ImageOps.fit(Image.fromarray(p), (self.side,) * 2) for p in pictures])
         images = torch.tensor(fitted, device=self.device.name).permute(0, 3, 1, 2) / 127.5 - 1
-        means = [self.vae.encode(some).latent_dist.mean for some in images.split(self.batch_size)]
+        with self._mixed():
+            means = [self.vae.encode(x).latent_dist.mean for x in images.split(self.batch_size)]
         config = self.vae.config
         return torch.as_tensor(
-            (torch.cat(means) - (config.shift_factor or 0)) * config.scaling_factor
+            (torch.cat(means).float() - (config.shift_factor or 0)) * config.scaling_factor
         )
+
+    def _mixed(self, is_wanted: bool = True) -> torch.autocast:
+        name, mixed = self.device.name, self.device.mixed
+        return torch.autocast(name, mixed, enabled=is_wanted and mixed is not None)
 
 
 def parameters_of(modules: Sequence[nn.Module]) -> list[nn.Parameter]:

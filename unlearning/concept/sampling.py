@@ -41,9 +41,9 @@ def times_of(model: ConceptModel, steps: int) -> Tensor:
 
 @torch.no_grad()
 def course(
-    model: ConceptModel, text: Text, seeds: Sequence[int], sampler: Sampler
+    model: ConceptModel, text: Text, seeds: Sequence[int], sampler: Sampler, against: Text
 ) -> Iterator[Tensor]:
-    """The latents before each step, and then the clean ones."""
+    """The latents before each step, and then the clean ones. Guidance pushes from `against`."""
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
 
     def noise() -> Tensor:
@@ -53,7 +53,6 @@ def course(
     count, latents, times = len(text), noise(), times_of(model, sampler.steps)
     is_embedded = model.family.embeds_guidance and not sampler.negative
     if is_guided := sampler.guidance != 1 and not is_embedded:
-        against = model.encode([sampler.negative]) if sampler.negative else model.blank()
         text += against.repeated(count)
     for step, time in enumerate(times):
         yield latents
@@ -78,12 +77,12 @@ def clean_latents(
     model: ConceptModel, prompts: Sequence[str] | Text, seeds: Sequence[int], sampler: Sampler
 ) -> Iterator[Tensor]:
     """A batch at a time."""
+    against = model.encode([sampler.negative]) if sampler.negative else model.blank()
     for start in range(0, len(prompts), model.batch_size):
         rows = slice(start, start + model.batch_size)
         some = prompts[rows]
-        *_, clean = course(
-            model, some if isinstance(some, Text) else model.encode(some), seeds[rows], sampler
-        )
+        text = some if isinstance(some, Text) else model.encode(some)
+        *_, clean = course(model, text, seeds[rows], sampler, against)
         yield clean
 
 

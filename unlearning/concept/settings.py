@@ -1,7 +1,7 @@
 """Each method's typed settings, free of torch. docs/concept-erasure.md explains them."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -11,6 +11,9 @@ from unlearning.errors import InputError
 
 DIVERSIFIED = "diversified-"
 Scope = Literal["cross-attention", "keys-and-values", "other", "everything"]
+# Of the change. At 0 the weights themselves are trained, and by default they are if that fits.
+Rank = Annotated[int | None, Field(ge=0, le=1024)]
+USUAL_RANK = 32
 
 
 class Settings(BaseModel):
@@ -53,6 +56,7 @@ class Trained(Stepped):
 
 class Esd(Trained):
     scope: Scope = "cross-attention"
+    rank: Rank = None
 
 
 class Robust(Stepped):
@@ -79,6 +83,7 @@ class Robust(Stepped):
     steps: int = Field(default=2000, ge=1)
     negative_guidance: float = Field(default=1.5, ge=0)
     scope: Scope = "everything"
+    rank: Rank = None
     retain_weight: float = Field(default=4, ge=0)
     retain_batch_size: int = Field(default=4, ge=1, le=256)
     # Of each concept, drawn before the training. Up to eight times as many show what is kept.

@@ -22,6 +22,7 @@ _HEADER = (
     *("modelspec.resolution", "modelspec.prediction_type", "modelspec.license"),
 )
 _MOST_ROWS = 2**20
+_HALVES = {"F16": torch.float16, "BF16": torch.bfloat16}
 
 
 def by_plain_name(tensors: Mapping[str, Tensor]) -> Tensors:
@@ -31,6 +32,17 @@ def by_plain_name(tensors: Mapping[str, Tensor]) -> Tensors:
 def header_of(file: Path) -> dict[str, str]:
     with safe_open(file, "pt") as opened:
         return {key: text for key, text in (opened.metadata() or {}).items() if key in _HEADER}
+
+
+def precision_of(files: Iterable[Path]) -> torch.dtype:
+    """The narrowest that torch computes in and that holds each of their weights exactly."""
+    kinds = set()
+    for file in files:
+        with safe_open(file, "pt") as opened:
+            weights = filter(lambda name: name.endswith(("weight", "bias")), opened.keys())
+            kinds |= {opened.get_slice(name).get_dtype() for name in weights}
+    wider = {kind for kind in kinds if not kind.startswith("F8")} or {"BF16"}
+    return _HALVES.get(wider.pop(), torch.float32) if len(wider) == 1 else torch.float32
 
 
 def check_holds_all(part: Any, stored: Iterable[str], where: object) -> None:

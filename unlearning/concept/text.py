@@ -10,6 +10,8 @@ from diffusers.loaders.textual_inversion import TextualInversionLoaderMixin
 from torch import Tensor
 from transformers import T5EncoderModel
 
+from unlearning.concept.residence import brought
+
 Edit = Callable[[int, Tensor], Tensor]
 """From an encoder's number and its tokens' embeddings, [prompts, tokens, width], to new ones."""
 
@@ -32,7 +34,14 @@ class Text:
         return Text(self.hidden[rows], self.pooled[rows])
 
     def __add__(self, other: "Text") -> "Text":
-        return Text(torch.cat([self.hidden, other.hidden]), torch.cat([self.pooled, other.pooled]))
+        return Text.joined([self, other])
+
+    def to(self, where: torch.dtype | str) -> "Text":
+        return Text(self.hidden.to(where), self.pooled.to(where))
+
+    @classmethod
+    def joined(cls, texts: Sequence["Text"]) -> "Text":
+        return cls(torch.cat([t.hidden for t in texts]), torch.cat([t.pooled for t in texts]))
 
     def repeated(self, count: int) -> "Text":
         return self[[0] * count]
@@ -43,7 +52,8 @@ class Reader:
 
     def __init__(self, pipeline: Any, suffix: str, most_tokens: int) -> None:
         self.suffix, self.tokenizer = suffix, getattr(pipeline, f"tokenizer{suffix}")
-        self.encoder = getattr(pipeline, f"text_encoder{suffix}")
+        self.part = f"text_encoder{suffix}"
+        self.encoder = getattr(pipeline, self.part)
         self.length = min(self.tokenizer.model_max_length, most_tokens)
         # CLIP begins with a start token, and reads forwards only. T5 does neither.
         self.is_causal = not isinstance(self.encoder, T5EncoderModel)
@@ -52,7 +62,11 @@ class Reader:
 
     @property
     def table(self) -> Tensor:
-        return torch.as_tensor(self.encoder.get_input_embeddings().weight)
+        return torch.as_tensor(brought(self.encoder, self.part).get_input_embeddings().weight)
+
+    def vectors(self, ids: Tensor | list[int]) -> Tensor:
+        """In float32, in which they can be learned and blended."""
+        return self.table[ids].float()
 
     def tokens(self, prompts: Sequence[str]) -> Tensor:
         whole = list(map(self._spelt_out, prompts))
@@ -88,12 +102,15 @@ class Reader:
         return ids + [special.pad_token_id] * (self.length - len(ids)), len(head)
 
     def read(self, ids: Tensor, edit: Callable[[Tensor], Tensor]) -> Any:
+        encoder = brought(self.encoder, self.part)
+        # Never float16, in which a word's small gradients would vanish.
+        precision = torch.promote_types(self.table.dtype, torch.bfloat16)
         if not self.is_causal:
-            return self.encoder(inputs_embeds=edit(self.table[ids]))
+            return encoder(inputs_embeds=edit(self.vectors(ids)).to(precision))
         # CLIP takes no embeddings, since it finds the prompt's end by its token.
-        embedding = self.encoder.get_input_embeddings()
-        with embedding.register_forward_hook(lambda _, __, embeddings: edit(embeddings)):
-            return self.encoder(ids, output_hidden_states=True)
+        embedding = encoder.get_input_embeddings()
+        with embedding.register_forward_hook(lambda _, __, x: edit(x.float()).to(precision)):
+            return encoder(ids, output_hidden_states=True)
 
     def _spelt_out(self, prompt: str) -> str:
         """A learned token of several vectors becomes several tokens."""

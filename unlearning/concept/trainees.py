@@ -1,8 +1,8 @@
-"""What a method trains. Each can be switched off, so that no second model is held in memory."""
+"""What is trained. Each can be switched off, so that no second model is held in memory."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -12,107 +12,136 @@ from torch.nn import functional
 from unlearning.concept.adapters import Adapters
 from unlearning.concept.model import ConceptModel, parameters_of
 
+Layer = nn.Linear | nn.Conv2d
 _TIME_AND_OUTPUT = ("time_embedding", "timestep_embedder", "conv_out")
 
 
 class Trainee(ABC):
-    parameters: list[nn.Parameter]
+    """Its parameters are float32, whatever the model's precision."""
+
+    def __init__(self, model: ConceptModel, parameters: Sequence[nn.Parameter]) -> None:
+        self.model, self.parameters = model, list(parameters)
+        model.is_in_training = True
 
     @abstractmethod
-    def off(self) -> AbstractContextManager[None]:
-        """Within it, the model is the original."""
+    def switch(self) -> None:
+        """From the model as it now is to the original, or back."""
+
+    @contextmanager
+    def off(self) -> Iterator[None]:
+        self.switch()
+        try:
+            yield
+        finally:
+            self.switch()
 
     def finish(self) -> None:
+        self.model.is_in_training = False
         for parameter in self.parameters:
-            parameter.requires_grad_(False)
+            parameter.requires_grad_(False).grad = None
 
 
 class Weights(Trainee):
-    def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
-        self.parameters = list(parameters)
+    def __init__(self, model: ConceptModel, parameters: Sequence[nn.Parameter]) -> None:
+        super().__init__(model, parameters)
+        self._held_in = parameters[0].dtype
+        # Both in float32: a switch to another type would cut a parameter off from its graph.
+        self._others = [parameter.data.float() for parameter in parameters]
         for parameter in parameters:
+            parameter.data = parameter.data.to(torch.float32, copy=True)
             parameter.requires_grad_()
-        self._others = [parameter.detach().clone() for parameter in parameters]
 
-    @classmethod
-    def of_denoiser(cls, model: ConceptModel, scope: str) -> "Weights":
-        family = model.family
-        # However narrow the scope, every way by which the prompt comes in must be trained.
-        entries = {*family.token_matrices(), *family.pooled_matrices()}
-
-        def is_trained(name: str, parameter: Tensor) -> bool:
-            if scope == "other":
-                return not any(mark in name for mark in (family.attention, *_TIME_AND_OUTPUT))
-            marks = {"cross-attention": [family.attention], "everything": [""]}
-            return parameter in entries or any(
-                mark in name for mark in marks.get(scope, family.keys_and_values)
-            )
-
-        return cls([p for name, p in model.denoiser.named_parameters() if is_trained(name, p)])
-
-    @contextmanager
-    def off(self) -> Iterator[None]:
-        self._swap()
-        try:
-            yield
-        finally:
-            self._swap()
-
-    def _swap(self) -> None:
+    def switch(self) -> None:
         for number, parameter in enumerate(self.parameters):
             parameter.data, self._others[number] = self._others[number], parameter.data
 
+    def finish(self) -> None:
+        super().finish()
+        self._others.clear()
+        for parameter in self.parameters:
+            parameter.data = rounded(parameter.data, self.model.precision).to(self._held_in)
+
 
 class LowRank(Trainee):
-    """A LoRA with an alpha of 1 on the UNet's transformers, which is merged in at the end."""
+    """A LoRA on the layers of those weights, which is merged in at the end.
 
-    def __init__(self, model: ConceptModel, rank: int) -> None:
-        self._is_on, self._scale, self._factors = True, 1 / rank, {}
-        self._hooks, device = [], model.device.name
-        for name, layer in model.denoiser.named_modules():
-            if ".attentions." in name and isinstance(layer, nn.Linear | nn.Conv2d):
-                outputs, inputs = layer.weight.shape[:2]
-                down = nn.Parameter((torch.randn(rank, inputs) / inputs**0.5).to(device))
-                self._factors[layer] = down, nn.Parameter(torch.zeros(outputs, rank, device=device))
+    Without a `scale`, a step of Adam moves a layer as far as it would move the whole weight.
+    """
+
+    def __init__(
+        self, model: ConceptModel, weights: Sequence[Tensor], rank: int, scale: float = 0
+    ) -> None:
+        self._is_on, self._hooks, wanted = True, [], set(weights)
+        self._factors: dict[Layer, tuple[nn.Parameter, nn.Parameter, float]] = {}
+        for layer in model.denoiser.modules():
+            if isinstance(layer, Layer) and layer.weight in wanted:
+                outputs, *shape = layer.weight.shape
+                inputs, device = layer.weight[0].numel(), layer.weight.device
+                down = nn.Parameter((torch.randn(rank, *shape) / inputs**0.5).to(device))
+                up = nn.Parameter(torch.zeros(outputs, rank, device=device))
+                self._factors[layer] = down, up, scale or (inputs / rank) ** 0.5
                 self._hooks.append(layer.register_forward_hook(partial(self._add, layer)))
-        self.parameters = [factor for pair in self._factors.values() for factor in pair]
+        super().__init__(model, [factor for each in self._factors.values() for factor in each[:2]])
 
-    @contextmanager
-    def off(self) -> Iterator[None]:
-        self._is_on = False
-        try:
-            yield
-        finally:
-            self._is_on = True
+    def switch(self) -> None:
+        self._is_on = not self._is_on
 
-    @torch.no_grad()
-    def finish(self) -> None:
+    def discard(self) -> None:
+        super().finish()
         for hook in self._hooks:
             hook.remove()
-        for layer, (down, up) in self._factors.items():
-            layer.weight += self._scale * (up @ down).view_as(layer.weight)
 
-    def _add(
-        self, layer: nn.Linear | nn.Conv2d, _: object, inputs: tuple[Tensor], output: Tensor
-    ) -> Tensor:
+    def finish(self) -> None:
+        self.discard()
+        for layer, (down, up, scale) in self._factors.items():
+            change = scale * (up @ down.flatten(1)).view_as(layer.weight)
+            layer.weight.copy_(rounded(layer.weight + change, self.model.precision))
+
+    def _add(self, layer: Layer, _: object, inputs: tuple[Tensor], output: Tensor) -> Tensor:
         if not self._is_on:
             return output
-        down, up = self._factors[layer]
-        # The transformers' only convolutions are one pixel wide.
-        axis = 1 if isinstance(layer, nn.Conv2d) else -1
-        added = functional.linear(functional.linear(inputs[0].movedim(axis, -1), down), up)
-        return output + self._scale * added.movedim(-1, axis)
+        down, up, scale = self._factors[layer]
+        if isinstance(layer, nn.Linear):
+            return output + functional.linear(functional.linear(inputs[0], down), scale * up)
+        narrow = functional.conv2d(inputs[0], down, None, layer.stride, layer.padding)
+        return output + functional.conv2d(narrow, scale * up[..., None, None])
 
 
 class Adapted(Trainee):
     def __init__(self, model: ConceptModel, width: int) -> None:
         self.adapters = model.adapters = Adapters(model.denoiser, width)
-        self.parameters = parameters_of([self.adapters])
+        super().__init__(model, parameters_of([self.adapters]))
 
-    @contextmanager
-    def off(self) -> Iterator[None]:
-        self.adapters.is_on = False
-        try:
-            yield
-        finally:
-            self.adapters.is_on = True
+    def switch(self) -> None:
+        self.adapters.is_on = not self.adapters.is_on
+
+
+def in_scope(model: ConceptModel, scope: str) -> list[nn.Parameter]:
+    """The denoiser's weights that a method's `scope` names."""
+    family = model.family
+    # However narrow the scope, every way by which the prompt comes in must be trained.
+    entries = {*family.token_matrices(), *family.pooled_matrices()}
+
+    def is_trained(name: str, parameter: Tensor) -> bool:
+        if scope == "other":
+            return not any(mark in name for mark in (family.attention, *_TIME_AND_OUTPUT))
+        marks = {"cross-attention": [family.attention], "everything": [""]}
+        return parameter in entries or any(
+            mark in name for mark in marks.get(scope, family.keys_and_values)
+        )
+
+    return [p for name, p in model.denoiser.named_parameters() if is_trained(name, p)]
+
+
+def rounded(values: Tensor, precision: torch.dtype) -> Tensor:
+    """Up or down by chance, so that on average nothing is lost.
+
+    Rounding to the nearest would take back every change of under half a step.
+    """
+    nearest = values.to(precision)
+    if precision == values.dtype:
+        return nearest
+    missed = values - nearest
+    other = nearest.nextafter((missed.sign() * torch.finfo(precision).max).to(precision))
+    is_past = torch.rand_like(values) * (other.float() - nearest).abs() < missed.abs()
+    return torch.where(is_past, other, nearest)

@@ -18,6 +18,17 @@ class Concept:
     photos: Sequence[Pixels] = ()
 
 
+@dataclass(frozen=True)
+class Threshold:
+    """Sees the concept in each picture whose `likeness` to it is at least `least`."""
+
+    likeness: Callable[[Pixels], NDArray[np.float64]]
+    least: float
+
+    def __call__(self, pictures: Pixels) -> Hits:
+        return self.likeness(pictures) >= self.least
+
+
 class Judge:
     name: str
 

@@ -1,28 +1,42 @@
-"""CLIP: CLIP-i and CLIP-t, and a choice between the concept and what may stand in for it."""
+"""A model that embeds pictures and words alike, such as CLIP or SigLIP.
+
+It compares pictures with each other and with their prompts, and chooses between the concept and
+what may stand in for it.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from transformers import CLIPModel, CLIPTokenizer
+from transformers import AutoModel, AutoProcessor
 
 from audits.concept.judges.base import Concept, Hits, Judge, Sees
-from audits.concept.judges.networks import batches, pretrained
+from audits.concept.judges.networks import AT_ONCE, loading, pretrained
 from unlearning.concept.contexts import Kind, phrases
+from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels, Vectors, unit
 
-_MEAN, _SPREAD = (0.481, 0.458, 0.408), (0.269, 0.261, 0.276)
+USUAL_MODEL = "google/siglip-base-patch16-224"
 
 
 class ClipJudge(Judge):
-    name = "CLIP"
+    name = "An image-text model"
 
-    def __init__(self, source: str) -> None:
-        self._network = pretrained(CLIPModel, source)
-        self._tokenizer = CLIPTokenizer.from_pretrained(source)
+    def __init__(self, source: str = USUAL_MODEL) -> None:
+        self._network = pretrained(AutoModel, source)
+        if not all(hasattr(self._network, f"get_{of}_features") for of in ("image", "text")):
+            raise InputError(f"{source} does not embed both pictures and words, as CLIP does.")
+        with loading(source):
+            self._prepare = AutoProcessor.from_pretrained(source, trust_remote_code=False)
+        self.name = f"{self.name} ({self._network.config.model_type})"
 
     def detector(self, concept: Concept) -> Sees | None:
-        """Not for a person: that it knows their name does not show that it knows their face."""
+        """Not for a person: that it knows their name does not show that it knows their face.
+
+        Nor for explicit content, which it may take for whatever else the picture shows.
+        """
+        if concept.kind in (Kind.PERSON, Kind.EXPLICIT):
+            return None
         frame = "a painting in the style of" if concept.kind is Kind.STYLE else "a picture of"
         rivals = [concept.name, concept.kind.anchor, *phrases("general")]
         texts = self._texts([f"{frame} {words}" for words in rivals])
@@ -30,19 +44,20 @@ class ClipJudge(Judge):
         def sees(pictures: Pixels) -> Hits:
             return np.asarray((self.features(pictures) @ texts.T).argmax(axis=1) == 0)
 
-        return None if concept.kind is Kind.PERSON else sees
+        return sees
 
     def features(self, pictures: Pixels) -> Vectors:
-        network, side = self._network, self._network.config.vision_config.image_size
-        pooled = [
-            network.vision_model(b).pooler_output for b in batches(pictures, side, _MEAN, _SPREAD)
-        ]
-        return unit(network.visual_projection(torch.cat(pooled)).numpy())
+        batches = (list(pictures[n : n + AT_ONCE]) for n in range(0, len(pictures), AT_ONCE))
+        given = (self._prepare(images=some, return_tensors="pt") for some in batches)
+        rows = [self._network.get_image_features(**some).pooler_output for some in given]
+        return unit(torch.cat(rows).float().numpy())
 
     def agreement(self, pictures: Pixels, prompts: Sequence[str]) -> Vectors:
         return np.asarray((self.features(pictures) * self._texts(prompts)).sum(axis=1))
 
     def _texts(self, prompts: Sequence[str]) -> Vectors:
-        tokens = self._tokenizer(list(prompts), padding=True, truncation=True, return_tensors="pt")
-        pooled = self._network.text_model(**tokens).pooler_output
-        return unit(self._network.text_projection(pooled).numpy())
+        # SigLIP reads its last token, so it must be padded as it was in training.
+        length = self._network.config.text_config.max_position_embeddings
+        padded = {"padding": "max_length", "max_length": length, "truncation": True}
+        tokens = self._prepare(text=list(prompts), return_tensors="pt", **padded)
+        return unit(self._network.get_text_features(**tokens).pooler_output.float().numpy())

@@ -5,7 +5,7 @@ from contextlib import suppress
 import dlib
 import numpy as np
 
-from audits.concept.judges.base import Concept, Hits, Judge, Sees
+from audits.concept.judges.base import Concept, Judge, Sees, Threshold
 from unlearning.concept.contexts import Kind
 from unlearning.errors import InputError
 from unlearning.face.alignment import DlibAligner, NoFaceError
@@ -31,15 +31,13 @@ class FaceJudge(Judge):
             return None
         template = self._model.metric.template(self._model.embed(np.stack(crops)))[None]
 
-        def shows_them(picture: Pixels) -> bool:
+        def likeness(picture: Pixels) -> float:
             if not (faces := self._faces_in(picture)):
-                return False
-            return bool(self._rule.matches(self._model.embed(np.stack(faces)), template).any())
+                return -np.inf
+            embeddings = self._model.embed(np.stack(faces))
+            return float(self._rule.metric.likeness(embeddings, template).max())
 
-        def sees(pictures: Pixels) -> Hits:
-            return np.array(list(map(shows_them, pictures)), dtype=bool)
-
-        return sees
+        return Threshold(lambda all_: np.array([*map(likeness, all_)]), self._rule.least_likeness)
 
     def _faces_in(self, picture: Pixels) -> list[Pixels]:
         picture = np.ascontiguousarray(picture)

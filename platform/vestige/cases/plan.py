@@ -1,9 +1,11 @@
 """What an approval freezes."""
 
-from datetime import date
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, Literal, Self
 from uuid import UUID
 
+from django.utils import timezone
+from django.utils.timesince import timesince
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from audits.findings import Record, Result
@@ -121,6 +123,30 @@ class Outlook(Record):
     remedy: str = ""
     # The least and the most on our testbeds: how often so many photos let the test conclude.
     chance: tuple[float, float] | None = None
+
+
+class Cost(Record):
+    """Of erasing from one model and auditing that, on the smallest worker at hand, if one is."""
+
+    gigabytes: float
+    device: str = ""
+    device_gigabytes: float | None = None
+    minutes: int | None = None
+
+    @property
+    def is_too_large(self) -> bool:
+        return self.device_gigabytes is not None and self.gigabytes > self.device_gigabytes
+
+    @property
+    def wording(self) -> str:
+        needs = f"It needs about {max(self.gigabytes, 0.1):.1f} GB of memory"
+        if self.minutes is None:
+            return f"{needs} on a GPU. No worker is running, so we cannot say how long it takes."
+        has = f"{needs}, and our smallest worker ({self.device}) has {self.device_gigabytes} GB."
+        if self.is_too_large:
+            return f"{has} Give the workers a larger GPU first."
+        time = timesince(now := timezone.now(), now + timedelta(minutes=self.minutes))
+        return f"{has} It takes {'some minutes' if self.minutes < 10 else f'roughly {time}'} there."
 
 
 class ErasureChoice(BaseModel):

@@ -57,7 +57,7 @@ def _shared(parser: ArgumentParser) -> None:
     add("--prompts", type=Path, metavar="FILE", help="contexts with {}, and descriptions without")
     add("--retain", type=Path, metavar="FILE", help="similar concepts, the nearest first")
     add("--encoding", help="of those files, if not Unicode, such as cp1252")
-    add("--clip", default="", metavar="MODEL", help="a CLIP folder or hub name, as a judge")
+    add("--clip", default="", metavar="MODEL", help="a judge like CLIP, in place of SigLIP")
     add(
         "--vlm", metavar="URL", help="an OpenAI-compatible address of a judge; it gets the pictures"
     )

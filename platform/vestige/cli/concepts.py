@@ -92,7 +92,7 @@ def audit(arguments: Namespace) -> Exit:
     photos, control_photos = _photos(arguments.photos), _photos(arguments.control_photos)
     general = _lines(arguments, arguments.general)
     before = _served(arguments.before, arguments)
-    after = load_pipeline(arguments.after, config=arguments.config)
+    after = load_pipeline(arguments.after, config=arguments.config, beside=before)
     (target,) = _targets(before, arguments, Side.AUDIT, prompts)
     with terminal.showing_progress() as progress:
         report = audit_concept(

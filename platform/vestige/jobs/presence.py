@@ -1,19 +1,33 @@
 """Whether any process serves a queue, or is the scheduler. Each says so in the database."""
 
+import time
 from collections.abc import Collection
 
 from django.core.cache import cache
 
+from unlearning.capacity import Capacity
 from vestige.jobs.models import Queue
 
 EVERY_SECONDS = 20
+_LIFE, _DEVICES = 4 * EVERY_SECONDS, "the workers' devices"
 SCHEDULER = "scheduler"
 ROLES = (*Queue.values, SCHEDULER)
 
 
-def announce(roles: Collection[str]) -> None:
+def announce(roles: Collection[str], capacity: Capacity | None = None) -> None:
     for role in roles:
-        cache.set(f"somebody serves {role}", True, 4 * EVERY_SECONDS)
+        cache.set(f"somebody serves {role}", True, _LIFE)
+    if capacity:
+        cache.set(_DEVICES, _devices() | {capacity: time.time()}, _LIFE)
+
+
+def smallest_device() -> Capacity | None:
+    """Of the workers that train and audit now. Any of them may get a job."""
+    return min(_devices(), key=lambda each: each.memory, default=None)
+
+
+def _devices() -> dict[Capacity, float]:
+    return {each: at for each, at in cache.get(_DEVICES, {}).items() if at > time.time() - _LIFE}
 
 
 def served() -> dict[str, bool]:

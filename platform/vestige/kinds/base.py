@@ -16,7 +16,7 @@ from audits.face.report import FaceReport
 from unlearning.face.keys import Key
 from unlearning.methods import Methods
 from vestige.cases.models import Case
-from vestige.cases.plan import ErasureChoice, Outlook, Plan, PlannedErasure
+from vestige.cases.plan import Cost, ErasureChoice, Outlook, Plan, PlannedErasure
 from vestige.certificates.statement import Erasure
 from vestige.jobs.leases import Lease
 from vestige.provenance.models import Sketch
@@ -89,6 +89,10 @@ class ModelKind(ABC):
     def forecast(self, case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:
         """Which of the findings that it requires can pass, on the evidence at hand."""
         return []
+
+    def cost(self, model: RegisteredModel, method: str) -> Cost | None:
+        """None if it is too small to speak of, or not known."""
+        return None
 
     def offered(self, model: RegisteredModel) -> dict[str, str]:
         """The titles of the methods that an officer chooses among, by name."""

@@ -8,15 +8,17 @@ from PIL import Image
 
 from audits.concept.report import SIZE, ConceptReport
 from audits.findings import CONCEPT_POLICIES
-from unlearning.concept.settings import check_takes
+from unlearning.concept.needs import GIGABYTE, Size
+from unlearning.concept.settings import Stepped, check_takes
 from unlearning.concept.testbed.shipped import MARK
 from unlearning.face.arrays import Pixels
 from unlearning.methods import CONCEPT_METHODS
 from vestige.cases.briefs import Brief
 from vestige.cases.models import Case
-from vestige.cases.plan import GENERATOR, ErasureChoice, PlannedErasure
+from vestige.cases.plan import GENERATOR, Cost, ErasureChoice, PlannedErasure
 from vestige.certificates.statement import ErasedGenerator
 from vestige.core.errors import InputError
+from vestige.jobs import presence
 from vestige.kinds.base import Files, ModelKind
 from vestige.kinds.generator_inputs import CONTROL_NAME, Inputs, read_record
 from vestige.registry import archives
@@ -46,6 +48,22 @@ class Generator(ModelKind):
         check_takes(model.profile.get("family", ""), method)
         return PlannedErasure(
             model_id=model.id, name=model.name, kind=GENERATOR, policy=policy, method=method
+        )
+
+    def cost(self, model: RegisteredModel, method: str) -> Cost | None:
+        # Releases up to 0.2.0 did not count it. The worker does, before it starts.
+        if "size" not in model.profile:
+            return None
+        size, on = Size(**model.profile["size"]), presence.smallest_device()
+        gigabytes = round(size.memory(has_bfloat16=not on or on.has_bfloat16) / GIGABYTE, 1)
+        if on is None:
+            return Cost(gigabytes=gigabytes)
+        trains = issubclass(self.methods[method].settings, Stepped)
+        return Cost(
+            gigabytes=gigabytes,
+            device=on.name,
+            device_gigabytes=round(on.memory / GIGABYTE, 1),
+            minutes=round(size.seconds(on, trains=trains) / 60),
         )
 
     def export(self, report: AuditReport) -> tuple[dict[str, object], Files]:

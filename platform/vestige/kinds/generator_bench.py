@@ -60,7 +60,7 @@ class GeneratorBench(Bench):
         archives.pack(self.work / "erased", packed := self.work / "erased.zip")
         # The audit speaks for the file that would be released.
         archives.unpack(packed, self.work / "after")
-        after = load_pipeline(self.work / "after")
+        after = load_pipeline(self.work / "after", beside=self.before)
         shares = generator_inputs.shares_of(record.model_dump_json().encode(), len(briefs))
         audits = {
             case: self._audit(case, after, record, self.cases, run=1, share=share)
@@ -74,7 +74,7 @@ class GeneratorBench(Bench):
 
     def audit_again(self, last: AuditReport) -> Audit:
         record = ErasureRecord.model_validate_json(generator_inputs.read_record(last))
-        after = load_pipeline(self._unpacked(last.candidate, "after"))
+        after = load_pipeline(self._unpacked(last.candidate, "after"), beside=self.before)
         erased = generator_inputs.erased_in(last)
         return self._audit(self.cases[0], after, record, erased, run=last.run + 1)
 

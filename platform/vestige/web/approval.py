@@ -70,6 +70,7 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
         search=found and found.search,
         obstacle=obstacle,
         plan=plan,
+        costs=planner.costs_of(plan) if plan else {},
         rekeyed=RegisteredModel.objects.filter(
             id__in=plan.model_ids if plan else (), renews_key=True
         ),

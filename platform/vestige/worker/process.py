@@ -19,6 +19,7 @@ from django.conf import settings
 from django.db import connection
 from filelock import FileLock, Timeout
 
+from unlearning.devices import best_device
 from vestige.jobs import presence
 from vestige.jobs.models import Queue
 from vestige.jobs.queue import TASK_NAME, app, broker_tls, next_in
@@ -66,7 +67,7 @@ class _Hand(threading.Thread):
             return False
 
     def _ran(self, job_id: UUID) -> bool:
-        if self._queue == Queue.GPU and torch.cuda.is_available():
+        if self._queue == Queue.GPU and best_device().name == "cuda":
             with _the_card():
                 return run_job(job_id, when_hung=_give_up)
         return run_job(job_id, when_hung=_give_up)
@@ -114,7 +115,7 @@ def work(roles: Collection[str] = presence.ROLES) -> None:
     app.conf.update(broker_url=settings.BROKER_URL, broker_use_ssl=broker_tls())
     # Or each collection would go through all of torch, which takes a quarter of a light job's time.
     gc.freeze()
-    scheduler.start(roles)
+    scheduler.start(roles, best_device().capacity() if Queue.GPU in roles else None)
     queues = [queue for queue in Queue.values if queue in roles]
     _hands.extend(_Hand(queue) for queue in queues for _ in range(_THREADS[queue]))
     for hand in _hands:

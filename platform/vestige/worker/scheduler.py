@@ -10,6 +10,7 @@ from functools import partial
 from django.conf import settings
 from django.db import connection
 
+from unlearning.capacity import Capacity
 from vestige.api import idempotency
 from vestige.cases import name_search
 from vestige.events import outbox, sender
@@ -45,9 +46,9 @@ class Chore:
     next_at: float = 0
 
 
-def start(roles: Collection[str]) -> None:
+def start(roles: Collection[str], capacity: Capacity | None = None) -> None:
     """Say that this process serves these, and do the chores if the scheduler is among them."""
-    saying = [Chore(partial(presence.announce, roles), presence.EVERY_SECONDS)]
+    saying = [Chore(partial(presence.announce, roles, capacity), presence.EVERY_SECONDS)]
     for chores in (saying, *(_rounds() if presence.SCHEDULER in roles else ())):
         threading.Thread(target=_keep_doing, args=[chores], daemon=True).start()
 

@@ -18,7 +18,8 @@ _PRIORS = 2
 
 class Ace(TrainedMethod[settings.Ace]):
     def make_trainee(self) -> Trainee:
-        return LowRank(self.model, self.settings.rank)
+        named, rank = self.model.denoiser.named_parameters(), self.settings.rank
+        return LowRank(self.model, [p for n, p in named if ".attentions." in n], rank, 1 / rank)
 
     def loss(self, lesson: Lesson) -> Tensor:
         points, count = lesson.erased, len(lesson.pairs)

@@ -15,7 +15,7 @@ from unlearning.concept.methods.loop import TrainedMethod
 from unlearning.concept.sampling import times_of
 from unlearning.concept.targets import Target
 from unlearning.concept.text import Text
-from unlearning.concept.trainees import Trainee, Weights
+from unlearning.concept.trainees import Trainee
 
 _VOCABULARY, _NEAREST = 3000, 1000
 # Weighing by (1 - signal) / signal reaches 172 on Stable Diffusion 1.4, and no limit on others.
@@ -27,7 +27,7 @@ class AdversarialMethod(TrainedMethod[settings.Adversarial]):
     def erasure_loss(self, lesson: Lesson, chosen: Text) -> Tensor: ...
 
     def make_trainee(self) -> Trainee:
-        return Weights.of_denoiser(self.model, self.settings.scope)
+        return self.of_denoiser(self.settings.scope, self.settings.rank)
 
     def opponents(self) -> list[torch.optim.Optimizer]:
         return [self._chooser]
@@ -61,7 +61,8 @@ class AdversarialMethod(TrainedMethod[settings.Adversarial]):
     def _points_of(self, text: Text) -> Points:
         draw = random.Random(int(torch.randint(1 << 40, ())))
         step = draw.randrange(self.settings.sampling_steps)
-        latents = latents_at(self.model, text, [step], self.settings, draw.getrandbits(40))[step]
+        blank, seed = self.model.blank(), draw.getrandbits(40)
+        latents = latents_at(self.model, text, blank, [step], self.settings, seed)[step]
         return Points([], latents, times_of(self.model, self.settings.sampling_steps)[[step]])
 
     @cached_property

@@ -1,12 +1,14 @@
 """AdvUnlearn (Zhang et al., 2024): train the text encoder, against a learned first token."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from unlearning.concept import settings
 from unlearning.concept.lessons import Lesson
 from unlearning.concept.methods.loop import TrainedMethod, error
-from unlearning.concept.text import Edit
+from unlearning.concept.text import Edit, Text
 from unlearning.concept.trainees import Trainee, Weights
 
 _PLAIN_SHARE, _ATTACK_RATE = 0.2, 1e-3
@@ -17,7 +19,10 @@ class AdvUnlearn(TrainedMethod[settings.AdvUnlearn]):
 
     def make_trainee(self) -> Trainee:
         named = [entry for encoder in self.model.encoders for entry in encoder.named_parameters()]
-        return Weights([parameter for name, parameter in named if "embeddings" not in name])
+        return Weights(self.model, [each for name, each in named if "embeddings" not in name])
+
+    def encoded(self, prompts: Sequence[str]) -> Text:
+        return self.model.encode(prompts)
 
     def loss(self, lesson: Lesson) -> Tensor:
         points = lesson.erased
@@ -26,9 +31,9 @@ class AdvUnlearn(TrainedMethod[settings.AdvUnlearn]):
         if not self.settings.attack_steps or torch.rand(()) < _PLAIN_SHARE:
             return error(self.edited(points), aim)
         prompts = [f"a {prompt}" for prompt in points.prompts]
-        tables = [encoder.get_input_embeddings().weight for encoder in self.model.encoders]
         vectors = [
-            table[torch.randint(len(table), ())].clone().requires_grad_() for table in tables
+            reader.vectors(torch.randint(len(reader.table), ())).clone().requires_grad_()
+            for reader in self.model.readers
         ]
         optimiser = torch.optim.Adam(vectors, _ATTACK_RATE)
         for _ in range(self.settings.attack_steps):

@@ -5,12 +5,12 @@ from torch import Tensor
 from unlearning.concept import settings
 from unlearning.concept.lessons import Lesson
 from unlearning.concept.methods.loop import TrainedMethod, error
-from unlearning.concept.trainees import Trainee, Weights
+from unlearning.concept.trainees import Trainee
 
 
 class Esd(TrainedMethod[settings.Esd]):
     def make_trainee(self) -> Trainee:
-        return Weights.of_denoiser(self.model, self.settings.scope)
+        return self.of_denoiser(self.settings.scope, self.settings.rank)
 
     def loss(self, lesson: Lesson) -> Tensor:
         points = lesson.erased

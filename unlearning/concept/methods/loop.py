@@ -1,11 +1,11 @@
 """The loop of every method that trains. A method adds what it trains, and its loss."""
 
 import hashlib
-import io
 import pickle
 import random
+import time
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,17 +16,22 @@ from torch import Tensor, nn
 
 from unlearning.concept.lessons import Lesson, Points, lessons
 from unlearning.concept.methods.base import Method
+from unlearning.concept.residence import send_off
 from unlearning.concept.settings import Stepped, Trained
 from unlearning.concept.text import Text
-from unlearning.concept.trainees import Trainee
+from unlearning.concept.trainees import LowRank, Trainee, Weights, in_scope
 from unlearning.errors import DivergedError
-from unlearning.files import write_atomically
+from unlearning.files import writing
 from unlearning.progress import Progress
 
 _Settings = TypeVar("_Settings", bound=Stepped)
 _Trained = TypeVar("_Trained", bound=Trained)
-# Latents are sampled, and a checkpoint is written, once in so many steps.
+# Latents are sampled once in so many steps.
 _ROUND = 10
+# Checkpoints lie at least so many seconds apart, and take at most this share of the time.
+_LEAST_PAUSE, _MOST_WRITING = 30, 0.01
+# One of FLUX's encoded prompts takes 8 MB.
+_MOST_KEPT = 1000
 
 
 class SteppedMethod(Method[_Settings]):
@@ -50,6 +55,18 @@ class SteppedMethod(Method[_Settings]):
     def trainee(self) -> Trainee:
         return self.make_trainee()
 
+    def of_denoiser(self, scope: str, rank: int | None) -> Trainee:
+        weights = in_scope(self.model, scope)
+        return LowRank(self.model, weights, rank) if rank else Weights(self.model, weights)
+
+    def encoded(self, prompts: Sequence[str]) -> Text:
+        """Only a prompt that is not in the plan needs the encoders."""
+        known = self._planned
+        if new := [prompt for prompt in prompts if prompt not in known]:
+            text = self.model.encode(new)
+            known = known | {prompt: text[row : row + 1] for row, prompt in enumerate(new)}
+        return Text.joined([known[prompt].to(self.model.device.name) for prompt in prompts])
+
     def original(self, points: Points, prompts: Sequence[str] | Text | None = None) -> Tensor:
         with torch.no_grad(), self.trainee.off():
             return self.edited(points, prompts)
@@ -57,23 +74,34 @@ class SteppedMethod(Method[_Settings]):
     def edited(self, points: Points, prompts: Sequence[str] | Text | None = None) -> Tensor:
         """At these latents, under their own prompts unless others are given."""
         prompts = points.prompts if prompts is None else prompts
-        text = prompts if isinstance(prompts, Text) else self.model.encode(prompts)
+        text = prompts if isinstance(prompts, Text) else self.encoded(prompts)
         return self.model.predict(points.latents, points.times, text)
 
     def pushed_away(self, concept: Tensor, anchor: Tensor) -> Tensor:
         """ESD's aim: the anchor's prediction, moved further from the concept's."""
         return anchor - self.settings.negative_guidance * (concept - anchor)
 
-    def retain_loss(self, lesson: Lesson) -> Tensor | float:
-        if lesson.retained is None:
-            return 0.0
-        kept = self.original(lesson.retained)
-        return self.settings.retain_weight * error(self.edited(lesson.retained), kept)
+    def losses(self, lesson: Lesson) -> Iterator[Tensor]:
+        """Each is made once the last has been taken back, so that only one graph is held."""
+        yield self.loss(lesson)
+        if retained := lesson.retained:
+            for start in range(0, len(retained), self.model.batch_size):
+                some = retained[start : start + self.model.batch_size]
+                weight, kept = self.settings.retain_weight * len(some), self.original(some)
+                yield weight / len(retained) * error(self.edited(some), kept)
+
+    def step(self, lesson: Lesson, optimiser: torch.optim.Optimizer) -> None:
+        optimiser.zero_grad()
+        for loss in self.losses(lesson):
+            loss.backward(inputs=self.trainee.parameters)
+            if not loss.isfinite():
+                raise DivergedError("The loss is no longer finite. Lower the learning_rate.")
+        optimiser.step()
 
     def run(self, checkpoint: Path | None, progress: Progress) -> None:
         settings = self.settings
         torch.manual_seed(self.seed)
-        optimiser = torch.optim.Adam(self.trainee.parameters, settings.learning_rate, foreach=True)
+        optimiser = torch.optim.Adam(self.trainee.parameters, settings.learning_rate, fused=True)
         saved = _Checkpoint(checkpoint, self._mark(), [optimiser, *self.opponents()])
         for start in range(saved.resume(), settings.steps, _ROUND):
             # Each round has a seed of its own, so that a resumed run gives the same weights.
@@ -81,17 +109,26 @@ class SteppedMethod(Method[_Settings]):
             torch.manual_seed(draw.getrandbits(40))
             steps = range(start, min(start + _ROUND, settings.steps))
             for step, lesson in zip(steps, self.lessons(steps, draw), strict=True):
-                loss = self.loss(lesson) + self.retain_loss(lesson)
-                if not loss.isfinite():
-                    raise DivergedError("The loss is no longer finite. Lower the learning_rate.")
-                optimiser.zero_grad()
-                loss.backward(inputs=self.trainee.parameters)
                 share = min(1, (step + 1) / self.warm_up, 2 * (1 - step / settings.steps))
                 optimiser.param_groups[0]["lr"] = share * settings.learning_rate
-                optimiser.step()
-            saved.write(steps.stop)
+                self.step(lesson, optimiser)
+            saved.write_if_due(steps.stop)
             progress("Erasing", steps.stop / settings.steps)
+        torch.manual_seed(self.seed)
         self.trainee.finish()
+
+    @cached_property
+    def _planned(self) -> dict[str, Text]:
+        """Encoded once, and kept off the card, which the encoders then leave too."""
+        pairs, size = self.plan.pairs, self.model.batch_size
+        prompts = ["", *(x for p in pairs for x in (p.prompt, p.anchored)), *self.plan.retained]
+        prompts, texts = list(dict.fromkeys(prompts))[:_MOST_KEPT], {}
+        for start in range(0, len(prompts), size):
+            text = self.model.encode(some := prompts[start : start + size]).to("cpu")
+            texts |= {prompt: text[row : row + 1] for row, prompt in enumerate(some)}
+        for reader in self.model.readers:
+            send_off(reader.part)
+        return texts
 
     def _mark(self) -> str:
         run = type(self), self.model.origin.hashes, self.plan, self.settings, self.seed
@@ -102,7 +139,7 @@ class TrainedMethod(SteppedMethod[_Trained]):
     """It learns at latents on the way of the model as it now is."""
 
     def lessons(self, steps: range, draw: random.Random) -> list[Lesson]:
-        return lessons(self.model, self.plan, self.settings, len(steps), draw)
+        return lessons(self.model, self.encoded, self.plan, self.settings, len(steps), draw)
 
 
 def error(ours: Tensor, aim: Tensor) -> Tensor:
@@ -117,11 +154,12 @@ class _Checkpoint:
     ) -> None:
         self._path, self._mark, self._optimisers = path, mark, optimisers
         self._parameters = [p for each in optimisers for p in each.param_groups[0]["params"]]
+        self._due = time.monotonic() + _LEAST_PAUSE
 
     def resume(self) -> int:
         mark = None
         with suppress(OSError, RuntimeError, ValueError, EOFError, pickle.UnpicklingError):
-            mark, step, values, states = torch.load(self._path or "", "cpu", weights_only=True)
+            mark, step, values, states = torch.load(self._path or "", "cpu", mmap=True)
         if mark != self._mark:
             return 0
         for parameter, value in zip(self._parameters, values, strict=True):
@@ -130,9 +168,10 @@ class _Checkpoint:
             optimiser.load_state_dict(state)
         return int(step)
 
-    def write(self, step: int) -> None:
-        if self._path:
+    def write_if_due(self, step: int) -> None:
+        if self._path and (started := time.monotonic()) >= self._due:
             values = [parameter.data for parameter in self._parameters]
             states = [optimiser.state_dict() for optimiser in self._optimisers]
-            torch.save((self._mark, step, values, states), file := io.BytesIO())
-            write_atomically(self._path, file.getvalue())
+            with writing(self._path) as file:
+                torch.save((self._mark, step, values, states), file)
+            self._due = started + max(_LEAST_PAUSE, (time.monotonic() - started) / _MOST_WRITING)

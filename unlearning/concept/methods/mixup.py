@@ -43,17 +43,17 @@ def _blends(model: ConceptModel, words: str, others: Sequence[str], settings: Uc
     """
     blends = []
     for reader in model.readers:
-        span, table = reader.span(words, words), reader.table
-        partner = (plain := table[reader.tokens([words])]).repeat(len(others), 1, 1)
+        span, vectors = reader.span(words, words), reader.vectors
+        partner = (plain := vectors(reader.tokens([words]))).repeat(len(others), 1, 1)
         if settings.mixup == "prompt":
-            partner = table[reader.tokens(others)]
+            partner = vectors(reader.tokens(others))
         elif settings.mixup == "noise":
             partner[:, span] = torch.randn(partner[:, span].shape).to(partner.device)
         else:
             # Their last tokens meet. A shorter partner is repeated.
             backwards = [cycle(reader.word_ids(other)[::-1]) for other in others]
             theirs = [list(islice(each, span.stop - span.start))[::-1] for each in backwards]
-            partner[:, span] = table[torch.tensor(theirs)]
+            partner[:, span] = vectors(torch.tensor(theirs))
         blends.append(torch.lerp(partner, plain, settings.alpha))
     means = [each.mean(dim=0, keepdim=True) for each in blends]
     coincide = all(

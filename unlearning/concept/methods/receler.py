@@ -27,7 +27,7 @@ class Receler(TrainedMethod[settings.Receler]):
         return Adapted(self.model, self.settings.width)
 
     def loss(self, lesson: Lesson) -> Tensor:
-        points, text = lesson.erased, self.model.encode(lesson.erased.prompts)
+        points, text = lesson.erased, self.encoded(lesson.erased.prompts)
         named, free = torch.zeros((2, *text.hidden.shape[:2]), device=points.latents.device)
         for row, pair in enumerate(lesson.pairs):
             named[row, self.model.readers[0].span(pair.prompt, pair.words)] = 1

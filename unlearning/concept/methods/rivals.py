@@ -30,13 +30,10 @@ class Rivals:
     ) -> None:
         """`names` are what a rival may start from, besides random tokens."""
         self._model, self._names, self._settings, self._seed = model, names, settings, seed
-        tables, count = [reader.table for reader in model.readers], settings.rivals
+        room, count = [r.vectors([0] * WORD_TOKENS) for r in model.readers], settings.rivals
         self._start = cache(self._drawn_start)
         # Each has room for the longest word, since a checkpoint needs fixed shapes.
-        self._words = [
-            [nn.Parameter(torch.zeros_like(table[:WORD_TOKENS])) for table in tables]
-            for _ in range(count)
-        ]
+        self._words = [[nn.Parameter(torch.zeros_like(v)) for v in room] for _ in range(count)]
         blank = model.encode([""]).repeated(count)
         self._offsets = [nn.Parameter(torch.zeros_like(part)) for part in vars(blank).values()]
         self._has_offset = torch.arange(count, device=model.device.name) % 2 == 1
@@ -85,8 +82,8 @@ class Rivals:
         draw = random.Random(f"{self._seed} {number} {generation}")
         if draw.random() >= _RANDOM_STARTS:
             return self._model.word(draw.choice(self._names))
-        length, tables = draw.choice(_LENGTHS), [reader.table for reader in self._model.readers]
-        return [table[draw.choices(range(len(table)), k=length)] for table in tables]
+        length, readers = draw.choice(_LENGTHS), self._model.readers
+        return [r.vectors(draw.choices(range(len(r.table)), k=length)) for r in readers]
 
 
 def _shifted(rows: Tensor, offsets: Tensor) -> Tensor:

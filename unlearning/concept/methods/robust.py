@@ -20,7 +20,7 @@ from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.planning import Pair
 from unlearning.concept.sampling import Sampler, clean_latents
 from unlearning.concept.targets import Target
-from unlearning.concept.trainees import Trainee, Weights
+from unlearning.concept.trainees import Trainee
 
 # Of a batch, for each rival.
 _ROWS_EACH = 2
@@ -42,7 +42,7 @@ class Robust(SteppedMethod[settings.Robust]):
     warm_up = 10
 
     def make_trainee(self) -> Trainee:
-        return Weights.of_denoiser(self.model, self.settings.scope)
+        return self.of_denoiser(self.settings.scope, self.settings.rank)
 
     def opponents(self) -> list[torch.optim.Optimizer]:
         return [optimiser for own in self.rivals.values() for optimiser in own.optimisers]
@@ -55,7 +55,7 @@ class Robust(SteppedMethod[settings.Robust]):
         points, count = lesson.erased, _ROWS_EACH * self.settings.rivals
         rivals, text = (
             self.rivals[lesson.pairs[0].target],
-            self.model.encode(points.prompts[count:]),
+            self.encoded(points.prompts[count:]),
         )
         if count:
             text = rivals.encoded([p.context for p in lesson.pairs[:count]], lesson.turn) + text

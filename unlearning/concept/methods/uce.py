@@ -44,7 +44,7 @@ class Edit:
     def apply(self) -> None:
         factor = torch.linalg.solve(self._given, self._wanted, left=False).float()
         for matrix in self.matrices:
-            matrix.copy_(matrix @ factor)
+            matrix.copy_(matrix.float() @ factor)
 
 
 class ClosedForm(Method[_Settings]):

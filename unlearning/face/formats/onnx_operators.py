@@ -228,6 +228,13 @@ def _where(call: Call) -> Tensor:
     return torch.where(mask.to(chosen.device), chosen, otherwise)
 
 
+def _cumulative_sum(call: Call) -> Tensor:
+    axis = int(call.inputs[1])
+    flipped = [axis] if call.get("reverse") else []
+    x = call.x.flip(flipped)
+    return (x.cumsum(axis, dtype=x.dtype) - call.get("exclusive", 0) * x).flip(flipped)
+
+
 def _plain(function: Callable[..., Tensor]) -> Callable[[Call], Tensor]:
     return lambda call: function(*call.inputs)
 
@@ -244,6 +251,8 @@ OPERATORS: Mapping[str, Callable[[Call], Tensor | tuple[Tensor, ...]]] = {
     "Constant": _constant,
     "ConstantOfShape": _filled,
     "Conv": _conv,
+    "Cos": _plain(torch.cos),
+    "CumSum": _cumulative_sum,
     "Div": lambda call: torch.div(
         *call.inputs, rounding_mode=None if call.x.is_floating_point() else "trunc"
     ),
@@ -277,6 +286,7 @@ OPERATORS: Mapping[str, Callable[[Call], Tensor | tuple[Tensor, ...]]] = {
     "Min": lambda call: reduce(torch.minimum, call.inputs),
     "Mul": _plain(torch.mul),
     "Neg": _plain(torch.neg),
+    "Not": _plain(torch.logical_not),
     "PRelu": _prelu,
     "Pad": _pad,
     "Pow": _plain(torch.pow),
@@ -289,6 +299,7 @@ OPERATORS: Mapping[str, Callable[[Call], Tensor | tuple[Tensor, ...]]] = {
     "Reshape": _reshape,
     "Shape": lambda call: torch.tensor(call.x.shape[call.get("start", 0) : call.get("end")]),
     "Sigmoid": _plain(torch.sigmoid),
+    "Sin": _plain(torch.sin),
     "Slice": _slice,
     "Softmax": _softmax,
     "Split": _split,

@@ -57,6 +57,9 @@ class Proposal(BaseModel):
     forecast: dict[UUID, list[plans.Outlook]] = Field(
         description="By model, until the approval: which required findings can pass."
     )
+    cost: dict[UUID, plans.Cost] = Field(
+        description="By generator, until the approval: the memory and time that it needs."
+    )
     advice: dict[UUID, str] = Field(
         description="By recogniser, until the approval: the advised method, or `replace`."
     )
@@ -135,6 +138,7 @@ def get_plan(call: Call, request_id: UUID, query: Choices) -> Proposal:
         is_frozen=bool(case.frozen_plan),
         outside_systems=systems,
         forecast={e.model_id: planner.forecast_of(case, plan, e) for e in open_to_choice},
+        cost={} if case.frozen_plan else planner.costs_of(plan),
         advice={
             model.id: advice(case, plan, model)
             for model in RegisteredModel.objects.recognisers().filter(

@@ -24,7 +24,7 @@ from vestige.provenance.near_misses import others_like
 from vestige.provenance.record import Relation
 from vestige.workflow import provenance
 from vestige.workflow.casework import closing, lookalikes, records, replacements, tasks
-from vestige.workflow.casework.planner import draft_plan
+from vestige.workflow.casework.planner import costs_of, draft_plan
 from vestige.workflow.moves import advance
 from vestige.workflow.step import MATCHED, NOT_HELD, NOT_SEARCHING, UNAPPROVED, VERIFIED, Bulk, step
 
@@ -143,6 +143,9 @@ def approve(
     planned = {*plan.model_ids, *(each.model_id for each in plan.replacements)}
     if not {choice.model_id for choice in own} <= planned:
         raise InputError("`erasures` names a model that they are not to be erased from.")
+    for model_id, cost in costs_of(plan).items():
+        if cost.is_too_large:
+            raise ConflictError(f"{plan.of(model_id).name} does not fit. {cost.wording}")
     if plan.replacements:
         case.replace_by = replacements.checked_day(replace_by)
     case.approved_by = actor

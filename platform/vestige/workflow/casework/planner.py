@@ -13,6 +13,7 @@ from vestige.cases.models import Case, Lookalike
 from vestige.cases.plan import (
     DATA_ONLY,
     REPLACE,
+    Cost,
     Declaration,
     ErasureChoice,
     Outlook,
@@ -81,6 +82,12 @@ def unplanned_holder(case: Case) -> ModelVersion | None:
     planned = {*plan.model_ids, *(each.model_id for each in plan.replacements)}
     holders = (version for version, standing in standings_of(case).items() if standing.may_hold)
     return next((each for each in holders if each.model_id not in planned), None)
+
+
+def costs_of(plan: Plan) -> dict[UUID, Cost]:
+    models = RegisteredModel.objects.filter(id__in=plan.model_ids)
+    costs = {model.id: kind_of(model).cost(model, plan.of(model.id).method) for model in models}
+    return {model_id: cost for model_id, cost in costs.items() if cost}
 
 
 def forecast_of(case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:

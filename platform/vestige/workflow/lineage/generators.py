@@ -86,7 +86,11 @@ def _packed(opened: ConceptModel, single_file: bool = False) -> Iterator[registr
 
 
 def _profile_of(opened: ConceptModel) -> dict[str, object]:
-    return {"made_from": opened.origin.hashes, "family": opened.family.name}
+    return {
+        "made_from": opened.origin.hashes,
+        "family": opened.family.name,
+        "size": opened.size._asdict(),
+    }
 
 
 def register_generator(
