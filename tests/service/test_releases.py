@@ -70,9 +70,8 @@ def test_its_installation_opens_and_goes_on(version, kept, contents, way, tmp_pa
                 assert work(waiting).reports.last().run == 2
             decide(waiting, "qualify")
             work(waiting)
-            # 0.1.0 never asked about training photos, and a case that starts over is asked anew.
-            unasked = [tasks.TRAINING_PHOTOS] * (version == "0.1.0")
-            confirm(waiting, unasked + [tasks.CHECKPOINTS] * (way == "backup"))
+            # That release never asked about these.
+            confirm(waiting, [tasks.CHECKPOINTS] + [tasks.TRAINING_PHOTOS] * (version == "0.1.0"))
             assert waiting.state == "certified"
             (erased,) = waiting.certificate.content.erased_models
             assert (erased.photos_used is None) == (way == "home")

@@ -303,6 +303,7 @@ def test_no_operation_shows_or_changes_what_is_another_sites(estate):
         **{name: {"identifier": "at-South"} for name in ("look_up_person", "remove_leaver")},
         "check_exclusions": {"identifiers": ["left-South"]},
         "search_requests": {"text": "leaving-South"},
+        "report_dates": {"people": [{"identifier": "at-South", "left_on": "2020-01-01"}]},
         "verify_identity": {"proof": "account"},
         "add_photos": {"photos": ["AAAA"]},
         "confirm_task": {"outcome": "erased", "identifiers": ["leaving-South"]},

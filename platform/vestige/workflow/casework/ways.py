@@ -30,7 +30,7 @@ def _is_unreleased(case: Case) -> bool:
     return case.person_id is not None and sealed.filter(id=case.person_id).exists()
 
 
-class WayForm(StepForm):
+class ChangeOfWayForm(StepForm):
     model = forms.ModelChoiceField(RegisteredModel.objects.none(), empty_label=None, required=False)
     method = Line(help_text=f"An erasure method, or {REPLACE}.")
     replace_by = Day(
@@ -60,7 +60,7 @@ class WayForm(StepForm):
     button="Change the way",
     warning="Any erased model that waits for its release is dropped, and the erasure starts again.",
     done="The erasure goes on in the new way.",
-    form=WayForm,
+    form=ChangeOfWayForm,
     needs=[
         (
             lambda case: _is_unreleased(case) and case.plan.erasures,
