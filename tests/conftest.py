@@ -32,6 +32,8 @@ os.environ.update(VESTIGE_HOME=HOME, VESTIGE_DATABASE_URL=SERVER)
 # Tests try every route as a stranger, all from one address.
 os.environ["VESTIGE_CALLS_WITHOUT_KEY"] = "100000"
 gc.set_threshold(YOUNG_OBJECTS)
+# A worker lowers its own priority, and would starve beside tests that had a higher one.
+os.nice(19)
 configure()
 # The same examples on every run, however slow the machine is.
 hypothesis.settings.register_profile(

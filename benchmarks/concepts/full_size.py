@@ -56,8 +56,8 @@ def request(meter: Meter, before: ConceptModel, after: ConceptModel, **given: An
     sampling.course = lambda *given: [*course(*given)][-1:]  # type: ignore[assignment]
     meter.remember(sampling, "course", lambda _, text, __, how, ___: (len(text), how.guidance))
     meter.remember(ConceptModel, "pictures", lambda _, latents: len(latents))
-    meter.remember(Robust, "_bout", lambda *_: True)
-    meter.remember(Robust, "step", lambda *_: True)
+    meter.remember(Robust, "_bout", lambda *_: True, setups=1)
+    meter.remember(Robust, "step", lambda *_: True, setups=1)
     meter.remember(probes, "_encoded", lambda _, prompts: len(prompts))
     meter.remember(inversion._Learner, "step", lambda _, words, __: len(words))
     meter.remember(fine_tuning, "_step", lambda *_: True)

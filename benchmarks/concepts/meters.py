@@ -14,12 +14,13 @@ from torch import Tensor, nn
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils import _pytree, flop_counter
 from torch.utils._python_dispatch import TorchDispatchMode
+from transformers import PreTrainedModel
 
 from unlearning import devices
 from unlearning.concept import model, residence, trainees
 
 _ATEN = torch.ops.aten
-_COUNTS = flop_counter.flop_registry | {
+_COUNTS: dict[Any, Any] = flop_counter.flop_registry | {
     _ATEN._scaled_dot_product_flash_attention_for_cpu: flop_counter.sdpa_flop,
     _ATEN._scaled_dot_product_flash_attention_for_cpu_backward: flop_counter.sdpa_backward_flop,
 }
@@ -52,15 +53,20 @@ class Meter(ExitStack):
     def start(self) -> None:
         """Once all is built."""
 
-    def remember(self, owner: Any, name: str, kind: Callable[..., Hashable | None]) -> None:
-        """Later calls of one kind cost and give what the last real one did. None is no kind."""
+    def remember(
+        self, owner: Any, name: str, kind: Callable[..., Hashable | None], setups: int = 0
+    ) -> None:
+        """Later calls of one kind cost and give what the last real one did. None is no kind.
+
+        The first `setups` calls also do work that is done only once.
+        """
         function, calls = getattr(owner, name), defaultdict[Hashable, list[Any]](lambda: [0, 0, 0])
 
         def remembered(*given: Any, **named: Any) -> Any:
             if (key := kind(*given, **named)) is None:
                 return function(*given, **named)
             count, cost, result = calls[key]
-            if count < self.real_calls:
+            if count < self.real_calls + setups:
                 before, result = self.cost, function(*given, **named)
                 calls[key] = [count + 1, self.cost - before, result]
             else:
@@ -81,7 +87,7 @@ class Tracer(Meter):
     It traces the CPU's mixed precision, with bfloat16 in float16's place.
     """
 
-    unit, real_calls = "operations", 2
+    unit, real_calls = "operations", 1
 
     def __init__(self, memory: float) -> None:
         super().__init__()
@@ -114,10 +120,10 @@ class Tracer(Meter):
             for layer in (layer for part in parts for layer in part.modules()):
                 for name, x in [*layer.named_parameters(recurse=False)]:
                     setattr(layer, name, nn.Parameter(torch.empty(x.shape, dtype=x.dtype)))
-                for name, x in [*layer.named_buffers(recurse=False)]:
-                    setattr(layer, name, torch.empty(x.shape, dtype=x.dtype))
+                for name, kept in [*layer.named_buffers(recurse=False)]:
+                    setattr(layer, name, torch.empty(kept.shape, dtype=kept.dtype))
         for part in parts:
-            if hasattr(part, "tie_weights"):
+            if isinstance(part, PreTrainedModel):
                 part.tie_weights()
         self._counter.weights = sum(x.nbytes for part in parts for x in part.parameters())
         return pipeline
@@ -133,7 +139,7 @@ class _Counter(TorchDispatchMode):
     """One pipeline's weights count throughout, though the encoders are sometimes off the card."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.operations = self.weights = self.peak = self._live = 0
         self._known = weakref.WeakSet[torch.UntypedStorage]()
 

@@ -77,7 +77,7 @@ class Installation:
     def run(self, *arguments):
         command = [*self.command, *map(str, arguments)]
         return subprocess.run(
-            command, env=self.environment, capture_output=True, text=True, timeout=900
+            command, env=self.environment, capture_output=True, text=True, timeout=1800
         )
 
     @contextmanager

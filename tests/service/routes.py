@@ -152,10 +152,10 @@ def build(folder):
         "deployment-correct": {"contact": "gates@example.org"},
         "model-check": {"manifest": b"person\norl-09\n"},
         "person-copy": {"identifier": "orl-09"},
-        "model-admit": {"from_scratch": []},
+        "model-admit": {"from_scratch": "on"},
         "version-build": {"name": "int8"},
         "retention-dates": {"file": b"person,left on\norl-09,2026-01-01\n"},
-        "checkpoints-place": {"path": "run", "saw_nobody": []},
+        "checkpoints-place": {"path": "run", "saw_nobody": "on"},
         "deployment-new": {"build": ""},
         "person-remove": {"identifier": "orl-30"},
     }

@@ -55,9 +55,7 @@ def enrol(identifier, contents, use=Use.ENROLLED, consent=""):
 def keep_no_training_sets():
     """Nor checkpoints, nor the files of imports. Otherwise each erasure waits for tasks."""
     RegisteredModel.objects.update(has_no_training_set=True, has_no_checkpoints=True)
-    Organisation.objects.update_or_create(
-        pk=1, defaults={"keeps_no_imports": True, "name": Organisation.current().name}
-    )
+    Organisation.objects.update_or_create(pk=1, defaults={"keeps_no_imports": True})
 
 
 def unverified(subject=MEMBER, **given):

@@ -319,7 +319,7 @@ def test_the_pages_check_a_manifest_keep_a_base_and_follow_a_deployment(gallery,
 
     given = {"name": "Phones", "kind": "build", "version": model.live.id}
     address = f"{model.get_absolute_url()}deploy/"
-    assert "Give the hash" in send(engineer, address, **given).text
+    assert "or the hash of its file" in send(engineer, address, **given).text
     assert "Up to date" in send(engineer, address, sha256="a" * 64, **given).text
     address = f"/models/deployments/{Deployment.objects.get().id}/retire/"
     assert "Retired" in send(engineer, address, is_deleted="on").text

@@ -120,7 +120,7 @@ def reaches(dpo, request, state):
         assert now["job"]["state"] != "failed", now["job"]["error"]
         return now["state"] == state
 
-    wait_until(is_there, patience=400)
+    wait_until(is_there)
 
 
 def test_three_months(blank, as_onnx, faces, tmp_path, capsys, monkeypatch):

@@ -76,7 +76,7 @@ def erase(dpo, auditor, subject=None, selfie=None):
                 auditor.do(f"reports/{report['id']}/review/", decision=decision, reason="As seen.")
         return request["certificate_id"]
 
-    wait_until(is_certified, patience=200)
+    wait_until(is_certified)
     return dpo.get(f"certificates/{is_certified()}/pdf/").content
 
 

@@ -13,6 +13,7 @@ from vestige.cases.models import Case
 from vestige.certificates.doubts import doubts
 from vestige.cli.main import main
 from vestige.core.errors import ConflictError
+from vestige.intake.training_lists import HandedList
 from vestige.kinds.loading import open_version
 from vestige.registry.models import RegisteredModel
 from vestige.registry.standings import of_everybody
@@ -21,6 +22,8 @@ from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.lineage.registration import Search, keep_base, register_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.real]
+
+SAW_NOBODY = HandedList(is_complete=True, source="Its card")
 
 
 def enrol(version, people):
@@ -44,7 +47,10 @@ def test_the_model_is_tried_on_the_enrolled_people(blank, pretrained, as_onnx):
         register_model(name="second", opened=wrong)
     assert RegisteredModel.objects.count() == 1
 
-    model = register_model(name="second", opened=as_onnx, search=Search.ONE_TO_MANY).model
+    with pytest.raises(InputError, match="whom it was not trained on"):
+        register_model(name="second", opened=as_onnx)
+    given = {"search": Search.ONE_TO_MANY, "handed": SAW_NOBODY}
+    model = register_model(name="second", opened=as_onnx, **given).model
     assert (model.fitness["people"], model.threshold_is_measured, model.search) == (6, True, "1:N")
     assert open_version(model.live).rule.threshold == model.fitness["threshold"]
 
@@ -84,7 +90,8 @@ def test_a_request_is_not_approved_for_a_model_that_cannot_be_changed(blank, as_
 
 
 def test_an_onnx_model_goes_from_request_to_certificate(blank, as_onnx):
-    version = register_model(name="gate", opened=as_onnx, sample=orl_faces(as_onnx, Use.TRAIN))
+    sample = orl_faces(as_onnx, Use.TRAIN, Use.REFERENCE)
+    version = register_model(name="gate", opened=as_onnx, sample=sample)
     enrol(version, [1, 2, 3, 4, 21])
     steps.keep_no_training_sets()
     case = steps.work(steps.approved(method="Random_Labels", settings={"epochs": 2}))

@@ -29,7 +29,7 @@ LOGGED_EACH_TIME = (
 REFUSED = {
     *("public-code", "countersign", "export-deleted", "key-download", "model-threshold"),
     *("model-new-key", "deployment-confirm", "system-connect", "set-register", "set-remove"),
-    *("shards-train", "shards-release", "checkpoints-register"),
+    *("shards-train", "shards-release", "checkpoints-register", "set-unread"),
 }
 
 
@@ -53,7 +53,7 @@ class Outcome:
 @pytest.fixture(scope="module")
 def original(tmp_path_factory, states):
     with Installation(tmp_path_factory.mktemp("world"), states("audited", True)) as installation:
-        folder = tmp_path_factory.mktemp("set")
+        folder = installation.set_folder = tmp_path_factory.mktemp("set")
         with installation.active(), override_settings(TRAINING_FOLDERS=[folder]):
             installation.routes, installation.answers = build(folder)
         yield installation
@@ -191,7 +191,8 @@ def test_every_form_sent_twice_at_once_is_done_once(original, tmp_path, mailbox)
         if route.is_page and not name.startswith(("account", "mfa", "social"))
     ]
     while pages:
-        with Installation(tmp_path, original) as copy, copy.active():
+        folders = override_settings(TRAINING_FOLDERS=[original.set_folder])
+        with Installation(tmp_path, original) as copy, copy.active(), folders:
             while pages and not send(*pages.pop(0)):
                 pass
     assert {form: outcome for form, outcome in outcomes.items() if outcome.is_doubled} == {}

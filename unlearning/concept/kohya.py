@@ -61,7 +61,7 @@ def merge_named_layers(pipeline: Any, tensors: Tensors, scale: float) -> Tensors
 
 def _layers(pipeline: Any) -> dict[str, list[Tensor]]:
     """By Kohya's name, the model's weights that make up that layer's rows, in their order."""
-    layers = {}
+    layers = dict[str, list[Tensor]]()
     for part, prefixes in _PREFIXES.items():
         for path, weight in _weights(getattr(pipeline, part, None)).items():
             # transformers 4 has one more level in CLIP.

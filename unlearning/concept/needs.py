@@ -22,16 +22,17 @@ class _Traced(NamedTuple):
 
     side: int
     denoiser: float
+    parameters: float
     working: float
     erasure: float
     audit: float
 
 
 _TRACED = {
-    "Stable Diffusion": _Traced(512, 0.86e9, 6, 110, 500),
-    "Stable Diffusion XL": _Traced(1024, 2.57e9, 10, 900, 4000),
-    "Stable Diffusion 3": _Traced(1024, 8.06e9, 20, 5000, 20000),
-    "FLUX": _Traced(1024, 11.9e9, 20, 9000, 20000),
+    "Stable Diffusion": _Traced(512, 0.86e9, 1.07e9, 5.4, 96, 398),
+    "Stable Diffusion XL": _Traced(1024, 2.57e9, 3.47e9, 10, 900, 4000),
+    "Stable Diffusion 3": _Traced(1024, 8.06e9, 13.7e9, 20, 5000, 20000),
+    "FLUX": _Traced(1024, 11.9e9, 16.9e9, 35.4, 8065, 31460),
 }
 
 
@@ -48,7 +49,7 @@ class Size(NamedTuple):
         """`is_whole` if the whole denoiser is trained, rather than a change of low rank."""
         traced = _TRACED[self.family]
         # Activations grow with a network's width, and its parameters with the square of that.
-        scale = (self.denoiser / traced.denoiser) ** 0.5 * max(1, self.side / traced.side) ** 2
+        scale = (self.parameters / traced.parameters) ** 0.5 * max(1, self.side / traced.side) ** 2
         working = traced.working * GIGABYTE * scale
         held = self.stored + working if has_bfloat16 else 4 * self.parameters + 2 * working
         return float(held + is_whole * _TRAINING_BYTES * self.denoiser) / _USABLE

@@ -26,7 +26,9 @@ class Organisation(models.Model):
 
     @classmethod
     def current(cls) -> "Organisation":
-        return cls.objects.filter(pk=1).first() or cls(pk=1, name=settings.ORGANISATION)
+        current = cls.objects.filter(pk=1).first() or cls(pk=1)
+        current.name = current.name or settings.ORGANISATION
+        return current
 
 
 class Way(models.TextChoices):

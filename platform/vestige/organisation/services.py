@@ -38,8 +38,7 @@ def found(*, organisation: str, name: str, username: str, email: str, password: 
 def change(*, actor: User | None, **fields: str | int | bool | None) -> None:
     if actor:
         actor.require(Duty.ADMINISTER)
-    first = {"name": settings.ORGANISATION} | fields
-    saved, _ = Organisation.objects.update_or_create(pk=1, defaults=fields, create_defaults=first)
+    saved, _ = Organisation.objects.update_or_create(pk=1, defaults=fields)
     ledger.append(
         "organisation.changed",
         actor=actor,

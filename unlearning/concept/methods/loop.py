@@ -122,7 +122,7 @@ class SteppedMethod(Method[_Settings]):
         """Encoded once, and kept off the card, which the encoders then leave too."""
         pairs, size = self.plan.pairs, self.model.batch_size
         prompts = ["", *(x for p in pairs for x in (p.prompt, p.anchored)), *self.plan.retained]
-        prompts, texts = list(dict.fromkeys(prompts))[:_MOST_KEPT], {}
+        prompts, texts = list(dict.fromkeys(prompts))[:_MOST_KEPT], dict[str, Text]()
         for start in range(0, len(prompts), size):
             text = self.model.encode(some := prompts[start : start + size]).to("cpu")
             texts |= {prompt: text[row : row + 1] for row, prompt in enumerate(some)}

@@ -232,7 +232,8 @@ def _cumulative_sum(call: Call) -> Tensor:
     axis = int(call.inputs[1])
     flipped = [axis] if call.get("reverse") else []
     x = call.x.flip(flipped)
-    return (x.cumsum(axis, dtype=x.dtype) - call.get("exclusive", 0) * x).flip(flipped)
+    sums = x.cumsum(axis, dtype=x.dtype)
+    return (sums - x if call.get("exclusive") else sums).flip(flipped)
 
 
 def _plain(function: Callable[..., Tensor]) -> Callable[[Call], Tensor]:

@@ -58,10 +58,10 @@ def made_from(opened: ConceptModel) -> RegisteredModel | None:
 def _may_be_misread(model: RegisteredModel) -> bool:
     """Release 0.1.0, which kept no family, misread some LoRAs and single files.
 
-    Those must be registered again.
+    Release 0.2.0, which kept no size, misread FLUX's LoRAs. Those must be registered again.
     """
-    parts = model.profile.get("made_from", ())
-    return "family" not in model.profile and any(part.endswith(".safetensors") for part in parts)
+    is_old = "size" not in model.profile and model.profile.get("family") in (None, "FLUX")
+    return is_old and any(p.endswith(".safetensors") for p in model.profile.get("made_from", ()))
 
 
 def _weights_among(hashes: Mapping[str, str]) -> set[str]:
