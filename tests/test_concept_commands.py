@@ -47,7 +47,7 @@ def test_an_unchanged_model_gives_a_failing_status(run):
     status, out, _ = run(f"{AUDIT} --after testbed --no-probes --pictures 12 --retain kept.txt")
     assert status == 1
     assert "still draws the person" in " ".join(out.split())
-    assert "Not run: CLIP" in out
+    assert "Not run: An image-text model" in out
 
 
 @pytest.mark.parametrize(

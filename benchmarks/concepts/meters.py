@@ -107,6 +107,7 @@ class Tracer(Meter):
             (FakeTensor, "tolist", lambda x: np.random.default_rng().random(x.shape).tolist()),
         ):
             self.enter_context(mock.patch.object(owner, name, stand_in))
+        self.callback(residence.on_the_card.clear)
 
     @property
     def peak(self) -> float:

@@ -165,8 +165,8 @@ def test_the_probes_find_a_person_who_was_not_erased(original):
 
 
 def test_fine_tuning_on_others_brings_back_a_person_who_was_only_hidden(original, copy):
-    """A constant in the last layer spoils every picture, and any training takes it out."""
-    copy.denoiser.conv_out.bias += 1.5
+    hasty = {"steps": 8, "scope": "other", "retain_weight": 0}
+    erase_concept(copy, [Target(NAME)], method="esd", settings=hasty)
     concept = with_photos(original, Concept(NAME, Kind.PERSON))
     sees, bench = DrawingJudge().detector(concept), Bench(original, copy, None, 16, 0, silent)
     others = [member.name for member in neighbours_of(original, [Target(NAME)])[:8]]
