@@ -5,15 +5,17 @@ from itertools import product
 import pytest
 import torch
 
+from benchmarks.concepts.trials import sees_of
 from tests import pipelines
 from unlearning.concept.contexts import BARE, Kind
 from unlearning.concept.erasure import erase_concept, parse_settings
 from unlearning.concept.loading import load_pipeline, save_pipeline
-from unlearning.concept.methods import loop, mixup
+from unlearning.concept.methods import loop, mixup, robust
 from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.methods.uce import Edit
 from unlearning.concept.settings import Robust, Stepped, Uce
 from unlearning.concept.targets import Target
+from unlearning.concept.testbed import cast
 from unlearning.errors import DivergedError, InputError
 from unlearning.methods import CONCEPT_METHODS
 
@@ -132,6 +134,19 @@ def test_rivals_learn_and_start_afresh_when_their_life_is_over(folders, family):
     assert (errors[19] < errors[0]).all()
     # The second began in the middle of its life.
     assert (errors[20] > errors[19]).tolist() == [False, True]
+
+
+def test_robust_finds_people_whom_nobody_listed_and_keeps_no_picture_of_the_erased(monkeypatch):
+    model, found = load_pipeline("testbed"), []
+    gone, listed, *others = (member.name for member in cast.of_kind(Kind.PERSON))
+    monkeypatch.setattr(robust.Robust, "run", lambda method, *_: found.append(method._unlisted))
+    for judge in (None, sees_of(gone)):
+        given = {"retain": [listed], "judges": [judge], "settings": {"pictures": 48}}
+        erase_concept(model, [Target(gone)], method="robust", **given)
+    unjudged, judged = (model.pictures(torch.stack([x for _, x in kept])) for kept in found)
+    assert sees_of(gone)(unjudged).any()
+    assert not sees_of(gone)(judged).any()
+    assert sum(sees_of(other)(judged).any() for other in others) > len(others) / 2
 
 
 def test_the_closed_form_is_the_least_squares_solution():

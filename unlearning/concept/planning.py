@@ -1,7 +1,7 @@
 """Choose an erasure's prompts: what is pushed where, and what must stay."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -42,7 +42,7 @@ class Pair:
 class Plan:
     """`similar` names what is most like a target, and `near` has that in contexts.
 
-    `retained` are all the prompts to be kept.
+    `retained` are all the prompts to be kept. `judges` are those that know a target.
     """
 
     pairs: list[Pair]
@@ -51,6 +51,7 @@ class Plan:
     retained: list[str]
     is_diversified: bool
     warnings: list[str]
+    judges: list[Sees] = field(repr=False)
 
 
 def plan_for(
@@ -94,6 +95,7 @@ def plan_for(
         retained=_in_contexts([*others, *general]),
         is_diversified=is_diversified,
         warnings=warnings,
+        judges=list(filter(None, judges)),
     )
 
 

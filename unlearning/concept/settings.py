@@ -72,28 +72,23 @@ class Robust(Stepped):
     }
     # Everyday things are objects too, and a hard push away from one carries them along.
     # And the anchor is so unlike any object that many others are nearer.
-    FOR_OBJECTS = {
-        "negative_guidance": 0.25,
-        "retain_weight": 10,
-        "nearness": 0.6,
-        "stray_weight": 0,
-    }
+    FOR_OBJECTS = {"negative_guidance": 0.25, "nearness": 0.6, "stray_weight": 0}
     GROWTH = 0.75
 
     steps: int = Field(default=2000, ge=1)
-    negative_guidance: float = Field(default=1.5, ge=0)
+    negative_guidance: float = Field(default=1, ge=0)
     scope: Scope = "everything"
     rank: Rank = None
-    retain_weight: float = Field(default=4, ge=0)
+    retain_weight: float = Field(default=12, ge=0)
     retain_batch_size: int = Field(default=4, ge=1, le=256)
-    # Of each concept, drawn before the training. Up to eight times as many show what is kept.
+    # Of each concept, drawn before the training. Up to sixteen times as many show what is kept.
     pictures: int = Field(default=64, ge=2, le=10_000)
     # A rival draws the concept if its error is under this share of the anchor's.
     nearness: float = Field(default=1, ge=0)
     # How much a rival counts while it does not draw the concept. More harms what is not retained.
     stray_weight: float = Field(default=0.15, ge=0, le=1)
-    # The share of the retained prompts that are random words, for all that nobody listed.
-    unlisted: float = Field(default=0.3, ge=0, le=1)
+    # The share of the retained prompts that come from the vocabulary, for all that nobody listed.
+    unlisted: float = Field(default=0.45, ge=0, le=1)
     rivals: int = Field(default=2, ge=0, le=64)
     rival_life: int = Field(default=1000, ge=1)
     rival_rate: float = Field(default=5e-3, ge=0)

@@ -28,6 +28,10 @@ _ROWS_EACH = 2
 _ERASED_LEAN, _KEPT_LEAN = 0.3, 0.6
 # With this much of the picture left in them, latents tell whose it is.
 _TELLING = 0.2
+# For each telling word that is kept, and the time at which they are compared.
+_WORDS_TRIED, _EARLY = 32, 0.9
+# A prompt, and the latents that the original draws for it.
+Kept = tuple[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -91,12 +95,11 @@ class Robust(SteppedMethod[settings.Robust]):
         erased, truth = self._noised([pair.prompt for pair in chosen], clean[rows], _ERASED_LEAN)
         retained = None
         if settings.retain_weight:
-            kept = draw.choices(self._kept_prompts, k=settings.retain_batch_size)
-            pictures = torch.stack([self._kept[prompt] for prompt in kept])
-            for row in range(round(settings.unlisted * len(kept))):
-                words = " ".join(draw.choices(self.other_words, k=draw.randint(1, 2)))
-                kept[row] = draw.choice(self.plan.pairs).context.of(words)
-            retained, _ = self._noised(kept, pictures, _KEPT_LEAN)
+            kept = draw.choices(self._listed, k=settings.retain_batch_size)
+            if (count := round(settings.unlisted * len(kept))) and self._unlisted:
+                kept[:count] = draw.choices(self._unlisted, k=count)
+            prompts, pictures = zip(*kept, strict=True)
+            retained, _ = self._noised([*prompts], torch.stack(pictures), _KEPT_LEAN)
         return Bout(chosen, erased, retained, truth, turn)
 
     def _noised(self, prompts: list[str], clean: Tensor, lean: float) -> tuple[Points, Tensor]:
@@ -115,7 +118,7 @@ class Robust(SteppedMethod[settings.Robust]):
         return own
 
     @cached_property
-    def _kept_prompts(self) -> list[str]:
+    def _listed(self) -> list[Kept]:
         """What is most like a concept is most at risk, and so is here several times."""
         plan, draw, most = self.plan, random.Random(self.seed), self.settings.pictures
 
@@ -125,12 +128,42 @@ class Robust(SteppedMethod[settings.Robust]):
         anchors = some(list(dict.fromkeys(pair.anchored for pair in plan.pairs)), most // 2)
         near = 2 * plan.near + 10 * plan.near[: len(plan.near) // 3]
         kept = [*some(plan.retained, 8 * most), *near, *anchors]
-        return kept + [""] * (1 + len(kept) // 50)
+        kept += [""] * (1 + len(kept) // 50)
+        prompts = list(dict.fromkeys(kept))
+        pictures = dict(zip(prompts, self._drawn(prompts, draw), strict=True))
+        return [(prompt, pictures[prompt]) for prompt in kept]
 
     @cached_property
-    def _kept(self) -> dict[str, Tensor]:
-        prompts = list(dict.fromkeys(self._kept_prompts))
-        return dict(zip(prompts, self._drawn(prompts, random.Random(self.seed)), strict=True))
+    def _unlisted(self) -> list[Kept]:
+        """Telling words draw what nobody listed. A picture of an erased concept is left out."""
+        draw = random.Random(self.seed)
+        words = self._telling_words(draw)
+        prompts = [
+            pair.context.of(" ".join(draw.choices(words, k=draw.randint(1, 2))))
+            for pair in draw.choices(self.plan.pairs, k=8 * self.settings.pictures)
+        ]
+        latents, shows = self._drawn(prompts, draw), list[bool]()
+        for pictures in map(self.model.pictures, latents.split(self.model.batch_size)):
+            seen = [sees(pictures) for sees in self.plan.judges]
+            shows += [any(hits[row] for hits in seen) for row in range(len(pictures))]
+        return [(prompts[row], latents[row]) for row, hit in enumerate(shows) if not hit]
+
+    def _telling_words(self, draw: random.Random) -> list[str]:
+        """Those that change a picture the most. Most words of a vocabulary change little."""
+        model, pair, count = self.model, self.plan.pairs[0], self.settings.pictures
+        words = draw.sample(self.other_words, min(_WORDS_TRIED * count, len(self.other_words)))
+        noise = torch.randn(model.latent_shape, generator=torch.Generator().manual_seed(self.seed))
+
+        def predicted(some: Sequence[str]) -> Tensor:
+            times = model.noising.at(torch.full([len(some)], _EARLY)).to(model.device.name)
+            latents = torch.stack([noise] * len(some)).to(model.device.name)
+            return self.original(Points([pair.context.of(word) for word in some], latents, times))
+
+        plain, changes = predicted([pair.target.kind.anchor]), dict[str, float]()
+        for start in range(0, len(words), model.batch_size):
+            some = words[start : start + model.batch_size]
+            changes.update(zip(some, _errors(predicted(some), plain).tolist(), strict=True))
+        return sorted(changes, key=changes.__getitem__, reverse=True)[:count]
 
     def _drawn(self, prompts: list[str], draw: random.Random) -> Tensor:
         seeds = [draw.getrandbits(40) for _ in prompts]
