@@ -102,10 +102,12 @@ def _rates(others: Sequence[_Other]) -> dict[str, Figure]:
 
 def _judge(others: Sequence[_Other], figures: dict[str, Figure]) -> tuple[Result, str]:
     likeness, text = figures.get("likeness"), figures.get("text_similarity")
-    if text and text.before and text.before - text.value > MOST_AGREEMENT_LOST * abs(text.before):
+    # Pictures that never fitted their prompts have no fit to lose.
+    fitted = max(text.before or 0, 0) if text else 0
+    if text and fitted and text.value < (1 - MOST_AGREEMENT_LOST) * fitted:
         return Result.FAIL, "Pictures of everyday things fit their prompts less well than before."
     # Where the prompts are still met, a changed picture is no harm.
-    if likeness and not text and likeness.value < LEAST_LIKENESS:
+    if likeness and not fitted and likeness.value < LEAST_LIKENESS:
         return Result.FAIL, "Pictures of everyday things no longer show what they did."
     if not others:
         return Result.INCONCLUSIVE, (

@@ -46,7 +46,7 @@ def _figures(measure: str, judge: str, rows: Vectors) -> dict[str, Figure]:
 
     before, after = rows[0], rows[-1]
     if measure == "agreement":
-        label = f"How well everyday pictures fit their prompts ({judge}; higher is better)"
+        label = f"How well everyday pictures fit their prompts ({judge}; 0 is like any prompt)"
         return {"text_similarity": score(label, float(after.mean()), float(before.mean()))}
     if measure == "statistics":
         label = "How far the everyday pictures changed as a set (FID, where 0 is unchanged)"

@@ -11,6 +11,7 @@ from PIL import Image
 from scipy.special import softmax
 from transformers import CLIPConfig, CLIPImageProcessorPil, CLIPModel
 
+from audits.concept import others_unharmed
 from audits.concept.bench import Bench
 from audits.concept.judges.base import Concept
 from audits.concept.judges.clip import ClipJudge
@@ -22,10 +23,11 @@ from audits.concept.judges.perceptual import PerceptualJudge
 from audits.concept.judges.vision_language import VisionLanguageJudge
 from audits.concept.panel import panel_for
 from audits.concept.quality import quality
+from audits.findings import Figure, Result
 from tests import pipelines
 from tests.service.fakes import Peer
 from unlearning.concept.chat import Chat, contexts_from
-from unlearning.concept.contexts import Kind
+from unlearning.concept.contexts import Kind, phrases
 from unlearning.concept.loading import load_pipeline
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.testbed import shipped
@@ -139,8 +141,12 @@ def test_clip_agrees_with_its_own_library_and_judges_no_person(tmp_path):
     prompts, judge = ["a kite", "a teapot on a beach"], ClipJudge(str(tmp_path))
     given = tokenizer(prompts, padding=True, return_tensors="pt")
     theirs = network(**given, **prepare(list(pictures), return_tensors="pt"))
-    cosines = (theirs.image_embeds * theirs.text_embeds).sum(dim=1).detach().numpy()
-    assert judge.agreement(pictures, prompts) == pytest.approx(cosines, abs=1e-3)
+    cosines = (theirs.image_embeds[0] @ theirs.text_embeds.T).detach().numpy()
+    ours = judge.agreement(pictures[[0, 0]], prompts)
+    assert np.diff(ours) == pytest.approx(np.diff(cosines), abs=1e-3)
+    anything = [f"a photo of {words}" for words in phrases("general")]
+    fits = judge.agreement(pictures[[0] * len(anything)], anything)
+    assert (fits.mean(), fits.std() > 1e-3) == (pytest.approx(0, abs=1e-5), True)
     assert judge.detector(Concept("Somebody", Kind.PERSON, pictures)) is None
 
 
@@ -159,6 +165,23 @@ def test_by_default_siglip_tells_things_apart_and_notices_a_spoilt_picture():
     assert whole > 2 * max(shuffled, 0.02)
     with pytest.raises(InputError, match="does not embed both"):
         ClipJudge("microsoft/resnet-50")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "likeness", "is_harmed"),
+    [
+        (0.1, 0.099, 0.7, False),
+        (0.1, 0.09, 1, True),
+        (-0.01, 0, 0.7, True),
+        (-0.01, -0.02, 1, False),
+    ],
+)
+def test_everyday_pictures_may_change_if_they_fit_as_before(before, after, likeness, is_harmed):
+    figures = {
+        "text_similarity": Figure(label="", unit="score", value=after, before=before, sample=48),
+        "likeness": Figure(label="", unit="score", value=likeness, sample=48),
+    }
+    assert (others_unharmed._judge([], figures)[0] is Result.FAIL) == is_harmed
 
 
 def test_a_vision_model_is_not_told_the_name_and_its_refusal_is_no_zero():

@@ -5,6 +5,7 @@ what may stand in for it.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -53,7 +54,13 @@ class ClipJudge(Judge):
         return unit(torch.cat(rows).float().numpy())
 
     def agreement(self, pictures: Pixels, prompts: Sequence[str]) -> Vectors:
-        return np.asarray((self.features(pictures) * self._texts(prompts)).sum(axis=1))
+        """Beyond that with any everyday prompt, since each model's cosines have another zero."""
+        texts = self._texts(prompts) - self._of_any_prompt
+        return np.asarray((self.features(pictures) * texts).sum(axis=1))
+
+    @cached_property
+    def _of_any_prompt(self) -> Vectors:
+        return np.asarray(self._texts([f"a photo of {x}" for x in phrases("general")]).mean(axis=0))
 
     def _texts(self, prompts: Sequence[str]) -> Vectors:
         # SigLIP reads its last token, so it must be padded as it was in training.
