@@ -200,6 +200,7 @@ def test_objects_alone_get_a_gentler_push_and_more_concepts_get_more_steps():
     )
     assert objects.negative_guidance < mixed.negative_guidance == one.negative_guidance
     assert one.steps < mixed.steps == objects.steps
+    assert mixed.retain_weight < one.retain_weight
 
 
 def test_uce_erases_harder_from_a_transformer_unless_it_is_told_how_hard():

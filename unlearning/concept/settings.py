@@ -173,4 +173,7 @@ def usual_for(
     if issubclass(kind, Stepped):
         # Many concepts in the steps of one are erased too, but at a cost to the others.
         usual["steps"] = round(kind.model_validate(usual).steps * len(kinds) ** kind.GROWTH)
+    if issubclass(kind, Robust):
+        # The concepts take turns, while what is kept pulls at every step.
+        usual["retain_weight"] = kind.model_validate(usual).retain_weight / len(kinds) ** 0.5
     return usual
