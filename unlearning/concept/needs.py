@@ -29,10 +29,10 @@ class _Traced(NamedTuple):
 
 
 _TRACED = {
-    "Stable Diffusion": _Traced(512, 0.86e9, 1.07e9, 5.4, 96, 398),
-    "Stable Diffusion XL": _Traced(1024, 2.57e9, 3.47e9, 6.8, 806, 3342),
-    "Stable Diffusion 3": _Traced(1024, 8.06e9, 13.7e9, 28.3, 3610, 13880),
-    "FLUX": _Traced(1024, 11.9e9, 16.9e9, 35.4, 8065, 31460),
+    "Stable Diffusion": _Traced(512, 0.86e9, 1.07e9, 5.4, 139, 398),
+    "Stable Diffusion XL": _Traced(1024, 2.57e9, 3.47e9, 6.8, 1159, 3342),
+    "Stable Diffusion 3": _Traced(1024, 8.06e9, 13.7e9, 28.3, 4510, 13880),
+    "FLUX": _Traced(1024, 11.9e9, 16.9e9, 35.4, 9146, 31460),
 }
 
 
