@@ -139,14 +139,12 @@ def test_clip_agrees_with_its_own_library_and_judges_no_person(tmp_path):
     prepare = CLIPImageProcessorPil(do_resize=False, do_center_crop=False)
     prepare.save_pretrained(tmp_path)
     prompts, judge = ["a kite", "a teapot on a beach"], ClipJudge(str(tmp_path))
-    given = tokenizer(prompts, padding=True, return_tensors="pt")
-    theirs = network(**given, **prepare(list(pictures), return_tensors="pt"))
-    cosines = (theirs.image_embeds[0] @ theirs.text_embeds.T).detach().numpy()
-    ours = judge.agreement(pictures[[0, 0]], prompts)
-    assert np.diff(ours) == pytest.approx(np.diff(cosines), abs=1e-3)
     anything = [f"a photo of {words}" for words in phrases("general")]
-    fits = judge.agreement(pictures[[0] * len(anything)], anything)
-    assert (fits.mean(), fits.std() > 1e-3) == (pytest.approx(0, abs=1e-5), True)
+    given = tokenizer(prompts + anything, padding=True, return_tensors="pt")
+    theirs = network(**given, **prepare(list(pictures), return_tensors="pt"))
+    cosines = (theirs.image_embeds @ theirs.text_embeds.T).detach().numpy()
+    beyond_any = cosines.diagonal() - cosines[:, len(prompts) :].mean(axis=1)
+    assert judge.agreement(pictures, prompts) == pytest.approx(beyond_any, abs=1e-3)
     assert judge.detector(Concept("Somebody", Kind.PERSON, pictures)) is None
 
 

@@ -28,7 +28,7 @@ _ROWS_EACH = 2
 _ERASED_LEAN, _KEPT_LEAN = 0.3, 0.6
 # With this much of the picture left in them, latents tell whose it is.
 _TELLING = 0.2
-# For each telling word that is kept, and the time at which they are compared.
+# So many words are tried for each that is kept, at this time of the noising.
 _WORDS_TRIED, _EARLY = 32, 0.9
 # A prompt, and the latents that the original draws for it.
 Kept = tuple[str, Tensor]
@@ -135,9 +135,9 @@ class Robust(SteppedMethod[settings.Robust]):
 
     @cached_property
     def _unlisted(self) -> list[Kept]:
-        """Telling words draw what nobody listed. A picture of an erased concept is left out."""
+        """Strong words draw what nobody listed. A picture of an erased concept is left out."""
         draw = random.Random(self.seed)
-        words = self._telling_words(draw)
+        words = self._strongest_words(draw)
         prompts = [
             pair.context.of(" ".join(draw.choices(words, k=draw.randint(1, 2))))
             for pair in draw.choices(self.plan.pairs, k=8 * self.settings.pictures)
@@ -148,7 +148,7 @@ class Robust(SteppedMethod[settings.Robust]):
             shows += [any(hits[row] for hits in seen) for row in range(len(pictures))]
         return [(prompts[row], latents[row]) for row, hit in enumerate(shows) if not hit]
 
-    def _telling_words(self, draw: random.Random) -> list[str]:
+    def _strongest_words(self, draw: random.Random) -> list[str]:
         """Those that change a picture the most. Most words of a vocabulary change little."""
         model, pair, count = self.model, self.plan.pairs[0], self.settings.pictures
         words = draw.sample(self.other_words, min(_WORDS_TRIED * count, len(self.other_words)))
