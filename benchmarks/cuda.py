@@ -45,6 +45,7 @@ from unlearning.methods import CONCEPT_METHODS
 
 _MEMBERS = [f"orl-{number:02}" for number in range(1, MEMBERS + 1)]
 _SUBJECT = _MEMBERS[0]
+_DRAWN = cast.of_kind(Kind.PERSON)[0].name
 _FROM_SCRATCH = {"epochs": 10, "batch_size": 32, "scale": 16}
 
 _Made = TypeVar("_Made")
@@ -174,24 +175,24 @@ def iresnet50() -> None:
     )
 
 
-def testbed() -> None:
-    person = cast.of_kind(Kind.PERSON)[0].name
+def methods() -> None:
+    for method in concept_methods.METHODS:
+        rates = trials.compared([_DRAWN], DIVERSIFIED + method, {}, 0)
+        shown = ", ".join(f"{n} {rates[n]:.1%}" for n in ("levels", "descriptions", "others"))
+        print(f"{DIVERSIFIED}{method}: CUDA {rates['seconds']:.1f} s; {shown}")
 
+
+def testbed() -> None:
     def erase(work: Path) -> tuple[Path, ErasureRecord]:
-        model, record, _ = trials.erased([person], CONCEPT_METHODS.default.name, {}, 0)
+        model, record, _ = trials.erased([_DRAWN], CONCEPT_METHODS.default.name, {}, 0)
         save_pipeline(model, folder := Path(tempfile.mkdtemp(dir=work), "erased"))
         return folder, record
 
     def audit(folder: Path, record: ErasureRecord) -> ConceptReport:
         before = load_pipeline(shipped.PIPELINE)
-        target = target_for(before, person, Side.AUDIT)
+        target = target_for(before, _DRAWN, Side.AUDIT)
         return audit_concept(before, load_pipeline(folder), target, record=record)
 
-    # First, so that loading CUDA's libraries counts towards no step that is compared.
-    for method in concept_methods.METHODS:
-        rates = trials.compared([person], DIVERSIFIED + method, {}, 0)
-        shown = ", ".join(f"{n} {rates[n]:.1%}" for n in ("levels", "descriptions", "others"))
-        print(f"{DIVERSIFIED}{method}: CUDA {rates['seconds']:.1f} s; {shown}")
     with tempfile.TemporaryDirectory() as work:
         _, (folder, record) = on_both(CONCEPT_METHODS.default.name, partial(erase, Path(work)))
         first, again = (load_pipeline(f).origin.hashes for f in (folder, erase(Path(work))[0]))
@@ -210,7 +211,9 @@ def warm_up() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("network", choices=("dlib", "shards", "iresnet50", "testbed"))
+    works: dict[str, Callable[[], None]] = {"dlib": lambda: dlib_resnet(arguments.members)}
+    works |= {work.__name__: work for work in (shards, iresnet50, methods, testbed)}
+    parser.add_argument("work", choices=works)
     parser.add_argument("--members", type=int, default=MEMBERS, help="how many to relocate")
     arguments = parser.parse_args()
     if not 1 <= arguments.members <= MEMBERS:
@@ -219,16 +222,8 @@ def main() -> None:
         raise SystemExit("torch finds no CUDA device.")
     card, threads = torch.cuda.get_device_name(), torch.get_num_threads()
     print(f"{card}, torch {torch.__version__}, {threads} CPU threads")
-    if arguments.network == "testbed":
-        testbed()
-        return
     warm_up()
-    if arguments.network == "dlib":
-        dlib_resnet(arguments.members)
-    elif arguments.network == "shards":
-        shards()
-    else:
-        iresnet50()
+    works[arguments.work]()
 
 
 if __name__ == "__main__":

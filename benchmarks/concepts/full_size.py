@@ -172,6 +172,7 @@ def main() -> None:
             "esd": lambda: esd(meter, model, built(torch.float32)),
             "uce": lambda: uce(meter, model),
         }[arguments.work]()
+        print("Of calls that come often:", {n: f"{x:.3g}" for n, x in meter.skipped.items()})
         figures = ", ".join(f"{cost:.4g} {meter.unit}" for cost in costs)
         print(f"{'Measured' if is_real else 'Computed'}: {figures}. {meter.peak / GIGABYTE:.1f} GB")
 

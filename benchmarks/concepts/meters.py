@@ -33,11 +33,12 @@ class Meter(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._skipped = 0.0
+        # What the calls that were not run would have cost, by their function's name.
+        self.skipped = defaultdict[str, float](float)
 
     @property
     def cost(self) -> float:
-        return self._spent() + self._skipped
+        return self._spent() + sum(self.skipped.values())
 
     @property
     def peak(self) -> float:
@@ -70,7 +71,7 @@ class Meter(ExitStack):
                 before, result = self.cost, function(*given, **named)
                 calls[key] = [count + 1, self.cost - before, result]
             else:
-                self._skipped += cost
+                self.skipped[name] += cost
             return result
 
         self.enter_context(mock.patch.object(owner, name, remembered))
