@@ -29,6 +29,8 @@ SERVER = SERVERS[int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])] if SERVE
 for name in [name for name in os.environ if re.match("VESTIGE_(?!TEST_)", name)]:
     del os.environ[name]
 os.environ.update(VESTIGE_HOME=HOME, VESTIGE_DATABASE_URL=SERVER)
+# Tests compare with float32. `benchmarks.cuda` checks a GPU.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 # Tests try every route as a stranger, all from one address.
 os.environ["VESTIGE_CALLS_WITHOUT_KEY"] = "100000"
 gc.set_threshold(YOUNG_OBJECTS)

@@ -17,7 +17,7 @@ from audits.concept.judges.base import Concept, Judge, Threshold
 from audits.concept.panel import Panel
 from benchmarks.concepts.layouts import LAYOUTS
 from benchmarks.concepts.meters import Meter, Tracer
-from unlearning.concept import residence, sampling
+from unlearning.concept import sampling
 from unlearning.concept.contexts import Kind
 from unlearning.concept.erasure import erase_concept
 from unlearning.concept.methods.robust import Robust
@@ -25,6 +25,7 @@ from unlearning.concept.model import ConceptModel
 from unlearning.concept.needs import GIGABYTE
 from unlearning.concept.targets import Target
 from unlearning.concept.testbed import cast
+from unlearning.concept.text import Text
 from unlearning.face.arrays import Pixels
 
 _NAMES = [member.name for member in cast.of_kind(Kind.PERSON)]
@@ -38,23 +39,33 @@ class _Judge(Judge):
     name = "A stand-in"
 
     def __init__(self, original: ConceptModel) -> None:
-        self._original = getattr(original.pipeline, original.family.part)
+        self.original = self.last_to_draw = original
 
     def detector(self, concept: Concept) -> Threshold:
         def likeness(pictures: Pixels) -> Any:
-            is_original = residence.on_the_card.get("denoiser") is self._original
+            is_original = self.last_to_draw is self.original
             return 1.0 * is_original * (np.arange(len(pictures)) % 8 != 7)
 
         return Threshold(likeness, 1)
 
 
-def request(meter: Meter, before: ConceptModel, after: ConceptModel, **given: Any) -> list[float]:
-    """The erasure's cost and the audit's, with three similar people. Judging is not counted."""
+def request(meter: Meter, after: ConceptModel, **given: Any) -> list[float]:
+    """The erasure's cost and the audit's, with three similar people.
+
+    One pipeline plays both parts, so moving the two on and off the card is not counted. Nor is
+    judging.
+    """
+    judge, similar = _Judge(after), _NAMES[1:4]
     _remember_passes(meter)
     course = sampling.course
     meter.callback(setattr, sampling, "course", course)
     sampling.course = lambda *given: [*course(*given)][-1:]  # type: ignore[assignment]
-    meter.remember(sampling, "course", lambda _, text, __, how, ___: (len(text), how.guidance))
+
+    def kind_of_course(model: ConceptModel, text: Text, _: Any, how: Any, __: Any) -> object:
+        judge.last_to_draw = model
+        return len(text), how.guidance, model.is_in_training
+
+    meter.remember(sampling, "course", kind_of_course)
     meter.remember(ConceptModel, "pictures", lambda _, latents: len(latents))
     meter.remember(Robust, "_bout", lambda *_: True, setups=1)
     meter.remember(Robust, "step", lambda *_: True, setups=1)
@@ -63,13 +74,14 @@ def request(meter: Meter, before: ConceptModel, after: ConceptModel, **given: An
     meter.remember(fine_tuning, "_step", lambda *_: True)
     meter.remember(probes, "_search", lambda *_: True)
     meter.start()
-    started, judge, similar = meter.cost, _Judge(after), _NAMES[1:4]
+    started = meter.cost
     erased, audited = (Target(_NAMES[0], descriptions=(text,)) for text in ("a baker", "the cook"))
     sees = judge.detector(Concept(erased.name, erased.kind))
     record = erase_concept(after, [erased], retain=similar, judges=[sees], **given)
     between, control = meter.cost, Concept(_NAMES[4], Kind.PERSON, _PHOTOS)
     print(f"Rank {record.settings['rank']}. The erasure's peak: {meter.peak / GIGABYTE:.1f} GB")
-    panel = Panel([_Judge(before)])
+    before = judge.original = ConceptModel(after.pipeline)
+    panel = Panel([judge])
     audit_concept(
         before, after, audited, photos=_PHOTOS, retain=similar, control=control, panel=panel
     )
@@ -91,7 +103,8 @@ def drawing(meter: Meter, model: ConceptModel) -> list[float]:
 def esd(meter: Meter, model: ConceptModel, plain: ConceptModel) -> list[float]:
     """Ours, and a plain loop with its authors' settings, which retain nothing."""
     settings = {"steps": _ESD_STEPS, "retain_weight": 0}
-    _remember_passes(meter)
+    if isinstance(meter, Tracer):
+        _remember_passes(meter)
     meter.start()
     ours = _cost(
         meter, lambda: erase_concept(model, [Target(_NAMES[0])], method="esd", settings=settings)
@@ -105,7 +118,8 @@ def _plain_esd(meter: Meter, model: ConceptModel, frozen: Any) -> None:
     unet, scheduler = model.denoiser, model.noising.scheduler
     weights = [p.requires_grad_() for name, p in unet.named_parameters() if "attn2" in name]
     optimiser, text = torch.optim.Adam(weights, 1e-5), model.encode(["", _NAMES[0]]).hidden
-    meter.remember(unet, "forward", lambda *_: None if torch.is_grad_enabled() else True)
+    if isinstance(meter, Tracer):
+        meter.remember(unet, "forward", lambda *_: None if torch.is_grad_enabled() else True)
     scheduler.set_timesteps(50)
     # Its authors stop at a random step. These have the same mean.
     for last in np.linspace(0, 49, _ESD_STEPS).round().astype(int):
@@ -155,19 +169,20 @@ def main() -> None:
     parser.add_argument("work", choices=["request", "drawing", "esd", "uce"])
     parser.add_argument("layout", choices=LAYOUTS)
     parser.add_argument("--float32", action="store_true", help="for weights that came so")
-    parser.add_argument("--card", type=float, default=80, help="its GB, where there is none")
+    parser.add_argument("--card", type=float, help="its GB, if less than this card's or than 80")
     parser.add_argument("--rank", type=int, help="in place of the one that fits")
     arguments = parser.parse_args()
     is_real = torch.cuda.is_available() or arguments.work == "uce"
     half = torch.bfloat16 if arguments.layout in ("3.5-large", "flux") else torch.float16
-    with Meter() if is_real else Tracer(arguments.card * GIGABYTE) as meter:
+    card = arguments.card and arguments.card * GIGABYTE
+    with Meter(card) if is_real else Tracer(card or 80 * GIGABYTE) as meter:
 
         def built(precision: torch.dtype = torch.float32 if arguments.float32 else half) -> Any:
             return ConceptModel(meter.build(LAYOUTS[arguments.layout], precision))
 
         print((model := built()).size)
         costs = {
-            "request": lambda: request(meter, built(), model, settings={"rank": arguments.rank}),
+            "request": lambda: request(meter, model, settings={"rank": arguments.rank}),
             "drawing": lambda: drawing(meter, model),
             "esd": lambda: esd(meter, model, built(torch.float32)),
             "uce": lambda: uce(meter, model),

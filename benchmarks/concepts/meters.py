@@ -1,5 +1,6 @@
 """What real code costs: measured on a device, or traced on fake tensors that take no memory."""
 
+import statistics
 import time
 import weakref
 from collections import defaultdict
@@ -24,15 +25,24 @@ _COUNTS: dict[Any, Any] = flop_counter.flop_registry | {
     _ATEN._scaled_dot_product_flash_attention_for_cpu: flop_counter.sdpa_flop,
     _ATEN._scaled_dot_product_flash_attention_for_cpu_backward: flop_counter.sdpa_backward_flop,
 }
+# Of a card. The rest is the driver's.
+_USABLE = 0.95
 
 
 class Meter(ExitStack):
     """Seconds, and the card's peak memory. A call that comes thousands of times is run a few."""
 
-    unit, real_calls = "s", 4
+    unit = "s"
 
-    def __init__(self) -> None:
+    def __init__(self, memory: float | None = None) -> None:
+        """With `memory`, it goes as on a card of that size, and fails if it takes more."""
         super().__init__()
+        if memory and torch.cuda.is_available():
+            torch.cuda.set_per_process_memory_fraction(
+                _USABLE * memory / devices.Device("cuda").memory
+            )
+        if memory:
+            self.enter_context(mock.patch.object(devices.Device, "memory", memory))
         # What the calls that were not run would have cost, by their function's name.
         self.skipped = defaultdict[str, float](float)
 
@@ -46,7 +56,7 @@ class Meter(ExitStack):
 
     def build(self, layout: Callable[[], Any], precision: torch.dtype) -> Any:
         with torch.device(devices.best_device().name):
-            pipeline = _built(layout, precision).to("cpu")
+            pipeline = _built(layout, precision)
         if torch.cuda.is_available():
             torch.cuda.reset_peak_memory_stats()
         return pipeline
@@ -57,24 +67,31 @@ class Meter(ExitStack):
     def remember(
         self, owner: Any, name: str, kind: Callable[..., Hashable | None], setups: int = 0
     ) -> None:
-        """Later calls of one kind cost and give what the last real one did. None is no kind.
+        """Later calls of one kind give what the last real one did. None is no kind.
 
         The first `setups` calls also do work that is done only once.
         """
-        function, calls = getattr(owner, name), defaultdict[Hashable, list[Any]](lambda: [0, 0, 0])
+        function, costs, results = (
+            getattr(owner, name),
+            defaultdict[Hashable, list[float]](list),
+            {},
+        )
 
         def remembered(*given: Any, **named: Any) -> Any:
             if (key := kind(*given, **named)) is None:
                 return function(*given, **named)
-            count, cost, result = calls[key]
-            if count < self.real_calls + setups:
-                before, result = self.cost, function(*given, **named)
-                calls[key] = [count + 1, self.cost - before, result]
+            if (cost := self._usual(costs[key][setups:])) is None:
+                before, results[key] = self.cost, function(*given, **named)
+                costs[key].append(self.cost - before)
             else:
                 self.skipped[name] += cost
-            return result
+            return results[key]
 
         self.enter_context(mock.patch.object(owner, name, remembered))
+
+    def _usual(self, costs: list[float]) -> float | None:
+        """The median after a warm-up, once there are five calls or five seconds of them."""
+        return statistics.median(costs[1:]) if max(len(costs) - 1, sum(costs[1:])) >= 5 else None
 
     def _spent(self) -> float:
         if torch.cuda.is_available():
@@ -88,10 +105,10 @@ class Tracer(Meter):
     It traces the CPU's mixed precision, with bfloat16 in float16's place.
     """
 
-    unit, real_calls = "operations", 1
+    unit = "operations"
 
     def __init__(self, memory: float) -> None:
-        super().__init__()
+        super().__init__(memory)
         self._fake, self._counter = FakeTensorMode(allow_non_fake_inputs=True), _Counter()
         device, make_lora = devices.Device("cpu", torch.bfloat16), trainees.LowRank.__init__
 
@@ -101,7 +118,6 @@ class Tracer(Meter):
 
         for owner, name, stand_in in (
             *((module, "best_device", lambda: device) for module in (model, residence)),
-            (devices.Device, "memory", memory),
             (trainees.LowRank, "__init__", fake_lora),
             (nn.Module, "_apply", lambda module, *_, **__: module),
             (FakeTensor, "numpy", lambda x: np.zeros(x.shape, np.uint8)),
@@ -132,6 +148,9 @@ class Tracer(Meter):
 
     def start(self) -> None:
         self.enter_context(self._counter)
+
+    def _usual(self, costs: list[float]) -> float | None:
+        return costs[0] if costs else None
 
     def _spent(self) -> float:
         return self._counter.operations

@@ -18,7 +18,7 @@ from unlearning.concept.erasure import erase_concept
 from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.methods import loop
 from unlearning.concept.model import ConceptModel, Origin
-from unlearning.concept.trainees import rounded
+from unlearning.concept.trainees import Weights, rounded
 from unlearning.errors import InputError
 
 
@@ -97,6 +97,18 @@ def test_the_rank_follows_the_memory_and_what_cannot_fit_is_refused(tmp_path, mo
         erase_concept(load_pipeline(tmp_path), TARGETS)
 
 
+def test_only_a_card_without_room_computes_activations_again(tmp_path, monkeypatch):
+    model = load_pipeline(saved(tmp_path, "noise"))
+    assert model.denoiser.is_gradient_checkpointing
+    model.device = devices.Device("cpu", torch.bfloat16)
+    room = model.size.memory(has_bfloat16=True, recomputes=False)
+    monkeypatch.setattr(devices.Device, "memory", room)
+    whole = Weights(model, list(model.denoiser.parameters()))
+    assert model.denoiser.is_gradient_checkpointing
+    whole.finish()
+    assert not model.denoiser.is_gradient_checkpointing
+
+
 @pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
 def test_a_change_of_under_half_a_step_survives_rounding_on_average(precision):
     torch.manual_seed(0)
@@ -135,7 +147,6 @@ def test_a_short_run_writes_no_checkpoint(tmp_path):
     assert not (tmp_path / "checkpoint").exists()
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="There is a GPU")
 def test_whoever_asks_for_a_gpu_and_has_none_gets_an_error(monkeypatch):
     for asked, cause in (("cuda", "A GPU is asked for, and torch cannot"), ("gpu", "cpu or cuda")):
         monkeypatch.setenv("VESTIGE_DEVICE", asked)
@@ -151,7 +162,7 @@ def test_the_benchmark_of_real_sizes_runs():
             built = [meter.build(layout, torch.float32) for _ in range(count)]
             return work(meter, *(ConceptModel(each, Origin(is_small=True)) for each in built))
 
-    for work in (full_size.request, full_size.esd):
-        assert min(costs(Meter(), work, 2)) > 0
+    for work, count in ((full_size.request, 1), (full_size.esd, 2)):
+        assert min(costs(Meter(), work, count)) > 0
     traced, stock = costs(Tracer(1e10), full_size.drawing, 1)
     assert traced == pytest.approx(stock, rel=0.1)

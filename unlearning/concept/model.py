@@ -58,7 +58,7 @@ class ConceptModel:
         )
         if not self.origin.is_small:
             pipeline.vae.enable_slicing()
-            denoiser.enable_gradient_checkpointing()
+        self.make_room(is_whole=False)
 
     @property
     def denoiser(self) -> Any:
@@ -83,6 +83,14 @@ class ConceptModel:
 
     def check_fits(self) -> None:
         self.size.check_fits(self.device.memory, has_bfloat16=bool(self.device.mixed))
+
+    def make_room(self, *, is_whole: bool) -> None:
+        """Gradient checkpointing halves a step's speed, so a card with room does without."""
+        needed = self.size.memory(has_bfloat16=True, is_whole=is_whole, recomputes=False)
+        if self.origin.is_small or (self.device.mixed and needed <= self.device.memory):
+            self._stored_denoiser.disable_gradient_checkpointing()
+        else:
+            self._stored_denoiser.enable_gradient_checkpointing()
 
     def fingerprint(self) -> str:
         """A hash of the denoiser's signs, which no file format or precision changes."""

@@ -1,5 +1,6 @@
 """The memory and the time that erasing from a generator takes, with its audit. Free of torch."""
 
+import math
 from typing import NamedTuple
 
 from unlearning.capacity import Capacity
@@ -17,6 +18,7 @@ _TRAINING_BYTES = 18
 class _Traced(NamedTuple):
     """By `benchmarks.concepts.full_size`. `working` is the peak beyond the weights, in GB.
 
+    `activations` is what that grows by if the backward pass computes nothing again.
     `erasure` and `audit` are in 10¹⁵ operations, for the default method at a low rank.
     """
 
@@ -24,15 +26,16 @@ class _Traced(NamedTuple):
     denoiser: float
     parameters: float
     working: float
+    activations: float
     erasure: float
     audit: float
 
 
 _TRACED = {
-    "Stable Diffusion": _Traced(512, 0.86e9, 1.07e9, 5.4, 139, 398),
-    "Stable Diffusion XL": _Traced(1024, 2.57e9, 3.47e9, 6.8, 1159, 3342),
-    "Stable Diffusion 3": _Traced(1024, 8.06e9, 13.7e9, 28.3, 4510, 13880),
-    "FLUX": _Traced(1024, 11.9e9, 16.9e9, 35.4, 9146, 31460),
+    "Stable Diffusion": _Traced(512, 0.86e9, 1.07e9, 5.4, 15, 139, 398),
+    "Stable Diffusion XL": _Traced(1024, 2.57e9, 3.47e9, 6.8, 45, 1159, 3342),
+    "Stable Diffusion 3": _Traced(1024, 8.06e9, 13.7e9, 28.3, math.inf, 4510, 13880),
+    "FLUX": _Traced(1024, 11.9e9, 16.9e9, 35.4, math.inf, 9146, 31460),
 }
 
 
@@ -45,12 +48,14 @@ class Size(NamedTuple):
     parameters: int
     stored: int
 
-    def memory(self, *, has_bfloat16: bool, is_whole: bool = False) -> float:
+    def memory(
+        self, *, has_bfloat16: bool, is_whole: bool = False, recomputes: bool = True
+    ) -> float:
         """`is_whole` if the whole denoiser is trained, rather than a change of low rank."""
         traced = _TRACED[self.family]
         # Activations grow with a network's width, and its parameters with the square of that.
         scale = (self.parameters / traced.parameters) ** 0.5 * max(1, self.side / traced.side) ** 2
-        working = traced.working * GIGABYTE * scale
+        working = (traced.working + (0 if recomputes else traced.activations)) * GIGABYTE * scale
         held = self.stored + working if has_bfloat16 else 4 * self.parameters + 2 * working
         return float(held + is_whole * _TRAINING_BYTES * self.denoiser) / _USABLE
 

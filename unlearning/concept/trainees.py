@@ -44,6 +44,7 @@ class Trainee(ABC):
 class Weights(Trainee):
     def __init__(self, model: ConceptModel, parameters: Sequence[nn.Parameter]) -> None:
         super().__init__(model, parameters)
+        model.make_room(is_whole=True)
         self._held_in = parameters[0].dtype
         # Both in float32: a switch to another type would cut a parameter off from its graph.
         self._others = [parameter.data.float() for parameter in parameters]
@@ -58,6 +59,7 @@ class Weights(Trainee):
     def finish(self) -> None:
         super().finish()
         self._others.clear()
+        self.model.make_room(is_whole=False)
         for parameter in self.parameters:
             parameter.data = rounded(parameter.data, self.model.precision).to(self._held_in)
 

@@ -5,7 +5,7 @@ what may stand in for it.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -30,6 +30,8 @@ class ClipJudge(Judge):
         with loading(source):
             self._prepare = AutoProcessor.from_pretrained(source, trust_remote_code=False)
         self.name = f"{self.name} ({self._network.config.model_type})"
+        # Each measure asks for the same pictures, from before the erasure and after it.
+        self._embedded = lru_cache(2)(self._embed)
 
     def detector(self, concept: Concept) -> Sees | None:
         """Not for a person: that it knows their name does not show that it knows their face.
@@ -48,6 +50,10 @@ class ClipJudge(Judge):
         return sees
 
     def features(self, pictures: Pixels) -> Vectors:
+        return self._embedded(pictures.tobytes(), pictures.shape)
+
+    def _embed(self, pixels: bytes, shape: tuple[int, ...]) -> Vectors:
+        pictures = np.frombuffer(pixels, np.uint8).reshape(shape).copy()
         batches = (list(pictures[n : n + AT_ONCE]) for n in range(0, len(pictures), AT_ONCE))
         given = (self._prepare(images=some, return_tensors="pt") for some in batches)
         rows = [self._network.get_image_features(**some).pooler_output for some in given]
