@@ -3,15 +3,17 @@
 import argparse
 import copy
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from audits.concept import fine_tuning, inversion, probes
+from audits.concept.attempts import Attempt
 from audits.concept.audit import audit_concept
 from audits.concept.judges.base import Concept, Judge, Threshold
 from audits.concept.panel import Panel
@@ -30,7 +32,7 @@ from unlearning.face.arrays import Pixels
 
 _NAMES = [member.name for member in cast.of_kind(Kind.PERSON)]
 _PHOTOS = [np.zeros((64, 64, 3), np.uint8)] * 12
-_ESD_STEPS, _DRAWING_STEPS = 10, 10
+_ESD_STEPS, _DRAWING_STEPS, _GENERATIONS = 10, 10, 150
 
 
 class _Judge(Judge):
@@ -69,17 +71,17 @@ def request(meter: Meter, after: ConceptModel, **given: Any) -> list[float]:
     meter.remember(ConceptModel, "pictures", lambda _, latents: len(latents))
     meter.remember(Robust, "_bout", lambda *_: True, setups=1)
     meter.remember(Robust, "step", lambda *_: True, setups=1)
-    meter.remember(probes, "_encoded", lambda _, prompts: len(prompts))
     meter.remember(inversion._Learner, "step", lambda _, words, __: len(words))
     meter.remember(fine_tuning, "_step", lambda *_: True)
-    meter.remember(probes, "_search", lambda *_: True)
+    _shorten_searches(meter)
     meter.start()
     started = meter.cost
     erased, audited = (Target(_NAMES[0], descriptions=(text,)) for text in ("a baker", "the cook"))
     sees = judge.detector(Concept(erased.name, erased.kind))
     record = erase_concept(after, [erased], retain=similar, judges=[sees], **given)
     between, control = meter.cost, Concept(_NAMES[4], Kind.PERSON, _PHOTOS)
-    print(f"Rank {record.settings['rank']}. The erasure's peak: {meter.peak / GIGABYTE:.1f} GB")
+    cost, peak = f"{between - started:.4g} {meter.unit}", meter.peak / GIGABYTE
+    print(f"The erasure, at rank {record.settings['rank']}: {cost}. {peak:.1f} GB")
     before = judge.original = ConceptModel(after.pipeline)
     panel = Panel([judge])
     audit_concept(
@@ -97,7 +99,7 @@ def drawing(meter: Meter, model: ConceptModel) -> list[float]:
     meter.start()
     ours = _cost(meter, lambda: sampling.draw(model, prompts, range(len(prompts)), sampler))
     pipeline.vae.disable_slicing()
-    return [ours, _cost(meter, lambda: pipeline(prompts, output_type="pt", **asked))]
+    return [ours, _cost(meter, lambda: pipeline(prompts, output_type="np", **asked))]
 
 
 def esd(meter: Meter, model: ConceptModel, plain: ConceptModel) -> list[float]:
@@ -144,6 +146,23 @@ def uce(meter: Meter, model: ConceptModel) -> list[float]:
     return [meter.cost - started]
 
 
+def _shorten_searches(meter: Meter) -> None:
+    """The first generations of the first stand for all. They have the most new prompts."""
+    search, first = probes._search, list[tuple[str, float]]()
+
+    def shorter(attempt: Attempt, *given: Any) -> str:
+        budget, started = attempt.budget, meter.cost
+        if not first:
+            brief = replace(attempt, budget=replace(budget, generations=_GENERATIONS))
+            first.append((search(brief, *given), meter.cost - started))
+        found, cost = first[0]
+        whole = cost * budget.generations / _GENERATIONS
+        meter.skipped["_search"] += whole - (meter.cost - started)
+        return found
+
+    meter.enter_context(mock.patch.object(probes, "_search", shorter))
+
+
 def _remember_passes(meter: Meter) -> None:
     def unless_learning(*kind: object) -> object:
         return None if torch.is_grad_enabled() else kind
@@ -164,14 +183,14 @@ def _cost(meter: Meter, work: Callable[[], object]) -> float:
     return meter.cost - started
 
 
-def main() -> None:
+def main(given: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=["request", "drawing", "esd", "uce"])
     parser.add_argument("layout", choices=LAYOUTS)
     parser.add_argument("--float32", action="store_true", help="for weights that came so")
     parser.add_argument("--card", type=float, help="its GB, if less than this card's or than 80")
     parser.add_argument("--rank", type=int, help="in place of the one that fits")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(given)
     is_real = torch.cuda.is_available() or arguments.work == "uce"
     half = torch.bfloat16 if arguments.layout in ("3.5-large", "flux") else torch.float16
     card = arguments.card and arguments.card * GIGABYTE

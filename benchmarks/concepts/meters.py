@@ -38,6 +38,7 @@ class Meter(ExitStack):
         """With `memory`, it goes as on a card of that size, and fails if it takes more."""
         super().__init__()
         if memory and torch.cuda.is_available():
+            self.callback(torch.cuda.set_per_process_memory_fraction, 1.0)
             torch.cuda.set_per_process_memory_fraction(
                 _USABLE * memory / devices.Device("cuda").memory
             )
@@ -90,8 +91,8 @@ class Meter(ExitStack):
         self.enter_context(mock.patch.object(owner, name, remembered))
 
     def _usual(self, costs: list[float]) -> float | None:
-        """The median after a warm-up, once there are five calls or five seconds of them."""
-        return statistics.median(costs[1:]) if max(len(costs) - 1, sum(costs[1:])) >= 5 else None
+        """The median after a warm-up, once there are three calls or a second of them."""
+        return statistics.median(costs[1:]) if len(costs) > 3 or sum(costs[1:]) >= 1 else None
 
     def _spent(self) -> float:
         if torch.cuda.is_available():

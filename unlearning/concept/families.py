@@ -24,6 +24,8 @@ class Family(ABC):
     steps, guidance = 50, 7.5
     # Whether the denoiser has learned to imitate guidance, and is told how much.
     embeds_guidance = False
+    # The half precisions in which its autoencoder does not overflow.
+    decodes_in: Sequence[torch.dtype] = (torch.float16, torch.bfloat16)
     # `hidden` is one run of rows for each of these readers, a row for each of its tokens.
     streams: Sequence[int] = (0,)
 
@@ -84,6 +86,8 @@ class StableDiffusion(Family):
 
 
 class Xl(StableDiffusion):
+    decodes_in = (torch.bfloat16,)
+
     def __init__(self, pipeline: Any) -> None:
         if pipeline.text_encoder is None:
             raise InputError("This is XL's refiner, which draws nothing by itself. Give the base.")

@@ -56,8 +56,7 @@ class ConceptModel:
             sum(each.numel() for each in weights),
             sum(each.nbytes for each in weights),
         )
-        if not self.origin.is_small:
-            pipeline.vae.enable_slicing()
+        self.device.leave_room()
         self.make_room(is_whole=False)
 
     @property
@@ -85,12 +84,14 @@ class ConceptModel:
         self.size.check_fits(self.device.memory, has_bfloat16=bool(self.device.mixed))
 
     def make_room(self, *, is_whole: bool) -> None:
-        """Gradient checkpointing halves a step's speed, so a card with room does without."""
+        """Gradient checkpointing and decoding by slices halve the speed, so only if need be."""
         needed = self.size.memory(has_bfloat16=True, is_whole=is_whole, recomputes=False)
         if self.origin.is_small or (self.device.mixed and needed <= self.device.memory):
             self._stored_denoiser.disable_gradient_checkpointing()
+            self.pipeline.vae.disable_slicing()
         else:
             self._stored_denoiser.enable_gradient_checkpointing()
+            self.pipeline.vae.enable_slicing()
 
     def fingerprint(self) -> str:
         """A hash of the denoiser's signs, which no file format or precision changes."""
@@ -172,10 +173,12 @@ class ConceptModel:
 
     @torch.no_grad()
     def pictures(self, latents: Tensor) -> Pixels:
-        config = self.vae.config
-        with self._mixed():
-            unscaled = latents / config.scaling_factor + (config.shift_factor or 0)
-            images = self.vae.decode(unscaled).sample.float()
+        config, precision = self.vae.config, self.vae.dtype
+        unscaled = latents / config.scaling_factor + (config.shift_factor or 0)
+        is_as_served = precision in self.family.decodes_in
+        with self._mixed(not is_as_served):
+            images = self.vae.decode(unscaled.to(precision if is_as_served else torch.float32))
+        images = images.sample.float()
         pixels = (127.5 * (images.nan_to_num().clamp(-1, 1) + 1)).round().permute(0, 2, 3, 1)
         return pixels.to("cpu", torch.uint8).numpy()  # type: ignore[no-any-return]
 

@@ -69,14 +69,14 @@ class Reader:
         return self.table[ids].float()
 
     def tokens(self, prompts: Sequence[str]) -> Tensor:
-        whole = list(map(self._spelt_out, prompts))
+        whole = self._spelt_out(prompts)
         padded = self.tokenizer(
             whole, padding="max_length", max_length=self.length, truncation=True
         )
         return torch.tensor(padded.input_ids, device=self.table.device)
 
     def word_ids(self, text: str) -> list[int]:
-        whole = self._spelt_out(text.strip())
+        (whole,) = self._spelt_out([text.strip()])
         return list(self.tokenizer(whole, add_special_tokens=False, verbose=False).input_ids)
 
     def whole_words(self) -> list[str]:
@@ -112,6 +112,8 @@ class Reader:
         with embedding.register_forward_hook(lambda _, __, x: edit(x.float()).to(precision)):
             return encoder(ids, output_hidden_states=True)
 
-    def _spelt_out(self, prompt: str) -> str:
-        """A learned token of several vectors becomes several tokens."""
-        return str(TextualInversionLoaderMixin().maybe_convert_prompt(prompt, self.tokenizer))
+    def _spelt_out(self, prompts: Sequence[str]) -> list[str]:
+        """A learned token of several vectors becomes several tokens. Looking for one is slow."""
+        if not any(token.endswith("_1") for token in self.tokenizer.added_tokens_encoder):
+            return list(prompts)
+        return list(TextualInversionLoaderMixin().maybe_convert_prompt([*prompts], self.tokenizer))
