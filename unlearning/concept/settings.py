@@ -62,9 +62,9 @@ class Esd(Trained):
 class Robust(Stepped):
     SMALL = {
         "steps": 300,
-        "learning_rate": 1e-3,
+        "learning_rate": 2e-4,
         "batch_size": 6,
-        "retain_batch_size": 18,
+        "retain_batch_size": 26,
         "rivals": 8,
         "rival_life": 120,
         "offset_rate": 0.1,
@@ -79,16 +79,18 @@ class Robust(Stepped):
     negative_guidance: float = Field(default=1, ge=0)
     scope: Scope = "everything"
     rank: Rank = None
-    retain_weight: float = Field(default=12, ge=0)
+    retain_weight: float = Field(default=17, ge=0)
     retain_batch_size: int = Field(default=4, ge=1, le=256)
-    # Of each concept, drawn before the training. Up to sixteen times as many show what is kept.
+    # Of each concept, drawn before the training. Up to eighteen times as many show what is kept.
     pictures: int = Field(default=64, ge=2, le=10_000)
     # A rival draws the concept if its error is under this share of the anchor's.
     nearness: float = Field(default=1, ge=0)
     # How much a rival counts while it does not draw the concept. More harms what is not retained.
     stray_weight: float = Field(default=0.15, ge=0, le=1)
     # The share of the retained prompts that come from the vocabulary, for all that nobody listed.
-    unlisted: float = Field(default=0.45, ge=0, le=1)
+    unlisted: float = Field(default=0.3, ge=0, le=1)
+    # The share that asks for the anchor, such as "a person", where the erased name now leads.
+    anchors: float = Field(default=0.3, ge=0, le=1)
     rivals: int = Field(default=2, ge=0, le=64)
     rival_life: int = Field(default=1000, ge=1)
     rival_rate: float = Field(default=5e-3, ge=0)

@@ -9,7 +9,9 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -95,9 +97,11 @@ class Robust(SteppedMethod[settings.Robust]):
         erased, truth = self._noised([pair.prompt for pair in chosen], clean[rows], _ERASED_LEAN)
         retained = None
         if settings.retain_weight:
-            kept = draw.choices(self._listed, k=settings.retain_batch_size)
-            if (count := round(settings.unlisted * len(kept))) and self._unlisted:
-                kept[:count] = draw.choices(self._unlisted, k=count)
+            size = settings.retain_batch_size
+            kept = draw.choices(self._anchors, k=round(settings.anchors * size))
+            if (count := round(settings.unlisted * size)) and self._unlisted:
+                kept += draw.choices(self._unlisted, k=count)
+            kept += draw.choices(self._listed, k=size - len(kept))
             prompts, pictures = zip(*kept, strict=True)
             retained, _ = self._noised([*prompts], torch.stack(pictures), _KEPT_LEAN)
         return Bout(chosen, erased, retained, truth, turn)
@@ -122,16 +126,20 @@ class Robust(SteppedMethod[settings.Robust]):
         """What is most like a concept is most at risk, and so is here several times."""
         plan, draw, most = self.plan, random.Random(self.seed), self.settings.pictures
 
-        def some(prompts: Sequence[str], count: int) -> list[str]:
-            return draw.sample(prompts, min(count, len(prompts)))
-
-        anchors = some(list(dict.fromkeys(pair.anchored for pair in plan.pairs)), most // 2)
+        retained = draw.sample(plan.retained, min(8 * most, len(plan.retained)))
         near = 2 * plan.near + 10 * plan.near[: len(plan.near) // 3]
-        kept = [*some(plan.retained, 8 * most), *near, *anchors]
-        kept += [""] * (1 + len(kept) // 50)
+        kept = [*retained, *near, *[""] * (1 + len(retained + near) // 50)]
         prompts = list(dict.fromkeys(kept))
         pictures = dict(zip(prompts, self._drawn(prompts, draw), strict=True))
         return [(prompt, pictures[prompt]) for prompt in kept]
+
+    @cached_property
+    def _anchors(self) -> list[Kept]:
+        """What stands in for the concept. Guidance reads the empty prompt at its latents too."""
+        draw = random.Random(self.seed)
+        prompts = [p.anchored for p in draw.choices(self.plan.pairs, k=2 * self.settings.pictures)]
+        latents = self._drawn(prompts, draw)
+        return [*zip(prompts, latents, strict=True), *(("", each) for each in latents[::2])]
 
     @cached_property
     def _unlisted(self) -> list[Kept]:
@@ -142,11 +150,13 @@ class Robust(SteppedMethod[settings.Robust]):
             pair.context.of(" ".join(draw.choices(words, k=draw.randint(1, 2))))
             for pair in draw.choices(self.plan.pairs, k=8 * self.settings.pictures)
         ]
-        latents, shows = self._drawn(prompts, draw), list[bool]()
-        for pictures in map(self.model.pictures, latents.split(self.model.batch_size)):
-            seen = [sees(pictures) for sees in self.plan.judges]
-            shows += [any(hits[row] for hits in seen) for row in range(len(pictures))]
-        return [(prompts[row], latents[row]) for row, hit in enumerate(shows) if not hit]
+        latents = self._drawn(prompts, draw)
+        kept = list(zip(prompts, latents, strict=True))
+        if not self.plan.judges:
+            return kept
+        batches = map(self.model.pictures, latents.split(self.model.batch_size))
+        shows = [np.any([sees(some) for sees in self.plan.judges], axis=0) for some in batches]
+        return list(compress(kept, ~np.concatenate(shows)))
 
     def _strongest_words(self, draw: random.Random) -> list[str]:
         """Those that change a picture the most. Most words of a vocabulary change little."""
