@@ -12,8 +12,6 @@ from torch import Tensor, nn
 from unlearning.capacity import Capacity
 from unlearning.errors import InputError
 
-_CACHED = 0.95
-
 
 @contextmanager
 def exact_convolutions() -> Iterator[None]:
@@ -44,12 +42,6 @@ class Device:
         if self.name == "cuda":
             return int(torch.cuda.get_device_properties(self.name).total_memory)
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-    def leave_room(self) -> None:
-        """cuBLAS needs memory of its own, and fails if torch's cache has filled the card."""
-        if self.name == "cuda":
-            share = min(_CACHED, torch.cuda.get_per_process_memory_fraction())
-            torch.cuda.set_per_process_memory_fraction(share)
 
     def capacity(self) -> Capacity:
         """Its speed is the best of a few products of large matrices."""

@@ -60,10 +60,10 @@ from vestige.workflow.admitting import admit
 from vestige.workflow.casework import (
     approval,
     attachments,
-    closing,
     connector_tasks,
     identity,
     lookalikes,
+    nothing_held,
     retention,
     retries,
     search,
@@ -453,7 +453,7 @@ class Office:
             self._rule_on_lookalikes(case)
         if not case.person_id:
             with suppress(NearMissError):
-                closing.close_as_not_found(actor=self.dpo, case_id=case.id)
+                nothing_held.close_as_not_found(actor=self.dpo, case_id=case.id)
                 return
             meant = MISSPELT.get(typed, typed)
             case = identity.verify(

@@ -19,10 +19,10 @@ from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.access import training_sets
 from vestige.workflow.casework import (
     approval,
-    closing,
     identity,
     lookalikes,
     match_rulings,
+    nothing_held,
     outcomes,
     retries,
     search,
@@ -63,7 +63,7 @@ class SetOffice(Office):
         run_job(case.jobs.last().id)
         case.refresh_from_db()
         if not case.person_id:
-            self._do(closing.close_as_not_found, case)
+            self._do(nothing_held.close_as_not_found, case)
             return
         self._rule_on_faces(who, case)
         self._do(approval.approve, case)

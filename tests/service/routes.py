@@ -20,6 +20,8 @@ from vestige.cases.models import Case
 from vestige.certificates.keys import Keys
 from vestige.events import webhooks
 from vestige.events.models import Delivery
+from vestige.gallery.identifiers import pseudonym_of
+from vestige.gallery.models import Person
 from vestige.intake import uploads
 from vestige.intake.attendance_file import Dates
 from vestige.jobs.models import Job
@@ -37,9 +39,10 @@ from vestige.workflow.casework import (
     exports,
     holds,
     restrictions,
+    search,
 )
 from vestige.workflow.enrolment import leavers
-from vestige.workflow.lineage import deployments, versions
+from vestige.workflow.lineage import deployments, slips, versions
 
 MARKUP = "<img src=x onerror=alert(1)>"
 STAFF, ANYBODY = "admin dpo engineer auditor viewer", "admin dpo engineer auditor viewer stranger"
@@ -97,7 +100,11 @@ def build(folder):
     with pytest.MonkeyPatch.context() as patch:
         generator_steps.hurry(patch)
         work(do(approval.approve, generator_steps.named(drawn, method="uce")))
-    sites.add(actor=None, name=f"North {MARKUP}")
+    site = sites.add(actor=None, name=f"North {MARKUP}")
+    Person.objects.get(pseudonym=pseudonym_of(f"twin {MARKUP}")).sites.create(site=site.name)
+    selfie, returned = filed("orl-10", details=Details(name=MARKUP)), steps.claimed("orl-39")
+    do(attachments.add_photos, selfie, photos=steps.photos_of("orl-11")[:1])
+    work(do(search.begin, selfie))
     sets.write(folder, {f"{MARKUP}/1.png": steps.photos_of("orl-05")[5]})
     sets.register(folder, name=f"Set {MARKUP}", trained=[], model=str(live.model_id))
     training_set = OutsideSystem.objects.get(way="training_set")
@@ -107,6 +114,7 @@ def build(folder):
         checkpoint_folders.register(actor=engineer, **given)
         work()
     checkpoints = OutsideSystem.objects.get(way="checkpoints")
+    slip = slips.report_folder(actor=engineer, system=checkpoints, reason=MARKUP)
     organisation.change(actor=None, days_after_last_visit=30)
     long_ago = held.received - timedelta(days=99)
     gone = [Dates(identifier=each, last_visit=long_ago) for each in ("orl-08", "orl-38")]
@@ -157,6 +165,7 @@ def build(folder):
         "retention-dates": {"file": b"person,left on\norl-09,2026-01-01\n"},
         "checkpoints-place": {"path": "run", "saw_nobody": "on"},
         "deployment-new": {"build": ""},
+        "site-rename": {"name": "South"},
         "person-remove": {"identifier": "orl-30"},
     }
     routes = {
@@ -300,6 +309,18 @@ def build(folder):
         "version-manifest": Route(STAFF, (live.id,), False),
         "deployment-key": Route(MODELS, (fleet.id,)),
         **dict.fromkeys(("site-add", "site-place"), Route("admin")),
+        "site": Route("admin dpo", (site.name,)),
+        **dict.fromkeys(("site-rename", "site-remove"), Route("admin", (site.name,))),
+        "deployment-slip": Route(COPIES, (fleet.id,)),
+        "folder-slip": Route(COPIES, (training_set.pk,)),
+        "slip": Route("dpo engineer admin", (slip.number,)),
+        **on(ready, "copy"),
+        **on(selfie, "same-face wrong-record"),
+        "case:selfie": Route(f"dpo {STAFF}", (selfie.id,)),
+        **on(merged, "reopen"),
+        **on(returned, "erased-before"),
+        "case:returned": Route(f"dpo {STAFF}", (returned.id,)),
+        "status-withdraw:merged": Route(ANYBODY, status(merged)),
         "import-system": Route(MODELS, (faces.pk,)),
         **dict.fromkeys(("api-keys", "api-key-own"), Route(STAFF)),
         **dict.fromkeys(("api-key-system", "calls"), Route("admin")),

@@ -1,10 +1,15 @@
-"""Whatever is done to one person's requests, in any order, they are answered and told."""
+"""Whatever is done to one person's requests, in any order, they are answered and told.
+
+Whatever slip is made on the way, it can be undone, and it ends in their certificate alone.
+"""
 
 import os
+import sys
 import uuid
 from contextlib import suppress
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -16,20 +21,36 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from tests.service.steps import do, unverified, user, verified
+from tests import tiny
+from tests.service.steps import do, enrol, settled, unverified, user, verified, work
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import worded
+from vestige.cases.discovery import discover
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import pseudonym_of
-from vestige.gallery.models import Person
 from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
-from vestige.workflow.casework import clocks, closing, corrections, delivery, duplicates, holds
+from vestige.workflow.casework import (
+    attachments,
+    clocks,
+    closing,
+    corrections,
+    delivery,
+    duplicates,
+    holds,
+    lookalikes,
+    search,
+    wrong_person,
+)
+from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.filing import find_person
+from vestige.workflow.casework.reopening import reopen
 
 WHICH, DAYS, LAWS = st.integers(0, 5), st.integers(0, 40), st.sampled_from(["gdpr", "ccpa"])
 SENDERS = st.sampled_from(["confirmed", "confirmed", "by letter", "unconfirmed", "stranger"])
-ANSWERS = ("refusal", "withdrawal")
+ANSWERS = ("refusal", "withdrawal", "completed")
+BYSTANDER, FACE = "orl-21", 1
 
 
 class Office(RuleBasedStateMachine):
@@ -38,7 +59,7 @@ class Office(RuleBasedStateMachine):
         self.on_day, self.day, self.subject = on_day, 0, str(uuid.uuid4())
         self.ids, self.strangers, self.seen = [], set(), {}
         on_day(0)
-        Person.objects.create(pseudonym=pseudonym_of(self.subject), state="enrolled")
+        enrol(self.subject, [tiny.photo(FACE, f"{self.subject} {n}") for n in range(2)])
 
     def case(self, which):
         return Case.objects.get(id=self.ids[which % len(self.ids)])
@@ -65,6 +86,43 @@ class Office(RuleBasedStateMachine):
             self.strangers.add(case.id)
         elif sender != "unconfirmed":
             verified(case, identifier=self.subject)
+
+    @rule(is_searched=st.booleans())
+    def mistype(self, is_searched):
+        case = unverified("", details=Details(identifier=BYSTANDER, email="z@example.org"))
+        self.ids.append(verified(case, identifier=BYSTANDER).id)
+        self.attempt(attachments.add_photos, -1, photos=[tiny.photo(FACE, "selfie")])
+        if is_searched:
+            self.attempt(search.begin, -1)
+            work()
+        with pytest.raises(ConflictError):
+            do(approve, case)
+
+    @rule()
+    def rule_wrongly(self):
+        for case in self.mistyped().open().exclude(person_id=None):
+            with suppress(ConflictError):
+                do(wrong_person.confirm_photos, case)
+                for found in discover(case).undecided:
+                    do(lookalikes.decide, case, person_id=found.id, verdict="same_person")
+
+    @rule()
+    def undo_slips(self):
+        for case in self.mistyped().filter(state="duplicate", is_shed=False):
+            do(reopen, case, reason="It was merged by mistake.")
+        for case in self.mistyped().filter(is_shed=False):
+            if case.hold:
+                do(holds.lift_hold, case)
+            do(wrong_person.unmatch, case, identifier=self.subject, note="Mistyped.")
+            if case.is_open:
+                verified(case, identifier=self.subject)
+
+    @rule(which=WHICH)
+    def open_again(self, which):
+        self.attempt(reopen, which, reason="It was closed by mistake.")
+
+    def mistyped(self):
+        return self.cases().filter(claimed=pseudonym_of(BYSTANDER))
 
     @rule(which=WHICH, is_posted=st.booleans())
     def extend(self, which, is_posted):
@@ -142,18 +200,38 @@ class Office(RuleBasedStateMachine):
             if case.id in self.strangers:
                 assert case.with_followers() == [case] == [case.dealt_with_under]
             elif case.verified_at and not case.dealt_with_under.is_open:
-                assert case.notices.standing().filter(kind__in=ANSWERS).count() == 1
+                since = Entry.objects.filter(action="request.reopened").filter(
+                    case_id__in=[case.id, case.dealt_with_under.id]
+                )
+                answers = case.notices.standing().filter(kind__in=ANSWERS)
+                if reopened := since.last():
+                    answers = answers.filter(created_at__gt=reopened.at)
+                assert answers.count() == 1
         assert not any(c.dealt_with_under.is_open for c in self.cases().filter(is_shed=True))
 
     def teardown(self):
-        for case in self.cases().open():
-            if case.hold:
-                do(holds.lift_hold, case)
-            do(closing.refuse, case, ground="excessive", reason="To end with.")
+        if not self.ids or sys.exception():
+            return
+        self.undo_slips()
+        for case in self.cases().open().exclude(hold=""):
+            do(holds.lift_hold, case)
+        for case in self.cases().open().filter(verified_at=None):
+            do(closing.refuse, case, ground="unproved", reason="No proof came.")
+        self.file("confirmed", 0, "gdpr")
+        main = self.cases().open().get(person_id__isnull=False)
+        for case in self.cases().open().exclude(id=main.id):
+            do(duplicates.merge, case, original=main)
+
+        assert settled(do(approve, work(do(search.begin, main)))).state == "certified"
+        assert (find_person(self.subject), self.cases().open().count()) == (None, 0)
+        assert (find_person(BYSTANDER).state, find_person(BYSTANDER).photos.count()) == (
+            "enrolled",
+            3,
+        )
         self.whoever_is_confirmed_gets_the_outcome_and_a_stranger_learns_nothing()
 
 
-def test_in_any_order_nobody_goes_unanswered_and_no_date_moves_unsaid(blank, on_day):
+def test_in_any_order_nobody_goes_unanswered_and_no_date_moves_unsaid(gallery, on_day):
     chosen = settings(
         max_examples=int(os.environ.get("ORDERS", "12")),
         stateful_step_count=20,

@@ -44,6 +44,7 @@ from vestige.workflow.casework import (
     delivery,
     holds,
     lookalikes,
+    nothing_held,
     restrictions,
     tasks,
 )
@@ -139,7 +140,7 @@ def test_nothing_that_tells_of_a_record_goes_to_somebody_unproved(gallery):
         (restrictions.restrict, {}),
         (holds.place_hold, {"ground": "claims", "until": case.due, "reason": "A suit."}),
         (closing.refuse, {"ground": "claims", "reason": "A suit."}),
-        (closing.close_as_not_found, {}),
+        (nothing_held.close_as_not_found, {}),
         (correspondence.ask_for_photos, {}),
     ):
         with pytest.raises(ConflictError, match="Confirm who"):
@@ -170,10 +171,10 @@ def test_no_record_is_said_only_when_there_is_none(gallery):
         verified(claiming("nobody"), identifier="nobody"),
         verified(claiming("orl-21")),
     )
-    assert do(closing.close_as_not_found, absent).state == "not_found"
+    assert do(nothing_held.close_as_not_found, absent).state == "not_found"
     assert "no record of you" in last_words(absent)
     with pytest.raises(ConflictError, match="There is a record"):
-        do(closing.close_as_not_found, present)
+        do(nothing_held.close_as_not_found, present)
 
 
 def test_withdrawal_ends_where_erasure_begins(gallery):

@@ -43,11 +43,11 @@ from vestige.outbound.models import AllowedHost
 from vestige.recovery.backups import back_up
 from vestige.workflow.access import allowed_hosts, systems
 from vestige.workflow.casework import (
-    closing,
     connector_tasks,
     holds,
     lookalikes,
     match_rulings,
+    nothing_held,
     tasks,
 )
 from vestige.workflow.casework.approval import approve
@@ -214,9 +214,9 @@ def test_nobody_is_told_that_no_record_exists_while_a_connected_system_has_one(s
     case = verified(unverified("", details=Details(identifier="visitor")))
     for signed_call.trouble, cause in ((503, "cannot say"), (None, "Doors holds them")):
         with pytest.raises(ConflictError, match=cause):
-            do(closing.close_as_not_found, case)
+            do(nothing_held.close_as_not_found, case)
     signed_call.records = {}
-    assert do(closing.close_as_not_found, case).state == "not_found"
+    assert do(nothing_held.close_as_not_found, case).state == "not_found"
 
 
 def test_only_an_officer_can_overrule_a_connector_and_the_certificate_says_so(

@@ -60,10 +60,10 @@ from vestige.registry.models import RegisteredModel
 from vestige.workflow.casework import (
     approval,
     attachments,
-    closing,
     duplicates,
     exports,
     generators,
+    nothing_held,
     retries,
     tasks,
     timeline,
@@ -330,7 +330,7 @@ def test_a_naming_is_never_lost_by_closing_the_request(gallery):
     with pytest.raises(ConflictError, match="not been matched"):
         do(approval.approve, second)
     with pytest.raises(ConflictError, match="needs no record"):
-        do(closing.close_as_not_found, named(unenrolled(name="Nobody")))
+        do(nothing_held.close_as_not_found, named(unenrolled(name="Nobody")))
     work(do(approval.approve, first))
     with pytest.raises(ConflictError, match="Name it again"):
         do(approval.approve, second)

@@ -41,7 +41,7 @@ from vestige.jobs.models import Job
 from vestige.provenance import near_misses
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import provenance
-from vestige.workflow.casework import approval, closing, lookalikes
+from vestige.workflow.casework import approval, lookalikes, nothing_held
 from vestige.workflow.casework.filing import file_case
 from vestige.workflow.lineage.declarations import declare
 
@@ -119,9 +119,9 @@ def test_somebody_who_is_only_on_a_training_list_has_a_record(gallery):
     declare(weights(), listing("Al_Gore"))
 
     with pytest.raises(ConflictError, match="was trained on them"):
-        do(closing.close_as_not_found, typed(identifier="Al_Gore"), similar_are_others=True)
+        do(nothing_held.close_as_not_found, typed(identifier="Al_Gore"), similar_are_others=True)
     with pytest.raises(NearMissError, match="a row in the training list"):
-        do(closing.close_as_not_found, typed(identifier="al gore"))
+        do(nothing_held.close_as_not_found, typed(identifier="al gore"))
 
 
 def test_a_record_that_is_spelt_alike_waits_for_a_ruling_whatever_its_face(gallery):
@@ -287,4 +287,4 @@ def test_a_name_with_an_unseen_joiner_is_looked_for(gallery):
     declare(weights(), listing(name := "علی\u200cمحمد"))
 
     with pytest.raises(ConflictError, match="was trained on them"):
-        do(closing.close_as_not_found, typed(identifier=name))
+        do(nothing_held.close_as_not_found, typed(identifier=name))

@@ -8,9 +8,9 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from tests.service.browsing import Visitor, chromium
+from tests.service.browsing import PHONE, Visitor, chromium
 from tests.service.calling import Api, serving
-from tests.service.steps import approved, decide, do, filed, photos_of, user, work
+from tests.service.steps import approved, claimed, decide, do, filed, photos_of, user, work
 from vestige.accounts.models import Role
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import deadline, worded
@@ -18,7 +18,7 @@ from vestige.cases.models import Case
 from vestige.ledger import services as ledger
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access.team import issue_credentials
-from vestige.workflow.casework import clocks, exports
+from vestige.workflow.casework import attachments, clocks, duplicates, exports, search
 from vestige.workflow.lineage import deployments
 
 pytestmark = pytest.mark.slow
@@ -286,3 +286,81 @@ def test_an_administrator_mends_mistakes(visit, tmp_path):
     admin.press("discard it")
     admin.page.get_by_role("button", name="Discard").click()
     admin.sees("There are none.")
+
+
+def test_a_mistyped_number_is_caught_by_the_selfie_and_taken_off(visit):
+    def mistyped():
+        case = filed("orl-21", details=Details(**ZOE))
+        return work(
+            do(search.begin, do(attachments.add_photos, case, photos=photos_of("orl-22")[8:]))
+        )
+
+    dpo = visit("dpo", f"{aside(mistyped).get_absolute_url()}approve/")
+    dpo.sees("No photo that they sent matches")
+    dpo.press("Show the photos")
+    assert dpo.page.get_by_role("img", name="Sent").count() == 2
+    dpo.check("same-face-shown")
+    dpo.press("It is somebody else")
+    dpo.fill({"Their right identifier": "orl-22", "What was wrong": "A digit was mistyped."})
+    dpo.press("Take it off")
+    dpo.press("Confirm identity")
+    dpo.fill({"We checked an identity document": True})
+    dpo.press("Confirm")
+    dpo.press("Review the plan")
+    dpo.sees("See their photo beside the record")
+    dpo.check("approve-with-selfie")
+
+
+def test_a_merged_sender_is_warned_before_withdrawing_and_the_merge_can_be_undone(visit):
+    def merged():
+        staying = filed("orl-21", details=Details(**ZOE))
+        case = claimed("orl-21")
+        return (
+            staying,
+            do(duplicates.merge, case, original=staying),
+            case.file.details().status_token,
+        )
+
+    staying, case, token = aside(merged)
+    sender = visit(None, f"/status/{case.id}/{token}/")
+    sender.press("Withdraw your request")
+    sender.sees(f"This also withdraws {staying}")
+
+    dpo = visit("dpo", case.get_absolute_url())
+    dpo.press("Undo the merge")
+    dpo.fill({"Reason": "It was her sister's."})
+    dpo.press("Continue")
+    dpo.check("reopen-review")
+    dpo.press("Open it again")
+    dpo.sees("The request is open again.")
+
+
+def test_a_stranger_picks_their_file_on_a_phone(visit, tmp_path):
+    case = aside(lambda: work(approved("orl-39")))
+    (pdf := tmp_path / "mine.pdf").write_bytes(aside(lambda: case.certificate.read()))
+    (forged := tmp_path / "forged.pdf").write_bytes(pdf.read_bytes()[:-1])
+    stranger = visit(None, f"/verify/{case.id}/")
+    stranger.page.set_viewport_size(PHONE)
+
+    stranger.press("Check a file")
+    stranger.fill({"Or the certificate's file": forged})
+    stranger.press("Look it up", stays=True)
+    stranger.sees("We did not issue this file")
+    stranger.fill({"Or the certificate's file": pdf})
+    stranger.press("Look it up")
+    stranger.sees(f"Your file is the certificate {case}, unchanged.")
+    stranger.check("verify-file")
+
+
+def test_a_deployment_of_an_old_version_is_reviewed_first(visit):
+    def certified():
+        decide(case := Case.objects.get(), "accept")
+        return work(case), case.model.versions.get(number=1)
+
+    case, old = aside(certified)
+    engineer = visit("engineer", f"/models/{old.model_id}/deploy/")
+    engineer.fill({"Name": "Doors"})
+    engineer.page.locator("[name=version]").select_option(str(old.id))
+    engineer.press("Record it")
+    engineer.sees(f"have a certificate (1): {case}")
+    engineer.check("deployment-review")

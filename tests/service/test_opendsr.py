@@ -19,7 +19,7 @@ from vestige.events import sender
 from vestige.events.models import Delivery
 from vestige.opendsr import callbacks
 from vestige.workflow.access import allowed_hosts
-from vestige.workflow.casework import closing, duplicates
+from vestige.workflow.casework import closing, duplicates, nothing_held
 from vestige.workflow.casework.approval import approve
 
 REQUESTS = "/v2/requests"
@@ -124,7 +124,7 @@ def test_only_an_erasure_or_no_record_reads_as_completed(controller):
     ends.append(repeat)
     Api("Canteen")
     for subject, step, given in [
-        ("nobody", closing.close_as_not_found, {}),
+        ("nobody", nothing_held.close_as_not_found, {}),
         ("orl-23", closing.refuse, {"ground": "claims", "reason": "A suit."}),
         ("orl-22", approve, {"kept_in": ["Canteen"], "kept_exemption": "claims"}),
     ]:

@@ -27,7 +27,7 @@ from vestige.cases.discovery import discover
 from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.ledger.models import Entry
-from vestige.workflow.casework import attachments, closing, lookalikes, search
+from vestige.workflow.casework import attachments, closing, lookalikes, nothing_held, search
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.casework.filing import find_person
 
@@ -51,14 +51,14 @@ def test_no_record_is_refused_until_the_photo_is_searched_and_each_face_ruled_on
     register(folder)
     case = claimed(photos=[SELFIE])
     with pytest.raises(ConflictError, match="has not been searched"):
-        do(closing.close_as_not_found, case)
+        do(nothing_held.close_as_not_found, case)
 
     work(do(search.begin, case))
     assert Entry.objects.filter(action="search.begun").count() == 1
     with pytest.raises(ConflictError, match="Decide on each"):
-        do(closing.close_as_not_found, case)
+        do(nothing_held.close_as_not_found, case)
 
-    do(closing.close_as_not_found, rule(case, "someone_else"))
+    do(nothing_held.close_as_not_found, rule(case, "someone_else"))
     letter = case.notices.get(kind="not_found").letter.body
     assert "our training photos: Faces" in letter
     assert "By face, with the photos that you sent (1)" in letter

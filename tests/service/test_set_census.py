@@ -55,7 +55,14 @@ from vestige.training_sets.sets import TrainingSet
 from vestige.training_sets.storage import SetError
 from vestige.workflow.access import allowed_hosts, training_sets
 from vestige.workflow.admitting import admit
-from vestige.workflow.casework import closing, connector_tasks, lookalikes, outcomes, tasks
+from vestige.workflow.casework import (
+    closing,
+    connector_tasks,
+    lookalikes,
+    nothing_held,
+    outcomes,
+    tasks,
+)
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.erasure import certification
@@ -396,10 +403,10 @@ def test_a_photo_that_came_after_the_search_is_not_said_to_have_been_searched(fo
     write(folder, {"x-17/0.png": selfie, "x-17/1.png": tiny.photo(9, 1)})
 
     with pytest.raises(ConflictError, match="has changed, and is being indexed"):
-        do(closing.close_as_not_found, case)
+        do(nothing_held.close_as_not_found, case)
     work()
     with pytest.raises(ConflictError, match="like others"):
-        do(closing.close_as_not_found, case)
+        do(nothing_held.close_as_not_found, case)
 
 
 def test_photos_under_a_second_label_are_found_before_the_release(folder):
@@ -539,7 +546,7 @@ def test_a_member_is_found_though_their_folder_is_not_taken_for_them(folder, lay
     write(root, more := {"group-a/eve/0.png": tiny.photo(9, 0)})
     register(root)
     with pytest.raises(ConflictError, match="holds them"):
-        do(closing.close_as_not_found, case := claimed("ann"))
+        do(nothing_held.close_as_not_found, case := claimed("ann"))
     do(closing.withdraw, case)
 
     case = ruled(sought("ann"), "same_person" if layout == "kohya" else "some_photos")

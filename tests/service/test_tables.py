@@ -19,7 +19,7 @@ from vestige.gallery import model_keys
 from vestige.organisation.models import OutsideSystem
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access import allowed_hosts, sites
-from vestige.workflow.casework import closing
+from vestige.workflow.casework import closing, nothing_held
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.lineage import new_keys, table_keys
 
@@ -43,7 +43,7 @@ def test_somebody_who_is_only_there_is_erased_certified_and_barred(table, identi
     others = table.rows()
     table.add(identifier)
     with pytest.raises(ConflictError, match="Doors holds them"):
-        do(closing.close_as_not_found, case := claimed(identifier))
+        do(nothing_held.close_as_not_found, case := claimed(identifier))
     do(closing.withdraw, case)
 
     case = settled(do(approve, sought(identifier)))

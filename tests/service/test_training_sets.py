@@ -47,7 +47,7 @@ from vestige.registry.models import RegisteredModel
 from vestige.training_sets.manifests import Manifest
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.access import sites, training_sets
-from vestige.workflow.casework import closing, tasks
+from vestige.workflow.casework import closing, nothing_held, tasks
 from vestige.workflow.casework.approval import approve
 from vestige.workflow.lineage.declarations import declare, declare_for
 from vestige.workflow.restores import restore
@@ -64,7 +64,7 @@ def test_somebody_who_was_never_enrolled_is_found_erased_certified_and_barred(fo
     vector = next(e.vector for e in indexed("ann") if e.kind == vectors.FACE).tobytes()
     assert not any(map(home_holds, (FILES["ann/0.png"], b"ann/0.png")))
     with pytest.raises(ConflictError):
-        do(closing.close_as_not_found, case := claimed("ann"))
+        do(nothing_held.close_as_not_found, case := claimed("ann"))
     do(closing.withdraw, case)
 
     case = erased()
@@ -125,7 +125,7 @@ def test_a_set_that_was_indexed_by_a_guess_is_read_again(folder, client_of, way)
     (found := TrainingSet.named("Faces")).note(encoding="", read_as="")
     assert indexed("£ukasz")
     with pytest.raises(ConflictError, match="not yet indexed"):
-        do(closing.close_as_not_found, case := claimed("Łukasz"))
+        do(nothing_held.close_as_not_found, case := claimed("Łukasz"))
     do(closing.withdraw, case)
 
     training_sets.index_guessed()

@@ -1,16 +1,19 @@
 """One face for every family: encode text, predict a step, and decode."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
 
 from unlearning.concept.adapters import Adapters
 from unlearning.concept.contexts import SLOT, Context
@@ -20,6 +23,9 @@ from unlearning.concept.residence import brought
 from unlearning.concept.text import WORD_TOKENS, Edit, Text, Word
 from unlearning.devices import best_device
 from unlearning.face.arrays import Pixels
+
+_LEARNING = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_Output = TypeVar("_Output")
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,6 @@ class ConceptModel:
             sum(each.numel() for each in weights),
             sum(each.nbytes for each in weights),
         )
-        self.device.leave_room()
         self.make_room(is_whole=False)
 
     @property
@@ -90,7 +95,7 @@ class ConceptModel:
             self._stored_denoiser.disable_gradient_checkpointing()
             self.pipeline.vae.disable_slicing()
         else:
-            self._stored_denoiser.enable_gradient_checkpointing()
+            self._stored_denoiser.enable_gradient_checkpointing(_recomputed)
             self.pipeline.vae.enable_slicing()
 
     def fingerprint(self) -> str:
@@ -167,8 +172,9 @@ class ConceptModel:
         is_as_served = bool(self.device.mixed) and self.precision.itemsize == 2 and not is_learning
         if is_as_served:
             latents, text = latents.to(self.precision), text.to(self.precision)
+        guidance = guidance or self.family.guidance
         with self._mixed(not is_as_served):
-            output = self.family.predict(latents, times, text, guidance or self.family.guidance)
+            output = _attending(self.family.predict, latents, times, text, guidance)
         return output.float()
 
     @torch.no_grad()
@@ -197,6 +203,16 @@ class ConceptModel:
     def _mixed(self, is_wanted: bool = True) -> torch.autocast:
         name, mixed = self.device.name, self.device.mixed
         return torch.autocast(name, mixed, enabled=is_wanted and mixed is not None)
+
+
+def _attending(function: Callable[..., _Output], *inputs: object) -> _Output:
+    """The backward pass of cuDNN's attention reads out of bounds in FLUX, so it only draws."""
+    with sdpa_kernel(_LEARNING) if torch.is_grad_enabled() else nullcontext():
+        return function(*inputs)
+
+
+def _recomputed(block: nn.Module, *inputs: object) -> Any:
+    return checkpoint(_attending, block, *inputs, use_reentrant=False)
 
 
 def parameters_of(modules: Sequence[nn.Module]) -> list[nn.Parameter]:

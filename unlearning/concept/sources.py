@@ -60,7 +60,7 @@ def usual_configuration(file: Path) -> Path:
     if any(name.startswith("cond_stage_model.model.") for name in tensor_names(file)):
         raise InputError(
             f"{file} is of Stable Diffusion 2.x, and does not say what size it draws or whether it "
-            "predicts noise or v. Give --config, a diffusers folder of the model it was made from."
+            "predicts noise or v. As its config, give the diffusers folder that it came from."
         )
     return _downloaded(_USUAL_CONFIGURATION[_class_of_file(file)], ())
 

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from unlearning.face.arrays import Vectors
 from unlearning.face.fingerprints import SeenPhotos
+from unlearning.face.matching import MatchRule, Metric
 from vectorstore.base import Entry, VectorStore
 from vestige.cases.face_search import FaceSearch
 from vestige.cases.models import Case, Lookalike
@@ -101,6 +102,19 @@ def discover(case: Case) -> Discovery:
     )
 
 
+def sent_photos_match(case: Case) -> bool | None:
+    """Whether one that was searched with shows the record's face. None if the record has none."""
+    with vectors.open_store() as store:
+        finder = _Finder(case, store)
+    found, has_face = False, False
+    for model in RegisteredModel.objects.recognisers():
+        own, sent = finder.templates(model)
+        rule = MatchRule(Metric(model.profile["metric"]), model.profile["threshold"])
+        has_face |= bool(own)
+        found |= bool(own and sent and rule.matches(np.array(sent), np.array(own)).any())
+    return found if has_face else None
+
+
 def flagged(case: Case) -> set[str]:
     """The pseudonyms under which an audit has found photos that look like the person."""
     kept = case.vault.find(_FLAGGED) if case.person_id else None
@@ -186,15 +200,19 @@ class _Finder:
                     self._add_files(index, files, faces, claimed.get(pseudonym, set()))
         return searched
 
-    def _matches(self, search: FaceSearch, model: RegisteredModel) -> list[Entry] | None:
-        """None if nothing of theirs is under this model. Each sent photo is tried alone."""
-        own = _faces(self.own, model)
-        templates = [own.mean(axis=0)] if len(own) else []
-        current = (d for d in self.sent if d.spaces.get(model.id) == model.space)
-        templates += list(_faces(current, model))
+    def templates(self, model: RegisteredModel) -> tuple[list[Vectors], list[Vectors]]:
+        """Those of their record under this model, and one for each photo that they sent."""
+        faces = _faces(self.own, model)
+        own = [faces.mean(axis=0)] if len(faces) else []
         for given in self._given:
             if given.spaces.get(model.id) == model.space:
-                templates += given.by_site(model.id).values()
+                own += given.by_site(model.id).values()
+        current = (d for d in self.sent if d.spaces.get(model.id) == model.space)
+        return own, list(_faces(current, model))
+
+    def _matches(self, search: FaceSearch, model: RegisteredModel) -> list[Entry] | None:
+        """None if nothing of theirs is under this model."""
+        templates = [each for some in self.templates(model) for each in some]
         return [entry for each in templates for entry in search.like(each)] if templates else None
 
     def _add_records(self, faces: list[Entry], copies: list[tuple[str, UUID]]) -> None:

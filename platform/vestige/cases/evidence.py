@@ -1,7 +1,7 @@
 """Files that come with a request. Any of them may show the person, so they go when they do."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from unlearning.face.images import check_photo
@@ -68,6 +68,15 @@ class Evidence:
             self._vault.create_key()
             self._vault.write(f"{_PHOTO}{uuid.uuid4()}", content)
 
+    def take_photos(self, other: "Evidence") -> list[str]:
+        """Those that are new and fit. They keep their names, by which they can be given back."""
+        held = set(self.photos().values())
+        new = [(name, photo) for name, photo in other.photos().items() if photo not in held]
+        for name, photo in (taken := dict(new[: MAX_PHOTOS - len(held)])).items():
+            self._vault.create_key()
+            self._vault.write(name, photo)
+        return list(taken)
+
     def photos(self) -> dict[str, bytes]:
         return {name: found for name in self._starting(_PHOTO) if (found := self._vault.find(name))}
 
@@ -85,9 +94,11 @@ class Evidence:
         if name in self._starting(_PHOTO):
             self._vault.write(_SEARCHED + name, description.model_dump_json().encode())
 
-    def destroy_photos(self) -> None:
-        if (names := self._starting(_PHOTO) + self._starting(_SEARCHED)) and self._vault.has_key():
-            self._vault.revoke(names)
+    def destroy_photos(self, only: Collection[str] | None = None) -> None:
+        photos = [name for name in self._starting(_PHOTO) if only is None or name in only]
+        searched = {_SEARCHED + name for name in photos} & set(self._starting(_SEARCHED))
+        if photos and self._vault.has_key():
+            self._vault.revoke([*photos, *searched])
 
     def remains(self) -> list[str]:
         return self._vault.names() or ["a key to attachments"] * self._vault.has_key()

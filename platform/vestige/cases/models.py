@@ -1,4 +1,5 @@
 import uuid
+from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
 from typing import Any, Self
@@ -435,6 +436,12 @@ class Task(models.Model):
 
     def __str__(self) -> str:
         return self.system
+
+    def settle(self, outcome: str, confirmed_by: str, searched_by: Sequence[str] = ()) -> None:
+        self.searched_by = list(searched_by)
+        self.outcome, self.confirmed_by, self.done_at = outcome, confirmed_by, timezone.now()
+        self.cause, self.tries, self.next_try_at, self.busy_until = "", 0, None, None
+        self.save()
 
     @property
     def is_busy(self) -> bool:

@@ -85,7 +85,8 @@ TABLE = {
         waits_for=Duty.HANDLE_REQUESTS,
     ),
     State.PENDING: Row((State.FINALISING,), "Destroy and scan", resumes_as=State.FINALISING),
-    **dict.fromkeys((State.JOINED, State.CERTIFIED, State.PARTIAL, *_UNERASED), Row()),
+    **dict.fromkeys(_UNERASED, Row((State.RECEIVED,))),
+    **dict.fromkeys((State.JOINED, State.CERTIFIED, State.PARTIAL), Row()),
 }
 UNAPPROVED = (State.RECEIVED, *_UNERASED)
 

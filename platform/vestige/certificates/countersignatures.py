@@ -15,7 +15,8 @@ from vestige.accounts.models import Duty, User
 from vestige.certificates.models import Certificate
 from vestige.core.errors import ConflictError, InputError, NotAllowedError, VestigeError
 from vestige.ledger.models import Entry
-from vestige.reviews.services import is_outsider
+from vestige.reviews.models import AuditExport
+from vestige.reviews.services import has_repeated, is_outsider
 
 ADDED = "certificate.countersigned"
 UNVOUCHED = "No root that this installation trusts vouches for its key"
@@ -43,7 +44,18 @@ def countersignature_of(certificate: Certificate) -> Countersignature | None:
     added = Entry.objects.filter(case_id=certificate.case_id, action=ADDED).last()
     if added and added.actor and not is_outsider(added.actor, certificate.case):
         return Countersignature(found.by, "It was added by this erasure's own reviewer")
+    if added and added.actor and not has_repeated(added.actor, certificate.case):
+        return Countersignature(
+            found.by, "It was added by somebody who never had the audit's files"
+        )
     return found
+
+
+def waiting_for(user: User) -> list[Certificate]:
+    """Those whose audits they have repeated, and that they have yet to countersign."""
+    exported = AuditExport.objects.filter(auditor=user).values("report__case")
+    unsigned = Certificate.objects.filter(case__in=exported, countersigned_sha256="")
+    return [each for each in unsigned.select_related("case") if may_countersign(user, each)]
 
 
 def may_countersign(user: User, certificate: Certificate) -> bool:
@@ -59,6 +71,10 @@ def check_may_countersign(actor: User, certificate: Certificate) -> None:
     if not is_outsider(actor, certificate.case):
         raise NotAllowedError(
             "Whoever approved, ran or reviewed an erasure may not countersign it."
+        )
+    if not has_repeated(actor, certificate.case):
+        raise NotAllowedError(
+            "Only an auditor who downloaded its audit's export may countersign it."
         )
     present = countersignature_of(certificate)
     if certificate.revoked_at or (present and present.counts):

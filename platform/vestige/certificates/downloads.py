@@ -20,6 +20,6 @@ def as_download(certificate: Certificate, *, as_issued: bool = False) -> FileRes
 @login_not_required
 @require_safe
 def trust_root(request: HttpRequest) -> HttpResponseBase:
-    if not settings.HOME.trust_root.exists():
+    if not (settings.HOME.trust_root.exists() and settings.HOME.trust_root.stat().st_size):
         raise Http404
     return download([settings.HOME.trust_root.read_bytes()], "root.pem", "application/x-pem-file")

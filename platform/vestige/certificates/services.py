@@ -19,5 +19,7 @@ def rotate_key(*, actor: User) -> None:
 
 def revoke_key(*, actor: User, key: KeyRecord) -> None:
     actor.require(Duty.ADMINISTER)
-    Keys(settings.HOME).revoke(key)
+    (keys := Keys(settings.HOME)).revoke(key)
+    if not settings.SIGNING_KEY:
+        keys.generated(Organisation.current().name)  # So that the trust root is never empty.
     ledger.append("signing_key.revoked", actor=actor, fingerprint=key.fingerprint)

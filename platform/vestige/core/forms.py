@@ -73,6 +73,7 @@ class Form(forms.Form):
                 value = "\n".join(labels[each] for each in chosen if each in labels)
             if value:
                 shown = "Yes" if value is True else getattr(field.field, "shown_as", value)
+                shown = "Given" if field.widget_type == "password" else shown
                 answers.append((str(field.label), shown))
         return answers
 

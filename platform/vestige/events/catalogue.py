@@ -39,6 +39,8 @@ _ACTIONS = {
     "request.withdrawn": ["request.withdrawn"],
     "request.not_found": ["request.not_found"],
     "request.duplicate": ["request.duplicate"],
+    "request.reopened": ["request.reopened"],
+    "request.unmatched": ["record.unmatched"],
     "task.due": ["task.due"],
     "task.waiting": ["task.waiting"],
     "task.done": ["task.erased", "task.nothing", "task.kept"],

@@ -15,6 +15,8 @@ class Person(models.Model):
         SEALED = "sealed"
         DESTROYING = "destroying"
 
+    # Whom no approved request is erasing.
+    UNSEALED = (State.ENROLLED, State.RESTRICTED)
     # Whose photos the search for a second enrolment must see.
     SEARCHABLE = (State.ENROLLED, State.RESTRICTED, State.SEALED)
 

@@ -61,7 +61,7 @@ class DateColumn:
             self.inferred |= self._orders[written.form]
         if len(days) > 1:
             either = " or ".join(f"{day.day} {day:%B %Y}" for day in sorted(days))
-            advice = ", or give --date-order" if written.form else ""
+            advice = ", or give the order of the dates" if written.form else ""
             raise InputError(f"{cell!r} could be {either}. Write it as YYYY-MM-DD{advice}.")
         (day,) = days
         if written.clock and written.clock.tzinfo:

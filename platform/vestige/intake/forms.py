@@ -57,7 +57,7 @@ class UploadForm(Form):
         for name in self._names:
             if isinstance(file := files and files.get(name), UploadedFile):
                 try:
-                    self._put(name, str(uploads.whole(user, file.read()).id))
+                    self._put(name, str(uploads.whole(user, file.read(), name=file.name or "").id))
                 except InputError as error:
                     self._refusals[name] = str(error)
 
@@ -74,6 +74,12 @@ class UploadForm(Form):
         for name, refusal in self._refusals.items():
             self.errors.pop(name, None)
             self.add_error(name, refusal)
+
+    def discard(self) -> None:
+        """Its files are refused for good, and would hold up every certificate."""
+        uploads.destroy(self.upload_ids)
+        for name in self._names:
+            self._put(name, "")
 
     def _put(self, name: str, upload_id: str) -> None:
         self.data[f"{name}-upload"] = upload_id  # type: ignore[index]

@@ -44,7 +44,10 @@ _OTHER_RIGHT = re.compile(
     "access|accès|auskunft|sar$|know|cop(y|ie)|export|portab|rectif|correct|bericht|restrict"
     "|object|widerspruch|consent|opt.?out|sell"
 )
-_TURNED_DOWN = re.compile("den(y|ied)|reject|refus|declin|withdr|cancel|abgelehnt")
+_ENDED = re.compile(
+    "den(y|ied)|reject|refus|declin|withdr|cancel|abgelehnt|"
+    r"(completed?|closed|done|fulfilled|resolved|erledigt|abgeschlossen|terminée?|traitée?)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -107,18 +110,17 @@ def _is_address(text: str) -> bool:
 
 
 def _why_not_filed(row: Row) -> str:
-    """A register of requests also lists those under other rights, and those turned down."""
+    """A register of requests also lists those under other rights, and those that have ended."""
     kind, status = (row.cells.get(column, "") for column in ("type", "status"))
     if _OTHER_RIGHT.search(kind.casefold()) and not _ERASURE.search(kind.casefold()):
         return f"its type is {kind!r}, and not an erasure"
-    return f"its status is {status!r}" if _TURNED_DOWN.match(status.casefold()) else ""
+    return f"its status is {status!r}" if _ENDED.match(status.casefold()) else ""
 
 
 def _request(row: Row, dates: DateColumn, usual_country: str) -> Request:
     subject, cells = row.identifier("subject"), row.cells
-    for column, value in (("subject", subject), ("date of receipt", cells["received"])):
-        if not value:
-            raise InputError(f"The {column} is missing.")
+    if not cells["received"]:
+        raise InputError("The date of receipt is missing.")
     name, email = " ".join(cells.get("name", "").split()), cells.get("email", "")
     if max(len(name), len(email)) > _LONGEST_DETAIL:
         raise InputError(f"A name or an email address has at most {_LONGEST_DETAIL} characters.")
@@ -132,5 +134,12 @@ def _request(row: Row, dates: DateColumn, usual_country: str) -> Request:
     country = country_named(cells.get("country", "")) or holidays_under(regime, usual_country)
     due = deadline(received, regime, country).due
     return Request(
-        row.line, checked_identifier(subject), received, due, regime, country, name, email
+        row.line,
+        subject and checked_identifier(subject),
+        received,
+        due,
+        regime,
+        country,
+        name,
+        email,
     )

@@ -36,17 +36,25 @@ _ABANDONED_AFTER = timedelta(hours=1)
 _UNCOMMITTED_FOR = timedelta(minutes=1)
 _REMARKS_KEPT = timedelta(days=7)
 _REMARKS = TypeAdapter(Remarks)
+_NAME, _LONGEST_NAME = "name", 200
 _GONE = "The upload is incomplete or has expired. Choose the file again."
 
 
-def begin(user: User, size: int, *, pseudonym: str = "") -> Upload:
+def begin(user: User, size: int, *, pseudonym: str = "", name: str = "") -> Upload:
     """With a `pseudonym`, it holds that person alone, and so holds up nobody else's erasure."""
     user.require(Duty.ENROL if pseudonym else Duty.MANAGE_MODELS)
     if not 0 < size <= MAX_BYTES:
         raise InputError(f"A file is not empty, and at most {MAX_BYTES // MEGABYTE:,} MB.")
     upload = Upload.objects.create(user=user, size=size)
     _vault(upload.id).create_key(pseudonym)
+    if shown := "".join(filter(str.isprintable, name))[-_LONGEST_NAME:]:
+        _vault(upload.id).write(_NAME, shown.encode())
     return upload
+
+
+def name_of(upload: Upload) -> str:
+    """It may be a person's, so it lies encrypted beside the pieces."""
+    return (_vault(upload.id).find(_NAME) or str(upload).encode()).decode()
 
 
 def add_piece(upload: Upload, number: int, content: bytes) -> None:
@@ -56,15 +64,16 @@ def add_piece(upload: Upload, number: int, content: bytes) -> None:
     upload.save(update_fields=["touched_at"])
 
 
-def whole(user: User, content: bytes, *, pseudonym: str = "") -> Upload:
-    upload = begin(user, len(content), pseudonym=pseudonym)
+def whole(user: User, content: bytes, *, pseudonym: str = "", name: str = "") -> Upload:
+    upload = begin(user, len(content), pseudonym=pseudonym, name=name)
     for number, start in enumerate(range(0, len(content), PIECE_BYTES)):
         add_piece(upload, number, content[start : start + PIECE_BYTES])
     return upload
 
 
 def is_complete(upload: Upload) -> bool:
-    return set(_vault(upload.id).names()) == set(map(str, range(ceil(upload.size / PIECE_BYTES))))
+    pieces = set(_vault(upload.id).names()) - {_NAME}
+    return pieces == set(map(str, range(ceil(upload.size / PIECE_BYTES))))
 
 
 class _Pieces(Seekable):

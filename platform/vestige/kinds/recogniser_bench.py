@@ -66,7 +66,7 @@ class RecogniserBench(Bench):
         self.base = (
             self.read(registry.read_base(model), model.run_as) if model.base_sha256 else None
         )
-        photos = list(recogniser_inputs.photos_for(*cases))
+        photos = list(recogniser_inputs.photos_for(self.live, *cases))
         uses: dict[UUID, Use] = {}
         for case in cases:
             uses |= recogniser_inputs.uses_of_subject(case, model)
@@ -252,7 +252,9 @@ class RecogniserBench(Bench):
         """Of the person, in a model that somebody else trained on `members`."""
         (version, before), subject = live, str(case.person_id)
         uses = recogniser_inputs.uses_of_subject(case, model := version.model)
-        faces = cached_faces(list(recogniser_inputs.photos_for(case)), model.id, before)
+        held = recogniser_inputs.photos_for(version, case)
+        photos = [p for p in held if p.use != Use.REFERENCE or str(p.person_id) not in members]
+        faces = cached_faces(photos, model.id, before)
         trained = recogniser_inputs.trained_on(version)
         # Somebody whom only one of the two learnt from is neither a member nor a stranger.
         trained = {person: was for person, was in trained.items() if was == (person in members)}

@@ -66,7 +66,10 @@ def note(report: AuditReport) -> str:
     flags = {"model": f"before{suffix}", "people": "training.csv", "out": f"again{suffix}"}
     flags |= {"method": erasure["method"], "seed": erasure["seed"]}
     settings = [("set", f"{n}={v}") for n, v in erasure["settings"].items() if v is not None]
-    used, stored = recogniser_inputs.Used.read(report), recogniser_inputs.photos_for(report.case)
+    used, stored = (
+        recogniser_inputs.Used.read(report),
+        recogniser_inputs.photos_for(report.candidate.model.live, report.case),
+    )
     gone = used.by_erasure - set(stored.values_list("id", flat=True)) or (
         len(used.read_again(report.candidate.model)) < sum(map(len, used.sources.values()))
     )
@@ -127,7 +130,7 @@ def _photos(report: AuditReport) -> Files:
     case, used, rows, training = report.case, recogniser_inputs.Used.read(report), [], []
     trained = recogniser_inputs.trained_on(report.candidate.model.live)
     uses = recogniser_inputs.uses_of_subject(case, report.candidate.model)
-    for photo in recogniser_inputs.photos_for(case):
+    for photo in recogniser_inputs.photos_for(report.candidate.model.live, case):
         person, use = str(photo.person_id), uses.get(photo.id, Use(photo.use))
         if content := Vault(photo.person_id).find(photo.vault_name):
             rows.append((f"photos/{photo.id}", person, _declared(use, trained.get(person))))

@@ -12,6 +12,7 @@ from unlearning.methods import FACE_METHODS
 from vestige.cases.models import Case
 from vestige.cases.plan import REPLACE, Outlook, Plan, PlannedErasure
 from vestige.gallery.models import Person, Photo
+from vestige.kinds.recogniser_inputs import false_references
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.sets import versions_without_a_set
 
@@ -34,12 +35,16 @@ class _Evidence:
     enrolled_others: int
 
     @classmethod
-    def of(cls, case: Case, plan: Plan) -> "_Evidence":
+    def of(cls, case: Case, plan: Plan, model: RegisteredModel) -> "_Evidence":
         others = Person.objects.filter(state=Person.State.ENROLLED).exclude(id=case.record_id)
-        counts = others.annotate(
-            probes=Count("photos", filter=Q(photos__use=Use.HOLDOUT)),
-            references=Count("photos", filter=Q(photos__use=Use.REFERENCE)),
-        ).filter(Q(probes__gt=0) | Q(references__gt=0))
+        counts = (
+            others.exclude(id__in=false_references(model.live))
+            .annotate(
+                probes=Count("photos", filter=Q(photos__use=Use.HOLDOUT)),
+                references=Count("photos", filter=Q(photos__use=Use.REFERENCE)),
+            )
+            .filter(Q(probes__gt=0) | Q(references__gt=0))
+        )
         rows = list(counts.values_list("probes", "references"))
         known = Photo.objects.filter(id__in=plan.known_photos)
         return cls(
@@ -60,7 +65,7 @@ class _Evidence:
 def forecast(case: Case, plan: Plan, erasure: PlannedErasure) -> list[Outlook]:
     """Each required finding gets its gravest hindrance."""
     model = RegisteredModel.objects.get(id=erasure.model_id)
-    found = list(_hindrances(held := _Evidence.of(case, plan), model, erasure.method))
+    found = list(_hindrances(held := _Evidence.of(case, plan, model), model, erasure.method))
 
     def outlook(name: str) -> Outlook:
         usual = Outlook(finding=name, prospect="possible")
@@ -76,7 +81,7 @@ def advice(case: Case, plan: Plan, model: RegisteredModel) -> str:
     """The method that is likeliest to end in a certificate without an exception, or `replace`."""
     if model.is_in_shards:
         return "exact"
-    held, usual = _Evidence.of(case, plan), FACE_METHODS.default
+    held, usual = _Evidence.of(case, plan, model), FACE_METHODS.default
     hindered = {name for of, _ in _hindrances(held, model, usual.name) for name in of}
     if held.trained_photos >= max(_CHANCES) and hindered.isdisjoint(POLICIES[usual.policy]):
         return usual.name

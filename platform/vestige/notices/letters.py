@@ -1,6 +1,5 @@
 """Write a notice, in the transaction of the decision that it tells of."""
 
-from collections.abc import Mapping
 from datetime import date, timedelta
 from string import Template
 from typing import TypeGuard
@@ -9,6 +8,7 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
+from vestige.cases.case_file import Details
 from vestige.cases.deadlines import Regime, worded
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
@@ -18,14 +18,15 @@ from vestige.organisation.models import Organisation
 
 _AUTHORITIES = {
     Regime.GDPR: "a data protection supervisory authority",
-    Regime.UK_GDPR: "the Information Commissioner's Office",
+    # Data Protection Act 2018, section 164A.
+    Regime.UK_GDPR: "us, and to the Information Commissioner's Office",
     Regime.CCPA: "the California Privacy Protection Agency",
 }
 
 _SHARED = (
     *OUTCOMES,
     *(Kind.EXTENSION, Kind.HOLD, Kind.HOLD_LIFTED, Kind.INTERIM, Kind.PENDING, Kind.NEW_DAY),
-    *(Kind.PHOTOS_NEEDED, Kind.RECIPIENTS, Kind.REVOKED, Kind.REBUILT),
+    *(Kind.PHOTOS_NEEDED, Kind.RECIPIENTS, Kind.REVOKED, Kind.REBUILT, Kind.REOPENED),
 )
 
 
@@ -37,17 +38,17 @@ def notify(case: Case, kind: Kind, **values: str | date | None) -> None:
     if not (case.verified_at or kind.is_neutral):
         raise ConflictError("Confirm who made the request first.")
     values = {"due": case.due} | values
-    _write(case, kind, values)
+    write(case, kind, **values)
     for follower in case.with_followers()[1:] if kind in _SHARED else ():
         reads_it_anyway = follower.duplicate_of_id and follower.email_key == case.email_key
         if follower.verified_at:
-            _write(follower, kind, values)
+            write(follower, kind, **values)
         elif kind in OUTCOMES and follower.email_key and not reads_it_anyway:
-            _write(follower, Kind.CLOSED, {})
+            write(follower, Kind.CLOSED)
 
 
-def _write(case: Case, kind: Kind, values: Mapping[str, str | date | None]) -> None:
-    """Nobody is left to tell once it has shed its details."""
+def write(case: Case, kind: Kind, **values: str | date | None) -> None:
+    """To this request's sender alone. Nobody is left to tell once it has shed its details."""
     if not case.file.exists() or (case.is_retention and "to" not in values):
         return
     letter = compose(case, kind, **values)
@@ -69,9 +70,6 @@ def _is_ahead(day: object) -> TypeGuard[date]:
 
 def compose(case: Case, kind: Kind, **values: str | date | None) -> Letter:
     details, organisation = case.file.details(), Organisation.current()
-    authority = _AUTHORITIES[Regime(case.regime)]
-    if case.regime == Regime.GDPR and organisation.authority:
-        authority += f", such as {organisation.authority}"
     filled = {
         "to": details.email,
         "name": details.addressee,
@@ -82,8 +80,7 @@ def compose(case: Case, kind: Kind, **values: str | date | None) -> Letter:
         "due": case.due,
         "details_kept_until": case.shed_on,
         "status_link": status_link(case),
-        "rights": f"You may complain to {authority}"
-        + ("." if case.regime == Regime.CCPA else ", and you may go to court."),
+        "rights": rights_under(case.regime),
     } | values
     if isinstance(due := filled["due"], date) and not _is_ahead(due):
         filled["due"] = (
@@ -95,11 +92,27 @@ def compose(case: Case, kind: Kind, **values: str | date | None) -> Letter:
     lacking = wording.required(kind) - set(Template(template.body).get_identifiers())
     text = "\n\n".join([template.body, *(f"${name}" for name in sorted(lacking))])
     body = Template(text).safe_substitute(words).strip()
+    body = body if "to" in values else for_an_agent(details) + body
     return Letter(
         to=words["to"],
         subject=" ".join(Template(template.subject).safe_substitute(words).split()),
         body=f"{body}\n\nP.S. {words['postscript']}" if words.get("postscript") else body,
     )
+
+
+def rights_under(regime: str) -> str:
+    authority, named = _AUTHORITIES[Regime(regime)], Organisation.current().authority
+    authority += f", such as {named}" * bool(regime == Regime.GDPR and named)
+    return (
+        f"You may complain to {authority}{', and you may go to court' * (regime != Regime.CCPA)}."
+    )
+
+
+def for_an_agent(details: Details) -> str:
+    """What a letter to one begins with, since an agent may act for many."""
+    client = details.name or details.identifier
+    about = f"This is about your client, {client}. What it says of your data is said of theirs.\n\n"
+    return about * bool(details.agent and client)
 
 
 def status_link(case: Case) -> str:

@@ -32,6 +32,8 @@ class Kind(models.TextChoices):
     REFUSAL = "refusal", "Refusal"
     NOT_FOUND = "not_found", "No record found"
     DUPLICATE = "duplicate", "Duplicate"
+    ERASED_BEFORE = "erased_before", "Already erased"
+    REOPENED = "reopened", "Opened again"
     WITHDRAWAL = "withdrawal", "Withdrawal"
     CLOSED = "closed", "Closed without proof of identity"
     RECIPIENTS = "recipients", "List of recipients"
@@ -44,24 +46,32 @@ class Kind(models.TextChoices):
         return self in (
             *(Kind.ACKNOWLEDGEMENT, Kind.PROOF_NEEDED, Kind.EXTENSION, Kind.REFUSAL),
             *(Kind.DUPLICATE, Kind.WITHDRAWAL, Kind.CLOSED, Kind.NEW_DEADLINE, Kind.NEW_ADDRESS),
+            Kind.REOPENED,
         )
 
 
-OUTCOMES = (Kind.COMPLETED, Kind.PARTIAL, Kind.REFUSAL, Kind.NOT_FOUND, Kind.WITHDRAWAL)
+OUTCOMES = (
+    *(Kind.COMPLETED, Kind.PARTIAL, Kind.REFUSAL),
+    *(Kind.NOT_FOUND, Kind.WITHDRAWAL, Kind.ERASED_BEFORE),
+)
 # These speak of a request that is still open.
 ON_THE_WAY = (
     *(Kind.ACKNOWLEDGEMENT, Kind.PROOF_NEEDED, Kind.PHOTOS_NEEDED, Kind.EXTENSION),
     *(Kind.NEW_DEADLINE, Kind.HOLD, Kind.HOLD_LIFTED, Kind.INTERIM, Kind.PENDING, Kind.NEW_DAY),
-    Kind.DUPLICATE,
+    *(Kind.DUPLICATE, Kind.REOPENED),
 )
 # These say by when the request will be answered.
-WITH_THE_DEADLINE = (Kind.ACKNOWLEDGEMENT, Kind.EXTENSION, Kind.NEW_DEADLINE, Kind.DUPLICATE)
+WITH_THE_DEADLINE = (
+    *(Kind.ACKNOWLEDGEMENT, Kind.EXTENSION, Kind.NEW_DEADLINE),
+    *(Kind.DUPLICATE, Kind.REOPENED),
+)
 
 # These rest on a certificate.
-CERTIFYING = (Kind.COMPLETED, Kind.REBUILT)
+CERTIFYING = (Kind.COMPLETED, Kind.REBUILT, Kind.ERASED_BEFORE)
 
 _POSTSCRIPTS = {
     Kind.COMPLETED.value: on_completion,
+    Kind.ERASED_BEFORE.value: on_completion,
     Kind.REBUILT.value: on_rebuilding,
     Kind.NOT_FOUND.value: on_finding_nothing,
 }

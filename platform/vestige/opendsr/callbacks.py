@@ -17,7 +17,9 @@ def queue_changes() -> None:
     unchanged = Q(told=Status.PENDING, case__state=State.RECEIVED) | Q(
         told=Status.IN_PROGRESS, case__closed_at=None
     )
-    changed = SubjectRequest.objects.filter(told__in=UNDER_WAY).exclude(unchanged)
+    # One that has ended may have been opened again.
+    changed = SubjectRequest.objects.filter(Q(told__in=UNDER_WAY) | Q(case__closed_at=None))
+    changed = changed.exclude(unchanged)
     for case_id in list(changed.values_list("pk", flat=True)):
         _queue(case_id)
 

@@ -34,7 +34,15 @@ class SiteChoice(Line):
 
 
 class NewSiteForm(Form):
-    name = Line(label="Name of the site", help_text="It cannot be changed later.")
+    name = Line(label="Name of the site")
+
+
+class SiteForm(Form):
+    site = Line(label="Name of the site")
+
+
+class RenamingForm(SiteForm):
+    name = Line(label="Its new name")
 
 
 class PlacementForm(Form):

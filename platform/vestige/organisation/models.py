@@ -49,7 +49,7 @@ FILE_STORES = (Way.TRAINING_SET, Way.CHECKPOINTS)
 
 
 class Site(models.Model):
-    """Whatever belongs to it has its name, which therefore never changes."""
+    """Whatever belongs to it has its name."""
 
     name = models.CharField(primary_key=True, max_length=100)
 

@@ -1,10 +1,12 @@
 """Load the record, or as much of it as speaks of one person."""
 
+import json
 from collections.abc import Iterable
 
 from django.db.models import Q, QuerySet
 
 from vestige.gallery.identifiers import pseudonym_of
+from vestige.ledger.models import Entry
 from vestige.provenance.models import (
     Descent,
     Erasure,
@@ -17,6 +19,7 @@ from vestige.provenance.models import (
 from vestige.provenance.near_misses import keys_of, others_like
 from vestige.provenance.record import Claim, Making, Record, Relation
 
+SLIP_CORRECTED = "slip.corrected"
 _IN_ORDER = ("sequence", "at", "id")
 
 
@@ -64,6 +67,12 @@ def whole_record() -> Record:
     )
 
 
+def _retracted() -> list[int]:
+    """The ledger entries whose lists came from a training set that was registered by mistake."""
+    corrections = Entry.objects.filter(action=SLIP_CORRECTED).values_list("details", flat=True)
+    return [n for each in corrections for n in json.loads(json.loads(each).get("lists", "[]"))]
+
+
 def _assembled(
     rulings: Iterable[Ruling],
     spellings: Iterable[Spelling],
@@ -76,6 +85,8 @@ def _assembled(
     for weights, parent, making, at in descents.values_list("weights", "parent", "making", "at"):
         record.add_descent(weights, parent, Making(making), at)
     fields = ("weights", "source", "at", "is_complete", "is_own_run")
+    if retracted := _retracted():
+        rows = rows.exclude(training_list__sequence__in=retracted)
     for claim in TrainingList.objects.filter(is_complete=True).order_by("at").values_list(*fields):
         record.add_claim(Claim(*claim))
     of_list = [f"training_list__{field}" for field in fields]

@@ -26,4 +26,4 @@ def sites_ever(people: Collection[UUID], pseudonyms: Collection[str]) -> list[st
                 if "site" in said
                 else json.loads(said.get("sites", "null")) or [sites.ANYWHERE]
             )
-    return None if sites.ANYWHERE in found else sorted(found)
+    return None if sites.ANYWHERE in found else sorted(set(sites.present_names(found)))

@@ -157,7 +157,7 @@ def _record_model(model: RegisteredModel, head: Entry) -> None:
         model=rows.of(RegisteredModel.objects.filter(id=model.id))[0],
         versions=rows.of(model.versions.all()),
         deployments=rows.of(Deployment.objects.filter(version__model=model)),
-        receipts=rows.of(Receipt.objects.filter(version__model=model)),
+        receipts=rows.of(Receipt._base_manager.filter(version__model=model)),
     )
     for path in set(weights.parent.glob("*")) - {weights, *copies.values()}:
         path.unlink()

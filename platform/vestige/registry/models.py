@@ -262,6 +262,11 @@ class Deployment(models.Model):
         return {"sha256": self.sha256, "is_told_apart": True} in self.version.builds.values()
 
 
+class _Standing(models.Manager["Receipt"]):
+    def get_queryset(self) -> models.QuerySet["Receipt"]:
+        return super().get_queryset().filter(is_retracted=False)
+
+
 class Receipt(models.Model):
     """A deployment had this version."""
 
@@ -270,6 +275,10 @@ class Receipt(models.Model):
     version = models.ForeignKey(ModelVersion, on_delete=models.PROTECT, related_name="receipts")
     sha256 = models.CharField(max_length=64)
     at = models.DateTimeField(auto_now_add=True)
+    # Two people have said that it was entered by mistake.
+    is_retracted = models.BooleanField(default=False)
+
+    objects = _Standing()
 
     def __str__(self) -> str:
         return str(self.deployment)

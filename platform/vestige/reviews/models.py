@@ -100,6 +100,14 @@ class Exports(models.QuerySet["AuditExport"]):
     def at_large(self) -> Self:
         return self.filter(downloaded_at__isnull=False, deleted_at=None)
 
+    def to_download(self) -> Self:
+        waiting = self.filter(downloaded_at=None, expires_at__gt=timezone.now())
+        return waiting.filter(report__review=None, report__candidate__state="candidate")
+
+    def taken_up(self) -> Self:
+        """Their auditor has repeated that audit, or still can."""
+        return self.filter(Q(downloaded_at__isnull=False) | Q(expires_at__gt=timezone.now()))
+
     def to_delete(self) -> Self:
         """Copies that have served their purpose, or whose time has run out."""
         is_over = Q(expires_at__lte=timezone.now()) | Q(report__review__isnull=False)

@@ -8,7 +8,7 @@ from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
 from vestige.ledger.models import Entry
 from vestige.registry.models import ModelVersion
-from vestige.reviews.models import AuditReport, Review
+from vestige.reviews.models import AuditExport, AuditReport, Review
 
 Decision = Review.Decision
 MAX_REASON_LENGTH = 600
@@ -28,6 +28,13 @@ def is_outsider(user: User, case: Case) -> bool:
     """Whether they had no part in it, not even as its reviewer."""
     reviewed = Entry.objects.filter(case_id=case.id, actor=user, action__startswith="audit.")
     return is_independent(user, case) and not reviewed.exists()
+
+
+def has_repeated(user: User, case: Case) -> bool:
+    """Whether they have downloaded an export of each erased model that was accepted."""
+    theirs = AuditExport.objects.filter(auditor=user, report__case=case).exclude(downloaded_at=None)
+    unseen = case.reports.accepted().exclude(candidate__in=theirs.values("report__candidate"))
+    return not unseen.exists()
 
 
 def failed_earlier(report: AuditReport) -> list[str]:

@@ -13,7 +13,7 @@ async function post(form, address, body) {
 async function sendInPieces(form, input, status) {
   const [file] = input.files;
   const address = form.dataset.uploads;
-  const begun = await post(form, address, new URLSearchParams({ size: file.size }));
+  const begun = await post(form, address, new URLSearchParams({ size: file.size, name: file.name }));
   const { id, piece } = await begun.json();
   for (let start = 0; start < file.size; start += piece) {
     status.textContent = `Uploading ${file.name}: ${Math.floor((100 * start) / file.size)}%`;

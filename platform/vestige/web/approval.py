@@ -23,9 +23,10 @@ from vestige.core.forms import Choice
 from vestige.kinds.catalogue import kind_of
 from vestige.kinds.recogniser_forecast import advice
 from vestige.registry.models import RegisteredModel
+from vestige.training_sets import sets
 from vestige.web.cases import whereabouts
 from vestige.web.pages import form_page, signed_in
-from vestige.workflow.casework import approval, planner, tasks
+from vestige.workflow.casework import approval, planner, tasks, wrong_person
 from vestige.workflow.casework.approval import POLICY_WORDING, ApprovalForm
 
 _REPLACING = {
@@ -41,6 +42,11 @@ def approve(request: HttpRequest, case_id: UUID) -> HttpResponse:
     actor, case = signed_in(request, step.duty), get_object_or_404(Case, id=case_id)
     if case.state != State.RECEIVED:
         messages.error(request, "This request has already been approved or closed.")
+        return redirect(case)
+    if case.verified_at and wrong_person.photo_doubt(case):
+        return redirect("case-same-face", case.id)
+    if sets.unready() and request.method != "POST":
+        messages.error(request, "No request is approved until each training set is indexed.")
         return redirect(case)
     step.check(case)
     # An approval makes its own search.

@@ -25,14 +25,15 @@ from vestige.notices.models import Kind, Letter
 from vestige.organisation.models import FILE_STORES, OutsideSystem
 from vestige.registry.models import Deployment
 from vestige.reviews.models import AuditExport
+from vestige.training_sets import sets
 from vestige.web.next_action import next_action
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import (
     attachments,
     clocks,
-    closing,
     duplicates,
     generators,
+    nothing_held,
     outcomes,
     planner,
     restrictions,
@@ -40,7 +41,7 @@ from vestige.workflow.casework import (
     tasks,
     timeline,
 )
-from vestige.workflow.casework.filing import CaseForm, file_case, open_for
+from vestige.workflow.casework.filing import CaseForm, file_case, is_free
 from vestige.workflow.step import Step
 
 _RELATED_SHOWN = 10
@@ -53,8 +54,7 @@ def new_case(request: HttpRequest) -> HttpResponse:
     def act(subject: str, country: str, **given: Any) -> HttpResponse:
         said = {name: given.pop(name) for name in ("name", "email", "agent", "message")}
         details = Details(identifier=subject, **said)
-        # A second letter is filed too, since it may bring an earlier date or another address.
-        subject = "" if subject and open_for(subject) else subject
+        subject = subject if is_free(subject) else ""
         return redirect(
             file_case(
                 actor=actor, subject=subject, details=details, country=country or None, **given
@@ -84,6 +84,9 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         title: [(step.title, offered[step.name]) for step in group if step.name in offered]
         for title, group in steps.MENU.items()
     }
+    if user.may(Duty.HANDLE_REQUESTS) and case.verified_at and case.claimed:
+        copy = reverse("case-copy", args=[case.id])
+        menu["Write to the person"].append(("Give them a copy of their data", copy))
     action, notices = next_action(case), list(case.notices.all())
     followers = case.with_followers()[1:]
     related = case.related().exclude(id__in=[each.id for each in followers])
@@ -111,6 +114,7 @@ def case_detail(request: HttpRequest, case_id: UUID) -> HttpResponse:
         "stores": case.stores_finding and Finding.model_validate(case.stores_finding),
         "training_sets": [each.name for each in OutsideSystem.objects.filter(way__in=FILE_STORES)],
         "restricting": restrictions.due(case),
+        "unready_sets": sets.unready() if case.state == State.RECEIVED else [],
         "kept": outcomes.kept(case),
         "certificate": getattr(case, "certificate", None),
     }
@@ -150,6 +154,7 @@ def take_step(request: HttpRequest, case_id: UUID, step: Step) -> HttpResponse:
         form,
         partial(step, actor=actor, case_id=case.id),
         mergers=mergers,
+        effects=lambda **_: step.effects(case),
         preview=partial(letter_of, case, step.notice)
         if step.notice and not case.is_retention
         else None,
@@ -173,7 +178,11 @@ def letter_of(case: Case, kind: Kind, **answers: Any) -> Letter:
     if "ground" in answers:
         values["ground"] = _GROUNDS[answers["ground"]]
     if kind is Kind.NOT_FOUND:
-        values["places"] = closing.places_searched(case, answers.get("site", ""))
+        values["places"] = nothing_held.places_searched(case, answers.get("site", ""))
+    if kind is Kind.ERASED_BEFORE:
+        values |= nothing_held.earlier_erasure(case, answers.get("site", ""))
+    if kind is Kind.REOPENED:
+        values["due"] = clocks.due_of(case.with_followers(), clocks.extended_on(case))
     if kind is Kind.EXTENSION:
         values["until"] = clocks.extended_due(case)
     return compose(case, kind, **values)

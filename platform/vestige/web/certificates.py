@@ -1,10 +1,13 @@
+import hashlib
 import re
 from uuid import UUID
 
 from django import forms
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.core.files.uploadedfile import UploadedFile
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -22,6 +25,8 @@ from vestige.core.forms import Form, Line, Page
 from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.casework import after_issue
 
+_AS_PRINTED = str.maketrans("OI", "01", "- \u2010\u2011\u2013")
+
 
 class CountersignatureForm(Form):
     file = forms.FileField(label="The countersigned PDF")
@@ -38,6 +43,13 @@ class LookUpForm(Form):
         label="Its reference",
         help_text="It is at the top of page one, such as ER-1A2B3C4D.",
         max_length=300,
+        required=False,
+    )
+    file = forms.FileField(
+        label="Or the certificate's file",
+        help_text="We compare it with the one that we issued, and do not keep it.",
+        required=False,
+        widget=forms.FileInput({"accept": "application/pdf"}),
     )
 
 
@@ -46,13 +58,12 @@ def look_up(request: HttpRequest) -> HttpResponse:
     # A reference is short, so nobody may try many.
     visitors.count_form(request)
 
-    def act(printed: str) -> HttpResponse:
-        # The address on its last page begins with the same digits. No reference has an O or an I.
-        plain = printed.upper().rpartition("/VERIFY/")[2].translate(str.maketrans("OI", "01", "- "))
-        digits = re.match(rf"(?:ER)?([0-9A-F]{{{REFERENCE_DIGITS}}})", plain)
-        cases = Case.objects.referred_to_as(digits[1]) if digits else Case.objects.none()
-        if (certificate := Certificate.objects.filter(case__in=cases).first()) is None:
-            raise InputError("We have issued no certificate with that reference.")
+    def act(printed: str, file: "UploadedFile[bytes] | None") -> HttpResponse:
+        certificate = _with_content(file.read()) if file else _with_reference(printed)
+        if file:
+            messages.success(
+                request, f"Your file is the certificate {certificate.case}, unchanged."
+            )
         return redirect("verify", certificate.case_id)
 
     page = Page(
@@ -62,6 +73,29 @@ def look_up(request: HttpRequest) -> HttpResponse:
         layout="public/base.html",
     )
     return form_page(request, page, LookUpForm.of(request), act)
+
+
+def _with_reference(printed: str) -> Certificate:
+    if not printed:
+        raise InputError("Give its reference, or choose its file.")
+    # The address on its last page begins with the same digits. No reference has an O or an I.
+    plain = printed.upper().rpartition("/VERIFY/")[2].translate(_AS_PRINTED)
+    digits = re.search(rf"(?:ER|^)([0-9A-F]{{{REFERENCE_DIGITS}}})", plain)
+    cases = Case.objects.referred_to_as(digits[1]) if digits else Case.objects.none()
+    if (certificate := Certificate.objects.filter(case__in=cases).first()) is None:
+        raise InputError("We have issued no certificate with that reference.")
+    return certificate
+
+
+def _with_content(pdf: bytes) -> Certificate:
+    sha256 = hashlib.sha256(pdf).hexdigest()
+    ours = Q(sha256=sha256) | Q(countersigned_sha256=sha256) | Q(replaced_sha256s__icontains=sha256)
+    if (certificate := Certificate.objects.filter(ours).first()) is None:
+        raise InputError(
+            "We did not issue this file as it is. It may be a forgery, or have been printed or "
+            "saved again by another program. Do not rely on it."
+        )
+    return certificate
 
 
 @login_not_required

@@ -15,6 +15,7 @@ from vestige.organisation.models import OutsideSystem, Way
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.web.pages import confirmation_page, done, form_page, page_of, signed_in
+from vestige.web.training_sets import previewed
 from vestige.workflow.access import checkpoint_folders
 from vestige.workflow.lineage import actions, forms
 
@@ -32,7 +33,7 @@ def register(request: HttpRequest) -> HttpResponse:
         button="Register it",
         back=reverse("models"),
     )
-    return form_page(request, page, CheckpointFolderForm.of(request), act)
+    return previewed(request, page, CheckpointFolderForm.of(request), act)
 
 
 @require_safe

@@ -10,12 +10,14 @@ from django.views.decorators.http import require_safe
 from vestige.accounts.models import Duty, User
 from vestige.cases.deadlines import GDPR_APPLIES_FROM
 from vestige.cases.models import Cases
+from vestige.certificates import countersignatures
 from vestige.core.downloads import csv_download
 from vestige.ledger import services as ledger
 from vestige.reviews.models import AuditExport
 from vestige.web import bulk, readiness
 from vestige.web.pages import page_of, signed_in
 from vestige.workflow.casework import figures, listing, retention, submissions
+from vestige.workflow.lineage import slips
 
 _SHOWN = 8
 _AT_ONCE = 500
@@ -47,6 +49,9 @@ def overview(request: HttpRequest) -> HttpResponse:
         "groups": groups,
         "by_hand": Paginator(by_hand, _SHOWN).page(1),
         "exports": AuditExport.objects.at_large().filter(auditor=user),
+        "to_download": AuditExport.objects.to_download().filter(auditor=user),
+        "to_countersign": countersignatures.waiting_for(user),
+        "slips": slips.waiting() if user.may(Duty.TRACK_COPIES) else [],
         "has_leavers": user.may(Duty.HANDLE_REQUESTS) and retention.is_anybody_waiting(),
         "unmet": [need for need in readiness.to_take_requests() if not need.is_met],
         "public_form": submissions.is_open() and settings.PUBLIC_URL,

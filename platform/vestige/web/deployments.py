@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
@@ -6,10 +8,12 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_safe
 
 from vestige.accounts.models import Duty
-from vestige.core.forms import Page
+from vestige.core.forms import Form, Page
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.lineage import actions, deployments, dossiers, forms, releases
+
+_SHOWN = 20
 
 
 def record(request: HttpRequest, model_id: UUID) -> HttpResponse:
@@ -24,7 +28,22 @@ def record(request: HttpRequest, model_id: UUID) -> HttpResponse:
         done="Recorded.",
     )
     form = forms.DeploymentForm.of(request, model=model)
-    return form_page(request, page, form, partial(deployments.record, actor=actor))
+    return _reviewed(request, page, form, partial(deployments.record, actor=actor))
+
+
+def _reviewed(
+    request: HttpRequest, page: Page, form: Form, act: Callable[..., object]
+) -> HttpResponse:
+    """If its version would put certificates in doubt, the answers are shown for review first."""
+    version = form.cleaned_data["version"] if form.is_valid() else None
+    if not (doubted := deployments.certificates_against(version) if version else []):
+        return form_page(request, page, form, act)
+    shown = ", ".join(map(str, doubted[:_SHOWN])) + " and more" * (len(doubted) > _SHOWN)
+    effects = [f"{version} may hold people who have a certificate ({len(doubted):,}): {shown}."]
+    warning = "Their public pages will show a doubt. Only two people together can take that back."
+    return form_page(
+        request, replace(page, warning=warning), form, act, effects=lambda **_: effects
+    )
 
 
 def correct(request: HttpRequest, deployment_id: UUID) -> HttpResponse:
@@ -41,7 +60,7 @@ def correct(request: HttpRequest, deployment_id: UUID) -> HttpResponse:
     )
     form = forms.DeploymentForm.of(request, model=model, initial=now)
     act = partial(deployments.correct, actor=actor, deployment=deployment)
-    return form_page(request, page, form, act)
+    return _reviewed(request, page, form, act)
 
 
 def confirm(request: HttpRequest, deployment_id: UUID) -> HttpResponse:

@@ -54,7 +54,8 @@ def _importer(request: HttpRequest) -> User:
 def begin_upload(request: HttpRequest) -> HttpResponse:
     user, size = signed_in(request, Duty.MANAGE_MODELS), request.POST.get("size", "")
     try:
-        upload = uploads.begin(user, int(size) if size.isdecimal() and len(size) < 20 else 0)
+        count = int(size) if size.isdecimal() and len(size) < 20 else 0
+        upload = uploads.begin(user, count, name=request.POST.get("name", ""))
     except InputError as error:
         return JsonResponse({"detail": str(error)}, status=422)
     return JsonResponse({"id": upload.id, "piece": uploads.PIECE_BYTES}, status=201)
@@ -71,7 +72,9 @@ def add_piece(request: HttpRequest, upload_id: UUID, number: int) -> HttpRespons
 @require_safe
 def unused_uploads(request: HttpRequest) -> HttpResponse:
     signed_in(request, Duty.TRACK_COPIES)
-    return render(request, "models/uploads.html", {"uploads": page_of(request, uploads.unused())})
+    page = page_of(request, uploads.unused())
+    named = [(upload, uploads.name_of(upload)) for upload in page]
+    return render(request, "models/uploads.html", {"page": page, "uploads": named})
 
 
 @require_POST

@@ -1,6 +1,7 @@
 """The page on which the data protection officer compares the person with their look-alikes."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -14,7 +15,7 @@ from vestige.cases.discovery import Candidate, discover
 from vestige.cases.models import Case, Lookalike, State
 from vestige.core.forms import Choice, Form, Page
 from vestige.web.pages import form_page, signed_in
-from vestige.workflow.casework import comparisons, lookalikes
+from vestige.workflow.casework import comparisons, lookalikes, wrong_person
 
 _UNFLAGGED_SHOWN = 12
 
@@ -65,6 +66,29 @@ def compare(request: HttpRequest, case_id: UUID) -> HttpResponse:
         left=len(found.undecided),
         candidate=candidate,
         # Called by the template, so that a decision that leaves the page logs no viewing.
+        faces=faces if request.method == "POST" else None,
+    )
+
+
+def same_face(request: HttpRequest, case_id: UUID) -> HttpResponse:
+    """The photos that were sent, beside the record's. Only a POST shows them."""
+    step = wrong_person.confirm_photos
+    actor, case = signed_in(request, step.duty), get_object_or_404(Case, id=case_id)
+    step.check(case)
+
+    def faces() -> dict[str, object]:
+        case.log("faces.viewed", actor, shown="the photos that were sent, and the record's")
+        record = comparisons.of_the_record(case, _UNFLAGGED_SHOWN)
+        return {"sent": comparisons.sent(case).values(), "record": record.values()}
+
+    return form_page(
+        request,
+        replace(step, back=case.get_absolute_url()),
+        step.form(request.POST if "decide" in request.POST else None, case=case),
+        partial(step, actor=actor, case_id=case.id),
+        case=case,
+        requester=case.file.details(),
+        doubt=wrong_person.photo_doubt(case),
         faces=faces if request.method == "POST" else None,
     )
 

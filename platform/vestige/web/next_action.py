@@ -1,5 +1,6 @@
 """What a request waits for, and who can do it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -19,7 +20,15 @@ from vestige.reviews.models import Review
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import batches
-from vestige.workflow.casework import approval, duplicates, lookalikes, search, tasks
+from vestige.workflow.casework import (
+    approval,
+    duplicates,
+    lookalikes,
+    nothing_held,
+    search,
+    tasks,
+    wrong_person,
+)
 from vestige.workflow.lineage import new_keys, releases
 
 
@@ -61,41 +70,8 @@ def _next(case: Case) -> Next | None:
     if case.has_failed:
         return retry("A step failed", case.jobs.latest("created_at").error)
     match case.state:
-        case State.RECEIVED if not case.verified_at:
-            text = "Nothing is erased, and nothing is told of what we hold, until that is done."
-            return Next("Confirm who made the request", text, "Confirm identity", at("identity"))
-        case State.RECEIVED if not case.person_id and unsearched_photos(case):
-            text = "No record is matched to their details, and they have sent a photo."
-            return Next("Search with their photo", text, "Look for them", at("search"))
-        case State.RECEIVED if not case.person_id and _has_faces_to_decide(case):
-            text = "Their photo is like somebody's that we hold. Nothing is deleted yet."
-            return Next("The search found a face", text, "Compare them", at("lookalikes"))
-        case State.RECEIVED if case.person_id:
-            text = "Their record is found. Nothing has been deleted yet."
-            return Next("Approve the erasure", text, "Review the plan", at("approve"))
-        case State.RECEIVED if duplicates.originals(case):
-            text = "Another open request gives the same details. Merging costs the person nothing."
-            return Next("This repeats an open request", text, "Compare the two", at("duplicate"))
-        case State.RECEIVED if has_record(case):
-            text = (
-                "It is not matched to this request. A site's system cannot vouch for somebody at "
-                "another site, so check that the record is theirs."
-                if case.filed_by and case.filed_by.site
-                else "It is not matched to this request. Check that it is theirs."
-            )
-            return Next("A record has their identifier", text, "Confirm identity", at("identity"))
-        case State.RECEIVED if approval.needs_no_record(case):
-            text = "No record of theirs is matched, so it is from the image generator alone."
-            return Next("Approve the erasure", text, "Review the plan", at("approve"))
-        case State.RECEIVED if traces_of(case).similar:
-            text = "A record's identifier is spelt almost like their details. See if it is theirs."
-            return Next("A similar record needs a look", text, "Compare them", at("identity"))
-        case State.RECEIVED if case.claimed and not search.has_looked(case):
-            text = "They are not enrolled here, but a training set or another system may have them."
-            return Next("No record is matched", text, "Look for them", at("search"))
         case State.RECEIVED:
-            text = "Try another identifier, or ask for a photo. Or close it as no record found."
-            return Next("No record is matched", text, "Try an identifier", at("identity"))
+            return _before_approval(case, at)
         case State.IN_REVIEW:
             return Next(
                 "An auditor reviews the result",
@@ -125,6 +101,60 @@ def _next(case: Case) -> Next | None:
             text = f"{case.stores_finding['summary']} The stores are scanned again on that day."
             return _confirmation(case, title, text) or retry(title, text, "Scan again now")
     return None
+
+
+def _before_approval(case: Case, at: Callable[[str], str]) -> Next:
+    if not case.verified_at:
+        text = "Nothing is erased, and nothing is told of what we hold, until that is done."
+        return Next("Confirm who made the request", text, "Confirm identity", at("identity"))
+    if not case.person_id and unsearched_photos(case):
+        text = "No record is matched to their details, and they have sent a photo."
+        return Next("Search with their photo", text, "Look for them", at("search"))
+    if not case.person_id and _has_faces_to_decide(case):
+        text = "Their photo is like somebody's that we hold. Nothing is deleted yet."
+        return Next("The search found a face", text, "Compare them", at("lookalikes"))
+    if (doubt := wrong_person.photo_doubt(case)) == wrong_person.UNCOMPARED:
+        return Next("Search with their photo", doubt, "Look for them", at("search"))
+    if doubt:
+        title = "This may be somebody else's record"
+        return Next(title, doubt, "Compare them", at("same-face"), is_trouble=True)
+    if case.person_id:
+        text = "Their record is found. Nothing has been deleted yet."
+        return Next("Approve the erasure", text, "Review the plan", at("approve"))
+    if duplicates.originals(case):
+        text = "Another open request gives the same details. Merging costs the person nothing."
+        return Next("This repeats an open request", text, "Compare the two", at("duplicate"))
+    if holder := duplicates.alike(case).exclude(pseudonym="").first():
+        text = duplicates.obstacle(case, holder.dealt_with_under)
+        route = holder.get_absolute_url()
+        return Next(f"{holder} has their record", text, f"Open {holder}", route)
+    if has_record(case):
+        text = (
+            "It is not matched to this request. A site's system cannot vouch for somebody at "
+            "another site, so check that the record is theirs."
+            if case.filed_by and case.filed_by.site
+            else "It is not matched to this request. Check that it is theirs."
+        )
+        return Next("A record has their identifier", text, "Confirm identity", at("identity"))
+    if approval.needs_no_record(case):
+        text = "No record of theirs is matched, so it is from the image generator alone."
+        return Next("Approve the erasure", text, "Review the plan", at("approve"))
+    if not (traces := traces_of(case)).are_theirs and (
+        certificate := nothing_held.certificate_before(case)
+    ):
+        text = f"The certificate of {certificate.case} stands, and they have no new record."
+        return Next("They were erased before", text, "Answer with it", at("erased-before"))
+    if traces.training_sets:
+        text = f"They are not enrolled here, but are in {', '.join(traces.training_sets)}."
+        return Next("A training set has them", text, "Look for them", at("search"))
+    if traces.similar:
+        text = "A record's identifier is spelt almost like their details. See if it is theirs."
+        return Next("A similar record needs a look", text, "Compare them", at("identity"))
+    if case.claimed and not search.has_looked(case):
+        text = "They are not enrolled here, but a training set or another system may have them."
+        return Next("No record is matched", text, "Look for them", at("search"))
+    text = "Try another identifier, or ask for a photo. Or close it as no record found."
+    return Next("No record is matched", text, "Try an identifier", at("identity"))
 
 
 def _has_faces_to_decide(case: Case) -> bool:

@@ -35,24 +35,32 @@ def form_page(
     act: Callable[..., object],
     *,
     preview: Callable[..., object] | None = None,
+    effects: Callable[..., Sequence[str]] | None = None,
     **context: object,
 ) -> HttpResponse:
-    """`act` takes the answers, and may return a response. A refusal keeps them on the form."""
+    """`act` takes the answers, and may return a response. A refusal keeps them on the form.
+
+    From the answers too, `preview` gives the review page its letter, and `effects` its sentences
+    on whom the step will touch.
+    """
     context |= {"page": page, "form": form}
     is_answered = form.is_valid() and "change" not in request.POST
     needs_review = page.warning and "confirmed" not in request.POST
-    if needs_review and (is_answered or not form.fields):
-        letter = preview and preview(**getattr(form, "cleaned_data", {}))
-        return render(request, "review.html", context | {"letter": letter})
-    if is_answered:
-        try:
+    try:
+        if needs_review and (is_answered or not form.fields):
+            answers = getattr(form, "cleaned_data", {})
+            context["letter"] = preview and preview(**answers)
+            context["effects"] = effects and effects(**answers)
+            return render(request, "review.html", context)
+        if is_answered:
             result = act(**form.cleaned_data)
-        except (InputError, ConflictError) as error:
-            form.add_error(None, str(error))
-        else:
             done(request, page.done)
             is_answer = isinstance(result, HttpResponseBase)
             return cast(HttpResponse, result) if is_answer else redirect(page.then or page.back)
+    except (InputError, ConflictError) as error:
+        if not form.is_bound:
+            raise
+        form.add_error(None, str(error))
     return render(request, page.template, context, status=400 if form.errors else 200)
 
 

@@ -41,17 +41,24 @@ def remove_leaver(request: HttpRequest) -> HttpResponse:
     return form_page(request, page, LeaverForm.of(request), partial(leavers.remove, actor=actor))
 
 
-def give_copy(request: HttpRequest) -> HttpResponse:
+def give_copy(request: HttpRequest, case_id: UUID | None = None) -> HttpResponse:
     actor = signed_in(request, Duty.HANDLE_REQUESTS)
+    case = case_id and get_object_or_404(Case, id=case_id)
     page = Page(
         "Give somebody a copy of their data",
         intro="For a request under Article 15. It has what Vestige holds on them, and the models "
         "that learnt from them. The download goes on the ledger. Delete your own copy afterwards.",
         button="Download the copy",
-        back=reverse("case-list"),
+        back=case.get_absolute_url() if case else reverse("case-list"),
+        warning="Hand it only to the person whom this identifier belongs to.",
+        is_grave=False,
     )
-    form = access_copy.CopyForm.of(request)
-    return form_page(request, page, form, partial(access_copy.give, actor=actor))
+    known = case and {"identifier": case.file.details().identifier, "proof": case.proof}
+    form, act = (
+        access_copy.CopyForm.of(request, initial=known),
+        partial(access_copy.give, actor=actor),
+    )
+    return form_page(request, page, form, act, effects=access_copy.effects)
 
 
 @require_safe

@@ -25,7 +25,7 @@ from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice, Form, Line, Page, Photos, Text
 from vestige.gallery.identifiers import MAX_LENGTH
 from vestige.notices.models import Kind
-from vestige.web.pages import confirmation_page, done, form_page
+from vestige.web.pages import done, form_page
 from vestige.workflow.casework import attachments, closing, submissions
 
 _LAYOUT = "public/base.html"
@@ -152,7 +152,7 @@ def status(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
         "token": token,
         "letters": [(notice, notice.letter) for notice in notices.order_by("-created_at")],
         "main": main,
-        "outlook": _outlook(main, case) if main.is_open else "",
+        "outlook": _outlook(main, case),
         "certificate": _certificate_of(case),
         "can_withdraw": closing.withdraw.is_open(main),
         "takes_photos": attachments.add_photos.is_open(main) and photos < MAX_PHOTOS,
@@ -162,8 +162,12 @@ def status(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
 
 
 def _outlook(main: Case, case: Case) -> str:
-    """What to expect next, as the latest notice that speaks of it has it."""
+    """What to expect next, as the latest notice that speaks of it has it. Empty once answered."""
     today = timezone.localdate()
+    if not main.is_open:
+        # Somebody unconfirmed is merged only into a request from their own mailbox.
+        merged = f"We have merged it into {case.duplicate_of}, and answer to the same address."
+        return merged * case.dealt_with_under.is_open
     if main.hold_until:
         when = f"by {worded(main.hold_until)}" if main.hold_until >= today else "as soon as we can"
         return f"Your request is on hold. We will look at it again {when}."
@@ -196,8 +200,14 @@ def add_photos(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
 
 @login_not_required
 def withdraw(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
-    case = _opened_by(case_id, token).as_its_sender_sees_it
-    closing.withdraw.check(case)
+    own = _opened_by(case_id, token)
+    closing.withdraw.check(case := own.as_its_sender_sees_it)
+    others = [
+        f"This also withdraws {each}, which is about the same person and arrived on "
+        f"{worded(each.received)}. Its sender is told. If it should go on, write to us instead."
+        for each in case.with_followers()
+        if each != own
+    ]
     page = Page(
         "Withdraw your request",
         button="Withdraw my request",
@@ -206,7 +216,8 @@ def withdraw(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
         done="Your request is withdrawn.",
         layout=_LAYOUT,
     )
-    return confirmation_page(request, page, closing.withdraw, actor=None, case_id=case.id)
+    act = partial(closing.withdraw, actor=None, case_id=case.id)
+    return form_page(request, page, Form.of(request), act, effects=lambda: others)
 
 
 @login_not_required

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -32,6 +33,10 @@ _CHOICES = {
 _RELEASE = (
     "Once each of the request's models is accepted, for every request that shares it, they go "
     "live. The old ones and the person's data are then destroyed."
+)
+_BARS_COUNTERSIGNING = (
+    "This audit was exported to you. If you decide on it, you cannot countersign its certificate. "
+    "To countersign, leave the decision to another auditor."
 )
 _WARNINGS = {
     Decision.REJECT.value: "The erased model is destroyed, for any request that shares it too. "
@@ -133,6 +138,9 @@ def decide(request: HttpRequest, report_id: UUID) -> HttpResponse:
         template="reviews/decide.html",
     )
     act = partial(decisions.review, actor=actor, report_id=report.id)
+    if AuditExport.objects.taken_up().filter(auditor=actor, report__case=report.case).exists():
+        warning = f"{page.warning} You will not be able to countersign.".strip()
+        page = replace(page, intro=_BARS_COUNTERSIGNING, warning=warning)
     return form_page(request, page, ReviewForm.of(request, report=report), act, report=report)
 
 

@@ -5,15 +5,13 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
-from vestige.accounts.models import ApiKey, Duty, Role
+from vestige.accounts.models import ApiKey, Duty
 from vestige.connectors.forms import FORMS, SystemForm
-from vestige.core.forms import Choice, Page
+from vestige.core.forms import Page
 from vestige.intake.forms import ImportForm
-from vestige.organisation.forms import NewSiteForm, PlacementForm
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Site, Way
-from vestige.registry.models import Deployment
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.access import sites, systems
+from vestige.workflow.access import systems
 from vestige.workflow.enrolment import parcels
 
 
@@ -75,39 +73,6 @@ def remove(request: HttpRequest, system_id: int) -> HttpResponse:
         done="Removed.",
     )
     return confirmation_page(request, page, systems.remove, actor=actor, system=system)
-
-
-def add_site(request: HttpRequest) -> HttpResponse:
-    actor = signed_in(request, Duty.ADMINISTER)
-    page = Page(
-        "Add a site",
-        intro="A site's systems hear only of the people who are on record there, or at no site.",
-        button="Add the site",
-        back=reverse("systems"),
-        done="Added.",
-    )
-    return form_page(request, page, NewSiteForm.of(request), partial(sites.add, actor=actor))
-
-
-def place(request: HttpRequest) -> HttpResponse:
-    actor, form = signed_in(request, Duty.ADMINISTER), PlacementForm.of(request)
-    held = (
-        OutsideSystem.objects.exclude(way__in=FILE_STORES),
-        Deployment.objects.filter(retired_at=None),
-    )
-    keys = ApiKey.objects.usable().filter(user__role=Role.SYSTEM).select_related("user")
-    keyed = {key.user.name for key in keys if not key.is_for_releases}
-    names = sorted({each.name for rows in held for each in rows} | keyed)
-    form.fields["system"] = Choice(label="System or deployment", choices={n: n for n in names})
-    page = Page(
-        "Put a system at a site",
-        intro="It is then not told to erase people who are on record only at other sites. Its API "
-        "keys are limited to that site for good.",
-        button="Save",
-        back=reverse("systems"),
-        done="Saved.",
-    )
-    return form_page(request, page, form, partial(sites.place, actor=actor))
 
 
 def import_people(request: HttpRequest, system_id: int) -> HttpResponse:

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -6,6 +8,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from vestige.accounts.models import Duty
+from vestige.certificates.models import Certificate
 from vestige.connectors.forms import IndexingForm, TrainingSetForm
 from vestige.core.forms import Choice, Form, Page
 from vestige.organisation.models import OutsideSystem, Way
@@ -35,7 +38,19 @@ def register(request: HttpRequest) -> HttpResponse:
         button="Register and index it",
         back=reverse("models"),
     )
-    return form_page(request, page, TrainingSetForm.of(request), act)
+    return previewed(request, page, TrainingSetForm.of(request), act)
+
+
+def previewed(
+    request: HttpRequest, page: Page, form: Form, act: Callable[..., object]
+) -> HttpResponse:
+    """Once there are certificates, a wrong folder can do harm, so it is shown for review first."""
+    warning = (
+        "If it seems to hold somebody who was erased, their certificate's public page shows a "
+        "doubt. Only two people together can take that back."
+    )
+    page = replace(page, warning=warning * Certificate.objects.exists(), is_grave=False)
+    return form_page(request, page, form, act, effects=training_sets.effects)
 
 
 def index(request: HttpRequest, set_id: int) -> HttpResponse:

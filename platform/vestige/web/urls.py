@@ -27,6 +27,8 @@ from vestige.web import (
     retention,
     reviews,
     shards,
+    sites,
+    slips,
     tasks,
     training_sets,
 )
@@ -67,17 +69,19 @@ _requests = [
     path("requests/import/", request_import.import_requests, name="case-import"),
     path("requests/copy/", people.give_copy, name="person-copy"),
     path("requests/retention/", retention.due, name="retention"),
+    path(f"{_CASE}/copy/", people.give_copy, name="case-copy"),
     path(f"{_CASE}/lineage/", people.lineage, name="case-lineage"),
     path(f"{_CASE}/", cases.case_detail, name="case"),
     path(f"{_CASE}/approve/", approval.approve, name="case-approve"),
     path(f"{_CASE}/look-alikes/", lookalikes.compare, name="case-lookalikes"),
+    path(f"{_CASE}/same-face/", lookalikes.same_face, name="case-same-face"),
     path(f"{_CASE}/attachments/<uuid:attachment_id>/", cases.open_attachment, name="attachment"),
     path(f"{_CASE}/certificate/", certificates.download_certificate, name="certificate"),
     path(f"{_CASE}/countersign/", certificates.countersign, name="countersign"),
     *(
         path(f"{_CASE}/{step.name}/", cases.take_step, {"step": step}, name=f"case-{step.name}")
         for step in steps.STEPS
-        if step.name != "approve"
+        if step.name not in ("approve", "same-face")
     ),
     path("requests/tasks/<uuid:task_id>/", tasks.complete_task, name="task"),
     path("requests/notices/", notices.to_send_by_hand, name="notices-by-hand"),
@@ -150,6 +154,9 @@ _models = [
     path(f"{_VERSION}/hold/", registry.hold, name="version-hold"),
     path(f"{_VERSION}/end-hold/", registry.end_hold, name="version-end-hold"),
     path(f"{_VERSION}/roll-back/", registry.roll_back, name="version-roll-back"),
+    path(f"{_DEPLOYMENT}/slip/", slips.of_version, name="deployment-slip"),
+    path("models/folders/<int:system_id>/slip/", slips.of_folder, name="folder-slip"),
+    path("models/slips/<int:number>/", slips.decide, name="slip"),
     path(f"{_DEPLOYMENT}/correct/", deployments.correct, name="deployment-correct"),
     path(f"{_DEPLOYMENT}/confirm/", deployments.confirm, name="deployment-confirm"),
     path(f"{_DEPLOYMENT}/retire/", deployments.retire, name="deployment-retire"),
@@ -160,8 +167,11 @@ _settings = [
     path("settings/retention/", retention.schedule, name="retention-schedule"),
     path("settings/systems/", connectors.system_list, name="systems"),
     path("settings/systems/connect/<slug:way>/", connectors.connect, name="system-connect"),
-    path("settings/sites/", connectors.add_site, name="site-add"),
-    path("settings/sites/place/", connectors.place, name="site-place"),
+    path("settings/sites/", sites.add, name="site-add"),
+    path("settings/sites/people/<path:name>/", sites.detail, name="site"),
+    path("settings/sites/rename/<path:name>/", sites.rename, name="site-rename"),
+    path("settings/sites/remove/<path:name>/", sites.remove, name="site-remove"),
+    path("settings/sites/place/", sites.place, name="site-place"),
     path("settings/calls/", events.calls, name="calls"),
     path("settings/calls/hosts/<int:host_id>/remove/", events.remove_host, name="host-remove"),
     path("settings/calls/<uuid:delivery_id>/again/", events.send_again, name="delivery-again"),

@@ -50,7 +50,11 @@ def start(roles: Collection[str], capacity: Capacity | None = None) -> None:
     """Say that this process serves these, and do the chores if the scheduler is among them."""
     saying = [Chore(partial(presence.announce, roles, capacity), presence.EVERY_SECONDS)]
     for chores in (saying, *(_rounds() if presence.SCHEDULER in roles else ())):
-        threading.Thread(target=_keep_doing, args=[chores], daemon=True).start()
+        keep_doing(chores)
+
+
+def keep_doing(chores: Sequence[Chore]) -> None:
+    threading.Thread(target=_do_for_ever, args=[chores], daemon=True).start()
 
 
 def _rounds() -> list[list[Chore]]:
@@ -84,7 +88,7 @@ def _rounds() -> list[list[Chore]]:
     ]
 
 
-def _keep_doing(chores: Sequence[Chore]) -> None:
+def _do_for_ever(chores: Sequence[Chore]) -> None:
     while True:
         for chore in chores:
             if time.monotonic() < chore.next_at:

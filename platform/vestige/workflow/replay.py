@@ -41,6 +41,8 @@ from vestige.registry.models import (
 from vestige.reviews import decoders
 from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.workflow.access import api_keys, system_accounts, systems, team
+from vestige.workflow.access.sites import forget_members, move_rows
+from vestige.workflow.casework.wrong_person import UNMATCHED
 from vestige.workflow.moves import advance
 
 _BATCH = 500
@@ -114,10 +116,12 @@ def _put_systems(file: Mapping[str, Any], known: int) -> None:
     ended = [key.pk for system in removed for key in ApiKey.objects.of_system(system.name)]
     OutsideSystem.objects.all().delete()
     AllowedHost.objects.all().delete()
+    Site.objects.all().delete()
     _put_all({"sites": [], **file}, systems=OutsideSystem, hosts=AllowedHost, sites=Site)
     for name, site in OutsideSystem.objects.values_list("name", "site"):
         system_accounts.named(name).filter(site=sites.ANYWHERE).update(site=site)
-        ended += [key.pk for key in ApiKey.objects.of_system(name) if key.user.site != site]
+        keys = ApiKey.objects.of_system(name)
+        ended += [key.pk for key in keys if sites.present_names([key.user.site]) != [site]]
     ApiKey.objects.filter(pk__in=ended).update(revoked_at=timezone.now())
 
 
@@ -156,10 +160,20 @@ def _put_people(known: int) -> None:
     departed = Person.objects.filter(id__in=Departure.objects.values("person_id"))
     if departed.delete()[0]:
         Decoder.objects.filter(destroyed_at=None).update(destroyed_at=timezone.now())
-    changes = (sites.JOINED, sites.LEFT, sites.LIMITED)
+    for entry in Entry.objects.filter(action=UNMATCHED, sequence__gt=known):
+        # Its restriction was lifted first, and its request no longer leads to it.
+        record = json.loads(entry.details)["record"]
+        if record and not Case.objects.filter(person_id=record, is_restricted=True).exists():
+            freed = Person.objects.filter(id=record, state=Person.State.RESTRICTED, opened_for=None)
+            freed.update(state=Person.State.ENROLLED)
+    changes = (sites.JOINED, sites.LEFT, sites.LIMITED, sites.RENAMED, sites.REMOVED)
     for entry in Entry.objects.filter(action__in=changes, sequence__gt=known):
         said = json.loads(entry.details)
-        if person := Person.objects.filter(id=said["person"]).first():
+        if entry.action == sites.RENAMED:
+            move_rows(said["site"], said["to"])
+        elif entry.action == sites.REMOVED:
+            forget_members(said["site"])
+        elif person := Person.objects.filter(id=said["person"]).first():
             if entry.action == sites.JOINED:
                 sites.join(person, said["site"], is_new=False)
             elif entry.action == sites.LIMITED:

@@ -87,7 +87,8 @@ class Step(Page):
     """`name` ends its addresses, and `operation` is its id in the API, if that is not `act`'s name.
 
     `act` takes the locked case, the actor and the answers. `prepare` takes the case and the
-    answers, and does first whatever is too slow for a lock. `notice` is shown before it is sent.
+    answers, and does first whatever is too slow for a lock. `notice` is shown before it is sent,
+    and so are the sentences in which `effects` says whom else a step on that case touches.
     """
 
     do_not_call_in_templates = True
@@ -102,6 +103,7 @@ class Step(Page):
     scope: Scope = Scope.HANDLE_REQUESTS
     notice: Kind | None = None
     prepare: Callable[..., object] | None = None
+    effects: Callable[[Case], Sequence[str]] = lambda _: ()
     bulk: Bulk | None = None
 
     def __call__(self, *, actor: User | None, case_id: UUID, **answers: Any) -> Case:

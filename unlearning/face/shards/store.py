@@ -50,7 +50,7 @@ class ShardStore(ABC):
     @property
     def index(self) -> ShardIndex:
         if (index := self.find_index()) is None:
-            raise InputError(f"{self} holds no shards. Train the model with --shards first.")
+            raise InputError(f"{self} holds no shards. Train the model in shards first.")
         return index
 
     def read(self, sha256: str) -> bytes:

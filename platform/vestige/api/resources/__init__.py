@@ -15,6 +15,7 @@ from vestige.api.resources import (
     requests,
     retention,
     shards,
+    slips,
     steps,
     systems,
     tasks,
@@ -26,6 +27,6 @@ ROUTES = [
     for module in (
         *(people, requests, steps, casework, tasks, jobs, reports, certificates, events),
         *(models, shards, deployments, releases, systems, checkpoints, retention),
-        *(uploads, records),
+        *(slips, uploads, records),
     )
 ]

@@ -31,6 +31,7 @@ from vestige.workflow.casework import (
     planner,
     tasks,
     timeline,
+    wrong_person,
 )
 
 routes = Routes("Casework")
@@ -86,6 +87,14 @@ class Faces(BaseModel):
 
     own: dict[UUID, str]
     theirs: dict[UUID, str]
+
+
+class SentFaces(BaseModel):
+    """Small JPEGs as data URLs, by the photo's id."""
+
+    sent: dict[UUID, str]
+    record: dict[UUID, str]
+    doubt: str | None = Field(description="While there is one, the request cannot be approved.")
 
 
 class MatchDecision(Body):
@@ -183,6 +192,21 @@ def view_lookalike(call: Call, request_id: UUID, person_id: UUID) -> Faces:
     return Faces(
         own=comparisons.of_the_person(case, _MOST_SHOWN),
         theirs=comparisons.of_candidate(candidate, _MOST_SHOWN),
+    )
+
+
+@routes.post(f"{CASE}same-face/faces/", Scope.HANDLE_REQUESTS, gives=SentFaces, has_key=False)
+def view_sent_photos(call: Call, request_id: UUID) -> SentFaces:
+    """See the photos that were sent, and those of the matched record
+
+    Each viewing goes on the ledger.
+    """
+    wrong_person.confirm_photos.check(case := case_for(call, request_id))
+    case.log("faces.viewed", call.user, shown="the photos that were sent, and the record's")
+    return SentFaces(
+        sent=comparisons.sent(case),
+        record=comparisons.of_the_record(case, _MOST_SHOWN),
+        doubt=wrong_person.photo_doubt(case) or None,
     )
 
 

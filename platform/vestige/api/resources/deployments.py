@@ -67,6 +67,10 @@ class DeploymentCorrection(Body):
     site: str | None = None
 
 
+class Doubted(BaseModel):
+    certificate_ids: list[UUID]
+
+
 class DeploymentKey(BaseModel):
     key: str = Field(description="It is not stored, so it cannot be given again.")
 
@@ -114,6 +118,13 @@ def confirm_deployment(call: Call, deployment_id: UUID, body: DeploymentConfirma
     """Confirm what a deployment now runs"""
     deployment = get_deployment(call, deployment_id)
     deployments.confirm(actor=call.user, deployment=deployment, **body.as_form_data())
+
+
+@routes.get("versions/<uuid:version_id>/doubts/", Scope.DEPLOYMENTS, gives=Doubted)
+def preview_deployment(call: Call, version_id: UUID) -> Doubted:
+    """Say which certificates a deployment of this version would put in doubt"""
+    version = get_object_or_404(models.ModelVersion, id=version_id)
+    return Doubted(certificate_ids=[case.id for case in deployments.certificates_against(version)])
 
 
 @routes.post(f"{_DEPLOYMENT}retire/", Scope.DEPLOYMENTS)

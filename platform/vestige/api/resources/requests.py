@@ -83,6 +83,7 @@ class Request(Resource):
         return {
             "subject": details.identifier or None,
             "due": main.due,
+            "is_restricted": any(each.is_restricted for each in row.with_followers()),
             "requester": details.model_dump() if call.may(Scope.HANDLE_REQUESTS) else None,
             "is_matched": bool(row.person_id) if call.may(Scope.READ_PEOPLE) else None,
             "kept": outcomes.kept(row) if row.approved_by_id else [],

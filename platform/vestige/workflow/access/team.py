@@ -55,14 +55,9 @@ def change(
 ) -> None:
     """Somebody who is removed loses their keys and sessions, even if they are let back in."""
     actor.require(Duty.ADMINISTER)
-    administrators = list(User.objects.select_for_update().filter(role=Role.ADMIN, is_active=True))
     user = User.objects.get(pk=user_id)
-    steps_down = user in administrators and not (role == Role.ADMIN and is_active)
-    if steps_down and not any(_can_sign_in(other) for other in administrators if other != user):
-        raise ConflictError(
-            "This is the only administrator who can sign in. Appoint another one first, and wait "
-            "until they have accepted their invitation."
-        )
+    if not (role == Role.ADMIN and is_active):
+        _check_is_not_the_last_administrator(user)
     if email and User.objects.filter(email__iexact=email).exclude(pk=user_id).exists():
         raise ConflictError("A colleague already has that email address.")
     given = {"name": name, "email": email}
@@ -76,6 +71,15 @@ def change(
         _revoke_keys(actor, user)
         _end_sessions(user)
     transaction.on_commit(journal.record_ledger)
+
+
+def _check_is_not_the_last_administrator(user: User) -> None:
+    administrators = list(User.objects.select_for_update().filter(role=Role.ADMIN, is_active=True))
+    if user in administrators and not any(_can_sign_in(x) for x in administrators if x != user):
+        raise ConflictError(
+            "This is the only administrator who can sign in. Appoint another one first, and wait "
+            "until they have accepted their invitation."
+        )
 
 
 def _can_sign_in(user: User) -> bool:
@@ -97,6 +101,7 @@ def _end_sessions(user: User) -> None:
 def reset_sign_in(*, actor: User, user: User) -> None:
     """For a lost password or phone. It also ends their sessions."""
     actor.require(Duty.ADMINISTER)
+    _check_is_not_the_last_administrator(user)
     user.set_unusable_password()
     user.save(update_fields=["password"])
     for credential in (Authenticator, SocialAccount):

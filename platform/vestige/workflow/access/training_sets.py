@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from django.db import transaction
 
@@ -10,6 +11,7 @@ from vestige.cases.models import Case, Task
 from vestige.core import stored_secrets
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery import vectors
+from vestige.gallery.identifiers import is_identifier, pseudonym_of
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
@@ -24,6 +26,8 @@ from vestige.training_sets.manifests import plain_name
 from vestige.training_sets.sets import Details, TrainingSet
 from vestige.training_sets.storage import SetError
 from vestige.workflow.access import system_accounts
+
+_SHOWN = 12
 
 
 def register(
@@ -63,6 +67,29 @@ def register(
         add_store(system)
         ledger.append("training_set.added", actor=actor, system=system.pk, may_delete=may_delete)
         return index(actor=actor, training_set=TrainingSet(system))
+
+
+def effects(*, location: str, secret: str = "", **given: Any) -> list[str]:
+    """Of registering a training set, or a folder of checkpoints. It only lists the files."""
+    system = OutsideSystem(
+        address=checked_location(location, secret and given.get("access_key", "")),
+        details={name: given.get(name) for name in ("access_key", "region")},
+        sealed_secret=secret and stored_secrets.seal(SECRET, secret),
+    )
+    try:
+        files = sets.storage_of(system, system.address).files()
+    except (OSError, SetError, CallError):
+        # A pack is no folder, and the registration itself names any other cause.
+        return []
+    tops = sorted({file.name.partition("/")[0] for file in files})
+    named = {pseudonym_of(top) for top in tops if is_identifier(top)}
+    erased = named & set(Case.objects.erased().values_list("pseudonym", flat=True))
+    return [
+        f"It has {len(files):,} files. Its top holds: {', '.join(tops[:_SHOWN])}"
+        + f", and {len(tops) - _SHOWN:,} more" * (len(tops) > _SHOWN)
+        + ".",
+        *[f"Folders that are named after somebody who was erased: {len(erased):,}."] * bool(erased),
+    ]
 
 
 def checked_location(location: str, access_key: str) -> str:
@@ -168,6 +195,11 @@ def remove(*, actor: User | None, training_set: TrainingSet) -> None:
                 "Delete those files, and index it, before you remove it."
             )
         training_set.note(is_stale=True)
+    drop(actor, training_set)
+
+
+def drop(actor: User | None, training_set: TrainingSet) -> None:
+    system = training_set.system
     with vectors.open_store() as store:
         Index(store, training_set).drop()
         # No later scan would know these vectors' bytes.

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from collections.abc import Iterator
 from typing import Any
@@ -30,7 +31,7 @@ from vestige.provenance.record import Standing, Status
 from vestige.provenance.sites import sites_ever
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.training_sets.index import Index
-from vestige.workflow.casework import tasks
+from vestige.workflow.casework import tasks, wrong_person
 from vestige.workflow.casework.filing import find_person, nobody_under
 
 _SHOWS_OTHERS = "Left out, because it shows somebody else too."
@@ -43,13 +44,14 @@ _LEARNT = {
 _README = """This is a copy of what {organisation} held about you in Vestige on {day}.
 
 data.json lists it: your record, your photos, the templates made from them, your files in our
-training sets, what each of our face models may have learnt from you, and your requests.
+training sets, what each of our face models may have learnt from you, and your requests,
+with the photos that you sent.
 A template is the list of numbers that a face is recognised by. What a model learnt is as it was
 declared to us, and was not measured.
 
-It leaves out any photo that shows another face, our staff's notes, the files attached to your
-requests, and working copies that can be made again from your photos. It covers only this
-identifier. The other systems that data.json names may hold more, and were not searched.
+It leaves out any photo of ours that shows another face, our staff's notes, other files that are
+attached to your requests, and working copies that can be made again from your photos. It covers
+only this identifier. The other systems that data.json names may hold more, and were not searched.
 """
 
 
@@ -76,7 +78,7 @@ def give(*, actor: User, identifier: str, proof: str, is_checked: bool) -> HttpR
             "record": person and _record(person, archive),
             "training_sets": list(_training_files(pseudonym, archive)),
             "models": _models(identifier),
-            "requests": list(_requests(pseudonym)),
+            "requests": [_request(case, archive) for case in requests_in(identifier)],
             "other_systems": tasks.standing_systems(
                 sites_ever([person.id], [pseudonym]) if person else None
             ),
@@ -90,6 +92,8 @@ def give(*, actor: User, identifier: str, proof: str, is_checked: bool) -> HttpR
     ledger.append(
         "person.copy_given", actor=actor, person=str(person.id) if person else None, proof=proof
     )
+    for case in requests_in(identifier):
+        case.log("copy.given", actor)
     return download([content.getvalue()], "your-data.zip", "application/zip")
 
 
@@ -162,21 +166,40 @@ def _models(identifier: str) -> list[dict[str, Any]]:
     ]
 
 
-def _requests(pseudonym: str) -> Iterator[dict[str, Any]]:
+def requests_in(identifier: str) -> list[Case]:
     """Only those that are confirmed to be theirs. Anybody can send one under their identifier."""
-    for case in (
-        Case.objects.filter(claimed=pseudonym).exclude(verified_at=None).order_by("received")
-    ):
-        sent = case.notices.exclude(kind=Kind.NEW_MODEL).exclude(sent_at=None)
-        details = case.file.details()
-        yield {
-            "reference": case.reference,
-            "received": case.received,
-            "state": case.get_state_display(),
-            **details.model_dump(include={"name", "email", "message"}),
-            "photos_sent": case.evidence.photo_count(),
-            "letters": [letter.body for notice in sent if (letter := notice.letter)],
-        }
+    confirmed = Case.objects.filter(claimed=pseudonym_of(identifier)).exclude(verified_at=None)
+    return [
+        case
+        for case in confirmed.order_by("received")
+        if case.approved_by_id or not wrong_person.photo_doubt(case)
+    ]
+
+
+def effects(identifier: str, **_: object) -> list[str]:
+    """For the review page."""
+    return [
+        f"It has the details, photos and letters of {case}, which came from "
+        f"{', '.join(filter(None, (sender.name, sender.email))) or 'somebody who gave no name'}."
+        for case in requests_in(checked_identifier(identifier))
+        for sender in [case.file.details()]
+    ]
+
+
+def _request(case: Case, archive: zipfile.ZipFile) -> dict[str, Any]:
+    """Its private link is left out, since whoever has that can withdraw it."""
+    sent = case.notices.exclude(kind=Kind.NEW_MODEL).exclude(sent_at=None)
+    letters = (letter.body for notice in sent if (letter := notice.letter))
+    photos = enumerate(case.evidence.photos().values(), start=1)
+    return {
+        "reference": case.reference,
+        "received": case.received,
+        "state": case.get_state_display(),
+        **case.file.details().model_dump(include={"name", "email", "message"}),
+        "photos_sent": case.evidence.photo_count(),
+        "photos": [_added(archive, f"{case}/{number}", photo) for number, photo in photos],
+        "letters": [re.sub(rf"\S*/status/{case.id}/\S+", "[a private link]", x) for x in letters],
+    }
 
 
 def _learnt(standing: Standing) -> str:

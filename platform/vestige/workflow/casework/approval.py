@@ -23,7 +23,14 @@ from vestige.ledger.models import Entry
 from vestige.provenance.near_misses import others_like
 from vestige.provenance.record import Relation
 from vestige.workflow import provenance
-from vestige.workflow.casework import closing, lookalikes, records, replacements, tasks
+from vestige.workflow.casework import (
+    lookalikes,
+    nothing_held,
+    records,
+    replacements,
+    tasks,
+    wrong_person,
+)
 from vestige.workflow.casework.planner import costs_of, draft_plan
 from vestige.workflow.moves import advance
 from vestige.workflow.step import MATCHED, NOT_HELD, NOT_SEARCHING, UNAPPROVED, VERIFIED, Bulk, step
@@ -45,7 +52,7 @@ def _exemption(label: str, help_text: str) -> forms.ChoiceField:
     return forms.ChoiceField(label=label, help_text=help_text, choices=choices, required=False)
 
 
-class ApprovalForm(closing.SimilarForm):
+class ApprovalForm(nothing_held.SimilarForm):
     policy = Choice(
         label="What the audit must show",
         choices=POLICY_WORDING | {DATA_ONLY: "Nothing, since no face model holds them"},
@@ -115,6 +122,11 @@ def _effect(case: Case) -> str:
         (lambda case: case.person_id or needs_no_record(case), MATCHED[1]),
         NOT_HELD,
         NOT_SEARCHING,
+        (
+            lambda case: not wrong_person.photo_doubt(case),
+            "They sent a photo that is not known to match their record. Look for them with it, or "
+            "compare the two yourself.",
+        ),
     ],
     scope=Scope.APPROVE_REQUESTS,
     prepare=check_lookalikes,

@@ -10,7 +10,7 @@ from vestige.accounts.models import User
 from vestige.cases.deadlines import Regime, deadline, worded
 from vestige.cases.models import Case, Channel
 from vestige.core.errors import ConflictError
-from vestige.notices.letters import notify
+from vestige.notices.letters import compose, notify
 from vestige.notices.models import WITH_THE_DEADLINE, Kind, Notice, Notices
 from vestige.workflow.step import Bulk, ReasonForm, step
 
@@ -64,14 +64,26 @@ def recount(case: Case, actor: User | None, reason: str) -> None:
     waiting = _extensions(requests).waiting()
     waiting.exclude(promises=case.due if case.is_extended else extended_due(case)).lapse()
     waiting.update(lapses_on=case.due + timedelta(1))
+    senders = [each for each in requests if each == case or each.verified_at]
+    for each in senders:
+        _renew_acknowledgement(each, case.due)
     if case.due == before:
         return
     action = "deadline.extended" if case.is_extended > was_extended else "deadline.moved"
     case.log(action, actor, due=case.due.isoformat(), was=before.isoformat())
-    for each in (each for each in requests if each == case or each.verified_at):
+    for each in senders:
+        each.notices.filter(kind=Kind.NEW_DEADLINE).exclude(promises=case.due).lapse()
         told = each.notices.standing().filter(kind__in=WITH_THE_DEADLINE).last()
         if not (told and told.promises == case.due):
             notify(each, Kind.NEW_DEADLINE, due=case.due, reason=reason)
+
+
+def _renew_acknowledgement(case: Case, due: date) -> None:
+    """One that has not gone out is written again, with the dates as they now are."""
+    waiting = case.notices.waiting().filter(kind=Kind.ACKNOWLEDGEMENT)
+    if any(notice.as_written != compose(case, Kind.ACKNOWLEDGEMENT, due=due) for notice in waiting):
+        waiting.lapse()
+        notify(case, Kind.ACKNOWLEDGEMENT, due=due)
 
 
 @step(

@@ -2,46 +2,38 @@
 
 from datetime import timedelta
 
-from django import forms
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from vestige.accounts.models import Duty, Scope, User
-from vestige.cases.discovery import discover, files_not_compared, unsearched_photos
+from vestige.cases.deadlines import worded
 from vestige.cases.law import REFUSALS, Objection, offer_grounds
 from vestige.cases.models import Case, State
-from vestige.cases.traces import has_record, traces_of
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice
-from vestige.gallery import vectors
 from vestige.notices.letters import notify
 from vestige.notices.models import ON_THE_WAY, Kind, Notice
 from vestige.organisation.models import Organisation
 from vestige.recovery import journal
 from vestige.registry.models import Deployment
-from vestige.training_sets.index import Index
-from vestige.training_sets.sets import TrainingSet
-from vestige.workflow.casework import enquiries, lookalikes, outcomes, records, search
-from vestige.workflow.sets import censuses, unread
-from vestige.workflow.step import (
-    NOT_HELD,
-    NOT_SEARCHING,
-    UNAPPROVED,
-    VERIFIED,
-    Bulk,
-    NoteForm,
-    ReasonForm,
-    StepForm,
-    step,
-)
+from vestige.workflow.casework import records, reopening
+from vestige.workflow.moves import changing
+from vestige.workflow.step import NOT_HELD, UNAPPROVED, Bulk, NoteForm, ReasonForm, step
 
-_CLOSING = {
+CLOSING = {
     "button": "Close the request",
-    "warning": "This closes the request for good, and the person is told.",
+    "warning": "The person is told, and any photos that they sent are destroyed.",
     "done": "Closed.",
 }
+
+
+def closed_along(case: Case) -> list[str]:
+    return [
+        f"This also ends {each}, which was merged into it and arrived on {worded(each.received)}."
+        for each in case.with_followers()[1:]
+    ]
 
 
 class RefusalForm(ReasonForm):
@@ -75,14 +67,15 @@ def _refused_as_unproved(case: Case) -> str:
     "refuse",
     operation="refuse_request",
     title="Refuse the request",
-    **_CLOSING | {"button": "Refuse"},
+    **CLOSING | {"button": "Refuse"},
     form=RefusalForm,
     needs=[UNAPPROVED],
     notice=Kind.REFUSAL,
+    effects=closed_along,
     bulk=Bulk(
         "unproved",
         "Refuse: identity not confirmed",
-        "This closes them for good.",
+        "Each person is told, and any photos that they sent are destroyed.",
         _refused_as_unproved,
         ["reason"],
         {"ground": Objection.UNPROVED.value},
@@ -91,7 +84,7 @@ def _refused_as_unproved(case: Case) -> str:
 def refuse(case: Case, actor: User, ground: str, reason: str) -> None:
     _check_ground(case, ground)
     case.refusal = ground
-    _end_unerased(case, State.REFUSED)
+    end_unerased(case, State.REFUSED)
     case.log("request.refused", actor, note=reason, ground=ground)
     notify(case, Kind.REFUSAL, ground=REFUSALS[ground], reason=reason)
 
@@ -100,7 +93,7 @@ def refuse(case: Case, actor: User, ground: str, reason: str) -> None:
     "withdraw",
     operation="withdraw_request",
     title="Record a withdrawal",
-    **_CLOSING,
+    **CLOSING,
     form=NoteForm,
     needs=[
         *(UNAPPROVED, NOT_HELD),
@@ -113,112 +106,20 @@ def refuse(case: Case, actor: User, ground: str, reason: str) -> None:
     duty=Duty.FILE_REQUESTS,
     scope=Scope.FILE_REQUESTS,
     notice=Kind.WITHDRAWAL,
+    effects=closed_along,
 )
 def withdraw(case: Case, actor: User | None, note: str = "") -> None:
-    _end_unerased(case, State.WITHDRAWN)
+    """A connected system withdraws only its own. Others that were merged into it go on."""
+    end_unerased(case, State.WITHDRAWN)
     case.log("request.withdrawn", actor, note=note)
+    if actor and actor.is_system:
+        for other in Case.objects.filter(duplicate_of=case).exclude(filed_by=actor):
+            with changing(other.id, may_be_closed=True) as other:
+                reopening.reopen.act(other, actor, "The other request was withdrawn by its sender.")
     notify(case, Kind.WITHDRAWAL)
 
 
-class SimilarForm(StepForm):
-    similar_are_others = forms.BooleanField(
-        label="I have checked whatever is spelt almost like their details, and it is not them",
-        required=False,
-    )
-
-    def fit(self, case: Case) -> None:
-        super().fit(case)
-        if not case.person_id and (found := "; ".join(traces_of(case).doubts)):
-            self.fields["similar_are_others"].help_text = f"Vestige has {found}."
-
-
-class NoRecordForm(NoteForm, SimilarForm, search.WhereForm):
-    pass
-
-
-def _look_once_more(
-    case: Case, similar_are_others: bool = False, note: str = "", site: str = ""
-) -> None:
-    for each in TrainingSet.all():
-        censuses.check_unchanged(each, with_faces=bool(case.evidence.photo_count()))
-    if unsearched_photos(case):
-        raise ConflictError(
-            "They sent a photo that has not been searched with. Look for them first."
-        )
-    if lookalikes.can_decide(case) and (undecided := discover(case).undecided):
-        raise ConflictError(f"Their photo is like others ({len(undecided)}). Decide on each first.")
-    if identifier := case.file.details().identifier:
-        enquiries.check_none_lists(identifier, site, similar_are_others=similar_are_others)
-
-
-def places_searched(case: Case, site: str = "") -> str:
-    """For the letter. It follows from what `close_as_not_found` checks."""
-    details, sent = case.file.details(), case.evidence.searched().values()
-    own = "our face recognition system, and the lists of whom our models were trained on"
-    lines = [f"By the details that you gave: {own}."]
-    names = ", ".join(each.name for each in TrainingSet.all())
-    lines += [f"By those details too, our training photos: {names}."] * bool(names)
-    if unknown := sum(map(unread.count_unknown, TrainingSet.all())):
-        lines.append(f"Files among our training photos that we could not read: {unknown}.")
-    systems = [s.name for s in enquiries.askable(site)]
-    if details.identifier and systems:
-        lines.append(f"By your identifier: {', '.join(systems)}.")
-    if faces := sum(bool(each.faces) for each in sent):
-        where = "our face recognition system" + " and our training photos" * bool(names)
-        lines.append(
-            f"By face, with the photos that you sent ({faces}): {where}. "
-            "This can miss a poor photo."
-        )
-        with vectors.open_store() as store:
-            passed_over = files_not_compared(case, Index.all(store))
-        lines += [f"Training photos that could not be compared: {passed_over}."] * bool(passed_over)
-    elif sent:
-        lines.append("We saw no face in the photos that you sent, so we did not search by face.")
-    else:
-        lines.append("We did not search by face. We can, if you ask again and send a photo.")
-    return outcomes.listed(lines)
-
-
-@step(
-    "not-found",
-    title="Close it: no record found",
-    intro="Look first in any system that Vestige cannot search. The notice says where it looked.",
-    **_CLOSING,
-    form=NoRecordForm,
-    needs=[
-        *(UNAPPROVED, VERIFIED, NOT_HELD, NOT_SEARCHING),
-        (
-            lambda case: not case.generator_ids,
-            "It names an image generator, which needs no record.",
-        ),
-        (lambda case: not has_record(case), "There is a record under their identifier."),
-        (
-            lambda case: not case.file.is_lost,
-            "A restore lost this request's details, so nothing can be looked for. Confirm their "
-            "identity again, with their identifier.",
-        ),
-    ],
-    notice=Kind.NOT_FOUND,
-    prepare=_look_once_more,
-)
-def close_as_not_found(
-    case: Case, actor: User, similar_are_others: bool = False, note: str = "", site: str = ""
-) -> None:
-    if (traces := traces_of(case)).are_theirs:
-        holder = (
-            next(iter(traces.training_sets), None)
-            or f"{traces.trained[0]} was trained on them, so it"
-        )
-        raise ConflictError(f"{holder} holds them. Look for them, so that they can be erased.")
-    if unsearched_photos(case):
-        raise ConflictError("They have just sent another photo. Look for them again.")
-    traces.check_ruled(similar_are_others)
-    _end_unerased(case, State.NOT_FOUND)
-    case.log("request.not_found", actor, note=note, ruled_out=len(traces.doubts))
-    notify(case, Kind.NOT_FOUND, places=places_searched(case, site))
-
-
-def _end_unerased(case: Case, state: State) -> None:
+def end_unerased(case: Case, state: State) -> None:
     close(case, state)
     let_go(case)
 

@@ -15,11 +15,20 @@ from vestige.training_sets.sets import TrainingSet
 
 
 def of_the_person(case: Case, most: int) -> dict[UUID, str]:
-    """Those that they sent, then those of their record, then their training photos."""
-    sent = list(case.evidence.photos().items())[:most]
-    found = {UUID(name.removeprefix("photo-")): small(content) for name, content in sent}
-    stored = Photo.objects.filter(person__in=filter(None, [case.person_id]))[: most - len(found)]
-    found |= {photo.id: picture(photo) for photo in stored}
+    """Those that they sent, and then those that we hold."""
+    found = dict(list(sent(case).items())[:most])
+    return found | of_the_record(case, most - len(found))
+
+
+def sent(case: Case) -> dict[UUID, str]:
+    photos = case.evidence.photos().items()
+    return {UUID(name.removeprefix("photo-")): small(content) for name, content in photos}
+
+
+def of_the_record(case: Case, most: int) -> dict[UUID, str]:
+    """Those in the vault, and then their training photos."""
+    stored = Photo.objects.filter(person__in=filter(None, [case.person_id]))[:most]
+    found = {photo.id: picture(photo) for photo in stored}
     with vectors.open_store() as store:
         for index in Index.all(store):
             files = [file for file in training_files.own(case, index) if file.faces]

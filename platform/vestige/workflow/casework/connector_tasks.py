@@ -280,7 +280,7 @@ class _Try:
             outcome = Task.Outcome.ERASED if task.records else Task.Outcome.NOTHING
             is_news = not self._was_done or task.records > self._task.records
             task.is_probed, task.gaps = True, self._gaps.model_dump(exclude_defaults=True)
-            tasks.settle(task, outcome, self._system.way, self._searched_by)
+            task.settle(outcome, self._system.way, self._searched_by)
             if is_news:
                 note = f"{task}. {self._no_face_search}" if self._no_face_search else task.system
                 case.log(f"task.{outcome}", task=str(task.id), note=note)

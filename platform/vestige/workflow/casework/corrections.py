@@ -13,7 +13,7 @@ from vestige.cases.models import Case
 from vestige.core.errors import InputError
 from vestige.core.forms import Day, Line, Text
 from vestige.gallery.identifiers import search_key
-from vestige.notices.letters import notify, status_link
+from vestige.notices.letters import for_an_agent, notify, rights_under, status_link
 from vestige.notices.models import Kind
 from vestige.workflow.casework import clocks
 from vestige.workflow.casework.filing import Country
@@ -91,6 +91,7 @@ def correct(
         check_received(received := received or case.received, timezone.localdate())
         was_restarted = case.counts_from > max(case.received, received)
         case.counts_from = case.counts_from if was_restarted else received
+        _replace_in_waiting(case, rights_under(case.regime), rights_under(regime))
         case.received, case.regime, case.country = received, regime, country or ""
     before = "; ".join(f"The {what} was {old or 'empty'}" for what, (old, _) in changed.items())
     case.log(
@@ -117,7 +118,8 @@ def _readdress(case: Case, name: str, email: str) -> None:
     for notice in case.notices.waiting().exclude(kind=Kind.NEW_MODEL):
         if letter := notice.as_written:
             letter.to, letter.body = email, letter.body.replace(old_link, status_link(case))
-            letter.body = letter.body.replace(old.addressee, new.addressee, 1)
+            body = letter.body.removeprefix(for_an_agent(old))
+            letter.body = for_an_agent(new) + body.replace(old.addressee, new.addressee, 1)
             notice.keep(letter)
         if is_moved:
             notice.tries = 0
@@ -125,6 +127,12 @@ def _readdress(case: Case, name: str, email: str) -> None:
             notice.save()
     if is_moved and email:
         notify(case, Kind.NEW_ADDRESS)
+
+
+def _replace_in_waiting(case: Case, old: str, new: str) -> None:
+    for notice in case.notices.waiting():
+        if letter := notice.as_written:
+            notice.keep(letter.model_copy(update={"body": letter.body.replace(old, new)}))
 
 
 def _recount(case: Case, actor: User) -> None:

@@ -8,6 +8,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from vestige.accounts.models import Duty, User
+from vestige.certificates import countersignatures
 from vestige.core import mail
 from vestige.core.errors import ConflictError, InputError
 from vestige.notices.models import Kind, Notice
@@ -69,10 +70,15 @@ def remind() -> None:
     today = timezone.localdate()
     unreminded = User.objects.filter(~Q(reminded_on=today), is_active=True).exclude(email="")
     for user in unreminded if settings.SENDS_MAIL else ():
-        counts = {"Waiting for you": listing.waiting_for(user).count()}
-        counts["Audit exports for you to delete, which hold up every certificate"] = (
-            AuditExport.objects.to_delete().filter(auditor=user).count()
-        )
+        exports = AuditExport.objects.filter(auditor=user)
+        counts = {
+            "Waiting for you": listing.waiting_for(user).count(),
+            "Audit exports for you to download": exports.to_download().count(),
+            "Audit exports for you to delete, which hold up every certificate": (
+                exports.to_delete().count()
+            ),
+            "Certificates for you to countersign": len(countersignatures.waiting_for(user)),
+        }
         if user.may(Duty.HANDLE_REQUESTS):
             counts |= {
                 "Overdue": listing.overdue().count(),

@@ -1,5 +1,6 @@
 """Merge two requests by one person. The sender of each keeps their deadline and their answer."""
 
+import json
 from dataclasses import dataclass
 from datetime import date
 
@@ -8,13 +9,12 @@ from django.db import transaction
 from django.db.models import Q
 
 from vestige.accounts.models import User
-from vestige.cases.evidence import MAX_PHOTOS
 from vestige.cases.models import Case, Cases, State
 from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
-from vestige.workflow.casework import attachments, clocks, closing, records, tasks
+from vestige.workflow.casework import attachments, clocks, closing, holds, records, tasks
 from vestige.workflow.moves import changing
 from vestige.workflow.step import NOT_HELD, UNAPPROVED, StepForm, step
 
@@ -91,7 +91,7 @@ class DuplicateForm(StepForm):
     operation="close_as_duplicate",
     title="Merge it into another request",
     button="Merge the requests",
-    warning="This closes the request for good. Its sender is told, and will get the outcome.",
+    warning="Its sender is told, and will get the outcome. To undo this, open it again.",
     done="The requests are merged.",
     template="cases/merge.html",
     form=DuplicateForm,
@@ -109,18 +109,21 @@ def merge(case: Case, actor: User, original: Case) -> None:
         case.duplicate_of = original
         closing.close(case, State.DUPLICATE)
         staying.log("request.repeated", actor, by=case.reference)
-        case.log("request.duplicate", actor, of=original.reference)
+        handed = json.dumps(_hand_over(case, staying, actor))
+        case.log("request.duplicate", actor, of=original.reference, handed=handed)
         due = clocks.due_of(staying.with_followers(), clocks.extended_on(staying))
         notify(case, Kind.DUPLICATE, original=staying.reference, due=due)
         for follower in case.with_followers()[1:]:
             notify(follower, Kind.DUPLICATE, original=staying.reference, due=due)
+        if staying.hold:
+            holds.tell_of_hold(staying, case.with_followers())
         clocks.recount(staying, actor, clocks.EARLIER_REQUEST)
-        _hand_over(case, staying, actor)
     closing.let_go(case)
 
 
-def _hand_over(case: Case, staying: Case, actor: User) -> None:
-    """Its record, its tasks and the photos that were sent with it."""
+def _hand_over(case: Case, staying: Case, actor: User) -> dict[str, list[str]]:
+    """Its record, its tasks and the photos that were sent with it. It names the last two."""
+    handed = {"tasks": list(case.tasks.values_list("system", flat=True)), "photos": []}
     person = case.person_id and Person.objects.filter(id=case.person_id).first()
     if person and not staying.person_id:
         records.match(staying, person)
@@ -131,8 +134,7 @@ def _hand_over(case: Case, staying: Case, actor: User) -> None:
     if not attachments.takes_files_now(staying):
         # Its scan has begun, and may already have passed this request by.
         transaction.on_commit(case.evidence.destroy)
-        return
-    held = set(staying.evidence.photos().values())
-    new = [photo for photo in case.evidence.photos().values() if photo not in held]
-    if photos := new[: MAX_PHOTOS - len(held)]:
-        attachments.add_photos.act(staying, actor, photos=photos)
+    elif photos := staying.evidence.take_photos(case.evidence):
+        staying.log("photos.added", actor, photos=len(photos))
+        handed["photos"] = photos
+    return handed

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from statistics import mean, median
+from typing import Any
 
 from django.db.models import Q
 from django.utils import timezone
@@ -35,9 +36,12 @@ def of_year(year: int) -> Figures:
         cases.values_list(
             *("received", "due", "closed_at", "is_extended", "by_agent", "state", "regime"),
             *("channel", "ground", "refusal", "certificate__opinion", "certificate__revoked_at"),
+            "id",
             named=True,
         )
     )
+    merged = cases.exclude(duplicate_of=None).select_related("duplicate_of").in_bulk()
+    rows = [_as_answered(row, merged[row.id]) if row.id in merged else row for row in rows]
     closed = [(row, timezone.localdate(row.closed_at)) for row in rows if row.closed_at]
     days = [(day - row.received).days for row, day in closed]
     today = timezone.localdate()
@@ -80,6 +84,13 @@ def of_year(year: int) -> Figures:
         ),
         "Retention: what the certificates say of the models": _counted(_grades(leavers), _GRADES),
     }
+
+
+def _as_answered(row: Any, merged: Case) -> Any:
+    """A merge is no answer. The request that took it over gives that."""
+    main = merged.dealt_with_under
+    answered = main.closed_at and max(main.closed_at, row.closed_at)
+    return row._replace(closed_at=answered, due=max(main.due, row.due))
 
 
 def _grades(cases: Cases) -> Iterator[str]:

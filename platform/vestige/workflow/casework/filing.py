@@ -72,6 +72,11 @@ def open_for(subject: str) -> Case | None:
     return Case.objects.open().filter(pseudonym=pseudonym_of(subject)).first()
 
 
+def is_free(subject: str) -> bool:
+    """Whether a new request can take that record. Otherwise it is filed under a claim to it."""
+    return bool(subject and find_person(subject) and not open_for(subject))
+
+
 @transaction.atomic(savepoint=False)
 def file_once(*, actor: User, about: str, details: Details, **given: Any) -> tuple[Case, bool]:
     """File it, unless the actor has one open `about` the same. Also says whether it is new.
@@ -201,7 +206,7 @@ class CaseForm(Form):
     subject = Line(
         label="Person's identifier",
         max_length=MAX_LENGTH,
-        help_text="Exactly as they were enrolled. Leave it empty if you cannot find them yet.",
+        help_text="Exactly as a system or a training set has it. Leave it empty if they gave none.",
         required=False,
     )
     name = Line(label="Their name", required=False)

@@ -1,5 +1,7 @@
 """A legal hold stops an erasure."""
 
+import json
+from collections.abc import Iterable
 from datetime import date
 
 from django.utils import timezone
@@ -11,7 +13,8 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Day
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
-from vestige.notices.letters import notify
+from vestige.ledger.models import Entry
+from vestige.notices.letters import notify, write
 from vestige.notices.models import Kind
 from vestige.workflow import batches
 from vestige.workflow.casework import tasks
@@ -53,6 +56,14 @@ def place_hold(case: Case, actor: User, ground: str, until: date, reason: str) -
     batches.leave(case)
     case.log("hold.placed", actor, note=reason, ground=ground, until=until.isoformat())
     notify(case, Kind.HOLD, ground=Exemption(ground).label, until=until, reason=reason)
+
+
+def tell_of_hold(held: Case, newcomers: Iterable[Case]) -> None:
+    """They were merged into it after it was placed."""
+    placed = Entry.objects.filter(case_id=held.id, action="hold.placed").latest("sequence")
+    reason, ground = held.file.text(json.loads(placed.details).get("note")), Exemption(held.hold)
+    for each in (each for each in newcomers if each.verified_at):
+        write(each, Kind.HOLD, ground=ground.label, until=held.hold_until, reason=reason)
 
 
 @step(

@@ -1,4 +1,4 @@
-"""Find requests. Names are encrypted, so a search matches whole words, by keyed hash."""
+"""Find requests. Names are encrypted, so a search matches by keyed hash."""
 
 import re
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ from vestige.core.forms import Day, Form, Line
 from vestige.gallery.identifiers import pseudonym_of, search_key
 from vestige.notices.models import Kind, Notice
 from vestige.registry.models import Deployment
-from vestige.reviews.models import AuditReport
+from vestige.reviews.models import AuditExport, AuditReport
 from vestige.reviews.services import cases_run_by
 from vestige.workflow.casework.clocks import DUE_SOON_DAYS
 
@@ -66,7 +66,10 @@ def replacement_due() -> Cases:
 def waiting_for(user: User) -> Cases:
     waits = Q(pk__in=[])
     if user.may(Duty.REVIEW):
-        waits |= Q(state__in=states.waiting_for(Duty.REVIEW)) & ~Q(id__in=cases_run_by(user))
+        # To decide on an audit that they repeat would bar them from countersigning.
+        repeated = AuditExport.objects.taken_up().filter(auditor=user).values("report__case")
+        is_theirs = ~Q(id__in=cases_run_by(user)) & ~Q(id__in=repeated)
+        waits |= Q(state__in=states.waiting_for(Duty.REVIEW)) & is_theirs
     if user.may(Duty.CARRY_OUT):
         has_task = Q(id__in=Task.objects.filter(done_at=None).values("case"))
         waits |= Q(has_failed=True) | has_task & ~Q(state=State.RECEIVED)

@@ -1,6 +1,6 @@
 """A human says whether a look-alike is the person. Nothing of theirs is deleted before that."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from uuid import UUID
 
 from vestige.accounts.models import Duty, User
@@ -31,9 +31,9 @@ def decide(
     """`photos` are those of the record that show the person, if only some do."""
     actor.require(Duty.HANDLE_REQUESTS)
     case = Case.objects.get(id=case_id)
-    candidates = discover(case).candidates if can_decide(case) else []
-    candidate = next((each for each in candidates if each.id == person_id), None)
-    if candidate is None or verdict not in Verdict.values:
+    found = discover(case) if can_decide(case) else None
+    candidate = {each.id: each for each in found.candidates}.get(person_id) if found else None
+    if found is None or candidate is None or verdict not in Verdict.values:
         raise ConflictError("There is no such look-alike to decide on.")
     ticked = set(photos) if verdict == Verdict.SOME_PHOTOS else set()
     _check_verdict(candidate, verdict, ticked)
@@ -43,9 +43,34 @@ def decide(
         case.lookalikes.filter(person_id=person_id).delete()
         if verdict == Verdict.SAME_PERSON:
             _take_for_theirs(case, candidate)
+        elif candidate.person and candidate.person.opened_for == case.id:
+            # It was opened by the ruling that this undoes. The training set's photos come up again.
+            records.drop_opened(case, only=candidate.id)
         else:
             _keep_apart(case, candidate, verdict, ticked)
+            for copy, its_ticked in _copies(candidate, ticked, found.undecided):
+                case.lookalikes.filter(person_id=copy.id).delete()
+                _keep_apart(case, copy, verdict, its_ticked)
         case.log(f"lookalike.{verdict}", actor)
+
+
+def _copies(
+    judged: Candidate, ticked: set[UUID], others: Iterable[Candidate]
+) -> Iterator[tuple[Candidate, set[UUID]]]:
+    """The same label in other training sets, if the officer has seen each photo found there.
+
+    Each comes with its own ids of the ticked photos.
+    """
+
+    def contents(candidate: Candidate, photos: set[UUID]) -> set[str]:
+        return {file.digest for file in candidate.files if file.id in photos}
+
+    seen, theirs = contents(judged, judged.photos), contents(judged, ticked)
+    for other in others if judged.training_set else ():
+        is_copy = other.training_set and other != judged and other.identifier == judged.identifier
+        own = {file.id for file in other.files if file.digest in theirs}
+        if is_copy and set() < contents(other, other.photos) <= seen and bool(own) == bool(ticked):
+            yield other, own
 
 
 def _check_verdict(candidate: Candidate, verdict: str, ticked: set[UUID]) -> None:
@@ -111,7 +136,7 @@ def enter_rulings(case: Case, entry: Entry) -> None:
 def _check_free(person: Person) -> None:
     if Case.objects.open().filter(person_id=person.id).exclude(hold="").exists():
         raise ConflictError("Another request holds that record for legal reasons.")
-    if person.state not in (Person.State.ENROLLED, Person.State.RESTRICTED):
+    if person.state not in Person.UNSEALED:
         raise ConflictError("Another request is erasing that record. Wait until it has.")
 
 

@@ -1,6 +1,7 @@
 """What was done, what is left and what is kept, in words for the person."""
 
 from audits.findings import Finding, Result
+from audits.stores import Place
 from unlearning.methods import Grade, method_named
 from vestige.cases.deadlines import worded
 from vestige.cases.holders import Holders
@@ -23,6 +24,23 @@ from vestige.workflow.casework.tasks import (
     recognising_systems,
     systems_for,
 )
+
+# What a scan has found, in words for the person.
+_LEFT = {
+    "photos of you, or files that came with your request": (
+        *(Place.PHOTO_RECORDS, Place.VAULT, Place.REQUEST_FILES, Place.TRAINING_SETS),
+    ),
+    "the numbers by which your face is recognised, or other traces in our files": (
+        *(Place.VECTORS, Place.VECTOR_FILES, Place.ANY_FILE),
+    ),
+    "files that were sent to us, and that may show you": (Place.UPLOADS,),
+    "a model that may have learnt from you": (Place.WEIGHTS, Place.SHARDS, Place.DECODERS),
+    "a key that could bring an old model or template back": (Place.BACKUP_KEYS, Place.NEW_KEYS),
+    "backups from before the erasure": (Place.SNAPSHOTS,),
+    "copies elsewhere of a model that may have learnt from you": (Place.DEPLOYMENTS,),
+    "other systems that have yet to confirm that they hold nothing": (Place.OUTSIDE_SYSTEMS,),
+    "an auditor's copy of our models and test photos": (Place.EXPORTS,),
+}
 
 
 def wording_for(case: Case, kind: Kind) -> dict[str, str]:
@@ -116,6 +134,8 @@ def _progress(case: Case) -> str:
         ]
     lines = [f"{'Done' if is_done else 'Not yet done'}: {step}." for step, is_done in steps]
     if case.stores_finding:
-        figures = Finding.model_validate(case.stores_finding).figures.values()
-        lines += [f"Still there: {figure.label.lower()}." for figure in figures if figure.value]
+        figures = Finding.model_validate(case.stores_finding).figures
+        found = {place for place, figure in figures.items() if figure.value}
+        left = (what for what, places in _LEFT.items() if found & set(places))
+        lines += [f"Still there: {what}." for what in left]
     return listed([*lines, "Not yet done: Check that nothing is left."])

@@ -1,5 +1,7 @@
 """Match a request to a record, or open one for somebody who was never enrolled here."""
 
+from uuid import UUID
+
 from django.db import IntegrityError, transaction
 
 from vestige.cases.models import Case, Lookalike, State
@@ -67,10 +69,10 @@ def adopt(case: Case, identifier: str, site: str = "") -> None:
     case.claimed = case.pseudonym
 
 
-def drop_opened(case: Case) -> None:
+def drop_opened(case: Case, only: UUID | None = None) -> None:
     """Once it is approved or closed: those that it opened, and that it does not erase."""
     opened = Person.objects.filter(opened_for=case.id, state=Person.State.RESTRICTED)
-    for person in opened.select_for_update():
+    for person in (opened.filter(id=only) if only else opened).select_for_update():
         if heir := Case.objects.open().filter(person_id=person.id).exclude(id=case.id).first():
             person.opened_for = heir.id
             person.save()

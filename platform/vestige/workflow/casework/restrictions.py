@@ -4,6 +4,8 @@ import json
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import Q
+
 from vestige.accounts.models import Duty, Scope, User
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
@@ -31,7 +33,9 @@ def due(case: Case | None = None) -> list[Due]:
     """From the ledger. An approved erasure's tasks take their place."""
     entries = Entry.objects.filter(action__in=(_DUE, _CONFIRMED))
     entries = entries.filter(case_id=case.id) if case else entries
-    entries = entries.exclude(case_id__in=Case.objects.approved().values("id"))
+    approved = Case.objects.approved().values("id")
+    taken_over = Case.objects.filter(Q(id__in=approved) | Q(duplicate_of__in=approved))
+    entries = entries.exclude(case_id__in=taken_over.values("id"))
     waiting: dict[object, Due] = {}
     for entry in entries.order_by("sequence"):
         said = json.loads(entry.details)

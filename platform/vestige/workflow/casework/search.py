@@ -7,6 +7,7 @@ from vestige.cases.models import Case
 from vestige.gallery.sites import site_of
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
+from vestige.ledger.models import Entry
 from vestige.organisation.forms import SiteChoice
 from vestige.workflow.step import NOT_HELD, NOT_SEARCHING, UNAPPROVED, VERIFIED, StepForm, step
 
@@ -61,4 +62,6 @@ def begin(case: Case, actor: User, site: str = "", open_record: bool = False) ->
 
 
 def has_looked(case: Case) -> bool:
-    return case.jobs.filter(kind=Job.Kind.SEARCH, state=Job.State.DONE).exists()
+    """Under the identifier that it now has."""
+    own = Entry.objects.filter(case_id=case.id, action__in=["search.ended", "record.unmatched"])
+    return own.values_list("action", flat=True).last() == "search.ended"

@@ -13,17 +13,21 @@ from vestige.workflow.casework import (
     generators,
     holds,
     identity,
+    nothing_held,
+    reopening,
     replacements,
     restrictions,
     retries,
     search,
     tasks,
     ways,
+    wrong_person,
 )
 
 MENU = {
     "Handle": [
         *(identity.verify, corrections.correct, search.begin, ways.change, replacements.move),
+        *(wrong_person.confirm_photos, wrong_person.unmatch),
         *(generators.name, generators.drop, retries.cancel, assignment.assign),
         *(clocks.extend, restrictions.restrict, restrictions.announce_lifting),
         *(restrictions.confirm_by_hand, holds.place_hold, holds.lift_hold),
@@ -33,8 +37,8 @@ MENU = {
         *(correspondence.send_interim_statement, correspondence.name_recipients),
     ],
     "Close": [
-        *(closing.refuse, closing.close_as_not_found, duplicates.merge, closing.withdraw),
-        after_issue.revoke,
+        *(closing.refuse, nothing_held.close_as_not_found, nothing_held.close_as_erased_before),
+        *(duplicates.merge, closing.withdraw, reopening.reopen, after_issue.revoke),
     ],
 }
 # The case's page links to the last ones from their own sections.

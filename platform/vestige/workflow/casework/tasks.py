@@ -1,6 +1,6 @@
 """Work in outside systems. An open task keeps the erasure pending."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from uuid import UUID
 
 from django.utils import timezone
@@ -15,6 +15,7 @@ from vestige.connectors.set_notes import Obstacle
 from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.forms import Line, Text
 from vestige.gallery.models import Person
+from vestige.gallery.sites import present_names
 from vestige.organisation.models import Organisation, OutsideSystem, Way
 from vestige.provenance.queries import record_of
 from vestige.provenance.sites import sites_ever
@@ -49,7 +50,7 @@ def standing_systems(sites: Collection[str] | None = None) -> list[str]:
 
 def systems_for(case: Case) -> list[str]:
     sites = case.plan.sites if case.frozen_plan else sites_of_person(case)
-    return standing_systems(sites)
+    return standing_systems(sites and present_names(sites))
 
 
 def sites_of_person(case: Case) -> list[str] | None:
@@ -186,7 +187,7 @@ def keep(case: Case, actor: User, systems: Collection[str], exemption: str) -> N
     for system in systems:
         task, _ = case.tasks.get_or_create(system=system)
         task.exemption = exemption
-        settle(task, Task.Outcome.KEPT, Way.STAFF)
+        task.settle(Task.Outcome.KEPT, Way.STAFF)
         case.log("task.kept", actor, note=system, task=str(task.id))
 
 
@@ -228,7 +229,7 @@ def complete(
                 "Its connector found records that may be theirs. Decide on them first."
             )
         task.exemption, task.gaps = exemption, {}
-        settle(task, outcome, Way.ITSELF if actor.is_system else Way.STAFF)
+        task.settle(outcome, Way.ITSELF if actor.is_system else Way.STAFF)
         case.log(f"task.{outcome}", actor, note=f"{task.system}. {note}", task=str(task.id))
     Notes(task.id).destroy_probes()
     if not case.tasks.filter(done_at=None).exists():
@@ -265,13 +266,6 @@ def _weights_left(task: Task) -> list[str]:
 
 def has_connector(task: Task) -> bool:
     return OutsideSystem.objects.filter(name=task.system).exclude(address="").exists()
-
-
-def settle(task: Task, outcome: str, confirmed_by: str, searched_by: Sequence[str] = ()) -> None:
-    task.searched_by = list(searched_by)
-    task.outcome, task.confirmed_by, task.done_at = outcome, confirmed_by, timezone.now()
-    task.cause, task.tries, task.next_try_at, task.busy_until = "", 0, None, None
-    task.save()
 
 
 def reopen(task: Task, cause: str = "") -> None:

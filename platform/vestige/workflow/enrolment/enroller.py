@@ -160,6 +160,7 @@ class Enroller:
     def _keep_template(self, person: Person, site: str, template: Vectors) -> None:
         given, model_id = descriptions.given(person.id), self.version.model_id
         kept = given.by_site(model_id)
+        kept = dict(zip(sites.present_names(kept), kept.values(), strict=True))
         if not site or sites.is_only_at(person, site):
             if len(kept) > 1:
                 vectors.forget(self._store, person.id)

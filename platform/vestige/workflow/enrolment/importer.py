@@ -22,8 +22,11 @@ from vestige.intake.photo_reader import PhotoReader, Reading, remark_on
 from vestige.intake.record_file import RecordRow
 from vestige.intake.training_lists import checked_citation
 from vestige.ledger import services as ledger
+from vestige.provenance import record as provenance
 from vestige.provenance.near_misses import others_like
+from vestige.provenance.queries import record_of
 from vestige.recovery import journal
+from vestige.registry.models import ModelVersion
 from vestige.workflow.enrolment.consent import check_may_enrol
 from vestige.workflow.enrolment.declarations import Said
 from vestige.workflow.enrolment.enroller import Enroller
@@ -55,6 +58,9 @@ class Enrolling:
         if said.offered - {Use.UNKNOWN}:
             checked_citation(self.declared_in)
         stored = Person.objects.filter(pseudonym=pseudonym, state=Person.State.ENROLLED).first()
+        if Use.REFERENCE in said.offered and (why := _is_no_stranger(pseudonym, stored)):
+            reader.remarks.errors.append(remark_on(listings[0], why))
+            return partial(Imported, person, Status.REFUSED)
         if said.is_trained:  # Whatever becomes of their photos, the model has learnt from them.
             self._declare(reader, listings[0], said)
         try:
@@ -117,6 +123,20 @@ class Enrolling:
 
     def _consent_of(self, person: str) -> str:
         return self.consent if person in self.returning else ""
+
+
+def _is_no_stranger(pseudonym: str, stored: Person | None) -> str:
+    """Why they cannot be a reference person, if they cannot."""
+    if stored and not stored.photos.filter(use=Use.REFERENCE).exists():
+        return (
+            "They are enrolled, and a reference person is never recognised. Leave them out, or "
+            "first remove them as a leaver."
+        )
+    record = record_of(pseudonym)
+    for version in ModelVersion.objects.filter(state=ModelVersion.State.LIVE):
+        if record.standing(version.sha256, pseudonym).status is provenance.Status.TRAINED:
+            return f"{version} was trained on them, so they are no stranger to it."
+    return ""
 
 
 def import_records(

@@ -9,7 +9,7 @@ from django.http import FileResponse
 from unlearning.face.matching import MatchRule, Metric
 from vestige.accounts.models import Duty, User
 from vestige.cases.models import Case
-from vestige.core.errors import ConflictError
+from vestige.core.errors import ConflictError, ErasedError
 from vestige.intake import uploads
 from vestige.intake.forms import UploadForm
 from vestige.intake.training_lists import HandedList, Matching
@@ -25,7 +25,11 @@ from vestige.workflow.lineage.declarations import ListPreview, Target
 
 def hand_over(actor: User, kind: Job.Kind, model: RegisteredModel | None, form: UploadForm) -> Job:
     if handed := getattr(form, "handed", None):
-        Matching(handed).check_trainable()
+        try:
+            Matching(handed).check_trainable()
+        except ErasedError:
+            form.discard()
+            raise
     kind = Job.Kind.GENERATOR if model and model.is_generator else kind
     return uploads.hand_over(actor, kind, model, form.cleaned_data, form.upload_ids)
 

@@ -10,11 +10,13 @@ from django.utils import timezone
 from vestige.accounts.models import ApiKey, Duty, Role, Scope, User
 from vestige.cases import exclusions
 from vestige.cases.models import Case, Task
+from vestige.certificates.models import Certificate
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
-from vestige.organisation.models import FILE_STORES, OutsideSystem
+from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.provenance.models import Descent
+from vestige.provenance.queries import whole_record
 from vestige.provenance.record import Making
 from vestige.recovery import journal
 from vestige.registry import services as registry
@@ -64,6 +66,18 @@ def record(
         _receive(deployment, version, _file_of(version, build, sha256))
         _note(actor, "deployment.recorded", deployment)
     return deployment
+
+
+def certificates_against(version: ModelVersion) -> list[Case]:
+    """The requests whose certificates a copy of that version would put in doubt."""
+    certified = Certificate.objects.filter(revoked_at=None).values_list("case", flat=True)
+    record, issued = whole_record(), set(certified)
+    return [
+        case
+        for case in exclusions.erased_from(version.model)
+        if case.id in issued
+        and record.standing(version.sha256, case.pseudonym, erased_at=case.closed_at).may_hold
+    ]
 
 
 def correct(
@@ -163,6 +177,7 @@ def confirm(
 
 
 def retire(*, actor: User, deployment: Deployment, is_deleted: bool) -> None:
+    """Its templates are gone, so its tasks are done, unless an outside system shares its name."""
     with _changing(actor, deployment.version.model):
         if not is_deleted:
             raise InputError("Confirm that the model and any templates there have been deleted.")
@@ -170,6 +185,12 @@ def retire(*, actor: User, deployment: Deployment, is_deleted: bool) -> None:
             retired_at=timezone.now()
         )
         _revoke_keys(deployment)
+        tasks = Task.objects.filter(system=deployment.name, done_at=None)
+        tasks = tasks.exclude(system__in=OutsideSystem.objects.values("name"))
+        for task in tasks.filter(case__in=Case.objects.approved().open()):
+            with changing(task.case_id, may_be_closed=True) as case:
+                task.settle(Task.Outcome.ERASED, Way.STAFF)
+                case.log("task.erased", actor, note=f"{task} was retired.", task=str(task.id))
         ledger.append("deployment.retired", actor=actor, deployment=str(deployment.id))
         Case.objects.rescan_soon()
 

@@ -1,0 +1,90 @@
+"""Open a request again that was closed, or merged, by mistake."""
+
+import json
+from functools import partial
+
+from django.db import transaction
+
+from vestige.accounts.models import User
+from vestige.cases import states
+from vestige.cases.models import Case, State
+from vestige.gallery.models import Person
+from vestige.gallery.sites import site_of
+from vestige.ledger.models import Entry
+from vestige.notices.letters import notify
+from vestige.notices.models import OUTCOMES, Kind, Notice
+from vestige.workflow.casework import clocks, records
+from vestige.workflow.moves import changing
+from vestige.workflow.step import NOT_SHED, ReasonForm, step
+
+_SEPARATED = "Another request that we had taken to be the same is now dealt with apart."
+
+
+@step(
+    "reopen",
+    operation="reopen_request",
+    title="Open it again",
+    intro="This undoes a merge, a refusal, a withdrawal or a finding of no record.",
+    button="Open it again",
+    warning="Its deadline counts as if it had never been closed, and the person is told.",
+    is_grave=False,
+    done="The request is open again.",
+    form=ReasonForm,
+    needs=[
+        (
+            lambda case: case.state in states.leading_to(State.RECEIVED),
+            "Only a request that was closed without an erasure can be opened again.",
+        ),
+        NOT_SHED,
+    ],
+    may_be_closed=True,
+    notice=Kind.REOPENED,
+)
+def reopen(case: Case, actor: User, reason: str) -> None:
+    """Photos that were destroyed when it closed must be sent again."""
+    main = case.dealt_with_under
+    # A site's system cannot vouch for every record.
+    shares = case.verified_at and case.claimed == main.pseudonym and not site_of(case.filed_by)
+    record = case.person_id or (main.person_id if shares else None)
+    case.move_to(State.RECEIVED)
+    case.closed_at = case.shed_on = case.duplicate_of = case.person_id = None
+    # Another request may since have taken the record, or have been sent in its place.
+    case.pseudonym = case.sender_key = case.refusal = ""
+    case.save()
+    case.log("request.reopened", actor, note=reason)
+    if main != case:
+        with changing(main.id, may_be_closed=True) as main:
+            _separate(case, main, actor)
+    _take_back(
+        case,
+        Person.objects.filter(id__in=filter(None, [record]), state__in=Person.UNSEALED).first(),
+    )
+    endings = (*OUTCOMES, Kind.CLOSED, Kind.DUPLICATE, Kind.HOLD)
+    Notice.objects.filter(case__in=case.with_followers(), kind__in=endings).lapse()
+    due = clocks.due_of(case.with_followers(), clocks.extended_on(case))
+    notify(case, Kind.REOPENED, reason=reason, due=due)
+    clocks.recount(case, actor, _SEPARATED)
+
+
+def _separate(case: Case, main: Case, actor: User) -> None:
+    """It gets back the tasks and the photos that it handed over."""
+    merge = Entry.objects.filter(case_id=case.id, action="request.duplicate").latest("sequence")
+    handed = json.loads(json.loads(merge.details).get("handed", "{}"))
+    for system in handed.get("tasks", ()):
+        case.tasks.get_or_create(system=system)
+    photos = {n: p for n, p in main.evidence.photos().items() if n in handed.get("photos", ())}
+    case.evidence.add_photos(list(photos.values()))
+    if main.state == State.RECEIVED:
+        transaction.on_commit(partial(main.evidence.destroy_photos, photos))
+    main.log("request.separated", actor, by=case.reference)
+    if main.is_open:
+        clocks.recount(main, actor, _SEPARATED)
+
+
+def _take_back(case: Case, person: Person | None) -> None:
+    """A restriction goes with the record, to whichever request has that."""
+    if person and not records.match(case, person) and case.is_restricted:
+        with changing(Case.objects.open().get(person_id=person.id).id) as holder:
+            holder.is_restricted = True
+            holder.log("restriction.placed")
+    case.is_restricted &= bool(case.person_id)
