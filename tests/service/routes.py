@@ -72,6 +72,7 @@ def build(folder):
         faces = systems.connect(actor=None, name=f"Access {MARKUP}", **given)
         peer.stubborn = set(peer.add("orl-40", [b""]))
         pending = work(do(approval.approve, filed("orl-40")))
+    pending.tasks.create(system=f"Till {MARKUP}").settle("nothing", "staff")
     key = Api(f"Doors {MARKUP}").key
     webhook = webhooks.add(actor=key.user, url=f"{peer.url}/{MARKUP}")
     delivery = webhooks.send_test(webhook)
@@ -227,7 +228,7 @@ def build(folder):
         **on(alike, "lookalikes"),
         **on(again, "duplicate"),
         **on(unknown, "not-found"),
-        **on(pending, "interim"),
+        **on(pending, "interim reopen-task"),
         **on(certified, "revoke"),
         "case-retry": Route("dpo engineer", (pending.id,)),
         "case-comment": Route("dpo engineer auditor", (new.id,)),

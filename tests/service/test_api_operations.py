@@ -115,6 +115,7 @@ def test_an_officer_takes_a_request_through_its_steps(gallery):
     api.do(f"{path}look-alikes/{twin.id}/decide/", verdict="same_person")
     api.do(f"{path}task/", system="Archive")
     assert [task["identifiers"] for task in api.all("tasks/", state="paused")] == [[]]
+    api.do(f"{path}same-face/")
     assert api.get(f"{path}plan/").json()["plan"]["erasures"] == []
     api.do(f"{path}approve/")
     work()

@@ -75,8 +75,8 @@ def test_extended_periods_and_the_ccpas_acknowledgement():
 
 def test_staff_enter_a_back_dated_request_by_an_agent(gallery, client_of):
     dpo, given = client_of("dpo"), {"received": "2026-03-05", "regime": "gdpr", "ground": "consent"}
-    refused = send(dpo, "/requests/new/", subject="nobody", **given)
-    assert ("Unknown subject" in refused.text, 'value="nobody"' in refused.text) == (True, True)
+    refused = send(dpo, "/requests/new/", subject="orl-21", country="Nowhere", **given)
+    assert (refused.status_code, 'value="orl-21"' in refused.text) == (400, True)
     send(dpo, "/requests/new/", subject="orl-21", country="Germany", agent="A solicitor", **given)
     case = Case.objects.get()
     assert (case.due, case.unrolled_due) == (date(2026, 4, 7), date(2026, 4, 5))
@@ -232,7 +232,7 @@ def test_a_task_keeps_the_erasure_pending_and_the_certificate_lists_it(gallery, 
         correspondence.write_interim_statements()
     interim = case.notices.get(kind=Kind.INTERIM).letter.body
     assert "Done: Destroy our copies" in interim
-    assert "Still there: outside systems" in interim
+    assert "Still there: other systems" in interim
     for task, outcome in zip(case.tasks.order_by("system"), ("erased", "nothing"), strict=True):
         assert rescanned(case).state == "pending"
         tasks.complete(

@@ -162,10 +162,10 @@ def test_an_imported_table_says_what_becomes_of_each_row(gallery):
         return [row["status"] for row in answer["rows"]], answer, Case.objects.count()
 
     statuses, answer, count = imported(rows)
-    assert statuses == ["filed", "already_filed", "refused", "passed_over", "refused"]
+    assert statuses == ["filed", "already_filed", "filed", "passed_over", "refused"]
     assert (answer["is_blocked"], count) == (True, 1)
     assert "'n/a' is not an email address" in answer["rows"][-1]["remarks"][0]
-    assert [imported(rows[:-1], dry_run=is_dry)[2] for is_dry in (True, False, False)] == [1, 2, 2]
+    assert [imported(rows[:-1], dry_run=is_dry)[2] for is_dry in (True, False, False)] == [1, 3, 3]
 
 
 def test_a_renamed_deployment_keeps_its_key_and_its_open_task(gallery):

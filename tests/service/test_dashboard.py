@@ -45,7 +45,8 @@ def test_views_search_and_filters(gallery, client_of):
         ("q=brien", [soon]),
         ("q=obrien lukasz", [soon]),
         ("q=quill lukasz", []),
-        ("q=qui", []),
+        ("q=qui", [late]),
+        ("q=qu", []),
         (f"q={soon.reference.lower()}", [soon]),
         (f"q={soon.reference[3:].lower()}", [soon]),
         ("show=acknowledge", [new]),
@@ -145,7 +146,7 @@ def test_a_names_words_are_made_for_old_requests_and_go_with_the_details(gallery
     for _ in range(2):
         name_search.catch_up()
     assert (NameWord.objects.count(), Case.objects.get(name_search.with_every_word("zoe"))) == (
-        2,
+        len({"zoe", "qui", "quil", "quill"}),
         case,
     )
     on_day(30)

@@ -155,6 +155,15 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
         assert "To: zoe@example.org" in printed_until("/status/")
 
         visitor.sign_in("dpo", re.search(r"Sign in as dpo +password (\S+)", printed)[1])
+        visitor.page.get_by_role("row").filter(has_text="Zoe").get_by_role("link").click()
+        visitor.press("Confirm identity")
+        visitor.fill({"Their identifier": "orl-40", "We checked an identity document": True})
+        visitor.press("Confirm")
+        visitor.press("Review the plan")
+        visitor.press("Approve and erase")
+        assert "Your certificate of erasure" in printed_until("Please download it")
+
+        visitor.go("/")
         visitor.page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
         visitor.press("Review the plan")
         expect(visitor.page.get_by_label("Rebuild it without them")).to_be_checked()

@@ -28,6 +28,7 @@ from vestige.workflow.casework import (
     clocks,
     closing,
     delivery,
+    search,
     tasks,
     timeline,
 )
@@ -103,7 +104,7 @@ def test_the_sender_of_a_duplicate_gets_the_mail_and_the_certificate(
 
     on_day(31)
     closing.shed_due()
-    task = work(do(approve, letter)).tasks.get(system="Archive")
+    task = work(do(approve, work(do(search.begin, letter)))).tasks.get(system="Archive")
     tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased", identifiers=["orl-21"])
     Case.objects.update(pending_until=ago(0))
     assert rescanned(letter).state == "certified"

@@ -1,5 +1,10 @@
 """A slip in the set-up is shown before it does harm, and can be mended on the record."""
 
+import ast
+import re
+from datetime import UTC
+from pathlib import Path
+
 import pytest
 from django.conf import settings
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -18,6 +23,8 @@ from vestige.certificates.keys import Keys
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.gallery.sites import sites_of
 from vestige.intake import uploads
+from vestige.intake.outcome import Remarks
+from vestige.intake.request_file import read_requests
 from vestige.organisation.models import OutsideSystem, Site
 from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
@@ -143,7 +150,7 @@ def test_a_renamed_site_still_hears_of_whoever_is_or_was_there(saw_nobody, galle
         key = type(key).objects.usable().get(pk=key.pk)
         assert (sites_of([person.id]), key.user.site) == (["Harbour"], "Hill")
         assert sorted(Site.objects.values_list("name", flat=True)) == ["Harbour", "Hill"]
-        assert tasks.systems_for(filed("ann")) == ["North gate", "South gate"]
+        assert tasks.systems_for(filed("ann")) == ["North gate", "North key", "South gate"]
 
 
 def test_a_site_lists_its_people_and_goes_once_it_has_no_system(gallery, client_of):
@@ -201,3 +208,35 @@ def test_the_officer_sees_which_training_set_holds_up_an_approval(folder, client
     page = client_of("dpo").get(f"{filed('orl-21').get_absolute_url()}approve/", follow=True)
 
     assert 'href="/models/#training-sets">the training set Faces</a>' in page.text
+
+
+def test_a_task_that_was_marked_done_by_mistake_holds_up_the_certificate_again(gallery):
+    for name in ("CRM", "Gate"):
+        systems.add(actor=user("dpo"), name=name)
+    case = settled(approved("orl-21"))
+    crm, gate = case.tasks.order_by("system")
+    done = {"actor": user("dpo"), "outcome": "erased", "identifiers": ["orl-21"]}
+    tasks.complete(task_id=crm.id, **done)
+
+    Api("dpo").do(f"requests/{case.id}/reopen-task/", task=str(crm.id), note="I meant the gate.")
+
+    tasks.complete(task_id=gate.id, **done)
+    assert settled(case).state == "pending"
+    tasks.complete(task_id=crm.id, **done)
+    assert settled(case).state == "certified"
+
+
+def test_no_error_outside_the_command_line_names_a_flag():
+    sources = [p for top in ("platform", "unlearning", "audits") for p in Path(top).rglob("*.py")]
+    raised = [
+        ast.unparse(node)
+        for path in sources
+        if "cli" not in path.parts
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Raise)
+    ]
+    table = b"subject,received\nann,03/04/2026\n"
+    read_requests(Path("r.csv"), remarks := Remarks(), zone=UTC, content=table)
+
+    assert len(raised) > 100
+    assert [x for x in (*raised, remarks.errors[0].message) if re.search(" --[a-z]", x)] == []

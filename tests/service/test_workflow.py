@@ -9,7 +9,7 @@ from django.db import connection
 from tests.service.steps import approved, decide, filed, send, user, work
 from vestige.cases import discovery
 from vestige.cases.models import Case
-from vestige.cases.states import TABLE, State
+from vestige.cases.states import TABLE, UNAPPROVED, State
 from vestige.certificates.models import Certificate
 from vestige.certificates.signing import Pen
 from vestige.core.errors import ConflictError
@@ -28,8 +28,9 @@ def test_the_manuals_diagram_is_the_table():
     # The manual says these in words, since their arrows would hide the rest.
     again = {(state, state) for state, row in TABLE.items() if row.job}
     anew = {(state, "sealing") for state in TABLE if TABLE[state].stage and state != "pending"}
+    reopened = {(state, "received") for state in UNAPPROVED if state != "received"}
 
-    assert drawn | again | anew == moves
+    assert drawn | again | anew | reopened == moves
     assert set(TABLE) == set(State)
 
 

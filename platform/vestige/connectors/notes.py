@@ -56,6 +56,11 @@ class Notes:
     def add_rulings(self, rulings: Sequence[Ruling]) -> None:
         self._write(_RULINGS, _STORED_RULINGS.dump_json([*self.rulings(), *rulings]))
 
+    def drop_rulings_against(self) -> None:
+        """Records that were ruled theirs may be gone by now, so those rulings stay."""
+        if rulings := self.rulings():
+            self._write(_RULINGS, _STORED_RULINGS.dump_json([r for r in rulings if r.is_theirs]))
+
     def probes(self) -> list[bytes]:
         return list(filter(None, map(self._vault.find, self._probe_names())))
 

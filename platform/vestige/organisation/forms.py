@@ -37,11 +37,11 @@ class NewSiteForm(Form):
     name = Line(label="Name of the site")
 
 
-class SiteForm(Form):
+class NamedSiteForm(Form):
     site = Line(label="Name of the site")
 
 
-class RenamingForm(SiteForm):
+class SiteRenamingForm(NamedSiteForm):
     name = Line(label="Its new name")
 
 

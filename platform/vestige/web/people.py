@@ -13,9 +13,11 @@ from vestige.accounts.models import Duty
 from vestige.cases.models import Case
 from vestige.core.forms import Form, Line, Page
 from vestige.gallery.identifiers import MAX_LENGTH
+from vestige.gallery.sites import sites_of
 from vestige.organisation.models import Organisation
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework import access_copy
+from vestige.workflow.casework.filing import person_to_erase
 from vestige.workflow.casework.following import lineage_of
 from vestige.workflow.enrolment import leavers
 
@@ -38,7 +40,14 @@ def remove_leaver(request: HttpRequest) -> HttpResponse:
     if (days := Organisation.current().days_after_leaving) is not None:
         intro = f"They are noted as having left today, and fall due for erasure in {days} days."
         page = replace(page, intro=intro, warning="", button="Note it", done="It is noted.")
-    return form_page(request, page, LeaverForm.of(request), partial(leavers.remove, actor=actor))
+    act = partial(leavers.remove, actor=actor)
+    return form_page(request, page, LeaverForm.of(request), act, effects=_record_under)
+
+
+def _record_under(identifier: str) -> list[str]:
+    person = person_to_erase(identifier)
+    sites = ", ".join(sites_of([person.id]) or ["any"])
+    return [f"The record {identifier}. Photos: {person.photos.count()}. Sites: {sites}."]
 
 
 def give_copy(request: HttpRequest, case_id: UUID | None = None) -> HttpResponse:

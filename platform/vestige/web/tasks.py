@@ -134,7 +134,7 @@ def _complete_by_hand(request: HttpRequest, actor: User, task: Task) -> HttpResp
         intro=intro,
         button="Record it",
         back=task.case.get_absolute_url(),
-        warning="The certificate will rely on this, and it cannot be changed.",
+        warning="The certificate will rely on this. If nothing else is left, it is issued at once.",
         done="The task is done.",
     )
     act = partial(tasks.complete, actor=actor, task_id=task.id)

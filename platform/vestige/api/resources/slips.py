@@ -33,7 +33,7 @@ class Slips(BaseModel):
     results: list[slips.Slip]
 
 
-@routes.post("slips/", Scope.DEPLOYMENTS, gives=Slips)
+@routes.post("slips/", Scope.DEPLOYMENTS, gives=Slips, has_key=False)
 def report_slip(call: Call, body: NewSlip) -> Slips:
     """Report that a deployment's version, or a folder, was put on record by mistake"""
     given = {"actor": call.user, **answers_of(slips.SlipForm({"reason": body.reason}))}

@@ -16,7 +16,7 @@ from vestige.api.resources import jobs
 from vestige.connectors.forms import IndexingForm, SqlTableForm, TrainingSetForm
 from vestige.jobs.models import Job
 from vestige.organisation import models
-from vestige.organisation.forms import NewSiteForm, PlacementForm, RenamingForm, SiteForm
+from vestige.organisation.forms import NamedSiteForm, NewSiteForm, PlacementForm, SiteRenamingForm
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.training_sets import sets
 from vestige.training_sets.index import Ruling
@@ -26,8 +26,8 @@ from vestige.workflow.sets import unread
 routes = Routes("Systems")
 _SET = "training-sets/<int:set_id>/"
 _NewSite: Any = body_for(NewSiteForm)
-_Site: Any = body_for(SiteForm)
-_Renaming: Any = body_for(RenamingForm)
+_Site: Any = body_for(NamedSiteForm)
+_Renaming: Any = body_for(SiteRenamingForm)
 _Placement: Any = body_for(PlacementForm)
 _NewTable: Any = body_for(SqlTableForm)
 _Indexing: Any = body_for(IndexingForm)
@@ -118,13 +118,13 @@ def add_site(call: Call, body: _NewSite) -> models.Site:
 @routes.post("sites/rename/", Scope.SYSTEMS)
 def rename_site(call: Call, body: _Renaming) -> None:
     """Rename a site. Its people, systems and keys stay"""
-    sites.rename(actor=call.user, **answers_of(RenamingForm(body.as_form_data())))
+    sites.rename(actor=call.user, **answers_of(SiteRenamingForm(body.as_form_data())))
 
 
 @routes.post("sites/remove/", Scope.SYSTEMS)
 def remove_site(call: Call, body: _Site) -> None:
     """Remove a site that has no system, deployment or key left"""
-    sites.remove(actor=call.user, **answers_of(SiteForm(body.as_form_data())))
+    sites.remove(actor=call.user, **answers_of(NamedSiteForm(body.as_form_data())))
 
 
 @routes.post("sites/place/", Scope.SYSTEMS)

@@ -73,7 +73,9 @@ def recount(case: Case, actor: User | None, reason: str) -> None:
     case.log(action, actor, due=case.due.isoformat(), was=before.isoformat())
     for each in senders:
         each.notices.filter(kind=Kind.NEW_DEADLINE).exclude(promises=case.due).lapse()
-        told = each.notices.standing().filter(kind__in=WITH_THE_DEADLINE).last()
+        dated = each.notices.standing().filter(kind__in=WITH_THE_DEADLINE)
+        # An acknowledgement that was just written again explains no other notice's date.
+        told = dated.exclude(kind=Kind.ACKNOWLEDGEMENT).last() or dated.last()
         if not (told and told.promises == case.due):
             notify(each, Kind.NEW_DEADLINE, due=case.due, reason=reason)
 

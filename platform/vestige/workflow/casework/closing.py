@@ -1,6 +1,6 @@
 """The ends of a request, and the shedding of its details afterwards."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 from django.db import transaction
 from django.db.models import Q
@@ -151,7 +151,13 @@ def wind_up(case: Case) -> None:
 
 def stop_clock(case: Case) -> None:
     case.closed_at = timezone.now()
-    case.shed_on = timezone.localdate() + timedelta(days=Organisation.current().details_days)
+    case.shed_on = shedding_day()
+
+
+def shedding_day() -> date:
+    """For a request that closes today."""
+    today: date = timezone.localdate()
+    return today + timedelta(days=Organisation.current().details_days)
 
 
 def shed_due() -> None:

@@ -19,7 +19,7 @@ from vestige.provenance.models import Return
 from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework import enquiries, lookalikes, outcomes, search
-from vestige.workflow.casework.closing import CLOSING, closed_along, end_unerased
+from vestige.workflow.casework.closing import CLOSING, closed_along, end_unerased, shedding_day
 from vestige.workflow.sets import censuses, unread
 from vestige.workflow.step import (
     NOT_HELD,
@@ -109,6 +109,7 @@ def earlier_erasure(case: Case, site: str) -> dict[str, Any]:
         "erased_on": timezone.localdate(certificate.issued_at),
         "opinion": outcomes.opinion(standing_of(certificate).to_the_person),
         "places": places_searched(case, site),
+        "details_kept_until": shedding_day(),
     }
 
 

@@ -1,21 +1,25 @@
-"""Open a request again that was closed, or merged, by mistake."""
+"""Open a request, or a task, again that was ended by mistake."""
 
 import json
 from functools import partial
 
+from django import forms
 from django.db import transaction
 
 from vestige.accounts.models import User
 from vestige.cases import states
-from vestige.cases.models import Case, State
+from vestige.cases.models import Case, State, Task
+from vestige.connectors.notes import Notes
+from vestige.core.forms import Text
 from vestige.gallery.models import Person
 from vestige.gallery.sites import site_of
 from vestige.ledger.models import Entry
 from vestige.notices.letters import notify
 from vestige.notices.models import OUTCOMES, Kind, Notice
-from vestige.workflow.casework import clocks, records
+from vestige.training_sets.sets import TrainingSet
+from vestige.workflow.casework import clocks, records, tasks
 from vestige.workflow.moves import changing
-from vestige.workflow.step import NOT_SHED, ReasonForm, step
+from vestige.workflow.step import NOT_SHED, ReasonForm, StepForm, step
 
 _SEPARATED = "Another request that we had taken to be the same is now dealt with apart."
 
@@ -88,3 +92,34 @@ def _take_back(case: Case, person: Person | None) -> None:
             holder.is_restricted = True
             holder.log("restriction.placed")
     case.is_restricted &= bool(case.person_id)
+
+
+class TaskReopeningForm(StepForm):
+    task = forms.ModelChoiceField(Task.objects.none(), empty_label=None)
+    note = Text(label="What was wrong", help_text="This goes on the timeline.", rows=2)
+
+    def fit(self, case: Case) -> None:
+        self.offer("task", case.tasks.exclude(done_at=None).order_by("system"))
+
+
+@step(
+    "reopen-task",
+    title="Open a finished task again",
+    button="Open it again",
+    warning="A connected system deletes their data at once, even if it was marked as kept.",
+    done="The task is open again.",
+    form=TaskReopeningForm,
+    needs=[
+        (lambda case: case.tasks.exclude(done_at=None).exists(), "No task is finished."),
+        (tasks.is_unscanned, "The last scan has begun, so no task can be opened now."),
+    ],
+)
+def reopen_task(case: Case, actor: User, task: Task, note: str) -> None:
+    """An outside system's records that were ruled somebody else's come up for a ruling again."""
+    tasks.reopen(task)
+    task.exemption, task.is_probed = "", False
+    task.save()
+    if not TrainingSet.named(task.system):
+        Notes(task.id).drop_rulings_against()
+    case.log("task.reopened", actor, note=f"{task}. {note}", task=str(task.id))
+    tasks.announce(case)

@@ -27,7 +27,7 @@ from vestige.workflow.casework import (
 MENU = {
     "Handle": [
         *(identity.verify, corrections.correct, search.begin, ways.change, replacements.move),
-        *(wrong_person.confirm_photos, wrong_person.unmatch),
+        *(wrong_person.confirm_photos, wrong_person.unmatch, reopening.reopen_task),
         *(generators.name, generators.drop, retries.cancel, assignment.assign),
         *(clocks.extend, restrictions.restrict, restrictions.announce_lifting),
         *(restrictions.confirm_by_hand, holds.place_hold, holds.lift_hold),

@@ -153,7 +153,7 @@ def identifiers_of(case: Case) -> list[str]:
     return identifiers
 
 
-def _is_unscanned(case: Case) -> bool:
+def is_unscanned(case: Case) -> bool:
     is_scanned = case.person_id and not Person.objects.filter(id=case.person_id).exists()
     return not (case.state == State.FINALISING or is_scanned)
 
@@ -170,7 +170,7 @@ class NewTaskForm(StepForm):
     intro="No certificate is issued until it is done.",
     button="Add the task",
     form=NewTaskForm,
-    needs=[(_is_unscanned, "The last scan has begun, so no task can be added now.")],
+    needs=[(is_unscanned, "The last scan has begun, so no task can be added now.")],
 )
 def add(case: Case, actor: User, system: str, note: str = "") -> None:
     case.check_names_nobody(system, "A system's name")

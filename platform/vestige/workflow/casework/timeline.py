@@ -66,6 +66,7 @@ _EVENTS = {
     "notice.redated": "The day on which a notice was sent is corrected to {on}: {kind}",
     "notice.withdrawn": "Notice withdrawn before it was sent: {kind}",
     "task.added": "Task added",
+    "task.reopened": "A finished task opened again",
     "task.due": "An outside system is to erase them",
     "restriction.due": "{system} is asked to follow the restriction, or its lifting",
     "restriction.confirmed": "{system} has followed it",
