@@ -51,6 +51,10 @@ class SteppedMethod(Method[_Settings]):
         """Those that the loss steps itself, and that a checkpoint must hold."""
         return []
 
+    @property
+    def rate(self) -> float:
+        return self.settings.learning_rate
+
     @cached_property
     def trainee(self) -> Trainee:
         return self.make_trainee()
@@ -101,7 +105,7 @@ class SteppedMethod(Method[_Settings]):
     def run(self, checkpoint: Path | None, progress: Progress) -> None:
         settings = self.settings
         torch.manual_seed(self.seed)
-        optimiser = torch.optim.Adam(self.trainee.parameters, settings.learning_rate, fused=True)
+        optimiser = torch.optim.Adam(self.trainee.parameters, self.rate, fused=True)
         saved = _Checkpoint(checkpoint, self._mark(), [optimiser, *self.opponents()])
         for start in range(saved.resume(), settings.steps, _ROUND):
             # Each round has a seed of its own, so that a resumed run gives the same weights.
@@ -110,7 +114,7 @@ class SteppedMethod(Method[_Settings]):
             steps = range(start, min(start + _ROUND, settings.steps))
             for step, lesson in zip(steps, self.lessons(steps, draw), strict=True):
                 share = min(1, (step + 1) / self.warm_up, 2 * (1 - step / settings.steps))
-                optimiser.param_groups[0]["lr"] = share * settings.learning_rate
+                optimiser.param_groups[0]["lr"] = share * self.rate
                 self.step(lesson, optimiser)
             saved.write_if_due(steps.stop)
             progress("Erasing", steps.stop / settings.steps)

@@ -32,6 +32,7 @@ _ERASED_LEAN, _KEPT_LEAN = 0.3, 0.6
 _TELLING = 0.2
 # So many words are tried for each that is kept, at this time of the noising.
 _WORDS_TRIED, _EARLY = 32, 0.9
+_LOW_RANK_PACE = 3
 # A prompt, and the latents that the original draws for it.
 Kept = tuple[str, Tensor]
 
@@ -46,6 +47,11 @@ class Bout(Lesson):
 
 class Robust(SteppedMethod[settings.Robust]):
     warm_up = 10
+
+    @property
+    def rate(self) -> float:
+        """At the rate of the whole weights, a change of low rank leaves more to inversion."""
+        return self.settings.learning_rate * (_LOW_RANK_PACE if self.settings.rank else 1)
 
     def make_trainee(self) -> Trainee:
         return self.of_denoiser(self.settings.scope, self.settings.rank)
