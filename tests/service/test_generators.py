@@ -515,10 +515,10 @@ def test_the_officer_is_told_what_it_needs_and_what_cannot_fit_is_refused(blank,
         return client_of("dpo").get(reverse("case-approve", args=[case.id])).text
 
     assert "No worker is running" in page()
-    presence.announce(["gpu"], Capacity("H100", 80 * 10**9, 7e14, True))
+    presence.announce(["gpu"], Capacity("H100", 85 * 10**9, 7e14, True))
     assert "It takes roughly" in page()
     cost = Api("dpo").get(f"requests/{case.id}/plan/").json()["cost"][str(model.id)]
-    assert 34 < cost["gigabytes"] < cost["device_gigabytes"] == 80
+    assert 34 < cost["gigabytes"] < cost["device_gigabytes"] == 85
     presence.announce(["gpu"], Capacity("L4", 24 * 10**9, 1e14, True))
     assert "Does not fit" in page()
     with pytest.raises(ConflictError, match=r"Studio does not fit.*L4"):

@@ -129,6 +129,8 @@ def approve(dpo):
     dpo.press("Confirm identity")
     dpo.fill({"We checked an identity document": True})
     dpo.press("Confirm")
+    for _ in ("the request's page", "the search's"):
+        dpo.press("Look for them")
     dpo.press("Review the plan")
     dpo.sees("the 3 sent with the request")
     dpo.sees("There is evidence for every test")

@@ -160,7 +160,7 @@ def test_an_officer_imports_a_register_and_works_in_bulk(visit, tmp_path):
     dpo.press("Import a spreadsheet")
     for name, content, said in (
         ("first", text, "'n/a' is not an email address"),
-        ("mended", text.replace("n/a", ""), "11 requests would be filed"),
+        ("mended", text.replace("n/a", ""), "12 requests would be filed"),
     ):
         (table := tmp_path / f"{name}.csv").write_text(content, encoding="utf-8-sig")
         dpo.fill({"Spreadsheet": table})
@@ -168,8 +168,8 @@ def test_an_officer_imports_a_register_and_works_in_bulk(visit, tmp_path):
         dpo.sees(said)
         dpo.check(f"import-{name}")
     dpo.sees("1 May 2026")
-    dpo.page.get_by_role("button", name="File 11 requests").dblclick()
-    dpo.sees("11 requests were filed")
+    dpo.page.get_by_role("button", name="File 12 requests").dblclick()
+    dpo.sees("12 requests were filed")
 
     dpo.go("/")
     dpo.sees("Acknowledge by")
@@ -359,7 +359,7 @@ def test_a_deployment_of_an_old_version_is_reviewed_first(visit):
 
     case, old = aside(certified)
     engineer = visit("engineer", f"/models/{old.model_id}/deploy/")
-    engineer.fill({"Name": "Doors"})
+    engineer.fill({"Name": "Doors", "A serving fleet": True})
     engineer.page.locator("[name=version]").select_option(str(old.id))
     engineer.press("Record it")
     engineer.sees(f"have a certificate (1): {case}")

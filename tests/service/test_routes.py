@@ -22,7 +22,13 @@ pytestmark = pytest.mark.slow
 
 # Each viewing and each download really happens, and one step may tell several systems.
 LOGGED_EACH_TIME = (
-    *("faces.viewed", "weights.downloaded", "model.key_downloaded", "person.copy_given"),
+    *(
+        "faces.viewed",
+        "weights.downloaded",
+        "model.key_downloaded",
+        "person.copy_given",
+        "copy.given",
+    ),
     *("export.downloaded", "ledger.exported", "task.due", "restriction.due"),
 )
 # These need a peer, a real file or another state, so they are only seen to be refused alike.

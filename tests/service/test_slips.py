@@ -239,4 +239,6 @@ def test_no_error_outside_the_command_line_names_a_flag():
     read_requests(Path("r.csv"), remarks := Remarks(), zone=UTC, content=table)
 
     assert len(raised) > 100
-    assert [x for x in (*raised, remarks.errors[0].message) if re.search("(?<!install) --[a-z]", x)] == []
+    assert [
+        x for x in (*raised, remarks.errors[0].message) if re.search("(?<!install) --[a-z]", x)
+    ] == []

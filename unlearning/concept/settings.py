@@ -177,5 +177,7 @@ def usual_for(
         usual["steps"] = round(kind.model_validate(usual).steps * len(kinds) ** kind.GROWTH)
     if issubclass(kind, Robust):
         # The concepts take turns, while what is kept pulls at every step.
-        usual["retain_weight"] = kind.model_validate(usual).retain_weight / len(kinds) ** 0.5
+        alone, root = kind.model_validate(usual), len(kinds) ** 0.5
+        usual |= {"retain_weight": alone.retain_weight / root}
+        usual |= {"learning_rate": alone.learning_rate * root}
     return usual
