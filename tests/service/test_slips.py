@@ -47,14 +47,15 @@ def test_two_people_take_back_a_deployment_s_wrong_version(case, audited, client
     assert (case.reference in review.text, doubts(certificate)) == (True, [])
 
     doors = deployments.record(actor=None, **given | {"version": old})
-    said = {"deployment_id": str(doors.id), "version_id": str(old.id), "reason": "Its log shows."}
-    assert "First confirm" in dpo.post("slips/", said).text
+    said = {"version_id": str(old.id), "reason": "Its log shows."}
+    path = f"slips/deployments/{doors.id}/"
+    assert "First confirm" in dpo.post(path, said).text
     dpo.do(f"deployments/{doors.id}/confirm/", sha256=old.model.live.sha256, old_is_deleted=True)
     back_up(tmp_path / "b.zip", silent)
-    (own,) = dpo.do("slips/", **said)["results"]
+    (own,) = dpo.do(path, **said)["results"]
     assert dpo.post(f"slips/{own['number']}/decide/", {"is_approved": True}).status_code == 403
     dpo.do(f"slips/{own['number']}/decide/", is_approved=False)
-    (slip,) = engineer.do("slips/", **said)["results"]
+    (slip,) = engineer.do(path, **said)["results"]
     assert doubts(certificate)
 
     dpo.do(f"slips/{slip['number']}/decide/", is_approved=True)

@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 from vestige.accounts.models import Scope
 from vestige.api.inputs import Body, answers_of
 from vestige.api.operations import Call, Routes
-from vestige.core.errors import InputError
 from vestige.organisation.models import FILE_STORES, OutsideSystem
 from vestige.registry.models import Deployment, ModelVersion
 from vestige.workflow.lineage import slips
@@ -18,11 +17,10 @@ routes = Routes("Corrections")
 
 class NewSlip(Body):
     reason: str = Field(description="It stays on the ledger for good, so name nobody.")
-    deployment_id: UUID | None = None
-    version_id: UUID | None = Field(default=None, description="That the deployment never had.")
-    folder_id: int | None = Field(
-        default=None, ge=1, le=2**31 - 1, description="Or a training set, or a checkpoint folder."
-    )
+
+
+class VersionSlip(NewSlip):
+    version_id: UUID = Field(description="The one that the deployment never had.")
 
 
 class SlipDecision(Body):
@@ -33,18 +31,25 @@ class Slips(BaseModel):
     results: list[slips.Slip]
 
 
-@routes.post("slips/", Scope.DEPLOYMENTS, gives=Slips, has_key=False)
-def report_slip(call: Call, body: NewSlip) -> Slips:
-    """Report that a deployment's version, or a folder, was put on record by mistake"""
-    given = {"actor": call.user, **answers_of(slips.SlipForm({"reason": body.reason}))}
-    if bool(body.folder_id) == bool(body.deployment_id and body.version_id):
-        raise InputError("Give either `folder_id`, or both `deployment_id` and `version_id`.")
-    if body.folder_id:
-        system = get_object_or_404(OutsideSystem, pk=body.folder_id, way__in=FILE_STORES)
-        return Slips(results=[slips.report_folder(system=system, **given)])
-    deployment = get_object_or_404(Deployment, id=body.deployment_id)
-    version = get_object_or_404(ModelVersion, id=body.version_id)
-    return Slips(results=[slips.report_version(deployment=deployment, version=version, **given)])
+@routes.post(
+    "slips/deployments/<uuid:deployment_id>/", Scope.DEPLOYMENTS, gives=Slips, has_key=False
+)
+def report_wrong_version(call: Call, deployment_id: UUID, body: VersionSlip) -> Slips:
+    """Report that a deployment never had a version that is on record for it"""
+    given = {
+        "deployment": get_object_or_404(Deployment, id=deployment_id),
+        "version": get_object_or_404(ModelVersion, id=body.version_id),
+        **answers_of(slips.SlipForm(body.as_form_data())),
+    }
+    return Slips(results=[slips.report_version(actor=call.user, **given)])
+
+
+@routes.post("slips/folders/<int:folder_id>/", Scope.DEPLOYMENTS, gives=Slips, has_key=False)
+def report_wrong_folder(call: Call, folder_id: int, body: NewSlip) -> Slips:
+    """Report that a training set, or a folder of checkpoints, was registered by mistake"""
+    system = get_object_or_404(OutsideSystem, pk=folder_id, way__in=FILE_STORES)
+    answers = answers_of(slips.SlipForm(body.as_form_data()))
+    return Slips(results=[slips.report_folder(actor=call.user, system=system, **answers)])
 
 
 @routes.get("slips/", Scope.DEPLOYMENTS, gives=Slips)
