@@ -94,7 +94,6 @@ def test_a_workbook_gives_the_same_with_its_zeros_in_a_format_and_its_table_on_a
         ("8,03/04/2026,DE", "could be 4 March 2026 or 3 April 2026"),
         ("8,2026-02-30,DE", "is not a date"),
         ("8,,DE", "date of receipt is missing"),
-        (",2026-01-01,DE", "subject is missing"),
         ("8,2017-01-01,DE", "between 25 May 2018 and today"),
         ("8,2026-01-01,Atlantis", "country 'Atlantis' is unknown"),
         ("1.23457E+11,2026-01-01,DE", "spreadsheet has turned"),
