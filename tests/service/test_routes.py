@@ -36,6 +36,7 @@ REFUSED = {
     *("public-code", "countersign", "export-deleted", "key-download", "model-threshold"),
     *("model-new-key", "deployment-confirm", "system-connect", "set-register", "set-remove"),
     *("shards-train", "shards-release", "checkpoints-register", "set-unread"),
+    *("deployment-slip", "case-erased-before"),
 }
 
 
