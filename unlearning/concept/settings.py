@@ -177,7 +177,6 @@ def usual_for(
         usual["steps"] = round(kind.model_validate(usual).steps * len(kinds) ** kind.GROWTH)
     if issubclass(kind, Robust):
         # The concepts take turns, while what is kept pulls at every step.
-        alone, root = kind.model_validate(usual), len(kinds) ** 0.5
-        usual |= {"retain_weight": alone.retain_weight / root}
-        usual |= {"learning_rate": alone.learning_rate * root}
+        alone = kind.model_validate(usual).retain_weight
+        usual["retain_weight"] = alone / len(kinds) ** kind.GROWTH
     return usual

@@ -14,7 +14,7 @@ from vestige.cases.models import Case, Lookalike
 from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
 from vestige.kinds.training_data import Source, TrainingData
-from vestige.provenance.queries import record_of, whole_record
+from vestige.provenance.queries import record_of
 from vestige.provenance.record import Status
 from vestige.registry import standings
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -65,8 +65,8 @@ def ruled_different(case: Case) -> set[str]:
 def false_references(version: ModelVersion) -> set[UUID]:
     """Reference people from whom, by the record, it may have learnt."""
     references = Person.objects.filter(photos__use=Use.REFERENCE).values_list("id", "pseudonym")
-    record = whole_record()
-    return {id for id, key in set(references) if record.standing(version.sha256, key).may_hold}
+    record = record_of(*(keys := dict(references)).values())
+    return {id for id, key in keys.items() if record.standing(version.sha256, key).may_hold}
 
 
 def photos_for(version: ModelVersion, *cases: Case) -> QuerySet[Photo]:
