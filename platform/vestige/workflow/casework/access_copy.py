@@ -72,13 +72,14 @@ def give(*, actor: User, identifier: str, proof: str, is_checked: bool) -> HttpR
         raise ConflictError(
             "Their photos have not been checked for other faces. Run 'vestige reindex'."
         )
+    requests = requests_in(identifier)
     with zipfile.ZipFile(content, "w") as archive:
         data = {
             "identifier": identifier,
             "record": person and _record(person, archive),
             "training_sets": list(_training_files(pseudonym, archive)),
             "models": _models(identifier),
-            "requests": [_request(case, archive) for case in requests_in(identifier)],
+            "requests": [_request(case, archive) for case in requests],
             "other_systems": tasks.standing_systems(
                 sites_ever([person.id], [pseudonym]) if person else None
             ),
@@ -92,7 +93,7 @@ def give(*, actor: User, identifier: str, proof: str, is_checked: bool) -> HttpR
     ledger.append(
         "person.copy_given", actor=actor, person=str(person.id) if person else None, proof=proof
     )
-    for case in requests_in(identifier):
+    for case in requests:
         case.log("copy.given", actor)
     return download([content.getvalue()], "your-data.zip", "application/zip")
 
