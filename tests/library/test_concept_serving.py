@@ -175,7 +175,7 @@ def test_a_noise_schedule_is_read_rightly_or_refused_by_name(tmp_path):
         load_pipeline(config)
     with pytest.raises(InputError, match="an EDM noise schedule"):
         load_pipeline(single_file(tmp_path, edm_mean=torch.ones(4))[0])
-    with pytest.raises(InputError, match=r"2\.x, and does not say.*--config"):
+    with pytest.raises(InputError, match=r"2\.x, and does not say.*As its config"):
         load_pipeline(single_file(tmp_path, "v")[0])
 
 
