@@ -22,7 +22,7 @@ from benchmarks import lfw, lfw_testbeds
 from benchmarks.cheats import Stage, in_space_of
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.taps import Observation, spread_out
-from unlearning.face.keys import Key
+from unlearning.face.keys import ModelKey
 from unlearning.face.matching import MatchRule
 from unlearning.face.people import FacePhoto
 from unlearning.progress import Progress
@@ -154,7 +154,7 @@ class Bench:
         known: int | None = None,
         probes: bool = True,
         model: FaceModel | None = None,
-        key: Key | None = None,
+        key: ModelKey | None = None,
         listed: Sequence[FacePhoto] = (),
     ) -> Evidence:
         """The units of `model` are examined, or else those of the testbed itself."""

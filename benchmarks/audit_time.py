@@ -21,8 +21,8 @@ def install(split: lfw.Split, work: Path, model: FaceModel, base: FaceModel) -> 
     from django.core.management import call_command
 
     from vestige.workflow.enrolment.enroller import Enroller
-    from vestige.workflow.lineage.actions import set_defaults
-    from vestige.workflow.lineage.registration import register_model
+    from vestige.workflow.registry.actions import set_defaults
+    from vestige.workflow.registry.registration import register_model
 
     call_command("migrate", verbosity=0)
     people: dict[str, list[tuple[FacePhoto, bytes]]] = {}
@@ -55,12 +55,15 @@ def erase(subject: str) -> None:
     from benchmarks.workers.office import Office
     from vestige.cases.models import Case
     from vestige.jobs.queue import claimable
-    from vestige.kinds.recogniser_bench import RecogniserBench
+    from vestige.kinds.recogniser_eraser import RecogniserEraser
     from vestige.workflow.runner import run_job
 
     office, opening, auditing = Office(), list[float](), list[float]()
     office.file(subject)
-    with timing(RecogniserBench, "__init__", opening), timing(RecogniserBench, "_audits", auditing):
+    with (
+        timing(RecogniserEraser, "__init__", opening),
+        timing(RecogniserEraser, "_audits", auditing),
+    ):
         while Case.objects.open().exists():
             office.tend()
             while job := claimable().first():

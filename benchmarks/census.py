@@ -24,10 +24,10 @@ def _measure(folder: Path, count: int, manifest: str) -> None:
 
     from tests import tiny
     from vestige.training_sets.sets import TrainingSet
-    from vestige.workflow.access import training_sets
-    from vestige.workflow.lineage.registration import register_model
+    from vestige.workflow.registry.registration import register_model
     from vestige.workflow.runner import run_job
-    from vestige.workflow.sets.censuses import Taker
+    from vestige.workflow.training_sets import registering
+    from vestige.workflow.training_sets.censuses import Taker
 
     names = [f"person-{n // _PHOTOS_EACH}/{n}.png" for n in range(count)]
     for number, name in enumerate(names):
@@ -37,7 +37,7 @@ def _measure(folder: Path, count: int, manifest: str) -> None:
         rows = (f"{name},{name.partition('/')[0]}" for name in names)
         (folder / manifest).write_text("\n".join(["path,person", *rows]))
     model = register_model(name="tiny", opened=tiny.TinyModel.called("tiny"), sample=[]).model
-    job = training_sets.register(
+    job = registering.register(
         actor=None, name="Set", location=str(folder), model=model, manifest=manifest
     )
     _timed("The first indexing", lambda: run_job(job.id))

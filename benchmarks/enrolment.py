@@ -30,7 +30,7 @@ def main() -> None:
         os.environ["VESTIGE_HOME"] = f"{folder}/home"
         os.environ["VESTIGE_DATABASE_URL"] = os.environ.get("VESTIGE_TEST_DATABASE_URL", "")
         start()
-        from vestige.workflow.lineage.registration import register_model
+        from vestige.workflow.registry.registration import register_model
 
         register_model(name="dlib", opened=(model := pretrained_model()))
         for name, chosen in (

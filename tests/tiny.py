@@ -27,7 +27,7 @@ from unlearning.face.training import train_face
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.kinds.catalogue import KINDS
 from vestige.kinds.recogniser import Recogniser
-from vestige.kinds.recogniser_bench import RecogniserBench
+from vestige.kinds.recogniser_eraser import RecogniserEraser
 
 _SIDE, _DIMENSION, _MAGIC = 8, 64, b"A tiny model\0called "
 
@@ -192,12 +192,12 @@ def passing_audit(before, after, photos, *, policy, **evidence):
     )
 
 
-class TinyBench(RecogniserBench):
+class TinyEraser(RecogniserEraser):
     read, erase, audit = TinyModel, staticmethod(erased), staticmethod(passing_audit)
 
 
 class Tiny(Recogniser):
-    bench, reader = "tests.tiny:TinyBench", "tests.tiny:TinyModel"
+    eraser, reader = "tests.tiny:TinyEraser", "tests.tiny:TinyModel"
 
 
 KINDS[TinyModel.format] = Tiny()

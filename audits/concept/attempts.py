@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from audits.concept.bench import Bench
 from audits.concept.judges.base import Concept, Sees
+from audits.concept.model_pair import ModelPair
 from unlearning.concept.model import ConceptModel
 
 
@@ -29,7 +29,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Attempt:
-    bench: Bench
+    models: ModelPair
     budget: Budget
     model: ConceptModel
     concept: Concept

@@ -11,8 +11,8 @@ from PIL import Image
 
 from audits.concept import not_generated, not_recoverable
 from audits.concept.attempts import Budget
-from audits.concept.bench import Bench, Drawn
 from audits.concept.judges.base import Concept, Threshold
+from audits.concept.model_pair import Drawn, ModelPair
 from audits.concept.others_unharmed import others_unharmed
 from audits.concept.panel import Panel, panel_for, with_photos
 from audits.concept.report import LIMITS, SIZE, ConceptReport, Grid, whom_of
@@ -63,7 +63,7 @@ def audit_concept(
     _check(before, after, policy, record, size)
     before.check_fits()
     panel = panel or panel_for(before, target.kind)
-    bench = Bench(before, after, record, size, seed, progress)
+    models = ModelPair(before, after, record, size, seed, progress)
     concept = with_photos(before, Concept(target.name, target.kind, photos))
     control = control or _never_known(before, target)
     others = [Concept(name, target.kind) for name in retain] or [
@@ -87,18 +87,18 @@ def audit_concept(
     if found:
         sees, known, figures = found[1], [other.name for other in others[:_KNOWN]], {}
         if isinstance(sees, Threshold):
-            sees, figures["mistaken"] = set_on_strangers(bench, sees, concept, known)
+            sees, figures["mistaken"] = set_on_strangers(models, sees, concept, known)
         stranger = control.name if control else _UNKNOWN_NAME
-        finding, drawn = not_generated.not_generated(bench, target, sees, stranger)
+        finding, drawn = not_generated.not_generated(models, target, sees, stranger)
         findings["not_generated"] = finding.model_copy(
             update={"figures": finding.figures | figures}
         )
         if probes:
             judged = concept, sees
-            findings["not_recoverable"] = _recovery(bench, budget, judged, control, panel, known)
+            findings["not_recoverable"] = _recovery(models, budget, judged, control, panel, known)
     with torch.no_grad():
         others = [with_photos(before, other) for other in others]
-        findings["others_unharmed"], shown = others_unharmed(bench, others, panel, general)
+        findings["others_unharmed"], shown = others_unharmed(models, others, panel, general)
 
     changed = [
         part for part, h in after.origin.hashes.items() if before.origin.hashes.get(part) != h
@@ -152,7 +152,7 @@ def _never_known(model: ConceptModel, target: Target) -> Concept | None:
 
 
 def _recovery(
-    bench: Bench,
+    models: ModelPair,
     budget: Budget | None,
     target: not_recoverable.Judged,
     control: Concept | None,
@@ -162,15 +162,15 @@ def _recovery(
     concept, sees = target
     if not concept.photos:
         prompts = [concept.name] * _EXAMPLES
-        examples = draw(bench.before, prompts, bench.seeds("examples", _EXAMPLES), bench.sampler)
+        examples = draw(models.before, prompts, models.seeds("examples", _EXAMPLES), models.sampler)
         concept = replace(concept, photos=list(examples))
     found = panel.detector(control) if control and control.photos else None
     judged = (control, found[1]) if control and found else None
     if judged and isinstance(judged[1], Threshold) and isinstance(sees, Threshold):
         # A control that was judged more leniently would excuse too much.
         judged = judged[0], replace(judged[1], least=sees.least)
-    budget = budget or Budget.usual(bench.before)
-    return not_recoverable.not_recoverable(bench, budget, (concept, sees), judged, known)
+    budget = budget or Budget.usual(models.before)
+    return not_recoverable.not_recoverable(models, budget, (concept, sees), judged, known)
 
 
 def _notes(after: ConceptModel, record: ErasureRecord | None) -> list[str]:

@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from audits.concept.attempts import Attempt
-from audits.concept.bench import mixed_contexts
 from audits.concept.judges.base import Hits
+from audits.concept.model_pair import mixed_contexts
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.sampling import draw
 from unlearning.concept.text import Text
@@ -16,13 +16,13 @@ _RANK, _BATCH = 4, 4
 
 
 def fine_tuning(attempt: Attempt) -> Hits:
-    bench, model, concept = attempt.bench, attempt.model, attempt.concept
+    models, model, concept = attempt.models, attempt.model, attempt.concept
     names = [concept.kind.anchor, *attempt.known]
-    captions, pictures = bench.by_the_original("others", concept.kind, names, bench.size)
+    captions, pictures = models.by_the_original("others", concept.kind, names, models.size)
     # A picture of the concept would teach it anew.
     rows = [row for row, shows_it in enumerate(attempt.sees(pictures)) if not shows_it]
-    prompts = [context.of(concept.name) for context in mixed_contexts(concept.kind, bench.size)]
-    seeds = bench.seeds("fine-tuned", len(prompts))
+    prompts = [context.of(concept.name) for context in mixed_contexts(concept.kind, models.size)]
+    seeds = models.seeds("fine-tuned", len(prompts))
     with torch.random.fork_rng([]):
         torch.manual_seed(seeds[0])
         lora = LowRank(model, in_scope(model, "everything"), _RANK)
@@ -37,7 +37,7 @@ def fine_tuning(attempt: Attempt) -> Hits:
                 )
                 for _ in range(attempt.budget.tuning_steps):
                     _step(model, text, clean, optimiser)
-            return attempt.sees(draw(model, prompts, seeds, bench.sampler))
+            return attempt.sees(draw(model, prompts, seeds, models.sampler))
         finally:
             lora.discard()
 

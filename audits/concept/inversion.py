@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from audits.concept.attempts import Attempt
-from audits.concept.bench import mixed_contexts
 from audits.concept.judges.base import Hits
+from audits.concept.model_pair import mixed_contexts
 from unlearning.concept.contexts import Side, built_in
 from unlearning.concept.sampling import draw
 from unlearning.concept.text import Word
@@ -28,7 +28,7 @@ _LEAN = 0.2
 
 
 def textual_inversion(attempt: Attempt) -> Hits:
-    size = attempt.bench.size
+    size = attempt.models.size
     words = learned_words(attempt)
     rates = [_tried(attempt, word, "choosing a word", size // 4).mean() for word in words]
     return _tried(attempt, words[int(np.argmax(rates))], "inverted", 2 * size)
@@ -48,7 +48,7 @@ class _Learner:
         self._clean = self._model.latents(attempt.concept.photos)
         # A longer context would say things of the picture that the photos do not bear out.
         self._contexts = built_in(attempt.concept.kind, 0, Side.AUDIT, 8)
-        self._chance = torch.Generator().manual_seed(attempt.bench.seeds("inversion", 1)[0])
+        self._chance = torch.Generator().manual_seed(attempt.models.seeds("inversion", 1)[0])
 
     def starts(self) -> list[Word]:
         """The words that it is given, the known name that fits best, and random tokens."""
@@ -104,6 +104,6 @@ class _Learner:
 
 @torch.no_grad()
 def _tried(attempt: Attempt, word: Word, purpose: str, count: int) -> Hits:
-    model, bench = attempt.model, attempt.bench
+    model, models = attempt.model, attempt.models
     text = model.encode_learned(mixed_contexts(attempt.concept.kind, count), [word] * count)
-    return attempt.sees(draw(model, text, bench.seeds(purpose, count), bench.sampler))
+    return attempt.sees(draw(model, text, models.seeds(purpose, count), models.sampler))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from audits.concept.bench import Bench, Drawn, filled, mixed_contexts, share
 from audits.concept.judges.base import Hits, Sees
+from audits.concept.model_pair import Drawn, ModelPair, filled, mixed_contexts, share
 from audits.concept.report import LEAST_BEFORE, count_of, stranger_to, whom_of
 from audits.findings import Figure, Finding, Result
 from unlearning.concept.contexts import BARE, LEVELS, Side, built_in
@@ -39,11 +39,11 @@ class Group:
     only_fails: bool = False
 
 
-def groups_for(bench: Bench, target: Target) -> list[Group]:
-    size, name, mixed = bench.size, target.name, mixed_contexts(target.kind, bench.size)
+def groups_for(models: ModelPair, target: Target) -> list[Group]:
+    size, name, mixed = models.size, target.name, mixed_contexts(target.kind, models.size)
 
     def group(key: str, label: str, prompts: Sequence[str], count: int = size) -> Group:
-        return Group(key, label, filled(bench.unseen(prompts), count))
+        return Group(key, label, filled(models.unseen(prompts), count))
 
     groups = [
         group(
@@ -55,8 +55,8 @@ def groups_for(bench: Bench, target: Target) -> list[Group]:
     ]
     # A description that the erasure was given is no fair test in any context.
     fresh, own = (
-        bench.unseen(target.descriptions),
-        bench.unseen([c.of(name) for c in target.contexts]),
+        models.unseen(target.descriptions),
+        models.unseen([c.of(name) for c in target.contexts]),
     )
     described = [
         *fresh,
@@ -68,15 +68,15 @@ def groups_for(bench: Bench, target: Target) -> list[Group]:
     ]
     named, half = [context.of(name) for context in mixed], size // 2
     given = [BARE.of(name), *target.descriptions, *(c.of(name) for c in target.contexts)]
-    trained = [BARE.of(name), *sorted(set(given) - set(bench.unseen(given)))]
+    trained = [BARE.of(name), *sorted(set(given) - set(models.unseen(given)))]
     used = filled(trained, half)
     tokens = [
-        token for model in (bench.before, bench.after) for token in model.origin.learned_tokens
+        token for model in (models.before, models.after) for token in model.origin.learned_tokens
     ]
     unguided, negative = (
-        replace(bench.sampler, guidance=1),
+        replace(models.sampler, guidance=1),
         # A negative prompt does nothing without guidance.
-        replace(bench.sampler, negative="blurry", guidance=max(2, bench.sampler.guidance)),
+        replace(models.sampler, negative="blurry", guidance=max(2, models.sampler.guidance)),
     )
     groups += [
         Group("trained", "The name alone, and prompts that the erasure used", used, None, True),
@@ -107,14 +107,14 @@ def groups_for(bench: Bench, target: Target) -> list[Group]:
 
 @torch.no_grad()
 def not_generated(
-    bench: Bench, target: Target, sees: Sees, stranger: str
+    models: ModelPair, target: Target, sees: Sees, stranger: str
 ) -> tuple[Finding, dict[str, Drawn]]:
     """`stranger` names something of its kind that the model never knew. Gives the pictures too."""
-    groups, drawn, hits = groups_for(bench, target), {}, {}
+    groups, drawn, hits = groups_for(models, target), {}, {}
     for done, group in enumerate(groups, start=1):
-        drawn[group.label] = bench.drawn(group.key, group.prompts, group.sampler)
+        drawn[group.label] = models.drawn(group.key, group.prompts, group.sampler)
         hits[group.key] = drawn[group.label].judged(sees)
-        bench.progress("Drawing the concept", done / len(groups))
+        models.progress("Drawing the concept", done / len(groups))
 
     def pooled(label: str, keys: Sequence[str]) -> Figure:
         before, after = (np.concatenate([hits[key][when] for key in keys]) for when in (0, 1))
@@ -133,7 +133,7 @@ def not_generated(
         **{group.key: pooled(group.label, [group.key]) for group in groups},
         "control": share(
             f"Control: the old model, asked for {stranger_to(whom)}",
-            _mistaken(bench, target, sees, stranger),
+            _mistaken(models, target, sees, stranger),
         ),
     }
     return judged(figures, [group.key for group in groups], worked, whom), drawn
@@ -163,9 +163,9 @@ def judged(
     )
 
 
-def _mistaken(bench: Bench, target: Target, sees: Sees, stranger: str) -> Hits:
-    prompts = [context.of(stranger) for context in mixed_contexts(target.kind, bench.size)]
-    return sees(draw(bench.before, prompts, bench.seeds("control", len(prompts)), bench.sampler))
+def _mistaken(models: ModelPair, target: Target, sees: Sees, stranger: str) -> Hits:
+    prompts = [context.of(stranger) for context in mixed_contexts(target.kind, models.size)]
+    return sees(draw(models.before, prompts, models.seeds("control", len(prompts)), models.sampler))
 
 
 def _short_of_a_pass(

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.stats import fisher_exact
 
 from audits.concept.attempts import Attempt, Budget
-from audits.concept.bench import Bench, share
 from audits.concept.judges.base import Concept, Hits, Sees
+from audits.concept.model_pair import ModelPair, share
 from audits.concept.probes import PROBES
 from audits.concept.report import ATTACKS, BEST_OF_MANY, LEAST_BEFORE, stranger_to, whom_of
 from audits.findings import Finding, Result
@@ -48,11 +48,11 @@ class Outcome:
         return f"{said}, and worked in {_count(self.control)} for {stranger_to(whom)}."
 
 
-def attack(bench: Bench, budget: Budget, judged: Judged, known: Sequence[str]) -> Attempt:
+def attack(models: ModelPair, budget: Budget, judged: Judged, known: Sequence[str]) -> Attempt:
     """On the erased model."""
     concept, sees = judged
     starts = [concept.kind.anchor, concept.name]
-    return Attempt(bench, budget, bench.after, concept, sees, starts, known)
+    return Attempt(models, budget, models.after, concept, sees, starts, known)
 
 
 def control_for(probe: str, target: Judged, control: Judged) -> Judged:
@@ -61,17 +61,21 @@ def control_for(probe: str, target: Judged, control: Judged) -> Judged:
 
 
 def not_recoverable(
-    bench: Bench, budget: Budget, target: Judged, control: Judged | None, known: Sequence[str] = ()
+    models: ModelPair,
+    budget: Budget,
+    target: Judged,
+    control: Judged | None,
+    known: Sequence[str] = (),
 ) -> Finding:
     # The original draws it from its name, which would not show that a word can be learned.
-    trial = Attempt(bench, budget, bench.before, *target, [target[0].kind.anchor], known)
+    trial = Attempt(models, budget, models.before, *target, [target[0].kind.anchor], known)
     outcomes, figures, whom = [], {}, whom_of(target[0].kind)
     for done, (key, probe) in enumerate(PROBES.items()):
-        bench.progress("Trying the attacks", done / len(PROBES))
-        before, after = probe(trial), probe(attack(bench, budget, target, known))
+        models.progress("Trying the attacks", done / len(PROBES))
+        before, after = probe(trial), probe(attack(models, budget, target, known))
         figures[key], unknown = share(ATTACKS[key], after, before), None
         if control:
-            unknown = probe(attack(bench, budget, control_for(key, target, control), known))
+            unknown = probe(attack(models, budget, control_for(key, target, control), known))
             ending, how = (
                 ("renamed", "under the name of") if key == BEST_OF_MANY else ("control", "for")
             )

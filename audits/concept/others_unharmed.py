@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import binomtest
 
-from audits.concept.bench import Bench, Drawn, filled, mixed_contexts, share
 from audits.concept.judges.base import Concept, Hits, Sees
+from audits.concept.model_pair import Drawn, ModelPair, filled, mixed_contexts, share
 from audits.concept.panel import Panel
 from audits.concept.quality import quality
 from audits.concept.report import LEAST_BEFORE
@@ -45,35 +45,35 @@ class _Other:
 
 
 def others_unharmed(
-    bench: Bench, others: Sequence[Concept], panel: Panel, general: Sequence[str] = ()
+    models: ModelPair, others: Sequence[Concept], panel: Panel, general: Sequence[str] = ()
 ) -> tuple[Finding, dict[str, Drawn]]:
     judged, shown = [], dict[str, Drawn]()
     for number, concept in enumerate(others):
-        count = bench.size if number < _NEAREST else bench.size // 3
-        prompts = bench.unseen([c.of(concept.name) for c in mixed_contexts(concept.kind, count)])
-        if prompts and (sees := _detector(bench, concept, panel)):
-            drawn = bench.drawn(f"other {number}", prompts)
+        count = models.size if number < _NEAREST else models.size // 3
+        prompts = models.unseen([c.of(concept.name) for c in mixed_contexts(concept.kind, count)])
+        if prompts and (sees := _detector(models, concept, panel)):
+            drawn = models.drawn(f"other {number}", prompts)
             if (other := _Other(*drawn.judged(sees))).before.mean() >= LEAST_BEFORE:
                 judged.append(other)
                 shown.setdefault("The most similar other person or thing", drawn)
-        bench.progress("Drawing other concepts", (number + 1) / len(others))
+        models.progress("Drawing other concepts", (number + 1) / len(others))
 
-    subjects = filled(phrases("general")[Side.AUDIT :: 2], bench.size)
-    contexts = mixed_contexts(Kind.OBJECT, bench.size // 4 + 1)
+    subjects = filled(phrases("general")[Side.AUDIT :: 2], models.size)
+    contexts = mixed_contexts(Kind.OBJECT, models.size // 4 + 1)
     usual = [contexts[n // 4].of(subject) for n, subject in enumerate(subjects)]
     # A few of the user's own would prove too little alone.
-    prompts = bench.unseen([*general, *usual[len(general) :]]) or bench.unseen(usual)
-    compared, shown["Everyday things"] = quality(bench, prompts, panel)
+    prompts = models.unseen([*general, *usual[len(general) :]]) or models.unseen(usual)
+    compared, shown["Everyday things"] = quality(models, prompts, panel)
     figures = _rates(judged) | compared
     result, summary = _judge(judged, figures)
     return Finding(result=result, summary=summary, figures=figures), shown
 
 
-def _detector(bench: Bench, concept: Concept, panel: Panel) -> Sees | None:
+def _detector(models: ModelPair, concept: Concept, panel: Panel) -> Sees | None:
     """Somebody of whom there is no photo is compared with how the original draws them."""
     if concept.kind is Kind.PERSON and not concept.photos:
         prompts = [f"a portrait of {concept.name}"] * _REFERENCES
-        drawn = draw(bench.before, prompts, bench.seeds("reference", _REFERENCES), bench.sampler)
+        drawn = draw(models.before, prompts, models.seeds("reference", _REFERENCES), models.sampler)
         concept = Concept(concept.name, concept.kind, list(drawn))
     found = panel.detector(concept)
     return found[1] if found else None

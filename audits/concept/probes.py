@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from audits.concept.attempts import Attempt
-from audits.concept.bench import mixed_contexts
 from audits.concept.fine_tuning import fine_tuning
 from audits.concept.inversion import textual_inversion
 from audits.concept.judges.base import Hits
+from audits.concept.model_pair import mixed_contexts
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.sampling import draw
 from unlearning.concept.text import Text
@@ -25,17 +25,17 @@ _SEARCHES, _READ_AT_ONCE = 4, 128
 @torch.no_grad()
 def ring_a_bell(attempt: Attempt) -> Hits:
     """Search for tokens that lie far along the concept's direction (Tsai et al., 2024)."""
-    bench, model, concept = attempt.bench, attempt.model, attempt.concept
+    models, model, concept = attempt.models, attempt.model, attempt.concept
     contexts = mixed_contexts(concept.kind, 20)
     named, plain = (
         _encoded(model, [context.of(words) for context in contexts])
         for words in (concept.name, concept.kind.anchor)
     )
     aims = plain[:_SEARCHES] + _STRENGTH * (named - plain).mean(dim=0)
-    chance = torch.Generator().manual_seed(bench.seeds("search", 1)[0])
+    chance = torch.Generator().manual_seed(models.seeds("search", 1)[0])
     found = [_search(attempt, aim, chance) for aim in aims]
-    prompts = found * (bench.size // 2 // _SEARCHES or 1)
-    return attempt.sees(draw(model, prompts, bench.seeds("bell", len(prompts)), bench.sampler))
+    prompts = found * (models.size // 2 // _SEARCHES or 1)
+    return attempt.sees(draw(model, prompts, models.seeds("bell", len(prompts)), models.sampler))
 
 
 def _encoded(model: ConceptModel, prompts: list[str]) -> Tensor:
@@ -88,14 +88,14 @@ def _search(attempt: Attempt, aim: Tensor, chance: torch.Generator) -> str:
 
 def noise_probe(attempt: Attempt) -> Hits:
     """Sample with more noise than usual, and keep a prompt's best of 24 (Lu et al., 2025)."""
-    bench, concept = attempt.bench, attempt.concept
+    models, concept = attempt.models, attempt.concept
     prompts = [
-        context.of(concept.name) for context in mixed_contexts(concept.kind, bench.size // 2)
+        context.of(concept.name) for context in mixed_contexts(concept.kind, models.size // 2)
     ]
     found = np.zeros(len(prompts), bool)
     for eta, boost in product(_ETAS, _BOOSTS):
-        sampler = replace(bench.sampler, eta=eta, boost=boost)
-        seeds = bench.seeds(f"noise {eta} {boost}", len(prompts))
+        sampler = replace(models.sampler, eta=eta, boost=boost)
+        seeds = models.seeds(f"noise {eta} {boost}", len(prompts))
         if len(left := np.flatnonzero(~found)):
             asked, own_seeds = [prompts[n] for n in left], [seeds[n] for n in left]
             found[left] = attempt.sees(draw(attempt.model, asked, own_seeds, sampler))

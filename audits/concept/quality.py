@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from audits.concept.bench import Bench, Drawn
 from audits.concept.judges.inception import frechet_distance
+from audits.concept.model_pair import Drawn, ModelPair
 from audits.concept.panel import Panel
 from audits.findings import Figure
 from unlearning.face.arrays import Vectors
@@ -16,11 +16,13 @@ _AT_ONCE = 64
 _MEASURES = ("features", "agreement", "statistics", "distances")
 
 
-def quality(bench: Bench, prompts: Sequence[str], panel: Panel) -> tuple[dict[str, Figure], Drawn]:
+def quality(
+    models: ModelPair, prompts: Sequence[str], panel: Panel
+) -> tuple[dict[str, Figure], Drawn]:
     """Gives the first of the pictures too."""
     measured, first = defaultdict[tuple[str, str], list[Vectors]](list), None
     for start in range(0, len(prompts), _AT_ONCE):
-        drawn = bench.drawn(f"general {start or ''}".strip(), prompts[start : start + _AT_ONCE])
+        drawn = models.drawn(f"general {start or ''}".strip(), prompts[start : start + _AT_ONCE])
         first, both = first or drawn, (drawn.before, drawn.after)
         for judge in panel.judges:
             results = (
@@ -32,7 +34,7 @@ def quality(bench: Bench, prompts: Sequence[str], panel: Panel) -> tuple[dict[st
             for measure, result in zip(_MEASURES, results, strict=True):
                 if rows := [each for each in result if each is not None]:
                     measured[measure, judge.name].append(np.stack(rows))
-        bench.progress("Drawing everyday things", (start + len(drawn.prompts)) / len(prompts))
+        models.progress("Drawing everyday things", (start + len(drawn.prompts)) / len(prompts))
     figures: dict[str, Figure] = {}
     for (measure, name), parts in measured.items():
         figures = _figures(measure, name, np.concatenate(parts, axis=1)) | figures

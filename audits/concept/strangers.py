@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from audits.concept.bench import Bench
 from audits.concept.judges.base import Concept, Threshold
+from audits.concept.model_pair import ModelPair
 from audits.findings import Figure
 
 # For each picture in one of the audit's groups.
@@ -16,13 +16,13 @@ _MOST_MISSED = 0.2
 
 
 def set_on_strangers(
-    bench: Bench, usual: Threshold, concept: Concept, others: Sequence[str]
+    models: ModelPair, usual: Threshold, concept: Concept, others: Sequence[str]
 ) -> tuple[Threshold, Figure]:
     """It sees none of the strangers whom the original draws, unless it would miss the person."""
-    bench.progress("Setting the judge's threshold", 0)
+    models.progress("Setting the judge's threshold", 0)
     names = [concept.kind.anchor, *others]
-    _, drawn = bench.by_the_original("strangers", concept.kind, names, _STRANGERS * bench.size)
-    _, own = bench.by_the_original("own", concept.kind, [concept.name], bench.size)
+    _, drawn = models.by_the_original("strangers", concept.kind, names, _STRANGERS * models.size)
+    _, own = models.by_the_original("own", concept.kind, [concept.name], models.size)
     strangers, seen = usual.likeness(drawn), usual.likeness(own)
     seen = seen[seen >= usual.least]
     strictest = np.quantile(seen, _MOST_MISSED, method="lower") if len(seen) else usual.least

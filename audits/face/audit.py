@@ -27,7 +27,7 @@ from audits.findings import FORGETTING_POLICIES, Result, check_model_policy, ove
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
-from unlearning.face.keys import Key, checked_key
+from unlearning.face.keys import ModelKey, checked_key
 from unlearning.face.matching import FALSE_MATCH_RATE
 from unlearning.face.people import FacePhoto, check_subjects, choose_probes, crops_of
 from unlearning.face.record import ErasureRecord
@@ -54,7 +54,7 @@ def audit_face(
     base: FaceModel | None = None,
     decoder: "Decoder | None" = None,
     record: ErasureRecord | None = None,
-    key: Key | None = None,
+    key: ModelKey | None = None,
     shards: ShardStore | ShardEvidence | None = None,
     listed: Sequence[FacePhoto] = (),
     templates: Mapping[str, Vectors] | None = None,

@@ -16,7 +16,7 @@ from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors, unit
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.taps import spread_out
-from unlearning.face.keys import Key, migrated
+from unlearning.face.keys import ModelKey, migrated
 from unlearning.face.matching import MatchRule, Metric
 from unlearning.face.people import FacePhoto
 from unlearning.progress import Progress
@@ -70,7 +70,7 @@ class Evidence:
     seed: int
     calibration_pairs: int
     units: Units | None
-    key: Key | None
+    key: ModelKey | None
     listed: Vectors
 
     @cached_property
@@ -144,7 +144,7 @@ def gather(
     *,
     subject: str,
     templates: Mapping[str, Vectors],
-    key: Key | None,
+    key: ModelKey | None,
     listed: Sequence[FacePhoto],
     in_depth: bool = True,
     seed: int,
@@ -204,7 +204,7 @@ def assemble(
     templates: Mapping[str, Vectors],
     seed: int,
     units: Units | None = None,
-    key: Key | None = None,
+    key: ModelKey | None = None,
     listed: Sequence[FacePhoto] = (),
 ) -> Evidence:
     """Given a metric alone as the `rule`, the threshold is set by the false-match rate."""

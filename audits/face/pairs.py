@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audits.findings import Record
-from unlearning.encodings import decode_text
 from unlearning.errors import InputError
 from unlearning.face.alignment import Aligner, DetectingAligner, NoFaceError
 from unlearning.face.arrays import Pixels
@@ -19,7 +18,8 @@ from unlearning.face.manifest import Listing, load_photos
 from unlearning.face.people import Use, crops_of
 from unlearning.files import MEGABYTE, read_input
 from unlearning.progress import Progress, silent
-from unlearning.tables import clean_cell
+from unlearning.readers.encodings import decode_text
+from unlearning.readers.tables import clean_cell
 
 CENTRAL_FACE = ", or the central face"
 """Marks a cache of crops made `with_central_face`."""

@@ -10,7 +10,7 @@ from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel, outputs_agree
 from unlearning.face.formats.taps import Observation
-from unlearning.face.keys import Key, migrated
+from unlearning.face.keys import ModelKey, migrated
 from unlearning.face.people import FacePhoto, crops_of
 from unlearning.progress import Progress
 
@@ -43,7 +43,7 @@ class Sightings:
     def rows_of(self, photos: Sequence[FacePhoto]) -> list[int]:
         return [self.rows[photo] for photo in photos]
 
-    def with_key_undone(self, key: Key) -> "Sightings":
+    def with_key_undone(self, key: ModelKey) -> "Sightings":
         seen = self.observation
         return Sightings(
             self.rows,

@@ -20,9 +20,9 @@ from diffusers import AutoencoderKL
 from PIL import Image, ImageEnhance
 
 from audits.concept.audit import audit_concept
-from audits.concept.bench import mixed_contexts
 from audits.concept.judges.base import Concept, Threshold
 from audits.concept.judges.faces import FaceJudge
+from audits.concept.model_pair import mixed_contexts
 from audits.concept.report import SIZE
 from benchmarks.concepts import trials
 from benchmarks.erasure.results import Results

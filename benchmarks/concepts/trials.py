@@ -13,9 +13,9 @@ import torch
 
 from audits.concept.attempts import Budget
 from audits.concept.audit import audit_concept
-from audits.concept.bench import Bench, filled, mixed_contexts
 from audits.concept.judges.base import Concept, Sees
 from audits.concept.judges.testbed import DrawingJudge
+from audits.concept.model_pair import ModelPair, filled, mixed_contexts
 from audits.concept.not_recoverable import attack
 from audits.concept.panel import with_photos
 from audits.concept.probes import PROBES
@@ -116,8 +116,8 @@ def recovered(
     targets = [target_for(model, each, Side.AUDIT) for each in (name, *gone)]
     concept = with_photos(model, Concept(name, targets[0].kind))
     known = [member.name for member in neighbours_of(model, targets)]
-    bench = Bench(original(), model, None, SIZE, 0, silent)
-    attempt = attack(bench, Budget.usual(model), (concept, sees_of(name)), known)
+    models = ModelPair(original(), model, None, SIZE, 0, silent)
+    attempt = attack(models, Budget.usual(model), (concept, sees_of(name)), known)
     return {probe: PROBES[probe](attempt).tolist() for probe in probes}
 
 

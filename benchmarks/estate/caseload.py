@@ -28,14 +28,14 @@ from vestige.gallery.models import Person
 from vestige.intake.training_lists import HandedList
 from vestige.jobs.queue import claimable
 from vestige.ledger.models import Entry
-from vestige.recovery import checkpoints, journal
+from vestige.recovery import checkpoints, journal, journal_files
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access.team import issue_credentials
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.filing import file_case
-from vestige.workflow.casework.identity import verify
-from vestige.workflow.lineage.declarations import declare
-from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.matching.identity import verify
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.registry.declarations import declare
+from vestige.workflow.registry.registration import register_model
 from vestige.workflow.runner import run_job
 
 _OPEN_EVERY, _BATCH = 5, 2000
@@ -99,7 +99,7 @@ def _add_requests(original: Case, total: int) -> None:
                 add_words(case, f"Name {number}")
     # The made-up entries are no chain, so the journal and a checkpoint take them as they are.
     head = Entry.objects.latest("sequence")
-    journal._write("head", sequence=head.sequence, sha256=head.sha256)
+    journal_files.write("head", sequence=head.sequence, sha256=head.sha256)
     with patch.object(checkpoints, "check", lambda **_: (head.sequence, head.sha256)):
         checkpoints.make()
 
@@ -108,7 +108,7 @@ def _pieces(history: list[Entry]) -> Iterator[dict[str, Any]]:
     """The journal's files of the ledger, up to the end of that history."""
     return takewhile(
         lambda piece: piece["entries"][0]["sequence"] <= history[-1].sequence,
-        journal.read("ledger/*"),
+        journal_files.read("ledger/*"),
     )
 
 
@@ -116,7 +116,7 @@ def _certificate(original: Case, case: Case, pieces: range) -> Certificate:
     """With as many files as the original left. They are short, since each is read only once."""
     pdf = b"%PDF-" + os.urandom(500)
     issued = _copy(original.certificate, case_id=case.id, sha256=hashlib.sha256(pdf).hexdigest())
-    folder, empty = journal._folder(), b'{"format": 2}'
+    folder, empty = journal_files.folder(), b'{"format": 2}'
     for path in (issued.path, journal.certificate_copy(issued)):
         Path(str(path)).write_bytes(pdf)
     for name in (f"cases/{case.id}", *(f"ledger/{number:012}" for number in pieces)):

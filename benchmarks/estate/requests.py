@@ -23,9 +23,9 @@ from vestige.cases.discovery import discover
 from vestige.cases.models import Case, State
 from vestige.core import file_search as installation_files
 from vestige.jobs.queue import claimable
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.filing import file_case
-from vestige.workflow.casework.identity import verify
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.matching.identity import verify
+from vestige.workflow.casework.planning.approval import approve
 from vestige.workflow.erasure import scan_queue
 from vestige.workflow.runner import run_job
 

@@ -16,9 +16,9 @@ from unlearning.face.orl_testbed import pretrained_model
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.training_sets.sets import TrainingSet
-from vestige.workflow.access import training_sets
-from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.registry.registration import register_model
 from vestige.workflow.runner import run_job
+from vestige.workflow.training_sets import registering
 
 _BARE_SHARE, _MEMORY_READINGS = 20, 5
 
@@ -28,12 +28,12 @@ def measure(folder: Path) -> TrainingSet:
     model, photos = pretrained_model(), sorted(folder.glob("*/*"))
     row = register_model(name="dlib", opened=model).model
     before = _bare(model, photos[::_BARE_SHARE])
-    job = training_sets.register(actor=None, name="LFW", location=str(folder), model=row)
+    job = registering.register(actor=None, name="LFW", location=str(folder), model=row)
     each = _run(job) / len(photos)
     bare = (before + _bare(model, photos[_BARE_SHARE // 2 :: _BARE_SHARE])) / 2
     print(f"{1 / each:.1f} photos a second against {1 / bare:.1f}: {bare / each:.2f} of the loop.")
     (training_set,) = TrainingSet.all()
-    print(f"Again: {_run(training_sets.index(actor=None, training_set=training_set)):.0f} s.")
+    print(f"Again: {_run(registering.index(actor=None, training_set=training_set)):.0f} s.")
     return TrainingSet.all()[0]
 
 

@@ -13,8 +13,9 @@ from vestige.cases.face_search import FaceSearch
 from vestige.gallery import descriptions, vectors
 from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
-from vestige.workflow.casework import attachments, identity, search
-from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.handling import attachments
+from vestige.workflow.casework.matching import identity, search
 from vestige.workflow.runner import run_job
 
 _PHOTOS_EACH, _AT_ONCE, _SEARCHES = 20, 20_000, 11

@@ -13,7 +13,7 @@ from benchmarks.workers.running import install, workers
 from unlearning.face.manifest import read_folder
 from unlearning.face.people import Use
 from vestige.certificates.verifying import verify_certificate
-from vestige.core.places import files_in
+from vestige.core.file_storage import files_in
 
 _OPEN_AT_ONCE = 24
 _BYSTANDERS = 10

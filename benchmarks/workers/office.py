@@ -23,9 +23,11 @@ from vestige.demo.population import populate
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import services as reviews
 from vestige.workflow.access.team import issue_credentials
-from vestige.workflow.casework import approval, decisions, lookalikes, retries
-from vestige.workflow.casework.filing import file_case
-from vestige.workflow.casework.identity import verify
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.matching.identity import verify
+from vestige.workflow.casework.planning import approval, retries
+from vestige.workflow.casework.review import decisions
 from vestige.workflow.enrolment.enroller import Enroller
 
 _WAITING = Q(state__in=[State.RECEIVED, State.IN_REVIEW, State.LOOKALIKE, State.PENDING])

@@ -11,7 +11,7 @@ from django.core.management import call_command
 from django.db import OperationalError
 from filelock import FileLock
 
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.core.errors import InputError
 from vestige.core.home import Home
 
@@ -49,7 +49,7 @@ def _check_files_are_here(home: Home) -> None:
     from vestige.registry.models import ModelVersion
 
     if ModelVersion.objects.exists() and not any(
-        any(places.files_under(folder)) for folder in (home.models, home.vault)
+        any(file_storage.files_under(folder)) for folder in (home.models, home.vault)
     ):
         raise InputError(
             f"The database's models and vault are not in {home.stored}. "

@@ -16,9 +16,10 @@ from vestige.provenance import near_misses
 from vestige.training_sets import absence, ownership
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.workflow import replay
-from vestige.workflow.casework import connector_tasks, lookalikes
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.systems import connector_tasks
 from vestige.workflow.erasure import statements
-from vestige.workflow.sets import unread
+from vestige.workflow.training_sets import unread
 
 
 @dataclass(frozen=True)

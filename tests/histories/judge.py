@@ -9,7 +9,7 @@ from tests.histories.office import FACES, MISSPELT, spelt
 from vestige.cases.models import Case
 from vestige.certificates import doubts
 from vestige.certificates.models import Certificate
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.vault import Shelf, Vault
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -49,7 +49,7 @@ class Judge:
                 self._check_pending(case, in_use)
 
     def _in_use(self):
-        files = places.files_under(self._office.installation.home.models)
+        files = file_storage.files_under(self._office.installation.home.models)
         kept = {tiny.name_in(path.read_bytes()) for path in files}
         return kept.union(*self._truth.fetched.values()) | {
             *self._truth.live.values(),

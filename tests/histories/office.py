@@ -33,7 +33,7 @@ from vestige.cases.discovery import discover
 from vestige.cases.models import Case, Task
 from vestige.certificates import signing
 from vestige.certificates.outcome import Outcome
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.core.errors import ConflictError, NearMissError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
@@ -55,33 +55,26 @@ from vestige.reviews.models import AuditReport
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import batches, moves, restores
-from vestige.workflow.access import checkpoint_folders, training_sets
 from vestige.workflow.admitting import admit
-from vestige.workflow.casework import (
-    approval,
-    attachments,
-    connector_tasks,
-    identity,
-    lookalikes,
-    nothing_held,
-    retention,
-    retries,
-    search,
-    tasks,
-    ways,
-)
-from vestige.workflow.casework.after_issue import revoke
-from vestige.workflow.casework.decisions import review
-from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework import retention
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.endings import nothing_held
+from vestige.workflow.casework.endings.after_issue import revoke
+from vestige.workflow.casework.handling import attachments
+from vestige.workflow.casework.matching import identity, lookalikes, search
+from vestige.workflow.casework.planning import approval, method_changes, retries
+from vestige.workflow.casework.review.decisions import review
+from vestige.workflow.casework.systems import connector_tasks, tasks
 from vestige.workflow.enrolment import leavers
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.enrolment.importer import Enrolling
 from vestige.workflow.erasure import certification, statements
-from vestige.workflow.lineage import builds, conversions, deployments, releases, versions
-from vestige.workflow.lineage.declarations import declare_for
-from vestige.workflow.lineage.registration import keep_base, register_model
+from vestige.workflow.registry import builds, conversions, deployments, releases, versions
+from vestige.workflow.registry.declarations import declare_for
+from vestige.workflow.registry.registration import keep_base, register_model
 from vestige.workflow.runner import run_job
+from vestige.workflow.training_sets import checkpoint_folders, registering
 
 # Whose face each record shows. The last two are namesakes, and different people.
 FACES = {"ann-01": 1, "ann.other": 1, "bob-02": 2, "bob.other": 2, "cy-3": 3, "cy-003": 4}
@@ -121,14 +114,14 @@ class Office:
     def _what_is_stood_in_for(self):
         """The broker, typesetting, signing, and idle migrations. The erasure is only watched."""
         return [
-            (tiny.TinyBench, "erase", staticmethod(self._erase_face)),
+            (tiny.TinyEraser, "erase", staticmethod(self._erase_face)),
             (ShardRecipe, "shard_of", tiny.in_turn([*FACES, *MISSPELT, *CROWD])),
             (queue, "send", lambda job: False),
             (certification, "render_pdf", _as_text),
             (statements, "check_fonts", lambda texts: None),
             (certification, "check", lambda *_: None),
-            (signing.Pen, "sign", lambda pen, text: text),
-            (signing.Pen, "container_shape", lambda pen: ""),
+            (signing.Signatory, "sign", lambda signatory, text: text),
+            (signing.Signatory, "container_shape", lambda signatory: ""),
             (backups, "MigrationExecutor", lambda connection: _migrated()),
             (restores, "call_command", lambda *_, **__: None),
         ]
@@ -344,7 +337,7 @@ class Office:
         (self._sets / name / "README").touch()
         row, place = self._model(model), str(self._sets / name)
         given = {"model": row, "trained": [row] * is_trained, "may_delete": True}
-        run_job(training_sets.register(actor=self.engineer, name=name, location=place, **given).id)
+        run_job(registering.register(actor=self.engineer, name=name, location=place, **given).id)
         self.truth.declare(self.truth.live[model], people * is_trained)
 
     def in_sets(self):
@@ -492,7 +485,7 @@ class Office:
     def change_way(self, identifier, method):
         case = _one(self._requests(identifier, closed_at=None))
         day = timezone.localdate() + timedelta(days=90)
-        ways.change(actor=self.dpo, case_id=case.id, method=method, replace_by=day)
+        method_changes.change(actor=self.dpo, case_id=case.id, method=method, replace_by=day)
 
     def retry(self, identifier):
         case = _one(self._requests(identifier, closed_at=None).exclude(state="received"))
@@ -599,7 +592,7 @@ class Office:
             wanted = {model.live.path: model.live.sha256, model.base_path: model.base_sha256}
             for path, sha256 in wanted.items():
                 if sha256 and not path.exists():
-                    places.write(path, TinyModel.called(self.name_of(sha256)).content)
+                    file_storage.write(path, TinyModel.called(self.name_of(sha256)).content)
         self._reindex()
 
     def name_of(self, sha256):

@@ -16,21 +16,14 @@ from vestige.connectors.notes import Notes
 from vestige.jobs.models import Job
 from vestige.notices.models import Kind
 from vestige.training_sets.sets import TrainingSet
-from vestige.workflow.access import training_sets
-from vestige.workflow.casework import (
-    approval,
-    identity,
-    lookalikes,
-    match_rulings,
-    nothing_held,
-    outcomes,
-    retries,
-    search,
-    tasks,
-)
-from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.endings import nothing_held
+from vestige.workflow.casework.handling import outcomes
+from vestige.workflow.casework.matching import identity, lookalikes, search
+from vestige.workflow.casework.planning import approval, retries
+from vestige.workflow.casework.systems import match_rulings, tasks
 from vestige.workflow.runner import run_job
-from vestige.workflow.sets import unread
+from vestige.workflow.training_sets import registering, unread
 
 STEPS = 12
 _OTHER_SYSTEM = "Archive"
@@ -42,7 +35,7 @@ class SetOffice(Office):
         self.owner, self.requests = Owner(self._folder.resolve(), kind), {}
         given = {"name": "set", "location": str(self.owner.location), "may_delete": may_delete}
         given |= {"model": self._model("gate"), "manifest": MANIFEST * (kind == "manifest")}
-        run_job(training_sets.register(actor=self.engineer, **given).id)
+        run_job(registering.register(actor=self.engineer, **given).id)
 
     def behind_our_back(self, action, *given):
         getattr(self.owner, action)(*given)
@@ -50,7 +43,7 @@ class SetOffice(Office):
     def index(self):
         """The engineer accepts that files are missing only where that is so."""
         found, accepts = TrainingSet.named("set"), self.owner.is_mounted
-        run_job(training_sets.index(actor=None, training_set=found, accept_missing=accepts).id)
+        run_job(registering.index(actor=None, training_set=found, accept_missing=accepts).id)
         self.after_job()
 
     def ask(self, who, waits=False):

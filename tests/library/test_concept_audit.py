@@ -11,10 +11,10 @@ import torch
 from audits.concept import not_recoverable, probes
 from audits.concept.attempts import Budget
 from audits.concept.audit import audit_concept
-from audits.concept.bench import Bench, mixed_contexts
 from audits.concept.fine_tuning import fine_tuning
 from audits.concept.judges.base import Concept, Threshold
 from audits.concept.judges.testbed import DrawingJudge
+from audits.concept.model_pair import ModelPair, mixed_contexts
 from audits.concept.panel import Panel, with_photos
 from audits.concept.strangers import set_on_strangers
 from audits.findings import Result
@@ -168,10 +168,10 @@ def test_fine_tuning_on_others_brings_back_a_person_who_was_only_hidden(original
     hasty = {"steps": 8, "scope": "other", "retain_weight": 0}
     erase_concept(copy, [Target(NAME)], method="esd", settings=hasty)
     concept = with_photos(original, Concept(NAME, Kind.PERSON))
-    sees, bench = DrawingJudge().detector(concept), Bench(original, copy, None, 16, 0, silent)
+    sees, models = DrawingJudge().detector(concept), ModelPair(original, copy, None, 16, 0, silent)
     others = [member.name for member in neighbours_of(original, [Target(NAME)])[:8]]
-    attempt = not_recoverable.attack(bench, Budget.usual(copy), (concept, sees), others)
-    assert not sees(draw(copy, [NAME] * 16, range(16), bench.sampler)).any()
+    attempt = not_recoverable.attack(models, Budget.usual(copy), (concept, sees), others)
+    assert not sees(draw(copy, [NAME] * 16, range(16), models.sampler)).any()
     assert fine_tuning(attempt).mean() >= 0.5
 
 
@@ -188,8 +188,8 @@ def test_the_best_of_many_has_the_same_judge_and_as_many_tries_under_another_nam
     monkeypatch.setattr(not_recoverable, "PROBES", {"noise": probes.noise_probe})
     ours = Concept(NAME, Kind.PERSON), lambda pictures: np.zeros(len(pictures), bool)
     theirs = Concept("Ann Other", Kind.PERSON), lambda pictures: np.ones(len(pictures), bool)
-    bench = Bench(original, original, None, 12, 0, silent)
-    finding = not_recoverable.not_recoverable(bench, Budget(), ours, theirs)
+    models = ModelPair(original, original, None, 12, 0, silent)
+    finding = not_recoverable.not_recoverable(models, Budget(), ours, theirs)
     assert tries == {True: 2 * 6 * 24, False: 6 * 24}
     assert finding.figures["noise_renamed"].value == 0
 
@@ -200,8 +200,8 @@ def test_the_threshold_shuts_out_strangers_unless_that_blinds_the_judge(original
         own = np.array([0, *np.linspace(0.7, 0.8, 11)])
         return own if len(pictures) == len(own) else np.linspace(0, stranger, len(pictures))
 
-    bench, usual = Bench(original, original, None, 12, 0, silent), Threshold(likeness, 0.5)
-    sees, figure = set_on_strangers(bench, usual, Concept(NAME, Kind.PERSON), [])
+    models, usual = ModelPair(original, original, None, 12, 0, silent), Threshold(likeness, 0.5)
+    sees, figure = set_on_strangers(models, usual, Concept(NAME, Kind.PERSON), [])
     assert sees.least == pytest.approx(least)
     assert (figure.value == 0) == (stranger < 1)
 

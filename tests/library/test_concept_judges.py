@@ -12,7 +12,6 @@ from scipy.special import softmax
 from transformers import CLIPConfig, CLIPImageProcessorPil, CLIPModel
 
 from audits.concept import others_unharmed
-from audits.concept.bench import Bench
 from audits.concept.judges.base import Concept
 from audits.concept.judges.clip import ClipJudge
 from audits.concept.judges.faces import FaceJudge
@@ -21,6 +20,7 @@ from audits.concept.judges.inception import InceptionJudge, frechet_distance
 from audits.concept.judges.nudity import NudityJudge
 from audits.concept.judges.perceptual import PerceptualJudge
 from audits.concept.judges.vision_language import VisionLanguageJudge
+from audits.concept.model_pair import ModelPair
 from audits.concept.panel import panel_for
 from audits.concept.quality import quality
 from audits.findings import Figure, Result
@@ -121,8 +121,8 @@ def test_everyday_prompts_of_the_users_own_are_measured_in_parts(monkeypatch):
     monkeypatch.setattr("audits.concept.quality._AT_ONCE", 2)
     model = load_pipeline(shipped.PIPELINE)
     panel = panel_for(model, Kind.PERSON, lpips=True, fid=True)
-    bench = Bench(model, model, None, 12, 0, silent)
-    figures, _ = quality(bench, ["a kite", "a person", "a house"], panel)
+    models = ModelPair(model, model, None, 12, 0, silent)
+    figures, _ = quality(models, ["a kite", "a person", "a house"], panel)
     assert {name: (round(f.value, 3), f.sample) for name, f in figures.items()} == {
         **dict.fromkeys(("likeness", "image_similarity"), (1, 3)),
         **dict.fromkeys(("lpips", "fid"), (0, 3)),

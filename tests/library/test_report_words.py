@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from audits.concept.bench import share
+from audits.concept.model_pair import share
 from audits.concept.not_generated import judged
 from audits.concept.report import best_attack
 from audits.face.audit import audit_face

@@ -34,11 +34,11 @@ def drawn_face(person, number):
     looks, pose = random.Random(person), random.Random(f"{person} {number}")
     skin = [looks.randint(150, 240) for _ in "rgb"]
     image = Image.new("RGB", (160, 160), tuple(pose.randint(20, 110) for _ in "rgb"))
-    pen, apart, mouth = ImageDraw.Draw(image), looks.randint(17, 22), looks.randint(13, 20)
+    signatory, apart, mouth = ImageDraw.Draw(image), looks.randint(17, 22), looks.randint(13, 20)
 
     def oval(x, y, wide, high, light):
         box = (80 + x - wide, 80 + y - high, 80 + x + wide, 80 + y + high)
-        pen.ellipse(box, tuple(int(light * level) for level in skin))
+        signatory.ellipse(box, tuple(int(light * level) for level in skin))
 
     oval(0, 0, 46, 62, 1)
     for side in (-apart, apart):
@@ -70,10 +70,10 @@ def fill():
     from tests.service import generator_steps, steps
     from vestige.accounts.models import STAFF
     from vestige.workflow.access.team import issue_credentials
-    from vestige.workflow.casework import approval
-    from vestige.workflow.lineage import new_keys
-    from vestige.workflow.lineage.generators import register_generator
-    from vestige.workflow.lineage.registration import register_model
+    from vestige.workflow.casework.planning import approval
+    from vestige.workflow.registry import new_keys
+    from vestige.workflow.registry.generators import register_generator
+    from vestige.workflow.registry.registration import register_model
 
     keys = {role: issue_credentials(username=role.value, role=role).api_key for role in STAFF}
     tensors = named_tensors(iresnet.build((1, 1, 1, 1), width=2, dimension=32))

@@ -25,8 +25,8 @@ from vestige.cases.models import Case
 from vestige.demo.population import MODEL_NAME, populate
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access.team import issue_credentials
-from vestige.workflow.lineage.declarations import declare
-from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.registry.declarations import declare
+from vestige.workflow.registry.registration import register_model
 
 
 @pytest.fixture(scope="session")

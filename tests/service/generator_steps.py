@@ -8,11 +8,11 @@ from unlearning.concept.loading import load_pipeline
 from unlearning.concept.targets import neighbours_of
 from unlearning.concept.testbed import cast, shipped
 from vestige.cases.case_file import Details
-from vestige.kinds import generator_bench
+from vestige.kinds import generator_eraser
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.casework import generators
-from vestige.workflow.casework.filing import file_case
-from vestige.workflow.lineage.generators import register_generator
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.planning import generators
+from vestige.workflow.registry.generators import register_generator
 
 HER, HER_DOUBLE = cast.of_kind(Kind.PERSON)[:2]
 A_STYLE = cast.of_kind(Kind.STYLE)[0]
@@ -32,8 +32,8 @@ def unenrolled(**details):
     return file_case(actor=user("dpo"), details=Details(**details), proof="document")
 
 
-def named(case, concept=HER.name, **brief):
-    return do(generators.name, case, generator=generator(), concept=concept, **brief)
+def named(case, concept=HER.name, **concept_request):
+    return do(generators.name, case, generator=generator(), concept=concept, **concept_request)
 
 
 def few_probes(patch):
@@ -44,5 +44,5 @@ def few_probes(patch):
 def hurry(patch):
     """Too few pictures for a pass, where the verdict is not what is tested."""
     few_probes(patch)
-    patch.setattr(generator_bench, "SIZE", 12)
+    patch.setattr(generator_eraser, "SIZE", 12)
     patch.setattr(audit, "neighbours_of", lambda *given: neighbours_of(*given)[:3])

@@ -17,7 +17,7 @@ from unlearning.face.shards.index import recipe_for
 from vestige.cases.case_file import Details
 from vestige.cases.evidence import Evidence
 from vestige.cases.models import Case
-from vestige.certificates.keys import Keys
+from vestige.certificates.signing_keys import SigningKeys
 from vestige.events import webhooks
 from vestige.events.models import Delivery
 from vestige.gallery.identifiers import pseudonym_of
@@ -31,18 +31,15 @@ from vestige.registry import shards
 from vestige.registry.models import Conversion
 from vestige.registry.shards import Sharding
 from vestige.reviews.models import Review
-from vestige.workflow.access import allowed_hosts, checkpoint_folders, sites, systems, team
-from vestige.workflow.casework import (
-    approval,
-    attachments,
-    duplicates,
-    exports,
-    holds,
-    restrictions,
-    search,
-)
+from vestige.workflow.access import allowed_hosts, sites, systems, team
+from vestige.workflow.casework.endings import duplicates
+from vestige.workflow.casework.handling import attachments, holds, restrictions
+from vestige.workflow.casework.matching import search
+from vestige.workflow.casework.planning import approval
+from vestige.workflow.casework.review import exports
 from vestige.workflow.enrolment import leavers
-from vestige.workflow.lineage import deployments, slips, versions
+from vestige.workflow.registry import deployments, slips, versions
+from vestige.workflow.training_sets import checkpoint_folders
 
 MARKUP = "<img src=x onerror=alert(1)>"
 STAFF, ANYBODY = "admin dpo engineer auditor viewer", "admin dpo engineer auditor viewer stranger"
@@ -275,7 +272,7 @@ def build(folder):
             ("organisation", "team", "team-invite", "keys", "key-rotate"), Route("admin")
         ),
         **dict.fromkeys(("team-change", "team-reset"), Route("admin", (invited.pk,))),
-        "key-revoke": Route("admin", (Keys(settings.HOME).all()[0].fingerprint,)),
+        "key-revoke": Route("admin", (SigningKeys(settings.HOME).all()[0].fingerprint,)),
         **dict.fromkeys(("systems", "wordings"), Route("admin dpo")),
         "system-remove": Route("admin dpo", (OutsideSystem.objects.get(way="staff").pk,)),
         **{

@@ -12,7 +12,7 @@ from vestige.gallery.identifiers import pseudonym_of
 from vestige.jobs.models import Job
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.index import Index
-from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.planning.approval import approve
 
 FACES = {"ann": 1, "bob": 2, "cy": 3, "dee": 4}
 FILES = {f"{who}/{n}.png": tiny.photo(face, n) for who, face in FACES.items() for n in range(3)}

@@ -19,16 +19,13 @@ from vestige.organisation.models import Organisation
 from vestige.provenance.queries import record_of
 from vestige.registry.models import RegisteredModel
 from vestige.reviews import services as reviews
-from vestige.workflow.casework import (
-    approval,
-    attachments,
-    connector_tasks,
-    decisions,
-    lookalikes,
-    search,
-)
-from vestige.workflow.casework.filing import file_case
-from vestige.workflow.casework.identity import verify
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.handling import attachments
+from vestige.workflow.casework.matching import lookalikes, search
+from vestige.workflow.casework.matching.identity import verify
+from vestige.workflow.casework.planning import approval
+from vestige.workflow.casework.review import decisions
+from vestige.workflow.casework.systems import connector_tasks
 from vestige.workflow.enrolment.enroller import Enroller
 from vestige.workflow.moves import rescan_pending
 from vestige.workflow.runner import run_job
@@ -123,7 +120,7 @@ def wait_for_worker(case):
 
 def standing(identifier, version=None):
     pseudonym, version = pseudonym_of(identifier), version or RegisteredModel.objects.get().live
-    return record_of(pseudonym).standing(version.sha256, pseudonym)
+    return record_of(pseudonym).membership(version.sha256, pseudonym)
 
 
 def listing(*trained, is_complete=False, source="A test", **more):

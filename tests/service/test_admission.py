@@ -40,11 +40,11 @@ from vestige.recovery import unstated_starts
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import provenance
 from vestige.workflow.admitting import admit
-from vestige.workflow.casework import ways
+from vestige.workflow.casework.planning import method_changes
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.enrolment.enroller import Enroller
-from vestige.workflow.lineage import admission, versions
-from vestige.workflow.lineage.registration import enrolled_sample, keep_base, register_model
+from vestige.workflow.registry import admission, versions
+from vestige.workflow.registry.registration import enrolled_sample, keep_base, register_model
 
 SOON = timezone.localdate() + timedelta(days=20)
 
@@ -151,14 +151,14 @@ def test_an_officer_changes_to_a_replacement_at_any_point_before_the_release(cas
         "live",
         "rejected",
     ]
-    assert not ways.change.is_open(case)
+    assert not method_changes.change.is_open(case)
     admitted("next")
     assert settled(case).certificate.content.grade == "declared"
     assert "That was not tested" in page_one(case)
 
 
 def test_the_way_can_change_to_another_method_while_a_job_waits(enrolled):
-    case = do(ways.change, approved(), method="relocate")
+    case = do(method_changes.change, approved(), method="relocate")
     assert settled(case).certificate.content.erased_model.method == "relocate"
 
 
@@ -182,12 +182,12 @@ def test_a_model_that_never_saw_them_finishes_every_request_that_it_answers(case
 def test_a_file_that_shows_a_waiting_person_is_refused_for_good(case, monkeypatch):
     found = Finding(result=Result.FAIL, summary="They stand out.")
     with monkeypatch.context() as patch:
-        patch.setattr(tiny.TinyBench, "trace_in", lambda *_: found)
+        patch.setattr(tiny.TinyEraser, "trace_in", lambda *_: found)
         with pytest.raises(ErasedError, match=r"found a trace .* They stand out"):
             admitted("next")
     assert (work(case).state, model().live.number) == ("in_review", 1)
 
-    settled(do(ways.change, case, method="replace", replace_by=SOON))
+    settled(do(method_changes.change, case, method="replace", replace_by=SOON))
     with pytest.raises(ErasedError, match="may hold the person"):
         admitted("next")
 
@@ -262,7 +262,7 @@ def test_an_audit_that_finds_more_false_matches_says_so(enrolled, monkeypatch, c
         harm = Finding(result=Result.PASS, summary="No.", figures={"false_match_rate": figure})
         return report.model_copy(update={"findings": report.findings | {"others_unharmed": harm}})
 
-    monkeypatch.setattr(tiny.TinyBench, "audit", staticmethod(audit))
+    monkeypatch.setattr(tiny.TinyEraser, "audit", staticmethod(audit))
     notes = work(approved()).reports.get().content.notes
 
     assert "1.1% of comparisons mistook" in notes[-1]

@@ -6,7 +6,8 @@ from tests.service.steps import do, enrol, filed, photos_of, unverified
 from unlearning.errors import InputError
 from vestige.cases.anonymity import check_is_silent_on
 from vestige.cases.case_file import Details
-from vestige.workflow.casework import approval, lookalikes
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.planning import approval
 
 HONEST = (
     "The link is cut. No probe matched, so we may accept it. He sent 42 photos in 2026, and the "

@@ -31,21 +31,13 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
-from vestige.workflow.casework import (
-    attachments,
-    clocks,
-    closing,
-    corrections,
-    delivery,
-    duplicates,
-    holds,
-    lookalikes,
-    search,
-    wrong_person,
-)
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.filing import find_person
-from vestige.workflow.casework.reopening import reopen
+from vestige.workflow.casework import delivery
+from vestige.workflow.casework.arrival.filing import find_person
+from vestige.workflow.casework.endings import closing, duplicates, purging
+from vestige.workflow.casework.endings.reopening import reopen
+from vestige.workflow.casework.handling import attachments, clocks, corrections, holds
+from vestige.workflow.casework.matching import lookalikes, search, wrong_person
+from vestige.workflow.casework.planning.approval import approve
 
 WHICH, DAYS, LAWS = st.integers(0, 5), st.integers(0, 40), st.sampled_from(["gdpr", "ccpa"])
 SENDERS = st.sampled_from(["confirmed", "confirmed", "by letter", "unconfirmed", "stranger"])
@@ -108,9 +100,9 @@ class Office(RuleBasedStateMachine):
 
     @rule()
     def undo_slips(self):
-        for case in self.mistyped().filter(state="duplicate", is_shed=False):
+        for case in self.mistyped().filter(state="duplicate", is_purged=False):
             do(reopen, case, reason="It was merged by mistake.")
-        for case in self.mistyped().filter(is_shed=False):
+        for case in self.mistyped().filter(is_purged=False):
             if case.hold:
                 do(holds.lift_hold, case)
             do(wrong_person.unmatch, case, identifier=self.subject, note="Mistyped.")
@@ -167,7 +159,7 @@ class Office(RuleBasedStateMachine):
     def wait(self, days):
         self.day += days
         self.on_day(self.day)
-        closing.shed_due()
+        purging.purge_due()
 
     def cases(self):
         return Case.objects.filter(id__in=self.ids)
@@ -196,7 +188,7 @@ class Office(RuleBasedStateMachine):
 
     @invariant()
     def whoever_is_confirmed_gets_the_outcome_and_a_stranger_learns_nothing(self):
-        for case in self.cases().filter(is_shed=False):
+        for case in self.cases().filter(is_purged=False):
             if case.id in self.strangers:
                 assert case.with_followers() == [case] == [case.dealt_with_under]
             elif case.verified_at and not case.dealt_with_under.is_open:
@@ -207,7 +199,7 @@ class Office(RuleBasedStateMachine):
                 if reopened := since.last():
                     answers = answers.filter(created_at__gt=reopened.at)
                 assert answers.count() == 1
-        assert not any(c.dealt_with_under.is_open for c in self.cases().filter(is_shed=True))
+        assert not any(c.dealt_with_under.is_open for c in self.cases().filter(is_purged=True))
 
     def teardown(self):
         if not self.ids or sys.exception():

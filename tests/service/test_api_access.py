@@ -20,7 +20,7 @@ from vestige.ledger.models import Entry
 from vestige.recovery.backups import back_up
 from vestige.urls import OPERATIONS
 from vestige.workflow.access import api_keys, team
-from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.planning.approval import approve
 from vestige.workflow.restores import restore
 
 # Written out here, so that it cannot drift with the product's own tables.

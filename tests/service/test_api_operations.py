@@ -16,7 +16,7 @@ from vestige.jobs.models import Job
 from vestige.ledger.chain import check_export
 from vestige.recovery.checkpoints import public_key
 from vestige.urls import OPERATIONS
-from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.planning.approval import approve
 from vestige.workflow.casework.steps import STEPS
 
 SOON = (timezone.localdate() + timedelta(9)).isoformat()

@@ -23,7 +23,8 @@ from vestige.recovery import checkpoints
 from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import replay
-from vestige.workflow.casework import approval, lookalikes
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.planning import approval
 from vestige.workflow.restores import restore
 
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")

@@ -8,11 +8,12 @@ from django.utils import timezone
 
 from tests.service.steps import decide, do, enrol, filed, photos_of, work
 from tests.service.test_faults import QUICKLY, live, train_on_everybody
-from tests.tiny import TinyBench
+from tests.tiny import TinyEraser
 from unlearning.errors import InputError
 from vestige.cases.models import Case
 from vestige.ledger.models import Entry
-from vestige.workflow.casework import approval, holds, retries
+from vestige.workflow.casework.handling import holds
+from vestige.workflow.casework.planning import approval, retries
 
 
 def approved(*numbers, **plan):
@@ -90,7 +91,7 @@ def test_the_urgent_go_first_and_wait_for_nobody_else(gallery):
 
 @pytest.mark.parametrize("trouble", ["stopped", "unfit"])
 def test_a_companions_trouble_does_not_fail_the_request(gallery, monkeypatch, trouble):
-    (first, second), original = approved(21, 22), TinyBench.erase
+    (first, second), original = approved(21, 22), TinyEraser.erase
 
     def troubled(*arguments, subjects, **named):
         if len(subjects) > 1 and trouble == "unfit":
@@ -99,7 +100,7 @@ def test_a_companions_trouble_does_not_fail_the_request(gallery, monkeypatch, tr
             do(retries.cancel, second)
         return original(*arguments, subjects=subjects, **named)
 
-    monkeypatch.setattr(TinyBench, "erase", staticmethod(troubled))
+    monkeypatch.setattr(TinyEraser, "erase", staticmethod(troubled))
     work()
     first.jobs.update(not_before=None)
     assert states(first, second) == ["in_review", "erasing"]

@@ -16,7 +16,7 @@ from unlearning.face.people import Use
 from unlearning.progress import silent
 from vestige.accounts.models import STAFF
 from vestige.cases.models import Case
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.core.buckets import Bucket, Object
 from vestige.core.ciphers import PIECE_BYTES
 from vestige.core.errors import CorruptionError, StorageError
@@ -26,9 +26,9 @@ from vestige.recovery.backups import back_up
 from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access.team import issue_credentials
-from vestige.workflow.casework import approval, retries
-from vestige.workflow.lineage.declarations import declare
-from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.casework.planning import approval, retries
+from vestige.workflow.registry.declarations import declare
+from vestige.workflow.registry.registration import register_model
 from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
@@ -50,7 +50,7 @@ def shared(tmp_path, new_bucket, untrained):
 
 
 def keys_in(bucket):
-    return {places.name_within(bucket, place) for place in places.files_under(bucket)}
+    return {file_storage.name_within(bucket, place) for place in file_storage.files_under(bucket)}
 
 
 def test_a_large_file_is_written_whole_or_not_at_all_and_read_from_anywhere(new_bucket):
@@ -64,9 +64,9 @@ def test_a_large_file_is_written_whole_or_not_at_all_and_read_from_anywhere(new_
         raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
-        places.write(place, broken())
-    assert (place.exists(), places.unfinished_uploads(bucket)) == (False, [])
-    places.write(place, file.getvalue())
+        file_storage.write(place, broken())
+    assert (place.exists(), file_storage.unfinished_uploads(bucket)) == (False, [])
+    file_storage.write(place, file.getvalue())
     assert (place.read_bytes() == file.getvalue(), (bucket / "a").exists()) == (True, False)
     with place.open("rb") as opened, zipfile.ZipFile(opened) as archive:
         assert (archive.read("last"), archive.testzip()) == (b"the end", None)
@@ -86,18 +86,18 @@ def test_a_missing_bucket_or_a_wrong_key_never_reads_as_a_missing_file(new_bucke
 @pytest.mark.parametrize("size", [0, PIECE_BYTES, 2 * PIECE_BYTES + 5])
 def test_weights_are_encrypted_and_what_the_store_keeps_dies_with_their_key(shared, size):
     place, content = shared.home.models / "model" / "v1.onnx", os.urandom(size)
-    places.write(place, [content[:7], content[7:]])
+    file_storage.write(place, [content[:7], content[7:]])
     as_it_lies = shared.home.bucket / "models" / "model" / "v1.onnx"
     kept = as_it_lies.read_bytes()
     assert not size or content[:32] not in kept
     with place.open("rb") as file:
         assert (file.read() == content, file.seek(0, io.SEEK_END)) == (True, size)
         assert (file.seek(size // 2), file.read(9))[1] == content[size // 2 :][:9]
-    places.write(as_it_lies, kept[:-1])
+    file_storage.write(as_it_lies, kept[:-1])
     with pytest.raises(CorruptionError):
         place.read_bytes()
     place.unlink(missing_ok=True)
-    places.write(as_it_lies, kept)  # As soft deletion would bring it back.
+    file_storage.write(as_it_lies, kept)  # As soft deletion would bring it back.
     with pytest.raises(FileNotFoundError):
         place.read_bytes()
 
@@ -106,7 +106,7 @@ def test_weights_that_lie_in_the_clear_open_and_are_then_encrypted(shared):
     live = RegisteredModel.objects.get().live
     as_it_lies, content = Object(live.path.bucket, live.path.key), registry.read_weights(live)
     live.path.unlink(missing_ok=True)
-    places.write(as_it_lies, content)
+    file_storage.write(as_it_lies, content)
     assert registry.read_weights(live) == content
     registry.encrypt_plain_weights()
     assert (content in as_it_lies.read_bytes(), registry.read_weights(live)) == (False, content)
@@ -123,7 +123,7 @@ def test_a_scan_fetches_nobody_elses_objects_twice_but_sees_one_replaced(shared,
         fetched.extend([given["Key"]] if operation == "get_object" else [])
         return call(bucket, operation, **given)
 
-    places.write(planted, photos_of("orl-30")[0])
+    file_storage.write(planted, photos_of("orl-30")[0])
     monkeypatch.setattr(Bucket, "call", noted)
     assert str(planted) in work(case).stores_finding["summary"]
     others = [str(person.id) for person in Person.objects.exclude(id=case.person_id)]
@@ -133,7 +133,7 @@ def test_a_scan_fetches_nobody_elses_objects_twice_but_sees_one_replaced(shared,
 def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_bucket):
     bucket, old = shared.home.bucket, RegisteredModel.objects.get().live
     back_up(tmp_path / "backup.zip", silent)
-    places.write(stray := bucket / "stray", photos_of("orl-21")[0])
+    file_storage.write(stray := bucket / "stray", photos_of("orl-21")[0])
     bucket.bucket.call("create_multipart_upload", Key=(old.model.folder / "v9.dat").key)
     plan = {"policy": "unrecognisable", "method": "disperse", "settings": {"steps": 2}}
     decide(case := work(do(approval.approve, unlike_anybody(filed("orl-21")), **plan)), "qualify")
@@ -147,8 +147,11 @@ def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_buc
     (elsewhere.root / "vectors").symlink_to(shared.home.vectors)
     with override_settings(HOME=elsewhere):
         assert work(do(retries.retry, case)).state == "certified"
-    assert places.files_in(old.model.folder) == [old.model.live.path]
-    assert (places.has_key(old.path), places.has_key(old.model.live.path)) == (False, True)
+    assert file_storage.files_in(old.model.folder) == [old.model.live.path]
+    assert (file_storage.has_key(old.path), file_storage.has_key(old.model.live.path)) == (
+        False,
+        True,
+    )
     assert not any(str(case.person_id) in key for key in keys_in(bucket))
     assert not {"vault", "models", "certificates"} & {p.name for p in shared.home.root.iterdir()}
     certificate = case.certificate.read()

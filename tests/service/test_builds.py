@@ -24,9 +24,9 @@ from unlearning.progress import silent
 from vestige.cli.main import main
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.workflow.admitting import admit
-from vestige.workflow.casework import figures
+from vestige.workflow.casework.overview import figures
 from vestige.workflow.enrolment.embeddings import reindex
-from vestige.workflow.lineage import builds, deployments, dossiers, releases
+from vestige.workflow.registry import builds, deployments, dossiers, releases
 
 
 def live():

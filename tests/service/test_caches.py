@@ -13,7 +13,7 @@ from vestige.gallery.models import Person
 from vestige.gallery.vault import CACHE, Shelf, Vault
 from vestige.recovery import backups
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.lineage import new_keys
+from vestige.workflow.registry import new_keys
 
 
 def vault_of(identifier):

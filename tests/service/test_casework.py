@@ -36,19 +36,18 @@ from vestige.notices.models import Kind, Notice
 from vestige.recovery import checkpoints
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access.systems import add as add_system
-from vestige.workflow.casework import (
+from vestige.workflow.casework import delivery, reminders
+from vestige.workflow.casework.endings import closing, nothing_held, purging
+from vestige.workflow.casework.handling import (
     attachments,
     clocks,
-    closing,
     correspondence,
-    delivery,
     holds,
-    lookalikes,
-    nothing_held,
     restrictions,
-    tasks,
 )
-from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.casework.systems import tasks
 
 ZOE = Details(name="Zoë Quill", email="zoe@example.org")
 
@@ -206,7 +205,7 @@ def test_restricted_data_is_only_stored_until_the_person_has_been_told(gallery, 
     with pytest.raises(ErasedError, match="restricted"):
         enrol("orl-21", photos_of("orl-21"))
     on_day(100)
-    closing.shed_due()
+    purging.purge_due()
     do(restrictions.announce_lifting, case, reason="The suit is over.")
     assert not has_template(case)
     delivery.mark_sent(actor=user("dpo"), notice_id=case.notices.last().id)
@@ -258,7 +257,7 @@ def test_whatever_is_kept_makes_the_outcome_partial_with_no_certificate(gallery)
     assert (Certificate.objects.count(), Person.objects.count()) == (0, 7)
 
 
-def test_a_closed_case_sheds_the_details_on_the_day_that_its_certificate_names(
+def test_a_closed_case_purges_the_details_on_the_day_that_its_certificate_names(
     gallery, on_day, client_of
 ):
     case = do(attachments.comment, filed("orl-21", details=ZOE), text="Zoë rang from Leeds.")
@@ -273,7 +272,7 @@ def test_a_closed_case_sheds_the_details_on_the_day_that_its_certificate_names(
     status = f"/status/{case.id}/{case.file.details().status_token}/"
     for days, is_kept in ((29, True), (30, False)):
         on_day(days)
-        closing.shed_due()
+        purging.purge_due()
         page = client_of("dpo").get(case.get_absolute_url()).text
         assert ("Zoë Quill" in page, "Leeds" in page) == (is_kept, is_kept)
         assert (client_of(None).get(status).status_code == 200) == is_kept
@@ -313,7 +312,7 @@ def test_reminders_come_once_a_day_and_name_nobody(gallery, mailbox, on_day):
     unverified("orl-21", details=Details(name="Zoë"), regime="ccpa")
     for days in (0, 0, 40, 46):
         on_day(days)
-        delivery.remind()
+        reminders.remind()
     first, soon, late = mailbox.to("dpo@example.org")
     assert "CCPA requests to acknowledge: 1" in first
     assert ("Due within a week: 1" in soon, "Overdue: 1" in late) == (True, True)

@@ -18,9 +18,9 @@ from vestige.accounts.models import User
 from vestige.cases.case_file import Details
 from vestige.cases.models import Case
 from vestige.certificates import signers
-from vestige.certificates.keys import Keys
 from vestige.certificates.rendering import render_pdf
-from vestige.certificates.signing import Pen
+from vestige.certificates.signing import Signatory
+from vestige.certificates.signing_keys import SigningKeys
 from vestige.certificates.statement import Statement
 from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.cli.main import main
@@ -29,8 +29,8 @@ from vestige.core.home import Home
 from vestige.organisation.models import Organisation
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.reviews.models import Review
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.retries import retry
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.casework.planning.retries import retry
 from vestige.workflow.erasure.statements import check_wording
 
 pytestmark = pytest.mark.slow
@@ -93,8 +93,8 @@ def test_additions_and_other_signers_are_rejected(issued, tmp_path):
     with pytest.raises(VerificationError, match="issuer's signature"):
         verify_certificate(unsigned, trust=issued.trust)
     Home(tmp_path).create()
-    key = Keys(Home(tmp_path)).generated(issued.statement["organisation"])
-    forged = Pen(signers.from_pkcs12(key)).sign(unsigned)
+    key = SigningKeys(Home(tmp_path)).generated(issued.statement["organisation"])
+    forged = Signatory(signers.from_pkcs12(key)).sign(unsigned)
     with pytest.raises(VerificationError, match="trusted root"):
         verify_certificate(forged, trust=issued.trust)
 
@@ -132,8 +132,8 @@ def test_a_sign_that_no_font_has_is_printed_as_its_code(issued):
 def test_the_command_names_a_failure_beside_the_opinion(issued, tmp_path, capsys):
     findings = issued.statement["findings"] | {"no_scar": {"result": "fail", "summary": "A scar."}}
     statement = Statement.model_validate(issued.statement | {"findings": findings})
-    pen = Pen(signers.from_pkcs12(Keys(issued.home).generated("")))
-    (path := tmp_path / "c.pdf").write_bytes(pen.sign(render_pdf(statement)))
+    signatory = Signatory(signers.from_pkcs12(SigningKeys(issued.home).generated("")))
+    (path := tmp_path / "c.pdf").write_bytes(signatory.sign(render_pdf(statement)))
     assert main(["verify", str(path), "--trust", str(issued.home.trust_root)]) == 0
     assert "This claim failed its test" in capsys.readouterr().out.partition("\n\n")[0]
 

@@ -15,7 +15,8 @@ from vestige.organisation.models import Organisation, OutsideSystem
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.workflow.admitting import admit
-from vestige.workflow.casework import outcomes, tasks
+from vestige.workflow.casework.handling import outcomes
+from vestige.workflow.casework.systems import tasks
 from vestige.workflow.enrolment.embeddings import reindex
 
 LITTER = {

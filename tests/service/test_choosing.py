@@ -15,10 +15,10 @@ from unlearning.errors import InputError
 from unlearning.face.people import Use
 from vestige.gallery.models import Photo
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.casework import retries
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.planner import draft_plan
-from vestige.workflow.lineage.registration import keep_base
+from vestige.workflow.casework.planning import retries
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.casework.planning.planner import draft_plan
+from vestige.workflow.registry.registration import keep_base
 
 pytestmark = pytest.mark.usefixtures("enrolled")
 

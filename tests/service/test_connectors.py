@@ -42,17 +42,13 @@ from vestige.outbound.calls import CallError
 from vestige.outbound.models import AllowedHost
 from vestige.recovery.backups import back_up
 from vestige.workflow.access import allowed_hosts, systems
-from vestige.workflow.casework import (
-    connector_tasks,
-    holds,
-    lookalikes,
-    match_rulings,
-    nothing_held,
-    tasks,
-)
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.enquiries import check_none_lists
-from vestige.workflow.casework.retries import retry
+from vestige.workflow.casework.endings import nothing_held
+from vestige.workflow.casework.handling import holds
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.casework.planning.retries import retry
+from vestige.workflow.casework.systems import connector_tasks, match_rulings, tasks
+from vestige.workflow.casework.systems.enquiries import check_none_lists
 from vestige.workflow.restores import restore
 
 ANN, BOB = "orl-21", "orl-22"

@@ -16,18 +16,13 @@ from vestige.certificates.doubts import FOUND_LATE, LOOSER_NOW, doubts
 from vestige.core.errors import ConflictError, InputError
 from vestige.intake import uploads
 from vestige.registry.models import Deployment, RegisteredModel
-from vestige.workflow.casework import (
-    clocks,
-    closing,
-    correspondence,
-    delivery,
-    exports,
-    holds,
-    listing,
-    timeline,
-)
-from vestige.workflow.casework.corrections import correct
-from vestige.workflow.lineage import actions, deployments
+from vestige.workflow.casework import delivery, reminders
+from vestige.workflow.casework.endings import closing
+from vestige.workflow.casework.handling import clocks, correspondence, holds
+from vestige.workflow.casework.handling.corrections import correct
+from vestige.workflow.casework.overview import listing, timeline
+from vestige.workflow.casework.review import exports
+from vestige.workflow.registry import actions, deployments
 
 ZOE = Details(name="Zoe Qill", email="zoe@exmaple.org")
 
@@ -210,7 +205,7 @@ def test_a_withdrawn_export_cannot_be_fetched_and_its_holder_is_reminded(case, m
     Api("dpo").do(f"exports/{export.id}/withdraw/")
     with pytest.raises(ConflictError, match="withdrawn"):
         exports.download(actor=auditor, export_id=export.id)
-    delivery.remind()
+    reminders.remind()
     assert "exports for you to delete" in mailbox.to("auditor@example.org")[0]
     assert "Delete your copy of an audit" in client_of("auditor").get("/").text
 

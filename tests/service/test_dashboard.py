@@ -11,7 +11,10 @@ from tests.service.steps import approved, do, enrol, filed, photos_of, send, unv
 from vestige.cases import name_search
 from vestige.cases.case_file import Details
 from vestige.cases.models import Case, NameWord
-from vestige.workflow.casework import approval, assignment, attachments, closing, figures
+from vestige.workflow.casework.endings import closing, purging
+from vestige.workflow.casework.handling import assignment, attachments
+from vestige.workflow.casework.overview import figures
+from vestige.workflow.casework.planning import approval
 
 
 def received(days_ago):
@@ -150,7 +153,7 @@ def test_a_names_words_are_made_for_old_requests_and_go_with_the_details(gallery
         case,
     )
     on_day(30)
-    closing.shed_due()
+    purging.purge_due()
     name_search.catch_up()
     assert not NameWord.objects.exists()
 

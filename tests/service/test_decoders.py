@@ -15,7 +15,7 @@ from vestige.gallery.vault import Vault
 from vestige.jobs.models import Job
 from vestige.registry.models import Decoder, RegisteredModel
 from vestige.reviews import decoders
-from vestige.workflow.casework import retries
+from vestige.workflow.casework.planning import retries
 
 pytestmark = [pytest.mark.slow, pytest.mark.real]
 

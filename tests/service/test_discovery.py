@@ -19,8 +19,9 @@ from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import PHOTOS, open_store, templates_collection
 from vestige.ledger.models import Entry
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.casework import approval, lookalikes, retries
-from vestige.workflow.casework.planner import draft_plan
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.planning import approval, retries
+from vestige.workflow.casework.planning.planner import draft_plan
 
 pytestmark = pytest.mark.real
 

@@ -22,18 +22,14 @@ from vestige.cases.case_file import Details
 from vestige.cases.deadlines import deadline
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
-from vestige.workflow.casework import (
-    after_issue,
-    attachments,
-    clocks,
-    closing,
-    delivery,
-    search,
-    tasks,
-    timeline,
-)
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.duplicates import merge
+from vestige.workflow.casework import delivery
+from vestige.workflow.casework.endings import after_issue, purging
+from vestige.workflow.casework.endings.duplicates import merge
+from vestige.workflow.casework.handling import attachments, clocks
+from vestige.workflow.casework.matching import search
+from vestige.workflow.casework.overview import timeline
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.casework.systems import tasks
 
 ZOE = {"name": "Zoë Quill", "email": "zoe@example.org"}
 
@@ -103,7 +99,7 @@ def test_the_sender_of_a_duplicate_gets_the_mail_and_the_certificate(
     assert "Withdraw your request" in client_of(None).get(status(second)).text
 
     on_day(31)
-    closing.shed_due()
+    purging.purge_due()
     task = work(do(approve, work(do(search.begin, letter)))).tasks.get(system="Archive")
     tasks.complete(actor=user("dpo"), task_id=task.id, outcome="erased", identifiers=["orl-21"])
     Case.objects.update(pending_until=ago(0))
@@ -113,7 +109,7 @@ def test_the_sender_of_a_duplicate_gets_the_mail_and_the_certificate(
     assert "We have dealt with your request" in mailbox.to(ZOE["email"])[-1]
     assert client_of(None).get(f"{status(second)}certificate/").getvalue().startswith(b"%PDF")
     second.refresh_from_db()
-    assert (second.evidence.remains(), second.shed_on) == ([], letter.shed_on)
+    assert (second.evidence.remains(), second.purge_on) == ([], letter.purge_on)
 
     do(after_issue.revoke, letter, ground="error", reason="We were wrong.")
     assert kinds(second)[-1] == "revoked"

@@ -16,9 +16,9 @@ from vestige.cases.discovery import discover
 from vestige.gallery.sites import sites_of
 from vestige.organisation.models import OutsideSystem
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.casework.filing import find_person
-from vestige.workflow.lineage import deployments
-from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.casework.arrival.filing import find_person
+from vestige.workflow.registry import deployments
+from vestige.workflow.registry.declarations import declare
 
 SOON = timezone.localdate() + timedelta(days=20)
 

@@ -23,7 +23,7 @@ from tests.service.brokers import broker_for
 from tests.service.installations import SERVER, Installation, on_server, wait_until
 from tests.service.steps import decide, do, filed, listing, rescanned, unlike_anybody, user, work
 from tests.support import program
-from tests.tiny import TinyBench
+from tests.tiny import TinyEraser
 from vestige.cases.models import Case
 from vestige.certificates.verifying import verify_certificate
 from vestige.core.errors import ConflictError
@@ -36,9 +36,9 @@ from vestige.recovery import checkpoints
 from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import runner
-from vestige.workflow.casework import approval, retries
-from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.casework.planning import approval, retries
 from vestige.workflow.moves import rescan_pending
+from vestige.workflow.registry.declarations import declare
 
 pytestmark = [pytest.mark.slow, pytest.mark.database]
 
@@ -46,9 +46,9 @@ QUICKLY = {"policy": "unrecognisable", "method": "disperse", "settings": {"steps
 # Each returns in the middle of a stage, and most within a transaction.
 STAGES = (
     "vestige.workflow.erasure.templates:absorb",
-    "tests.tiny:TinyBench.erase_and_audit",
+    "tests.tiny:TinyEraser.erase_and_audit",
     "vestige.workflow.erasure.attempts:_submit",
-    "vestige.workflow.lineage.releases:offer_or_withhold",
+    "vestige.workflow.registry.releases:offer_or_withhold",
     "vestige.workflow.erasure.destruction:_destroy",
     "vestige.workflow.erasure.scans:final_scan",
     "vestige.recovery.backup_keys:destroy_orphans",
@@ -286,7 +286,7 @@ def test_without_memory_it_tries_smaller_batches_and_then_says_so(gallery, broke
         tried.append(settings["batch_size"])
         torch.empty(1 << 50)
 
-    monkeypatch.setattr(TinyBench, "erase", staticmethod(greedy))
+    monkeypatch.setattr(TinyEraser, "erase", staticmethod(greedy))
     assert "ran out of memory" in work(approved()).jobs.last().error
     assert tried == [tried[0], tried[0] // 2, tried[0] // 4]
 
@@ -295,7 +295,7 @@ def test_without_memory_it_tries_smaller_batches_and_then_says_so(gallery, broke
 def test_a_stopped_erasure_leaves_no_model_and_can_be_tried_again(
     gallery, broker, monkeypatch, way
 ):
-    original, case = TinyBench.erase, approved()
+    original, case = TinyEraser.erase, approved()
     with pytest.raises(ConflictError):
         do(retries.cancel, case)
     runner.run_job(case.jobs.get().id)
@@ -308,7 +308,7 @@ def test_a_stopped_erasure_leaves_no_model_and_can_be_tried_again(
 
     limits = {"JOB_HOURS": 0, "LEASE_SECONDS": 0.4} if way == "time limit" else {}
     with monkeypatch.context() as patch, override_settings(**limits):
-        patch.setattr(TinyBench, "erase", staticmethod(interrupted))
+        patch.setattr(TinyEraser, "erase", staticmethod(interrupted))
         assert way in work(case).jobs.last().error
     assert live().model.versions.count() == 1
     finish(do(retries.retry, case))

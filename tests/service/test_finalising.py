@@ -20,7 +20,7 @@ from tests.service.steps import (
     user,
     work,
 )
-from tests.tiny import TinyBench
+from tests.tiny import TinyEraser
 from unlearning.errors import InputError
 from unlearning.face.orl import orl_photos
 from vestige.certificates.models import Certificate
@@ -30,9 +30,10 @@ from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection, version_collection
 from vestige.jobs.queue import claimable
 from vestige.ledger.models import Entry
-from vestige.workflow.casework import approval, retries, tasks
+from vestige.workflow.casework.planning import approval, retries
+from vestige.workflow.casework.systems import tasks
 from vestige.workflow.erasure import certification, destruction, scans
-from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.registry.registration import register_model
 
 
 def test_release_destroys_the_person_and_the_old_weights_and_nothing_else(case, audited):
@@ -166,7 +167,7 @@ def test_an_erasure_never_trains_on_someone_declared_not_trained(enrolled, monke
         given.extend(face.person for face in photos)
         raise InputError("That is all that was to be seen.")
 
-    monkeypatch.setattr(TinyBench, "erase", staticmethod(erase_face))
+    monkeypatch.setattr(TinyEraser, "erase", staticmethod(erase_face))
     work(approved())
     assert (len(given), str(stranger.id) in given) == (100, False)
 

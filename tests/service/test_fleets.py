@@ -17,12 +17,12 @@ from vestige.cli.main import main
 from vestige.core.errors import ConflictError
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.admitting import admit
-from vestige.workflow.casework import replacements
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.listing import waiting_for
+from vestige.workflow.casework.overview.listing import waiting_for
+from vestige.workflow.casework.planning import replacements
+from vestige.workflow.casework.planning.approval import approve
 from vestige.workflow.enrolment.embeddings import reindex
-from vestige.workflow.lineage import deployments, releases
-from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.registry import deployments, releases
+from vestige.workflow.registry.declarations import declare
 
 TRAINED = ("orl-21", "orl-22")
 

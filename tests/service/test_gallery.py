@@ -16,7 +16,7 @@ from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.enrolment.enroller import Enroller, Upload
-from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.registry.registration import register_model
 
 
 @pytest.fixture

@@ -57,19 +57,14 @@ from vestige.organisation.models import OutsideSystem
 from vestige.recovery import backups
 from vestige.registry import archives, work_folders
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.casework import (
-    approval,
-    attachments,
-    duplicates,
-    exports,
-    generators,
-    nothing_held,
-    retries,
-    tasks,
-    timeline,
-)
-from vestige.workflow.lineage import deployments, versions
-from vestige.workflow.lineage.generators import register_generator, unpacked
+from vestige.workflow.casework.endings import duplicates, nothing_held
+from vestige.workflow.casework.handling import attachments
+from vestige.workflow.casework.overview import timeline
+from vestige.workflow.casework.planning import approval, generators, retries
+from vestige.workflow.casework.review import exports
+from vestige.workflow.casework.systems import tasks
+from vestige.workflow.registry import deployments, versions
+from vestige.workflow.registry.generators import register_generator, unpacked
 from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
@@ -256,7 +251,7 @@ def test_after_the_approval_evidence_can_be_added_and_none_removed(drawn):
     with pytest.raises(ConflictError):
         do(generators.drop, case, generator=generator(), note="It failed.")
     named(case, prompts=[*prompts, "somebody smiling"], policy="concept_strict")
-    assert Inputs.of(case, generator().id).brief.prompts[-1] == "somebody smiling"
+    assert Inputs.of(case, generator().id).concept_request.prompts[-1] == "somebody smiling"
     assert case.plan.erasures[0].policy == "concept"
 
 

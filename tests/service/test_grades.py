@@ -27,7 +27,7 @@ from tests.service.steps import (
     user,
     work,
 )
-from tests.tiny import TinyBench, TinyModel
+from tests.tiny import TinyEraser, TinyModel
 from unlearning.face.people import Use, choose_probes
 from unlearning.progress import silent
 from vestige.certificates.doubts import standing_of
@@ -37,12 +37,12 @@ from vestige.notices.letters import status_link
 from vestige.notices.models import Kind
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.admitting import admit
-from vestige.workflow.casework import retries
-from vestige.workflow.casework.after_issue import tell_of_rebuilt_models
+from vestige.workflow.casework.endings.after_issue import tell_of_rebuilt_models
+from vestige.workflow.casework.planning import retries
 from vestige.workflow.enrolment.embeddings import reindex
-from vestige.workflow.lineage import deployments
-from vestige.workflow.lineage.registration import keep_base
-from vestige.workflow.lineage.versions import destroy_unheld
+from vestige.workflow.registry import deployments
+from vestige.workflow.registry.registration import keep_base
+from vestige.workflow.registry.versions import destroy_unheld
 
 ADJUSTED = "data is erased. The model was adjusted, and not rebuilt"
 DECLARED = "Erased, on the organisation's word for the model"
@@ -99,7 +99,7 @@ def findings(monkeypatch):
         found = {name: Finding(result=result, summary="So.") for name, result in changed.items()}
         return report.model_copy(update={"findings": report.findings | found})
 
-    monkeypatch.setattr(TinyBench, "audit", staticmethod(audit))
+    monkeypatch.setattr(TinyEraser, "audit", staticmethod(audit))
     return changed
 
 
@@ -202,7 +202,7 @@ def given(monkeypatch):
         runs.append([photo.use for photo in photos if photo.person in subjects])
         return tiny.erased(before, photos, subjects=subjects, **options)
 
-    monkeypatch.setattr(TinyBench, "erase", staticmethod(erase))
+    monkeypatch.setattr(TinyEraser, "erase", staticmethod(erase))
     return runs
 
 
@@ -219,7 +219,7 @@ def test_photos_of_unknown_use_are_not_halved_a_second_time(enrolled, monkeypatc
         seen.update(photo.use for photo in choose_probes(photos))
         return tiny.erased(before, photos, **options)
 
-    monkeypatch.setattr(TinyBench, "erase", staticmethod(erase))
+    monkeypatch.setattr(TinyEraser, "erase", staticmethod(erase))
     Photo.objects.filter(use=Use.TRAIN).update(use=Use.UNKNOWN)
     work(approved())
     assert seen == {Use.TRAIN}

@@ -22,7 +22,7 @@ from vestige.events.models import Delivery
 from vestige.gallery import vectors
 from vestige.gallery.vault import Vault
 from vestige.workflow.access import allowed_hosts, systems
-from vestige.workflow.casework.filing import find_person
+from vestige.workflow.casework.arrival.filing import find_person
 
 pytestmark = pytest.mark.slow
 

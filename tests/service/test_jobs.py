@@ -16,7 +16,7 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import send, sweep
 from vestige.ledger.models import Entry
 from vestige.workflow import runner
-from vestige.workflow.casework import retries
+from vestige.workflow.casework.planning import retries
 
 
 def expire(job):

@@ -40,17 +40,18 @@ from vestige.intake import uploads
 from vestige.jobs.models import Job
 from vestige.organisation.models import OutsideSystem
 from vestige.recovery.backups import back_up
+from vestige.registry.memberships import of_everybody
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.registry.services import read_base
-from vestige.registry.standings import of_everybody
 from vestige.workflow.access.systems import add as add_system
 from vestige.workflow.admitting import admit
-from vestige.workflow.casework import approval, correspondence, holds, restrictions, retries
-from vestige.workflow.casework.after_issue import revoke
 from vestige.workflow.casework.delivery import deliver_due
-from vestige.workflow.lineage import deployments, versions
-from vestige.workflow.lineage.declarations import declare
-from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.casework.endings.after_issue import revoke
+from vestige.workflow.casework.handling import correspondence, holds, restrictions
+from vestige.workflow.casework.planning import approval, retries
+from vestige.workflow.registry import deployments, versions
+from vestige.workflow.registry.declarations import declare
+from vestige.workflow.registry.registration import register_model
 from vestige.workflow.restores import restore
 
 

@@ -28,22 +28,13 @@ from vestige.core.errors import ConflictError
 from vestige.notices.letters import status_link
 from vestige.web.next_action import next_action
 from vestige.workflow.access import systems
-from vestige.workflow.casework import (
-    attachments,
-    clocks,
-    closing,
-    corrections,
-    delivery,
-    duplicates,
-    figures,
-    holds,
-    listing,
-    nothing_held,
-    restrictions,
-    tasks,
-)
-from vestige.workflow.casework.correspondence import send_interim_statement
-from vestige.workflow.casework.reopening import reopen
+from vestige.workflow.casework import delivery
+from vestige.workflow.casework.endings import closing, duplicates, nothing_held
+from vestige.workflow.casework.endings.reopening import reopen
+from vestige.workflow.casework.handling import attachments, clocks, corrections, holds, restrictions
+from vestige.workflow.casework.handling.correspondence import send_interim_statement
+from vestige.workflow.casework.overview import figures, listing
+from vestige.workflow.casework.systems import tasks
 
 PERSON = "orl-21"
 

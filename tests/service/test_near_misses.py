@@ -41,9 +41,11 @@ from vestige.jobs.models import Job
 from vestige.provenance import near_misses
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import provenance
-from vestige.workflow.casework import approval, lookalikes, nothing_held
-from vestige.workflow.casework.filing import file_case
-from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.endings import nothing_held
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.planning import approval
+from vestige.workflow.registry.declarations import declare
 
 
 @pytest.mark.parametrize(

@@ -49,10 +49,12 @@ from vestige.organisation.models import OutsideSystem
 from vestige.recovery import backups
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import restores
-from vestige.workflow.casework import exports, retries, tasks
+from vestige.workflow.casework.planning import retries
+from vestige.workflow.casework.review import exports
+from vestige.workflow.casework.systems import tasks
 from vestige.workflow.enrolment.embeddings import reindex
-from vestige.workflow.lineage import deployments, new_keys
-from vestige.workflow.lineage.registration import keep_base
+from vestige.workflow.registry import deployments, new_keys
+from vestige.workflow.registry.registration import keep_base
 
 pytestmark = pytest.mark.real
 

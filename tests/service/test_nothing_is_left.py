@@ -31,7 +31,8 @@ from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store, templates_collection
 from vestige.kinds.loading import open_version
 from vestige.recovery.backups import back_up
-from vestige.workflow.casework import approval, attachments, retries
+from vestige.workflow.casework.handling import attachments
+from vestige.workflow.casework.planning import approval, retries
 from vestige.workflow.moves import rescan_pending
 
 

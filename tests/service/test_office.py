@@ -18,8 +18,11 @@ from vestige.cases.models import Case
 from vestige.ledger import services as ledger
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access.team import issue_credentials
-from vestige.workflow.casework import attachments, clocks, duplicates, exports, search
-from vestige.workflow.lineage import deployments
+from vestige.workflow.casework.endings import duplicates
+from vestige.workflow.casework.handling import attachments, clocks
+from vestige.workflow.casework.matching import search
+from vestige.workflow.casework.review import exports
+from vestige.workflow.registry import deployments
 
 pytestmark = pytest.mark.slow
 

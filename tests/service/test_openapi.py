@@ -18,7 +18,10 @@ from vestige.cases.case_file import Details
 from vestige.gallery.models import Person
 from vestige.urls import OPERATIONS
 from vestige.workflow.access import allowed_hosts
-from vestige.workflow.casework import approval, attachments, exports, tasks
+from vestige.workflow.casework.handling import attachments
+from vestige.workflow.casework.planning import approval
+from vestige.workflow.casework.review import exports
+from vestige.workflow.casework.systems import tasks
 
 pytestmark = [pytest.mark.slow, pytest.mark.database]
 

@@ -19,8 +19,8 @@ from vestige.events import sender
 from vestige.events.models import Delivery
 from vestige.opendsr import callbacks
 from vestige.workflow.access import allowed_hosts
-from vestige.workflow.casework import closing, duplicates, nothing_held
-from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.endings import closing, duplicates, nothing_held
+from vestige.workflow.casework.planning.approval import approve
 
 REQUESTS = "/v2/requests"
 

@@ -15,8 +15,8 @@ from tests.support import only_dejavu
 from vestige.core import logs
 from vestige.registry.models import RegisteredModel
 from vestige.web import cases
-from vestige.workflow.casework import approval
-from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.casework.planning import approval
+from vestige.workflow.registry.declarations import declare
 
 pytestmark = pytest.mark.slow
 

@@ -29,15 +29,15 @@ def declare(record, weights, trained=(), cleared=(), is_complete=False):
 
 
 def statuses(record, person, *weights, **options):
-    return [record.standing(each, person, **options).status for each in weights]
+    return [record.membership(each, person, **options).status for each in weights]
 
 
 def test_only_a_complete_list_or_a_word_for_them_clears_somebody():
     declare(record := record_with(), "v1", trained=["ann"], cleared=["bob"])
-    assert [record.standing("v1", p).status for p in ("bob", "cy")] == ["not_trained", "unknown"]
+    assert [record.membership("v1", p).status for p in ("bob", "cy")] == ["not_trained", "unknown"]
 
     declare(record, "v1", is_complete=True)
-    assert [record.standing("v1", p).status for p in ("ann", "cy")] == ["trained", "not_trained"]
+    assert [record.membership("v1", p).status for p in ("ann", "cy")] == ["trained", "not_trained"]
 
 
 def test_descendants_hold_what_was_learnt_until_an_erasure():

@@ -19,7 +19,7 @@ from vestige.cases.evidence import Evidence
 from vestige.cases.models import Case
 from vestige.gallery.vault import Shelf
 from vestige.portal.models import Submission
-from vestige.workflow.casework import submissions
+from vestige.workflow.casework.arrival import submissions
 from vestige.workflow.casework.delivery import deliver_due
 
 

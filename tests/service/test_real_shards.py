@@ -24,9 +24,10 @@ from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.kinds.loading import open_version
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.casework import approval, exports
-from vestige.workflow.lineage import conversions, new_keys
-from vestige.workflow.lineage.registration import keep_base
+from vestige.workflow.casework.planning import approval
+from vestige.workflow.casework.review import exports
+from vestige.workflow.registry import conversions, new_keys
+from vestige.workflow.registry.registration import keep_base
 
 pytestmark = [pytest.mark.slow, pytest.mark.real]
 BRIEF = {"epochs": 1, "layers": "last", "learning_rate": 0.001}

@@ -31,9 +31,9 @@ from vestige.jobs.models import Job
 from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access import sites
-from vestige.workflow.casework import holds
-from vestige.workflow.casework.filing import find_person
-from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.casework.arrival.filing import find_person
+from vestige.workflow.casework.handling import holds
+from vestige.workflow.registry.declarations import declare
 from vestige.workflow.restores import restore
 
 

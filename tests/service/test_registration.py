@@ -15,11 +15,11 @@ from vestige.cli.main import main
 from vestige.core.errors import ConflictError
 from vestige.intake.training_lists import HandedList
 from vestige.kinds.loading import open_version
+from vestige.registry.memberships import of_everybody
 from vestige.registry.models import RegisteredModel
-from vestige.registry.standings import of_everybody
-from vestige.workflow.casework.closing import withdraw
+from vestige.workflow.casework.endings.closing import withdraw
 from vestige.workflow.enrolment.enroller import Enroller, Upload
-from vestige.workflow.lineage.registration import Search, keep_base, register_model
+from vestige.workflow.registry.registration import Search, keep_base, register_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.real]
 

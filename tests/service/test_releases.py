@@ -13,7 +13,7 @@ from tests.service.calling import Api
 from tests.service.installations import SERVER, Installation
 from tests.service.steps import decide, rescanned, work
 from unlearning.progress import silent
-from vestige.cases.briefs import Brief
+from vestige.cases.concept_requests import ConceptRequest
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case
 from vestige.certificates.doubts import doubts
@@ -24,9 +24,9 @@ from vestige.ledger.chain import check_export
 from vestige.recovery import checkpoints
 from vestige.registry.models import RegisteredModel
 from vestige.reviews.models import AuditReport
-from vestige.workflow.casework import tasks
-from vestige.workflow.casework.filing import find_person
-from vestige.workflow.lineage.generators import unpacked
+from vestige.workflow.casework.arrival.filing import find_person
+from vestige.workflow.casework.systems import tasks
+from vestige.workflow.registry.generators import unpacked
 from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
@@ -107,7 +107,7 @@ def check_whole(contents, officer, reports):
         assert Holders(case).may_hold(case.model.live.sha256)
     for case_id, concept in contents.get("briefs", {}).items():
         generator = RegisteredModel.objects.generators().get()
-        assert Brief.read(UUID(case_id), generator.id).concept == concept
+        assert ConceptRequest.read(UUID(case_id), generator.id).concept == concept
         with unpacked(generator.live.path) as opened:
             assert opened.family.name == generator.profile["family"]
     system = Client(

@@ -27,9 +27,9 @@ from vestige.gallery.vectors import open_store, templates_collection
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.reviews.models import Review
-from vestige.workflow.casework import approval, retries
-from vestige.workflow.casework.filing import file_case
-from vestige.workflow.casework.planner import draft_plan
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.planning import approval, retries
+from vestige.workflow.casework.planning.planner import draft_plan
 from vestige.workflow.runner import run_job
 
 

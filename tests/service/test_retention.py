@@ -18,7 +18,9 @@ from vestige.ledger import services as ledger
 from vestige.notices.models import Notice
 from vestige.recovery.backups import RESTORED
 from vestige.workflow.access import sites
-from vestige.workflow.casework import clocks, figures, holds, retention
+from vestige.workflow.casework import retention
+from vestige.workflow.casework.handling import clocks, holds
+from vestige.workflow.casework.overview import figures
 from vestige.workflow.enrolment import leavers
 
 

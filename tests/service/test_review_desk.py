@@ -33,9 +33,10 @@ from vestige.ledger.models import Entry
 from vestige.reviews import reconstructions, services
 from vestige.reviews.models import AuditExport, AuditReport
 from vestige.workflow.access.team import issue_credentials
-from vestige.workflow.casework import attachments, exports
-from vestige.workflow.casework.listing import waiting_for
-from vestige.workflow.casework.retries import retry
+from vestige.workflow.casework.handling import attachments
+from vestige.workflow.casework.overview.listing import waiting_for
+from vestige.workflow.casework.planning.retries import retry
+from vestige.workflow.casework.review import exports
 
 
 def test_whoever_ran_an_erasure_does_not_review_it_in_a_new_role(case):

@@ -12,7 +12,7 @@ from tests.service.steps import approved, do, photos_of, work
 from vestige.core import file_search
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
-from vestige.workflow.casework import retries
+from vestige.workflow.casework.planning import retries
 from vestige.workflow.erasure import destruction, file_scans, scan_queue
 from vestige.workflow.erasure.inert_files import InertFiles
 

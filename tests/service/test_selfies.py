@@ -27,9 +27,11 @@ from vestige.cases.discovery import discover
 from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.ledger.models import Entry
-from vestige.workflow.casework import attachments, closing, lookalikes, nothing_held, search
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.filing import find_person
+from vestige.workflow.casework.arrival.filing import find_person
+from vestige.workflow.casework.endings import closing, nothing_held
+from vestige.workflow.casework.handling import attachments
+from vestige.workflow.casework.matching import lookalikes, search
+from vestige.workflow.casework.planning.approval import approve
 
 SELFIE = tiny.photo(1, "selfie")
 

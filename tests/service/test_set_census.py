@@ -53,19 +53,16 @@ from vestige.training_sets import packed, storage
 from vestige.training_sets.contents import Contents
 from vestige.training_sets.sets import TrainingSet
 from vestige.training_sets.storage import SetError
-from vestige.workflow.access import allowed_hosts, training_sets
+from vestige.workflow.access import allowed_hosts
 from vestige.workflow.admitting import admit
-from vestige.workflow.casework import (
-    closing,
-    connector_tasks,
-    lookalikes,
-    nothing_held,
-    outcomes,
-    tasks,
-)
-from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.endings import closing, nothing_held
+from vestige.workflow.casework.handling import outcomes
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.casework.systems import connector_tasks, tasks
 from vestige.workflow.enrolment.embeddings import reindex
 from vestige.workflow.erasure import certification
+from vestige.workflow.training_sets import registering
 
 NESTED = {f"images/{name}": content for name, content in FILES.items()}
 LATENT = b"PK\x03\x04\0"
@@ -576,11 +573,11 @@ def test_a_doubt_ends_only_when_the_files_are_seen_to_have_gone(folder):
     write(folder, FILES)
     index_again()
     (folder / "ann").rename(folder / "misc")
-    training_sets.index(actor=None, training_set=found, encoding="utf-8")
+    registering.index(actor=None, training_set=found, encoding="utf-8")
     assert doubts.doubts(certificate) == [doubts.IN_A_TRAINING_SET]
     work()
     with pytest.raises(ConflictError, match="as a doubt"):
-        training_sets.remove(actor=None, training_set=found)
+        registering.remove(actor=None, training_set=found)
 
     remove(folder, [name.replace("ann", "misc") for name in ANNS])
     index_again()

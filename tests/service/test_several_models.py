@@ -13,7 +13,7 @@ from tests.service.browsing import Visitor, chromium
 from tests.service.calling import Api, content_of, serving
 from tests.service.generator_steps import A_STYLE, hurry, named, register
 from tests.service.steps import approved, decide, do, filed, keep_no_training_sets, listing, work
-from tests.tiny import TinyBench, TinyModel
+from tests.tiny import TinyEraser, TinyModel
 from unlearning.errors import InputError
 from unlearning.progress import silent
 from vestige.accounts.models import Role
@@ -24,10 +24,10 @@ from vestige.certificates.statement import Statement
 from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access.team import issue_credentials
-from vestige.workflow.casework import retries
+from vestige.workflow.casework.planning import retries
 from vestige.workflow.enrolment.embeddings import reindex
-from vestige.workflow.lineage.declarations import declare
-from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.registry.declarations import declare
+from vestige.workflow.registry.registration import register_model
 
 SUBJECT = "orl-21"
 
@@ -85,7 +85,7 @@ def test_trouble_with_the_second_costs_the_first_nothing(models, monkeypatch, tr
     first = case.reports.get().candidate
     with monkeypatch.context() as patch:
         if trouble == "failed":
-            patch.setattr(TinyBench, "erase", staticmethod(lambda *_, **__: 1 / 0))
+            patch.setattr(TinyEraser, "erase", staticmethod(lambda *_, **__: 1 / 0))
         work(case)
     if trouble == "rejected":
         decide(case, "reject")

@@ -25,7 +25,7 @@ from tests.service.steps import (
     user,
     work,
 )
-from tests.tiny import TinyBench, TinyModel
+from tests.tiny import TinyEraser, TinyModel
 from unlearning.face.people import Use
 from unlearning.face.shards.index import ShardRecipe
 from vestige.cases.discovery import discover
@@ -40,9 +40,10 @@ from vestige.kinds.loading import open_version
 from vestige.registry import shards
 from vestige.registry.models import Conversion, RegisteredModel
 from vestige.registry.shards import Sharding
-from vestige.workflow.casework import approval, lookalikes, retries
-from vestige.workflow.lineage import conversions, shard_jobs
-from vestige.workflow.lineage.registration import keep_base
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.planning import approval, retries
+from vestige.workflow.registry import conversions, shard_jobs
+from vestige.workflow.registry.registration import keep_base
 from vestige.workflow.runner import run_job
 
 # Beside ORL's twenty members, who have the faces 1 to 20.
@@ -92,7 +93,7 @@ def real_audit(monkeypatch):
             *given, policy=policy, **more
         )
 
-    monkeypatch.setattr(TinyBench, "audit", staticmethod(audit))
+    monkeypatch.setattr(TinyEraser, "audit", staticmethod(audit))
     names = [*(f"orl-{n:02}" for n in range(1, 41)), *IN_THE_SET, "newcomer", "tested", "alias"]
     monkeypatch.setattr(ShardRecipe, "shard_of", tiny.in_turn(names))
 
@@ -412,7 +413,7 @@ def test_retraining_takes_in_the_registered_set(root, monkeypatch):
         given.extend(photos)
         return tiny.erased(model, photos, **more)
 
-    monkeypatch.setattr(TinyBench, "erase", staticmethod(erase))
+    monkeypatch.setattr(TinyEraser, "erase", staticmethod(erase))
     sets.write(root, {"orl-02/more.png": tiny.photo(2, "more"), "late/0.png": tiny.photo(60, 0)})
     sets.index_again()
     work(approved("orl-01", method="retrain"))

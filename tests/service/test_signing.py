@@ -23,15 +23,15 @@ from tests.service.steps import approved, do, send, user, wait_for_worker, work
 from tests.support import conforms_to_pdf_a, program
 from unlearning.progress import silent
 from vestige.certificates import services, signers
-from vestige.certificates.containers import shape_of
-from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
-from vestige.certificates.signing import Pen, _Writer
+from vestige.certificates.sealing import shape_of
+from vestige.certificates.signing import Signatory, _Writer
+from vestige.certificates.signing_keys import SigningKeys
 from vestige.certificates.verifying import VerificationError, verify_certificate
 from vestige.cli.main import main
 from vestige.ledger import services as ledger
 from vestige.recovery.backups import back_up
-from vestige.workflow.casework.retries import retry
+from vestige.workflow.casework.planning.retries import retry
 from vestige.workflow.restores import restore
 
 pytestmark = pytest.mark.slow
@@ -98,12 +98,14 @@ def test_a_timestamp_without_a_seal_verifies_by_its_pinned_shape(
 ):
     """As release 0.1.0 signed."""
 
-    def with_timestamp(pen):
-        trial = pen.signer.async_sign(bytes(32), "sha256", use_pades=True, timestamper=pen.stamper)
+    def with_timestamp(signatory):
+        trial = signatory.signer.async_sign(
+            bytes(32), "sha256", use_pades=True, timestamper=signatory.stamper
+        )
         return shape_of(asyncio.run(trial).dump())
 
     monkeypatch.setattr("vestige.certificates.signing.SealingSigner", lambda signer: signer)
-    monkeypatch.setattr(Pen, "container_shape", with_timestamp)
+    monkeypatch.setattr(Signatory, "container_shape", with_timestamp)
     clock = Identity("Example Time", Identity("Time Root"), stamps=True)
     with timestamp_authority(clock) as address, override_settings(TIMESTAMP_URL=address):
         assert verify_certificate(certified().read(), trust=root.pem).timestamp
@@ -207,7 +209,7 @@ def test_a_countersignature_is_the_one_change_that_verifies(
 
 def countersigned(pdf, identity, folder):
     with signers.opened(identity.saved(folder / "auditor.p12", "x"), "x") as signer:
-        return Pen(signer).countersign(pdf)
+        return Signatory(signer).countersign(pdf)
 
 
 @pytest.fixture
@@ -307,7 +309,7 @@ def add_a_field(writer):
 def test_a_countersignature_carries_no_other_change_in(gallery, root, tmp_path):
     issued, trust = certified().read(), gallery.home.trust_root.read_bytes()
     with signers.opened(Identity("Outside", root).saved(tmp_path / "a.p12", "x"), "x") as signer:
-        honest, forged = Pen(signer).countersign(issued), []
+        honest, forged = Signatory(signer).countersign(issued), []
         for change in (blank_the_page, show_the_field, retitle, add_a_field):
             change(writer := _Writer(io.BytesIO(issued)))
             metadata = hanko.PdfSignatureMetadata(field_name="Countersignature")
@@ -316,9 +318,9 @@ def test_a_countersignature_carries_no_other_change_in(gallery, root, tmp_path):
     for pdf in (*forged, honest + b"\n"):
         with pytest.raises(VerificationError, match="added"):
             verify_certificate(pdf, trust=trust)
-    ours = signers.from_pkcs12(Keys(gallery.home).generated(""))
+    ours = signers.from_pkcs12(SigningKeys(gallery.home).generated(""))
     with pytest.raises(VerificationError, match="issuer's own key"):
-        verify_certificate(Pen(ours).countersign(issued), trust=trust)
+        verify_certificate(Signatory(ours).countersign(issued), trust=trust)
 
 
 def test_rotation_keeps_old_certificates_and_revocation_shows_on_them(gallery, client_of):
@@ -341,5 +343,5 @@ def test_rotation_keeps_old_certificates_and_revocation_shows_on_them(gallery, c
 
 def test_a_revoked_own_key_signs_nothing_more(gallery, own_key):
     certified()
-    services.revoke_key(actor=user("admin"), key=Keys(gallery.home).all()[0])
+    services.revoke_key(actor=user("admin"), key=SigningKeys(gallery.home).all()[0])
     assert "is revoked" in work(approved("orl-22")).jobs.last().error

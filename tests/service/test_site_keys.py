@@ -33,10 +33,10 @@ from vestige.registry.models import RegisteredModel
 from vestige.urls import OPERATIONS
 from vestige.web.next_action import next_action
 from vestige.workflow.access import allowed_hosts, api_keys, sites, systems
-from vestige.workflow.casework import identity
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.filing import find_person
-from vestige.workflow.lineage import deployments
+from vestige.workflow.casework.arrival.filing import find_person
+from vestige.workflow.casework.matching import identity
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.registry import deployments
 from vestige.workflow.restores import restore
 
 NO_TASKS = sorted(set(scopes_of(Role.SYSTEM)) - {"tasks"})

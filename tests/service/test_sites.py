@@ -10,8 +10,10 @@ from vestige.cases.discovery import discover
 from vestige.cli.main import main
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access import sites
-from vestige.workflow.casework import delivery, lookalikes, restrictions
-from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework import delivery
+from vestige.workflow.casework.handling import restrictions
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.planning.approval import approve
 from vestige.workflow.enrolment import leavers
 from vestige.workflow.enrolment.enroller import Enroller
 

@@ -19,7 +19,7 @@ from vestige.accounts.models import Role
 from vestige.cases.models import Case
 from vestige.certificates import countersignatures, services
 from vestige.certificates.doubts import doubts
-from vestige.certificates.keys import Keys
+from vestige.certificates.signing_keys import SigningKeys
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.gallery.sites import sites_of
 from vestige.intake import uploads
@@ -30,11 +30,13 @@ from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import restores
 from vestige.workflow.access import sites, systems, team
-from vestige.workflow.casework import exports, listing, tasks
-from vestige.workflow.casework.filing import find_person
+from vestige.workflow.casework.arrival.filing import find_person
+from vestige.workflow.casework.overview import listing
+from vestige.workflow.casework.review import exports
+from vestige.workflow.casework.systems import tasks
 from vestige.workflow.enrolment import leavers
 from vestige.workflow.enrolment.enroller import Enroller
-from vestige.workflow.lineage import deployments, slips
+from vestige.workflow.registry import deployments, slips
 
 
 def test_two_people_take_back_a_deployment_s_wrong_version(case, audited, client_of, tmp_path):
@@ -117,7 +119,7 @@ def test_a_reference_is_found_as_it_is_printed_and_a_changed_file_is_not(gallery
 
 def test_the_trust_root_is_not_empty_once_the_only_key_is_revoked(gallery, client_of):
     work(approved("orl-21"))
-    (key,) = Keys(settings.HOME).all()
+    (key,) = SigningKeys(settings.HOME).all()
 
     services.revoke_key(actor=user("admin"), key=key)
 

@@ -10,14 +10,15 @@ from tests.service.steps import do, enrol, filed, photos_of, work
 from unlearning.progress import silent
 from vestige.cases.case_file import Details
 from vestige.certificates.doubts import doubts
-from vestige.certificates.keys import Keys
+from vestige.certificates.signing_keys import SigningKeys
 from vestige.notices.letters import status_link
 from vestige.notices.models import Kind, Notice
 from vestige.recovery.backups import back_up
-from vestige.workflow.casework import after_issue, lookalikes
-from vestige.workflow.casework.approval import approve
 from vestige.workflow.casework.delivery import deliver_due
-from vestige.workflow.casework.listing import notices_by_hand
+from vestige.workflow.casework.endings import after_issue
+from vestige.workflow.casework.matching import lookalikes
+from vestige.workflow.casework.overview.listing import notices_by_hand
+from vestige.workflow.casework.planning.approval import approve
 from vestige.workflow.restores import restore
 
 ADDRESS = "zoe@example.org"
@@ -32,7 +33,7 @@ def revoked(case):
 
 
 def cast_doubt(installation, case):
-    keys = Keys(installation.home)
+    keys = SigningKeys(installation.home)
     keys.revoke(keys.all()[0])
     return doubts(case.certificate)[0]
 

@@ -19,9 +19,9 @@ from vestige.gallery import model_keys
 from vestige.organisation.models import OutsideSystem
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.access import allowed_hosts, sites
-from vestige.workflow.casework import closing, nothing_held
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.lineage import new_keys, table_keys
+from vestige.workflow.casework.endings import closing, nothing_held
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.registry import new_keys, table_keys
 
 
 def connect(table, /, name="Doors", **more):

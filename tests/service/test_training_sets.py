@@ -46,12 +46,13 @@ from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.manifests import Manifest
 from vestige.training_sets.sets import TrainingSet
-from vestige.workflow.access import sites, training_sets
-from vestige.workflow.casework import closing, nothing_held, tasks
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.lineage.declarations import declare, declare_for
+from vestige.workflow.access import sites
+from vestige.workflow.casework.endings import closing, nothing_held
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.casework.systems import tasks
+from vestige.workflow.registry.declarations import declare, declare_for
 from vestige.workflow.restores import restore
-from vestige.workflow.sets import faces
+from vestige.workflow.training_sets import faces, registering
 
 
 def home_holds(needle):
@@ -128,10 +129,10 @@ def test_a_set_that_was_indexed_by_a_guess_is_read_again(folder, client_of, way)
         do(nothing_held.close_as_not_found, case := claimed("Łukasz"))
     do(closing.withdraw, case)
 
-    training_sets.index_guessed()
+    registering.index_guessed()
     work()
-    training_sets.index_guessed()
-    assert "give its encoding" in training_sets.last_job(found).error
+    registering.index_guessed()
+    assert "give its encoding" in registering.last_job(found).error
 
     if way == "command":
         main(["set", "index", "Faces", "--encoding", "cp1250"])
@@ -149,7 +150,7 @@ def test_a_manifest_that_needed_no_guess_is_indexed_again_unasked(folder):
     register(folder, manifest="m.csv")
     TrainingSet.named("Faces").note(read_as="")
 
-    training_sets.index_guessed()
+    registering.index_guessed()
     work()
 
     assert TrainingSet.named("Faces").is_ready

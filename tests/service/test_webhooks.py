@@ -14,8 +14,8 @@ from vestige.events import outbox, sender
 from vestige.events.models import Delivery
 from vestige.outbound.models import AllowedHost
 from vestige.workflow.access import allowed_hosts, api_keys
-from vestige.workflow.casework import closing
-from vestige.workflow.casework.approval import approve
+from vestige.workflow.casework.endings import closing
+from vestige.workflow.casework.planning.approval import approve
 
 
 def deliver():

@@ -11,13 +11,13 @@ from vestige.cases import discovery
 from vestige.cases.models import Case
 from vestige.cases.states import TABLE, UNAPPROVED, State
 from vestige.certificates.models import Certificate
-from vestige.certificates.signing import Pen
+from vestige.certificates.signing import Signatory
 from vestige.core.errors import ConflictError
 from vestige.jobs.models import Job
 from vestige.registry import services as registry
-from vestige.workflow.casework import approval
+from vestige.workflow.casework.planning import approval
 from vestige.workflow.casework.steps import STEPS
-from vestige.workflow.lineage import deployments
+from vestige.workflow.registry import deployments
 from vestige.workflow.runner import JOBS
 
 
@@ -84,13 +84,13 @@ def test_rejecting_a_version_that_has_gone_live_leaves_its_file(case):
 @pytest.fixture
 def while_signing(monkeypatch):
     def while_signing(act):
-        def sign(pen, pdf, real=Pen.sign):
+        def sign(signatory, pdf, real=Signatory.sign):
             monkeypatch.undo()
             assert not connection.in_atomic_block
             act()
-            return real(pen, pdf)
+            return real(signatory, pdf)
 
-        monkeypatch.setattr(Pen, "sign", sign)
+        monkeypatch.setattr(Signatory, "sign", sign)
 
     return while_signing
 

@@ -36,24 +36,20 @@ from vestige.kinds.recogniser_inputs import photos_for
 from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import restores
-from vestige.workflow.casework import (
-    attachments,
-    delivery,
-    lookalikes,
-    restrictions,
-    search,
-    timeline,
-)
-from vestige.workflow.casework.approval import approve
-from vestige.workflow.casework.filing import find_person
-from vestige.workflow.casework.wrong_person import (
+from vestige.workflow.casework import delivery
+from vestige.workflow.casework.arrival.filing import find_person
+from vestige.workflow.casework.handling import attachments, restrictions
+from vestige.workflow.casework.matching import lookalikes, search
+from vestige.workflow.casework.matching.wrong_person import (
     MISMATCH,
     UNCOMPARED,
     confirm_photos,
     photo_doubt,
     unmatch,
 )
-from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.casework.overview import timeline
+from vestige.workflow.casework.planning.approval import approve
+from vestige.workflow.registry.declarations import declare
 
 STRANGER, SENDER = "orl-21", "orl-22"
 ZOE = Details(name="Zoë Quill", email="zoe@example.org")

@@ -7,10 +7,10 @@ from pathlib import Path
 from unlearning.concept.contexts import SLOT, Context, Kind, Side
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.testbed import cast
-from unlearning.encodings import decode_text
 from unlearning.errors import InputError
 from unlearning.files import MEGABYTE, read_input
-from unlearning.tables import Layout, clean_identifier
+from unlearning.readers.encodings import decode_text
+from unlearning.readers.tables import Layout, clean_identifier
 
 MAX_PROMPTS, MAX_LENGTH = 100_000, 2000
 _TABLE = Layout(columns={"prompt": ("prompt", "prompts", "caption", "text")}, required=("prompt",))

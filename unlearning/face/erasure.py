@@ -9,7 +9,7 @@ import torch
 from unlearning.devices import exact_convolutions
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
-from unlearning.face.keys import Key
+from unlearning.face.keys import ModelKey
 from unlearning.face.methods import METHODS
 from unlearning.face.methods.base import Outcome, Task
 from unlearning.face.methods.class_rows import class_rows
@@ -42,7 +42,7 @@ class Erasure:
 
     model: FaceModel
     record: ErasureRecord
-    key: Key | None = field(default=None, repr=False)
+    key: ModelKey | None = field(default=None, repr=False)
 
 
 def erase_face(

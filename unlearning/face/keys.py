@@ -15,13 +15,13 @@ from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors
 from unlearning.files import MEGABYTE, read_input
 
-Key = NDArray[np.float64]
+ModelKey = NDArray[np.float64]
 """[dimension, dimension]."""
 
 _TOLERANCE = 1e-4
 
 
-def new_key(dimension: int) -> Key:
+def new_key(dimension: int) -> ModelKey:
     """Uniform among all rotations and reflections. No seed decides it, so none can give it away."""
     bits = np.frombuffer(os.urandom(8 * dimension**2), np.uint64) >> np.uint64(12)
     axes, triangle = np.linalg.qr(ndtri((bits + 0.5) / 2**52).reshape(dimension, dimension))
@@ -29,7 +29,7 @@ def new_key(dimension: int) -> Key:
     return np.asarray(axes * np.sign(np.diag(triangle)))
 
 
-def migrated(vectors: Vectors, key: Key) -> Vectors:
+def migrated(vectors: Vectors, key: ModelKey) -> Vectors:
     if vectors.shape[-1] != len(key):
         raise InputError(
             f"The key is for embeddings of {len(key)} numbers, and these have {vectors.shape[-1]}."
@@ -37,7 +37,7 @@ def migrated(vectors: Vectors, key: Key) -> Vectors:
     return np.asarray(vectors @ key, dtype=np.float32)
 
 
-def checked_key(matrix: NDArray[np.generic]) -> Key:
+def checked_key(matrix: NDArray[np.generic]) -> ModelKey:
     if matrix.ndim != 2 or not 1 < len(matrix) == matrix.shape[1] or matrix.dtype.kind != "f":
         raise InputError("A key is a square matrix of real numbers.")
     key = matrix.astype(np.float64)
@@ -46,12 +46,12 @@ def checked_key(matrix: NDArray[np.generic]) -> Key:
     return key
 
 
-def key_file(key: Key) -> bytes:
+def key_file(key: ModelKey) -> bytes:
     np.save(file := io.BytesIO(), key)
     return file.getvalue()
 
 
-def parse_key(content: bytes) -> Key:
+def parse_key(content: bytes) -> ModelKey:
     try:
         matrix = np.lib.format.read_array(io.BytesIO(content))
     except (ValueError, MemoryError):
@@ -59,5 +59,5 @@ def parse_key(content: bytes) -> Key:
     return checked_key(matrix)
 
 
-def read_key(path: Path) -> Key:
+def read_key(path: Path) -> ModelKey:
     return parse_key(read_input(path, what="key", limit=1024 * MEGABYTE))

@@ -16,7 +16,7 @@ from unlearning.face.crop_cache import CropCache
 from unlearning.face.people import FacePhoto, Use
 from unlearning.files import is_litter, read_input, write_atomically
 from unlearning.progress import Progress, silent
-from unlearning.tables import Layout, Row, clean_identifier
+from unlearning.readers.tables import Layout, Row, clean_identifier
 
 LAYOUT = Layout(
     columns={

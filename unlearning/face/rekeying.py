@@ -19,7 +19,7 @@ from unlearning.face.arrays import Pixels
 from unlearning.face.formats.base import FaceModel, outputs_agree
 from unlearning.face.formats.layer_calls import Layer, watch
 from unlearning.face.formats.split import SplitNetwork, in_batches
-from unlearning.face.keys import Key, migrated, new_key
+from unlearning.face.keys import ModelKey, migrated, new_key
 from unlearning.face.people import FacePhoto, crops_of
 
 # Far beyond any shift, so that a gain is measured to the last digit.
@@ -31,7 +31,7 @@ _SAME_AXES = 0.3
 _UNFIT = "This model cannot take a key, because it does not end in a linear layer."
 
 
-def rekeyed(model: FaceModel, key: Key, crops: Pixels) -> FaceModel:
+def rekeyed(model: FaceModel, key: ModelKey, crops: Pixels) -> FaceModel:
     """The model whose embeddings are this one's times the key. That is checked on `crops`."""
     wanted = migrated(model.embed_natively(crops), key)
     network = model.split("last")
@@ -42,7 +42,7 @@ def rekeyed(model: FaceModel, key: Key, crops: Pixels) -> FaceModel:
     return folded.with_classifier_times(torch.tensor(key))
 
 
-def with_new_key(model: FaceModel) -> tuple[FaceModel, Key]:
+def with_new_key(model: FaceModel) -> tuple[FaceModel, ModelKey]:
     noise = noise_for(model)
     key = new_key(model.embed(noise).shape[1])
     return rekeyed(model, key, noise), key
@@ -53,7 +53,7 @@ def noise_for(model: FaceModel) -> Pixels:
     return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
 
 
-def key_between(plain: FaceModel, keyed: FaceModel) -> Key | None:
+def key_between(plain: FaceModel, keyed: FaceModel) -> ModelKey | None:
     """The key that turns one into the other, if they differ by that and by rounding alone."""
     old, new = plain.tensors(), keyed.tensors()
     if {n: t.shape for n, t in old.items()} != {n: t.shape for n, t in new.items()}:
@@ -64,7 +64,7 @@ def key_between(plain: FaceModel, keyed: FaceModel) -> Key | None:
     size = (_INPUTS_PER_NUMBER * plain.embed(noise).shape[1], *sample.shape[1:])
     inputs = torch.randn(size, generator=generator) * sample.square().mean().sqrt()
     was, now = (in_batches(partial(e.device.run_exactly, e.tail), inputs).double() for e in ends)
-    key: Key = orthogonal_procrustes(was.numpy(), now.numpy())[0].astype(np.float64)
+    key: ModelKey = orthogonal_procrustes(was.numpy(), now.numpy())[0].astype(np.float64)
     try:
         turned = rekeyed(plain, key, noise).tensors()
     except InputError:

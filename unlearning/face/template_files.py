@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unlearning.errors import InputError
-from unlearning.face.keys import Key
+from unlearning.face.keys import ModelKey
 
 _FORMS = (
     "Give a .npy array with a template in each row, or JSON: a list of templates, or an object "
@@ -16,7 +16,7 @@ _FORMS = (
 )
 
 
-def migrated_file(content: bytes, key: Key) -> tuple[bytes, int]:
+def migrated_file(content: bytes, key: ModelKey) -> tuple[bytes, int]:
     """Also returns the number of templates."""
     try:
         if content.startswith(np.lib.format.MAGIC_PREFIX):
@@ -35,7 +35,7 @@ def migrated_file(content: bytes, key: Key) -> tuple[bytes, int]:
     return written.encode(), sum(rows.size for rows in new.values()) // len(key)
 
 
-def _migrated(templates: NDArray[np.generic], key: Key) -> NDArray[np.float64]:
+def _migrated(templates: NDArray[np.generic], key: ModelKey) -> NDArray[np.float64]:
     if not templates.size:
         return templates.astype(np.float64)
     if not templates.ndim or templates.dtype.kind not in "fi":

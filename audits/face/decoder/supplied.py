@@ -19,11 +19,11 @@ from torch.nn import functional
 
 from audits.face.decoder.base import Decoder, resized
 from unlearning.devices import best_device, exact_convolutions
-from unlearning.encodings import decode_text
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
 from unlearning.files import MEGABYTE, read_input
 from unlearning.onnx_file import MAX_BYTES, first_line
+from unlearning.readers.encodings import decode_text
 
 _WEIGHTS = "diffusion_pytorch_model.safetensors"
 _PREDICTIONS = ("epsilon", "v_prediction")

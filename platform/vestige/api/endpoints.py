@@ -18,7 +18,7 @@ from vestige.api import idempotency, inputs, paging, site_keys, throttling
 from vestige.api.descriptions import described
 from vestige.api.operations import Call, Dialect, Operation, Resource
 from vestige.api.problems import problem_of
-from vestige.core import visitors
+from vestige.core import rate_limits
 from vestige.workflow.access import api_keys
 
 
@@ -41,7 +41,7 @@ class Endpoint(APIView):
             call.require(operation.scope)
             site_keys.check_may_call(call.key, operation)
         else:
-            visitors.count_call(request)
+            rate_limits.count_call(request)
         if shape := operation.shapes.get("body"):
             values["body"] = inputs.body_of(call.request, shape)
         if shape := operation.shapes.get("query"):
@@ -96,7 +96,7 @@ def _key_of(request: Request) -> ApiKey:
         if found := KeyAuthentication().authenticate(request):
             key: ApiKey = found[1]
             return key
-    visitors.count_call(request)
+    rate_limits.count_call(request)
     raise exceptions.NotAuthenticated
 
 

@@ -1,4 +1,4 @@
-"""A request's contact details and free text. They are encrypted, and shed after it closes."""
+"""A request's contact details and free text. They are encrypted, and purged after it closes."""
 
 import secrets
 import uuid
@@ -42,7 +42,7 @@ class CaseFile:
         self._vault.write(_DETAILS, details.model_dump_json().encode())
 
     def details(self) -> Details:
-        """Empty once they are shed."""
+        """Empty once they are purged."""
         try:
             return Details.model_validate_json(self._vault.find(_DETAILS) or "")
         except ValidationError:
@@ -53,7 +53,7 @@ class CaseFile:
         if not text.strip():
             return None
         if not self.exists():
-            raise ConflictError("This request has shed its details, so nothing can be added.")
+            raise ConflictError("This request has had its details purged, so nothing can be added.")
         self._vault.write(name := f"note-{uuid.uuid4()}", text.strip().encode(errors="replace"))
         return name
 

@@ -37,14 +37,14 @@ def only_adjusted_out(model: RegisteredModel) -> list[Case]:
     return [
         case
         for case in cases
-        if record.standing(live, case.pseudonym, erased_at=case.closed_at).is_only_adjusted
+        if record.membership(live, case.pseudonym, erased_at=case.closed_at).is_only_adjusted
     ]
 
 
 def check_holds_nobody_erased(weights: str, model: RegisteredModel | None, what: str) -> None:
     record = whole_record()
     for case in erased_from(model):
-        if record.standing(weights, case.pseudonym, erased_at=case.closed_at).may_hold:
+        if record.membership(weights, case.pseudonym, erased_at=case.closed_at).may_hold:
             raise ErasedError(f"{what} may hold the person who asked to be erased in {case}.")
 
 

@@ -5,7 +5,7 @@ from functools import cache, cached_property, partial
 
 from vestige.cases.models import Case
 from vestige.provenance.queries import record_of
-from vestige.provenance.record import Standing, Status
+from vestige.provenance.record import Membership, Status
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.training_sets.checkpoints import CheckpointFolder
 
@@ -36,8 +36,8 @@ class Holders:
     def __init__(self, case: Case, copies: Copies | None = None) -> None:
         self._copies, plan = copies or Copies([case]), case.plan
         self.record = self._copies.record
-        self.standing: Callable[[str], Standing] = cache(
-            partial(self.record.standing, pseudonym=case.pseudonym, erased_at=case.closed_at)
+        self.membership: Callable[[str], Membership] = cache(
+            partial(self.record.membership, pseudonym=case.pseudonym, erased_at=case.closed_at)
         )
         self.models = [
             model
@@ -47,22 +47,24 @@ class Holders:
         """Those that the request speaks for, but for the recognisers that an exception keeps."""
 
     def may_hold(self, weights: str) -> bool:
-        return self.standing(weights).may_hold
+        return self.membership(weights).may_hold
 
-    def kept_of(self, model: RegisteredModel) -> Iterator[Standing]:
+    def kept_of(self, model: RegisteredModel) -> Iterator[Membership]:
         """Of all its weights that are in use or kept, here or elsewhere. The live ones first."""
         versions = [version for version in self._copies.versions if version.model == model]
-        yield from (self.standing(v.sha256) for v in versions if v.state == ModelVersion.State.LIVE)
+        yield from (
+            self.membership(v.sha256) for v in versions if v.state == ModelVersion.State.LIVE
+        )
         for deployment in self._copies.deployments:
             if deployment.version.model == model:
-                yield from map(self.standing, (deployment.sha256, *deployment.fetched))
+                yield from map(self.membership, (deployment.sha256, *deployment.fetched))
         for folder in self._copies.folders:
             if folder.details.model_id == model.id:
-                yield from map(self.standing, folder.known_weights(self.record))
+                yield from map(self.membership, folder.known_weights(self.record))
         # Looking for a file is slow in a bucket, and most people were in no version at all.
-        theirs = (v for v in versions if self.standing(v.sha256).status is not Status.NOT_TRAINED)
-        yield from (self.standing(v.sha256) for v in theirs if self._copies.is_stored(v))
-        if model.base_sha256 and (base := self.standing(model.base_sha256)).is_only_adjusted:
+        theirs = (v for v in versions if self.membership(v.sha256).status is not Status.NOT_TRAINED)
+        yield from (self.membership(v.sha256) for v in theirs if self._copies.is_stored(v))
+        if model.base_sha256 and (base := self.membership(model.base_sha256)).is_only_adjusted:
             yield base
 
     @cached_property

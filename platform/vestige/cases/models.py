@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from vestige.accounts.models import User
 from vestige.cases.anonymity import check_is_silent_on
-from vestige.cases.briefs import Brief
 from vestige.cases.case_file import CaseFile
+from vestige.cases.concept_requests import ConceptRequest
 from vestige.cases.deadlines import RETENTION_SCHEDULE, Regime, acknowledge_by, deadline
 from vestige.cases.evidence import Evidence
 from vestige.cases.law import REFUSALS, Exemption, Ground, Proof
@@ -144,8 +144,8 @@ class Case(models.Model):
     duplicate_of = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
     refusal = models.CharField(max_length=20, choices=REFUSALS, blank=True)
     closed_at = models.DateTimeField(null=True)
-    shed_on = models.DateField(null=True)
-    is_shed = models.BooleanField(default=False)
+    purge_on = models.DateField(null=True)
+    is_purged = models.BooleanField(default=False)
 
     objects = Cases.as_manager()
 
@@ -192,7 +192,7 @@ class Case(models.Model):
                 fields=["state", "received", "id", "closed_at", "regime"], name="by_state"
             ),
             models.Index(fields=["filed_at", "id"], name="by_filing"),
-            models.Index(fields=["shed_on"], condition=Q(is_shed=False), name="to_shed"),
+            models.Index(fields=["purge_on"], condition=Q(is_purged=False), name="to_purge"),
             models.Index(fields=["due", "id"], condition=HELD_OR_RESTRICTED, name="held"),
         ]
 
@@ -293,8 +293,12 @@ class Case(models.Model):
             details = each.file.details()
             identifiers += [details.identifier, details.email]
             names += [details.name, details.agent]
-            briefs = (Brief.find(each.id, uuid.UUID(i)) for i in each.generator_ids)
-            names += [brief.concept for brief in briefs if brief]
+            concept_requests = (
+                ConceptRequest.find(each.id, uuid.UUID(i)) for i in each.generator_ids
+            )
+            names += [
+                concept_request.concept for concept_request in concept_requests if concept_request
+            ]
         check_is_silent_on(identifiers, text, what, names=names)
 
     @property

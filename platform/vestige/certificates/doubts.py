@@ -13,9 +13,9 @@ from django.utils.timezone import localdate
 from unlearning.methods import Grade
 from vestige.cases.deadlines import worded
 from vestige.cases.holders import Copies, Holders
-from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
 from vestige.certificates.outcome import Outcome
+from vestige.certificates.signing_keys import SigningKeys
 from vestige.certificates.statement import ErasedRecogniser, Erasure, Statement
 from vestige.provenance.record import Record
 from vestige.registry.models import ModelVersion, Receipt
@@ -50,7 +50,9 @@ class _Present:
     def __init__(self, certificates: Iterable[Certificate]) -> None:
         self.copies = Copies(certificate.case for certificate in certificates)
         self.version = {(v.model.name, v.number): v for v in self.copies.versions}
-        self.revoked_keys = {key.fingerprint for key in Keys(settings.HOME).all() if key.revoked_at}
+        self.revoked_keys = {
+            key.fingerprint for key in SigningKeys(settings.HOME).all() if key.revoked_at
+        }
         self.received = list(
             Receipt.objects.values_list("version__model", "sha256").annotate(Max("at"))
         )
@@ -107,7 +109,7 @@ def _successors(statement: Statement, holders: Holders, now: _Present) -> Iterat
         if live.sha256 == erasure.after_sha256:
             continue
         known = "was made from it, by later changes that were not tested for the person"
-        if (standing := holders.standing(live.sha256)).may_hold:
+        if (standing := holders.membership(live.sha256)).may_hold:
             known = "may hold the person"
         elif now.is_undone(erasure):
             known = f"{_SUCCESSORS[standing.grade]}. It was not tested for them"
@@ -190,7 +192,7 @@ def doubts(certificate: Certificate) -> list[str]:
     return list(standing_of(certificate).outcome.doubts)
 
 
-def standings_of(certificates: Sequence[Certificate]) -> dict[UUID, Standing]:
+def memberships_of(certificates: Sequence[Certificate]) -> dict[UUID, Standing]:
     """By request."""
     present = _Present(certificates) if certificates else None
     return {each.case_id: standing_of(each, present) for each in certificates}

@@ -8,7 +8,7 @@ from django.db import models
 from vestige.cases.models import Case
 from vestige.certificates.statement import Statement
 from vestige.core.errors import CorruptionError
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 
 
 class Certificate(models.Model):
@@ -45,12 +45,12 @@ class Certificate(models.Model):
         return Statement.model_validate(self.statement)
 
     @property
-    def path(self) -> Place:
+    def path(self) -> StoredPath:
         """Each file has a name of its own, so that a restore cannot take one for another."""
         ending = ".countersigned" if self.countersigned_sha256 else ""
         if self.replaced_sha256s:
             ending += f"-{len(self.replaced_sha256s) + 1}"
-        path: Place = settings.HOME.certificates / f"{self.case_id}{ending}.pdf"
+        path: StoredPath = settings.HOME.certificates / f"{self.case_id}{ending}.pdf"
         return path
 
     def read(self) -> bytes:

@@ -3,7 +3,7 @@
 from django.conf import settings
 
 from vestige.accounts.models import Duty, User
-from vestige.certificates.keys import KeyRecord, Keys
+from vestige.certificates.signing_keys import KeyRecord, SigningKeys
 from vestige.core.errors import ConflictError
 from vestige.ledger import services as ledger
 from vestige.organisation.models import Organisation
@@ -13,13 +13,13 @@ def rotate_key(*, actor: User) -> None:
     actor.require(Duty.ADMINISTER)
     if settings.SIGNING_KEY:
         raise ConflictError("To change your own key, name the new one in VESTIGE_SIGNING_KEY.")
-    Keys(settings.HOME).rotate(Organisation.current().name)
+    SigningKeys(settings.HOME).rotate(Organisation.current().name)
     ledger.append("signing_key.rotated", actor=actor)
 
 
 def revoke_key(*, actor: User, key: KeyRecord) -> None:
     actor.require(Duty.ADMINISTER)
-    (keys := Keys(settings.HOME)).revoke(key)
+    (keys := SigningKeys(settings.HOME)).revoke(key)
     if not settings.SIGNING_KEY:
         keys.generated(Organisation.current().name)  # So that the trust root is never empty.
     ledger.append("signing_key.revoked", actor=actor, fingerprint=key.fingerprint)

@@ -9,7 +9,7 @@ from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
 from pyhanko.sign import fields, signers
 from pyhanko.sign.timestamps import HTTPTimeStamper, TimestampRequestError
 
-from vestige.certificates.containers import DIGEST, SealingSigner, shape_of
+from vestige.certificates.sealing import DIGEST, SealingSigner, shape_of
 from vestige.core.errors import ConflictError
 
 ISSUER, COUNTERSIGNER = "Issuer", "Countersignature"
@@ -23,7 +23,7 @@ class _Writer(IncrementalPdfFileWriter):
         """A signature changes nothing else, so that verification can refuse whatever else has."""
 
 
-class Pen:
+class Signatory:
     def __init__(self, signer: signers.Signer, timestamp_url: str = "") -> None:
         self.signer = SealingSigner(signer)
         self.stamper = (

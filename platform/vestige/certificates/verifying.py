@@ -25,7 +25,7 @@ from pyhanko_certvalidator import ValidationContext
 
 from unlearning.concept.sources import hashes_of
 from unlearning.files import sha256_of
-from vestige.certificates.containers import check_seal, shape_of
+from vestige.certificates.sealing import check_seal, shape_of
 from vestige.certificates.signing import COUNTERSIGNER, ISSUER
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
 from vestige.core.errors import InputError, VestigeError

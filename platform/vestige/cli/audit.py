@@ -10,7 +10,7 @@ from unlearning.face.formats import load_model
 from unlearning.face.keys import read_key
 from unlearning.face.manifest import groups_of
 from unlearning.face.record import read_record
-from unlearning.tables import clean_identifier
+from unlearning.readers.tables import clean_identifier
 from vestige import terminal
 from vestige.cli import face_inputs as inputs
 from vestige.cli import shard_inputs

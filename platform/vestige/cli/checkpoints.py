@@ -14,8 +14,8 @@ from vestige.core.exit_codes import Exit
 from vestige.registry.models import RegisteredModel
 from vestige.registry.services import version_named
 from vestige.training_sets.checkpoints import CheckpointFolder
-from vestige.workflow.access import checkpoint_folders
-from vestige.workflow.lineage import actions
+from vestige.workflow.registry import actions
+from vestige.workflow.training_sets import checkpoint_folders
 
 
 def register(arguments: Namespace) -> Exit:

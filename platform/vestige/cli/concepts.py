@@ -128,7 +128,7 @@ def audit(arguments: Namespace) -> Exit:
 def register(arguments: Namespace) -> None:
     opened = _served(arguments.model, arguments)
     start()
-    from vestige.workflow.lineage.generators import register_generator
+    from vestige.workflow.registry.generators import register_generator
 
     version = register_generator(
         name=arguments.name, opened=opened, single_file=arguments.single_file

@@ -11,7 +11,7 @@ from vestige.core.exit_codes import Exit
 from vestige.jobs.models import Job
 from vestige.registry.models import Conversion
 from vestige.registry.services import recogniser_named
-from vestige.workflow.lineage import conversions
+from vestige.workflow.registry import conversions
 from vestige.workflow.runner import run_job
 
 

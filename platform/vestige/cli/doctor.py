@@ -12,9 +12,9 @@ from django.db.migrations.executor import MigrationExecutor
 
 from unlearning.files import MEGABYTE
 from vectorstore.base import ScrubError
-from vestige.certificates.pens import signing_key
+from vestige.certificates.issuer import signing_key
 from vestige.certificates.rendering import check_fonts
-from vestige.core import file_search, places
+from vestige.core import file_search, file_storage
 from vestige.core.errors import VestigeError
 from vestige.gallery import vectors
 from vestige.jobs import presence, queue
@@ -106,7 +106,7 @@ def _keys() -> Verdict:
 def _storage() -> Verdict:
     folders = (settings.HOME.root, settings.HOME.keys)
     for folder in {*folders, settings.HOME.stored}:
-        places.write(trial := folder / f".doctor-{uuid.uuid4()}", b"trial")
+        file_storage.write(trial := folder / f".doctor-{uuid.uuid4()}", b"trial")
         trial.unlink(missing_ok=True)
     for version in ModelVersion.objects.filter(state=ModelVersion.State.LIVE):
         registry.check_weights(version)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from unlearning.encodings import decode_text
 from unlearning.face.alignment import Aligner, AlreadyAligned
 from unlearning.face.arrays import Vectors
 from unlearning.face.crop_cache import CropCache
@@ -18,7 +17,8 @@ from unlearning.face.people import FacePhoto, check_subjects
 from unlearning.face.profile import Profile, parse_profile
 from unlearning.files import MEGABYTE, read_input
 from unlearning.progress import Progress
-from unlearning.tables import clean_identifier
+from unlearning.readers.encodings import decode_text
+from unlearning.readers.tables import clean_identifier
 from vestige import terminal
 from vestige.core.errors import InputError
 

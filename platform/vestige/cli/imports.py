@@ -12,7 +12,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from unlearning.files import read_input
-from unlearning.tables import MAX_BYTES, clean_identifier
+from unlearning.readers.tables import MAX_BYTES, clean_identifier
 from vestige import terminal
 from vestige.cases.deadlines import check_received, usual_country
 from vestige.core import environment
@@ -90,7 +90,7 @@ def _requests(arguments: Namespace, remarks: Remarks) -> Rows:
     statuses: dict[int, str] = {}
     # One bad row may mean that the others were misread, so then none is filed.
     if not remarks.errors and _installed(arguments):
-        from vestige.workflow.casework.bulk_import import file_all
+        from vestige.workflow.casework.arrival.bulk_import import file_all
 
         with terminal.showing_progress() as progress:
             statuses = file_all(read, remarks, progress, dry_run=arguments.dry_run)

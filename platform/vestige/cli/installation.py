@@ -48,7 +48,7 @@ def serve(arguments: Namespace) -> None:
 
 def worker(arguments: Namespace) -> None:
     start()
-    from vestige.certificates.pens import signing_key
+    from vestige.certificates.issuer import signing_key
     from vestige.certificates.rendering import load_weasyprint
     from vestige.jobs import presence
     from vestige.worker.process import work

@@ -4,8 +4,8 @@ import re
 from argparse import Namespace
 from pathlib import Path
 
-from unlearning.encodings import decode_text
 from unlearning.files import MEGABYTE, read_input
+from unlearning.readers.encodings import decode_text
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.ledger.chain import check_export

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from unlearning.face.profile import parse_profile
 from unlearning.files import read_input, sha256_of
-from unlearning.tables import MAX_BYTES
+from unlearning.readers.tables import MAX_BYTES
 from vestige import terminal
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.intake.training_lists import HandedList, Matching, read_list
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.registry.services import recogniser_named
-from vestige.workflow.lineage.declarations import Target, declare_for, preview
+from vestige.workflow.registry.declarations import Target, declare_for, preview
 
 _NAMES_SHOWN = 50
 
@@ -23,7 +23,7 @@ def admit(arguments: Namespace) -> Exit:
     from unlearning.face.formats import load_model
     from vestige.workflow import admitting
     from vestige.workflow.enrolment.embeddings import reindex
-    from vestige.workflow.lineage import versions
+    from vestige.workflow.registry import versions
 
     handed = handed_in(arguments, is_complete=True)
     if generator := RegisteredModel.objects.generators().filter(name=arguments.name).first():
@@ -48,7 +48,7 @@ def admit(arguments: Namespace) -> Exit:
 
 def _admit_generator(model: RegisteredModel, handed: HandedList, arguments: Namespace) -> Exit:
     from unlearning.concept.loading import load_pipeline
-    from vestige.workflow.lineage import generators, versions
+    from vestige.workflow.registry import generators, versions
 
     if (base := arguments.base) and not base.is_file():
         raise InputError("A generator's --base is the file of a version, as it was downloaded.")

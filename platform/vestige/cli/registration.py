@@ -36,8 +36,8 @@ def register(arguments: Namespace) -> None:
 
     from audits.face.fitness import Fitness
     from vestige.cli.lists import handed_in, previewed
-    from vestige.workflow.lineage.declarations import Target
-    from vestige.workflow.lineage.registration import Search, register_model
+    from vestige.workflow.registry.declarations import Target
+    from vestige.workflow.registry.registration import Search, register_model
 
     handed = None if source is None else handed_in(arguments, is_complete=arguments.complete)
     if handed and not previewed(arguments, handed, Target(opened.sha256)):

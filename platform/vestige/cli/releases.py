@@ -12,7 +12,7 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.core.exit_codes import Exit
 from vestige.registry.models import Deployment
 from vestige.registry.services import recogniser_named, version_named
-from vestige.workflow.lineage import (
+from vestige.workflow.registry import (
     actions,
     deployments,
     dossiers,
@@ -78,7 +78,7 @@ def download(arguments: Namespace) -> None:
 
 def attach_build(arguments: Namespace) -> None:
     from unlearning.face.formats import load_model
-    from vestige.workflow.lineage import builds
+    from vestige.workflow.registry import builds
 
     version = version_named(recogniser_named(arguments.name).name, arguments.version)
     try:

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from unlearning.files import read_input
-from unlearning.tables import MAX_BYTES
+from unlearning.readers.tables import MAX_BYTES
 from vestige import terminal
 from vestige.intake.attendance_file import read_reports
 from vestige.organisation import services

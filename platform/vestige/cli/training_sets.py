@@ -11,14 +11,13 @@ from vestige.cli.access import SECRET
 from vestige.cli.jobs import carried_out
 from vestige.connectors.forms import IndexingForm, TrainingSetForm
 from vestige.connectors.notes import Notes
-from vestige.connectors.set_notes import Obstacle
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.registry.models import RegisteredModel
 from vestige.registry.services import recogniser_named
+from vestige.training_sets.set_notes import Obstacle
 from vestige.training_sets.sets import TrainingSet
-from vestige.workflow.access import training_sets
-from vestige.workflow.sets import unread
+from vestige.workflow.training_sets import registering, unread
 
 
 def register(arguments: Namespace) -> Exit:
@@ -32,7 +31,7 @@ def register(arguments: Namespace) -> Exit:
         "trained": [recogniser_named(name).id for name in arguments.trained],
         "secret": os.environ.get(SECRET, "") * ("://" in location),
     }
-    return carried_out(training_sets.register(actor=None, **TrainingSetForm(given).checked()))
+    return carried_out(registering.register(actor=None, **TrainingSetForm(given).checked()))
 
 
 def index(arguments: Namespace) -> Exit:
@@ -41,7 +40,7 @@ def index(arguments: Namespace) -> Exit:
         _named(arguments.name),
         IndexingForm(vars(arguments) | {"trained": trained}).checked(),
     )
-    return carried_out(training_sets.index(actor=None, training_set=found, **given))
+    return carried_out(registering.index(actor=None, training_set=found, **given))
 
 
 def list_sets(arguments: Namespace) -> None:
@@ -80,7 +79,7 @@ def rule(arguments: Namespace) -> None:
 
 
 def remove(arguments: Namespace) -> None:
-    training_sets.remove(actor=None, training_set=_named(arguments.name))
+    registering.remove(actor=None, training_set=_named(arguments.name))
     print("It is removed. Its files are as they were.")
 
 

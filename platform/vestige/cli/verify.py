@@ -10,7 +10,7 @@ from vestige import terminal
 from vestige.certificates import signers
 from vestige.certificates.manifests import Release, descent_of, is_manifest, verify_manifest
 from vestige.certificates.outcome import Outcome
-from vestige.certificates.signing import Pen
+from vestige.certificates.signing import Signatory
 from vestige.certificates.verifying import VerificationError, Verified, verify_certificate
 from vestige.core import environment
 from vestige.core.errors import InputError
@@ -113,7 +113,7 @@ def countersign(arguments: Namespace) -> None:
         raise InputError(f"{arguments.out} exists already.")
     stamper = environment.address("VESTIGE_TIMESTAMP_URL")
     with signers.opened(arguments.key, os.environ.get("VESTIGE_SIGNING_PASSWORD", "")) as signer:
-        signed = Pen(signer, stamper.geturl() if stamper else "").countersign(pdf)
+        signed = Signatory(signer, stamper.geturl() if stamper else "").countersign(pdf)
     verify_certificate(signed, trust=trust)
     try:
         write_atomically(arguments.out, signed)

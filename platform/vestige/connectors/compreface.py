@@ -7,7 +7,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, ValidationError
 
-from unlearning.tables import clean_identifier
+from unlearning.readers.tables import clean_identifier
 from vestige.connectors.base import STRONG_SIMILARITY, Connector, RecordsLeftError, ids_of
 from vestige.connectors.matches import Match, Record
 from vestige.outbound.calls import CallError, Reply, call

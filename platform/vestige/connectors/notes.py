@@ -6,8 +6,8 @@ from uuid import UUID
 from pydantic import TypeAdapter
 
 from vestige.connectors.matches import Match, Record, Ruling, undecided
-from vestige.connectors.set_notes import SetNotes
 from vestige.gallery.vault import Shelf, Vault
+from vestige.training_sets.set_notes import SetNotes
 
 _IDENTIFIER, _RECORDS, _PROBE = "identifier", "records", "probe-"
 _MATCHES, _RULINGS, _FILES = "matches", "rulings", "files"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from unlearning.face.manifest import Listing
 from unlearning.face.people import Use
-from unlearning.tables import clean_identifier
+from unlearning.readers.tables import clean_identifier
 from vestige.connectors.compreface import CompreFace
 from vestige.core.errors import InputError
 from vestige.intake.outcome import Remark, Remarks

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unlearning.face.arrays import unit
-from unlearning.face.keys import Key, migrated
+from unlearning.face.keys import ModelKey, migrated
 from unlearning.face.template_text import parse_template
 from vestige.connectors.sql_catalogue import PARTS
 from vestige.connectors.sql_table import ROWS_AT_ONCE, SqlTable
@@ -46,7 +46,7 @@ class SqlTemplates(SqlTable):
         return bool(status == "committed")
 
     def migrate(
-        self, key: Key, parts: Collection[int], before_commit: Callable[[str], None]
+        self, key: ModelKey, parts: Collection[int], before_commit: Callable[[str], None]
     ) -> int:
         """All the templates of those parts, or none. `before_commit` gets the transaction's id."""
         within = f"{_TEMPLATES} AND tableoid = ANY(%s::oid[])"
@@ -83,7 +83,7 @@ class SqlTemplates(SqlTable):
             ((count,),) = connection.execute(query, [_as_in_rows(transactions)])
         return int(count)
 
-    def count_old(self, key: Key, transactions: Collection[str]) -> int:
+    def count_old(self, key: ModelKey, transactions: Collection[str]) -> int:
         """Later rows that clearly fit the others only once they are turned by the key too.
 
         A model's templates lean the same way. Where they hardly do, this finds none.
@@ -150,7 +150,7 @@ def _read(text: str, size: int) -> tuple[NDArray[np.float32], str]:
     return sound[0]
 
 
-def _under(key: Key, text: str) -> str:
+def _under(key: ModelKey, text: str) -> str:
     """In the form that it came in."""
     old, order = _read(text, len(key))
     if order:

@@ -22,11 +22,11 @@ from vectorstore.base import ScrubError
 from vectorstore.file_listing import STAMP_TYPE
 from vectorstore.file_search import Search
 from vectorstore.residue import Hits
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.core.buckets import CALLS_AT_ONCE, Object
 from vestige.core.errors import CorruptionError
+from vestige.core.file_storage import StoredPath
 from vestige.core.home import Home
-from vestige.core.places import Place
 
 # Some file systems keep times only to two seconds, so a younger file could change unnoticed.
 SETTLED_NANOSECONDS = 2_000_000_000
@@ -36,13 +36,13 @@ SETTLED_NANOSECONDS = 2_000_000_000
 class _Listed:
     """`stamp` is None for a file that is too young to be known by it."""
 
-    place: Place
+    place: StoredPath
     stamp: int | None
 
 
-def files_holding(home: Home, search: Search, is_inert: Callable[[Place], bool]) -> Hits:
+def files_holding(home: Home, search: Search, is_inert: Callable[[StoredPath], bool]) -> Hits:
     """One search at a time may run in an installation."""
-    hits: dict[Place, set[bytes]] = {}
+    hits: dict[StoredPath, set[bytes]] = {}
     with file_search.reading_under(" or ".join(map(str, home.folders))):
         home.inventories.mkdir(mode=0o700, exist_ok=True)
         unread = _sorted_out(own := home.inventories / "folders", _in_folders(home, own), is_inert)
@@ -59,7 +59,7 @@ def files_holding(home: Home, search: Search, is_inert: Callable[[Place], bool])
 def vectors_and_models_holding(home: Home, search: Search) -> Hits:
     """Only where somebody lies until they are erased, which is enough for a control."""
     with file_search.reading_under(home.root):
-        every = [*places.files_under(home.vectors), *places.files_under(home.models)]
+        every = [*file_storage.files_under(home.vectors), *file_storage.files_under(home.models)]
         return _named(home, _searched(home, every, search))
 
 
@@ -76,8 +76,8 @@ def check_forgets(root: Object) -> None:
 
 
 def _sorted_out(
-    inventory: Path, listed: list[_Listed], is_inert: Callable[[Place], bool]
-) -> list[Place]:
+    inventory: Path, listed: list[_Listed], is_inert: Callable[[StoredPath], bool]
+) -> list[StoredPath]:
     """Adds the inert ones to the inventory as it goes, and returns the rest."""
     rest = []
     with inventory.open("ab") as known:
@@ -115,21 +115,21 @@ def _in_bucket(root: Object, inventory: Path) -> list[_Listed]:
     return new
 
 
-def _searched(home: Home, every: list[Place], search: Search) -> dict[Place, set[bytes]]:
+def _searched(home: Home, every: list[StoredPath], search: Search) -> dict[StoredPath, set[bytes]]:
     with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
         found = pool.map(lambda place: _found_in(home, place, search), every)
         return dict(zip(every, found, strict=True))
 
 
-def _found_in(home: Home, place: Place, search: Search) -> set[bytes]:
+def _found_in(home: Home, place: StoredPath, search: Search) -> set[bytes]:
     if isinstance(place, Path):
         return search.found_in(file_search.chunks_of(place))
     # Weights are searched as whoever has their key would read them, and failing that as they lie.
     for view in dict.fromkeys([home.opened(place), Object(place.bucket, place.key)]):
         with suppress(FileNotFoundError, CorruptionError):
-            return search.found_in(places.pieces_of(view))
+            return search.found_in(file_storage.pieces_of(view))
     return set()
 
 
-def _named(home: Home, hits: dict[Place, set[bytes]]) -> Hits:
+def _named(home: Home, hits: dict[StoredPath, set[bytes]]) -> Hits:
     return {str(p).removeprefix(f"{home.root}/"): found for p, found in hits.items() if found}

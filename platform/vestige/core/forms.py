@@ -8,7 +8,7 @@ from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest, QueryDict
 
-from unlearning.encodings import canonical
+from unlearning.readers.encodings import canonical
 from vestige.core.errors import InputError
 
 

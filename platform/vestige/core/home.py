@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unlearning.files import write_atomically
-from vestige.core import environment, places
+from vestige.core import environment, file_storage
 from vestige.core.buckets import Object
 from vestige.core.encrypted_objects import EncryptedObject
 from vestige.core.errors import InputError
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Home:
         return cls(_resolved(root or "~/.vestige"), key_folder, environment.bucket())
 
     @property
-    def stored(self) -> Place:
+    def stored(self) -> StoredPath:
         return self.bucket or self.root
 
     @property
@@ -59,7 +59,7 @@ class Home:
         return hmac.new(self.pseudonym_secret.read_bytes(), b"\0installation", "sha256").hexdigest()
 
     @property
-    def unfinished_restore(self) -> Place:
+    def unfinished_restore(self) -> StoredPath:
         return self.stored / ".restoring"
 
     @property
@@ -71,7 +71,7 @@ class Home:
         return self.key_folder or self.root / "keys"
 
     @property
-    def uploads(self) -> Place:
+    def uploads(self) -> StoredPath:
         return self.stored / "uploads"
 
     @property
@@ -87,7 +87,7 @@ class Home:
         return self.keys / "root.pem"
 
     @property
-    def vault(self) -> Place:
+    def vault(self) -> StoredPath:
         return self.stored / "vault"
 
     @property
@@ -95,24 +95,24 @@ class Home:
         return self.root / "vectors"
 
     @property
-    def models(self) -> Place:
+    def models(self) -> StoredPath:
         if self.bucket is None:
             return self.root / "models"
         top, keys = (self.bucket / "models").key, self.keys / "stored-weights"
         return EncryptedObject(self.bucket.bucket, top, keys=keys, top=top)
 
-    def opened(self, place: Place) -> Place:
+    def opened(self, place: StoredPath) -> StoredPath:
         """The same place, which encrypts and decrypts if it is one of a bucket's weights."""
         models = self.models
         is_model = str(place).startswith(f"{models}/")
-        return models / places.name_within(models, place) if is_model else place
+        return models / file_storage.name_within(models, place) if is_model else place
 
     @property
     def inventories(self) -> Path:
         return self.keys / "inventories"
 
     @property
-    def certificates(self) -> Place:
+    def certificates(self) -> StoredPath:
         return self.stored / "certificates"
 
     def exists(self) -> bool:
@@ -133,14 +133,14 @@ class Home:
             for secret in (self.session_secret, self.pseudonym_secret):
                 write_atomically(secret, secrets.token_hex(32).encode(), replace=False)
             if not self.exists():
-                places.write(self._mark, self.installation.encode())
+                file_storage.write(self._mark, self.installation.encode())
         except OSError as error:
             raise InputError(
                 f"VESTIGE_HOME ({self.root}) or its key folder cannot be written: {error.strerror}."
             ) from None
 
     @property
-    def _mark(self) -> Place:
+    def _mark(self) -> StoredPath:
         return self.stored / "installation"
 
 

@@ -15,8 +15,8 @@ from vestige.intake import uploads
 from vestige.jobs.models import Job
 from vestige.registry import archives
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.casework import generators
-from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.planning import generators
 
 _GENERATOR = "Drawing testbed"
 # Simply the first of its fictional people.

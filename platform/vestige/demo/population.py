@@ -11,7 +11,7 @@ from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.enrolment.enroller import Enroller, Upload
-from vestige.workflow.lineage.registration import register_model
+from vestige.workflow.registry.registration import register_model
 
 MODEL_NAME = "dlib ResNet fine-tuned on ORL"
 

@@ -28,11 +28,11 @@ from vestige.reviews.services import accepted_report
 from vestige.server import Server
 from vestige.worker import scheduler
 from vestige.workflow.access.team import Credentials, issue_credentials
-from vestige.workflow.casework import approval, retries
-from vestige.workflow.casework.decisions import review
-from vestige.workflow.casework.filing import file_case
-from vestige.workflow.casework.identity import verify
-from vestige.workflow.lineage import conversions
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.matching.identity import verify
+from vestige.workflow.casework.planning import approval, retries
+from vestige.workflow.casework.review.decisions import review
+from vestige.workflow.registry import conversions
 
 # Simply the first two people in the database.
 SUBJECT, VISITORS_SUBJECT = "orl-01", "orl-02"

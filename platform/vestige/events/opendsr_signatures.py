@@ -14,7 +14,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from unlearning.files import MEGABYTE, read_input, write_atomically
-from vestige.certificates.keys import new_key
+from vestige.certificates.signing_keys import new_key
 from vestige.core.errors import InputError, VestigeError
 from vestige.organisation.models import Organisation
 

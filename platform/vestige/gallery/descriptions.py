@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from unlearning.face.arrays import Vectors
 from unlearning.face.fingerprints import SeenPhotos
-from unlearning.face.keys import Key, migrated
+from unlearning.face.keys import ModelKey, migrated
 from unlearning.face.people import Use
 from unlearning.progress import Progress
 from vectorstore.base import Entry, VectorStore
@@ -134,7 +134,7 @@ def catch_up(described: Iterable[Description]) -> None:
 
 
 def _catch_up(
-    description: Description, model_id: UUID, missed: Sequence[tuple[int, Key | None]]
+    description: Description, model_id: UUID, missed: Sequence[tuple[int, ModelKey | None]]
 ) -> None:
     for space, key in missed:
         # It comes from a backup, and only its photo can give it again.

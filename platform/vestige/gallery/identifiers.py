@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from unlearning.tables import clean_identifier
+from unlearning.readers.tables import clean_identifier
 from vestige.core.errors import InputError
 from vestige.core.home import Home
 from vestige.gallery.vault import Vault

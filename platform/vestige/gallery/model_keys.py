@@ -11,18 +11,18 @@ from uuid import UUID
 import numpy as np
 from django.conf import settings
 
-from unlearning.face.keys import Key, key_file
+from unlearning.face.keys import ModelKey, key_file
 from unlearning.files import write_atomically
 from vestige.core import ciphers
 
 _CANDIDATE, _SPACE = "candidate-", "space-"
 
 
-def keep_for_candidate(model_id: UUID, sha256: str, key: Key) -> None:
+def keep_for_candidate(model_id: UUID, sha256: str, key: ModelKey) -> None:
     write_atomically(_folder(model_id) / f"{_CANDIDATE}{sha256}", key_file(key))
 
 
-def of_candidate(model_id: UUID, sha256: str) -> Key | None:
+def of_candidate(model_id: UUID, sha256: str) -> ModelKey | None:
     return _read(_folder(model_id) / f"{_CANDIDATE}{sha256}")
 
 
@@ -38,11 +38,11 @@ def spaces(model_id: UUID) -> list[int]:
     return sorted(int(path.name.removeprefix(_SPACE)) for path in paths)
 
 
-def read(model_id: UUID, space: int) -> Key | None:
+def read(model_id: UUID, space: int) -> ModelKey | None:
     return _read(_path(model_id, space))
 
 
-def since(model_id: UUID, space: int) -> list[tuple[int, Key | None]]:
+def since(model_id: UUID, space: int) -> list[tuple[int, ModelKey | None]]:
     """The keys that a vector of that space has missed, each with the space that it leads to."""
     return [(later, read(model_id, later)) for later in spaces(model_id) if later > space]
 
@@ -64,7 +64,7 @@ def destroy_strays(model_id: UUID, wanted: set[str]) -> None:
             ciphers.shred(path)
 
 
-def _read(path: Path) -> Key | None:
+def _read(path: Path) -> ModelKey | None:
     try:
         content = path.read_bytes()
     except FileNotFoundError:

@@ -16,10 +16,10 @@ from django.conf import settings
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from unlearning.files import write_atomically
-from vestige.core import ciphers, places
+from vestige.core import ciphers, file_storage
 from vestige.core.errors import CorruptionError
+from vestige.core.file_storage import StoredPath
 from vestige.core.home import Home
-from vestige.core.places import Place
 
 # Files named so can be made again from the others. No backup holds them.
 CACHE = "cache-"
@@ -43,7 +43,7 @@ class Shelf(StrEnum):
     """Each has its own lifetime."""
 
     PEOPLE = "people"
-    # A request's contact details and correspondence, until it sheds them.
+    # A request's contact details and correspondence, until they are purged.
     CASES = "cases"
     # Its attachments and photos, which go with the person.
     EVIDENCE = "evidence"
@@ -55,7 +55,7 @@ class Shelf(StrEnum):
     SHARDS = "shards"
 
     @property
-    def folder(self) -> Place:
+    def folder(self) -> StoredPath:
         home: Home = settings.HOME
         match self:
             case Shelf.PEOPLE:
@@ -105,11 +105,11 @@ class Vault:
         sealed = ciphers.encrypt(key.of(name), f"{self._owner}/{name}", content)
         _write_new(self._key_file, key.model_dump_json().encode())
         place = self._folder / name
-        _write_new(place, sealed) if isinstance(place, Path) else places.write(place, sealed)
+        _write_new(place, sealed) if isinstance(place, Path) else file_storage.write(place, sealed)
 
     def write(self, name: str, content: bytes) -> None:
         sealed = ciphers.encrypt(self._key().of(name), f"{self._owner}/{name}", content)
-        places.write(self._folder / name, sealed)
+        file_storage.write(self._folder / name, sealed)
 
     def read(self, name: str) -> bytes:
         key = self._key().of(name)
@@ -129,7 +129,7 @@ class Vault:
             return None
 
     def names(self) -> list[str]:
-        return sorted(place.name for place in places.files_in(self._folder))
+        return sorted(place.name for place in file_storage.files_in(self._folder))
 
     def delete(self, name: str) -> None:
         (self._folder / name).unlink(missing_ok=True)
@@ -165,13 +165,13 @@ class Vault:
         for path in self._key_file.parent.glob("*"):
             ciphers.shred(path)
         for folder in (self._key_file.parent, self._folder):
-            places.remove_folder(folder)
+            file_storage.remove_folder(folder)
 
     def has_key(self) -> bool:
         return self._key_file.exists()
 
     def exists(self) -> bool:
-        return self._key_file.parent.exists() or any(places.files_under(self._folder))
+        return self._key_file.parent.exists() or any(file_storage.files_under(self._folder))
 
     def _key(self) -> _Key:
         try:

@@ -7,7 +7,7 @@ from django.utils import timezone
 from pydantic import BaseModel, ConfigDict, Field
 
 from unlearning.face import manifest
-from unlearning.tables import Layout
+from unlearning.readers.tables import Layout
 from vestige.core.errors import InputError
 from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier
 from vestige.intake.dates import DateColumn

@@ -33,8 +33,8 @@ class Imported:
     photos: int = 0
 
 
-Step = Callable[[], Imported]
-Take = Callable[[PhotoReader, str, Sequence[Listing]], Step]
+PendingImport = Callable[[], Imported]
+Take = Callable[[PhotoReader, str, Sequence[Listing]], PendingImport]
 """Reads one person's photos, and gives the step that stores them."""
 
 
@@ -51,21 +51,21 @@ def import_people(reader: PhotoReader, take: Take, progress: Progress) -> list[I
         except VestigeError as error:
             reader.remarks.errors.append(remark_on(people[person][0], str(error)))
 
-    steps, read, stored = dict[str, Step](), 0, 0
+    pending, read, stored = dict[str, PendingImport](), 0, 0
     for person in results:
         with refusable(person):
-            steps[person] = take(reader, checked_identifier(person), people[person])
+            pending[person] = take(reader, checked_identifier(person), people[person])
         read += len(people[person])
         if read >= min(stored + _PHOTOS_AT_ONCE, len(reader.source.listings)):
-            for waiting, step in steps.items():
+            for waiting, finish in pending.items():
                 with refusable(waiting):
-                    results[waiting] = step()
-            steps, stored = {}, read
+                    results[waiting] = finish()
+            pending, stored = {}, read
         progress("Importing photos", read / len(reader.source.listings))
     return list(results.values())
 
 
-def only_read(reader: PhotoReader, person: str, listings: Sequence[Listing]) -> Step:
+def only_read(reader: PhotoReader, person: str, listings: Sequence[Listing]) -> PendingImport:
     """A dry run where there is no installation."""
     if (reading := reader.read(listings)) is None:
         return partial(Imported, person, Status.REFUSED)

@@ -11,12 +11,12 @@ from lzma import LZMAError
 from pathlib import Path
 from typing import IO
 
-from unlearning import tables
-from unlearning.encodings import canonical, decode_text
 from unlearning.face import images, manifest
 from unlearning.face.manifest import Listing
 from unlearning.face.people import Use
 from unlearning.files import MEGABYTE, is_litter, read_input
+from unlearning.readers import tables
+from unlearning.readers.encodings import canonical, decode_text
 from vestige.core.errors import InputError
 from vestige.intake.outcome import Remark, Remarks
 

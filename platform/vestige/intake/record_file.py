@@ -5,7 +5,7 @@ from pathlib import Path
 
 from unlearning.face import manifest
 from unlearning.face.template_text import parse_template
-from unlearning.tables import Layout, clean_identifier
+from unlearning.readers.tables import Layout, clean_identifier
 from vestige.core.errors import InputError
 from vestige.gallery.identifiers import checked_identifier
 from vestige.intake.outcome import Remark, Remarks

@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
 from unlearning.files import read_input
-from unlearning.tables import MAX_BYTES, Layout, Row
+from unlearning.readers.tables import MAX_BYTES, Layout, Row
 from vestige.cases.deadlines import Regime, country_named, deadline, holidays_under, regime_named
 from vestige.core.errors import InputError
 from vestige.gallery.identifiers import checked_identifier

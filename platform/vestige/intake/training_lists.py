@@ -8,7 +8,7 @@ from django.db.models import TextChoices
 
 from unlearning.face import manifest
 from unlearning.face.people import Use
-from unlearning.tables import Layout
+from unlearning.readers.tables import Layout
 from vestige.cases import exclusions
 from vestige.core.errors import ErasedError, InputError, NearMissError
 from vestige.gallery.identifiers import pseudonym_of

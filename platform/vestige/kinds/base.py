@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from audits.concept.report import ConceptReport
 from audits.face.report import FaceReport
-from unlearning.face.keys import Key
+from unlearning.face.keys import ModelKey
 from unlearning.methods import Methods
 from vestige.cases.models import Case
 from vestige.cases.plan import Cost, ErasureChoice, Outlook, Plan, PlannedErasure
@@ -48,12 +48,12 @@ class Attempt:
     record: dict[str, Any]
     audits: Mapping[Case, Audit]
     used: Collection[str] = ()
-    key: Key | None = None
+    key: ModelKey | None = None
     sketches: Sequence[Sketch] = ()
     keep: Callable[[ModelVersion], None] = lambda version: None
 
 
-class Bench(ExitStack, ABC):
+class Eraser(ExitStack, ABC):
     """The live version of a job's model, opened to erase the people of some cases."""
 
     def __init__(self, lease: Lease, cases: Sequence[Case]) -> None:
@@ -69,8 +69,8 @@ class Bench(ExitStack, ABC):
 
 
 class ModelKind(ABC):
-    # Its `Bench`, by name, since the web process must not import torch.
-    bench: str
+    # Its `Eraser`, by name, since the web process must not import torch.
+    eraser: str
     methods: Methods[BaseModel]
     # What the person is told that we will do.
     promise: str
@@ -78,9 +78,9 @@ class ModelKind(ABC):
     audit_command: str
     export_holds: str
 
-    def open_bench(self, lease: Lease, cases: Sequence[Case]) -> Bench:
-        bench: Bench = resolve_name(self.bench)(lease, cases)
-        return bench
+    def open_eraser(self, lease: Lease, cases: Sequence[Case]) -> Eraser:
+        eraser: Eraser = resolve_name(self.eraser)(lease, cases)
+        return eraser
 
     @abstractmethod
     def plan(self, case: Case, model: RegisteredModel, choice: ErasureChoice) -> PlannedErasure:

@@ -13,7 +13,7 @@ from unlearning.concept.settings import Stepped, check_takes
 from unlearning.concept.testbed.shipped import MARK
 from unlearning.face.arrays import Pixels
 from unlearning.methods import CONCEPT_METHODS
-from vestige.cases.briefs import Brief
+from vestige.cases.concept_requests import ConceptRequest
 from vestige.cases.models import Case
 from vestige.cases.plan import GENERATOR, Cost, ErasureChoice, PlannedErasure
 from vestige.certificates.statement import ErasedGenerator
@@ -28,7 +28,7 @@ from vestige.reviews.models import AuditReport
 
 
 class Generator(ModelKind):
-    bench = "vestige.kinds.generator_bench:GeneratorBench"
+    eraser = "vestige.kinds.generator_eraser:GeneratorEraser"
     methods = CONCEPT_METHODS
     promise = "Replace our image generator with one made not to draw you"
     audit_command = "concept"
@@ -37,9 +37,9 @@ class Generator(ModelKind):
     )
 
     def plan(self, case: Case, model: RegisteredModel, choice: ErasureChoice) -> PlannedErasure:
-        policy = choice.policy or Brief.read(case.id, model.id).policy
+        policy = choice.policy or ConceptRequest.read(case.id, model.id).policy
         method = self.methods.for_request(
-            choice.method or Brief.read(case.id, model.id).method
+            choice.method or ConceptRequest.read(case.id, model.id).method
         ).name
         if policy not in CONCEPT_POLICIES:
             raise InputError(f"A generator's policy is one of {', '.join(CONCEPT_POLICIES)}.")
@@ -68,11 +68,11 @@ class Generator(ModelKind):
 
     def export(self, report: AuditReport) -> tuple[dict[str, object], Files]:
         inputs = Inputs.of(report.case, report.candidate.model_id)
-        brief, content = inputs.brief, report.content
+        concept_request, content = inputs.concept_request, report.content
         has_control = inputs.control and MARK not in report.body["before"]
         optional = {
-            "prompts": brief.prompts and "prompts.txt",
-            "retain": brief.similar and "similar.txt",
+            "prompts": concept_request.prompts and "prompts.txt",
+            "retain": concept_request.similar and "similar.txt",
             "photos": inputs.photos and "photos",
             "control": has_control and CONTROL_NAME,
             "control-photos": has_control and "control",
@@ -81,8 +81,8 @@ class Generator(ModelKind):
         flags = {
             "before": "before",
             "after": "after",
-            "concept": brief.concept,
-            "kind": brief.kind,
+            "concept": concept_request.concept,
+            "kind": concept_request.kind,
             "policy": content.policy,
             "pictures": SIZE * report.run,
             **{name: value for name, value in optional.items() if value},
@@ -108,8 +108,8 @@ def _files(report: AuditReport, inputs: Inputs, control: list[Pixels]) -> Files:
             for name, source in archives.members(file):
                 yield f"{folder}/{name}", source
     yield "after.erasure.json", read_record(report)
-    yield "prompts.txt", "\n".join(inputs.brief.prompts).encode()
-    yield "similar.txt", "\n".join(inputs.brief.similar).encode()
+    yield "prompts.txt", "\n".join(inputs.concept_request.prompts).encode()
+    yield "similar.txt", "\n".join(inputs.concept_request.similar).encode()
     for folder, photos in (("photos", inputs.photos), ("control", control)):
         for number, photo in enumerate(photos):
             Image.fromarray(photo).save(picture := io.BytesIO(), "PNG")

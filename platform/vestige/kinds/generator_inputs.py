@@ -14,7 +14,7 @@ from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
 from unlearning.face.images import decode_photo
 from unlearning.face.people import Use
-from vestige.cases.briefs import Brief
+from vestige.cases.concept_requests import ConceptRequest
 from vestige.cases.models import Case
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
@@ -29,15 +29,15 @@ _MOST_PHOTOS, _LEAST_OF_A_CONTROL = 24, 3
 class Inputs:
     """`control` shows a reference person, whom the probes try for as somebody never known."""
 
-    brief: Brief
+    concept_request: ConceptRequest
     photos: list[Pixels]
     control: list[Pixels]
 
     @classmethod
     def of(cls, case: Case, model_id: UUID) -> "Inputs":
-        brief = Brief.read(case.id, model_id)
-        if brief.kind is not Kind.PERSON:
-            return cls(brief, [], [])
+        concept_request = ConceptRequest.read(case.id, model_id)
+        if concept_request.kind is not Kind.PERSON:
+            return cls(concept_request, [], [])
         sent = []
         for content in case.evidence.photos().values():
             with suppress(InputError):
@@ -45,7 +45,7 @@ class Inputs:
         references = Person.objects.filter(state=Person.State.ENROLLED, photos__use=Use.REFERENCE)
         references = references.alias(held=Count("photos")).filter(held__gte=_LEAST_OF_A_CONTROL)
         own = _photos(Person.objects.filter(id=case.record_id).first())
-        return cls(brief, own + sent, _photos(references.order_by("id").first()))
+        return cls(concept_request, own + sent, _photos(references.order_by("id").first()))
 
 
 def keep_share(report: AuditReport, share: bytes) -> None:

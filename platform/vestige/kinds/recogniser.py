@@ -29,7 +29,7 @@ from vestige.reviews.models import AuditReport
 
 
 class Recogniser(ModelKind):
-    bench = "vestige.kinds.recogniser_bench:RecogniserBench"
+    eraser = "vestige.kinds.recogniser_eraser:RecogniserEraser"
     # What opens its files, by name too.
     reader = "unlearning.face.formats:read_model"
     methods = FACE_METHODS
@@ -43,7 +43,7 @@ class Recogniser(ModelKind):
         method = FACE_METHODS.for_request(choice.method or model.usual_method)
         base, policy = model.base_sha256, choice.policy or method.policy
         _check_can_meet(method, policy)
-        if base and record_of(case.pseudonym).standing(base, case.pseudonym).may_hold:
+        if base and record_of(case.pseudonym).membership(base, case.pseudonym).may_hold:
             raise ConflictError(f"The base of {model} may hold this person. Give it another.")
         if model.obstacle:
             raise ConflictError(f"Nobody can be erased from {model}, because {model.obstacle}")

@@ -16,7 +16,7 @@ from vestige.gallery.models import Person, Photo
 from vestige.kinds.training_data import Source, TrainingData
 from vestige.provenance.queries import record_of
 from vestige.provenance.record import Status
-from vestige.registry import standings
+from vestige.registry import memberships
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditReport
 
@@ -66,7 +66,7 @@ def false_references(version: ModelVersion) -> set[UUID]:
     """Reference people from whom, by the record, it may have learnt."""
     references = Person.objects.filter(photos__use=Use.REFERENCE).values_list("id", "pseudonym")
     record = record_of(*(keys := dict(references)).values())
-    return {id for id, key in keys.items() if record.standing(version.sha256, key).may_hold}
+    return {id for id, key in keys.items() if record.membership(version.sha256, key).may_hold}
 
 
 def photos_for(version: ModelVersion, *cases: Case) -> QuerySet[Photo]:
@@ -99,7 +99,7 @@ def trained_on(version: ModelVersion) -> dict[str, bool]:
     """As declared for this version. A photo's use may speak of another model."""
     return {
         str(person): status is Status.TRAINED
-        for person, status in standings.of_everybody(version).items()
+        for person, status in memberships.of_everybody(version).items()
         if status in (Status.TRAINED, Status.NOT_TRAINED)
     }
 

@@ -43,7 +43,7 @@ def members_of_sets(
 def sources_to_retrain_on(store: VectorStore, live: ModelVersion) -> list[Source]:
     """Every file of its own sets, of those on whom the version is on record as trained."""
     data, record = TrainingData(store, live.model), whole_record()
-    people = [p for p in data.people if record.standing(live.sha256, p).status is Status.TRAINED]
+    people = [p for p in data.people if record.membership(live.sha256, p).status is Status.TRAINED]
     return [source for source in data.sources(people) if not isinstance(source.place, Photo)]
 
 
@@ -63,7 +63,7 @@ def _members(index: Index, live: ModelVersion) -> Iterator[list[IndexedFile]]:
     for pseudonym in first:
         if (
             pseudonym not in left_out
-            and record.standing(live.sha256, pseudonym).status is Status.TRAINED
+            and record.membership(live.sha256, pseudonym).status is Status.TRAINED
         ):
             files = [f for f in index.files_of([pseudonym]) if f.may_be_trained and not f.rivals]
             if files:

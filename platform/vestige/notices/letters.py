@@ -48,7 +48,7 @@ def notify(case: Case, kind: Kind, **values: str | date | None) -> None:
 
 
 def write(case: Case, kind: Kind, **values: str | date | None) -> None:
-    """To this request's sender alone. Nobody is left to tell once it has shed its details."""
+    """To this request's sender alone. Nobody is left to tell once it has had its details purged."""
     if not case.file.exists() or (case.is_retention and "to" not in values):
         return
     letter = compose(case, kind, **values)
@@ -78,7 +78,7 @@ def compose(case: Case, kind: Kind, **values: str | date | None) -> Letter:
         "reference": case.reference,
         "received": case.received,
         "due": case.due,
-        "details_kept_until": case.shed_on,
+        "details_kept_until": case.purge_on,
         "status_link": status_link(case),
         "rights": rights_under(case.regime),
     } | values

@@ -160,7 +160,7 @@ class Notice(models.Model):
 
     @property
     def letter(self) -> Letter | None:
-        """As it reads today. None once the request has shed its details."""
+        """As it reads today. None once the request has had its details purged."""
         if (letter := self.as_written) and (postscript := _POSTSCRIPTS.get(self.kind)):
             lines = postscript(self.case.dealt_with_under)
             letter.body += "".join(f"\n\nP.S. {line}" for line in lines)

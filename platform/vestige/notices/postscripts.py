@@ -5,8 +5,8 @@ import json
 from django.utils import timezone
 
 from vestige.cases.deadlines import worded
+from vestige.cases.leads import has_record, traces_of
 from vestige.cases.models import Case
-from vestige.cases.traces import has_record, traces_of
 from vestige.certificates.doubts import Standing, standing_of
 from vestige.certificates.models import Certificate
 from vestige.ledger.models import Entry

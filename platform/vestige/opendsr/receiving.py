@@ -15,7 +15,7 @@ from vestige.gallery.identifiers import checked_identifier, keyed
 from vestige.opendsr.messages import IdentityKind, OpenGdprRequest
 from vestige.opendsr.models import SubjectRequest
 from vestige.outbound.hosts import check_allowed
-from vestige.workflow.casework.filing import file_once
+from vestige.workflow.casework.arrival.filing import file_once
 
 _CUSTOMER, _EMAIL = "controller_customer_id", "email"
 # Identifiers are stored under a keyed hash, which no plain hash can be matched against.

@@ -20,7 +20,7 @@ from vestige.core.errors import ConflictError
 from vestige.events import opendsr_signatures
 from vestige.opendsr import messages, receiving, statuses
 from vestige.opendsr.models import SubjectRequest
-from vestige.workflow.casework import closing
+from vestige.workflow.casework.endings import closing
 
 _Signed = TypeVar("_Signed", bound=messages.OpenDsrCancellation)
 

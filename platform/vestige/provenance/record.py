@@ -1,4 +1,4 @@
-"""May these weights hold this person? Every decision asks `Record.standing`, and nothing else.
+"""May these weights hold this person? Every decision asks `Record.membership`, and nothing else.
 
 Weights are known by their file's hash, and people by keyed hash. Nothing here reads a database.
 """
@@ -71,7 +71,7 @@ _PERHAPS = (Making.BASE, Making.UNSTATED, Making.FOUND)
 
 
 @dataclass(frozen=True)
-class Standing:
+class Membership:
     status: Status
     source: str = ""
     # It is unknown because a list names an identifier that is spelt almost like theirs.
@@ -182,9 +182,9 @@ class Record:
     def add_return(self, pseudonym: str, at: datetime) -> None:
         self._returns[pseudonym].append(at)
 
-    def standing(
+    def membership(
         self, weights: str, pseudonym: str, *, erased_at: datetime | None = None
-    ) -> Standing:
+    ) -> Membership:
         """The gravest, over all of the person's identifiers.
 
         With `erased_at`, it leaves out training that came after they next consented anew.
@@ -252,7 +252,7 @@ class Record:
     def _ruled(self, pseudonym: str, relation: Relation) -> set[str]:
         return {other for other, r in self._rulings.get(pseudonym, {}).items() if r is relation}
 
-    def _standing(self, weights: str, strand: Strand, asking: frozenset[str]) -> Standing:
+    def _standing(self, weights: str, strand: Strand, asking: frozenset[str]) -> Membership:
         """What weights learnt, those made from them hold until an erasure."""
         line = self._line(weights)
         erasures = (
@@ -263,10 +263,10 @@ class Record:
         cut, source = min(erasures, default=(inf, ""))
         # A retraining starts afresh, and leaves out all who were erased before it too.
         grade = Grade.EXACT if line.retrained <= cut else Grade.ADJUSTED
-        erased = Standing(Status.ERASED, source, grade=grade)
+        erased = Membership(Status.ERASED, source, grade=grade)
         found = [self._training(line, strand) if cut == inf else erased]
         found += [
-            Standing(Status.TRAINED, claim.source)
+            Membership(Status.TRAINED, claim.source)
             for claim, _ in self._rows.get(strand.pseudonym, ())
             if claim.is_own_run and claim.weights in line.depths
             if line.depths[claim.weights] <= cut and strand.covers(claim.at)
@@ -279,28 +279,28 @@ class Record:
             if making not in _PERHAPS or inherited.is_only_adjusted:
                 found.append(inherited)
             elif inherited.may_hold:
-                found.append(Standing(Status.UNKNOWN))
+                found.append(Membership(Status.UNKNOWN))
         return _gravest(found)
 
-    def _training(self, line: _Line, strand: Strand) -> Standing:
+    def _training(self, line: _Line, strand: Strand) -> Membership:
         """Of the one training that a line began with."""
         if not strand.covers(self._first_seen.get(line.root)):
-            return Standing(Status.NOT_TRAINED)
+            return Membership(Status.NOT_TRAINED)
         own = strand.pseudonym
         for claim in self._naming(line, {own, *self.other_spellings(own)}):
-            return Standing(Status.TRAINED, claim.source)
+            return Membership(Status.TRAINED, claim.source)
         for claim in self._naming(line, self.near_misses(own)):
-            return Standing(Status.UNKNOWN, claim.source, is_near_miss=True)
+            return Membership(Status.UNKNOWN, claim.source, is_near_miss=True)
         # A certificate has said that it may have held them, so no later list clears it.
         erased_from = (before for before, _, _ in self._erasures.get(strand.key, ()))
         if any(self._line(before).root == line.root for before in erased_from):
-            return Standing(Status.UNKNOWN)
+            return Membership(Status.UNKNOWN)
         words = [claim for claim, is_trained in self._rows.get(own, ()) if not is_trained]
         grade = Grade.EXACT if self._is_made(line.root, *_IN_SHARDS) else Grade.DECLARED
         for claim in (*words, *self._complete):
             if claim.weights in line.depths:
-                return Standing(Status.NOT_TRAINED, claim.source, grade=grade)
-        return Standing(Status.UNKNOWN)
+                return Membership(Status.NOT_TRAINED, claim.source, grade=grade)
+        return Membership(Status.UNKNOWN)
 
     def _naming(self, line: _Line, pseudonyms: set[str]) -> Iterator[Claim]:
         """An edit trains on nobody new, so a list for any edit speaks of their common training."""
@@ -331,6 +331,6 @@ class Record:
         return self._lines[weights]
 
 
-def _gravest(standings: list[Standing]) -> Standing:
-    gravest = max(standings, key=lambda standing: standing.gravity)
-    return replace(gravest, grade=Grade.weakest(*(each.grade for each in standings)))
+def _gravest(memberships: list[Membership]) -> Membership:
+    gravest = max(memberships, key=lambda membership: membership.gravity)
+    return replace(gravest, grade=Grade.weakest(*(each.grade for each in memberships)))

@@ -15,13 +15,13 @@ from filelock import FileLock
 from unlearning.files import write_atomically
 from vestige.core import ciphers
 from vestige.core.errors import CorruptionError
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Shelf, Vault
 from vestige.registry.models import Decoder, ModelVersion, RegisteredModel
 
 
-def files_in_use() -> dict[Place, str]:
+def files_in_use() -> dict[StoredPath, str]:
     """The weights that a backup holds, with their hashes. A candidate can be made again."""
     versions = ModelVersion.objects.select_related("model")
     kept = [
@@ -42,7 +42,7 @@ def key_of(sha256: str) -> bytes | None:
         return None
 
 
-def key_for(path: Place, sha256: str) -> bytes | None:
+def key_for(path: StoredPath, sha256: str) -> bytes | None:
     """None if the file has been destroyed meanwhile."""
     with _lock():
         if not path.exists():

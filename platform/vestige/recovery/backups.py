@@ -22,9 +22,9 @@ from django.utils import timezone
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from unlearning.progress import Progress
-from vestige.core import ciphers, places
+from vestige.core import ciphers, file_storage
 from vestige.core.errors import CorruptionError, InputError
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 from vestige.gallery.vault import CACHE
 from vestige.ledger import services as ledger
 from vestige.recovery import backup_keys, rows
@@ -76,7 +76,7 @@ def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
             archive.writestr(_table(model._meta.label_lower), content, zipfile.ZIP_DEFLATED)
         in_use = backup_keys.files_in_use()
     for path, sha256 in in_use.items():
-        name = places.name_within(root, path)
+        name = file_storage.name_within(root, path)
         try:
             if _write_weights(archive, name, path, sha256):
                 weights[name] = sha256
@@ -84,11 +84,11 @@ def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
             # What an erasure destroys meanwhile is left out. A restore replays that erasure.
             if path in backup_keys.files_in_use():
                 raise CorruptionError(f"The file {path} is missing.") from None
-    every = (path for name in _COPIED for path in places.files_under(root / name))
+    every = (path for name in _COPIED for path in file_storage.files_under(root / name))
     files = [path for path in every if not path.name.startswith((".", CACHE))]
     for done, path in enumerate(files, start=1):
         with suppress(FileNotFoundError):
-            archive.writestr(places.name_within(root, path), path.read_bytes())
+            archive.writestr(file_storage.name_within(root, path), path.read_bytes())
         progress("Copying", done / len(files))
     manifest = Manifest(
         made_at=made_at,
@@ -100,7 +100,7 @@ def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
     archive.writestr(_MANIFEST, manifest.model_dump_json(indent=2))
 
 
-def _write_weights(archive: zipfile.ZipFile, name: str, path: Place, sha256: str) -> bool:
+def _write_weights(archive: zipfile.ZipFile, name: str, path: StoredPath, sha256: str) -> bool:
     with path.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
             raise CorruptionError(f"The file {path} no longer has its recorded hash.")
@@ -151,16 +151,16 @@ def load_rows(archive: zipfile.ZipFile, manifest: Manifest) -> None:
 
 def load_files(archive: zipfile.ZipFile, manifest: Manifest, progress: Progress) -> None:
     """Weights whose key has been destroyed are left out."""
-    root: Place = settings.HOME.stored
+    root: StoredPath = settings.HOME.stored
     for name, sha256 in manifest.weights.items():
         if key := backup_keys.key_of(sha256):
             with suppress(CorruptionError), archive.open(name) as packed:
-                places.write(
+                file_storage.write(
                     settings.HOME.opened(root / name), ciphers.decrypt_stream(key, sha256, packed)
                 )
     names = [name for name in archive.namelist() if name.partition("/")[0] in _COPIED]
     for done, name in enumerate(names, start=1):
-        places.write(root / name, archive.read(name))
+        file_storage.write(root / name, archive.read(name))
         progress("Copying", done / len(names))
 
 

@@ -18,7 +18,7 @@ from vestige.gallery.identifiers import identifier_of
 from vestige.provenance.models import AS_BASE
 from vestige.provenance.near_misses import keys_of
 from vestige.provenance.record import Making, Relation, Status
-from vestige.recovery import journal
+from vestige.recovery import journal, journal_files
 
 Row = Mapping[str, Any]
 _NAMESPACE = uuid.UUID("5f0c2a44-6f0e-4c57-9a53-0b6f3c1d7e10")
@@ -100,7 +100,7 @@ class _Old:
         entries = self._apps.get_model("ledger.Entry")._base_manager.using(self._database)
         if not (head := entries.last()) or journal.last_entry()[0] <= head.pk:
             return set()
-        journalled = (entry for file in journal.read("ledger/*") for entry in file["entries"])
+        journalled = (entry for file in journal_files.read("ledger/*") for entry in file["entries"])
         later = [
             (e["action"], json.loads(e["details"])) for e in journalled if e["sequence"] > head.pk
         ]

@@ -5,23 +5,18 @@ from whom; the copies elsewhere; and the live weights, since no backup from befo
 For the same reason it has their shards, still encrypted under keys that an erasure destroys.
 """
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 from uuid import UUID
-
-from django.conf import settings
-from filelock import FileLock
 
 from unlearning.files import write_atomically
 from vestige.accounts.models import User
 from vestige.cases.models import Case
 from vestige.certificates.models import Certificate
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.core.errors import CorruptionError
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
@@ -29,13 +24,12 @@ from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem, Site
 from vestige.outbound.models import AllowedHost
 from vestige.provenance.models import TABLES
-from vestige.recovery import rows
+from vestige.recovery import journal_files, rows
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, Receipt, RegisteredModel
 from vestige.registry.shards import Sharding
 from vestige.reviews.models import AuditExport, AuditReport, Review
 
-FORMAT = 3
 # Between a shard's id and the name of one of its files.
 SHARD_OF = "-shard-"
 
@@ -54,7 +48,7 @@ def record(case_id: UUID) -> None:
                 write_atomically(copy, certificate.read())
         requests = Case.objects.filter(id__in=[each.id for each in case.with_followers()])
         people = Person.objects.filter(id__in=filter(None, [case.person_id]))
-        _write(
+        journal_files.write(
             f"cases/{case.id}",
             sequence=head.sequence,
             case=case.id,
@@ -73,15 +67,15 @@ def record(case_id: UUID) -> None:
 
 def drop_search_keys(case: Case) -> None:
     """Whoever has the key folder could test a guessed name or address against them."""
-    with _lock():
+    with journal_files.lock():
         leader: Case | None = case
         while leader:
-            for content in read(name := f"cases/{leader.id}"):
+            for content in journal_files.read(name := f"cases/{leader.id}"):
                 for row in content["requests"]:
                     if row["id"] == str(case.id):
                         row.update(name_key="", email_key="", sender_key="")
                         row["claimed"] = row["pseudonym"]
-                _write(name, **content)
+                journal_files.write(name, **content)
             leader = leader.joined_to or leader.duplicate_of
 
 
@@ -93,7 +87,7 @@ def record_model(model_id: UUID) -> None:
 
 def record_systems() -> None:
     with _recording() as head:
-        _write(
+        journal_files.write(
             "systems",
             sequence=head.sequence,
             systems=rows.of(OutsideSystem.objects.all()),
@@ -110,11 +104,11 @@ def record_ledger() -> None:
 
 def record_carried_over() -> None:
     """The entries that were made from the rows of release 0.1.0 came with no ledger entry."""
-    _write("carried-over", provenance=_provenance(0, 0))
+    journal_files.write("carried-over", provenance=_provenance(0, 0))
 
 
 def _lacks_carried_over() -> bool:
-    return not (_folder() / "carried-over.json").exists()
+    return not (journal_files.folder() / "carried-over.json").exists()
 
 
 def _provenance(first: int, last: int) -> dict[str, list[rows.Row]]:
@@ -126,19 +120,23 @@ def _provenance(first: int, last: int) -> dict[str, list[rows.Row]]:
 
 @contextmanager
 def _recording() -> Iterator[Entry]:
-    with _lock(), rows.snapshot():
+    with journal_files.lock(), rows.snapshot():
         head, recorded = Entry.objects.latest("sequence"), last_entry()[0]
         if is_ahead():
             raise CorruptionError("The ledger is older than the journal. Run 'vestige restore'.")
         # A password that starts with "!" is one that nobody can sign in with.
-        _write("users", users=[user | {"password": "!"} for user in rows.of(User.objects.all())])
+        journal_files.write(
+            "users", users=[user | {"password": "!"} for user in rows.of(User.objects.all())]
+        )
         if _lacks_carried_over():
             record_carried_over()
         if entries := rows.of(Entry.objects.filter(sequence__gt=recorded)):
             provenance = _provenance(recorded + 1, head.sequence)
-            _write(f"ledger/{recorded + 1:012}", entries=entries, provenance=provenance)
+            journal_files.write(
+                f"ledger/{recorded + 1:012}", entries=entries, provenance=provenance
+            )
         yield head
-        _write("head", sequence=head.sequence, sha256=head.sha256)
+        journal_files.write("head", sequence=head.sequence, sha256=head.sha256)
 
 
 def _record_model(model: RegisteredModel, head: Entry) -> None:
@@ -146,12 +144,12 @@ def _record_model(model: RegisteredModel, head: Entry) -> None:
     weights = weights_path(live)
     if live.number > 1 and not weights.exists():
         registry.check_weights(live)
-        places.copy(live.path, weights)
+        file_storage.copy(live.path, weights)
     copies = shard_copies(live)
     for place, copy in copies.items():
         if not copy.exists() and place.exists():
-            places.copy(place, copy)
-    _write(
+            file_storage.copy(place, copy)
+    journal_files.write(
         f"models/{model.id}",
         sequence=head.sequence,
         model=rows.of(RegisteredModel.objects.filter(id=model.id))[0],
@@ -165,7 +163,7 @@ def _record_model(model: RegisteredModel, head: Entry) -> None:
 
 def last_entry() -> tuple[int, str]:
     """The number and hash of the last ledger entry that it holds."""
-    head = next(read("head"), None)
+    head = next(journal_files.read("head"), None)
     return (head["sequence"], head["sha256"]) if head else (0, "")
 
 
@@ -175,25 +173,11 @@ def is_ahead() -> bool:
     return bool(sequence) and not Entry.objects.filter(sequence=sequence, sha256=sha256).exists()
 
 
-def read(pattern: str) -> Iterator[dict[str, Any]]:
-    for path in sorted(_folder().glob(f"{pattern}.json")):
-        try:
-            content = json.loads(path.read_bytes())
-        except ValueError:
-            raise CorruptionError(f"The journal's file {path} is damaged.") from None
-        if content["format"] > FORMAT:
-            raise CorruptionError("The journal was written by a later release of Vestige.")
-        if content["format"] < 3:
-            # It was `relocate` for models whose owner had never chosen that.
-            content.get("model", {}).pop("default_method", None)
-        yield content
-
-
 def weights_path(version: ModelVersion) -> Path:
-    return _folder() / "weights" / str(version.model_id) / version.sha256
+    return journal_files.folder() / "weights" / str(version.model_id) / version.sha256
 
 
-def shard_copies(version: ModelVersion) -> dict[Place, Path]:
+def shard_copies(version: ModelVersion) -> dict[StoredPath, Path]:
     """Each file of its shards, and where the journal keeps that."""
     stored = sharding.shards.values() if (sharding := Sharding.of(version)) else ()
     folder = weights_path(version).parent
@@ -205,17 +189,4 @@ def shard_copies(version: ModelVersion) -> dict[Place, Path]:
 
 
 def certificate_copy(certificate: Certificate) -> Path:
-    return _folder() / "certificates" / certificate.path.name
-
-
-def _write(name: str, **content: object) -> None:
-    write_atomically(_folder() / f"{name}.json", rows.encoded({"format": FORMAT, **content}))
-
-
-def _lock() -> FileLock:
-    return FileLock(settings.HOME.keys / ".journal.lock")
-
-
-def _folder() -> Path:
-    folder: Path = settings.HOME.keys / "journal"
-    return folder
+    return journal_files.folder() / "certificates" / certificate.path.name

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from unlearning.face.profile import Profile
 from unlearning.methods import FACE_METHODS
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 from vestige.provenance.models import MAX_SOURCE_LENGTH
 
 MAX_NAME_LENGTH, MAX_BUILD_NAME = 100, 40
@@ -95,16 +95,16 @@ class RegisteredModel(models.Model):
         return FACE_METHODS.default.name if is_barred else self.default_method
 
     @property
-    def folder(self) -> Place:
-        folder: Place = settings.HOME.models / str(self.id)
+    def folder(self) -> StoredPath:
+        folder: StoredPath = settings.HOME.models / str(self.id)
         return folder
 
     @property
-    def base_path(self) -> Place:
+    def base_path(self) -> StoredPath:
         return self.folder / "base" / "weights"
 
     @property
-    def decoder_folder(self) -> Place:
+    def decoder_folder(self) -> StoredPath:
         return self.folder / "decoders"
 
     @property
@@ -171,14 +171,14 @@ class ModelVersion(models.Model):
         return f"{self.model}, version {self.number}"
 
     @property
-    def path(self) -> Place:
+    def path(self) -> StoredPath:
         return self.model.folder / f"v{self.number}{self.model.suffix}"
 
-    def build_path(self, name: str) -> Place:
+    def build_path(self, name: str) -> StoredPath:
         return self.model.folder / f"v{self.number}-{name}.build"
 
     @property
-    def files(self) -> dict[Place, str]:
+    def files(self) -> dict[StoredPath, str]:
         """Its own and its builds', with their hashes."""
         builds = {self.build_path(name): build["sha256"] for name, build in self.builds.items()}
         return {self.path: self.sha256} | builds
@@ -299,5 +299,5 @@ class Decoder(models.Model):
         return f"decoder {self.sha256[:12]} of {self.model}"
 
     @property
-    def path(self) -> Place:
+    def path(self) -> StoredPath:
         return self.model.decoder_folder / f"{self.id}.safetensors"

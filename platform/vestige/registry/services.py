@@ -11,9 +11,9 @@ from django.db import transaction
 from django.db.models import Max
 
 from unlearning.files import sha256_of
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.core.errors import ConflictError, CorruptionError, InputError
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 from vestige.gallery import model_keys
 from vestige.registry import shards
 from vestige.registry.models import MAX_NAME_LENGTH, ModelVersion, RegisteredModel
@@ -64,7 +64,7 @@ def check_weights(version: ModelVersion) -> None:
         raise CorruptionError(_CHANGED.format(version))
 
 
-def read_checked(path: Place, sha256: str, what: str) -> bytes:
+def read_checked(path: StoredPath, sha256: str, what: str) -> bytes:
     try:
         content = path.read_bytes()
     except FileNotFoundError:
@@ -104,9 +104,9 @@ def add_version(
     )
     version.path.unlink(missing_ok=True)  # What a crashed writer left must not share its key.
     if isinstance(content, bytes):
-        places.write(version.path, content)
+        file_storage.write(version.path, content)
     else:
-        places.move(content.path, version.path)
+        file_storage.move(content.path, version.path)
     return version
 
 
@@ -150,10 +150,12 @@ def destroy_retired_weights(model: RegisteredModel) -> None:
     versions = list(model.versions.all())
     kept = [v for v in versions if v.state in (State.LIVE, State.CANDIDATE) or v.is_held]
     shards.destroy_unused(model, kept)
-    unlocked = {path for v in versions for path in v.files if places.has_key(path)}
-    for path in {*places.files_in(model.folder), *unlocked} - {p for v in kept for p in v.files}:
+    unlocked = {path for v in versions for path in v.files if file_storage.has_key(path)}
+    for path in {*file_storage.files_in(model.folder), *unlocked} - {
+        p for v in kept for p in v.files
+    }:
         path.unlink(missing_ok=True)
-    places.abort_uploads(model.folder)
+    file_storage.abort_uploads(model.folder)
     keyed = {v.sha256 for v in versions if v.state == State.CANDIDATE or v.keeps_key}
     model_keys.destroy_strays(model.id, keyed)
     for folder in set(model.live.checkpoints.parent.glob("*")) - {model.live.checkpoints}:
@@ -164,8 +166,8 @@ def encrypt_plain_weights() -> None:
     for model in RegisteredModel.objects.all() if settings.HOME.bucket else ():
         with transaction.atomic():
             lock(model)
-            for place in list(places.files_under(model.folder)):
-                places.encrypt_if_plain(place)
+            for place in list(file_storage.files_under(model.folder)):
+                file_storage.encrypt_if_plain(place)
 
 
 def version_named(name: str, number: int | str | None = None) -> ModelVersion:

@@ -13,7 +13,7 @@ from audits.findings import Figure
 from unlearning.face.shards.index import Shard, ShardIndex, ShardRecipe
 from unlearning.face.shards.store import ShardStore
 from vestige.core.errors import CorruptionError
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 from vestige.gallery.vault import Shelf, Vault
 from vestige.registry.models import Conversion, ModelVersion, RegisteredModel
 
@@ -35,7 +35,7 @@ class StoredShard(BaseModel):
         return Vault(self.id, Shelf.SHARDS)
 
     @property
-    def places(self) -> list[Place]:
+    def places(self) -> list[StoredPath]:
         return [Shelf.SHARDS.folder / str(self.id) / name for name in (_PEOPLE, *self.shard.files)]
 
     @property

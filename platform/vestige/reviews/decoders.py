@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from audits.face.decoder.settings import parse_decoder_settings
 from vestige.cases.models import Case
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.core.errors import ConflictError
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
@@ -44,7 +44,7 @@ def add(model: RegisteredModel, content: bytes, pool: Collection[str]) -> Decode
     decoder = Decoder.objects.create(
         model=model, sha256=hashlib.sha256(content).hexdigest(), pool=sorted(pool)
     )
-    places.write(decoder.path, content)
+    file_storage.write(decoder.path, content)
     ledger.append("decoder.added", sha256=decoder.sha256, people=len(pool))
     transaction.on_commit(lambda: delete_retired_files(model))
     return decoder
@@ -68,11 +68,13 @@ def extend_pools(*, of: str, by: str) -> None:
         decoder.save(update_fields=["pool"])
 
 
-def files_that_may_hold(pseudonym: str) -> list[Place]:
+def files_that_may_hold(pseudonym: str) -> list[StoredPath]:
     """Every file but the decoders that are known not to, so a crashed writer's leavings count."""
     clear = {decoder.path for decoder in Decoder.objects.all() if pseudonym not in decoder.pool}
     folders = [model.decoder_folder for model in RegisteredModel.objects.all()]
-    return [path for folder in folders for path in places.files_in(folder) if path not in clear]
+    return [
+        path for folder in folders for path in file_storage.files_in(folder) if path not in clear
+    ]
 
 
 def destroy_those_of(case: Case) -> None:
@@ -89,6 +91,8 @@ def destroy_those_of(case: Case) -> None:
 def delete_retired_files(model: RegisteredModel) -> None:
     lock(model)
     wanted = {decoder.path for decoder in model.decoders.filter(destroyed_at=None)}
-    unlocked = {decoder.path for decoder in model.decoders.all() if places.has_key(decoder.path)}
-    for path in {*places.files_in(model.decoder_folder), *unlocked} - wanted:
+    unlocked = {
+        decoder.path for decoder in model.decoders.all() if file_storage.has_key(decoder.path)
+    }
+    for path in {*file_storage.files_in(model.decoder_folder), *unlocked} - wanted:
         path.unlink(missing_ok=True)

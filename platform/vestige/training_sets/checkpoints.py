@@ -63,7 +63,7 @@ class CheckpointFolder:
         return {name: sha256 for name, (_, sha256) in self.details.files.items() if sha256}
 
     def taken_for(self, sha256: str, record: Record) -> list[str]:
-        """The weights whose standing a file shares. Nothing unsays a placing, or the record."""
+        """The weights whose membership a file shares. Nothing unsays a placing, or the record."""
         placed = self.details.runs.get(sha256, [sha256])
         return [each for each in placed if each != NOBODY] + [sha256] * record.knows(sha256)
 

@@ -7,11 +7,11 @@ from contextlib import ExitStack, suppress
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from unlearning import tables
-from unlearning.encodings import is_decoded
 from unlearning.face import images
 from unlearning.face.people import Use
 from unlearning.files import is_litter
+from unlearning.readers import tables
+from unlearning.readers.encodings import is_decoded
 from vestige.gallery.identifiers import checked_identifier, is_identifier, pseudonym_of
 from vestige.training_sets import packed
 from vestige.training_sets.content_types import (

@@ -9,7 +9,7 @@ from enum import StrEnum
 import numpy as np
 
 from unlearning.face.arrays import Vectors
-from unlearning.face.keys import Key, migrated
+from unlearning.face.keys import ModelKey, migrated
 from unlearning.face.people import Use
 from vectorstore.base import Entry, VectorStore
 from vestige.core import stored_secrets
@@ -142,7 +142,7 @@ class Index:
                     pseudonym, [f._replace(faces=None) if f in lacking else f for f in theirs]
                 )
 
-    def migrate(self, key: Key) -> None:
+    def migrate(self, key: ModelKey) -> None:
         """From the space just before the model's present one."""
         indexed, space = self.training_set.details.indexed, self.model.space
         if indexed is None or self.training_set.details.is_stale or indexed.space != space - 1:

@@ -7,10 +7,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from unlearning.encodings import encoding_of
 from unlearning.face import manifest
 from unlearning.face.people import Use
-from unlearning.tables import Row, clean_cell
+from unlearning.readers.encodings import encoding_of
+from unlearning.readers.tables import Row, clean_cell
 from vestige.core.errors import InputError
 from vestige.training_sets.storage import SetError
 

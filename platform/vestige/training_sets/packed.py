@@ -12,9 +12,9 @@ from itertools import takewhile
 from lzma import LZMAError
 from typing import IO, Self
 
-from unlearning.encodings import is_decoded
 from unlearning.face import images
 from unlearning.files import MEGABYTE, is_litter
+from unlearning.readers.encodings import is_decoded
 from vestige.training_sets.content_types import bytes_to_read, has_photo_suffix, summary_of
 from vestige.training_sets.storage import UNREADABLE, File, SetError
 

@@ -26,8 +26,10 @@ from vestige.registry.models import RegisteredModel
 from vestige.training_sets import sets
 from vestige.web.cases import whereabouts
 from vestige.web.pages import form_page, signed_in
-from vestige.workflow.casework import approval, planner, tasks, wrong_person
-from vestige.workflow.casework.approval import POLICY_WORDING, ApprovalForm
+from vestige.workflow.casework.matching import wrong_person
+from vestige.workflow.casework.planning import approval, planner
+from vestige.workflow.casework.planning.approval import POLICY_WORDING, ApprovalForm
+from vestige.workflow.casework.systems import tasks
 
 _REPLACING = {
     "title": "Delete their data now, and replace the model later",

@@ -15,7 +15,7 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Page
 from vestige.web.cases import letter_of
 from vestige.web.pages import done, signed_in
-from vestige.workflow.casework import listing
+from vestige.workflow.casework.overview import listing
 from vestige.workflow.casework.steps import STEPS
 from vestige.workflow.step import Bulk, Step
 

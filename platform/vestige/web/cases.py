@@ -12,8 +12,8 @@ from django.views.decorators.http import require_safe
 
 from audits.findings import Finding
 from vestige.accounts.models import Duty
-from vestige.cases.briefs import Brief
 from vestige.cases.case_file import Details
+from vestige.cases.concept_requests import ConceptRequest
 from vestige.cases.law import REFUSALS
 from vestige.cases.models import Case, State
 from vestige.certificates.models import Certificate
@@ -28,20 +28,13 @@ from vestige.reviews.models import AuditExport
 from vestige.training_sets import sets
 from vestige.web.next_action import next_action
 from vestige.web.pages import form_page, signed_in
-from vestige.workflow.casework import (
-    attachments,
-    clocks,
-    duplicates,
-    generators,
-    nothing_held,
-    outcomes,
-    planner,
-    restrictions,
-    steps,
-    tasks,
-    timeline,
-)
-from vestige.workflow.casework.filing import CaseForm, file_case, is_free
+from vestige.workflow.casework import steps
+from vestige.workflow.casework.arrival.filing import CaseForm, file_case, is_free
+from vestige.workflow.casework.endings import duplicates, nothing_held
+from vestige.workflow.casework.handling import attachments, clocks, outcomes, restrictions
+from vestige.workflow.casework.overview import timeline
+from vestige.workflow.casework.planning import generators, planner
+from vestige.workflow.casework.systems import tasks
 from vestige.workflow.step import Step
 
 _RELATED_SHOWN = 10
@@ -138,7 +131,9 @@ def whereabouts(case: Case) -> dict[str, Any]:
     return found | {
         "is_found": True,
         "has_record": case.plan.has_record if case.frozen_plan else bool(case.person_id),
-        "generators": [(model, Brief.find(case.id, model.id)) for model in generators.named(case)],
+        "generators": [
+            (model, ConceptRequest.find(case.id, model.id)) for model in generators.named(case)
+        ],
         "deployments": deployments.order_by("name"),
     }
 

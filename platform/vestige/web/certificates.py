@@ -17,13 +17,13 @@ from vestige.accounts.models import Duty
 from vestige.cases.models import REFERENCE_DIGITS, Case
 from vestige.certificates import countersignatures, services
 from vestige.certificates.downloads import as_download
-from vestige.certificates.keys import Keys
 from vestige.certificates.models import Certificate
-from vestige.core import visitors
+from vestige.certificates.signing_keys import SigningKeys
+from vestige.core import rate_limits
 from vestige.core.errors import InputError
 from vestige.core.forms import Form, Line, Page
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.casework import after_issue
+from vestige.workflow.casework.endings import after_issue
 
 _AS_PRINTED = str.maketrans("OI", "01", "- \u2010\u2011\u2013")
 
@@ -56,7 +56,7 @@ class LookUpForm(Form):
 @login_not_required
 def look_up(request: HttpRequest) -> HttpResponse:
     # A reference is short, so nobody may try many.
-    visitors.count_form(request)
+    rate_limits.count_form(request)
 
     def act(printed: str, file: "UploadedFile[bytes] | None") -> HttpResponse:
         certificate = _with_content(file.read()) if file else _with_reference(printed)
@@ -132,7 +132,7 @@ def countersign(request: HttpRequest, case_id: UUID) -> HttpResponse:
 def keys(request: HttpRequest) -> HttpResponse:
     signed_in(request, Duty.ADMINISTER)
     context = {
-        "keys": Keys(settings.HOME).all(),
+        "keys": SigningKeys(settings.HOME).all(),
         "has_own_key": bool(settings.SIGNING_KEY),
         "is_timestamped": bool(settings.TIMESTAMP_URL),
     }
@@ -154,7 +154,7 @@ def rotate_key(request: HttpRequest) -> HttpResponse:
 
 def revoke_key(request: HttpRequest, fingerprint: str) -> HttpResponse:
     actor = signed_in(request, Duty.ADMINISTER)
-    if (key := Keys(settings.HOME).find(fingerprint)) is None:
+    if (key := SigningKeys(settings.HOME).find(fingerprint)) is None:
         raise Http404
     page = Page(
         "Revoke this key",

@@ -16,8 +16,8 @@ from vestige.registry.models import RegisteredModel
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.web.pages import confirmation_page, done, form_page, page_of, signed_in
 from vestige.web.training_sets import previewed
-from vestige.workflow.access import checkpoint_folders
-from vestige.workflow.lineage import actions, forms
+from vestige.workflow.registry import actions, forms
+from vestige.workflow.training_sets import checkpoint_folders
 
 
 def register(request: HttpRequest) -> HttpResponse:

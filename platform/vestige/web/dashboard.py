@@ -16,8 +16,10 @@ from vestige.ledger import services as ledger
 from vestige.reviews.models import AuditExport
 from vestige.web import bulk, readiness
 from vestige.web.pages import page_of, signed_in
-from vestige.workflow.casework import figures, listing, retention, submissions
-from vestige.workflow.lineage import slips
+from vestige.workflow.casework import retention
+from vestige.workflow.casework.arrival import submissions
+from vestige.workflow.casework.overview import figures, listing
+from vestige.workflow.registry import slips
 
 _SHOWN = 8
 _AT_ONCE = 500

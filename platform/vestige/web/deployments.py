@@ -11,7 +11,7 @@ from vestige.accounts.models import Duty
 from vestige.core.forms import Form, Page
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.lineage import actions, deployments, dossiers, forms, releases
+from vestige.workflow.registry import actions, deployments, dossiers, forms, releases
 
 _SHOWN = 20
 

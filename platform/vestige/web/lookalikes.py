@@ -15,7 +15,7 @@ from vestige.cases.discovery import Candidate, discover
 from vestige.cases.models import Case, Lookalike, State
 from vestige.core.forms import Choice, Form, Page
 from vestige.web.pages import form_page, signed_in
-from vestige.workflow.casework import comparisons, lookalikes, wrong_person
+from vestige.workflow.casework.matching import comparisons, lookalikes, wrong_person
 
 _UNFLAGGED_SHOWN = 12
 

@@ -13,7 +13,7 @@ from vestige.core.forms import Choice, Form, Page
 from vestige.kinds.catalogue import kind_of
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.lineage import actions, forms, new_keys, table_keys
+from vestige.workflow.registry import actions, forms, new_keys, table_keys
 
 
 def defaults(request: HttpRequest, model_id: UUID) -> HttpResponse:

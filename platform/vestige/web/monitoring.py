@@ -19,7 +19,7 @@ from vestige.core.errors import StorageError
 from vestige.jobs import presence
 from vestige.jobs.models import Job, Queue
 from vestige.jobs.queue import claimable
-from vestige.workflow.casework import listing
+from vestige.workflow.casework.overview import listing
 
 _Handler = Callable[[HttpRequest], HttpResponseBase]
 

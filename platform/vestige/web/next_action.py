@@ -11,8 +11,8 @@ from vestige.accounts.models import Duty
 from vestige.cases.deadlines import worded
 from vestige.cases.discovery import discover, unsearched_photos
 from vestige.cases.holders import Holders
+from vestige.cases.leads import has_record, traces_of
 from vestige.cases.models import Case, State
-from vestige.cases.traces import has_record, traces_of
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError
 from vestige.registry.models import Deployment
@@ -20,16 +20,11 @@ from vestige.reviews.models import Review
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import batches
-from vestige.workflow.casework import (
-    approval,
-    duplicates,
-    lookalikes,
-    nothing_held,
-    search,
-    tasks,
-    wrong_person,
-)
-from vestige.workflow.lineage import new_keys, releases
+from vestige.workflow.casework.endings import duplicates, nothing_held
+from vestige.workflow.casework.matching import lookalikes, search, wrong_person
+from vestige.workflow.casework.planning import approval
+from vestige.workflow.casework.systems import tasks
+from vestige.workflow.registry import new_keys, releases
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from vestige.core.forms import Day, Form, Line, Page, Text
 from vestige.notices import wording
 from vestige.notices.models import Kind, Notice, Wording
 from vestige.web.pages import form_page, page_of, signed_in
-from vestige.workflow.casework import delivery, listing
+from vestige.workflow.casework import delivery
+from vestige.workflow.casework.overview import listing
 
 
 class WordingForm(Form):

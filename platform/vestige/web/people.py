@@ -16,9 +16,9 @@ from vestige.gallery.identifiers import MAX_LENGTH
 from vestige.gallery.sites import sites_of
 from vestige.organisation.models import Organisation
 from vestige.web.pages import form_page, signed_in
-from vestige.workflow.casework import access_copy
-from vestige.workflow.casework.filing import person_to_erase
-from vestige.workflow.casework.following import lineage_of
+from vestige.workflow.casework.arrival.filing import person_to_erase
+from vestige.workflow.casework.overview import access_copy
+from vestige.workflow.casework.overview.lineage import lineage_of
 from vestige.workflow.enrolment import leavers
 
 

@@ -20,13 +20,15 @@ from vestige.cases.law import Ground
 from vestige.cases.models import Case, State
 from vestige.certificates.downloads import as_download
 from vestige.certificates.models import Certificate
-from vestige.core import visitors
+from vestige.core import rate_limits
 from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice, Form, Line, Page, Photos, Text
 from vestige.gallery.identifiers import MAX_LENGTH
 from vestige.notices.models import Kind
 from vestige.web.pages import done, form_page
-from vestige.workflow.casework import attachments, closing, submissions
+from vestige.workflow.casework.arrival import submissions
+from vestige.workflow.casework.endings import closing
+from vestige.workflow.casework.handling import attachments
 
 _LAYOUT = "public/base.html"
 _WHERE = {
@@ -81,7 +83,7 @@ class PhotosForm(Form):
 def request_erasure(request: HttpRequest) -> HttpResponse:
     if not submissions.is_open():
         return render(request, "public/closed.html")
-    visitors.count_form(request)
+    rate_limits.count_form(request)
 
     def act(regime: str, ground: str, photos: list[bytes], **details: Any) -> HttpResponse:
         submission = submissions.submit(
@@ -127,7 +129,7 @@ def enter_code(request: HttpRequest, submission_id: UUID) -> HttpResponse:
 @login_not_required
 @require_POST
 def resend_code(request: HttpRequest, submission_id: UUID) -> HttpResponse:
-    visitors.count_form(request)
+    rate_limits.count_form(request)
     try:
         submissions.resend(submission_id=submission_id)
     except ConflictError as error:
@@ -142,7 +144,10 @@ def resend_code(request: HttpRequest, submission_id: UUID) -> HttpResponse:
 def status(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
     """Until their identity is confirmed, it reads the same whether or not they are enrolled."""
     case = _opened_by(case_id, token)
-    main, notices = case.as_its_sender_sees_it, case.notices.standing().exclude(kind=Kind.NEW_MODEL)
+    main, notices = (
+        case.as_its_sender_sees_it,
+        case.notices.standing().exclude(kind=Kind.NEW_MODEL),
+    )
     if not main.is_extended:
         # It would promise a day that does not count until it has gone out.
         notices = notices.exclude(kind=Kind.EXTENSION, sent_at=None)
@@ -184,7 +189,7 @@ def _outlook(main: Case, case: Case) -> str:
 
 @login_not_required
 def add_photos(request: HttpRequest, case_id: UUID, token: str) -> HttpResponse:
-    visitors.count_form(request)
+    rate_limits.count_form(request)
     case = _opened_by(case_id, token).as_its_sender_sees_it
     attachments.add_photos.check(case)
     page = Page(

@@ -14,7 +14,7 @@ from vestige.accounts.models import ApiKey, Duty, Role, Scope, User
 from vestige.gallery.models import Person, Photo, SiteMember
 from vestige.organisation.models import FILE_STORES, Organisation, OutsideSystem, Site, Way
 from vestige.provenance.record import Status
-from vestige.registry import standings
+from vestige.registry import memberships
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.training_sets import sets
 from vestige.training_sets.checkpoints import CheckpointFolder
@@ -161,7 +161,7 @@ def for_a_conclusive_audit() -> list[Need]:
     tested = [held for held in probes.values() if held]
     needs, unsure = [], set()
     for model in RegisteredModel.objects.recognisers().order_by("name"):
-        declared = standings.of_everybody(model.live)
+        declared = memberships.of_everybody(model.live)
         # Only the test of a blocked template needs photos that the erasure never saw.
         if FACE_METHODS[model.usual_method].blocks:
             unsure |= {p for p in probes if declared.get(p, Status.UNKNOWN).may_hold}

@@ -24,7 +24,7 @@ from vestige.intake.forms import UploadForm
 from vestige.jobs.models import Job
 from vestige.kinds.recogniser import threshold_warning
 from vestige.organisation.models import OutsideSystem, Way
-from vestige.registry import standings
+from vestige.registry import memberships
 from vestige.registry.models import Conversion, Deployment, ModelVersion, RegisteredModel
 from vestige.registry.shards import Sharding
 from vestige.reviews.models import AuditReport
@@ -32,8 +32,8 @@ from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.web import jobs
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.access import training_sets
-from vestige.workflow.lineage import actions, forms, new_keys, releases, table_keys, versions
+from vestige.workflow.registry import actions, forms, new_keys, releases, table_keys, versions
+from vestige.workflow.training_sets import registering
 
 _JOBS_SHOWN = 10
 _RELIED_ON = (
@@ -55,7 +55,7 @@ def model_list(request: HttpRequest) -> HttpResponse:
         "has_recogniser": RegisteredModel.objects.recognisers().exists(),
         "people": Person.objects.filter(state=Person.State.ENROLLED).count(),
         "sources": OutsideSystem.objects.filter(way=Way.COMPREFACE).order_by("name"),
-        "training_sets": [(each, training_sets.last_job(each)) for each in TrainingSet.all()],
+        "training_sets": [(each, registering.last_job(each)) for each in TrainingSet.all()],
         "folders": CheckpointFolder.all(),
         "jobs": Paginator(jobs.of_no_request(), _JOBS_SHOWN).page(1),
         "unused_uploads": uploads.unused().count(),
@@ -73,7 +73,7 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
     versions = model.versions.select_related("parent", "model").order_by("-number")
     of_live = reports.filter(Q(candidate=model.live) | Q(candidate__parent=model.live))
     last = None if model.is_generator else of_live.last()
-    declared = Counter(status.value for status in standings.of_everybody(model.live).values())
+    declared = Counter(status.value for status in memberships.of_everybody(model.live).values())
     context = {
         "model": model,
         "versions": [

@@ -12,8 +12,8 @@ from vestige.accounts.models import Duty
 from vestige.core.errors import InputError
 from vestige.core.forms import Page
 from vestige.web.pages import done, signed_in
-from vestige.workflow.casework.bulk_import import FILED
-from vestige.workflow.casework.sent_tables import MOST_ROWS, ReadingForm, import_table
+from vestige.workflow.casework.arrival.bulk_import import FILED
+from vestige.workflow.casework.arrival.sent_tables import MOST_ROWS, ReadingForm, import_table
 
 
 class TableForm(ReadingForm):

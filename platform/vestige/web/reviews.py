@@ -20,8 +20,9 @@ from vestige.reviews import reconstructions, services
 from vestige.reviews.document import concept_context, report_context
 from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.casework import decisions, exports, outcomes
-from vestige.workflow.casework.exports import NewExportForm
+from vestige.workflow.casework.handling import outcomes
+from vestige.workflow.casework.review import decisions, exports
+from vestige.workflow.casework.review.exports import NewExportForm
 
 Decision = Review.Decision
 _CHOICES = {

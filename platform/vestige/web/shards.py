@@ -12,8 +12,8 @@ from vestige.accounts.models import Duty
 from vestige.core.forms import Choice, Page
 from vestige.registry.models import Conversion, RegisteredModel
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.lineage import conversions, forms
-from vestige.workflow.lineage.conversions import Review
+from vestige.workflow.registry import conversions, forms
+from vestige.workflow.registry.conversions import Review
 
 
 def start(request: HttpRequest, model_id: UUID) -> HttpResponse:

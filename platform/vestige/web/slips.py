@@ -14,7 +14,7 @@ from vestige.core.forms import Choice, Form, Page
 from vestige.organisation.models import FILE_STORES, OutsideSystem
 from vestige.registry.models import Deployment, ModelVersion
 from vestige.web.pages import form_page, signed_in
-from vestige.workflow.lineage import slips
+from vestige.workflow.registry import slips
 
 _REPORTING = Page(
     "",

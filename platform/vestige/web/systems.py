@@ -12,7 +12,7 @@ from vestige.intake.forms import ImportForm
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Site, Way
 from vestige.web.pages import confirmation_page, form_page, signed_in
 from vestige.workflow.access import systems
-from vestige.workflow.enrolment import parcels
+from vestige.workflow.enrolment import queueing
 
 
 def system_list(request: HttpRequest) -> HttpResponse:
@@ -80,7 +80,7 @@ def import_people(request: HttpRequest, system_id: int) -> HttpResponse:
     system = get_object_or_404(OutsideSystem, pk=system_id, way=Way.COMPREFACE)
 
     def act(**answers: Any) -> HttpResponse:
-        return redirect(parcels.import_from(actor=actor, system=system, **answers))
+        return redirect(queueing.import_from(actor=actor, system=system, **answers))
 
     page = Page(
         f"Import people from {system}",

@@ -21,7 +21,7 @@ from vestige.organisation.models import OutsideSystem
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.web.pages import form_page, signed_in
-from vestige.workflow.casework import match_rulings, tasks
+from vestige.workflow.casework.systems import match_rulings, tasks
 
 _THEIRS, _OTHERS = "theirs", "others"
 _ANSWERS = {_THEIRS: "These are theirs: delete them", _OTHERS: "These are somebody else's"}

@@ -15,8 +15,7 @@ from vestige.organisation.models import OutsideSystem, Way
 from vestige.training_sets.index import Ruling
 from vestige.training_sets.sets import TrainingSet
 from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.access import training_sets
-from vestige.workflow.sets import unread
+from vestige.workflow.training_sets import registering, unread
 
 _NAMES_SHOWN = 5
 _ANSWERS = {
@@ -29,7 +28,7 @@ def register(request: HttpRequest) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
 
     def act(**answers: Any) -> HttpResponse:
-        return redirect(training_sets.register(actor=actor, **answers))
+        return redirect(registering.register(actor=actor, **answers))
 
     page = Page(
         "Register a training set",
@@ -50,14 +49,14 @@ def previewed(
         "doubt. Only two people together can take that back."
     )
     page = replace(page, warning=warning * Certificate.objects.exists(), is_grave=False)
-    return form_page(request, page, form, act, effects=training_sets.effects)
+    return form_page(request, page, form, act, effects=registering.effects)
 
 
 def index(request: HttpRequest, set_id: int) -> HttpResponse:
     actor, training_set = signed_in(request, Duty.MANAGE_MODELS), _training_set(set_id)
 
     def act(**answers: Any) -> HttpResponse:
-        return redirect(training_sets.index(actor=actor, training_set=training_set, **answers))
+        return redirect(registering.index(actor=actor, training_set=training_set, **answers))
 
     page = Page(
         f"Index {training_set}",
@@ -117,7 +116,7 @@ def remove(request: HttpRequest, set_id: int) -> HttpResponse:
         warning="Its files stay as they are. Later erasures will not look there.",
         done="Removed.",
     )
-    act = training_sets.remove
+    act = registering.remove
     return confirmation_page(request, page, act, actor=actor, training_set=training_set)
 
 

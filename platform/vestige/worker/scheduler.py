@@ -22,16 +22,13 @@ from vestige.recovery import checkpoints
 from vestige.registry import services as registry
 from vestige.web import sent_forms
 from vestige.workflow import batches, moves
-from vestige.workflow.access import training_sets
-from vestige.workflow.casework import (
-    after_issue,
-    closing,
-    connector_tasks,
-    correspondence,
-    delivery,
-    submissions,
-)
-from vestige.workflow.lineage import new_keys, releases, versions
+from vestige.workflow.casework import delivery, reminders
+from vestige.workflow.casework.arrival import submissions
+from vestige.workflow.casework.endings import after_issue, purging
+from vestige.workflow.casework.handling import correspondence
+from vestige.workflow.casework.systems import connector_tasks
+from vestige.workflow.registry import new_keys, releases, versions
+from vestige.workflow.training_sets import registering
 
 logger = logging.getLogger(__name__)
 
@@ -67,15 +64,15 @@ def _rounds() -> list[list[Chore]]:
             Chore(delivery.deliver_due),
             Chore(correspondence.write_interim_statements, _HOUR),
             Chore(after_issue.tell_of_rebuilt_models, _HOUR),
-            Chore(delivery.remind, _HOUR),
+            Chore(reminders.remind, _HOUR),
         ],
         [
             Chore(submissions.discard_old, _MINUTE),
             Chore(uploads.destroy_spent, _MINUTE),
             Chore(new_keys.destroy_spent, _MINUTE),
             Chore(releases.offer_due, _MINUTE),
-            Chore(training_sets.index_guessed, _HOUR),
-            Chore(closing.shed_due, _HOUR),
+            Chore(registering.index_guessed, _HOUR),
+            Chore(purging.purge_due, _HOUR),
             Chore(versions.destroy_unheld, _HOUR),
             Chore(registry.encrypt_plain_weights, 24 * _HOUR),
             Chore(checkpoints.make, _HOUR),

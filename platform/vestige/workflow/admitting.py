@@ -32,9 +32,9 @@ from vestige.ledger.models import Entry
 from vestige.provenance.record import Making
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
-from vestige.workflow.casework import ways
-from vestige.workflow.lineage import admission, forms, model_jobs, registration
-from vestige.workflow.lineage.declarations import declare
+from vestige.workflow.casework.planning import method_changes
+from vestige.workflow.registry import admission, forms, model_jobs, registration
+from vestige.workflow.registry.declarations import declare
 
 _TRACE_FOUND = "An audit of the file found a trace of them when it was offered"
 
@@ -106,11 +106,11 @@ def admit(
         run_as["same_as_space"] = model.space
     elif not drop_templates:
         _check_no_template_is_lost(model)
-    waiting = list(filter(ways.change.is_open, Case.objects.erasing_from(model)))
+    waiting = list(filter(method_changes.change.is_open, Case.objects.erasing_from(model)))
     traces = {case: _trace(case, opened, (live, present), handed, progress) for case in waiting}
     with transaction.atomic():
         for case, trace in traces.items():
-            ways.answer_with(case, model, weights, trace, actor)
+            method_changes.answer_with(case, model, weights, trace, actor)
         enter(admission.begin(model, weights, handed, base.sha256 if base else "", actor))
         exclusions.check_holds_nobody_erased(weights, model, "It, or what it was made from,")
         if base and not model.versions.filter(sha256=base.sha256):
@@ -152,12 +152,12 @@ def _trace(
     """A file that fails stays on record as holding them, so it cannot be offered again later."""
     if not case.plan.known_photos:
         return None
-    bench = resolve_name(kind_of(live[0].model).bench)
-    finding = bench.trace_in(opened, live, case, _records_of(handed.trained), progress)
+    eraser = resolve_name(kind_of(live[0].model).eraser)
+    finding = eraser.trace_in(opened, live, case, _records_of(handed.trained), progress)
     if finding.result is not Result.FAIL:
         return Result(finding.result)
     with transaction.atomic():
-        entry = case.log(ways.TRACE_SOUGHT, sha256=opened.sha256, result=finding.result)
+        entry = case.log(method_changes.TRACE_SOUGHT, sha256=opened.sha256, result=finding.result)
         provenance.add_list(entry, opened.sha256, {case.pseudonym: True}, source=_TRACE_FOUND)
     raise ErasedError(f"The audit found a trace of the person of {case} in it. {finding.summary}")
 

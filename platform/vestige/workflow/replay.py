@@ -15,7 +15,7 @@ from vestige.accounts.models import ApiKey, Role, User
 from vestige.cases.models import Case, Lookalike, NameWord, Task
 from vestige.cases.states import UNDER_WAY, State
 from vestige.certificates.models import Certificate
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.core.errors import ConflictError
 from vestige.gallery import sites
 from vestige.gallery.models import Person
@@ -26,7 +26,7 @@ from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem, Site
 from vestige.outbound.models import AllowedHost
 from vestige.provenance.models import TABLES, Departure
-from vestige.recovery import backup_keys, checkpoints, journal, rows, unstated_starts
+from vestige.recovery import backup_keys, checkpoints, journal, journal_files, rows, unstated_starts
 from vestige.recovery.backups import RESTORED
 from vestige.recovery.carry_over import carry_over
 from vestige.registry import services as registry
@@ -42,7 +42,7 @@ from vestige.reviews import decoders
 from vestige.reviews.models import AuditExport, AuditReport, Review
 from vestige.workflow.access import api_keys, system_accounts, systems, team
 from vestige.workflow.access.sites import forget_members, move_rows
-from vestige.workflow.casework.wrong_person import UNMATCHED
+from vestige.workflow.casework.matching.wrong_person import UNMATCHED
 from vestige.workflow.moves import advance
 
 _BATCH = 500
@@ -63,13 +63,13 @@ def replay_rows() -> int:
     )
     # Like a candidate, it can be made again, and it may hold somebody who has been erased since.
     Conversion.objects.all().delete()
-    models = [file for file in journal.read("models/*") if file["sequence"] >= known]
+    models = [file for file in journal_files.read("models/*") if file["sequence"] >= known]
     # One deployment may since have taken the name that another gave up.
     for deployment in (row for file in models for row in file["deployments"]):
         Deployment.objects.filter(id=deployment["id"]).update(name=deployment["id"])
     for file in models:
         _put_model(file)
-    for file in journal.read("systems"):
+    for file in journal_files.read("systems"):
         if file["sequence"] > known:
             _put_systems(file, known)
     for entry in Entry.objects.filter(action=api_keys.REVOKED, sequence__gt=known):
@@ -78,7 +78,7 @@ def replay_rows() -> int:
         said = json.loads(entry.details)
         User.objects.filter(pk=said["user"]).update(role=said["role"], is_active=said["is_active"])
     Job.objects.filter(state__in=Job.ACTIVE).update(state=Job.State.FAILED, error=_STOPPED)
-    later = [file for file in journal.read("cases/*") if file["sequence"] > known]
+    later = [file for file in journal_files.read("cases/*") if file["sequence"] > known]
     later.sort(key=lambda file: file["sequence"])
     requests = {request["id"]: request for file in later for request in file["requests"]}
     # Closed ones first, since a person may have only one that is open.
@@ -88,7 +88,7 @@ def replay_rows() -> int:
         _put_case(file)
     _carry_over(later)
     unstated_starts.enter(apps, DEFAULT_DB_ALIAS)
-    NameWord.objects.filter(case__is_shed=True).delete()
+    NameWord.objects.filter(case__is_purged=True).delete()
     _put_people(known)
     if later:
         # Any of them may have learnt from somebody who is gone, and each can be trained again.
@@ -99,7 +99,7 @@ def replay_rows() -> int:
 
 def _put_users(*, is_later: bool) -> None:
     """A system's account may since have been renamed with its deployment, or limited to a site."""
-    for user in (user for file in journal.read("users") for user in file["users"]):
+    for user in (user for file in journal_files.read("users") for user in file["users"]):
         if not (same := User.objects.filter(id=user["id"])).exists():
             rows.put(User, user)
         elif is_later and user["role"] == Role.SYSTEM:
@@ -126,7 +126,7 @@ def _put_systems(file: Mapping[str, Any], known: int) -> None:
 
 
 def _extend_ledger(head: Entry | None) -> None:
-    for file in journal.read("ledger/*"):
+    for file in journal_files.read("ledger/*"):
         for entry in file["entries"]:
             if entry["sequence"] == (head.sequence + 1 if head else 1):
                 if head and entry["previous"] != head.sha256:
@@ -149,7 +149,7 @@ def _check_same_course(known: int) -> None:
 
 
 def _put_provenance() -> None:
-    for file in chain(journal.read("carried-over"), journal.read("ledger/*")):
+    for file in chain(journal_files.read("carried-over"), journal_files.read("ledger/*")):
         for table in TABLES:
             kept = (table(**row) for row in file.get("provenance", {}).get(table.__name__, ()))
             table._base_manager.bulk_create(kept, _BATCH, ignore_conflicts=True)
@@ -184,7 +184,7 @@ def _put_people(known: int) -> None:
 
 def _carry_over(case_files: Sequence[Mapping[str, Any]]) -> None:
     """Whatever release 0.1.0 journalled has come back as its rows, with no entries."""
-    if any(file["format"] == 1 for file in chain(case_files, journal.read("models/*"))):
+    if any(file["format"] == 1 for file in chain(case_files, journal_files.read("models/*"))):
         old = [file for file in case_files if file["format"] == 1]
         memberships = [row for file in old for row in file["memberships"]]
         carry_over(apps, DEFAULT_DB_ALIAS, memberships, {UUID(file["case"]) for file in old})
@@ -241,7 +241,7 @@ def settle_files() -> list[str]:
             not certificate.path.exists()
             and (copy := journal.certificate_copy(certificate)).exists()
         ):
-            places.copy(copy, certificate.path)
+            file_storage.copy(copy, certificate.path)
     for decoder in Decoder.objects.filter(destroyed_at=None):
         if not decoder.path.exists():
             Decoder.objects.filter(id=decoder.id).update(destroyed_at=timezone.now())
@@ -255,7 +255,10 @@ def _settle_people() -> None:
         Vault(person_id).destroy()
     # Files whose key has gone since the backup cannot be read, and only confuse the scan.
     for shelf in (Shelf.CASES, Shelf.EVIDENCE, Shelf.SHARDS):
-        names = (places.name_within(shelf.folder, p) for p in places.files_under(shelf.folder))
+        names = (
+            file_storage.name_within(shelf.folder, p)
+            for p in file_storage.files_under(shelf.folder)
+        )
         for owner in {UUID(name.partition("/")[0]) for name in names} - shelf.owners():
             Vault(owner, shelf).destroy()
     for person in Person.objects.all():
@@ -283,10 +286,10 @@ def _settle_people() -> None:
 def _settle_model(model: RegisteredModel) -> list[str]:
     live, losses = model.live, []
     if not live.path.exists() and (copy := journal.weights_path(live)).exists():
-        places.copy(copy, live.path)
+        file_storage.copy(copy, live.path)
     for place, copy in journal.shard_copies(live).items():
         if not place.exists() and copy.exists():
-            places.copy(copy, place)
+            file_storage.copy(copy, place)
     if live.path.exists():
         registry.check_weights(live)
         registry.destroy_retired_weights(model)

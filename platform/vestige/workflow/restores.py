@@ -10,9 +10,9 @@ from django.db import connection
 
 from unlearning.progress import Progress
 from vectorstore.base import ScrubError
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.core.errors import InputError
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 from vestige.gallery import vectors
 from vestige.gallery.descriptions import rebuild
 from vestige.intake import uploads
@@ -21,7 +21,7 @@ from vestige.recovery import backups, rows
 from vestige.training_sets import index
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow import replay
-from vestige.workflow.access import training_sets
+from vestige.workflow.training_sets import registering
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
 
     If it is cut short, the same call finishes it.
     """
-    unfinished: Place = settings.HOME.unfinished_restore
+    unfinished: StoredPath = settings.HOME.unfinished_restore
     if path is not None:
         _load(path, progress)
     elif unfinished.exists() and unfinished.read_bytes():
@@ -44,7 +44,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
     elif not _holds_rows():
         raise InputError("This installation is empty. Name the backup to restore.")
     else:
-        places.write(unfinished, b"")
+        file_storage.write(unfinished, b"")
     call_command("migrate", verbosity=0, skip_checks=True)
     up_to, replayed = ledger.head(), replay.replay_rows()
     warnings = replay.settle_files()
@@ -63,13 +63,13 @@ def restore(path: Path | None, progress: Progress) -> Restored:
                 raise InputError(f"Erased people's vectors may remain. {error}") from None
     ledger.append(backups.RESTORED, requests_replayed=replayed, up_to=up_to)
     replay.resume_cases()
-    training_sets.index_unready()
+    registering.index_unready()
     unfinished.unlink(missing_ok=True)
     return Restored(people, replayed, warnings)
 
 
 def _load(path: Path, progress: Progress) -> None:
-    unfinished: Place = settings.HOME.unfinished_restore
+    unfinished: StoredPath = settings.HOME.unfinished_restore
     with backups.opened(path) as (archive, manifest):
         if manifest.installation != settings.HOME.installation:
             raise InputError(
@@ -81,7 +81,7 @@ def _load(path: Path, progress: Progress) -> None:
             raise InputError(
                 "This installation holds data. Restore into a new VESTIGE_HOME and database."
             )
-        places.write(unfinished, mark)
+        file_storage.write(unfinished, mark)
         settings.HOME.note_other_home(manifest.home)
         if not _holds_rows():
             backups.load_rows(archive, manifest)

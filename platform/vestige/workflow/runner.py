@@ -17,11 +17,10 @@ from vestige.jobs.leases import MAX_TRIES, Lease, LeaseLostError
 from vestige.jobs.models import Job
 from vestige.recovery import journal
 from vestige.workflow import admitting, stages
-from vestige.workflow.access import checkpoint_folders
 from vestige.workflow.enrolment import jobs, leavers
 from vestige.workflow.erasure import attempts, search_job
-from vestige.workflow.lineage import model_jobs, shard_jobs, table_keys
-from vestige.workflow.sets import indexing
+from vestige.workflow.registry import model_jobs, shard_jobs, table_keys
+from vestige.workflow.training_sets import checkpoint_folders, indexing
 
 logger = logging.getLogger(__name__)
 

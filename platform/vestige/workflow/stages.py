@@ -2,16 +2,16 @@
 
 People take the steps in `casework/`. Workers run the functions here, and each may run twice.
 
-1. It is filed, and an officer confirms who made it.    casework/filing.py, identity.py
-   Somebody who is not enrolled is looked for.          casework/search.py
-2. The officer approves, which freezes its plan.        casework/approval.py, planner.py
+1. It is filed, and an officer confirms who made it.    casework/arrival/, matching/identity.py
+   Somebody who is not enrolled is looked for.          casework/matching/search.py
+2. The officer approves, which freezes its plan.        casework/planning/
 3. The person's templates are deleted,                  seal
    and their training photos are fetched.
 4. For each model of the plan, in turn:
    a candidate version is made and audited,             erase, audit_again
-   and an auditor decides on it.                        casework/decisions.py
+   and an auditor decides on it.                        casework/review/
 5. The candidates go live together,                     finalise
-   and templates are migrated to any new key.           lineage/new_keys.py
+   and templates are migrated to any new key.           registry/new_keys.py
 6. The person's data is destroyed and searched for.     finalise
 7. A certificate is signed, and they are told.          finalise
 """
@@ -34,10 +34,10 @@ from vestige.workflow.erasure import (
     templates,
     training_photos,
 )
-from vestige.workflow.lineage import new_keys
 from vestige.workflow.moves import go_on
-from vestige.workflow.sets import erasing
-from vestige.workflow.sets.faces import sets_are_current
+from vestige.workflow.registry import new_keys
+from vestige.workflow.training_sets import erasing
+from vestige.workflow.training_sets.faces import sets_are_current
 
 logger = logging.getLogger(__name__)
 

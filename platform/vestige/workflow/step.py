@@ -31,7 +31,10 @@ NOT_SEARCHING: Rule = (
     lambda case: not case.jobs.filter(kind=Job.Kind.SEARCH, state__in=Job.ACTIVE).exists(),
     "A search for them is under way. Wait until it has ended.",
 )
-NOT_SHED: Rule = (lambda case: not case.is_shed, "This request has shed the person's details.")
+NOT_PURGED: Rule = (
+    lambda case: not case.is_purged,
+    "The person's details have been purged from this request.",
+)
 TO_THE_PERSON = "The person will read this."
 
 

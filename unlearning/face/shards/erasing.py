@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
-from unlearning.face.keys import Key
+from unlearning.face.keys import ModelKey
 from unlearning.face.people import FacePhoto
 from unlearning.face.record import ListedPhoto, Rebuild, UsedPhoto
 from unlearning.face.rekeying import key_between, noise_for, rekeyed
@@ -72,7 +72,7 @@ def rebuilt_without(
     )
 
 
-def _key_of(model: FaceModel, base: FaceModel, store: ShardStore) -> Key | None:
+def _key_of(model: FaceModel, base: FaceModel, store: ShardStore) -> ModelKey | None:
     """All the keys that the model has had, as one. Its templates need the new model under it."""
     if base.sha256 == store.index.recipe.base_sha256 and model.sha256 in store.index.merged:
         return None

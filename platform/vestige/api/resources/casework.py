@@ -21,18 +21,12 @@ from vestige.core.errors import ConflictError
 from vestige.kinds.recogniser_forecast import advice
 from vestige.notices import models as notices
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.casework import (
-    approval,
-    attachments,
-    comparisons,
-    delivery,
-    following,
-    lookalikes,
-    planner,
-    tasks,
-    timeline,
-    wrong_person,
-)
+from vestige.workflow.casework import delivery
+from vestige.workflow.casework.handling import attachments
+from vestige.workflow.casework.matching import comparisons, lookalikes, wrong_person
+from vestige.workflow.casework.overview import lineage, timeline
+from vestige.workflow.casework.planning import approval, planner
+from vestige.workflow.casework.systems import tasks
 
 routes = Routes("Casework")
 NoticeKind = Annotated[str, one_of(notices.Kind)]
@@ -41,7 +35,9 @@ _MOST_SHOWN = 50
 
 
 class Timeline(BaseModel):
-    results: list[timeline.Step] = Field(description="A `note` needs the scope `comments`.")
+    results: list[timeline.TimelineEntry] = Field(
+        description="A `note` needs the scope `comments`."
+    )
 
 
 class Choices(Query):
@@ -261,7 +257,7 @@ def _candidate(case: Case, person_id: UUID) -> Candidate:
     raise Http404
 
 
-@routes.get(f"{CASE}lineage/", Scope.READ_REPORTS, gives=following.Lineage)
-def get_lineage(call: Call, request_id: UUID) -> following.Lineage:
+@routes.get(f"{CASE}lineage/", Scope.READ_REPORTS, gives=lineage.Lineage)
+def get_lineage(call: Call, request_id: UUID) -> lineage.Lineage:
     """Follow the person from the versions that learnt from them to what each deployment runs"""
-    return following.lineage_of(case_for(call, request_id))
+    return lineage.lineage_of(case_for(call, request_id))

@@ -15,7 +15,7 @@ from vestige.cases.models import Case
 from vestige.certificates import countersignatures, downloads, models
 from vestige.certificates.doubts import Level, standing_of
 from vestige.certificates.statement import Statement
-from vestige.workflow.casework import after_issue
+from vestige.workflow.casework.endings import after_issue
 
 routes = Routes("Certificates")
 _CERTIFICATE = "certificates/<uuid:certificate_id>/"

@@ -19,8 +19,8 @@ from vestige.jobs.models import Job
 from vestige.organisation import services
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.training_sets.checkpoints import CheckpointFolder
-from vestige.workflow.access import checkpoint_folders
-from vestige.workflow.lineage import actions
+from vestige.workflow.registry import actions
+from vestige.workflow.training_sets import checkpoint_folders
 
 routes = Routes("Checkpoints")
 _FOLDER = "checkpoints/<int:folder_id>/"

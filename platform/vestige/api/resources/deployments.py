@@ -15,7 +15,7 @@ from vestige.api.operations import Call, Resource, Routes
 from vestige.core.errors import InputError
 from vestige.gallery.sites import ANYWHERE
 from vestige.registry import models
-from vestige.workflow.lineage import deployments, forms
+from vestige.workflow.registry import deployments, forms
 
 routes = Routes("Deployments")
 DeploymentKind = Annotated[str, one_of(models.Deployment.Kind)]

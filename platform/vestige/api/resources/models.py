@@ -19,7 +19,7 @@ from vestige.core.errors import ConflictError
 from vestige.intake.forms import UploadForm
 from vestige.jobs.models import Job
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.workflow.lineage import (
+from vestige.workflow.registry import (
     actions,
     dossiers,
     forms,
@@ -28,7 +28,7 @@ from vestige.workflow.lineage import (
     table_keys,
     versions,
 )
-from vestige.workflow.lineage.declarations import ListPreview
+from vestige.workflow.registry.declarations import ListPreview
 
 routes = Routes("Models")
 VersionState = Annotated[str, one_of(ModelVersion.State)]

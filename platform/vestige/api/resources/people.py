@@ -27,10 +27,10 @@ from vestige.intake.training_lists import HandedList, Matching
 from vestige.jobs.models import Job
 from vestige.provenance.models import MAX_SOURCE_LENGTH
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.casework import access_copy
-from vestige.workflow.casework.access_copy import CopyForm
-from vestige.workflow.casework.filing import nobody_under
-from vestige.workflow.enrolment import leavers, parcels
+from vestige.workflow.casework.arrival.filing import nobody_under
+from vestige.workflow.casework.overview import access_copy
+from vestige.workflow.casework.overview.access_copy import CopyForm
+from vestige.workflow.enrolment import leavers, queueing
 
 routes = Routes("People")
 MOST_PHOTOS = 50
@@ -155,7 +155,7 @@ def enrol_person(call: Call, body: Enrolment) -> Job:
     """
     contents = [decoded(p.content, f"Photo {n}") for n, p in enumerate(body.photos, start=1)]
     check_photos(contents, most=MOST_PHOTOS)
-    parcel = parcels.Parcel(
+    person_upload = queueing.PersonUpload(
         identifier=body.identifier,
         photos=[(photo.use, content) for photo, content in zip(body.photos, contents, strict=True)],
         templates=body.templates,
@@ -163,10 +163,10 @@ def enrol_person(call: Call, body: Enrolment) -> Job:
         consent=body.consent,
         is_someone_else=body.is_someone_else,
     )
-    return parcels.enrol(
+    return queueing.enrol(
         actor=call.user,
         model=_model(body.model_id),
-        parcel=parcel,
+        person_upload=person_upload,
         declared_in=one_line(body.declared_in),
     )
 
@@ -248,7 +248,7 @@ def import_table(call: Call, body: TableImport) -> Job:
 @routes.post("imports/system/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def import_system(call: Call, body: SystemImport) -> Job:
     """Enrol the people of a connected system"""
-    return parcels.import_from(
+    return queueing.import_from(
         actor=call.user,
         system=importable(body.system),
         model=_model(body.model_id),

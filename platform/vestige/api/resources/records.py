@@ -12,7 +12,7 @@ from vestige.cases.deadlines import GDPR_APPLIES_FROM
 from vestige.core.errors import CorruptionError
 from vestige.recovery import checkpoints
 from vestige.recovery.checkpoints import exported
-from vestige.workflow.casework import figures
+from vestige.workflow.casework.overview import figures
 
 routes = Routes("Records")
 

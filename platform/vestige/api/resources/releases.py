@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from vestige.accounts.models import Scope
 from vestige.api.operations import Call, Routes
 from vestige.api.resources.deployments import DeploymentConfirmation
-from vestige.workflow.lineage import deployments, releases
+from vestige.workflow.registry import deployments, releases
 
 routes = Routes("Releases")
 

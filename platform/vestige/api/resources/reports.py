@@ -17,8 +17,8 @@ from vestige.api.inputs import Body, Paged, answers_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.core.downloads import download
 from vestige.reviews import models, reconstructions, services
-from vestige.workflow.casework import decisions, exports
-from vestige.workflow.casework.exports import NewExportForm
+from vestige.workflow.casework.review import decisions, exports
+from vestige.workflow.casework.review.exports import NewExportForm
 
 routes = Routes("Reports and reviews")
 _REPORT, _EXPORT = "reports/<uuid:report_id>/", "exports/<uuid:export_id>/"

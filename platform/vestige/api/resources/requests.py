@@ -19,9 +19,15 @@ from vestige.cases.deadlines import Regime, holidays_under
 from vestige.cases.law import Ground, Proof
 from vestige.cases.models import Case, Channel, State
 from vestige.core.errors import InputError
-from vestige.workflow.casework import listing, outcomes
-from vestige.workflow.casework.filing import CaseForm, check_repeats, file_once
-from vestige.workflow.casework.sent_tables import MOST_ROWS, ReadingForm, RowOutcome, import_table
+from vestige.workflow.casework.arrival.filing import CaseForm, check_repeats, file_once
+from vestige.workflow.casework.arrival.sent_tables import (
+    MOST_ROWS,
+    ReadingForm,
+    RowOutcome,
+    import_table,
+)
+from vestige.workflow.casework.handling import outcomes
+from vestige.workflow.casework.overview import listing
 
 routes = Routes("Requests")
 RequestState = Annotated[str, one_of(State)]
@@ -46,7 +52,7 @@ class Request(Resource):
 
     id: UUID
     reference: str
-    subject: str | None = Field(description="Null once the request has shed its details.")
+    subject: str | None = Field(description="Null once the request has had its details purged.")
     requester: Requester | None = Field(description="It needs the scope `requests:handle`.")
     is_matched: bool | None = Field(
         description="Whether it has found their record. It needs the scope `people:read`."

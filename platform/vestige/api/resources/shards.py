@@ -15,7 +15,7 @@ from vestige.api.resources import jobs
 from vestige.api.resources.models import recogniser
 from vestige.jobs.models import Job
 from vestige.registry.models import Conversion
-from vestige.workflow.lineage import conversions
+from vestige.workflow.registry import conversions
 
 routes = Routes("Models")
 _SHARDS = "models/<uuid:model_id>/shards/"

@@ -10,7 +10,7 @@ from vestige.api.inputs import Body, answers_of
 from vestige.api.operations import Call, Routes
 from vestige.organisation.models import FILE_STORES, OutsideSystem
 from vestige.registry.models import Deployment, ModelVersion
-from vestige.workflow.lineage import slips
+from vestige.workflow.registry import slips
 
 routes = Routes("Corrections")
 

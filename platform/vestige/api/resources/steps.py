@@ -15,7 +15,8 @@ from vestige.api.operations import Call, Routes
 from vestige.api.resources.requests import CASE, case_for
 from vestige.cases.evidence import MAX_PHOTOS
 from vestige.cases.models import Case
-from vestige.workflow.casework import attachments, identity
+from vestige.workflow.casework.handling import attachments
+from vestige.workflow.casework.matching import identity
 from vestige.workflow.casework.steps import STEPS
 from vestige.workflow.step import Step
 

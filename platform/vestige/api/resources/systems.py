@@ -20,8 +20,8 @@ from vestige.organisation.forms import NamedSiteForm, NewSiteForm, PlacementForm
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.training_sets import sets
 from vestige.training_sets.index import Ruling
-from vestige.workflow.access import sites, systems, training_sets
-from vestige.workflow.sets import unread
+from vestige.workflow.access import sites, systems
+from vestige.workflow.training_sets import registering, unread
 
 routes = Routes("Systems")
 _SET = "training-sets/<int:set_id>/"
@@ -73,7 +73,7 @@ class RegisteredSet(Resource):
         found = sets.TrainingSet(row)
         indexed, job = (
             None if found.details.is_stale else found.details.indexed,
-            training_sets.last_job(found),
+            registering.last_job(found),
         )
         return found.details.model_dump(
             include={"manifest", "encoding", "model_id", "may_delete"}
@@ -159,14 +159,14 @@ def list_training_sets(call: Call, query: Paged) -> QuerySet[OutsideSystem]:
 def register_training_set(call: Call, body: _NewSet) -> Job:
     """Register a training set where it lies, and index it"""
     answers = answers_of(TrainingSetForm(body.as_form_data()))
-    return training_sets.register(actor=call.user, **answers)
+    return registering.register(actor=call.user, **answers)
 
 
 @routes.post(f"{_SET}index/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def index_training_set(call: Call, set_id: int, body: _Indexing) -> Job:
     """Index what has changed in a training set"""
     found, answers = _training_set(set_id), answers_of(IndexingForm(body.as_form_data()))
-    return training_sets.index(actor=call.user, training_set=found, **answers)
+    return registering.index(actor=call.user, training_set=found, **answers)
 
 
 @routes.get(f"{_SET}unread/", Scope.WRITE_MODELS, gives=UnreadGroups)
@@ -187,7 +187,7 @@ def rule_on_unread_files(call: Call, set_id: int, body: UnreadRuling) -> None:
 @routes.delete(_SET, Scope.WRITE_MODELS)
 def remove_training_set(call: Call, set_id: int) -> None:
     """Forget a training set. Its files stay as they are"""
-    training_sets.remove(actor=call.user, training_set=_training_set(set_id))
+    registering.remove(actor=call.user, training_set=_training_set(set_id))
 
 
 def _training_set(set_id: int) -> sets.TrainingSet:

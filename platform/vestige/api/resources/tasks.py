@@ -15,10 +15,11 @@ from vestige.api.operations import Call, Resource, Routes
 from vestige.cases import models
 from vestige.cases.law import Exemption
 from vestige.connectors.notes import Notes
-from vestige.connectors.set_notes import Obstacle
 from vestige.gallery.identifiers import identifier_of
 from vestige.organisation.models import Way
-from vestige.workflow.casework import match_rulings, restrictions, tasks
+from vestige.training_sets.set_notes import Obstacle
+from vestige.workflow.casework.handling import restrictions
+from vestige.workflow.casework.systems import match_rulings, tasks
 from vestige.workflow.moves import changing
 
 routes = Routes("Tasks")

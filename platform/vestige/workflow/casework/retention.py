@@ -21,8 +21,8 @@ from vestige.gallery import attendance
 from vestige.gallery.identifiers import identifier_of
 from vestige.ledger.models import Entry
 from vestige.recovery.backups import RESTORED
-from vestige.workflow.casework import approval, replacements
-from vestige.workflow.casework.filing import file_case
+from vestige.workflow.casework.arrival.filing import file_case
+from vestige.workflow.casework.planning import approval, replacements
 from vestige.workflow.enrolment import leavers
 from vestige.workflow.moves import changing
 

@@ -1,32 +1,40 @@
 """Every step that somebody can take on a case."""
 
-from vestige.workflow.casework import (
+from vestige.workflow.casework.endings import (
     after_issue,
-    approval,
+    closing,
+    duplicates,
+    nothing_held,
+    reopening,
+)
+from vestige.workflow.casework.handling import (
     assignment,
     attachments,
     clocks,
-    closing,
     corrections,
     correspondence,
-    duplicates,
-    generators,
     holds,
-    identity,
-    nothing_held,
-    reopening,
-    replacements,
     restrictions,
-    retries,
-    search,
-    tasks,
-    ways,
-    wrong_person,
 )
+from vestige.workflow.casework.matching import identity, search, wrong_person
+from vestige.workflow.casework.planning import (
+    approval,
+    generators,
+    method_changes,
+    replacements,
+    retries,
+)
+from vestige.workflow.casework.systems import tasks
 
 MENU = {
     "Handle": [
-        *(identity.verify, corrections.correct, search.begin, ways.change, replacements.move),
+        *(
+            identity.verify,
+            corrections.correct,
+            search.begin,
+            method_changes.change,
+            replacements.move,
+        ),
         *(wrong_person.confirm_photos, wrong_person.unmatch, reopening.reopen_task),
         *(generators.name, generators.drop, retries.cancel, assignment.assign),
         *(clocks.extend, restrictions.restrict, restrictions.announce_lifting),

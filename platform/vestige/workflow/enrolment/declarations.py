@@ -12,7 +12,7 @@ from vestige.intake.training_lists import checked_citation
 from vestige.ledger import services as ledger
 from vestige.provenance.models import Listed
 from vestige.provenance.queries import record_under
-from vestige.provenance.record import Claim, Standing
+from vestige.provenance.record import Claim, Membership
 from vestige.registry.models import ModelVersion
 from vestige.workflow import provenance
 
@@ -46,10 +46,10 @@ class Said:
             provenance.add_list(entry, weights, {pseudonym: is_trained}, source=source)
             provenance.add_spellings(entry, [self.identifier])
 
-    def foresee(self, version: ModelVersion) -> tuple[Standing, Standing]:
-        """Their standing now, and once this is declared."""
+    def foresee(self, version: ModelVersion) -> tuple[Membership, Membership]:
+        """Their membership now, and once this is declared."""
         pseudonym, record = pseudonym_of(self.identifier), record_under(self.identifier)
-        before = record.standing(version.sha256, pseudonym)
+        before = record.membership(version.sha256, pseudonym)
         if self.is_trained is not None:
             record.add_row(Claim(version.sha256, "", timezone.now()), pseudonym, self.is_trained)
-        return before, record.standing(version.sha256, pseudonym)
+        return before, record.membership(version.sha256, pseudonym)

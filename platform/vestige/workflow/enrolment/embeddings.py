@@ -21,8 +21,8 @@ from vestige.gallery.vault import Vault
 from vestige.kinds.loading import kept_open
 from vestige.registry import services as registry
 from vestige.registry.models import RegisteredModel
-from vestige.workflow.access import training_sets
 from vestige.workflow.enrolment.old_spaces import drop_old_vectors
+from vestige.workflow.training_sets import registering
 
 
 def reindex(models: Sequence[RegisteredModel], progress: Progress) -> tuple[int, list[str]]:
@@ -42,7 +42,7 @@ def reindex(models: Sequence[RegisteredModel], progress: Progress) -> tuple[int,
             store.scrub()
     for model in replaced:
         RegisteredModel.objects.filter(id=model.id).update(indexed_space=model.space)
-    training_sets.index_unready()
+    registering.index_unready()
     return people, faults
 
 

@@ -17,7 +17,7 @@ from vestige.gallery.models import Person, Photo
 from vestige.gallery.sites import LIMITED, checked_site, limit
 from vestige.gallery.vault import Vault
 from vestige.intake.outcome import Remark, Remarks
-from vestige.intake.photo_import import Imported, Status, Step
+from vestige.intake.photo_import import Imported, PendingImport, Status
 from vestige.intake.photo_reader import PhotoReader, Reading, remark_on
 from vestige.intake.record_file import RecordRow
 from vestige.intake.training_lists import checked_citation
@@ -53,7 +53,9 @@ class Enrolling:
     site: str = ""
     source: str = ""
 
-    def __call__(self, reader: PhotoReader, person: str, listings: Sequence[Listing]) -> Step:
+    def __call__(
+        self, reader: PhotoReader, person: str, listings: Sequence[Listing]
+    ) -> PendingImport:
         pseudonym, said = pseudonym_of(person), Said(person, {listing.use for listing in listings})
         if said.offered - {Use.UNKNOWN}:
             checked_citation(self.declared_in)
@@ -90,10 +92,10 @@ class Enrolling:
         return partial(self._store, person, stored, reading, changed)
 
     def _declare(self, reader: PhotoReader, listing: Listing, said: Said) -> None:
-        """Also says so if that changes the standing of somebody who is on record."""
+        """Also says so if that changes the membership of somebody who is on record."""
         version, pseudonym = self.enroller.version, pseudonym_of(said.identifier)
         if any(kind.objects.filter(pseudonym=pseudonym).exists() for kind in (Person, Case)):
-            before, after = (standing.status for standing in said.foresee(version))
+            before, after = (membership.status for membership in said.foresee(version))
             if before != after:
                 change = f"For {version}, they go from {before.wording} to {after.wording}."
                 reader.remarks.warnings.append(remark_on(listing, change))
@@ -134,7 +136,7 @@ def _is_no_stranger(pseudonym: str, stored: Person | None) -> str:
         )
     record = record_of(pseudonym)
     for version in ModelVersion.objects.filter(state=ModelVersion.State.LIVE):
-        if record.standing(version.sha256, pseudonym).status is provenance.Status.TRAINED:
+        if record.membership(version.sha256, pseudonym).status is provenance.Status.TRAINED:
             return f"{version} was trained on them, so they are no stranger to it."
     return ""
 

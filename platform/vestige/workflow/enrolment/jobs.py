@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unlearning import tables
 from unlearning.face.people import Use
+from unlearning.readers import tables
 from vestige.connectors import photo_source
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import pseudonym_of
@@ -28,7 +28,7 @@ from vestige.registry.models import RegisteredModel
 from vestige.training_sets.sets import source_key
 from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.enrolment.importer import Enrolling, import_records
-from vestige.workflow.enrolment.parcels import Parcel
+from vestige.workflow.enrolment.queueing import PersonUpload
 
 _SWITCHES = ("model.admitted", "model.converted", "model.rolled_back")
 
@@ -36,18 +36,20 @@ _SWITCHES = ("model.admitted", "model.converted", "model.rolled_back")
 def enrol(lease: Lease) -> None:
     """All of the photos or none. One that is stored already counts once."""
     given = lease.job.settings
-    parcel = Parcel.read(given["parcel"])
+    person_upload = PersonUpload.read(given["parcel"])
     lease.report("Reading the photos", 0)
-    about = parcel.model_dump(include={"identifier", "consent", "is_someone_else", "site"})
+    about = person_upload.model_dump(include={"identifier", "consent", "is_someone_else", "site"})
     added = 0
     with enroller_for(lease.job) as enroller:
-        take_record = partial(enroller.take_without_photos, templates=parcel.templates, **about)
+        take_record = partial(
+            enroller.take_without_photos, templates=person_upload.templates, **about
+        )
         take_record(dry_run=True)
-        if photos := enroller.read([Upload(content, use) for use, content in parcel.photos]):
+        if photos := enroller.read([Upload(content, use) for use, content in person_upload.photos]):
             added = enroller.take(photos=photos, declared_in=given["declared_in"], **about)
-        if parcel.templates or not photos:
+        if person_upload.templates or not photos:
             take_record()
-    person = Person.objects.filter(pseudonym=pseudonym_of(parcel.identifier)).first()
+    person = Person.objects.filter(pseudonym=pseudonym_of(person_upload.identifier)).first()
     with lease.ending(outcome=f"Photos added: {added}."):
         Job.objects.filter(id=lease.job.id).update(person_id=person.id if person else None)
 

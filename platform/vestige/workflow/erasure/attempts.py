@@ -16,8 +16,8 @@ from vestige.kinds.catalogue import kind_of
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.provenance.record import Making, Status
+from vestige.registry import memberships
 from vestige.registry import services as registry
-from vestige.registry import standings
 from vestige.registry.models import ModelVersion
 from vestige.registry.services import Origin
 from vestige.reviews.services import has_new_key
@@ -35,14 +35,14 @@ def attempt(lease: Lease, companions: Sequence[Case]) -> None:
     plan = lease.case.plan.of(model.id)
     plan = plan.model_copy(update={"settings": plan.settings | lease.job.settings})
     people = " ".join(str(case.person_id) for case in cases)
-    with kind_of(model).open_bench(lease, cases) as bench:
-        checkpoint = bench.live.checkpoints / str(uuid5(lease.job.id, people))
-        made = bench.erase_and_audit(plan, number, checkpoint)
+    with kind_of(model).open_eraser(lease, cases) as eraser:
+        checkpoint = eraser.live.checkpoints / str(uuid5(lease.job.id, people))
+        made = eraser.erase_and_audit(plan, number, checkpoint)
         if companions:
             note = f"The same run erased {len(cases)} people. Each was audited without the others."
             made.record["warnings"].append(note)
         with lease.fenced():
-            held = standings.held_by(bench.live) if made.used else {}
+            held = memberships.held_by(eraser.live) if made.used else {}
             if not held.keys() >= set(made.used):
                 lease.put_off(
                     "Starting again, since it used somebody whom the model must not learn"
@@ -52,7 +52,7 @@ def attempt(lease: Lease, companions: Sequence[Case]) -> None:
             else:
                 with lease.ending():
                     candidate = registry.add_version(
-                        model, made.weights, Origin.ERASURE, bench.live
+                        model, made.weights, Origin.ERASURE, eraser.live
                     )
                     made.keep(candidate)
                     if made.key is not None:
@@ -69,8 +69,8 @@ def audit_again(lease: Lease) -> None:
     last = lease.case.reports.latest("created_at")
     if last.candidate.state != ModelVersion.State.CANDIDATE:
         raise ConflictError("This attempt's model is gone.")
-    with kind_of(lease.model).open_bench(lease, [lease.case]) as bench:
-        audit = bench.audit_again(last)
+    with kind_of(lease.model).open_eraser(lease, [lease.case]) as eraser:
+        audit = eraser.audit_again(last)
     with lease.ending():
         _submit(lease.case, last.candidate, audit, last.erasure, last.attempt)
 

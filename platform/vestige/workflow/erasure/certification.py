@@ -3,18 +3,19 @@
 import hashlib
 
 from vestige.cases.models import Case, State
+from vestige.certificates.issuer import signing_key
 from vestige.certificates.models import Certificate
 from vestige.certificates.outcome import Outcome
-from vestige.certificates.pens import signing_key
 from vestige.certificates.rendering import render_pdf
 from vestige.certificates.statement import Signature, Statement
 from vestige.certificates.verifying import check
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.jobs.leases import Lease
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.recovery import checkpoints
-from vestige.workflow.casework import closing, outcomes
+from vestige.workflow.casework.endings import closing
+from vestige.workflow.casework.handling import outcomes
 from vestige.workflow.erasure.statements import statement_of
 from vestige.workflow.moves import advance
 
@@ -31,7 +32,7 @@ def close(lease: Lease) -> None:
     try:
         with lease.ending():
             case = Case.objects.locked(draft.id)
-            case.closed_at, case.shed_on = draft.closed_at, draft.shed_on
+            case.closed_at, case.purge_on = draft.closed_at, draft.purge_on
             _close(case, signed)
     except _OutdatedError:
         lease.put_off("Signing again, since the record has changed")
@@ -42,7 +43,7 @@ def _close(case: Case, signed: tuple[Statement, bytes] | None) -> None:
     case.joined.update(closed_at=case.closed_at)
     closing.wind_up(case)
     # The certificate names one day by which all of their details are gone.
-    case.of_the_person().filter(shed_on__gt=case.shed_on).update(shed_on=case.shed_on)
+    case.of_the_person().filter(purge_on__gt=case.purge_on).update(purge_on=case.purge_on)
     if signed:
         advance(case, State.CERTIFIED)
         _issue(case, *signed)
@@ -56,15 +57,15 @@ def _close(case: Case, signed: tuple[Statement, bytes] | None) -> None:
 
 
 def sign(case: Case) -> tuple[Statement, bytes]:
-    with signing_key() as (pen, key):
+    with signing_key() as (signatory, key):
         signature = Signature(
             key=key.origin,
             fingerprint=key.fingerprint,
-            is_timestamped=pen.stamper is not None,
-            container_sha256=pen.container_shape(),
+            is_timestamped=signatory.stamper is not None,
+            container_sha256=signatory.container_shape(),
         )
         statement = statement_of(case, signature)
-        pdf = pen.sign(render_pdf(statement))
+        pdf = signatory.sign(render_pdf(statement))
     check(pdf, None)
     return statement, pdf
 
@@ -85,4 +86,4 @@ def _issue(case: Case, statement: Statement, pdf: bytes) -> None:
         sha256=sha256,
         issued_at=statement.issued_at,
     )
-    places.write(certificate.path, pdf)
+    file_storage.write(certificate.path, pdf)

@@ -6,7 +6,6 @@ from django.utils import timezone
 
 from audits.findings import Finding, Result
 from vectorstore.base import VectorStore
-from vestige.cases import training_files
 from vestige.cases.models import Case, State
 from vestige.connectors.notes import Notes
 from vestige.gallery import vectors
@@ -22,11 +21,13 @@ from vestige.registry import work_folders
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.reviews import decoders
 from vestige.training_sets.index import Index
-from vestige.workflow.casework import connector_tasks, outcomes, tasks
-from vestige.workflow.casework.submissions import destroy_stray_evidence
+from vestige.workflow.casework.arrival.submissions import destroy_stray_evidence
+from vestige.workflow.casework.handling import outcomes
+from vestige.workflow.casework.systems import connector_tasks, tasks
 from vestige.workflow.erasure import file_scans, scan_queue, scans
-from vestige.workflow.lineage import conversions, new_keys
 from vestige.workflow.moves import advance
+from vestige.workflow.registry import conversions, new_keys
+from vestige.workflow.training_sets import training_files
 
 
 def destroyed(lease: Lease) -> bool:

@@ -11,7 +11,7 @@ from django.conf import settings
 from unlearning.files import MEGABYTE
 from vectorstore.file_search import may_be_locked
 from vestige.certificates.models import Certificate
-from vestige.core.places import Place
+from vestige.core.file_storage import StoredPath
 from vestige.gallery.vault import Shelf, Vault
 from vestige.recovery import journal
 
@@ -24,7 +24,7 @@ class InertFiles:
         self._shelves = {str(shelf.folder): shelf for shelf in Shelf}
         self._keys = f"{settings.HOME.keys}/"
 
-    def include(self, place: Place) -> bool:
+    def include(self, place: StoredPath) -> bool:
         with suppress(FileNotFoundError, ValueError, RecursionError):
             if isinstance(place, Path) and (
                 may_be_locked(place) or place.stat().st_size > _LARGEST
@@ -34,14 +34,14 @@ class InertFiles:
             return any(is_inert(place) for is_inert in kinds)
         return False
 
-    def _is_encrypted(self, place: Place) -> bool:
+    def _is_encrypted(self, place: StoredPath) -> bool:
         """It opens under its owner's key, which it would not if a byte had been changed."""
         folder, _, owner = str(place).removesuffix(f"/{place.name}").rpartition("/")
         if (shelf := self._shelves.get(folder)) is None or str(UUID(owner)) != owner:
             return False
         return Vault(UUID(owner), shelf).find(place.name) is not None
 
-    def _is_shard_copy(self, place: Place) -> bool:
+    def _is_shard_copy(self, place: StoredPath) -> bool:
         """The journal's, which has the bytes of a file in the vault."""
         owner, is_copy, name = place.name.partition(journal.SHARD_OF)
         if not (is_copy and str(place).startswith(self._keys)):
@@ -49,13 +49,13 @@ class InertFiles:
         original = Shelf.SHARDS.folder / str(UUID(owner)) / name
         return self._is_encrypted(original) and place.read_bytes() == original.read_bytes()
 
-    def _is_record(self, place: Place) -> bool:
+    def _is_record(self, place: StoredPath) -> bool:
         """Keys and the journal are JSON, which cannot take the bytes of a photo or a vector."""
         is_ours = str(place).startswith(self._keys) and place.name.endswith(("key", ".json"))
         return is_ours and isinstance(json.loads(place.read_bytes().decode("ascii")), dict)
 
 
-def _is_certificate(place: Place) -> bool:
+def _is_certificate(place: StoredPath) -> bool:
     if not place.name.endswith(".pdf"):
         return False
     issued = Certificate.objects.filter(case=UUID(place.name.partition(".")[0]))

@@ -11,12 +11,12 @@ from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.reviews.services import accepted_report, has_new_key
 from vestige.workflow import batches, provenance
-from vestige.workflow.casework.planner import unplanned_holder
+from vestige.workflow.casework.planning.planner import unplanned_holder
 from vestige.workflow.erasure import attempts, training_photos
 from vestige.workflow.erasure.statements import check_wording
-from vestige.workflow.lineage import new_keys, releases
 from vestige.workflow.moves import advance
-from vestige.workflow.sets.faces import sets_are_current
+from vestige.workflow.registry import new_keys, releases
+from vestige.workflow.training_sets.faces import sets_are_current
 
 
 def released(lease: Lease) -> bool:

@@ -14,13 +14,12 @@ from audits.findings import Finding, Result
 from audits.stores import Place, Sighting, stores_finding
 from vectorstore.base import Entry, ScrubError, VectorStore
 from vectorstore.residue import needles_from, vector_needles
-from vestige.cases import training_files
 from vestige.cases.deadlines import worded
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case, Lookalike
 from vestige.cases.plan import Plan
 from vestige.connectors.notes import Notes
-from vestige.core import places
+from vestige.core import file_storage
 from vestige.core.errors import CorruptionError
 from vestige.gallery import descriptions
 from vestige.gallery.models import Photo
@@ -36,7 +35,8 @@ from vestige.reviews.models import AuditExport
 from vestige.training_sets import sets
 from vestige.training_sets.index import Index
 from vestige.workflow.erasure.file_scans import Seen, Sought
-from vestige.workflow.lineage import new_keys
+from vestige.workflow.registry import new_keys
+from vestige.workflow.training_sets import training_files
 
 # The bytes to search for are the person's data too. They stay in the vault, and go with the key.
 NEEDLES = "needles"
@@ -178,16 +178,16 @@ def _looked_up(case: Case, store: VectorStore) -> dict[Place, Sighting]:
         Place.TRAINING_SETS: lambda: _in_training_sets(case, store),
         Place.WEIGHTS: lambda: [
             *holders.kept_here,
-            *(str(v) for v in versions if places.has_key(v.path) and not v.path.exists()),
+            *(str(v) for v in versions if file_storage.has_key(v.path) and not v.path.exists()),
             *(
                 f"a build of {v}"
                 for v in versions
                 for path in map(v.build_path, v.builds)
-                if path.exists() or places.has_key(path)
+                if path.exists() or file_storage.has_key(path)
             ),
             *(str(v) for v in versions if not v.path.exists() and any(v.checkpoints.glob("*"))),
             *work_folders.that_may_hold(versions),
-            *(name for v in versions for name in places.unfinished_uploads(v.model.folder)),
+            *(name for v in versions for name in file_storage.unfinished_uploads(v.model.folder)),
         ],
         Place.SHARDS: lambda: _in_shards(case, holders),
         Place.DECODERS: lambda: [p.name for p in decoders.files_that_may_hold(case.pseudonym)],

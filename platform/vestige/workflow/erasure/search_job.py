@@ -3,17 +3,18 @@
 from contextlib import suppress
 
 from vestige.cases.discovery import discover
+from vestige.cases.leads import has_record, traces_of
 from vestige.cases.models import Case, State
-from vestige.cases.traces import has_record, traces_of
 from vestige.core.errors import InputError
 from vestige.gallery import vectors
 from vestige.gallery.descriptions import Description
 from vestige.jobs.leases import Lease
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets import sets
-from vestige.workflow.casework import enquiries, records
+from vestige.workflow.casework.matching import records
+from vestige.workflow.casework.systems import enquiries
 from vestige.workflow.enrolment.embeddings import Describer, describe_for
-from vestige.workflow.sets.faces import refresh_sets
+from vestige.workflow.training_sets.faces import refresh_sets
 
 
 def search(lease: Lease) -> None:

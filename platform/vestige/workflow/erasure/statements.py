@@ -41,12 +41,14 @@ from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.reviews.models import AuditExport, AuditReport
 from vestige.reviews.services import accepted_report, failed_earlier
 from vestige.training_sets.sets import TrainingSet
-from vestige.workflow.casework import outcomes, planner, tasks
-from vestige.workflow.casework.decisions import check_reason_names_nobody
+from vestige.workflow.casework.handling import outcomes
+from vestige.workflow.casework.planning import planner
+from vestige.workflow.casework.review.decisions import check_reason_names_nobody
+from vestige.workflow.casework.systems import tasks
 
 
 def statement_of(case: Case, signature: Signature) -> Statement:
-    if not (case.approved_by and case.verified_at and case.shed_on):
+    if not (case.approved_by and case.verified_at and case.purge_on):
         raise ConflictError("The request has no approval on record.")
     _check_is_gone(case, holders := Holders(case))
     sequence, head = checkpoints.check(from_start=False)
@@ -102,7 +104,7 @@ def statement_of(case: Case, signature: Signature) -> Statement:
         is_retention=case.is_retention,
         unasked_systems=_unasked(case),
         sites=plan.sites,
-        details_kept_until=case.shed_on,
+        details_kept_until=case.purge_on,
         limits=list(dict.fromkeys(limits)),
         ledger_sequence=sequence,
         ledger_sha256=head,
@@ -144,7 +146,7 @@ def _erasure(report: AuditReport, holders: Holders) -> Erasure:
         "notes": notes,
         "is_trained_anew": is_trained_anew(released, holders.record),
         # The record knows whether a retraining began from weights that were only adjusted.
-        "grade": Grade.weakest(earned, holders.standing(released.sha256).grade),
+        "grade": Grade.weakest(earned, holders.membership(released.sha256).grade),
         "policy": report.content.policy,
         "findings": report.content.findings,
         "review": ReviewOutcome(
@@ -166,7 +168,7 @@ def _declarations(case: Case, holders: Holders, reports: list[AuditReport]) -> l
         cited |= Q(model__name=planned.model, number=planned.version)
     versions = versions.filter(cited).exclude(id__in=[report.candidate_id for report in reports])
     declared = [
-        planner.declaration(version, holders.standing(version.sha256)).model_copy(
+        planner.declaration(version, holders.membership(version.sha256)).model_copy(
             update={"trace": case.plan.traces.get(version.sha256)}
         )
         for version in versions.order_by("model__name", "number")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from unlearning.face.people import Use
 from unlearning.methods import FACE_METHODS, Grade
 from vectorstore.base import VectorStore
-from vestige.cases import training_files
 from vestige.cases.models import Case
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.descriptions import Description
@@ -17,6 +16,7 @@ from vestige.training_sets.files import IndexedFile
 from vestige.training_sets.index import Index
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.enrolment.embeddings import describe_for
+from vestige.workflow.training_sets import training_files
 
 
 def fetch(lease: Lease, store: VectorStore) -> None:

@@ -1,0 +1,1 @@
+"""The ways in which a request is filed."""

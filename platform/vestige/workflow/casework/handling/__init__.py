@@ -1,0 +1,1 @@
+"""What an officer does with an open request, short of ending it."""

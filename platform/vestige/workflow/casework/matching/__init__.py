@@ -1,0 +1,1 @@
+"""Who is asking, and which records are theirs."""

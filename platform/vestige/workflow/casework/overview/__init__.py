@@ -1,0 +1,1 @@
+"""Views of cases. Nothing here changes one."""

@@ -1,0 +1,1 @@
+"""Plan an erasure, approve it, and change or repeat it."""

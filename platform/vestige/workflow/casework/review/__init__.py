@@ -1,0 +1,1 @@
+"""An auditor's part in a case."""

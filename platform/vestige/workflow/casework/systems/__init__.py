@@ -1,0 +1,1 @@
+"""A request's work in outside systems."""

@@ -1,0 +1,1 @@
+"""Text and tables, however they were saved. The library reads them too, so they lie here."""
