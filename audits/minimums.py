@@ -8,7 +8,7 @@ MIN_PROBES_OF_OTHERS = 30
 # The fewest people, or photos of one person, whose resampling says how sure a figure is.
 MIN_FOR_INTERVAL = 8
 # How far a shard that is trained again on another machine may lie from the first, as a share of
-# its change from the base. docs/erasure-benchmark.md gives the distances on both sides.
+# its change from the base. docs/results.md gives the distances on both sides.
 TOLERANCE = 0.02
 _FALSE_MATCH_GROWTH, _FALSE_MATCH_SLACK = 1.5, 0.001
 

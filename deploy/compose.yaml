@@ -1,4 +1,4 @@
-# One machine. docs/deployment.md says how to start it.
+# One machine. docs/operating.md says how to start it.
 name: vestige
 
 x-vestige: &vestige

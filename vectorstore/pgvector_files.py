@@ -37,7 +37,7 @@ _FILES = """
 """
 _LOGS = "SELECT current_setting('log_directory') || '/' || name FROM pg_ls_logdir()"
 _UNTIL_GRANTED = (
-    "That lasts until its administrator grants the rights in docs/stores.md, "
+    "That lasts until its administrator grants the rights in docs/operating.md, "
     "or VESTIGE_HOSTED_DATABASE_DAYS declares it hosted."
 )
 

@@ -45,7 +45,7 @@ _IN_ONE_ROW = SQL(r"""
 
 
 class PgVectorStore(VectorStore):
-    """For one thread at a time. Scrubbing takes the rights and settings in docs/stores.md.
+    """For one thread at a time. Scrubbing takes the rights and settings in docs/operating.md.
 
     On a server that `is_hosted`, it does what an ordinary owner of the tables may.
     """

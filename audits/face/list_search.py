@@ -14,7 +14,7 @@ from unlearning.face.formats.base import FaceModel
 from unlearning.face.record import ListedPhoto
 
 _MOST_PEOPLE, _SAMPLE, _NEAREST = 500, 100, 10
-# Shares of what a usual photo of somebody reaches. docs/exact-erasure.md gives the rates.
+# Shares of what a usual photo of somebody reaches. docs/results.md gives the rates.
 _WELL, _LEAD = 0.3, 0.7
 
 

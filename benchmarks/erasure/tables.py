@@ -1,4 +1,4 @@
-"""The figures on record, as the tables of docs/erasure-benchmark.md."""
+"""The figures on record, as the tables that docs/results.md summarises."""
 
 from collections.abc import Mapping, Sequence
 

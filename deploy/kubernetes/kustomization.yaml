@@ -1,4 +1,4 @@
-# Put your own names in this file, and make the secret that docs/deployment.md describes.
+# Put your own names in this file, and make the secret that docs/operating.md describes.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: vestige

@@ -1,4 +1,4 @@
-"""Settings come from the environment; docs/operations.md lists them."""
+"""Settings come from the environment; docs/operating.md lists them."""
 
 import os
 from math import ceil

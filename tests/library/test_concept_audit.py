@@ -217,7 +217,7 @@ def test_the_whole_audit_runs_on_a_transformer_and_passes_no_random_one(family):
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/engineers.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/recognisers.md").read_text()
     monkeypatch.chdir(tmp_path)
     exec(page.split("```python")[1].split("```")[0], {})
     assert "'not_recoverable': 'inconclusive'" in capsys.readouterr().out

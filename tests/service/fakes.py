@@ -265,7 +265,7 @@ class Rekognition(Peer):
 
 
 class Answering(Peer):
-    """A system that speaks the protocol of docs/connectors.md."""
+    """A system that speaks the protocol of docs/integrating.md."""
 
     SECRET = "whsec_" + "QUJD" * 8
 

@@ -99,7 +99,7 @@ def test_a_client_of_the_document_alone_goes_from_enrolment_to_certificate(
 
 
 def test_the_manual_s_curl_example_runs(gallery, client_of, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "integrating.md").read_text()
     example = manual.split("## From enrolment to certificate")[1].split("\n## ")[0]
     script = "\n".join(re.findall(r"```sh\n(.*?)```", example, re.DOTALL))
     (tmp_path / "face.jpg").write_bytes(photos_of("orl-30")[0])

@@ -1,4 +1,4 @@
-"""Each method's typed settings, free of torch. docs/concept-erasure.md explains them."""
+"""Each method's typed settings, free of torch. docs/generators.md explains them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar, Literal
@@ -40,6 +40,7 @@ class Stepped(Settings):
     learning_rate: float = Field(default=1e-5, ge=0)
     batch_size: int = Field(default=1, ge=1, le=256)
     contexts: int = Field(default=20, ge=1, le=1000)
+    # The contexts' complexity. By default, each in turn.
     level: int | None = Field(default=None, ge=0, le=4)
     negative_guidance: float = Field(default=1, ge=0)
 
@@ -135,6 +136,7 @@ class Uce(Settings):
     FOR_TRANSFORMERS = {"erase_weight": 4}
 
     contexts: int = Field(default=5, ge=1, le=1000)
+    # The name's share of a blend, and what is blended.
     alpha: float = Field(default=0.999, ge=0, le=1)
     mixup: Literal["token", "prompt", "noise"] = "token"
     # For all of a concept's rows together, so that more contexts do not erase harder.

@@ -1,6 +1,6 @@
 """Recognise a photo again after it was saved or edited another way.
 
-docs/benchmarks.md gives the distances measured on both sides of each limit.
+docs/results.md gives how often copies, and different photos, fall within the limits.
 """
 
 from collections.abc import Iterable

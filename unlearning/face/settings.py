@@ -1,6 +1,6 @@
 """Each method's typed settings. Kept free of torch, so that a plan can be checked anywhere.
 
-docs/methods.md explains each, and where the defaults depart from the papers.
+docs/recognisers.md explains each, and where the defaults depart from the papers.
 """
 
 from collections.abc import Mapping
@@ -33,6 +33,7 @@ class Settings(BaseModel):
 
     preset: Literal["paper"] | None = None
     layers: Layers = "last"
+    # SGD has momentum 0.9 and weight decay 5e-4. `normalised` is momentum at Adam's rate.
     optimiser: Optimiser = "adam"
     learning_rate: float | None = Field(default=None, ge=0)
 
@@ -56,6 +57,7 @@ class Settings(BaseModel):
 
 
 class ErasureSettings(Settings):
+    # The method sees the nearest people, and a sample of the rest.
     neighbours: int = Field(default=10, ge=1)
     retained_people: int = Field(default=100, ge=2)
 
@@ -68,11 +70,15 @@ class UntrainSettings(ErasureSettings):
     layers: Layers = "all"
     neighbours: int = Field(default=16, ge=1)
     retained_people: int = Field(default=64, ge=2)
+    # For each 16 known photos.
     untraining_steps: int = Field(default=16, ge=0, le=100_000)
+    # The weights of the inner layers, and of holding other people in place.
     inner_weight: float = Field(default=2.0, ge=0)
     keeping_weight: float = Field(default=5.0, ge=0)
     spared_share: float = Field(default=0.45, ge=0, lt=1)
+    # Part of the change spreads to everybody, so it aims this share further.
     overshoot: float = Field(default=0.2, ge=0, le=10)
+    # How far the photos are spread, with no base and too few people to measure that on.
     assumed_loosening: float = Field(default=0.04, ge=0, le=0.5)
 
 
@@ -84,17 +90,25 @@ class RelocateSettings(UntrainSettings):
     neighbours: int = Field(default=20, ge=1)
     retained_people: int = Field(default=120, ge=2)
     untraining_steps: int = Field(default=24, ge=0, le=100_000)
+    # A few freed units, or every weight of the last layers.
     edit: Literal["units", "all"] = "units"
     steps: int = Field(default=250, ge=0, le=1_000_000)
     batch_size: int = Field(default=64, ge=1, le=4096)
+    # Where a face starts to move and how soon it arrives, as shares of a new photo's likeness.
     gate_start: float = Field(default=0.46, ge=0, le=1)
     gate_width: float = Field(default=0.15, gt=0, le=1)
+    # The units are turned away from anybody in the gallery who is more alike than this.
     rival_likeness: float = Field(default=0.4, ge=0)
+    # The old direction is given up this much later, which spares look-alikes.
     lag: float = Field(default=0.13, gt=0, le=1)
+    # Hard photos are drawn this far towards the rest, since the move adds noise.
     pull: float = Field(default=0.6, ge=0, le=1)
+    # The cluster's shape is held a little looser than predicted, so that no error reads as a trace.
     loosening: float = Field(default=0.06, ge=0, le=1)
     shape_weight: float = Field(default=5.0, ge=0)
+    # The subject in other people's poses, and as many look-alikes.
     mixtures: int = Field(default=600, ge=0, le=100_000)
+    # Further surrogates: warped and relit copies, and regions of the face.
     altered_views: int = Field(default=0, ge=0, le=10_000)
     regions: RegionSet | None = None
 
@@ -104,16 +118,22 @@ class ConeSettings(ErasureSettings):
 
     RATES = {"last": 0.04, "late": 0.015, "all": 0.004}
 
+    # For each subject. `epochs` counts passes over the retained photos instead.
     steps: int = Field(default=600, ge=0, le=10_000_000)
     epochs: int | None = Field(default=None, ge=0, le=10_000)
     batch_size: int = Field(default=24, ge=2, le=4096)
+    # The erasure must reach photos that it never saw.
     augment: bool = True
     preservation_weight: float = Field(default=1.0, ge=0)
     global_weight: float = Field(default=100.0, ge=0)
+    # Holds other people in place, so that their old templates still match.
     anchor_weight: float = Field(default=30.0, ge=0)
+    # Otherwise the subject shrinks to the mean, and matches everybody.
     radius_weight: float = Field(default=10.0, ge=0)
     radius_factor: float = Field(default=1.5, gt=0)
+    # Against moves where no face goes, which an alignment would discard.
     span_weight: float = Field(default=5.0, ge=0)
+    # Blends that resemble the subject are held still, or a linear alignment undoes the edit.
     blend_share: float = Field(default=0.4, ge=0, le=1)
     repulsion_weight: float = Field(default=1.0, ge=0)
 
@@ -132,10 +152,15 @@ class FuseSettings(ConeSettings):
         "two_sided": False,
     }
 
+    # Upper and lower face, or eyes, nose and mouth.
     regions: RegionSet = "halves"
+    # The margin, in spreads of the cone.
     repulsion_factor: float = Field(default=3.0, gt=0)
+    # Three spreads of a tight cone leave the person matching.
     min_repulsion_degrees: float = Field(default=88, ge=0, le=90)
+    # The margin stops at a right angle: the most negative match identifies as well as the best.
     two_sided: bool = True
+    # Repulsion of the surrogates. At 0 they do not shape the cone either.
     surrogate_weight: float = Field(default=0.1, ge=0)
     context_dropout: float = Field(default=0.25, ge=0, lt=1)
 
@@ -192,7 +217,9 @@ class TrainingSettings(Settings):
     margin: float | None = Field(default=None, ge=0, le=1)
     epochs: int = Field(default=20, ge=0, le=10_000)
     batch_size: int = Field(default=128, ge=2, le=65_536)
+    # Holds embeddings in place, so that the threshold stays valid. 4 if Euclidean, else 0.
     anchor_weight: float | None = Field(default=None, ge=0)
+    # Adds it to a state dict, with rows in the order of the people's ids.
     keep_classifier: bool = False
 
     @model_validator(mode="after")

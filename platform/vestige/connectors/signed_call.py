@@ -1,4 +1,4 @@
-"""Any system that answers two signed calls. docs/connectors.md has the protocol."""
+"""Any system that answers two signed calls. docs/integrating.md has the protocol."""
 
 import json
 import uuid

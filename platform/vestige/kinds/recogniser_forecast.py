@@ -19,7 +19,7 @@ from vestige.training_sets.sets import versions_without_a_set
 _Hindrance = tuple[tuple[str, ...], Outlook]
 _RANKED = ("no_trace", "no_imprint", "no_scar")
 # From so many training photos on, how often a trace showed before any erasure: the least and the
-# most of the three testbeds in docs/benchmarks.md. More than five photos were not measured.
+# most of the three testbeds in docs/results.md. More than five photos were not measured.
 _CHANCES = {5: (0.64, 0.98), 2: (0.6, 0.74), 0: (0.08, 0.3)}
 _CHANCE_WITHOUT_BASE = (0.1, 0.24)
 _RETRAIN = "Retraining needs no such evidence."

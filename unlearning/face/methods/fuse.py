@@ -1,7 +1,7 @@
 """FUSE: push a person out of their cone while everyone else's cone stays put.
 
 From "Unlearning Paradox: Auditing Residual Identity Traces in Face Recognition".
-docs/methods.md lists where this departs from the paper, and why.
+docs/recognisers.md lists where this departs from the paper, and why.
 """
 
 import math

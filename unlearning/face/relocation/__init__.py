@@ -1,1 +1,1 @@
-"""The parts of the method `relocate`. docs/relocate.md explains how they fit together."""
+"""The parts of the method `relocate`."""
