@@ -59,7 +59,7 @@ def revoke(case: Case, actor: User, ground: str, reason: str) -> None:
 
 def tell_of_rebuilt_models() -> None:
     """Once to each person, while we still have their address."""
-    untold = Certificate.objects.filter(revoked_at=None, case__is_shed=False).exclude(
+    untold = Certificate.objects.filter(revoked_at=None, case__is_purged=False).exclude(
         case__notices__kind=Kind.REBUILT
     )
     standings = memberships_of(list(untold.select_related("case")))
