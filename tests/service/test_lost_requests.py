@@ -108,6 +108,8 @@ def test_somebody_who_was_erased_and_writes_again_gets_their_certificate(gallery
     do(nothing_held.close_as_erased_before, again)
 
     assert earlier.reference in letters(again, "erased_before")[0]
+    # The earlier model may only have been adjusted, so only the body speaks of the outcome.
+    assert "erased" not in again.notices.get(kind="erased_before").letter.subject
     download = client_of(None).get(f"{status_link(again)}certificate/")
     assert b"".join(download.streaming_content) == earlier.certificate.read()
 

@@ -88,6 +88,23 @@ def test_two_people_take_back_a_wrong_folder_and_what_it_declared(folder, client
     assert not OutsideSystem.objects.exists()
 
 
+def test_no_certificate_says_that_a_wrong_folder_held_nothing(folder, gallery, tmp_path):
+    sets.write(folder, {"orl-21/0.png": tiny.photo(5, "another of that name")})
+    sets.register(folder, may_delete=False)
+    case = settled(approved("orl-21"))
+    assert (case.state, case.tasks.get().done_at) == ("pending", None)
+    back_up(tmp_path / "b.zip", silent)
+    system = OutsideSystem.objects.get()
+    slip = slips.report_folder(actor=user("engineer"), system=system, reason="A.")
+
+    slips.decide(actor=user("dpo"), number=slip.number, is_approved=True)
+
+    assert settled(case).certificate.content.outside_systems == []
+    with new_machine(gallery, tmp_path / "new"):
+        restores.restore(tmp_path / "b.zip", silent)
+        assert not Case.objects.get().tasks.exists()
+
+
 def test_only_whoever_repeated_the_audit_is_asked_to_countersign(case, client_of):
     outsider = team.issue_credentials(username="outsider", role=Role.AUDITOR).user
     bystander = team.issue_credentials(username="bystander", role=Role.AUDITOR).user

@@ -38,6 +38,7 @@ from vestige.registry.models import RegisteredModel
 from vestige.workflow import restores
 from vestige.workflow.casework import delivery
 from vestige.workflow.casework.arrival.filing import find_person
+from vestige.workflow.casework.endings import closing
 from vestige.workflow.casework.handling import attachments, restrictions
 from vestige.workflow.casework.matching import lookalikes, search
 from vestige.workflow.casework.matching.wrong_person import (
@@ -201,3 +202,20 @@ def test_the_audit_takes_for_a_stranger_only_whom_the_record_does(gallery):
     references = photos_for(live).filter(use=Use.REFERENCE)
 
     assert set(references) == set(Photo.objects.filter(person=people[1]))
+
+
+@pytest.mark.parametrize("is_withdrawn", [False, True])
+@pytest.mark.parametrize("stranger", [STRANGER, "ann"])
+def test_a_photo_that_was_never_compared_keeps_a_request_out_of_the_copy(
+    folder, client_of, stranger, is_withdrawn
+):
+    """`ann` is only in a training set, so the request has no record to compare with."""
+    sets.register(folder)
+    details = ZOE.model_copy(update={"identifier": stranger})
+    case = filed(stranger if stranger == STRANGER else None, details=details)
+    case = do(attachments.add_photos, case, photos=photos_of(SENDER)[8:9])
+    assert (bool(case.person_id), bool(case.verified_at)) == (stranger == STRANGER, True)
+    if is_withdrawn:
+        do(closing.withdraw, case)
+
+    assert b"Quill" not in copy_for(stranger, client_of("dpo")).read("data.json")

@@ -229,6 +229,7 @@ def _put_case(file: Mapping[str, Any]) -> None:
             {"state": Job.State.FAILED, "error": _STOPPED} if job["state"] in Job.ACTIVE else {}
         )
         rows.put(Job, job | stopped)
+    case.tasks.exclude(id__in=[task["id"] for task in file["tasks"]]).delete()
     _put_all(file, tasks=Task, notices=Notice, reports=AuditReport, reviews=Review)
     _put_all(file, exports=AuditExport, certificates=Certificate)
 

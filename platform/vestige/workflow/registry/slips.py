@@ -14,6 +14,7 @@ from django.db.models import QuerySet
 
 from vestige.accounts.models import Duty, User
 from vestige.cases.models import Case, Task
+from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError, InputError, NotAllowedError
 from vestige.core.forms import Form, Line
 from vestige.ledger import services as ledger
@@ -126,10 +127,10 @@ def _remove_folder(actor: User, number: int, system_id: int, name: str) -> None:
     with transaction.atomic():
         for task in Task.objects.filter(system=name, done_at=None, case__closed_at=None):
             with changing(task.case_id, may_be_closed=True) as case:
-                task.settle(Task.Outcome.NOTHING, Way.STAFF)
-                case.log(
-                    "task.nothing", actor, note=f"{name} was the wrong folder.", task=str(task.id)
-                )
+                # Nobody has looked for them there, so no certificate may name it.
+                transaction.on_commit(Notes(task.id).destroy)
+                case.log("task.dropped", actor, note=f"{name} was the wrong folder.")
+                task.delete()
         lists = json.dumps(_lists_of(system_id) if is_set else [])
         ledger.append(SLIP_CORRECTED, actor=actor, report=number, lists=lists)
         if is_set:

@@ -15,7 +15,7 @@ from vestige.notices.models import ON_THE_WAY, Kind, Notice
 from vestige.registry.models import Deployment
 from vestige.workflow.casework.endings import reopening
 from vestige.workflow.casework.endings.purging import purge_day
-from vestige.workflow.casework.matching import records
+from vestige.workflow.casework.matching import records, wrong_person
 from vestige.workflow.moves import changing
 from vestige.workflow.step import NOT_HELD, UNAPPROVED, Bulk, NoteForm, ReasonForm, step
 
@@ -117,6 +117,7 @@ def withdraw(case: Case, actor: User | None, note: str = "") -> None:
 
 
 def end_unerased(case: Case, state: State) -> None:
+    wrong_person.keep_doubt(case)
     close(case, state)
     let_go(case)
 

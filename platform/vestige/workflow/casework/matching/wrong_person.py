@@ -5,6 +5,7 @@ import json
 from vestige.accounts.models import User
 from vestige.cases import states
 from vestige.cases.discovery import sent_photos_match, unsearched_photos
+from vestige.cases.leads import has_record, traces_of
 from vestige.cases.models import Case
 from vestige.core.errors import InputError
 from vestige.core.forms import Line, Text
@@ -26,6 +27,7 @@ from vestige.workflow.step import (
 )
 
 UNMATCHED, _CONFIRMED = "record.unmatched", "photos.confirmed"
+_DOUBTED = "photos.doubted"
 UNCOMPARED = "They sent a photo that has not been compared with their record."
 MISMATCH = "No photo that they sent matches the face in their record."
 
@@ -41,6 +43,26 @@ def photo_doubt(case: Case) -> str:
     if sent_photos_match(case) is not False:
         return ""
     return UNCOMPARED if unsearched_photos(case) else MISMATCH
+
+
+def may_be_a_strangers(case: Case) -> bool:
+    """Whether it came with a photo that was never shown to be of its identifier's owner."""
+    if (leader := case.dealt_with_under).approved_by_id:
+        return False
+    rulings = Entry.objects.filter(case_id=leader.id, action__in=(_DOUBTED, _CONFIRMED, UNMATCHED))
+    if (last := rulings.last()) and last.action == _DOUBTED:
+        return True
+    if leader.person_id:
+        return bool(photo_doubt(leader))
+    return bool(leader.evidence.photo_count()) and (
+        has_record(leader) or traces_of(leader).are_theirs
+    )
+
+
+def keep_doubt(case: Case) -> None:
+    """Call before its photos are destroyed, since nobody can compare them afterwards."""
+    if case.evidence.photo_count() and may_be_a_strangers(case):
+        case.log(_DOUBTED)
 
 
 @step(

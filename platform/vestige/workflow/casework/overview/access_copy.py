@@ -50,9 +50,10 @@ with the photos that you sent.
 A template is the list of numbers that a face is recognised by. What a model learnt is as it was
 declared to us, and was not measured.
 
-It leaves out any photo of ours that shows another face, our staff's notes, other files that are
-attached to your requests, and working copies that can be made again from your photos. It covers
-only this identifier. The other systems that data.json names may hold more, and were not searched.
+It leaves out any photo of ours that shows another face, any request that we cannot be sure came
+from you, our staff's notes, other files that are attached to your requests, and working copies
+that can be made again from your photos. It covers only this identifier. The other systems that
+data.json names may hold more, and were not searched.
 """
 
 
@@ -172,9 +173,7 @@ def requests_in(identifier: str) -> list[Case]:
     """Only those that are confirmed to be theirs. Anybody can send one under their identifier."""
     confirmed = Case.objects.filter(claimed=pseudonym_of(identifier)).exclude(verified_at=None)
     return [
-        case
-        for case in confirmed.order_by("received")
-        if case.approved_by_id or not wrong_person.photo_doubt(case)
+        case for case in confirmed.order_by("received") if not wrong_person.may_be_a_strangers(case)
     ]
 
 

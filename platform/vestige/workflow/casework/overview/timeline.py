@@ -67,6 +67,8 @@ _EVENTS = {
     "notice.withdrawn": "Notice withdrawn before it was sent: {kind}",
     "task.added": "Task added",
     "task.reopened": "A finished task opened again",
+    "task.dropped": "A task dropped, since its folder was registered by mistake",
+    "photos.doubted": "Closed before the photos that were sent were shown to be of that person",
     "task.due": "An outside system is to erase them",
     "restriction.due": "{system} is asked to follow the restriction, or its lifting",
     "restriction.confirmed": "{system} has followed it",
