@@ -5,9 +5,10 @@ import shutil
 import zipfile
 
 import pytest
+from django.db import transaction
 
 from tests.service.installations import SERVER, Installation, new_machine
-from tests.service.steps import approved, decide, enrol, filed, photos_of, user, work
+from tests.service.steps import approved, decide, enrol, filed, listing, photos_of, user, work
 from unlearning.errors import InputError
 from unlearning.progress import silent
 from vestige.cases.discovery import discover
@@ -18,13 +19,18 @@ from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.gallery.vectors import open_store
 from vestige.kinds.loading import open_version
+from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
-from vestige.recovery import checkpoints
+from vestige.organisation.models import Site
+from vestige.provenance.models import Listed
+from vestige.recovery import checkpoints, journal, journal_files, rows
 from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
-from vestige.workflow import replay
+from vestige.workflow import restored_files
 from vestige.workflow.casework.matching import lookalikes
 from vestige.workflow.casework.planning import approval
+from vestige.workflow.registry.declarations import declare
 from vestige.workflow.restores import restore
 
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
@@ -186,7 +192,7 @@ def test_a_restore_cut_short_serves_nothing_and_can_be_finished(
     work(approved("orl-21"))
     with new_machine(gallery, tmp_path / "new") as new:
         with monkeypatch.context() as patch:
-            patch.setattr(replay, "settle_files", lambda: 1 / 0)
+            patch.setattr(restored_files, "settle", lambda: 1 / 0)
             with pytest.raises(ZeroDivisionError):
                 restore(path, silent)
         assert "cut short" in new.run("serve", "--port", "0").stderr
@@ -210,3 +216,32 @@ def test_a_damaged_backup_or_the_wrong_keys_change_nothing(gallery, backup, tmp_
             restore(tmp_path / "backup.zip", silent)
         shutil.rmtree(other.home.keys)
         assert "does not hold this installation's keys" in other.run("reindex").stderr
+
+
+def test_a_change_to_a_journalled_table_needs_no_call_to_outlast_a_restore(gallery, tmp_path):
+    back_up(tmp_path / "b.zip", silent)
+    with transaction.atomic():
+        ledger.append(Action.PERSON_ENROLLED)  # It is not journalled at once.
+        Site.objects.create(name="North")
+    RegisteredModel.objects.update(has_no_checkpoints=False, name="Renamed")
+    with transaction.atomic():
+        Site.objects.create(name="Rolled back")
+        transaction.set_rollback(True)
+
+    with new_machine(gallery, tmp_path / "new"):
+        restore(tmp_path / "b.zip", silent)
+        assert (Site.objects.get().name, RegisteredModel.objects.get().name) == ("North", "Renamed")
+
+
+def test_a_long_list_comes_back_whole_or_the_restore_says_so(gallery, tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "_ROWS_IN_A_DOCUMENT", 2)
+    back_up(tmp_path / "b.zip", silent)
+    declare(RegisteredModel.objects.get().live.sha256, listing(*"abcde"))
+    listed = rows.of(Listed.objects.all())
+
+    with new_machine(gallery, tmp_path / "new"):
+        restore(tmp_path / "b.zip", silent)
+        assert rows.of(Listed.objects.all()) == listed
+    min((journal_files.folder() / "provenance").iterdir()).unlink()
+    with new_machine(gallery, tmp_path / "other"), pytest.raises(CorruptionError, match="lacks"):
+        restore(tmp_path / "b.zip", silent)

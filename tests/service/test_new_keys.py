@@ -150,7 +150,7 @@ class Killed(BaseException):
     ("target", "calls"),
     [
         ("vestige.gallery.model_keys.keep_for_candidate", 1),
-        ("vestige.recovery.journal.record_model", 1),
+        ("vestige.recovery.journal.shard_copies", 1),
         ("vestige.gallery.model_keys.put_in_force", 1),
         ("vestige.gallery.descriptions.keep", 5),
         ("vestige.gallery.descriptions.index", 3),

@@ -20,7 +20,9 @@ from vestige.certificates.doubts import doubts
 from vestige.certificates.models import Certificate
 from vestige.certificates.verifying import verify_certificate
 from vestige.gallery.vault import Vault
+from vestige.ledger.actions import Action
 from vestige.ledger.chain import check_export
+from vestige.ledger.models import Entry
 from vestige.recovery import checkpoints
 from vestige.registry.models import RegisteredModel
 from vestige.reviews.models import AuditReport
@@ -99,6 +101,7 @@ def confirm(case, systems):
 
 def check_whole(contents, officer, reports):
     assert (checkpoints.public_key(), checkpoints.check()[0] > 0) == (contents["ledger_key"], True)
+    assert set(Entry.objects.values_list("action", flat=True)) <= set(Action)
     for person, hashes in contents["photos"].items():
         record = find_person(person)
         stored = (Vault(record.id).read(photo.vault_name) for photo in record.photos.all())

@@ -14,57 +14,12 @@ from vestige.cases.models import Case, Task
 from vestige.gallery.models import Person
 from vestige.gallery.sites import seen_by, site_of
 from vestige.jobs.models import Job
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 
 TEST = "webhook.test"
-# Each type, and the ledger's actions that it tells of.
-_ACTIONS = {
-    "person.enrolled": ["person.enrolled"],
-    "person.removed": ["person.removed"],
-    "request.filed": ["request.filed"],
-    "request.verified": ["identity.confirmed"],
-    "request.extended": ["deadline.extended"],
-    "request.deadline_moved": ["deadline.moved"],
-    "request.held": ["hold.placed"],
-    "request.hold_lifted": ["hold.lifted"],
-    "request.restricted": ["restriction.placed"],
-    "request.restriction_lifted": ["restriction.lifted"],
-    "request.approved": ["request.approved"],
-    "request.templates_deleted": ["templates.deleted"],
-    "request.lookalike_found": ["lookalike.found"],
-    "request.joined": ["request.joined"],
-    "request.pending": ["stores.scanned"],
-    "request.partial": ["request.partial"],
-    "request.refused": ["request.refused"],
-    "request.withdrawn": ["request.withdrawn"],
-    "request.not_found": ["request.not_found"],
-    "request.duplicate": ["request.duplicate"],
-    "request.reopened": ["request.reopened"],
-    "request.unmatched": ["record.unmatched"],
-    "task.due": ["task.due"],
-    "task.waiting": ["task.waiting"],
-    "task.done": ["task.erased", "task.nothing", "task.kept"],
-    "restriction.due": ["restriction.due"],
-    "report.created": ["candidate.audited"],
-    "report.reviewed": ["audit.accept", "audit.qualify", "audit.again", "audit.reject"],
-    "model.released": [
-        "model.registered",
-        "model.released",
-        "model.admitted",
-        "model.converted",
-        "model.rolled_back",
-    ],
-    "model.offered": ["model.offered"],
-    "model.rekeyed": ["model.rekeyed"],
-    "certificate.issued": ["certificate.issued"],
-    "certificate.countersigned": ["certificate.countersigned"],
-    "certificate.revoked": ["certificate.revoked"],
-    "job.done": ["job.done"],
-    "job.failed": ["job.failed"],
-    TEST: [],
-}
-_TYPE_OF = {action: name for name, actions in _ACTIONS.items() for action in actions}
-EventType = StrEnum("EventType", {name: name for name in _ACTIONS})  # type: ignore[misc]
+_TYPES = dict.fromkeys([*sorted(filter(None, (action.event for action in Action))), TEST])
+EventType = StrEnum("EventType", {name: name for name in _TYPES})  # type: ignore[misc]
 
 
 class EventData(BaseModel):
@@ -98,8 +53,8 @@ def _is_for(user: User, entry: Entry) -> bool:
 
 
 def _event(entry: Entry) -> Event | None:
-    details, name = json.loads(entry.details), _TYPE_OF.get(entry.action)
-    if name is None or (name == "request.pending" and details["result"] == "pass"):
+    details, name = json.loads(entry.details), Action(entry.action).event
+    if not name or (name == "request.pending" and details["result"] == "pass"):
         return None
     is_of_model = name.startswith("model.")
     data = EventData(

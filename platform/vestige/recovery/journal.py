@@ -5,14 +5,18 @@ from whom; the copies elsewhere; and the live weights, since no backup from befo
 For the same reason it has their shards, still encrypted under keys that an erasure destroys.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 from uuid import UUID
+
+from django.db.models import Model
 
 from unlearning.files import write_atomically
 from vestige.accounts.models import User
-from vestige.cases.models import Case
+from vestige.cases.models import Case, Lookalike, Task
 from vestige.certificates.models import Certificate
 from vestige.core import file_storage
 from vestige.core.errors import CorruptionError
@@ -30,8 +34,30 @@ from vestige.registry.models import Deployment, ModelVersion, Receipt, Registere
 from vestige.registry.shards import Sharding
 from vestige.reviews.models import AuditExport, AuditReport, Review
 
+Tables = Mapping[str, tuple[type[Model], str]]
+
+_ROWS_IN_A_DOCUMENT = 20_000
 # Between a shard's id and the name of one of its files.
 SHARD_OF = "-shard-"
+
+
+# What a restore brings back: each kind of document, and the tables that it holds, by name.
+# Those of a request or a model come with the way from a row to its owner.
+SYSTEMS: Mapping[str, type[Model]] = {"systems": OutsideSystem, "sites": Site, "hosts": AllowedHost}
+OF_A_MODEL: Tables = {
+    "versions": (ModelVersion, "model"),
+    "deployments": (Deployment, "version__model"),
+    "receipts": (Receipt, "version__model"),
+}
+OF_A_CASE: Tables = {
+    "lookalikes": (Lookalike, "case"),
+    "jobs": (Job, "case"),
+    "tasks": (Task, "case"),
+    "reports": (AuditReport, "case"),
+    "reviews": (Review, "report__case"),
+    "exports": (AuditExport, "report__case"),
+    "certificates": (Certificate, "case"),
+}
 
 
 def record(case_id: UUID) -> None:
@@ -42,26 +68,19 @@ def record(case_id: UUID) -> None:
         for model in RegisteredModel.objects.filter(
             id__in=case.plan.model_ids if case.frozen_plan else case.generator_ids
         ):
-            _record_model(model, head)
+            _record_model(model, head, checks_files=True)
         for certificate in Certificate.objects.filter(case=case):
             if not (copy := certificate_copy(certificate)).exists():
                 write_atomically(copy, certificate.read())
         requests = Case.objects.filter(id__in=[each.id for each in case.with_followers()])
-        people = Person.objects.filter(id__in=filter(None, [case.person_id]))
         journal_files.write(
             f"cases/{case.id}",
             sequence=head.sequence,
             case=case.id,
             requests=rows.of(requests),
-            person=rows.of(people),
-            lookalikes=rows.of(case.lookalikes.all()),
-            jobs=rows.of(Job.objects.filter(case=case)),
-            tasks=rows.of(case.tasks.all()),
+            person=rows.of(Person.objects.filter(id__in=filter(None, [case.person_id]))),
             notices=rows.of(Notice.objects.filter(case__in=requests)),
-            reports=rows.of(AuditReport.objects.filter(case=case)),
-            reviews=rows.of(Review.objects.filter(report__case=case)),
-            exports=rows.of(AuditExport.objects.filter(report__case=case)),
-            certificates=rows.of(Certificate.objects.filter(case=case)),
+            **_rows_of(case, OF_A_CASE),
         )
 
 
@@ -79,86 +98,117 @@ def drop_search_keys(case: Case) -> None:
             leader = leader.joined_to or leader.duplicate_of
 
 
-def record_model(model_id: UUID) -> None:
-    """Its deployments too: a restore that forgot one would lead to a false certificate."""
+def record_models() -> None:
+    """Their deployments too: a restore that forgot one would lead to a false certificate."""
     with _recording() as head:
-        _record_model(RegisteredModel.objects.get(id=model_id), head)
+        for model in RegisteredModel.objects.filter(versions__state=ModelVersion.State.LIVE):
+            _record_model(model, head, checks_files=False)
 
 
 def record_systems() -> None:
     with _recording() as head:
-        journal_files.write(
-            "systems",
-            sequence=head.sequence,
-            systems=rows.of(OutsideSystem.objects.all()),
-            sites=rows.of(Site.objects.all()),
-            hosts=rows.of(AllowedHost.objects.all()),
-        )
+        content = {name: rows.of(table._base_manager.all()) for name, table in SYSTEMS.items()}
+        if _differs("systems", content):
+            journal_files.write("systems", sequence=head.sequence, **content)
 
 
 def record_ledger() -> None:
-    if Entry.objects.filter(sequence__gt=last_entry()[0]).exists() or _lacks_carried_over():
-        with _recording():
-            pass
+    """With the users, and the provenance that came with each entry."""
+    with _recording():
+        pass
+
+
+def record_all() -> None:
+    """For whatever a process committed, and died before it could journal."""
+    record_systems()
+    record_models()
+
+
+def record_model(model_id: UUID) -> None:
+    pass
 
 
 def record_carried_over() -> None:
     """The entries that were made from the rows of release 0.1.0 came with no ledger entry."""
-    journal_files.write("carried-over", provenance=_provenance(0, 0))
+    _write_with_provenance("carried-over", 0, 0)
 
 
-def _lacks_carried_over() -> bool:
-    return not (journal_files.folder() / "carried-over.json").exists()
+def _write_with_provenance(name: str, first: int, last: int, **content: object) -> None:
+    """A table of many rows goes into further documents, so that memory stays bounded."""
+    provenance, parts = {}, list[str]()
+    for table, way in TABLES.items():
+        made = table._base_manager.filter(**{f"{way}__range": (first, last)})
+        left = made.values().iterator(_ROWS_IN_A_DOCUMENT)
+        provenance[table.__name__] = list(islice(left, _ROWS_IN_A_DOCUMENT))
+        while batch := list(islice(left, _ROWS_IN_A_DOCUMENT)):
+            parts.append(f"provenance/{first:012}-{len(parts)}")
+            journal_files.write(parts[-1], provenance={table.__name__: batch})
+    journal_files.write(name, provenance=provenance, parts=parts, **content)
 
 
-def _provenance(first: int, last: int) -> dict[str, list[rows.Row]]:
-    return {
-        table.__name__: rows.of(table._base_manager.filter(**{f"{way}__range": (first, last)}))
-        for table, way in TABLES.items()
-    }
+def provenance() -> Iterator[tuple[type[Model], list[rows.Row]]]:
+    for whole in chain(journal_files.read("carried-over"), journal_files.read("ledger/*")):
+        for part in chain([whole], map(_part, whole.get("parts", ()))):
+            for table in TABLES:
+                yield table, part.get("provenance", {}).get(table.__name__, [])
+
+
+def _part(name: str) -> dict[str, Any]:
+    if (part := next(journal_files.read(name), None)) is None:
+        raise CorruptionError(f"The journal lacks its document {name}.")
+    return part
 
 
 @contextmanager
 def _recording() -> Iterator[Entry]:
     with journal_files.lock(), rows.snapshot():
-        head, recorded = Entry.objects.latest("sequence"), last_entry()[0]
+        head, recorded = Entry.objects.last() or Entry(sequence=0), last_entry()[0]
         if is_ahead():
             raise CorruptionError("The ledger is older than the journal. Run 'vestige restore'.")
         # A password that starts with "!" is one that nobody can sign in with.
-        journal_files.write(
-            "users", users=[user | {"password": "!"} for user in rows.of(User.objects.all())]
-        )
-        if _lacks_carried_over():
+        users = {"users": [user | {"password": "!"} for user in rows.of(User.objects.all())]}
+        if _differs("users", users):
+            journal_files.write("users", **users)
+        if not (journal_files.folder() / "carried-over.json").exists():
             record_carried_over()
         if entries := rows.of(Entry.objects.filter(sequence__gt=recorded)):
-            provenance = _provenance(recorded + 1, head.sequence)
-            journal_files.write(
-                f"ledger/{recorded + 1:012}", entries=entries, provenance=provenance
-            )
+            first = recorded + 1
+            _write_with_provenance(f"ledger/{first:012}", first, head.sequence, entries=entries)
         yield head
-        journal_files.write("head", sequence=head.sequence, sha256=head.sha256)
+        if entries:
+            journal_files.write("head", sequence=head.sequence, sha256=head.sha256)
 
 
-def _record_model(model: RegisteredModel, head: Entry) -> None:
+def _record_model(model: RegisteredModel, head: Entry, *, checks_files: bool) -> None:
+    name, row = f"models/{model.id}", rows.of(RegisteredModel.objects.filter(id=model.id))[0]
+    content = {"model": row, **_rows_of(model, OF_A_MODEL)}
+    if not ((has_changed := _differs(name, content)) or checks_files):
+        return
     live = model.live
     weights = weights_path(live)
     if live.number > 1 and not weights.exists():
         registry.check_weights(live)
         file_storage.copy(live.path, weights)
     copies = shard_copies(live)
-    for place, copy in copies.items():
-        if not copy.exists() and place.exists():
-            file_storage.copy(place, copy)
-    journal_files.write(
-        f"models/{model.id}",
-        sequence=head.sequence,
-        model=rows.of(RegisteredModel.objects.filter(id=model.id))[0],
-        versions=rows.of(model.versions.all()),
-        deployments=rows.of(Deployment.objects.filter(version__model=model)),
-        receipts=rows.of(Receipt._base_manager.filter(version__model=model)),
-    )
+    for stored, copy in copies.items():
+        if not copy.exists() and stored.exists():
+            file_storage.copy(stored, copy)
+    if has_changed:
+        journal_files.write(name, sequence=head.sequence, **content)
     for path in set(weights.parent.glob("*")) - {weights, *copies.values()}:
         path.unlink()
+
+
+def _rows_of(owner: Model, tables: Tables) -> dict[str, list[rows.Row]]:
+    return {
+        name: rows.of(table._base_manager.filter(**{way: owner}))
+        for name, (table, way) in tables.items()
+    }
+
+
+def _differs(name: str, content: Mapping[str, object]) -> bool:
+    kept = next(journal_files.read(name), {})
+    return rows.encoded(content) != rows.encoded({key: kept.get(key) for key in content})
 
 
 def last_entry() -> tuple[int, str]:

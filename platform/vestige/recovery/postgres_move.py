@@ -13,11 +13,12 @@ from vestige.gallery import vectors
 from vestige.gallery.descriptions import rebuild
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
-from vestige.recovery import checkpoints, rows
+from vestige.recovery import checkpoints, journalling, rows
 
 _OLD = "embedded"
 
 
+@journalling.paused()
 def move_to_postgres(progress: Progress) -> int:
     """Returns how many people it holds. The old files go last, since they hold their vectors."""
     home = settings.HOME

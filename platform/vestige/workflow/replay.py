@@ -12,38 +12,22 @@ from django.db.models import Model
 from django.utils import timezone
 
 from vestige.accounts.models import ApiKey, Role, User
-from vestige.cases.models import Case, Lookalike, NameWord, Task
-from vestige.cases.states import UNDER_WAY, State
-from vestige.certificates.models import Certificate
-from vestige.core import file_storage
+from vestige.cases.models import Case, Lookalike, NameWord
 from vestige.core.errors import ConflictError
 from vestige.gallery import sites
 from vestige.gallery.models import Person
-from vestige.gallery.vault import Shelf, Vault
 from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
-from vestige.organisation.models import OutsideSystem, Site
-from vestige.outbound.models import AllowedHost
-from vestige.provenance.models import TABLES, Departure
-from vestige.recovery import backup_keys, checkpoints, journal, journal_files, rows, unstated_starts
+from vestige.organisation.models import OutsideSystem
+from vestige.provenance.models import Departure
+from vestige.recovery import checkpoints, journal, journal_files, rows, unstated_starts
 from vestige.recovery.backups import RESTORED
 from vestige.recovery.carry_over import carry_over
-from vestige.registry import services as registry
-from vestige.registry.models import (
-    Conversion,
-    Decoder,
-    Deployment,
-    ModelVersion,
-    Receipt,
-    RegisteredModel,
-)
-from vestige.reviews import decoders
-from vestige.reviews.models import AuditExport, AuditReport, Review
+from vestige.registry.models import Conversion, Decoder, Deployment, ModelVersion, RegisteredModel
 from vestige.workflow.access import api_keys, system_accounts, systems, team
 from vestige.workflow.access.sites import forget_members, move_rows
 from vestige.workflow.casework.matching.wrong_person import UNMATCHED
-from vestige.workflow.moves import advance
 
 _BATCH = 500
 _STOPPED = "A restore stopped this step."
@@ -114,10 +98,9 @@ def _put_systems(file: Mapping[str, Any], known: int) -> None:
         pk__in=[json.loads(e.details)["system"] for e in removals]
     )
     ended = [key.pk for system in removed for key in ApiKey.objects.of_system(system.name)]
-    OutsideSystem.objects.all().delete()
-    AllowedHost.objects.all().delete()
-    Site.objects.all().delete()
-    _put_all({"sites": [], **file}, systems=OutsideSystem, hosts=AllowedHost, sites=Site)
+    for table in journal.SYSTEMS.values():
+        table._base_manager.all().delete()
+    _put_all({"sites": [], **file}, **journal.SYSTEMS)
     for name, site in OutsideSystem.objects.values_list("name", "site"):
         system_accounts.named(name).filter(site=sites.ANYWHERE).update(site=site)
         keys = ApiKey.objects.of_system(name)
@@ -149,10 +132,10 @@ def _check_same_course(known: int) -> None:
 
 
 def _put_provenance() -> None:
-    for file in chain(journal_files.read("carried-over"), journal_files.read("ledger/*")):
-        for table in TABLES:
-            kept = (table(**row) for row in file.get("provenance", {}).get(table.__name__, ()))
-            table._base_manager.bulk_create(kept, _BATCH, ignore_conflicts=True)
+    for table, kept in journal.provenance():
+        table._base_manager.bulk_create(
+            (table(**row) for row in kept), _BATCH, ignore_conflicts=True
+        )
 
 
 def _put_people(known: int) -> None:
@@ -203,13 +186,17 @@ def _put_model(file: Mapping[str, Any]) -> None:
         rows.put(
             ModelVersion, version | ({"state": ModelVersion.State.REJECTED} if is_candidate else {})
         )
-    _put_all(file, deployments=Deployment, receipts=Receipt)
+    _put_rest(file, journal.OF_A_MODEL, "versions")
 
 
 def _put_all(file: Mapping[str, Any], **models: type[Model]) -> None:
     for name, model in models.items():
         for row in file[name]:
             rows.put(model, row)
+
+
+def _put_rest(file: Mapping[str, Any], tables: journal.Tables, *done: str) -> None:
+    _put_all(file, **{name: table for name, (table, _) in tables.items() if name not in done})
 
 
 def _put_case(file: Mapping[str, Any]) -> None:
@@ -230,92 +217,5 @@ def _put_case(file: Mapping[str, Any]) -> None:
         )
         rows.put(Job, job | stopped)
     case.tasks.exclude(id__in=[task["id"] for task in file["tasks"]]).delete()
-    _put_all(file, tasks=Task, notices=Notice, reports=AuditReport, reviews=Review)
-    _put_all(file, exports=AuditExport, certificates=Certificate)
-
-
-def settle_files() -> list[str]:
-    """Make rows and files agree with the keys that are left. Returns what could not be restored."""
-    _settle_people()
-    for certificate in Certificate.objects.all():
-        if (
-            not certificate.path.exists()
-            and (copy := journal.certificate_copy(certificate)).exists()
-        ):
-            file_storage.copy(copy, certificate.path)
-    for decoder in Decoder.objects.filter(destroyed_at=None):
-        if not decoder.path.exists():
-            Decoder.objects.filter(id=decoder.id).update(destroyed_at=timezone.now())
-    return [loss for model in RegisteredModel.objects.all() for loss in _settle_model(model)]
-
-
-def _settle_people() -> None:
-    for case in Case.objects.erased():
-        case.vault.destroy()
-    for person_id in Departure.objects.values_list("person_id", flat=True):
-        Vault(person_id).destroy()
-    # Files whose key has gone since the backup cannot be read, and only confuse the scan.
-    for shelf in (Shelf.CASES, Shelf.EVIDENCE, Shelf.SHARDS):
-        names = (
-            file_storage.name_within(shelf.folder, p)
-            for p in file_storage.files_under(shelf.folder)
-        )
-        for owner in {UUID(name.partition("/")[0]) for name in names} - shelf.owners():
-            Vault(owner, shelf).destroy()
-    for person in Person.objects.all():
-        vault = Vault(person.id)
-        if vault.has_key():
-            if revoked := vault.revoked:
-                vault.delete_files(keeping=set(vault.names()) - revoked)
-                for photo in person.photos.all():
-                    if photo.vault_name in revoked:
-                        photo.delete()
-        elif person.opened_for or Case.objects.approved().filter(person_id=person.id).exists():
-            vault.destroy()
-            person.delete()
-        elif person.state != Person.State.ENROLLING:
-            raise ConflictError(
-                f"The key of person {person.id} is missing, though nobody erased them. "
-                "The key folder is incomplete, or older than this copy."
-            )
-    restricted = Person.objects.filter(state=Person.State.RESTRICTED).values("id")
-    lapsed = Case.objects.filter(is_restricted=True).exclude(person_id__in=restricted)
-    lapsed.update(is_restricted=False)
-    backup_keys.note_orphans()
-
-
-def _settle_model(model: RegisteredModel) -> list[str]:
-    live, losses = model.live, []
-    if not live.path.exists() and (copy := journal.weights_path(live)).exists():
-        file_storage.copy(copy, live.path)
-    for place, copy in journal.shard_copies(live).items():
-        if not place.exists() and copy.exists():
-            file_storage.copy(copy, place)
-    if live.path.exists():
-        registry.check_weights(live)
-        registry.destroy_retired_weights(model)
-    else:
-        losses.append(
-            f"No backup held {live}. Copy the file with SHA-256 {live.sha256} to {live.path}"
-        )
-    if model.base_sha256 and not model.base_path.exists():
-        losses.append(f"No backup held the base of {model}. Copy it to {model.base_path}")
-    if model.is_reindexing:
-        losses.append(
-            f"{model} was trained anew or given a key since the backup. Run 'vestige reindex'"
-        )
-    decoders.delete_retired_files(model)
-    return losses
-
-
-@transaction.atomic
-def resume_cases() -> None:
-    """No candidate survives a restore, so whatever was not yet released starts over."""
-    for case in Case.objects.filter(state__in=UNDER_WAY):
-        if case.jobs.filter(state__in=Job.ACTIVE).exists():
-            continue
-        is_sealed = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
-        advance(case, State.SEALING if is_sealed else State.FINALISING)
-        case.log("request.resumed")
-    # What held a pending one up may have been lost with the machine.
-    Case.objects.rescan_soon()
+    _put_all(file, notices=Notice)
+    _put_rest(file, journal.OF_A_CASE, "lookalikes", "jobs")

@@ -6,21 +6,26 @@ from pathlib import Path
 from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
-from django.db import connection
+from django.db import connection, transaction
 
 from unlearning.progress import Progress
 from vectorstore.base import ScrubError
+from vestige.cases.models import Case
+from vestige.cases.states import UNDER_WAY, State
 from vestige.core import file_storage
 from vestige.core.errors import InputError
 from vestige.core.file_storage import StoredPath
 from vestige.gallery import vectors
 from vestige.gallery.descriptions import rebuild
+from vestige.gallery.models import Person
 from vestige.intake import uploads
+from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
-from vestige.recovery import backups, rows
+from vestige.recovery import backups, journalling, rows
 from vestige.training_sets import index
 from vestige.training_sets.sets import TrainingSet
-from vestige.workflow import replay
+from vestige.workflow import replay, restored_files
+from vestige.workflow.moves import advance
 from vestige.workflow.training_sets import registering
 
 
@@ -31,6 +36,7 @@ class Restored:
     warnings: list[str]
 
 
+@journalling.paused()
 def restore(path: Path | None, progress: Progress) -> Restored:
     """Without a path, the database and files have been put back some other way.
 
@@ -47,7 +53,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
         file_storage.write(unfinished, b"")
     call_command("migrate", verbosity=0, skip_checks=True)
     up_to, replayed = ledger.head(), replay.replay_rows()
-    warnings = replay.settle_files()
+    warnings = restored_files.settle()
     uploads.destroy(uploads.strays())
     people = rebuild(progress)
     with vectors.open_store() as store:
@@ -62,7 +68,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
             if path is None:
                 raise InputError(f"Erased people's vectors may remain. {error}") from None
     ledger.append(backups.RESTORED, requests_replayed=replayed, up_to=up_to)
-    replay.resume_cases()
+    _resume_cases()
     registering.index_unready()
     unfinished.unlink(missing_ok=True)
     return Restored(people, replayed, warnings)
@@ -92,3 +98,16 @@ def _holds_rows() -> bool:
     tables = set(connection.introspection.table_names())
     models = [model for model in rows.our_models(apps) if model._meta.db_table in tables]
     return any(model._base_manager.exists() for model in models)
+
+
+@transaction.atomic
+def _resume_cases() -> None:
+    """No candidate survives a restore, so whatever was not yet released starts over."""
+    for case in Case.objects.filter(state__in=UNDER_WAY):
+        if case.jobs.filter(state__in=Job.ACTIVE).exists():
+            continue
+        is_sealed = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
+        advance(case, State.SEALING if is_sealed else State.FINALISING)
+        case.log("request.resumed")
+    # What held a pending one up may have been lost with the machine.
+    Case.objects.rescan_soon()

@@ -6,7 +6,6 @@ from vestige.accounts.models import Duty, User
 from vestige.ledger import services as ledger
 from vestige.outbound.hosts import origin_as_written
 from vestige.outbound.models import AllowedHost
-from vestige.recovery import journal
 
 
 @transaction.atomic
@@ -29,4 +28,3 @@ def remove(*, actor: User | None, host: AllowedHost) -> None:
 
 def _note(action: str, actor: User | None, host: AllowedHost) -> None:
     ledger.append(action, actor=actor, origin=host.origin)
-    transaction.on_commit(journal.record_systems)

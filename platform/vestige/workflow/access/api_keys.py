@@ -11,7 +11,6 @@ from django.utils import timezone
 from vestige.accounts.models import CALLS_A_MINUTE, ApiKey, Duty, Role, User, scopes_of
 from vestige.core.errors import InputError
 from vestige.ledger import services as ledger
-from vestige.recovery import journal
 
 REVOKED = "api_key.revoked"
 MAX_CALLS_A_MINUTE = 1_000_000
@@ -69,7 +68,6 @@ def revoke(*, actor: User | None, key: ApiKey) -> None:
     if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
         ledger.append(REVOKED, actor=actor, key=key.pk)
         # A restore reads it from there, and so does not bring the key back.
-        transaction.on_commit(journal.record_ledger)
 
 
 def find(secret: str) -> ApiKey | None:

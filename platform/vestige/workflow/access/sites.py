@@ -1,7 +1,5 @@
 """Add, rename and remove sites, and say which systems, keys and deployments belong to each."""
 
-from functools import partial
-
 from django.db import transaction
 from django.db.models import Model
 
@@ -11,7 +9,6 @@ from vestige.gallery.models import Attendance, SiteMember
 from vestige.gallery.sites import REMOVED, RENAMED, checked_site, present_names
 from vestige.ledger import services as ledger
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Site
-from vestige.recovery import journal
 from vestige.registry.models import Deployment
 from vestige.workflow.access import system_accounts
 
@@ -25,7 +22,6 @@ def add(*, actor: User | None, name: str) -> Site:
     site, is_new = Site.objects.get_or_create(name=name)
     if is_new:
         ledger.append("site.added", actor=actor, site=name)
-        transaction.on_commit(journal.record_systems)
     return site
 
 
@@ -39,9 +35,6 @@ def rename(*, actor: User, site: str, name: str) -> None:
     Site.objects.filter(name=site).update(name=name)
     move_rows(site, name)
     ledger.append(RENAMED, actor=actor, site=site, to=name)
-    transaction.on_commit(journal.record_systems)
-    for model in Deployment.objects.filter(site=name).values_list("version__model", flat=True):
-        transaction.on_commit(partial(journal.record_model, model))
 
 
 def move_rows(site: str, name: str) -> None:
@@ -62,7 +55,6 @@ def remove(*, actor: User, site: str) -> None:
     Site.objects.filter(name=site).delete()
     forget_members(site)
     ledger.append(REMOVED, actor=actor, site=site)
-    transaction.on_commit(journal.record_systems)
 
 
 def forget_members(site: str) -> None:
@@ -89,6 +81,3 @@ def place(*, actor: User | None, system: str, site: str) -> None:
         raise InputError("No outside system, deployment or system's key has that name.")
     system_accounts.move(system, site)
     ledger.append("site.changed", actor=actor, system=system, site=site)
-    transaction.on_commit(journal.record_systems)
-    if deployment := deployments.first():
-        transaction.on_commit(lambda: journal.record_model(deployment.version.model_id))

@@ -16,7 +16,6 @@ from vestige.ledger import services as ledger
 from vestige.organisation.models import FILE_STORES, SECRET, OutsideSystem, Way
 from vestige.outbound.calls import CallError
 from vestige.outbound.hosts import check_allowed
-from vestige.recovery import journal
 from vestige.registry.models import Deployment
 from vestige.workflow.access import api_keys, system_accounts
 
@@ -37,7 +36,6 @@ def instruct(*, actor: User, system: OutsideSystem, instructions: str) -> None:
     actor.require(Duty.WORD_NOTICES)
     OutsideSystem.objects.filter(pk=system.pk).update(instructions=instructions)
     ledger.append("system.instructions_changed", actor=actor, system=system.pk)
-    transaction.on_commit(journal.record_systems)
 
 
 def waits_for_key(key: ApiKey) -> bool:
@@ -93,7 +91,6 @@ def remove(*, actor: User, system: OutsideSystem) -> None:
         api_keys.revoke(actor=None, key=key)
     ledger.append(REMOVED, actor=actor, system=system.pk)
     system.delete()
-    transaction.on_commit(journal.record_systems)
 
 
 @transaction.atomic
@@ -121,5 +118,4 @@ def _save(actor: User | None, name: str, **fields: object) -> OutsideSystem:
     system, _ = OutsideSystem.objects.update_or_create(name=name, defaults=fields)
     system_accounts.move(name, system.site)
     ledger.append("system.added", actor=actor, system=system.pk, way=system.way)
-    transaction.on_commit(journal.record_systems)
     return system

@@ -19,7 +19,6 @@ from vestige.accounts.models import ApiKey, Duty, Role, User, scopes_of
 from vestige.core import mail
 from vestige.core.errors import ConflictError, InputError
 from vestige.ledger import services as ledger
-from vestige.recovery import journal
 from vestige.workflow.access import api_keys
 
 CHANGED = "user.changed"
@@ -70,7 +69,6 @@ def change(
     if not (is_active and user.is_active):
         _revoke_keys(actor, user)
         _end_sessions(user)
-    transaction.on_commit(journal.record_ledger)
 
 
 def _check_is_not_the_last_administrator(user: User) -> None:

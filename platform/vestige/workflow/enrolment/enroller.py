@@ -27,7 +27,6 @@ from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.provenance.near_misses import others_like
 from vestige.provenance.record import Relation
-from vestige.recovery import journal
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
 from vestige.workflow.enrolment.consent import check_may_enrol, check_not_erased
@@ -226,7 +225,6 @@ class Enroller:
                 ledger.append("person.photos_added", person=str(person.id), photos=photos)
             if has_joined:
                 ledger.append(sites.JOINED, person=str(person.id), site=site)
-                transaction.on_commit(journal.record_ledger)
 
     @transaction.atomic
     def change_uses(

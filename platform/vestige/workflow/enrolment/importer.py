@@ -25,7 +25,6 @@ from vestige.ledger import services as ledger
 from vestige.provenance import record as provenance
 from vestige.provenance.near_misses import others_like
 from vestige.provenance.queries import record_of
-from vestige.recovery import journal
 from vestige.registry.models import ModelVersion
 from vestige.workflow.enrolment.consent import check_may_enrol
 from vestige.workflow.enrolment.declarations import Said
@@ -186,4 +185,3 @@ def _limit_sites(identifier: str) -> None:
     person = Person.objects.select_for_update().filter(pseudonym=pseudonym_of(identifier)).first()
     if person and limit(person):
         ledger.append(LIMITED, person=str(person.id))
-        transaction.on_commit(journal.record_ledger)

@@ -23,7 +23,7 @@ from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.organisation.models import Organisation
 from vestige.provenance.sites import REMOVED
-from vestige.recovery import backup_keys, journal
+from vestige.recovery import backup_keys
 from vestige.registry.models import Decoder, RegisteredModel
 from vestige.reviews import decoders
 from vestige.workflow import provenance
@@ -57,7 +57,6 @@ def remove(*, actor: User | None, identifier: str) -> Job | None:
     if (site := sites.site_of(actor)) and person.sites.exclude(site=site).exists():
         person.sites.filter(site=site).delete()
         ledger.append(sites.LEFT, actor=actor, person=str(person.id), site=site)
-        transaction.on_commit(journal.record_ledger)
         return None
     was_at = json.dumps(sites.sites_of([person.id]))
     entry = ledger.append(REMOVED, actor=actor, person=str(person.id), sites=was_at)

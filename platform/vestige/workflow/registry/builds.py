@@ -13,7 +13,6 @@ from vestige.kinds import sketches
 from vestige.kinds.loading import open_version
 from vestige.ledger import services as ledger
 from vestige.provenance.record import Making
-from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
 from vestige.workflow import provenance
@@ -53,6 +52,5 @@ def attach(version: ModelVersion, name: str, build: FaceModel, actor: User | Non
         version.save(update_fields=["builds"])
         version.build_path(name).unlink(missing_ok=True)  # An earlier one must not share its key.
         file_storage.write(version.build_path(name), build.content)
-    journal.record_model(version.model_id)
     doubt = " No test could tell it from a build of the version before, so that rests on your word."
     return f"{version} has the build {name}.{doubt * (not is_told_apart)}"

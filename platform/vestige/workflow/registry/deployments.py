@@ -18,7 +18,6 @@ from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.provenance.models import Descent
 from vestige.provenance.queries import whole_record
 from vestige.provenance.record import Making
-from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.workflow import provenance
@@ -34,7 +33,6 @@ def _changing(actor: User | None, model: RegisteredModel, own: str = "") -> Iter
     with transaction.atomic():
         registry.lock(model)
         yield
-        transaction.on_commit(lambda: journal.record_model(model.id))
 
 
 def record(

@@ -4,7 +4,6 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 from django.db import transaction
@@ -27,7 +26,6 @@ from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.outbound.calls import CallError
-from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 from vestige.training_sets.index import Index
@@ -179,7 +177,6 @@ def note_receipt(version: ModelVersion, system: str, outcome: str, actor: User |
     version.key_receipts[system] = outcome
     version.save(update_fields=["key_receipts"])
     ledger.append("model.key_confirmed", actor=actor, sha256=version.sha256, outcome=outcome)
-    transaction.on_commit(lambda: journal.record_model(version.model_id))
     transaction.on_commit(destroy_spent)
 
 
@@ -198,7 +195,6 @@ def destroy_spent() -> None:
                 model_keys.destroy(version.model_id, version.key_space)
                 kept().filter(id=version.id).update(key_destroyed_at=timezone.now())
                 ledger.append("model.key_destroyed", sha256=version.sha256)
-                transaction.on_commit(partial(journal.record_model, version.model_id))
                 Case.objects.rescan_soon()
 
 
@@ -217,7 +213,6 @@ def _withdraw_receipt(version: ModelVersion, system: str) -> None:
     version.key_receipts.pop(system, None)
     version.save(update_fields=["key_receipts"])
     ledger.append("model.key_doubted", sha256=version.sha256)
-    transaction.on_commit(partial(journal.record_model, version.model_id))
 
 
 def not_destroyed(case: Case) -> list[str]:

@@ -1,7 +1,6 @@
 """Take a model in, once it has shown that it works as its owner describes it."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -26,7 +25,6 @@ from vestige.ledger.models import Entry
 from vestige.provenance.models import AS_BASE
 from vestige.provenance.queries import record_of, whole_record
 from vestige.provenance.record import Making
-from vestige.recovery import journal
 from vestige.registry import services
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
@@ -102,7 +100,6 @@ def create(
     model, is_new = RegisteredModel.objects.get_or_create(name=name, defaults=fields)
     if not is_new:
         raise ConflictError("A model of that name is already registered.")
-    transaction.on_commit(partial(journal.record_model, model.id))
     return model, ledger.append(
         "model.registered", actor=actor, model=str(model.id), sha256=weights
     )
@@ -145,7 +142,6 @@ def keep_base(
     model.base_sha256 = base.sha256
     model.base_path.unlink(missing_ok=True)  # An earlier base must not share its key.
     file_storage.write(model.base_path, base.content)
-    transaction.on_commit(partial(journal.record_model, model.id))
     Case.objects.rescan_soon()
 
 

@@ -6,7 +6,6 @@ erasures since the last such day.
 
 from collections.abc import Iterator
 from datetime import date, timedelta
-from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -26,7 +25,6 @@ from vestige.ledger import services as ledger
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.organisation.models import Organisation
-from vestige.recovery import journal
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
 
 # The time that deployments get to confirm, before a request's deadline.
@@ -112,7 +110,6 @@ def offer_due() -> None:
             model = RegisteredModel.objects.select_for_update().get(id=model_id)
             if (day := offered_on(model)) and day <= timezone.localdate():
                 offer(model)
-                transaction.on_commit(partial(journal.record_model, model_id))
 
 
 @transaction.atomic
@@ -128,7 +125,6 @@ def set_release_day(
     ledger.append(
         "model.release_day_set", actor=actor, model=str(model.id), day=day, weeks=release_weeks
     )
-    transaction.on_commit(lambda: journal.record_model(model.id))
     transaction.on_commit(offer_due)
 
 
@@ -161,7 +157,6 @@ def fetch(*, actor: User, deployment: Deployment) -> FileResponse:
             deployment.save(update_fields=["fetched"])
         ledger.append("weights.downloaded", actor=actor, sha256=sha256)
         file = path.open("rb")
-    journal.record_model(model.id)
     return FileResponse(file, as_attachment=True, content_type="application/octet-stream")
 
 

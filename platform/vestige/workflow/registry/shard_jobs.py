@@ -38,7 +38,6 @@ from vestige.kinds.training_data import (
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.provenance.record import Making
-from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry import shards
 from vestige.registry.models import Conversion, ModelVersion, RegisteredModel
@@ -123,7 +122,6 @@ def adopt(lease: Lease) -> None:
         taken = sketches.of(opened, [base, open_version(live), None])
         with lease.fenced():
             provenance.add_sketches(_release(lease, trial, opened, live), taken)
-    journal.record_model(model.id)
     outcome = f"Version {model.live.number} is live, in {given['shards']} shards."
     model_jobs.finish(lease, model, outcome, reindexing=given["remake"])
 

@@ -6,7 +6,6 @@ else approves. The ledger alone holds both, so no restore loses either.
 
 import json
 from dataclasses import dataclass
-from functools import partial
 from uuid import UUID
 
 from django.db import transaction
@@ -21,7 +20,6 @@ from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.provenance.queries import SLIP_CORRECTED
-from vestige.recovery import journal
 from vestige.registry.models import Deployment, ModelVersion, Receipt
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.moves import changing
@@ -68,7 +66,6 @@ def _report(actor: User, claim: str, reason: str, **said: str | int) -> Slip:
         raise ConflictError("That has been reported, and waits for an officer.")
     details = {"claim": claim, "reason": reason, **said}
     (entry,) = ledger.append_all([(_REPORTED, details)], actor=actor, case_id=None)
-    transaction.on_commit(journal.record_ledger)
     return Slip(entry.sequence, claim, reason, str(actor))
 
 
@@ -99,12 +96,10 @@ def decide(*, actor: User, number: int, is_approved: bool) -> None:
     elif "deployment" in (said := json.loads(report.details)):
         with transaction.atomic():
             receipts = _receipts(UUID(said["deployment"]), UUID(said["version"]))
-            transaction.on_commit(partial(journal.record_model, receipts[0].version.model_id))
             receipts.update(is_retracted=True)
             ledger.append(SLIP_CORRECTED, actor=actor, report=number)
     else:
         _remove_folder(actor, number, said["system"], said["name"])
-    journal.record_ledger()
 
 
 def _receipts(deployment: UUID, version: UUID) -> QuerySet[Receipt]:
@@ -137,7 +132,6 @@ def _remove_folder(actor: User, number: int, system_id: int, name: str) -> None:
             TrainingSet(system).note(is_stale=True)
         else:
             system.delete()
-            transaction.on_commit(journal.record_systems)
             Case.objects.rescan_soon()
     if is_set:
         registering.drop(actor, TrainingSet(system))

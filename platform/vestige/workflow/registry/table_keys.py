@@ -11,7 +11,6 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.organisation.models import OutsideSystem, Way
-from vestige.recovery import journal
 from vestige.registry.models import ModelVersion
 from vestige.workflow.registry import new_keys
 
@@ -60,7 +59,6 @@ def migrate(lease: Lease) -> None:
             version.key_transactions |= earlier
             version.save(update_fields=["key_transactions"])
             ledger.append("model.table_migrating", sha256=version.sha256, system=system.pk)
-        journal.record_model(version.model_id)
 
     outcome = "An earlier try did it."
     if left:

@@ -14,7 +14,7 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
-from vestige.recovery import backup_keys, journal
+from vestige.recovery import backup_keys
 from vestige.registry import services as registry
 from vestige.registry import work_folders
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -55,7 +55,6 @@ def switch_to(version: ModelVersion, run_as: Mapping[str, object]) -> None:
         row.update(**run_as)
     Case.objects.rescan_soon()
     model.decoders.filter(destroyed_at=None).update(destroyed_at=timezone.now())
-    transaction.on_commit(lambda: journal.record_model(model.id))
 
 
 @transaction.atomic
@@ -84,7 +83,6 @@ def _set_hold(actor: User, version: ModelVersion, until: date | None) -> None:
     ModelVersion.objects.filter(id=version.id).update(held_until=until)
     day = until.isoformat() if until else None
     ledger.append("weights.hold_changed", actor=actor, sha256=version.sha256, until=day)
-    transaction.on_commit(lambda: journal.record_model(version.model_id))
     Case.objects.rescan_soon()
 
 

@@ -18,7 +18,6 @@ from vestige.core.errors import ConflictError
 from vestige.gallery import vectors
 from vestige.gallery.models import Person
 from vestige.ledger import services as ledger
-from vestige.recovery import journal
 from vestige.training_sets import absence
 from vestige.training_sets.census import BehindError, Census, Requests
 from vestige.training_sets.content_types import has_photo_suffix
@@ -148,7 +147,6 @@ class Taker:
                 indexed=_summary(census, contents, began, stamp),
                 photos_filed=sum(has_photo_suffix(each.file.name) for each in there),
             )
-        journal.record_systems()
 
     def _count(self, census: Census, contents: Contents, listings: Sequence[Listing]) -> None:
         found = census.look(contents, listings, self.most_bytes)

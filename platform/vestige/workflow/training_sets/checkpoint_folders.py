@@ -19,7 +19,6 @@ from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.organisation.models import SECRET, OutsideSystem, Way
 from vestige.provenance.queries import whole_record
-from vestige.recovery import journal
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.training_sets.checkpoints import NOBODY, CheckpointFolder, Details
 from vestige.training_sets.sets import storage_of
@@ -60,7 +59,6 @@ def register(
         raise InputError(f"It cannot be listed: {error.strerror}.") from None
     add_store(system)
     ledger.append("checkpoints.added", actor=actor, system=system.pk)
-    transaction.on_commit(journal.record_systems)
     return request_look(actor=actor, folder=CheckpointFolder(system))
 
 
@@ -158,4 +156,3 @@ def _changed(folder: CheckpointFolder, action: str, actor: User | None, **said: 
     waiting = Task.objects.filter(system=folder.name, done_at=None).exclude(next_try_at=None)
     waiting.update(next_try_at=timezone.now())
     Case.objects.rescan_soon()
-    transaction.on_commit(journal.record_systems)

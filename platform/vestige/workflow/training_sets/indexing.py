@@ -13,7 +13,6 @@ from vestige.intake.outcome import Remark, Remarks
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
-from vestige.recovery import journal
 from vestige.training_sets.absence import WHOLESALE, NotThereError
 from vestige.training_sets.census import Census
 from vestige.training_sets.content_types import ContentType, has_photo_suffix
@@ -68,7 +67,6 @@ def index_set(lease: Lease) -> None:
         waiting.filter(done_at=None).update(next_try_at=timezone.now())
         Job.objects.filter(state=Job.State.QUEUED, stage=WAITING).update(not_before=None)
         Case.objects.rescan_soon()
-    journal.record_systems()
 
 
 class _Indexer(censuses.Taker):

@@ -18,7 +18,6 @@ from vestige.ledger import services as ledger
 from vestige.organisation.models import SECRET, OutsideSystem, Way
 from vestige.outbound.calls import CallError
 from vestige.outbound.hosts import check_allowed
-from vestige.recovery import journal
 from vestige.registry.models import Deployment, RegisteredModel
 from vestige.training_sets import sets
 from vestige.training_sets.index import Index
@@ -140,7 +139,6 @@ def index(
         actor.require(Duty.MANAGE_MODELS)
     system = OutsideSystem.objects.select_for_update().get(pk=training_set.system.pk)
     training_set = TrainingSet(system)
-    transaction.on_commit(journal.record_systems)
     job = last_job(training_set)
     details, is_respelt = training_set.details, encoding not in ("", training_set.details.encoding)
     if (is_respelt or trained or accept_missing) and job and job.state == Job.State.RUNNING:
@@ -207,5 +205,4 @@ def drop(actor: User | None, training_set: TrainingSet) -> None:
     with transaction.atomic():
         ledger.append("training_set.removed", actor=actor, system=system.pk)
         system.delete()
-        transaction.on_commit(journal.record_systems)
         Case.objects.rescan_soon()
