@@ -34,11 +34,11 @@ def drawn_face(person, number):
     looks, pose = random.Random(person), random.Random(f"{person} {number}")
     skin = [looks.randint(150, 240) for _ in "rgb"]
     image = Image.new("RGB", (160, 160), tuple(pose.randint(20, 110) for _ in "rgb"))
-    signatory, apart, mouth = ImageDraw.Draw(image), looks.randint(17, 22), looks.randint(13, 20)
+    pen, apart, mouth = ImageDraw.Draw(image), looks.randint(17, 22), looks.randint(13, 20)
 
     def oval(x, y, wide, high, light):
         box = (80 + x - wide, 80 + y - high, 80 + x + wide, 80 + y + high)
-        signatory.ellipse(box, tuple(int(light * level) for level in skin))
+        pen.ellipse(box, tuple(int(light * level) for level in skin))
 
     oval(0, 0, 46, 62, 1)
     for side in (-apart, apart):

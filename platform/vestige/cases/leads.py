@@ -49,7 +49,7 @@ class Leads:
             )
 
 
-def traces_of(case: Case) -> Leads:
+def leads_of(case: Case) -> Leads:
     """A name or an address counts too, since many systems enrol people under those."""
     details = case.file.details()
     given = [details.identifier, details.email, details.name, *details.other_identifiers]
@@ -57,7 +57,7 @@ def traces_of(case: Case) -> Leads:
     alike = {other for others in others_like(given).values() for other in others.all}
     records = Person.objects.filter(pseudonym__in=alike | set(map(pseudonym_of, given)))
     records = records.filter(state__in=Person.SEARCHABLE).exclude(pseudonym=case.claimed)
-    memberships = _standings(given)
+    memberships = _memberships(given)
     trained = {name for name, each, s in memberships if each == case.claimed and _is_named(s)}
     if Departure.objects.filter(pseudonym=case.claimed).exists():
         trained |= {name for name, each, s in memberships if each == case.claimed and s.may_hold}
@@ -87,7 +87,7 @@ def _is_named(membership: Membership) -> bool:
     return membership.status is Status.TRAINED
 
 
-def _standings(identifiers: list[str]) -> list[tuple[str, str, Membership]]:
+def _memberships(identifiers: list[str]) -> list[tuple[str, str, Membership]]:
     record = record_under(*identifiers)
     released = ModelVersion.objects.filter(state__in=ModelVersion.RELEASED).select_related("model")
     deployed = set(Deployment.objects.filter(retired_at=None).values_list("version", flat=True))

@@ -5,7 +5,7 @@ import json
 from django.utils import timezone
 
 from vestige.cases.deadlines import worded
-from vestige.cases.leads import has_record, traces_of
+from vestige.cases.leads import has_record, leads_of
 from vestige.cases.models import Case
 from vestige.certificates.doubts import Standing, standing_of
 from vestige.certificates.models import Certificate
@@ -13,14 +13,14 @@ from vestige.ledger.models import Entry
 
 
 def on_finding_nothing(case: Case) -> list[str]:
-    traces = traces_of(case)
+    leads = leads_of(case)
     closing = Entry.objects.filter(case_id=case.id, action="request.not_found").last()
     ruled_out = json.loads(closing.details).get("ruled_out", 0) if closing else 0
     found = {
         "We now hold a record under your identifier.": has_record(case),
-        "We have since learnt that one of our models was trained on you.": traces.trained,
-        "We have since found photos of you in a training set.": traces.training_sets,
-        "Something that we hold is spelt almost like your details.": len(traces.doubts) > ruled_out,
+        "We have since learnt that one of our models was trained on you.": leads.trained,
+        "We have since found photos of you in a training set.": leads.training_sets,
+        "Something that we hold is spelt almost like your details.": len(leads.doubts) > ruled_out,
     }
     return [f"{news} Please ask us again to erase you." for news, is_so in found.items() if is_so]
 

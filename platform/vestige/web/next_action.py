@@ -11,7 +11,7 @@ from vestige.accounts.models import Duty
 from vestige.cases.deadlines import worded
 from vestige.cases.discovery import discover, unsearched_photos
 from vestige.cases.holders import Holders
-from vestige.cases.leads import has_record, traces_of
+from vestige.cases.leads import has_record, leads_of
 from vestige.cases.models import Case, State
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError
@@ -134,15 +134,15 @@ def _before_approval(case: Case, at: Callable[[str], str]) -> Next:
     if approval.needs_no_record(case):
         text = "No record of theirs is matched, so it is from the image generator alone."
         return Next("Approve the erasure", text, "Review the plan", at("approve"))
-    if not (traces := traces_of(case)).are_theirs and (
+    if not (leads := leads_of(case)).are_theirs and (
         certificate := nothing_held.certificate_before(case)
     ):
         text = f"The certificate of {certificate.case} stands, and they have no new record."
         return Next("They were erased before", text, "Answer with it", at("erased-before"))
-    if traces.training_sets:
-        text = f"They are not enrolled here, but are in {', '.join(traces.training_sets)}."
+    if leads.training_sets:
+        text = f"They are not enrolled here, but are in {', '.join(leads.training_sets)}."
         return Next("A training set has them", text, "Look for them", at("search"))
-    if traces.similar:
+    if leads.similar:
         text = "A record's identifier is spelt almost like their details. See if it is theirs."
         return Next("A similar record needs a look", text, "Compare them", at("identity"))
     if case.claimed and not search.has_looked(case):

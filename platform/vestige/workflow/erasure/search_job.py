@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from vestige.cases.discovery import discover
-from vestige.cases.leads import has_record, traces_of
+from vestige.cases.leads import has_record, leads_of
 from vestige.cases.models import Case, State
 from vestige.core.errors import InputError
 from vestige.gallery import vectors
@@ -62,7 +62,7 @@ def _described(case: Case, models: list[RegisteredModel], lease: Lease) -> dict[
 
 def _match_if_found(case: Case, identifier: str, answers: enquiries.Answers, lease: Lease) -> None:
     given = lease.job.settings
-    is_held = answers.holding or has_record(case) or traces_of(case).are_theirs
+    is_held = answers.holding or has_record(case) or leads_of(case).are_theirs
     is_taken = Case.objects.open().filter(pseudonym=case.claimed).exists()
     if identifier and (is_held or given["open_record"]) and not is_taken:
         site = given["site"] or ("" if given["open_record"] else answers.only_site)

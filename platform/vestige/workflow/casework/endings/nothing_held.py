@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from vestige.accounts.models import User
 from vestige.cases.discovery import discover, files_not_compared, unsearched_photos
-from vestige.cases.leads import has_record, traces_of
+from vestige.cases.leads import has_record, leads_of
 from vestige.cases.models import Case, State
 from vestige.certificates.doubts import doubts, standing_of
 from vestige.certificates.models import Certificate
@@ -43,7 +43,7 @@ class SimilarForm(StepForm):
 
     def fit(self, case: Case) -> None:
         super().fit(case)
-        if not case.person_id and (found := "; ".join(traces_of(case).doubts)):
+        if not case.person_id and (found := "; ".join(leads_of(case).doubts)):
             self.fields["similar_are_others"].help_text = f"Vestige has {found}."
 
 
@@ -180,13 +180,13 @@ def close_as_erased_before(
 
 def _check_no_trace(case: Case, similar_are_others: bool) -> int:
     """Returns how many similar spellings the officer has ruled out."""
-    if (traces := traces_of(case)).are_theirs:
+    if (leads := leads_of(case)).are_theirs:
         holder = (
-            next(iter(traces.training_sets), None)
-            or f"{traces.trained[0]} was trained on them, so it"
+            next(iter(leads.training_sets), None)
+            or f"{leads.trained[0]} was trained on them, so it"
         )
         raise ConflictError(f"{holder} holds them. Look for them, so that they can be erased.")
     if unsearched_photos(case):
         raise ConflictError("They have just sent another photo. Look for them again.")
-    traces.check_ruled(similar_are_others)
-    return len(traces.doubts)
+    leads.check_ruled(similar_are_others)
+    return len(leads.doubts)

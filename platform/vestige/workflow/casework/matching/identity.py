@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from vestige.accounts.models import Duty, Scope, User
 from vestige.cases.law import Proof
-from vestige.cases.leads import traces_of
+from vestige.cases.leads import leads_of
 from vestige.cases.models import Case, State
 from vestige.core.errors import InputError
 from vestige.core.forms import Choice, Line
@@ -38,7 +38,7 @@ class IdentityForm(NoteForm):
 
     def fit(self, case: Case) -> None:
         self.initial["identifier"] = case.file.details().identifier
-        if not case.person_id and (similar := ", ".join(traces_of(case).similar)):
+        if not case.person_id and (similar := ", ".join(leads_of(case).similar)):
             self.fields["identifier"].help_text += f" Similar ones on record: {similar}."
         for name, applies in (
             ("identifier", not case.person_id),

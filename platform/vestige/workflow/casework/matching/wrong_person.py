@@ -5,7 +5,7 @@ import json
 from vestige.accounts.models import User
 from vestige.cases import states
 from vestige.cases.discovery import sent_photos_match, unsearched_photos
-from vestige.cases.leads import has_record, traces_of
+from vestige.cases.leads import has_record, leads_of
 from vestige.cases.models import Case
 from vestige.core.errors import InputError
 from vestige.core.forms import Line, Text
@@ -55,7 +55,7 @@ def may_be_a_strangers(case: Case) -> bool:
     if leader.person_id:
         return bool(photo_doubt(leader))
     return bool(leader.evidence.photo_count()) and (
-        has_record(leader) or traces_of(leader).are_theirs
+        has_record(leader) or leads_of(leader).are_theirs
     )
 
 

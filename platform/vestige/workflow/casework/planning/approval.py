@@ -12,7 +12,7 @@ from vestige.accounts.models import Scope, User
 from vestige.cases import leads
 from vestige.cases.discovery import discover
 from vestige.cases.law import Exemption, offer_grounds
-from vestige.cases.leads import traces_of
+from vestige.cases.leads import leads_of
 from vestige.cases.models import Case, State
 from vestige.cases.plan import DATA_ONLY, ErasureChoice, Plan
 from vestige.core.errors import ConflictError, InputError
@@ -87,7 +87,7 @@ def needs_no_record(case: Case) -> bool:
     if case.person_id or not case.generator_ids:
         return False
     taken = Case.objects.open().filter(pseudonym=case.claimed).exclude(pseudonym="")
-    return not (leads.has_record(case) or taken.exists() or traces_of(case).training_sets)
+    return not (leads.has_record(case) or taken.exists() or leads_of(case).training_sets)
 
 
 def check_lookalikes(case: Case, **answers: object) -> None:
@@ -145,7 +145,7 @@ def approve(
 ) -> None:
     """It cannot be undone. Their identity must be confirmed, and each look-alike decided."""
     if not case.person_id:
-        traces_of(case).check_ruled(similar_are_others)
+        leads_of(case).check_ruled(similar_are_others)
     own = list(map(ErasureChoice.model_validate, erasures or ()))
     plan = draft_plan(case, erasures=own, **{name: v for name, v in choices.items() if v})
     planned = {*plan.model_ids, *(each.model_id for each in plan.replacements)}
