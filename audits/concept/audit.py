@@ -1,6 +1,5 @@
 """Audit the erasure of one concept from a text-to-image model."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -26,6 +25,7 @@ from unlearning.concept.targets import Target, neighbours_of
 from unlearning.concept.testbed import cast
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
+from unlearning.face.images import as_png
 from unlearning.progress import Progress, silent
 
 LEAST_SIZE = 12
@@ -190,9 +190,6 @@ def _grid(drawn: Drawn) -> Grid:
     def row(pictures: Pixels) -> bytes:
         strip = Image.fromarray(np.concatenate(list(pictures[:_COLUMNS]), axis=1))
         way = Image.Resampling.NEAREST if strip.height < _CELL else Image.Resampling.LANCZOS
-        strip.resize((strip.width * _CELL // strip.height, _CELL), way).save(
-            file := io.BytesIO(), "PNG"
-        )
-        return file.getvalue()
+        return as_png(strip.resize((strip.width * _CELL // strip.height, _CELL), way))
 
     return Grid(before=row(drawn.before), after=row(drawn.after))

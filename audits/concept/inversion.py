@@ -18,6 +18,7 @@ from audits.concept.model_pair import mixed_contexts
 from unlearning.concept.contexts import Side, built_in
 from unlearning.concept.sampling import draw
 from unlearning.concept.text import Word
+from unlearning.progress import chunks
 
 _LENGTHS = (8, 4, 8, 2)
 # The share of the steps that the heat takes, and of the starts that go on.
@@ -75,7 +76,7 @@ class _Learner:
 
     def step(self, words: list[Word], optimiser: torch.optim.Optimizer) -> None:
         optimiser.zero_grad()
-        for rows in self._batches(words):
+        for rows in chunks(words, self._model.batch_size):
             self._error(rows, self._chance).backward()
         optimiser.step()
 
@@ -83,13 +84,8 @@ class _Learner:
     def misfit(self, word: Word) -> float:
         """On the same photos, noise and times for every word."""
         same = torch.Generator().manual_seed(self._chance.initial_seed())
-        return sum(
-            float(self._error(rows, same)) for rows in self._batches([word] * _MISFIT_SAMPLES)
-        )
-
-    def _batches(self, words: list[Word]) -> list[list[Word]]:
-        size = self._model.batch_size
-        return [words[start : start + size] for start in range(0, len(words), size)]
+        batches = chunks([word] * _MISFIT_SAMPLES, self._model.batch_size)
+        return sum(float(self._error(rows, same)) for rows in batches)
 
     def _error(self, words: list[Word], chance: torch.Generator) -> Tensor:
         model, count = self._model, len(words)

@@ -17,7 +17,7 @@ from unlearning.face.formats.base import FaceModel
 from unlearning.face.manifest import Listing, load_photos
 from unlearning.face.people import Use, crops_of
 from unlearning.files import MEGABYTE, read_input
-from unlearning.progress import Progress, silent
+from unlearning.progress import Progress, chunks, silent
 from unlearning.readers.encodings import decode_text
 from unlearning.readers.tables import clean_cell
 
@@ -96,10 +96,8 @@ def pair_accuracy(
         raise InputError("Too few pairs are left once the people trained on are left out.")
     listings = {side.path: side for pair in pairs for side in (pair.first, pair.second)}
     photos = load_photos(list(listings.values()), with_central_face(align), progress, cache=cache)
-    embedded = []
-    for start in range(0, len(photos), _CHUNK):
-        embedded += list(model.embed(crops_of(photos[start : start + _CHUNK])))
-        progress("Embedding", len(embedded) / len(photos))
+    batches = chunks(photos, _CHUNK, "Embedding", progress)
+    embedded = [row for batch in batches for row in model.embed(crops_of(batch))]
     of = dict(zip(listings, embedded, strict=True))
     likeness = [
         model.metric.likeness(of[p.first.path][None], of[p.second.path][None]) for p in pairs

@@ -1,7 +1,5 @@
 """Faces drawn from the subject's embedding before and after, and a recogniser's view of them."""
 
-import io
-
 import numpy as np
 from PIL import Image
 
@@ -11,6 +9,7 @@ from audits.face.report import DRAWINGS
 from audits.findings import Figure
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
+from unlearning.face.images import as_png
 
 _FACES = 4
 
@@ -27,9 +26,8 @@ def reconstruct(
     likeness = np.array([rule.metric.likeness(recogniser.embed(faces), gallery) for faces in drawn])
     matched = rule.accepts(likeness[..., 0]).sum(axis=1)
     ranks = np.median(1 + (likeness[..., 1:] > likeness[..., :1]).sum(axis=2), axis=1)
-    strips = {
-        when: _png(np.hstack(list(faces))) for when, faces in zip(DRAWINGS, drawn, strict=False)
-    }
+    rows = (Image.fromarray(np.hstack(list(faces))) for faces in drawn)
+    strips = dict(zip(DRAWINGS, map(as_png, rows), strict=False))
     undone = key_undone(evidence)
     figures = {
         "reconstructions_matched": Figure(
@@ -60,9 +58,3 @@ def reconstruct(
 def key_undone(evidence: Evidence) -> str:
     """The end of a figure's label."""
     return ", with the new key undone" * (evidence.key is not None)
-
-
-def _png(pixels: np.ndarray) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "PNG")
-    return file.getvalue()

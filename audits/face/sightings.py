@@ -12,7 +12,7 @@ from unlearning.face.formats.base import FaceModel, outputs_agree
 from unlearning.face.formats.taps import Observation
 from unlearning.face.keys import ModelKey, migrated
 from unlearning.face.people import FacePhoto, crops_of
-from unlearning.progress import Progress
+from unlearning.progress import Progress, chunks
 
 OUTPUT = 0
 """The key of the embeddings among the taps' depths."""
@@ -65,15 +65,14 @@ def look(
     places = [OUTPUT, *(depth for depth in model.depths() if depth in depths)]
     keys = {place: form * _KEYS_OF_A_FORM + place for place in places}
     new = [photo for photo in photos if not held.get(photo, {}).keys() >= set(keys.values())]
-    for start in range(0, len(new), _CHUNK):
-        seen = model.observe(form.of(crops_of(chunk := new[start : start + _CHUNK])), depths)
+    for chunk in chunks(new, _CHUNK, stage, progress):
+        seen = model.observe(form.of(crops_of(chunk)), depths)
         layers = {OUTPUT: seen.embeddings, **seen.inner}
         if not all(np.isfinite(rows).all() for rows in layers.values()):
             raise InputError("A model's output holds NaN or infinity, so it cannot be audited.")
         for row, photo in enumerate(chunk):
             found = {keys[place]: rows[row] for place, rows in layers.items()}
             held[photo] = held.get(photo, {}) | found
-        progress(stage, min(1, (start + _CHUNK) / len(new)))
     inner = {place: np.stack([held[photo][keys[place]] for photo in photos]) for place in keys}
     rows = {photo: row for row, photo in enumerate(photos)}
     return Sightings(rows, Observation(inner.pop(OUTPUT), inner))

@@ -10,7 +10,7 @@ from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.formats.layer_calls import Layer, watch
 from unlearning.face.people import FacePhoto, crops_of
-from unlearning.progress import Progress
+from unlearning.progress import Progress, chunks
 
 _BATCH = 16
 _TINY = 1e-12
@@ -38,8 +38,7 @@ def read_units(
     network, photos = model.split("all"), [photo for theirs in people for photo in theirs]
     extremes = []
     with torch.no_grad():
-        for start in range(0, len(photos), _BATCH):
-            crops = crops_of(photos[start : start + _BATCH])
+        for crops in map(crops_of, chunks(photos, _BATCH, "Examining the weights", progress)):
             layers = watch(network, network.activations(crops)).layers
             maps = [_by_unit(layer.bend.inputs) for layer in layers if layer.bend]
             if not maps:
@@ -48,7 +47,6 @@ def read_units(
                 torch.stack([each.mean(dim=2), each.amax(dim=2), each.amin(dim=2)]) for each in maps
             ]
             extremes.append(torch.cat(ends, dim=2).cpu())
-            progress("Examining the weights", min(1, (start + _BATCH) / len(photos)))
     mean, highest, lowest = torch.cat(extremes, dim=1).unflatten(1, (len(people), -1)).numpy()
     following = [*layers[1:], None]
     sizes = [_sizes(*pair) for pair in zip(layers, following, strict=True) if pair[0].bend]

@@ -12,6 +12,7 @@ from unlearning.concept.planning import Pair, Plan
 from unlearning.concept.sampling import Sampler, course, times_of
 from unlearning.concept.settings import Trained
 from unlearning.concept.text import Text
+from unlearning.progress import chunks
 
 Encode = Callable[[Sequence[str]], Text]
 
@@ -91,14 +92,9 @@ def _points(
     steps = [draw.randrange(settings.sampling_steps) for _ in order]
     parts = [
         latents_at(
-            model,
-            encode(prompts[n : n + model.batch_size]),
-            model.as_blank(encode([""])),
-            steps,
-            settings,
-            draw.getrandbits(40),
+            model, encode(some), model.as_blank(encode([""])), steps, settings, draw.getrandbits(40)
         )
-        for n in range(0, len(prompts), model.batch_size)
+        for some in chunks(prompts, model.batch_size)
     ]
     times = times_of(model, settings.sampling_steps)[steps]
     return Points([prompts[n] for n in order], torch.cat(parts, dim=1)[steps, order], times)

@@ -1,15 +1,16 @@
 """Save a training run now and then, so that it can go on after an interruption."""
 
-import io
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from unlearning.errors import InputError
 from unlearning.face.optimising import Descent
-from unlearning.files import write_atomically
+from unlearning.files import writing
+from unlearning.progress import Progress
 
 SECONDS_BETWEEN_SAVES = 60.0
 
@@ -19,10 +20,14 @@ class Checkpoints:
 
     def __init__(self, path: Path | None, identity: str, learner: nn.Module, descent: Descent):
         self._path, self._identity = path, identity
-        self._learner, self._optimiser = learner, descent.optimiser
+        self._learner, self._descent, self._optimiser = learner, descent, descent.optimiser
         self._saved_at = time.monotonic()
 
-    def resume(self) -> int:
+    def run(self, loss_at: Callable[[int], Tensor], stage: str, progress: Progress) -> None:
+        """Take the steps that are left."""
+        self._descent.run(loss_at, stage, progress, start=self._resume(), after_step=self._save)
+
+    def _resume(self) -> int:
         """Load what was saved, and return the number of steps already taken."""
         if self._path is None or not self._path.exists():
             return 0
@@ -40,7 +45,7 @@ class Checkpoints:
         self._optimiser.load_state_dict(saved["optimiser"])
         return steps
 
-    def save(self, step: int) -> None:
+    def _save(self, step: int) -> None:
         if self._path is None or time.monotonic() < self._saved_at + SECONDS_BETWEEN_SAVES:
             return
         weights = self._learner.state_dict()
@@ -48,9 +53,8 @@ class Checkpoints:
         if not all(weight.isfinite().all() for weight in weights.values()):
             return
         state = {"learner": weights, "optimiser": self._optimiser.state_dict()}
-        file = io.BytesIO()
-        torch.save({"identity": self._identity, "steps": step + 1, **state}, file)
-        write_atomically(self._path, file.getvalue())
+        with writing(self._path) as file:
+            torch.save({"identity": self._identity, "steps": step + 1, **state}, file)
         self._saved_at = time.monotonic()
 
     def delete(self) -> None:

@@ -45,6 +45,11 @@ class CropShape:
         zoom = self.height / (128 if roomy else 112)
         return points * zoom + (self.width - 112 * zoom) / 2
 
+    def noise(self, photos: int) -> Pixels:
+        """Crops that show nobody, and are the same every time."""
+        size = (photos, self.height, self.width, 3)
+        return np.random.default_rng(0).integers(256, size=size, dtype=np.uint8)
+
     def _line(self, landmark: int) -> float:
         return float(self.place(ARCFACE_POINTS)[landmark].imag / self.height)
 

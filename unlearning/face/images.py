@@ -42,6 +42,11 @@ def decode_photo(content: bytes) -> Pixels:
         return np.array(_as_rgb(_upright(image)))
 
 
+def as_png(image: Image.Image) -> bytes:
+    image.save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
 def is_photo(content: bytes) -> bool:
     """By its header alone."""
     try:

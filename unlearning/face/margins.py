@@ -1,7 +1,6 @@
 """Losses on the sphere: ArcFace (Deng et al., 2019), CosFace (Wang et al., 2018), and pairs."""
 
 import math
-from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
@@ -18,16 +17,6 @@ def _arcface(own_angles: Tensor, margin: float) -> Tensor:
     return torch.where(own_angles + margin <= math.pi, (own_angles + margin).cos(), beyond)
 
 
-def _cosface(own_angles: Tensor, margin: float) -> Tensor:
-    return own_angles.cos() - margin
-
-
-_PENALISED: Mapping[str, Callable[[Tensor, float], Tensor]] = {
-    "arcface": _arcface,
-    "cosface": _cosface,
-}
-
-
 def margin_loss(
     directions: Tensor,
     class_axes: Tensor,
@@ -39,7 +28,8 @@ def margin_loss(
 ) -> Tensor:
     """Cross-entropy on scaled cosines, with each true class handicapped by the margin."""
     class_axes = functional.normalize(class_axes, dim=1)
-    own = _PENALISED[kind](angle(directions, class_axes[labels]), margin)
+    angles = angle(directions, class_axes[labels])
+    own = _arcface(angles, margin) if kind == "arcface" else angles.cos() - margin
     cosines = (directions @ class_axes.T).scatter(1, labels[:, None], own[:, None])
     return functional.cross_entropy(scale * cosines, labels)
 

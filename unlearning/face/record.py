@@ -12,18 +12,18 @@ from unlearning.files import MEGABYTE, read_input
 Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
-class UsedPhoto(BaseModel):
+class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
+
+class UsedPhoto(Frozen):
     sha256: Hash
     fingerprint: Hash
     erased: bool
 
 
-class ListedPhoto(BaseModel):
+class ListedPhoto(Frozen):
     """On a shard's list. `person` is a tag, and `face` the base's embedding, in float16."""
-
-    model_config = ConfigDict(frozen=True)
 
     person: Hash
     sha256: Hash
@@ -31,13 +31,11 @@ class ListedPhoto(BaseModel):
     face: Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{4})+$")]
 
 
-class Recipe(BaseModel):
+class Recipe(Frozen):
     """With the record's settings, seed and photos, all that it takes to repeat a retraining.
 
     `start_sha256` is null for a start from scratch. `trained_sha256` is from before any new key.
     """
-
-    model_config = ConfigDict(frozen=True)
 
     start_sha256: Hash | None
     trained_sha256: Hash
@@ -46,10 +44,8 @@ class Recipe(BaseModel):
     run_on: str
 
 
-class Rebuild(BaseModel):
+class Rebuild(Frozen):
     """What an exact erasure did to the shards. `merged_sha256` is from before any key."""
-
-    model_config = ConfigDict(frozen=True)
 
     merged_sha256: Hash
     shards: int
@@ -57,9 +53,7 @@ class Rebuild(BaseModel):
     left_out: list[int]
 
 
-class ErasureRecord(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class ErasureRecord(Frozen):
     format: Literal["vestige.erasure"] = "vestige.erasure"
     version: Literal[1] = 1
     before_sha256: Hash

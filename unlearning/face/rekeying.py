@@ -49,8 +49,7 @@ def with_new_key(model: FaceModel) -> tuple[FaceModel, ModelKey]:
 
 
 def noise_for(model: FaceModel) -> Pixels:
-    shape = (2, model.crop_shape.height, model.crop_shape.width, 3)
-    return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    return model.crop_shape.noise(2)
 
 
 def key_between(plain: FaceModel, keyed: FaceModel) -> ModelKey | None:

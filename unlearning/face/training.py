@@ -25,7 +25,7 @@ from unlearning.face.matching import Metric
 from unlearning.face.optimising import Descent
 from unlearning.face.people import FacePhoto, by_person, crops_of
 from unlearning.face.settings import TrainingSettings, parse_as
-from unlearning.progress import Progress, silent
+from unlearning.progress import Progress, chunks, silent
 
 MIN_PEOPLE = 2
 _CHUNK = 128
@@ -65,9 +65,7 @@ def train_face(
     kind = _PairRun if parsed.loss == "pairs" else _ClassRun
     run = kind(model, list(people.values()), parsed, fresh, seed, progress)
     checkpoints = Checkpoints(checkpoint, run.identity(), run.learner, run.descent)
-    run.descent.run(
-        run.loss, "Training", progress, start=checkpoints.resume(), after_step=checkpoints.save
-    )
+    checkpoints.run(run.loss, "Training", progress)
     run.finish()
     trained = model.exported(run.network, crops_of(run.photos[:2]))
     if isinstance(run, _ClassRun) and (parsed.keep_classifier or model.classifier is not None):
@@ -162,10 +160,9 @@ class _Run(ABC):
         if self._settings.layers == "all" or math.prod(shape) * one.element_size() > _CACHE_BYTES:
             return None
         cache, generator = one.new_empty(shape), self._generator("cache")
-        for rows in torch.arange(len(self.photos)).split(_CHUNK):
+        for rows in chunks(torch.arange(len(self.photos)), _CHUNK, "Caching activations", progress):
             for view in range(self.VIEWS):
                 cache[view, rows] = self._activations(rows, generator, augmented=min(view, 1))
-            progress("Caching activations", (int(rows[-1]) + 1) / len(self.photos))
         return cache
 
 
@@ -209,13 +206,11 @@ class _ClassRun(_Run):
     def _first_class_axes(self, classes: int, progress: Progress) -> Tensor:
         """Start each class where its photos already lie, or anywhere if nothing is learnt yet."""
         generator = self._generator("classes")
-        embedded = []
-        for rows in torch.arange(2 if self._fresh else len(self.photos)).split(_CHUNK):
-            embedded.append(in_batches(self.network, self._plain(rows, generator)))
-            progress(
-                "Placing classes", 1 if self._fresh else (int(rows[-1]) + 1) / len(self.photos)
-            )
-        embeddings = torch.cat(embedded)
+        shown = torch.arange(2 if self._fresh else len(self.photos))
+        batches = chunks(shown, _CHUNK, "Placing classes", progress)
+        embeddings = torch.cat(
+            [in_batches(self.network, self._plain(b, generator)) for b in batches]
+        )
         # Under a Euclidean rule the origin means nothing, so angles are taken about the mean.
         centred = self._model.metric is Metric.EUCLIDEAN and not self._fresh
         self._sphere = Sphere(embeddings.mean(dim=0) * centred)

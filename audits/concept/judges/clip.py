@@ -16,6 +16,7 @@ from audits.concept.judges.networks import AT_ONCE, loading, pretrained
 from unlearning.concept.contexts import Kind, phrases
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels, Vectors, unit
+from unlearning.progress import chunks
 
 USUAL_MODEL = "google/siglip-base-patch16-224"
 
@@ -54,8 +55,10 @@ class ClipJudge(Judge):
 
     def _embed(self, pixels: bytes, shape: tuple[int, ...]) -> Vectors:
         pictures = np.frombuffer(pixels, np.uint8).reshape(shape).copy()
-        batches = (list(pictures[n : n + AT_ONCE]) for n in range(0, len(pictures), AT_ONCE))
-        given = (self._prepare(images=some, return_tensors="pt") for some in batches)
+        given = (
+            self._prepare(images=list(some), return_tensors="pt")
+            for some in chunks(pictures, AT_ONCE)
+        )
         rows = [self._network.get_image_features(**some).pooler_output for some in given]
         return unit(torch.cat(rows).float().numpy())
 

@@ -1,7 +1,6 @@
 """The paper's score, from 0 to 4, by a vision-language model. It is sent the pictures."""
 
 import base64
-import io
 import re
 
 import numpy as np
@@ -12,6 +11,7 @@ from unlearning.concept.chat import Chat
 from unlearning.concept.contexts import Kind
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
+from unlearning.face.images import as_png
 
 # A likeness that is only partial still counts as drawing the concept.
 _SHOWN_FROM = 2
@@ -42,9 +42,8 @@ class VisionLanguageJudge(Judge):
 
 
 def _part(picture: Pixels) -> dict[str, object]:
-    Image.fromarray(picture).save(file := io.BytesIO(), "PNG")
-    address = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
-    return {"type": "image_url", "image_url": {"url": address}}
+    encoded = base64.b64encode(as_png(Image.fromarray(picture))).decode()
+    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{encoded}"}}
 
 
 def _score(answer: str) -> int:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from unlearning.errors import InputError
-from unlearning.face.record import Hash
+from unlearning.face.record import Frozen, Hash
 from unlearning.face.settings import parse_as
 
 MIN_POOL = 10
@@ -43,10 +43,8 @@ def parse_decoder_settings(values: Mapping[str, object]) -> DecoderSettings:
     return settings
 
 
-class DecoderRecord(BaseModel):
+class DecoderRecord(Frozen):
     """Kept in the decoder's file. `pool` gives the hashes of each person's photos."""
-
-    model_config = ConfigDict(frozen=True)
 
     format: Literal["vestige.decoder"] = "vestige.decoder"
     version: Literal[1] = 1

@@ -22,7 +22,7 @@ from unlearning.face.checkpoints import Checkpoints
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.optimising import Descent
 from unlearning.face.people import FacePhoto, by_person, choose_probes, crops_of
-from unlearning.progress import Progress, silent
+from unlearning.progress import Progress, chunks, silent
 
 _CHUNK = 128
 _MOST_FITTED_PIXELS = 1 << 26
@@ -75,11 +75,9 @@ def _examples(
     model: FaceModel, photos: Sequence[FacePhoto], settings: DecoderSettings, progress: Progress
 ) -> tuple[Tensor, Tensor]:
     faces, embeddings = [], []
-    for start in range(0, len(photos), _CHUNK):
-        crops = crops_of(photos[start : start + _CHUNK])
+    for crops in map(crops_of, chunks(photos, _CHUNK, "Embedding the pool", progress)):
         faces.append(grey_faces(crops, settings).half())
         embeddings.append(torch.tensor(model.metric.comparable(model.embed(crops))))
-        progress("Embedding the pool", (start + len(crops)) / len(photos))
     return torch.cat(faces), torch.cat(embeddings)
 
 
@@ -129,11 +127,5 @@ def _descend(
     )
     identity = hashlib.sha256(record.model_dump_json().encode()).hexdigest()
     checkpoints = Checkpoints(checkpoint, identity, network, descent)
-    descent.run(
-        loss,
-        "Training the decoder",
-        progress,
-        start=checkpoints.resume(),
-        after_step=checkpoints.save,
-    )
+    checkpoints.run(loss, "Training the decoder", progress)
     return checkpoints

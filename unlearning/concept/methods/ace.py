@@ -7,10 +7,11 @@ import random
 
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from unlearning.concept import settings
 from unlearning.concept.lessons import Lesson
-from unlearning.concept.methods.loop import TrainedMethod, error
+from unlearning.concept.methods.loop import TrainedMethod
 from unlearning.concept.trainees import LowRank, Trainee
 
 _PRIORS = 2
@@ -32,9 +33,11 @@ class Ace(TrainedMethod[settings.Ace]):
         kept = [self.original(points, prior) for prior in priors]
 
         towards = concept - unguided - sum(prior - unguided for prior in kept) / _PRIORS
-        null = error(
+        null = mse_loss(
             self.edited(points, blank), unguided + self.settings.negative_guidance * towards
         )
         aim = self.pushed_away(concept, self.original(points, lesson.anchors))
-        keep = sum(error(self.edited(points, p), k) for p, k in zip(priors, kept, strict=True))
-        return 0.2 * (0.99 * null + 0.01 * error(self.edited(points), aim)) + 0.8 * keep / _PRIORS
+        keep = sum(mse_loss(self.edited(points, p), k) for p, k in zip(priors, kept, strict=True))
+        return (
+            0.2 * (0.99 * null + 0.01 * mse_loss(self.edited(points), aim)) + 0.8 * keep / _PRIORS
+        )

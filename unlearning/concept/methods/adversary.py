@@ -16,6 +16,7 @@ from unlearning.concept.sampling import times_of
 from unlearning.concept.targets import Target
 from unlearning.concept.text import Text
 from unlearning.concept.trainees import Trainee
+from unlearning.progress import chunks
 
 _VOCABULARY, _NEAREST = 3000, 1000
 # Weighing by (1 - signal) / signal reaches 172 on Stable Diffusion 1.4, and no limit on others.
@@ -81,9 +82,7 @@ class AdversarialMethod(TrainedMethod[settings.Adversarial]):
     def _words(self) -> dict[Target, list[str]]:
         """For each concept, one word from each cluster of those nearest to it."""
         words, chosen = self.other_words[:_VOCABULARY], {}
-        meanings = torch.cat(
-            [self._meanings(words[n : n + 100]) for n in range(0, len(words), 100)]
-        )
+        meanings = torch.cat([self._meanings(some) for some in chunks(words, 100)])
         for target in dict.fromkeys(pair.target for pair in self.plan.pairs):
             near = torch.cdist(self._meanings([target.name]), meanings)[0].argsort()[:_NEAREST]
             count = min(self.settings.candidates, len(near))

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from unlearning.concept import settings
 from unlearning.concept.lessons import Lesson
-from unlearning.concept.methods.loop import TrainedMethod, error
+from unlearning.concept.methods.loop import TrainedMethod
 from unlearning.concept.text import Edit, Text
 from unlearning.concept.trainees import Trainee, Weights
 
@@ -29,7 +30,7 @@ class AdvUnlearn(TrainedMethod[settings.AdvUnlearn]):
         concept = self.original(points)
         aim = self.pushed_away(concept, self.original(points, lesson.anchors))
         if not self.settings.attack_steps or torch.rand(()) < _PLAIN_SHARE:
-            return error(self.edited(points), aim)
+            return mse_loss(self.edited(points), aim)
         prompts = [f"a {prompt}" for prompt in points.prompts]
         vectors = [
             reader.vectors(torch.randint(len(reader.table), ())).clone().requires_grad_()
@@ -39,9 +40,9 @@ class AdvUnlearn(TrainedMethod[settings.AdvUnlearn]):
         for _ in range(self.settings.attack_steps):
             optimiser.zero_grad()
             revived = self.edited(points, self.model.encode(prompts, _first_token(vectors)))
-            error(revived, concept).backward(inputs=vectors)
+            mse_loss(revived, concept).backward(inputs=vectors)
             optimiser.step()
-        return error(self.edited(points, self.model.encode(prompts, _first_token(vectors))), aim)
+        return mse_loss(self.edited(points, self.model.encode(prompts, _first_token(vectors))), aim)
 
 
 def _first_token(vectors: list[Tensor]) -> Edit:

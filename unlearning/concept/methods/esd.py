@@ -1,10 +1,11 @@
 """Erased Stable Diffusion (Gandikota et al., 2023): predict the anchor, and a little beyond it."""
 
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from unlearning.concept import settings
 from unlearning.concept.lessons import Lesson
-from unlearning.concept.methods.loop import TrainedMethod, error
+from unlearning.concept.methods.loop import TrainedMethod
 from unlearning.concept.trainees import Trainee
 
 
@@ -16,4 +17,6 @@ class Esd(TrainedMethod[settings.Esd]):
         points = lesson.erased
         anchor = self.original(points, lesson.anchors)
         aim = self.pushed_away(self.original(points), anchor)
-        return error(self.edited(points), aim) + error(self.edited(points, lesson.anchors), anchor)
+        return mse_loss(self.edited(points), aim) + mse_loss(
+            self.edited(points, lesson.anchors), anchor
+        )

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from unlearning.concept.lessons import Lesson, Points, lessons
 from unlearning.concept.methods.base import Method
@@ -22,7 +23,7 @@ from unlearning.concept.text import Text
 from unlearning.concept.trainees import LowRank, Trainee, Weights, in_scope
 from unlearning.errors import DivergedError
 from unlearning.files import writing
-from unlearning.progress import Progress
+from unlearning.progress import Progress, chunks
 
 _Settings = TypeVar("_Settings", bound=Stepped)
 _Trained = TypeVar("_Trained", bound=Trained)
@@ -89,10 +90,9 @@ class SteppedMethod(Method[_Settings]):
         """Each is made once the last has been taken back, so that only one graph is held."""
         yield self.loss(lesson)
         if retained := lesson.retained:
-            for start in range(0, len(retained), self.model.batch_size):
-                some = retained[start : start + self.model.batch_size]
+            for some in chunks(retained, self.model.batch_size):
                 weight, kept = self.settings.retain_weight * len(some), self.original(some)
-                yield weight / len(retained) * error(self.edited(some), kept)
+                yield weight / len(retained) * mse_loss(self.edited(some), kept)
 
     def step(self, lesson: Lesson, optimiser: torch.optim.Optimizer) -> None:
         optimiser.zero_grad()
@@ -127,8 +127,8 @@ class SteppedMethod(Method[_Settings]):
         pairs, size = self.plan.pairs, self.model.batch_size
         prompts = ["", *(x for p in pairs for x in (p.prompt, p.anchored)), *self.plan.retained]
         prompts, texts = list(dict.fromkeys(prompts))[:_MOST_KEPT], dict[str, Text]()
-        for start in range(0, len(prompts), size):
-            text = self.model.encode(some := prompts[start : start + size]).to("cpu")
+        for some in chunks(prompts, size):
+            text = self.model.encode(some).to("cpu")
             texts |= {prompt: text[row : row + 1] for row, prompt in enumerate(some)}
         for reader in self.model.readers:
             send_off(reader.part)
@@ -144,10 +144,6 @@ class TrainedMethod(SteppedMethod[_Trained]):
 
     def lessons(self, steps: range, draw: random.Random) -> list[Lesson]:
         return lessons(self.model, self.encoded, self.plan, self.settings, len(steps), draw)
-
-
-def error(ours: Tensor, aim: Tensor) -> Tensor:
-    return nn.functional.mse_loss(ours, aim)
 
 
 class _Checkpoint:

@@ -5,13 +5,13 @@ from pathlib import Path
 import torch
 
 from unlearning.concept import settings
-from unlearning.concept.methods.uce import ClosedForm, Edit
+from unlearning.concept.methods.uce import Edit, Uce
 from unlearning.progress import Progress
 
 _RIDGE = 0.1
 
 
-class Rece(ClosedForm[settings.Rece]):
+class Rece(Uce[settings.Rece]):
     @torch.no_grad()
     def run(self, checkpoint: Path | None, progress: Progress) -> None:
         original = torch.cat(self.matrices()).double()

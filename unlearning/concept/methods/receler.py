@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.functional import mse_loss
 
 from unlearning.concept import settings
 from unlearning.concept.adapters import cross_attentions
 from unlearning.concept.layout import ADAPTER_FILE
 from unlearning.concept.lessons import Lesson
-from unlearning.concept.methods.loop import TrainedMethod, error
+from unlearning.concept.methods.loop import TrainedMethod
 from unlearning.concept.text import Text
 from unlearning.concept.trainees import Adapted, Trainee
 
@@ -39,7 +40,7 @@ class Receler(TrainedMethod[settings.Receler]):
         # Half of each batch is left as it is, or plain prompts would never be trained on.
         is_attacked = torch.rand(len(text), 1, 1).to(points.latents.device) < 0.5
         hidden = torch.where(is_attacked, attacked, text.hidden)
-        loss = error(self.edited(points, Text(hidden, text.pooled)), aim)
+        loss = mse_loss(self.edited(points, Text(hidden, text.pooled)), aim)
         assert self.model.adapters is not None
         strays = [
             (added * (1 - _resized(mask, added.shape[1]))[..., None]).square().mean()
@@ -53,7 +54,7 @@ class Receler(TrainedMethod[settings.Receler]):
         for _ in range(self.settings.attack_steps):
             optimiser.zero_grad()
             revived = self.edited(lesson.erased, Text(text.hidden + free * shift, text.pooled))
-            error(revived, concept).backward(inputs=[shift])
+            mse_loss(revived, concept).backward(inputs=[shift])
             optimiser.step()
         return text.hidden + free * shift.detach()
 

@@ -14,15 +14,17 @@ from itertools import compress
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from unlearning.concept import settings
 from unlearning.concept.lessons import Lesson, Points
-from unlearning.concept.methods.loop import SteppedMethod, error
+from unlearning.concept.methods.loop import SteppedMethod
 from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.planning import Pair
 from unlearning.concept.sampling import Sampler, clean_latents
 from unlearning.concept.targets import Target
 from unlearning.concept.trainees import Trainee
+from unlearning.progress import chunks
 
 # Of a batch, for each rival.
 _ROWS_EACH = 2
@@ -73,7 +75,7 @@ class Robust(SteppedMethod[settings.Robust]):
             text = rivals.encoded([p.context for p in lesson.pairs[:count]], lesson.turn) + text
         output = self.edited(points, text)
         if count:
-            rivals.learn(error(output[:count], lesson.truth[:count]))
+            rivals.learn(mse_loss(output[:count], lesson.truth[:count]))
         anchor = self.original(points, lesson.anchors)
         # A rival that is far from the concept may be drawing something else, which must stay.
         limit = self.settings.nearness * _errors(anchor, lesson.truth)
@@ -176,8 +178,7 @@ class Robust(SteppedMethod[settings.Robust]):
             return self.original(Points([pair.context.of(word) for word in some], latents, times))
 
         plain, changes = predicted([pair.target.kind.anchor]), dict[str, float]()
-        for start in range(0, len(words), model.batch_size):
-            some = words[start : start + model.batch_size]
+        for some in chunks(words, model.batch_size):
             changes.update(zip(some, _errors(predicted(some), plain).tolist(), strict=True))
         return sorted(changes, key=changes.__getitem__, reverse=True)[:count]
 

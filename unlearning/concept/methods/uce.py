@@ -16,7 +16,7 @@ from unlearning.concept.contexts import Kind
 from unlearning.concept.methods import mixup
 from unlearning.concept.methods.base import Method
 from unlearning.concept.text import Text
-from unlearning.progress import Progress
+from unlearning.progress import Progress, chunks
 
 _Settings = TypeVar("_Settings", bound=settings.Uce)
 _AT_ONCE = 32
@@ -47,7 +47,7 @@ class Edit:
             matrix.copy_(matrix.float() @ factor)
 
 
-class ClosedForm(Method[_Settings]):
+class Uce(Method[_Settings]):
     @torch.no_grad()
     def run(self, checkpoint: Path | None, progress: Progress) -> None:
         torch.manual_seed(self.seed)
@@ -70,8 +70,7 @@ class ClosedForm(Method[_Settings]):
         return [matrix.data for matrix in self.model.family.token_matrices()]
 
     def in_batches(self, prompts: Sequence[str]) -> Iterator[Text]:
-        for start in range(0, len(prompts), _AT_ONCE):
-            some = prompts[start : start + _AT_ONCE]
+        for some in chunks(prompts, _AT_ONCE):
             yield self.model.encode(some, padding=self.settings.padding)
 
     def encoded(self) -> list[tuple[str, str, Text, Text]]:
@@ -81,7 +80,7 @@ class ClosedForm(Method[_Settings]):
         if self.plan.is_diversified:
             others = {kind: mixup.partners(kind, settings.contexts) for kind in Kind}
             wordings = [(pair.words, others[pair.target.kind]) for pair in pairs]
-            batches = (wordings[n : n + _AT_ONCE] for n in range(0, len(pairs), _AT_ONCE))
+            batches = chunks(wordings, _AT_ONCE)
             texts = [text for some in batches for text in mixup.mixed(self.model, some, settings)]
         else:
             plain = self._each(pair.words for pair in pairs)
@@ -93,8 +92,8 @@ class ClosedForm(Method[_Settings]):
     def aligned(self, words: str, text: Text, anchor: str, aim: Text) -> tuple[Tensor, Tensor]:
         """In each stream, from each one's last word into the padding, cut to the same length."""
         streams, given, wanted = self.model.family.streams, [], []
-        chunks = (each.hidden.chunk(len(streams), dim=1) for each in (text, aim))
-        for number, rows, onto in zip(streams, *chunks, strict=True):
+        parts = (each.hidden.chunk(len(streams), dim=1) for each in (text, aim))
+        for number, rows, onto in zip(streams, *parts, strict=True):
             reader = self.model.readers[number]
             ours, theirs = (reader.span(each, each).stop - 1 for each in (words, anchor))
             count = min(rows.shape[1] - ours, onto.shape[1] - theirs, 2 + self.settings.padding)
@@ -117,7 +116,3 @@ class ClosedForm(Method[_Settings]):
             return None
         width = self.model.blank().pooled.shape[1]
         return Edit([matrix.data[:, :width] for matrix in matrices], self.settings.ridge)
-
-
-class Uce(ClosedForm[settings.Uce]):
-    pass

@@ -116,7 +116,7 @@ class OnnxModel(FaceModel):
         if not graph.weights_of(graph.nodes):
             return "it has no weights."
         try:
-            crops = self._noise(3)
+            crops = self.crop_shape.noise(3)
             with torch.no_grad():
                 ours = self._whole(graph, ())(self._preprocess()(torch.tensor(crops)))
         except (RuntimeError, LookupError, TypeError, ValueError) as error:
@@ -166,7 +166,7 @@ class OnnxModel(FaceModel):
         # The newer exporter reads the batch's size off the input, and uses it at the very end.
         whole = self._whole(graph, ())
         with torch.no_grad():
-            whole(self._preprocess()(torch.tensor(self._noise(1))))
+            whole(self._preprocess()(torch.tensor(self.crop_shape.noise(1))))
         earlier = {graph.source, *(o for node in graph.needed_for(start) for o in node.outputs)}
         shapes = {
             name: shape for name, shape in whole.measured.items() if name in earlier - {start}
@@ -215,7 +215,7 @@ class OnnxModel(FaceModel):
     def _try_out(self) -> int:
         """Run it once, and return the embedding's size."""
         try:
-            outputs = self._run(self._session, torch.tensor(self._noise(2)))
+            outputs = self._run(self._session, torch.tensor(self.crop_shape.noise(2)))
         except Exception as error:  # onnxruntime's errors share no other base class.
             if self._fixed_batch:
                 raise InputError(
@@ -233,10 +233,6 @@ class OnnxModel(FaceModel):
         if not outputs.isfinite().all():
             raise InputError("The model's output holds NaN or infinity.")
         return dimension
-
-    def _noise(self, photos: int) -> Pixels:
-        size = (photos, self.crop_shape.height, self.crop_shape.width, 3)
-        return np.random.default_rng(0).integers(256, size=size, dtype=np.uint8)
 
 
 def _photo_input(session: InferenceSession) -> NodeArg:

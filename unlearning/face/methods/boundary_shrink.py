@@ -1,7 +1,5 @@
 """Boundary shrink (Chen et al., 2023): hand each photo to the class across the nearest border."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -18,11 +16,7 @@ _BATCH = 8
 def boundary_shrink(task: Task, settings: ShrinkSettings) -> Outcome:
     run = Classification(task, settings, retains=False)
     forget = run.forget_set().relabelled(neighbouring_classes(run, settings.perturbation))
-
-    def epoch(_number: int) -> Iterator[Tensor]:
-        return map(run.cross_entropy, run.batches(forget))
-
-    return run.train(epoch, run.batches_in(forget))
+    return run.minimise(run.cross_entropy, forget)
 
 
 def neighbouring_classes(run: Classification, perturbation: float) -> Tensor:

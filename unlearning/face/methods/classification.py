@@ -18,6 +18,7 @@ from unlearning.face.methods.class_rows import class_rows
 from unlearning.face.optimising import Descent
 from unlearning.face.people import FacePhoto, crops_of
 from unlearning.face.settings import BaselineSettings
+from unlearning.progress import chunks
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,8 @@ class Classification:
         return self.samples(self.photos_of(self.retained), "Caching others")
 
     def samples(self, photos: Sequence[FacePhoto], stage: str) -> Samples:
-        cached, size = [], self.settings.batch_size
-        for start in range(0, len(photos), size):
-            cached.append(self.network.activations(crops_of(photos[start : start + size])))
-            self.task.progress(stage, min(1, (start + size) / len(photos)))
+        batches = chunks(photos, self.settings.batch_size, stage, self.task.progress)
+        cached = [self.network.activations(crops_of(batch)) for batch in batches]
         return Samples(torch.cat(cached), self.labels_of(photos))
 
     def logits(self, embeddings: Tensor, classes: Tensor | None = None) -> Tensor:
@@ -104,6 +103,14 @@ class Classification:
 
     def batches_in(self, samples: Samples) -> int:
         return math.ceil(len(samples) / self.settings.batch_size)
+
+    def minimise(
+        self, loss: Callable[[Samples], Tensor], samples: Samples, also: Sequence[Tensor] = ()
+    ) -> Outcome:
+        """A step for each batch. `also` are trained beside the network."""
+        return self.train(
+            lambda _: map(loss, self.batches(samples)), self.batches_in(samples), also=also
+        )
 
     def train(
         self,

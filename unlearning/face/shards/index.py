@@ -5,10 +5,10 @@ import hmac
 from collections.abc import Iterable, Mapping
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from unlearning.errors import InputError
-from unlearning.face.record import Hash, ListedPhoto
+from unlearning.face.record import Frozen, Hash, ListedPhoto
 from unlearning.face.settings import ShardSettings, TrainingSettings, parse_as
 
 MAX_SHARDS = 1024
@@ -16,11 +16,7 @@ MAX_SHARDS = 1024
 MIN_PEOPLE = 2
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class ShardList(_Frozen):
+class ShardList(Frozen):
     photos: list[ListedPhoto] = []
 
     @classmethod
@@ -36,7 +32,7 @@ class ShardList(_Frozen):
         return {photo.person for photo in self.photos}
 
 
-class Shard(_Frozen):
+class Shard(Frozen):
     """Its two files are known by their hashes. `run_on` is empty if its owner trained it."""
 
     list_sha256: Hash
@@ -60,7 +56,7 @@ class Shard(_Frozen):
         return [self.list_sha256, *filter(None, [self.weights_sha256])]
 
 
-class ShardRecipe(_Frozen):
+class ShardRecipe(Frozen):
     """With the photos, all that decides the model's bytes.
 
     `is_scale_chosen` says that `settings.merge_scale` was chosen here, with everybody in.
@@ -111,7 +107,7 @@ def recipe_for(
     )
 
 
-class ShardIndex(_Frozen):
+class ShardIndex(Frozen):
     """`erased` are people's tags, `destroyed` the hashes of weights that held somebody erased, and
     `merged` those of every model that it has given.
     """

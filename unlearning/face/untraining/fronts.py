@@ -6,7 +6,7 @@ from torch import Tensor
 from unlearning.face.arrays import Pixels
 from unlearning.face.formats.layer_calls import watch
 from unlearning.face.formats.split import SplitNetwork, in_batches
-from unlearning.progress import Progress
+from unlearning.progress import Progress, chunks
 
 _CHUNK = 64
 _TOLERANCE = 1e-4
@@ -20,11 +20,9 @@ class Fronts:
     def of(self, network: SplitNetwork) -> Tensor:
         activations = self._from_earlier(network)
         if activations is None:
-            self._earlier, chunks = None, []
-            for start in range(0, len(self._crops), _CHUNK):
-                chunks.append(network.activations(self._crops[start : start + _CHUNK]))
-                self._progress("Caching faces", min(1, (start + _CHUNK) / len(self._crops)))
-            activations = torch.cat(chunks)
+            self._earlier = None
+            batches = chunks(self._crops, _CHUNK, "Caching faces", self._progress)
+            activations = torch.cat([network.activations(batch) for batch in batches])
         self._earlier = network, activations
         return activations
 
