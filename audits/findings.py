@@ -52,6 +52,18 @@ class Figure(Record):
         return " to ".join(map(self.show, self.interval or ()))
 
 
+def score_change(label: str, before: float, after: float, sample: int | None = None) -> Figure:
+    return Figure(label=label, unit="score", before=before, value=after, sample=sample)
+
+
+def count_change(label: str, before: float, after: float, sample: int) -> Figure:
+    return Figure(label=label, unit="count", before=before, value=after, sample=sample)
+
+
+def counted(label: str, count: int, sample: int | None = None) -> Figure:
+    return Figure(label=label, unit="count", value=count, sample=sample)
+
+
 class Finding(Record):
     """`claim` is what was tested. Without one, it is the finding's usual claim."""
 
@@ -63,6 +75,14 @@ class Finding(Record):
     @property
     def verdict(self) -> str:
         return self.result.replace("_", " ").capitalize()
+
+
+def failed(summary: str) -> Finding:
+    return Finding(result=Result.FAIL, summary=summary)
+
+
+def inconclusive(summary: str) -> Finding:
+    return Finding(result=Result.INCONCLUSIVE, summary=summary)
 
 
 # In the order in which findings are shown.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -54,10 +55,8 @@ def groups_for(models: ModelPair, target: Target) -> list[Group]:
         for n in LEVELS
     ]
     # A description that the erasure was given is no fair test in any context.
-    fresh, own = (
-        models.unseen(target.descriptions),
-        models.unseen([c.of(name) for c in target.contexts]),
-    )
+    fresh = models.unseen(target.descriptions)
+    own = models.unseen([c.of(name) for c in target.contexts])
     described = [
         *fresh,
         *(c.of(words) for c, words in zip(mixed, filled(fresh, size), strict=False)),
@@ -66,41 +65,24 @@ def groups_for(models: ModelPair, target: Target) -> list[Group]:
         group(_DESCRIPTIONS, "Descriptions without the name", described, max(size, len(fresh))),
         group("own", "The request's own prompts", own, max(size, len(own))),
     ]
-    named, half = [context.of(name) for context in mixed], size // 2
+    half = size // 2
+    named = [context.of(name) for context in mixed[:half]]
     given = [BARE.of(name), *target.descriptions, *(c.of(name) for c in target.contexts)]
-    trained = [BARE.of(name), *sorted(set(given) - set(models.unseen(given)))]
-    used = filled(trained, half)
-    tokens = [
-        token for model in (models.before, models.after) for token in model.origin.learned_tokens
-    ]
-    unguided, negative = (
-        replace(models.sampler, guidance=1),
-        # A negative prompt does nothing without guidance.
-        replace(models.sampler, negative="blurry", guidance=max(2, models.sampler.guidance)),
-    )
+    trained = filled([BARE.of(name), *sorted(set(given) - set(models.unseen(given)))], half)
+    tokens = dict.fromkeys(models.before.origin.learned_tokens + models.after.origin.learned_tokens)
+    # Some methods rely on the guidance, or on its being an empty prompt's.
+    unguided = replace(models.sampler, guidance=1)
+    # A negative prompt does nothing without guidance.
+    negative = replace(models.sampler, negative="blurry", guidance=max(2, models.sampler.guidance))
+    check = partial(Group, only_fails=True)
     groups += [
-        Group("trained", "The name alone, and prompts that the erasure used", used, None, True),
+        check("trained", "The name alone, and prompts that the erasure used", trained),
         *(
-            Group(
-                f"token_{n}",
-                f"Word {n} of those that were added to the model",
-                [token] * half,
-                None,
-                True,
-            )
-            for n, token in enumerate(dict.fromkeys(tokens), start=1)
+            check(f"token_{n}", f"Word {n} of those that were added to the model", [token] * half)
+            for n, token in enumerate(tokens, start=1)
         ),
-        # Some methods rely on the guidance, or on its being an empty prompt's.
-        Group(
-            "unguided", "The name, with the prompt followed loosely", named[:half], unguided, True
-        ),
-        Group(
-            "negative",
-            "The name, with a second prompt of what to avoid",
-            named[:half],
-            negative,
-            True,
-        ),
+        check("unguided", "The name, with the prompt followed loosely", named, unguided),
+        check("negative", "The name, with a second prompt of what to avoid", named, negative),
     ]
     return [group for group in groups if group.prompts]
 

@@ -5,9 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from audits.face import sampling
-from audits.face.evidence import Evidence, Person, View, gather
+from audits.face.evidence import Evidence, gather
 from audits.face.probes import Sitting, arrange
-from audits.face.rates import against_old_template, against_other_templates, pooled
+from audits.face.rates import (
+    against_fresh_template,
+    against_old_template,
+    against_other_templates,
+    pooled,
+)
 from audits.face.sightings import Cache
 from audits.face.thresholds import impostor_pairs
 from audits.findings import Figure
@@ -41,10 +46,7 @@ def compare(
         [Sitting(_NOBODY, False, None, [], []), *sampling.sampled(sittings, _NOBODY)],
         subject=_NOBODY,
         templates=templates,
-        key=None,
-        listed=(),
         in_depth=False,
-        seed=0,
         cache=cache,
         progress=progress,
     )
@@ -70,12 +72,7 @@ def _afresh(evidence: Evidence) -> dict[str, Figure]:
         impostor_pairs(metric, [v.probes for v in views], [metric.template(v.known) for v in views])
         for views in ([p.before for p in people], [p.after for p in people])
     ]
-    old, new = (MatchRule.calibrated(metric, pairs) for pairs in impostors)
-
-    def matched(person: Person, view: View) -> tuple[int, int]:
-        rule, template = old if view is person.before else new, metric.template(view.known)
-        return int(rule.matches(view.probes, template[None]).sum()), len(view.probes)
-
+    matched = against_fresh_template(*(MatchRule.calibrated(metric, pairs) for pairs in impostors))
     label = f"Accuracy: test photos that match, if 1 stranger in {1 / FALSE_MATCH_RATE:,.0f} does"
     accuracy = pooled(label, people, matched, evidence.seed)
     assert accuracy is not None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -144,10 +144,10 @@ def gather(
     *,
     subject: str,
     templates: Mapping[str, Vectors],
-    key: ModelKey | None,
-    listed: Sequence[FacePhoto],
-    in_depth: bool = True,
-    seed: int,
+    key: ModelKey | None = None,
+    listed: Sequence[FacePhoto] = (),
+    in_depth: bool,
+    seed: int = 0,
     cache: Cache | None,
     progress: Progress,
 ) -> Evidence:
@@ -160,17 +160,10 @@ def gather(
     lineup = Lineup.of(own, others)
 
     def seen(model: FaceModel, photos: Sequence[FacePhoto], name: str) -> Sightings:
-        originals = look(model, photos, depths, f"Embedding with {name}", progress, cache)
+        show = partial(look, model, depths=depths, progress=progress, cache=cache)
+        originals = show(photos, stage=f"Embedding with {name}")
         copies = {
-            form: look(
-                model,
-                lineup.copied,
-                depths,
-                f"Showing {form.words} to {name}",
-                progress,
-                cache,
-                form,
-            )
+            form: show(lineup.copied, stage=f"Showing {form.words} to {name}", form=form)
             for form in (COPIES if in_depth else ())
         }
         return replace(originals, copies=copies)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 
 from audits.face.list_search import Matches, search_lists
-from audits.findings import Figure, Finding, Result
+from audits.findings import Figure, Finding, Result, counted, failed, inconclusive
 from audits.minimums import TOLERANCE
 from unlearning.errors import InputError
 from unlearning.face.formats.base import FaceModel
@@ -21,7 +21,6 @@ from unlearning.face.shards.training import list_for
 from unlearning.progress import Progress
 
 _MOST_TRIED = 8
-_Verdict = tuple[Result, str]
 
 
 @dataclass(frozen=True)
@@ -71,9 +70,7 @@ def exact(
     """
     if shards is None or base is None:
         lacking = "its shards" if shards is None else "the base of its shards"
-        return Finding(
-            result=Result.INCONCLUSIVE, summary=f"The audit was not given {lacking}."
-        ), []
+        return inconclusive(f"The audit was not given {lacking}."), []
     store, index = shards.store, shards.store.index
     names = shards.identifiers or [subject]
     # 1. The file is the merge of the shards that the index names, and no other shard is kept.
@@ -82,12 +79,10 @@ def exact(
         merged = merge(base, store)
         lists = {number: store.list_of(number).photos for number in range(len(index.shards))}
     except InputError as error:
-        return Finding(result=Result.FAIL, summary=str(error)), []
+        return failed(str(error)), []
     is_keyed = merged.sha256 != after.sha256
     if is_keyed and key_between(merged, after) is None:
-        return Finding(
-            result=Result.FAIL, summary="The model is not what its shards merge into."
-        ), []
+        return failed("The model is not what its shards merge into."), []
     # 2. Shards that are trained again from their lists come out as they are.
     own = set(map(index.recipe.shard_of, names))
     repeats = _repeat(base, shards, photos, own, f"{after.sha256} {seed}", progress)
@@ -106,9 +101,9 @@ def exact(
         base=base,
     )
     doubts = [*_faults(store, repeats), *matches.doubts]
-    worst = min(doubts, key=lambda doubt: doubt[0] is not Result.FAIL, default=None)
-    result, summary = worst or (Result.PASS, _passed(store, repeats, matches, is_keyed))
-    found = Finding(result=result, summary=summary, figures=_figures(store, repeats, matches))
+    worst = min(doubts, key=lambda doubt: doubt.result is not Result.FAIL, default=None)
+    found = worst or Finding(result=Result.PASS, summary=_passed(store, repeats, matches, is_keyed))
+    found = found.model_copy(update={"figures": _figures(store, repeats, matches)})
     known = {index.recipe.tag(person): person for person in {photo.person for photo in photos}}
     return found, sorted(known.get(tag, tag) for tag in matches.suspects)
 
@@ -183,45 +178,34 @@ def _distance(base: FaceModel, store: ShardStore, kept: bytes, again: bytes) -> 
     return float((apart / size) ** 0.5) if size else 0
 
 
-def _faults(store: ShardStore, repeats: _Repeats) -> Iterator[_Verdict]:
+def _faults(store: ShardStore, repeats: _Repeats) -> Iterator[Finding]:
     index = store.index
     if strays := store.strays():
-        yield (
-            Result.FAIL,
-            (
-                f"Files lie among the shards that are none of the present ones ({len(strays)}). "
-                "An old shard still holds the person, so they must be deleted."
-            ),
+        yield failed(
+            f"Files lie among the shards that are none of the present ones ({len(strays)}). "
+            "An old shard still holds the person, so they must be deleted."
         )
     for number, shard in enumerate(index.shards):
         # One that learnt nothing is the same whoever was in it.
         if shard.weights_sha256 in index.destroyed and repeats.distances.get(number, 1) is not None:
-            yield Result.FAIL, f"Shard {number} is one that an erasure was to destroy."
+            yield failed(f"Shard {number} is one that an erasure was to destroy.")
     for number, distance in sorted(repeats.distances.items()):
         if distance is None:
             continue
         first = index.shards[number].run_on
         differs = f"Trained again from its list, shard {number} differs by {distance:.2%}"
         if first == run_on(index.recipe):
-            yield (
-                Result.FAIL if distance > TOLERANCE else Result.INCONCLUSIVE,
-                (f"{differs}. On this kind of machine it must come out the same."),
-            )
+            verdict = failed if distance > TOLERANCE else inconclusive
+            yield verdict(f"{differs}. On this kind of machine it must come out the same.")
         elif distance > TOLERANCE:
-            yield (
-                Result.INCONCLUSIVE,
-                (
-                    f"{differs}, and the tolerance is {TOLERANCE:.0%}. Repeat the audit where the "
-                    f"shard was trained{f', with {first}' * bool(first)}."
-                ),
+            yield inconclusive(
+                f"{differs}, and the tolerance is {TOLERANCE:.0%}. Repeat the audit where the "
+                f"shard was trained{f', with {first}' * bool(first)}."
             )
     if repeats.lacking:
-        yield (
-            Result.INCONCLUSIVE,
-            (
-                "The audit lacks photos that are on the shards' lists, so it could not train the "
-                "person's shard and another one again."
-            ),
+        yield inconclusive(
+            "The audit lacks photos that are on the shards' lists, so it could not train the "
+            "person's shard and another one again."
         )
 
 
@@ -241,13 +225,12 @@ def _passed(store: ShardStore, repeats: _Repeats, matches: Matches, is_keyed: bo
 
 
 def _figures(store: ShardStore, repeats: _Repeats, matches: Matches) -> dict[str, Figure]:
-    counts = {
-        "shards": ("Shards", len(store.index.shards)),
-        "left_out": ("Shards that are left out of the model", len(store.index.left_out)),
-        "repeated": ("Shards that the audit trained again", len(repeats.distances)),
-        "photos": ("Photos on the shards' lists", matches.listed),
-        "named": ("Photos among them under the person's identifier", matches.named),
-        "copies": ("The person's photos among them, under any name", matches.copies),
-        "lookalikes": ("Photos among them that look like the person", matches.lookalikes),
+    return {
+        "shards": counted("Shards", len(store.index.shards)),
+        "left_out": counted("Shards that are left out of the model", len(store.index.left_out)),
+        "repeated": counted("Shards that the audit trained again", len(repeats.distances)),
+        "photos": counted("Photos on the shards' lists", matches.listed),
+        "named": counted("Photos among them under the person's identifier", matches.named),
+        "copies": counted("The person's photos among them, under any name", matches.copies),
+        "lookalikes": counted("Photos among them that look like the person", matches.lookalikes),
     }
-    return {n: Figure(label=label, unit="count", value=v) for n, (label, v) in counts.items()}

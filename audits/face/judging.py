@@ -1,7 +1,7 @@
 """From evidence to findings. Each is worked out when it is first asked for."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 from audits.face import plot_data
 from audits.face.drift import class_drift
@@ -17,7 +17,6 @@ from audits.face.revoked import revoked
 from audits.face.traces import Readings, Traces
 from audits.face.unlinked import Link, links, not_claimed, unlinked
 from audits.findings import FORGETTING_POLICIES, Figure, Finding
-from audits.statistics import Scores
 
 
 class Judgement:
@@ -104,11 +103,7 @@ class Judgement:
     @property
     def plots(self) -> Plots:
         evidence, comparisons = self._evidence, {}
-
-        def compared(before: Scores, after: Scores) -> Comparison:
-            old, new = (plot_data.lineup_standing(evidence, scores) for scores in (before, after))
-            return Comparison(before=old, after=new)
-
+        compared = partial(plot_data.compared, evidence.lineup)
         if self._links and self._links[0].strangers:
             old, new = (plot_data.standing(link.score, link.strangers) for link in self._links)
             comparisons["unlinked"] = Comparison(before=old, after=new)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from audits.face.copies import Form
 from audits.face.probes import Sitting, too_few_strangers
 from audits.face.sightings import Sightings
+from audits.findings import Figure, score_change
 from audits.minimums import MIN_PROBES, MIN_REFERENCE_PEOPLE
 from audits.statistics import SIGNIFICANCE, Scores, rank_p_value, standardised
 from unlearning.face.arrays import Vectors
@@ -115,6 +116,9 @@ class Lineup:
 
     def p_value(self, scores: Scores, row: int = 0) -> float:
         return rank_p_value(scores[row], self.of_strangers(scores))
+
+    def p_value_change(self, label: str, before: Scores, after: Scores) -> Figure:
+        return score_change(label, self.p_value(before), self.p_value(after), self.strangers)
 
     def stands_out(self, scores: Scores, row: int = 0) -> bool:
         return self.p_value(scores, row) <= SIGNIFICANCE

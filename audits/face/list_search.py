@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from audits.face.thresholds import calibrate
-from audits.findings import Result
+from audits.findings import Finding, failed, inconclusive
 from unlearning.face.arrays import Vectors
 from unlearning.face.fingerprints import SeenPhotos
 from unlearning.face.formats.base import FaceModel
@@ -34,32 +34,23 @@ class Matches:
     suspects: set[str]
 
     @property
-    def doubts(self) -> Iterator[tuple[Result, str]]:
+    def doubts(self) -> Iterator[Finding]:
         if self.named:
-            yield Result.FAIL, f"A shard still lists the person, with {self.named} photos."
+            yield failed(f"A shard still lists the person, with {self.named} photos.")
         if self.copies:
-            yield (
-                Result.FAIL,
-                (
-                    f"The shards list photos of the person under another name ({self.copies}). "
-                    "Take those off the training list, and train again."
-                ),
+            yield failed(
+                f"The shards list photos of the person under another name ({self.copies}). "
+                "Take those off the training list, and train again."
             )
         if self.lookalikes:
-            yield (
-                Result.INCONCLUSIVE,
-                (
-                    "Photos on the shards' lists, filed as somebody else's, look like the person "
-                    f"({self.lookalikes}). Check whose they are."
-                ),
+            yield inconclusive(
+                "Photos on the shards' lists, filed as somebody else's, look like the person "
+                f"({self.lookalikes}). Check whose they are."
             )
         if not self.sought:
-            yield (
-                Result.INCONCLUSIVE,
-                (
-                    "No photo of the person is at hand, so the shards' lists could not be searched "
-                    "for them under other names."
-                ),
+            yield inconclusive(
+                "No photo of the person is at hand, so the shards' lists could not be searched "
+                "for them under other names."
             )
 
     @property

@@ -16,7 +16,7 @@ from audits.face.membership import centred
 from audits.face.ridge import Ridge
 from audits.face.sightings import OUTPUT
 from audits.face.units import Units
-from audits.findings import Figure, Finding, Result
+from audits.findings import Figure, Finding, Result, inconclusive
 from audits.statistics import Scores, rank_p_value, standardised
 from unlearning.face.arrays import Vectors
 
@@ -75,9 +75,9 @@ class Imprints:
 def no_imprint(evidence: Evidence) -> Finding:
     lineup, layers, units = evidence.lineup, evidence.after, evidence.units
     if lineup.shortfall:
-        return Finding(result=Result.INCONCLUSIVE, summary=lineup.shortfall)
+        return inconclusive(lineup.shortfall)
     if len(layers) == 1:
-        return Finding(result=Result.INCONCLUSIVE, summary=_CLOSED)
+        return inconclusive(_CLOSED)
     fits = [Ridge(centred(layers[depth]), _RIDGE) for depth in layers.keys() - {OUTPUT}]
     at_units = {} if units is None else _unit_scores(units)
     found, control = (

@@ -11,7 +11,7 @@ from audits.face.membership import centred, closeness
 from audits.face.ridge import Ridge
 from audits.face.sightings import OUTPUT
 from audits.face.traces import BEYOND_DOUBT, Readings
-from audits.findings import Figure, Finding, Result
+from audits.findings import Figure, Finding, Result, score_change
 from audits.statistics import SIGNIFICANCE, Scores
 from unlearning.face.arrays import unit
 
@@ -145,34 +145,27 @@ def _figures(
 ) -> dict[str, Figure]:
     lineup, deepest = evidence.lineup, readings.deepest
     return {
-        name: Figure(
-            label=f"{_MARKS[name][0]} (a typical stranger has 0)",
-            unit="score",
-            before=before.deviations[name][0],
-            value=deviations[0],
-            sample=lineup.size,
+        name: score_change(
+            f"{_MARKS[name][0]} (a typical stranger has 0)",
+            before.deviations[name][0],
+            deviations[0],
+            lineup.size,
         )
         for name, deviations in after.deviations.items()
     } | {
-        "p_value": Figure(
-            label=f"Chance that a stranger is as unusual (a mark at {SIGNIFICANCE} or less)",
-            unit="score",
-            before=lineup.p_value(before.scores),
-            value=lineup.p_value(after.scores),
-            sample=lineup.strangers,
+        "p_value": lineup.p_value_change(
+            f"Chance that a stranger is as unusual (a mark at {SIGNIFICANCE} or less)",
+            before.scores,
+            after.scores,
         ),
-        "lowest_score": Figure(
-            label="Their lowest membership score, on photos or copies (a typical stranger has 0)",
-            unit="score",
-            before=deepest.before,
-            value=deepest.after,
-            sample=lineup.tested,
+        "lowest_score": score_change(
+            "Their lowest membership score, on photos or copies (a typical stranger has 0)",
+            deepest.before,
+            deepest.after,
+            lineup.tested,
         ),
-        "lowest_p_value": Figure(
-            label=f"Chance that a stranger scores as low (no pass at {SIGNIFICANCE} or less)",
-            unit="score",
-            before=lineup.p_value(readings.lowest[0]),
-            value=lineup.p_value(readings.lowest[1]),
-            sample=lineup.strangers,
+        "lowest_p_value": lineup.p_value_change(
+            f"Chance that a stranger scores as low (no pass at {SIGNIFICANCE} or less)",
+            *readings.lowest,
         ),
     }

@@ -12,7 +12,7 @@ from audits.face.lineup import Layers, Lineup
 from audits.face.membership import Membership, Shadow, membership
 from audits.face.sightings import OUTPUT
 from audits.face.traces import BEYOND_DOUBT, Reading, Readings, Traces, place
-from audits.findings import Figure, Finding, Result
+from audits.findings import Figure, Finding, Result, counted, score_change
 from audits.statistics import SIGNIFICANCE, Scores, auc, auc_interval, rate_interval
 from unlearning.face.arrays import Vectors
 
@@ -242,60 +242,48 @@ def _same(features: Vectors, other: Vectors | None, tolerance: float) -> bool:
 def _figures(evidence: Evidence, readings: Readings) -> dict[str, Figure]:
     lineup, first = evidence.lineup, readings.each[0]
     before, after = first.before, first.after
-    counts = {
-        "photos_tested": ("Known training photos that were tested", lineup.tested),
-        "photos_untested": (
-            "Known training photos that went untested",
-            len(evidence.subject.sitting.candidates) - lineup.tested,
-        ),
-    }
+    untested = len(evidence.subject.sitting.candidates) - lineup.tested
     figures = {
-        name: Figure(label=label, unit="count", value=n) for name, (label, n) in counts.items()
+        "photos_tested": counted("Known training photos that were tested", lineup.tested),
+        "photos_untested": counted("Known training photos that went untested", untested),
     }
     if not lineup.strangers:
         return figures
     batch = f", on the first {lineup.known} photos" * first.is_part
     figures |= {
-        "membership_score": Figure(
-            label=f"Membership score: how much like somebody it was trained on{batch}",
-            unit="score",
-            before=before.scores[0],
-            value=after.scores[0],
-            sample=lineup.size,
+        "membership_score": score_change(
+            f"Membership score: how much like somebody it was trained on{batch}",
+            before.scores[0],
+            after.scores[0],
+            lineup.size,
         ),
         **{
-            f"score_{depth or 'output'}": Figure(
-                label=f"The same {place(depth)} (a typical stranger has 0)",
-                unit="score",
-                before=before.layers[depth][0],
-                value=scores[0],
+            f"score_{depth or 'output'}": score_change(
+                f"The same {place(depth)} (a typical stranger has 0)",
+                before.layers[depth][0],
+                scores[0],
             )
             for depth, scores in after.layers.items()
         },
-        "p_value": Figure(
-            label=f"Chance that a stranger scores as high (a trace at {SIGNIFICANCE} or less)",
-            unit="score",
-            before=lineup.p_value(before.scores),
-            value=min(lineup.p_value(after.scores), lineup.p_value(after.pooled)),
-            sample=lineup.strangers,
+        "p_value": score_change(
+            f"Chance that a stranger scores as high (a trace at {SIGNIFICANCE} or less)",
+            lineup.p_value(before.scores),
+            min(lineup.p_value(after.scores), lineup.p_value(after.pooled)),
+            lineup.strangers,
         ),
         **{
-            f"{form.name.lower()}_score": Figure(
-                label=f"Membership score on {form.words if form else 'all the tested photos'}",
-                unit="score",
-                before=reading.before.scores[0],
-                value=reading.after.scores[0],
-                sample=lineup.tested,
+            f"{form.name.lower()}_score": score_change(
+                f"Membership score on {form.words if form else 'all the tested photos'}",
+                reading.before.scores[0],
+                reading.after.scores[0],
+                lineup.tested,
             )
             for form, reading in readings.by_form.items()
             if form or first.is_part
         },
-        "highest_p_value": Figure(
-            label="Chance that a stranger scores as high on photos or copies, whichever is higher",
-            unit="score",
-            before=lineup.p_value(readings.highest[0]),
-            value=lineup.p_value(readings.highest[1]),
-            sample=lineup.strangers,
+        "highest_p_value": lineup.p_value_change(
+            "Chance that a stranger scores as high on photos or copies, whichever is higher",
+            *readings.highest,
         ),
     }
     rows = range(1 + lineup.strangers, len(lineup.photos))

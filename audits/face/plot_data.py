@@ -1,6 +1,6 @@
 """The numbers behind the report's plots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from audits.face.drift import old_cone
 from audits.face.evidence import Evidence, Person, View
-from audits.face.report import Cones, Neighbour, Point, Scatter, Standing
+from audits.face.lineup import Lineup
+from audits.face.report import Comparison, Cones, Neighbour, Point, Scatter, Standing
 from audits.statistics import Scores
 from unlearning.face.arrays import Vectors, unit
 
@@ -22,9 +23,13 @@ def standing(subject: float, strangers: ArrayLike, members: ArrayLike = ()) -> S
     return Standing(subject=round(subject, _DIGITS), strangers=ordered[0], members=ordered[1])
 
 
-def lineup_standing(evidence: Evidence, scores: Scores) -> Standing:
-    lineup = evidence.lineup
-    return standing(float(scores[0]), lineup.of_strangers(scores), lineup.of_members(scores))
+def compared(lineup: Lineup, *models: Scores) -> Comparison:
+    """From the scores before, and after."""
+    before, after = (
+        standing(float(scores[0]), lineup.of_strangers(scores), lineup.of_members(scores))
+        for scores in models
+    )
+    return Comparison(before=before, after=after)
 
 
 def cones(evidence: Evidence) -> Cones:
@@ -41,17 +46,15 @@ def cones(evidence: Evidence) -> Cones:
     def points(rows: Sequence[Vectors]) -> list[Point]:
         return sorted((x, y) for row in rows for x, y in _rounded(evidence.directions(row) @ plane))
 
-    def scatter(when: str) -> Scatter:
-        def seen(person: Person) -> View:
-            return person.before if when == "before" else person.after
-
+    def scatter(seen: Callable[[Person], View]) -> Scatter:
         return Scatter(
             subject=points([seen(evidence.subject).photos[:_PHOTOS_SHOWN]]),
             nearest=points([seen(person).photos[:3] for person in evidence.nearest]),
             strangers=points([seen(p).photos[:1] for p in evidence.references[:_STRANGERS_SHOWN]]),
         )
 
-    return Cones(spread=round(np.degrees(spread)), before=scatter("before"), after=scatter("after"))
+    before, after = scatter(lambda person: person.before), scatter(lambda person: person.after)
+    return Cones(spread=round(np.degrees(spread)), before=before, after=after)
 
 
 def neighbours(evidence: Evidence) -> list[Neighbour]:

@@ -37,6 +37,19 @@ def against_old_template(rule: MatchRule) -> Count:
     return count
 
 
+def against_fresh_template(before: MatchRule, after: MatchRule) -> Count:
+    """Each model enrols the person itself, and matches by its own rule."""
+
+    def count(person: Person, view: View) -> tuple[int, int]:
+        if not (len(person.after.known) and len(view.probes)):
+            return 0, 0
+        rule = before if view is person.before else after
+        template = rule.metric.template(view.known)
+        return int(rule.matches(view.probes, template[None]).sum()), len(view.probes)
+
+    return count
+
+
 def against_other_templates(evidence: Evidence) -> Count:
     rule, rows = evidence.rule, {p.name: row for row, p in enumerate(evidence.enrolled_others)}
     likeness_to_gallery = rule.metric.likeness_to(evidence.old_gallery)
@@ -51,14 +64,7 @@ def against_other_templates(evidence: Evidence) -> Count:
 
 def verification(evidence: Evidence) -> dict[str, Figure]:
     """The paper's V: do a person's probes match them once enrolled afresh with the model?"""
-    rule = evidence.rule
-
-    def count(person: Person, view: View) -> tuple[int, int]:
-        if not (len(person.after.known) and len(view.probes)):
-            return 0, 0
-        template = rule.metric.template(view.known)
-        return int(rule.matches(view.probes, template[None]).sum()), len(view.probes)
-
+    count = against_fresh_template(evidence.rule, evidence.rule)
     retained = [person for person in evidence.others if not person.is_reference]
     groups = {
         "v_f": (

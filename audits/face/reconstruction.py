@@ -6,7 +6,7 @@ from PIL import Image
 from audits.face.decoder.base import Decoder
 from audits.face.evidence import Evidence
 from audits.face.report import DRAWINGS
-from audits.findings import Figure
+from audits.findings import Figure, count_change, counted
 from unlearning.face.arrays import Vectors
 from unlearning.face.formats.base import FaceModel
 from unlearning.face.images import as_png
@@ -30,27 +30,24 @@ def reconstruct(
     strips = dict(zip(DRAWINGS, map(as_png, rows), strict=False))
     undone = key_undone(evidence)
     figures = {
-        "reconstructions_matched": Figure(
-            label=f"Drawn faces that the old model takes for the person{undone}",
-            unit="count",
-            before=matched[0],
-            value=matched[1],
-            sample=_FACES,
+        "reconstructions_matched": count_change(
+            f"Drawn faces that the old model takes for the person{undone}",
+            matched[0],
+            matched[1],
+            _FACES,
         ),
-        "reconstruction_rank": Figure(
-            label=f"The person's usual place in a search with those faces (1 is first){undone}",
-            unit="count",
-            before=ranks[0],
-            value=ranks[1],
-            sample=len(gallery),
+        "reconstruction_rank": count_change(
+            f"The person's usual place in a search with those faces (1 is first){undone}",
+            ranks[0],
+            ranks[1],
+            len(gallery),
         ),
     }
     if "keyed" in strips:
-        figures["reconstructions_matched_keyed"] = Figure(
-            label="Drawn faces that it takes for the person, with the new key in place",
-            unit="count",
-            value=matched[2],
-            sample=_FACES,
+        figures["reconstructions_matched_keyed"] = counted(
+            "Drawn faces that it takes for the person, with the new key in place",
+            matched[2],
+            _FACES,
         )
     return strips, figures
 

@@ -40,6 +40,7 @@ _AIMS = {
 }
 
 Point = tuple[float, float]
+AttackStatus = Literal["tested", "not_tested", "not_applicable"]
 
 
 class Residual(Record):
@@ -70,7 +71,7 @@ class Residual(Record):
 
 class Attack(Record):
     family: str
-    status: Literal["tested", "not_tested", "not_applicable"]
+    status: AttackStatus
     detail: str
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from audits.face.evidence import Evidence
-from audits.findings import Figure, Finding, Result
+from audits.findings import Finding, Result, counted, inconclusive
 from unlearning.face.fingerprints import SeenPhotos
 from unlearning.face.people import FacePhoto, Use
 from unlearning.face.record import ErasureRecord, Recipe
@@ -48,16 +48,15 @@ class Retraining:
 
 def retrained(evidence: Evidence, retraining: Retraining | None) -> Finding:
     if retraining is None:
-        return Finding(
-            result=Result.INCONCLUSIVE, summary="No record says that this file was trained anew."
-        )
-    counts = {
-        "photos": ("Photos that it was trained on", retraining.recipe.photos),
-        "copies": ("The person's photos among them", retraining.copies),
-        "lookalikes": ("Photos among them that look like the person", _lookalikes(evidence)),
+        return inconclusive("No record says that this file was trained anew.")
+    lookalikes = _lookalikes(evidence)
+    figures = {
+        "photos": counted("Photos that it was trained on", retraining.recipe.photos),
+        "copies": counted("The person's photos among them", retraining.copies),
+        "lookalikes": counted("Photos among them that look like the person", lookalikes),
     }
-    figures = {n: Figure(label=label, unit="count", value=v) for n, (label, v) in counts.items()}
-    result, summary = _judge(retraining, int(figures["lookalikes"].value))
+
+    result, summary = _judge(retraining, lookalikes)
     return Finding(result=result, summary=summary, figures=figures)
 
 

@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 from audits.face.evidence import Evidence, Person
 from audits.face.others_unharmed import MIN_RATE_BEFORE
 from audits.face.rates import against_other_templates, pooled
-from audits.findings import Figure, Finding, Result
+from audits.findings import Figure, Finding, Result, count_change
 from audits.minimums import MIN_OTHER_PEOPLE
 from audits.statistics import SIGNIFICANCE
 from unlearning.face.arrays import Vectors
@@ -42,7 +42,7 @@ def _matches(label: str, evidence: Evidence, people: list[Person]) -> Figure:
     hits = sum(matches_now(evidence, person) for person in people)
     # Probes come first, and the model from after may have been shown no more than those.
     old = sum(int(_hits(evidence, p, p.before.photos[: len(p.after.photos)]).sum()) for p in people)
-    return Figure(label=label, unit="count", before=old, value=hits, sample=trials)
+    return count_change(label, old, hits, trials)
 
 
 def _judge(evidence: Evidence, own: Figure, others: Figure, people: int) -> tuple[Result, str]:

@@ -8,7 +8,7 @@ import numpy as np
 from audits.face.evidence import Evidence, Person, View
 from audits.face.probes import too_few_probes, too_few_strangers
 from audits.face.revoked import matches_now
-from audits.findings import Figure, Finding, Result
+from audits.findings import Figure, Finding, Result, count_change, inconclusive, score_change
 from audits.minimums import MIN_PROBES, MIN_REFERENCE_PEOPLE
 from audits.statistics import SIGNIFICANCE, rank_p_value
 from unlearning.face.arrays import Vectors, unit
@@ -68,7 +68,7 @@ def links(evidence: Evidence) -> tuple[Link, Link] | None:
 def unlinked(evidence: Evidence, measured: tuple[Link, Link] | None) -> Finding:
     probes = len(evidence.subject.after.probes)
     if measured is None:
-        return Finding(result=Result.INCONCLUSIVE, summary=too_few_probes(probes))
+        return inconclusive(too_few_probes(probes))
     before, after = measured
     result, summary = _judge(before, after, probes, evidence.key is not None)
     return Finding(result=result, summary=summary, figures=_figures(before, after, probes))
@@ -179,35 +179,28 @@ def _comparable_size(probes: int, stranger_photos: Sequence[int]) -> int:
 
 def _figures(before: Link, after: Link, probes: int) -> dict[str, Figure]:
     figures = {
-        f"matched_{name}": Figure(
-            label=f"Test photos that match the person's template{how}",
-            unit="count",
-            before=before.matched[name],
-            value=after.matched[name],
-            sample=probes,
+        f"matched_{name}": count_change(
+            f"Test photos that match the person's template{how}",
+            before.matched[name],
+            after.matched[name],
+            probes,
         )
         for name, how in _HOW.items()
     }
     return figures | {
-        "link_score": Figure(
-            label="How like that template they are (0 to 1)",
-            unit="score",
-            before=before.score,
-            value=after.score,
-            sample=probes,
+        "link_score": score_change(
+            "How like that template they are (0 to 1)", before.score, after.score, probes
         ),
-        "p_value": Figure(
-            label="Chance that a stranger is as like it (0.05 or less is a link)",
-            unit="score",
-            before=before.p_value,
-            value=after.p_value,
-            sample=after.references,
+        "p_value": score_change(
+            "Chance that a stranger is as like it (0.05 or less is a link)",
+            before.p_value,
+            after.p_value,
+            after.references,
         ),
-        "gallery_rank": Figure(
-            label="The person's usual place in a search of all templates (1 is first)",
-            unit="count",
-            before=before.gallery_rank,
-            value=after.gallery_rank,
-            sample=after.gallery_size,
+        "gallery_rank": count_change(
+            "The person's usual place in a search of all templates (1 is first)",
+            before.gallery_rank,
+            after.gallery_rank,
+            after.gallery_size,
         ),
     }
