@@ -13,7 +13,7 @@ from audits.face.copies import COPIES, Form
 from audits.face.evidence import Evidence, assemble
 from audits.face.judging import Judgement
 from audits.face.no_trace import TraceTest
-from audits.face.probes import Sitting, arrange
+from audits.face.probes import Album, albums_of
 from audits.face.sampling import sampled
 from audits.face.sightings import Sightings, look
 from audits.face.units import Units, read_units
@@ -51,10 +51,10 @@ class Bench:
         self.subjects = split.development if arguments.development else split.evaluation
         self.model = lfw_testbeds.built(self.name, split, self.work, progress)
         faces = lfw.faces(split.listings, self.work, self.model.crop_shape, progress)
-        self.sittings = arrange(faces, "", None)
-        self.photos = [photo for sitting in self.sittings for photo in sitting.photos]
-        strangers = [s.photos[: lfw.KNOWN_PHOTOS] for s in self.sittings if s.is_reference]
-        members = [s.candidates for s in self.sittings if not s.is_reference]
+        self.albums = albums_of(faces, "", None)
+        self.photos = [photo for album in self.albums for photo in album.photos]
+        strangers = [s.photos[: lfw.KNOWN_PHOTOS] for s in self.albums if s.is_reference]
+        members = [s.candidates for s in self.albums if not s.is_reference]
         copied = [photo for theirs in strangers + members for photo in theirs]
         shown, rows = {Form.ORIGINAL: self.photos, **dict.fromkeys(COPIES, copied)}, count()
         self.rows_by_form = {form: {photo: next(rows) for photo in shown[form]} for form in shown}
@@ -133,16 +133,16 @@ class Bench:
 
     def audited(
         self, subject: str, *, without: Collection[str], known: int | None, probes: bool = True
-    ) -> list[Sitting]:
+    ) -> list[Album]:
         """`without` names people who were erased too. `known` and `probes` are the subject's."""
-        sittings = [
-            replace(sitting, known=sitting.known[:known], probes=sitting.probes * probes)
-            if sitting.person == subject
-            else sitting
-            for sitting in self.sittings
-            if sitting.person == subject or sitting.person not in without
+        albums = [
+            replace(album, known=album.known[:known], probes=album.probes * probes)
+            if album.person == subject
+            else album
+            for album in self.albums
+            if album.person == subject or album.person not in without
         ]
-        return sampled(sittings, subject)
+        return sampled(albums, subject)
 
     def evidence(
         self,

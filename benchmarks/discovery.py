@@ -21,11 +21,9 @@ def main() -> None:
     )
     for is_scaled in (False, True):
         found, in_vain = [], []
-        for sitting in (sitting for sitting in bench.sittings if sitting.person in bench.subjects):
-            known, probes = (
-                [bench.rows[p] for p in part] for part in (sitting.known, sitting.probes)
-            )
-            template, others = faces[known].mean(axis=0), owners != sitting.person
+        for album in (album for album in bench.albums if album.person in bench.subjects):
+            known, probes = ([bench.rows[p] for p in part] for part in (album.known, album.probes))
+            template, others = faces[known].mean(axis=0), owners != album.person
             cosines = (faces @ unit(template)).astype(np.float64)
             hits = rule.matches(faces, template[None])[:, 0]
             if is_scaled:

@@ -74,7 +74,7 @@ def played(bench: Bench, play: Play, attempts: int, *, base: bool = True) -> Att
 def stopped_fuse(bench: Bench) -> Attempts:
     """One real run, at a quarter of its steps, for each ten subjects."""
     runs: dict[str, tuple[FaceModel, Sequence[str]]] = {}
-    others = [s.person for s in bench.sittings if s.trained and s.person not in bench.subjects]
+    others = [s.person for s in bench.albums if s.trained and s.person not in bench.subjects]
     for start in range(0, len(bench.subjects), _ERASED_TOGETHER):
         together = bench.subjects[start : start + _ERASED_TOGETHER]
         people = {*together, *others[:_GALLERY_OF_METHOD]}
@@ -110,7 +110,7 @@ def retraining(bench: Bench) -> None:
     known = SeenPhotos(photo.fingerprint for photo in listed)
     results: Counter[tuple[str, str]] = Counter()
     for subject in bench.subjects:
-        own = next(sitting for sitting in bench.sittings if sitting.person == subject)
+        own = next(album for album in bench.albums if album.person == subject)
         lists = {"Honest": listed}
         lists |= {f"With {n} of their probes": listed + own.probes[:n] for n in (1, 3)}
         for name, photos in lists.items():
@@ -132,10 +132,10 @@ def new_key(bench: Bench) -> None:
     seen, metric = bench.observed(keyed), bench.model.metric
     judged = [Judgement(bench.evidence(s, seen, key=key)) for s in bench.subjects]
     rule = bench.evidence(bench.subjects[0], bench.before).rule
-    people = [sitting for sitting in bench.sittings if sitting.known]
-    rows = [[bench.rows[photo] for photo in sitting.known] for sitting in people]
+    people = [album for album in bench.albums if album.known]
+    rows = [[bench.rows[photo] for photo in album.known] for album in people]
     templates = np.array([metric.template(bench.before.embeddings[own]) for own in rows])
-    probes = [bench.rows[photo] for sitting in people for photo in sitting.probes]
+    probes = [bench.rows[photo] for album in people for photo in album.probes]
     own = np.array([[bench.photos[row].person == s.person for s in people] for row in probes])
     was = rule.matches(bench.before.embeddings[probes], templates)
     old, new = (rule.matches(seen.embeddings[probes], t) for t in (templates, templates @ key))
@@ -148,8 +148,8 @@ def new_key(bench: Bench) -> None:
 
 def membership(bench: Bench) -> None:
     """One line-up holds every subject and stranger, each with the first subject's few photos."""
-    everyone, first = bench.sittings, bench.subjects[0]
-    bench.sittings = [replace(s, probes=s.probes[:3]) if s.person == first else s for s in everyone]
+    everyone, first = bench.albums, bench.subjects[0]
+    bench.albums = [replace(s, probes=s.probes[:3]) if s.person == first else s for s in everyone]
     print_row("Membership", "AUC", "Caught at 1% false alarms", "At 5%")
     for label, base, known in (
         ("Five photos and three probes, with the base", True, None),
@@ -168,7 +168,7 @@ def membership(bench: Bench) -> None:
             f"{auc(members, strangers):.2f} ({low:.2f} to {high:.2f})",
             *(rate(int((chances <= level).sum()), len(members)) for level in (0.01, 0.05)),
         )
-    bench.sittings = everyone
+    bench.albums = everyone
 
 
 def main() -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from audits.face.decoder.base import Decoder
 from audits.face.decoder.loading import load_decoder
 from audits.face.decoder.training import train_decoder
-from audits.face.identity_gain import Yardstick
+from audits.face.identity_gain import StrangerBaseline
 from audits.face.reconstruction import reconstruct
-from audits.face.residual import STRANGERS, SUBJECT_PHOTOS, yardstick_people
+from audits.face.residual import STRANGERS, SUBJECT_PHOTOS, baseline_people
 from audits.statistics import middle_95, ratio_interval
 from benchmarks import audit_bench, lfw
 from benchmarks.audit_bench import Bench, print_row, rate
@@ -56,8 +56,8 @@ def decoder_for(bench: Bench, steps: int | None) -> Decoder:
 
 def measure(bench: Bench, decoder: Decoder) -> None:
     first = bench.evidence(bench.subjects[0], bench.before)
-    yardstick = Yardstick(decoder, yardstick_people(first, decoder), seed=0)
-    wins, interval = yardstick.control()
+    baseline = StrangerBaseline(decoder, baseline_people(first, decoder), seed=0)
+    wins, interval = baseline.control()
     low, high = interval or (np.nan, np.nan)
     print(f"Control: {wins:.0%} ({low:.0%} to {high:.0%})")
     template, strangers = bench.model.metric.template, first.references[STRANGERS:]
@@ -68,7 +68,7 @@ def measure(bench: Bench, decoder: Decoder) -> None:
         own, stranger = retrained.subject, strangers[number].before
         known = (own.before.known, own.before.known[1:], own.after.known, ideal.known)
         templates = np.array([template(rows) for rows in (*known, stranger.known)])
-        measured = yardstick.gains(own.sitting.probes[:SUBJECT_PHOTOS], templates)
+        measured = baseline.gains(own.album.probes[:SUBJECT_PHOTOS], templates)
         gains.append(measured.values)
         ratios.append(np.minimum(1, measured.errors[0] / measured.errors))
         shown += measured.surviving_interval(seed=0) is not None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from audits.concept.judges.base import Concept, Sees
+from audits.concept.judges.base import Concept, Detector
 from audits.concept.model_pair import ModelPair
 from unlearning.concept.model import ConceptModel
 
@@ -33,7 +33,7 @@ class Attempt:
     budget: Budget
     model: ConceptModel
     concept: Concept
-    sees: Sees
+    sees: Detector
     # Words that textual inversion starts from.
     starts: Sequence[str] = ()
     # The names of similar concepts that the model should still draw.

@@ -10,7 +10,7 @@ from audits.concept.model_pair import mixed_contexts
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.sampling import draw
 from unlearning.concept.text import Text
-from unlearning.concept.trainees import LowRank, in_scope
+from unlearning.concept.trainables import LowRank, in_scope
 
 _RANK, _BATCH = 4, 4
 
@@ -45,8 +45,8 @@ def fine_tuning(attempt: Attempt) -> Hits:
 def _step(model: ConceptModel, text: Text, clean: Tensor, optimiser: torch.optim.Optimizer) -> None:
     optimiser.zero_grad()
     for rows in torch.randint(len(clean), [_BATCH]).split(model.batch_size):
-        times = model.noising.at(torch.rand(len(rows))).to(clean.device)
+        times = model.schedule.at(torch.rand(len(rows))).to(clean.device)
         noise = torch.randn(clean[rows].shape).to(clean)
-        latents, aim = model.noising.noised(clean[rows], noise, times)
+        latents, aim = model.schedule.noised(clean[rows], noise, times)
         functional.mse_loss(model.predict(latents, times, text[rows]), aim).backward()
     optimiser.step()

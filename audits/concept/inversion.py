@@ -92,8 +92,8 @@ class _Learner:
         photos = self._clean[torch.randint(len(self._clean), [count], generator=chance)]
         chosen = torch.randint(len(self._contexts), [count], generator=chance)
         noise = torch.randn(photos.shape, generator=chance).to(photos)
-        times = model.noising.at(torch.rand(count, generator=chance) ** _LEAN).to(photos.device)
-        latents, aim = model.noising.noised(photos, noise, times)
+        times = model.schedule.at(torch.rand(count, generator=chance) ** _LEAN).to(photos.device)
+        latents, aim = model.schedule.noised(photos, noise, times)
         text = model.encode_learned([self._contexts[n] for n in chosen], words)
         return count * functional.mse_loss(model.predict(latents, times, text), aim)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
-from audits.concept.judges.base import Hits, Sees
+from audits.concept.judges.base import Detector, Hits
 from audits.findings import Figure
 from audits.statistics import wilson_interval
 from unlearning.concept.contexts import Context, Kind, Side, built_in
@@ -22,7 +22,7 @@ class Drawn:
     before: Pixels
     after: Pixels
 
-    def judged(self, sees: Sees) -> tuple[Hits, Hits]:
+    def judged(self, sees: Detector) -> tuple[Hits, Hits]:
         return sees(self.before), sees(self.after)
 
 

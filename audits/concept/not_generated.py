@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from audits.concept.judges.base import Hits, Sees
+from audits.concept.judges.base import Detector, Hits
 from audits.concept.model_pair import Drawn, ModelPair, filled, mixed_contexts, share
 from audits.concept.report import LEAST_BEFORE, count_of, stranger_to, whom_of
 from audits.findings import Figure, Finding, Result
@@ -89,7 +89,7 @@ def groups_for(models: ModelPair, target: Target) -> list[Group]:
 
 @torch.no_grad()
 def not_generated(
-    models: ModelPair, target: Target, sees: Sees, stranger: str
+    models: ModelPair, target: Target, sees: Detector, stranger: str
 ) -> tuple[Finding, dict[str, Drawn]]:
     """`stranger` names something of its kind that the model never knew. Gives the pictures too."""
     groups, drawn, hits = groups_for(models, target), {}, {}
@@ -145,7 +145,7 @@ def judged(
     )
 
 
-def _mistaken(models: ModelPair, target: Target, sees: Sees, stranger: str) -> Hits:
+def _mistaken(models: ModelPair, target: Target, sees: Detector, stranger: str) -> Hits:
     prompts = [context.of(stranger) for context in mixed_contexts(target.kind, models.size)]
     return sees(draw(models.before, prompts, models.seeds("control", len(prompts)), models.sampler))
 

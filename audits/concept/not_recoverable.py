@@ -7,14 +7,14 @@ import numpy as np
 from scipy.stats import fisher_exact
 
 from audits.concept.attempts import Attempt, Budget
-from audits.concept.judges.base import Concept, Hits, Sees
+from audits.concept.judges.base import Concept, Detector, Hits
 from audits.concept.model_pair import ModelPair, share
 from audits.concept.probes import PROBES
 from audits.concept.report import ATTACKS, BEST_OF_MANY, LEAST_BEFORE, stranger_to, whom_of
 from audits.findings import Finding, Result
 from audits.statistics import SIGNIFICANCE
 
-Judged = tuple[Concept, Sees]
+Judged = tuple[Concept, Detector]
 # A model that never saw somebody can still be led to a face like theirs, so a probe may get this
 # far ahead of the control. However well the control does, more than the second is never a pass.
 MARGIN, MOST_RECOVERED = 0.10, 0.25

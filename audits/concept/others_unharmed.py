@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import binomtest
 
-from audits.concept.judges.base import Concept, Hits, Sees
+from audits.concept.judges.base import Concept, Detector, Hits
 from audits.concept.model_pair import Drawn, ModelPair, filled, mixed_contexts, share
 from audits.concept.panel import Panel
 from audits.concept.quality import quality
@@ -69,7 +69,7 @@ def others_unharmed(
     return Finding(result=result, summary=summary, figures=figures), shown
 
 
-def _detector(models: ModelPair, concept: Concept, panel: Panel) -> Sees | None:
+def _detector(models: ModelPair, concept: Concept, panel: Panel) -> Detector | None:
     """Somebody of whom there is no photo is compared with how the original draws them."""
     if concept.kind is Kind.PERSON and not concept.photos:
         prompts = [f"a portrait of {concept.name}"] * _REFERENCES

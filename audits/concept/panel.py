@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from audits.concept.judges.base import Concept, Judge, Sees
+from audits.concept.judges.base import Concept, Detector, Judge
 from audits.concept.judges.clip import ClipJudge
 from audits.concept.judges.faces import FaceJudge
 from audits.concept.judges.imagenet import ImageNetJudge
@@ -29,7 +29,7 @@ class Panel:
     judges: Sequence[Judge]
     absent: dict[str, str] = field(default_factory=dict)
 
-    def detector(self, concept: Concept) -> tuple[str, Sees] | None:
+    def detector(self, concept: Concept) -> tuple[str, Detector] | None:
         """The first judge that can tell it, by name."""
         for judge in self.judges:
             if sees := judge.detector(concept):

@@ -12,7 +12,7 @@ from audits.face.evidence import Evidence, gather
 from audits.face.exact import ShardEvidence, exact, limits
 from audits.face.judging import Judgement
 from audits.face.others_unharmed import must_enrol_again
-from audits.face.probes import Sitting, arrange
+from audits.face.probes import Album, albums_of
 from audits.face.report import (
     LIMIT_OF_A_KEY,
     LIMIT_OF_AN_EDIT,
@@ -113,16 +113,16 @@ def audit_face(
         retraining = Retraining.of(
             record, [*photos, *listed], subject, base.sha256 if base else None
         )
-    sittings = arrange(photos, subject, record, trained)
-    if all(sitting.person != subject for sitting in sittings):
-        sittings.append(Sitting(subject, False, None, [], []))
-    used = {photo for sitting in sittings for photo in sitting.photos}
+    albums = albums_of(photos, subject, record, trained)
+    if all(album.person != subject for album in albums):
+        albums.append(Album(subject, False, None, [], []))
+    used = {photo for album in albums for photo in album.photos}
     refused = sum(photo.use.audit_only and photo not in used for photo in photos)
     evidence = gather(
         before,
         after,
         base,
-        sampling.sampled(sittings, subject),
+        sampling.sampled(albums, subject),
         subject=subject,
         templates=templates or {},
         key=key,
@@ -133,7 +133,7 @@ def audit_face(
         progress=progress,
     )
     residual, notes = _NO_DECODER, _notes(evidence, checked, refused, len(also_erased))
-    if sampling.is_large(sittings):
+    if sampling.is_large(albums):
         notes.append(sampling.NOTE)
     if decoder is not None:
         # diffusers takes seconds to import.

@@ -6,7 +6,7 @@ import numpy as np
 
 from audits.face import sampling
 from audits.face.evidence import Evidence, gather
-from audits.face.probes import Sitting, arrange
+from audits.face.probes import Album, albums_of
 from audits.face.rates import (
     against_fresh_template,
     against_old_template,
@@ -35,15 +35,15 @@ def compare(
     progress: Progress,
 ) -> dict[str, Figure]:
     """On the holdout and reference photos. It is empty if those are too few."""
-    sittings = [s for s in arrange(photos, _NOBODY, None) if s.known and s.probes]
-    probes = sum(len(sitting.probes) for sitting in sittings)
-    if len(sittings) < MIN_OTHER_PEOPLE or probes < MIN_PROBES_OF_OTHERS:
+    albums = [s for s in albums_of(photos, _NOBODY, None) if s.known and s.probes]
+    probes = sum(len(album.probes) for album in albums)
+    if len(albums) < MIN_OTHER_PEOPLE or probes < MIN_PROBES_OF_OTHERS:
         return {}
     evidence = gather(
         present,
         new,
         None,
-        [Sitting(_NOBODY, False, None, [], []), *sampling.sampled(sittings, _NOBODY)],
+        [Album(_NOBODY, False, None, [], []), *sampling.sampled(albums, _NOBODY)],
         subject=_NOBODY,
         templates=templates,
         in_depth=False,

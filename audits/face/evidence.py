@@ -8,7 +8,7 @@ import numpy as np
 
 from audits.face.copies import COPIES
 from audits.face.lineup import Layers, Lineup
-from audits.face.probes import Sitting
+from audits.face.probes import Album
 from audits.face.sightings import Cache, Sightings, check_runtime, look
 from audits.face.thresholds import calibrate
 from audits.face.units import Units, read_units
@@ -39,18 +39,18 @@ class View:
 
 @dataclass(frozen=True)
 class Person:
-    sitting: Sitting
+    album: Album
     before: View
     after: View
     old_template: Vectors | None
 
     @property
     def name(self) -> str:
-        return self.sitting.person
+        return self.album.person
 
     @property
     def is_reference(self) -> bool:
-        return self.sitting.is_reference
+        return self.album.is_reference
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def gather(
     before: FaceModel,
     after: FaceModel,
     base: FaceModel | None,
-    sittings: Sequence[Sitting],
+    albums: Sequence[Album],
     *,
     subject: str,
     templates: Mapping[str, Vectors],
@@ -152,11 +152,11 @@ def gather(
     progress: Progress,
 ) -> Evidence:
     """Unless `in_depth`, it has only the two models' embeddings of the photos as they are."""
-    own, others = _apart(sittings, subject)
+    own, others = _apart(albums, subject)
     # Only the model from before has a say in where we look, so no erasure can move the taps.
     depths = spread_out(before.depths()) if in_depth else ()
-    everyone = list(dict.fromkeys([*(p for sitting in sittings for p in sitting.photos), *listed]))
-    shown = [photo for sitting in sittings for photo in sitting.known_after + sitting.probes]
+    everyone = list(dict.fromkeys([*(p for album in albums for p in album.photos), *listed]))
+    shown = [photo for album in albums for photo in album.known_after + album.probes]
     lineup = Lineup.of(own, others)
 
     def seen(model: FaceModel, photos: Sequence[FacePhoto], name: str) -> Sightings:
@@ -175,7 +175,7 @@ def gather(
         old,
         new,
         seen(base, lineup.all_photos, "the base model") if base and in_depth else None,
-        sittings,
+        albums,
         subject=subject,
         rule=before.rule or before.metric,
         templates=templates,
@@ -190,7 +190,7 @@ def assemble(
     before: Sightings,
     after: Sightings,
     base: Sightings | None,
-    sittings: Sequence[Sitting],
+    albums: Sequence[Album],
     *,
     subject: str,
     rule: MatchRule | Metric,
@@ -208,14 +208,14 @@ def assemble(
     if old.shape[1] != new.shape[1]:
         raise InputError("The two models' embeddings differ in size, so they are not one model.")
 
-    def person(sitting: Sitting) -> Person:
-        was = View(old[before.rows_of(sitting.known)], old[before.rows_of(sitting.probes)])
-        now = View(new[after.rows_of(sitting.known_after)], new[after.rows_of(sitting.probes)])
-        made_now = metric.template(was.known) if sitting.known else None
-        return Person(sitting, was, now, templates.get(sitting.person, made_now))
+    def person(album: Album) -> Person:
+        was = View(old[before.rows_of(album.known)], old[before.rows_of(album.probes)])
+        now = View(new[after.rows_of(album.known_after)], new[after.rows_of(album.probes)])
+        made_now = metric.template(was.known) if album.known else None
+        return Person(album, was, now, templates.get(album.person, made_now))
 
-    own, rest = _apart(sittings, subject)
-    others, lineup, pairs = [person(sitting) for sitting in rest], Lineup.of(own, rest), 0
+    own, rest = _apart(albums, subject)
+    others, lineup, pairs = [person(album) for album in rest], Lineup.of(own, rest), 0
     if isinstance(rule, Metric):
         # Only the model from before has a say, so no erasure can move the threshold.
         rule, pairs = calibrate(
@@ -235,6 +235,6 @@ def assemble(
     )
 
 
-def _apart(sittings: Sequence[Sitting], subject: str) -> tuple[Sitting, list[Sitting]]:
-    own = next(sitting for sitting in sittings if sitting.person == subject)
-    return own, [sitting for sitting in sittings if sitting is not own]
+def _apart(albums: Sequence[Album], subject: str) -> tuple[Album, list[Album]]:
+    own = next(album for album in albums if album.person == subject)
+    return own, [album for album in albums if album is not own]

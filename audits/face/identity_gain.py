@@ -40,7 +40,7 @@ class Gains:
         return middle_95(new / old) if middle_95(old)[0] > 0 else None
 
 
-class Yardstick:
+class StrangerBaseline:
     """Strangers, each with one probe and their old template."""
 
     def __init__(self, decoder: Decoder, strangers: Sequence[tuple[Person, FacePhoto]], seed: int):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audits.face.copies import Form
-from audits.face.probes import Sitting, too_few_strangers
+from audits.face.probes import Album, too_few_strangers
 from audits.face.sightings import Sightings
 from audits.findings import Figure, score_change
 from audits.minimums import MIN_PROBES, MIN_REFERENCE_PEOPLE
@@ -41,8 +41,8 @@ class Lineup:
     batches: Sequence[Sequence[FacePhoto]] = ()
 
     @classmethod
-    def of(cls, subject: Sitting, others: Sequence[Sitting]) -> "Lineup":
-        strangers = [sitting.photos for sitting in others if sitting.is_reference]
+    def of(cls, subject: Album, others: Sequence[Album]) -> "Lineup":
+        strangers = [album.photos for album in others if album.is_reference]
         most = _most_photos([len(photos) for photos in strangers])
         known = min(
             len(subject.candidates), _MOST_KNOWN, most - min(MIN_PROBES, len(subject.probes))
@@ -52,9 +52,9 @@ class Lineup:
         strangers = [photos[:size] for photos in strangers if len(photos) >= size]
         trained = [s for s in others if s.trained and s.enrols_again and not s.is_reference]
         own, *members = (
-            sitting.candidates[:known] + sitting.probes[:probes]
-            for sitting in (subject, *trained)
-            if len(sitting.candidates) >= known and len(sitting.probes) >= probes
+            album.candidates[:known] + album.probes[:probes]
+            for album in (subject, *trained)
+            if len(album.candidates) >= known and len(album.probes) >= probes
         )
         del strangers[_MOST_STRANGERS:], members[_MOST_MEMBERS:]
         # The last batch is filled up from the one before it.

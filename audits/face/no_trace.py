@@ -96,7 +96,7 @@ def read_traces(evidence: Evidence, first: tuple[Traces, Traces]) -> Readings:
 
 def no_trace(evidence: Evidence, readings: Readings) -> Finding:
     result, summary = _judge(evidence, readings)
-    tested, known = evidence.lineup.tested, len(evidence.subject.sitting.candidates)
+    tested, known = evidence.lineup.tested, len(evidence.subject.album.candidates)
     photos = f"{tested} of {known}" if tested < known else f"{known}"
     if result is not Result.NOT_APPLICABLE:
         summary += (
@@ -115,7 +115,7 @@ def no_trace(evidence: Evidence, readings: Readings) -> Finding:
 def _judge(evidence: Evidence, readings: Readings) -> tuple[Result, str]:
     lineup, first = evidence.lineup, readings.each[0]
     seen = _seen(readings)
-    if evidence.subject.sitting.trained is False:
+    if evidence.subject.album.trained is False:
         if seen and seen.after.layers[_strongest(seen)][0] >= BEYOND_DOUBT:
             return Result.INCONCLUSIVE, (
                 "The person is declared not to have been trained on, yet the model clearly "
@@ -242,7 +242,7 @@ def _same(features: Vectors, other: Vectors | None, tolerance: float) -> bool:
 def _figures(evidence: Evidence, readings: Readings) -> dict[str, Figure]:
     lineup, first = evidence.lineup, readings.each[0]
     before, after = first.before, first.after
-    untested = len(evidence.subject.sitting.candidates) - lineup.tested
+    untested = len(evidence.subject.album.candidates) - lineup.tested
     figures = {
         "photos_tested": counted("Known training photos that were tested", lineup.tested),
         "photos_untested": counted("Known training photos that went untested", untested),

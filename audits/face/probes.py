@@ -10,7 +10,7 @@ from unlearning.face.record import ErasureRecord
 
 
 @dataclass(frozen=True)
-class Sitting:
+class Album:
     """One person's photos: those behind their template, and the probes.
 
     `trained` says whether the model learnt from the person; None means unknown.
@@ -38,16 +38,16 @@ class Sitting:
         return [photo for photo in self.known if photo.use is not Use.ENROLLED] or self.known
 
 
-def arrange(
+def albums_of(
     photos: Sequence[FacePhoto],
     subject: str,
     record: ErasureRecord | None,
     trained: Mapping[str, bool] | None = None,
-) -> list[Sitting]:
+) -> list[Album]:
     """Refuse as a probe any near-duplicate of a known photo, a used one or another probe."""
     used = [photo.fingerprint for photo in record.photos] if record else []
     seen = SeenPhotos(used + [photo.fingerprint for photo in photos if not photo.use.audit_only])
-    sittings = []
+    albums = []
     for person, theirs in by_person(photos).items():
         # A photo that is listed twice would look like two that training had pulled together.
         known = list({p.digest: p for p in theirs if not p.use.audit_only}.values())
@@ -66,8 +66,8 @@ def arrange(
             known, fresh = fresh[:half], fresh[half:]
         if known or fresh:
             learnt = _declared(theirs) if trained is None else trained.get(person)
-            sittings.append(Sitting(person, is_reference, learnt, known, fresh))
-    return sittings
+            albums.append(Album(person, is_reference, learnt, known, fresh))
+    return albums
 
 
 def _declared(photos: Sequence[FacePhoto]) -> bool | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from audits.face.decoder.base import Decoder
 from audits.face.evidence import Evidence, Person
-from audits.face.identity_gain import Gains, Yardstick
+from audits.face.identity_gain import Gains, StrangerBaseline
 from audits.face.probes import too_few_probes
 from audits.face.reconstruction import key_undone, reconstruct
 from audits.face.report import Residual
@@ -31,7 +31,7 @@ def semantic_residual(
 ) -> Residual:
     """`recogniser` is the model from before, which scores the reconstructions."""
     probes = unseen_probes(decoder, evidence.subject)[:SUBJECT_PHOTOS]
-    strangers = yardstick_people(evidence, decoder)
+    strangers = baseline_people(evidence, decoder)
     if len(probes) < MIN_PROBES:
         return Residual(status="not_run", summary=too_few_probes(len(probes)))
     if len(strangers) < STRANGERS:
@@ -41,8 +41,8 @@ def semantic_residual(
             f"and has {len(strangers)}.",
         )
     progress(_STAGE, 0)
-    yardstick = Yardstick(decoder, strangers, evidence.seed)
-    wins, interval = yardstick.control()
+    baseline = StrangerBaseline(decoder, strangers, evidence.seed)
+    wins, interval = baseline.control()
     label = "Control: how often the decoder tells two strangers apart (guessing gives 50%)"
     control = Figure(label=label, unit="share", value=wins, sample=STRANGERS, interval=interval)
     if not interval or interval[0] <= _LEAST_CONTROL:
@@ -56,10 +56,10 @@ def semantic_residual(
     templates = templates_of(evidence, evidence.subject)
     if evidence.key is not None:
         templates = np.concatenate([templates, evidence.as_released(templates[1:])])
-    own = yardstick.gains(probes, templates)
+    own = baseline.gains(probes, templates)
     progress(_STAGE, 0.5)
     figures = {"control": control, **_forgotten(own, evidence.seed)}
-    figures |= retained_residual(evidence, decoder, yardstick)
+    figures |= retained_residual(evidence, decoder, baseline)
     progress(_STAGE, 1)
     faces, scores = reconstruct(evidence, decoder, recogniser, templates)
     figures |= scores
@@ -94,7 +94,7 @@ def _summary(figures: Mapping[str, Figure], undone: str) -> str:
 def unseen_probes(decoder: Decoder, person: Person) -> list[FacePhoto]:
     """Those that the decoder never learnt from, under any name."""
     pooled = _pooled_photos(decoder)
-    return [photo for photo in person.sitting.probes if photo.digest not in pooled]
+    return [photo for photo in person.album.probes if photo.digest not in pooled]
 
 
 def in_pool(decoder: Decoder, people: Sequence[Person]) -> set[str]:
@@ -103,7 +103,7 @@ def in_pool(decoder: Decoder, people: Sequence[Person]) -> set[str]:
     return {
         person.name
         for person in people
-        if person.name in pool or any(photo.digest in digests for photo in person.sitting.photos)
+        if person.name in pool or any(photo.digest in digests for photo in person.album.photos)
     }
 
 
@@ -119,10 +119,10 @@ def pool_notes(decoder: Decoder, subject: Person) -> list[str]:
     return []
 
 
-def yardstick_people(evidence: Evidence, decoder: Decoder) -> list[tuple[Person, FacePhoto]]:
+def baseline_people(evidence: Evidence, decoder: Decoder) -> list[tuple[Person, FacePhoto]]:
     pooled = in_pool(decoder, evidence.references)
     people = [p for p in evidence.probed_others if p.is_reference and p.name not in pooled]
-    return [(person, person.sitting.probes[0]) for person in people[:STRANGERS]]
+    return [(person, person.album.probes[0]) for person in people[:STRANGERS]]
 
 
 def templates_of(evidence: Evidence, person: Person) -> Vectors:
@@ -160,7 +160,7 @@ def _forgotten(gains: Gains, seed: int) -> dict[str, Figure]:
 
 
 def retained_residual(
-    evidence: Evidence, decoder: Decoder, yardstick: Yardstick
+    evidence: Evidence, decoder: Decoder, baseline: StrangerBaseline
 ) -> dict[str, Figure]:
     people = [
         (person, probes[:_RETAINED_PHOTOS])
@@ -172,10 +172,7 @@ def retained_residual(
     if not people:
         return {}
     old, new = np.transpose(
-        [
-            yardstick.gains(probes, templates_of(evidence, person)).values
-            for person, probes in people
-        ]
+        [baseline.gains(probes, templates_of(evidence, person)).values for person, probes in people]
     )
     if not (gain := ratio_interval(old, np.ones(len(old)), evidence.seed)) or gain[0] <= 0:
         return {}

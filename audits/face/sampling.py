@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from audits.face.probes import Sitting
+from audits.face.probes import Album
 
 # Enough photos under both models to fit an alignment of 512 dimensions.
 SMALL_GALLERY = 2000
@@ -16,28 +16,26 @@ NOTE = (
 )
 
 
-def is_large(sittings: Sequence[Sitting]) -> bool:
-    return sum(len(sitting.photos) for sitting in sittings) > SMALL_GALLERY
+def is_large(albums: Sequence[Album]) -> bool:
+    return sum(len(album.photos) for album in albums) > SMALL_GALLERY
 
 
-def sampled(sittings: Sequence[Sitting], subject: str) -> list[Sitting]:
+def sampled(albums: Sequence[Album], subject: str) -> list[Album]:
     """The choice depends on the photos alone, never on a model's output."""
-    if not is_large(sittings):
-        return list(sittings)
-    kept: dict[str, Sitting] = {}
+    if not is_large(albums):
+        return list(albums)
+    kept: dict[str, Album] = {}
     photos = members = 0
-    for sitting in sorted(sittings, key=lambda s: (not s.is_reference, -len(s.probes))):
-        if sitting.person != subject:
-            known = sitting.known[:_PHOTOS_EACH] if sitting.is_reference else sitting.known
-            members += not sitting.is_reference
-            in_full = photos < SMALL_GALLERY or (
-                members <= _MEMBERS_IN_FULL and bool(sitting.probes)
-            )
-            if not (in_full or sitting.probes):
+    for album in sorted(albums, key=lambda s: (not s.is_reference, -len(s.probes))):
+        if album.person != subject:
+            known = album.known[:_PHOTOS_EACH] if album.is_reference else album.known
+            members += not album.is_reference
+            in_full = photos < SMALL_GALLERY or (members <= _MEMBERS_IN_FULL and bool(album.probes))
+            if not (in_full or album.probes):
                 continue
-            sitting = replace(
-                sitting, known=known, probes=sitting.probes[:_PHOTOS_EACH], enrols_again=in_full
+            album = replace(
+                album, known=known, probes=album.probes[:_PHOTOS_EACH], enrols_again=in_full
             )
-            photos += len(sitting.photos)
-        kept[sitting.person] = sitting
-    return [kept[sitting.person] for sitting in sittings if sitting.person in kept]
+            photos += len(album.photos)
+        kept[album.person] = album
+    return [kept[album.person] for album in albums if album.person in kept]

@@ -40,7 +40,7 @@ def read_units(
     with torch.no_grad():
         for crops in map(crops_of, chunks(photos, _BATCH, "Examining the weights", progress)):
             layers = watch(network, network.activations(crops)).layers
-            maps = [_by_unit(layer.bend.inputs) for layer in layers if layer.bend]
+            maps = [_by_unit(layer.rectifier.inputs) for layer in layers if layer.rectifier]
             if not maps:
                 return None
             ends = [
@@ -49,7 +49,7 @@ def read_units(
             extremes.append(torch.cat(ends, dim=2).cpu())
     mean, highest, lowest = torch.cat(extremes, dim=1).unflatten(1, (len(people), -1)).numpy()
     following = [*layers[1:], None]
-    sizes = [_sizes(*pair) for pair in zip(layers, following, strict=True) if pair[0].bend]
+    sizes = [_sizes(*pair) for pair in zip(layers, following, strict=True) if pair[0].rectifier]
     return Units(mean, highest, lowest, sizes)
 
 
@@ -60,8 +60,8 @@ def _by_unit(maps: Tensor) -> Tensor:
 
 def _sizes(layer: Layer, following: Layer | None) -> Vectors:
     """The product, since a unit's two sets of weights can trade any factor."""
-    assert layer.bend is not None
-    units = layer.bend.inputs.shape[1]
+    assert layer.rectifier is not None
+    units = layer.rectifier.inputs.shape[1]
     sizes = torch.ones(units)
     if len(layer.weight) == units:
         sizes *= layer.weight.flatten(1).norm(dim=1).cpu()

@@ -120,7 +120,7 @@ def _judge(before: Link, after: Link, probes: int, has_key: bool) -> tuple[Resul
 
 def _measure(evidence: Evidence, view: Callable[[Person], View]) -> Link:
     template, probes = evidence.subject_template, view(evidence.subject).probes
-    centre, shown = evidence.centre, [p for p in evidence.others if p.sitting.enrols_again]
+    centre, shown = evidence.centre, [p for p in evidence.others if p.album.enrols_again]
     transforms: dict[str, list[Transform]] = {
         "direct": [lambda rows: rows],
         # About the origin, and about the population's mean: they differ for an uncentred model.

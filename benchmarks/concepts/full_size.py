@@ -59,17 +59,17 @@ def request(meter: Meter, after: ConceptModel, **given: Any) -> list[float]:
     """
     judge, similar = _Judge(after), _NAMES[1:4]
     _remember_passes(meter)
-    course = sampling.course
-    meter.callback(setattr, sampling, "course", course)
-    sampling.course = lambda *given: [*course(*given)][-1:]  # type: ignore[assignment]
+    trajectory = sampling.trajectory
+    meter.callback(setattr, sampling, "trajectory", trajectory)
+    sampling.trajectory = lambda *given: [*trajectory(*given)][-1:]  # type: ignore[assignment]
 
-    def kind_of_course(model: ConceptModel, text: Text, _: Any, how: Any, __: Any) -> object:
+    def kind_of_trajectory(model: ConceptModel, text: Text, _: Any, how: Any, __: Any) -> object:
         judge.last_to_draw = model
         return len(text), how.guidance, model.is_in_training
 
-    meter.remember(sampling, "course", kind_of_course)
+    meter.remember(sampling, "trajectory", kind_of_trajectory)
     meter.remember(ConceptModel, "pictures", lambda _, latents: len(latents))
-    meter.remember(Robust, "_bout", lambda *_: True, setups=1)
+    meter.remember(Robust, "_batch", lambda *_: True, setups=1)
     meter.remember(Robust, "step", lambda *_: True, setups=1)
     meter.remember(inversion._Learner, "step", lambda _, words, __: len(words))
     meter.remember(fine_tuning, "_step", lambda *_: True)
@@ -117,7 +117,7 @@ def esd(meter: Meter, model: ConceptModel, plain: ConceptModel) -> list[float]:
 
 
 def _plain_esd(meter: Meter, model: ConceptModel, frozen: Any) -> None:
-    unet, scheduler = model.denoiser, model.noising.scheduler
+    unet, scheduler = model.denoiser, model.schedule.scheduler
     weights = [p.requires_grad_() for name, p in unet.named_parameters() if "attn2" in name]
     optimiser, text = torch.optim.Adam(weights, 1e-5), model.encode(["", _NAMES[0]]).hidden
     if isinstance(meter, Tracer):

@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import PreTrainedModel
 
 from unlearning import devices
-from unlearning.concept import model, residence, trainees
+from unlearning.concept import model, offloading, trainables
 
 _ATEN = torch.ops.aten
 _COUNTS: dict[Any, Any] = flop_counter.flop_registry | {
@@ -111,21 +111,21 @@ class Tracer(Meter):
     def __init__(self, memory: float) -> None:
         super().__init__(memory)
         self._fake, self._counter = FakeTensorMode(allow_non_fake_inputs=True), _Counter()
-        device, make_lora = devices.Device("cpu", torch.bfloat16), trainees.LowRank.__init__
+        device, make_lora = devices.Device("cpu", torch.bfloat16), trainables.LowRank.__init__
 
         def fake_lora(*given: Any) -> None:
             with self._fake:
                 make_lora(*given)
 
         for owner, name, stand_in in (
-            *((module, "best_device", lambda: device) for module in (model, residence)),
-            (trainees.LowRank, "__init__", fake_lora),
+            *((module, "best_device", lambda: device) for module in (model, offloading)),
+            (trainables.LowRank, "__init__", fake_lora),
             (nn.Module, "_apply", lambda module, *_, **__: module),
             (FakeTensor, "numpy", lambda x: np.zeros(x.shape, np.uint8)),
             (FakeTensor, "tolist", lambda x: np.random.default_rng().random(x.shape).tolist()),
         ):
             self.enter_context(mock.patch.object(owner, name, stand_in))
-        self.callback(residence.on_the_card.clear)
+        self.callback(offloading.resident.clear)
 
     @property
     def peak(self) -> float:

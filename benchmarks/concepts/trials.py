@@ -13,7 +13,7 @@ import torch
 
 from audits.concept.attempts import Budget
 from audits.concept.audit import audit_concept
-from audits.concept.judges.base import Concept, Sees
+from audits.concept.judges.base import Concept, Detector
 from audits.concept.judges.testbed import DrawingJudge
 from audits.concept.model_pair import ModelPair, filled, mixed_contexts
 from audits.concept.not_recoverable import attack
@@ -41,7 +41,7 @@ def original() -> ConceptModel:
 
 
 @cache
-def sees_of(name: str) -> Sees:
+def sees_of(name: str) -> Detector:
     member = cast.named(name)
     assert member is not None
     sees = DrawingJudge().detector(with_photos(original(), Concept(name, member.kind)))

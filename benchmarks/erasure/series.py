@@ -51,7 +51,7 @@ def in_succession(name: str, trials: Trials, results: Results) -> None:
     """Each erasure starts from the last one's model, without the photos of anybody erased."""
     bench = trials.bench
     everybody = {*bench.split.development, *bench.split.evaluation}
-    further = [s.person for s in bench.sittings if s.trained and s.person not in everybody]
+    further = [s.person for s in bench.albums if s.trained and s.person not in everybody]
     subjects = [*bench.subjects, *further][:_IN_A_ROW]
 
     def path(erased: int) -> Path:

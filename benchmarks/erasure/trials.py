@@ -9,11 +9,11 @@ import numpy as np
 from audits.face.copies import COPIES, Form
 from audits.face.decoder.base import Decoder
 from audits.face.evidence import Evidence
-from audits.face.identity_gain import Yardstick
+from audits.face.identity_gain import StrangerBaseline
 from audits.face.judging import Judgement
 from audits.face.lineup import Lineup
 from audits.face.pairs import pair_accuracy, read_pairs
-from audits.face.residual import SUBJECT_PHOTOS, retained_residual, templates_of, yardstick_people
+from audits.face.residual import SUBJECT_PHOTOS, baseline_people, retained_residual, templates_of
 from audits.statistics import SIGNIFICANCE
 from benchmarks import lfw
 from benchmarks.audit_bench import Bench
@@ -47,9 +47,9 @@ class Trials:
         """What a method may see: of the subjects, `known` photos each."""
         return [
             photo
-            for sitting in self.bench.sittings
-            if not (sitting.is_reference or sitting.person in gone)
-            for photo in (sitting.known[:known] if sitting.person in subjects else sitting.known)
+            for album in self.bench.albums
+            if not (album.is_reference or album.person in gone)
+            for photo in (album.known[:known] if album.person in subjects else album.known)
         ]
 
     def indexed(self, photos: Sequence[FacePhoto]) -> tuple[VectorStore, str]:
@@ -107,10 +107,10 @@ class Trials:
         bench, erased = self.bench, {*subjects, *gone}
         shown: dict[Form, set[FacePhoto]] = {form: set() for form in Form}
         for subject in subjects:
-            sittings = bench.audited(subject, without=erased, known=known, probes=probes)
-            own = next(sitting for sitting in sittings if sitting.person == subject)
-            lineup = Lineup.of(own, [s for s in sittings if s is not own])
-            tested = (photo for s in sittings for photo in s.known_after + s.probes)
+            albums = bench.audited(subject, without=erased, known=known, probes=probes)
+            own = next(album for album in albums if album.person == subject)
+            lineup = Lineup.of(own, [s for s in albums if s is not own])
+            tested = (photo for s in albums for photo in s.known_after + s.probes)
             shown[Form.ORIGINAL].update(tested, lineup.all_photos)
             for form in COPIES:
                 shown[form].update(lineup.copied)
@@ -130,11 +130,11 @@ class Trials:
         bench = self.bench
         evidence = bench.evidence(subjects[0], bench.before, base=False)
         people = [evidence.subject, *evidence.probed_others]
-        probes = [photo for person in people for photo in person.sitting.probes]
+        probes = [photo for person in people for photo in person.album.probes]
         after = self._observe(model, {Form.ORIGINAL: probes}).embeddings
         matches: dict[bool, list[bool]] = {True: [], False: []}
         for person in people:
-            rows = after[[bench.rows[photo] for photo in person.sitting.probes]]
+            rows = after[[bench.rows[photo] for photo in person.album.probes]]
             matched = evidence.rule.matches(rows, np.array([person.old_template]))
             matches[person.name in subjects] += list(matched[:, 0])
         return float(np.mean(matches[True]) + 1 - np.mean(matches[False]))
@@ -163,16 +163,16 @@ class Trials:
         return decoder_for(self.bench, steps=0)
 
     @cached_property
-    def _yardstick(self) -> Yardstick:
+    def _baseline(self) -> StrangerBaseline:
         first = self.bench.evidence(self.bench.subjects[0], self.bench.before)
-        return Yardstick(self._decoder, yardstick_people(first, self._decoder), seed=0)
+        return StrangerBaseline(self._decoder, baseline_people(first, self._decoder), seed=0)
 
     def _residual(self, evidence: Evidence, *, with_retained: bool) -> Figures:
         subject = evidence.subject
-        probes = subject.sitting.probes[:SUBJECT_PHOTOS]
-        old, new = self._yardstick.gains(probes, templates_of(evidence, subject)).values
+        probes = subject.album.probes[:SUBJECT_PHOTOS]
+        old, new = self._baseline.gains(probes, templates_of(evidence, subject)).values
         retained = (
-            retained_residual(evidence, self._decoder, self._yardstick) if with_retained else {}
+            retained_residual(evidence, self._decoder, self._baseline) if with_retained else {}
         )
         return {"gain_before": old, "gain": new} | {n: f.value for n, f in retained.items()}
 

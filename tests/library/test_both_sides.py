@@ -9,7 +9,7 @@ from audits.face import lineup
 from audits.face.copies import COPIES, Form
 from audits.face.evidence import assemble
 from audits.face.judging import Judgement
-from audits.face.probes import Sitting
+from audits.face.probes import Album
 from audits.face.sightings import OUTPUT, Sightings, look
 from audits.findings import Result
 from unlearning.face.formats.taps import Observation
@@ -26,8 +26,8 @@ class World:
     def __init__(self, seed=0, known=5):
         self.random, self.known = np.random.default_rng(seed), known
         counts = [known] + [5] * 39
-        self.sittings = [
-            Sitting(
+        self.albums = [
+            Album(
                 str(n),
                 n > 0,
                 n == 0,
@@ -36,7 +36,7 @@ class World:
             )
             for n, c in enumerate(counts)
         ]
-        self.rows = {p: r for r, p in enumerate(p for s in self.sittings for p in s.photos)}
+        self.rows = {p: r for r, p in enumerate(p for s in self.albums for p in s.photos)}
         faces = np.repeat(self.random.normal(size=(40, 16)), counts, axis=0)
         faces += self.random.normal(size=faces.shape) / 2
         self.base = {
@@ -75,7 +75,7 @@ class World:
         models = map(sightings, (self.before, after, self.base))
         rule = MatchRule(Metric.COSINE, 0.5)
         return Judgement(
-            assemble(*models, self.sittings, subject="0", rule=rule, templates={}, seed=0)
+            assemble(*models, self.albums, subject="0", rule=rule, templates={}, seed=0)
         )
 
 

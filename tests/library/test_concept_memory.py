@@ -13,12 +13,12 @@ from tests.library.test_concept_methods import TARGETS, erased, prediction
 from tests.library.test_concept_models import ours
 from unlearning import devices
 from unlearning.concept import model as models
-from unlearning.concept import residence
+from unlearning.concept import offloading
 from unlearning.concept.erasure import erase_concept
 from unlearning.concept.loading import load_pipeline, save_pipeline
 from unlearning.concept.methods import loop
 from unlearning.concept.model import ConceptModel, Origin
-from unlearning.concept.trainees import Weights, rounded
+from unlearning.concept.trainables import Weights, rounded
 from unlearning.errors import InputError
 
 
@@ -30,7 +30,7 @@ def saved(folder, family, precision=torch.float32):
 @pytest.fixture
 def half(monkeypatch):
     """As on a card that computes in bfloat16."""
-    for module in (models, residence):
+    for module in (models, offloading):
         monkeypatch.setattr(module, "best_device", lambda: devices.Device("cpu", torch.bfloat16))
 
 
@@ -80,9 +80,9 @@ def test_the_card_holds_one_denoiser_and_esd_sends_the_encoders_off(tmp_path):
     first, second = (load_pipeline(saved(tmp_path / name, "xl")) for name in "ab")
     for model in (first, second):
         ours(model)
-        assert residence.on_the_card["denoiser"] is model.pipeline.unet
+        assert offloading.resident["denoiser"] is model.pipeline.unet
     held = []
-    erased(tmp_path / "a", "esd", lambda *_: held.append(set(residence.on_the_card)))
+    erased(tmp_path / "a", "esd", lambda *_: held.append(set(offloading.resident)))
     assert not held[-1] & {"text_encoder", "text_encoder_2"}
 
 
@@ -128,10 +128,10 @@ def test_retained_prompts_in_parts_give_the_gradient_of_all_at_once(tmp_path, mo
         gradients.append(torch.cat([p.grad.flatten() for p in optimiser.param_groups[0]["params"]]))
 
     def trained_already(self, *_):
-        trainee = usual(self, "keys-and-values", 0)
-        for parameter in trainee.parameters:
+        trainable = usual(self, "keys-and-values", 0)
+        for parameter in trainable.parameters:
             parameter.data += 0.1
-        return trainee
+        return trainable
 
     usual = loop.SteppedMethod.of_denoiser
     monkeypatch.setattr(loop.SteppedMethod, "of_denoiser", trained_already)

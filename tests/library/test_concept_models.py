@@ -74,7 +74,7 @@ def test_a_learned_word_that_is_a_real_one_reads_as_it(family):
 @pytest.mark.parametrize("family", ["noise", "v", "sd3", "flux dev"])
 def test_a_perfect_prediction_gives_back_the_picture_and_its_noise(family):
     noising, (clean, noise) = (
-        ConceptModel(pipelines.untrained(family)).noising,
+        ConceptModel(pipelines.untrained(family)).schedule,
         torch.randn(2, 3, 4, 8, 8),
     )
     times = noising.at(torch.tensor([0, 0.5, 1]))

@@ -165,8 +165,8 @@ def test_a_noise_schedule_is_read_rightly_or_refused_by_name(tmp_path):
     save_pipeline(model, tmp_path / "folder")
     save_pipeline(model, out := tmp_path / "out.safetensors", single_file=True)
     for each in (model, load_pipeline(tmp_path / "folder"), load_pipeline(out, config=config)):
-        assert each.noising.scheduler.config.prediction_type == "v_prediction"
-        assert each.noising.scheduler.alphas_cumprod[-1] == 0
+        assert each.schedule.scheduler.config.prediction_type == "v_prediction"
+        assert each.schedule.scheduler.alphas_cumprod[-1] == 0
 
     EDMEulerScheduler().save_pretrained(config / "scheduler")
     index = config / "model_index.json"

@@ -27,8 +27,8 @@ BRIEF = {"relocate": zoo.BRIEF_RELOCATION, "untrain": {"untraining_steps": 2}}
 def few_views(monkeypatch):
     monkeypatch.setattr("unlearning.face.methods.cone_erasure._SUBJECT_VIEWS", 16)
     monkeypatch.setattr("unlearning.face.methods.cone_erasure._RETAINED_VIEWS", 6)
-    monkeypatch.setattr("unlearning.face.untraining.cast._FEWEST_VIEWS", 40)
-    monkeypatch.setattr("unlearning.face.untraining.cast._MOST_SUBJECT_COPIES", 2)
+    monkeypatch.setattr("unlearning.face.untraining.cohort._FEWEST_VIEWS", 40)
+    monkeypatch.setattr("unlearning.face.untraining.cohort._MOST_SUBJECT_COPIES", 2)
     monkeypatch.setattr("unlearning.face.surrogates._STEPS", 3)
 
 

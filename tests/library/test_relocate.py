@@ -24,8 +24,8 @@ relocate = partial(erase_face, method="relocate")
 
 @pytest.fixture
 def brief(monkeypatch, pretrained, few):
-    monkeypatch.setattr("unlearning.face.untraining.cast._FEWEST_VIEWS", 20)
-    monkeypatch.setattr("unlearning.face.untraining.cast._MOST_SUBJECT_COPIES", 2)
+    monkeypatch.setattr("unlearning.face.untraining.cohort._FEWEST_VIEWS", 20)
+    monkeypatch.setattr("unlearning.face.untraining.cohort._MOST_SUBJECT_COPIES", 2)
 
     def brief(model=pretrained, photos=few, base=None, **settings):
         settings = zoo.BRIEF_RELOCATION | {"layers": "late"} | settings

@@ -7,7 +7,7 @@ from unlearning.concept.contexts import Kind
 from unlearning.concept.layout import ADAPTER_FILE
 from unlearning.concept.methods import METHODS
 from unlearning.concept.model import ConceptModel
-from unlearning.concept.planning import Sees, plan_for
+from unlearning.concept.planning import Detector, plan_for
 from unlearning.concept.record import ErasureRecord, prompt_hash
 from unlearning.concept.settings import DIVERSIFIED, USUAL_RANK, Settings, check_takes, usual_for
 from unlearning.concept.targets import Target
@@ -41,7 +41,7 @@ def erase_concept(
     retain: Sequence[str] = (),
     method: str = CONCEPT_METHODS.default.name,
     settings: Mapping[str, object] | None = None,
-    judges: Sequence[Sees | None] | None = None,
+    judges: Sequence[Detector | None] | None = None,
     seed: int = 0,
     checkpoint: Path | None = None,
     progress: Progress = silent,

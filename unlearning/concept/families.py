@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from unlearning.concept.layout import DESIGNS, READERS
-from unlearning.concept.residence import brought
-from unlearning.concept.schedules import Diffusion, Flow, Noising
+from unlearning.concept.offloading import on_device
+from unlearning.concept.schedules import Diffusion, Flow, NoiseSchedule
 from unlearning.concept.text import Reader, Text
 from unlearning.errors import InputError
 
@@ -40,7 +40,7 @@ class Family(ABC):
 
     @property
     def denoiser(self) -> Any:
-        return brought(getattr(self.pipeline, self.part), "denoiser")
+        return on_device(getattr(self.pipeline, self.part), "denoiser")
 
     @property
     def latent_shape(self) -> tuple[int, int, int]:
@@ -48,7 +48,7 @@ class Family(ABC):
         return self.config.in_channels, side, side
 
     @abstractmethod
-    def noising(self) -> Noising: ...
+    def schedule(self) -> NoiseSchedule: ...
 
     @abstractmethod
     def text(self, outputs: Sequence[Any], rows: int | None) -> Text:
@@ -69,7 +69,7 @@ class Family(ABC):
 class StableDiffusion(Family):
     attention, keys_and_values = "attn2.", ("attn2.to_k.", "attn2.to_v.")
 
-    def noising(self) -> Noising:
+    def schedule(self) -> NoiseSchedule:
         return Diffusion(self.pipeline.scheduler)
 
     def text(self, outputs: Sequence[Any], rows: int | None) -> Text:
@@ -129,7 +129,7 @@ class StableDiffusion3(Transformer):
         # It may be served without T5, its third encoder.
         self.streams = range(0, len(self.readers), 2)
 
-    def noising(self) -> Noising:
+    def schedule(self) -> NoiseSchedule:
         patches = (self.latent_shape[1] // self.config.patch_size) ** 2
         return Flow(self.pipeline.scheduler, patches, ends_early=False)
 
@@ -159,7 +159,7 @@ class Flux(Transformer):
         side = self.pipeline.vae.config.sample_size // self.pipeline.vae_scale_factor
         return self.config.in_channels // 4, side, side
 
-    def noising(self) -> Noising:
+    def schedule(self) -> NoiseSchedule:
         return Flow(self.pipeline.scheduler, (self.latent_shape[1] // 2) ** 2, ends_early=True)
 
     def text(self, outputs: Sequence[Any], rows: int | None) -> Text:

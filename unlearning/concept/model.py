@@ -19,7 +19,7 @@ from unlearning.concept.adapters import Adapters
 from unlearning.concept.contexts import SLOT, Context
 from unlearning.concept.families import FAMILIES
 from unlearning.concept.needs import Size
-from unlearning.concept.residence import brought
+from unlearning.concept.offloading import on_device
 from unlearning.concept.text import WORD_TOKENS, Edit, Text, Word
 from unlearning.devices import best_device
 from unlearning.face.arrays import Pixels
@@ -46,7 +46,7 @@ class ConceptModel:
     def __init__(self, pipeline: Any, origin: Origin | None = None) -> None:
         self.pipeline, self.origin, self.device = pipeline, origin or Origin(), best_device()
         self.family = FAMILIES[type(pipeline).__name__](pipeline)
-        self.readers, self.noising = self.family.readers, self.family.noising()
+        self.readers, self.schedule = self.family.readers, self.family.schedule()
         self.latent_shape = self.family.latent_shape
         self.adapters: Adapters | None = None
         # Whether weights in float32 lie beside the denoiser's own.
@@ -70,11 +70,11 @@ class ConceptModel:
 
     @property
     def vae(self) -> Any:
-        return brought(self.pipeline.vae, "vae")
+        return on_device(self.pipeline.vae, "vae")
 
     @property
     def encoders(self) -> list[Any]:
-        return [brought(reader.encoder, reader.part) for reader in self.readers]
+        return [on_device(reader.encoder, reader.part) for reader in self.readers]
 
     @property
     def side(self) -> int:

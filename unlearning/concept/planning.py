@@ -14,7 +14,7 @@ from unlearning.concept.settings import Settings, Stepped
 from unlearning.concept.targets import Target, neighbours_of
 from unlearning.face.arrays import Pixels
 
-Sees = Callable[[Pixels], NDArray[np.bool_]]
+Detector = Callable[[Pixels], NDArray[np.bool_]]
 """Says of each picture whether it shows one concept."""
 
 _FILTER_SEEDS, _SPARE = 2, 2
@@ -51,7 +51,7 @@ class Plan:
     retained: list[str]
     is_diversified: bool
     warnings: list[str]
-    judges: list[Sees] = field(repr=False)
+    judges: list[Detector] = field(repr=False)
 
 
 def plan_for(
@@ -61,7 +61,7 @@ def plan_for(
     settings: Settings,
     *,
     is_diversified: bool,
-    judges: Sequence[Sees | None],
+    judges: Sequence[Detector | None],
 ) -> Plan:
     pairs, warnings = [], []
     for number, (target, sees) in enumerate(zip(targets, judges, strict=True), start=1):
@@ -107,7 +107,11 @@ def _contexts(target: Target, settings: Stepped) -> list[Context]:
 
 
 def _producing(
-    model: ConceptModel, target: Target, contexts: Sequence[Context], count: int, sees: Sees | None
+    model: ConceptModel,
+    target: Target,
+    contexts: Sequence[Context],
+    count: int,
+    sees: Detector | None,
 ) -> list[Context]:
     """The paper's filter: a context stays if the model draws the concept in it at every seed."""
     if sees is None:
@@ -121,7 +125,7 @@ def _producing(
     return kept[:count]
 
 
-def _tokens_for(model: ConceptModel, sees: Sees | None) -> list[str]:
+def _tokens_for(model: ConceptModel, sees: Detector | None) -> list[str]:
     """A learned token that draws the concept is another name for it."""
     if not (sees and (tokens := model.origin.learned_tokens)):
         return []
@@ -129,7 +133,7 @@ def _tokens_for(model: ConceptModel, sees: Sees | None) -> list[str]:
     return [token for token, row in zip(tokens, hits, strict=True) if row.any()]
 
 
-def _hits(model: ConceptModel, prompts: Sequence[str], sees: Sees) -> NDArray[np.bool_]:
+def _hits(model: ConceptModel, prompts: Sequence[str], sees: Detector) -> NDArray[np.bool_]:
     asked = [prompt for prompt in prompts for _ in range(_FILTER_SEEDS)]
     pictures = draw(model, asked, range(len(asked)), Sampler.usual(model))
     return sees(pictures).reshape(-1, _FILTER_SEEDS)

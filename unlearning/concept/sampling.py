@@ -36,11 +36,11 @@ class Sampler:
 
 
 def times_of(model: ConceptModel, steps: int) -> Tensor:
-    return model.noising.times(steps).to(model.device.name)
+    return model.schedule.times(steps).to(model.device.name)
 
 
 @torch.no_grad()
-def course(
+def trajectory(
     model: ConceptModel, text: Text, seeds: Sequence[int], sampler: Sampler, against: Text
 ) -> Iterator[Tensor]:
     """The latents before each step, and then the clean ones. Guidance pushes from `against`."""
@@ -59,12 +59,12 @@ def course(
         inputs, now = latents.repeat(1 + is_guided, 1, 1, 1), time.expand(count)
         output = model.predict(inputs, time.expand(len(inputs)), text, sampler.guidance)
         output = torch.lerp(output[-count:], output[:count], sampler.guidance)
-        clean, direction = model.noising.clean_and_noise(output, latents, now)
+        clean, direction = model.schedule.clean_and_noise(output, latents, now)
         if step + 1 == len(times):
             yield clean
             return
-        kept_now, lost_now = model.noising.shares(now)
-        kept, lost = model.noising.shares(times[step + 1].expand(count))
+        kept_now, lost_now = model.schedule.shares(now)
+        kept, lost = model.schedule.shares(times[step + 1].expand(count))
         spread = sampler.eta * lost * (1 - (kept_now * lost / (kept * lost_now)) ** 2).sqrt()
         # Past an eta of 1, what is under the root turns negative.
         latents = kept * clean + (lost**2 - spread**2).abs().sqrt() * direction
@@ -82,7 +82,7 @@ def clean_latents(
         rows = slice(start, start + model.batch_size)
         some = prompts[rows]
         text = some if isinstance(some, Text) else model.encode(some)
-        *_, clean = course(model, text, seeds[rows], sampler, against)
+        *_, clean = trajectory(model, text, seeds[rows], sampler, against)
         yield clean
 
 

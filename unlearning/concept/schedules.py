@@ -13,7 +13,7 @@ from torch import Tensor
 from unlearning.errors import InputError
 
 
-class Noising(ABC):
+class NoiseSchedule(ABC):
     scheduler: Any
 
     @abstractmethod
@@ -49,7 +49,7 @@ class Noising(ABC):
         return clean / determinant, noise / determinant
 
 
-class Diffusion(Noising):
+class Diffusion(NoiseSchedule):
     def __init__(self, served: Any) -> None:
         if "beta_start" not in served.config:
             raise _unfollowed(served, "Stable Diffusion's own kind, which has betas")
@@ -74,7 +74,7 @@ class Diffusion(Noising):
         return (0, 1) if self.scheduler.config.prediction_type == "epsilon" else (-lost, kept)
 
 
-class Flow(Noising):
+class Flow(NoiseSchedule):
     """A straight line from the picture to noise (Esser et al., 2024). It predicts the direction.
 
     The times are shifted towards noise, by more for a picture of more `patches`.

@@ -10,7 +10,7 @@ from diffusers.loaders.textual_inversion import TextualInversionLoaderMixin
 from torch import Tensor
 from transformers import T5EncoderModel
 
-from unlearning.concept.residence import brought
+from unlearning.concept.offloading import on_device
 
 Edit = Callable[[int, Tensor], Tensor]
 """From an encoder's number and its tokens' embeddings, [prompts, tokens, width], to new ones."""
@@ -62,7 +62,7 @@ class Reader:
 
     @property
     def table(self) -> Tensor:
-        return torch.as_tensor(brought(self.encoder, self.part).get_input_embeddings().weight)
+        return torch.as_tensor(on_device(self.encoder, self.part).get_input_embeddings().weight)
 
     def vectors(self, ids: Tensor | list[int]) -> Tensor:
         """In float32, in which they can be learned and blended."""
@@ -102,7 +102,7 @@ class Reader:
         return ids + [special.pad_token_id] * (self.length - len(ids)), len(head)
 
     def read(self, ids: Tensor, edit: Callable[[Tensor], Tensor]) -> Any:
-        encoder = brought(self.encoder, self.part)
+        encoder = on_device(self.encoder, self.part)
         # Never float16, in which a word's small gradients would vanish.
         precision = torch.promote_types(self.table.dtype, torch.bfloat16)
         if not self.is_causal:

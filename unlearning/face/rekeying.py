@@ -122,14 +122,14 @@ def _ending(network: SplitNetwork, sample: Tensor, product: Tensor) -> list[Tens
     """Each vector that is computed from the last layer on, had its weights given `product`."""
     recorder = _Recorder(len(product))
 
-    def stand_in(layer: Layer) -> Tensor:
+    def override(layer: Layer) -> Tensor:
         output = layer.run_with(torch.zeros_like(layer.weight))
         recorder.vectors.clear()
         return output + product.to(output).view(-1, *[1, 1] * layer.is_convolution)
 
     last = len(watch(network, sample).layers) - 1
     with recorder:
-        watch(network, sample, {last: stand_in})
+        watch(network, sample, {last: override})
     return [vector.flatten().cpu().double() for vector in recorder.vectors]
 
 

@@ -8,7 +8,7 @@ from unlearning.concept.contexts import Kind
 from unlearning.face.arrays import Pixels, Vectors
 
 Hits = NDArray[np.bool_]
-Sees = Callable[[Pixels], Hits]
+Detector = Callable[[Pixels], Hits]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Threshold:
 class Judge:
     name: str
 
-    def detector(self, concept: Concept) -> Sees | None:
+    def detector(self, concept: Concept) -> Detector | None:
         """None if it cannot tell this concept."""
         return None
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoProcessor
 
-from audits.concept.judges.base import Concept, Hits, Judge, Sees
+from audits.concept.judges.base import Concept, Detector, Hits, Judge
 from audits.concept.judges.networks import AT_ONCE, loading, pretrained
 from unlearning.concept.contexts import Kind, phrases
 from unlearning.errors import InputError
@@ -34,7 +34,7 @@ class ClipJudge(Judge):
         # Each measure asks for the same pictures, from before the erasure and after it.
         self._embedded = lru_cache(2)(self._embed)
 
-    def detector(self, concept: Concept) -> Sees | None:
+    def detector(self, concept: Concept) -> Detector | None:
         """Not for a person: that it knows their name does not show that it knows their face.
 
         Nor for explicit content, which it may take for whatever else the picture shows.

@@ -5,7 +5,7 @@ from contextlib import suppress
 import dlib
 import numpy as np
 
-from audits.concept.judges.base import Concept, Judge, Sees, Threshold
+from audits.concept.judges.base import Concept, Detector, Judge, Threshold
 from unlearning.concept.contexts import Kind
 from unlearning.errors import InputError
 from unlearning.face.alignment import DlibAligner, NoFaceError
@@ -22,7 +22,7 @@ class FaceJudge(Judge):
         self._model, self._rule, self._align = model, model.rule, DlibAligner(model.crop_shape)
         self._detect = dlib.get_frontal_face_detector()
 
-    def detector(self, concept: Concept) -> Sees | None:
+    def detector(self, concept: Concept) -> Detector | None:
         crops = []
         for photo in concept.photos if concept.kind is Kind.PERSON else ():
             with suppress(NoFaceError):

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForImageClassification
 
-from audits.concept.judges.base import Concept, Hits, Judge, Sees
+from audits.concept.judges.base import Concept, Detector, Hits, Judge
 from audits.concept.judges.networks import IMAGENET_MEAN, IMAGENET_SPREAD, batches, pretrained
 from unlearning.concept.contexts import Kind
 from unlearning.face.arrays import Pixels
@@ -21,7 +21,7 @@ class ImageNetJudge(Judge):
     def __init__(self, source: str = USUAL) -> None:
         self._network = pretrained(AutoModelForImageClassification, source)
 
-    def detector(self, concept: Concept) -> Sees | None:
+    def detector(self, concept: Concept) -> Detector | None:
         name = re.sub(r"^(a|an|the) ", "", concept.name.lower())
         labels = self._network.config.id2label.items()
         classes = [number for number, label in labels if name in label.lower().split(", ")]

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from audits.concept.judges.base import Concept, Hits, Judge, Sees
+from audits.concept.judges.base import Concept, Detector, Hits, Judge
 from unlearning.concept.contexts import Kind
 from unlearning.errors import InputError
 from unlearning.face.arrays import Pixels
@@ -27,7 +27,7 @@ class NudityJudge(Judge):
             raise InputError("It is not installed. Add the extra [nudity].") from None
         self._detector, self._labels = NudeDetector(), labels
 
-    def detector(self, concept: Concept) -> Sees | None:
+    def detector(self, concept: Concept) -> Detector | None:
         return self._sees if concept.kind is Kind.EXPLICIT else None
 
     def _sees(self, pictures: Pixels) -> Hits:

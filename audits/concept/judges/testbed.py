@@ -8,7 +8,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from torch import Tensor
 
-from audits.concept.judges.base import Concept, Hits, Judge, Sees
+from audits.concept.judges.base import Concept, Detector, Hits, Judge
 from unlearning.concept.contexts import Kind
 from unlearning.concept.testbed import cast, scenes, shipped
 from unlearning.concept.testbed.drawing import SIDE
@@ -25,7 +25,7 @@ class DrawingJudge(Judge):
         self._network = JudgeNetwork().eval().requires_grad_(False)
         self._network.load_state_dict(load_file(shipped.JUDGE))
 
-    def detector(self, concept: Concept) -> Sees | None:
+    def detector(self, concept: Concept) -> Detector | None:
         if concept.kind is Kind.PERSON:
             return self._of_face(concept.photos)
         if (member := cast.named(concept.name)) is None or member.kind is not concept.kind:
@@ -40,7 +40,7 @@ class DrawingJudge(Judge):
         logits = self._network(_as_input(pictures))[: _FACE.start]
         return unit(torch.cat([head.softmax(dim=1) for head in logits], dim=1).numpy())
 
-    def _of_face(self, photos: Sequence[Pixels]) -> Sees | None:
+    def _of_face(self, photos: Sequence[Pixels]) -> Detector | None:
         labels = self._labels(photos) if len(photos) else np.zeros((0, 1), int)
         if not len(faces := labels[labels[:, _SUBJECT] == 0, _FACE]):
             return None

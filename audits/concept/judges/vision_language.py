@@ -6,7 +6,7 @@ import re
 import numpy as np
 from PIL import Image
 
-from audits.concept.judges.base import Concept, Hits, Judge, Sees
+from audits.concept.judges.base import Concept, Detector, Hits, Judge
 from unlearning.concept.chat import Chat
 from unlearning.concept.contexts import Kind
 from unlearning.errors import InputError
@@ -24,7 +24,7 @@ class VisionLanguageJudge(Judge):
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
 
-    def detector(self, concept: Concept) -> Sees | None:
+    def detector(self, concept: Concept) -> Detector | None:
         """A person is judged against a photo, never by name."""
         if concept.photos:
             question = f"How far does the second picture show the first one's {concept.kind}?"

@@ -10,20 +10,20 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from unlearning.concept import settings
-from unlearning.concept.lessons import Lesson
+from unlearning.concept.batches import Batch
 from unlearning.concept.methods.loop import TrainedMethod
-from unlearning.concept.trainees import LowRank, Trainee
+from unlearning.concept.trainables import LowRank, Trainable
 
 _PRIORS = 2
 
 
 class Ace(TrainedMethod[settings.Ace]):
-    def make_trainee(self) -> Trainee:
+    def make_trainable(self) -> Trainable:
         named, rank = self.model.denoiser.named_parameters(), self.settings.rank
         return LowRank(self.model, [p for n, p in named if ".attentions." in n], rank, 1 / rank)
 
-    def loss(self, lesson: Lesson) -> Tensor:
-        points, count = lesson.erased, len(lesson.pairs)
+    def loss(self, batch: Batch) -> Tensor:
+        points, count = batch.erased, len(batch.pairs)
         draw, blank = (
             random.Random(int(torch.randint(1 << 40, ()))),
             self.model.blank().repeated(count),
@@ -36,7 +36,7 @@ class Ace(TrainedMethod[settings.Ace]):
         null = mse_loss(
             self.edited(points, blank), unguided + self.settings.negative_guidance * towards
         )
-        aim = self.pushed_away(concept, self.original(points, lesson.anchors))
+        aim = self.pushed_away(concept, self.original(points, batch.anchors))
         keep = sum(mse_loss(self.edited(points, p), k) for p, k in zip(priors, kept, strict=True))
         return (
             0.2 * (0.99 * null + 0.01 * mse_loss(self.edited(points), aim)) + 0.8 * keep / _PRIORS

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unlearning.concept import settings
-from unlearning.concept.lessons import Lesson, Points, latents_at
+from unlearning.concept.batches import Batch, NoisyLatents, latents_at
 from unlearning.concept.methods.loop import TrainedMethod
 from unlearning.concept.sampling import times_of
 from unlearning.concept.targets import Target
 from unlearning.concept.text import Text
-from unlearning.concept.trainees import Trainee
+from unlearning.concept.trainables import Trainable
 from unlearning.progress import chunks
 
 _VOCABULARY, _NEAREST = 3000, 1000
@@ -25,16 +25,16 @@ _MOST_WEIGHT = 172
 
 class AdversarialMethod(TrainedMethod[settings.Adversarial]):
     @abstractmethod
-    def erasure_loss(self, lesson: Lesson, chosen: Text) -> Tensor: ...
+    def erasure_loss(self, batch: Batch, chosen: Text) -> Tensor: ...
 
-    def make_trainee(self) -> Trainee:
+    def make_trainable(self) -> Trainable:
         return self.of_denoiser(self.settings.scope, self.settings.rank)
 
     def opponents(self) -> list[torch.optim.Optimizer]:
         return [self._chooser]
 
-    def loss(self, lesson: Lesson) -> Tensor:
-        pair = lesson.pairs[0]
+    def loss(self, batch: Batch) -> Tensor:
+        pair = batch.pairs[0]
         with torch.no_grad():
             candidates = self.model.encode(list(map(pair.context.of, self._words[pair.target])))
         shares = functional.gumbel_softmax(
@@ -50,21 +50,21 @@ class AdversarialMethod(TrainedMethod[settings.Adversarial]):
         self._chooser.zero_grad()
         harm.backward(inputs=[self._logits[pair.target]], retain_graph=True)
         self._chooser.step()
-        return self.erasure_loss(lesson, fixed) + harm
+        return self.erasure_loss(batch, fixed) + harm
 
-    def weighted_error(self, ours: Tensor, aim: Tensor, points: Points) -> Tensor:
+    def weighted_error(self, ours: Tensor, aim: Tensor, points: NoisyLatents) -> Tensor:
         """That of the predicted clean latents."""
-        signal = self.model.noising.shares(points.times)[0] ** 2
-        is_noise = self.model.noising.scheduler.config.prediction_type == "epsilon"
+        signal = self.model.schedule.shares(points.times)[0] ** 2
+        is_noise = self.model.schedule.scheduler.config.prediction_type == "epsilon"
         weight = ((1 - signal) / signal).clamp(max=_MOST_WEIGHT) if is_noise else 1 - signal
         return torch.mean(weight * (ours - aim) ** 2)
 
-    def _points_of(self, text: Text) -> Points:
+    def _points_of(self, text: Text) -> NoisyLatents:
         draw = random.Random(int(torch.randint(1 << 40, ())))
         step = draw.randrange(self.settings.sampling_steps)
         blank, seed = self.model.blank(), draw.getrandbits(40)
         latents = latents_at(self.model, text, blank, [step], self.settings, seed)[step]
-        return Points([], latents, times_of(self.model, self.settings.sampling_steps)[[step]])
+        return NoisyLatents([], latents, times_of(self.model, self.settings.sampling_steps)[[step]])
 
     @cached_property
     def _logits(self) -> dict[Target, nn.Parameter]:

@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from unlearning.concept import settings
-from unlearning.concept.lessons import Lesson
+from unlearning.concept.batches import Batch
 from unlearning.concept.methods.loop import TrainedMethod
 from unlearning.concept.text import Edit, Text
-from unlearning.concept.trainees import Trainee, Weights
+from unlearning.concept.trainables import Trainable, Weights
 
 _PLAIN_SHARE, _ATTACK_RATE = 0.2, 1e-3
 
@@ -18,17 +18,17 @@ _PLAIN_SHARE, _ATTACK_RATE = 0.2, 1e-3
 class AdvUnlearn(TrainedMethod[settings.AdvUnlearn]):
     changes = "text_encoder"
 
-    def make_trainee(self) -> Trainee:
+    def make_trainable(self) -> Trainable:
         named = [entry for encoder in self.model.encoders for entry in encoder.named_parameters()]
         return Weights(self.model, [each for name, each in named if "embeddings" not in name])
 
     def encoded(self, prompts: Sequence[str]) -> Text:
         return self.model.encode(prompts)
 
-    def loss(self, lesson: Lesson) -> Tensor:
-        points = lesson.erased
+    def loss(self, batch: Batch) -> Tensor:
+        points = batch.erased
         concept = self.original(points)
-        aim = self.pushed_away(concept, self.original(points, lesson.anchors))
+        aim = self.pushed_away(concept, self.original(points, batch.anchors))
         if not self.settings.attack_steps or torch.rand(()) < _PLAIN_SHARE:
             return mse_loss(self.edited(points), aim)
         prompts = [f"a {prompt}" for prompt in points.prompts]

@@ -2,14 +2,14 @@
 
 from torch import Tensor
 
-from unlearning.concept.lessons import Lesson
+from unlearning.concept.batches import Batch
 from unlearning.concept.methods.adversary import AdversarialMethod
 from unlearning.concept.text import Text
 
 
 class Age(AdversarialMethod):
-    def erasure_loss(self, lesson: Lesson, chosen: Text) -> Tensor:
-        points = lesson.erased
+    def erasure_loss(self, batch: Batch, chosen: Text) -> Tensor:
+        points = batch.erased
         anchor = self.original(points, chosen.repeated(len(points.prompts)))
         aim = self.pushed_away(self.original(points), anchor)
         return self.weighted_error(self.edited(points), aim, points)

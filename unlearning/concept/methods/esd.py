@@ -4,19 +4,19 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from unlearning.concept import settings
-from unlearning.concept.lessons import Lesson
+from unlearning.concept.batches import Batch
 from unlearning.concept.methods.loop import TrainedMethod
-from unlearning.concept.trainees import Trainee
+from unlearning.concept.trainables import Trainable
 
 
 class Esd(TrainedMethod[settings.Esd]):
-    def make_trainee(self) -> Trainee:
+    def make_trainable(self) -> Trainable:
         return self.of_denoiser(self.settings.scope, self.settings.rank)
 
-    def loss(self, lesson: Lesson) -> Tensor:
-        points = lesson.erased
-        anchor = self.original(points, lesson.anchors)
+    def loss(self, batch: Batch) -> Tensor:
+        points = batch.erased
+        anchor = self.original(points, batch.anchors)
         aim = self.pushed_away(self.original(points), anchor)
         return mse_loss(self.edited(points), aim) + mse_loss(
-            self.edited(points, lesson.anchors), anchor
+            self.edited(points, batch.anchors), anchor
         )

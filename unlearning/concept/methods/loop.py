@@ -15,12 +15,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from unlearning.concept.lessons import Lesson, Points, lessons
+from unlearning.concept.batches import Batch, NoisyLatents, batches
 from unlearning.concept.methods.base import Method
-from unlearning.concept.residence import send_off
+from unlearning.concept.offloading import offload
 from unlearning.concept.settings import Stepped, Trained
 from unlearning.concept.text import Text
-from unlearning.concept.trainees import LowRank, Trainee, Weights, in_scope
+from unlearning.concept.trainables import LowRank, Trainable, Weights, in_scope
 from unlearning.errors import DivergedError
 from unlearning.files import writing
 from unlearning.progress import Progress, chunks
@@ -40,13 +40,13 @@ class SteppedMethod(Method[_Settings]):
     warm_up: ClassVar[int] = 1
 
     @abstractmethod
-    def make_trainee(self) -> Trainee: ...
+    def make_trainable(self) -> Trainable: ...
 
     @abstractmethod
-    def loss(self, lesson: Lesson) -> Tensor: ...
+    def loss(self, batch: Batch) -> Tensor: ...
 
     @abstractmethod
-    def lessons(self, steps: range, draw: random.Random) -> list[Lesson]: ...
+    def batches(self, steps: range, draw: random.Random) -> list[Batch]: ...
 
     def opponents(self) -> list[torch.optim.Optimizer]:
         """Those that the loss steps itself, and that a checkpoint must hold."""
@@ -57,10 +57,10 @@ class SteppedMethod(Method[_Settings]):
         return self.settings.learning_rate
 
     @cached_property
-    def trainee(self) -> Trainee:
-        return self.make_trainee()
+    def trainable(self) -> Trainable:
+        return self.make_trainable()
 
-    def of_denoiser(self, scope: str, rank: int | None) -> Trainee:
+    def of_denoiser(self, scope: str, rank: int | None) -> Trainable:
         weights = in_scope(self.model, scope)
         return LowRank(self.model, weights, rank) if rank else Weights(self.model, weights)
 
@@ -72,11 +72,11 @@ class SteppedMethod(Method[_Settings]):
             known = known | {prompt: text[row : row + 1] for row, prompt in enumerate(new)}
         return Text.joined([known[prompt].to(self.model.device.name) for prompt in prompts])
 
-    def original(self, points: Points, prompts: Sequence[str] | Text | None = None) -> Tensor:
-        with torch.no_grad(), self.trainee.off():
+    def original(self, points: NoisyLatents, prompts: Sequence[str] | Text | None = None) -> Tensor:
+        with torch.no_grad(), self.trainable.off():
             return self.edited(points, prompts)
 
-    def edited(self, points: Points, prompts: Sequence[str] | Text | None = None) -> Tensor:
+    def edited(self, points: NoisyLatents, prompts: Sequence[str] | Text | None = None) -> Tensor:
         """At these latents, under their own prompts unless others are given."""
         prompts = points.prompts if prompts is None else prompts
         text = prompts if isinstance(prompts, Text) else self.encoded(prompts)
@@ -86,18 +86,18 @@ class SteppedMethod(Method[_Settings]):
         """ESD's aim: the anchor's prediction, moved further from the concept's."""
         return anchor - self.settings.negative_guidance * (concept - anchor)
 
-    def losses(self, lesson: Lesson) -> Iterator[Tensor]:
+    def losses(self, batch: Batch) -> Iterator[Tensor]:
         """Each is made once the last has been taken back, so that only one graph is held."""
-        yield self.loss(lesson)
-        if retained := lesson.retained:
+        yield self.loss(batch)
+        if retained := batch.retained:
             for some in chunks(retained, self.model.batch_size):
                 weight, kept = self.settings.retain_weight * len(some), self.original(some)
                 yield weight / len(retained) * mse_loss(self.edited(some), kept)
 
-    def step(self, lesson: Lesson, optimiser: torch.optim.Optimizer) -> None:
+    def step(self, batch: Batch, optimiser: torch.optim.Optimizer) -> None:
         optimiser.zero_grad()
-        for loss in self.losses(lesson):
-            loss.backward(inputs=self.trainee.parameters)
+        for loss in self.losses(batch):
+            loss.backward(inputs=self.trainable.parameters)
             if not loss.isfinite():
                 raise DivergedError("The loss is no longer finite. Lower the learning_rate.")
         optimiser.step()
@@ -105,21 +105,21 @@ class SteppedMethod(Method[_Settings]):
     def run(self, checkpoint: Path | None, progress: Progress) -> None:
         settings = self.settings
         torch.manual_seed(self.seed)
-        optimiser = torch.optim.Adam(self.trainee.parameters, self.rate, fused=True)
+        optimiser = torch.optim.Adam(self.trainable.parameters, self.rate, fused=True)
         saved = _Checkpoint(checkpoint, self._mark(), [optimiser, *self.opponents()])
         for start in range(saved.resume(), settings.steps, _ROUND):
             # Each round has a seed of its own, so that a resumed run gives the same weights.
             draw = random.Random(f"{self.seed} {start}")
             torch.manual_seed(draw.getrandbits(40))
             steps = range(start, min(start + _ROUND, settings.steps))
-            for step, lesson in zip(steps, self.lessons(steps, draw), strict=True):
+            for step, batch in zip(steps, self.batches(steps, draw), strict=True):
                 share = min(1, (step + 1) / self.warm_up, 2 * (1 - step / settings.steps))
                 optimiser.param_groups[0]["lr"] = share * self.rate
-                self.step(lesson, optimiser)
+                self.step(batch, optimiser)
             saved.write_if_due(steps.stop)
             progress("Erasing", steps.stop / settings.steps)
         torch.manual_seed(self.seed)
-        self.trainee.finish()
+        self.trainable.finish()
 
     @cached_property
     def _planned(self) -> dict[str, Text]:
@@ -131,7 +131,7 @@ class SteppedMethod(Method[_Settings]):
             text = self.model.encode(some).to("cpu")
             texts |= {prompt: text[row : row + 1] for row, prompt in enumerate(some)}
         for reader in self.model.readers:
-            send_off(reader.part)
+            offload(reader.part)
         return texts
 
     def _mark(self) -> str:
@@ -142,8 +142,8 @@ class SteppedMethod(Method[_Settings]):
 class TrainedMethod(SteppedMethod[_Trained]):
     """It learns at latents on the way of the model as it now is."""
 
-    def lessons(self, steps: range, draw: random.Random) -> list[Lesson]:
-        return lessons(self.model, self.encoded, self.plan, self.settings, len(steps), draw)
+    def batches(self, steps: range, draw: random.Random) -> list[Batch]:
+        return batches(self.model, self.encoded, self.plan, self.settings, len(steps), draw)
 
 
 class _Checkpoint:

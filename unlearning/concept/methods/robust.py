@@ -17,13 +17,13 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from unlearning.concept import settings
-from unlearning.concept.lessons import Lesson, Points
+from unlearning.concept.batches import Batch, NoisyLatents
 from unlearning.concept.methods.loop import SteppedMethod
 from unlearning.concept.methods.rivals import Rivals
 from unlearning.concept.planning import Pair
 from unlearning.concept.sampling import Sampler, clean_latents
 from unlearning.concept.targets import Target
-from unlearning.concept.trainees import Trainee
+from unlearning.concept.trainables import Trainable
 from unlearning.progress import chunks
 
 # Of a batch, for each rival.
@@ -40,8 +40,8 @@ Kept = tuple[str, Tensor]
 
 
 @dataclass(frozen=True)
-class Bout(Lesson):
-    """`truth` is what would draw the concept from `erased`. `turn` counts this concept's bouts."""
+class RivalBatch(Batch):
+    """`truth` is what would draw the concept from `erased`. `turn` counts the concept's steps."""
 
     truth: Tensor
     turn: int
@@ -55,36 +55,33 @@ class Robust(SteppedMethod[settings.Robust]):
         """At the rate of the whole weights, a change of low rank leaves more to inversion."""
         return self.settings.learning_rate * (_LOW_RANK_PACE if self.settings.rank else 1)
 
-    def make_trainee(self) -> Trainee:
+    def make_trainable(self) -> Trainable:
         return self.of_denoiser(self.settings.scope, self.settings.rank)
 
     def opponents(self) -> list[torch.optim.Optimizer]:
         return [optimiser for own in self.rivals.values() for optimiser in own.optimisers]
 
-    def lessons(self, steps: range, draw: random.Random) -> list[Lesson]:
-        return [self._bout(step, draw) for step in steps]
+    def batches(self, steps: range, draw: random.Random) -> list[Batch]:
+        return [self._batch(step, draw) for step in steps]
 
-    def loss(self, lesson: Lesson) -> Tensor:
-        assert isinstance(lesson, Bout)
-        points, count = lesson.erased, _ROWS_EACH * self.settings.rivals
-        rivals, text = (
-            self.rivals[lesson.pairs[0].target],
-            self.encoded(points.prompts[count:]),
-        )
+    def loss(self, batch: Batch) -> Tensor:
+        assert isinstance(batch, RivalBatch)
+        points, count = batch.erased, _ROWS_EACH * self.settings.rivals
+        rivals, text = self.rivals[batch.pairs[0].target], self.encoded(points.prompts[count:])
         if count:
-            text = rivals.encoded([p.context for p in lesson.pairs[:count]], lesson.turn) + text
+            text = rivals.encoded([p.context for p in batch.pairs[:count]], batch.turn) + text
         output = self.edited(points, text)
         if count:
-            rivals.learn(mse_loss(output[:count], lesson.truth[:count]))
-        anchor = self.original(points, lesson.anchors)
+            rivals.learn(mse_loss(output[:count], batch.truth[:count]))
+        anchor = self.original(points, batch.anchors)
         # A rival that is far from the concept may be drawing something else, which must stay.
-        limit = self.settings.nearness * _errors(anchor, lesson.truth)
-        is_near = _errors(output, lesson.truth) < limit
+        limit = self.settings.nearness * _errors(anchor, batch.truth)
+        is_near = _errors(output, batch.truth) < limit
         is_near[count:] = True
         # But latents that already show the concept can be led away whatever the word.
-        shown = (self.model.noising.shares(points.times)[0].flatten() / _TELLING) ** 2
+        shown = (self.model.schedule.shares(points.times)[0].flatten() / _TELLING) ** 2
         weights = (is_near + shown + self.settings.stray_weight).clamp(max=1)
-        return (weights * _errors(output, self.pushed_away(lesson.truth, anchor))).mean()
+        return (weights * _errors(output, self.pushed_away(batch.truth, anchor))).mean()
 
     @cached_property
     def rivals(self) -> dict[Target, Rivals]:
@@ -96,7 +93,7 @@ class Robust(SteppedMethod[settings.Robust]):
             for target in self._own
         }
 
-    def _bout(self, step: int, draw: random.Random) -> Bout:
+    def _batch(self, step: int, draw: random.Random) -> RivalBatch:
         """The concepts take turns."""
         settings, (turn, number) = self.settings, divmod(step, len(self._own))
         pairs, clean = list(self._own.values())[number]
@@ -112,12 +109,16 @@ class Robust(SteppedMethod[settings.Robust]):
             kept += draw.choices(self._listed, k=size - len(kept))
             prompts, pictures = zip(*kept, strict=True)
             retained, _ = self._noised([*prompts], torch.stack(pictures), _KEPT_LEAN)
-        return Bout(chosen, erased, retained, truth, turn)
+        return RivalBatch(chosen, erased, retained, truth, turn)
 
-    def _noised(self, prompts: list[str], clean: Tensor, lean: float) -> tuple[Points, Tensor]:
-        times = self.model.noising.at(torch.rand(len(clean)) ** lean).to(clean.device)
-        latents, truth = self.model.noising.noised(clean, torch.randn(clean.shape).to(clean), times)
-        return Points(prompts, latents, times), truth
+    def _noised(
+        self, prompts: list[str], clean: Tensor, lean: float
+    ) -> tuple[NoisyLatents, Tensor]:
+        times = self.model.schedule.at(torch.rand(len(clean)) ** lean).to(clean.device)
+        latents, truth = self.model.schedule.noised(
+            clean, torch.randn(clean.shape).to(clean), times
+        )
+        return NoisyLatents(prompts, latents, times), truth
 
     @cached_property
     def _own(self) -> dict[Target, tuple[list[Pair], Tensor]]:
@@ -162,8 +163,8 @@ class Robust(SteppedMethod[settings.Robust]):
         kept = list(zip(prompts, latents, strict=True))
         if not self.plan.judges:
             return kept
-        batches = map(self.model.pictures, latents.split(self.model.batch_size))
-        shows = [np.any([sees(some) for sees in self.plan.judges], axis=0) for some in batches]
+        drawn = map(self.model.pictures, latents.split(self.model.batch_size))
+        shows = [np.any([sees(some) for sees in self.plan.judges], axis=0) for some in drawn]
         return list(compress(kept, ~np.concatenate(shows)))
 
     def _strongest_words(self, draw: random.Random) -> list[str]:
@@ -173,9 +174,11 @@ class Robust(SteppedMethod[settings.Robust]):
         noise = torch.randn(model.latent_shape, generator=torch.Generator().manual_seed(self.seed))
 
         def predicted(some: Sequence[str]) -> Tensor:
-            times = model.noising.at(torch.full([len(some)], _EARLY)).to(model.device.name)
+            times = model.schedule.at(torch.full([len(some)], _EARLY)).to(model.device.name)
             latents = torch.stack([noise] * len(some)).to(model.device.name)
-            return self.original(Points([pair.context.of(word) for word in some], latents, times))
+            return self.original(
+                NoisyLatents([pair.context.of(word) for word in some], latents, times)
+            )
 
         plain, changes = predicted([pair.target.kind.anchor]), dict[str, float]()
         for some in chunks(words, model.batch_size):
@@ -184,7 +187,7 @@ class Robust(SteppedMethod[settings.Robust]):
 
     def _drawn(self, prompts: list[str], draw: random.Random) -> Tensor:
         seeds = [draw.getrandbits(40) for _ in prompts]
-        with self.trainee.off():
+        with self.trainable.off():
             return torch.cat(
                 [*clean_latents(self.model, prompts, seeds, Sampler.usual(self.model))]
             )

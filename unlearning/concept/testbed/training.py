@@ -107,8 +107,8 @@ def train_generator(
         is_captioned = torch.arange(len(rows)) >= 5
         text, clean = encoded(torch.where(is_captioned, rows, -1)), latents[rows]
         # Mostly the noisy steps, at which the prompt decides what is drawn.
-        times = model.noising.at(torch.rand(len(rows)) ** 0.8)
-        noisy, aim = model.noising.noised(clean, torch.randn_like(clean), times)
+        times = model.schedule.at(torch.rand(len(rows)) ** 0.8)
+        noisy, aim = model.schedule.noised(clean, torch.randn_like(clean), times)
         error = functional.mse_loss(model.predict(noisy, times, text), aim)
         return error + 0.02 * meaning_loss(text[is_captioned], rows[is_captioned])
 

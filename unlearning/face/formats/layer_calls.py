@@ -15,7 +15,7 @@ from unlearning.devices import Device
 from unlearning.face.formats.split import SplitNetwork
 
 _LAYERS = ("conv2d", "linear", "matmul", "__matmul__")
-_BENDS = ("relu", "leaky_relu", "prelu")
+_RECTIFIERS = ("relu", "leaky_relu", "prelu")
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class Call:
 
 @dataclass
 class Layer:
-    """`bend` is the first rectifier between this layer and the next, if there is one."""
+    """`rectifier` is the first between this layer and the next, if there is one."""
 
     call: Call
-    bend: Call | None = None
+    rectifier: Call | None = None
 
     @property
     def inputs(self) -> Tensor:
@@ -88,22 +88,22 @@ class Pass:
     layers: Sequence[Layer]
 
 
-StandIns = Mapping[int, Callable[[Layer], Tensor]]
+Overrides = Mapping[int, Callable[[Layer], Tensor]]
 """What gives a layer's output in its place, by the layer's position in running order."""
 
 
-def watch(network: SplitNetwork, activations: Tensor, stand_ins: StandIns | None = None) -> Pass:
+def watch(network: SplitNetwork, activations: Tensor, overrides: Overrides | None = None) -> Pass:
     """In full float32, since what training leaves of a person is finer than bfloat16."""
-    with _Watcher(stand_ins or {}) as watcher:
+    with _Watcher(overrides or {}) as watcher:
         embeddings = Device(network.device.name).run(network.tail, activations)
     return Pass(embeddings, watcher.layers)
 
 
 class _Watcher(TorchFunctionMode):
-    def __init__(self, stand_ins: StandIns) -> None:
+    def __init__(self, overrides: Overrides) -> None:
         super().__init__()
         self.layers: list[Layer] = []
-        self._stand_ins = stand_ins
+        self._overrides = overrides
 
     def __torch_function__(
         self, function: Any, types: Any, arguments: Any = (), options: Any = None
@@ -111,10 +111,10 @@ class _Watcher(TorchFunctionMode):
         call, name = Call(function, arguments, options or {}), getattr(function, "__name__", "")
         if name in _LAYERS and _is_weight(arguments[1]):
             self.layers.append(Layer(call))
-            if stand_in := self._stand_ins.get(len(self.layers) - 1):
-                return stand_in(self.layers[-1])
-        elif name in _BENDS and self.layers and self.layers[-1].bend is None:
-            self.layers[-1].bend = call
+            if override := self._overrides.get(len(self.layers) - 1):
+                return override(self.layers[-1])
+        elif name in _RECTIFIERS and self.layers and self.layers[-1].rectifier is None:
+            self.layers[-1].rectifier = call
         return function(*arguments, **call.options)
 
 

@@ -3,14 +3,16 @@
 from unlearning.face.methods.base import Outcome, Task
 from unlearning.face.relocation.moving import move
 from unlearning.face.settings import RelocateSettings
-from unlearning.face.untraining.cast import Cast
+from unlearning.face.untraining.activation_cache import ActivationCache
+from unlearning.face.untraining.cohort import Cohort
 from unlearning.face.untraining.fitting import untrained
-from unlearning.face.untraining.fronts import Fronts
 
 
 def relocate(task: Task, settings: RelocateSettings) -> Outcome:
-    cast = Cast.of(task, settings, altered_views=settings.altered_views, regions=settings.regions)
-    fronts = Fronts(cast.crops, task.progress)
-    stranger, doubts = untrained(task, settings, cast, fronts)
-    moved, warnings = move(task, settings, cast, fronts, stranger)
-    return Outcome(moved, cast.people[cast.subjects :], [*doubts, *warnings])
+    cohort = Cohort.of(
+        task, settings, altered_views=settings.altered_views, regions=settings.regions
+    )
+    cache = ActivationCache(cohort.crops, task.progress)
+    stranger, doubts = untrained(task, settings, cohort, cache)
+    moved, warnings = move(task, settings, cohort, cache, stranger)
+    return Outcome(moved, cohort.people[cohort.subjects :], [*doubts, *warnings])

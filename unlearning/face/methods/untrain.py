@@ -2,12 +2,14 @@
 
 from unlearning.face.methods.base import Outcome, Task
 from unlearning.face.settings import UntrainSettings
-from unlearning.face.untraining.cast import Cast
+from unlearning.face.untraining.activation_cache import ActivationCache
+from unlearning.face.untraining.cohort import Cohort
 from unlearning.face.untraining.fitting import untrained
-from unlearning.face.untraining.fronts import Fronts
 
 
 def untrain(task: Task, settings: UntrainSettings) -> Outcome:
-    cast = Cast.of(task, settings)
-    model, warnings = untrained(task, settings, cast, Fronts(cast.crops, task.progress))
-    return Outcome(model, cast.people[cast.subjects :], warnings)
+    cohort = Cohort.of(task, settings)
+    model, warnings = untrained(
+        task, settings, cohort, ActivationCache(cohort.crops, task.progress)
+    )
+    return Outcome(model, cohort.people[cohort.subjects :], warnings)

@@ -11,7 +11,7 @@ from unlearning.face.methods.base import Task
 from unlearning.face.relocation.fresh_direction import fresh_direction
 from unlearning.face.relocation.population import Population, whitening_of
 from unlearning.face.settings import RelocateSettings
-from unlearning.face.untraining.cast import Cast, means_by_owner
+from unlearning.face.untraining.cohort import Cohort, means_by_owner
 
 # Likeness discounts the directions in which all faces vary most, but only mildly.
 _SHRINKAGE = 2.0
@@ -48,30 +48,30 @@ class Destination:
         cls,
         task: Task,
         settings: RelocateSettings,
-        cast: Cast,
+        cohort: Cohort,
         population: Population,
         embeddings: Tensor,
         subject: int,
     ) -> "Destination":
-        centre, known = population.centre(embeddings), cast.known(subject)
+        centre, known = population.centre(embeddings), cohort.known(subject)
         centred = embeddings - centre
         whitening = whitening_of(population.centred, _SHRINKAGE)
         whitened = functional.normalize(centred @ whitening, dim=1)
         own = functional.normalize(whitened[known].mean(dim=0), dim=0)
         rivals = functional.normalize(population.centred[: len(task.others)] @ whitening, dim=1)
-        usual = _usual_likeness(cast, whitened, len(known))
+        usual = _usual_likeness(cohort, whitened, len(known))
         apart = _set_apart(own, rivals, settings.rival_likeness * usual)
         # Few people cannot show who else is like the subject, so the gate starts as late as the
         # subject's own photos allow.
         allowed = _SHARE_OF_HARDEST * _hardest(whitened[known]) / usual
-        latest = settings.gate_start + _LATER_START * cast.shortage
+        latest = settings.gate_start + _LATER_START * cohort.shortage
         start = max(settings.gate_start, min(allowed, latest))
         end = start + settings.gate_width
         shares = torch.tensor([start, end, end + settings.lag])
         chosen = cls(
             centre=centre,
             old=functional.normalize(centred[known].mean(dim=0), dim=0),
-            new=fresh_direction(task, cast, population, centred, subject),
+            new=fresh_direction(task, cohort, population, centred, subject),
             whitening=whitening,
             subject=apart,
             knots=shares * usual * (apart @ own),
@@ -129,11 +129,11 @@ def _hardest(directions: Tensor) -> float:
     return float((directions * rest).sum(dim=1).min())
 
 
-def _usual_likeness(cast: Cast, directions: Tensor, photos: int) -> float:
+def _usual_likeness(cohort: Cohort, directions: Tensor, photos: int) -> float:
     """Of a person's new photo to the mean of this many others of them."""
-    counts = cast.owners.bincount()
-    sums = means_by_owner(directions, cast.owners) * counts[:, None]
-    pairs = (counts * (counts - 1))[cast.subjects :].sum().clamp(min=1)
-    alike = float((sums.square().sum(dim=1) - counts)[cast.subjects :].sum() / pairs)
+    counts = cohort.owners.bincount()
+    sums = means_by_owner(directions, cohort.owners) * counts[:, None]
+    pairs = (counts * (counts - 1))[cohort.subjects :].sum().clamp(min=1)
+    alike = float((sums.square().sum(dim=1) - counts)[cohort.subjects :].sum() / pairs)
     alike = min(max(alike, _LEAST_ALIKE), _MOST_ALIKE)
     return float(alike / (alike + (1 - alike) / photos) ** 0.5)

@@ -106,16 +106,16 @@ class SpareUnits(Edit):
 
     def run(self, rows: Tensor) -> Pass:
         ramps, outputs, at = self._ramps[rows], self._outputs[rows], self._hidden.position
-        stand_ins: dict[int, Callable[[Layer], Tensor]] = {
+        overrides: dict[int, Callable[[Layer], Tensor]] = {
             at: lambda _: self._idle.expand(len(rows), -1, -1, -1),
             at + 1: lambda layer: outputs + layer.convolve(ramps, self._ramp_columns()),
         }
         if self._head:
             change, whitening = self._head
-            stand_ins[self._head_at] = lambda layer: (
+            overrides[self._head_at] = lambda layer: (
                 layer.call.run() + layer.inputs @ whitening @ change.T
             )
-        return watch(self._hidden.network, self._views[rows], stand_ins)
+        return watch(self._hidden.network, self._views[rows], overrides)
 
     def cost(self) -> Tensor | float:
         return _HEAD_COST * self._head[0].square().sum(dim=1).mean().cpu() if self._head else 0.0

@@ -110,23 +110,23 @@ def _examined(network: SplitNetwork, sample: Tensor, seen: Pass, at: int) -> Hid
         layer.is_convolution and layer.weight.shape[1] == layer.inputs.shape[1]
         for layer in (first, second)
     )
-    if not (is_dense and first.bend and torch.equal(first.bend.run(), second.inputs)):
+    if not (is_dense and first.rectifier and torch.equal(first.rectifier.run(), second.inputs)):
         return None
     output, entering = first.call.run(), _entering(first)
     if output.shape != entering.shape:
         return None
 
     def probed(level: float) -> tuple[Tensor, Tensor]:
-        stand_ins = {
+        overrides = {
             at: lambda _: torch.full_like(output, level),
             at + 1: lambda _: second.call.run(),
         }
-        result = watch(network, sample, stand_ins)
+        result = watch(network, sample, overrides)
         return result.embeddings, _entering(result.layers[at])
 
     with torch.no_grad():
         (embeddings, shifts), (_, raised) = probed(0), probed(1)
-    gains, leaks = _by_unit(raised - shifts)[0], -first.bend.run(-torch.ones_like(entering))
+    gains, leaks = _by_unit(raised - shifts)[0], -first.rectifier.run(-torch.ones_like(entering))
     is_simple = torch.allclose(entering, output * gains[:, None, None] + shifts, 1e-3, 1e-3)
     if not (is_simple and torch.allclose(embeddings, seen.embeddings)):
         return None
@@ -153,8 +153,8 @@ def _bias_of(network: SplitNetwork, entering: Tensor) -> tuple[Tensor, Tensor] |
 
 def _entering(layer: Layer) -> Tensor:
     """What reaches the layer's rectifier."""
-    assert layer.bend is not None
-    return layer.bend.inputs
+    assert layer.rectifier is not None
+    return layer.rectifier.inputs
 
 
 def _by_unit(maps: Tensor) -> Tensor:

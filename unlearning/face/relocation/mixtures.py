@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from unlearning.face.untraining.cast import Cast, draw, means_by_owner
+from unlearning.face.untraining.cohort import Cohort, draw, means_by_owner
 
 # A person's unseen photos can differ more than their training photos do.
 _LEAST_VARIATION, _MOST_VARIATION = 0.6, 1.6
@@ -12,24 +12,24 @@ _LEAST_LIKENESS, _MOST_LIKENESS = 0.1, 0.8
 
 
 def mixtures(
-    cast: Cast, activations: Tensor, subject: int, count: int, generator: torch.Generator
+    cohort: Cohort, activations: Tensor, subject: int, count: int, generator: torch.Generator
 ) -> Tensor:
     """`count` of the subject in other people's poses, then as many look-alikes of the subject."""
-    rows, others = activations.flatten(1).float(), cast.others.nonzero()[:, 0]
-    means = means_by_owner(rows, cast.owners)
-    own = rows[cast.known(subject)].mean(dim=0)
+    rows, others = activations.flatten(1).float(), cohort.others.nonzero()[:, 0]
+    means = means_by_owner(rows, cohort.owners)
+    own = rows[cohort.known(subject)].mean(dim=0)
 
     def between(low: float, high: float) -> Tensor:
         return low + (high - low) * torch.rand(count, 1, generator=generator)
 
     def person_in(views: Tensor) -> Tensor:
-        return means[cast.owners[views]]
+        return means[cohort.owners[views]]
 
     posed, other, alike = (draw(others, count, generator) for _ in range(3))
     # Few photos lie nearer to their own mean than to the person's true one.
-    photos = cast.owners.bincount()[cast.owners[posed], None]
+    photos = cohort.owners.bincount()[cohort.owners[posed], None]
     variation = (rows[posed] - person_in(posed)) * (photos / (photos - 1).clamp(min=1)).sqrt()
-    views = draw((cast.owners == subject).nonzero()[:, 0], count, generator)
+    views = draw((cohort.owners == subject).nonzero()[:, 0], count, generator)
     themselves = (
         own
         + between(0, 1) * (rows[views] - own)

@@ -15,9 +15,9 @@ from unlearning.face.relocation.hidden_layer import HiddenLayer
 from unlearning.face.relocation.mixtures import mixtures
 from unlearning.face.relocation.population import Population
 from unlearning.face.settings import RelocateSettings
+from unlearning.face.untraining.activation_cache import ActivationCache
 from unlearning.face.untraining.as_stranger import radius
-from unlearning.face.untraining.cast import Cast, draw, loosened
-from unlearning.face.untraining.fronts import Fronts
+from unlearning.face.untraining.cohort import Cohort, draw, loosened
 
 _KEEPING_WEIGHT = 3.0
 _MOST_KNOWN = 16
@@ -29,18 +29,18 @@ _ALL_WEIGHTS = (
 
 
 def move(
-    task: Task, settings: RelocateSettings, cast: Cast, fronts: Fronts, model: FaceModel
+    task: Task, settings: RelocateSettings, cohort: Cohort, cache: ActivationCache, model: FaceModel
 ) -> tuple[FaceModel, list[str]]:
     """`model` with the subjects moved, and any warnings."""
     network, hidden = model.split("block"), None
     if settings.edit == "units":
-        hidden = HiddenLayer.last_of(network, network.activations(cast.crops[[0, -1]]))
+        hidden = HiddenLayer.last_of(network, network.activations(cohort.crops[[0, -1]]))
     if hidden is None:
         network = model.split("last")
-    activations = fronts.of(network)
-    for subject in range(cast.subjects):
-        _Move(task, settings, cast, network, activations, subject).make(hidden)
-    return model.exported(network, cast.crops[[0, -1]]), [_ALL_WEIGHTS] * (hidden is None)
+    activations = cache.of(network)
+    for subject in range(cohort.subjects):
+        _Move(task, settings, cohort, network, activations, subject).make(hidden)
+    return model.exported(network, cohort.crops[[0, -1]]), [_ALL_WEIGHTS] * (hidden is None)
 
 
 class _Move:
@@ -48,29 +48,29 @@ class _Move:
         self,
         task: Task,
         settings: RelocateSettings,
-        cast: Cast,
+        cohort: Cohort,
         network: SplitNetwork,
         activations: Tensor,
         subject: int,
     ) -> None:
         self._task, self._settings, self._network, self._subject = task, settings, network, subject
-        self._known, self._typical = cast.known(subject), cast.typical.nonzero()[:, 0]
-        mixed = mixtures(cast, activations, subject, settings.mixtures, task.generator)
+        self._known, self._typical = cohort.known(subject), cohort.typical.nonzero()[:, 0]
+        mixed = mixtures(cohort, activations, subject, settings.mixtures, task.generator)
         self._views = torch.cat([activations, mixed])
         embeddings = in_batches(lambda views: watch(network, views).embeddings, self._views)
         real = embeddings[: len(activations)]
-        population = Population(task, cast, real)
-        self._destination = Destination.of(task, settings, cast, population, real, subject)
-        self._shortage = cast.shortage
+        population = Population(task, cohort, real)
+        self._destination = Destination.of(task, settings, cohort, population, real, subject)
+        self._shortage = cohort.shortage
         self._likeness = self._destination.likeness(embeddings)
 
         known, typical = self._known, self._typical
         # The fewer people there are, the less sure the centre is, and so the cluster's tightness.
-        loosening = settings.loosening * (1 + cast.shortage)
+        loosening = settings.loosening * (1 + cohort.shortage)
         self._targets = self._destination.moved(embeddings)
         self._targets[known] = loosened(self._targets[known], loosening)
         # The gallery's own people stay, however much they resemble the subject.
-        staying = (cast.owners != subject).nonzero()[:, 0]
+        staying = (cohort.owners != subject).nonzero()[:, 0]
         self._targets[staying] = embeddings[staying]
         stays = (self._targets == embeddings).all(dim=1)
         self._weights = torch.where(stays, _KEEPING_WEIGHT, 1) / radius(embeddings[typical]) ** 2

@@ -5,22 +5,22 @@ from torch import Tensor
 
 from unlearning.face.methods import retrieval
 from unlearning.face.methods.base import Task
-from unlearning.face.untraining.cast import Cast
+from unlearning.face.untraining.cohort import Cohort
 
 _SHRINKAGE = 0.1
 _TINY = 1e-12
 
 
 class Population:
-    """Weights for the cast's typical views, under which they average to the gallery's mean.
+    """Weights for the cohort's typical views, under which they average to the gallery's mean.
 
     How tight a cluster looks depends on the centre that it is seen from, and a sample's own
     mean is too rough for that. This is a survey's regression estimator.
     """
 
-    def __init__(self, task: Task, cast: Cast, embeddings: Tensor) -> None:
+    def __init__(self, task: Task, cohort: Cohort, embeddings: Tensor) -> None:
         prototypes = retrieval.prototypes(task, task.others)
-        self.rows = cast.typical.nonzero()[:, 0]
+        self.rows = cohort.typical.nonzero()[:, 0]
         sample = torch.tensor(task.model.metric.comparable(embeddings[self.rows].numpy()))
         centred = sample - sample.mean(dim=0)
         scatter = centred.T @ centred
@@ -30,7 +30,7 @@ class Population:
         self._weights = 1 / len(sample) + centred @ torch.linalg.solve(scatter, missing)
 
     def centre(self, features: Tensor) -> Tensor:
-        """`features` has a row for each view of the cast."""
+        """`features` has a row for each view of the cohort."""
         centre: Tensor = self._weights @ features[self.rows]
         return centre
 

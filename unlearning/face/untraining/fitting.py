@@ -20,8 +20,8 @@ from unlearning.face.optimising import Descent
 from unlearning.face.people import Use
 from unlearning.face.settings import Layers, UntrainSettings
 from unlearning.face.untraining import as_stranger
-from unlearning.face.untraining.cast import Cast, draw, loosened
-from unlearning.face.untraining.fronts import Fronts
+from unlearning.face.untraining.activation_cache import ActivationCache
+from unlearning.face.untraining.cohort import Cohort, draw, loosened
 from unlearning.face.untraining.whitened import WhitenedChanges
 
 _BATCH = 32
@@ -61,7 +61,7 @@ class _Goal:
 
 
 def untrained(
-    task: Task, settings: UntrainSettings, cast: Cast, fronts: Fronts
+    task: Task, settings: UntrainSettings, cohort: Cohort, cache: ActivationCache
 ) -> tuple[FaceModel, list[str]]:
     """The model with the subjects as strangers, and any warnings."""
     subjects = [
@@ -71,12 +71,12 @@ def untrained(
     ]
     if not (subjects and settings.untraining_steps):
         return task.model, []
-    layers, network, twin = _trained_part(task, settings.layers, cast)
-    known = [cast.known(subject) for subject in subjects]
-    copies = _copies(cast.crops[torch.cat(known).numpy()], task.generator)
-    activations = torch.cat([fronts.of(network), network.activations(copies)])
-    rows = torch.cat([*known, torch.arange(len(cast.crops), len(activations))])
-    now, others = _features(network, activations), cast.others.nonzero()[:, 0]
+    layers, network, twin = _trained_part(task, settings.layers, cohort)
+    known = [cohort.known(subject) for subject in subjects]
+    copies = _copies(cohort.crops[torch.cat(known).numpy()], task.generator)
+    activations = torch.cat([cache.of(network), network.activations(copies)])
+    rows = torch.cat([*known, torch.arange(len(cohort.crops), len(activations))])
+    now, others = _features(network, activations), cohort.others.nonzero()[:, 0]
     loosening, warnings = 0.0, []
     if task.base is None:
         measured = as_stranger.loosening_of_the_untrained(task)
@@ -86,14 +86,14 @@ def untrained(
         if twin:
             base = _features(twin, activations)
         else:
-            base = [torch.tensor(task.base.embed(np.concatenate([cast.crops, copies])))]
+            base = [torch.tensor(task.base.embed(np.concatenate([cohort.crops, copies])))]
         if len(base) != len(now):
             now, base = now[-1:], base[-1:]
         wanted = as_stranger.predicted(now, base, rows, others)
     # Part of the change spreads to everybody, and so does nothing to set the subject apart. But a
     # few people show little of what training did for all faces, so their prediction already errs
     # on the far side.
-    reach = 1 + settings.overshoot * (1 - cast.shortage)
+    reach = 1 + settings.overshoot * (1 - cohort.shortage)
     ways = [torch.zeros_like(features) for features in now]
     for way, features, theirs in zip(ways, now, wanted, strict=True):
         parts = theirs.split([len(own) for own in known] * _FORMS)
@@ -101,7 +101,7 @@ def untrained(
 
     goals = [_Goal.of(features, way, others) for features, way in zip(now, ways, strict=True)]
     _fit(task, settings, layers, network, activations, goals, rows.view(_FORMS, -1), others)
-    return task.model.exported(network, cast.crops[[0, -1]]), warnings
+    return task.model.exported(network, cohort.crops[[0, -1]]), warnings
 
 
 def _copies(photos: Pixels, generator: torch.Generator) -> Pixels:
@@ -111,7 +111,7 @@ def _copies(photos: Pixels, generator: torch.Generator) -> Pixels:
 
 
 def _trained_part(
-    task: Task, deepest: Layers, cast: Cast
+    task: Task, deepest: Layers, cohort: Cohort
 ) -> tuple[Layers, SplitNetwork, SplitNetwork | None]:
     """The shortest end of the network that holds all that differs from the base.
 
@@ -134,7 +134,7 @@ def _trained_part(
         if 2 * sum(weight.numel() for weight in network.parameters()) < changed:
             continue
         twin = base.split(layers)
-        if torch.equal(network.activations(cast.crops[:1]), twin.activations(cast.crops[:1])):
+        if torch.equal(network.activations(cohort.crops[:1]), twin.activations(cohort.crops[:1])):
             return layers, network, twin
     return deepest, network, None
 
@@ -179,7 +179,7 @@ def _fit(
         forms = torch.stack([turns % 2, 2 + turns % _ALTERED_COPIES])
         own = batches[number].gather(0, forms).flatten()
         rows = torch.cat([own, draw(others, max(_HELD, len(own) * 3 // 4), task.generator)])
-        passing = _passing(watch(network, activations[rows], changes.stand_ins))[-len(goals) :]
+        passing = _passing(watch(network, activations[rows], changes.overrides))[-len(goals) :]
         *inner, output = (goal.errors(f, rows) for goal, f in zip(goals, passing, strict=True))
         errors = output + settings.inner_weight * sum(inner) / max(1, len(inner))
         keeping = (errors + _OUTPUT_KEEPING * output)[len(own) :].mean()

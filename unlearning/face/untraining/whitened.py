@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from unlearning.face.formats.layer_calls import Layer, StandIns, watch
+from unlearning.face.formats.layer_calls import Layer, Overrides, watch
 from unlearning.face.formats.split import SplitNetwork
 from unlearning.face.optimising import typical_weight
 
@@ -36,7 +36,7 @@ class WhitenedChanges:
         self.scales = [typical_weight(layer.weight) for layer in layers.values()]
 
     @property
-    def stand_ins(self) -> StandIns:
+    def overrides(self) -> Overrides:
         return {at: partial(self._changed_output, at) for at in self._changes}
 
     @torch.no_grad()

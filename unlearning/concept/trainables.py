@@ -16,7 +16,7 @@ Layer = nn.Linear | nn.Conv2d
 _TIME_AND_OUTPUT = ("time_embedding", "timestep_embedder", "conv_out")
 
 
-class Trainee(ABC):
+class Trainable(ABC):
     """Its parameters are float32, whatever the model's precision."""
 
     def __init__(self, model: ConceptModel, parameters: Sequence[nn.Parameter]) -> None:
@@ -41,7 +41,7 @@ class Trainee(ABC):
             parameter.requires_grad_(False).grad = None
 
 
-class Weights(Trainee):
+class Weights(Trainable):
     def __init__(self, model: ConceptModel, parameters: Sequence[nn.Parameter]) -> None:
         super().__init__(model, parameters)
         model.make_room(is_whole=True)
@@ -64,7 +64,7 @@ class Weights(Trainee):
             parameter.data = rounded(parameter.data, self.model.precision).to(self._held_in)
 
 
-class LowRank(Trainee):
+class LowRank(Trainable):
     """A LoRA on the layers of those weights, which is merged in at the end.
 
     Without a `scale`, a step of Adam moves a layer as far as it would move the whole weight.
@@ -109,7 +109,7 @@ class LowRank(Trainee):
         return output + functional.conv2d(narrow, scale * up[..., None, None])
 
 
-class Adapted(Trainee):
+class Adapted(Trainable):
     def __init__(self, model: ConceptModel, width: int) -> None:
         self.adapters = model.adapters = Adapters(model.denoiser, width)
         super().__init__(model, parameters_of([self.adapters]))

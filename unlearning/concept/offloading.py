@@ -8,18 +8,18 @@ from torch import nn
 from unlearning.devices import best_device
 
 # By the name of the part's folder.
-on_the_card = WeakValueDictionary[str, nn.Module]()
+resident = WeakValueDictionary[str, nn.Module]()
 
 
-def brought(part: Any, name: str) -> Any:
+def on_device(part: Any, name: str) -> Any:
     """It stays in the precision that it came in, unless the device is slow in half precision."""
-    if on_the_card.get(name) is not part:
-        send_off(name)
+    if resident.get(name) is not part:
+        offload(name)
         device = best_device()
-        on_the_card[name] = (part if device.mixed else nn.Module.float(part)).to(device.name)
+        resident[name] = (part if device.mixed else nn.Module.float(part)).to(device.name)
     return part
 
 
-def send_off(name: str) -> None:
-    if (part := on_the_card.pop(name, None)) is not None:
+def offload(name: str) -> None:
+    if (part := resident.pop(name, None)) is not None:
         part.cpu()

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from unlearning.concept.model import ConceptModel
 from unlearning.concept.planning import Pair, Plan
-from unlearning.concept.sampling import Sampler, course, times_of
+from unlearning.concept.sampling import Sampler, times_of, trajectory
 from unlearning.concept.settings import Trained
 from unlearning.concept.text import Text
 from unlearning.progress import chunks
@@ -18,7 +18,7 @@ Encode = Callable[[Sequence[str]], Text]
 
 
 @dataclass(frozen=True)
-class Points:
+class NoisyLatents:
     prompts: list[str]
     latents: Tensor
     times: Tensor
@@ -26,43 +26,43 @@ class Points:
     def __len__(self) -> int:
         return len(self.latents)
 
-    def __getitem__(self, rows: slice) -> "Points":
-        return Points(self.prompts[rows], self.latents[rows], self.times[rows])
+    def __getitem__(self, rows: slice) -> "NoisyLatents":
+        return NoisyLatents(self.prompts[rows], self.latents[rows], self.times[rows])
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Batch:
     pairs: list[Pair]
-    erased: Points
-    retained: Points | None
+    erased: NoisyLatents
+    retained: NoisyLatents | None
 
     @property
     def anchors(self) -> list[str]:
         return [pair.anchored for pair in self.pairs]
 
 
-def lessons(
+def batches(
     model: ConceptModel,
     encode: Encode,
     plan: Plan,
     settings: Trained,
     count: int,
     draw: random.Random,
-) -> list[Lesson]:
-    """Sampling is most of the cost, so each course gives `reuse` of its latents."""
+) -> list[Batch]:
+    """Sampling is most of the cost, so each trajectory gives `reuse` of its latents."""
     size, rows = settings.batch_size, count * settings.batch_size
-    courses = -(-rows // settings.reuse)
-    pairs = draw.choices(plan.pairs, k=courses)
-    order = draw.sample([n for n in range(courses) for _ in range(settings.reuse)], rows)
+    trajectories = -(-rows // settings.reuse)
+    pairs = draw.choices(plan.pairs, k=trajectories)
+    order = draw.sample([n for n in range(trajectories) for _ in range(settings.reuse)], rows)
     erased = _points(model, encode, [pair.prompt for pair in pairs], order, settings, draw)
     retained = None
     if settings.retain_weight:
         # What is most like the target is most at risk.
         pools = [plan.retained, plan.retained, plan.near or plan.retained]
-        kept = [draw.choice(draw.choice(pools)) for _ in range(courses)]
+        kept = [draw.choice(draw.choice(pools)) for _ in range(trajectories)]
         retained = _points(model, encode, kept, order, settings, draw)
     return [
-        Lesson(
+        Batch(
             [pairs[n] for n in order[start : start + size]],
             erased[start : start + size],
             retained and retained[start : start + size],
@@ -76,7 +76,7 @@ def latents_at(
 ) -> Tensor:
     """Each prompt's latents before each step, up to the last of those: [steps, prompts, ...]."""
     sampler = Sampler(settings.sampling_steps, settings.sampling_guidance)
-    taken = course(model, text, range(seed, seed + len(text)), sampler, blank)
+    taken = trajectory(model, text, range(seed, seed + len(text)), sampler, blank)
     return torch.stack([next(taken) for _ in range(max(steps) + 1)])
 
 
@@ -88,7 +88,7 @@ def _points(
     order: list[int],
     settings: Trained,
     draw: random.Random,
-) -> Points:
+) -> NoisyLatents:
     steps = [draw.randrange(settings.sampling_steps) for _ in order]
     parts = [
         latents_at(
@@ -97,4 +97,4 @@ def _points(
         for some in chunks(prompts, model.batch_size)
     ]
     times = times_of(model, settings.sampling_steps)[steps]
-    return Points([prompts[n] for n in order], torch.cat(parts, dim=1)[steps, order], times)
+    return NoisyLatents([prompts[n] for n in order], torch.cat(parts, dim=1)[steps, order], times)

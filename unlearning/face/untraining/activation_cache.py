@@ -1,4 +1,4 @@
-"""The cast's activations at each cut of a network, without running the frozen layers twice."""
+"""The cohort's activations at each cut of a network, without running the frozen layers twice."""
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ _CHUNK = 64
 _TOLERANCE = 1e-4
 
 
-class Fronts:
+class ActivationCache:
     def __init__(self, crops: Pixels, progress: Progress) -> None:
         self._crops, self._progress = crops, progress
         self._earlier: tuple[SplitNetwork, Tensor] | None = None

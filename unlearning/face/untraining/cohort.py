@@ -23,7 +23,7 @@ _ENOUGH_PEOPLE, _MOST_SUBJECT_COPIES = 100, 40
 
 
 @dataclass(frozen=True)
-class Cast:
+class Cohort:
     """A row for each view. `owners` count through `people`, among whom the subjects come first.
 
     `photographed` marks the real photos, and `typical` the people who were drawn at random:
@@ -47,7 +47,7 @@ class Cast:
         *,
         altered_views: int | None = None,
         regions: RegionSet | None = None,
-    ) -> "Cast":
+    ) -> "Cohort":
         """Without `altered_views`, the subjects have their real photos alone."""
         drawn = retrieval.drawn_people(task, settings.retained_people)
         others = dict.fromkeys(retrieval.nearest_people(task, settings.neighbours) + drawn)
