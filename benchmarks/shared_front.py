@@ -37,7 +37,7 @@ class SharedFront(OnnxModel):
     def _split(self, layers: Cut) -> SplitNetwork:
         network = super()._split(layers)
         if layers != "all":
-            front = _digest(network.activations(self._noise(1)).numpy())
+            front = _digest(network.activations(self.crop_shape.noise(1)).numpy())
             # Not the bound method, whose cycle would keep each network until a collection.
             compute = copy.copy(network).activations
             network.activations = partial(_remembered, compute, front)  # type: ignore[method-assign]
