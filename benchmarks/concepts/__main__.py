@@ -82,7 +82,7 @@ def _flux(results: Results, work: Path) -> None:
 def main() -> None:
     parts: dict[str, Callable[[Results], None]] = {
         "people": robustness.people,
-        "baseline": lambda results: robustness.baseline(results, arguments.work),
+        "yardstick": lambda results: robustness.yardstick(results, arguments.work),
         "several": robustness.several,
         "ranks": robustness.ranks,
         "things": _things,

@@ -44,7 +44,7 @@ def people(results: Results) -> None:
         print(key, round(np.mean([audit[key] for audit in audits])))
 
 
-def baseline(results: Results, work: Path) -> None:
+def yardstick(results: Results, work: Path) -> None:
     """The verdicts take for granted that each probe works on the original. `people` shows that."""
     model = cache(lambda: load_pipeline(pipelines.never_saw(work)))
 
