@@ -10,6 +10,7 @@ from tests.service.calling import Api
 from tests.service.fakes import Peer, Receiver
 from tests.service.steps import do, filed, unverified, user
 from unlearning.errors import InputError
+from vestige.core.retries import LeaseLostError
 from vestige.events import outbox, sender
 from vestige.events.models import Delivery
 from vestige.outbound.models import AllowedHost
@@ -75,6 +76,16 @@ def test_it_gives_up_after_three_days_and_can_be_sent_again(receiver):
     api.do(f"deliveries/{test['id']}/again/")
     sender.send_due()
     assert types_heard(receiver) == ["webhook.test"]
+
+
+def test_of_two_workers_that_read_a_message_as_due_only_one_sends_it(receiver):
+    hook = listen(api := Api("dpo"), receiver)
+    api.do(f"{hook}test/")
+    as_the_slower_read_it = Delivery.objects.get()
+    sender.send_due()
+    with pytest.raises(LeaseLostError):
+        sender._send(as_the_slower_read_it)
+    assert (len(receiver.heard), Delivery.objects.get().state) == (1, "delivered")
 
 
 def test_a_change_that_is_rolled_back_sends_nothing(receiver):

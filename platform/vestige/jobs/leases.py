@@ -15,6 +15,8 @@ from django.utils import timezone
 
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
+from vestige.core.retries import Claim
+from vestige.core.retries import LeaseLostError as LeaseLostError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
 from vestige.ledger import services as ledger
@@ -27,15 +29,10 @@ _PROGRESS_EVERY_SECONDS = 0.5
 _LEASES_TO_END_IN = 60
 
 
-class LeaseLostError(Exception):
-    """The job was stopped, or another worker has taken it over."""
-
-
-class Lease:
+class Lease(Claim[Job]):
     def __init__(self, job: Job, token: uuid.UUID) -> None:
-        self.job = job
-        self._token = token
-        self._reported_at = 0.0
+        super().__init__(job, "lease_token", token)
+        self.job, self._token, self._reported_at = job, token, 0.0
 
     @classmethod
     def claim(cls, job_id: uuid.UUID, beside: "Lease | None" = None) -> "Lease | None":
@@ -145,9 +142,7 @@ class Lease:
             when_hung()
 
     def _update(self, **fields: object) -> None:
-        held = Job.objects.filter(id=self.job.id, lease_token=self._token)
-        if not held.update(lease_expires_at=_expiry(), **fields):
-            raise LeaseLostError
+        self.update(lease_expires_at=_expiry(), **fields)
 
 
 def _expiry() -> datetime:

@@ -4,7 +4,6 @@ import asyncio
 import os
 import ssl
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cache
 from typing import Any
 
@@ -63,11 +62,6 @@ def too_slow() -> CallError:
 
 def unreachable() -> CallError:
     return CallError("It cannot be reached.")
-
-
-def wait_after(tries: int, *, longest: timedelta) -> timedelta:
-    """Two seconds after the first failure, and three times as long after each further one."""
-    return min(timedelta(seconds=2 * 3 ** min(tries - 1, 12)), longest)
 
 
 async def _call(method: str, address: str, reads_reply: bool, options: dict[str, Any]) -> Reply:

@@ -4,32 +4,31 @@ from datetime import date, timedelta
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import F
 from django.utils import timezone
 
 from vestige.accounts.models import Duty, User
-from vestige.core import mail
+from vestige.core import mail, retries
 from vestige.core.errors import ConflictError, InputError
 from vestige.notices.models import Kind, Notice
 from vestige.workflow.casework.handling import clocks, restrictions
 from vestige.workflow.moves import changing
 
-# Each wait is twice the last, so that the last try comes after about two hours.
+# The last one comes after about two hours.
 MAX_TRIES = 8
+_BACKOFF = retries.Backoff(first=timedelta(minutes=1), factor=2, longest=timedelta(hours=2))
 
 
 def deliver_due() -> None:
-    """A crash between sending and noting it sends the mail twice, never not at all."""
-    due = Notice.objects.waiting().filter(next_try_at__lte=timezone.now())
-    for notice in list(due):
-        later = timezone.now() + timedelta(minutes=2**notice.tries)
-        if not due.filter(id=notice.id).update(next_try_at=later, tries=F("tries") + 1):
-            continue
-        letter = notice.letter
-        if letter and mail.try_to_send(letter.to, letter.subject, letter.body):
-            _sent(notice, None)
-        elif notice.tries + 1 >= MAX_TRIES or not settings.SENDS_MAIL:
-            Notice.objects.filter(id=notice.id).update(next_try_at=None)
+    retries.try_each(Notice.objects.waiting().filter(next_try_at__lte=timezone.now()), _mail)
+
+
+def _mail(notice: Notice) -> None:
+    claim, tries = retries.Claim(notice, "next_try_at", notice.next_try_at), notice.tries + 1
+    claim.hold(_BACKOFF.after(tries), tries=tries)
+    if (letter := notice.letter) and mail.try_to_send(letter.to, letter.subject, letter.body):
+        _sent(notice, None)
+    elif tries >= MAX_TRIES or not settings.SENDS_MAIL:
+        claim.update(next_try_at=None)
 
 
 def mark_sent(*, actor: User, notice_id: UUID, sent_on: date | None = None) -> None:

@@ -3,14 +3,12 @@
 import logging
 import time
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-from uuid import UUID
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -23,10 +21,11 @@ from vestige.connectors.kinds import CONNECTORS
 from vestige.connectors.matches import Match, Record
 from vestige.connectors.notes import Notes
 from vestige.core.errors import VestigeError
+from vestige.core.retries import Backoff, Claim, LeaseLostError, try_by_peer
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
-from vestige.outbound.calls import CallError, wait_after
+from vestige.outbound.calls import CallError
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.training_sets.storage import SetError
@@ -39,21 +38,17 @@ from vestige.workflow.training_sets.erasing import Erasure
 logger = logging.getLogger(__name__)
 _LOOKED_AT = (*CONNECTORS, *FILE_STORES)
 _PULSE_SECONDS = 1
-_ROUNDS, _OWN_PROBES, _SYSTEMS_AT_ONCE = 6, 3, 8
-_LONGEST_TRY, _LONGEST_WAIT = timedelta(minutes=30), timedelta(minutes=15)
+_ROUNDS, _OWN_PROBES = 6, 3
+_LONGEST_TRY, _BACKOFF = timedelta(minutes=30), Backoff(longest=timedelta(minutes=15))
 # Each try sends their photos again, and it is an officer that such a task waits for.
-_LONGEST_WAIT_WHEN_HELD = timedelta(hours=6)
-
-
-class _TakenOverError(Exception):
-    """Another worker has the task now."""
+_BACKOFF_WHEN_HELD = Backoff(longest=timedelta(hours=6))
 
 
 def erase_due() -> None:
-    """Each system gets a thread, so that a slow one holds up no other for long."""
-    systems = [system for system in _systems() if _due(system).exists()]
-    with ThreadPoolExecutor(_SYSTEMS_AT_ONCE) as pool:
-        list(pool.map(_erase_due_from, systems))
+    now, systems = timezone.now(), {system.name: system for system in _systems()}
+    due = Task.objects.filter(system__in=systems, done_at=None, next_try_at__lte=now)
+    due = due.exclude(busy_until__gt=now)
+    try_by_peer(due, "system", lambda task: _Try(task, systems[task.system], now).run())
 
 
 def look_again(case: Case) -> None:
@@ -61,14 +56,14 @@ def look_again(case: Case) -> None:
     ways = (*CONNECTORS, Way.CHECKPOINTS) if case.plan.has_identifier else (Way.CHECKPOINTS,)
     for system in _systems().filter(way__in=ways):
         for task in case.tasks.filter(system=system.name):
-            _Try(task.id, system).run(is_last_look=True)
+            _take_last_look(task, system)
 
 
 def look_in_sets(case: Case, since: datetime) -> None:
     """The same. Any census will do that began `since` then, so that requests can share one."""
     for system in _systems().filter(way=Way.TRAINING_SET):
         if task := case.tasks.filter(system=system.name).first():
-            _Try(task.id, system, since).run(is_last_look=True)
+            _take_last_look(task, system, since)
             continue
         # Nothing of theirs was found there, but the certificate counts what has come since.
         with suppress(SetError):
@@ -79,37 +74,23 @@ def _systems() -> QuerySet[OutsideSystem]:
     return OutsideSystem.objects.filter(way__in=_LOOKED_AT)
 
 
-def _due(system: OutsideSystem) -> QuerySet[Task]:
-    due = Task.objects.filter(system=system.name, done_at=None, next_try_at__lte=timezone.now())
-    return due.exclude(busy_until__gt=timezone.now()).order_by("next_try_at")
-
-
-def _erase_due_from(system: OutsideSystem) -> None:
-    stop, began = time.monotonic() + settings.CALL_SECONDS, timezone.now()
-    try:
-        for task_id in list(_due(system).values_list("id", flat=True)):
-            _Try(task_id, system, began).run()
-            if time.monotonic() > stop:
-                return
-    finally:
-        connection.close()
+def _take_last_look(task: Task, system: OutsideSystem, since: datetime | None = None) -> None:
+    with suppress(LeaseLostError):
+        _Try(task, system, since).run(is_last_look=True)
 
 
 class _Try:
     """One go at one task, under a lease that each remote call renews."""
 
-    def __init__(self, task_id: UUID, system: OutsideSystem, since: datetime | None = None) -> None:
-        self._task = Task.objects.select_related("case").get(id=task_id)
-        self._system, self._notes = system, Notes(task_id)
+    def __init__(self, task: Task, system: OutsideSystem, since: datetime | None) -> None:
+        self._task, self._system, self._notes = task, system, Notes(task.id)
         self._give_up_at, self._was_done = timezone.now() + _LONGEST_TRY, False
         self._searched_by, self._no_face_search = [Task.Looked.IDENTIFIER], ""
-        self._longest_wait, self._since, self._gaps = _LONGEST_WAIT, since, SetGaps()
+        self._backoff, self._since, self._gaps = _BACKOFF, since, SetGaps()
         self._pulsed_at = time.monotonic()
 
     def run(self, *, is_last_look: bool = False) -> None:
-        if not self._claim(is_last_look):
-            return
-        cause = ""
+        self._claim, cause = self._take(is_last_look), ""
         try:
             if self._system.way == Way.TRAINING_SET:
                 self._erase_files()
@@ -117,8 +98,8 @@ class _Try:
                 self._look_for_weights()
             else:
                 self._erase(CONNECTORS[self._system.way](self._system, self._pulse))
-        except _TakenOverError:
-            return
+        except LeaseLostError:
+            raise
         except VestigeError as error:
             cause = str(error)
         except Exception as error:
@@ -129,7 +110,7 @@ class _Try:
         if self._finish(cause) and not is_last_look:
             Case.objects.rescan_soon(self._task.case_id)
 
-    def _claim(self, is_last_look: bool) -> bool:
+    def _take(self, is_last_look: bool) -> Claim[Task]:
         """Under the request's lock, so that no legal hold slips in between."""
         task = self._task
         with transaction.atomic():
@@ -137,23 +118,18 @@ class _Try:
             task.refresh_from_db()
             is_wanted = not task.done_at or (is_last_look and task.confirmed_by in _LOOKED_AT)
             if task.is_busy or not is_wanted or not tasks.may_delete(case):
-                return False
+                raise LeaseLostError
             # Unconfirmed while we look, so that a crash cannot pass for a clean look.
             self._was_done = bool(task.done_at)
             tasks.reopen(task, task.cause)
-            task.busy_until, task.next_try_at = _lease_end(), timezone.now()
+            task.busy_until, task.next_try_at = timezone.now() + _lease(), timezone.now()
             task.save()
-        return True
+        return Claim(task, "busy_until", task.busy_until)
 
     def _pulse(self) -> None:
         if timezone.now() > self._give_up_at:
             raise CallError("It is too slow: one try took over half an hour.")
-        if not self._ours().update(busy_until=(until := _lease_end())):
-            raise _TakenOverError
-        self._task.busy_until = until
-
-    def _ours(self) -> QuerySet[Task]:
-        return Task.objects.filter(id=self._task.id, busy_until=self._task.busy_until)
+        self._claim.hold(_lease())
 
     def _pulse_now_and_then(self) -> None:
         if time.monotonic() > self._pulsed_at + _PULSE_SECONDS:
@@ -166,7 +142,7 @@ class _Try:
         try:
             self._gaps = erasure.run(tasks.identifiers_of(task.case), self._since)
         finally:
-            self._ours().update(records=erasure.seen.files)
+            self._claim.ours.update(records=erasure.seen.files)
 
     def _look_for_weights(self) -> None:
         """Their owner deletes them. The task counts those that it saw, and then saw go."""
@@ -178,7 +154,7 @@ class _Try:
         )
         seen = self._notes.records() | {Record("weights", each) for each in holding.values()}
         self._notes.keep_records(seen)
-        self._ours().update(records=sum(each.id not in there for each in seen))
+        self._claim.ours.update(records=sum(each.id not in there for each in seen))
         if holding:
             raise CallError(
                 f"Files there that may hold them: {len(holding):,}. Delete each, or say which run "
@@ -217,7 +193,7 @@ class _Try:
             if new := found - known:
                 notes.keep_records(known := known | new)
                 task.is_probed = False
-                self._ours().update(records=len(known), is_probed=False)
+                self._claim.ours.update(records=len(known), is_probed=False)
                 notes.add_probes(connector.photos(new))
             connector.delete(found)
             earlier = found
@@ -250,7 +226,7 @@ class _Try:
         self._pulse()
         notes.keep_matches([replace(match, records=match.records - known) for match in found])
         if waiting := notes.undecided():
-            self._longest_wait = _LONGEST_WAIT_WHEN_HELD
+            self._backoff = _BACKOFF_WHEN_HELD
             raise CallError(held_by(len(waiting)))
 
     def _check_can_do_without_face(self, connector: Connector, identifiers: list[str]) -> None:
@@ -265,16 +241,14 @@ class _Try:
     def _finish(self, cause: str) -> bool:
         """Says whether the task is now done."""
         with changing(self._task.case_id, may_be_closed=True) as case:
-            if (task := self._ours().first()) is None:
+            if (task := self._claim.ours.first()) is None:
                 return False
             task.busy_until = None
             if cause:
                 if cause != task.cause:
                     case.log("task.waiting", task=str(task.id), note=f"{task}. {cause}")
                 task.cause, task.tries = cause, task.tries + 1
-                task.next_try_at = timezone.now() + wait_after(
-                    task.tries, longest=self._longest_wait
-                )
+                task.next_try_at = timezone.now() + self._backoff.after(task.tries)
                 task.save()
                 return False
             outcome = Task.Outcome.ERASED if task.records else Task.Outcome.NOTHING
@@ -287,8 +261,8 @@ class _Try:
         return True
 
 
-def _lease_end() -> datetime:
-    return timezone.now() + timedelta(seconds=2 * settings.CALL_SECONDS + settings.LEASE_SECONDS)
+def _lease() -> timedelta:
+    return timedelta(seconds=2 * settings.CALL_SECONDS + settings.LEASE_SECONDS)
 
 
 def _own_photos(case: Case) -> list[bytes]:
