@@ -10,6 +10,7 @@ from django.core.management import call_command
 from django.test import override_settings
 
 from tests.service import steps
+from tests.service.fakes import Peer
 from tests.service.installations import Installation
 from tests.service.steps import decide, do, filed, listing, photos_of, unlike_anybody, work
 from unlearning.face.people import Use
@@ -59,17 +60,38 @@ def test_a_large_file_is_written_whole_or_not_at_all_and_read_from_anywhere(new_
         archive.writestr("first", os.urandom(35 << 20))
         archive.writestr("last", b"the end")
 
-    def broken():
+    def broken(error):
         yield file.getvalue()
-        raise ZeroDivisionError
+        assert file_storage.unfinished_uploads(bucket)
+        raise error
 
-    with pytest.raises(ZeroDivisionError):
-        file_storage.write(place, broken())
-    assert (place.exists(), file_storage.unfinished_uploads(bucket)) == (False, [])
+    for error in (ZeroDivisionError, KeyboardInterrupt):
+        with pytest.raises(error):
+            file_storage.write(place, broken(error))
+        assert (place.exists(), file_storage.unfinished_uploads(bucket)) == (False, [])
     file_storage.write(place, file.getvalue())
     assert (place.read_bytes() == file.getvalue(), (bucket / "a").exists()) == (True, False)
     with place.open("rb") as opened, zipfile.ZipFile(opened) as archive:
         assert (archive.read("last"), archive.testzip()) == (b"the end", None)
+
+
+def test_a_listing_follows_every_page_and_one_that_breaks_off_is_refused():
+    def page(call):
+        number = int(call.query.get("continuation-token", 0))
+        following = f"<NextContinuationToken>{number + 1}</NextContinuationToken>"
+        return 200, (
+            f"<ListBucketResult><Contents><Key>{number}</Key></Contents>"
+            f"<IsTruncated>{str(number < last).lower()}</IsTruncated>"
+            f"{following * (number < 2)}</ListBucketResult>"
+        ).encode()
+
+    with Peer() as server:
+        server.answer, last = page, 2
+        root = Object(Bucket(server.url, "faces", "us-east-1", "id", "secret"))
+        assert [each["Key"] for each in root.listing()] == ["0", "1", "2"]
+        last = 3
+        with pytest.raises(StorageError, match="broke off"):
+            list(root.listing())
 
 
 def test_a_missing_bucket_or_a_wrong_key_never_reads_as_a_missing_file(new_bucket):
@@ -81,6 +103,8 @@ def test_a_missing_bucket_or_a_wrong_key_never_reads_as_a_missing_file(new_bucke
         for look in (wrong.exists, wrong.read_bytes):
             with pytest.raises(StorageError):
                 look()
+    with pytest.raises(StorageError):
+        wrong.write([b"new"])
 
 
 @pytest.mark.parametrize("size", [0, PIECE_BYTES, 2 * PIECE_BYTES + 5])

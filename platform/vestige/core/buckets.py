@@ -3,9 +3,9 @@
 import io
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from unlearning.files import MEGABYTE
@@ -30,17 +30,17 @@ class Bucket:
     secret: str = field(repr=False)
 
     def call(self, operation: str, **parameters: object) -> Any:
-        from botocore.exceptions import BotoCoreError, ClientError
+        with _asking(self, operation, parameters.get("Key")) as client:
+            return getattr(client, operation)(Bucket=self.name, **parameters)
 
-        try:
-            return getattr(_client(self), operation)(Bucket=self.name, **parameters)
-        except ClientError as error:
-            code = error.response.get("Error", {}).get("Code", "")
-            if code in _GONE and "Key" in parameters:
-                raise FileNotFoundError(parameters["Key"]) from None
-            raise StorageError(f"The bucket refused {operation}: {code}.") from None
-        except BotoCoreError as error:
-            raise StorageError(f"The bucket did not answer: {type(error).__name__}.") from None
+    def list_all(self, operation: str, part: str, **parameters: object) -> Iterator[dict[str, Any]]:
+        """That `part` of every page."""
+        with _asking(self, operation) as client:
+            for page in client.get_paginator(operation).paginate(Bucket=self.name, **parameters):
+                yield from page.get(part, ())
+        # The paginator takes a page that names no next one for the last.
+        if page.get("IsTruncated"):
+            raise StorageError("The bucket broke off a listing.")
 
     def keeps_old_versions(self) -> bool:
         """Suspended versioning does too."""
@@ -84,57 +84,36 @@ class Object:
 
     def write(self, pieces: Iterable[bytes]) -> None:
         """It appears whole or not at all."""
-        parts = _regrouped(pieces)
-        if len(first := next(parts, b"")) < _PART_BYTES:
-            self.bucket.call("put_object", Key=self.key, Body=first)
-            return
-        begun = self.bucket.call("create_multipart_upload", Key=self.key)
-        upload, sent = {"Key": self.key, "UploadId": begun["UploadId"]}, []
-        try:
-            for number, part in enumerate(chain([first], parts), start=1):
-                tag = self.bucket.call("upload_part", PartNumber=number, Body=part, **upload)[
-                    "ETag"
-                ]
-                sent.append({"PartNumber": number, "ETag": tag})
-            self.bucket.call("complete_multipart_upload", MultipartUpload={"Parts": sent}, **upload)
-        except BaseException:
-            self.bucket.call("abort_multipart_upload", **upload)
-            raise
+        from s3transfer.futures import NonThreadedExecutor
+        from s3transfer.manager import TransferConfig, TransferManager
+
+        sizes = TransferConfig(multipart_threshold=_PART_BYTES, multipart_chunksize=_PART_BYTES)
+        with _asking(self.bucket, "an upload", self.key) as client:
+            # In this thread, since making the pieces may need its transaction.
+            manager = TransferManager(client, sizes, executor_cls=NonThreadedExecutor)
+            manager.upload(io.BufferedReader(_Joined(pieces)), self.bucket.name, self.key).result()
 
     def within(self, *, deep: bool) -> Iterator[Self]:
         return (replace(self, key=found["Key"]) for found in self.listing(deep=deep))
 
     def listing(self, *, deep: bool = True) -> Iterator[dict[str, Any]]:
         asked = {"Prefix": self._prefix} | ({} if deep else {"Delimiter": "/"})
-        while True:
-            page = self.bucket.call("list_objects_v2", **asked)
-            # Some servers list an empty object for each folder.
-            yield from (each for each in page.get("Contents", ()) if not each["Key"].endswith("/"))
-            if not page.get("IsTruncated"):
-                return
-            asked["ContinuationToken"] = page["NextContinuationToken"]
+        found = self.bucket.list_all("list_objects_v2", "Contents", **asked)
+        # Some servers list an empty object for each folder.
+        return (each for each in found if not each["Key"].endswith("/"))
 
     def versions(self) -> Iterator[dict[str, Any]]:
         """Of every object whose key starts with this one's."""
-        after: dict[str, str] = {}
-        while True:
-            page = self.bucket.call("list_object_versions", Prefix=self.key, **after)
-            yield from page.get("Versions", ())
-            if not page.get("IsTruncated"):
-                return
-            after = {name: page[f"Next{name}"] for name in ("KeyMarker", "VersionIdMarker")}
+        return self.bucket.list_all("list_object_versions", "Versions", Prefix=self.key)
 
     def unfinished_uploads(self) -> list[dict[str, str]]:
         """A killed writer's parts are in no listing of objects."""
-        found: list[dict[str, str]] = []
-        after: dict[str, str] = {}
-        while True:
+        return [
+            {"Key": each["Key"], "UploadId": each["UploadId"]}
             # Without a prefix, which some servers take for a whole key.
-            page = self.bucket.call("list_multipart_uploads", **after)
-            found += [{n: each[n] for n in ("Key", "UploadId")} for each in page.get("Uploads", ())]
-            if not page.get("IsTruncated"):
-                return [upload for upload in found if upload["Key"].startswith(self._prefix)]
-            after = {name: page[f"Next{name}"] for name in ("KeyMarker", "UploadIdMarker")}
+            for each in self.bucket.list_all("list_multipart_uploads", "Uploads")
+            if each["Key"].startswith(self._prefix)
+        ]
 
     @property
     def _prefix(self) -> str:
@@ -192,16 +171,33 @@ class _Download(Seekable):
         self._body = None
 
 
-def _regrouped(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    held = bytearray()
-    for piece in pieces:
-        for start in range(0, len(piece), _PART_BYTES):
-            held += piece[start : start + _PART_BYTES]
-            if len(held) >= _PART_BYTES:
-                yield bytes(held)
-                held.clear()
-    if held:
-        yield bytes(held)
+class _Joined(io.RawIOBase):
+    def __init__(self, pieces: Iterable[bytes]) -> None:
+        self._pieces, self._piece = filter(None, pieces), io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        if count := self._piece.readinto(buffer):
+            return count
+        self._piece = io.BytesIO(next(self._pieces, b""))
+        return self._piece.readinto(buffer)
+
+
+@contextmanager
+def _asking(bucket: Bucket, what: str, key: object = None) -> Iterator[Any]:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        yield _client(bucket)
+    except ClientError as error:
+        code = error.response.get("Error", {}).get("Code", "")
+        if code in _GONE and key is not None:
+            raise FileNotFoundError(key) from None
+        raise StorageError(f"The bucket refused {what}: {code}.") from None
+    except BotoCoreError as error:
+        raise StorageError(f"The bucket did not answer: {type(error).__name__}.") from None
 
 
 @cache
