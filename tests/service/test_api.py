@@ -7,6 +7,8 @@ from threading import Barrier
 
 import httpx
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from tests.service.calling import Api, serving
@@ -129,6 +131,21 @@ def test_pages_skip_and_repeat_nothing_while_rows_come_in(gallery):
     assert api.get("requests/", limit=201).status_code == 400
     assert len(api.all("people/", limit=3)) == 8
     assert [case["subject"] for case in api.do("requests/search/", text="p3")["results"]] == ["p3"]
+
+
+def test_a_list_of_requests_takes_no_query_for_each_and_shows_a_follower_s_restriction(gallery):
+    def listed():
+        with CaptureQueriesContext(connection) as queries:
+            rows = api.get("requests/").json()["results"]
+        return len(queries), {row["subject"] for row in rows if row["is_restricted"]}
+
+    api, first = Api("dpo"), filed("orl-21")
+    for_one, _ = listed()
+    second, third, _ = map(filed, ("orl-22", "orl-23", "orl-24"))
+    assert listed() <= (for_one, set())
+    Case.objects.filter(id=second.id).update(joined_to=first)
+    Case.objects.filter(id=third.id).update(duplicate_of=second, is_restricted=True)
+    assert listed()[1] == {"orl-21", "orl-22", "orl-23"}
 
 
 def test_a_key_s_allowance_is_shared_by_processes_and_comes_back(blank, monkeypatch):

@@ -141,7 +141,9 @@ class Case(models.Model):
         "self", null=True, on_delete=models.PROTECT, related_name="joined"
     )
 
-    duplicate_of = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
+    duplicate_of = models.ForeignKey(
+        "self", null=True, on_delete=models.PROTECT, related_name="duplicates"
+    )
     refusal = models.CharField(max_length=20, choices=REFUSALS, blank=True)
     closed_at = models.DateTimeField(null=True)
     purge_on = models.DateField(null=True)

@@ -32,6 +32,7 @@ from vestige.workflow.casework.overview import listing
 routes = Routes("Requests")
 RequestState = Annotated[str, one_of(State)]
 View = Annotated[str, one_of(listing.VIEWS)]
+_WITH_EACH = ("joined", "duplicates", "joined_to", "duplicate_of", "jobs")
 CASE = "requests/<uuid:request_id>/"
 
 
@@ -84,12 +85,13 @@ class Request(Resource):
     def extras(cls, row: Case, call: Call) -> dict[str, object]:
         details = row.file.details()
         main = row.as_its_sender_sees_it if call.user.is_system else row.dealt_with_under
-        job = row.jobs.last() if row.approved_by_id or call.may(Scope.HANDLE_REQUESTS) else None
+        jobs = row.jobs.all() if row.approved_by_id or call.may(Scope.HANDLE_REQUESTS) else ()
+        job = max(jobs, key=lambda each: each.created_at, default=None)
         is_certified = main.state == State.CERTIFIED
         return {
             "subject": details.identifier or None,
             "due": main.due,
-            "is_restricted": any(each.is_restricted for each in row.with_followers()),
+            "is_restricted": _is_restricted(row),
             "requester": details.model_dump() if call.may(Scope.HANDLE_REQUESTS) else None,
             "is_matched": bool(row.person_id) if call.may(Scope.READ_PEOPLE) else None,
             "kept": outcomes.kept(row) if row.approved_by_id else [],
@@ -100,6 +102,11 @@ class Request(Resource):
             else None,
             "certificate_id": main.id if is_certified else None,
         }
+
+
+def _is_restricted(case: Case) -> bool:
+    followers = (*case.joined.all(), *case.duplicates.all())
+    return case.is_restricted or any(map(_is_restricted, followers))
 
 
 class NewRequest(Body):
@@ -166,7 +173,7 @@ def list_requests(call: Call, query: RequestFilters) -> QuerySet[Case]:
     """
     filters = listing.Filters(query.model_dump(mode="json", exclude_none=True))
     answers_of(filters)
-    return filters.cases(call.user).seen_by(call.user)
+    return filters.cases(call.user).seen_by(call.user).prefetch_related(*_WITH_EACH)
 
 
 @routes.post("requests/", Scope.FILE_REQUESTS, gives=Request, status=201, other_status=200)
@@ -211,7 +218,7 @@ def search_requests(call: Call, body: RequestSearch, query: Paged) -> QuerySet[C
 
     It is a POST so that the text stays out of addresses and logs.
     """
-    visible = Case.objects.seen_by(call.user)
+    visible = Case.objects.seen_by(call.user).prefetch_related(*_WITH_EACH)
     return listing.matching(visible, body.text, by_name=call.may(Scope.HANDLE_REQUESTS))
 
 
