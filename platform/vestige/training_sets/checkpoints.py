@@ -5,15 +5,15 @@ from collections.abc import Callable
 from datetime import datetime
 from uuid import UUID
 
-from django.db import transaction
 from django.utils import timezone
 from pydantic import BaseModel
 
 from unlearning.face import images
 from unlearning.files import MEGABYTE
 from vestige.core.errors import StorageError
-from vestige.organisation.models import OutsideSystem, Way
+from vestige.organisation.models import Way
 from vestige.provenance.record import Record
+from vestige.training_sets.file_stores import FileStore
 from vestige.training_sets.sets import storage_of
 from vestige.training_sets.storage import OLD_VERSION, UNREADABLE, File, SetError, Storage
 
@@ -40,22 +40,8 @@ class Details(BaseModel):
     listed_at: datetime | None = None
 
 
-class CheckpointFolder:
-    def __init__(self, system: OutsideSystem) -> None:
-        self.system, self.name = system, system.name
-        self.details = Details.model_validate(system.details)
-
-    def __str__(self) -> str:
-        return self.name
-
-    @classmethod
-    def all(cls) -> list["CheckpointFolder"]:
-        return list(map(cls, OutsideSystem.objects.filter(way=Way.CHECKPOINTS).order_by("name")))
-
-    @classmethod
-    def named(cls, name: str) -> "CheckpointFolder | None":
-        system = OutsideSystem.objects.filter(way=Way.CHECKPOINTS, name=name).first()
-        return cls(system) if system else None
+class CheckpointFolder(FileStore[Details]):
+    way, shape = Way.CHECKPOINTS, Details
 
     @property
     def weights(self) -> dict[str, str]:
@@ -96,15 +82,6 @@ class CheckpointFolder:
         if not files or set(self.details.mounts).difference(storage.mounts):
             raise SetError(f"{self} is empty, or has lost a volume. {_NOT_THERE}")
         self.note(files=files, mounts=storage.mounts, listed_at=began)
-
-    @transaction.atomic
-    def note(self, **changes: object) -> None:
-        """Whatever else was noted meanwhile stays."""
-        row = OutsideSystem.objects.filter(pk=self.system.pk)
-        for system in row.select_for_update():
-            self.details = Details.model_validate(system.details)
-        self.details = self.details.model_copy(update=changes)
-        row.update(details=self.details.model_dump(mode="json"))
 
 
 def _hash(storage: Storage, file: File, pulse: Callable[[], None]) -> str:

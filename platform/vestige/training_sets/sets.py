@@ -19,6 +19,7 @@ from vestige.outbound.calls import require_allowed
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.training_sets import packed
 from vestige.training_sets.contents import Contents
+from vestige.training_sets.file_stores import FileStore
 from vestige.training_sets.storage import Folder, Prefix, SetError, Storage
 
 WAY = Way.TRAINING_SET
@@ -69,22 +70,8 @@ class Details(BaseModel):
     is_renumbered: bool = False
 
 
-class TrainingSet:
-    def __init__(self, system: OutsideSystem) -> None:
-        self.system, self.name = system, system.name
-        self.details = Details.model_validate(system.details)
-
-    def __str__(self) -> str:
-        return self.name
-
-    @classmethod
-    def all(cls) -> list["TrainingSet"]:
-        return list(map(cls, OutsideSystem.objects.filter(way=Way.TRAINING_SET).order_by("name")))
-
-    @classmethod
-    def named(cls, name: str) -> "TrainingSet | None":
-        system = OutsideSystem.objects.filter(way=Way.TRAINING_SET, name=name).first()
-        return cls(system) if system else None
+class TrainingSet(FileStore[Details]):
+    way, shape = WAY, Details
 
     @property
     def model(self) -> RegisteredModel:
@@ -102,7 +89,7 @@ class TrainingSet:
     def packs_within(self) -> list[str]:
         """Its files that are registered as sets of their own."""
         root = f"{self.system.address}/"
-        inner = OutsideSystem.objects.filter(way=WAY, address__startswith=root).order_by("address")
+        inner = self.systems().filter(address__startswith=root).order_by("address")
         return [each.address.removeprefix(root) for each in inner if packed.is_packed(each.address)]
 
     @property
@@ -134,14 +121,6 @@ class TrainingSet:
         if (system := OutsideSystem.objects.filter(pk=self.system.pk).first()) is None:
             raise SetError(f"The training set {self} is no longer registered.")
         self.details = Details.model_validate(system.details)
-
-    @transaction.atomic
-    def note(self, **changes: object) -> None:
-        """Whatever else was noted meanwhile stays."""
-        row = OutsideSystem.objects.filter(pk=self.system.pk)
-        for system in row.select_for_update():
-            self.details = Details.model_validate(system.details).model_copy(update=changes)
-            row.update(details=self.details.model_dump(mode="json"))
 
     @transaction.atomic
     def outdate_census(self) -> None:

@@ -11,7 +11,6 @@ from vestige.accounts.models import Duty
 from vestige.cases.models import Task
 from vestige.connectors.forms import CheckpointFolderForm, PlacingForm
 from vestige.core.forms import Page
-from vestige.organisation.models import OutsideSystem, Way
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.web.pages import confirmation_page, done, form_page, page_of, signed_in
@@ -39,7 +38,7 @@ def register(request: HttpRequest) -> HttpResponse:
 @require_safe
 def detail(request: HttpRequest, folder_id: int) -> HttpResponse:
     signed_in(request, Duty.TRACK_COPIES)
-    folder = _folder(folder_id)
+    folder = CheckpointFolder.get_or_404(folder_id)
     files = sorted(checkpoint_folders.files_in(folder), key=lambda file: not file.must_go)
     waiting = Task.objects.filter(system=folder.name, done_at=None).select_related("case")
     context = {"folder": folder, "page": page_of(request, files), "waiting": waiting[:20]}
@@ -49,13 +48,15 @@ def detail(request: HttpRequest, folder_id: int) -> HttpResponse:
 @require_POST
 def look(request: HttpRequest, folder_id: int) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
-    job = checkpoint_folders.request_look(actor=actor, folder=_folder(folder_id))
+    job = checkpoint_folders.request_look(
+        actor=actor, folder=CheckpointFolder.get_or_404(folder_id)
+    )
     done(request)
     return redirect(job)
 
 
 def place(request: HttpRequest, folder_id: int) -> HttpResponse:
-    actor, folder = signed_in(request, Duty.MANAGE_MODELS), _folder(folder_id)
+    actor, folder = signed_in(request, Duty.MANAGE_MODELS), CheckpointFolder.get_or_404(folder_id)
     page = Page(
         f"Say which run some files in {folder} came from",
         intro="They then count as holding whoever that version holds.",
@@ -69,7 +70,7 @@ def place(request: HttpRequest, folder_id: int) -> HttpResponse:
 
 
 def remove(request: HttpRequest, folder_id: int) -> HttpResponse:
-    actor, folder = signed_in(request, Duty.MANAGE_MODELS), _folder(folder_id)
+    actor, folder = signed_in(request, Duty.MANAGE_MODELS), CheckpointFolder.get_or_404(folder_id)
     page = Page(
         f"Remove {folder}",
         button="Remove the folder",
@@ -94,7 +95,3 @@ def declare_none(request: HttpRequest, model_id: UUID) -> HttpResponse:
     form = forms.NoCheckpointsForm.of(request, initial={"is_so": model.has_no_checkpoints})
     act = partial(actions.declare_no_checkpoints, actor=actor, model=model)
     return form_page(request, page, form, act)
-
-
-def _folder(folder_id: int) -> CheckpointFolder:
-    return CheckpointFolder(get_object_or_404(OutsideSystem, pk=folder_id, way=Way.CHECKPOINTS))

@@ -3,7 +3,7 @@ from dataclasses import replace
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.html import format_html
 
@@ -11,7 +11,6 @@ from vestige.accounts.models import Duty
 from vestige.certificates.models import Certificate
 from vestige.connectors.forms import IndexingForm, TrainingSetForm
 from vestige.core.forms import Choice, Form, Page
-from vestige.organisation.models import OutsideSystem, Way
 from vestige.training_sets.index import Ruling
 from vestige.training_sets.sets import TrainingSet
 from vestige.web.pages import confirmation_page, form_page, signed_in
@@ -53,7 +52,7 @@ def previewed(
 
 
 def index(request: HttpRequest, set_id: int) -> HttpResponse:
-    actor, training_set = signed_in(request, Duty.MANAGE_MODELS), _training_set(set_id)
+    actor, training_set = signed_in(request, Duty.MANAGE_MODELS), TrainingSet.get_or_404(set_id)
 
     def act(**answers: Any) -> HttpResponse:
         return redirect(registering.index(actor=actor, training_set=training_set, **answers))
@@ -86,7 +85,7 @@ class UnreadForm(Form):
 
 
 def rule(request: HttpRequest, set_id: int) -> HttpResponse:
-    actor, training_set = signed_in(request, Duty.TRACK_COPIES), _training_set(set_id)
+    actor, training_set = signed_in(request, Duty.TRACK_COPIES), TrainingSet.get_or_404(set_id)
 
     def act(**answers: str) -> None:
         keys = {x.value: [key for key, answer in answers.items() if answer == x] for x in Ruling}
@@ -108,7 +107,7 @@ def rule(request: HttpRequest, set_id: int) -> HttpResponse:
 
 
 def remove(request: HttpRequest, set_id: int) -> HttpResponse:
-    actor, training_set = signed_in(request, Duty.MANAGE_MODELS), _training_set(set_id)
+    actor, training_set = signed_in(request, Duty.MANAGE_MODELS), TrainingSet.get_or_404(set_id)
     page = Page(
         f"Remove {training_set}",
         button="Remove the training set",
@@ -118,7 +117,3 @@ def remove(request: HttpRequest, set_id: int) -> HttpResponse:
     )
     act = registering.remove
     return confirmation_page(request, page, act, actor=actor, training_set=training_set)
-
-
-def _training_set(set_id: int) -> TrainingSet:
-    return TrainingSet(get_object_or_404(OutsideSystem, pk=set_id, way=Way.TRAINING_SET))

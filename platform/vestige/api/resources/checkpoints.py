@@ -5,7 +5,6 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.shortcuts import get_object_or_404
 from pydantic import BaseModel
 
 from vestige.accounts.models import Scope
@@ -17,7 +16,7 @@ from vestige.api.resources.models import get_model
 from vestige.connectors.forms import CheckpointFolderForm, PlacingForm
 from vestige.jobs.models import Job
 from vestige.organisation import services
-from vestige.organisation.models import OutsideSystem, Way
+from vestige.organisation.models import OutsideSystem
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.workflow.registry import actions
 from vestige.workflow.training_sets import checkpoint_folders
@@ -52,7 +51,7 @@ class NoneIsKept(Body):
 @routes.get("checkpoints/", Scope.WRITE_MODELS, gives=RegisteredFolder, order="id")
 def list_checkpoint_folders(call: Call, query: Paged) -> QuerySet[OutsideSystem]:
     """List folders of checkpoints"""
-    return OutsideSystem.objects.filter(way=Way.CHECKPOINTS)
+    return CheckpointFolder.systems()
 
 
 @routes.post("checkpoints/", Scope.WRITE_MODELS, gives=jobs.Job, status=202, has_key=False)
@@ -65,26 +64,29 @@ def register_checkpoint_folder(call: Call, body: _NewFolder) -> Job:
 @routes.get(f"{_FOLDER}files/", Scope.WRITE_MODELS, gives=Checkpoints)
 def list_checkpoints(call: Call, folder_id: int) -> Checkpoints:
     """List the weights in a folder, as it was last looked through"""
-    return Checkpoints(results=checkpoint_folders.files_in(_folder(folder_id)))
+    return Checkpoints(results=checkpoint_folders.files_in(CheckpointFolder.get_or_404(folder_id)))
 
 
 @routes.post(f"{_FOLDER}look/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def look_through_checkpoints(call: Call, folder_id: int) -> Job:
     """Look through a folder of checkpoints again"""
-    return checkpoint_folders.request_look(actor=call.user, folder=_folder(folder_id))
+    return checkpoint_folders.request_look(
+        actor=call.user, folder=CheckpointFolder.get_or_404(folder_id)
+    )
 
 
 @routes.post(f"{_FOLDER}place/", Scope.WRITE_MODELS)
 def place_checkpoints(call: Call, folder_id: int, body: _Placing) -> None:
     """Say which version's training some checkpoints came from"""
-    folder, answers = _folder(folder_id), answers_of(PlacingForm(body.as_form_data()))
+    folder = CheckpointFolder.get_or_404(folder_id)
+    answers = answers_of(PlacingForm(body.as_form_data()))
     checkpoint_folders.place(actor=call.user, folder=folder, **answers)
 
 
 @routes.delete(_FOLDER, Scope.WRITE_MODELS)
 def remove_checkpoint_folder(call: Call, folder_id: int) -> None:
     """Forget a folder of checkpoints. Its files stay as they are"""
-    checkpoint_folders.remove(actor=call.user, folder=_folder(folder_id))
+    checkpoint_folders.remove(actor=call.user, folder=CheckpointFolder.get_or_404(folder_id))
 
 
 @routes.post("models/<uuid:model_id>/no-checkpoints/", Scope.WRITE_MODELS)
@@ -98,7 +100,3 @@ def declare_no_checkpoints(call: Call, model_id: UUID, body: NoneIsKept) -> None
 def declare_no_import_sources(call: Call, body: NoneIsKept) -> None:
     """Declare that you keep none of the files that photos were imported from, or take that back"""
     services.change(actor=call.user, keeps_no_imports=body.is_so)
-
-
-def _folder(folder_id: int) -> CheckpointFolder:
-    return CheckpointFolder(get_object_or_404(OutsideSystem, pk=folder_id, way=Way.CHECKPOINTS))

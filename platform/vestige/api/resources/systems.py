@@ -5,7 +5,6 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
 from vestige.accounts.models import Scope
@@ -18,8 +17,8 @@ from vestige.jobs.models import Job
 from vestige.organisation import models
 from vestige.organisation.forms import NamedSiteForm, NewSiteForm, PlacementForm, SiteRenamingForm
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
-from vestige.training_sets import sets
 from vestige.training_sets.index import Ruling
+from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.access import sites, systems
 from vestige.workflow.training_sets import registering, unread
 
@@ -70,7 +69,7 @@ class RegisteredSet(Resource):
 
     @classmethod
     def extras(cls, row: OutsideSystem, call: Call) -> dict[str, object]:
-        found = sets.TrainingSet(row)
+        found = TrainingSet(row)
         indexed, job = (
             None if found.details.is_stale else found.details.indexed,
             registering.last_job(found),
@@ -152,7 +151,7 @@ def connect_table(call: Call, body: _NewTable) -> OutsideSystem:
 @routes.get("training-sets/", Scope.WRITE_MODELS, gives=RegisteredSet, order="id")
 def list_training_sets(call: Call, query: Paged) -> QuerySet[OutsideSystem]:
     """List training sets"""
-    return OutsideSystem.objects.filter(way=Way.TRAINING_SET)
+    return TrainingSet.systems()
 
 
 @routes.post("training-sets/", Scope.WRITE_MODELS, gives=jobs.Job, status=202, has_key=False)
@@ -165,14 +164,15 @@ def register_training_set(call: Call, body: _NewSet) -> Job:
 @routes.post(f"{_SET}index/", Scope.WRITE_MODELS, gives=jobs.Job, status=202)
 def index_training_set(call: Call, set_id: int, body: _Indexing) -> Job:
     """Index what has changed in a training set"""
-    found, answers = _training_set(set_id), answers_of(IndexingForm(body.as_form_data()))
+    found = TrainingSet.get_or_404(set_id)
+    answers = answers_of(IndexingForm(body.as_form_data()))
     return registering.index(actor=call.user, training_set=found, **answers)
 
 
 @routes.get(f"{_SET}unread/", Scope.WRITE_MODELS, gives=UnreadGroups)
 def list_unread_files(call: Call, set_id: int) -> UnreadGroups:
     """List the files of a training set that could hold anybody"""
-    groups = unread.groups_in(_training_set(set_id))
+    groups = unread.groups_in(TrainingSet.get_or_404(set_id))
     return UnreadGroups(
         results=[UnreadGroup.model_validate(g, from_attributes=True) for g in groups]
     )
@@ -181,14 +181,10 @@ def list_unread_files(call: Call, set_id: int) -> UnreadGroups:
 @routes.post(f"{_SET}unread/rule/", Scope.WRITE_MODELS)
 def rule_on_unread_files(call: Call, set_id: int, body: UnreadRuling) -> None:
     """Say whether those files hold anybody"""
-    unread.rule(actor=call.user, training_set=_training_set(set_id), **body.model_dump())
+    unread.rule(actor=call.user, training_set=TrainingSet.get_or_404(set_id), **body.model_dump())
 
 
 @routes.delete(_SET, Scope.WRITE_MODELS)
 def remove_training_set(call: Call, set_id: int) -> None:
     """Forget a training set. Its files stay as they are"""
-    registering.remove(actor=call.user, training_set=_training_set(set_id))
-
-
-def _training_set(set_id: int) -> sets.TrainingSet:
-    return sets.TrainingSet(get_object_or_404(OutsideSystem, pk=set_id, way=Way.TRAINING_SET))
+    registering.remove(actor=call.user, training_set=TrainingSet.get_or_404(set_id))
