@@ -16,8 +16,6 @@ from vestige.jobs.models import Job
 _AT_ONCE = 2
 _POLL_SECONDS = 0.2
 _GRACE_SECONDS = 2
-# Without the scheduler's work, which the demo does itself, so that it can print the mail.
-_QUEUES = ("--queue", "cpu", "--queue", "gpu")
 
 
 class Processes:
@@ -28,14 +26,14 @@ class Processes:
 
     def add_worker(self) -> None:
         with (settings.HOME.root / "worker.log").open("ab") as log:
-            self._workers.append(self.start("vestige", "worker", *_QUEUES, log=log))
+            self._workers.append(self.start("vestige.demo.worker", log=log))
 
-    def start(self, *command: str, log: IO[bytes] | None = None) -> "subprocess.Popen[bytes]":
+    def start(self, module: str, log: IO[bytes] | None = None) -> "subprocess.Popen[bytes]":
         threads = str(max(1, (os.cpu_count() or 1) // _AT_ONCE))
         shared = {f"{library}_NUM_THREADS": threads for library in ("OMP", "MKL", "OPENBLAS")}
         self._started.append(
             subprocess.Popen(
-                [sys.executable, "-m", *command], env=shared | os.environ, stdout=log, stderr=log
+                [sys.executable, "-m", module], env=shared | os.environ, stdout=log, stderr=log
             )
         )
         return self._started[-1]

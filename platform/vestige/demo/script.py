@@ -3,7 +3,6 @@
 import signal
 
 from django.conf import settings
-from django.utils import timezone
 
 from audits.findings import Result
 from unlearning.files import packaged_file
@@ -20,7 +19,6 @@ from vestige.demo.processes import Processes
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.jobs import presence
 from vestige.jobs.models import Job
-from vestige.notices.models import Notice
 from vestige.registry.models import Conversion, ModelVersion, RegisteredModel
 from vestige.reviews import decoders
 from vestige.reviews.models import Review
@@ -164,16 +162,8 @@ def _invite(server: Server, case: Case, team: dict[Role, Credentials]) -> None:
         print(f"  {case.reference} waits for you: approve it as dpo, then review it as auditor.")
     if not settings.SENDS_MAIL:
         settings.SENDS_MAIL, settings.EMAIL_BACKEND = True, _CONSOLE_MAIL
-        scheduler.keep_doing([scheduler.Chore(_post_workers_notices)])
         print(f"  The public form is at {server.address}/erase/ and its mail is printed here.")
     print("  Ctrl-C stops the demo.", flush=True)
-
-
-def _post_workers_notices() -> None:
-    """The workers know of no mail server, and so leave theirs to be sent by hand."""
-    unqueued = Notice.objects.waiting().filter(next_try_at=None, tries=0)
-    addressed = [each.id for each in unqueued if (letter := each.letter) and letter.to]
-    unqueued.filter(id__in=addressed).update(next_try_at=timezone.now())
 
 
 def _announce(step: str) -> None:

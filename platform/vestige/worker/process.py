@@ -20,6 +20,8 @@ from django.db import connection
 from filelock import FileLock, Timeout
 
 from unlearning.devices import best_device
+from vestige.certificates.issuer import signing_key
+from vestige.certificates.rendering import load_weasyprint
 from vestige.jobs import presence
 from vestige.jobs.models import Queue
 from vestige.jobs.queue import TASK_NAME, app, broker_tls, next_in
@@ -109,6 +111,12 @@ def _give_up() -> None:
 
 def work(roles: Collection[str] = presence.ROLES) -> None:
     """Asked to stop, it first ends the jobs in hand."""
+    # Better to learn of a missing library or key now than after someone's data is destroyed.
+    load_weasyprint()
+    if settings.SIGNING_KEY:
+        with signing_key():
+            pass
+    print("The worker is running.", flush=True)
     if hasattr(os, "nice"):
         # On a shared machine, whoever waits for a page or a call comes first.
         os.nice(10)

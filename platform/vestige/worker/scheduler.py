@@ -47,11 +47,7 @@ def start(roles: Collection[str], capacity: Capacity | None = None) -> None:
     """Say that this process serves these, and do the chores if the scheduler is among them."""
     saying = [Chore(partial(presence.announce, roles, capacity), presence.EVERY_SECONDS)]
     for chores in (saying, *(_rounds() if presence.SCHEDULER in roles else ())):
-        keep_doing(chores)
-
-
-def keep_doing(chores: Sequence[Chore]) -> None:
-    threading.Thread(target=_do_for_ever, args=[chores], daemon=True).start()
+        threading.Thread(target=_do_for_ever, args=[chores], daemon=True).start()
 
 
 def _rounds() -> list[list[Chore]]:
