@@ -1,11 +1,11 @@
-"""`vestige key`, `host`, `site` and `connect`: set up other systems without a browser."""
+"""`vestige user`, `key`, `host`, `site` and `connect`: give access without a browser."""
 
 import os
 import sys
 from argparse import Namespace
 
 from vestige import terminal
-from vestige.accounts.models import CALLS_A_MINUTE, USUAL_FOR_A_SYSTEM, ApiKey, User
+from vestige.accounts.models import CALLS_A_MINUTE, USUAL_FOR_A_SYSTEM, ApiKey, Role, User
 from vestige.connectors.forms import FORMS, NamedForm
 from vestige.core.errors import InputError
 from vestige.organisation.forms import NewSiteForm, PlacementForm
@@ -13,8 +13,7 @@ from vestige.organisation.models import Site
 from vestige.outbound import hosts
 from vestige.outbound.models import AllowedHost
 from vestige.registry.services import recogniser_named
-from vestige.workflow.access import allowed_hosts, api_keys, sites, systems
-from vestige.workflow.access.systems import issue_system_key
+from vestige.workflow.access import allowed_hosts, api_keys, sites, systems, team
 
 SECRET = "VESTIGE_CONNECTOR_SECRET"
 
@@ -26,7 +25,7 @@ def issue_key(arguments: Namespace) -> None:
     rate = CALLS_A_MINUTE if arguments.calls_a_minute is None else arguments.calls_a_minute
     limits = {"days": arguments.days, "calls_a_minute": rate}
     if arguments.user is None:
-        key, secret = issue_system_key(
+        key, secret = systems.issue_system_key(
             actor=None,
             system=name,
             site=arguments.site,
@@ -55,6 +54,11 @@ def revoke_key(arguments: Namespace) -> None:
         raise InputError("There is no key with that number. See 'vestige key list'.")
     api_keys.revoke(actor=None, key=key)
     print(f"Key {key.pk} is revoked.")
+
+
+def issue_user(arguments: Namespace) -> None:
+    issued = team.issue_credentials(username=arguments.name, role=Role(arguments.role))
+    print(f"Password: {issued.password}\nAPI key:  {issued.api_key}")
 
 
 def allow_host(arguments: Namespace) -> None:

@@ -118,7 +118,7 @@ def model_decoder(parser: ArgumentParser) -> None:
     parser.add_argument("name", help="a registered model")
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--file", type=Path, help="take this one, from 'vestige train decoder'")
-    _settings(source)
+    settings(source)
     parser.add_argument("--no-wait", action="store_true", help="only queue the job")
 
 
@@ -317,11 +317,11 @@ def _reporting(parser: ArgumentParser) -> None:
 
 def run_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, help="where the new model goes")
-    _settings(parser)
+    settings(parser)
     parser.add_argument("--seed", type=seed, default=0)
 
 
-def _settings(parser: _ActionsContainer) -> None:
+def settings(parser: _ActionsContainer) -> None:
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting"
     )

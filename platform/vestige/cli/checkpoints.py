@@ -1,13 +1,11 @@
 """`vestige checkpoints`. Each command does its own work, so none needs a worker."""
 
-import os
 import sys
 from argparse import Namespace
-from pathlib import Path
 
 from vestige import terminal
-from vestige.cli.access import SECRET
 from vestige.cli.jobs import carried_out
+from vestige.cli.training_sets import located
 from vestige.connectors.forms import CheckpointFolderForm
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
@@ -19,12 +17,8 @@ from vestige.workflow.training_sets import checkpoint_folders
 
 
 def register(arguments: Namespace) -> Exit:
-    is_bucket = "://" in (location := arguments.location)
-    given = vars(arguments) | {
-        "location": location if is_bucket else str(Path(location).absolute()),
-        "model": version_named(arguments.model).model_id,
-        "secret": os.environ.get(SECRET, "") * is_bucket,
-    }
+    given = vars(arguments) | located(arguments.location)
+    given["model"] = version_named(arguments.model).model_id
     return carried_out(
         checkpoint_folders.register(actor=None, **CheckpointFolderForm(given).checked())
     )

@@ -1,6 +1,5 @@
 """`vestige erase face`. It works on files alone."""
 
-import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -69,10 +68,9 @@ def erase(arguments: Namespace) -> None:
         draft.commit()
     if rows := erasure.record.removed_classifier_rows:
         print(f"Removed classifier rows {', '.join(map(str, rows))}; later rows have moved up.")
-    for warning in erasure.record.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+    terminal.warned(erasure.record.warnings)
     if method.blocks:
-        print(f"Warning: {_BLOCKING.format(method.name)}", file=sys.stderr)
+        terminal.warn(_BLOCKING.format(method.name))
     if arguments.rekey:
         print(f"Wrote {arguments.rekey}. Audit with it, give it to 'vestige rekey', and delete it.")
     print(f"Wrote {out} (SHA-256 {erasure.model.sha256})")

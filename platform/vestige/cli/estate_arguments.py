@@ -3,11 +3,10 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from vestige.cli.arguments import ENCODING
+from vestige.cli.arguments import ENCODING, settings
 
 
 def register_set(parser: ArgumentParser) -> None:
-    parser.epilog = "Give a bucket's secret key in VESTIGE_CONNECTOR_SECRET."
     parser.add_argument("name", help="certificates print it")
     parser.add_argument("location", help="a folder, a bucket's prefix, or a tar or RecordIO file")
     parser.add_argument("--manifest", help="a table within it; default: a folder for each person")
@@ -15,8 +14,7 @@ def register_set(parser: ArgumentParser) -> None:
     parser.add_argument("--model", help="the recogniser to search it with, if there are several")
     _trained(parser)
     parser.add_argument("--may-delete", action="store_true", help="let Vestige delete from it")
-    for flag in ("--region", "--access-key"):
-        parser.add_argument(flag, help="for a bucket")
+    _bucket(parser)
 
 
 def index_set(parser: ArgumentParser) -> None:
@@ -48,6 +46,12 @@ def _trained(parser: ArgumentParser) -> None:
     )
 
 
+def _bucket(parser: ArgumentParser) -> None:
+    parser.epilog = "Give a bucket's secret key in VESTIGE_CONNECTOR_SECRET."
+    for flag in ("--region", "--access-key"):
+        parser.add_argument(flag, help="for a bucket")
+
+
 def _encoding(parser: ArgumentParser) -> None:
     parser.add_argument("--encoding", help=f"of its manifest or a tar's names, {ENCODING}")
 
@@ -69,9 +73,7 @@ def convert(parser: ArgumentParser) -> None:
         metavar="N",
         help="a number to try; may be repeated",
     )
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help="a setting"
-    )
+    settings(parser)
     parser.add_argument("--no-wait", action="store_true", help="leave it all to the workers")
 
 
@@ -124,12 +126,10 @@ def add_deployment(parser: ArgumentParser) -> None:
 
 
 def register_checkpoints(parser: ArgumentParser) -> None:
-    parser.epilog = "Give a bucket's secret key in VESTIGE_CONNECTOR_SECRET."
     parser.add_argument("name", help="certificates print it")
     parser.add_argument("location", help="a folder, or a bucket's prefix")
     parser.add_argument("--model", required=True, help="the registered model that they are of")
-    for flag in ("--region", "--access-key"):
-        parser.add_argument(flag, help="for a bucket")
+    _bucket(parser)
 
 
 def list_checkpoints(parser: ArgumentParser) -> None:

@@ -30,31 +30,16 @@ if TYPE_CHECKING:
 _MOST_SHOWN = 50
 
 Rows = Sequence[dict[str, Any]]
+_Import = Callable[[Namespace, Remarks], Rows]
 
 
-def requests(arguments: Namespace) -> Exit:
-    return _reported(arguments, "requests", _requests)
+def _reported(name: str) -> Callable[[_Import], Callable[[Namespace], Exit]]:
+    """Make a command of an import, whose rows are called `name`."""
+    return lambda run: lambda arguments: _report(name, run, arguments)
 
 
-def photos(arguments: Namespace) -> Exit:
-    return _reported(arguments, "people", _photos)
-
-
-def records(arguments: Namespace) -> Exit:
-    return _reported(arguments, "people", _records)
-
-
-def remove_leaver(arguments: Namespace) -> Exit:
-    from vestige.cli.jobs import carried_out
-    from vestige.workflow.enrolment import leavers
-
-    job = leavers.remove(actor=None, identifier=arguments.name)
-    if job is None:
-        print("They have left as of today, and will fall due under the retention schedule.")
-    return carried_out(job) if job else Exit.DONE
-
-
-def _records(arguments: Namespace, remarks: Remarks) -> Rows:
+@_reported("people")
+def records(arguments: Namespace, remarks: Remarks) -> Rows:
     start_existing()
     from vestige.intake.record_file import read_records
     from vestige.workflow.enrolment.importer import import_records
@@ -68,11 +53,8 @@ def _records(arguments: Namespace, remarks: Remarks) -> Rows:
         return list(map(asdict, import_records(enroller, rows, remarks, progress, **choices)))
 
 
-def compreface(arguments: Namespace) -> Exit:
-    return _reported(arguments, "people", _compreface)
-
-
-def _requests(arguments: Namespace, remarks: Remarks) -> Rows:
+@_reported("requests")
+def requests(arguments: Namespace, remarks: Remarks) -> Rows:
     zone = environment.time_zone()
     read = read_requests(
         arguments.file,
@@ -108,14 +90,16 @@ def _requests(arguments: Namespace, remarks: Remarks) -> Rows:
     ]
 
 
-def _photos(arguments: Namespace, remarks: Remarks) -> Rows:
+@_reported("people")
+def photos(arguments: Namespace, remarks: Remarks) -> Rows:
     from vestige.intake.photo_sources import opened
 
     with opened(arguments.source, remarks, arguments.encoding) as source:
         return _enrol(source, arguments.declared_in or source.citation, arguments, remarks)
 
 
-def _compreface(arguments: Namespace, remarks: Remarks) -> Rows:
+@_reported("people")
+def compreface(arguments: Namespace, remarks: Remarks) -> Rows:
     start_existing()
     from vestige.connectors.photo_source import importable, source_of
 
@@ -162,6 +146,16 @@ def _folder_of(source: "PhotoSource", arguments: Namespace) -> str:
     return os.path.commonpath([given.resolve(), *(each.path.resolve() for each in source.listings)])
 
 
+def remove_leaver(arguments: Namespace) -> None:
+    from vestige.cli.jobs import carried_out
+    from vestige.workflow.enrolment import leavers
+
+    if job := leavers.remove(actor=None, identifier=arguments.name):
+        carried_out(job)
+    else:
+        print("They have left as of today, and will fall due under the retention schedule.")
+
+
 def no_sources(arguments: Namespace) -> None:
     from vestige.organisation.services import change
 
@@ -190,7 +184,7 @@ def _installed(arguments: Namespace) -> bool:
     return True
 
 
-def _reported(arguments: Namespace, name: str, run: Callable[[Namespace, Remarks], Rows]) -> Exit:
+def _report(name: str, run: _Import, arguments: Namespace) -> Exit:
     remarks, rows = Remarks(), list[dict[str, Any]]()
     try:
         rows += run(arguments, remarks)

@@ -48,17 +48,9 @@ def serve(arguments: Namespace) -> None:
 
 def worker(arguments: Namespace) -> None:
     start()
-    from vestige.certificates.issuer import signing_key
-    from vestige.certificates.rendering import load_weasyprint
     from vestige.jobs import presence
     from vestige.worker.process import work
 
-    # Better to learn of a missing library or key now than after someone's data is destroyed.
-    load_weasyprint()
-    if settings.SIGNING_KEY:
-        with signing_key():
-            pass
-    print("The worker is running.", flush=True)
     work(arguments.queue or presence.ROLES)
 
 
@@ -90,15 +82,6 @@ def doctor(arguments: Namespace) -> Exit:
         print(f"{verdict.level:8} {name:10} {' '.join(verdict.words.split())}", flush=True)
         levels.add(verdict.level)
     return Exit.FAILED if Level.FAULT in levels else Exit.DONE
-
-
-def issue_user(arguments: Namespace) -> None:
-    start()
-    from vestige.accounts.models import Role
-    from vestige.workflow.access.team import issue_credentials
-
-    issued = issue_credentials(username=arguments.name, role=Role(arguments.role))
-    print(f"Password: {issued.password}\nAPI key:  {issued.api_key}")
 
 
 def django_command(argv: Sequence[str]) -> None:

@@ -1,6 +1,5 @@
 """Run a job in this process, unless a worker has it first."""
 
-import sys
 import time
 
 from vestige import terminal
@@ -17,7 +16,7 @@ def carried_out(job: Job) -> Exit:
             time.sleep(1)
         job.refresh_from_db()
     for remark in said.warnings if (said := uploads.remarks_of(job)) else ():
-        print(f"Warning: {terminal.printable(str(remark))}", file=sys.stderr)
+        terminal.warn(terminal.printable(str(remark)))
     if job.error:
         raise ConflictError(job.error)
     print(job.outcome)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unlearning.files import MEGABYTE, read_input
 from unlearning.readers.encodings import decode_text
+from vestige.cli.outputs import explaining_failure
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
 from vestige.ledger.chain import check_export
@@ -42,9 +43,6 @@ def export(arguments: Namespace) -> None:
 
     services.append("ledger.exported")
     lines = checkpoints.export()
-    try:
-        with arguments.file.open("xb") as file:
-            file.writelines(lines)
-    except OSError as error:
-        raise InputError(f"{arguments.file} cannot be written: {error.strerror}.") from None
+    with explaining_failure(arguments.file), arguments.file.open("xb") as file:
+        file.writelines(lines)
     print(f"Wrote {arguments.file}\nThe ledger's key is {checkpoints.public_key()}")

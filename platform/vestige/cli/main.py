@@ -5,10 +5,10 @@ import gc
 import io
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeAlias
 
 from vestige.cli import arguments as flags
 from vestige.cli import concept_arguments
@@ -18,10 +18,7 @@ from vestige.core.exit_codes import Exit
 
 # These commands are passed through.
 _DJANGOS_OWN = ("changepassword", "check", "makemigrations", "migrate", "shell", "showmigrations")
-# How a command opens the installation, if it always does.
-_ANY, _EXISTING = "start", "start_existing"
 YOUNG_OBJECTS = 100_000
-_Group: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -52,6 +49,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         return Exit.INTERRUPTED
 
 
+def _command(
+    within: "argparse._SubParsersAction[argparse.ArgumentParser]",
+    name: str,
+    run: str,
+    does: str,
+    add_flags: Callable[[argparse.ArgumentParser], None] = lambda _: None,
+    *,
+    opening: str = "",
+) -> argparse.ArgumentParser:
+    """`opening` is the function of `startup` that opens the installation, if it always does."""
+    add_flags(parser := within.add_parser(name, help=does, description=does))
+    parser.set_defaults(run=f"vestige.cli.{run}", opening=opening)
+    return parser
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="vestige",
@@ -60,23 +72,20 @@ def _parser() -> argparse.ArgumentParser:
         f"Django's {', '.join(_DJANGOS_OWN)} also work.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    command = partial(_command, commands)
 
-    def command(
-        within: _Group, name: str, run: str, does: str, opening: str = ""
-    ) -> argparse.ArgumentParser:
-        added = within.add_parser(name, help=does, description=does)
-        added.set_defaults(run=f"vestige.cli.{run}", opening=opening)
-        return added
+    def group(
+        name: str, does: str, opening: str = "start_existing"
+    ) -> Callable[..., argparse.ArgumentParser]:
+        within = commands.add_parser(name, help=does).add_subparsers(required=True)
+        return partial(_command, within, opening=opening)
 
-    def group(name: str, does: str) -> _Group:
-        return commands.add_parser(name, help=does).add_subparsers(required=True)
-
-    demo = command(commands, "demo", "installation:demo", "run a whole erasure, then serve it")
+    demo = command("demo", "installation:demo", "run a whole erasure, then serve it")
     demo.add_argument("--no-serve", action="store_true", help="stop after the certificate")
     demo.add_argument(
         "--port", type=flags.port, help="default: 8000, or any free one if that is taken"
     )
-    serve = command(commands, "serve", "installation:serve", "serve pages and API")
+    serve = command("serve", "installation:serve", "serve pages and API")
     serve.add_argument(
         "--port", type=flags.port, default=8000, help="default: 8000; 0 for any free one"
     )
@@ -93,96 +102,85 @@ def _parser() -> argparse.ArgumentParser:
         metavar="ADDRESS",
         help="listen on every interface, for the TLS proxy at this IP address, or * for any",
     )
-    worker = command(commands, "worker", "installation:worker", "run erasures, audits and scans")
+    worker = command("worker", "installation:worker", "run erasures, audits and scans")
     worker.add_argument(
         "--queue",
         action="append",
         choices=["cpu", "gpu"],
         help="default: both, and the scheduler's work",
     )
-    command(commands, "scheduler", "installation:scheduler", "send jobs, mail and calls when due")
-    command(commands, "doctor", "installation:doctor", "try all that an erasure needs")
+    command("scheduler", "installation:scheduler", "send jobs, mail and calls when due")
+    command("doctor", "installation:doctor", "try all that an erasure needs")
 
     for verb, run, does, add_flags in (
         ("erase", "erase:erase", "erase people from a model", flags.erase_face),
         ("audit", "audit:audit", "audit an erasure", flags.audit_face),
         ("evaluate", "training:evaluate", "measure accuracy on LFW's pairs", flags.evaluate_face),
     ):
-        add_flags(command(kinds := group(verb, does), "face", run, f"{does}: face recognisers"))
+        kind = group(verb, does, opening="")
+        kind("face", run, f"{does}: face recognisers", add_flags)
         if concept_flags := getattr(concept_arguments, f"{verb}_concept", None):
-            concept_flags(
-                command(kinds, "concept", f"concepts:{verb}", f"{does}: image generators")
-            )
-    flags.rekey(command(commands, "rekey", "rekey:rekey", "migrate templates to a new key"))
-    train = group("train", "train a model")
-    flags.train_face(command(train, "face", "training:train", "train a face recogniser"))
-    flags.train_decoder(command(train, "decoder", "decoders:train", "train an audit's decoder"))
-    models = group("model", "manage the installation's models")
-    for name, run, does, add_flags, opening in (
-        ("register", "registration:register", "add a face recogniser", flags.register_model, ""),
-        ("admit", "lists:admit", "add a freshly trained version", flags.admit_model, _EXISTING),
-        ("declare", "lists:declare", "say who it learnt from", flags.declare_training, _EXISTING),
-        ("check-manifest", "lists:check", "find the erased in it", flags.check_manifest, _EXISTING),
-        ("convert", "conversions:convert", "train it in shards", estate.convert, _EXISTING),
-        (
-            "release-shards",
-            "conversions:release",
-            "make that live",
-            estate.release_shards,
-            _EXISTING,
-        ),
-        ("discard-shards", "conversions:discard", "give that up", estate.named, _EXISTING),
-        ("decoder", "decoders:provide", "give one a decoder", flags.model_decoder, ""),
-        ("manifest", "releases:manifest", "print its signed release", estate.version, _EXISTING),
-        ("dossier", "releases:dossier", "print its signed dossier", estate.version, _EXISTING),
-        ("download", "releases:download", "write out its weights", estate.download, _EXISTING),
-        ("build", "releases:attach_build", "attach a quantised build", estate.build, _EXISTING),
-        (
-            "no-checkpoints",
-            "checkpoints:declare_none",
-            "say that none is kept",
-            estate.named,
-            _EXISTING,
-        ),
-        ("release-day", "releases:release_day", "gather erasures", estate.release_day, _EXISTING),
-        ("no-set", "releases:no_training_set", "say that none is kept", estate.named, _EXISTING),
-        ("rekey-table", "releases:migrate_table", "migrate one", estate.migrate_table, _EXISTING),
-    ):
-        add_flags(command(models, name, run, does, opening))
+            kind("concept", f"concepts:{verb}", f"{does}: image generators", concept_flags)
+    command("rekey", "rekey:rekey", "migrate templates to a new key", flags.rekey)
+
+    train = group("train", "train a model", opening="")
+    train("face", "training:train", "train a face recogniser", flags.train_face)
+    train("decoder", "decoders:train", "train an audit's decoder", flags.train_decoder)
+
+    model = group("model", "manage the installation's models")
+    # These check their files before they open the installation.
+    from_file = partial(model, opening="")
+    from_file("register", "registration:register", "add a face recogniser", flags.register_model)
+    model("admit", "lists:admit", "add a freshly trained version", flags.admit_model)
+    model("declare", "lists:declare", "say who it learnt from", flags.declare_training)
+    model("check-manifest", "lists:check", "find the erased in it", flags.check_manifest)
+    model("convert", "conversions:convert", "train it in shards", estate.convert)
+    model("release-shards", "conversions:release", "make that live", estate.release_shards)
+    model("discard-shards", "conversions:discard", "give that up", estate.named)
+    from_file("decoder", "decoders:provide", "give one a decoder", flags.model_decoder)
+    model("manifest", "releases:manifest", "print its signed release", estate.version)
+    model("dossier", "releases:dossier", "print its signed dossier", estate.version)
+    model("download", "releases:download", "write out its weights", estate.download)
+    model("build", "releases:attach_build", "attach a quantised build", estate.build)
+    model("no-checkpoints", "checkpoints:declare_none", "say that none is kept", estate.named)
+    model("release-day", "releases:release_day", "gather erasures", estate.release_day)
+    model("no-set", "releases:no_training_set", "say that none is kept", estate.named)
+    model("rekey-table", "releases:migrate_table", "migrate one", estate.migrate_table)
     concept_arguments.register_generator(
-        command(models, "register-generator", "concepts:register", "add an image generator")
+        from_file("register-generator", "concepts:register", "add an image generator")
     )
 
-    imports = group("import", "take in requests or photos")
-    flags.import_requests(command(imports, "requests", "imports:requests", "file a table of them"))
-    flags.import_photos(command(imports, "photos", "imports:photos", "enrol people"))
-    flags.import_system(
-        command(imports, "compreface", "imports:compreface", "enrol a connected one's people")
+    take_in = group("import", "take in requests or photos")
+    reported = partial(take_in, opening="")
+    reported("requests", "imports:requests", "file a table of them", flags.import_requests)
+    reported("photos", "imports:photos", "enrol people", flags.import_photos)
+    reported(
+        "compreface", "imports:compreface", "enrol a connected one's people", flags.import_system
     )
+    reported("records", "imports:records", "enrol without photos", flags.import_records)
+    take_in("dates", "retention:import_dates", "note leavings and visits", estate.import_dates)
+    take_in("no-sources", "imports:no_sources", "say that none of them is kept")
+    command("retention", "retention:schedule", "set its periods", estate.schedule, opening="start")
 
-    flags.import_records(command(imports, "records", "imports:records", "enrol without photos"))
-    estate.import_dates(
-        command(imports, "dates", "retention:import_dates", "note leavings and visits", _EXISTING)
+    deployment = group("deployment", "manage the copies of a model")
+    deployment("add", "releases:add_deployment", "print a new one's key", estate.add_deployment)
+
+    folder = group("checkpoints", "manage folders of checkpoints")
+    folder(
+        "register",
+        "checkpoints:register",
+        "look through one where it lies",
+        estate.register_checkpoints,
     )
-    command(imports, "no-sources", "imports:no_sources", "say that none of them is kept", _EXISTING)
-    estate.schedule(command(commands, "retention", "retention:schedule", "set its periods", _ANY))
-    deployments = group("deployment", "manage the copies of a model")
-    estate.add_deployment(
-        command(deployments, "add", "releases:add_deployment", "print a new one's key", _EXISTING)
-    )
-    folders = group("checkpoints", "manage folders of checkpoints")
-    for name, run, does, add_flags in (
-        ("register", "register", "look through one where it lies", estate.register_checkpoints),
-        ("list", "list_files", "list the weights in one", estate.list_checkpoints),
-        ("place", "place", "say which run some came from", estate.place_checkpoints),
-        ("remove", "remove", "forget one, and leave its files", estate.named),
-    ):
-        add_flags(command(folders, name, f"checkpoints:{run}", does, _EXISTING))
+    folder("list", "checkpoints:list_files", "list the weights in one", estate.list_checkpoints)
+    folder("place", "checkpoints:place", "say which run some came from", estate.place_checkpoints)
+    folder("remove", "checkpoints:remove", "forget one, and leave its files", estate.named)
+
     person = group("person", "manage enrolled people")
-    estate.named(command(person, "remove", "imports:remove_leaver", "remove a leaver", _EXISTING))
+    person("remove", "imports:remove_leaver", "remove a leaver", estate.named)
 
     sets = group("set", "manage training sets")
-    command(sets, "list", "training_sets:list_sets", "list them", _EXISTING)
+    sets("list", "training_sets:list_sets", "list them")
     for name, run, does, add_flags in (
         ("register", "register", "index one where it lies", estate.register_set),
         ("index", "index", "index what has changed in one", estate.index_set),
@@ -190,30 +188,29 @@ def _parser() -> argparse.ArgumentParser:
         ("unread", "rule", "list or rule on the files that cannot be read", estate.unread_files),
         ("remove", "remove", "forget one, and leave its files", estate.named),
     ):
-        add_flags(command(sets, name, f"training_sets:{run}", does, _EXISTING))
-    sites = group("site", "manage sites")
-    command(sites, "list", "access:list_sites", "list them", _EXISTING)
-    estate.named(command(sites, "add", "access:add_site", "add one", _ANY))
-    estate.place(command(sites, "place", "access:place", "put a system at one", _EXISTING))
+        sets(name, f"training_sets:{run}", does, add_flags)
 
-    keys = group("key", "manage API keys")
-    flags.issue_key(command(keys, "issue", "access:issue_key", "print a new one", _ANY))
-    estate.named(
-        command(keys, "deployment", "releases:deployment_key", "print one for it", _EXISTING)
-    )
-    command(keys, "list", "access:list_keys", "list those that work", _EXISTING)
-    revoke = command(keys, "revoke", "access:revoke_key", "end one at once", _EXISTING)
+    site = group("site", "manage sites")
+    site("list", "access:list_sites", "list them")
+    site("add", "access:add_site", "add one", estate.named, opening="start")
+    site("place", "access:place", "put a system at one", estate.place)
+
+    key = group("key", "manage API keys")
+    key("issue", "access:issue_key", "print a new one", flags.issue_key, opening="start")
+    key("deployment", "releases:deployment_key", "print one for it", estate.named)
+    key("list", "access:list_keys", "list those that work")
+    revoke = key("revoke", "access:revoke_key", "end one at once")
     revoke.add_argument("number", type=int, help="as 'vestige key list' gives it")
     hosts = group("host", "say where webhooks and connectors may call")
-    command(hosts, "list", "access:list_hosts", "list them", _EXISTING)
-    for verb, opening in (("allow", _ANY), ("remove", _EXISTING)):
-        host = command(hosts, verb, f"access:{verb}_host", f"{verb} one", opening)
+    hosts("list", "access:list_hosts", "list them")
+    for verb, opening in (("allow", "start"), ("remove", "start_existing")):
+        host = hosts(verb, f"access:{verb}_host", f"{verb} one", opening=opening)
         host.add_argument("address", help="such as doors.example.org, or http://10.0.0.5:8000")
-    flags.connect(command(commands, "connect", "access:connect", "add a connector", _ANY))
+    command("connect", "access:connect", "add a connector", flags.connect, opening="start")
 
-    backup = command(commands, "backup", "stores:backup", "write a backup, without the keys")
+    backup = command("backup", "stores:backup", "write a backup, without the keys")
     backup.add_argument("file", type=Path, metavar="BACKUP.zip")
-    restore = command(commands, "restore", "stores:restore", "restore, and replay later erasures")
+    restore = command("restore", "stores:restore", "restore, and replay later erasures")
     restore.add_argument(
         "file",
         type=Path,
@@ -221,28 +218,24 @@ def _parser() -> argparse.ArgumentParser:
         metavar="BACKUP.zip",
         help="leave out after a snapshot's return",
     )
-    command(commands, "move-to-postgres", "stores:move", "move to VESTIGE_DATABASE_URL")
-    command(commands, "reindex", "stores:reindex", "rebuild the vector store from the vault")
+    command("move-to-postgres", "stores:move", "move to VESTIGE_DATABASE_URL")
+    command("reindex", "stores:reindex", "rebuild the vector store from the vault")
 
-    verify = command(
-        commands, "verify", "verify:verify", "check a certificate or a release, offline"
-    )
-    flags.verify(verify)
-    flags.countersign(
-        command(commands, "countersign", "verify:countersign", "add an outside auditor's signature")
+    command("verify", "verify:verify", "check a certificate or a release, offline", flags.verify)
+    command(
+        "countersign", "verify:countersign", "add an outside auditor's signature", flags.countersign
     )
 
-    user = command(
-        group("user", "manage sign-ins"), "issue", "installation:issue_user", "issue credentials"
-    )
+    users = group("user", "manage sign-ins", opening="start")
+    user = users("issue", "access:issue_user", "issue credentials")
     user.add_argument("name")
     user.add_argument(
         "--role", required=True, choices=["admin", "dpo", "engineer", "auditor", "viewer"]
     )
-    ledger = group("ledger", "check or export the ledger")
-    check = command(ledger, "check", "ledger:check", "find an edited, removed or cut entry")
+    ledger = group("ledger", "check or export the ledger", opening="")
+    check = ledger("check", "ledger:check", "find an edited, removed or cut entry")
     check.add_argument("file", type=Path, nargs="?", help="an export; default: the installation's")
     check.add_argument("--key", help="for an export: the ledger's key, from a certificate")
-    export = command(ledger, "export", "ledger:export", "write it, with its signed checkpoints")
+    export = ledger("export", "ledger:export", "write it, with its signed checkpoints")
     export.add_argument("file", type=Path, metavar="LEDGER.jsonl")
     return parser

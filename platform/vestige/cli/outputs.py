@@ -1,6 +1,8 @@
 """The files that commands write."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from unlearning.files import write_atomically
@@ -18,7 +20,13 @@ def check_output(out: Path, inputs: list[Path | None], *, flag: str = "--out") -
 
 
 def write_output(path: Path, content: bytes) -> None:
-    try:
+    with explaining_failure(path):
         write_atomically(path, content)
+
+
+@contextmanager
+def explaining_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from None

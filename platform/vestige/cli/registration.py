@@ -1,6 +1,5 @@
 """`vestige model register`."""
 
-import sys
 from argparse import Namespace
 from collections import defaultdict
 
@@ -55,9 +54,9 @@ def register(arguments: Namespace) -> None:
     if model.fitness:
         print(Fitness.model_validate(model.fitness))
     else:
-        print("Warning: too few people have two photos, so it was not checked.", file=sys.stderr)
+        terminal.warn("too few people have two photos, so it was not checked.")
     if model.obstacle:
-        print(f"Warning: it can be audited, but not changed: {model.obstacle}", file=sys.stderr)
+        terminal.warn(f"it can be audited, but not changed: {model.obstacle}")
 
 
 def _sample(listings: list[Listing]) -> list[Listing]:

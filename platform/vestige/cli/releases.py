@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 
 from unlearning.files import writing
 from vestige.cli.jobs import carried_out
+from vestige.cli.outputs import explaining_failure
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.exit_codes import Exit
 from vestige.registry.models import Deployment
@@ -65,15 +66,12 @@ def dossier(arguments: Namespace) -> None:
 
 
 def download(arguments: Namespace) -> None:
-    if arguments.out.exists():
-        raise InputError(f"{arguments.out} exists already.")
+    if (path := arguments.out).exists():
+        raise InputError(f"{path} exists already.")
     version = version_named(arguments.name, arguments.version)
-    try:
-        with actions.give_out(None, version) as file, writing(arguments.out) as out:
-            shutil.copyfileobj(file, out)
-    except OSError as error:
-        raise InputError(f"{arguments.out} cannot be written: {error.strerror}.") from None
-    print(f"Wrote {version} to {arguments.out}")
+    with explaining_failure(path), actions.give_out(None, version) as file, writing(path) as out:
+        shutil.copyfileobj(file, out)
+    print(f"Wrote {version} to {path}")
 
 
 def attach_build(arguments: Namespace) -> None:

@@ -1,6 +1,5 @@
 """The retention schedule, and the dates that it runs from."""
 
-import sys
 from argparse import Namespace
 
 from unlearning.files import read_input
@@ -21,5 +20,5 @@ def import_dates(arguments: Namespace) -> None:
     content = read_input(arguments.file, what="table", limit=MAX_BYTES)
     reports = read_reports(content, arguments.file, arguments.encoding, arguments.date_order)
     for identifier in (unknown := leavers.report(actor=None, reports=reports)):
-        print(terminal.printable(f"Warning: nobody is enrolled as {identifier}."), file=sys.stderr)
+        terminal.warn(terminal.printable(f"nobody is enrolled as {identifier}."))
     print(f"Rows noted: {len(reports) - len(unknown):,}. Due now: {len(retention.due()):,}.")

@@ -24,14 +24,19 @@ def register(arguments: Namespace) -> Exit:
     models = list(RegisteredModel.objects.recognisers())
     if arguments.model is None and len(models) != 1:
         raise InputError("Name the registered recogniser to search it with, by --model.")
-    location = arguments.location
     given = vars(arguments) | {
-        "location": location if "://" in location else str(Path(location).absolute()),
+        **located(arguments.location),
         "model": (recogniser_named(arguments.model) if arguments.model else models[0]).id,
         "trained": [recogniser_named(name).id for name in arguments.trained],
-        "secret": os.environ.get(SECRET, "") * ("://" in location),
     }
     return carried_out(registering.register(actor=None, **TrainingSetForm(given).checked()))
+
+
+def located(location: str) -> dict[str, str]:
+    """A form's answers for a bucket's prefix, or for a folder."""
+    if "://" in location:
+        return {"location": location, "secret": os.environ.get(SECRET, "")}
+    return {"location": str(Path(location).absolute()), "secret": ""}
 
 
 def index(arguments: Namespace) -> Exit:

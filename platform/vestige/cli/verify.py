@@ -5,13 +5,14 @@ from argparse import Namespace
 from datetime import UTC, datetime
 
 from audits.findings import Result
-from unlearning.files import MEGABYTE, read_input, write_atomically
+from unlearning.files import MEGABYTE, read_input
 from vestige import terminal
 from vestige.certificates import signers
 from vestige.certificates.manifests import Release, descent_of, is_manifest, verify_manifest
 from vestige.certificates.outcome import Outcome
 from vestige.certificates.signing import Signatory
 from vestige.certificates.verifying import VerificationError, Verified, verify_certificate
+from vestige.cli.outputs import write_output
 from vestige.core import environment
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
@@ -115,10 +116,7 @@ def countersign(arguments: Namespace) -> None:
     with signers.opened(arguments.key, os.environ.get("VESTIGE_SIGNING_PASSWORD", "")) as signer:
         signed = Signatory(signer, stamper.geturl() if stamper else "").countersign(pdf)
     verify_certificate(signed, trust=trust)
-    try:
-        write_atomically(arguments.out, signed)
-    except OSError as error:
-        raise InputError(f"{arguments.out} cannot be written: {error.strerror}.") from None
+    write_output(arguments.out, signed)
     print(f"Wrote {arguments.out}")
 
 

@@ -22,6 +22,7 @@ from vestige.opendsr import messages, receiving, statuses
 from vestige.opendsr.models import SubjectRequest
 from vestige.workflow.casework.endings import closing
 
+_ID = "<uuid:subject_request_id>"
 _Signed = TypeVar("_Signed", bound=messages.OpenDsrCancellation)
 
 
@@ -82,7 +83,7 @@ def opengdpr_send(call: Call, body: messages.OpenGdprRequest) -> messages.OpenDs
     request = receiving.receive(call.user, body)
     return _signed(
         messages.OpenDsrReceipt(
-            controller_id=statuses.controller_id(request),
+            controller_id=str(request.controller_id),
             subject_request_id=request.subject_request_id,
             received_time=request.received_at,
             expected_completion_time=statuses.expected_completion(request),
@@ -91,26 +92,16 @@ def opengdpr_send(call: Call, body: messages.OpenGdprRequest) -> messages.OpenDs
     )
 
 
-@routes.get("requests/<uuid:subject_request_id>", Scope.OPENDSR, gives=messages.OpenDsrStatus)
-@earlier_routes.get(
-    "opengdpr_requests/<uuid:subject_request_id>", Scope.OPENDSR, gives=messages.OpenDsrStatus
-)
+@routes.get(f"requests/{_ID}", Scope.OPENDSR, gives=messages.OpenDsrStatus)
+@earlier_routes.get(f"opengdpr_requests/{_ID}", Scope.OPENDSR, gives=messages.OpenDsrStatus)
 def opendsr_status(call: Call, subject_request_id: UUID) -> messages.OpenDsrStatus:
     """Give a request's status"""
     return statuses.message(_own(call, subject_request_id))
 
 
-@routes.delete(
-    "requests/<uuid:subject_request_id>",
-    Scope.OPENDSR,
-    gives=messages.OpenDsrCancellation,
-    status=202,
-)
+@routes.delete(f"requests/{_ID}", Scope.OPENDSR, gives=messages.OpenDsrCancellation, status=202)
 @earlier_routes.delete(
-    "opengdpr_requests/<uuid:subject_request_id>",
-    Scope.OPENDSR,
-    gives=messages.OpenDsrCancellation,
-    status=202,
+    f"opengdpr_requests/{_ID}", Scope.OPENDSR, gives=messages.OpenDsrCancellation, status=202
 )
 def opendsr_cancel(call: Call, subject_request_id: UUID) -> messages.OpenDsrCancellation:
     """Cancel a request that is pending"""
@@ -121,7 +112,7 @@ def opendsr_cancel(call: Call, subject_request_id: UUID) -> messages.OpenDsrCanc
         raise ConflictError("It is under way, closed or part of another, and cannot be cancelled.")
     return _signed(
         messages.OpenDsrCancellation(
-            controller_id=statuses.controller_id(request),
+            controller_id=str(request.controller_id),
             subject_request_id=subject_request_id,
             received_time=timezone.now(),
         )

@@ -26,7 +26,7 @@ def message(request: SubjectRequest, status: Status | None = None) -> OpenDsrSta
     status = status or status_of(case)
     has_results = status == Status.COMPLETED and case.state == State.CERTIFIED
     return OpenDsrStatus(
-        controller_id=controller_id(request),
+        controller_id=str(request.controller_id),
         subject_request_id=request.subject_request_id,
         expected_completion_time=expected_completion(request),
         request_status=status.value,
@@ -37,10 +37,6 @@ def message(request: SubjectRequest, status: Status | None = None) -> OpenDsrSta
             opendsr_signatures.domain(): {"reference": case.reference, "state": case.state}
         },
     )
-
-
-def controller_id(request: SubjectRequest) -> str:
-    return str(request.controller_id)
 
 
 def expected_completion(request: SubjectRequest) -> datetime:
