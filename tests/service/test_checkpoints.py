@@ -2,6 +2,7 @@
 
 import pytest
 from django.test import override_settings
+from django.utils import timezone
 
 from tests import tiny
 from tests.service import sets
@@ -16,7 +17,7 @@ from vestige.registry.models import RegisteredModel
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.workflow.admitting import admit
 from vestige.workflow.casework.handling import outcomes
-from vestige.workflow.casework.systems import tasks
+from vestige.workflow.casework.systems import connector_tasks, tasks
 from vestige.workflow.enrolment.embeddings import reindex
 
 LITTER = {
@@ -171,3 +172,25 @@ def test_the_folder_that_photos_were_imported_from_is_asked_about(saw_nobody, tm
         "a set": "gone: 2",
     }
     assert said[way] in page_one(settled(case))
+
+
+def test_files_that_go_while_a_try_runs_are_looked_for_again_at_once(runs, monkeypatch):
+    register(runs)
+    case, holding = settled(approved()), CheckpointFolder.holding
+
+    def then_the_owner_deletes(*given):
+        monkeypatch.setattr(CheckpointFolder, "holding", holding)
+        found = holding(*given)
+        for name in found:
+            (runs / name).unlink()
+        assert main(["checkpoints", "list", "Runs"]) == 0
+        return found
+
+    case.tasks.update(tries=9, next_try_at=timezone.now())
+    monkeypatch.setattr(CheckpointFolder, "holding", then_the_owner_deletes)
+    connector_tasks.erase_due()
+    assert case.tasks.get().done_at is None
+
+    connector_tasks.erase_due()
+
+    assert case.tasks.get().outcome == "erased"

@@ -26,6 +26,12 @@ NOT_RUN = (
     *("model convert", "model release-shards"),  # More people than ORL has (real_shards).
     "evaluate face",  # LFW (training_commands).
 )
+# At full length these take many minutes. The demo erases and audits a concept at full length.
+SHORTER = {
+    ("erase", "concept"): ["--method", "uce"],
+    ("audit", "concept"): ["--no-probes", "--pictures", "12"],
+    ("train", "decoder"): ["--set", "steps=0"],
+}
 
 
 def write_photos(data):
@@ -54,6 +60,7 @@ def run_page(name, data, capsys):
     for _, words in commands_of(ROOT / "docs" / f"{name}.md"):
         if " ".join(words).startswith(NOT_RUN):
             continue
+        words += SHORTER.get(tuple(words[:2]), [])
         ended = main([word.replace("/data", str(data)) for word in words])
         # An audit may fail or be inconclusive on so few photos.
         assert ended in ((0, 1, 3) if words[0] == "audit" else (0,)), (words, capsys.readouterr())

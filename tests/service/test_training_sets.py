@@ -1,5 +1,7 @@
 """A training set is indexed where it lies, and erased from. Everybody else's files stay."""
 
+from unittest import mock
+
 import pytest
 from django.conf import settings
 
@@ -42,6 +44,8 @@ from vestige.core.errors import ConflictError
 from vestige.gallery import vectors
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
+from vestige.jobs.leases import Lease
+from vestige.jobs.models import Job
 from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.manifests import Manifest
@@ -53,6 +57,7 @@ from vestige.workflow.casework.systems import tasks
 from vestige.workflow.registry.declarations import declare, declare_for
 from vestige.workflow.restores import restore
 from vestige.workflow.training_sets import faces, registering
+from vestige.workflow.training_sets.indexing import index_set
 
 
 def home_holds(needle):
@@ -356,3 +361,13 @@ def test_a_restore_remembers_a_set_that_is_younger_than_the_backup(folder, galle
         work()
         assert (erased().state, files_in(folder)) == ("certified", OTHERS)
         assert filed("orl-21").person_id
+
+
+def test_the_command_waits_for_an_indexing_that_a_worker_has_begun(folder, monkeypatch):
+    register(folder)
+    lease = Lease.claim(registering.index(actor=None, training_set=TrainingSet.all()[0]).id)
+    monkeypatch.setattr("vestige.cli.jobs.time", mock.Mock(sleep=lambda _: index_set(lease)))
+
+    assert main(["set", "index", "Faces", "--trained", "dlib"]) == 0
+
+    assert list(Job.objects.filter(kind="index").values_list("state", flat=True)) == ["done"] * 3

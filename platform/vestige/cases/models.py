@@ -398,6 +398,11 @@ class Tasks(models.QuerySet["Task"]):
             return self
         return self.filter(system=user.name, case__approved_by__isnull=False)
 
+    def try_soon(self, system: str) -> None:
+        """Something there has changed. A try that is running may have missed it, so one follows."""
+        waiting = self.filter(system=system, done_at=None, next_try_at__isnull=False)
+        waiting.update(next_try_at=timezone.now())
+
 
 class Task(models.Model):
     """Erase the person from an outside system."""

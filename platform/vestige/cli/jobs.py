@@ -10,11 +10,15 @@ from vestige.jobs.models import Job
 from vestige.workflow.runner import run_job
 
 
-def carried_out(job: Job) -> Exit:
+def wait_for(job: Job) -> None:
     while job.is_active:
         if not run_job(job.id):
             time.sleep(1)
         job.refresh_from_db()
+
+
+def carried_out(job: Job) -> Exit:
+    wait_for(job)
     for remark in said.warnings if (said := uploads.remarks_of(job)) else ():
         terminal.warn(terminal.printable(str(remark)))
     if job.error:

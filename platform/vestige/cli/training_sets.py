@@ -8,7 +8,7 @@ from pathlib import Path
 from vestige import terminal
 from vestige.cases.models import Task
 from vestige.cli.access import SECRET
-from vestige.cli.jobs import carried_out
+from vestige.cli.jobs import carried_out, wait_for
 from vestige.connectors.forms import IndexingForm, TrainingSetForm
 from vestige.connectors.notes import Notes
 from vestige.core.errors import InputError
@@ -45,7 +45,15 @@ def index(arguments: Namespace) -> Exit:
         _named(arguments.name),
         IndexingForm(vars(arguments) | {"trained": trained}).checked(),
     )
-    return carried_out(registering.index(actor=None, training_set=found, **given))
+    # An admission sets a worker indexing, and this command is what comes after one.
+    while True:
+        try:
+            job = registering.index(actor=None, training_set=found, **given)
+        except registering.BeingIndexedError:
+            if running := registering.last_job(found):
+                wait_for(running)
+        else:
+            return carried_out(job)
 
 
 def list_sets(arguments: Namespace) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
 
 from vestige.accounts.models import ApiKey, Duty, Scope, User
 from vestige.cases.models import Task
@@ -77,8 +76,7 @@ def connect(
     except CallError as error:
         raise InputError(f"The system was not connected. {error}") from None
     with transaction.atomic():
-        waiting = Task.objects.filter(system=name, done_at=None, next_try_at__isnull=False)
-        waiting.update(next_try_at=timezone.now())
+        Task.objects.try_soon(name)
         return _save(actor, name, **fields)
 
 

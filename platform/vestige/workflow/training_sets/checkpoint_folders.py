@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from django.db import transaction
-from django.utils import timezone
 from pydantic import BaseModel, Field
 
 from vestige.accounts.models import Duty, User
@@ -153,6 +152,5 @@ def remove(*, actor: User | None, folder: CheckpointFolder) -> None:
 
 def _changed(folder: CheckpointFolder, action: str, actor: User | None, **said: str | int) -> None:
     ledger.append_all([(action, {"system": folder.system.pk, **said})], actor=actor, case_id=None)
-    waiting = Task.objects.filter(system=folder.name, done_at=None).exclude(next_try_at=None)
-    waiting.update(next_try_at=timezone.now())
+    Task.objects.try_soon(folder.name)
     Case.objects.rescan_soon()

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from django.utils import timezone
-
 from vestige.cases.models import Case, Task
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery import vectors
@@ -63,8 +61,7 @@ def index_set(lease: Lease) -> None:
             is_stale=False, is_declared=True, declare_next=left, read_as=indexer.encoding
         )
         ledger.append("training_set.indexed", system=training_set.system.pk, files=found.files)
-        waiting = Task.objects.filter(system=training_set.name, next_try_at__isnull=False)
-        waiting.filter(done_at=None).update(next_try_at=timezone.now())
+        Task.objects.try_soon(training_set.name)
         Job.objects.filter(state=Job.State.QUEUED, stage=WAITING).update(not_before=None)
         Case.objects.rescan_soon()
 

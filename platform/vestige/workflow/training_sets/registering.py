@@ -29,6 +29,10 @@ from vestige.workflow.access import system_accounts
 _SHOWN = 12
 
 
+class BeingIndexedError(ConflictError):
+    """The job that is running would not take the change in."""
+
+
 def register(
     *,
     actor: User | None,
@@ -142,7 +146,7 @@ def index(
     job = last_job(training_set)
     details, is_respelt = training_set.details, encoding not in ("", training_set.details.encoding)
     if (is_respelt or trained or accept_missing) and job and job.state == Job.State.RUNNING:
-        raise ConflictError("It is being indexed. Try again once that has ended.")
+        raise BeingIndexedError("It is being indexed. Try again once that has ended.")
     if is_respelt:
         training_set.note(encoding=encoding, is_stale=True)
     if weights := {model.live.sha256 for model in trained}:

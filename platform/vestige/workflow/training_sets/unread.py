@@ -6,7 +6,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.utils import timezone
 
 from vestige.accounts.models import Duty, User
 from vestige.cases.models import Case, Task
@@ -89,6 +88,5 @@ def rule(
                 )
             with vectors.open_store() as store:
                 Index(store, training_set).add_rulings(digests, ruling)
-    waiting = Task.objects.filter(system=training_set.name, next_try_at__isnull=False)
-    waiting.filter(done_at=None).update(next_try_at=timezone.now())
+    Task.objects.try_soon(training_set.name)
     Case.objects.rescan_soon()

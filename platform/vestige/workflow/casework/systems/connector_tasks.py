@@ -241,14 +241,16 @@ class _Try:
     def _finish(self, cause: str) -> bool:
         """Says whether the task is now done."""
         with changing(self._task.case_id, may_be_closed=True) as case:
-            if (task := self._claim.ours.first()) is None:
+            if (task := self._claim.ours.select_for_update().first()) is None:
                 return False
             task.busy_until = None
             if cause:
                 if cause != task.cause:
                     case.log("task.waiting", task=str(task.id), note=f"{task}. {cause}")
                 task.cause, task.tries = cause, task.tries + 1
-                task.next_try_at = timezone.now() + self._backoff.after(task.tries)
+                # Or else it was called for again, or put on hold, while this try ran.
+                if task.next_try_at == self._task.next_try_at:
+                    task.next_try_at = timezone.now() + self._backoff.after(task.tries)
                 task.save()
                 return False
             outcome = Task.Outcome.ERASED if task.records else Task.Outcome.NOTHING
