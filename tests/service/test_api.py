@@ -9,8 +9,10 @@ import httpx
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.conf import settings
 from django.utils import timezone
 
+from tests.service.busy import write_lock_held
 from tests.service.calling import Api, serving
 from tests.service.searching import files_with
 from tests.service.steps import filed
@@ -158,4 +160,29 @@ def test_a_key_s_allowance_is_shared_by_processes_and_comes_back(blank, monkeypa
     assert [answer.status_code for answer in answers] == [200] * 103 + [429]
     assert (answers[-1]["Retry-After"], other.get("jobs/").status_code) == ("40", 200)
     now += timedelta(seconds=40)
+    assert api.get("jobs/").status_code == 200
+
+
+def test_calls_are_counted_and_a_key_s_use_is_noted_though_a_writer_is_busy(
+    blank, client_of, monkeypatch
+):
+    now = timezone.now().replace(second=0, microsecond=0)
+    monkeypatch.setattr(timezone, "now", lambda: now)
+    monkeypatch.setattr(settings, "CALLS_WITHOUT_KEY", 1)
+    api, other, stranger = Api("Doors", calls_a_minute=2), Api("Canteen"), client_of(None)
+    with write_lock_held() as waits:
+        assert [api.get("jobs/").status_code for _ in range(3)] == [200, 200, 429]
+        assert [stranger.get("/api/v1/jobs/").status_code for _ in range(2)] == [401, 429]
+        assert waits == []
+        assert (other.post("requests/", {"subject": "ann"}).status_code, len(waits)) == (503, 1)
+
+    other.get("jobs/")
+    api.key.refresh_from_db()
+    assert api.key.used_at == now
+
+
+def test_counting_starts_afresh_if_its_file_is_damaged(blank):
+    api = Api("Doors", calls_a_minute=1)
+    (blank.home.root / "calls.sqlite3").write_bytes(b"What a power cut left" * 100)
+
     assert api.get("jobs/").status_code == 200

@@ -166,9 +166,8 @@ class ApiKey(models.Model):
     expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
     calls_a_minute = models.PositiveIntegerField(default=CALLS_A_MINUTE)
-    # The minute in which it was last used, and how many of that minute's calls are spoken for.
+    # The minute in which it was last used.
     used_at = models.DateTimeField(null=True)
-    calls = models.PositiveIntegerField(default=0)
 
     objects = ApiKeys.as_manager()
 
