@@ -77,7 +77,9 @@ _SQLITE = {
         # A writer takes its lock at the start, which stands in for row locks.
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA secure_delete=ON;",
+        # With the usual cache of 2 MB, a long list's part would write its pages many times over.
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA secure_delete=ON; "
+        "PRAGMA cache_size=-30000;",
     },
 }
 DATABASES = {

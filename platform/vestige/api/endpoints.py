@@ -74,6 +74,7 @@ class Endpoint(APIView):
     ) -> HttpResponseBase:
         if isinstance(result, HttpResponseBase):
             return result
+        operation = operation.with_status(call.status)
         if not isinstance(shape := operation.gives, type):
             empty = HttpResponse(status=call.status)
             del empty["Content-Type"]
@@ -85,8 +86,8 @@ class Endpoint(APIView):
                 paging.page_shape(shape)(results=shown, next_cursor=cursor), call.status
             )
         response = self.dialect.answer(operation.shown(result, call), call.status)
-        is_made = operation.is_idempotent_by_key and isinstance(result, Model)
-        if is_made and issubclass(shape, Resource) and shape.route:
+        is_made = operation.is_idempotent_by_key or call.status == 202
+        if is_made and isinstance(result, Model) and issubclass(shape, Resource) and shape.route:
             response["Location"] = reverse(shape.route, args=[result.pk])
         return response
 

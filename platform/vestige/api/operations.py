@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -85,6 +85,8 @@ class Operation:
     gives: type[BaseModel] | str | None = None
     status: int = 200
     other_status: int | None = None
+    # What it gives with the other status, if that differs.
+    other_gives: type[BaseModel] | None = None
     order: str = ""
     takes_bytes: bool = False
     # Whether a POST takes an idempotency key. One that only reads needs none.
@@ -103,6 +105,11 @@ class Operation:
     def shapes(self) -> dict[str, type[BaseModel]]:
         parameters = inspect.signature(self.handler).parameters
         return {n: parameters[n].annotation for n in ("body", "query") if n in parameters}
+
+    def with_status(self, status: int) -> Self:
+        """As it is when it answers with that."""
+        is_other = self.other_gives and status == self.other_status
+        return replace(self, status=status, gives=self.other_gives) if is_other else self
 
     def shown(self, result: object, call: Call) -> BaseModel:
         if isinstance(result, Model):

@@ -81,10 +81,9 @@ def check(arguments: Namespace) -> Exit:
     matching = Matching(handed)
     for person in (barred := matching.barred):
         _say(f"Line {handed.trained[person]}: {person} is erased or restricted.")
+    nearly_barred = set(matching.nearly_barred)
     for person in () if handed.near_misses else sorted(matching.undecided):
-        whose = (
-            "an erased or restricted person's" if person in matching.nearly_barred else "another"
-        )
+        whose = "an erased or restricted person's" if person in nearly_barred else "another"
         _say(f"Line {handed.trained[person]}: {person} is spelt almost like {whose} identifier.")
     if not barred:
         matching.check_decided()
@@ -107,21 +106,22 @@ def _read(path: Path, encoding: str | None) -> HandedList:
 
 def previewed(arguments: Namespace, handed: HandedList, target: Target | None) -> bool:
     """Print what the list would change, and say whether to go on."""
-    effect = preview(handed, target)
+    effect = preview(handed, target, _NAMES_SHOWN)
     print(
         f"Listed as trained on: {effect.listed:,}. Matching somebody on record: {effect.matched:,}."
     )
-    for title, rows in (
-        ("Matching nobody, and kept in case they enrol", effect.unmatched),
-        ("Erased or restricted", effect.barred),
+    for title, rows, count in (
+        ("Matching nobody, and kept in case they enrol", effect.unmatched, effect.unmatched_count),
+        ("Erased or restricted", effect.barred, effect.barred_count),
     ):
-        _say_some(title, [f"{row.identifier} (line {row.line})" for row in rows])
+        _say_some(title, [f"{row.identifier} (line {row.line})" for row in rows], count)
     _say_some(
         "Near misses",
         [
             f"{row.identifier} (line {row.line}, like {' and '.join(row.like)})"
             for row in effect.near_misses
         ],
+        effect.near_miss_count,
     )
     for change in effect.changes:
         _say_some(change.wording, change.people, change.count)

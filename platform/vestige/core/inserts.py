@@ -1,9 +1,14 @@
-"""Insert rows with a statement that is built once, for the few that intake waits on."""
+"""Insert rows past the ORM: the few that intake waits on, and the very many of a long list."""
 
+from collections.abc import Sequence
 from functools import cache
+from itertools import chain, islice
+from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Model
+
+_ROWS_A_STATEMENT = 200
 
 
 def insert(*rows: Model) -> bool:
@@ -25,6 +30,21 @@ def insert(*rows: Model) -> bool:
     for row in rows:
         row._state.adding, row._state.db = not is_whole, DEFAULT_DB_ALIAS
     return is_whole
+
+
+def insert_columns(model: type[Model], **columns: Sequence[Any]) -> None:
+    """The values are as the database takes them. A row that is there already is left as it is."""
+    connection, table = connections[DEFAULT_DB_ALIAS], model._meta.db_table
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            rows = zip(*columns.values(), strict=True)
+            while some := list(islice(rows, _ROWS_A_STATEMENT)):
+                cursor.execute(_statement(table, tuple(columns), len(some)), list(chain(*some)))
+            return
+        kinds = {field.column: field.db_type(connection) for field in model._meta.concrete_fields}
+        names, arrays = '", "'.join(columns), ", ".join(f"%s::{kinds[name]}[]" for name in columns)
+        statement = f'INSERT INTO {table} ("{names}") SELECT * FROM unnest({arrays})'
+        cursor.execute(f"{statement} ON CONFLICT DO NOTHING", list(map(list, columns.values())))
 
 
 @cache

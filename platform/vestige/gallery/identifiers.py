@@ -1,10 +1,12 @@
 """A person's identifier: encrypted in their vault, and a keyed hash everywhere else."""
 
-import hmac
-import unicodedata
+import re
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from uuid import UUID
 
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 from django.conf import settings
 
 from unlearning.readers.tables import clean_identifier
@@ -14,13 +16,14 @@ from vestige.gallery.vault import Vault
 
 MAX_LENGTH = 200
 _VAULT_NAME = "identifier"
+_CONTROL_OR_SURROGATE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def checked_identifier(identifier: str) -> str:
     identifier = clean_identifier(identifier)
     if not 0 < len(identifier) <= MAX_LENGTH:
         raise InputError(f"An identifier has between 1 and {MAX_LENGTH} characters.")
-    if any(unicodedata.category(character) in ("Cc", "Cs") for character in identifier):
+    if _CONTROL_OR_SURROGATE.search(identifier):
         raise InputError("An identifier holds a control character, or bytes that are not UTF-8.")
     return identifier
 
@@ -44,12 +47,20 @@ def search_key(text: str) -> str:
 
 def keyed(text: str) -> str:
     """Any use but an identifier's starts with a NUL and its own word, so that none collide."""
-    return hmac.digest(_secret_of(settings.HOME), text.encode(errors="replace"), "sha256").hex()
+    return next(digests_of([text])).hex()
+
+
+def digests_of(texts: Iterable[str]) -> Iterator[bytes]:
+    """What `keyed` gives of each, as bytes."""
+    begun = _keyed_with(settings.HOME)
+    for text in texts:
+        (each := begun.copy()).update(text.encode(errors="replace"))
+        yield each.finalize()
 
 
 @lru_cache(maxsize=1)
-def _secret_of(home: Home) -> bytes:
-    return home.pseudonym_secret.read_bytes()
+def _keyed_with(home: Home) -> HMAC:
+    return HMAC(home.pseudonym_secret.read_bytes(), SHA256())
 
 
 def store_identifier(person_id: UUID, identifier: str) -> None:

@@ -5,9 +5,14 @@ import unicodedata
 from decimal import Decimal
 
 from unlearning.face.images import SUFFIXES
+from unlearning.readers.tables import ascii_letters_and_digits
 
 _FILE_SUFFIX = re.compile(rf"(?<=.)({'|'.join(map(re.escape, sorted(SUFFIXES)))})$", re.I)
-_LEADING_ZEROS = re.compile(r"(?<![0-9])0+(?=[0-9])")
+# It begins with the zero, since that is far quicker to search for.
+_LEADING_ZEROS = re.compile(r"0(?<![0-9]0)0*(?=[0-9])")
+_ACCENTS, _DIGIT = re.compile("[\u0300-\u036f]"), re.compile(r"\d")
+# Without these, it is no file, no float and no printed object.
+_DRESS = re.compile(r"""[.,+'"(\[]""")
 _LONGEST_NUMBER = 15
 _MARKS = ("", " ", "_", "-", ".")
 _FLOAT_ENDS = (".0", ",0", ".00", ",00")
@@ -25,15 +30,34 @@ def plain_forms(identifier: str) -> set[str]:
     There can be several, since a zero may lead a group of digits only because of a separator, and
     21.0 may be 21 or 21-0. Their hashes are stored, so a form may be added but never changed.
     """
-    folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", identifier).casefold())
+    folded, forms = _folded(identifier), set[str]()
+    bare = _bare(folded)
+    for each in {bare, _as_typed(bare)}:
+        forms.add(_joined(_LEADING_ZEROS.sub("", each)) or folded)
+        forms.add(_LEADING_ZEROS.sub("", _joined(each)) or folded)
+    return forms
+
+
+def float_form(identifier: str) -> str:
+    """A plain form that every release has given to all of `as_floats`. Empty if there are none."""
+    if not (typed := _as_typed(identifier))[-1:].isdecimal():
+        return ""
+    # Its end is a digit, so neither it nor a float of it has a suffix to lose.
+    return _joined(_LEADING_ZEROS.sub("", _bare(_folded(typed)))) + "0"
+
+
+def _folded(identifier: str) -> str:
+    if identifier.isascii():
+        return identifier.lower()
+    return unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", identifier).casefold())
+
+
+def _bare(folded: str) -> str:
+    bare = _FILE_SUFFIX.sub("", folded.strip()) if "." in folded else folded.strip()
+    if bare.isascii():
+        return bare
     # Only the accents of Latin, Greek and Cyrillic go. In other scripts a mark can be a vowel.
-    bare = re.sub("[\u0300-\u036f]", "", _FILE_SUFFIX.sub("", folded.strip()))
-    bare = re.sub(r"\d", lambda digit: str(int(digit[0])), bare)
-    return {
-        form or folded
-        for each in (bare, _as_typed(bare))
-        for form in (_joined(_LEADING_ZEROS.sub("", each)), _LEADING_ZEROS.sub("", _joined(each)))
-    }
+    return _DIGIT.sub(lambda digit: str(int(digit[0])), _ACCENTS.sub("", bare))
 
 
 def are_alike(one: str, other: str) -> bool:
@@ -59,6 +83,8 @@ def as_floats(identifier: str) -> set[str]:
 
 def _as_typed(written: str) -> str:
     """What it was before a program printed it as a float, or as the object that held it."""
+    if not _DRESS.search(written):
+        return written
     if held := _PRINTED.fullmatch(written):
         written = held[1] or held[2]
     if _SCIENTIFIC.fullmatch(written):
@@ -74,4 +100,6 @@ def _padded(identifier: str) -> set[str]:
 
 
 def _joined(text: str) -> str:
+    if text.isascii():
+        return ascii_letters_and_digits(text)
     return "".join(character for character in text if unicodedata.category(character)[0] in "LMN")

@@ -19,7 +19,6 @@ from vestige.cases.models import Case
 from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.seekable import Seekable
 from vestige.gallery.vault import Shelf, Vault
-from vestige.intake import uploads
 from vestige.intake.models import Upload
 from vestige.intake.outcome import Remarks
 from vestige.jobs.models import Job
@@ -103,6 +102,10 @@ def opened(upload_id: str, *, limit: int = MAX_BYTES) -> io.BufferedReader:
     return io.BufferedReader(_Pieces(upload))
 
 
+def size_of(upload_id: str) -> int:
+    return Upload.objects.filter(id=upload_id).values_list("size", flat=True).first() or 0
+
+
 def read(upload_id: str, *, limit: int) -> bytes:
     with opened(upload_id, limit=limit) as file:
         return file.read()
@@ -125,14 +128,30 @@ def hand_over(
 
 
 def keep_remarks(job: Job, remarks: Remarks) -> None:
-    """They name people, so the next erasure destroys them."""
-    _vault(job.id).create_key()
-    _vault(job.id).write("remarks", _REMARKS.dump_json(remarks))
+    keep_beside(job, "remarks", _REMARKS.dump_json(remarks))
 
 
 def remarks_of(job: Job) -> Remarks | None:
-    found = _vault(job.id).find("remarks")
+    found = kept_beside(job, "remarks")
     return _REMARKS.validate_json(found) if found else None
+
+
+def keep_beside(job: Job, name: str, content: bytes, made_from: Collection[str] = ()) -> None:
+    """It names people, so the next erasure destroys it.
+
+    The unused uploads that it was `made_from` get another hour. If one has gone, an erasure may
+    have been certified meanwhile, so nothing is kept.
+    """
+    _vault(job.id).create_key()
+    _vault(job.id).write(name, content)
+    sources = Upload.objects.filter(id__in=made_from)
+    if sources.update(touched_at=timezone.now()) < len(set(made_from)):
+        _vault(job.id).destroy()
+        raise InputError(_GONE)
+
+
+def kept_beside(job: Job, name: str) -> bytes | None:
+    return _vault(job.id).find(name)
 
 
 def held(pseudonyms: Set[str]) -> list[str]:
@@ -200,5 +219,5 @@ def _vault(owner: UUID) -> Vault:
 
 
 def sha256_of(upload_id: str) -> str:
-    with uploads.opened(upload_id) as file:
+    with opened(upload_id) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -33,12 +33,19 @@ class TrainingList(_Entry):
 
 
 class Listed(models.Model):
-    """A row of a list. One that is not `is_trained` is the declarer's word for that person."""
+    """A row of a list. One that is not `is_trained` is the declarer's word for that person.
+
+    A long list's rows are stored before it, and say nothing until it exists. So always read them
+    through their list.
+    """
 
     pk = models.CompositePrimaryKey("pseudonym", "training_list_id")
     pseudonym = models.CharField(max_length=64)
-    training_list = models.ForeignKey(TrainingList, on_delete=models.PROTECT, related_name="rows")
+    training_list = models.ForeignKey(
+        TrainingList, on_delete=models.PROTECT, related_name="rows", db_constraint=False
+    )
     is_trained = models.BooleanField()
+    sequence = models.PositiveBigIntegerField(db_index=True, default=0)
 
     def __str__(self) -> str:
         return f"A row of {self.training_list_id}"
@@ -99,9 +106,7 @@ class Spelling(models.Model):
 
 
 # Each table, and the way to its ledger entry.
-TABLES: dict[type[models.Model], str] = {
-    **dict.fromkeys(
-        (TrainingList, Descent, Sketch, Erasure, Ruling, Return, Departure, Spelling), "sequence"
-    ),
-    Listed: "training_list__sequence",
-}
+TABLES: dict[type[models.Model], str] = dict.fromkeys(
+    (TrainingList, Descent, Sketch, Erasure, Ruling, Return, Departure, Spelling, Listed),
+    "sequence",
+)

@@ -1,18 +1,21 @@
 """Find who else on record an identifier may mean. Nothing here decides that it does."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from dataclasses import dataclass, field
-from itertools import islice
 
+import numpy as np
 from django.db.models import Q, QuerySet
+from numpy.typing import NDArray
 
-from vestige.gallery.identifiers import keyed, pseudonym_of
-from vestige.gallery.spellings import as_floats, plain_forms, respellings
+from vestige.gallery.identifiers import checked_identifier, digests_of, keyed, pseudonym_of
+from vestige.gallery.spellings import as_floats, float_form, plain_forms, respellings
+from vestige.provenance.hashes import HASH, SPELLING, Hashes, batches, found_in, tiled, unpacked
 from vestige.provenance.models import Ruling, Spelling
 from vestige.provenance.record import Relation
 
 _AT_ONCE = 200
+_KEY = "\0spelling "
 
 
 @dataclass
@@ -28,13 +31,77 @@ class Others:
 
 
 def keys_of(identifier: str) -> set[str]:
-    return {keyed(f"\0spelling {form}") for form in plain_forms(identifier)}
+    return {keyed(_KEY + form) for form in plain_forms(identifier)}
+
+
+def pseudonyms_of(identifiers: Collection[str]) -> Hashes:
+    return np.fromiter(digests_of(map(checked_identifier, identifiers)), HASH, len(identifiers))
+
+
+def _float_forms(identifier: str) -> list[str]:
+    return [form] if (form := float_form(identifier)) else []
+
+
+class Hashed:
+    """Many identifiers, hashed once, to be set against the record as often as that changes."""
+
+    def __init__(self, identifiers: Iterable[str]) -> None:
+        self.identifiers = list(identifiers)
+        self.pseudonyms = pseudonyms_of(self.identifiers)
+        self._keys, self._whose_key = self._keys_by(plain_forms)
+        self._floats, self._whose_float = self._keys_by(_float_forms)
+        self._like_the_lost = set[int]()
+        if lost := set(Spelling.objects.filter(key="").values_list("pseudonym", flat=True)):
+            self._like_the_lost = {
+                place
+                for place, each in enumerate(self.identifiers)
+                if not lost.isdisjoint(map(keyed, respellings(each) | as_floats(each)))
+            }
+
+    def _keys_by(self, forms_of: Callable[[str], Iterable[str]]) -> tuple[Hashes, NDArray[np.intc]]:
+        # There are at most four forms. Room that is never written to takes no memory.
+        room, count = 4 * len(self.identifiers), 0
+        keys, whose = np.empty(room, HASH), np.empty(room, np.intc)
+        for batch in batches(enumerate(self.identifiers)):
+            forms = [(place, form) for place, each in batch for form in sorted(forms_of(each))]
+            filled = slice(count, count := count + len(forms))
+            keys[filled] = np.fromiter(digests_of([_KEY + form for _, form in forms]), HASH)
+            whose[filled] = [place for place, _ in forms]
+        return keys[:count], whose[:count]
+
+    def spellings(self, parts: int) -> Iterator[Hashes]:
+        for places in tiled(self._keys, self.pseudonyms, self._whose_key, parts):
+            part = np.empty(len(places), SPELLING)
+            part["key"] = self._keys[places]
+            part["pseudonym"] = self.pseudonyms[self._whose_key[places]]
+            yield part
+
+    def with_keys(self, keys: Set[str]) -> list[str]:
+        return [self.identifiers[self._whose_key[place]] for place in found_in(self._keys, keys)]
+
+    def perhaps_like(self, pseudonyms: Set[str]) -> list[str]:
+        """All those in which `others_like` could find any of these, and few others."""
+        spelt = defaultdict[str, set[str]](set)
+        for batch in batches(pseudonyms):
+            theirs = Spelling.objects.filter(pseudonym__in=batch).exclude(key="")
+            for key, pseudonym in theirs.values_list("key", "pseudonym"):
+                spelt[key].add(pseudonym)
+        found = set(self._like_the_lost)
+        for keys, whose in ((self._keys, self._whose_key), (self._floats, self._whose_float)):
+            shared = found_in(keys, spelt.keys())
+            places = whose[list(shared)]
+            each = zip(
+                places.tolist(), unpacked(self.pseudonyms[places]), shared.values(), strict=True
+            )
+            found.update(place for place, own, key in each if spelt[key] != {own})
+        return [self.identifiers[place] for place in sorted(found)]
 
 
 def others_like(identifiers: Collection[str]) -> dict[str, Others]:
-    found, left = defaultdict[str, Others](Others), iter(identifiers)
+    found = defaultdict[str, Others](Others)
     some_are_lost = (lost := Spelling.objects.filter(key="")).exists()
-    while batch := {each: pseudonym_of(each) for each in islice(left, _AT_ONCE)}:
+    for some in batches(identifiers, _AT_ONCE):
+        batch = {each: pseudonym_of(each) for each in some}
         pairs = {*_sharing_a_key(batch), *_guessed(batch, as_floats, Spelling.objects.all())}
         if some_are_lost:
             pairs.update(_guessed(batch, respellings, lost))

@@ -1,12 +1,15 @@
 """Load the record, or as much of it as speaks of one person."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TypeVar
 
-from django.db.models import Q, QuerySet
+from django.db.models import Model, QuerySet
 
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.ledger.models import Entry
+from vestige.provenance.hashes import batches
 from vestige.provenance.models import (
     Descent,
     Erasure,
@@ -20,31 +23,38 @@ from vestige.provenance.near_misses import keys_of, others_like
 from vestige.provenance.record import Claim, Making, Record, Relation
 
 SLIP_CORRECTED = "slip.corrected"
-_IN_ORDER = ("sequence", "at", "id")
+_CLAIM = ("weights", "source", "at", "is_complete", "is_own_run")
+_Row = TypeVar("_Row", bound=Model)
 
 
 def record_of(*pseudonyms: str) -> Record:
     """It answers for these people alone."""
-    theirs = set(pseudonyms)
-    while True:
-        about = Ruling.objects.filter(Q(one__in=theirs) | Q(other__in=theirs))
-        rulings = list(about.order_by(*_IN_ORDER))
-        tied = {
-            each for r in rulings if r.relation != Relation.DIFFERENT for each in (r.one, r.other)
-        }
-        if tied <= theirs:
-            break
-        theirs |= tied
-    keys = Spelling.objects.filter(pseudonym__in=theirs).exclude(key="").values("key")
-    spellings = list(Spelling.objects.filter(key__in=keys))
-    rows = Listed.objects.filter(pseudonym__in=theirs | {each.pseudonym for each in spellings})
-    return _assembled(
-        rulings,
-        spellings,
-        rows,
-        Erasure.objects.filter(strand__in=theirs | {ruling.id.hex for ruling in rulings}),
-        Return.objects.filter(pseudonym__in=theirs),
-    )
+    record, theirs, new, rulings = _without_people(), set[str](), set(pseudonyms), set[Ruling]()
+    while new:
+        theirs |= new
+        for side in ("one", "other"):
+            rulings.update(*_among(Ruling.objects.all(), side, new))
+        tied = (r for r in rulings if r.relation != Relation.DIFFERENT)
+        new = {each for r in tied for each in (r.one, r.other)} - theirs
+    for r in sorted(rulings, key=lambda r: (r.sequence, r.at, r.id)):
+        record.add_ruling(r.id.hex, r.one, r.other, Relation(r.relation), r.at)
+    alike = set(theirs)
+    for own in _among(Spelling.objects.exclude(key=""), "pseudonym", theirs):
+        sharing = Spelling.objects.filter(key__in=own.values("key"))
+        for pseudonym, key in sharing.values_list("pseudonym", "key"):
+            record.add_spelling(pseudonym, key)
+            alike.add(pseudonym)
+    of_list = [f"training_list__{field}" for field in _CLAIM]
+    for rows in _among(_in_force().order_by("training_list__at"), "pseudonym", alike):
+        for pseudonym, is_trained, *rest in rows.values_list("pseudonym", "is_trained", *of_list):
+            record.add_row(Claim(*rest), pseudonym, is_trained)
+    for erasures in _among(Erasure.objects.all(), "strand", theirs | {r.id.hex for r in rulings}):
+        for erasure in erasures.values_list("strand", "before", "after", "reference"):
+            record.add_erasure(*erasure)
+    for returns in _among(Return.objects.all(), "pseudonym", theirs):
+        for pseudonym, at in returns.values_list("pseudonym", "at"):
+            record.add_return(pseudonym, at)
+    return record
 
 
 def record_under(*identifiers: str) -> Record:
@@ -57,14 +67,36 @@ def record_under(*identifiers: str) -> Record:
     return record
 
 
-def whole_record() -> Record:
-    return _assembled(
-        Ruling.objects.order_by(*_IN_ORDER),
-        Spelling.objects.exclude(key=""),
-        Listed.objects.all(),
-        Erasure.objects.all(),
-        Return.objects.all(),
-    )
+def may_hold_anybody(weights: str, people: Iterable[str]) -> bool:
+    """Of these people, and of all who are on any list."""
+    lineage, rows = _without_people(), _in_force()
+    # If they are cleared of a stranger, only the lists of what went into them can say otherwise.
+    if not lineage.membership(weights, "").may_hold:
+        upstream = set(lineage.ancestry(weights))
+        listed = set(TrainingList.objects.values_list("weights", flat=True))
+        rows = rows.filter(
+            training_list__weights__in=[w for w in listed if lineage.root(w) in upstream]
+        )
+    ruled = chain.from_iterable(Ruling.objects.values_list("one", "other"))
+    erased = Erasure.objects.values_list("strand", flat=True)
+    theirs, found = set(people), rows.values_list("pseudonym", "training_list__weights")
+    on_lists = (pseudonym for pseudonym, _ in found.iterator())
+    for batch in batches(chain(theirs, ruled, erased, on_lists)):
+        # With those who are spelt like them.
+        asked = record_of(*batch).listed() | theirs.intersection(batch)
+        record = record_of(*asked)
+        if any(record.membership(weights, pseudonym).may_hold for pseudonym in asked):
+            return True
+    return False
+
+
+def _among(rows: QuerySet[_Row], column: str, values: Iterable[str]) -> Iterator[QuerySet[_Row]]:
+    return (rows.filter(**{f"{column}__in": batch}) for batch in batches(values))
+
+
+def _in_force() -> QuerySet[Listed]:
+    """Select a column of their list too, which leaves out those whose list is not yet made."""
+    return Listed.objects.exclude(training_list__sequence__in=_retracted())
 
 
 def _retracted() -> list[int]:
@@ -73,32 +105,11 @@ def _retracted() -> list[int]:
     return [n for each in corrections for n in json.loads(json.loads(each).get("lists", "[]"))]
 
 
-def _assembled(
-    rulings: Iterable[Ruling],
-    spellings: Iterable[Spelling],
-    rows: QuerySet[Listed],
-    erasures: QuerySet[Erasure],
-    returns: QuerySet[Return],
-) -> Record:
+def _without_people() -> Record:
     record = Record()
     descents = Descent.objects.order_by("at", "sequence", "id")
     for weights, parent, making, at in descents.values_list("weights", "parent", "making", "at"):
         record.add_descent(weights, parent, Making(making), at)
-    fields = ("weights", "source", "at", "is_complete", "is_own_run")
-    if retracted := _retracted():
-        rows = rows.exclude(training_list__sequence__in=retracted)
-    for claim in TrainingList.objects.filter(is_complete=True).order_by("at").values_list(*fields):
+    for claim in TrainingList.objects.filter(is_complete=True).order_by("at").values_list(*_CLAIM):
         record.add_claim(Claim(*claim))
-    of_list = [f"training_list__{field}" for field in fields]
-    in_order = rows.order_by("training_list__at")
-    for pseudonym, is_trained, *rest in in_order.values_list("pseudonym", "is_trained", *of_list):
-        record.add_row(Claim(*rest), pseudonym, is_trained)
-    for erasure in erasures.values_list("strand", "before", "after", "reference"):
-        record.add_erasure(*erasure)
-    for r in rulings:
-        record.add_ruling(r.id.hex, r.one, r.other, Relation(r.relation), r.at)
-    for spelling in spellings:
-        record.add_spelling(spelling.pseudonym, spelling.key)
-    for pseudonym, at in returns.values_list("pseudonym", "at"):
-        record.add_return(pseudonym, at)
     return record

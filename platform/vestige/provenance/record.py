@@ -227,6 +227,18 @@ class Record:
     def listed(self) -> set[str]:
         return set(self._rows)
 
+    def named(self) -> set[str]:
+        """All that have a spelling, or are in a ruling."""
+        misfiled = (strand.pseudonym for each in self._misfiled.values() for strand in each)
+        return {*self._spellings, *self._rulings, *misfiled}
+
+    def spelling_keys(self) -> set[str]:
+        return set(self._spelt)
+
+    def root(self, weights: str) -> str:
+        """Those that they were edited from, which a training made."""
+        return self._line(weights).root
+
     def knows(self, weights: str) -> bool:
         return weights in self._first_seen
 

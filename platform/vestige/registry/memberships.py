@@ -3,13 +3,14 @@
 from uuid import UUID
 
 from vestige.gallery.models import Person
-from vestige.provenance.queries import whole_record
+from vestige.provenance.queries import record_of
 from vestige.provenance.record import Status
 from vestige.registry.models import ModelVersion
 
 
 def of_everybody(version: ModelVersion) -> dict[UUID, Status]:
-    record, people = whole_record(), Person.objects.values_list("id", "pseudonym")
+    people = list(Person.objects.values_list("id", "pseudonym"))
+    record = record_of(*(key for _, key in people))
     return {person: record.membership(version.sha256, key).status for person, key in people}
 
 

@@ -1,14 +1,17 @@
 """A model's pages: its versions, who was erased in each, and who has them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
+from urllib.parse import urlencode
 from uuid import UUID
 
+from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.db.models import Count, Q
-from django.http import FileResponse, HttpRequest, HttpResponse
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
@@ -16,6 +19,7 @@ from django.views.decorators.http import require_POST, require_safe
 from vestige.accounts.models import Duty
 from vestige.cases import exclusions
 from vestige.cases.models import Case
+from vestige.core.errors import ConflictError
 from vestige.core.forms import Page
 from vestige.gallery import descriptions
 from vestige.gallery.models import Person
@@ -31,8 +35,16 @@ from vestige.reviews.models import AuditReport
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.training_sets.sets import TrainingSet
 from vestige.web import jobs
-from vestige.web.pages import confirmation_page, form_page, signed_in
-from vestige.workflow.registry import actions, forms, new_keys, releases, table_keys, versions
+from vestige.web.pages import confirmation_page, done, form_page, signed_in
+from vestige.workflow.registry import (
+    actions,
+    forms,
+    list_jobs,
+    new_keys,
+    releases,
+    table_keys,
+    versions,
+)
 from vestige.workflow.training_sets import registering
 
 _JOBS_SHOWN = 10
@@ -151,21 +163,64 @@ def _job_page(
     model: RegisteredModel | None,
 ) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
-    form = kind_of_form.of(request, user=actor)
+    act = partial(actions.hand_over, actor, kind, model)
+    return _upload_page(request, page, kind_of_form, act, model)
 
-    def act(**given: Any) -> HttpResponse:
-        return redirect(actions.hand_over(actor, kind, model, form))
 
-    if not (isinstance(form, forms.TrainingForm) and form.is_valid() and form.handed):
-        return form_page(request, page, form, act)
+def _upload_page(
+    request: HttpRequest,
+    page: Page,
+    kind_of_form: type[UploadForm],
+    act: Callable[[Any], Job | None],
+    model: RegisteredModel | None,
+    /,
+    **options: Any,
+) -> HttpResponse:
+    """A training list is reviewed with what it would change. For a long one, a job finds that."""
+    actor = signed_in(request, Duty.MANAGE_MODELS)
+    if job := _preview_job(request):
+        if job.is_active:
+            return render(request, "models/job.html", {"job": job})
+        submitted = QueryDict(urlencode(list(map(tuple, job.settings["submitted"]))))
+        form = kind_of_form(submitted, user=actor, **options)
+    else:
+        form = kind_of_form.of(request, user=actor, **options)
+
+    def acted(**given: Any) -> HttpResponse | None:
+        return redirect(begun) if (begun := act(form)) else None
+
+    if form.is_valid() and isinstance(form, forms.ManifestForm) and form.is_long:
+        page = replace(page, done="")  # Its job says how it went.
+    if not (isinstance(form, forms.TrainingForm) and form.is_valid() and form.has_list):
+        return form_page(request, page, form, acted)
+    effect: object = cache(partial(actions.preview, actor, model, form))
+    if job:
+        try:
+            effect = list_jobs.preview_made_by(job)
+        except ConflictError as error:
+            form.add_error("manifest", str(error))
+    elif form.is_long and request.POST.keys().isdisjoint(("confirmed", "change")):
+        asked = actions.preview(actor, model, form, page=request.path, submitted=form.submitted)
+        assert isinstance(asked, Job)
+        done(request)
+        return redirect(f"{request.path}?preview={asked.id}")
     page = replace(page, warning=page.warning or _RELIED_ON)
-    return form_page(request, page, form, act, effect=partial(actions.preview, actor, model, form))
+    return form_page(request, page, form, acted, effect=effect)
+
+
+def _preview_job(request: HttpRequest) -> Job | None:
+    if request.method == "POST" or "preview" not in request.GET:
+        return None
+    theirs = Job.objects.filter(kind=Job.Kind.PREVIEW, requested_by=signed_in(request))
+    try:
+        return get_object_or_404(theirs, id=request.GET["preview"], settings__page=request.path)
+    except ValidationError:
+        raise Http404 from None
 
 
 def declare(request: HttpRequest, model_id: UUID) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
     model = get_object_or_404(RegisteredModel.objects.recognisers(), id=model_id)
-    form = forms.TrainingDeclarationForm.of(request, user=actor, model=model)
     page = Page(
         f"Declare who {model} was trained on",
         intro="Somebody who is declared not trained on is erased from the stores alone.",
@@ -174,13 +229,12 @@ def declare(request: HttpRequest, model_id: UUID) -> HttpResponse:
         warning=_RELIED_ON,
         done="Declared.",
     )
-    effect = partial(actions.preview, actor, model, form)
-    return form_page(request, page, form, lambda **_: actions.declare(actor, form), effect=effect)
+    act = partial(actions.declare, actor)
+    return _upload_page(request, page, forms.TrainingDeclarationForm, act, model, model=model)
 
 
 def check_manifest(request: HttpRequest) -> HttpResponse:
     actor = signed_in(request, Duty.MANAGE_MODELS)
-    form = forms.CheckForm.of(request, user=actor)
     page = Page(
         "Check a training manifest",
         intro="Before you train, see whether it lists anybody who is erased or restricted.",
@@ -188,7 +242,9 @@ def check_manifest(request: HttpRequest) -> HttpResponse:
         back=reverse("models"),
         done="The manifest lists nobody who is erased or restricted.",
     )
-    return form_page(request, page, form, lambda **_: actions.check_manifest(form))
+    return _upload_page(
+        request, page, forms.CheckForm, partial(actions.check_manifest, actor), None
+    )
 
 
 def hold(request: HttpRequest, version_id: UUID) -> HttpResponse:

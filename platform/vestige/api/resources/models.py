@@ -23,6 +23,7 @@ from vestige.workflow.registry import (
     actions,
     dossiers,
     forms,
+    list_jobs,
     new_keys,
     releases,
     table_keys,
@@ -34,6 +35,8 @@ routes = Routes("Models")
 VersionState = Annotated[str, one_of(ModelVersion.State)]
 _MODEL, _VERSION = "models/<uuid:model_id>/", "versions/<uuid:version_id>/"
 _Form = TypeVar("_Form", bound=UploadForm)
+_OR_A_JOB: Any = {"other_status": 202, "other_gives": jobs.Job}
+_Result = TypeVar("_Result")
 _UPLOADS = ("file", "base", "manifest")
 _Manifest: Any = body_for(forms.CheckForm)
 _TrainingDeclaration: Any = body_for(forms.TrainingDeclarationForm, "declared_in")
@@ -126,9 +129,12 @@ def register_model(call: Call, body: _Registration) -> Job:
     return actions.hand_over(call.user, Job.Kind.REGISTER, None, form)
 
 
-@routes.post("models/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
-def preview_registration(call: Call, body: _Registration) -> ListPreview:
-    """See what a registration's training list would change"""
+@routes.post("models/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False, **_OR_A_JOB)
+def preview_registration(call: Call, body: _Registration) -> ListPreview | Job:
+    """See what a registration's training list would change
+
+    A list of over 250 kB gets a job, whose `preview/` then has the answer.
+    """
     return _preview(call, None, _checked(forms.RegistrationForm, call, body))
 
 
@@ -139,13 +145,25 @@ def register_generator(call: Call, body: _NewGenerator) -> Job:
     return actions.hand_over(call.user, Job.Kind.GENERATOR, None, form)
 
 
-@routes.post("models/check-manifest/", Scope.WRITE_MODELS, has_key=False)
-def check_manifest(call: Call, body: _Manifest) -> None:
+@routes.post("models/check-manifest/", Scope.WRITE_MODELS, has_key=False, **_OR_A_JOB)
+def check_manifest(call: Call, body: _Manifest) -> Job | None:
     """Check a training manifest
 
     It gives 409 if the manifest lists anybody who is erased or restricted, or has a near miss.
+    One of over 250 kB gets a job, which then fails.
     """
-    actions.check_manifest(_checked(forms.CheckForm, call, body))
+    return _answer(call, actions.check_manifest(call.user, _checked(forms.CheckForm, call, body)))
+
+
+@routes.get("jobs/<uuid:job_id>/preview/", Scope.WRITE_MODELS, gives=ListPreview)
+def get_preview(call: Call, job_id: UUID) -> ListPreview:
+    """Read the preview that your job has made
+
+    It names people, so it is kept for a week, or until the next erasure.
+    """
+    call.require(Scope.READ_PEOPLE)
+    job = get_object_or_404(Job, id=job_id, kind=Job.Kind.PREVIEW, requested_by=call.user)
+    return list_jobs.preview_made_by(job)
 
 
 @routes.get(_MODEL, Scope.READ_MODELS, gives=Model)
@@ -171,9 +189,14 @@ def admit_version(call: Call, model_id: UUID, body: _Admission) -> Job:
     return actions.hand_over(call.user, Job.Kind.ADMIT, model, form)
 
 
-@routes.post(f"{_MODEL}versions/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
-def preview_admission(call: Call, model_id: UUID, body: _Admission) -> ListPreview:
-    """See what an admission's training list would change"""
+@routes.post(
+    f"{_MODEL}versions/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False, **_OR_A_JOB
+)
+def preview_admission(call: Call, model_id: UUID, body: _Admission) -> ListPreview | Job:
+    """See what an admission's training list would change
+
+    A list of over 250 kB gets a job, whose `preview/` then has the answer.
+    """
     return _preview(call, get_model(call, model_id), _checked(forms.AdmissionForm, call, body))
 
 
@@ -184,16 +207,26 @@ def give_base(call: Call, model_id: UUID, body: _BaseModelFile) -> Job:
     return actions.hand_over(call.user, Job.Kind.BASE, model, form)
 
 
-@routes.post(f"{_MODEL}declare/", Scope.WRITE_MODELS)
-def declare_training(call: Call, model_id: UUID, body: _TrainingDeclaration) -> None:
-    """Declare who a model was trained on"""
-    model = recogniser(model_id)
-    actions.declare(call.user, _checked(forms.TrainingDeclarationForm, call, body, model=model))
+@routes.post(f"{_MODEL}declare/", Scope.WRITE_MODELS, **_OR_A_JOB)
+def declare_training(call: Call, model_id: UUID, body: _TrainingDeclaration) -> Job | None:
+    """Declare who a model was trained on
+
+    A list of over 250 kB gets a job, and is in force once that is done.
+    """
+    form = _checked(forms.TrainingDeclarationForm, call, body, model=recogniser(model_id))
+    return _answer(call, actions.declare(call.user, form))
 
 
-@routes.post(f"{_MODEL}declare/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False)
-def preview_declaration(call: Call, model_id: UUID, body: _TrainingDeclaration) -> ListPreview:
-    """See what a declaration would change"""
+@routes.post(
+    f"{_MODEL}declare/preview/", Scope.WRITE_MODELS, gives=ListPreview, has_key=False, **_OR_A_JOB
+)
+def preview_declaration(
+    call: Call, model_id: UUID, body: _TrainingDeclaration
+) -> ListPreview | Job:
+    """See what a declaration would change
+
+    A list of over 250 kB gets a job, whose `preview/` then has the answer.
+    """
     model = recogniser(model_id)
     return _preview(call, model, _checked(forms.TrainingDeclarationForm, call, body, model=model))
 
@@ -313,9 +346,17 @@ def _version(version_id: UUID) -> ModelVersion:
     return get_object_or_404(ModelVersion, id=version_id)
 
 
-def _preview(call: Call, model: RegisteredModel | None, form: forms.TrainingForm) -> ListPreview:
+def _preview(
+    call: Call, model: RegisteredModel | None, form: forms.TrainingForm
+) -> ListPreview | Job:
     call.require(Scope.READ_PEOPLE)  # It names them.
-    return actions.preview(call.user, model, form)
+    return _answer(call, actions.preview(call.user, model, form))
+
+
+def _answer(call: Call, result: _Result) -> _Result:
+    if isinstance(result, Job):
+        call.status = 202
+    return result
 
 
 def _checked(kind: type[_Form], call: Call, body: Body, **options: Any) -> _Form:

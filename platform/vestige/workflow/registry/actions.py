@@ -1,6 +1,5 @@
 """Act on a valid form about a model. The pages and the API both come through here."""
 
-from dataclasses import replace
 from typing import IO, Any
 
 from django.db import transaction
@@ -13,14 +12,13 @@ from vestige.core.errors import ConflictError, ErasedError
 from vestige.intake import uploads
 from vestige.intake.forms import UploadForm
 from vestige.intake.training_lists import HandedList, Matching
-from vestige.intake.uploads import sha256_of
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
 from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
-from vestige.workflow.registry import declarations, forms
-from vestige.workflow.registry.declarations import ListPreview, Target
+from vestige.workflow.registry import declarations, forms, list_jobs
+from vestige.workflow.registry.declarations import ListPreview
 
 
 def hand_over(actor: User, kind: Job.Kind, model: RegisteredModel | None, form: UploadForm) -> Job:
@@ -34,25 +32,26 @@ def hand_over(actor: User, kind: Job.Kind, model: RegisteredModel | None, form: 
     return uploads.hand_over(actor, kind, model, form.cleaned_data, form.upload_ids)
 
 
-def preview(actor: User, model: RegisteredModel | None, form: forms.TrainingForm) -> ListPreview:
-    """Of a declaration, or of the list that comes with an admission or a registration."""
+def preview(
+    actor: User, model: RegisteredModel | None, form: forms.TrainingForm, **kept: object
+) -> ListPreview | Job:
+    """What is `kept` stays with the job, for a page to come back to."""
     actor.require(Duty.MANAGE_MODELS)
-    given, handed = form.cleaned_data, form.handed or HandedList()
-    if isinstance(form, forms.TrainingDeclarationForm):
-        return declarations.preview(handed, Target(given["version"].sha256))
-    if model and model.is_generator:
-        return declarations.preview(handed, None)
-    if model is None:
-        return declarations.preview(handed, Target(sha256_of(given["file"])))
-    began_from = given["base"] and sha256_of(given["base"])
-    target = Target(sha256_of(given["file"]), began_from, replacing=model.live.sha256)
-    return declarations.preview(replace(handed, is_complete=True), target)
+    given = form.cleaned_data | {"model": model and str(model.id)}
+    if not form.is_long:
+        return list_jobs.effect_of(form.handed or HandedList(), given)
+    given |= {"uploads": form.upload_ids, **kept}
+    return uploads.hand_over(actor, Job.Kind.PREVIEW, None, given, ())
 
 
-def declare(actor: User, form: forms.TrainingDeclarationForm) -> None:
+def declare(actor: User, form: forms.TrainingDeclarationForm) -> Job | None:
+    if form.is_long:
+        return hand_over(actor, Job.Kind.DECLARE, None, form)
     actor.require(Duty.MANAGE_MODELS)
-    declarations.declare_for(form.cleaned_data["version"], form.handed or HandedList(), actor)
+    version = ModelVersion.objects.get(id=form.cleaned_data["version"])
+    declarations.declare_for(version, form.handed or HandedList(), actor)
     transaction.on_commit(lambda: uploads.destroy(form.upload_ids))
+    return None
 
 
 @transaction.atomic
@@ -87,9 +86,12 @@ def set_defaults(*, actor: User | None, model: RegisteredModel, **defaults: Any)
     transaction.on_commit(lambda: journal.record_model(model.id))
 
 
-def check_manifest(form: forms.CheckForm) -> None:
+def check_manifest(actor: User, form: forms.CheckForm) -> Job | None:
+    if form.is_long:
+        return hand_over(actor, Job.Kind.MANIFEST, None, form)
     uploads.destroy(form.upload_ids)
     Matching(form.handed or HandedList()).check_trainable()
+    return None
 
 
 @transaction.atomic

@@ -1,6 +1,7 @@
 """Record who weights were trained on, and show beforehand what that would change."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from uuid import UUID
@@ -9,6 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
+from unlearning.progress import Progress, silent
 from vestige.accounts.models import User
 from vestige.cases import exclusions
 from vestige.cases.models import Case
@@ -18,8 +20,9 @@ from vestige.gallery.identifiers import identifier_of, pseudonym_of
 from vestige.gallery.models import Person
 from vestige.intake.training_lists import HandedList, Matching, NearMisses, checked_citation
 from vestige.ledger import services as ledger
+from vestige.provenance.hashes import found_in
 from vestige.provenance.near_misses import keys_of
-from vestige.provenance.queries import whole_record
+from vestige.provenance.queries import record_of
 from vestige.provenance.record import Claim, Making, Record, Relation, Status
 from vestige.registry.models import ModelVersion
 from vestige.training_sets.index import Index
@@ -33,6 +36,13 @@ RELATIONS = {
 _ROWS_SOUGHT = 500
 
 
+def store_ahead(weights: str, handed: HandedList, progress: Progress = silent) -> None:
+    """Call it before the transaction that declares a list, or a long one holds up all writers."""
+    checked_citation(handed.source)
+    (matching := Matching(handed)).check_decided()
+    provenance.store_ahead(weights, matching.rows, matching.hashed, progress)
+
+
 @transaction.atomic
 def declare(weights: str, handed: HandedList, actor: User | None = None) -> None:
     """Every row is kept, whether or not they are enrolled, and even if they were erased."""
@@ -40,22 +50,28 @@ def declare(weights: str, handed: HandedList, actor: User | None = None) -> None
     matching.check_decided()
     rows = matching.rows
     entry = ledger.append("membership.declared", actor=actor, sha256=weights, people=len(rows))
-    provenance.add_list(entry, weights, rows, source=source, is_complete=handed.is_complete)
-    provenance.add_spellings(entry, handed.trained)
+    provenance.add_hashed_list(
+        entry, weights, rows, matching.hashed, source=source, is_complete=handed.is_complete
+    )
     if ruled := matching.ruled:
         provenance.add_rulings(entry, ruled, RELATIONS[handed.near_misses])
     Case.objects.rescan_soon()
 
 
 def declare_for(version: ModelVersion, handed: HandedList, actor: User | None = None) -> None:
+    check_meets_anybody(handed)
+    store_ahead(version.sha256, handed)
+    declare(version.sha256, handed, actor)
+
+
+def check_meets_anybody(handed: HandedList) -> None:
     """A complete list in another scheme of identifiers would clear everybody."""
     if handed.is_complete and handed.trained and Person.objects.exists():
         matching = Matching(handed)
-        if not (any(matching.meant.values()) or matching.undecided or _meets_a_set(handed)):
+        if not (matching.meant or matching.undecided or _meets_a_set(handed)):
             raise InputError(
                 "Nobody on that list is enrolled, or in a training set. Check its identifiers."
             )
-    declare(version.sha256, handed, actor)
 
 
 def _meets_a_set(handed: HandedList) -> bool:
@@ -95,13 +111,19 @@ class Change(BaseModel):
 
 
 class ListPreview(BaseModel):
-    """It counts people whom the list names as trained on, however many rows each has."""
+    """It counts people whom the list names as trained on, however many rows each has.
+
+    A job gives only the first 10,000 of each kind of row.
+    """
 
     listed: int
     matched: int = Field(description="Those who are enrolled, or were erased.")
     unmatched: list[ListRow] = Field(description="They stay on record, should they ever enrol.")
+    unmatched_count: int
     near_misses: list[NearMiss] = Field(description="A person must rule on these.")
+    near_miss_count: int
     barred: list[ListRow] = Field(description="Those who are erased or restricted.")
+    barred_count: int
     changes: list[Change] = Field(description="In the membership of everybody who is on record.")
     doubted: list[str] = Field(description="Requests whose person the weights may then hold.")
 
@@ -115,13 +137,14 @@ class Target:
     replacing: str = ""
 
 
-def preview(handed: HandedList, target: Target | None) -> ListPreview:
+def preview(handed: HandedList, target: Target | None, most_rows: int | None = None) -> ListPreview:
     """A generator's list has no `target`, since it clears nobody who may yet ask."""
-    matching, record, names = Matching(handed), whole_record(), _Names()
+    matching, names = Matching(handed), _Names()
     cases = exclusions.erased_from(None) if target else []
     erased_at = {case.pseudonym: case.closed_at for case in cases}
     erased_at |= dict.fromkeys(names.enrolled if target else ())
     target = target or Target("")
+    record = record_of(*erased_at, *(row for row, _ in matching.ruled))
 
     def memberships(weights: str) -> dict[str, Status]:
         return {
@@ -129,25 +152,27 @@ def preview(handed: HandedList, target: Target | None) -> ListPreview:
         }
 
     before = memberships(target.replacing or target.weights)
-    _suppose(record, matching, target)
+    _suppose(record, matching, target, erased_at)
     after = memberships(target.weights)
     moves = {p: (before[p], after[p]) for p in erased_at if before[p] != after[p]}
 
     def row(identifier: str) -> ListRow:
         return ListRow(line=handed.trained[identifier], identifier=identifier)
 
-    unmatched = [each for each, meant in matching.meant.items() if not meant]
+    meant, undecided, barred = matching.meant, matching.undecided, matching.barred
+    unmatched = (each for each in handed.trained if each not in meant and each not in undecided)
     return ListPreview(
         listed=len(handed.trained),
-        matched=len(handed.trained) - len(unmatched),
-        unmatched=[row(each) for each in unmatched if each not in matching.undecided],
+        matched=len(meant),
+        unmatched=list(map(row, islice(unmatched, most_rows))),
+        unmatched_count=len(handed.trained) - len(meant.keys() | undecided.keys()),
         near_misses=[
-            NearMiss(**dict(row(each)), like=sorted(map(names, others)))
-            for each, others in sorted(
-                matching.undecided.items(), key=lambda m: handed.trained[m[0]]
-            )
+            NearMiss(**dict(row(each)), like=sorted(map(names, undecided[each])))
+            for each in sorted(undecided, key=handed.trained.__getitem__)[:most_rows]
         ],
-        barred=list(map(row, matching.barred)),
+        near_miss_count=len(undecided),
+        barred=list(map(row, barred[:most_rows])),
+        barred_count=len(barred),
         changes=[
             Change(
                 before=move[0],
@@ -166,20 +191,23 @@ def preview(handed: HandedList, target: Target | None) -> ListPreview:
     )
 
 
-def _suppose(record: Record, matching: Matching, target: Target) -> None:
+def _suppose(record: Record, matching: Matching, target: Target, people: Iterable[str]) -> None:
+    """Add as much of the list as speaks of these people."""
     handed, now = matching.handed, timezone.now()
     if target.began_from and not record.knows(target.began_from):
         record.add_claim(Claim(target.began_from, "", now, is_complete=True))
     if target.began_from or not record.knows(target.weights):
         record.add_descent(target.weights, target.began_from, Making.TRAINING, now)
     record.add_claim(claim := Claim(target.weights, handed.source, now, handed.is_complete))
-    for pseudonym, is_trained in matching.rows.items():
-        record.add_row(claim, pseudonym, is_trained)
-    for identifier in handed.trained:
-        for key in keys_of(identifier):
-            record.add_spelling(pseudonym_of(identifier), key)
     for one, other in matching.ruled:
         record.add_ruling("", one, other, RELATIONS[handed.near_misses], now)
+    for identifier in matching.hashed.with_keys(record.spelling_keys()):
+        pseudonym = pseudonym_of(identifier)
+        for key in keys_of(identifier):
+            record.add_spelling(pseudonym, key)
+    rows = matching.rows
+    for place, pseudonym in found_in(rows["pseudonym"], record.named().union(people)).items():
+        record.add_row(claim, pseudonym, bool(rows["is_trained"][place]))
 
 
 class _Names:

@@ -22,6 +22,8 @@ from vestige.registry.models import MAX_BUILD_NAME, Deployment, ModelVersion, Re
 
 _MODEL_FILE = "ONNX, safetensors, a PyTorch state dict, or dlib's .dat."
 _LIST = "A CSV or Excel file with a column 'person'."
+# A longer list is read by a job, and not while a page or a call waits.
+LONG_LIST_BYTES = 250_000
 _PROFILE = ("threshold", "metric", "mean", "std", "channels")
 
 
@@ -63,9 +65,9 @@ def handed_list(given: Mapping[str, Any]) -> HandedList | None:
 
 
 class ManifestForm(UploadForm):
-    """Reads `manifest` into `handed`, which stays None if nothing was said."""
+    """Reads `manifest` into `handed`, which stays None if nothing was said or it `is_long`."""
 
-    needs_manifest = True
+    needs_manifest, is_long = True, False
     folded: tuple[str, ...] = ("encoding",)
     handed: HandedList | None = None
     near_misses = forms.ChoiceField(
@@ -81,18 +83,24 @@ class ManifestForm(UploadForm):
         super().__init__(*args, **options)
         self.fields["near_misses"] = self.fields.pop("near_misses")
 
+    @property
+    def has_list(self) -> bool:
+        return self.is_long or self.handed is not None
+
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data
         if given.get("manifest") and given.get("saw_nobody"):
             self.add_error("saw_nobody", "Give a list or tick this, not both.")
             return given
+        size = uploads.size_of(given["manifest"]) if given.get("manifest") else 0
+        self.is_long = LONG_LIST_BYTES < size <= MAX_BYTES
         try:
-            self.handed = handed_list(given)
+            self.handed = None if self.is_long else handed_list(given)
         except InputError as error:
             self.add_error("manifest", str(error))
-        if self.handed is None and self.needs_manifest and "manifest" in given:
+        if not self.has_list and self.needs_manifest and "manifest" in given:
             self.add_error("manifest", "Give the list, or tick that it saw none of your people.")
-        if self.handed is not None and given.get("declared_in") == "":
+        if self.has_list and given.get("declared_in") == "":
             self.add_error("declared_in", "Say who declares it.")
         return given
 
@@ -129,9 +137,9 @@ class TrainingDeclarationForm(_PartialListForm):
         self._model = model
         self.offer("version", _released(model))
 
-    def clean_version(self) -> ModelVersion:
-        version: ModelVersion | None = self.cleaned_data["version"]
-        return version or self._model.live
+    def clean_version(self) -> str:
+        """As a job keeps it."""
+        return str((self.cleaned_data["version"] or self._model.live).id)
 
 
 def _released(model: RegisteredModel) -> QuerySet[ModelVersion]:

@@ -1,0 +1,65 @@
+"""Keyed hashes in arrays, where a million take 32 MB and not 150."""
+
+from collections.abc import Iterable, Iterator, Set
+from itertools import islice
+from math import isqrt
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Hashes = NDArray[np.void]
+HASH = np.dtype("V32")
+# The rows of `Listed` and of `Spelling`, less what all those of one list share.
+LISTED = np.dtype([("pseudonym", HASH), ("is_trained", bool)])
+SPELLING = np.dtype([("key", HASH), ("pseudonym", HASH)])
+_Item = TypeVar("_Item")
+
+
+def batches(items: Iterable[_Item], size: int = 10_000) -> Iterator[list[_Item]]:
+    """The usual size is one that a query can take as its parameters."""
+    left = iter(items)
+    while batch := list(islice(left, size)):
+        yield batch
+
+
+def packed(hashes: Iterable[str]) -> Hashes:
+    return np.fromiter(map(bytes.fromhex, hashes), HASH)
+
+
+def unpacked(hashes: Hashes) -> list[str]:
+    return list(map(bytes.hex, hashes.tolist()))
+
+
+def order_of(hashes: Hashes) -> NDArray[np.intp]:
+    return np.argsort(_starts(hashes), kind="stable")
+
+
+def tiled(
+    keys: Hashes, pseudonyms: Hashes, whose: NDArray[np.intc], parts: int
+) -> list[NDArray[np.intp]]:
+    """The places of the keys, in parts that each change few pages of either index.
+
+    A part lies within a short stretch of the keys' order, and of that of their pseudonyms.
+    """
+    stripes = np.array_split(order_of(keys), isqrt(parts))
+    starts = _starts(pseudonyms)[whose]
+    in_order = [stripe[np.argsort(starts[stripe], kind="stable")] for stripe in stripes]
+    return np.array_split(np.concatenate(in_order), parts)
+
+
+def found_in(hashes: Hashes, wanted: Set[str]) -> dict[int, str]:
+    """Those that are wanted, by their place."""
+    if not wanted:
+        return {}
+    # A table of their first three bytes rules nearly all the others out.
+    ours, theirs = (_starts(each) >> 40 for each in (hashes, packed(wanted)))
+    places = np.flatnonzero(np.isin(ours, theirs, kind="table"))
+    alike = zip(places.tolist(), unpacked(hashes[places]), strict=True)
+    return {place: each for place, each in alike if each in wanted}
+
+
+def _starts(hashes: Hashes) -> NDArray[np.uint64]:
+    """Their first eight bytes, as numbers in the same order."""
+    halves = hashes.view([("start", ">u8"), ("rest", "V24")])
+    return halves["start"].astype(np.uint64)
