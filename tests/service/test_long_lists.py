@@ -1,15 +1,18 @@
 """A long list is read by a job, stored in parts, and takes effect whole or not at all."""
 
 import re
+import zipfile
 from itertools import product
+from pathlib import Path
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.core.management import call_command
 from django.utils import timezone
 
 from tests.service.busy import write_lock_held
 from tests.service.calling import Api
-from tests.service.installations import new_machine
+from tests.service.installations import Installation, new_machine
 from tests.service.searching import files_with
 from tests.service.steps import approved, enrol, listing, photos_of, standing, work
 from tests.service.test_near_misses import as_release_0_2_0
@@ -23,7 +26,7 @@ from vestige.ledger import services as ledger
 from vestige.provenance.models import Listed, TrainingList
 from vestige.provenance.near_misses import Hashed, others_like
 from vestige.provenance.queries import may_hold_anybody
-from vestige.recovery.backups import back_up
+from vestige.recovery import backups
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import provenance
 from vestige.workflow.registry import declarations, forms, model_jobs
@@ -174,7 +177,7 @@ def killed(monkeypatch, name, after):
 def test_a_worker_that_dies_leaves_none_of_it_in_force_and_the_next_goes_on(
     gallery, monkeypatch, tmp_path, name, after, stored
 ):
-    back_up(tmp_path / "before.zip", silent)
+    backups.back_up(tmp_path / "before.zip", silent)
     api, rows = Api("engineer"), Listed.objects.filter(sequence__gt=ledger.head())
     answer = declared(api, is_complete=True)
     killed(monkeypatch, name, after)
@@ -183,7 +186,7 @@ def test_a_worker_that_dies_leaves_none_of_it_in_force_and_the_next_goes_on(
         {"unknown"},
         {"not_trained"},
     )
-    back_up(tmp_path / "halfway.zip", silent)
+    backups.back_up(tmp_path / "halfway.zip", silent)
 
     assert finished(api, answer)["state"] == "done"
     assert (rows.count(), statuses(PEOPLE), statuses(["unlisted"])) == (
@@ -244,3 +247,17 @@ def test_the_sieve_lets_through_every_row_that_a_look_up_finds(gallery, monkeypa
         sieved = set(hashed.perhaps_like({known}))
         assert {row for row, others in found.items() if known in others.all} <= sieved
         assert "far away" not in sieved
+
+
+def test_the_rows_of_release_0_2_0_get_their_list_s_ledger_entry(tmp_path):
+    kept = Path(__file__).parents[1] / "releases/0.2.0"
+    with zipfile.ZipFile(kept / "home.zip") as archive:
+        archive.extractall(tmp_path / "home", [n for n in archive.namelist() if n[:5] == "keys/"])
+    with Installation(tmp_path) as installation, installation.active():
+        with backups.opened(kept / "backup.zip") as (archive, manifest):
+            backups.load_rows(archive, manifest)
+        call_command("migrate", verbosity=0)
+        sequences = set(Listed.objects.values_list("sequence", "training_list__sequence"))
+
+    assert sequences
+    assert all(own == of_list > 0 for own, of_list in sequences)
