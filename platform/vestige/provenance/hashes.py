@@ -13,6 +13,7 @@ HASH = np.dtype("V32")
 # The rows of `Listed` and of `Spelling`, less what all those of one list share.
 LISTED = np.dtype([("pseudonym", HASH), ("is_trained", bool)])
 SPELLING = np.dtype([("key", HASH), ("pseudonym", HASH)])
+_TABLE_SIZE = 1 << 22
 _Item = TypeVar("_Item")
 
 
@@ -32,7 +33,7 @@ def unpacked(hashes: Hashes) -> list[str]:
 
 
 def order_of(hashes: Hashes) -> NDArray[np.intp]:
-    return np.argsort(_starts(hashes), kind="stable")
+    return np.argsort(starts_of(hashes), kind="stable")
 
 
 def tiled(
@@ -43,23 +44,27 @@ def tiled(
     A part lies within a short stretch of the keys' order, and of that of their pseudonyms.
     """
     stripes = np.array_split(order_of(keys), isqrt(parts))
-    starts = _starts(pseudonyms)[whose]
+    starts = starts_of(pseudonyms)[whose]
     in_order = [stripe[np.argsort(starts[stripe], kind="stable")] for stripe in stripes]
     return np.array_split(np.concatenate(in_order), parts)
 
 
 def found_in(hashes: Hashes, wanted: Set[str]) -> dict[int, str]:
     """Those that are wanted, by their place."""
-    if not wanted:
-        return {}
-    # A table of their first three bytes rules nearly all the others out.
-    ours, theirs = (_starts(each) >> 40 for each in (hashes, packed(wanted)))
-    places = np.flatnonzero(np.isin(ours, theirs, kind="table"))
+    places = beginning_like(starts_of(hashes), wanted)
     alike = zip(places.tolist(), unpacked(hashes[places]), strict=True)
     return {place: each for place, each in alike if each in wanted}
 
 
-def _starts(hashes: Hashes) -> NDArray[np.uint64]:
+def beginning_like(starts: NDArray[np.uint64], wanted: Set[str]) -> NDArray[np.intp]:
+    # A table of their last bits rules nearly all the others out, in little time and memory.
+    theirs, table = starts_of(packed(wanted)), np.zeros(_TABLE_SIZE, bool)
+    table[theirs % _TABLE_SIZE] = True
+    places = np.flatnonzero(table[(starts % _TABLE_SIZE).view(np.int64)])
+    return places[np.isin(starts[places], theirs)]
+
+
+def starts_of(hashes: Hashes) -> NDArray[np.uint64]:
     """Their first eight bytes, as numbers in the same order."""
     halves = hashes.view([("start", ">u8"), ("rest", "V24")])
     return halves["start"].astype(np.uint64)

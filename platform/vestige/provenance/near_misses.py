@@ -10,7 +10,17 @@ from numpy.typing import NDArray
 
 from vestige.gallery.identifiers import checked_identifier, digests_of, keyed, pseudonym_of
 from vestige.gallery.spellings import as_floats, float_form, plain_forms, respellings
-from vestige.provenance.hashes import HASH, SPELLING, Hashes, batches, found_in, tiled, unpacked
+from vestige.provenance.hashes import (
+    HASH,
+    SPELLING,
+    Hashes,
+    batches,
+    beginning_like,
+    found_in,
+    starts_of,
+    tiled,
+    unpacked,
+)
 from vestige.provenance.models import Ruling, Spelling
 from vestige.provenance.record import Relation
 
@@ -49,7 +59,8 @@ class Hashed:
         self.identifiers = list(identifiers)
         self.pseudonyms = pseudonyms_of(self.identifiers)
         self._keys, self._whose_key = self._keys_by(plain_forms)
-        self._floats, self._whose_float = self._keys_by(_float_forms)
+        floats, self._whose_float = self._keys_by(_float_forms)
+        self._floats = starts_of(floats)
         self._like_the_lost = set[int]()
         if lost := set(Spelling.objects.filter(key="").values_list("pseudonym", flat=True)):
             self._like_the_lost = {
@@ -86,14 +97,13 @@ class Hashed:
             theirs = Spelling.objects.filter(pseudonym__in=batch).exclude(key="")
             for key, pseudonym in theirs.values_list("key", "pseudonym"):
                 spelt[key].add(pseudonym)
-        found = set(self._like_the_lost)
-        for keys, whose in ((self._keys, self._whose_key), (self._floats, self._whose_float)):
-            shared = found_in(keys, spelt.keys())
-            places = whose[list(shared)]
-            each = zip(
-                places.tolist(), unpacked(self.pseudonyms[places]), shared.values(), strict=True
-            )
-            found.update(place for place, own, key in each if spelt[key] != {own})
+        floats = self._whose_float[beginning_like(self._floats, spelt.keys())]
+        found, shared = {*self._like_the_lost, *floats.tolist()}, found_in(self._keys, spelt.keys())
+        places = self._whose_key[list(shared)]
+        theirs_too = zip(
+            places.tolist(), unpacked(self.pseudonyms[places]), shared.values(), strict=True
+        )
+        found.update(place for place, own, key in theirs_too if spelt[key] != {own})
         return [self.identifiers[place] for place in sorted(found)]
 
 
