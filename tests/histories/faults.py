@@ -13,6 +13,7 @@ from vestige.certificates import doubts
 from vestige.gallery.models import Person
 from vestige.intake.training_lists import Matching
 from vestige.provenance import near_misses
+from vestige.provenance.hashes import unpacked
 from vestige.training_sets import absence, ownership
 from vestige.training_sets.checkpoints import CheckpointFolder
 from vestige.workflow import replay
@@ -42,7 +43,12 @@ def _nothing(*_):
 
 def _rows_of(is_kept):
     whole = Matching.rows.fget
-    return property(lambda matching: {p: on for p, on in whole(matching).items() if is_kept(p)})
+
+    def rows(matching):
+        every = whole(matching)
+        return every[[i for i, p in enumerate(unpacked(every["pseudonym"])) if is_kept(p)]]
+
+    return property(rows)
 
 
 def _is_enrolled(pseudonym):

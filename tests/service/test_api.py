@@ -7,9 +7,9 @@ from threading import Barrier
 
 import httpx
 import pytest
+from django.conf import settings
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from django.conf import settings
 from django.utils import timezone
 
 from tests.service.busy import write_lock_held

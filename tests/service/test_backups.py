@@ -8,7 +8,7 @@ import pytest
 from django.db import transaction
 
 from tests.service.installations import SERVER, Installation, new_machine
-from tests.service.steps import approved, decide, enrol, filed, listing, photos_of, user, work
+from tests.service.steps import approved, decide, enrol, filed, photos_of, user, work
 from unlearning.errors import InputError
 from unlearning.progress import silent
 from vestige.cases.discovery import discover
@@ -23,14 +23,12 @@ from vestige.ledger import services as ledger
 from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.organisation.models import Site
-from vestige.provenance.models import Listed
-from vestige.recovery import checkpoints, journal, journal_files, rows
+from vestige.recovery import checkpoints
 from vestige.recovery.backups import back_up
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import restored_files
 from vestige.workflow.casework.matching import lookalikes
 from vestige.workflow.casework.planning import approval
-from vestige.workflow.registry.declarations import declare
 from vestige.workflow.restores import restore
 
 ANN, BOB = photos_of("orl-38"), photos_of("orl-39")
@@ -231,17 +229,3 @@ def test_a_change_to_a_journalled_table_needs_no_call_to_outlast_a_restore(galle
     with new_machine(gallery, tmp_path / "new"):
         restore(tmp_path / "b.zip", silent)
         assert (Site.objects.get().name, RegisteredModel.objects.get().name) == ("North", "Renamed")
-
-
-def test_a_long_list_comes_back_whole_or_the_restore_says_so(gallery, tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "_ROWS_IN_A_DOCUMENT", 2)
-    back_up(tmp_path / "b.zip", silent)
-    declare(RegisteredModel.objects.get().live.sha256, listing(*"abcde"))
-    listed = rows.of(Listed.objects.all())
-
-    with new_machine(gallery, tmp_path / "new"):
-        restore(tmp_path / "b.zip", silent)
-        assert rows.of(Listed.objects.all()) == listed
-    min((journal_files.folder() / "provenance").iterdir()).unlink()
-    with new_machine(gallery, tmp_path / "other"), pytest.raises(CorruptionError, match="lacks"):
-        restore(tmp_path / "b.zip", silent)

@@ -6,17 +6,26 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import pytest
+from django.apps import apps
 from django.test import Client, override_settings
 from django.urls import URLResolver, get_resolver, resolve, reverse
 
 from tests.service.browsing import Visitor, chromium
+from tests.service.busy import write_lock_held
+from tests.service.calling import Api
 from tests.service.filling import Filler
 from tests.service.installations import Installation
 from tests.service.peers import Mailbox
 from tests.service.routes import ANYBODY, MARKUP, STAFF, build
 from tests.service.steps import user
+from tests.service.test_opendsr import REQUESTS, request_for
+from vestige.events.models import Delivery
+from vestige.jobs import presence
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
+from vestige.registry.models import Deployment
+from vestige.urls import OPERATIONS
+from vestige.workflow.registry import deployments
 
 pytestmark = pytest.mark.slow
 
@@ -37,6 +46,23 @@ REFUSED = {
     *("model-new-key", "deployment-confirm", "system-connect", "set-register", "set-remove"),
     *("shards-train", "shards-release", "checkpoints-register", "set-unread"),
     *("deployment-slip", "case-erased-before"),
+}
+# These are put on record before anything is given, so they wait their turn as writers do.
+RECORDED_READS = {"attachment", "download_attachment", "case-export"}
+# The tables whose rows an address of the API may name.
+NAMED_BY = {
+    "person": "gallery.Person",
+    "request": "cases.Case",
+    "task": "cases.Task",
+    "job": "jobs.Job",
+    "report": "reviews.AuditReport",
+    "certificate": "certificates.Certificate",
+    "webhook": "events.Webhook",
+    "model": "registry.RegisteredModel",
+    "version": "registry.ModelVersion",
+    "deployment": "registry.Deployment",
+    "set": "organisation.OutsideSystem",
+    "folder": "organisation.OutsideSystem",
 }
 
 
@@ -128,6 +154,53 @@ def test_every_route_as_every_role_and_as_a_stranger(world):
                 assert MARKUP not in got.text, name
                 if role != "dpo" and "status" not in name:
                     assert not re.search("Zoë|zoe@", got.text), (name, role)
+
+
+def test_no_read_waits_for_a_writer_unless_it_must_be_put_on_record(world, monkeypatch):
+    reads = [
+        (name.partition(":")[0], client(role_for(name, route)), address)
+        for name, (address, route) in world.routes.items()
+    ]
+    reads += [(path, client("stranger"), path) for path in ("/healthz", "/readyz", "/metrics")]
+    keys = [Api(who) for who in ("dpo", "engineer", "auditor", "admin", f"Doors {MARKUP}")]
+    keys[0].post(REQUESTS, sent := request_for("orl-12"))
+    _, secret = deployments.issue_key(actor=None, deployment=Deployment.objects.get())
+    device = Client(SERVER_NAME="localhost", HTTP_AUTHORIZATION=f"Bearer {secret}")
+    Delivery.objects.update(log=[])  # The made-up one lacks what the API shows.
+    known = {"subject_request": sent["subject_request_id"]}
+    known["attachment"] = world.routes["attachment"][1].arguments[1]
+    owners = {"release": device, "events": keys[-1].client}
+    for operation in (each for each in OPERATIONS if each.method == "get"):
+        allowed = (api.client for api in keys if api.key.allows(operation.scope))
+        caller = owners.get(operation.scope) or next(allowed, client("stranger"))
+        reads += [(operation.id, caller, each) for each in addresses_of(operation, known)]
+    # The workers have since gone.
+    monkeypatch.setattr(presence, "_LIFE", 0.001)
+    presence.announce(presence.ROLES)
+
+    waited, answered = set(), set()
+    with write_lock_held() as waits, override_settings(METRICS_TOKEN="token"):
+        for name, caller, address in reads:
+            caller.raise_request_exception = False
+            token = {"Authorization": "Bearer token"} if name == "/metrics" else {}
+            status = caller.get(address, headers=token).status_code
+            assert (status >= 500) == bool(waits), (name, status)
+            (waited if waits else answered).update([name] * (bool(waits) or status == 200))
+            waits.clear()
+    assert waited == RECORDED_READS
+    # test_long_lists.py has a preview to read.
+    operations = {each.id for each in OPERATIONS if each.method == "get"}
+    assert operations - answered - waited == {"get_preview"}
+
+
+def addresses_of(operation, known):
+    """With each row that its parameters could name."""
+    addresses = [f"/{operation.path}"]
+    for whole, name in re.findall(r"(<\w+:(\w+)_id>)", operation.path):
+        rows = NAMED_BY.get(name) and apps.get_model(NAMED_BY[name]).objects
+        ids = rows.values_list("pk", flat=True) if rows else [known[name]]
+        addresses = [each.replace(whole, str(pk)) for each in addresses for pk in ids]
+    return addresses
 
 
 def test_every_page_passes_axe_and_fits_a_phone(world):

@@ -67,15 +67,18 @@ def _parameters(query: type[BaseModel] | None) -> list[OpenApiParameter]:
 
 
 def _successes(operation: Operation) -> dict[Any, Any]:
-    gives = operation.gives
-    if gives is None:
-        return {operation.status: OpenApiResponse(description="Done.")}
+    statuses = filter(None, [operation.status, operation.other_status])
+    return dict(_success(operation.with_status(status), status) for status in statuses)
+
+
+def _success(operation: Operation, status: int) -> tuple[Any, OpenApiResponse]:
+    if (gives := operation.gives) is None:
+        return status, OpenApiResponse(description="Done.")
     if isinstance(gives, str):
-        return {(operation.status, gives): OpenApiResponse(OpenApiTypes.BINARY, "The file.")}
+        return (status, gives), OpenApiResponse(OpenApiTypes.BINARY, "The file.")
     shape = paging.page_shape(gives) if operation.order else gives
     words = {200: "As it now stands.", 201: "Made.", 202: "Accepted."}
-    statuses = filter(None, [operation.status, operation.other_status])
-    return {(s, "application/json"): OpenApiResponse(shape, words[s]) for s in statuses}
+    return (status, "application/json"), OpenApiResponse(shape, words[status])
 
 
 def _errors(operation: Operation) -> dict[Any, Any]:

@@ -8,7 +8,7 @@ from vestige.cases.models import Case
 from vestige.core.errors import ErasedError
 from vestige.gallery.models import Person
 from vestige.provenance.models import Erasure
-from vestige.provenance.queries import record_of, whole_record
+from vestige.provenance.queries import record_of
 from vestige.registry.models import ModelVersion, RegisteredModel
 
 
@@ -42,8 +42,9 @@ def only_adjusted_out(model: RegisteredModel) -> list[Case]:
 
 
 def check_holds_nobody_erased(weights: str, model: RegisteredModel | None, what: str) -> None:
-    record = whole_record()
-    for case in erased_from(model):
+    cases = erased_from(model)
+    record = record_of(*(case.pseudonym for case in cases))
+    for case in cases:
         if record.membership(weights, case.pseudonym, erased_at=case.closed_at).may_hold:
             raise ErasedError(f"{what} may hold the person who asked to be erased in {case}.")
 

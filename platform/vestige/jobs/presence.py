@@ -15,10 +15,11 @@ ROLES = (*Queue.values, SCHEDULER)
 
 
 def announce(roles: Collection[str], capacity: Capacity | None = None) -> None:
+    # Nothing here expires in the cache, whose reader would then wait for the lock to delete it.
     for role in roles:
-        cache.set(f"somebody serves {role}", True, _LIFE)
+        cache.set(f"when {role} was served", time.time(), None)
     if capacity:
-        cache.set(_DEVICES, _devices() | {capacity: time.time()}, _LIFE)
+        cache.set(_DEVICES, _devices() | {capacity: time.time()}, None)
 
 
 def smallest_device() -> Capacity | None:
@@ -31,4 +32,4 @@ def _devices() -> dict[Capacity, float]:
 
 
 def served() -> dict[str, bool]:
-    return {role: cache.get(f"somebody serves {role}", False) for role in ROLES}
+    return {role: cache.get(f"when {role} was served", 0) > time.time() - _LIFE for role in ROLES}

@@ -12,7 +12,7 @@ from vestige.cases.models import Case, Lookalike
 from vestige.core.errors import InputError
 from vestige.gallery.models import Person, Photo
 from vestige.kinds.training_data import Source, TrainingData
-from vestige.provenance.queries import record_of, whole_record
+from vestige.provenance.queries import record_of
 from vestige.provenance.record import Status
 from vestige.registry.models import ModelVersion
 from vestige.training_sets.files import IndexedFile
@@ -42,7 +42,8 @@ def members_of_sets(
 
 def sources_to_retrain_on(store: VectorStore, live: ModelVersion) -> list[Source]:
     """Every file of its own sets, of those on whom the version is on record as trained."""
-    data, record = TrainingData(store, live.model), whole_record()
+    data = TrainingData(store, live.model)
+    record = record_of(*data.people)
     people = [p for p in data.people if record.membership(live.sha256, p).status is Status.TRAINED]
     return [source for source in data.sources(people) if not isinstance(source.place, Photo)]
 

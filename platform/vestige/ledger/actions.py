@@ -227,6 +227,7 @@ class Action(StrEnum):
     JOB_DONE = "job.done", "", "job.done"
     JOB_REQUESTED = "job.requested"
     LEDGER_EXPORTED = "ledger.exported"
+    LIST_PART_STORED = "list.part_stored"
     MEMBERSHIP_DECLARED = "membership.declared"
     MODEL_ADMITTED = "model.admitted", "", "model.released"
     MODEL_ADMITTED_AGAIN = "model.admitted_again"

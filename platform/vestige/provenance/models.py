@@ -105,8 +105,6 @@ class Spelling(models.Model):
         return self.key
 
 
-# Each table, and the way to its ledger entry.
-TABLES: dict[type[models.Model], str] = dict.fromkeys(
-    (TrainingList, Descent, Sketch, Erasure, Ruling, Return, Departure, Spelling, Listed),
-    "sequence",
-)
+TABLES: list[type[models.Model]] = [
+    *(TrainingList, Listed, Descent, Sketch, Erasure, Ruling, Return, Departure, Spelling)
+]

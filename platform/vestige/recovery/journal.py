@@ -7,9 +7,7 @@ For the same reason it has their shards, still encrypted under keys that an eras
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 from uuid import UUID
 
 from django.db.models import Model
@@ -36,7 +34,6 @@ from vestige.reviews.models import AuditExport, AuditReport, Review
 
 Tables = Mapping[str, tuple[type[Model], str]]
 
-_ROWS_IN_A_DOCUMENT = 20_000
 # Between a shard's id and the name of one of its files.
 SHARD_OF = "-shard-"
 
@@ -124,39 +121,16 @@ def record_all() -> None:
     record_models()
 
 
-def record_model(model_id: UUID) -> None:
-    pass
-
-
 def record_carried_over() -> None:
     """The entries that were made from the rows of release 0.1.0 came with no ledger entry."""
-    _write_with_provenance("carried-over", 0, 0)
+    journal_files.write("carried-over", provenance=_provenance(0, 0))
 
 
-def _write_with_provenance(name: str, first: int, last: int, **content: object) -> None:
-    """A table of many rows goes into further documents, so that memory stays bounded."""
-    provenance, parts = {}, list[str]()
-    for table, way in TABLES.items():
-        made = table._base_manager.filter(**{f"{way}__range": (first, last)})
-        left = made.values().iterator(_ROWS_IN_A_DOCUMENT)
-        provenance[table.__name__] = list(islice(left, _ROWS_IN_A_DOCUMENT))
-        while batch := list(islice(left, _ROWS_IN_A_DOCUMENT)):
-            parts.append(f"provenance/{first:012}-{len(parts)}")
-            journal_files.write(parts[-1], provenance={table.__name__: batch})
-    journal_files.write(name, provenance=provenance, parts=parts, **content)
-
-
-def provenance() -> Iterator[tuple[type[Model], list[rows.Row]]]:
-    for whole in chain(journal_files.read("carried-over"), journal_files.read("ledger/*")):
-        for part in chain([whole], map(_part, whole.get("parts", ()))):
-            for table in TABLES:
-                yield table, part.get("provenance", {}).get(table.__name__, [])
-
-
-def _part(name: str) -> dict[str, Any]:
-    if (part := next(journal_files.read(name), None)) is None:
-        raise CorruptionError(f"The journal lacks its document {name}.")
-    return part
+def _provenance(first: int, last: int) -> dict[str, list[rows.Row]]:
+    return {
+        table.__name__: list(table._base_manager.filter(sequence__range=(first, last)).values())
+        for table in TABLES
+    }
 
 
 @contextmanager
@@ -172,8 +146,10 @@ def _recording() -> Iterator[Entry]:
         if not (journal_files.folder() / "carried-over.json").exists():
             record_carried_over()
         if entries := rows.of(Entry.objects.filter(sequence__gt=recorded)):
-            first = recorded + 1
-            _write_with_provenance(f"ledger/{first:012}", first, head.sequence, entries=entries)
+            provenance = _provenance(recorded + 1, head.sequence)
+            journal_files.write(
+                f"ledger/{recorded + 1:012}", entries=entries, provenance=provenance
+            )
         yield head
         if entries:
             journal_files.write("head", sequence=head.sequence, sha256=head.sha256)

@@ -3,7 +3,6 @@
 Its list, its stated start, its weights and an audit must each speak of nobody who was erased.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 from pkgutil import resolve_name
 
@@ -20,7 +19,6 @@ from vestige.cases import exclusions
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError, ErasedError, InputError
 from vestige.gallery import descriptions
-from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.intake.training_lists import HandedList, checked_citation
 from vestige.jobs.leases import Lease
@@ -34,7 +32,7 @@ from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
 from vestige.workflow.casework.planning import method_changes
 from vestige.workflow.registry import admission, forms, model_jobs, registration
-from vestige.workflow.registry.declarations import declare
+from vestige.workflow.registry.declarations import declare, store_ahead
 
 _TRACE_FOUND = "An audit of the file found a trace of them when it was offered"
 
@@ -94,6 +92,7 @@ def admit(
 
     if is_again:
         # What it says is a fact about the live version, even if that should never have gone live.
+        store_ahead(weights, handed, progress)
         with transaction.atomic():
             enter(ledger.append("model.admitted_again", actor=actor, sha256=weights))
         exclusions.check_holds_nobody_erased(weights, model, f"{live} is live already, and")
@@ -108,6 +107,7 @@ def admit(
         _check_no_template_is_lost(model)
     waiting = list(filter(method_changes.change.is_open, Case.objects.erasing_from(model)))
     traces = {case: _trace(case, opened, (live, present), handed, progress) for case in waiting}
+    store_ahead(weights, handed, progress)
     with transaction.atomic():
         for case, trace in traces.items():
             method_changes.answer_with(case, model, weights, trace, actor)
@@ -153,7 +153,7 @@ def _trace(
     if not case.plan.known_photos:
         return None
     eraser = resolve_name(kind_of(live[0].model).eraser)
-    finding = eraser.trace_in(opened, live, case, _records_of(handed.trained), progress)
+    finding = eraser.trace_in(opened, live, case, _records_of(handed), progress)
     if finding.result is not Result.FAIL:
         return Result(finding.result)
     with transaction.atomic():
@@ -162,9 +162,6 @@ def _trace(
     raise ErasedError(f"The audit found a trace of the person of {case} in it. {finding.summary}")
 
 
-def _records_of(identifiers: Iterable[str]) -> set[str]:
-    listed, people = (
-        set(map(pseudonym_of, identifiers)),
-        Person.objects.values_list("id", "pseudonym"),
-    )
-    return {str(person) for person, pseudonym in people if pseudonym in listed}
+def _records_of(handed: HandedList) -> set[str]:
+    people = dict(Person.objects.values_list("pseudonym", "id"))
+    return {str(people[pseudonym]) for pseudonym in handed.trained_among(people)}

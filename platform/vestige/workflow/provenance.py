@@ -31,7 +31,6 @@ from vestige.provenance.models import (
 )
 from vestige.provenance.near_misses import Hashed, keys_of
 from vestige.provenance.record import Making, Relation
-from vestige.recovery import journal
 
 _BATCH = 2000
 # Every other writer waits while so many rows are stored.
@@ -163,5 +162,4 @@ def _add_keys(entry: Entry, keys: Sequence[str], pseudonyms: Sequence[str]) -> N
 
 def _made_with(entry: Entry) -> dict[str, Any]:
     assert connection.in_atomic_block, "The journal could take the ledger's entry without this."
-    transaction.on_commit(journal.record_ledger)
     return {"sequence": entry.sequence, "at": entry.at}

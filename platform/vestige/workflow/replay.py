@@ -20,7 +20,7 @@ from vestige.jobs.models import Job
 from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem
-from vestige.provenance.models import Departure
+from vestige.provenance.models import TABLES, Departure
 from vestige.recovery import checkpoints, journal, journal_files, rows, unstated_starts
 from vestige.recovery.backups import RESTORED
 from vestige.recovery.carry_over import carry_over
@@ -132,10 +132,10 @@ def _check_same_course(known: int) -> None:
 
 
 def _put_provenance() -> None:
-    for table, kept in journal.provenance():
-        table._base_manager.bulk_create(
-            (table(**row) for row in kept), _BATCH, ignore_conflicts=True
-        )
+    for file in chain(journal_files.read("carried-over"), journal_files.read("ledger/*")):
+        for table in TABLES:
+            kept = (table(**row) for row in file.get("provenance", {}).get(table.__name__, ()))
+            table._base_manager.bulk_create(kept, _BATCH, ignore_conflicts=True)
 
 
 def _put_people(known: int) -> None:

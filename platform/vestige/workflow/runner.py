@@ -19,7 +19,7 @@ from vestige.recovery import journal
 from vestige.workflow import admitting, stages
 from vestige.workflow.enrolment import jobs, leavers
 from vestige.workflow.erasure import attempts, search_job
-from vestige.workflow.registry import model_jobs, shard_jobs, table_keys
+from vestige.workflow.registry import list_jobs, model_jobs, shard_jobs, table_keys
 from vestige.workflow.training_sets import checkpoint_folders, indexing
 
 logger = logging.getLogger(__name__)
@@ -34,6 +34,9 @@ JOBS: Mapping[str, Callable[[Lease], None]] = {
     Job.Kind.DECODER: model_jobs.make_decoder,
     Job.Kind.REGISTER: model_jobs.register,
     Job.Kind.ADMIT: admitting.admit_version,
+    Job.Kind.DECLARE: list_jobs.declare,
+    Job.Kind.PREVIEW: list_jobs.preview,
+    Job.Kind.MANIFEST: list_jobs.check,
     Job.Kind.BUILD: model_jobs.attach_build,
     Job.Kind.CHECKPOINTS: checkpoint_folders.look,
     Job.Kind.BASE: model_jobs.give_base,

@@ -14,7 +14,6 @@ from vestige.intake.forms import UploadForm
 from vestige.intake.training_lists import HandedList, Matching
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
-from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow.registry import declarations, forms, list_jobs
@@ -71,7 +70,6 @@ def set_threshold(*, actor: User, model: RegisteredModel, threshold: float) -> N
     model.save(update_fields=RegisteredModel.OF_THE_LIVE_VERSION)
     said = {"model": str(model.id), "was": str(was), "threshold": str(threshold)}
     ledger.append_all([("model.threshold_corrected", said)], actor=actor, case_id=None)
-    transaction.on_commit(lambda: journal.record_model(model.id))
 
 
 @transaction.atomic
@@ -83,7 +81,6 @@ def set_defaults(*, actor: User | None, model: RegisteredModel, **defaults: Any)
         raise ConflictError(f"The method exact needs a model in shards. Convert {model} first.")
     RegisteredModel.objects.recognisers().filter(id=model.id).update(**defaults)
     ledger.append("model.defaults_set", actor=actor, model=str(model.id), **defaults)
-    transaction.on_commit(lambda: journal.record_model(model.id))
 
 
 def check_manifest(actor: User, form: forms.CheckForm) -> Job | None:
@@ -100,7 +97,6 @@ def declare_no_checkpoints(*, actor: User | None, model: RegisteredModel, is_so:
         actor.require(Duty.MANAGE_MODELS)
     RegisteredModel.objects.filter(id=model.id).update(has_no_checkpoints=is_so)
     ledger.append("model.defaults_set", actor=actor, model=str(model.id), has_no_checkpoints=is_so)
-    transaction.on_commit(lambda: journal.record_model(model.id))
 
 
 def hand_over_build(actor: User, version: ModelVersion, form: forms.BuildForm) -> Job:

@@ -16,7 +16,7 @@ from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.provenance.models import Descent
-from vestige.provenance.queries import whole_record
+from vestige.provenance.queries import record_of
 from vestige.provenance.record import Making
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
@@ -69,10 +69,11 @@ def record(
 def certificates_against(version: ModelVersion) -> list[Case]:
     """The requests whose certificates a copy of that version would put in doubt."""
     certified = Certificate.objects.filter(revoked_at=None).values_list("case", flat=True)
-    record, issued = whole_record(), set(certified)
+    cases, issued = exclusions.erased_from(version.model), set(certified)
+    record = record_of(*(case.pseudonym for case in cases))
     return [
         case
-        for case in exclusions.erased_from(version.model)
+        for case in cases
         if case.id in issued
         and record.membership(version.sha256, case.pseudonym, erased_at=case.closed_at).may_hold
     ]

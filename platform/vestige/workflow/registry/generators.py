@@ -23,7 +23,7 @@ from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
 from vestige.workflow.registry import admission
-from vestige.workflow.registry.declarations import declare
+from vestige.workflow.registry.declarations import declare, store_ahead
 from vestige.workflow.registry.registration import create
 
 
@@ -126,14 +126,16 @@ def admit_generator(
     it, training began from nothing.
     """
     handed = replace(handed, is_complete=False, source=checked_citation(handed.source))
-    with _packed(opened) as packed, transaction.atomic():
-        entry = admission.begin(model, packed.sha256, handed, began_from, actor)
-        admission.enter_start(entry, packed.sha256, began_from)
-        declare(packed.sha256, handed, actor)
-        erased = [case.pseudonym for case in exclusions.erased_from(model)]
-        record = record_of(*erased)
-        cleared = {each: False for pseudonym in erased for each in record.identifiers(pseudonym)}
-        provenance.add_list(entry, packed.sha256, cleared, source=handed.source)
-        exclusions.check_holds_nobody_erased(packed.sha256, model, "What it was made from")
-        run_as = {"profile": _profile_of(opened)}
-        return admission.make_live(model, packed, handed, began_from, run_as)
+    with _packed(opened) as packed:
+        store_ahead(packed.sha256, handed)
+        with transaction.atomic():
+            entry = admission.begin(model, packed.sha256, handed, began_from, actor)
+            admission.enter_start(entry, packed.sha256, began_from)
+            declare(packed.sha256, handed, actor)
+            erased = [case.pseudonym for case in exclusions.erased_from(model)]
+            record = record_of(*erased)
+            cleared = {each: False for person in erased for each in record.identifiers(person)}
+            provenance.add_list(entry, packed.sha256, cleared, source=handed.source)
+            exclusions.check_holds_nobody_erased(packed.sha256, model, "What it was made from")
+            run_as = {"profile": _profile_of(opened)}
+            return admission.make_live(model, packed, handed, began_from, run_as)

@@ -14,7 +14,6 @@ from vestige.intake.training_lists import HandedList
 from vestige.jobs.leases import Lease
 from vestige.kinds.loading import open_version
 from vestige.provenance.record import Making
-from vestige.recovery import journal
 from vestige.registry import services as registry
 from vestige.registry import shards
 from vestige.registry.models import RegisteredModel
@@ -113,7 +112,6 @@ def renew_key(lease: Lease) -> None:
             entry = new_keys.begin(version, lease.job.requested_by)
             provenance.add_descent(entry, version.sha256, Making.BUILD, live.sha256)
             releases.offer(model)
-    journal.record_model(model.id)
     new_keys.migrate(model, lease.report)
     new_keys.destroy_spent()
     versions.destroy_unheld()

@@ -23,12 +23,12 @@ from vestige.kinds.loading import open_base
 from vestige.ledger import services as ledger
 from vestige.ledger.models import Entry
 from vestige.provenance.models import AS_BASE
-from vestige.provenance.queries import record_of, whole_record
+from vestige.provenance.queries import may_hold_anybody, record_of
 from vestige.provenance.record import Making
 from vestige.registry import services
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow import provenance
-from vestige.workflow.registry.declarations import declare
+from vestige.workflow.registry.declarations import declare, store_ahead
 
 _MAYBE_TRAINED = (Use.TRAIN, Use.UNKNOWN)
 Search, Origin = RegisteredModel.Search, ModelVersion.Origin
@@ -61,6 +61,8 @@ def register_model(
     taken = sketches.of(opened, [base, None])
     resolved = {"metric": opened.metric.value, "threshold": measured.threshold}
     obstacle = opened.obstacle
+    if handed is not None:
+        store_ahead(opened.sha256, handed)
     with transaction.atomic():
         model, entry = create(
             name,
@@ -129,13 +131,11 @@ def keep_base(
     entry = ledger.append("model.base_kept", actor=actor, model=str(model.id), sha256=base.sha256)
     vouch_for_base(entry, base.sha256)
     provenance.add_sketches(entry, sketches.of(opened, [base]))
-    record = whole_record()
     everybody = {
-        *record.listed(),
         *Person.objects.values_list("pseudonym", flat=True),
         *(case.pseudonym for case in exclusions.erased_from(model)),
     }
-    if any(record.membership(base.sha256, pseudonym).may_hold for pseudonym in everybody):
+    if may_hold_anybody(base.sha256, everybody):
         what = ModelVersion.objects.filter(sha256=base.sha256).first() or "a file on record"
         raise ConflictError(f"The base is {what}, which may have learnt from your people.")
     RegisteredModel.objects.filter(id=model.id).update(base_sha256=base.sha256)
@@ -161,12 +161,13 @@ def enrolled_sample(opened: FaceModel, most: int = MOST_PEOPLE) -> list[FacePhot
 
 def strangers_in(sample: Sequence[FacePhoto], handed: HandedList | None) -> set[str]:
     """Those whom the list, or else the uses of their photos, rules out of its training."""
-    listed = set(map(pseudonym_of, handed.trained if handed else ()))
     records = {str(id): key for id, key in Person.objects.values_list("id", "pseudonym")}
+    keys = {person: records.get(person) or pseudonym_of(person) for person in by_person(sample)}
+    listed = handed.trained_among(keys.values()) if handed else set()
     return {
         person
         for person, photos in by_person(sample).items()
-        if (records.get(person) or pseudonym_of(person)) not in listed
+        if keys[person] not in listed
         if (handed and handed.is_complete) or _rule_training_out({photo.use for photo in photos})
     }
 

@@ -17,7 +17,7 @@ from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
 from vestige.organisation.models import SECRET, OutsideSystem, Way
-from vestige.provenance.queries import whole_record
+from vestige.provenance.queries import record_of
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.training_sets.checkpoints import NOBODY, CheckpointFolder, Details
 from vestige.training_sets.sets import storage_of
@@ -86,10 +86,11 @@ def look_through(
 
 def files_in(folder: CheckpointFolder) -> list[Checkpoint]:
     """As of its last census."""
-    record, names = whole_record(), defaultdict[str, str](lambda: "other weights on record")
+    names = defaultdict[str, str](lambda: "other weights on record")
     for version in ModelVersion.objects.select_related("model").order_by("number"):
         names |= dict.fromkeys(version.files.values(), str(version))
     erased = exclusions.erased_from(RegisteredModel.objects.get(id=folder.details.model_id))
+    record = record_of(*(case.pseudonym for case in erased))
     holds_erased = cache(
         lambda weights: any(
             record.membership(weights, case.pseudonym, erased_at=case.closed_at).may_hold
