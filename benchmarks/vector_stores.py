@@ -16,6 +16,7 @@ import numpy as np
 from unlearning.face.arrays import Vectors, unit
 from vectorstore.base import Entry, VectorStore
 from vectorstore.faiss_store import FaissStore
+from vectorstore.file_search import Search
 from vectorstore.pgvector_store import PgVectorStore
 from vectorstore.residue import vector_needles
 
@@ -109,7 +110,7 @@ def _approximate(store: VectorStore, bare: faiss.IndexFlatIP, queries: Vectors) 
 def _scrub(store: VectorStore, opened: Callable[[], VectorStore], queries: Vectors) -> None:
     person, waits, done = "0000007", [], threading.Event()
     needles = vector_needles(store.fetch(_NAME, people=[person])[0].vector)
-    before = store.files_holding(needles)
+    before = store.files_holding(Search(needles))
 
     def read() -> None:
         with opened() as reader:
@@ -123,7 +124,7 @@ def _scrub(store: VectorStore, opened: Callable[[], VectorStore], queries: Vecto
     seconds = _seconds(partial(store.remove, _NAME, person)) + _seconds(store.scrub)
     done.set()
     reading.join()
-    started, after = time.perf_counter(), store.files_holding(needles)
+    started, after = time.perf_counter(), store.files_holding(Search(needles))
     print(f"Scrubbing: {seconds:.1f} s. Files that hold them: {len(before)}, then {len(after)}.")
     print(f"Searching the files: {time.perf_counter() - started:.1f} s.")
     median, longest = 1000 * statistics.median(waits), 1000 * max(waits)

@@ -2,13 +2,15 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vectorstore.file_search import Search
 from vectorstore.residue import Hits
 
 # Below this many vectors, an exact search is as quick as any.
@@ -107,13 +109,13 @@ class VectorStore(ABC):
         """Rid the store's files of deleted vectors, or raise `ScrubError`."""
 
     @abstractmethod
-    def files_holding(self, needles: Collection[bytes]) -> Hits:
-        """Search the store's files for these bytes, or raise `ScrubError`."""
+    def files_holding(self, search: Search) -> Hits:
+        """Search the store's files, or raise `ScrubError`."""
 
     def check_scrubbable(self) -> None:
         """Raise ScrubError if it may not scrub, or search its files."""
         self.scrub()
-        self.files_holding([])
+        self.files_holding(Search([]))
 
     def has_copies_elsewhere(self) -> bool:
         """Whether its server sends what is written to archives or replicas."""
@@ -128,6 +130,14 @@ class VectorStore(ABC):
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+@contextmanager
+def reading_under(folder: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        raise ScrubError(f"A file or folder under {folder} could not be read.") from None
 
 
 def check_name(collection: str) -> str:

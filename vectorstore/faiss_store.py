@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from vectorstore import file_search
+from vectorstore import faiss_tables, file_search
 from vectorstore.base import (
     INDEXED_FROM,
     Entry,
@@ -25,36 +25,19 @@ from vectorstore.base import (
     VectorStore,
     check_name,
     check_vectors,
+    reading_under,
 )
 from vectorstore.faiss_index import GROUP_LETTERS, Batch, FaissIndex, group_of
+from vectorstore.faiss_tables import EVERY_TABLE, table_of, united
+from vectorstore.file_search import Search
 from vectorstore.residue import Hits
 
 _PATIENCE_SECONDS = 60
 _BATCH = 4096
 # No group has this name. Its edition tells a collection from an earlier one of the same name.
 _EVERYBODY = "everybody"
-_SCHEMA = """
-    PRAGMA page_size = 32768;
-    PRAGMA journal_mode = WAL;
-    CREATE TABLE IF NOT EXISTS collections (
-        name TEXT PRIMARY KEY, dimension INTEGER NOT NULL, edition TEXT NOT NULL
-    );
-    CREATE TABLE IF NOT EXISTS vectors (
-        collection TEXT NOT NULL,
-        person TEXT NOT NULL,
-        kind TEXT NOT NULL,
-        item TEXT NOT NULL,
-        embedding BLOB NOT NULL,
-        UNIQUE (collection, person, kind, item)
-    );
-    CREATE TABLE IF NOT EXISTS editions (
-        collection TEXT NOT NULL,
-        people TEXT NOT NULL,
-        edition TEXT NOT NULL,
-        PRIMARY KEY (collection, people)
-    ) WITHOUT ROWID;
-"""
-_ROWS = "SELECT person, item, embedding FROM vectors WHERE collection = :name AND kind = :kind"
+_OF_KIND = "FROM {table} WHERE collection = :name AND kind = :kind"
+_ROWS = f"SELECT person, item, embedding {_OF_KIND}"
 _OF_GROUP = f"{_ROWS} AND person BETWEEN :group AND :group || char(1114111)"
 
 
@@ -98,7 +81,7 @@ class FaissStore(VectorStore):
             isolation_level=None,
             check_same_thread=False,
         )
-        self._database.executescript(_SCHEMA + "PRAGMA secure_delete = ON;")
+        faiss_tables.prepare(self._database)
         self._forget_dropped()
 
     def put(self, collection: str, entries: Sequence[Entry]) -> None:
@@ -110,19 +93,19 @@ class FaissStore(VectorStore):
         self, collection: str, *, kind: str | None = None, people: Collection[str] | None = None
     ) -> list[Entry]:
         among = "" if people is None else "AND person IN (SELECT value FROM json_each(:people))"
+        query = united(
+            "SELECT person, kind, item, embedding FROM {table} WHERE collection = :name "
+            f"AND kind = coalesce(:kind, kind) {among}",
+            set(map(table_of, people)) if people else EVERY_TABLE,
+        )
+        named = {
+            "name": check_name(collection),
+            "kind": kind,
+            "people": json.dumps(list(people or ())),
+        }
         with self._lock:
-            rows = self._database.execute(
-                "SELECT person, kind, item, embedding FROM vectors WHERE collection = :name "
-                f"AND kind = coalesce(:kind, kind) {among} ORDER BY person, kind, item",
-                {
-                    "name": check_name(collection),
-                    "kind": kind,
-                    "people": json.dumps(list(people or ())),
-                },
-            )
-            return [
-                Entry(row[0], row[1], row[2], np.frombuffer(row[3], "<f4").copy()) for row in rows
-            ]
+            rows = sorted(self._database.execute(query, named))
+        return [Entry(row[0], row[1], row[2], np.frombuffer(row[3], "<f4").copy()) for row in rows]
 
     def nearest(
         self,
@@ -151,30 +134,30 @@ class FaissStore(VectorStore):
                     index.cluster()
 
     def count(self, collection: str, kind: str) -> int:
+        query, name = united(f"SELECT count(*) {_OF_KIND}"), check_name(collection)
         with self._lock:
-            query = "SELECT count(*) FROM vectors WHERE collection = ? AND kind = ?"
-            return int(self._database.execute(query, [check_name(collection), kind]).fetchone()[0])
+            return sum(n for (n,) in self._database.execute(query, {"name": name, "kind": kind}))
 
     def people(self, collection: str, most: int | None = None) -> list[str]:
-        query = "SELECT DISTINCT person FROM vectors WHERE collection = ? ORDER BY person LIMIT ?"
+        each = "SELECT DISTINCT person FROM {table} WHERE collection = ?1 ORDER BY 1 LIMIT ?2"
+        query = united(f"SELECT * FROM ({each})")
         with self._lock:
             rows = self._database.execute(query, [check_name(collection), most or -1])
-            return [person for (person,) in rows]
+            return sorted(person for (person,) in rows)[:most]
 
     def remove(self, collection: str, person: str) -> None:
         self.replace(collection, person, [])
 
     def replace(self, collection: str, person: str, entries: Sequence[Entry]) -> None:
         with self._changing(collection, [person, *(entry.person for entry in entries)]):
-            self._database.execute(
-                "DELETE FROM vectors WHERE collection = ? AND person = ?", [collection, person]
-            )
+            self._delete(table_of(person), "collection = ? AND person = ?", [collection, person])
             if entries:
                 self._insert(collection, entries)
 
     def drop(self, collection: str) -> None:
         with self._changing(collection, []):
-            self._database.execute("DELETE FROM vectors WHERE collection = ?", [collection])
+            for table in EVERY_TABLE:
+                self._delete(table, "collection = ?", [collection])
             self._database.execute("DELETE FROM editions WHERE collection = ?", [collection])
             self._database.execute("DELETE FROM collections WHERE name = ?", [collection])
         self._forget_dropped()
@@ -186,10 +169,9 @@ class FaissStore(VectorStore):
             )
 
     def scrub(self) -> None:
-        """`secure_delete` misses what a page split left behind, so the file is written anew."""
         with self._lock:
             try:
-                self._database.execute("VACUUM")
+                faiss_tables.rewrite_unscrubbed(self._database)
                 held_up = not self._empty_the_log()
             except sqlite3.OperationalError as error:
                 raise ScrubError(f"The vectors' file could not be written anew: {error}.") from None
@@ -205,9 +187,9 @@ class FaissStore(VectorStore):
             time.sleep(0.1)
         return True
 
-    def files_holding(self, needles: Collection[bytes]) -> Hits:
-        search = file_search.Search(needles)
-        return file_search.files_holding(self._folder, search) if self._folder else {}
+    def files_holding(self, search: Search) -> Hits:
+        with reading_under(self._folder):
+            return file_search.files_holding(self._folder, search) if self._folder else {}
 
     def close(self) -> None:
         self._database.close()
@@ -219,10 +201,15 @@ class FaissStore(VectorStore):
         ).rowcount:
             self._renew(collection, [_EVERYBODY])
         check_vectors([entry.vector for entry in entries], self._described(collection)[0])
-        self._database.executemany(
-            "INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)",
-            ((collection, *e.key, e.vector.astype("<f4").tobytes()) for e in entries),
-        )
+        same = "collection = ? AND person = ? AND kind = ? AND item = ?"
+        for entry in entries:
+            self._delete(table := table_of(entry.person), same, key := [collection, *entry.key])
+            embedding = entry.vector.astype("<f4").tobytes()
+            self._database.execute(f"INSERT INTO {table} VALUES (?, ?, ?, ?, ?)", [*key, embedding])
+
+    def _delete(self, table: str, where: str, values: list[str]) -> None:
+        if self._database.execute(f"DELETE FROM {table} WHERE {where}", values).rowcount:
+            faiss_tables.note_unscrubbed(self._database, table)
 
     @contextmanager
     def _changing(self, collection: str, people: Collection[str]) -> Iterator[None]:
@@ -287,7 +274,7 @@ class FaissStore(VectorStore):
         return _Loaded(index, edition, groups)
 
     def _batches(self, query: str, values: dict[str, str]) -> Iterator[Batch]:
-        cursor = self._database.execute(query, values)
+        cursor = self._database.execute(united(query), values)
         while rows := cursor.fetchmany(_BATCH):
             vectors = np.frombuffer(b"".join(row[2] for row in rows), "<f4")
             yield [row[:2] for row in rows], vectors.reshape(len(rows), -1)

@@ -2,26 +2,45 @@
 
 import hashlib
 import io
+import os
 import subprocess
+import sys
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vectorstore.base import ScrubError
 from vectorstore.file_listing import files_under
 from vectorstore.residue import CHUNK_BYTES, Hits, Needles
 
 # Most files are small, and a buffer of a whole chunk for each would cost more than the search.
 _LEAST_READ = 1 << 16
+# It takes longer to start than `cat`, but Linux then hands the pages over without copying them.
+_SENDER = """
+import fcntl, os, sys
+try: fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 1 << 20)
+except PermissionError: pass
+file = os.open(sys.argv[1], os.O_RDONLY)
+while os.sendfile(1, file, None, 1 << 30): pass
+"""
+_SENT_FROM = 32 * CHUNK_BYTES
 
 
 class Search:
-    """For any of these needles, and for files that have one of these SHA-256 hashes."""
+    """For any of these needles, and for files that have one of these SHA-256 hashes.
+
+    It reads each file once, so it serves for one look, and not for another after a change.
+    """
 
     def __init__(self, needles: Collection[bytes], hashes: Collection[str] = ()) -> None:
-        self._needles, self._hashes = Needles(needles), set(hashes)
+        self.needles, self._hashes = Needles(needles), set(hashes)
+        self._read: dict[Path, set[bytes]] = {}
+
+    def found_at(self, path: Path) -> set[bytes]:
+        if path not in self._read:
+            self._read[path] = self.found_in(chunks_of(path))
+        return self._read[path]
 
     def found_in(self, chunks: Iterable[bytes]) -> set[bytes]:
         """The needles, and the bytes of the hash if it is one of those sought."""
@@ -32,23 +51,14 @@ class Search:
                 digest.update(chunk)
                 yield chunk
 
-        found = self._needles.found_in(hashed() if self._hashes else chunks)
+        found = self.needles.found_in(hashed() if self._hashes else chunks)
         return found | {digest.digest()} if digest.hexdigest() in self._hashes else found
 
 
 def files_holding(folder: Path, search: Search) -> Hits:
-    with reading_under(folder):
-        paths = sorted(Path(path) for path, _ in files_under(str(folder)))
-        hits = {str(path.relative_to(folder)): search.found_in(chunks_of(path)) for path in paths}
+    paths = sorted(map(Path, files_under(str(folder))))
+    hits = {str(path.relative_to(folder)): search.found_at(path) for path in paths}
     return {name: found for name, found in hits.items() if found}
-
-
-@contextmanager
-def reading_under(folder: object) -> Iterator[None]:
-    try:
-        yield
-    except OSError:
-        raise ScrubError(f"A file or folder under {folder} could not be read.") from None
 
 
 def may_be_locked(path: Path) -> bool:
@@ -69,11 +79,14 @@ def chunks_of(path: Path) -> Iterator[bytes]:
 
 
 def _chunks_from_afar(path: Path) -> Iterator[bytes]:
+    is_sent = sys.platform == "linux" and path.stat().st_size >= _SENT_FROM
+    program = [sys.executable, "-I", "-S", "-c", _SENDER] if is_sent else ["/bin/cat"]
     pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    command = ["/bin/cat", str(path.absolute())]
-    with subprocess.Popen(command, env={"LC_ALL": "C"}, **pipes) as reader:
+    surroundings = os.environ | {"LC_ALL": "C"}
+    with subprocess.Popen([*program, path.absolute()], env=surroundings, **pipes) as reader:
         assert reader.stdout
         assert reader.stderr
         yield from iter(partial(reader.stdout.read, CHUNK_BYTES), b"")
-        if reader.wait() and not reader.stderr.read().endswith(b"No such file or directory\n"):
+        was_missing = reader.stderr.read().endswith(b"No such file or directory\n")
+        if reader.wait() and not was_missing and path.exists():
             raise OSError("The file could not be read.")

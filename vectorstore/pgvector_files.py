@@ -1,6 +1,6 @@
 """The server's own files: getting deleted vectors out of its log, and looking for them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
@@ -76,9 +76,8 @@ def copies_elsewhere(connection: Connection[Any]) -> bool:
     return connection.execute(query).fetchone() == (True,)
 
 
-def files_holding(connection: Connection[Any], runs: Collection[bytes]) -> Hits:
+def files_holding(connection: Connection[Any], needles: Needles) -> Hits:
     # The files come to us: needles sent to the server could end up in its log.
-    needles = Needles(runs)
     with refusals("search its files, where deleted vectors may remain"):
         connection.execute("CHECKPOINT")
         paths = connection.execute(_FILES).fetchall()

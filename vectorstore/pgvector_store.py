@@ -23,6 +23,7 @@ from vectorstore.base import (
     check_name,
     check_vectors,
 )
+from vectorstore.file_search import Search
 from vectorstore.pgvector_tables import MOST_INDEXED_DIMENSION, SCHEMA, Tables, part_of
 from vectorstore.residue import Hits
 
@@ -198,8 +199,8 @@ class PgVectorStore(VectorStore):
                 self._connection.execute("RESET lock_timeout")
         pgvector_files.retire_log(self._connection, if_allowed=self._is_hosted)
 
-    def files_holding(self, needles: Collection[bytes]) -> Hits:
-        return pgvector_files.files_holding(self._connection, needles)
+    def files_holding(self, search: Search) -> Hits:
+        return pgvector_files.files_holding(self._connection, search.needles)
 
     def check_scrubbable(self) -> None:
         if self._is_hosted:

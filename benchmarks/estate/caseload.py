@@ -1,6 +1,7 @@
 """Made-up requests in bulk: copies of one that really went from filing to its certificate."""
 
 import hashlib
+import json
 import os
 import random
 import uuid
@@ -73,9 +74,9 @@ def _add_requests(original: Case, total: int) -> None:
     history, draw = list(Entry.objects.filter(case_id=original.id)), random.Random(total)
     owned: list[Model] = [*original.jobs.all(), *original.notices.all()]
     sequence = Entry.objects.latest("sequence").sequence
-    pieces = sum(
-        piece["entries"][-1]["sequence"] >= history[0].sequence for piece in _pieces(history)
-    )
+    pieces = [p for p in _pieces(history) if p["entries"][-1]["sequence"] >= history[0].sequence]
+    documents = [*journal_files.read(f"cases/{original.id}"), *pieces]
+    journalled = [json.dumps(document).encode() for document in documents]
     for start in range(Case.objects.count(), total, _BATCH):
         rows, named = list[Model](), list[tuple[Case, int]]()
         for number in range(start, min(start + _BATCH, total)):
@@ -90,7 +91,7 @@ def _add_requests(original: Case, total: int) -> None:
                     _copy(entry, sequence=sequence, previous=link, sha256=own, case_id=case.id)
                 )
             if not case.is_open:
-                rows.append(_certificate(original, case, range(sequence, sequence - pieces, -1)))
+                rows.append(_certificate(original, case, sequence, journalled))
                 rows += [_copy(row, id=uuid.uuid4(), case_id=case.id) for row in owned]
         with transaction.atomic():
             for kind in dict.fromkeys(type(row) for row in rows):
@@ -112,15 +113,16 @@ def _pieces(history: list[Entry]) -> Iterator[dict[str, Any]]:
     )
 
 
-def _certificate(original: Case, case: Case, pieces: range) -> Certificate:
-    """With as many files as the original left. They are short, since each is read only once."""
+def _certificate(original: Case, case: Case, last: int, journalled: list[bytes]) -> Certificate:
+    """With the original's documents in the journal. The PDF is short, since it is read once."""
     pdf = b"%PDF-" + os.urandom(500)
     issued = _copy(original.certificate, case_id=case.id, sha256=hashlib.sha256(pdf).hexdigest())
-    folder, empty = journal_files.folder(), b'{"format": 2}'
     for path in (issued.path, journal.certificate_copy(issued)):
         Path(str(path)).write_bytes(pdf)
-    for name in (f"cases/{case.id}", *(f"ledger/{number:012}" for number in pieces)):
-        (folder / f"{name}.json").write_bytes(empty)
+    pieces = (f"ledger/{last - back:012}" for back in reversed(range(len(journalled) - 1)))
+    for name, document in zip((f"cases/{case.id}", *pieces), journalled, strict=True):
+        with (journal_files.folder() / journal_files._pack_of(name)).open("ab") as pack:
+            pack.write(b"%s %s\n" % (Path(name).name.encode(), document))
     return issued
 
 

@@ -39,7 +39,7 @@ def _empty_the_cache() -> None:
     """Of the requests' files and keys, and of SQLite's file. Folders stay cached."""
     os.sync()
     folders = (Shelf.CASES.folder, Shelf.CASES.key_folder)
-    paths = [path for folder in folders for path, _ in files_under(str(folder))]
+    paths = [path for folder in folders for path in files_under(str(folder))]
     paths += map(str, settings.HOME.root.glob("*.sqlite3"))
     for path in paths:
         os.posix_fadvise(handle := os.open(path, os.O_RDONLY), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -204,7 +204,7 @@ def vectors_of(identifier):
 def during_a_long_read(installation, monkeypatch):
     monkeypatch.setattr("vectorstore.faiss_store._PATIENCE_SECONDS", 0.1)
     with closing(sqlite3.connect(installation.home.vectors / "vectors.sqlite3")) as reader:
-        reader.executescript("BEGIN; SELECT count(*) FROM vectors")
+        reader.executescript("BEGIN; SELECT count(*) FROM collections")
         yield
 
 

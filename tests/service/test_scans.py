@@ -43,7 +43,7 @@ def test_a_copy_is_found_in_any_file_that_an_earlier_scan_had_cleared(opened, ga
     changed = [
         next((home.vault / other).glob("photo-*")),
         min(home.certificates.iterdir(), key=os.path.getmtime),
-        min((home.keys / "journal" / "ledger").iterdir()),
+        min((home.keys / "journal" / "cases").iterdir(), key=os.path.getmtime),
     ]
     added = [home.vault / other / "photo-new", home.keys / "people" / other / "other.json"]
     originals = {path: path.read_bytes() for path in changed}

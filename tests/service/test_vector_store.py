@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from vectorstore.base import Entry
 from vectorstore.faiss_store import FaissStore
+from vectorstore.file_search import Search
 from vectorstore.residue import Needles, vector_needles
 from vestige.gallery.vectors import open_store
 
@@ -91,7 +93,7 @@ def test_an_approximate_search_comes_back_full_after_many_removals(store, entrie
 
 def test_scrubbing_reaches_the_files_while_reads_go_on(store, entries):
     gone, kept = vector_needles(entries[0].vector), vector_needles(entries[2].vector)
-    assert store.files_holding(gone)
+    assert store.files_holding(Search(gone))
     store.remove("one", "p00")
     counts, done = [], threading.Event()
 
@@ -108,12 +110,12 @@ def test_scrubbing_reaches_the_files_while_reads_go_on(store, entries):
         done.set()
         reading.join()
     assert set(counts) == {14}
-    assert not store.files_holding(gone)
-    assert store.files_holding(kept)
+    assert not store.files_holding(Search(gone))
+    assert store.files_holding(Search(kept))
     assert store.nearest("one", "face", entries[2].vector, 1, exact=False)[0].person == "p01"
     store.drop("one")
     store.scrub()
-    assert (store.collections(), store.files_holding(kept)) == ([], {})
+    assert (store.collections(), store.files_holding(Search(kept))) == ([], {})
 
 
 def test_bad_vectors_and_names_change_nothing(store, entries):
@@ -159,3 +161,35 @@ def test_a_log_that_another_writer_is_emptying_is_waited_for(tmp_path):
         threading.Timer(0.5, reader.rollback).start()
         assert store._empty_the_log()
         assert (tmp_path / "vectors.sqlite3-wal").stat().st_size == 0
+
+
+def test_scrubbing_clears_what_is_left_within_pages(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(200, 128)).astype(np.float32)
+    needles = [rows[n].tobytes()[200:224] for n in (3, 50, 199)]
+    with FaissStore(tmp_path) as store:
+        store.put("one", [Entry(f"p{n}", "face", "0", row) for n, row in enumerate(rows[:-1])])
+        store.put("two", [Entry("p199", "face", "0", rows[199])])
+        # A page split leaves such bytes too, but seldom.
+        store._database.execute("PRAGMA secure_delete = OFF")
+        store.remove("one", "p3")
+        store.replace("one", "p50", [])
+        store.drop("two")
+        assert store._empty_the_log()
+        assert store.files_holding(Search(needles)) == {"vectors.sqlite3": set(needles)}
+    with FaissStore(tmp_path) as store:
+        store.scrub()
+        assert (store.files_holding(Search(needles)), store.count("one", "face")) == ({}, 197)
+
+
+def test_the_one_table_of_earlier_releases_is_spread_and_leaves_no_copy(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(200, 128)).astype(np.float32)
+    with closing(sqlite3.connect(tmp_path / "vectors.sqlite3")) as old, old:
+        old.execute("CREATE TABLE vectors (collection, person, kind, item, embedding)")
+        named = ((f"p{n:03}", row.tobytes()) for n, row in enumerate(rows))
+        old.executemany("INSERT INTO vectors VALUES ('one', ?, 'face', '0', ?)", named)
+    with FaissStore(tmp_path) as store:
+        assert np.array_equal([entry.vector for entry in store.fetch("one")], rows)
+        assert store.files_holding(Search(vector_needles(rows[7])))
+        store.remove("one", "p007")
+        store.scrub()
+        assert not store.files_holding(Search(vector_needles(rows[7])))

@@ -17,8 +17,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from vectorstore import file_listing, file_search
-from vectorstore.base import ScrubError
+from vectorstore import file_listing
+from vectorstore.base import ScrubError, reading_under
 from vectorstore.file_listing import STAMP_TYPE
 from vectorstore.file_search import Search
 from vectorstore.residue import Hits
@@ -43,7 +43,7 @@ class _Listed:
 def files_holding(home: Home, search: Search, is_inert: Callable[[StoredPath], bool]) -> Hits:
     """One search at a time may run in an installation."""
     hits: dict[StoredPath, set[bytes]] = {}
-    with file_search.reading_under(" or ".join(map(str, home.folders))):
+    with reading_under(" or ".join(map(str, home.folders))):
         home.inventories.mkdir(mode=0o700, exist_ok=True)
         unread = _sorted_out(own := home.inventories / "folders", _in_folders(home, own), is_inert)
         hits |= {place: _found_in(home, place, search) for place in unread}
@@ -58,7 +58,7 @@ def files_holding(home: Home, search: Search, is_inert: Callable[[StoredPath], b
 
 def vectors_and_models_holding(home: Home, search: Search) -> Hits:
     """Only where somebody lies until they are erased, which is enough for a control."""
-    with file_search.reading_under(home.root):
+    with reading_under(home.root):
         every = [*file_storage.files_under(home.vectors), *file_storage.files_under(home.models)]
         return _named(home, _searched(home, every, search))
 
@@ -89,17 +89,16 @@ def _sorted_out(
     return rest
 
 
-def _in_folders(home: Home, inventory: Path) -> list[_Listed]:
+def _in_folders(home: Home, cleared: Path) -> list[_Listed]:
     (clock := home.inventories / "began").touch()  # A file server may keep another time than ours.
     settled = min(clock.stat().st_ctime_ns, time.time_ns()) - SETTLED_NANOSECONDS
-    command = [sys.executable, "-I", "-S", file_listing.__file__, inventory, *home.folders]
+    program = [sys.executable, "-I", "-S", file_listing.__file__]
+    command = [*program, home.inventories / "paths", cleared, settled, *home.folders]
     listing = subprocess.run(list(map(str, command)), capture_output=True, check=False)
     if listing.returncode:
         raise OSError("The files could not be listed.")
     rows = map(json.loads, listing.stdout.splitlines())
-    return [
-        _Listed(Path(path), stamp if changed < settled else None) for path, stamp, changed in rows
-    ]
+    return [_Listed(Path(path), stamp) for path, stamp in rows]
 
 
 def _in_bucket(root: Object, inventory: Path) -> list[_Listed]:
@@ -123,7 +122,7 @@ def _searched(home: Home, every: list[StoredPath], search: Search) -> dict[Store
 
 def _found_in(home: Home, place: StoredPath, search: Search) -> set[bytes]:
     if isinstance(place, Path):
-        return search.found_in(file_search.chunks_of(place))
+        return search.found_at(place)
     # Weights are searched as whoever has their key would read them, and failing that as they lie.
     for view in dict.fromkeys([home.opened(place), Object(place.bucket, place.key)]):
         with suppress(FileNotFoundError, CorruptionError):

@@ -1,5 +1,10 @@
-"""The journal's documents, as they lie in the key folder."""
+"""The journal's documents, as they lie in the key folder.
 
+Every scan looks at every file, so the documents of a folder share packs. A pack stays small enough
+to be written anew with each change. One that an earlier release wrote keeps its own file.
+"""
+
+import heapq
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,14 +18,17 @@ from vestige.core.errors import CorruptionError
 from vestige.recovery import rows
 
 FORMAT = 3
+PACK = ".pack"
 
 
 def read(pattern: str) -> Iterator[dict[str, Any]]:
-    for path in sorted(folder().glob(f"{pattern}.json")):
+    """In the order of their names. The pattern is a name, or a folder followed by `/*`."""
+    loose = ((path.stem, path, path.read_bytes()) for path in _files(f"{pattern}.json"))
+    for _, path, encoded in heapq.merge(loose, _packed(pattern)):
         try:
-            content = json.loads(path.read_bytes())
+            content = json.loads(encoded)
         except ValueError:
-            raise CorruptionError(f"The journal's file {path} is damaged.") from None
+            raise _damage_in(path) from None
         if content["format"] > FORMAT:
             raise CorruptionError("The journal was written by a later release of Vestige.")
         if content["format"] < 3:
@@ -32,7 +40,32 @@ def read(pattern: str) -> Iterator[dict[str, Any]]:
 
 
 def write(name: str, **content: object) -> None:
-    write_atomically(folder() / f"{name}.json", rows.encoded({"format": FORMAT, **content}))
+    """Nothing stays of what the document held before."""
+    encoded, loose = rows.encoded({"format": FORMAT, **content}), folder() / f"{name}.json"
+    if "/" not in name or loose.exists():
+        write_atomically(loose, encoded)
+        return
+    pack, draft = folder() / _pack_of(name), folder() / "drafts" / "pack"
+    with FileLock(settings.HOME.keys / ".packs.lock"):
+        # What a killed writer left has other documents too, which may since have been written anew.
+        for left in draft.parent.glob("*"):
+            left.unlink()
+        # Damage to another line stays as it is, and does not stop erasures.
+        start = f"{loose.stem} ".encode()
+        others = [line for line in _lines_of(pack) if not line.startswith(start)]
+        write_atomically(draft, b"\n".join([*others, start + encoded, b""]))
+        pack.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft.replace(pack)
+
+
+def documents_in(pack: Path) -> dict[str, bytes]:
+    """Each line has a document's name within its folder, a space, and its JSON."""
+    lines = _lines_of(pack)
+    parted = (line.partition(b" ") for line in lines if line.isascii())
+    documents = {key.decode(): encoded for key, _, encoded in parted}
+    if len(documents) < len(lines):
+        raise _damage_in(pack)
+    return documents
 
 
 def lock() -> FileLock:
@@ -42,3 +75,29 @@ def lock() -> FileLock:
 def folder() -> Path:
     path: Path = settings.HOME.keys / "journal"
     return path
+
+
+def _pack_of(name: str) -> str:
+    """A hundred numbers in a row share one. Random ids are spread over 4,096."""
+    parent, _, key = name.rpartition("/")
+    return f"{parent}/{key[:-2] if key.isdigit() else key[:3]}{PACK}"
+
+
+def _packed(pattern: str) -> Iterator[tuple[str, Path, bytes]]:
+    wanted = pattern.rpartition("/")[2]
+    for pack in _files(_pack_of(pattern)) if "/" in pattern else ():
+        for key, encoded in sorted(documents_in(pack).items()):
+            if wanted in (key, "*"):
+                yield key, pack, encoded
+
+
+def _lines_of(pack: Path) -> list[bytes]:
+    return pack.read_bytes().removesuffix(b"\n").split(b"\n") if pack.exists() else []
+
+
+def _files(pattern: str) -> list[Path]:
+    return sorted(folder().glob(pattern))
+
+
+def _damage_in(path: Path) -> CorruptionError:
+    return CorruptionError(f"The journal's file {path} is damaged.")

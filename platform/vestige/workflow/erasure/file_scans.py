@@ -52,29 +52,29 @@ class FileScan:
 
 
 def control(store: VectorStore, everybody: Collection[Sought]) -> FileScan:
-    scan, search = _of_the_store(store, everybody, ""), _search_for(everybody)
+    scan = _of_the_store(store, search := _search_for(everybody), "")
     scan.add(Place.ANY_FILE, lambda: file_search.vectors_and_models_holding(settings.HOME, search))
     return scan
 
 
 def after_scrubbing(store: VectorStore, everybody: Collection[Sought]) -> FileScan:
+    search, inert = _search_for(everybody), InertFiles()
     try:
         store.scrub()
     except ScrubError as error:
-        scan = _of_the_store(store, everybody, str(error))
+        scan = _of_the_store(store, search, str(error))
     else:
-        scan = _of_the_store(store, everybody, "")
-    search, inert = _search_for(everybody), InertFiles()
+        scan = _of_the_store(store, search, "")
     scan.add(
         Place.ANY_FILE, lambda: file_search.files_holding(settings.HOME, search, inert.include)
     )
     return scan
 
 
-def _of_the_store(store: VectorStore, everybody: Collection[Sought], hindrance: str) -> FileScan:
+def _of_the_store(store: VectorStore, search: Search, hindrance: str) -> FileScan:
     scan = FileScan(hindrance)
     if not settings.HOSTED_DATABASE_DAYS:
-        scan.add(Place.VECTOR_FILES, lambda: store.files_holding(_needles_of(everybody)))
+        scan.add(Place.VECTOR_FILES, lambda: store.files_holding(search))
     elif hindrance:
         # No search could show that it did not matter.
         scan.obstacles[Place.VECTOR_FILES] = hindrance
@@ -82,8 +82,5 @@ def _of_the_store(store: VectorStore, everybody: Collection[Sought], hindrance: 
 
 
 def _search_for(everybody: Collection[Sought]) -> Search:
-    return Search(_needles_of(everybody), [each for one in everybody for each in one.hashes])
-
-
-def _needles_of(everybody: Collection[Sought]) -> set[bytes]:
-    return {needle for one in everybody for needle in one.needles}
+    needles = {needle for one in everybody for needle in one.needles}
+    return Search(needles, [each for one in everybody for each in one.hashes])

@@ -11,9 +11,10 @@ from django.conf import settings
 from unlearning.files import MEGABYTE
 from vectorstore.file_search import may_be_locked
 from vestige.certificates.models import Certificate
+from vestige.core.errors import CorruptionError
 from vestige.core.file_storage import StoredPath
 from vestige.gallery.vault import Shelf, Vault
-from vestige.recovery import journal
+from vestige.recovery import journal, journal_files
 
 # Each is read into memory. A larger one is searched every time.
 _LARGEST = 64 * MEGABYTE
@@ -25,7 +26,7 @@ class InertFiles:
         self._keys = f"{settings.HOME.keys}/"
 
     def include(self, place: StoredPath) -> bool:
-        with suppress(FileNotFoundError, ValueError, RecursionError):
+        with suppress(FileNotFoundError, ValueError, RecursionError, CorruptionError):
             if isinstance(place, Path) and (
                 may_be_locked(place) or place.stat().st_size > _LARGEST
             ):
@@ -51,8 +52,15 @@ class InertFiles:
 
     def _is_record(self, place: StoredPath) -> bool:
         """Keys and the journal are JSON, which cannot take the bytes of a photo or a vector."""
-        is_ours = str(place).startswith(self._keys) and place.name.endswith(("key", ".json"))
-        return is_ours and isinstance(json.loads(place.read_bytes().decode("ascii")), dict)
+        if not (isinstance(place, Path) and str(place).startswith(self._keys)):
+            return False
+        if place.suffix == journal_files.PACK:
+            return all(map(_is_object, journal_files.documents_in(place).values()))
+        return place.name.endswith(("key", ".json")) and _is_object(place.read_bytes())
+
+
+def _is_object(encoded: bytes) -> bool:
+    return isinstance(json.loads(encoded.decode("ascii")), dict)
 
 
 def _is_certificate(place: StoredPath) -> bool:
