@@ -121,7 +121,7 @@ def _certificate(original: Case, case: Case, last: int, journalled: list[bytes])
         Path(str(path)).write_bytes(pdf)
     pieces = (f"ledger/{last - back:012}" for back in reversed(range(len(journalled) - 1)))
     for name, document in zip((f"cases/{case.id}", *pieces), journalled, strict=True):
-        with (journal_files.folder() / journal_files._pack_of(name)).open("ab") as pack:
+        with (journal_files.folder() / str(journal_files._pack_of(name))).open("ab") as pack:
             pack.write(b"%s %s\n" % (Path(name).name.encode(), document))
     return issued
 

@@ -1,7 +1,7 @@
 """The journal's documents, as they lie in the key folder.
 
-Every scan looks at every file, so the documents of a folder share packs. A pack stays small enough
-to be written anew with each change. One that an earlier release wrote keeps its own file.
+Every scan looks at every file, so the numerous documents share packs, which stay small enough to be
+written anew with each change. A document that an earlier release wrote keeps its own file.
 """
 
 import heapq
@@ -19,6 +19,9 @@ from vestige.recovery import rows
 
 FORMAT = 3
 PACK = ".pack"
+# By folder, how many letters the names in one pack share. Requests are spread over 4,096 packs,
+# and the ledger has one for every hundred entries.
+_SHARED_LETTERS = {"cases": 3, "ledger": 10}
 
 
 def read(pattern: str) -> Iterator[dict[str, Any]]:
@@ -42,10 +45,10 @@ def read(pattern: str) -> Iterator[dict[str, Any]]:
 def write(name: str, **content: object) -> None:
     """Nothing stays of what the document held before."""
     encoded, loose = rows.encoded({"format": FORMAT, **content}), folder() / f"{name}.json"
-    if "/" not in name or loose.exists():
+    if not (shared := _pack_of(name)) or loose.exists():
         write_atomically(loose, encoded)
         return
-    pack, draft = folder() / _pack_of(name), folder() / "drafts" / "pack"
+    pack, draft = folder() / shared, folder() / "drafts" / "pack"
     with FileLock(settings.HOME.keys / ".packs.lock"):
         # What a killed writer left has other documents too, which may since have been written anew.
         for left in draft.parent.glob("*"):
@@ -77,15 +80,14 @@ def folder() -> Path:
     return path
 
 
-def _pack_of(name: str) -> str:
-    """A hundred numbers in a row share one. Random ids are spread over 4,096."""
+def _pack_of(name: str) -> str | None:
     parent, _, key = name.rpartition("/")
-    return f"{parent}/{key[:-2] if key.isdigit() else key[:3]}{PACK}"
+    return f"{parent}/{key[: _SHARED_LETTERS[parent]]}{PACK}" if parent in _SHARED_LETTERS else None
 
 
 def _packed(pattern: str) -> Iterator[tuple[str, Path, bytes]]:
     wanted = pattern.rpartition("/")[2]
-    for pack in _files(_pack_of(pattern)) if "/" in pattern else ():
+    for pack in _files(shared) if (shared := _pack_of(pattern)) else ():
         for key, encoded in sorted(documents_in(pack).items()):
             if wanted in (key, "*"):
                 yield key, pack, encoded
