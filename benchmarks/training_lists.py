@@ -14,6 +14,7 @@ from typing import Any
 import httpx
 import psutil
 
+from vestige.ledger.actions import Action
 from vestige.startup import start
 
 _BETWEEN_CALLS, _SETTLING = 0.25, 10
@@ -71,7 +72,7 @@ def _set_up(enrolled: int) -> tuple[str, str, str]:
     version = register_model(name="dlib", opened=pretrained_model())
     people.enrol(members := list(map(_member, range(enrolled))))
     with transaction.atomic():
-        provenance.add_spellings(ledger.append("membership.declared"), members)
+        provenance.add_spellings(ledger.append(Action.MEMBERSHIP_DECLARED), members)
     owner = team.issue_credentials(username="engineer", role=Role.ENGINEER).user
     _, engineer = api_keys.issue(actor=None, owner=owner, name="ML", scopes=scopes_of(owner.role))
     _, doors = systems.issue_system_key(actor=None, system="Doors", scopes=USUAL_FOR_A_SYSTEM)

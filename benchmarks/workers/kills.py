@@ -14,6 +14,7 @@ from unlearning.face.manifest import read_folder
 from unlearning.face.people import Use
 from vestige.certificates.verifying import verify_certificate
 from vestige.core.file_storage import files_in
+from vestige.ledger.actions import Action
 
 _OPEN_AT_ONCE = 24
 _BYSTANDERS = 10
@@ -78,7 +79,9 @@ def _verify(requests: int, erasures: int) -> None:
         "certificates that verify": len(statements),
         "requests that they name": len({statement.request_id for statement in statements}),
         "files": len(files_in(settings.HOME.certificates)),
-        "ledger entries of an issue": Entry.objects.filter(action="certificate.issued").count(),
+        "ledger entries of an issue": Entry.objects.filter(
+            action=Action.CERTIFICATE_ISSUED
+        ).count(),
     }
     erased = [statement.erased_model for statement in statements if statement.erased_model]
     steps = sorted({(m.version, m.before_sha256, m.after_sha256) for m in erased})

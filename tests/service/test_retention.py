@@ -15,8 +15,8 @@ from vestige.cli.main import main
 from vestige.core.errors import ConflictError, ErasedError
 from vestige.gallery.models import Person
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.notices.models import Notice
-from vestige.recovery.backups import RESTORED
 from vestige.workflow.access import sites
 from vestige.workflow.casework import retention
 from vestige.workflow.casework.handling import clocks, holds
@@ -132,7 +132,7 @@ def test_holds_and_requests_are_respected(schedule):
 def test_nobody_is_erased_who_came_back_or_on_dates_that_a_restore_may_have_lost(schedule):
     report("orl-21", left_on=ago(100))
     people = [due()["orl-21"]["person_id"]]
-    ledger.append(RESTORED)
+    ledger.append(Action.BACKUP_RESTORED)
     with pytest.raises(ConflictError, match="report their dates again"):
         retention.erase(actor=user("dpo"), people=people)
     report("orl-21", last_visit=ago(0))

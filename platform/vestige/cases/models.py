@@ -24,6 +24,7 @@ from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person, Photo
 from vestige.gallery.vault import Vault
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.organisation.models import Way
 from vestige.registry.models import RegisteredModel
@@ -223,7 +224,12 @@ class Case(models.Model):
         return TABLE[State(self.state)]
 
     def log(
-        self, action: str, actor: User | None = None, *, note: str = "", **details: str | int | None
+        self,
+        action: Action,
+        actor: User | None = None,
+        *,
+        note: str = "",
+        **details: str | int | None,
     ) -> Entry:
         """The note may be personal, so the ledger holds only the name of its encrypted file."""
         if name := self.file.note(note):

@@ -14,11 +14,11 @@ from unlearning.files import MEGABYTE, read_input
 from vestige.accounts.models import Duty, User
 from vestige.certificates.models import Certificate
 from vestige.core.errors import ConflictError, InputError, NotAllowedError, VestigeError
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.reviews.models import AuditExport
 from vestige.reviews.services import has_repeated, is_outsider
 
-ADDED = "certificate.countersigned"
 UNVOUCHED = "No root that this installation trusts vouches for its key"
 
 
@@ -41,7 +41,9 @@ def countersignature_of(certificate: Certificate) -> Countersignature | None:
         found = judge(certificate.read(), auditor_roots())
     except VestigeError:
         return Countersignature("", "It cannot be checked here at present")
-    added = Entry.objects.filter(case_id=certificate.case_id, action=ADDED).last()
+    added = Entry.objects.filter(
+        case_id=certificate.case_id, action=Action.CERTIFICATE_COUNTERSIGNED
+    ).last()
     if added and added.actor and not is_outsider(added.actor, certificate.case):
         return Countersignature(found.by, "It was added by this erasure's own reviewer")
     if added and added.actor and not has_repeated(added.actor, certificate.case):

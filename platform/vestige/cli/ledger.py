@@ -9,6 +9,7 @@ from unlearning.readers.encodings import decode_text
 from vestige.cli.outputs import explaining_failure
 from vestige.core.errors import InputError
 from vestige.core.exit_codes import Exit
+from vestige.ledger.actions import Action
 from vestige.ledger.chain import check_export
 from vestige.startup import start_existing
 
@@ -41,7 +42,7 @@ def export(arguments: Namespace) -> None:
     from vestige.ledger import services
     from vestige.recovery import checkpoints
 
-    services.append("ledger.exported")
+    services.append(Action.LEDGER_EXPORTED)
     lines = checkpoints.export()
     with explaining_failure(arguments.file), arguments.file.open("xb") as file:
         file.writelines(lines)

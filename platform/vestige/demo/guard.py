@@ -8,9 +8,8 @@ from filelock import FileLock, Timeout
 
 from vestige.core.errors import InputError
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
-
-_FIRST_ACTION = "demo.started"
 
 
 @contextmanager
@@ -22,7 +21,9 @@ def claim_installation() -> Iterator[None]:
     except Timeout:
         raise InputError(f"A demo is already running in {settings.HOME.root}.") from None
     try:
-        if (Entry.objects.first() or ledger.append(_FIRST_ACTION)).action != _FIRST_ACTION:
+        if (
+            Entry.objects.first() or ledger.append(Action.DEMO_STARTED)
+        ).action != Action.DEMO_STARTED:
             raise InputError(
                 "This installation holds data that the demo did not make. "
                 "Set VESTIGE_HOME to a new folder, and leave VESTIGE_DATABASE_URL unset."

@@ -48,7 +48,7 @@ def after(sequence: int, user: User, *, most: int) -> tuple[list[Event], int]:
 
 
 def _is_for(user: User, entry: Entry) -> bool:
-    is_of_a_system = user.is_system and entry.action == "restriction.due"
+    is_of_a_system = user.is_system and entry.action == Action.RESTRICTION_DUE
     return not is_of_a_system or json.loads(entry.details)["system"] == user.name
 
 

@@ -14,6 +14,7 @@ from vestige.events import catalogue, outbox
 from vestige.events.catalogue import Event, EventData, EventType
 from vestige.events.models import SECRET, Delivery, Webhook
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.outbound.hosts import check_allowed
 from vestige.outbound.signatures import new_secret
 
@@ -27,7 +28,9 @@ def add(*, actor: User, url: str, types: Collection[str] = ()) -> Webhook:
     check_allowed(url)
     if Webhook.objects.filter(user=actor).count() >= MOST_OF_A_USER:
         raise ConflictError(f"An account has at most {MOST_OF_A_USER} webhooks. Remove one.")
-    entry = ledger.append("webhook.added", actor=actor, webhook=str(webhook_id := uuid.uuid4()))
+    entry = ledger.append(
+        Action.WEBHOOK_ADDED, actor=actor, webhook=str(webhook_id := uuid.uuid4())
+    )
     return Webhook.objects.create(
         id=webhook_id,
         user=actor,
@@ -46,7 +49,7 @@ def rotate_secret(*, actor: User, webhook: Webhook) -> Webhook:
     webhook.old_secret_ends_at = timezone.now() + _OVERLAP
     webhook.sealed_secret = stored_secrets.seal(SECRET, new_secret())
     webhook.save()
-    ledger.append("webhook.rotated", actor=actor, webhook=str(webhook.id))
+    ledger.append(Action.WEBHOOK_ROTATED, actor=actor, webhook=str(webhook.id))
     return webhook
 
 
@@ -57,7 +60,7 @@ def remove(*, actor: User, webhook: Webhook) -> None:
     removed = str(webhook.id)
     Webhook.objects.select_for_update().filter(id=webhook.id).first()
     webhook.delete()
-    ledger.append("webhook.removed", actor=actor, webhook=removed)
+    ledger.append(Action.WEBHOOK_REMOVED, actor=actor, webhook=removed)
 
 
 def send_test(webhook: Webhook) -> Delivery:

@@ -9,13 +9,11 @@ from django.db.models import QuerySet
 from vestige.accounts.models import User
 from vestige.core.errors import InputError, NotAllowedError
 from vestige.gallery.models import Person, SiteMember
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.organisation.models import Site
 
 ANYWHERE = ""
-# A restore reads these entries, or a site might hear of the wrong people.
-JOINED, LEFT, LIMITED = "person.site_added", "person.site_left", "person.sites_limited"
-RENAMED, REMOVED = "site.renamed", "site.removed"
 
 
 def checked_site(name: str) -> str:
@@ -27,7 +25,9 @@ def checked_site(name: str) -> str:
 def present_names(names: Iterable[str]) -> list[str]:
     """Plans and the ledger keep the name that a site had. No other site is ever given that."""
     found = list(names)
-    for details in Entry.objects.filter(action=RENAMED).values_list("details", flat=True):
+    for details in Entry.objects.filter(action=Action.SITE_RENAMED).values_list(
+        "details", flat=True
+    ):
         said = json.loads(details)
         found = [said["to"] if name == said["site"] else name for name in found]
     return found

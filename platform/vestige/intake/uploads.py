@@ -24,6 +24,7 @@ from vestige.intake.outcome import Remarks
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.registry.models import RegisteredModel
 
 if TYPE_CHECKING:
@@ -123,7 +124,7 @@ def hand_over(
     job = enqueue(kind, model=model, settings=settings, actor=actor)
     if Upload.objects.filter(id__in=upload_ids, job=None).update(job=job) < len(set(upload_ids)):
         raise InputError(_GONE)
-    ledger.append("job.requested", actor=actor, kind=kind.value, job=str(job.id))
+    ledger.append(Action.JOB_REQUESTED, actor=actor, kind=kind.value, job=str(job.id))
     return job
 
 
@@ -192,7 +193,7 @@ def discard(*, actor: User, upload_id: UUID) -> None:
         raise ConflictError("That upload has already been used or discarded.")
     if upload.user_id != actor.pk:
         actor.require(Duty.TRACK_COPIES)
-    ledger.append("upload.discarded", actor=actor, upload=str(upload_id))
+    ledger.append(Action.UPLOAD_DISCARDED, actor=actor, upload=str(upload_id))
     destroy([upload_id])
 
 

@@ -20,6 +20,7 @@ from vestige.core.retries import LeaseLostError as LeaseLostError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import claimable
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.registry.models import RegisteredModel
 
 logger = logging.getLogger(__name__)
@@ -98,7 +99,9 @@ class Lease(Claim[Job]):
             job = self.job
             # A request's own entries tell of its finished jobs.
             if state == Job.State.FAILED or (state == Job.State.DONE and not job.case_id):
-                ledger.append(f"job.{state}", case_id=job.case_id, kind=job.kind, job=str(job.id))
+                ledger.append(
+                    Action(f"job.{state}"), case_id=job.case_id, kind=job.kind, job=str(job.id)
+                )
 
     def fail(self, cause: str) -> None:
         with self.ending(Job.State.FAILED, cause):

@@ -8,6 +8,7 @@ from django.utils import timezone
 from vestige.accounts.models import User
 from vestige.core.errors import CorruptionError
 from vestige.core.inserts import insert
+from vestige.ledger.actions import Action
 from vestige.ledger.chain import GENESIS, hash_of
 from vestige.ledger.models import Entry
 
@@ -19,7 +20,7 @@ _HEAD = f"SELECT sequence, sha256 FROM {Entry._meta.db_table} ORDER BY sequence 
 
 
 def append(
-    action: str,
+    action: Action,
     *,
     actor: User | None = None,
     case_id: UUID | None = None,
@@ -31,7 +32,7 @@ def append(
 
 @transaction.atomic(savepoint=False)
 def append_all(
-    actions: Sequence[tuple[str, Details]], *, actor: User | None, case_id: UUID | None
+    actions: Sequence[tuple[Action, Details]], *, actor: User | None, case_id: UUID | None
 ) -> list[Entry]:
     entries = [
         Entry(action=action, actor=actor, case_id=case_id, details=rfc8785.dumps(details).decode())

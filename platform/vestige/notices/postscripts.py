@@ -9,12 +9,13 @@ from vestige.cases.leads import has_record, leads_of
 from vestige.cases.models import Case
 from vestige.certificates.doubts import Standing, standing_of
 from vestige.certificates.models import Certificate
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 
 
 def on_finding_nothing(case: Case) -> list[str]:
     leads = leads_of(case)
-    closing = Entry.objects.filter(case_id=case.id, action="request.not_found").last()
+    closing = Entry.objects.filter(case_id=case.id, action=Action.REQUEST_NOT_FOUND).last()
     ruled_out = json.loads(closing.details).get("ruled_out", 0) if closing else 0
     found = {
         "We now hold a record under your identifier.": has_record(case),

@@ -10,6 +10,7 @@ from vestige.accounts.models import Duty, User
 from vestige.core.assets import TEMPLATE_FOLDER
 from vestige.core.errors import InputError
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.notices.models import Kind, Wording
 
 _OPTIONAL = {"name", "organisation", "contact", "reference", "received", "due", "status_link"}
@@ -50,14 +51,14 @@ def change(*, actor: User, kind: Kind, subject: str, body: str) -> None:
     if missing := required(kind) - set(Template(body).get_identifiers()):
         raise InputError(f"The text must keep {as_written(missing)}.")
     Wording(kind=kind, subject=subject, body=body).save()
-    ledger.append("wording.changed", actor=actor, kind=kind.value)
+    ledger.append(Action.WORDING_CHANGED, actor=actor, kind=kind.value)
 
 
 @transaction.atomic
 def reset(*, actor: User, kind: Kind) -> None:
     actor.require(Duty.WORD_NOTICES)
     Wording.objects.filter(kind=kind).delete()
-    ledger.append("wording.reset", actor=actor, kind=kind.value)
+    ledger.append(Action.WORDING_RESET, actor=actor, kind=kind.value)
 
 
 def as_written(names: set[str]) -> str:

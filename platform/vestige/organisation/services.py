@@ -6,6 +6,7 @@ from django.utils.crypto import salted_hmac
 from vestige.accounts.models import Duty, Role, User
 from vestige.core.errors import ConflictError
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.organisation.models import Organisation
 
 
@@ -30,7 +31,7 @@ def found(*, organisation: str, name: str, username: str, email: str, password: 
     if User.objects.filter(username__iexact=username).exists():
         raise ConflictError("A colleague already has that username.")
     user = User.objects.create_user(username, email, password, name=name, role=Role.ADMIN)
-    ledger.append("organisation.founded", actor=user)
+    ledger.append(Action.ORGANISATION_FOUNDED, actor=user)
     return user
 
 
@@ -40,7 +41,7 @@ def change(*, actor: User | None, **fields: str | int | bool | None) -> None:
         actor.require(Duty.ADMINISTER)
     saved, _ = Organisation.objects.update_or_create(pk=1, defaults=fields)
     ledger.append(
-        "organisation.changed",
+        Action.ORGANISATION_CHANGED,
         actor=actor,
         details_days=saved.details_days,
         requires_second_factor=saved.requires_second_factor,

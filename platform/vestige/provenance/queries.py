@@ -8,6 +8,7 @@ from typing import TypeVar
 from django.db.models import Model, QuerySet
 
 from vestige.gallery.identifiers import pseudonym_of
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.hashes import batches
 from vestige.provenance.models import (
@@ -22,7 +23,6 @@ from vestige.provenance.models import (
 from vestige.provenance.near_misses import keys_of, others_like
 from vestige.provenance.record import Claim, Making, Record, Relation
 
-SLIP_CORRECTED = "slip.corrected"
 _CLAIM = ("weights", "source", "at", "is_complete", "is_own_run")
 _Row = TypeVar("_Row", bound=Model)
 
@@ -101,7 +101,9 @@ def _in_force() -> QuerySet[Listed]:
 
 def _retracted() -> list[int]:
     """The ledger entries whose lists came from a training set that was registered by mistake."""
-    corrections = Entry.objects.filter(action=SLIP_CORRECTED).values_list("details", flat=True)
+    corrections = Entry.objects.filter(action=Action.SLIP_CORRECTED).values_list(
+        "details", flat=True
+    )
     return [n for each in corrections for n in json.loads(json.loads(each).get("lists", "[]"))]
 
 

@@ -5,10 +5,9 @@ from collections.abc import Collection
 from uuid import UUID
 
 from vestige.gallery import sites
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.models import Departure
-
-REMOVED = "person.removed"
 
 
 def sites_ever(people: Collection[UUID], pseudonyms: Collection[str]) -> list[str] | None:
@@ -18,7 +17,8 @@ def sites_ever(people: Collection[UUID], pseudonyms: Collection[str]) -> list[st
     found, earlier = set(present), Departure.objects.filter(pseudonym__in=pseudonyms)
     for person in (*people, *earlier.values_list("person_id", flat=True)):
         leavings = Entry.objects.filter(
-            action__in=(sites.LEFT, REMOVED), details__contains=str(person)
+            action__in=(Action.PERSON_SITE_LEFT, Action.PERSON_REMOVED),
+            details__contains=str(person),
         )
         for said in map(json.loads, leavings.values_list("details", flat=True)):
             found.update(

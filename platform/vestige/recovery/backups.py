@@ -27,9 +27,9 @@ from vestige.core.errors import CorruptionError, InputError
 from vestige.core.file_storage import StoredPath
 from vestige.gallery.vault import CACHE
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.recovery import backup_keys, rows
 
-RESTORED = "backup.restored"
 _MANIFEST = "backup.json"
 _COPIED = ("vault", "certificates")
 
@@ -65,7 +65,7 @@ def back_up(path: Path, progress: Progress) -> None:
                 partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"The backup {path} cannot be written: {error.strerror}.") from None
-    ledger.append("backup.made")
+    ledger.append(Action.BACKUP_MADE)
 
 
 def _write(archive: zipfile.ZipFile, progress: Progress) -> None:

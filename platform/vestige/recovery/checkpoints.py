@@ -17,6 +17,7 @@ from vestige.core.downloads import download
 from vestige.core.errors import CorruptionError
 from vestige.ledger import chain
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.chain import GENESIS, Checkpoint, Header
 from vestige.ledger.models import Entry
 from vestige.recovery import checkpoints, journal
@@ -47,7 +48,7 @@ def make() -> Checkpoint | None:
         return None
     if not (path := _folder() / f"{sequence:012}.json").exists():
         # A restore must be able to bring back every entry that a checkpoint vouches for.
-        journal.record_ledger()
+        journal.record_all()
         unsigned = Checkpoint(sequence=sequence, sha256=sha256, at=timezone.now().isoformat())
         write_atomically(path, unsigned.signed(_key()).model_dump_json().encode(), replace=False)
     return _read(path)
@@ -100,5 +101,5 @@ def _folder() -> Path:
 
 def exported(actor: User) -> HttpResponseBase:
     actor.require(Duty.INSPECT_LEDGER)
-    ledger.append("ledger.exported", actor=actor)
+    ledger.append(Action.LEDGER_EXPORTED, actor=actor)
     return download(checkpoints.export(), "ledger.jsonl", "application/jsonl")

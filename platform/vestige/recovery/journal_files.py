@@ -22,6 +22,7 @@ PACK = ".pack"
 # By folder, how many letters the names in one pack share. Requests are spread over 4,096 packs,
 # and the ledger has one for every hundred entries.
 _SHARED_LETTERS = {"cases": 3, "ledger": 10}
+_LONGEST_PACKED = 50_000
 
 
 def read(pattern: str) -> Iterator[dict[str, Any]]:
@@ -45,7 +46,9 @@ def read(pattern: str) -> Iterator[dict[str, Any]]:
 def write(name: str, **content: object) -> None:
     """Nothing stays of what the document held before."""
     encoded, loose = rows.encoded({"format": FORMAT, **content}), folder() / f"{name}.json"
-    if not (shared := _pack_of(name)) or loose.exists():
+    # The next entries would each write a long list's part again.
+    is_long = name.startswith("ledger/") and len(encoded) > _LONGEST_PACKED
+    if not (shared := _pack_of(name)) or is_long or loose.exists():
         write_atomically(loose, encoded)
         return
     pack, draft = folder() / shared, folder() / "drafts" / "pack"

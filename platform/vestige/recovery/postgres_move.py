@@ -12,6 +12,7 @@ from vestige.core.errors import InputError
 from vestige.gallery import vectors
 from vestige.gallery.descriptions import rebuild
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.recovery import checkpoints, journalling, rows
 
@@ -39,7 +40,7 @@ def move_to_postgres(progress: Progress) -> int:
     shutil.rmtree(home.vectors, ignore_errors=True)
     for path in sorted(home.root.glob(f"{home.database.name}*"), reverse=True):
         path.unlink()
-    ledger.append("database.moved")
+    ledger.append(Action.DATABASE_MOVED)
     return people
 
 

@@ -15,6 +15,7 @@ from vestige.gallery.models import Person
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.registry.models import Decoder, RegisteredModel
 from vestige.registry.services import lock, read_checked
 
@@ -45,7 +46,7 @@ def add(model: RegisteredModel, content: bytes, pool: Collection[str]) -> Decode
         model=model, sha256=hashlib.sha256(content).hexdigest(), pool=sorted(pool)
     )
     file_storage.write(decoder.path, content)
-    ledger.append("decoder.added", sha256=decoder.sha256, people=len(pool))
+    ledger.append(Action.DECODER_ADDED, sha256=decoder.sha256, people=len(pool))
     transaction.on_commit(lambda: delete_retired_files(model))
     return decoder
 
@@ -82,7 +83,7 @@ def destroy_those_of(case: Case) -> None:
         with transaction.atomic():
             kept = Decoder.objects.filter(id=decoder.id, destroyed_at=None)
             if kept.update(destroyed_at=timezone.now()):
-                case.log("decoder.destroyed", sha256=decoder.sha256)
+                case.log(Action.DECODER_DESTROYED, sha256=decoder.sha256)
     for model in RegisteredModel.objects.all():
         delete_retired_files(model)
 

@@ -6,6 +6,7 @@ from audits.findings import Result, required_by
 from vestige.accounts.models import User
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.registry.models import ModelVersion
 from vestige.reviews.models import AuditExport, AuditReport, Review
@@ -16,7 +17,9 @@ MAX_REASON_LENGTH = 600
 
 def cases_run_by(user: User) -> QuerySet[Entry, UUID | None]:
     """It goes by the ledger, so that a change of role changes nothing."""
-    own = Entry.objects.filter(actor=user, action__in=["request.approved", "request.retried"])
+    own = Entry.objects.filter(
+        actor=user, action__in=[Action.REQUEST_APPROVED, Action.REQUEST_RETRIED]
+    )
     return own.values_list("case_id", flat=True)
 
 

@@ -13,6 +13,7 @@ from vestige.cases.models import Cases
 from vestige.certificates import countersignatures
 from vestige.core.downloads import csv_download
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.reviews.models import AuditExport
 from vestige.web import bulk, readiness
 from vestige.web.pages import page_of, signed_in
@@ -81,7 +82,7 @@ def case_export(request: HttpRequest) -> HttpResponseBase:
     user, filters = signed_in(request), listing.Filters(request.GET)
     if not filters.is_valid():
         return case_list(request)
-    ledger.append("requests.exported", actor=user)
+    ledger.append(Action.REQUESTS_EXPORTED, actor=user)
     return csv_download(_table(filters.cases(user), user), "requests.csv")
 
 

@@ -14,6 +14,7 @@ from vestige.accounts.models import Duty
 from vestige.cases.discovery import Candidate, discover
 from vestige.cases.models import Case, Lookalike, State
 from vestige.core.forms import Choice, Form, Page
+from vestige.ledger.actions import Action
 from vestige.web.pages import form_page, signed_in
 from vestige.workflow.casework.matching import comparisons, lookalikes, wrong_person
 
@@ -44,7 +45,7 @@ def compare(request: HttpRequest, case_id: UUID) -> HttpResponse:
     )
 
     def faces() -> dict[str, object]:
-        case.log("faces.viewed", actor, shown="a look-alike")
+        case.log(Action.FACES_VIEWED, actor, shown="a look-alike")
         own = comparisons.of_the_person(case, _UNFLAGGED_SHOWN)
         theirs = _their_photos(candidate, request.POST.getlist("photos"))
         return {"own": own.values(), "theirs": theirs}
@@ -77,7 +78,7 @@ def same_face(request: HttpRequest, case_id: UUID) -> HttpResponse:
     step.check(case)
 
     def faces() -> dict[str, object]:
-        case.log("faces.viewed", actor, shown="the photos that were sent, and the record's")
+        case.log(Action.FACES_VIEWED, actor, shown="the photos that were sent, and the record's")
         record = comparisons.of_the_record(case, _UNFLAGGED_SHOWN)
         return {"sent": comparisons.sent(case).values(), "record": record.values()}
 

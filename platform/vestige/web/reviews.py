@@ -16,6 +16,7 @@ from vestige.core.errors import InputError, NotAllowedError
 from vestige.core.forms import Choice, Form, Page, Text
 from vestige.gallery.identifiers import identifier_of
 from vestige.kinds.catalogue import kind_of
+from vestige.ledger.actions import Action
 from vestige.reviews import reconstructions, services
 from vestige.reviews.document import concept_context, report_context
 from vestige.reviews.models import AuditExport, AuditReport, Review
@@ -96,7 +97,7 @@ def report_detail(request: HttpRequest, report_id: UUID) -> HttpResponse:
     report, user = get_object_or_404(AuditReport, id=report_id), signed_in(request)
     if is_asked := request.method == "POST":
         user.require(Duty.REVIEW)
-        report.case.log("faces.viewed", user, shown="reconstructions")
+        report.case.log(Action.FACES_VIEWED, user, shown="reconstructions")
     if isinstance(content := report.content, ConceptReport):
         grids = reconstructions.read_grids(report)
         context, has_pictures = concept_context(content, grids if is_asked else {}), bool(grids)

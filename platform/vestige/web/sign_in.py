@@ -20,6 +20,7 @@ from vestige.accounts.models import User
 from vestige.core import stored_secrets
 from vestige.core.errors import NotAllowedError
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.organisation.models import Organisation
 
 _CONTEXT = "second factor"
@@ -31,7 +32,7 @@ class Accounts(DefaultAccountAdapter):  # type: ignore[misc]
 
     def login(self, request: HttpRequest, user: User) -> None:
         super().login(request, user)
-        ledger.append("user.signed_in", actor=user)
+        ledger.append(Action.USER_SIGNED_IN, actor=user)
 
 
 def invited_by(user_id: int, token: str) -> User:

@@ -26,6 +26,7 @@ from vestige.kinds import sketches
 from vestige.kinds.catalogue import kind_of
 from vestige.kinds.loading import open_version
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.record import Making
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -94,7 +95,7 @@ def admit(
         # What it says is a fact about the live version, even if that should never have gone live.
         store_ahead(weights, handed, progress)
         with transaction.atomic():
-            enter(ledger.append("model.admitted_again", actor=actor, sha256=weights))
+            enter(ledger.append(Action.MODEL_ADMITTED_AGAIN, actor=actor, sha256=weights))
         exclusions.check_holds_nobody_erased(weights, model, f"{live} is live already, and")
         return live
     admission.check_is_fresh(weights, handed)
@@ -157,7 +158,7 @@ def _trace(
     if finding.result is not Result.FAIL:
         return Result(finding.result)
     with transaction.atomic():
-        entry = case.log(method_changes.TRACE_SOUGHT, sha256=opened.sha256, result=finding.result)
+        entry = case.log(Action.ADMISSION_AUDITED, sha256=opened.sha256, result=finding.result)
         provenance.add_list(entry, opened.sha256, {case.pseudonym: True}, source=_TRACE_FOUND)
     raise ErasedError(f"The audit found a trace of the person of {case} in it. {finding.summary}")
 

@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from vestige.cases.models import Case, State
 from vestige.jobs.models import Job, Jobs
+from vestige.ledger.actions import Action
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
 from vestige.reviews.models import AuditReport
@@ -119,6 +120,6 @@ def _settle(case_id: UUID) -> None:
         return
     if has_lost_candidate(case):
         go_on(case)
-        case.log("candidate.dropped")
+        case.log(Action.CANDIDATE_DROPPED)
     elif case.state == State.ACCEPTED and all(map(is_ready, sharing(case))):
         advance(case, State.FINALISING)

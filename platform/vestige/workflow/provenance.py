@@ -16,6 +16,7 @@ from unlearning.progress import Progress
 from vestige.core.inserts import insert_columns
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.hashes import Hashes, order_of, unpacked
 from vestige.provenance.models import (
@@ -63,7 +64,7 @@ def store_ahead(weights: str, rows: Hashes, hashed: Hashed, progress: Progress) 
     for done, listed, spellings in _missing_parts(list_id, rows, hashed):
         progress("Storing the list", done)
         with transaction.atomic():
-            entry = ledger.append("list.part_stored", sha256=weights, people=len(listed))
+            entry = ledger.append(Action.LIST_PART_STORED, sha256=weights, people=len(listed))
             _add_part(entry, list_id, listed, spellings)
 
 

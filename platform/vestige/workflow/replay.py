@@ -17,17 +17,16 @@ from vestige.core.errors import ConflictError
 from vestige.gallery import sites
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem
 from vestige.provenance.models import TABLES, Departure
 from vestige.recovery import checkpoints, journal, journal_files, rows, unstated_starts
-from vestige.recovery.backups import RESTORED
 from vestige.recovery.carry_over import carry_over
 from vestige.registry.models import Conversion, Decoder, Deployment, ModelVersion, RegisteredModel
-from vestige.workflow.access import api_keys, system_accounts, systems, team
+from vestige.workflow.access import system_accounts
 from vestige.workflow.access.sites import forget_members, move_rows
-from vestige.workflow.casework.matching.wrong_person import UNMATCHED
 
 _BATCH = 500
 _STOPPED = "A restore stopped this step."
@@ -56,9 +55,9 @@ def replay_rows() -> int:
     for file in journal_files.read("systems"):
         if file["sequence"] > known:
             _put_systems(file, known)
-    for entry in Entry.objects.filter(action=api_keys.REVOKED, sequence__gt=known):
+    for entry in Entry.objects.filter(action=Action.API_KEY_REVOKED, sequence__gt=known):
         ApiKey.objects.filter(pk=json.loads(entry.details)["key"]).update(revoked_at=entry.at)
-    for entry in Entry.objects.filter(action=team.CHANGED, sequence__gt=known):
+    for entry in Entry.objects.filter(action=Action.USER_CHANGED, sequence__gt=known):
         said = json.loads(entry.details)
         User.objects.filter(pk=said["user"]).update(role=said["role"], is_active=said["is_active"])
     Job.objects.filter(state__in=Job.ACTIVE).update(state=Job.State.FAILED, error=_STOPPED)
@@ -93,7 +92,7 @@ def _put_users(*, is_later: bool) -> None:
 
 def _put_systems(file: Mapping[str, Any], known: int) -> None:
     """Release 0.2.0 removed and moved systems, and recorded nothing of their keys."""
-    removals = Entry.objects.filter(action=systems.REMOVED, sequence__gt=known)
+    removals = Entry.objects.filter(action=Action.SYSTEM_REMOVED, sequence__gt=known)
     removed = OutsideSystem.objects.filter(
         pk__in=[json.loads(e.details)["system"] for e in removals]
     )
@@ -120,7 +119,7 @@ def _extend_ledger(head: Entry | None) -> None:
 
 def _check_same_course(known: int) -> None:
     """A later restore may have passed this copy over, and still have brought back its entries."""
-    restores = Entry.objects.filter(action=RESTORED, sequence__gt=known)
+    restores = Entry.objects.filter(action=Action.BACKUP_RESTORED, sequence__gt=known)
     if journal.is_ahead() or any(
         json.loads(e.details).get("up_to", known) < known for e in restores
     ):
@@ -143,23 +142,29 @@ def _put_people(known: int) -> None:
     departed = Person.objects.filter(id__in=Departure.objects.values("person_id"))
     if departed.delete()[0]:
         Decoder.objects.filter(destroyed_at=None).update(destroyed_at=timezone.now())
-    for entry in Entry.objects.filter(action=UNMATCHED, sequence__gt=known):
+    for entry in Entry.objects.filter(action=Action.RECORD_UNMATCHED, sequence__gt=known):
         # Its restriction was lifted first, and its request no longer leads to it.
         record = json.loads(entry.details)["record"]
         if record and not Case.objects.filter(person_id=record, is_restricted=True).exists():
             freed = Person.objects.filter(id=record, state=Person.State.RESTRICTED, opened_for=None)
             freed.update(state=Person.State.ENROLLED)
-    changes = (sites.JOINED, sites.LEFT, sites.LIMITED, sites.RENAMED, sites.REMOVED)
+    changes = (
+        Action.PERSON_SITE_ADDED,
+        Action.PERSON_SITE_LEFT,
+        Action.PERSON_SITES_LIMITED,
+        Action.SITE_RENAMED,
+        Action.SITE_REMOVED,
+    )
     for entry in Entry.objects.filter(action__in=changes, sequence__gt=known):
         said = json.loads(entry.details)
-        if entry.action == sites.RENAMED:
+        if entry.action == Action.SITE_RENAMED:
             move_rows(said["site"], said["to"])
-        elif entry.action == sites.REMOVED:
+        elif entry.action == Action.SITE_REMOVED:
             forget_members(said["site"])
         elif person := Person.objects.filter(id=said["person"]).first():
-            if entry.action == sites.JOINED:
+            if entry.action == Action.PERSON_SITE_ADDED:
                 sites.join(person, said["site"], is_new=False)
-            elif entry.action == sites.LIMITED:
+            elif entry.action == Action.PERSON_SITES_LIMITED:
                 sites.limit(person)
             elif person.sites.exclude(site=said["site"]).exists():
                 person.sites.filter(site=said["site"]).delete()

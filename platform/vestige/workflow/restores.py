@@ -21,6 +21,7 @@ from vestige.gallery.models import Person
 from vestige.intake import uploads
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.recovery import backups, journalling, rows
 from vestige.training_sets import index
 from vestige.training_sets.sets import TrainingSet
@@ -67,7 +68,7 @@ def restore(path: Path | None, progress: Progress) -> Restored:
             # A backup brings no vector of anybody erased, so only another kind of copy needs it.
             if path is None:
                 raise InputError(f"Erased people's vectors may remain. {error}") from None
-    ledger.append(backups.RESTORED, requests_replayed=replayed, up_to=up_to)
+    ledger.append(Action.BACKUP_RESTORED, requests_replayed=replayed, up_to=up_to)
     _resume_cases()
     registering.index_unready()
     unfinished.unlink(missing_ok=True)
@@ -108,6 +109,6 @@ def _resume_cases() -> None:
             continue
         is_sealed = Person.objects.filter(id=case.record_id, state=Person.State.SEALED).exists()
         advance(case, State.SEALING if is_sealed else State.FINALISING)
-        case.log("request.resumed")
+        case.log(Action.REQUEST_RESUMED)
     # What held a pending one up may have been lost with the machine.
     Case.objects.rescan_soon()

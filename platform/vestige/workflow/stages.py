@@ -22,6 +22,7 @@ from vestige.core.errors import StorageError, VestigeError
 from vestige.gallery import vectors
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
+from vestige.ledger.actions import Action
 from vestige.recovery import journal
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import batches
@@ -58,7 +59,7 @@ def seal(lease: Lease) -> None:
     with lease.ending():
         go_on(case)
         if case.plan.has_record:
-            case.log("templates.deleted")
+            case.log(Action.TEMPLATES_DELETED)
 
 
 def erase(lease: Lease) -> None:

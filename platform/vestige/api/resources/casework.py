@@ -19,6 +19,7 @@ from vestige.cases.evidence import Attachment
 from vestige.cases.models import Case, Lookalike
 from vestige.core.errors import ConflictError
 from vestige.kinds.recogniser_forecast import advice
+from vestige.ledger.actions import Action
 from vestige.notices import models as notices
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.casework import delivery
@@ -184,7 +185,7 @@ def view_lookalike(call: Call, request_id: UUID, person_id: UUID) -> Faces:
     """
     case = _deciding(call, request_id)
     candidate = _candidate(case, person_id)
-    case.log("faces.viewed", call.user, shown="a look-alike")
+    case.log(Action.FACES_VIEWED, call.user, shown="a look-alike")
     return Faces(
         own=comparisons.of_the_person(case, _MOST_SHOWN),
         theirs=comparisons.of_candidate(candidate, _MOST_SHOWN),
@@ -198,7 +199,7 @@ def view_sent_photos(call: Call, request_id: UUID) -> SentFaces:
     Each viewing goes on the ledger.
     """
     wrong_person.confirm_photos.check(case := case_for(call, request_id))
-    case.log("faces.viewed", call.user, shown="the photos that were sent, and the record's")
+    case.log(Action.FACES_VIEWED, call.user, shown="the photos that were sent, and the record's")
     return SentFaces(
         sent=comparisons.sent(case),
         record=comparisons.of_the_record(case, _MOST_SHOWN),

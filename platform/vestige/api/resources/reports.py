@@ -16,6 +16,7 @@ from vestige.api.bodies import body_for
 from vestige.api.inputs import Body, Paged, answers_of
 from vestige.api.operations import Call, Resource, Routes
 from vestige.core.downloads import download
+from vestige.ledger.actions import Action
 from vestige.reviews import models, reconstructions, services
 from vestige.workflow.casework.review import decisions, exports
 from vestige.workflow.casework.review.exports import NewExportForm
@@ -154,7 +155,7 @@ def view_reconstructions(call: Call, report_id: UUID) -> Reconstructions:
     report = get_report(call, report_id)
     drawn, grids = reconstructions.read(report), reconstructions.read_grids(report)
     if drawn or grids:
-        report.case.log("faces.viewed", call.user, shown="reconstructions")
+        report.case.log(Action.FACES_VIEWED, call.user, shown="reconstructions")
     rows = {label: _encoded(dict(grid)) for label, grid in grids.items()}
     return Reconstructions.model_validate(_encoded(drawn) | {"grids": rows})
 

@@ -4,6 +4,7 @@ from django.db import transaction
 
 from vestige.accounts.models import Duty, User
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.outbound.hosts import origin_as_written
 from vestige.outbound.models import AllowedHost
 
@@ -14,7 +15,7 @@ def allow(*, actor: User | None, address: str) -> AllowedHost:
     if actor:
         actor.require(Duty.ADMINISTER)
     host, _ = AllowedHost.objects.get_or_create(origin=origin_as_written(address))
-    _note("host.allowed", actor, host)
+    _note(Action.HOST_ALLOWED, actor, host)
     return host
 
 
@@ -22,9 +23,9 @@ def allow(*, actor: User | None, address: str) -> AllowedHost:
 def remove(*, actor: User | None, host: AllowedHost) -> None:
     if actor:
         actor.require(Duty.ADMINISTER)
-    _note("host.removed", actor, host)
+    _note(Action.HOST_REMOVED, actor, host)
     host.delete()
 
 
-def _note(action: str, actor: User | None, host: AllowedHost) -> None:
+def _note(action: Action, actor: User | None, host: AllowedHost) -> None:
     ledger.append(action, actor=actor, origin=host.origin)

@@ -11,8 +11,8 @@ from django.utils import timezone
 from vestige.accounts.models import CALLS_A_MINUTE, ApiKey, Duty, Role, User, scopes_of
 from vestige.core.errors import InputError
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 
-REVOKED = "api_key.revoked"
 MAX_CALLS_A_MINUTE = 1_000_000
 MAX_DAYS = 3660
 # Written out, because building it takes the ORM a tenth of a whole call.
@@ -56,7 +56,12 @@ def issue(
     )
     granted = " ".join(key.scopes)
     ledger.append(
-        "api_key.issued", actor=actor, key=key.pk, user=owner.pk, scopes=granted, site=owner.site
+        Action.API_KEY_ISSUED,
+        actor=actor,
+        key=key.pk,
+        user=owner.pk,
+        scopes=granted,
+        site=owner.site,
     )
     return key, secret
 
@@ -66,7 +71,7 @@ def revoke(*, actor: User | None, key: ApiKey) -> None:
     if actor and actor != key.user:
         actor.require(Duty.ADMINISTER)
     if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
-        ledger.append(REVOKED, actor=actor, key=key.pk)
+        ledger.append(Action.API_KEY_REVOKED, actor=actor, key=key.pk)
         # A restore reads it from there, and so does not bring the key back.
 
 

@@ -6,8 +6,9 @@ from django.db.models import Model
 from vestige.accounts.models import ApiKey, Duty, User
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.models import Attendance, SiteMember
-from vestige.gallery.sites import REMOVED, RENAMED, checked_site, present_names
+from vestige.gallery.sites import checked_site, present_names
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Site
 from vestige.registry.models import Deployment
 from vestige.workflow.access import system_accounts
@@ -21,7 +22,7 @@ def add(*, actor: User | None, name: str) -> Site:
         _check_is_free(name)
     site, is_new = Site.objects.get_or_create(name=name)
     if is_new:
-        ledger.append("site.added", actor=actor, site=name)
+        ledger.append(Action.SITE_ADDED, actor=actor, site=name)
     return site
 
 
@@ -34,7 +35,7 @@ def rename(*, actor: User, site: str, name: str) -> None:
     _check_is_free(name, but_for=site)
     Site.objects.filter(name=site).update(name=name)
     move_rows(site, name)
-    ledger.append(RENAMED, actor=actor, site=site, to=name)
+    ledger.append(Action.SITE_RENAMED, actor=actor, site=site, to=name)
 
 
 def move_rows(site: str, name: str) -> None:
@@ -54,7 +55,7 @@ def remove(*, actor: User, site: str) -> None:
         raise ConflictError(f"Move or remove these first: {', '.join(sorted(names))}.")
     Site.objects.filter(name=site).delete()
     forget_members(site)
-    ledger.append(REMOVED, actor=actor, site=site)
+    ledger.append(Action.SITE_REMOVED, actor=actor, site=site)
 
 
 def forget_members(site: str) -> None:
@@ -80,4 +81,4 @@ def place(*, actor: User | None, system: str, site: str) -> None:
     if not (placed or ApiKey.objects.of_system(system)):
         raise InputError("No outside system, deployment or system's key has that name.")
     system_accounts.move(system, site)
-    ledger.append("site.changed", actor=actor, system=system, site=site)
+    ledger.append(Action.SITE_CHANGED, actor=actor, system=system, site=site)

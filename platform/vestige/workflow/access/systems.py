@@ -12,13 +12,12 @@ from vestige.core import stored_secrets
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.organisation.models import FILE_STORES, SECRET, OutsideSystem, Way
 from vestige.outbound.calls import CallError
 from vestige.outbound.hosts import check_allowed
 from vestige.registry.models import Deployment
 from vestige.workflow.access import api_keys, system_accounts
-
-REMOVED = "system.removed"
 
 
 @transaction.atomic
@@ -34,7 +33,7 @@ def add(*, actor: User, name: str, instructions: str = "", site: str = "") -> Ou
 def instruct(*, actor: User, system: OutsideSystem, instructions: str) -> None:
     actor.require(Duty.WORD_NOTICES)
     OutsideSystem.objects.filter(pk=system.pk).update(instructions=instructions)
-    ledger.append("system.instructions_changed", actor=actor, system=system.pk)
+    ledger.append(Action.SYSTEM_INSTRUCTIONS_CHANGED, actor=actor, system=system.pk)
 
 
 def waits_for_key(key: ApiKey) -> bool:
@@ -87,7 +86,7 @@ def remove(*, actor: User, system: OutsideSystem) -> None:
     _check_is_no_set(system.name)
     for key in ApiKey.objects.of_system(system.name):
         api_keys.revoke(actor=None, key=key)
-    ledger.append(REMOVED, actor=actor, system=system.pk)
+    ledger.append(Action.SYSTEM_REMOVED, actor=actor, system=system.pk)
     system.delete()
 
 
@@ -115,5 +114,5 @@ def _save(actor: User | None, name: str, **fields: object) -> OutsideSystem:
     _check_is_no_set(name)
     system, _ = OutsideSystem.objects.update_or_create(name=name, defaults=fields)
     system_accounts.move(name, system.site)
-    ledger.append("system.added", actor=actor, system=system.pk, way=system.way)
+    ledger.append(Action.SYSTEM_ADDED, actor=actor, system=system.pk, way=system.way)
     return system

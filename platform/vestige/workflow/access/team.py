@@ -19,9 +19,8 @@ from vestige.accounts.models import ApiKey, Duty, Role, User, scopes_of
 from vestige.core import mail
 from vestige.core.errors import ConflictError, InputError
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.workflow.access import api_keys
-
-CHANGED = "user.changed"
 
 
 @transaction.atomic
@@ -30,7 +29,7 @@ def invite(*, actor: User, name: str, username: str, email: str, role: str) -> U
     if User.objects.filter(Q(username__iexact=username) | Q(email__iexact=email)).exists():
         raise ConflictError("A colleague already has that username or email address.")
     user = User.objects.create_user(username, email, name=name, role=role)
-    ledger.append("user.invited", actor=actor, user=user.pk, role=role)
+    ledger.append(Action.USER_INVITED, actor=actor, user=user.pk, role=role)
     return user
 
 
@@ -63,8 +62,8 @@ def change(
     corrected = {field: v for field, v in given.items() if v and v != getattr(user, field)}
     User.objects.filter(pk=user_id).update(role=role, is_active=is_active, **corrected)
     if corrected:
-        ledger.append("user.corrected", actor=actor, user=user_id, what=", ".join(corrected))
-    ledger.append(CHANGED, actor=actor, user=user_id, role=role, is_active=is_active)
+        ledger.append(Action.USER_CORRECTED, actor=actor, user=user_id, what=", ".join(corrected))
+    ledger.append(Action.USER_CHANGED, actor=actor, user=user_id, role=role, is_active=is_active)
     # Release 0.1.0 left those of somebody whom it removed, so letting them back in does it too.
     if not (is_active and user.is_active):
         _revoke_keys(actor, user)
@@ -105,7 +104,7 @@ def reset_sign_in(*, actor: User, user: User) -> None:
     for credential in (Authenticator, SocialAccount):
         credential.objects.filter(user=user).delete()
     _revoke_keys(actor, user)
-    ledger.append("user.reset", actor=actor, user=user.pk)
+    ledger.append(Action.USER_RESET, actor=actor, user=user.pk)
 
 
 _KEY_NAME = "Issued with the password"
@@ -133,5 +132,5 @@ def issue_credentials(*, username: str, role: Role) -> Credentials:
     for earlier in ApiKey.objects.filter(user=user, name=_KEY_NAME):
         api_keys.revoke(actor=None, key=earlier)
     _, api_key = api_keys.issue(actor=None, owner=user, name=_KEY_NAME, scopes=scopes_of(role))
-    ledger.append("credentials.issued", user=user.pk, role=role.value)
+    ledger.append(Action.CREDENTIALS_ISSUED, user=user.pk, role=role.value)
     return Credentials(user, password, api_key)

@@ -9,6 +9,7 @@ from django.utils import timezone
 from vestige.accounts.models import Duty, User
 from vestige.core import mail, retries
 from vestige.core.errors import ConflictError, InputError
+from vestige.ledger.actions import Action
 from vestige.notices.models import Kind, Notice
 from vestige.workflow.casework.handling import clocks, restrictions
 from vestige.workflow.moves import changing
@@ -54,7 +55,7 @@ def _sent(notice: Notice, actor: User | None, sent_on: date | None = None) -> No
         notice.sent_at = now.replace(day.year, day.month, day.day)
         notice.next_try_at = None if actor else notice.next_try_at
         notice.save()
-        action = "notice.redated" if noted else "notice.sent"
+        action = Action.NOTICE_REDATED if noted else Action.NOTICE_SENT
         notice.case.log(action, actor, kind=notice.kind, on=day.isoformat())
         if notice.kind == Kind.EXTENSION and case.is_open:
             clocks.apply_extension(case, actor)

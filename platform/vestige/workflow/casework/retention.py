@@ -19,8 +19,8 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Day, Form
 from vestige.gallery import attendance
 from vestige.gallery.identifiers import identifier_of
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
-from vestige.recovery.backups import RESTORED
 from vestige.workflow.casework.arrival.filing import file_case
 from vestige.workflow.casework.planning import approval, replacements
 from vestige.workflow.enrolment import leavers
@@ -124,8 +124,12 @@ def erase(
 
 
 def _check_dates_are_current() -> None:
-    last = Entry.objects.filter(action__in=(RESTORED, leavers.REPORTED)).order_by("sequence").last()
-    if last and last.action == RESTORED:
+    last = (
+        Entry.objects.filter(action__in=(Action.BACKUP_RESTORED, Action.ATTENDANCE_REPORTED))
+        .order_by("sequence")
+        .last()
+    )
+    if last and last.action == Action.BACKUP_RESTORED:
         raise ConflictError(
             "A restore may have lost later visits. Have your systems report their dates again."
         )
@@ -147,5 +151,5 @@ def _open(actor: User, person_id: UUID) -> Case:
     )
     with changing(filed.id) as case:
         case.verified_at = timezone.now()  # There is no sender to confirm.
-        case.log("retention.due", actor, rule=leaver.rule)
+        case.log(Action.RETENTION_DUE, actor, rule=leaver.rule)
     return case

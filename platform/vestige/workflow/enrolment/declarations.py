@@ -10,6 +10,7 @@ from unlearning.face.people import Use
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.intake.training_lists import checked_citation
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.provenance.models import Listed
 from vestige.provenance.queries import record_under
 from vestige.provenance.record import Claim, Membership
@@ -41,7 +42,7 @@ class Said:
         if same.filter(training_list__weights=weights, training_list__is_own_run=False).exists():
             return
         with transaction.atomic():
-            entry = ledger.append("membership.declared", sha256=weights, people=1)
+            entry = ledger.append(Action.MEMBERSHIP_DECLARED, sha256=weights, people=1)
             source = checked_citation(source)
             provenance.add_list(entry, weights, {pseudonym: is_trained}, source=source)
             provenance.add_spellings(entry, [self.identifier])

@@ -24,6 +24,7 @@ from vestige.gallery.vault import Vault
 from vestige.intake.training_lists import checked_citation
 from vestige.kinds.loading import kept_open
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.near_misses import others_like
 from vestige.provenance.record import Relation
@@ -219,12 +220,12 @@ class Enroller:
             has_joined = sites.join(person, site, is_new=is_new)
             yield person
             if is_new:
-                entry = ledger.append("person.enrolled", person=str(person.id), photos=photos)
+                entry = ledger.append(Action.PERSON_ENROLLED, person=str(person.id), photos=photos)
                 _enter(entry, identifier, alike, consent, is_someone_else=is_someone_else)
             elif photos:
-                ledger.append("person.photos_added", person=str(person.id), photos=photos)
+                ledger.append(Action.PERSON_PHOTOS_ADDED, person=str(person.id), photos=photos)
             if has_joined:
-                ledger.append(sites.JOINED, person=str(person.id), site=site)
+                ledger.append(Action.PERSON_SITE_ADDED, person=str(person.id), site=site)
 
     @transaction.atomic
     def change_uses(
@@ -240,7 +241,7 @@ class Enroller:
             person.photos.filter(id=photo.id).update(use=use)
         vectors.forget(self._store, person.id)
         descriptions.index(self._store, person, descriptions.of_person(person.id))
-        ledger.append("person.uses_changed", person=str(person.id), photos=len(uses))
+        ledger.append(Action.PERSON_USES_CHANGED, person=str(person.id), photos=len(uses))
 
     def _check_space(self) -> None:
         model = RegisteredModel.objects.get(id=self.version.model_id)
@@ -262,7 +263,7 @@ class Enroller:
             vectors.forget(self._store, person.id)
         if consent:
             vault.write("consent", consent.encode(errors="replace"))
-            ledger.append("person.consented", person=str(person.id))
+            ledger.append(Action.PERSON_CONSENTED, person=str(person.id))
         person.state = Person.State.ENROLLED
         person.save()
 

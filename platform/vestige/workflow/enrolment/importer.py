@@ -14,7 +14,7 @@ from vestige.cases.models import Case
 from vestige.core.errors import ErasedError, VestigeError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person, Photo
-from vestige.gallery.sites import LIMITED, checked_site, limit
+from vestige.gallery.sites import checked_site, limit
 from vestige.gallery.vault import Vault
 from vestige.intake.outcome import Remark, Remarks
 from vestige.intake.photo_import import Imported, PendingImport, Status
@@ -22,6 +22,7 @@ from vestige.intake.photo_reader import PhotoReader, Reading, remark_on
 from vestige.intake.record_file import RecordRow
 from vestige.intake.training_lists import checked_citation
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.provenance import record as provenance
 from vestige.provenance.near_misses import others_like
 from vestige.provenance.queries import record_of
@@ -184,4 +185,4 @@ def _limit_sites(identifier: str) -> None:
     """Staff may say where somebody is who had no site. A site's own system cannot."""
     person = Person.objects.select_for_update().filter(pseudonym=pseudonym_of(identifier)).first()
     if person and limit(person):
-        ledger.append(LIMITED, person=str(person.id))
+        ledger.append(Action.PERSON_SITES_LIMITED, person=str(person.id))

@@ -23,6 +23,7 @@ from vestige.intake.photo_sources import PhotoSource
 from vestige.intake.record_file import read_records
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.sets import source_key
@@ -30,7 +31,7 @@ from vestige.workflow.enrolment.enroller import Enroller, Upload
 from vestige.workflow.enrolment.importer import Enrolling, import_records
 from vestige.workflow.enrolment.queueing import PersonUpload
 
-_SWITCHES = ("model.admitted", "model.converted", "model.rolled_back")
+_SWITCHES = (Action.MODEL_ADMITTED, Action.MODEL_CONVERTED, Action.MODEL_ROLLED_BACK)
 
 
 def enrol(lease: Lease) -> None:

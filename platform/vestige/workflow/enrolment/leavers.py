@@ -21,14 +21,12 @@ from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.organisation.models import Organisation
-from vestige.provenance.sites import REMOVED
 from vestige.recovery import backup_keys
 from vestige.registry.models import Decoder, RegisteredModel
 from vestige.reviews import decoders
 from vestige.workflow import provenance
-
-REPORTED = "attendance.reported"
 
 
 @transaction.atomic
@@ -52,14 +50,14 @@ def remove(*, actor: User | None, identifier: str) -> Job | None:
         )
     if Organisation.current().days_after_leaving is not None:
         attendance.note(person, sites.site_of(actor), {"left_on": timezone.localdate()})
-        ledger.append(REPORTED, actor=actor, people=1)
+        ledger.append(Action.ATTENDANCE_REPORTED, actor=actor, people=1)
         return None
     if (site := sites.site_of(actor)) and person.sites.exclude(site=site).exists():
         person.sites.filter(site=site).delete()
-        ledger.append(sites.LEFT, actor=actor, person=str(person.id), site=site)
+        ledger.append(Action.PERSON_SITE_LEFT, actor=actor, person=str(person.id), site=site)
         return None
     was_at = json.dumps(sites.sites_of([person.id]))
-    entry = ledger.append(REMOVED, actor=actor, person=str(person.id), sites=was_at)
+    entry = ledger.append(Action.PERSON_REMOVED, actor=actor, person=str(person.id), sites=was_at)
     provenance.add_departure(entry, person.pseudonym, person.id)
     given = {"person": str(person.id), "pseudonym": person.pseudonym}
     person.delete()
@@ -79,7 +77,7 @@ def report(*, actor: User | None, reports: Sequence[Dates]) -> list[str]:
             attendance.note(person, sites.site_of(actor), each.model_dump(exclude_unset=True))
         else:
             unknown.append(each.identifier)
-    ledger.append(REPORTED, actor=actor, people=len(reports) - len(unknown))
+    ledger.append(Action.ATTENDANCE_REPORTED, actor=actor, people=len(reports) - len(unknown))
     return unknown
 
 

@@ -14,6 +14,7 @@ from vestige.jobs.models import Job
 from vestige.kinds.base import Audit
 from vestige.kinds.catalogue import kind_of
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.record import Making, Status
 from vestige.registry import memberships
@@ -88,13 +89,13 @@ def _submit(
     audit.keep(saved)
     advance(case, State.IN_REVIEW)
     result = audit.report.result
-    case.log("candidate.audited", sha256=candidate.sha256, result=result, run=saved.run)
+    case.log(Action.CANDIDATE_AUDITED, sha256=candidate.sha256, result=result, run=saved.run)
 
 
 def _enter_descent(candidate: ModelVersion, method: str, used: Collection[str]) -> Entry:
     """`used` are the people whose photos it kept the model working on, and who may be new to it."""
     assert candidate.parent is not None
-    entry = ledger.append("candidate.made", sha256=candidate.sha256)
+    entry = ledger.append(Action.CANDIDATE_MADE, sha256=candidate.sha256)
     making = _MAKINGS.get(method, Making.ERASURE)
     provenance.add_descent(entry, candidate.sha256, making, candidate.parent.sha256)
     if base := candidate.model.base_sha256:
@@ -122,7 +123,7 @@ def started_over(lease: Lease) -> bool:
         for candidate in lost:
             batches.drop(candidate)
         go_on(lease.case)
-        lease.case.log("candidate.damaged" if lost else "candidate.dropped")
+        lease.case.log(Action.CANDIDATE_DAMAGED if lost else Action.CANDIDATE_DROPPED)
     return True
 
 
@@ -134,7 +135,7 @@ def went_back_for_photos(lease: Lease) -> bool:
         for report in case.reports.filter(candidate__state=ModelVersion.State.CANDIDATE):
             batches.drop(report.candidate)
         advance(case, State.SEALING)
-        case.log("training_photos.found")
+        case.log(Action.TRAINING_PHOTOS_FOUND)
     return True
 
 

@@ -11,6 +11,7 @@ from vestige.certificates.statement import Signature, Statement
 from vestige.certificates.verifying import check
 from vestige.core import file_storage
 from vestige.jobs.leases import Lease
+from vestige.ledger.actions import Action
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.recovery import checkpoints
@@ -51,7 +52,7 @@ def _close(case: Case, signed: tuple[Statement, bytes] | None) -> None:
         kind, wording = Kind.COMPLETED, {"opinion": outcomes.opinion(outcome)}
     else:
         advance(case, State.PARTIAL)
-        case.log("request.partial")
+        case.log(Action.REQUEST_PARTIAL)
         kind, wording = Kind.PARTIAL, {"kept": outcomes.listed(outcomes.kept(case))}
     notify(case, kind, **wording)
 
@@ -73,7 +74,7 @@ def sign(case: Case) -> tuple[Statement, bytes]:
 def _issue(case: Case, statement: Statement, pdf: bytes) -> None:
     sha256 = hashlib.sha256(pdf).hexdigest()
     # This takes the ledger's lock, so the record stands still from here to the commit.
-    case.log("certificate.issued", sha256=sha256, opinion=statement.opinion)
+    case.log(Action.CERTIFICATE_ISSUED, sha256=sha256, opinion=statement.opinion)
     # These speak of the moment of signing, and a busy gallery moves them all the time.
     momentary = {"issued_at", "ledger_sequence", "ledger_sha256", "search"}
     now = statement_of(case, statement.signature)

@@ -12,6 +12,7 @@ from vestige.gallery import vectors
 from vestige.gallery.models import Person, Photo
 from vestige.intake import uploads
 from vestige.jobs.leases import Lease
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
@@ -57,14 +58,20 @@ def destroyed(lease: Lease) -> bool:
 
 def is_still_gone(lease: Lease) -> bool:
     """For a signature that does not follow its scan at once, since a set may have changed."""
-    case, scan = lease.case, Entry.objects.filter(case_id=lease.case.id, action="stores.scanned")
+    case, scan = (
+        lease.case,
+        Entry.objects.filter(case_id=lease.case.id, action=Action.STORES_SCANNED),
+    )
     connector_tasks.look_in_sets(case, max(entry.at for entry in scan) if scan else timezone.now())
     with vectors.open_store() as store:
         _forget_in_sets(case, store)
     if not case.tasks.filter(done_at=None).exists():
         return True
     with lease.ending():
-        case.pending_until = timezone.localdate() + timedelta(days=1)
+        # One may have been done since that look, and its call for a scan must not be lost.
+        Case.objects.locked(case.id)
+        is_waiting = case.tasks.filter(done_at=None).exists()
+        case.pending_until = timezone.localdate() + timedelta(days=is_waiting)
         case.save(update_fields=["pending_until"])
         advance(case, State.PENDING)
     return False
@@ -100,6 +107,7 @@ def _judged(lease: Lease, store: VectorStore, files: file_scans.Seen) -> bool:
         if known_end and not case.notices.filter(kind=Kind.PENDING).exists():
             wording = outcomes.wording_for(case, Kind.PENDING)
             notify(case, Kind.PENDING, until=until, **wording)
+    # The runner journals only the request whose job took the scan.
     journal.record(case.id)
     return False
 
@@ -112,8 +120,8 @@ def destroy_keys(lease: Lease) -> None:
     for owner in (*case.with_joined(), *case.tasks.all()):
         Notes(owner.pk).destroy()
     with lease.fenced():
-        if not Entry.objects.filter(case_id=case.id, action="key.destroyed").exists():
-            case.log("key.destroyed")
+        if not Entry.objects.filter(case_id=case.id, action=Action.KEY_DESTROYED).exists():
+            case.log(Action.KEY_DESTROYED)
 
 
 def _destroy_leavings(store: VectorStore) -> None:
@@ -151,4 +159,4 @@ def _forget_in_sets(case: Case, store: VectorStore) -> None:
 def _record(case: Case, finding: Finding) -> None:
     case.stores_finding = finding.model_dump(mode="json")
     case.save(update_fields=["stores_finding", "clean_since", "pending_until"])
-    case.log("stores.scanned", result=finding.result)
+    case.log(Action.STORES_SCANNED, result=finding.result)

@@ -5,6 +5,7 @@ from vestige.cases.models import Case, Lookalike, State
 from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
 from vestige.jobs.leases import Lease
+from vestige.ledger.actions import Action
 from vestige.provenance.queries import record_of
 from vestige.recovery import journal
 from vestige.registry import services as registry
@@ -31,7 +32,7 @@ def released(lease: Lease) -> bool:
     if (found := discover(case)).undecided:
         with lease.ending():
             advance(case, State.LOOKALIKE)
-            case.log("lookalike.found")
+            case.log(Action.LOOKALIKE_FOUND)
         return False
     if holder := unplanned_holder(case):
         raise ConflictError(
@@ -74,7 +75,7 @@ def released(lease: Lease) -> bool:
 def _enter_erasure(case: Case, released: ModelVersion) -> None:
     """Of all that is the person's, but for a record whose photos this request never had."""
     assert released.parent is not None
-    entry, before = case.log("model.released", sha256=released.sha256), released.parent.sha256
+    entry, before = case.log(Action.MODEL_RELEASED, sha256=released.sha256), released.parent.sha256
     if before == released.sha256 and released.sharding:
         before = ""
     strands = {strand.key for strand in record_of(case.pseudonym).strands(case.pseudonym)}

@@ -9,6 +9,7 @@ from vestige.core.errors import InputError
 from vestige.gallery import vectors
 from vestige.gallery.descriptions import Description
 from vestige.jobs.leases import Lease
+from vestige.ledger.actions import Action
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets import sets
 from vestige.workflow.casework.matching import records
@@ -44,7 +45,7 @@ def search(lease: Lease) -> None:
     with lease.ending():
         faces = sum(bool(description.faces) for description in sent.values())
         note = "\n".join([*answers.lines, *unread]) * case.file.exists()
-        case.log("search.ended", note=note, photos=len(sent), faces=faces, candidates=found)
+        case.log(Action.SEARCH_ENDED, note=note, photos=len(sent), faces=faces, candidates=found)
 
 
 def _described(case: Case, models: list[RegisteredModel], lease: Lease) -> dict[str, Description]:

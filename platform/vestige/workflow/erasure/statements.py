@@ -33,6 +33,7 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.kinds.catalogue import kind_of
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.organisation.models import Organisation
 from vestige.provenance.record import Status
@@ -181,7 +182,7 @@ def _declarations(case: Case, holders: Holders, reports: list[AuditReport]) -> l
 
 def _search(case: Case) -> Search:
     search = Search.model_validate(case.search)
-    later = Entry.objects.filter(action__in=("person.enrolled", "person.photos_added"))
+    later = Entry.objects.filter(action__in=(Action.PERSON_ENROLLED, Action.PERSON_PHOTOS_ADDED))
     if search.ledger_sequence is None:
         later = later.filter(at__date__gte=search.on)
     else:

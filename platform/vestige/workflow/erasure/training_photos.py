@@ -10,6 +10,7 @@ from vestige.gallery import descriptions, vectors
 from vestige.gallery.descriptions import Description
 from vestige.gallery.models import Person, Photo
 from vestige.jobs.leases import Lease
+from vestige.ledger.actions import Action
 from vestige.registry.models import RegisteredModel
 from vestige.training_sets.content_types import digest_of
 from vestige.training_sets.files import IndexedFile
@@ -44,7 +45,7 @@ def fetch(lease: Lease, store: VectorStore) -> None:
         case.frozen_plan = plan.model_dump(mode="json")
         case.save(update_fields=["frozen_plan"])
         if added:
-            case.log("training_photos.fetched", photos=added)
+            case.log(Action.TRAINING_PHOTOS_FETCHED, photos=added)
 
 
 def has_more(case: Case) -> bool:

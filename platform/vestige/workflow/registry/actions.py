@@ -14,6 +14,7 @@ from vestige.intake.forms import UploadForm
 from vestige.intake.training_lists import HandedList, Matching
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion, RegisteredModel
 from vestige.workflow.registry import declarations, forms, list_jobs
@@ -69,7 +70,7 @@ def set_threshold(*, actor: User, model: RegisteredModel, threshold: float) -> N
     model.threshold_is_measured, model.fitness = False, None
     model.save(update_fields=RegisteredModel.OF_THE_LIVE_VERSION)
     said = {"model": str(model.id), "was": str(was), "threshold": str(threshold)}
-    ledger.append_all([("model.threshold_corrected", said)], actor=actor, case_id=None)
+    ledger.append_all([(Action.MODEL_THRESHOLD_CORRECTED, said)], actor=actor, case_id=None)
 
 
 @transaction.atomic
@@ -80,7 +81,7 @@ def set_defaults(*, actor: User | None, model: RegisteredModel, **defaults: Any)
     if defaults.get("default_method") == "exact" and not model.is_in_shards:
         raise ConflictError(f"The method exact needs a model in shards. Convert {model} first.")
     RegisteredModel.objects.recognisers().filter(id=model.id).update(**defaults)
-    ledger.append("model.defaults_set", actor=actor, model=str(model.id), **defaults)
+    ledger.append(Action.MODEL_DEFAULTS_SET, actor=actor, model=str(model.id), **defaults)
 
 
 def check_manifest(actor: User, form: forms.CheckForm) -> Job | None:
@@ -96,7 +97,9 @@ def declare_no_checkpoints(*, actor: User | None, model: RegisteredModel, is_so:
     if actor:
         actor.require(Duty.MANAGE_MODELS)
     RegisteredModel.objects.filter(id=model.id).update(has_no_checkpoints=is_so)
-    ledger.append("model.defaults_set", actor=actor, model=str(model.id), has_no_checkpoints=is_so)
+    ledger.append(
+        Action.MODEL_DEFAULTS_SET, actor=actor, model=str(model.id), has_no_checkpoints=is_so
+    )
 
 
 def hand_over_build(actor: User, version: ModelVersion, form: forms.BuildForm) -> Job:
@@ -113,7 +116,7 @@ def give_out(actor: User | None, version: ModelVersion) -> IO[bytes]:
         actor.require(Duty.MANAGE_MODELS)
     registry.check_is_current(version)
     registry.check_weights(version)
-    ledger.append("weights.downloaded", actor=actor, sha256=version.sha256)
+    ledger.append(Action.WEIGHTS_DOWNLOADED, actor=actor, sha256=version.sha256)
     return version.path.open("rb")
 
 

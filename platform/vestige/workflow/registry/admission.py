@@ -6,6 +6,7 @@ from vestige.accounts.models import User
 from vestige.core.errors import ConflictError
 from vestige.intake.training_lists import HandedList, Matching
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.record import Making
 from vestige.registry import services as registry
@@ -27,7 +28,9 @@ def begin(
     registry.lock(model)
     check_is_fresh(weights, handed)
     versions.check_undisturbed(model)
-    return ledger.append("model.admitted", actor=actor, sha256=weights, base=began_from or None)
+    return ledger.append(
+        Action.MODEL_ADMITTED, actor=actor, sha256=weights, base=began_from or None
+    )
 
 
 def enter_start(entry: Entry, weights: str, began_from: str) -> None:

@@ -12,6 +12,7 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.kinds import sketches
 from vestige.kinds.loading import open_version
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.provenance.record import Making
 from vestige.registry import services as registry
 from vestige.registry.models import ModelVersion
@@ -46,7 +47,9 @@ def attach(version: ModelVersion, name: str, build: FaceModel, actor: User | Non
         registry.check_is_current(version)
         if len(version.builds.keys() | {name}) > _MOST_BUILDS:
             raise ConflictError(f"A version has {_MOST_BUILDS} builds at most.")
-        entry = ledger.append("build.attached", actor=actor, sha256=build.sha256, of=version.sha256)
+        entry = ledger.append(
+            Action.BUILD_ATTACHED, actor=actor, sha256=build.sha256, of=version.sha256
+        )
         provenance.add_descent(entry, build.sha256, Making.BUILD, version.sha256)
         version.builds[name] = {"sha256": build.sha256, "is_told_apart": is_told_apart}
         version.save(update_fields=["builds"])

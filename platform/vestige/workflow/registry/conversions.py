@@ -15,6 +15,7 @@ from vestige.jobs.models import Job, Jobs
 from vestige.jobs.queue import enqueue
 from vestige.kinds.training_data import Bars, TrainingData, sets_of
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.registry import services as registry
 from vestige.registry import shards
 from vestige.registry.models import Conversion, RegisteredModel
@@ -108,7 +109,7 @@ def start(
         conversion = Conversion.objects.create(model=model)
         trials = [Sharding(recipe=r, shards=made.get(learning(r), {})) for r in recipes]
         shards.set_trials(conversion, trials)
-        ledger.append("conversion.started", actor=actor, model=str(model.id))
+        ledger.append(Action.CONVERSION_STARTED, actor=actor, model=str(model.id))
         return go_on(conversion, actor, is_first=True)
 
 
@@ -184,7 +185,7 @@ def discard(*, actor: User | None, model: RegisteredModel) -> None:
     jobs = jobs_of(conversion := locked(model)).filter(state__in=Job.ACTIVE)
     jobs.update(state=Job.State.FAILED, error="It was stopped by hand.", lease_token=None)
     conversion.delete()
-    ledger.append("conversion.discarded", actor=actor, model=str(model.id))
+    ledger.append(Action.CONVERSION_DISCARDED, actor=actor, model=str(model.id))
     transaction.on_commit(versions.destroy_unheld)
 
 

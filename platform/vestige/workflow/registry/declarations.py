@@ -20,6 +20,7 @@ from vestige.gallery.identifiers import identifier_of, pseudonym_of
 from vestige.gallery.models import Person
 from vestige.intake.training_lists import HandedList, Matching, NearMisses, checked_citation
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.provenance.hashes import found_in
 from vestige.provenance.near_misses import keys_of
 from vestige.provenance.queries import record_of
@@ -49,7 +50,7 @@ def declare(weights: str, handed: HandedList, actor: User | None = None) -> None
     source, matching = checked_citation(handed.source), Matching(handed)
     matching.check_decided()
     rows = matching.rows
-    entry = ledger.append("membership.declared", actor=actor, sha256=weights, people=len(rows))
+    entry = ledger.append(Action.MEMBERSHIP_DECLARED, actor=actor, sha256=weights, people=len(rows))
     provenance.add_hashed_list(
         entry, weights, rows, matching.hashed, source=source, is_complete=handed.is_complete
     )

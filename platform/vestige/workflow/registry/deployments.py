@@ -14,6 +14,7 @@ from vestige.certificates.models import Certificate
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.sites import checked_site
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.provenance.models import Descent
 from vestige.provenance.queries import record_of
@@ -62,7 +63,7 @@ def record(
         )
         _check_keys_allow(deployment)
         _receive(deployment, version, _file_of(version, build, sha256))
-        _note(actor, "deployment.recorded", deployment)
+        _note(actor, Action.DEPLOYMENT_RECORDED, deployment)
     return deployment
 
 
@@ -110,12 +111,12 @@ def correct(
         deployment.save()
         if (version, file) != had or (file != version.sha256 and not deployment.is_build):
             _receive(deployment, version, file)
-            _note(actor, "deployment.recorded", deployment)
+            _note(actor, Action.DEPLOYMENT_RECORDED, deployment)
             changed.append("version")
         if not changed:
             raise InputError("Nothing has been changed.")
         said = {"deployment": str(deployment.id), "what": ", ".join(changed)}
-        ledger.append_all([("deployment.corrected", said)], actor=actor, case_id=None)
+        ledger.append_all([(Action.DEPLOYMENT_CORRECTED, said)], actor=actor, case_id=None)
         Case.objects.rescan_soon()
 
 
@@ -171,7 +172,7 @@ def confirm(
         later = model.versions.filter(sha256__in=deployment.fetched, number__gt=version.number)
         deployment.fetched = list(later.values_list("sha256", flat=True))
         _receive(deployment, version, _hash(sha256))
-        _note(actor, "deployment.confirmed", deployment)
+        _note(actor, Action.DEPLOYMENT_CONFIRMED, deployment)
         Case.objects.rescan_soon()
 
 
@@ -189,8 +190,8 @@ def retire(*, actor: User, deployment: Deployment, is_deleted: bool) -> None:
         for task in tasks.filter(case__in=Case.objects.approved().open()):
             with changing(task.case_id, may_be_closed=True) as case:
                 task.settle(Task.Outcome.ERASED, Way.STAFF)
-                case.log("task.erased", actor, note=f"{task} was retired.", task=str(task.id))
-        ledger.append("deployment.retired", actor=actor, deployment=str(deployment.id))
+                case.log(Action.TASK_ERASED, actor, note=f"{task} was retired.", task=str(task.id))
+        ledger.append(Action.DEPLOYMENT_RETIRED, actor=actor, deployment=str(deployment.id))
         Case.objects.rescan_soon()
 
 
@@ -202,7 +203,7 @@ def issue_key(*, actor: User | None, deployment: Deployment) -> tuple[ApiKey, st
         if Deployment.objects.filter(id=deployment.id).exclude(retired_at=None).exists():
             raise ConflictError("This deployment has been retired.")
         _revoke_keys(deployment)
-        ledger.append("deployment.key_issued", actor=actor, deployment=str(deployment.id))
+        ledger.append(Action.DEPLOYMENT_KEY_ISSUED, actor=actor, deployment=str(deployment.id))
         owner = system_accounts.account_of(deployment.name)
         return api_keys.issue(actor=None, owner=owner, name=deployment.name, scopes=[Scope.RELEASE])
 
@@ -238,7 +239,7 @@ def _file_of(version: ModelVersion, build: str, sha256: str) -> str:
     return _hash(file)
 
 
-def _note(actor: User | None, action: str, deployment: Deployment) -> None:
+def _note(actor: User | None, action: Action, deployment: Deployment) -> None:
     source = deployment.version.sha256
     entry = ledger.append(action, actor=actor, deployment=str(deployment.id), sha256=source)
     if deployment.sha256 != source:

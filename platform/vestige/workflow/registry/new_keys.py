@@ -23,6 +23,7 @@ from vestige.gallery.vault import Vault
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.outbound.calls import CallError
@@ -65,7 +66,7 @@ def begin(version: ModelVersion, actor: User | None = None) -> Entry:
     RegisteredModel.objects.filter(id=model.id).update(space=F("space") + 1)
     ModelVersion.objects.filter(id=version.id).update(key_space=model.space + 1)
     model.decoders.filter(destroyed_at=None).update(destroyed_at=timezone.now())
-    return ledger.append("model.rekeyed", actor=actor, sha256=version.sha256)
+    return ledger.append(Action.MODEL_REKEYED, actor=actor, sha256=version.sha256)
 
 
 def unmigrated() -> QuerySet[ModelVersion]:
@@ -142,7 +143,7 @@ def download(*, actor: User, version: ModelVersion) -> FileResponse:
         or (key := model_keys.read(version.model_id, version.key_space)) is None
     ):
         raise ConflictError(f"No key of {version} is kept.")
-    ledger.append("model.key_downloaded", actor=actor, sha256=version.sha256)
+    ledger.append(Action.MODEL_KEY_DOWNLOADED, actor=actor, sha256=version.sha256)
     return FileResponse(
         io.BytesIO(key_file(key)),
         as_attachment=True,
@@ -176,7 +177,7 @@ def check_waits_for(version: ModelVersion, system: str) -> None:
 def note_receipt(version: ModelVersion, system: str, outcome: str, actor: User | None) -> None:
     version.key_receipts[system] = outcome
     version.save(update_fields=["key_receipts"])
-    ledger.append("model.key_confirmed", actor=actor, sha256=version.sha256, outcome=outcome)
+    ledger.append(Action.MODEL_KEY_CONFIRMED, actor=actor, sha256=version.sha256, outcome=outcome)
     transaction.on_commit(destroy_spent)
 
 
@@ -194,7 +195,7 @@ def destroy_spent() -> None:
                 registry.put_keys_in_force(version.model)
                 model_keys.destroy(version.model_id, version.key_space)
                 kept().filter(id=version.id).update(key_destroyed_at=timezone.now())
-                ledger.append("model.key_destroyed", sha256=version.sha256)
+                ledger.append(Action.MODEL_KEY_DESTROYED, sha256=version.sha256)
                 Case.objects.rescan_soon()
 
 
@@ -212,7 +213,7 @@ def _with_old_templates(version: ModelVersion) -> Iterator[str]:
 def _withdraw_receipt(version: ModelVersion, system: str) -> None:
     version.key_receipts.pop(system, None)
     version.save(update_fields=["key_receipts"])
-    ledger.append("model.key_doubted", sha256=version.sha256)
+    ledger.append(Action.MODEL_KEY_DOUBTED, sha256=version.sha256)
 
 
 def not_destroyed(case: Case) -> list[str]:

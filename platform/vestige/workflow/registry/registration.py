@@ -21,6 +21,7 @@ from vestige.intake.training_lists import HandedList, Matching
 from vestige.kinds import sketches
 from vestige.kinds.loading import open_base
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.models import AS_BASE
 from vestige.provenance.queries import may_hold_anybody, record_of
@@ -103,7 +104,7 @@ def create(
     if not is_new:
         raise ConflictError("A model of that name is already registered.")
     return model, ledger.append(
-        "model.registered", actor=actor, model=str(model.id), sha256=weights
+        Action.MODEL_REGISTERED, actor=actor, model=str(model.id), sha256=weights
     )
 
 
@@ -128,7 +129,9 @@ def keep_base(
     if base.crop_shape != opened.crop_shape:
         raise InputError("The base model takes other crops than the model does.")
     services.lock(model)
-    entry = ledger.append("model.base_kept", actor=actor, model=str(model.id), sha256=base.sha256)
+    entry = ledger.append(
+        Action.MODEL_BASE_KEPT, actor=actor, model=str(model.id), sha256=base.sha256
+    )
     vouch_for_base(entry, base.sha256)
     provenance.add_sketches(entry, sketches.of(opened, [base]))
     everybody = {

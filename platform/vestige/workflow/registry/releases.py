@@ -22,6 +22,7 @@ from vestige.certificates.manifests import Ancestor, Release
 from vestige.core.downloads import download
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.organisation.models import Organisation
@@ -50,7 +51,7 @@ def offer(model: RegisteredModel, case: Case | None = None) -> None:
     RegisteredModel.objects.filter(id=model.id).update(withheld_since=None)
     behind = Deployment.behind().filter(version__model=model)
     if behind.exists():
-        ledger.append("model.offered", sha256=live.sha256)
+        ledger.append(Action.MODEL_OFFERED, sha256=live.sha256)
     for deployment in behind if case else ():
         assert case is not None
         notify(
@@ -123,7 +124,7 @@ def set_release_day(
     row.update(release_day=release_day, release_weeks=release_weeks)
     day = release_day.isoformat() if release_day else None
     ledger.append(
-        "model.release_day_set", actor=actor, model=str(model.id), day=day, weeks=release_weeks
+        Action.MODEL_RELEASE_DAY_SET, actor=actor, model=str(model.id), day=day, weeks=release_weeks
     )
     transaction.on_commit(offer_due)
 
@@ -155,7 +156,7 @@ def fetch(*, actor: User, deployment: Deployment) -> FileResponse:
         if version != deployment.version and version.sha256 not in deployment.fetched:
             deployment.fetched.append(version.sha256)
             deployment.save(update_fields=["fetched"])
-        ledger.append("weights.downloaded", actor=actor, sha256=sha256)
+        ledger.append(Action.WEIGHTS_DOWNLOADED, actor=actor, sha256=sha256)
         file = path.open("rb")
     return FileResponse(file, as_attachment=True, content_type="application/octet-stream")
 

@@ -36,6 +36,7 @@ from vestige.kinds.training_data import (
     sets_of,
 )
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.record import Making
 from vestige.registry import services as registry
@@ -133,7 +134,9 @@ def _release(lease: Lease, trial: Sharding, opened: FaceModel, live: ModelVersio
     versions.check_undisturbed(model)
     if model.live != live:
         raise ConflictError(f"{model} has just changed. Release its shards again.")
-    entry = ledger.append("model.converted", actor=lease.job.requested_by, sha256=opened.sha256)
+    entry = ledger.append(
+        Action.MODEL_CONVERTED, actor=lease.job.requested_by, sha256=opened.sha256
+    )
     making = Making.UPDATE if live.sharding else Making.CONVERSION
     provenance.add_descent(entry, opened.sha256, making)
     provenance.add_descent(entry, opened.sha256, Making.BASE, model.base_sha256)

@@ -17,15 +17,13 @@ from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError, InputError, NotAllowedError
 from vestige.core.forms import Form, Line
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
-from vestige.provenance.queries import SLIP_CORRECTED
 from vestige.registry.models import Deployment, ModelVersion, Receipt
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.moves import changing
 from vestige.workflow.training_sets import registering
-
-_REPORTED, _DECLINED = "slip.reported", "slip.declined"
 
 
 class SlipForm(Form):
@@ -65,15 +63,17 @@ def _report(actor: User, claim: str, reason: str, **said: str | int) -> Slip:
     if any(slip.claim == claim for slip in waiting()):
         raise ConflictError("That has been reported, and waits for an officer.")
     details = {"claim": claim, "reason": reason, **said}
-    (entry,) = ledger.append_all([(_REPORTED, details)], actor=actor, case_id=None)
+    (entry,) = ledger.append_all([(Action.SLIP_REPORTED, details)], actor=actor, case_id=None)
     return Slip(entry.sequence, claim, reason, str(actor))
 
 
 def waiting() -> list[Slip]:
     found: dict[int, Slip] = {}
-    for entry in Entry.objects.filter(action__in=(_REPORTED, SLIP_CORRECTED, _DECLINED)):
+    for entry in Entry.objects.filter(
+        action__in=(Action.SLIP_REPORTED, Action.SLIP_CORRECTED, Action.SLIP_DECLINED)
+    ):
         said = json.loads(entry.details)
-        if entry.action == _REPORTED:
+        if entry.action == Action.SLIP_REPORTED:
             found[entry.sequence] = Slip(
                 entry.sequence, said["claim"], said["reason"], str(entry.actor)
             )
@@ -92,12 +92,12 @@ def decide(*, actor: User, number: int, is_approved: bool) -> None:
     elif is_approved:
         raise NotAllowedError("You reported this, so another officer must approve it.")
     if not is_approved:
-        ledger.append(_DECLINED, actor=actor, report=number)
+        ledger.append(Action.SLIP_DECLINED, actor=actor, report=number)
     elif "deployment" in (said := json.loads(report.details)):
         with transaction.atomic():
             receipts = _receipts(UUID(said["deployment"]), UUID(said["version"]))
             receipts.update(is_retracted=True)
-            ledger.append(SLIP_CORRECTED, actor=actor, report=number)
+            ledger.append(Action.SLIP_CORRECTED, actor=actor, report=number)
     else:
         _remove_folder(actor, number, said["system"], said["name"])
 
@@ -124,10 +124,10 @@ def _remove_folder(actor: User, number: int, system_id: int, name: str) -> None:
             with changing(task.case_id, may_be_closed=True) as case:
                 # Nobody has looked for them there, so no certificate may name it.
                 transaction.on_commit(Notes(task.id).destroy)
-                case.log("task.dropped", actor, note=f"{name} was the wrong folder.")
+                case.log(Action.TASK_DROPPED, actor, note=f"{name} was the wrong folder.")
                 task.delete()
         lists = json.dumps(_lists_of(system_id) if is_set else [])
-        ledger.append(SLIP_CORRECTED, actor=actor, report=number, lists=lists)
+        ledger.append(Action.SLIP_CORRECTED, actor=actor, report=number, lists=lists)
         if is_set:
             TrainingSet(system).note(is_stale=True)
         else:
@@ -140,7 +140,9 @@ def _remove_folder(actor: User, number: int, system_id: int, name: str) -> None:
 def _lists_of(system_id: int) -> list[int]:
     """Since it was registered, because a restore may give an earlier set's number out again."""
     found = list[int]()
-    for entry in Entry.objects.filter(action__in=("training_set.added", "training_set.listed")):
+    for entry in Entry.objects.filter(
+        action__in=(Action.TRAINING_SET_ADDED, Action.TRAINING_SET_LISTED)
+    ):
         if json.loads(entry.details)["system"] == system_id:
             found = [*found, entry.sequence] if entry.action.endswith("listed") else []
     return found

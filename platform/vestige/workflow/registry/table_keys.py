@@ -10,6 +10,7 @@ from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.organisation.models import OutsideSystem, Way
 from vestige.registry.models import ModelVersion
 from vestige.workflow.registry import new_keys
@@ -31,7 +32,7 @@ def request(*, actor: User | None, version: ModelVersion, system: str) -> Job:
     given = {"version": str(version.id), "system": system}
     # With the model to itself, so that no two migrate one table at once.
     job = enqueue(Job.Kind.MIGRATE, model=version.model, settings=given, actor=actor)
-    ledger.append("job.requested", actor=actor, kind=job.kind, job=str(job.id))
+    ledger.append(Action.JOB_REQUESTED, actor=actor, kind=job.kind, job=str(job.id))
     return job
 
 
@@ -58,7 +59,7 @@ def migrate(lease: Lease) -> None:
             earlier.update(dict.fromkeys((name, *left), transaction_id))
             version.key_transactions |= earlier
             version.save(update_fields=["key_transactions"])
-            ledger.append("model.table_migrating", sha256=version.sha256, system=system.pk)
+            ledger.append(Action.MODEL_TABLE_MIGRATING, sha256=version.sha256, system=system.pk)
 
     outcome = "An earlier try did it."
     if left:

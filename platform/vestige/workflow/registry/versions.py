@@ -14,6 +14,7 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.recovery import backup_keys
 from vestige.registry import services as registry
 from vestige.registry import work_folders
@@ -37,7 +38,7 @@ def roll_back(*, actor: User, version: ModelVersion) -> Job:
     if version.state != ModelVersion.State.SUPERSEDED or not version.path.exists():
         raise ConflictError(f"{version} is live, or its weights have been destroyed.")
     switch_to(version, (version.last_run_as or {}) | {"same_as_space": version.last_space})
-    ledger.append("model.rolled_back", actor=actor, sha256=version.sha256)
+    ledger.append(Action.MODEL_ROLLED_BACK, actor=actor, sha256=version.sha256)
     return enqueue(Job.Kind.REINDEX, model=version.model)
 
 
@@ -82,7 +83,7 @@ def end_hold(*, actor: User, version: ModelVersion) -> None:
 def _set_hold(actor: User, version: ModelVersion, until: date | None) -> None:
     ModelVersion.objects.filter(id=version.id).update(held_until=until)
     day = until.isoformat() if until else None
-    ledger.append("weights.hold_changed", actor=actor, sha256=version.sha256, until=day)
+    ledger.append(Action.WEIGHTS_HOLD_CHANGED, actor=actor, sha256=version.sha256, until=day)
     Case.objects.rescan_soon()
 
 

@@ -18,6 +18,7 @@ from vestige.core.errors import ConflictError
 from vestige.gallery import vectors
 from vestige.gallery.models import Person
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.training_sets import absence
 from vestige.training_sets.census import BehindError, Census, Requests
 from vestige.training_sets.content_types import has_photo_suffix
@@ -115,7 +116,7 @@ class Taker:
 
     def enter_spellings(self, people: Collection[str]) -> None:
         with transaction.atomic():
-            entry = ledger.append("training_set.listed", system=self.training_set.system.pk)
+            entry = ledger.append(Action.TRAINING_SET_LISTED, system=self.training_set.system.pk)
             provenance.add_spellings(entry, people)
 
     def _has_one(self, since: datetime) -> bool:

@@ -16,6 +16,7 @@ from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.organisation.models import SECRET, OutsideSystem, Way
 from vestige.provenance.queries import record_of
 from vestige.registry.models import ModelVersion, RegisteredModel
@@ -57,7 +58,7 @@ def register(
     except OSError as error:
         raise InputError(f"It cannot be listed: {error.strerror}.") from None
     add_store(system)
-    ledger.append("checkpoints.added", actor=actor, system=system.pk)
+    ledger.append(Action.CHECKPOINTS_ADDED, actor=actor, system=system.pk)
     return request_look(actor=actor, folder=CheckpointFolder(system))
 
 
@@ -81,7 +82,7 @@ def look_through(
 ) -> None:
     folder.take_census(pulse)
     with transaction.atomic():
-        _changed(folder, "checkpoints.listed", actor)
+        _changed(folder, Action.CHECKPOINTS_LISTED, actor)
 
 
 def files_in(folder: CheckpointFolder) -> list[Checkpoint]:
@@ -131,7 +132,7 @@ def place(
         raise InputError("No weights lay there when the folder was last looked through.")
     runs = folder.details.runs
     folder.note(runs=runs | {each: sorted({*runs.get(each, ()), run}) for each in files})
-    _changed(folder, "checkpoints.placed", actor, run=run, files=len(files))
+    _changed(folder, Action.CHECKPOINTS_PLACED, actor, run=run, files=len(files))
     return len(files)
 
 
@@ -147,11 +148,13 @@ def remove(*, actor: User | None, folder: CheckpointFolder) -> None:
         if any(file.must_go and file.known_as for file in files_in(folder)):
             raise ConflictError("It has weights that may hold somebody erased. Delete them first.")
     with transaction.atomic():
-        _changed(folder, "checkpoints.removed", actor)
+        _changed(folder, Action.CHECKPOINTS_REMOVED, actor)
         folder.system.delete()
 
 
-def _changed(folder: CheckpointFolder, action: str, actor: User | None, **said: str | int) -> None:
+def _changed(
+    folder: CheckpointFolder, action: Action, actor: User | None, **said: str | int
+) -> None:
     ledger.append_all([(action, {"system": folder.system.pk, **said})], actor=actor, case_id=None)
     Task.objects.try_soon(folder.name)
     Case.objects.rescan_soon()

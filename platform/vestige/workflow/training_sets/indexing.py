@@ -11,6 +11,7 @@ from vestige.intake.outcome import Remark, Remarks
 from vestige.jobs.leases import Lease
 from vestige.jobs.models import Job
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.training_sets.absence import WHOLESALE, NotThereError
 from vestige.training_sets.census import Census
 from vestige.training_sets.content_types import ContentType, has_photo_suffix
@@ -60,7 +61,7 @@ def index_set(lease: Lease) -> None:
         training_set.note(
             is_stale=False, is_declared=True, declare_next=left, read_as=indexer.encoding
         )
-        ledger.append("training_set.indexed", system=training_set.system.pk, files=found.files)
+        ledger.append(Action.TRAINING_SET_INDEXED, system=training_set.system.pk, files=found.files)
         Task.objects.try_soon(training_set.name)
         Job.objects.filter(state=Job.State.QUEUED, stage=WAITING).update(not_before=None)
         Case.objects.rescan_soon()
@@ -175,7 +176,9 @@ class _Indexer(censuses.Taker):
         for start in range(0, len(pseudonyms), _DECLARED_AT_ONCE):
             rows = dict.fromkeys(pseudonyms[start : start + _DECLARED_AT_ONCE], True)
             with self._lease.fenced():
-                entry = ledger.append("training_set.listed", system=self.training_set.system.pk)
+                entry = ledger.append(
+                    Action.TRAINING_SET_LISTED, system=self.training_set.system.pk
+                )
                 for each in weights:
                     provenance.add_list(entry, each, rows, source=source)
 

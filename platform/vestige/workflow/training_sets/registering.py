@@ -15,6 +15,7 @@ from vestige.gallery.identifiers import is_identifier, pseudonym_of
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.organisation.models import SECRET, OutsideSystem, Way
 from vestige.outbound.calls import CallError
 from vestige.outbound.hosts import check_allowed
@@ -68,7 +69,9 @@ def register(
     _check_readable(TrainingSet(system))
     with transaction.atomic():
         add_store(system)
-        ledger.append("training_set.added", actor=actor, system=system.pk, may_delete=may_delete)
+        ledger.append(
+            Action.TRAINING_SET_ADDED, actor=actor, system=system.pk, may_delete=may_delete
+        )
         return index(actor=actor, training_set=TrainingSet(system))
 
 
@@ -157,10 +160,10 @@ def index(
         )
     if not (job and job.is_active):
         job = enqueue(Job.Kind.INDEX, settings={"set": training_set.name}, actor=actor)
-        ledger.append("job.requested", actor=actor, kind=job.kind, job=str(job.id))
+        ledger.append(Action.JOB_REQUESTED, actor=actor, kind=job.kind, job=str(job.id))
     if accept_missing:
         Job.objects.filter(id=job.id).update(settings=job.settings | {"accept_missing": True})
-        ledger.append("training_set.missing_accepted", actor=actor, system=system.pk)
+        ledger.append(Action.TRAINING_SET_MISSING_ACCEPTED, actor=actor, system=system.pk)
     return job
 
 
@@ -207,6 +210,6 @@ def drop(actor: User | None, training_set: TrainingSet) -> None:
         # No later scan would know these vectors' bytes.
         store.scrub()
     with transaction.atomic():
-        ledger.append("training_set.removed", actor=actor, system=system.pk)
+        ledger.append(Action.TRAINING_SET_REMOVED, actor=actor, system=system.pk)
         system.delete()
         Case.objects.rescan_soon()

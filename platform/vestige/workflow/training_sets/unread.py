@@ -13,6 +13,7 @@ from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery import vectors
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.training_sets.files import IndexedFile, Pile
 from vestige.training_sets.index import Index, Ruling
 from vestige.training_sets.sets import TrainingSet
@@ -84,7 +85,7 @@ def rule(
             pk, count = training_set.system.pk, len(digests)
             with transaction.atomic():
                 ledger.append(
-                    "training_set.ruled", actor=actor, system=pk, ruling=ruling, files=count
+                    Action.TRAINING_SET_RULED, actor=actor, system=pk, ruling=ruling, files=count
                 )
             with vectors.open_store() as store:
                 Index(store, training_set).add_rulings(digests, ruling)

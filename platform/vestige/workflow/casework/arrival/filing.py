@@ -36,6 +36,7 @@ from vestige.gallery.identifiers import (
 from vestige.gallery.models import Person
 from vestige.gallery.sites import may_vouch_for
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.provenance.near_misses import others_like
@@ -146,9 +147,9 @@ def _file(
     if details.email and channel != Channel.IMPORT:
         notify(case, Kind.ACKNOWLEDGEMENT)
     # Last, since the ledger's lock is held from here to the commit.
-    entries = [("request.filed", {"channel": channel.value, "received": received.isoformat()})]
+    entries = [(Action.REQUEST_FILED, {"channel": channel.value, "received": received.isoformat()})]
     if proof:
-        entries.append(("identity.confirmed", {"proof": proof}))
+        entries.append((Action.IDENTITY_CONFIRMED, {"proof": proof}))
     ledger.append_all(entries, actor=actor, case_id=case.id)
     return case
 

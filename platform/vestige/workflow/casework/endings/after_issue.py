@@ -9,7 +9,6 @@ from django.utils import timezone
 from vestige.accounts.models import User
 from vestige.cases.models import Case
 from vestige.certificates.countersignatures import (
-    ADDED,
     UNVOUCHED,
     auditor_roots,
     check_may_countersign,
@@ -20,6 +19,7 @@ from vestige.certificates.models import Certificate
 from vestige.core import file_storage
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Text
+from vestige.ledger.actions import Action
 from vestige.notices.letters import notify
 from vestige.notices.models import CERTIFYING, Kind
 from vestige.workflow.moves import changing
@@ -49,11 +49,11 @@ def _standing(case: Case) -> QuerySet[Certificate]:
 )
 def revoke(case: Case, actor: User, ground: str, reason: str) -> None:
     _standing(case).update(revoked_at=timezone.now(), revocation=ground)
-    case.log("certificate.revoked", actor, note=reason * case.file.exists(), ground=ground)
+    case.log(Action.CERTIFICATE_REVOKED, actor, note=reason * case.file.exists(), ground=ground)
     for each in case.with_followers():
         for kind in CERTIFYING:
             if each.notices.filter(kind=kind, sent_at=None).update(lapses_on=timezone.localdate()):
-                each.log("notice.withdrawn", actor, kind=kind.value)
+                each.log(Action.NOTICE_WITHDRAWN, actor, kind=kind.value)
     notify(case, Kind.REVOKED, ground=Certificate.Revocation(ground).label, reason=reason)
 
 
@@ -69,7 +69,7 @@ def tell_of_rebuilt_models() -> None:
             if certificate and (standing := standing_of(certificate)).is_rebuilt:
                 news, page = standing.to_the_person.news, certificate.content.verify_url
                 notify(case, Kind.REBUILT, news=news, page=page)
-                case.log("notice.written", kind=Kind.REBUILT.value)
+                case.log(Action.NOTICE_WRITTEN, kind=Kind.REBUILT.value)
 
 
 def countersign(*, actor: User, case_id: UUID, pdf: bytes) -> None:
@@ -91,4 +91,4 @@ def countersign(*, actor: User, case_id: UUID, pdf: bytes) -> None:
         certificate.countersigned_sha256 = sha256
         certificate.save()
         file_storage.write(certificate.path, pdf)
-        case.log(ADDED, actor, sha256=sha256)
+        case.log(Action.CERTIFICATE_COUNTERSIGNED, actor, sha256=sha256)

@@ -10,6 +10,7 @@ from vestige.cases.law import REFUSALS, Objection, offer_grounds
 from vestige.cases.models import Case, State
 from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice
+from vestige.ledger.actions import Action
 from vestige.notices.letters import notify
 from vestige.notices.models import ON_THE_WAY, Kind, Notice
 from vestige.registry.models import Deployment
@@ -82,7 +83,7 @@ def refuse(case: Case, actor: User, ground: str, reason: str) -> None:
     _check_ground(case, ground)
     case.refusal = ground
     end_unerased(case, State.REFUSED)
-    case.log("request.refused", actor, note=reason, ground=ground)
+    case.log(Action.REQUEST_REFUSED, actor, note=reason, ground=ground)
     notify(case, Kind.REFUSAL, ground=REFUSALS[ground], reason=reason)
 
 
@@ -108,7 +109,7 @@ def refuse(case: Case, actor: User, ground: str, reason: str) -> None:
 def withdraw(case: Case, actor: User | None, note: str = "") -> None:
     """A connected system withdraws only its own. Others that were merged into it go on."""
     end_unerased(case, State.WITHDRAWN)
-    case.log("request.withdrawn", actor, note=note)
+    case.log(Action.REQUEST_WITHDRAWN, actor, note=note)
     if actor and actor.is_system:
         for other in Case.objects.filter(duplicate_of=case).exclude(filed_by=actor):
             with changing(other.id, may_be_closed=True) as other:

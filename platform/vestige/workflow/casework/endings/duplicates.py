@@ -12,6 +12,7 @@ from vestige.accounts.models import User
 from vestige.cases.models import Case, Cases, State
 from vestige.core.errors import ConflictError
 from vestige.gallery.models import Person
+from vestige.ledger.actions import Action
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.workflow.casework.endings import closing
@@ -111,9 +112,9 @@ def merge(case: Case, actor: User, original: Case) -> None:
         staying.check_covers(case)
         case.duplicate_of = original
         closing.close(case, State.DUPLICATE)
-        staying.log("request.repeated", actor, by=case.reference)
+        staying.log(Action.REQUEST_REPEATED, actor, by=case.reference)
         handed = json.dumps(_hand_over(case, staying, actor))
-        case.log("request.duplicate", actor, of=original.reference, handed=handed)
+        case.log(Action.REQUEST_DUPLICATE, actor, of=original.reference, handed=handed)
         due = clocks.due_of(staying.with_followers(), clocks.extended_on(staying))
         notify(case, Kind.DUPLICATE, original=staying.reference, due=due)
         for follower in case.with_followers()[1:]:
@@ -138,6 +139,6 @@ def _hand_over(case: Case, staying: Case, actor: User) -> dict[str, list[str]]:
         # Its scan has begun, and may already have passed this request by.
         transaction.on_commit(case.evidence.destroy)
     elif photos := staying.evidence.take_photos(case.evidence):
-        staying.log("photos.added", actor, photos=len(photos))
+        staying.log(Action.PHOTOS_ADDED, actor, photos=len(photos))
         handed["photos"] = photos
     return handed

@@ -13,6 +13,7 @@ from vestige.certificates.doubts import doubts, standing_of
 from vestige.certificates.models import Certificate
 from vestige.core.errors import ConflictError
 from vestige.gallery import vectors
+from vestige.ledger.actions import Action
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.provenance.models import Return
@@ -151,7 +152,7 @@ def close_as_not_found(
 ) -> None:
     ruled_out = _check_no_trace(case, similar_are_others)
     end_unerased(case, State.NOT_FOUND)
-    case.log("request.not_found", actor, note=note, ruled_out=ruled_out)
+    case.log(Action.REQUEST_NOT_FOUND, actor, note=note, ruled_out=ruled_out)
     notify(case, Kind.NOT_FOUND, places=places_searched(case, site))
 
 
@@ -174,7 +175,7 @@ def close_as_erased_before(
     certificate, wording = certificate_before(case), earlier_erasure(case, site)
     case.duplicate_of = certificate.case if certificate else None
     end_unerased(case, State.DUPLICATE)
-    case.log("request.duplicate", actor, note=note, of=wording["original"])
+    case.log(Action.REQUEST_DUPLICATE, actor, note=note, of=wording["original"])
     notify(case, Kind.ERASED_BEFORE, **wording)
 
 

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from vestige.cases.models import Case
 from vestige.connectors.notes import Notes
+from vestige.ledger.actions import Action
 from vestige.organisation.models import Organisation
 from vestige.recovery import journal
 
@@ -41,4 +42,4 @@ def purge_due() -> None:
             journal.drop_search_keys(case)
             case.save()
             unsent, _ = case.notices.filter(sent_at=None).delete()
-            case.log("details.shed", notices_unsent=unsent)
+            case.log(Action.DETAILS_PURGED, notices_unsent=unsent)

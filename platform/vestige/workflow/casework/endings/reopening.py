@@ -13,6 +13,7 @@ from vestige.connectors.notes import Notes
 from vestige.core.forms import Text
 from vestige.gallery.models import Person
 from vestige.gallery.sites import site_of
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.notices.letters import notify
 from vestige.notices.models import OUTCOMES, Kind, Notice
@@ -57,7 +58,7 @@ def reopen(case: Case, actor: User, reason: str) -> None:
     # Another request may since have taken the record, or have been sent in its place.
     case.pseudonym = case.sender_key = case.refusal = ""
     case.save()
-    case.log("request.reopened", actor, note=reason)
+    case.log(Action.REQUEST_REOPENED, actor, note=reason)
     if main != case:
         with changing(main.id, may_be_closed=True) as main:
             _separate(case, main, actor)
@@ -74,7 +75,9 @@ def reopen(case: Case, actor: User, reason: str) -> None:
 
 def _separate(case: Case, main: Case, actor: User) -> None:
     """It gets back the tasks and the photos that it handed over."""
-    merge = Entry.objects.filter(case_id=case.id, action="request.duplicate").latest("sequence")
+    merge = Entry.objects.filter(case_id=case.id, action=Action.REQUEST_DUPLICATE).latest(
+        "sequence"
+    )
     handed = json.loads(json.loads(merge.details).get("handed", "{}"))
     for system in handed.get("tasks", ()):
         case.tasks.get_or_create(system=system)
@@ -82,7 +85,7 @@ def _separate(case: Case, main: Case, actor: User) -> None:
     case.evidence.add_photos(list(photos.values()))
     if main.state == State.RECEIVED:
         transaction.on_commit(partial(main.evidence.destroy_photos, photos))
-    main.log("request.separated", actor, by=case.reference)
+    main.log(Action.REQUEST_SEPARATED, actor, by=case.reference)
     if main.is_open:
         clocks.recount(main, actor, _SEPARATED)
 
@@ -92,7 +95,7 @@ def _take_back(case: Case, person: Person | None) -> None:
     if person and not records.match(case, person) and case.is_restricted:
         with changing(Case.objects.open().get(person_id=person.id).id) as holder:
             holder.is_restricted = True
-            holder.log("restriction.placed")
+            holder.log(Action.RESTRICTION_PLACED)
     case.is_restricted &= bool(case.person_id)
 
 
@@ -123,5 +126,5 @@ def reopen_task(case: Case, actor: User, task: Task, note: str) -> None:
     task.save()
     if not TrainingSet.named(task.system):
         Notes(task.id).drop_rulings_against()
-    case.log("task.reopened", actor, note=f"{task}. {note}", task=str(task.id))
+    case.log(Action.TASK_REOPENED, actor, note=f"{task}. {note}", task=str(task.id))
     tasks.announce(case)

@@ -5,6 +5,7 @@ from django import forms
 from vestige.accounts.models import Duty, Role, User
 from vestige.cases.models import Case
 from vestige.core.errors import ConflictError
+from vestige.ledger.actions import Action
 from vestige.workflow.step import Bulk, StepForm, step
 
 
@@ -33,4 +34,4 @@ def assign(case: Case, actor: User, assignee: User | None) -> None:
     if assignee and not assignee.may(Duty.HANDLE_REQUESTS):
         raise ConflictError("Only a data protection officer can be given a request.")
     case.assignee = assignee
-    case.log("request.assigned", actor, to=assignee.pk if assignee else None)
+    case.log(Action.REQUEST_ASSIGNED, actor, to=assignee.pk if assignee else None)

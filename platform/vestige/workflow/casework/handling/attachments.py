@@ -15,6 +15,7 @@ from vestige.core.downloads import download
 from vestige.core.errors import InputError
 from vestige.core.forms import Photos, Text
 from vestige.gallery.models import Person
+from vestige.ledger.actions import Action
 from vestige.workflow.step import NOT_PURGED, StepForm, step
 
 
@@ -50,7 +51,7 @@ class CommentForm(StepForm):
     scope=Scope.COMMENTS,
 )
 def comment(case: Case, actor: User, text: str) -> None:
-    case.log("comment.added", actor, note=text)
+    case.log(Action.COMMENT_ADDED, actor, note=text)
 
 
 class AttachmentForm(StepForm):
@@ -70,7 +71,7 @@ class AttachmentForm(StepForm):
 )
 def attach(case: Case, actor: User, file: "File[bytes]") -> None:
     case.evidence.attach(file.name or "", file.read())
-    case.log("attachment.added", actor)
+    case.log(Action.ATTACHMENT_ADDED, actor)
 
 
 class SentPhotosForm(StepForm):
@@ -92,14 +93,14 @@ def add_photos(case: Case, actor: User | None, photos: Sequence[bytes]) -> None:
     if not photos:
         raise InputError("Choose at least one photo.")
     case.evidence.add_photos(photos)
-    case.log("photos.added", actor, photos=len(photos))
+    case.log(Action.PHOTOS_ADDED, actor, photos=len(photos))
 
 
 def opened(actor: User, case: Case, attachment_id: UUID) -> HttpResponseBase:
     actor.require(Duty.HANDLE_REQUESTS)
     for attachment in case.evidence.attachments():
         if attachment.id == attachment_id:
-            case.log("attachment.opened", actor)
+            case.log(Action.ATTACHMENT_OPENED, actor)
             return download(
                 [case.evidence.read(attachment)], attachment.name, "application/octet-stream"
             )

@@ -10,6 +10,7 @@ from vestige.accounts.models import User
 from vestige.cases.deadlines import Regime, deadline, worded
 from vestige.cases.models import Case, Channel
 from vestige.core.errors import ConflictError
+from vestige.ledger.actions import Action
 from vestige.notices.letters import compose, notify
 from vestige.notices.models import WITH_THE_DEADLINE, Kind, Notice, Notices
 from vestige.workflow.step import Bulk, ReasonForm, step
@@ -69,7 +70,7 @@ def recount(case: Case, actor: User | None, reason: str) -> None:
         _renew_acknowledgement(each, case.due)
     if case.due == before:
         return
-    action = "deadline.extended" if case.is_extended > was_extended else "deadline.moved"
+    action = Action.DEADLINE_EXTENDED if case.is_extended > was_extended else Action.DEADLINE_MOVED
     case.log(action, actor, due=case.due.isoformat(), was=before.isoformat())
     for each in senders:
         each.notices.filter(kind=Kind.NEW_DEADLINE).exclude(promises=case.due).lapse()
@@ -118,7 +119,7 @@ def _renew_acknowledgement(case: Case, due: date) -> None:
 )
 def extend(case: Case, actor: User, reason: str) -> None:
     """The deadline moves only when the notice has gone out, and only if that is in time."""
-    case.log("extension.decided", actor, note=reason)
+    case.log(Action.EXTENSION_DECIDED, actor, note=reason)
     notify(case, Kind.EXTENSION, reason=reason, until=extended_due(case))
 
 
@@ -126,7 +127,7 @@ def apply_extension(case: Case, actor: User | None) -> None:
     """Its notice has gone out, or the day on which it did has been corrected."""
     recount(case, actor, "This follows from the day on which we told you that we need more time.")
     if not case.is_extended:
-        case.log("extension.too_late")
+        case.log(Action.EXTENSION_TOO_LATE)
 
 
 def can_restart(case: Case) -> bool:
@@ -142,4 +143,4 @@ def restart(case: Case, actor: User) -> None:
         )
     case.counts_from = timezone.localdate()
     recount(case, actor, "We count the time allowed from the day on which we had your proof.")
-    case.log("clock.restarted", actor, due=case.due.isoformat())
+    case.log(Action.CLOCK_RESTARTED, actor, due=case.due.isoformat())

@@ -13,6 +13,7 @@ from vestige.cases.models import Case
 from vestige.core.errors import InputError
 from vestige.core.forms import Day, Line, Text
 from vestige.gallery.identifiers import search_key
+from vestige.ledger.actions import Action
 from vestige.notices.letters import for_an_agent, notify, rights_under, status_link
 from vestige.notices.models import Kind
 from vestige.workflow.casework.arrival.filing import Country
@@ -95,7 +96,7 @@ def correct(
         case.received, case.regime, case.country = received, regime, country or ""
     before = "; ".join(f"The {what} was {old or 'empty'}" for what, (old, _) in changed.items())
     case.log(
-        "request.corrected",
+        Action.REQUEST_CORRECTED,
         actor,
         note=note,
         what=", ".join(changed),

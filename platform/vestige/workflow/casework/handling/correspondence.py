@@ -11,6 +11,7 @@ from django.utils import timezone
 from vestige.accounts.models import User
 from vestige.cases.models import Case, Channel, State
 from vestige.core.forms import Text
+from vestige.ledger.actions import Action
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind, Notice
 from vestige.workflow.casework.handling import outcomes
@@ -36,7 +37,7 @@ class ProofRequestForm(StepForm):
 def _letter(name: str, kind: Kind, applies: Callable[[Case], object], **declaration: Any) -> Step:
     def write(case: Case, actor: User, reason: str = "") -> None:
         notify(case, kind, reason=reason, **outcomes.wording_for(case, kind))
-        case.log("notice.written", actor, kind=kind.value)
+        case.log(Action.NOTICE_WRITTEN, actor, kind=kind.value)
 
     needs = [NOT_PURGED, *[VERIFIED] * (not kind.is_neutral)]
     needs += [(applies, "That does not apply to this request as it now stands.")]

@@ -13,6 +13,7 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Day
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.notices.letters import notify, write
 from vestige.notices.models import Kind
@@ -54,13 +55,13 @@ def place_hold(case: Case, actor: User, ground: str, until: date, reason: str) -
     case.hold, case.hold_until = ground, until
     case.tasks.update(next_try_at=None)
     batches.leave(case)
-    case.log("hold.placed", actor, note=reason, ground=ground, until=until.isoformat())
+    case.log(Action.HOLD_PLACED, actor, note=reason, ground=ground, until=until.isoformat())
     notify(case, Kind.HOLD, ground=Exemption(ground).label, until=until, reason=reason)
 
 
 def tell_of_hold(held: Case, newcomers: Iterable[Case]) -> None:
     """They were merged into it after it was placed."""
-    placed = Entry.objects.filter(case_id=held.id, action="hold.placed").latest("sequence")
+    placed = Entry.objects.filter(case_id=held.id, action=Action.HOLD_PLACED).latest("sequence")
     reason, ground = held.file.text(json.loads(placed.details).get("note")), Exemption(held.hold)
     for each in (each for each in newcomers if each.verified_at):
         write(each, Kind.HOLD, ground=ground.label, until=held.hold_until, reason=reason)
@@ -78,7 +79,7 @@ def tell_of_hold(held: Case, newcomers: Iterable[Case]) -> None:
 )
 def lift_hold(case: Case, actor: User, note: str = "") -> None:
     case.hold, case.hold_until = "", None
-    case.log("hold.lifted", actor, note=note)
+    case.log(Action.HOLD_LIFTED, actor, note=note)
     notify(case, Kind.HOLD_LIFTED)
     tasks.announce(case)
 

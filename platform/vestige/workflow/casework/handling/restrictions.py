@@ -12,14 +12,13 @@ from vestige.core.errors import ConflictError
 from vestige.core.forms import Choice, Line
 from vestige.gallery import descriptions, vectors
 from vestige.gallery.models import Person
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.workflow.casework.handling import outcomes
 from vestige.workflow.casework.systems import tasks
 from vestige.workflow.step import MATCHED, VERIFIED, NoteForm, ReasonForm, step
-
-_DUE, _CONFIRMED = "restriction.due", "restriction.confirmed"
 
 
 class Due(NamedTuple):
@@ -32,7 +31,9 @@ class Due(NamedTuple):
 
 def due(case: Case | None = None) -> list[Due]:
     """From the ledger. An approved erasure's tasks take their place."""
-    entries = Entry.objects.filter(action__in=(_DUE, _CONFIRMED))
+    entries = Entry.objects.filter(
+        action__in=(Action.RESTRICTION_DUE, Action.RESTRICTION_CONFIRMED)
+    )
     entries = entries.filter(case_id=case.id) if case else entries
     approved = Case.objects.approved().values("id")
     taken_over = Case.objects.filter(Q(id__in=approved) | Q(duplicate_of__in=approved))
@@ -41,14 +42,14 @@ def due(case: Case | None = None) -> list[Due]:
     for entry in entries.order_by("sequence"):
         said = json.loads(entry.details)
         waiting.pop(key := (entry.case_id, said["system"]), None)
-        if entry.action == _DUE and entry.case_id:
+        if entry.action == Action.RESTRICTION_DUE and entry.case_id:
             waiting[key] = Due(entry.case_id, said["system"], said["is_lifted"])
     return list(waiting.values())
 
 
 def _tell_systems(case: Case, *, is_lifted: bool) -> None:
     for system in tasks.recognising_systems(case):
-        case.log(_DUE, system=system, is_lifted=is_lifted)
+        case.log(Action.RESTRICTION_DUE, system=system, is_lifted=is_lifted)
 
 
 def _is_enrolled(case: Case) -> bool:
@@ -70,7 +71,7 @@ def restrict(case: Case, actor: User, note: str = "") -> None:
     """Their templates leave the gallery, and no training, audit or export uses their photos."""
     case.is_restricted = True
     _index_as(Person.objects.select_for_update().get(id=case.record_id), Person.State.RESTRICTED)
-    case.log("restriction.placed", actor, note=note)
+    case.log(Action.RESTRICTION_PLACED, actor, note=note)
     _tell_systems(case, is_lifted=False)
     notify(case, Kind.RESTRICTION, **outcomes.wording_for(case, Kind.RESTRICTION))
 
@@ -95,7 +96,7 @@ def _may_lift(case: Case) -> bool:
 )
 def announce_lifting(case: Case, actor: User, reason: str) -> None:
     """Article 18(3): they must be told first, so it is lifted when the notice has gone out."""
-    case.log("restriction.lifting", actor, note=reason)
+    case.log(Action.RESTRICTION_LIFTING, actor, note=reason)
     notify(case, Kind.RESTRICTION_LIFTING, reason=reason)
 
 
@@ -103,7 +104,7 @@ def lift_restriction(case: Case) -> None:
     restricted = Person.objects.select_for_update().filter(state=Person.State.RESTRICTED)
     if case.is_restricted and (person := restricted.filter(id=case.record_id).first()):
         _index_as(person, Person.State.ENROLLED)
-        case.log("restriction.lifted")
+        case.log(Action.RESTRICTION_LIFTED)
         _tell_systems(case, is_lifted=True)
     case.is_restricted = False
 
@@ -141,7 +142,7 @@ def confirm(
     waiting = [each for each in due(case) if each.system == system]
     if not waiting or is_lifted not in (None, waiting[0].is_lifted):
         raise ConflictError("That is done already, or has changed. Read it again.")
-    case.log(_CONFIRMED, actor, note=note * case.file.exists(), system=system)
+    case.log(Action.RESTRICTION_CONFIRMED, actor, note=note * case.file.exists(), system=system)
 
 
 def _index_as(person: Person, state: Person.State) -> None:

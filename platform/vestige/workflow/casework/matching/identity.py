@@ -11,6 +11,7 @@ from vestige.core.errors import InputError
 from vestige.core.forms import Choice, Line
 from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier
 from vestige.gallery.sites import may_vouch_for
+from vestige.ledger.actions import Action
 from vestige.notices.models import Kind
 from vestige.workflow.casework.arrival.filing import find_person
 from vestige.workflow.casework.handling import clocks
@@ -88,4 +89,4 @@ def verify(
         records.claim(case, identifier := checked_identifier(identifier))
         if (person := find_person(identifier)) and may_vouch_for(actor, person):
             records.match(case, person)
-    case.log("identity.confirmed", actor, note=note, proof=proof)
+    case.log(Action.IDENTITY_CONFIRMED, actor, note=note, proof=proof)

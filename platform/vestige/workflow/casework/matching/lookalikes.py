@@ -10,6 +10,7 @@ from vestige.cases.models import Case, Channel, Lookalike, State, unused_id
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.record import Relation
 from vestige.workflow import provenance
@@ -52,7 +53,7 @@ def decide(
             for copy, its_ticked in _copies(candidate, ticked, found.undecided):
                 case.lookalikes.filter(person_id=copy.id).delete()
                 _keep_apart(case, copy, verdict, its_ticked)
-        case.log(f"lookalike.{verdict}", actor)
+        case.log(Action(f"lookalike.{verdict}"), actor)
 
 
 def _copies(
@@ -175,4 +176,4 @@ def join(case: Case) -> None:
         for task in theirs.tasks.all():
             case.tasks.get_or_create(system=task.system)
         theirs.tasks.all().delete()
-        theirs.log("request.joined", to=case.reference)
+        theirs.log(Action.REQUEST_JOINED, to=case.reference)

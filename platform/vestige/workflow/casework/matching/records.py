@@ -10,6 +10,7 @@ from vestige.gallery import sites
 from vestige.gallery.identifiers import keyed, pseudonym_of, store_identifier
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
+from vestige.ledger.actions import Action
 from vestige.workflow import provenance
 from vestige.workflow.moves import changing
 
@@ -28,7 +29,7 @@ def match(case: Case, person: Person) -> bool:
         with changing(holder.id) as unconfirmed:
             if not unconfirmed.verified_at:
                 unconfirmed.person_id, unconfirmed.pseudonym = None, ""
-                unconfirmed.log("record.given_up", to=case.reference)
+                unconfirmed.log(Action.RECORD_GIVEN_UP, to=case.reference)
     try:
         with transaction.atomic():
             Case.objects.filter(id=case.id).update(pseudonym=person.pseudonym)
@@ -56,7 +57,7 @@ def open_record(case: Case, identifier: str, site: str = "") -> Person:
         Vault(person.id).create_key(pseudonym)
         store_identifier(person.id, identifier)
         sites.join(person, site, is_new=True)
-        provenance.add_spellings(case.log("record.opened"), filter(None, [identifier]))
+        provenance.add_spellings(case.log(Action.RECORD_OPENED), filter(None, [identifier]))
     return person
 
 

@@ -7,6 +7,7 @@ from vestige.cases.models import Case
 from vestige.gallery.sites import site_of
 from vestige.jobs.models import Job
 from vestige.jobs.queue import enqueue
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.organisation.forms import SiteChoice
 from vestige.workflow.step import NOT_HELD, NOT_SEARCHING, UNAPPROVED, VERIFIED, StepForm, step
@@ -58,10 +59,12 @@ def begin(case: Case, actor: User, site: str = "", open_record: bool = False) ->
     case.has_failed = False
     given = {"site": site, "open_record": open_record}
     enqueue(Job.Kind.SEARCH, case=case, settings=given, actor=actor)
-    case.log("search.begun", actor, photos=case.evidence.photo_count())
+    case.log(Action.SEARCH_BEGUN, actor, photos=case.evidence.photo_count())
 
 
 def has_looked(case: Case) -> bool:
     """Under the identifier that it now has."""
-    own = Entry.objects.filter(case_id=case.id, action__in=["search.ended", "record.unmatched"])
-    return own.values_list("action", flat=True).last() == "search.ended"
+    own = Entry.objects.filter(
+        case_id=case.id, action__in=[Action.SEARCH_ENDED, Action.RECORD_UNMATCHED]
+    )
+    return own.values_list("action", flat=True).last() == Action.SEARCH_ENDED

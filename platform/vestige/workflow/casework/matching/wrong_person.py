@@ -10,6 +10,7 @@ from vestige.cases.models import Case
 from vestige.core.errors import InputError
 from vestige.core.forms import Line, Text
 from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier, pseudonym_of
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.notices.models import Kind
 from vestige.workflow.casework.handling import restrictions
@@ -26,8 +27,6 @@ from vestige.workflow.step import (
     step,
 )
 
-UNMATCHED, _CONFIRMED = "record.unmatched", "photos.confirmed"
-_DOUBTED = "photos.doubted"
 UNCOMPARED = "They sent a photo that has not been compared with their record."
 MISMATCH = "No photo that they sent matches the face in their record."
 
@@ -36,7 +35,9 @@ def photo_doubt(case: Case) -> str:
     """Why an officer must compare the photos that were sent with the record's. Empty if not."""
     if not (case.person_id and (count := case.evidence.photo_count())):
         return ""
-    ruling = Entry.objects.filter(case_id=case.id, action__in=(_CONFIRMED, UNMATCHED)).last()
+    ruling = Entry.objects.filter(
+        case_id=case.id, action__in=(Action.PHOTOS_CONFIRMED, Action.RECORD_UNMATCHED)
+    ).last()
     said = json.loads(ruling.details) if ruling else {}
     if (said.get("record"), said.get("photos")) == (str(case.person_id), count):
         return ""
@@ -49,8 +50,11 @@ def may_be_a_strangers(case: Case) -> bool:
     """Whether it came with a photo that was never shown to be of its identifier's owner."""
     if (leader := case.dealt_with_under).approved_by_id:
         return False
-    rulings = Entry.objects.filter(case_id=leader.id, action__in=(_DOUBTED, _CONFIRMED, UNMATCHED))
-    if (last := rulings.last()) and last.action == _DOUBTED:
+    rulings = Entry.objects.filter(
+        case_id=leader.id,
+        action__in=(Action.PHOTOS_DOUBTED, Action.PHOTOS_CONFIRMED, Action.RECORD_UNMATCHED),
+    )
+    if (last := rulings.last()) and last.action == Action.PHOTOS_DOUBTED:
         return True
     if leader.person_id:
         return bool(photo_doubt(leader))
@@ -62,7 +66,7 @@ def may_be_a_strangers(case: Case) -> bool:
 def keep_doubt(case: Case) -> None:
     """Call before its photos are destroyed, since nobody can compare them afterwards."""
     if case.evidence.photo_count() and may_be_a_strangers(case):
-        case.log(_DOUBTED)
+        case.log(Action.PHOTOS_DOUBTED)
 
 
 @step(
@@ -82,7 +86,7 @@ def keep_doubt(case: Case) -> None:
 def confirm_photos(case: Case, actor: User, note: str = "") -> None:
     """You have seen that the photos which were sent show the person whose record is matched."""
     photos = case.evidence.photo_count()
-    case.log(_CONFIRMED, actor, note=note, record=str(case.person_id), photos=photos)
+    case.log(Action.PHOTOS_CONFIRMED, actor, note=note, record=str(case.person_id), photos=photos)
 
 
 class UnmatchingForm(StepForm):
@@ -125,7 +129,7 @@ def unmatch(case: Case, actor: User, note: str, identifier: str = "") -> None:
     if not (identifier or details.name or details.email):
         raise InputError("Give their right identifier, or first add their name or address.")
     said = {"record": str(case.person_id or ""), "replaced": case.file.note(details.identifier)}
-    case.log(UNMATCHED, actor, note=note, **said)
+    case.log(Action.RECORD_UNMATCHED, actor, note=note, **said)
     if case.is_open:
         case.notices.exclude(kind__in=[kind for kind in Kind if kind.is_neutral]).lapse()
     case.lookalikes.all().delete()

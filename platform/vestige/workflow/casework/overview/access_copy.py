@@ -23,6 +23,7 @@ from vestige.gallery.identifiers import MAX_LENGTH, checked_identifier, pseudony
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.ledger import services as ledger
+from vestige.ledger.actions import Action
 from vestige.notices.models import Kind
 from vestige.organisation.models import Organisation
 from vestige.provenance.models import Spelling
@@ -93,10 +94,13 @@ def give(*, actor: User, identifier: str, proof: str, is_checked: bool) -> HttpR
         archive.writestr("README.txt", _README.format(**about))
         archive.writestr("data.json", json.dumps(data, indent=2, ensure_ascii=False, default=str))
     ledger.append(
-        "person.copy_given", actor=actor, person=str(person.id) if person else None, proof=proof
+        Action.PERSON_COPY_GIVEN,
+        actor=actor,
+        person=str(person.id) if person else None,
+        proof=proof,
     )
     for case in requests:
-        case.log("copy.given", actor)
+        case.log(Action.COPY_GIVEN, actor)
     return download([content.getvalue()], "your-data.zip", "application/zip")
 
 

@@ -59,7 +59,7 @@ def events(
             details["kind"] = Kind(details["kind"]).label.lower()
         days = {name: worded(date.fromisoformat(details[name])) for name in _DAYS & details.keys()}
         what = (Action(entry.action).wording or entry.action).format_map(details | days)
-        if entry.action == "notice.sent" and details.get("on", "~") < str(localdate(entry.at)):
+        if entry.action == Action.NOTICE_SENT and details.get("on", "~") < str(localdate(entry.at)):
             what += f", on {days['on']}"
         shown = ["note"] * with_notes + ["replaced"] * with_names
         note = "\n".join(filter(None, (case.file.text(details.get(name)) for name in shown)))

@@ -19,6 +19,7 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Day, Json, Line
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
+from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
 from vestige.provenance.near_misses import others_like
 from vestige.provenance.record import Relation
@@ -162,7 +163,7 @@ def approve(
     freeze(case, plan)
     policy = " ".join(erasure.policy for erasure in plan.erasures) or DATA_ONLY
     method = " ".join(erasure.method for erasure in plan.erasures) or None
-    entry = case.log("request.approved", actor, policy=policy, method=method)
+    entry = case.log(Action.REQUEST_APPROVED, actor, policy=policy, method=method)
     lookalikes.enter_rulings(case, entry)
     if not plan.has_record:
         _enter_identifier(case, entry)

@@ -13,6 +13,7 @@ from vestige.cases.models import Case
 from vestige.cases.states import UNDER_WAY, State
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Line, Lines, Text
+from vestige.ledger.actions import Action
 from vestige.registry.models import RegisteredModel, Registry
 from vestige.workflow.step import UNAPPROVED, MethodChoice, StepForm, step
 
@@ -122,7 +123,9 @@ def name(case: Case, actor: User, generator: RegisteredModel, **given: Any) -> N
         _check_only_adds(concept_request, earlier)
     concept_request.keep(case.id, generator.id)
     case.generator_ids = sorted({*case.generator_ids, str(generator.id)})
-    case.log("generator.named", actor, model=generator.name, prompts=len(concept_request.prompts))
+    case.log(
+        Action.GENERATOR_NAMED, actor, model=generator.name, prompts=len(concept_request.prompts)
+    )
 
 
 def _check_only_adds(concept_request: ConceptRequest, earlier: ConceptRequest) -> None:
@@ -161,4 +164,4 @@ def drop(case: Case, actor: User, generator: RegisteredModel, note: str) -> None
     if generator not in named(case):
         raise ConflictError("The request does not name that generator.")
     case.generator_ids.remove(str(generator.id))
-    case.log("generator.dropped", actor, note=note, model=generator.name)
+    case.log(Action.GENERATOR_DROPPED, actor, note=note, model=generator.name)

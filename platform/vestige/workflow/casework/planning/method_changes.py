@@ -15,14 +15,13 @@ from vestige.core.forms import Choice, Day, Line
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job
 from vestige.kinds.catalogue import kind_of
+from vestige.ledger.actions import Action
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import batches
 from vestige.workflow.casework.planning import approval, replacements
 from vestige.workflow.casework.planning.planner import draft_plan
 from vestige.workflow.moves import changing
 from vestige.workflow.step import NOT_HELD, StepForm, step
-
-TRACE_SOUGHT = "admission.audited"
 
 
 def _is_unreleased(case: Case) -> bool:
@@ -89,7 +88,7 @@ def change(
     else:
         case.replace_by = replacements.checked_day(replace_by)
     plan_again(case, ErasureChoice(model_id=model.id, method=method, policy=policy))
-    case.log("way.changed", actor, model=model.name, method=method)
+    case.log(Action.METHOD_CHANGED, actor, model=model.name, method=method)
 
 
 def answer_with(
@@ -102,9 +101,9 @@ def answer_with(
         case.replace_by = case.replace_by or timezone.localdate()
         traces = {weights: trace} if trace else {}
         plan_again(case, ErasureChoice(model_id=model.id, method=REPLACE), traces=traces)
-        case.log("way.answered", actor, model=model.name)
+        case.log(Action.REPLACEMENT_ADMITTED, actor, model=model.name)
         if trace:
-            case.log(TRACE_SOUGHT, sha256=weights, result=trace)
+            case.log(Action.ADMISSION_AUDITED, sha256=weights, result=trace)
 
 
 def plan_again(

@@ -8,6 +8,7 @@ from vestige.accounts.models import User
 from vestige.cases.models import Case, State
 from vestige.core.errors import InputError
 from vestige.core.forms import Day
+from vestige.ledger.actions import Action
 from vestige.notices.letters import notify
 from vestige.notices.models import Kind
 from vestige.workflow.step import ReasonForm, step
@@ -47,6 +48,6 @@ class NewDayForm(ReasonForm):
 )
 def move(case: Case, actor: User, until: date, reason: str) -> None:
     case.replace_by = checked_day(until)
-    case.log("replacement.moved", actor, note=reason, until=until.isoformat())
+    case.log(Action.REPLACEMENT_MOVED, actor, note=reason, until=until.isoformat())
     notify(case, Kind.NEW_DAY, until=until, reason=reason)
     Case.objects.rescan_soon(case.id)

@@ -7,6 +7,7 @@ from vestige.core.forms import Line
 from vestige.gallery.models import Person
 from vestige.jobs.models import Job, Jobs
 from vestige.kinds.catalogue import kind_of
+from vestige.ledger.actions import Action
 from vestige.registry.models import RegisteredModel
 from vestige.workflow.casework.matching import lookalikes
 from vestige.workflow.casework.planning import approval, method_changes
@@ -39,7 +40,7 @@ def cancel(case: Case, actor: User) -> None:
         state=Job.State.FAILED, error="It was stopped by hand.", lease_token=None
     )
     case.has_failed = True
-    case.log("job.stopped", actor)
+    case.log(Action.JOB_STOPPED, actor)
 
 
 def _resumes_as(case: Case) -> State:
@@ -91,7 +92,7 @@ def retry(case: Case, actor: User, method: str = "") -> None:
     used = next(
         (each.method for each in case.plan.erasures if each.model_id == case.model_id), None
     )
-    entry = case.log("request.retried", actor, method=used)
+    entry = case.log(Action.REQUEST_RETRIED, actor, method=used)
     if was_ruled_on:
         lookalikes.enter_rulings(case, entry)
 

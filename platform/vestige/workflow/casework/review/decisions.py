@@ -6,14 +6,12 @@ from vestige.accounts.models import Duty, User
 from vestige.cases.models import Case, State
 from vestige.certificates.characters import check_printable
 from vestige.core.errors import ConflictError, InputError, NotAllowedError
+from vestige.ledger.actions import Action
 from vestige.registry.models import ModelVersion
 from vestige.reviews.models import AuditReport, Review
 from vestige.reviews.services import MAX_REASON_LENGTH, Decision, is_independent, open_decisions
 from vestige.workflow import batches
 from vestige.workflow.moves import advance, changing
-
-_REWORDED = "audit.reworded"
-
 
 _BY_ANOTHER = " (Reworded by another auditor.)"
 
@@ -48,7 +46,7 @@ def review(*, actor: User, report_id: UUID, decision: str, reason: str = "") -> 
             advance(case, _NEXT[decision])
         else:
             batches.accept(case)
-        case.log(f"audit.{decision.value}", actor, attempt=report.attempt)
+        case.log(Action(f"audit.{decision.value}"), actor, attempt=report.attempt)
     return decided
 
 
@@ -85,7 +83,7 @@ def reword(*, actor: User, report_id: UUID, reason: str) -> Review:
         if reason == decided.reason:
             return decided
         note = decided.reason and f"It read: {decided.reason}"
-        case.log(_REWORDED, actor, note=note, attempt=report.attempt)
+        case.log(Action.AUDIT_REWORDED, actor, note=note, attempt=report.attempt)
         # The certificate prints it under the name of whoever decided.
         is_marked = actor == decided.auditor or reason.endswith(_BY_ANOTHER)
         decided.reason = reason if is_marked else f"{reason}{_BY_ANOTHER}".strip()

@@ -17,6 +17,7 @@ from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.core.forms import Form
 from vestige.kinds.base import Files, command_line
 from vestige.kinds.catalogue import kind_of
+from vestige.ledger.actions import Action
 from vestige.reviews.models import AuditExport, AuditReport
 from vestige.reviews.services import is_independent
 from vestige.workflow.casework.review import exports
@@ -34,7 +35,7 @@ def grant(*, actor: User, report: AuditReport, auditor: User, days: int) -> Audi
             raise ConflictError("Choose an auditor who neither approved nor ran this erasure.")
         expiry = timezone.now() + timedelta(days=min(days, MAX_DAYS))
         export = report.exports.create(auditor=auditor, expires_at=expiry)
-        case.log("export.granted", actor, to=auditor.pk, until=expiry.isoformat())
+        case.log(Action.EXPORT_GRANTED, actor, to=auditor.pk, until=expiry.isoformat())
     return export
 
 
@@ -51,7 +52,7 @@ def download(*, actor: User, export_id: UUID) -> Iterator[bytes]:
             )
         export.downloaded_at, export.deleted_at = timezone.now(), None
         export.save()
-        case.log("export.downloaded", actor)
+        case.log(Action.EXPORT_DOWNLOADED, actor)
     return archive(export.report)
 
 
@@ -62,7 +63,7 @@ def withdraw(*, actor: User, export: AuditExport) -> None:
         now = timezone.now()
         if not AuditExport.objects.filter(id=export.id, expires_at__gt=now).update(expires_at=now):
             raise ConflictError("This export has already expired, or been withdrawn.")
-        case.log("export.withdrawn", actor, to=export.auditor_id)
+        case.log(Action.EXPORT_WITHDRAWN, actor, to=export.auditor_id)
 
 
 def confirm_deleted(*, actor: User, export: AuditExport) -> None:
@@ -76,7 +77,7 @@ def confirm_deleted(*, actor: User, export: AuditExport) -> None:
             .update(deleted_at=timezone.now())
         ):
             raise ConflictError("No copy of this export is on record.")
-        case.log("export.deleted", actor)
+        case.log(Action.EXPORT_DELETED, actor)
     Case.objects.rescan_soon()
 
 

@@ -24,6 +24,7 @@ from vestige.core.errors import VestigeError
 from vestige.core.retries import Backoff, Claim, LeaseLostError, try_by_peer
 from vestige.gallery.models import Photo
 from vestige.gallery.vault import Vault
+from vestige.ledger.actions import Action
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.outbound.calls import CallError
 from vestige.training_sets.checkpoints import CheckpointFolder
@@ -246,7 +247,7 @@ class _Try:
             task.busy_until = None
             if cause:
                 if cause != task.cause:
-                    case.log("task.waiting", task=str(task.id), note=f"{task}. {cause}")
+                    case.log(Action.TASK_WAITING, task=str(task.id), note=f"{task}. {cause}")
                 task.cause, task.tries = cause, task.tries + 1
                 # Or else it was called for again, or put on hold, while this try ran.
                 if task.next_try_at == self._task.next_try_at:
@@ -259,7 +260,7 @@ class _Try:
             task.settle(outcome, self._system.way, self._searched_by)
             if is_news:
                 note = f"{task}. {self._no_face_search}" if self._no_face_search else task.system
-                case.log(f"task.{outcome}", task=str(task.id), note=note)
+                case.log(Action(f"task.{outcome}"), task=str(task.id), note=note)
         return True
 
 

@@ -13,6 +13,7 @@ from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.models import Person
 from vestige.gallery.spellings import are_alike
+from vestige.ledger.actions import Action
 from vestige.training_sets.sets import TrainingSet
 from vestige.workflow.casework.systems import tasks
 from vestige.workflow.moves import changing
@@ -57,7 +58,10 @@ def rule(
         if not {*theirs, *others} <= set(waiting):
             raise ConflictError("What it holds has changed, or is decided. Read the task again.")
         made = []
-        for action, keys in (("task.matches_theirs", theirs), ("task.matches_others", others)):
+        for action, keys in (
+            (Action.TASK_MATCHES_THEIRS, theirs),
+            (Action.TASK_MATCHES_OTHERS, others),
+        ):
             if matches := [waiting.pop(key) for key in set(keys)]:
                 made += [Ruling(match, match.key in theirs) for match in matches]
                 count = sum(len(match.records) for match in matches)

@@ -15,6 +15,7 @@ from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.forms import Line, Text
 from vestige.gallery.models import Person
 from vestige.gallery.sites import present_names
+from vestige.ledger.actions import Action
 from vestige.organisation.models import Organisation, OutsideSystem, Way
 from vestige.provenance.queries import record_of
 from vestige.provenance.sites import sites_ever
@@ -134,7 +135,7 @@ def announce(case: Case) -> None:
         can_begin = case.plan.has_identifier or is_of_checkpoints(task)
         if not needs_photos if task.system in training_sets else can_begin:
             case.tasks.filter(id=task.id).update(next_try_at=timezone.now())
-            case.log("task.due", task=str(task.id))
+            case.log(Action.TASK_DUE, task=str(task.id))
 
 
 def may_delete(case: Case) -> bool:
@@ -176,7 +177,7 @@ def add(case: Case, actor: User, system: str, note: str = "") -> None:
     case.check_names_nobody(system, "A system's name")
     if not case.tasks.get_or_create(system=system)[1]:
         raise ConflictError("There is already a task for that system.")
-    case.log("task.added", actor, note=f"{system}. {note}")
+    case.log(Action.TASK_ADDED, actor, note=f"{system}. {note}")
     announce(case)
 
 
@@ -188,7 +189,7 @@ def keep(case: Case, actor: User, systems: Collection[str], exemption: str) -> N
         task, _ = case.tasks.get_or_create(system=system)
         task.exemption = exemption
         task.settle(Task.Outcome.KEPT, Way.STAFF)
-        case.log("task.kept", actor, note=system, task=str(task.id))
+        case.log(Action.TASK_KEPT, actor, note=system, task=str(task.id))
 
 
 def complete(
@@ -230,7 +231,7 @@ def complete(
             )
         task.exemption, task.gaps = exemption, {}
         task.settle(outcome, Way.ITSELF if actor.is_system else Way.STAFF)
-        case.log(f"task.{outcome}", actor, note=f"{task.system}. {note}", task=str(task.id))
+        case.log(Action(f"task.{outcome}"), actor, note=f"{task.system}. {note}", task=str(task.id))
     Notes(task.id).destroy_probes()
     if not case.tasks.filter(done_at=None).exists():
         Case.objects.rescan_soon(case.id)
