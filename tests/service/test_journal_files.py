@@ -55,11 +55,9 @@ def test_damage_to_a_pack_is_told_to_readers_and_stops_no_writer(folder, damage)
         list(read("cases/*"))
 
 
-def test_a_long_part_of_the_ledger_keeps_its_own_file_and_its_place(blank):
+def test_a_long_part_of_the_ledger_keeps_its_own_file_and_its_place(folder):
     for number, size in enumerate((1, 60_000, 1)):
-        journal_files.write(f"ledger/90000000000{number}", said="x" * size)
+        write(f"ledger/90000000000{number}", said="x" * size)
 
-    assert [len(each["said"]) for each in journal_files.read("ledger/*") if "said" in each] == [
-        *(1, 60_000, 1)
-    ]
-    assert (journal_files.folder() / "ledger" / "9000000000.pack").stat().st_size < 1000
+    assert [len(each["said"]) for each in read("ledger/*")] == [1, 60_000, 1]
+    assert (folder / "ledger" / "9000000000.pack").stat().st_size < 1000

@@ -53,7 +53,9 @@ def _watched(
     write, connection = _WRITE.match(sql), context["connection"]
     if not write or (recorder := _RECORDERS.get(write[2])) is None or _is_paused.get():
         return result
-    if write[2] == Entry._meta.db_table and _URGENT.isdisjoint(values):
+    if write[2] == Entry._meta.db_table and (
+        write[1] != "INSERT INTO" or _URGENT.isdisjoint(values)
+    ):
         return result
     # A lone INSERT is not over until its key is fetched. The scheduler's turn finds that row.
     is_unfinished = "RETURNING" in sql and not connection.in_atomic_block
