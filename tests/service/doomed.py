@@ -30,6 +30,7 @@ if __name__ == "__main__":
 
     for line in sys.stdin:
         if (worker := os.fork()) == 0:
+            sys.stdout = sys.stderr  # The test reads only this process's lines.
             die_after(line.strip())
             work()
         print(worker, flush=True)
