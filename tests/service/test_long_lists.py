@@ -26,7 +26,7 @@ from vestige.ledger import services as ledger
 from vestige.provenance.models import Listed, TrainingList
 from vestige.provenance.near_misses import Hashed, others_like
 from vestige.provenance.queries import may_hold_anybody
-from vestige.recovery import backups
+from vestige.recovery import backups, journalling
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import provenance
 from vestige.workflow.registry import declarations, forms, model_jobs
@@ -249,6 +249,7 @@ def test_the_sieve_lets_through_every_row_that_a_look_up_finds(gallery, monkeypa
         assert "far away" not in sieved
 
 
+@journalling.paused()
 def test_the_rows_of_release_0_2_0_get_their_list_s_ledger_entry(tmp_path):
     kept = Path(__file__).parents[1] / "releases/0.2.0"
     with zipfile.ZipFile(kept / "home.zip") as archive:

@@ -293,6 +293,7 @@ class Action(StrEnum):
 # A restore needs none of these, and most come often. They wait for the journal's next turn.
 DEFERRED = {
     Action.BACKUP_MADE,
+    Action.USER_SIGNED_IN,
     Action.PERSON_ENROLLED,
     Action.PERSON_PHOTOS_ADDED,
     Action.PERSON_CONSENTED,

@@ -10,7 +10,6 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 
-from vestige.accounts.models import User
 from vestige.ledger.actions import DEFERRED, Action
 from vestige.ledger.models import Entry
 from vestige.provenance.models import TABLES, Spelling
@@ -22,7 +21,7 @@ _is_paused = ContextVar("is_paused", default=False)
 _WRITE = re.compile(r'(INSERT(?: OR IGNORE)? INTO|UPDATE|DELETE FROM) "?(\w+)')
 _TABLES: dict[Callable[[], None], list[type[Model]]] = {
     # Spellings say nothing of any weights, and come with every enrolment.
-    journal.record_ledger: [User, Entry, *(table for table in TABLES if table is not Spelling)],
+    journal.record_ledger: [Entry, *(table for table in TABLES if table is not Spelling)],
     journal.record_systems: [*journal.SYSTEMS.values()],
     journal.record_models: [RegisteredModel, *(table for table, _ in journal.OF_A_MODEL.values())],
 }
