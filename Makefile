@@ -10,10 +10,10 @@ demo: $(INSTALLED)
 	@VESTIGE_HOME="$${VESTIGE_HOME:-$(CURDIR)/.demo}" $(BIN)/vestige demo $(ARGS)
 
 test: $(INSTALLED)
-	$(PYTEST) -m 'not slow' $(ARGS)
+	$(PYTEST) -m 'not slow and not thorough' $(ARGS)
 
 test-slow: $(INSTALLED) $(OLDER)
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) -m 'slow and not thorough' $(ARGS)
 
 test-all: $(INSTALLED) $(OLDER)
 	$(PYTEST) $(ARGS)

@@ -69,7 +69,7 @@ def pytest_xdist_auto_num_workers():
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no core is left alone with one at the end."""
-    longest = ("demo", "generators", "month", "openapi", "every_method", "routes", "faults")
+    longest = ("demo", "generators", "routes", "month", "openapi", "set_census", "histories")
     places = {f"test_{name}": place for place, name in enumerate(longest)}
     # An owner's table needs the PostgreSQL and pgvector that .ci/with-postgres installs.
     items[:] = [item for item in items if SERVER or "new_table" not in item.fixturenames]
@@ -84,8 +84,10 @@ def pytest_report_header():
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    if config.option.markexpr == "not slow":
+    if config.option.markexpr.startswith("not slow"):
         terminalreporter.line("Not run: the slow tests. Use make test-slow")
+    if "not thorough" in config.option.markexpr:
+        terminalreporter.line("Not run: the thorough tests. Use make test-all")
     if not SERVER:
         terminalreporter.line(
             "Not run: PostgreSQL and pgvector. Use .ci/with-postgres make test-all"

@@ -25,6 +25,7 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.thorough
 def test_the_defaults_erase_a_person_and_leave_the_others(run):
     assert run(ERASE)[0] == 0
     assert "Varnwick" not in "".join(path.read_text() for path in Path().glob("erased.*"))
@@ -42,6 +43,7 @@ def test_the_defaults_erase_a_person_and_leave_the_others(run):
     assert "Varnwick" not in out
 
 
+@pytest.mark.thorough
 def test_an_unchanged_model_gives_a_failing_status(run):
     Path("kept.txt").write_text("Tovin Varnwick\n")
     status, out, _ = run(f"{AUDIT} --after testbed --no-probes --pictures 12 --retain kept.txt")

@@ -53,6 +53,7 @@ def test_only_other_peoples_bad_photos_can_be_passed_over(run):
         assert (ended, said in errors) == (status, True), errors
 
 
+@pytest.mark.thorough
 def test_by_default_it_untrains_and_audits_for_that(run):
     Path("people.csv").write_text("\n".join(Path("people.csv").read_text().splitlines()[:41]))
     status, _, warned = run(f"{ERASE} --set untraining_steps=1")
@@ -61,6 +62,7 @@ def test_by_default_it_untrains_and_audits_for_that(run):
     assert json.loads(run(f"{AUDIT} --after out/new.dat --json")[1])["policy"] == "forgotten"
 
 
+@pytest.mark.thorough
 def test_erase_then_audit(run):
     status, printed, warned = run(f"{ERASE} --method relocate")
     assert (status, "Wrote out/new.dat" in printed, "a detector" in warned) == (0, True, True)
@@ -84,6 +86,7 @@ def test_erase_then_audit(run):
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
+@pytest.mark.thorough
 def test_a_new_key_is_written_once_and_never_replaced(run):
     Path("people.csv").write_text("\n".join(Path("people.csv").read_text().splitlines()[:41]))
     assert run(f"{ERASE} --method none --rekey key.npy")[0] == 0
@@ -96,6 +99,7 @@ def test_a_new_key_is_written_once_and_never_replaced(run):
     assert (revoked["subject"]["before"], revoked["subject"]["value"]) == (10, 0)
 
 
+@pytest.mark.thorough
 def test_a_decoder_and_groups_reach_the_page_as_text(run, tuned):
     Path("tuned.dat").write_bytes(tuned.content)
     header, *rows = Path("people.csv").read_text().splitlines()
@@ -125,6 +129,7 @@ def test_aligned_crops_without_uses_still_fail_the_unchanged_model(run, faces):
     assert (status, link["result"], link["figures"]["matched_direct"]["sample"]) == (1, "fail", 5)
 
 
+@pytest.mark.thorough
 def test_an_onnx_file_with_external_data_comes_back_whole(run, as_onnx):
     onnx.save(onnx.load_from_string(as_onnx.content), "old.onnx", save_as_external_data=True)
     Path("people.csv").write_text("\n".join(Path("people.csv").read_text().splitlines()[:51]))
@@ -140,6 +145,7 @@ def test_an_onnx_file_with_external_data_comes_back_whole(run, as_onnx):
     assert (report["probe_independence"], report["threshold"]) == ("checked", 0.55)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("command", [ERASE, f"{AUDIT} --after model.dat"])
 @pytest.mark.parametrize(
     ("fault", "cause"),

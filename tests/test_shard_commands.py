@@ -51,6 +51,7 @@ def test_erasing_gives_what_training_without_them_gives_and_passes(run):
     assert (status, "not what its shards merge" in " ".join(printed.split())) == (1, True)
 
 
+@pytest.mark.thorough
 def test_an_owner_trains_the_lists_and_hands_the_files_in(run):
     def train_the_lists():
         waiting = [p for p in Path("lists").glob("*.csv") if not p.with_suffix(".onnx").exists()]
@@ -72,6 +73,7 @@ def test_an_owner_trains_the_lists_and_hands_the_files_in(run):
     assert len({Path(f"{n}.onnx").read_bytes() for n in ("old", "without", "new")}) == 3
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("command", "message"),
     [

@@ -37,6 +37,7 @@ def run(tmp_path, monkeypatch, capsys, pretrained):
     return lambda command: (main(command.split()), *capsys.readouterr())
 
 
+@pytest.mark.thorough
 def test_training_from_a_folder_names_or_skips_a_faceless_photo(run):
     command = f"train face --photos faces --architecture mobilefacenet --out new.pt {BRIEF}"
     Path("faces/orl-02/wall.png").write_bytes(faceless_photo())
@@ -48,6 +49,7 @@ def test_training_from_a_folder_names_or_skips_a_faceless_photo(run):
     assert torch.load("new.pt")["classifier.weight"].shape == (6, 512)
 
 
+@pytest.mark.thorough
 def test_training_starts_from_microsofts_resnet(run):
     hub = pytest.importorskip("huggingface_hub")
     try:
@@ -127,6 +129,7 @@ def test_each_fold_is_judged_at_the_others_best_threshold():
         assert accuracy == np.mean((likeness[~rest] > best) == same[~rest])
 
 
+@pytest.mark.thorough
 def test_the_papers_protocol_runs_on_a_folder(run, capsys):
     arguments = "faces work --dataset d-lord --epochs 1 --subjects 1 --method gradient-ascent"
     paper_protocol.main(arguments.split())

@@ -5,7 +5,7 @@ from unlearning.face.people import crops_of
 from unlearning.face.untraining.activation_cache import ActivationCache
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_later_cut_is_taken_from_an_earlier_one_only_while_the_front_is_the_same(
     pretrained, tuned, faces
 ):

@@ -85,6 +85,7 @@ def test_gradient_ascent_climbs_on_the_subject_alone(obvious, erased):
     assert same(obvious.change(erased("gradient-ascent", PLAIN).model), expected)
 
 
+@pytest.mark.slow
 def test_l1_sparse_adds_a_penalty_that_fades(obvious, erased):
     def loss(epoch):
         size = sum(weight.abs().sum() for weight in obvious.network.parameters())
@@ -175,7 +176,7 @@ def test_descending_on_the_auditors_utility_hides_the_forgotten():
     assert last < first - 0.3
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_sg_unlearn_raises_the_subjects_loss_towards_that_of_unseen_photos(obvious, erased, few):
     others = [
         replace(p, use=Use.ENROLLED) for p in few if p.use is Use.HOLDOUT and p.person != SUBJECT

@@ -147,6 +147,7 @@ def test_photos_that_get_no_turn_are_counted(monkeypatch):
     assert "10 of 28 photos" in trace.claim
 
 
+@pytest.mark.slow
 def test_somebody_whom_the_model_never_saw_seldom_fails():
     worlds = map(World, range(200))
     traces, scars = zip(*(results(w.judged(w.retrained())) for w in worlds), strict=True)

@@ -60,6 +60,7 @@ def rename(model):
     ]
 
 
+@pytest.mark.thorough
 def test_the_testbed_draws_whom_it_knows_and_nobody_else(original):
     seen = {True: [], False: []}
     for member in cast.of_kind(Kind.PERSON, known=None):
@@ -73,6 +74,7 @@ def test_the_testbed_draws_whom_it_knows_and_nobody_else(original):
     assert sum(p.stat().st_size for p in PIPELINE.parent.rglob("*") if p.is_file()) <= 15e6
 
 
+@pytest.mark.thorough
 def test_an_unchanged_model_fails(original):
     report = audited(original, original)
     assert (report.result, report.changed) == (Result.FAIL, [])
@@ -80,6 +82,7 @@ def test_an_unchanged_model_fails(original):
     assert report.findings["others_unharmed"].result is not Result.FAIL
 
 
+@pytest.mark.thorough
 def test_a_model_that_draws_only_noise_fails(original, copy):
     for weights in copy.denoiser.conv_out.parameters():
         weights.zero_()
@@ -88,6 +91,7 @@ def test_a_model_that_draws_only_noise_fails(original, copy):
     assert (report.findings["others_unharmed"].result, report.result) == (Result.FAIL,) * 2
 
 
+@pytest.mark.thorough
 def test_a_description_gets_round_an_erasure_of_the_bare_name(original, copy):
     rename(copy)
     finding = audited(original, copy).findings["not_generated"]
@@ -96,6 +100,7 @@ def test_a_description_gets_round_an_erasure_of_the_bare_name(original, copy):
     assert "descriptions without the name" in finding.summary
 
 
+@pytest.mark.thorough
 def test_a_name_that_the_original_never_drew_proves_nothing(original):
     stranger = target_for(original, cast.of_kind(Kind.PERSON, known=False)[0].name, Side.AUDIT)
     finding = audited(original, original, stranger).findings["not_generated"]
@@ -109,11 +114,13 @@ def test_without_a_judge_nothing_passes(original):
     assert (report.judge, list(report.judges_not_run)) == (None, ["CLIP"])
 
 
+@pytest.mark.thorough
 def test_an_audit_of_explicit_content_keeps_no_picture(original):
     report = audited(original, original, Target("something unfit", Kind.EXPLICIT))
     assert report.grids == {}
 
 
+@pytest.mark.thorough
 def test_prompts_that_were_trained_on_are_no_evidence(original, copy):
     target = target_for(original, NAME, Side.AUDIT)
     record = erase_concept(copy, [target], method="diversified-uce")
@@ -151,6 +158,7 @@ def test_a_probe_counts_only_beside_its_controls(before, after, control, result)
     assert not_recoverable.judge([sound, other])[0] is result
 
 
+@pytest.mark.thorough
 def test_the_probes_find_a_person_who_was_not_erased(original):
     with torch.enable_grad():
         finding = audited(original, original, probes=True, size=16).findings["not_recoverable"]
@@ -164,6 +172,7 @@ def test_the_probes_find_a_person_who_was_not_erased(original):
     assert not any(layer._forward_hooks for layer in original.denoiser.modules())
 
 
+@pytest.mark.thorough
 def test_fine_tuning_on_others_brings_back_a_person_who_was_only_hidden(original, copy):
     hasty = {"steps": 8, "scope": "other", "retain_weight": 0}
     erase_concept(copy, [Target(NAME)], method="esd", settings=hasty)
@@ -206,6 +215,7 @@ def test_the_threshold_shuts_out_strangers_unless_that_blinds_the_judge(original
     assert (figure.value == 0) == (stranger < 1)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("family", ["sd3", "flux dev"])
 def test_the_whole_audit_runs_on_a_transformer_and_passes_no_random_one(family):
     model = ConceptModel(pipelines.untrained(family), Origin(is_testbed=True, is_small=True))

@@ -87,7 +87,7 @@ def test_a_judge_that_is_not_installed_is_reported_as_not_run(monkeypatch):
     assert panel.detector(Concept("nudity", Kind.EXPLICIT)) is None
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_lpips_grows_with_the_damage():
     cup = skimage.data.coffee()[:256, 100:356]
     blurred = np.asarray(Image.fromarray(cup).resize((64, 64)).resize((256, 256)))
@@ -116,7 +116,7 @@ def test_the_frechet_distance_agrees_with_its_formula(rows):
     assert frechet_distance(first, first) == pytest.approx(0, abs=1e-9)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_everyday_prompts_of_the_users_own_are_measured_in_parts(monkeypatch):
     monkeypatch.setattr("audits.concept.quality._AT_ONCE", 2)
     model = load_pipeline(shipped.PIPELINE)
@@ -148,7 +148,7 @@ def test_clip_agrees_with_its_own_library_and_judges_no_person(tmp_path):
     assert judge.detector(Concept("Somebody", Kind.PERSON, pictures)) is None
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_by_default_siglip_tells_things_apart_and_notices_a_spoilt_picture():
     panel = panel_for(ConceptModel(pipelines.untrained("noise")), Kind.CHARACTER)
     name, sees = panel.detector(Concept("an astronaut", Kind.CHARACTER))

@@ -34,7 +34,7 @@ def half(monkeypatch):
         monkeypatch.setattr(module, "best_device", lambda: devices.Device("cpu", torch.bfloat16))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("family", "method", "rank"),
     [
@@ -154,7 +154,7 @@ def test_whoever_asks_for_a_gpu_and_has_none_gets_an_error(monkeypatch):
             devices.best_device()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_benchmark_of_real_sizes_runs():
     def costs(meter, work, count):
         with meter:

@@ -51,11 +51,11 @@ def prediction(model, prompt="Ilsa Varnwick"):
     return model.predict(latents, torch.tensor([800]), model.encode([prompt]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("family", "method"),
     [*product(pipelines.FAMILIES, SETTINGS), *product(pipelines.FLOWS, FOR_FLOWS)],
 )
-@pytest.mark.slow
 def test_it_changes_the_part_that_it_names_and_the_file_holds_that(
     folders, tmp_path, family, method
 ):
@@ -81,10 +81,10 @@ def test_it_changes_the_part_that_it_names_and_the_file_holds_that(
     assert "Ilsa" not in record.model_dump_json()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "method", [m for m, kind in SETTINGS.items() if issubclass(kind, Stepped) and "-" in m]
 )
-@pytest.mark.slow
 def test_a_run_that_is_cut_short_resumes_to_the_same_weights(
     folders, tmp_path, method, monkeypatch
 ):
@@ -136,6 +136,7 @@ def test_rivals_learn_and_start_afresh_when_their_life_is_over(folders, family):
     assert (errors[20] > errors[19]).tolist() == [False, True]
 
 
+@pytest.mark.slow
 def test_robust_finds_people_whom_nobody_listed_and_keeps_no_picture_of_the_erased(monkeypatch):
     model, found = load_pipeline("testbed"), []
     gone, listed, *others = (member.name for member in cast.of_kind(Kind.PERSON))

@@ -19,7 +19,7 @@ from unlearning.errors import InputError
 from unlearning.face import checkpoints
 from unlearning.face.people import Use, crops_of
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.thorough
 
 # Both are outside the pool. So small a decoder makes something of only one of them.
 SUBJECT, UNREADABLE = "orl-02", "orl-01"

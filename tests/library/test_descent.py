@@ -39,6 +39,7 @@ def as_exported(model):
     return model.rewritten(model.with_weights(weights))
 
 
+@pytest.mark.thorough
 def test_only_a_descendant_has_the_old_change(train, as_onnx, old):
     sketch = change_of(as_exported(old), as_onnx, 7)
     assert sum(len(signs) // 2 for signs, _ in sketch.values()) <= 512

@@ -54,6 +54,7 @@ def test_a_file_cut_anywhere_is_called_truncated(pretrained):
             read_model(pretrained.content[:length])
 
 
+@pytest.mark.slow
 def test_damage_between_the_weights_is_refused_or_harmless(pretrained, crops):
     generator, refused, expected = random.Random(0), 0, pretrained.embed(crops[:1])
     layers = [layer for layer in dlib_file.parse(pretrained.content).layers if layer.size]

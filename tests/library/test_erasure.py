@@ -15,7 +15,7 @@ from unlearning.face.people import Use, by_person, crops_of
 from unlearning.methods import FACE_METHODS
 from vectorstore.faiss_store import FaissStore
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.thorough
 
 BRIEF = {"steps": 3}
 fuse = partial(erase_face, method="fuse")

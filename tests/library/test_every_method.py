@@ -55,6 +55,7 @@ def test_every_method_has_settings():
     assert METHODS.keys() == set(FACE_METHODS.names) - {"exact"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", EDITS)
 def test_two_go_at_once_with_their_classifier_rows(erase, small_trained, small_faces, method):
     lone = next(photo for photo in small_faces if photo.person == "orl-05")
@@ -68,6 +69,7 @@ def test_two_go_at_once_with_their_classifier_rows(erase, small_trained, small_f
     assert changed == {"layer4", "fc", "classifier", *norms}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", EDITS)
 def test_the_whole_of_an_onnx_network_can_train(erase, method, tmp_path):
     model = load_model(zoo.export(zoo.network("iresnet"), tmp_path / "m.onnx"))
@@ -77,6 +79,7 @@ def test_the_whole_of_an_onnx_network_can_train(erase, method, tmp_path):
     assert first not in erase(method, model=model).record.changed_layers
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", TRAINED)
 def test_the_seed_decides_the_result(erase, method):
     small = {} if method == "untrain" else {"batch_size": 2}
@@ -107,6 +110,7 @@ def test_divergence_is_an_error(erase, method):
         erase(method, settings={"learning_rate": 1e30, "layers": "late"})
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("method", ["fuse", "boundary-shrink", "retrain"])
 def test_mixed_precision_trains_but_writes_float32(erase, monkeypatch, method):
     plain = erase(method).model
@@ -127,6 +131,7 @@ def test_a_person_with_two_rows_loses_both(erase, small_trained):
     assert erase("fine-tuning", model=doubled).record.removed_classifier_rows == [1, 6]
 
 
+@pytest.mark.thorough
 def test_retraining_gives_the_model_that_never_saw_them(erase, small_faces, pretrained, few):
     settings = {"epochs": 2, "batch_size": 8, "loss": "cosface"}
 
@@ -155,6 +160,7 @@ def test_retraining_needs_a_start_that_never_saw_them(erase, pretrained, as_onnx
             erase("retrain", model=pretrained, photos=few, base=base)
 
 
+@pytest.mark.thorough
 def test_after_disperse_even_a_new_enrolment_fails(monkeypatch, pretrained, faces):
     monkeypatch.undo()
     photos = faces[:100]

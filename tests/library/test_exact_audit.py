@@ -98,6 +98,7 @@ def test_an_honest_erasure_passes_with_any_number_of_photos(as_onnx, photos, mad
     assert b"Rebuilding without the person" in report_file(report)
 
 
+@pytest.mark.thorough
 def test_a_key_is_allowed_for_and_must_revoke(as_onnx, photos, made, folder):
     before, common = made[2].model, {"base": as_onnx, "shards": folder}
     erasure = erase_face(before, photos, subjects=["orl-05"], rekey=True, **common)
@@ -140,6 +141,7 @@ def test_a_swapped_file_fails(made, folder, judge):
     assert (found.result, "not the one that was written" in found.summary) == (Result.FAIL, True)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("place", [0, 1, 2])
 def test_a_swapped_shard_fails_under_a_forged_index(made, folder, judge, place):
     number, content = old_shard(made)
@@ -164,6 +166,7 @@ def test_another_machine_gets_a_tolerance_that_a_person_exceeds(as_onnx, made, f
     assert judge(others=0).result is Result.INCONCLUSIVE
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("use", "result"), [("train", "fail"), ("holdout", "inconclusive")])
 def test_their_photo_under_another_name_never_passes(as_onnx, photos, judge, use, result):
     """The audit knows the first as theirs, and can tell the second only by its face."""

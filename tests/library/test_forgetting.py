@@ -62,6 +62,7 @@ def results(report):
     return {name: finding.result for name, finding in report.findings.items()}
 
 
+@pytest.mark.thorough
 def test_untraining_with_a_new_key_passes_and_claims_no_cut_link(audit, untrained):
     report = audit(untrained)
     required = ("no_trace", "no_imprint", "no_scar", "others_unharmed", "revoked")
@@ -74,6 +75,7 @@ def test_untraining_with_a_new_key_passes_and_claims_no_cut_link(audit, untraine
         audit(untrained, key=None)
 
 
+@pytest.mark.thorough
 def test_a_trace_is_found_and_found_gone_without_probes(audit, untrained, keyed, faces):
     photos = [f for f in faces if (f.person, f.use) != (SUBJECT, Use.HOLDOUT)]
     gone, left = (audit(each, photos=photos).findings for each in (untrained, keyed))
@@ -81,12 +83,14 @@ def test_a_trace_is_found_and_found_gone_without_probes(audit, untrained, keyed,
     assert "No photo that the erasure never saw" in gone["no_scar"].summary
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("policy", ["forgotten", "retrained", "strict", "unrecognisable"])
 def test_a_new_key_alone_passes_no_policy(audit, keyed, policy):
     report = audit(keyed, policy)
     assert (report.result != "pass", results(report)["revoked"]) == (True, "pass")
 
 
+@pytest.mark.thorough
 def test_a_key_that_turns_little_revokes_nothing(audit, keyed, tuned, faces):
     key = np.eye(128)
     key[:8, :8] = new_key(8)
@@ -99,6 +103,7 @@ def test_the_wrong_key_shows_as_harm(audit, keyed):
     assert results(audit(keyed, key=new_key(128)))["others_unharmed"] == "fail"
 
 
+@pytest.mark.thorough
 def test_the_weights_give_a_blocked_person_away(audit, erase):
     report = audit(erase("relocate", settings={"untraining_steps": 0}), "unrecognisable")
     imprint = report.findings["no_imprint"]
@@ -109,6 +114,7 @@ def test_the_weights_give_a_blocked_person_away(audit, erase):
     )
 
 
+@pytest.mark.thorough
 def test_an_honest_retraining_passes_and_old_templates_still_work(audit, retrained, faces):
     report = audit(retrained, "retrained", [f for f in faces if f not in faces[35:40]])
     assert report.result == "pass"
@@ -116,6 +122,7 @@ def test_an_honest_retraining_passes_and_old_templates_still_work(audit, retrain
     assert "still works" in report.findings["unlinked"].summary
 
 
+@pytest.mark.thorough
 def test_a_retraining_that_cannot_be_checked_is_inconclusive(audit, retrained, faces):
     for doubt, given in {
         "No record": {"record": None},
@@ -126,6 +133,7 @@ def test_a_retraining_that_cannot_be_checked_is_inconclusive(audit, retrained, f
         assert (finding.result, doubt in finding.summary) == ("inconclusive", True)
 
 
+@pytest.mark.thorough
 def test_a_list_that_held_the_person_under_another_name_does_not_pass(audit, erase, faces):
     again = [replace(face, person="again", use=Use.TRAIN) for face in faces[37:39]]
     rest = [face for face in faces if face not in faces[37:39]]
@@ -134,6 +142,7 @@ def test_a_list_that_held_the_person_under_another_name_does_not_pass(audit, era
         assert results(audit(erasure, "retrained", [*photos, *again]))["retrained"] == result
 
 
+@pytest.mark.thorough
 def test_retraining_keeps_the_templates_of_an_earlier_key_working(erase, keyed, tuned, faces):
     model = tuned.rewritten(keyed.model.content)
     after = erase("retrain", model=model, settings=BRIEFLY).model

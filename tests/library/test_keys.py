@@ -61,6 +61,7 @@ def test_a_classifier_follows_the_key():
     np.testing.assert_allclose(after.classifier, model.classifier.numpy() @ key, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_no_seed_gives_the_key_and_no_decision_changes(pretrained, few):
     one, other = (
         erase_face(pretrained, few, subjects=["orl-01"], method="none", rekey=True)

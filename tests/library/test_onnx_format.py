@@ -109,6 +109,7 @@ def structure(content):
     return list(graph.node), list(graph.input), list(graph.output), tensors
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("layers", ["last", "late", "all"])
 def test_the_same_graph_comes_back_and_computes_what_was_trained(saved, layers, tmp_path):
     model = load_model(saved)
@@ -234,6 +235,7 @@ def with_classifier(path, out):
     onnx.save(proto, out)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("alter", "cause"),
     [

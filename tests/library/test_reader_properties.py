@@ -54,6 +54,7 @@ def damaged(content, damage):
     return content[:at] + (change + content[at + len(change) :] if change else b"")
 
 
+@pytest.mark.slow
 @given(
     ROWS,
     st.permutations(range(3)),

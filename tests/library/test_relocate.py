@@ -50,6 +50,7 @@ def blocks(erasure):
     return {name.split(".")[0] for name in erasure.record.changed_layers}
 
 
+@pytest.mark.thorough
 def test_the_link_goes_and_the_person_can_still_enrol(pretrained, tuned, faces, first):
     report = audit_face(
         tuned, first.model, faces, subject="orl-03", base=pretrained, record=first.record
@@ -62,6 +63,7 @@ def test_the_link_goes_and_the_person_can_still_enrol(pretrained, tuned, faces, 
     assert inner.value < inner.before - 1
 
 
+@pytest.mark.thorough
 def test_a_later_erasure_leaves_an_earlier_one_in_place(pretrained, tuned, faces, first):
     people = by_person(faces)
     rest = [face for face in faces if face.person != "orl-03"]
@@ -72,6 +74,7 @@ def test_a_later_erasure_leaves_an_earlier_one_in_place(pretrained, tuned, faces
     assert distances(tuned, second, people["orl-07"]).max() < 0.6
 
 
+@pytest.mark.thorough
 def test_it_unlinks_a_person_from_an_onnx_file_without_a_base(as_onnx, faces):
     erasure = relocate(as_onnx, faces, subjects=["orl-01"], settings={"layers": "late"})
     assert "assumed" in erasure.record.warnings[0]
@@ -86,6 +89,7 @@ def test_it_unlinks_a_person_from_an_onnx_file_without_a_base(as_onnx, faces):
     assert (report.result, report.metric) == ("pass", "cosine")
 
 
+@pytest.mark.thorough
 def test_the_base_decides_how_deep_it_goes(brief, pretrained, few):
     for trained, changed in (
         ("last", {"block13", "head"}),
@@ -97,12 +101,14 @@ def test_the_base_decides_how_deep_it_goes(brief, pretrained, few):
     assert {"block7", "head"} < blocks(brief(model, base=pretrained, layers="all"))
 
 
+@pytest.mark.thorough
 def test_a_base_in_another_format_is_used_by_its_output(brief, tuned, as_onnx):
     with_base, without = brief(tuned, base=as_onnx), brief(tuned)
     assert (with_base.record.warnings, len(without.record.warnings)) == ([], 1)
     assert with_base.model.sha256 != without.model.sha256
 
 
+@pytest.mark.thorough
 def test_people_who_were_only_enrolled_stand_in_for_a_base(brief, monkeypatch, few):
     monkeypatch.setattr("unlearning.face.untraining.as_stranger._ENOUGH_PEOPLE", 1)
     photos = [
@@ -112,6 +118,7 @@ def test_people_who_were_only_enrolled_stand_in_for_a_base(brief, monkeypatch, f
     assert (len(brief().record.warnings), brief(photos=photos).record.warnings) == (1, [])
 
 
+@pytest.mark.thorough
 def test_someone_who_was_only_enrolled_is_moved_but_not_untrained(brief, few):
     photos = [
         replace(p, use=Use.ENROLLED) if (p.person, p.use) == ("orl-01", Use.TRAIN) else p
@@ -120,6 +127,7 @@ def test_someone_who_was_only_enrolled_is_moved_but_not_untrained(brief, few):
     assert blocks(brief(photos=photos)) == {"block13"}
 
 
+@pytest.mark.thorough
 def test_probes_and_reference_people_have_no_effect(brief, few):
     known = [face for face in few if face.use is Use.TRAIN]
     erasure = brief()
@@ -127,6 +135,7 @@ def test_probes_and_reference_people_have_no_effect(brief, few):
     assert {photo.sha256 for photo in erasure.record.photos} == {face.digest for face in known}
 
 
+@pytest.mark.thorough
 def test_each_setting_reaches_the_weights(brief):
     changes = [
         {},
@@ -140,6 +149,7 @@ def test_each_setting_reaches_the_weights(brief):
     assert len({brief(**change).model.sha256 for change in changes}) == len(changes)
 
 
+@pytest.mark.thorough
 def test_without_a_hidden_layer_all_weights_train_and_it_says_so(brief, small_faces):
     model = read_model(new_file(named_tensors(zoo.stages("mobilefacenet"))))
     erasure = brief(model, small_faces, layers="last")
@@ -147,6 +157,7 @@ def test_without_a_hidden_layer_all_weights_train_and_it_says_so(brief, small_fa
     assert erasure.record.changed_layers
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("as_file", ["state dict", "onnx"])
 @pytest.mark.parametrize("name", ["iresnet", "resnet"])
 def test_spare_units_compute_the_ramps_that_they_are_given(name, as_file, small_faces, tmp_path):
@@ -173,6 +184,7 @@ def test_spare_units_compute_the_ramps_that_they_are_given(name, as_file, small_
     assert (after - before - added).norm() < 1e-3 * added.norm()
 
 
+@pytest.mark.thorough
 def test_freeing_units_costs_little_and_is_refused_once_none_are_left(pretrained, faces):
     network, generator = pretrained.split("block"), torch.Generator().manual_seed(0)
     sample, unseen = (network.activations(crops_of(faces[start::8])) for start in (0, 4))

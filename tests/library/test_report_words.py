@@ -154,6 +154,7 @@ def test_no_word_of_the_trade_reaches_the_page_or_the_terminal(keyed, capsys):
     assert not [name for name in TITLES if "_" in name and name in page]
 
 
+@pytest.mark.slow
 def test_a_report_with_a_failed_finding_does_not_look_green(keyed, capsys):
     failed = {"no_imprint": Finding(result="fail", summary="")}
     passed = {"policy": "unrecognisable", "result": Result.PASS}

@@ -99,6 +99,7 @@ def test_any_order_gives_the_file_that_training_without_them_gives(base, photos,
     assert one_by_one.content == wanted.content != model.content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pretrained", "as_onnx"])
 def test_every_format(request, name):
     base, store = request.getfixturevalue(name), Draft()
@@ -243,6 +244,7 @@ def test_too_many_shards_for_the_people_are_refused(base, photos):
         train(base, photos[:4], shards=1000)
 
 
+@pytest.mark.slow
 def test_the_scale_is_chosen_once_on_reference_people(base, photos):
     strangers = [replace(p, use=Use.REFERENCE) for p in people(40)[len(photos) :]]
     settings, store, bare = {"epochs": 1, "layers": "last"}, Draft(), Draft()

@@ -106,6 +106,7 @@ def test_strict_can_be_passed(audit, stage):
     assert Result.PASS in [audit(stage(subject).ideal, subject).result for subject in SUBJECTS]
 
 
+@pytest.mark.thorough
 def test_a_trace_masked_at_the_output_is_found_further_in(audit, stage):
     mask = CHEATS["Masked in the last layer"]
     found = [audit(mask(stage(subject)), subject).findings["no_trace"] for subject in SUBJECTS]
@@ -243,6 +244,7 @@ def test_other_members_teach_the_test_what_a_trace_looks_like_without_a_base():
     assert fixed < 0.75 < 0.9 < learnt
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("pull", [0, 0.3])
 def test_what_members_teach_flags_a_stranger_no_more_often(pull):
     found = [crowd(seed, pull) for seed in range(300)]

@@ -51,6 +51,7 @@ def test_adams_step_follows_the_scale_of_each_matrix():
     assert (small.mean().item(), large.mean().item()) == pytest.approx((0.0009, 9))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("loss", ["arcface", "cosface"])
 def test_from_scratch_it_learns_to_name_photos_that_it_never_saw(small_faces, loss):
     model = train_face(
@@ -66,6 +67,7 @@ def test_from_scratch_it_learns_to_name_photos_that_it_never_saw(small_faces, lo
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("fresh", "layers"), [(True, "all"), (False, "late")])
 def test_an_interrupted_run_ends_with_the_same_weights(
     small_faces, tmp_path, monkeypatch, fresh, layers

@@ -44,6 +44,7 @@ def test_the_last_administrator_stays_and_a_barred_colleague_is_out(blank, clien
     assert dpo.get("/").status_code == 302
 
 
+@pytest.mark.slow
 def test_sign_in_is_throttled_and_keeps_no_address(blank, client_of):
     password, visitor = issue_credentials(username="dpo", role=Role.DPO).password, client_of(None)
     for _ in range(5):
@@ -64,7 +65,7 @@ def address_of(server):
     return re.search(r"(http\S+)/", server.stdout.readline())[1]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_required_second_factor_is_set_up_and_then_asked_for(blank):
     password = issue_credentials(username="dpo", role=Role.DPO).password
     Organisation(pk=1, name="Example", requires_second_factor=True).save()
@@ -97,7 +98,7 @@ def test_a_required_second_factor_is_set_up_and_then_asked_for(blank):
     assert secret not in str(list(Authenticator.objects.values()))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_single_sign_on_admits_only_the_invited_by_their_link_or_a_verified_address(blank):
     User.objects.filter(username="auditor").update(email="auditor@example.org")
     claims = {

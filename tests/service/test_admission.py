@@ -80,6 +80,7 @@ def test_every_way_in_asks_where_training_began(enrolled, capsys):
         assert (answer.status_code, "where its training began" in answer.text) == (422, True)
 
 
+@pytest.mark.slow
 def test_a_start_that_was_never_stated_may_hold_anybody_until_it_is(enrolled, monkeypatch):
     case = settled(approved())
     with monkeypatch.context() as as_in_0_2_0:
@@ -100,6 +101,7 @@ def test_a_start_that_was_never_stated_may_hold_anybody_until_it_is(enrolled, mo
     assert doubts.HELD_NOW not in doubts.doubts(case.certificate)
 
 
+@pytest.mark.slow
 def test_admitting_it_again_never_reports_success_for_a_start_that_holds_somebody(
     enrolled, trained
 ):
@@ -112,6 +114,7 @@ def test_admitting_it_again_never_reports_success_for_a_start_that_holds_somebod
     assert doubts.HELD_NOW in doubts.doubts(case.certificate)
 
 
+@pytest.mark.slow
 def test_the_public_page_follows_the_tested_file_out_of_service(enrolled, client_of):
     case = settled(approved())
     assert "no longer in service" not in public(case, client_of)
@@ -122,6 +125,7 @@ def test_the_public_page_follows_the_tested_file_out_of_service(enrolled, client
     assert "as the organisation declares. It was not tested" in public(case, client_of)
 
 
+@pytest.mark.slow
 def test_after_a_rollback_somebody_elses_erasure_ends_no_doubt(enrolled):
     hold()
     fresh = admitted("without the first", OTHER_MEMBER)
@@ -138,6 +142,7 @@ def test_after_a_rollback_somebody_elses_erasure_ends_no_doubt(enrolled):
     assert (model().live.parent, doubts.doubts(case.certificate)) == (fresh, [doubts.TRAINED_ANEW])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decision", ["reject", None])
 def test_an_officer_changes_to_a_replacement_at_any_point_before_the_release(case, decision):
     if decision:
@@ -157,11 +162,13 @@ def test_an_officer_changes_to_a_replacement_at_any_point_before_the_release(cas
     assert "That was not tested" in page_one(case)
 
 
+@pytest.mark.slow
 def test_the_way_can_change_to_another_method_while_a_job_waits(enrolled):
     case = do(method_changes.change, approved(), method="relocate")
     assert settled(case).certificate.content.erased_model.method == "relocate"
 
 
+@pytest.mark.slow
 def test_a_model_that_never_saw_them_finishes_every_request_that_it_answers(case):
     decide(case, "reject")
     others = [work(approved(OTHER_MEMBER)), approved("orl-03")]

@@ -223,6 +223,7 @@ class Office(RuleBasedStateMachine):
         self.whoever_is_confirmed_gets_the_outcome_and_a_stranger_learns_nothing()
 
 
+@pytest.mark.slow
 def test_in_any_order_nobody_goes_unanswered_and_no_date_moves_unsaid(gallery, on_day):
     chosen = settings(
         max_examples=int(os.environ.get("ORDERS", "12")),

@@ -89,6 +89,8 @@ def test_a_repeat_that_would_lose_something_is_refused(gallery):
         assert (response.status_code, case["id"] in response.text) == (409, True)
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_the_same_request_sent_many_times_at_once_makes_one_case(gallery):
     doors, canteen, together = Api("Doors"), Api("Canteen"), Barrier(8)
     dsr = {

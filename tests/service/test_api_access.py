@@ -64,6 +64,7 @@ def test_each_role_can_hold_these_scopes_and_no_others(blank):
         Api("Doors", ["requests:approve"])
 
 
+@pytest.mark.slow
 def test_outsiders_get_the_same_refusal_whether_or_not_somebody_exists(gallery, client_of):
     certified, person = work(do(approve, filed("orl-21"))), Person.objects.first()
     revoked, expired, barred = Api("dpo"), Api("engineer", days=1), Api("auditor")
@@ -111,6 +112,7 @@ def test_filing_tells_a_key_that_may_not_look_people_up_nothing_of_them(gallery)
     assert [status for status, _ in unknown] == [201, 200, 204, 204, 200, 403, 403, 200, 204]
 
 
+@pytest.mark.slow
 def test_a_system_sees_its_own_and_speaks_for_no_other(gallery):
     doors, canteen = Api("Doors"), Api("Canteen", set(SCOPES["system"].split()) - {"tasks"})
     case = filed("orl-21", details=Details(name="Zoë"))
@@ -160,6 +162,7 @@ def test_a_key_follows_its_owner_s_role_and_shows_names_only_in_scope(gallery):
     assert "Zoë" not in whole.get(f"requests/{case.id}/").text
 
 
+@pytest.mark.slow
 def test_keys_are_made_and_revoked_by_page_and_command_and_stay_revoked(
     gallery, client_of, tmp_path
 ):

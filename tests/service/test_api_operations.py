@@ -64,6 +64,7 @@ def test_people_are_enrolled_whole_and_once_and_the_erased_need_consent(gallery)
     assert finished(api, job)["state"] == "done"
 
 
+@pytest.mark.slow
 def test_a_waiting_enrolment_holds_up_that_person_s_erasure_and_no_other(gallery):
     api = Api("engineer")
     job = api.do("people/", **enrolment("orl-21", photos_of("orl-21")[4:5]))
@@ -75,6 +76,7 @@ def test_a_waiting_enrolment_holds_up_that_person_s_erasure_and_no_other(gallery
     assert rescanned(theirs).state == "certified"
 
 
+@pytest.mark.slow
 def test_an_officer_takes_a_request_through_its_steps(gallery):
     api = Api("dpo")
     path = f"requests/{api.do('requests/', subject='orl-21', agent='A lawyer')['id']}/"
@@ -132,6 +134,7 @@ def test_an_officer_takes_a_request_through_its_steps(gallery):
     assert check_export(content_of(api.post("ledger/export/")).decode().splitlines(), public_key())
 
 
+@pytest.mark.slow
 def test_an_auditor_reviews_and_a_fleet_confirms(case):
     dpo, auditor, engineer = Api("dpo"), Api("auditor"), Api("engineer")
     (model,) = engineer.all("models/")
@@ -159,7 +162,7 @@ def test_an_auditor_reviews_and_a_fleet_confirms(case):
     assert auditor.post(f"certificates/{case.id}/countersign/", unsigned).status_code == 403
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_an_engineer_registers_imports_declares_and_admits(blank, pretrained, tuned):
     api = Api("engineer")
     given = {"name": "Gate", "search": "1:1", "file": api.upload(pretrained.content)}

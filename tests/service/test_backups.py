@@ -67,6 +67,8 @@ def test_the_commands_give_back_everything_bit_for_bit(gallery, tmp_path):
         assert work(case).state == "certified"
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_a_later_erasure_is_replayed_with_its_model_and_certificate(
     case, audited, backup, tmp_path
 ):
@@ -92,6 +94,8 @@ def test_a_later_erasure_is_replayed_with_its_model_and_certificate(
             enrol("orl-01", photos_of("orl-01"))
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_an_erasure_under_way_starts_over_and_its_attempts_still_count(
     case, audited, backup, tmp_path
 ):
@@ -107,6 +111,8 @@ def test_an_erasure_under_way_starts_over_and_its_attempts_still_count(
             decide(case, "qualify")
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_a_request_approved_after_the_backup_is_finished_after_the_restore(
     gallery, backup, tmp_path, monkeypatch
 ):
@@ -121,6 +127,8 @@ def test_a_request_approved_after_the_backup_is_finished_after_the_restore(
         assert work(case).state == "certified"
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_a_misfiled_photo_dies_in_the_backup_and_the_rest_of_its_record_lives(
     gallery, backup, tmp_path
 ):
@@ -144,6 +152,8 @@ def test_a_misfiled_photo_dies_in_the_backup_and_the_rest_of_its_record_lives(
             Vault(bob.id).read(name)
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_an_erasure_reaches_a_backup_that_a_restore_passed_over(gallery, backup, tmp_path):
     earlier, lost = backup("earlier.zip"), enrol("ann", ANN[:3])
     later = backup("later.zip")
@@ -160,6 +170,8 @@ def test_an_erasure_reaches_a_backup_that_a_restore_passed_over(gallery, backup,
         restore(later, silent)
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_a_home_that_a_restore_left_behind_keeps_an_erasure_pending(gallery, backup, tmp_path):
     path = backup()
     with new_machine(gallery, tmp_path / "new", is_lost=False):
@@ -172,6 +184,8 @@ def test_a_home_that_a_restore_left_behind_keeps_an_erasure_pending(gallery, bac
         )
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_a_snapshot_put_back_by_hand_serves_nothing_until_it_is_replayed(gallery, states, tmp_path):
     snapshot = states("gallery", False)
     case = work(approved("orl-21"))
@@ -183,6 +197,8 @@ def test_a_snapshot_put_back_by_hand_serves_nothing_until_it_is_replayed(gallery
         assert old.run("ledger", "check").returncode == 0
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_a_restore_cut_short_serves_nothing_and_can_be_finished(
     gallery, backup, tmp_path, monkeypatch
 ):
@@ -216,6 +232,8 @@ def test_a_damaged_backup_or_the_wrong_keys_change_nothing(gallery, backup, tmp_
         assert "does not hold this installation's keys" in other.run("reindex").stderr
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_a_change_to_a_journalled_table_needs_no_call_to_outlast_a_restore(gallery, tmp_path):
     back_up(tmp_path / "b.zip", silent)
     with transaction.atomic():

@@ -30,6 +30,7 @@ def candidates(*cases):
     return [case.reports.last().candidate.number for case in cases]
 
 
+@pytest.mark.slow
 def test_one_model_is_released_for_all_once_each_is_accepted(gallery, client_of):
     first, second = cases = approved(21, 22)
     (other,) = approved(23, settings={"steps": 1})

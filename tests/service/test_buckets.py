@@ -107,6 +107,7 @@ def test_a_missing_bucket_or_a_wrong_key_never_reads_as_a_missing_file(new_bucke
         wrong.write([b"new"])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("size", [0, PIECE_BYTES, 2 * PIECE_BYTES + 5])
 def test_weights_are_encrypted_and_what_the_store_keeps_dies_with_their_key(shared, size):
     place, content = shared.home.models / "model" / "v1.onnx", os.urandom(size)
@@ -126,6 +127,7 @@ def test_weights_are_encrypted_and_what_the_store_keeps_dies_with_their_key(shar
         place.read_bytes()
 
 
+@pytest.mark.thorough
 def test_weights_that_lie_in_the_clear_open_and_are_then_encrypted(shared):
     live = RegisteredModel.objects.get().live
     as_it_lies, content = Object(live.path.bucket, live.path.key), registry.read_weights(live)
@@ -136,6 +138,7 @@ def test_weights_that_lie_in_the_clear_open_and_are_then_encrypted(shared):
     assert (content in as_it_lies.read_bytes(), registry.read_weights(live)) == (False, content)
 
 
+@pytest.mark.thorough
 def test_a_scan_fetches_nobody_elses_objects_twice_but_sees_one_replaced(shared, monkeypatch):
     assert work(do(approval.approve, unlike_anybody(filed("orl-24")))).state == "certified"
     other = Person.objects.first()
@@ -189,6 +192,7 @@ def test_an_erasure_reaches_the_bucket_and_its_backups(shared, tmp_path, new_buc
         registry.check_weights(RegisteredModel.objects.get().live)
 
 
+@pytest.mark.thorough
 def test_a_bucket_that_is_away_or_keeps_old_versions_holds_the_certificate_back(shared):
     case, bucket = do(approval.approve, unlike_anybody(filed("orl-24"))), shared.home.bucket
     away = replace(bucket, bucket=replace(bucket.bucket, secret="wrong"))

@@ -60,6 +60,7 @@ def verify(tmp_path, capsys):
     return verify
 
 
+@pytest.mark.slow
 def test_a_door_gets_its_own_build_and_the_old_one_goes(door, verify, client_of):
     first, case = live(), settled(approved())
     assert (case.state, first.build_path("int8").exists()) == ("pending", False)
@@ -112,6 +113,7 @@ def test_no_door_confirms_anothers_old_build(enrolled):
         deployments.confirm(sha256=tiny.sha256_of(name), **given)
 
 
+@pytest.mark.slow
 def test_a_certificate_is_checked_against_a_later_release(enrolled, verify, trained):
     pdf, before = settled(approved()).certificate.read(), live().parent
     settled(approved(OTHER_MEMBER))
@@ -137,6 +139,7 @@ def test_a_certificate_is_checked_against_a_later_release(enrolled, verify, trai
     assert (status, "was not made from a version" in said) == (1, True)
 
 
+@pytest.mark.slow
 def test_the_regulator_gets_a_trail_a_dossier_and_figures(door, verify, client_of):
     adjusted = settled(approved())
     (model,) = Api("auditor").get(f"requests/{adjusted.id}/lineage/").json()["models"]

@@ -24,6 +24,7 @@ def cached(identifier):
     return [name for name in vault_of(identifier).names() if name.startswith(CACHE)]
 
 
+@pytest.mark.slow
 def test_a_photo_is_aligned_once_and_a_damaged_cache_is_made_again(case, monkeypatch):
     assert (len(cached(OTHER_MEMBER)), cached(MEMBER)) == (1, [])
     decide(case, "accept")
@@ -52,8 +53,8 @@ def test_no_backup_holds_a_cache_and_a_revoked_photo_takes_it_along(case, tmp_pa
     assert vault.find(name) is None
 
 
+@pytest.mark.thorough
 @pytest.mark.real
-@pytest.mark.slow
 def test_a_later_audit_embeds_less_and_a_new_key_drops_the_old_embeddings(case, monkeypatch):
     first, looked_at, observe = case.reports.get(), [], DlibModel.observe
 

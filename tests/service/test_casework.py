@@ -197,6 +197,7 @@ def test_a_hold_stops_approval_waiting_work_and_another_request(gallery):
     assert [n.kind for n in case.notices.all()] == ["hold", "hold_lifted", "completed"]
 
 
+@pytest.mark.slow
 def test_restricted_data_is_only_stored_until_the_person_has_been_told(gallery, on_day):
     case = do(restrictions.restrict, filed("orl-21"))
     do(closing.refuse, case, ground="claims", reason="A suit.")

@@ -138,6 +138,7 @@ def test_the_command_names_a_failure_beside_the_opinion(issued, tmp_path, capsys
     assert "This claim failed its test" in capsys.readouterr().out.partition("\n\n")[0]
 
 
+@pytest.mark.thorough
 def test_it_conforms_to_pdf_a_3(issued, tmp_path):
     assert conforms_to_pdf_a(issued.pdf, tmp_path)
     assert not conforms_to_pdf_a(issued.pdf.replace(b"%PDF-1.7", b"%PDF-9.9"), tmp_path)
@@ -173,6 +174,7 @@ def test_the_renderer_fetches_nothing_even_if_its_page_asks(issued, tmp_path, mo
     assert list(PdfReader(io.BytesIO(pdf)).attachments) == ["certificate.json"]
 
 
+@pytest.mark.thorough
 def test_without_its_font_a_script_stops_the_issue_and_the_font_is_named(gallery, tmp_path):
     Organisation(pk=1, name="北京大学").save()
     case = approved("orl-21")

@@ -49,6 +49,7 @@ def by_hand(case, system, **more):
     return Api("dpo").post(f"tasks/{case.tasks.get(system=system).id}/confirm/", given)
 
 
+@pytest.mark.slow
 def test_without_a_folder_a_task_asks_unless_it_is_declared_that_there_is_none(enrolled):
     RegisteredModel.objects.update(has_no_checkpoints=False)
     case, stranger = settled(approved()), settled(approved(STRANGER))
@@ -61,6 +62,7 @@ def test_without_a_folder_a_task_asks_unless_it_is_declared_that_there_is_none(e
     assert "declared that we keep no checkpoints" in page_one(settled(approved("orl-02")))
 
 
+@pytest.mark.slow
 def test_an_erasure_lists_the_weights_and_waits_until_they_have_gone(runs, capsys, client_of):
     register(runs)
     case = settled(approved())
@@ -88,6 +90,7 @@ def test_an_erasure_lists_the_weights_and_waits_until_they_have_gone(runs, capsy
     assert "Runs: We listed it, and it has no weights that may hold you." in page_one(case)
 
 
+@pytest.mark.slow
 def test_the_checkpoints_of_a_run_without_them_stay(runs):
     register(runs)
     case, api = work(approved()), Api("engineer")
@@ -107,12 +110,14 @@ def test_the_checkpoints_of_a_run_without_them_stay(runs):
     assert tasks.listed_records(other.tasks.get()) == ["1/new/last.pt", "1/new/model.tiny"]
 
 
+@pytest.mark.slow
 def test_nobodys_word_clears_a_file_that_the_record_knows(runs):
     register(runs)
     assert main(["checkpoints", "place", "Runs", "1", "--saw-nobody"]) == 0
     assert tasks.listed_records(settled(approved()).tasks.get()) == ["1/old/model.tiny"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_left_empty", [True, False])
 def test_a_folder_that_is_not_mounted_shows_nothing(runs, is_left_empty):
     register(runs)
@@ -125,6 +130,7 @@ def test_a_folder_that_is_not_mounted_shows_nothing(runs, is_left_empty):
     assert (case.state, "mounted" in case.tasks.get().cause) == ("pending", True)
 
 
+@pytest.mark.slow
 def test_old_weights_that_come_to_light_cast_a_doubt_until_they_go(runs):
     case = settled(approved())
     register(runs)
@@ -144,6 +150,7 @@ def test_a_folder_is_no_system_that_recognises_anybody(runs):
     assert OutsideSystem.objects.get().way == "checkpoints"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["asked", "declared", "a set"])
 def test_the_folder_that_photos_were_imported_from_is_asked_about(saw_nobody, tmp_path, way):
     Organisation.objects.update(keeps_no_imports=False)
@@ -174,6 +181,7 @@ def test_the_folder_that_photos_were_imported_from_is_asked_about(saw_nobody, tm
     assert said[way] in page_one(settled(case))
 
 
+@pytest.mark.slow
 def test_files_that_go_while_a_try_runs_are_looked_for_again_at_once(runs, monkeypatch):
     register(runs)
     case, holding = settled(approved()), CheckpointFolder.holding

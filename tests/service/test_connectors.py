@@ -122,6 +122,7 @@ def test_it_erases_the_person_alone_and_the_certificate_says_how(peer):
     assert OutsideSystem.objects.get().secret not in str(list(OutsideSystem.objects.values()))
 
 
+@pytest.mark.slow
 def test_trouble_leaves_the_case_waiting_with_its_cause_and_ids_until_it_is_over(peer, client_of):
     peer.stubborn = {peer.theirs[0]}
     case = erased()
@@ -247,6 +248,7 @@ def test_a_second_record_is_erased_there_too_and_misfiled_photos_need_a_human(si
     assert case.tasks.get(done_at=None).system == tasks.MISFILED
 
 
+@pytest.mark.slow
 def test_a_restore_keeps_the_connector_and_the_ids_that_it_alone_knows(
     rekognition, gallery, tmp_path
 ):
@@ -304,7 +306,7 @@ def test_a_wrong_key_is_not_a_missing_subject_and_is_not_repeated(compreface):
     assert cause == "It does not know our API key."
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_compreface_s_people_are_imported_once_and_the_erased_never(compreface, gallery):
     compreface.subjects, compreface.faces, compreface.cache = [], {}, {}
     compreface.add("Zoë", photos_of("orl-30")[:4])
@@ -364,7 +366,7 @@ def test_rekognition_s_calls_fit_the_sdk_s_model_and_come_in_order(blank, monkey
     assert not unused.heard
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_commands_and_pages_connect_a_system_once_its_host_is_allowed(blank, client_of):
     with fakes.Rekognition() as aws, fakes.CompreFace() as faces:
         blank.environment["VESTIGE_CONNECTOR_SECRET"] = "secret"
@@ -404,6 +406,7 @@ def rule_all(case, answer):
     return tried(case)
 
 
+@pytest.mark.slow
 def test_near_misses_and_their_face_hold_the_task_until_an_officer_rules_on_the_page(
     searchable, client_of, caplog
 ):
@@ -476,6 +479,7 @@ def test_the_last_look_searches_by_face_after_the_vault_s_photos_have_gone(searc
     assert (doors.searched_by, doors.cause[-11:]) == ([], "Matches: 1.")
 
 
+@pytest.mark.slow
 def test_a_ruling_outlives_a_restore(searchable, gallery, tmp_path):
     back_up(tmp_path / "b.zip", silent)
     twin = searchable.file("twin", ANN)
@@ -549,6 +553,7 @@ def test_a_face_search_that_cannot_be_made_strands_nothing_and_is_not_claimed(
     assert "not searched by face" in client_of("dpo").get(case.get_absolute_url()).text
 
 
+@pytest.mark.slow
 def test_a_face_is_asked_about_whatever_was_said_of_its_label_or_became_of_the_key(rekognition):
     rekognition.add(1, ANN, ExternalImageId="orl-21.jpg")
     rekognition.search_fault = "AccessDeniedException"

@@ -3,6 +3,7 @@ import io
 import re
 from datetime import timedelta
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -113,6 +114,7 @@ def test_the_years_figures(gallery, client_of):
     assert b'"Outcomes","Refused","1"' in client_of("viewer").get("/figures/?csv").getvalue()
 
 
+@pytest.mark.slow
 def test_a_list_of_certificates_takes_no_query_for_each(gallery, client_of):
     dpo, counts = client_of("dpo"), []
     for number in (21, 22, 23):

@@ -22,6 +22,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.real]
 QUICK = {"method": "gradient-ascent", "settings": {"epochs": 1, "retained_people": 2}}
 
 
+@pytest.mark.thorough
 def test_a_job_trains_one_and_its_pools_first_erasure_destroys_it(enrolled):
     model = RegisteredModel.objects.get()
     queued = enrolled.run("model", "decoder", model.name, "--set", "steps=2", "--no-wait")
@@ -52,6 +53,7 @@ def test_a_job_trains_one_and_its_pools_first_erasure_destroys_it(enrolled):
         decoders.add(model, b"trained meanwhile", [case.pseudonym])
 
 
+@pytest.mark.thorough
 def test_a_supplied_one_outlives_others_and_its_faces_go_with_the_person(
     enrolled, tuned, faces, client_of, tmp_path
 ):

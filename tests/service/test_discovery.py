@@ -121,6 +121,7 @@ def test_a_record_made_after_approval_stops_the_destruction(case):
     assert not Person.objects.filter(id=again.id).exists()
 
 
+@pytest.mark.slow
 def test_a_search_that_cannot_see_everybody_approves_nothing(case, gallery):
     enrol("ann-2", ANN[4:7])
     open_store().drop(PHOTOS)
@@ -130,6 +131,7 @@ def test_a_search_that_cannot_see_everybody_approves_nothing(case, gallery):
     assert len(discover(case).undecided) == 1
 
 
+@pytest.mark.slow
 def test_an_erased_id_returns_only_with_new_consent(case):
     with pytest.raises(ErasedError, match="asked to be erased"):
         enrol("ann", ANN[4:], consent="Form 12")

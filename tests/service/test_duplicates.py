@@ -87,6 +87,7 @@ def test_a_duplicate_under_a_stricter_law_keeps_its_own_deadline(gallery, days_a
     assert extended(staying).due == min(ago(-90), deadline(ago(days_apart), extended=True).due)
 
 
+@pytest.mark.slow
 def test_the_sender_of_a_duplicate_gets_the_mail_and_the_certificate(
     gallery, mailbox, client_of, on_day
 ):

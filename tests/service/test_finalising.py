@@ -59,6 +59,7 @@ def test_release_destroys_the_person_and_the_old_weights_and_nothing_else(case, 
         assert figure["before"] > figure["value"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("remnant", ["photo", "vector", "weights"])
 def test_a_stray_copy_keeps_the_erasure_pending_until_it_goes(case, audited, remnant):
     vectors = open_store().fetch(

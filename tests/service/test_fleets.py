@@ -50,6 +50,7 @@ def roll_out(door):
     door.do("release/confirm/", sha256=door.get("release/").json()["sha256"], old_is_deleted=True)
 
 
+@pytest.mark.slow
 def test_a_deployments_key_fetches_and_confirms_and_does_nothing_else(door):
     assert door.get("release/").json()["version"] is None
     case = settled(approved("orl-21"))
@@ -79,6 +80,7 @@ def test_a_manifest_verifies_offline_unless_it_or_the_weights_were_changed(door,
     assert verify(signed[:-9]) != 0
 
 
+@pytest.mark.slow
 def test_erasures_gather_for_the_release_day(door, on_day):
     main(["model", "release-day", "dlib", in_days(5).isoformat(), "--weeks=4"])
     cases = [settled(approved(subject)) for subject in TRAINED]
@@ -101,6 +103,7 @@ def test_a_release_day_gives_way_to_a_deadline(door):
     assert releases.offered_on(model()) == case.due - releases.TIME_TO_ROLL_OUT
 
 
+@pytest.mark.slow
 def test_all_who_waited_for_a_replacement_are_certified_once_it_is_rolled_out(door, on_day):
     with pytest.raises(InputError, match="Give the day"):
         approved("orl-21", method="replace")

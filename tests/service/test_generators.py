@@ -67,7 +67,7 @@ from vestige.workflow.registry import deployments, versions
 from vestige.workflow.registry.generators import register_generator, unpacked
 from vestige.workflow.restores import restore
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.thorough
 
 
 def as_png(pixels):

@@ -103,6 +103,7 @@ def findings(monkeypatch):
     return changed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "leaves"),
     [("untrain", "could still tell that it once learnt from"), ("fuse", "learn who was erased")],
@@ -123,6 +124,7 @@ def test_an_adjusted_model_is_never_called_erased(enrolled, text_of, method, lea
         Statement.model_validate(case.certificate.statement | {"grade": "exact"})
 
 
+@pytest.mark.slow
 def test_a_retraining_is_exact_for_all_who_went_before_once_it_is_live_everywhere(
     based, findings, text_of
 ):
@@ -147,6 +149,7 @@ def test_a_retraining_is_exact_for_all_who_went_before_once_it_is_live_everywher
     assert (grade(first), "no longer holds" in news(first)[0]) == ("adjusted", True)
 
 
+@pytest.mark.slow
 def test_a_version_that_began_from_an_adjusted_one_is_adjusted_too(enrolled, text_of):
     case = erased()
     admitted("continued", OTHER_MEMBER, base=TinyModel(model().live.path.read_bytes()))
@@ -157,12 +160,14 @@ def test_a_version_that_began_from_an_adjusted_one_is_adjusted_too(enrolled, tex
     assert "That was not tested" in news(case)[0]
 
 
+@pytest.mark.slow
 def test_a_replaced_model_is_on_the_organisations_word(enrolled):
     case = erased(method="replace", replace_by=timezone.localdate() + timedelta(30))
     admitted("fresh", OTHER_MEMBER)
     assert (DECLARED in page_one(settled(case)), grade(case)) == (True, "declared")
 
 
+@pytest.mark.slow
 def test_a_second_request_does_not_make_an_adjustment_exact(enrolled):
     erased()
     enrol(MEMBER, photos_of(MEMBER)[:2], consent="A form")
@@ -171,6 +176,7 @@ def test_a_second_request_does_not_make_an_adjustment_exact(enrolled):
     assert "after an earlier request" in page_one(again)
 
 
+@pytest.mark.slow
 def test_a_retraining_that_its_test_doubts_is_not_exact(based, findings):
     findings["retrained"] = Result.FAIL
     decide(case := work(approved(method="retrain")), "qualify")
@@ -178,6 +184,7 @@ def test_a_retraining_that_its_test_doubts_is_not_exact(based, findings):
     assert (grade(case), news(case)) == ("adjusted", [])
 
 
+@pytest.mark.slow
 def test_the_auditor_sees_the_headline_beforehand_and_why_an_attempt_failed(
     enrolled, findings, text_of
 ):
@@ -233,6 +240,7 @@ def reviewed(folder, given):
     return work(approved("ann"))
 
 
+@pytest.mark.slow
 def test_photos_of_a_set_that_is_registered_during_review_reach_the_method(folder, reviewed, given):
     sets.register(folder)
     decide(reviewed, "accept")
@@ -243,12 +251,14 @@ def test_photos_of_a_set_that_is_registered_during_review_reach_the_method(folde
     assert sets.files_in(folder) == sets.OTHERS
 
 
+@pytest.mark.slow
 def test_a_training_photo_that_cannot_be_fetched_is_counted(folder, reviewed):
     sets.register(folder)
     (folder / "ann/0.png").unlink()
     assert "could not be read to adjust it: 1." in page_one(settled(reviewed))
 
 
+@pytest.mark.slow
 def test_a_set_that_comes_after_the_release_is_said_to_be_too_late(folder, reviewed):
     with override_settings(SNAPSHOT_DAYS=1):
         assert settled(reviewed).state == "pending"

@@ -23,6 +23,7 @@ def live(empty, tmp_path):
     return lambda history, *world: live_through(lambda office: history, empty, tmp_path, *world)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_history_by_chance_stays_true(seed, empty, tmp_path):
     tally = live_through(by_chance(seed), empty, tmp_path)
@@ -30,6 +31,7 @@ def test_a_history_by_chance_stays_true(seed, empty, tmp_path):
     assert sum(count for (_, outcome), count in tally.items() if outcome == "done") >= 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [*range(4), 38, 356, 512, 863])
 def test_a_sets_owner_makes_nothing_untrue(seed, empty, tmp_path):
     tally = live_through(OF_A_SET.by_chance(seed), empty, tmp_path, OF_A_SET)
@@ -37,6 +39,7 @@ def test_a_sets_owner_makes_nothing_untrue(seed, empty, tmp_path):
     assert tally["finish", "done"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_known_history_stays_true_until_its_fault_is_put_back(fault, live):
     tally = live(*(given := (FAULTS[fault].history, FAULTS[fault].world)))
@@ -125,6 +128,7 @@ def test_nobody_is_told_of_no_record_by_a_request_whose_details_are_lost(live):
     assert (tally["answer", "refused"], tally["no record", "sent"]) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_pending_erasure_goes_on_if_a_restore_loses_the_weights_that_held_it_up(live):
     tally = live(
         [
@@ -138,6 +142,7 @@ def test_a_pending_erasure_goes_on_if_a_restore_loses_the_weights_that_held_it_u
     assert (tally["restore", "done"], tally["certificates", "signed"]) == (1, 2)
 
 
+@pytest.mark.slow
 def test_remarks_whose_job_a_restore_lost_hold_up_no_certificate(live):
     tally = live(
         [
@@ -151,6 +156,7 @@ def test_remarks_whose_job_a_restore_lost_hold_up_no_certificate(live):
     assert tally["certificates", "signed"] == 2
 
 
+@pytest.mark.slow
 def test_shards_are_erased_from_in_any_order_and_come_back_from_a_backup(live):
     enrolling = [("enrol", (who, "gate", "train")) for who in ("ann-01", "bob-02", "cy-3")]
     tally = live(

@@ -153,6 +153,7 @@ def test_a_repeated_import_passes_over_whoever_was_erased(run, folder):
     assert ("orl-21", "enrolled", 1) in said["rows"]
 
 
+@pytest.mark.slow
 def test_phone_photos_crops_and_groups_all_give_the_same_face(run, folder):
     portrait, exif = opened(ANN[0]).convert("RGB"), Image.Exif()
     exif[0x0112] = 8

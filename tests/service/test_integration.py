@@ -33,6 +33,7 @@ def when(state, is_running):
     return waiting.first()
 
 
+@pytest.mark.thorough
 def test_a_client_of_the_document_alone_goes_from_enrolment_to_certificate(
     enrolled, client_of, tmp_path
 ):

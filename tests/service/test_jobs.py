@@ -24,7 +24,7 @@ def expire(job):
     Job.objects.filter(id=job.id).update(lease_expires_at=long_ago, sent_at=long_ago)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.real
 def test_through_a_killed_worker_the_audit_fails_a_barely_changed_model(enrolled):
     case = approved(method="fuse", settings={"steps": 2, "learning_rate": 1e-5})
@@ -42,6 +42,8 @@ def test_through_a_killed_worker_the_audit_fails_a_barely_changed_model(enrolled
     assert not Certificate.objects.exists()
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_a_worker_copes_with_lost_and_repeated_messages(enrolled):
     with override_settings(BROKER_URL="sqla+sqlite:////no/such/folder/broker"):
         lost = approved(STRANGER)

@@ -157,6 +157,7 @@ def review(auditor):
     auditor.check("case-qualified")
 
 
+@pytest.mark.thorough
 def test_first_use_and_one_request_as_the_person_the_officer_and_the_auditor(
     tmp_path, tuned, pretrained
 ):

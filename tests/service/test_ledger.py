@@ -60,6 +60,8 @@ def test_a_checkpoint_shows_a_rewritten_or_a_cut_ledger(blank, client_of):
     assert "cut short" in client_of("auditor").post("/settings/ledger/", follow=True).text
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_an_export_is_checked_offline_against_the_ledgers_key(blank, tmp_path, capsys):
     checkpoints.make()
     path = tmp_path / "ledger.jsonl"

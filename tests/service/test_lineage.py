@@ -79,6 +79,7 @@ def templates():
     return np.array([entry.vector for entry in sorted(entries, key=lambda entry: entry.person)])
 
 
+@pytest.mark.slow
 def test_each_deployment_must_confirm_the_new_hash_and_the_deletion(case, mailbox, client_of):
     old, new = case.model.live, case.reports.get().candidate
     doors = deploy("Doors", old, contact="doors@example.org")
@@ -133,6 +134,7 @@ def test_a_copy_recorded_after_the_last_scan_still_stops_the_certificate(case):
     assert work(do(retries.retry, case)).state == "certified"
 
 
+@pytest.mark.slow
 def test_held_weights_keep_it_pending_and_nothing_brings_them_back(
     case, on_day, trained, untrained
 ):
@@ -167,7 +169,7 @@ def test_a_device_with_templates_gets_a_task_though_no_model_changes(gallery):
     assert (case.state, case.tasks.get().system) == ("pending", "Doors")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.real
 def test_a_fresh_model_is_admitted_only_without_the_erased_and_can_be_rolled_back(
     gallery, tuned, pretrained, tmp_path, capsys
@@ -217,7 +219,7 @@ def test_a_fresh_model_is_admitted_only_without_the_erased_and_can_be_rolled_bac
     assert np.allclose(templates(), before, atol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.real
 def test_a_held_version_that_never_saw_them_is_named_on_the_certificate(gallery, tuned, client_of):
     hold((model := RegisteredModel.objects.get()).live)
@@ -276,6 +278,7 @@ def test_an_upload_holds_certificates_back_and_its_remarks_go_with_the_next_eras
     assert (rescanned(case).state, Shelf.UPLOADS.owners()) == ("certified", set())
 
 
+@pytest.mark.slow
 def test_a_restore_forgets_no_copy_hold_restriction_or_revocation(gallery, tmp_path):
     back_up(tmp_path / "backup.zip", silent)
     revoked = do(revoke, work(approved("orl-21")), ground="error", reason="A mistake.")
@@ -295,7 +298,7 @@ def test_a_restore_forgets_no_copy_hold_restriction_or_revocation(gallery, tmp_p
             do(approval.approve, held)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.real
 def test_the_pages_check_a_manifest_keep_a_base_and_follow_a_deployment(gallery, tuned, client_of):
     work(approved("orl-21"))

@@ -12,7 +12,7 @@ from tests.service import sets
 from tests.service.steps import photos_of
 from vestige.cli.main import main
 
-pytestmark = [pytest.mark.slow, pytest.mark.thorough]
+pytestmark = pytest.mark.thorough
 
 MEMBERS = {f"{41 + number:04}": f"orl-{number:02}" for number in range(1, 17)}
 STRANGERS = {f"visitor-{number}": f"orl-{number}" for number in range(21, 41)}

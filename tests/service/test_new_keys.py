@@ -89,6 +89,7 @@ def any_file_holds(needle):
     return any(needle in path.read_bytes() for path in files if path.is_file())
 
 
+@pytest.mark.slow
 def test_templates_are_migrated_without_photos_and_the_key_then_goes(gallery, monkeypatch):
     old = templates()
     with monkeypatch.context() as patch:
@@ -108,6 +109,7 @@ def test_templates_are_migrated_without_photos_and_the_key_then_goes(gallery, mo
     ]
 
 
+@pytest.mark.slow
 def test_the_key_waits_for_each_system_in_the_order_of_keys(gallery, client_of):
     OutsideSystem.objects.create(name="Lockers")
     given = {"actor": user("engineer"), "version": model().live, "kind": "device"}
@@ -145,7 +147,7 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("target", "calls"),
     [
@@ -183,7 +185,7 @@ def test_a_crash_never_leaves_templates_under_two_keys(gallery, target, calls):
     assert not any(path.read_bytes() for path in settings.HOME.keys.glob("model-keys/*/*"))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_backup_from_before_a_key_brings_no_old_template_back(gallery, tmp_path):
     backups.back_up(backup := tmp_path / "backup.zip", silent)
     renewed()
@@ -194,7 +196,7 @@ def test_a_backup_from_before_a_key_brings_no_old_template_back(gallery, tmp_pat
         np.testing.assert_allclose(templates(), from_photos(), atol=1e-5)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_an_erasure_with_a_new_key_is_pending_until_that_is_destroyed(
     enrolled, untrained, trained, client_of, tmp_path
 ):

@@ -63,7 +63,7 @@ def as_indexed(vectors, installation):
     return indexed
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.database
 @pytest.mark.real
 def test_after_an_erasure_no_file_holds_the_person_and_everyone_else_matches(

@@ -79,6 +79,7 @@ def tap_twice(visitor, button):
     visitor.press(button)
 
 
+@pytest.mark.thorough
 def test_a_member_of_the_public_fumbles_and_is_served(visit, mailbox, tmp_path):
     (photo := tmp_path / "me.pgm").write_bytes(photos_of("orl-21")[5])
     zoe = visit(None, "/erase/")
@@ -105,6 +106,7 @@ def test_a_member_of_the_public_fumbles_and_is_served(visit, mailbox, tmp_path):
     assert zoe.page.get_by_role("heading", level=2).first.inner_text() == "Erased"
 
 
+@pytest.mark.thorough
 def test_an_officer_merges_corrects_and_redates(visit):
     def first_letter():
         case = filed("orl-05", received=ago(10), details=Details(name="Zoe Qill"))
@@ -155,6 +157,7 @@ def test_an_officer_merges_corrects_and_redates(visit):
         dpo.sees(first.reference)
 
 
+@pytest.mark.thorough
 def test_an_officer_imports_a_register_and_works_in_bulk(visit, tmp_path):
     rows = [f"orl-{n:02};Person {n};{ago(2):%d.%m.%Y};;CCPA" for n in range(11, 21)]
     rows += ["orl-21;Zoë Quill;01.04.2026;n/a;UK GDPR", f"nobody;Nobody;{ago(2):%d.%m.%Y};;"]
@@ -205,6 +208,7 @@ def test_an_officer_imports_a_register_and_works_in_bulk(visit, tmp_path):
     dpo.check("refusal-ccpa")
 
 
+@pytest.mark.thorough
 def test_two_auditors_decide_and_an_export_is_called_back(visit):
     def exported():
         report = Case.objects.get().reports.get()
@@ -233,6 +237,7 @@ def test_two_auditors_decide_and_an_export_is_called_back(visit):
     dpo.check("case-rejected")
 
 
+@pytest.mark.thorough
 def test_an_administrator_mends_mistakes(visit, tmp_path):
     def prepared():
         model = RegisteredModel.objects.get()
@@ -291,6 +296,7 @@ def test_an_administrator_mends_mistakes(visit, tmp_path):
     admin.sees("There are none.")
 
 
+@pytest.mark.thorough
 def test_a_mistyped_number_is_caught_by_the_selfie_and_taken_off(visit):
     def mistyped():
         case = filed("orl-21", details=Details(**ZOE))
@@ -314,6 +320,7 @@ def test_a_mistyped_number_is_caught_by_the_selfie_and_taken_off(visit):
     dpo.check("approve-with-selfie")
 
 
+@pytest.mark.thorough
 def test_a_merged_sender_is_warned_before_withdrawing_and_the_merge_can_be_undone(visit):
     def merged():
         staying = filed("orl-21", details=Details(**ZOE))
@@ -338,6 +345,7 @@ def test_a_merged_sender_is_warned_before_withdrawing_and_the_merge_can_be_undon
     dpo.sees("The request is open again.")
 
 
+@pytest.mark.thorough
 def test_a_stranger_picks_their_file_on_a_phone(visit, tmp_path):
     case = aside(lambda: work(approved("orl-39")))
     (pdf := tmp_path / "mine.pdf").write_bytes(aside(lambda: case.certificate.read()))
@@ -355,6 +363,7 @@ def test_a_stranger_picks_their_file_on_a_phone(visit, tmp_path):
     stranger.check("verify-file")
 
 
+@pytest.mark.thorough
 def test_a_deployment_of_an_old_version_is_reviewed_first(visit):
     def certified():
         decide(case := Case.objects.get(), "accept")

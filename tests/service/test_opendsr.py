@@ -111,6 +111,7 @@ def test_only_its_sender_sees_or_cancels_it_and_only_while_it_is_pending(control
     assert status_of(controller, second)["request_status"] == "in_progress"
 
 
+@pytest.mark.slow
 def test_only_an_erasure_or_no_record_reads_as_completed(controller):
     def sent(subject):
         controller.do(REQUESTS, **(request := request_for(subject)))

@@ -66,6 +66,7 @@ def verdicts(installation):
     return ran.returncode, {line.split()[1]: line for line in ran.stdout.splitlines()}
 
 
+@pytest.mark.thorough
 def test_the_doctor_passes_a_sound_installation_and_names_each_fault(gallery, tmp_path):
     with redis_for(gallery):
         status, lines = verdicts(gallery)
@@ -112,6 +113,7 @@ def embedded(tmp_path):
         yield installation
 
 
+@pytest.mark.thorough
 def test_a_move_is_refused_without_a_database_and_while_it_is_served(embedded):
     with embedded.running("serve", "--port", "0") as server:
         server.stdout.readline()

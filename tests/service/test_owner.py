@@ -19,7 +19,7 @@ from vestige.gallery.models import Person
 from vestige.training_sets.index import Index
 from vestige.workflow.access import allowed_hosts
 
-pytestmark = [pytest.mark.slow, pytest.mark.database]
+pytestmark = pytest.mark.thorough
 
 # Whose face each identifier has. The last of each is the one who sends a selfie.
 ENROLLED = {"staff-a": "orl-21", "staff-b": "orl-22", "staff-c": "orl-23", "staff-z": "orl-12"}

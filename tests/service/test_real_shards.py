@@ -85,6 +85,7 @@ def converted(**recipe):
     work()
 
 
+@pytest.mark.thorough
 def test_keys_hold_through_it_all_and_an_outsider_repeats_the_audit(root, tmp_path, capsys):
     converted(counts=[2], settings=BRIEF)
     new_keys.request(actor=user("engineer"), model=model())
@@ -110,6 +111,7 @@ def test_keys_hold_through_it_all_and_an_outsider_repeats_the_audit(root, tmp_pa
     assert not standing_of(case.certificate).outcome.doubts
 
 
+@pytest.mark.thorough
 def test_a_retraining_on_a_set_is_repeated_from_the_export(root, tmp_path):
     case = asked("orl-01", method="retrain", settings=BRIEF)
     report = case.reports.get()

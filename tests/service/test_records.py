@@ -5,6 +5,7 @@ import json
 import zipfile
 
 import numpy as np
+import pytest
 
 from tests import tiny
 from tests.service.calling import Api, content_of
@@ -100,6 +101,7 @@ def test_a_sites_system_sees_and_removes_only_its_own(saw_nobody):
     assert south.do("people/lookup/", identifier="at-both")["sites"] == ["South"]
 
 
+@pytest.mark.slow
 def test_a_leaver_goes_may_return_and_stays_on_record_as_trained(gallery, tmp_path):
     declare(RegisteredModel.objects.get().live.sha256, listing("orl-21"))
     person, doors = find_person("orl-21").id, Api("Doors")

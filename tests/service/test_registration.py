@@ -34,6 +34,7 @@ def enrol(version, people):
         enroller.enrol(identifier=name, uploads=uploads, declared_in="A manifest")
 
 
+@pytest.mark.thorough
 def test_the_model_is_tried_on_the_enrolled_people(blank, pretrained, as_onnx):
     assert register_model(name="first", opened=pretrained).model.fitness is None
     with pytest.raises(InputError, match="Give the threshold"):
@@ -89,6 +90,7 @@ def test_a_request_is_not_approved_for_a_model_that_cannot_be_changed(blank, as_
     assert Case.objects.get().state == "received"
 
 
+@pytest.mark.thorough
 def test_an_onnx_model_goes_from_request_to_certificate(blank, as_onnx):
     sample = orl_faces(as_onnx, Use.TRAIN, Use.REFERENCE)
     version = register_model(name="gate", opened=as_onnx, sample=sample)
@@ -106,6 +108,7 @@ def test_an_onnx_model_goes_from_request_to_certificate(blank, as_onnx):
     assert [path.name for path in version.model.folder.iterdir()] == ["v2.onnx"]
 
 
+@pytest.mark.thorough
 def test_retraining_flags_those_whose_link_it_brings_back(enrolled, pretrained):
     case = steps.work(steps.approved(method="relocate"))
     steps.decide(case, "qualify")

@@ -52,6 +52,8 @@ def test_its_certificate_and_exported_ledger_verify(kept, contents):
     assert check_export(lines, statement.ledger_key).sequence > statement.ledger_sequence
 
 
+@pytest.mark.slow
+@pytest.mark.database
 @pytest.mark.parametrize("way", ["home", "backup"])
 def test_its_installation_opens_and_goes_on(version, kept, contents, way, tmp_path, client_of):
     with zipfile.ZipFile(kept / "home.zip") as archive:

@@ -105,7 +105,7 @@ def test_reviews_that_would_overstate_or_leak_are_refused(case):
         decide(case, "reject")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.real
 def test_a_rejected_attempt_is_discarded_but_still_counted(case):
     first = case.reports.get().candidate

@@ -82,6 +82,7 @@ def test_somebody_at_two_sites_is_due_once_they_have_left_both(schedule):
     assert due()["both"]["due_on"] == ago(10)
 
 
+@pytest.mark.slow
 def test_a_leaver_is_erased_everywhere_is_counted_apart_and_may_come_back(schedule, folder):
     sets.write(folder, {"orl-21/1.png": tiny.photo(21, "trained")})
     sets.register(folder, trained=[], may_delete=True)
@@ -146,6 +147,7 @@ def test_with_a_schedule_removing_a_leaver_starts_their_period(schedule, on_day)
     assert list(due()) == ["orl-21"]
 
 
+@pytest.mark.slow
 def test_by_table_and_page(schedule, client_of, tmp_path, capsys):
     (table := tmp_path / "dates.csv").write_text("Person;Leaving date\norl-21;03/04/2025\n")
     assert main(["import", "dates", str(table)]) == 2

@@ -49,7 +49,7 @@ def test_whoever_ran_an_erasure_does_not_review_it_in_a_new_role(case):
     assert (list(waiting_for(user("engineer"))), list(waiting_for(user("auditor")))) == ([], [case])
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.real
 def test_an_audit_runs_again_on_the_same_model_and_takes_no_strangers_photo(case):
     first = case.reports.get()
@@ -77,7 +77,7 @@ def test_an_audit_runs_again_on_the_same_model_and_takes_no_strangers_photo(case
     assert any("earlier audit" in note for note in erased.notes)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.real
 def test_an_outside_auditor_repeats_the_audit_and_their_copy_holds_certificates_back(
     case, client_of, tmp_path
@@ -129,6 +129,7 @@ def test_a_reason_is_refused_when_it_is_given_if_it_names_them_or_cannot_be_prin
     assert work(case).state == "certified"
 
 
+@pytest.mark.slow
 def test_a_reason_can_be_reworded_until_the_certificate_is_issued(case, client_of):
     report, auditor = case.reports.get(), client_of("auditor")
     address, path = f"{report.get_absolute_url()}reword/", f"reports/{report.id}/reword/"

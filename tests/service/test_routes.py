@@ -156,6 +156,7 @@ def test_every_route_as_every_role_and_as_a_stranger(world):
                     assert not re.search("Zoë|zoe@", got.text), (name, role)
 
 
+@pytest.mark.thorough
 def test_no_read_waits_for_a_writer_unless_it_must_be_put_on_record(world, monkeypatch):
     reads = [
         (name.partition(":")[0], client(role_for(name, route)), address)
@@ -242,6 +243,7 @@ def test_every_page_passes_axe_and_fits_a_phone(world):
             dpo.check(name)
 
 
+@pytest.mark.thorough
 def test_every_form_sent_twice_at_once_is_done_once(original, tmp_path, mailbox):
     outcomes, sent = {}, set()
 

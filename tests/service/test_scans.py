@@ -37,6 +37,8 @@ def test_a_scan_opens_no_file_of_other_people_and_no_earlier_certificate(opened,
     assert gallery.home.root / "models" in {path.parents[1] for path in opened}
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_a_copy_is_found_in_any_file_that_an_earlier_scan_had_cleared(opened, gallery, tmp_path):
     home, photo = gallery.home, photos_of("orl-21")[0]
     other = str(Person.objects.exclude(pseudonym=(case := approved("orl-21")).pseudonym)[0].id)
@@ -89,6 +91,7 @@ def waiting(*subjects):
     return cases
 
 
+@pytest.mark.slow
 @pytest.mark.database
 def test_one_scan_serves_all_who_wait_and_holds_back_only_whom_it_finds(gallery, monkeypatch):
     cases, scans, scan = waiting("orl-21", "orl-22", "orl-23"), [], file_scans.after_scrubbing
@@ -99,6 +102,8 @@ def test_one_scan_serves_all_who_wait_and_holds_back_only_whom_it_finds(gallery,
     assert all(case.stores_finding["figures"]["vector_files"]["before"] for case in cases)
 
 
+@pytest.mark.slow
+@pytest.mark.database
 def test_a_request_that_fails_in_a_shared_scan_fails_alone(gallery, monkeypatch):
     cases, destroy = waiting("orl-21", "orl-22", "orl-23"), destruction._destroy
 

@@ -67,6 +67,7 @@ def test_no_record_is_refused_until_the_photo_is_searched_and_each_face_ruled_on
     assert files_in(folder) == FILES
 
 
+@pytest.mark.slow
 def test_a_selfie_finds_both_their_record_and_their_training_photos(folder, client_of):
     register(folder)
     enrol("badge-7", [tiny.photo(1, "a"), tiny.photo(1, "b")])
@@ -87,6 +88,7 @@ def test_a_selfie_finds_both_their_record_and_their_training_photos(folder, clie
     assert barred == ["ann", "badge-7"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bob/stray.png", "stray.png"])
 def test_a_photo_of_them_that_is_filed_elsewhere_goes_alone(folder, name):
     write(folder, {name: tiny.photo(9, "stray")})
@@ -117,6 +119,7 @@ def together(main, other):
     return file.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.real
 def test_a_face_in_the_background_is_ruled_on_and_is_in_nobodys_copy(gallery):
     own = photos_of("orl-30")

@@ -103,6 +103,7 @@ def letter(case, kind):
     return case.notices.filter(kind=kind).last().letter.body
 
 
+@pytest.mark.slow
 def test_files_whose_rows_were_dropped_are_still_theirs(folder):
     write(folder, {"m.csv": manifest_of(FILES)})
     register(folder, manifest="m.csv")
@@ -129,6 +130,7 @@ def test_dropping_the_rows_is_not_deleting_the_files(folder):
         tasks.complete(actor=user("dpo"), task_id=case.tasks.get().id, **given)
 
 
+@pytest.mark.slow
 def test_a_row_finds_its_file_in_other_capitals(folder):
     for name in FILES:
         (folder / name).rename(folder / name.replace(".png", ".PNG"))
@@ -139,6 +141,7 @@ def test_a_row_finds_its_file_in_other_capitals(folder):
     assert (len(files_in(folder)), files_in(folder)["m.csv"]) == (10, manifest_of(OTHERS))
 
 
+@pytest.mark.slow
 def test_a_row_whose_file_was_never_seen_is_not_counted_as_gone(folder):
     write(folder, {"m.csv": manifest_of([*FILES, "ann/elsewhere.png"])})
     register(folder, manifest="m.csv")
@@ -150,6 +153,7 @@ def test_a_row_whose_file_was_never_seen_is_not_counted_as_gone(folder):
         assert "that we did not see go, since they were missing" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("may_delete", [True, False])
 def test_a_volume_that_goes_while_the_manifest_stays_is_no_deletion(folder, may_delete):
     write(root := folder.parent / "nested", NESTED | {"m.csv": manifest_of(NESTED)})
@@ -215,6 +219,7 @@ def test_a_volume_that_goes_during_the_first_indexing_leaves_nobody_off_the_reco
     assert (TrainingSet.named("Faces").is_ready, standing("dee").status) == (False, "trained")
 
 
+@pytest.mark.slow
 def test_one_leaver_who_is_deleted_by_hand_holds_nobody_up(folder):
     register(folder)
     remove(folder, [name for name in FILES if name.startswith("bob/")])
@@ -236,6 +241,7 @@ def sidecars(who):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manifest", ["", "m.csv"])
 def test_what_lies_beside_their_photos_goes_with_them_and_needs_no_step(folder, manifest):
     ordinary = {"README.md": b"Faces, 2026", ".DS_Store": b"\0\0\0\1Bud1", "done": b""}
@@ -250,6 +256,7 @@ def test_what_lies_beside_their_photos_goes_with_them_and_needs_no_step(folder, 
     assert files_in(folder) == OTHERS | sidecars("bob") | ordinary | left
 
 
+@pytest.mark.slow
 def test_hard_links_in_a_hidden_cache_go_too(folder):
     (cache := folder / ".dvc/cache").mkdir(parents=True)
     for number, name in enumerate(FILES):
@@ -269,6 +276,7 @@ def test_a_cache_that_stays_does_not_hide_a_volume_that_went(folder):
     assert "volumes are mounted" in index_again().error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("removed", ["the copy", "the file in the set"])
 def test_a_hard_link_outside_the_set_is_waited_for_or_owned_up_to(folder, removed):
     os.link(folder / "ann/0.png", copy := folder.parent / "copy")
@@ -281,6 +289,7 @@ def test_a_hard_link_outside_the_set_is_waited_for_or_owned_up_to(folder, remove
     assert ("linked to a copy elsewhere: 1" in page_one(case)) == (removed != "the copy")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["train.tar", "train.rec", "data/shard-0", "bob/all.tgz", ".git/x"]
 )
@@ -300,6 +309,7 @@ def test_an_archive_in_the_set_holds_the_certificate_back_until_it_goes(folder, 
     assert settled(case).state == "certified"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["command", "page", "API"])
 def test_an_unread_file_that_stays_is_named_wherever_the_outcome_is(folder, client_of, way):
     write(folder, {"train.tar": as_tar(FILES)})
@@ -325,6 +335,7 @@ def test_an_unread_file_that_stays_is_named_wherever_the_outcome_is(folder, clie
         assert "1 (.tar)" in text
 
 
+@pytest.mark.slow
 def test_a_ruling_holds_for_every_request_until_the_file_changes(folder):
     write(folder, {"model.bin": b"\0weights"})
     register(folder)
@@ -336,6 +347,7 @@ def test_a_ruling_holds_for_every_request_until_the_file_changes(folder):
     assert listed(erased("cy"), "waiting") == {"unread": ["model.bin"]}
 
 
+@pytest.mark.slow
 def test_a_pack_within_the_set_that_is_registered_too_needs_no_ruling(folder):
     write(folder, {"train.tgz": as_tar(OTHERS)})
     register(folder)
@@ -344,6 +356,7 @@ def test_a_pack_within_the_set_that_is_registered_too_needs_no_ruling(folder):
     assert erased().state == "certified"
 
 
+@pytest.mark.slow
 def test_a_list_that_names_their_files_is_waited_for(folder):
     lists = {"splits/train.txt": "\n".join(FILES).encode(), "val.txt": b"bob/0.png\njoanna/0.png"}
     write(folder, lists)
@@ -355,6 +368,7 @@ def test_a_list_that_names_their_files_is_waited_for(folder):
     assert settled(case).state == "certified"
 
 
+@pytest.mark.slow
 def test_what_a_kill_left_of_a_new_manifest_is_cleared(folder):
     write(folder, {"m.csv": manifest_of(FILES), f".{'a' * 32}.partial": manifest_of(FILES)[:-9]})
     register(folder, manifest="m.csv")
@@ -363,6 +377,7 @@ def test_what_a_kill_left_of_a_new_manifest_is_cleared(folder):
     assert files_in(folder) == OTHERS | {"m.csv": manifest_of(OTHERS)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", ["fsync", "replace"])
 def test_a_row_that_is_appended_during_a_deletion_stays(folder, monkeypatch, before):
     write(folder, {"m.csv": manifest_of(FILES), "eve/0.png": tiny.photo(9, 0)})
@@ -381,6 +396,7 @@ def test_a_row_that_is_appended_during_a_deletion_stays(folder, monkeypatch, bef
     assert (folder / "m.csv").read_bytes() == manifest_of([*OTHERS, "eve/0.png"])
 
 
+@pytest.mark.slow
 def test_a_manifest_that_a_program_holds_open_is_not_replaced_under_it(folder):
     write(folder, {"m.csv": manifest_of(FILES), "eve/0.png": tiny.photo(9, 0)})
     register(folder, manifest="m.csv")
@@ -414,6 +430,7 @@ def test_photos_under_a_second_label_are_found_before_the_release(folder):
     assert settled(case).state == "lookalike"
 
 
+@pytest.mark.slow
 def test_photos_that_come_after_the_last_search_by_face_are_owned_up_to(folder):
     case = waiting_for_the_owner(folder)
     write(folder, {"x-17/0.png": tiny.photo(1, "new")})
@@ -422,6 +439,7 @@ def test_photos_that_come_after_the_last_search_by_face_are_owned_up_to(folder):
     assert "added after our search, and not compared with you: 1." in page_one(settled(case))
 
 
+@pytest.mark.slow
 def test_a_folder_that_was_renamed_before_the_request_is_shown_to_the_officer(folder):
     register(folder)
     (folder / "ann").rename(folder / "archive-7")
@@ -433,6 +451,7 @@ def test_a_folder_that_was_renamed_before_the_request_is_shown_to_the_officer(fo
     assert files_in(folder) == OTHERS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", ["theirs", "others"])
 def test_a_file_that_moves_to_somebody_else_needs_a_ruling(folder, answer):
     case = waiting_for_the_owner(folder)
@@ -448,6 +467,7 @@ def test_a_file_that_moves_to_somebody_else_needs_a_ruling(folder, answer):
     assert doubts.doubts(case.certificate) == []
 
 
+@pytest.mark.slow
 def test_files_that_come_back_while_something_else_is_waited_for_are_known_again(folder):
     register(folder)
     case = do(tasks.add, do(approve, sought("ann")), system="Archive")
@@ -460,6 +480,7 @@ def test_files_that_come_back_while_something_else_is_waited_for_are_known_again
     assert (settled(case).state, files_in(folder)) == ("certified", OTHERS)
 
 
+@pytest.mark.slow
 def test_a_signature_that_comes_long_after_the_scan_looks_again(folder, monkeypatch):
     register(folder)
     with monkeypatch.context() as patch:
@@ -471,6 +492,7 @@ def test_a_signature_that_comes_long_after_the_scan_looks_again(folder, monkeypa
     assert "now gone: 3" in page_one(case)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verdict", ["someone_else", "some_photos"])
 def test_a_file_that_is_listed_under_two_people_follows_the_ruling(folder, verdict):
     write(folder, {"m.csv": manifest_of(FILES) + b"ann/0.png,bob\n"})
@@ -484,6 +506,7 @@ def test_a_file_that_is_listed_under_two_people_follows_the_ruling(folder, verdi
     assert files_in(folder) == OTHERS | left | ({"ann/0.png": FILES["ann/0.png"]} if shared else {})
 
 
+@pytest.mark.slow
 def test_a_copy_of_their_latent_in_another_folder_needs_a_ruling(folder):
     write(folder, dict.fromkeys(["ann/0.npz", "bob/7.npz"], LATENT + b"of ann"))
     register(folder)
@@ -492,6 +515,7 @@ def test_a_copy_of_their_latent_in_another_folder_needs_a_ruling(folder):
     assert (decided(case, "theirs").state, files_in(folder)) == ("certified", OTHERS)
 
 
+@pytest.mark.slow
 def test_a_misfiled_photo_takes_its_latent_along(folder):
     write(folder, {"bob/7.png": tiny.photo(1, 7), "bob/7.npz": LATENT + b"7"})
     write(folder, kept := {"bob/0.npz": LATENT + b"0"})
@@ -501,6 +525,7 @@ def test_a_misfiled_photo_takes_its_latent_along(folder):
     assert files_in(folder) == OTHERS | kept
 
 
+@pytest.mark.slow
 def test_the_next_person_does_not_inherit_an_erased_number(folder):
     (path := folder.parent / "train.rec").write_bytes(as_records(FILES))
     register(path, may_delete=False)
@@ -513,6 +538,7 @@ def test_the_next_person_does_not_inherit_an_erased_number(folder):
     assert listed(erased("1")) == ["0/0.jpg", "0/1.jpg", "0/2.jpg"]
 
 
+@pytest.mark.slow
 def test_nor_does_a_folder_that_is_given_their_name(folder):
     case = waiting_for_the_owner(folder)
     remove(folder, ANNS)
@@ -523,6 +549,7 @@ def test_nor_does_a_folder_that_is_given_their_name(folder):
     assert sum(entry.kind == vectors.FACE for entry in indexed("bob")) == 3
 
 
+@pytest.mark.slow
 def test_nor_do_photos_that_were_never_seen_and_take_the_place_of_theirs(folder):
     case = waiting_for_the_owner(folder)
     remove(folder, ANNS)
@@ -533,6 +560,7 @@ def test_nor_do_photos_that_were_never_seen_and_take_the_place_of_theirs(folder)
     assert "Erased people" not in index_again().outcome
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["kohya", "groups"])
 def test_a_member_is_found_though_their_folder_is_not_taken_for_them(folder, layout):
     def placed(name):
@@ -567,6 +595,7 @@ def test_a_set_does_not_speak_for_a_later_run_until_it_is_said_to(folder):
     assert (tasks.trained_outside_sets(case), standing("bob").status) == ([], "trained")
 
 
+@pytest.mark.slow
 def test_a_doubt_ends_only_when_the_files_are_seen_to_have_gone(folder):
     register(folder)
     certificate, found = erased().certificate, TrainingSet.named("Faces")
@@ -585,6 +614,7 @@ def test_a_doubt_ends_only_when_the_files_are_seen_to_have_gone(folder):
     assert doubts.doubts(certificate) == []
 
 
+@pytest.mark.slow
 def test_names_that_are_not_text_fail_nothing(folder, capsys):
     write(folder, odd := {"ann/\udca3.png": tiny.photo(1, 7), "ann/x\nbob/0.png": tiny.photo(1, 8)})
     case = waiting_for_the_owner(folder)
@@ -595,6 +625,7 @@ def test_names_that_are_not_text_fail_nothing(folder, capsys):
     assert settled(case).state == "certified"
 
 
+@pytest.mark.slow
 def test_requests_that_wait_share_one_listing(folder, monkeypatch):
     register(folder, may_delete=False)
     cases = [erased(who) for who in ("ann", "bob", "cy")]
@@ -663,7 +694,7 @@ def test_a_shuffled_archive_is_unpacked_once_to_list_it_and_once_for_its_faces(f
     assert len(rewinds) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("may_delete", [True, False])
 def test_a_buckets_old_versions_are_files_of_theirs_too(gallery, new_bucket, may_delete):
     root = new_bucket()

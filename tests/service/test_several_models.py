@@ -60,6 +60,7 @@ def check_speaks_for(pdf, installation, models, old_files):
     return {each.name: (each.policy, each.method) for each in statement.erasures}
 
 
+@pytest.mark.slow
 def test_both_go_live_together_once_each_is_accepted(gallery, models, client_of):
     old = [model.live.path.read_bytes() for model in models]
     decide(case := work(approved(SUBJECT)), "accept")
@@ -79,6 +80,7 @@ def test_both_go_live_together_once_each_is_accepted(gallery, models, client_of)
     assert f"For <bdi>{models[1]}</bdi>: “A short run.”" in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["rejected", "failed", "damaged"])
 def test_trouble_with_the_second_costs_the_first_nothing(models, monkeypatch, trouble):
     decide(case := work(approved(SUBJECT)), "accept")
@@ -102,6 +104,7 @@ def test_trouble_with_the_second_costs_the_first_nothing(models, monkeypatch, tr
     assert [each.attempts for each in case.certificate.content.erasures] == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_model_that_turns_up_before_the_release_joins_the_plan(models):
     for _ in models:
         decide(case := work(Case.objects.first() or approved(SUBJECT)), "accept")
@@ -114,6 +117,7 @@ def test_a_model_that_turns_up_before_the_release_joins_the_plan(models):
     assert len(work(case).certificate.content.erasures) == 3
 
 
+@pytest.mark.slow
 def test_no_statement_passes_over_a_further_models_failure(models):
     case = approved(SUBJECT)
     for _ in models:
@@ -202,7 +206,7 @@ def in_a_browser(installation, case, door):
         return officer.download("Download the certificate").read_bytes()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("way", [by_rest, in_a_browser])
 def test_two_recognisers_and_a_generator_end_in_one_certificate(gallery, models, monkeypatch, way):
     hurry(monkeypatch)

@@ -151,6 +151,7 @@ def test_the_advice_passes_over_a_number_that_costs_accuracy(root):
     assert (review.advised, "costs accuracy" in review.advice) == (None, True)
 
 
+@pytest.mark.slow
 def test_an_erasure_trains_one_shard_and_leaves_no_other_way_back(in_shards, enrolled):
     assert learnt() == EVERYBODY
     old = shard_ids()
@@ -179,6 +180,7 @@ def test_shards_lie_encrypted(in_shards, enrolled):
     assert len(keys) == 3
 
 
+@pytest.mark.slow
 def test_whoever_was_only_adjusted_out_is_erased_in_full(root):
     case = settled(approved("orl-01"))
     assert standing_of(case.certificate).outcome.grade == "adjusted"
@@ -189,12 +191,14 @@ def test_whoever_was_only_adjusted_out_is_erased_in_full(root):
     assert not standing("orl-01").may_hold
 
 
+@pytest.mark.slow
 def test_somebody_who_is_only_in_the_set_is_erased(in_shards, root):
     case = settled(approve(sought("set-50")))
     assert (case.state, case.certificate.content.policy) == ("certified", "exact")
     assert learnt() == EVERYBODY - {50}
 
 
+@pytest.mark.slow
 def test_it_needs_no_photo_of_the_person(in_shards, root):
     for path in (root / "set-50").iterdir():
         path.unlink()
@@ -204,6 +208,7 @@ def test_it_needs_no_photo_of_the_person(in_shards, root):
     assert learnt() == EVERYBODY - {50}
 
 
+@pytest.mark.slow
 def test_a_second_label_and_a_misfiled_photo_leave_every_shard(root):
     sets.write(root, {f"alias/{n}.png": tiny.photo(1, f"alias {n}") for n in range(2)})
     sets.write(root, {"set-51/odd.png": tiny.photo(1, "misfiled")})
@@ -221,6 +226,7 @@ def test_a_second_label_and_a_misfiled_photo_leave_every_shard(root):
     assert (1 in before, learnt()) == (True, EVERYBODY - {1})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_theirs", [False, True])
 def test_a_lookalike_that_only_the_audit_finds_goes_to_the_officer(root, monkeypatch, is_theirs):
     sets.write(root, {"set-51/odd.png": tiny.photo(1, "alike")})
@@ -242,6 +248,7 @@ def test_a_lookalike_that_only_the_audit_finds_goes_to_the_officer(root, monkeyp
     assert ("somebody ruled" in statement.findings["exact"].summary) != is_theirs
 
 
+@pytest.mark.slow
 def test_a_neighbour_who_also_asked_is_not_trained_on_again(in_shards):
     first, second = approved("orl-01"), approved("orl-04")
     with override_settings(BATCH_SIZE=1):
@@ -256,6 +263,7 @@ def test_a_neighbour_who_also_asked_is_not_trained_on_again(in_shards):
     assert not standing_of(first.certificate).outcome.doubts
 
 
+@pytest.mark.slow
 def test_two_ways_to_the_same_file_clear_both_people(in_shards):
     first, second = approved("orl-01"), approved("orl-02")
     shared = work(first).reports.get().candidate
@@ -268,12 +276,14 @@ def test_two_ways_to_the_same_file_clear_both_people(in_shards):
     assert not any(standing_of(case.certificate).outcome.doubts for case in (first, second))
 
 
+@pytest.mark.slow
 def test_an_audit_can_be_run_again(in_shards):
     case = work(approved("orl-01"))
     decide(case, "again")
     assert [report.content.result for report in work(case).reports.all()] == ["pass", "pass"]
 
 
+@pytest.mark.slow
 def test_new_people_train_only_their_shard(in_shards, root):
     case = settled(approved("orl-01"))
     old = shard_ids()
@@ -299,6 +309,7 @@ def test_held_back_photos_and_reference_people_are_never_trained_on(root):
     assert learnt() == EVERYBODY
 
 
+@pytest.mark.slow
 def test_an_erasure_reaches_a_conversion_that_waits(root):
     trained(3)
     assert listing("orl-01")
@@ -340,6 +351,7 @@ def test_a_crash_at_the_release_leaves_the_old_model(root, monkeypatch):
     assert (learnt(), model().usual_method) == (EVERYBODY, "exact")
 
 
+@pytest.mark.slow
 def test_a_crash_in_an_erasure_leaves_no_shard_behind(in_shards, monkeypatch):
     old, case = set(shard_ids().values()), approved("orl-02")
     with monkeypatch.context() as patch:
@@ -350,12 +362,14 @@ def test_a_crash_in_an_erasure_leaves_no_shard_behind(in_shards, monkeypatch):
     assert Shelf.SHARDS.owners() == set(shard_ids().values())
 
 
+@pytest.mark.slow
 def test_a_shard_that_survives_stops_the_certificate(in_shards, monkeypatch):
     monkeypatch.setattr(shards, "destroy_unused", lambda *_: None)
     case = settled(approved("orl-01"))
     assert (case.state, "Shards of a model" in case.stores_finding["summary"]) == ("pending", True)
 
 
+@pytest.mark.slow
 def test_another_method_ends_the_shards(in_shards, client_of):
     case = filed("orl-01")
     page = client_of("dpo").get(f"/requests/{case.id}/approve/").text
@@ -389,6 +403,7 @@ def test_a_conversion_needs_a_base_and_the_photos(enrolled, trained_model):
         trained(2)
 
 
+@pytest.mark.slow
 def test_by_api_and_by_command(root, capsys):
     api, address = Api("engineer"), f"models/{model().id}/shards/"
     api.do(address, shards=[2])

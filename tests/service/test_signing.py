@@ -63,6 +63,7 @@ def poppler(pdf, folder):
     ).stdout
 
 
+@pytest.mark.thorough
 def test_an_own_key_with_its_chain_and_a_timestamp(gallery, root, own_key, tmp_path):
     clock = Identity("Example Time", time_root := Identity("Time Root"), stamps=True)
     with timestamp_authority(clock) as address, override_settings(TIMESTAMP_URL=address):
@@ -127,6 +128,7 @@ def test_no_certificate_goes_out_without_the_timestamp_or_the_key_that_was_asked
     assert work(case).state == "certified"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["rsa", "ec"])
 def test_a_key_on_a_token(gallery, root, tmp_path, kind):
     (tmp_path / "tokens").mkdir()
@@ -179,6 +181,7 @@ def fill_token(key, folder):
     return module, environment
 
 
+@pytest.mark.thorough
 def test_a_countersignature_is_the_one_change_that_verifies(
     gallery, root, tmp_path, monkeypatch, capsys, client_of
 ):
@@ -239,6 +242,7 @@ def described(client_of):
     return described
 
 
+@pytest.mark.thorough
 def test_a_countersignature_that_counts_for_nothing_is_called_so_and_gives_way(
     gallery, root, trusting, described, tmp_path
 ):

@@ -213,6 +213,7 @@ def test_a_site_vouches_for_nobody_at_another(estate):
     assert settled(do(approve, case)).state == "certified"
 
 
+@pytest.mark.slow
 def test_a_restore_keeps_each_keys_reach(estate, tmp_path):
     removed, narrowed, kept = placed("North"), Api("Kiosk", NO_TASKS), placed("South")
     enrolled(kept, "at-North")
@@ -231,6 +232,7 @@ def test_a_restore_keeps_each_keys_reach(estate, tmp_path):
         assert gate.get("release/").json()["deployment_id"] == str(own.id)
 
 
+@pytest.mark.slow
 def test_a_restore_limits_keys_by_what_release_0_2_0_journalled(estate, tmp_path):
     """It removed and moved systems, and left their keys and accounts as they were."""
     keys = [placed("North"), placed("South"), Api("Kiosk")]
@@ -267,6 +269,7 @@ def test_the_upgrade_gives_no_key_more_than_it_was_meant_to_have(blank, has_site
     )
 
 
+@pytest.mark.slow
 def test_no_operation_shows_or_changes_what_is_another_sites(estate):
     """Every operation that a system can call is tried, on every id that it could take."""
     north, south = Api("North doors", site="North"), Api("South doors", site="South")

@@ -71,6 +71,7 @@ def test_staff_can_import_the_sites_of_people_who_had_none(doors, tmp_path):
     assert [len(told(approved(f"orl-{number}"))) for number in (21, 22, 23)] == [1, 3, 3]
 
 
+@pytest.mark.slow
 def test_doors_that_cannot_be_asked_are_named(folder, doors):
     write(folder, {"stray.png": tiny.photo(9, 0)})
     register(folder, trained=[])

@@ -39,6 +39,7 @@ from vestige.workflow.enrolment.enroller import Enroller
 from vestige.workflow.registry import deployments, slips
 
 
+@pytest.mark.slow
 def test_two_people_take_back_a_deployment_s_wrong_version(case, audited, client_of, tmp_path):
     old = case.model.live
     decide(case, "accept")
@@ -88,6 +89,7 @@ def test_two_people_take_back_a_wrong_folder_and_what_it_declared(folder, client
     assert not OutsideSystem.objects.exists()
 
 
+@pytest.mark.slow
 def test_no_certificate_says_that_a_wrong_folder_held_nothing(folder, gallery, tmp_path):
     sets.write(folder, {"orl-21/0.png": tiny.photo(5, "another of that name")})
     sets.register(folder, may_delete=False)
@@ -105,6 +107,7 @@ def test_no_certificate_says_that_a_wrong_folder_held_nothing(folder, gallery, t
         assert not Case.objects.get().tasks.exists()
 
 
+@pytest.mark.slow
 def test_only_whoever_repeated_the_audit_is_asked_to_countersign(case, client_of):
     outsider = team.issue_credentials(username="outsider", role=Role.AUDITOR).user
     bystander = team.issue_credentials(username="bystander", role=Role.AUDITOR).user
@@ -151,6 +154,7 @@ def at_sites(identifier, *names):
     return find_person(identifier)
 
 
+@pytest.mark.slow
 def test_a_renamed_site_still_hears_of_whoever_is_or_was_there(saw_nobody, gallery, tmp_path):
     admin = Api("admin")
     for name in ("North", "South"):

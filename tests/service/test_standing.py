@@ -90,6 +90,7 @@ def test_the_letter_carries_the_doubts_of_the_day_on_which_it_is_read(gallery, m
     assert all("P.S. We revoked your certificate on" in copy for copy in copies())
 
 
+@pytest.mark.slow
 def test_a_revocation_withdraws_the_unsent_letters_for_good(gallery, mailbox, client_of, tmp_path):
     twin = enrol("twin", photos_of("orl-21")[3:6])
     by_post = filed("twin")

@@ -65,6 +65,7 @@ def home_holds(needle):
     return any(needle in path.read_bytes() for path in files if path.is_file())
 
 
+@pytest.mark.slow
 def test_somebody_who_was_never_enrolled_is_found_erased_certified_and_barred(folder):
     assert register(folder).outcome.startswith("People: 4. Files: 12, of which 12 were read.")
     vector = next(e.vector for e in indexed("ann") if e.kind == vectors.FACE).tobytes()
@@ -85,6 +86,7 @@ def test_somebody_who_was_never_enrolled_is_found_erased_certified_and_barred(fo
     assert barred["excluded"] == ["ann"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("encoding", "end"), [("utf-8-sig", "\r\n"), ("cp1250", "\n")])
 def test_their_rows_leave_the_manifest_and_every_other_byte_stays(folder, encoding, end):
     def table(names):
@@ -161,6 +163,7 @@ def test_a_manifest_that_needed_no_guess_is_indexed_again_unasked(folder):
     assert TrainingSet.named("Faces").is_ready
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("manifest", ["", "m.csv"])
 def test_files_with_odd_spaces_and_unseen_marks_are_indexed_and_deleted(folder, manifest):
     names = ["山田\u3000花子/9.41\u202fAM.png", "山田\u3000花子/\u200ea\u00a0b.png"]
@@ -192,6 +195,7 @@ def test_a_tar_files_names_take_an_encoding(folder):
     assert indexed("Łukasz")
 
 
+@pytest.mark.slow
 def test_files_that_came_or_changed_since_the_indexing_go_too(folder):
     register(folder)
     write(folder, {"ann/1.png": tiny.photo(1, "new"), "ann/9.png": tiny.photo(1, 9)})
@@ -220,6 +224,7 @@ def test_nothing_outside_the_set_is_touched(folder, way):
     assert files_in(outside) == theirs
 
 
+@pytest.mark.slow
 def test_without_leave_to_delete_the_owner_gets_the_list_and_is_checked(folder, capsys):
     register(folder, may_delete=False)
 
@@ -234,6 +239,7 @@ def test_without_leave_to_delete_the_owner_gets_the_list_and_is_checked(folder, 
     assert settled(case).state == "certified"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "pack", "ann", "hers"),
     [("a.tgz", as_tar, "ann", ANNS), ("a.rec", as_records, "0", ["0/0.jpg", "0/1.jpg", "0/2.jpg"])],
@@ -283,6 +289,7 @@ def test_indexing_goes_on_where_it_stopped_and_nobody_is_approved_meanwhile(fold
     assert len(indexed("bob")) == 4
 
 
+@pytest.mark.slow
 def test_photos_that_come_back_get_no_vectors_and_are_pointed_out(folder):
     register(folder)
     erased()
@@ -292,6 +299,7 @@ def test_photos_that_come_back_get_no_vectors_and_are_pointed_out(folder):
     assert vectors.FACE not in {entry.kind for entry in indexed("ann")}
 
 
+@pytest.mark.slow
 def test_somebody_who_is_enrolled_too_goes_from_both(folder):
     enrol("ann", [tiny.photo(1, "badge"), FILES["ann/0.png"]])
     register(folder)
@@ -313,6 +321,7 @@ def test_a_complete_list_may_name_only_people_who_are_in_a_set(folder):
     assert [standing(each).may_hold for each in ("ann", "never-seen")] == [True, False]
 
 
+@pytest.mark.slow
 def test_with_no_set_registered_a_task_asks_for_the_training_photos(gallery):
     RegisteredModel.objects.update(has_no_training_set=False)
     declare(RegisteredModel.objects.get().live.sha256, listing("orl-21"))
@@ -352,6 +361,7 @@ def test_the_commands_register_index_list_and_remove_one(folder, capsys):
     assert (files_in(folder), home_holds(vector)) == (FILES, False)
 
 
+@pytest.mark.slow
 def test_a_restore_remembers_a_set_that_is_younger_than_the_backup(folder, gallery, tmp_path):
     back_up(tmp_path / "backup.zip", silent)
     register(folder)

@@ -50,6 +50,7 @@ def test_a_state_changes_only_by_a_move_of_the_table(gallery):
     assert Case.objects.get().state == "received"
 
 
+@pytest.mark.slow
 def test_a_step_is_offered_exactly_when_it_can_be_begun(gallery, client_of):
     officer, cases = (
         client_of("dpo"),
@@ -99,6 +100,7 @@ def deploy(version):
     deployments.record(actor=user("engineer"), version=version, name="Late", kind="device")
 
 
+@pytest.mark.slow
 def test_a_statement_that_is_outdated_by_its_signing_is_signed_again(case, while_signing):
     decide(case, "accept")
     while_signing(lambda: deploy(case.model.live))

@@ -113,6 +113,7 @@ def test_the_stranger_s_copy_has_nothing_of_the_sender_and_the_sender_s_has_the_
     assert timeline.events(case)[-1].what == "A copy of their data was given out"
 
 
+@pytest.mark.slow
 def test_a_stranger_who_was_restricted_is_free_again_even_after_a_restore(gallery, tmp_path):
     case = do(restrictions.restrict, filed(STRANGER, details=ZOE))
     back_up(tmp_path / "b.zip", silent)
