@@ -12,9 +12,13 @@ def create_table(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
         editor.execute("CREATE INDEX call_counts_until ON call_counts (until)")
 
 
+def drop_table(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
+    editor.execute("DROP TABLE IF EXISTS call_counts")
+
+
 class Migration(migrations.Migration):
     dependencies = [("accounts", "0004_site")]
     operations = [
         migrations.RemoveField(model_name="apikey", name="calls"),
-        migrations.RunPython(create_table),
+        migrations.RunPython(create_table, drop_table),
     ]
