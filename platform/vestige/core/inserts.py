@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Model
+
+from vestige.core.batches import batches
 
 _ROWS_A_STATEMENT = 200
 
@@ -37,8 +39,7 @@ def insert_columns(model: type[Model], **columns: Sequence[Any]) -> None:
     connection, table = connections[DEFAULT_DB_ALIAS], model._meta.db_table
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
-            rows = zip(*columns.values(), strict=True)
-            while some := list(islice(rows, _ROWS_A_STATEMENT)):
+            for some in batches(zip(*columns.values(), strict=True), _ROWS_A_STATEMENT):
                 cursor.execute(_statement(table, tuple(columns), len(some)), list(chain(*some)))
             return
         kinds = {field.column: field.db_type(connection) for field in model._meta.concrete_fields}

@@ -1,9 +1,7 @@
 """Keyed hashes in arrays, where a million take 32 MB and not 150."""
 
-from collections.abc import Iterable, Iterator, Set
-from itertools import islice
+from collections.abc import Iterable, Set
 from math import isqrt
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +12,6 @@ HASH = np.dtype("V32")
 LISTED = np.dtype([("pseudonym", HASH), ("is_trained", bool)])
 SPELLING = np.dtype([("key", HASH), ("pseudonym", HASH)])
 _TABLE_SIZE = 1 << 22
-_Item = TypeVar("_Item")
-
-
-def batches(items: Iterable[_Item], size: int = 10_000) -> Iterator[list[_Item]]:
-    """The usual size is one that a query can take as its parameters."""
-    left = iter(items)
-    while batch := list(islice(left, size)):
-        yield batch
 
 
 def packed(hashes: Iterable[str]) -> Hashes:

@@ -8,13 +8,13 @@ import numpy as np
 from django.db.models import Q, QuerySet
 from numpy.typing import NDArray
 
+from vestige.core.batches import batches
 from vestige.gallery.identifiers import checked_identifier, digests_of, keyed, pseudonym_of
 from vestige.gallery.spellings import as_floats, float_form, plain_forms, respellings
 from vestige.provenance.hashes import (
     HASH,
     SPELLING,
     Hashes,
-    batches,
     beginning_like,
     found_in,
     starts_of,

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from django.db.models import Model, QuerySet
 
+from vestige.core.batches import batches
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
-from vestige.provenance.hashes import batches
 from vestige.provenance.models import (
     Descent,
     Erasure,
