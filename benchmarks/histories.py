@@ -1,6 +1,7 @@
 """Live through many random histories, and see whether any ends in something untrue."""
 
 import argparse
+import logging
 import os
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from typing import Any
 
 from django.core.management import call_command
 
+from vestige.core.garbage import collect_rarely
 from vestige.startup import configure
 
 _AT_ONCE = 50
@@ -70,7 +72,9 @@ def main() -> None:
         for name in [name for name in os.environ if name.startswith("VESTIGE_")]:
             del os.environ[name]
         os.environ.update(VESTIGE_HOME=home, VESTIGE_DATABASE_URL="")
+        collect_rarely()
         configure()
+        logging.disable(logging.INFO)
         from tests.histories.chance import OF_A_SET
         from tests.histories.faults import FAULTS
 

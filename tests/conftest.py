@@ -1,4 +1,3 @@
-import gc
 import os
 import re
 import shutil
@@ -17,7 +16,7 @@ from unlearning.face.orl import orl_photos
 from unlearning.face.orl_testbed import fine_tuned_model, orl_faces, pretrained_model
 from unlearning.face.people import FacePhoto, crops_of
 from unlearning.face.training import train_face
-from vestige.cli.main import YOUNG_OBJECTS
+from vestige.core.garbage import collect_rarely
 from vestige.startup import configure
 
 # Nothing here may touch an installation that the developer's environment names. This runs on
@@ -33,7 +32,7 @@ os.environ.update(VESTIGE_HOME=HOME, VESTIGE_DATABASE_URL=SERVER)
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 # Tests try every route as a stranger, all from one address.
 os.environ["VESTIGE_CALLS_WITHOUT_KEY"] = "100000"
-gc.set_threshold(YOUNG_OBJECTS)
+collect_rarely()
 # A worker lowers its own priority, and would starve beside tests that had a higher one.
 os.nice(19)
 configure()

@@ -4,6 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
+from vestige.core.garbage import collect_rarely
 from vestige.startup import start
 
 
@@ -16,6 +17,7 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ["VESTIGE_HOME"] = str(arguments.home)
     os.environ["VESTIGE_DATABASE_URL"] = os.environ.get("VESTIGE_TEST_DATABASE_URL", "")
+    collect_rarely()
     start()
     from benchmarks.estate import caseload, pages, requests
 

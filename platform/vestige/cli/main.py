@@ -1,7 +1,6 @@
 """Parse the command line, and import only what the chosen command needs."""
 
 import argparse
-import gc
 import io
 import pkgutil
 import sys
@@ -15,17 +14,16 @@ from vestige.cli import concept_arguments
 from vestige.cli import estate_arguments as estate
 from vestige.core.errors import InputError, VestigeError
 from vestige.core.exit_codes import Exit
+from vestige.core.garbage import collect_rarely
 
 # These commands are passed through.
 _DJANGOS_OWN = ("changepassword", "check", "makemigrations", "migrate", "shell", "showmigrations")
-YOUNG_OBJECTS = 100_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         argv = sys.argv[1:]
-        # By default, a quarter of the time that importing torch takes goes on looking for garbage.
-        gc.set_threshold(YOUNG_OBJECTS)
+        collect_rarely()
         if isinstance(sys.stdout, io.TextIOWrapper):
             # A name must not crash a terminal that cannot show it.
             sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,13 +1,12 @@
 """The demo's worker. It leaves the chores to the demo's own process, which prints the mail."""
 
-import gc
-
 from django.conf import settings
 
+from vestige.core.garbage import collect_rarely
 from vestige.startup import start
 
 if __name__ == "__main__":
-    gc.set_threshold(100_000)  # As the command line does, to import torch sooner.
+    collect_rarely()
     start()
     from vestige.jobs.models import Queue
     from vestige.worker.process import work
