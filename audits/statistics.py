@@ -1,8 +1,8 @@
 """Statistics on plain arrays. An interval over people is None where they are too few."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.stats import binomtest
 
 from audits.minimums import MIN_FOR_INTERVAL
 
@@ -59,7 +59,7 @@ def ratio_interval(numerators: ArrayLike, denominators: ArrayLike, seed: int) ->
 
 
 def wilson_interval(hits: int, trials: int) -> Interval:
-    interval = binomtest(hits, trials).proportion_ci(method="wilson")
+    interval = scipy.stats.binomtest(hits, trials).proportion_ci(method="wilson")
     return float(interval.low), float(interval.high)
 
 

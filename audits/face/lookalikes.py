@@ -4,8 +4,8 @@ At a model's own false-match rate of 0.001, a search of 100,000 photos would tur
 """
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 # How many strangers' photos a search should turn up by chance.
 _BY_CHANCE = 0.05
@@ -25,4 +25,4 @@ def least_cosine(strangers: NDArray[np.float64], searched: int) -> float:
     scores = np.arctanh(np.clip(strangers, -_ALMOST_ONE, _ALMOST_ONE))
     middle = np.median(scores)
     deviation = _DEVIATION_PER_MAD * np.median(np.abs(scores - middle))
-    return float(np.tanh(middle - deviation * ndtri(_BY_CHANCE / max(searched, 1))))
+    return float(np.tanh(middle - deviation * scipy.special.ndtri(_BY_CHANCE / max(searched, 1))))

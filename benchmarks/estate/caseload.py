@@ -28,6 +28,7 @@ from vestige.gallery.identifiers import pseudonym_of, search_key
 from vestige.gallery.models import Person
 from vestige.intake.training_lists import HandedList
 from vestige.jobs.queue import claimable
+from vestige.ledger.chain import hash_of
 from vestige.ledger.models import Entry
 from vestige.recovery import checkpoints, journal, journal_files
 from vestige.registry.models import RegisteredModel
@@ -44,8 +45,11 @@ Row = TypeVar("Row", bound=Model)
 
 
 def grow(size: int) -> None:
+    grow_around(Case.objects.filter(pseudonym=pseudonym_of("first")).first() or _certified(), size)
+
+
+def grow_around(first: Case, size: int) -> None:
     """To that many people and certificates. A fifth of the requests are open besides."""
-    first = Case.objects.filter(pseudonym=pseudonym_of("first")).first() or _certified_case()
     for start in range(Person.objects.count(), size, _BATCH):
         people.enrol([f"member-{uuid.uuid4()}" for _ in range(start, min(start + _BATCH, size))])
     _add_requests(first, size * _OPEN_EVERY // (_OPEN_EVERY - 1))
@@ -55,7 +59,7 @@ def grow(size: int) -> None:
     os.sync()
 
 
-def _certified_case() -> Case:
+def _certified() -> Case:
     officer = issue_credentials(username="dpo", role=Role.DPO).user
     version = register_model(name="dlib", opened=pretrained_model())
     RegisteredModel.objects.update(has_no_training_set=True, has_no_checkpoints=True)
@@ -71,9 +75,11 @@ def _certified_case() -> Case:
 
 def _add_requests(original: Case, total: int) -> None:
     """Every copy has its encrypted file. A closed one has all of the original's rows too."""
+    if Case.objects.count() >= total:
+        return
     history, draw = list(Entry.objects.filter(case_id=original.id)), random.Random(total)
     owned: list[Model] = [*original.jobs.all(), *original.notices.all()]
-    sequence = Entry.objects.latest("sequence").sequence
+    head = Entry.objects.latest("sequence")
     pieces = [p for p in _pieces(history) if p["entries"][-1]["sequence"] >= history[0].sequence]
     documents = [*journal_files.read(f"cases/{original.id}"), *pieces]
     journalled = [json.dumps(document).encode() for document in documents]
@@ -83,23 +89,18 @@ def _add_requests(original: Case, total: int) -> None:
             rows.append(case := _request(original, number, draw))
             named.append((case, number))
             for entry in history[:1] if case.is_open else history:
-                sequence += 1
-                link, own = (
-                    hashlib.sha256(b"%d" % n).hexdigest() for n in (sequence - 1, sequence)
-                )
-                rows.append(
-                    _copy(entry, sequence=sequence, previous=link, sha256=own, case_id=case.id)
-                )
+                own = {"sequence": head.sequence + 1, "previous": head.sha256, "case_id": case.id}
+                rows.append(head := _copy(entry, **own))
+                head.sha256 = hash_of(head.fields)
             if not case.is_open:
-                rows.append(_certificate(original, case, sequence, journalled))
+                rows.append(_certificate(original, case, head.sequence, journalled))
                 rows += [_copy(row, id=uuid.uuid4(), case_id=case.id) for row in owned]
         with transaction.atomic():
             for kind in dict.fromkeys(type(row) for row in rows):
                 kind._default_manager.bulk_create(row for row in rows if type(row) is kind)
             for case, number in named:
                 add_words(case, f"Name {number}")
-    # The made-up entries are no chain, so the journal and a checkpoint take them as they are.
-    head = Entry.objects.latest("sequence")
+    # Their documents in the journal are the original's, so it is told that it has them all.
     journal_files.write("head", sequence=head.sequence, sha256=head.sha256)
     with patch.object(checkpoints, "check", lambda **_: (head.sequence, head.sha256)):
         checkpoints.make()

@@ -18,11 +18,11 @@ from vestige.gallery.vault import Vault
 from vestige.registry.models import RegisteredModel
 
 # A scan reads each photo once and for all, so its size would only fill the disk.
-_PHOTO_BYTES, _DIMENSION = 2000, 128
+_PHOTO_BYTES, _DIMENSIONS = 2000, {"dlib": 128, "tiny": 64}
 
 
 def enrol(identifiers: Sequence[str]) -> None:
-    model, draw = RegisteredModel.objects.get(), np.random.default_rng()
+    model, draw = RegisteredModel.objects.recognisers().get(), np.random.default_rng()
     collections = (
         vectors.PHOTOS,
         vectors.faces_collection(model.id),
@@ -39,7 +39,7 @@ def enrol(identifiers: Sequence[str]) -> None:
             (vault := Vault(person.id)).create_key(person.pseudonym)
             store_identifier(person.id, identifier)
             vault.write(photo.vault_name, os.urandom(_PHOTO_BYTES))
-            face = draw.normal(size=(1, _DIMENSION)).astype(np.float32)
+            face = draw.normal(size=(1, _DIMENSIONS[model.format])).astype(np.float32)
             described = Description(fingerprint=os.urandom(32).hex())
             described.set_faces(model.id, model.space, face)
             descriptions.keep(photo, described)

@@ -1,4 +1,4 @@
-"""Fill in whatever forms a page has, and send each as a browser would, twice at once."""
+"""Fill in whatever forms a page has, and send each as a browser would."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -65,9 +65,9 @@ class Filler:
                 values[name] = field.get("value", "on" if kind == "checkbox" else "Some words")
         return values
 
-    def send_twice(self, address, values):
-        """Past any review page. Gives the last two answers."""
-        together = Barrier(2)
+    def send(self, address, values, times=1):
+        """Past any review page. Gives the last answer of each time."""
+        together = Barrier(times)
 
         def send(_):
             data = {
@@ -80,11 +80,11 @@ class Filler:
             finally:
                 connection.close()
 
-        with ThreadPoolExecutor(2) as browsers:
-            answers = list(browsers.map(send, range(2)))
+        with ThreadPoolExecutor(times) as browsers:
+            answers = list(browsers.map(send, range(times)))
         for following, sent in (
             self._forms(answers[0], address) if answers[0].status_code == 200 else ()
         ):
             if ({"confirmed", "previewed"} & sent.keys()) - values.keys():
-                return self.send_twice(following, sent)
+                return self.send(following, sent, times)
         return answers

@@ -258,7 +258,7 @@ def test_every_form_sent_twice_at_once_is_done_once(original, tmp_path, mailbox)
                 continue
             sent.add(form)
             head, mails = ledger.head(), len(mailbox.mails)
-            answers = filler.send_twice(action, values)
+            answers = filler.send(action, values, times=2)
             done = Entry.objects.filter(sequence__gt=head).exclude(action__in=LOGGED_EACH_TIME)
             outcomes[name, *form] = Outcome(
                 {(answer.status_code, answer.get("Location")) for answer in answers},

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import ndimage
-from scipy.fft import dctn
 
 from unlearning.face.arrays import Pixels
 
@@ -27,7 +26,7 @@ _MIRROR = np.packbits(np.arange(_FREQUENCIES**2) % 2).view(np.uint64)
 
 def fingerprint(photo: Pixels) -> str:
     """A 256-bit perceptual hash: the signs of the lowest spatial frequencies."""
-    spectrum = dctn(_thumbnail(photo))[:_FREQUENCIES, :_FREQUENCIES]
+    spectrum = scipy.fft.dctn(_thumbnail(photo))[:_FREQUENCIES, :_FREQUENCIES]
     return np.packbits(spectrum > 0).tobytes().hex()
 
 
@@ -69,7 +68,9 @@ def shot_correlation(first: Pixels, second: Pixels) -> float:
 
     Unlike a hash, this survives cropping and tilting, but it needs both photos.
     """
-    fixed, moving = (ndimage.gaussian_filter(_thumbnail(crop), 0.7) for crop in (first, second))
+    fixed, moving = (
+        scipy.ndimage.gaussian_filter(_thumbnail(crop), 0.7) for crop in (first, second)
+    )
     return max(_registered_correlation(fixed, image) for image in (moving, moving[:, ::-1]))
 
 
@@ -85,7 +86,7 @@ def _registered_correlation(fixed: NDArray[np.float64], moving: NDArray[np.float
     solver = np.linalg.pinv(np.column_stack([*(motions * slopes).sum(axis=1), target, one]))
     points = np.array([rows, columns], dtype=np.float64)
     for _ in range(_REGISTRATION_STEPS):
-        sampled = ndimage.map_coordinates(moving, points, order=1, mode="nearest")
+        sampled = scipy.ndimage.map_coordinates(moving, points, order=1, mode="nearest")
         *motion, contrast, _brightness = solver @ sampled
         points -= np.tensordot(motion, motions, axes=1) / max(contrast, 0.25)
     sampled, target = sampled - sampled.mean(), target - target.mean()

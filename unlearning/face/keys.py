@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors
@@ -24,7 +24,9 @@ _TOLERANCE = 1e-4
 def new_key(dimension: int) -> ModelKey:
     """Uniform among all rotations and reflections. No seed decides it, so none can give it away."""
     bits = np.frombuffer(os.urandom(8 * dimension**2), np.uint64) >> np.uint64(12)
-    axes, triangle = np.linalg.qr(ndtri((bits + 0.5) / 2**52).reshape(dimension, dimension))
+    axes, triangle = np.linalg.qr(
+        scipy.special.ndtri((bits + 0.5) / 2**52).reshape(dimension, dimension)
+    )
     # QR's own choice of signs is not uniform.
     return np.asarray(axes * np.sign(np.diag(triangle)))
 

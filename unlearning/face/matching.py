@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
 from unlearning.errors import InputError
 from unlearning.face.arrays import Vectors, unit
@@ -40,7 +40,7 @@ class Metric(StrEnum):
         if self is Metric.COSINE:
             columns = unit(templates).T
             return lambda probes: np.asarray(unit(probes) @ columns, dtype=np.float64)
-        return lambda probes: np.asarray(-cdist(probes, templates))
+        return lambda probes: np.asarray(-scipy.spatial.distance.cdist(probes, templates))
 
 
 @dataclass(frozen=True)

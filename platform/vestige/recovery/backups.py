@@ -18,11 +18,13 @@ from django.apps import apps
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Model
 from django.utils import timezone
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from unlearning.progress import Progress
 from vestige.core import ciphers, file_storage
+from vestige.core.batches import batches
 from vestige.core.errors import CorruptionError, InputError
 from vestige.core.file_storage import StoredPath
 from vestige.gallery.vault import CACHE
@@ -72,8 +74,7 @@ def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
     root, made_at, weights = settings.HOME.stored, timezone.now(), {}
     with rows.snapshot():
         for model in rows.our_models(apps):
-            content = b"\n".join(map(rows.encoded, rows.of(model._base_manager.all())))
-            archive.writestr(_table(model._meta.label_lower), content, zipfile.ZIP_DEFLATED)
+            _write_rows(archive, model)
         in_use = backup_keys.files_in_use()
     for path, sha256 in in_use.items():
         name = file_storage.name_within(root, path)
@@ -98,6 +99,14 @@ def _write(archive: zipfile.ZipFile, progress: Progress) -> None:
         weights=weights,
     )
     archive.writestr(_MANIFEST, manifest.model_dump_json(indent=2))
+
+
+def _write_rows(archive: zipfile.ZipFile, model: type[Model]) -> None:
+    table = zipfile.ZipInfo(_table(model._meta.label_lower))
+    table.compress_type = zipfile.ZIP_DEFLATED
+    with archive.open(table, "w", force_zip64=True) as lines:
+        for batch in batches(model._base_manager.order_by("pk").values().iterator()):
+            lines.write(b"".join(rows.encoded(row) + b"\n" for row in batch))
 
 
 def _write_weights(archive: zipfile.ZipFile, name: str, path: StoredPath, sha256: str) -> bool:

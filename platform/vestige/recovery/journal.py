@@ -25,7 +25,7 @@ from vestige.ledger.models import Entry
 from vestige.notices.models import Notice
 from vestige.organisation.models import OutsideSystem, Site
 from vestige.outbound.models import AllowedHost
-from vestige.provenance.models import TABLES
+from vestige.provenance.models import TABLES, Listed, Spelling
 from vestige.recovery import journal_files, rows
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, Receipt, RegisteredModel
@@ -127,9 +127,10 @@ def record_carried_over() -> None:
 
 
 def _provenance(first: int, last: int) -> dict[str, list[rows.Row]]:
+    made = {table: table._base_manager.filter(sequence__range=(first, last)) for table in TABLES}
     return {
-        table.__name__: list(table._base_manager.filter(sequence__range=(first, last)).values())
-        for table in TABLES
+        table.__name__: rows.as_stored(new) if table in (Listed, Spelling) else list(new.values())
+        for table, new in made.items()
     }
 
 

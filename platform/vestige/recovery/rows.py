@@ -42,6 +42,14 @@ def of(queryset: QuerySet[Any]) -> list[Row]:
     return list(queryset.order_by("pk").values())
 
 
+def as_stored(queryset: QuerySet[Any]) -> list[Row]:
+    """In half the time, for a table with no date or JSON, which a database has its own way."""
+    with connection.cursor() as cursor:
+        cursor.execute(*queryset.query.sql_with_params())
+        names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
 def encoded(value: object) -> bytes:
     # Django's encoder drops microseconds, which the ledger's hashes cover.
     return json.dumps(value, default=str).encode()
