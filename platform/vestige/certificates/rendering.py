@@ -19,6 +19,8 @@ from vestige.certificates.outcome import Outcome
 from vestige.certificates.statement import ATTACHMENT_NAME, Statement
 from vestige.core.errors import InputError
 
+_of_this_thread = threading.local()
+
 
 def load_weasyprint() -> ModuleType:
     try:
@@ -28,7 +30,8 @@ def load_weasyprint() -> ModuleType:
     except OSError:
         raise InputError(
             "Pango is missing. Install it: 'apt-get install libpango-1.0-0 libpangoft2-1.0-0 "
-            "fonts-dejavu-core' on Debian or Ubuntu, 'brew install pango' on macOS."
+            "libharfbuzz-subset0 fonts-dejavu-core' on Debian or Ubuntu, 'brew install pango' on "
+            "macOS."
         ) from None
     # WeasyPrint turns this on for the whole process, and half a photo would then be enrolled.
     ImageFile.LOAD_TRUNCATED_IMAGES = False
@@ -100,9 +103,16 @@ def _written(page: str, **options: object) -> tuple[bytes, set[str]]:
     logger, missing = logging.getLogger("weasyprint"), _MissingGlyphs()
     logger.addFilter(missing)
     try:
-        return document.write_pdf(**options), missing.characters
+        return document.write_pdf(font_config=_fonts(), **options), missing.characters
     finally:
         logger.removeFilter(missing)
+
+
+def _fonts() -> object:
+    """They take long to load, and Pango's may be used by one thread alone."""
+    if not hasattr(_of_this_thread, "fonts"):
+        _of_this_thread.fonts = load_weasyprint().text.fonts.FontConfiguration()
+    return _of_this_thread.fonts
 
 
 def _qr(address: str) -> dict[str, object]:

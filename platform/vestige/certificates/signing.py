@@ -16,6 +16,7 @@ ISSUER, COUNTERSIGNER = "Issuer", "Countersignature"
 _TIMESTAMP_SECONDS = 10
 # In hex digits. It cannot be told beforehand how long the chain of the unit that answers is.
 _ROOM_WITH_TIMESTAMP = 1 << 16
+_trials: dict[tuple[bytes, ...], bytes] = {}
 
 
 class _Writer(IncrementalPdfFileWriter):
@@ -31,9 +32,15 @@ class Signatory:
         )
 
     def container_shape(self) -> str:
-        """Found by signing nothing in particular."""
-        trial = self.signer.async_sign(bytes(32), DIGEST, dry_run=True, use_pades=True)
-        return shape_of(asyncio.run(trial).dump())
+        return shape_of(self._trial())
+
+    def _trial(self) -> bytes:
+        """A container that signs nothing in particular. It depends on the certificates alone."""
+        certificates = (self.signer.signing_cert, *self.signer.cert_registry)
+        if (key := tuple(each.sha256 for each in certificates if each)) not in _trials:
+            trial = self.signer.async_sign(bytes(32), DIGEST, dry_run=True, use_pades=True)
+            _trials[key] = asyncio.run(trial).dump()
+        return _trials[key]
 
     def sign(self, pdf: bytes) -> bytes:
         """Sign last: any later change but a countersignature fails verification."""
@@ -54,7 +61,7 @@ class Signatory:
                 metadata,
                 self.signer,
                 self.stamper,
-                bytes_reserved=_ROOM_WITH_TIMESTAMP if self.stamper else None,
+                bytes_reserved=_ROOM_WITH_TIMESTAMP if self.stamper else 4 * len(self._trial()),
                 output=(signed := io.BytesIO()),
             )
         return signed.getvalue()

@@ -117,6 +117,8 @@ def trained_outside_sets(case: Case, *, is_declared: bool = False) -> list[str]:
         model__in=RegisteredModel.objects.recognisers().filter(has_no_training_set=is_declared),
         state__in=ModelVersion.RELEASED,
     )
+    if not versions:
+        return []
     record = record_of(case.pseudonym)
     learnt = (v for v in versions if record.membership(v.sha256, case.pseudonym).may_hold)
     return sorted({version.model.name for version in sets.versions_without_a_set(learnt)})
