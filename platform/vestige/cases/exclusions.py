@@ -1,14 +1,16 @@
 """Who may not be trained on. They are known only by keyed hash, so a list must be put to us."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from django.db.models import QuerySet
 
 from vestige.cases.models import Case
+from vestige.core.batches import batches
 from vestige.core.errors import ErasedError
 from vestige.gallery.models import Person
 from vestige.provenance.models import Erasure
 from vestige.provenance.queries import record_of
+from vestige.provenance.record import Membership
 from vestige.registry.models import ModelVersion, RegisteredModel
 
 
@@ -20,33 +22,36 @@ def barred() -> set[str]:
     return erased | set(people.filter(state=Person.State.RESTRICTED))
 
 
-def erased_from(model: RegisteredModel | None) -> list[Case]:
+def erased_from(model: RegisteredModel | None) -> QuerySet[Case]:
     """The approved requests that speak of it. None stands for any recogniser."""
     approved: QuerySet[Case] = Case.objects.approved().filter(joined_to=None)
-    cases = approved.only("pseudonym", "closed_at", "generator_ids").order_by("filed_at")
+    cases = approved.only("pseudonym", "closed_at").order_by("filed_at")
     if model and model.is_generator:
-        return [case for case in cases if str(model.id) in case.generator_ids]
-    return list(cases.filter(frozen_plan__has_record=True))
+        return cases.filter(generator_ids__icontains=str(model.id))
+    return cases.filter(frozen_plan__has_record=True)
+
+
+def held_by(weights: str, cases: Iterable[Case]) -> list[Case]:
+    """Those whose person the weights may hold."""
+    return [case for case, membership in _memberships(weights, cases) if membership.may_hold]
 
 
 def only_adjusted_out(model: RegisteredModel) -> list[Case]:
     """The requests whose person its live version once learnt from, and was not rebuilt without."""
-    erased, live = set(Erasure.objects.values_list("strand", flat=True)), model.live.sha256
-    cases = [case for case in erased_from(model) if case.pseudonym in erased]
-    record = record_of(*(case.pseudonym for case in cases))
-    return [
-        case
-        for case in cases
-        if record.membership(live, case.pseudonym, erased_at=case.closed_at).is_only_adjusted
-    ]
+    cases = erased_from(model).filter(pseudonym__in=Erasure.objects.values("strand"))
+    return [case for case, held in _memberships(model.live.sha256, cases) if held.is_only_adjusted]
 
 
 def check_holds_nobody_erased(weights: str, model: RegisteredModel | None, what: str) -> None:
-    cases = erased_from(model)
-    record = record_of(*(case.pseudonym for case in cases))
-    for case in cases:
-        if record.membership(weights, case.pseudonym, erased_at=case.closed_at).may_hold:
-            raise ErasedError(f"{what} may hold the person who asked to be erased in {case}.")
+    for case in held_by(weights, erased_from(model)):
+        raise ErasedError(f"{what} may hold the person who asked to be erased in {case}.")
+
+
+def _memberships(weights: str, cases: Iterable[Case]) -> Iterator[tuple[Case, Membership]]:
+    for some in batches(cases):
+        record = record_of(*(case.pseudonym for case in some))
+        for case in some:
+            yield case, record.membership(weights, case.pseudonym, erased_at=case.closed_at)
 
 
 def check_descent(sources: Iterable[str], model: RegisteredModel) -> None:

@@ -192,7 +192,7 @@ def doubts(certificate: Certificate) -> list[str]:
     return list(standing_of(certificate).outcome.doubts)
 
 
-def memberships_of(certificates: Sequence[Certificate]) -> dict[UUID, Standing]:
+def standings_of(certificates: Sequence[Certificate]) -> dict[UUID, Standing]:
     """By request."""
     present = _Present(certificates) if certificates else None
     return {each.case_id: standing_of(each, present) for each in certificates}

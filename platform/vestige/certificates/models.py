@@ -34,7 +34,8 @@ class Certificate(models.Model):
         indexes = [
             models.Index(
                 fields=["case"], condition=models.Q(revoked_at__isnull=False), name="revoked"
-            )
+            ),
+            models.Index(fields=["issued_at", "case"], name="by_issue"),
         ]
 
     def __str__(self) -> str:

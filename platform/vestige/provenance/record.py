@@ -275,8 +275,10 @@ class Record:
         cut, source = min(erasures, default=(inf, ""))
         # A retraining starts afresh, and leaves out all who were erased before it too.
         grade = Grade.EXACT if line.retrained <= cut else Grade.ADJUSTED
-        erased = Membership(Status.ERASED, source, grade=grade)
-        found = [self._training(line, strand) if cut == inf else erased]
+        if cut == inf:
+            found = [self._training(line, strand)]
+        else:
+            found = [Membership(Status.ERASED, source, grade=grade)]
         found += [
             Membership(Status.TRAINED, claim.source)
             for claim, _ in self._rows.get(strand.pseudonym, ())
@@ -344,5 +346,7 @@ class Record:
 
 
 def _gravest(memberships: list[Membership]) -> Membership:
+    if len(memberships) == 1:
+        return memberships[0]
     gravest = max(memberships, key=lambda membership: membership.gravity)
     return replace(gravest, grade=Grade.weakest(*(each.grade for each in memberships)))

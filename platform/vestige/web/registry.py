@@ -85,7 +85,7 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
     versions = model.versions.select_related("parent", "model").order_by("-number")
     of_live = reports.filter(Q(candidate=model.live) | Q(candidate__parent=model.live))
     last = None if model.is_generator else of_live.last()
-    declared = Counter(status.value for status in memberships.of_everybody(model.live).values())
+    everybody = {} if model.is_generator else memberships.of_everybody(model.live)
     context = {
         "model": model,
         "versions": [
@@ -102,7 +102,7 @@ def model_detail(request: HttpRequest, model_id: UUID) -> HttpResponse:
         "next_release": releases.offered_on(model),
         "sharding": Sharding.of(model.live),
         "is_converting": Conversion.objects.filter(model=model).exists(),
-        "declared": dict(declared),
+        "declared": dict(Counter(status.value for status in everybody.values())),
         "warnings": threshold_warning(model, last.content.findings) if last else [],
         "adjusted": exclusions.only_adjusted_out(model),
     }

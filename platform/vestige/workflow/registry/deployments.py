@@ -17,7 +17,6 @@ from vestige.ledger import services as ledger
 from vestige.ledger.actions import Action
 from vestige.organisation.models import FILE_STORES, OutsideSystem, Way
 from vestige.provenance.models import Descent
-from vestige.provenance.queries import record_of
 from vestige.provenance.record import Making
 from vestige.registry import services as registry
 from vestige.registry.models import Deployment, ModelVersion, RegisteredModel
@@ -69,15 +68,9 @@ def record(
 
 def certificates_against(version: ModelVersion) -> list[Case]:
     """The requests whose certificates a copy of that version would put in doubt."""
-    certified = Certificate.objects.filter(revoked_at=None).values_list("case", flat=True)
-    cases, issued = exclusions.erased_from(version.model), set(certified)
-    record = record_of(*(case.pseudonym for case in cases))
-    return [
-        case
-        for case in cases
-        if case.id in issued
-        and record.membership(version.sha256, case.pseudonym, erased_at=case.closed_at).may_hold
-    ]
+    certified = Certificate.objects.filter(revoked_at=None).values("case")
+    cases = exclusions.erased_from(version.model).filter(id__in=certified)
+    return exclusions.held_by(version.sha256, cases)
 
 
 def correct(

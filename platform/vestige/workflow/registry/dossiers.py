@@ -8,7 +8,6 @@ from django.db.models import Count, Max, Q
 from django.http import HttpResponseBase
 
 from vestige.cases import exclusions
-from vestige.cases.models import Case
 from vestige.certificates.manifests import DeclaredList, Dossier, Recipient, Release, Source, Trial
 from vestige.core.downloads import download
 from vestige.provenance.models import Erasure, TrainingList
@@ -84,8 +83,7 @@ def _lists(ancestry: Sequence[str]) -> Iterator[DeclaredList]:
 def _erasures(version: ModelVersion) -> dict[str, int]:
     """Of those who were erased or replaced out of any model, and whom this model once held."""
     touched = Q(pseudonym__in=Erasure.objects.values("strand")) | Q(replace_by__isnull=False)
-    ids = set(Case.objects.filter(touched).values_list("id", flat=True))
-    cases = [case for case in exclusions.erased_from(version.model) if case.id in ids]
+    cases = exclusions.erased_from(version.model).filter(touched)
     record, grades = record_of(*(case.pseudonym for case in cases)), Counter[str]()
     earlier = version.model.versions.filter(number__lte=version.number)
     hashes = list(earlier.order_by("number").values_list("sha256", flat=True))

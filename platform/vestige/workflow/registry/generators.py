@@ -49,7 +49,8 @@ def made_from(opened: ConceptModel) -> RegisteredModel | None:
         if _may_be_misread(model):
             continue
         if known == given or (
-            _weights_among(known) == _weights_among(given) and exclusions.erased_from(model)
+            _weights_among(known) == _weights_among(given)
+            and exclusions.erased_from(model).exists()
         ):
             return model
     return None

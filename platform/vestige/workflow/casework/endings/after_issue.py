@@ -3,9 +3,10 @@
 import hashlib
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from unlearning.methods import Grade
 from vestige.accounts.models import User
 from vestige.cases.models import Case
 from vestige.certificates.countersignatures import (
@@ -14,9 +15,10 @@ from vestige.certificates.countersignatures import (
     check_may_countersign,
     judge,
 )
-from vestige.certificates.doubts import memberships_of, standing_of
+from vestige.certificates.doubts import standing_of, standings_of
 from vestige.certificates.models import Certificate
 from vestige.core import file_storage
+from vestige.core.batches import batches
 from vestige.core.errors import ConflictError, InputError
 from vestige.core.forms import Choice, Text
 from vestige.ledger.actions import Action
@@ -24,6 +26,8 @@ from vestige.notices.letters import notify
 from vestige.notices.models import CERTIFYING, Kind
 from vestige.workflow.moves import changing
 from vestige.workflow.step import TO_THE_PERSON, StepForm, step
+
+_AT_ONCE = 500
 
 
 class CertificateRevocationForm(StepForm):
@@ -59,11 +63,20 @@ def revoke(case: Case, actor: User, ground: str, reason: str) -> None:
 
 def tell_of_rebuilt_models() -> None:
     """Once to each person, while we still have their address."""
-    untold = Certificate.objects.filter(revoked_at=None, case__is_purged=False).exclude(
+    # The statements of releases up to 0.2.0 were stored without their grade.
+    adjusted = Q(statement__grade=Grade.ADJUSTED) | ~Q(statement__has_key="grade")
+    untold = Certificate.objects.filter(adjusted, revoked_at=None, case__is_purged=False).exclude(
         case__notices__kind=Kind.REBUILT
     )
-    standings = memberships_of(list(untold.select_related("case")))
-    for case_id in (case_id for case_id, standing in standings.items() if standing.is_rebuilt):
+    rebuilt = [
+        case_id
+        for some in batches(list(untold.values_list("case", flat=True)), _AT_ONCE)
+        for case_id, standing in standings_of(
+            list(Certificate.objects.filter(case__in=some).select_related("case"))
+        ).items()
+        if standing.is_rebuilt
+    ]
+    for case_id in rebuilt:
         with changing(case_id, may_be_closed=True) as case:
             certificate = untold.filter(case=case).first()
             if certificate and (standing := standing_of(certificate)).is_rebuilt:

@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from vestige.accounts.models import Duty, Scope, User
 from vestige.cases.models import Case
@@ -35,16 +35,16 @@ def due(case: Case | None = None) -> list[Due]:
         action__in=(Action.RESTRICTION_DUE, Action.RESTRICTION_CONFIRMED)
     )
     entries = entries.filter(case_id=case.id) if case else entries
-    approved = Case.objects.approved().values("id")
-    taken_over = Case.objects.filter(Q(id__in=approved) | Q(duplicate_of__in=approved))
-    entries = entries.exclude(case_id__in=taken_over.values("id"))
     waiting: dict[object, Due] = {}
     for entry in entries.order_by("sequence"):
         said = json.loads(entry.details)
         waiting.pop(key := (entry.case_id, said["system"]), None)
         if entry.action == Action.RESTRICTION_DUE and entry.case_id:
             waiting[key] = Due(entry.case_id, said["system"], said["is_lifted"])
-    return list(waiting.values())
+    cases = Case.objects.filter(id__in={each.case_id for each in waiting.values()})
+    approved = Case.objects.approved().filter(Q(id=OuterRef("id")) | Q(id=OuterRef("duplicate_of")))
+    taken_over = set(cases.filter(Exists(approved)).values_list("id", flat=True))
+    return [each for each in waiting.values() if each.case_id not in taken_over]
 
 
 def _tell_systems(case: Case, *, is_lifted: bool) -> None:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain
 from uuid import UUID
 
 from django import forms
@@ -17,7 +18,8 @@ from vestige.cases import name_search, states
 from vestige.cases.case_file import Details
 from vestige.cases.deadlines import REGIMES, Regime
 from vestige.cases.models import HELD_OR_RESTRICTED, REFERENCE_DIGITS, Case, Cases, State, Task
-from vestige.certificates.doubts import Standing, memberships_of
+from vestige.certificates.doubts import Standing, standings_of
+from vestige.core.batches import batches
 from vestige.core.errors import InputError
 from vestige.core.forms import Day, Form, Line
 from vestige.gallery.identifiers import pseudonym_of, search_key
@@ -182,10 +184,10 @@ def rows(ids: Iterable[UUID], user: User) -> list[Row]:
     listed = list(filter(None, map(found.get, ids)))
     # Each has two small files, and a disk that has not cached them serves many at once.
     with ThreadPoolExecutor(_READERS) as readers:
-        details = list(readers.map(lambda case: case.file.details(), listed))
+        shares = batches(listed, len(listed) // _READERS + 1)
+        read = readers.map(lambda some: [case.file.details() for case in some], shares)
+        details = list(chain.from_iterable(read))
     if not user.may(Duty.HANDLE_REQUESTS):
         details = [Details(identifier=theirs.identifier) for theirs in details]
-    standings = memberships_of(
-        [case.certificate for case in listed if hasattr(case, "certificate")]
-    )
+    standings = standings_of([case.certificate for case in listed if hasattr(case, "certificate")])
     return list(map(Row, listed, details, (standings.get(case.id) for case in listed)))
