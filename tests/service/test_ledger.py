@@ -1,8 +1,12 @@
+import hashlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import rfc8785
 from django.core.management import call_command
 from django.db import DatabaseError, connection
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from vestige.cli.main import main
 from vestige.core.errors import CorruptionError
@@ -19,6 +23,17 @@ def drop_triggers():
             cursor.execute("DROP TRIGGER ledger_no_delete")
         else:
             cursor.execute("DROP TRIGGER ledger_append_only ON ledger_entry")
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(["sequence", "at", "action", "actor", "case", "details", "previous"]),
+        st.none() | st.integers(0, 2**53 - 1) | st.text(),
+    )
+)
+@example({"details": '"\\/\0\b\t\n\f\r\x1f\x7f\u2028é😀'})
+def test_an_entrys_hash_is_that_of_its_canonical_json(entry):
+    assert hash_of(entry) == hashlib.sha256(rfc8785.dumps(entry)).hexdigest()
 
 
 def test_the_database_refuses_changes(blank):

@@ -16,7 +16,7 @@ from uuid import UUID
 
 import torch
 from django.conf import settings
-from django.db import connection
+from django.db import close_old_connections
 from filelock import FileLock, Timeout
 
 from unlearning.devices import best_device
@@ -55,7 +55,7 @@ class _Hand(threading.Thread):
                 logger.exception("A job could not be taken or ended.")
                 has_worked = False
             finally:
-                connection.close()
+                close_old_connections()
             if has_worked:
                 _wake()
                 if self._queue == Queue.GPU:

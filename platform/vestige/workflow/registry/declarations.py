@@ -1,7 +1,7 @@
 """Record who weights were trained on, and show beforehand what that would change."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from uuid import UUID
@@ -168,7 +168,7 @@ def preview(handed: HandedList, target: Target | None, most_rows: int | None = N
         unmatched=list(map(row, islice(unmatched, most_rows))),
         unmatched_count=len(handed.trained) - len(meant.keys() | undecided.keys()),
         near_misses=[
-            NearMiss(**dict(row(each)), like=sorted(map(names, undecided[each])))
+            NearMiss(**dict(row(each)), like=names.of(undecided[each]))
             for each in sorted(undecided, key=handed.trained.__getitem__)[:most_rows]
         ],
         near_miss_count=len(undecided),
@@ -179,7 +179,7 @@ def preview(handed: HandedList, target: Target | None, most_rows: int | None = N
                 before=move[0],
                 after=move[1],
                 count=count,
-                people=sorted(map(names, [p for p in moves if moves[p] == move][:MOST_NAMED])),
+                people=names.of([p for p in moves if moves[p] == move][:MOST_NAMED]),
             )
             for move, count in sorted(Counter(moves.values()).items())
         ],
@@ -219,8 +219,11 @@ class _Names:
             Person.objects.filter(state__in=Person.SEARCHABLE).values_list("pseudonym", "id")
         )
 
-    def __call__(self, pseudonym: str) -> str:
-        if pseudonym in self.enrolled and (identifier := identifier_of(self.enrolled[pseudonym])):
-            return identifier
-        case = Case.objects.approved().filter(pseudonym=pseudonym).first()
-        return f"the person of {case.dealt_with_under}" if case else "somebody being enrolled"
+    def of(self, pseudonyms: Collection[str]) -> list[str]:
+        enrolled = filter(self.enrolled.__contains__, pseudonyms)
+        names = {pseudonym: identifier_of(self.enrolled[pseudonym]) for pseudonym in enrolled}
+        unnamed = [pseudonym for pseudonym in pseudonyms if not names.get(pseudonym)]
+        cases = Case.objects.approved().filter(pseudonym__in=unnamed).order_by("-id")
+        for case in cases.only("pseudonym", "joined_to", "duplicate_of"):
+            names[case.pseudonym] = f"the person of {case.dealt_with_under}"
+        return sorted(names.get(pseudonym) or "somebody being enrolled" for pseudonym in pseudonyms)
