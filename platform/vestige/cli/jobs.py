@@ -7,10 +7,12 @@ from vestige.core.errors import ConflictError
 from vestige.core.exit_codes import Exit
 from vestige.intake import uploads
 from vestige.jobs.models import Job
-from vestige.workflow.runner import run_job
 
 
 def wait_for(job: Job) -> None:
+    # Imported late: it brings torch, which the commands that run no job do without.
+    from vestige.workflow.runner import run_job
+
     while job.is_active:
         if not run_job(job.id):
             time.sleep(1)
