@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 from django.apps import apps
 from django.conf import settings
+from django.core.exceptions import ObjectDoesNotExist
 from django.test import Client
 from django.urls import resolve, reverse
 
@@ -103,9 +104,9 @@ def _operations() -> Tries:
     keys = [Api(who, calls_a_minute=10**6) for who in ("dpo", "engineer", "auditor", "admin")]
     for operation in (each for each in OPERATIONS if each.method == "get"):
         address = f"/{operation.path}"
-        with suppress(KeyError, StopIteration):
+        with suppress(KeyError, StopIteration, ObjectDoesNotExist):
             for whole, name in re.findall(r"(<\w+:(\w+)_id>)", operation.path):
-                row = apps.get_model(test_routes.NAMED_BY[name]).objects.last()
+                row = apps.get_model(test_routes.NAMED_BY[name]).objects.latest("pk")
                 address = address.replace(whole, str(row.pk))
             caller = next(api for api in keys if api.key.allows(operation.scope))
             yield operation.id, partial(_get, caller.client, address)
