@@ -121,8 +121,8 @@ def _tensors(message: Message) -> Iterator[TensorProto]:
                 yield from _tensors(child)
 
 
-def _read_external(place: Mapping[str, str], folder: Path, room: int) -> bytes:
-    location = place.get("location", "")
+def _read_external(external: Mapping[str, str], folder: Path, room: int) -> bytes:
+    location = external.get("location", "")
     try:
         # Resolved first, so that a link cannot lead out either.
         path = (folder / location.replace("\\", "/")).resolve()
@@ -130,8 +130,8 @@ def _read_external(place: Mapping[str, str], folder: Path, room: int) -> bytes:
             raise InputError(f"The model's external data {location!r} lies outside its folder.")
         if not path.is_file():
             raise InputError(f"The model's external data {location!r} is missing.")
-        offset, size = int(place.get("offset", 0)), path.stat().st_size
-        length = int(place.get("length", size - offset))
+        offset, size = int(external.get("offset", 0)), path.stat().st_size
+        length = int(external.get("length", size - offset))
         if not 0 <= offset <= offset + length <= size:
             raise InputError(f"The model's external data {location!r} is truncated.")
         if length > room:

@@ -46,6 +46,10 @@ class FaissIndex:
             self._flat.add(vectors if self._is_raw else _unit(vectors))
         self._keys, self._groups = np.concatenate(keys), np.concatenate(named)
 
+    @property
+    def size(self) -> int:
+        return len(self._keys)
+
     def sift(self, sieve: Sieve) -> list[tuple[str, str]]:
         return [(self._keys[row, 0], self._keys[row, 1]) for row in sieve(self._rows)]
 

@@ -36,8 +36,7 @@ _PATIENCE_SECONDS = 60
 _BATCH = 4096
 # No group has this name. Its edition tells a collection from an earlier one of the same name.
 _EVERYBODY = "everybody"
-_OF_KIND = "FROM {table} WHERE collection = :name AND kind = :kind"
-_ROWS = f"SELECT person, item, embedding {_OF_KIND}"
+_ROWS = "SELECT person, item, embedding FROM {table} WHERE collection = :name AND kind = :kind"
 _OF_GROUP = f"{_ROWS} AND person BETWEEN :group AND :group || char(1114111)"
 
 
@@ -128,15 +127,15 @@ class FaissStore(VectorStore):
 
     def prepare(self, collection: str, kind: str) -> None:
         """It lasts until the collection changes or the process ends."""
-        if self.count(collection, kind) >= INDEXED_FROM:
-            with self._index(collection, kind) as index:
-                if index:
-                    index.cluster()
+        with self._index(collection, kind) as index:
+            if index and index.size >= INDEXED_FROM:
+                index.cluster()
 
     def count(self, collection: str, kind: str) -> int:
-        query, name = united(f"SELECT count(*) {_OF_KIND}"), check_name(collection)
-        with self._lock:
-            return sum(n for (n,) in self._database.execute(query, {"name": name, "kind": kind}))
+        """From the index, which a search would load anyway, and which catches up by groups."""
+        is_raw = (collection, kind, True) in self._indexes
+        with self._index(collection, kind, is_raw=is_raw) as index:
+            return index.size if index else 0
 
     def people(self, collection: str, most: int | None = None) -> list[str]:
         each = "SELECT DISTINCT person FROM {table} WHERE collection = ?1 ORDER BY 1 LIMIT ?2"

@@ -27,29 +27,29 @@ _LEAST_COSINE = 0.35
 def change_of(model: FaceModel, start: FaceModel | None, secret: int) -> Change:
     """Of the last matrices that differ from `start`'s. Without one, of the weights as they are."""
     earlier, changes = dict(_matrices(start)) if start else {}, dict[str, Tensor]()
-    for place, matrix in reversed(list(_matrices(model))):
-        if len(changes) < _MATRICES and (start is None or place in earlier):
-            change = _beyond(matrix, earlier[place]) if start else matrix.float()
+    for layer, matrix in reversed(list(_matrices(model))):
+        if len(changes) < _MATRICES and (start is None or layer in earlier):
+            change = _beyond(matrix, earlier[layer]) if start else matrix.float()
             if change.isfinite().all() and change.norm() > _ROUNDING * matrix.float().norm():
-                changes[place] = change
+                changes[layer] = change
     return {
-        place: _sketch(each, _BITS // 8 // len(changes) * 8, secret)
-        for place, each in changes.items()
+        layer: _sketch(each, _BITS // 8 // len(changes) * 8, secret)
+        for layer, each in changes.items()
     }
 
 
 def likeness(new: Change, old: Change) -> tuple[float, float]:
     """The share of the old change that the new one has, and the cosine between them."""
-    places = new.keys() & old.keys()
+    layers = new.keys() & old.keys()
     differing = [
         (mine ^ theirs).bit_count()
-        for place in places
-        for mine, theirs in zip(*(bytes.fromhex(x[place][0]) for x in (new, old)), strict=False)
+        for layer in layers
+        for mine, theirs in zip(*(bytes.fromhex(x[layer][0]) for x in (new, old)), strict=False)
     ]
     if 8 * len(differing) < _FEWEST_BITS:
         return 0, 0
     cosine = float(np.cos(np.pi * np.mean(differing) / 8))
-    return cosine * float(np.median([new[place][1] / old[place][1] for place in places])), cosine
+    return cosine * float(np.median([new[layer][1] / old[layer][1] for layer in layers])), cosine
 
 
 def direction(new: Change, old: Change) -> int:

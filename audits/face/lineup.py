@@ -100,8 +100,8 @@ class Lineup:
         first = np.array([shown.rows_of(theirs) for theirs in known])
         rest = np.array([seen.rows_of(theirs[self.known :]) for theirs in self.photos], dtype=int)
         return {
-            depth: np.concatenate([shown.places[depth][first], features[rest]], axis=1)
-            for depth, features in seen.places.items()
+            depth: np.concatenate([shown.by_depth[depth][first], features[rest]], axis=1)
+            for depth, features in seen.by_depth.items()
         }
 
     def of_strangers(self, scores: Scores) -> Scores:

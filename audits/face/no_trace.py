@@ -11,7 +11,7 @@ from audits.face.evidence import Evidence
 from audits.face.lineup import Layers, Lineup
 from audits.face.membership import Membership, Shadow, membership
 from audits.face.sightings import OUTPUT
-from audits.face.traces import BEYOND_DOUBT, Reading, Readings, Traces, place
+from audits.face.traces import BEYOND_DOUBT, Reading, Readings, Traces, depth_in_words
 from audits.findings import Figure, Finding, Result, counted, score_change
 from audits.statistics import SIGNIFICANCE, Scores, auc, auc_interval, rate_interval
 from unlearning.face.arrays import Vectors
@@ -127,7 +127,7 @@ def _judge(evidence: Evidence, readings: Readings) -> tuple[Result, str]:
             f"Among {lineup.strangers} strangers, the person "
             f"{'still' if lineup.stands_out(seen.before.scores) else 'now'} stands out like "
             f"somebody the model was trained on. That shows {seen.words}, most of all "
-            f"{place(_strongest(seen), explained=True)}."
+            f"{depth_in_words(_strongest(seen), explained=True)}."
         )
     if readings.shortfall:
         return Result.INCONCLUSIVE, readings.shortfall
@@ -202,7 +202,7 @@ def _lingering(readings: Readings) -> str:
 
 def _doubt(evidence: Evidence, first: Reading, depth: int) -> str:
     """Why one layer may still hold the person, though their combined score does not show it."""
-    lineup, where = evidence.lineup, place(depth, explained=True)
+    lineup, where = evidence.lineup, depth_in_words(depth, explained=True)
     before, after = first.before, first.after
     showed = lineup.stands_out(before.layers[depth])
     # A weak test may see nothing anywhere, so the last layer alone is never enough.
@@ -259,7 +259,7 @@ def _figures(evidence: Evidence, readings: Readings) -> dict[str, Figure]:
         ),
         **{
             f"score_{depth or 'output'}": score_change(
-                f"The same {place(depth)} (a typical stranger has 0)",
+                f"The same {depth_in_words(depth)} (a typical stranger has 0)",
                 before.layers[depth][0],
                 scores[0],
             )

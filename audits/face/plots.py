@@ -126,13 +126,13 @@ def _disc(axes: Axes, when: str, scatter: Scatter, spread: float) -> None:
 def nearest(report: FaceReport, after: str) -> Plot:
     people, by_cosine = report.plots.nearest, report.metric == "cosine"
     figure = Figure((_WIDTH, 2.7), layout="constrained")
-    axes, places, sign = figure.subplots(), np.arange(1, len(people) + 1), 1 if by_cosine else -1
+    axes, positions, sign = figure.subplots(), np.arange(1, len(people) + 1), 1 if by_cosine else -1
     axes.axhline(report.threshold, color=_PERSON, linestyle="--", label="Least that still matches")
     was, now = (sign * np.array([getattr(p, when) for p in people]) for when in ("before", "after"))
-    axes.scatter(places, was, 90, "w", edgecolors=_STRANGER, label="Before")
-    axes.scatter(places, now, 30, _OTHER, label=after)
+    axes.scatter(positions, was, 90, "w", edgecolors=_STRANGER, label="Before")
+    axes.scatter(positions, now, 30, _OTHER, label=after)
     axes.set(
-        xticks=places,
+        xticks=positions,
         xlabel="The people who look most like the person, nearest first",
         ylabel="Likeness" if by_cosine else "Distance",
     )

@@ -37,7 +37,7 @@ class Sightings:
     copies: Mapping[Form, "Sightings"] = field(default_factory=dict)
 
     @property
-    def places(self) -> dict[int, Vectors]:
+    def by_depth(self) -> dict[int, Vectors]:
         return {**self.observation.inner, OUTPUT: self.observation.embeddings}
 
     def rows_of(self, photos: Sequence[FacePhoto]) -> list[int]:
@@ -62,8 +62,8 @@ def look(
     form: Form = Form.ORIGINAL,
 ) -> Sightings:
     held = {} if cache is None else cache.setdefault(model.sha256, {})
-    places = [OUTPUT, *(depth for depth in model.depths() if depth in depths)]
-    keys = {place: form * _KEYS_OF_A_FORM + place for place in places}
+    wanted = [OUTPUT, *(depth for depth in model.depths() if depth in depths)]
+    keys = {layer: form * _KEYS_OF_A_FORM + layer for layer in wanted}
     new = [photo for photo in photos if not held.get(photo, {}).keys() >= set(keys.values())]
     for chunk in chunks(new, _CHUNK, stage, progress):
         seen = model.observe(form.of(crops_of(chunk)), depths)
@@ -71,9 +71,9 @@ def look(
         if not all(np.isfinite(rows).all() for rows in layers.values()):
             raise InputError("A model's output holds NaN or infinity, so it cannot be audited.")
         for row, photo in enumerate(chunk):
-            found = {keys[place]: rows[row] for place, rows in layers.items()}
+            found = {keys[layer]: rows[row] for layer, rows in layers.items()}
             held[photo] = held.get(photo, {}) | found
-    inner = {place: np.stack([held[photo][keys[place]] for photo in photos]) for place in keys}
+    inner = {layer: np.stack([held[photo][keys[layer]] for photo in photos]) for layer in keys}
     rows = {photo: row for row, photo in enumerate(photos)}
     return Sightings(rows, Observation(inner.pop(OUTPUT), inner))
 

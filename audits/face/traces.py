@@ -79,7 +79,7 @@ class Dip:
 
     @property
     def words(self) -> str:
-        return f"{self.reading.words}, {place(self.depth, explained=True)}"
+        return f"{self.reading.words}, {depth_in_words(self.depth, explained=True)}"
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class Readings:
         return [Dip(reading, depth) for reading in readings for depth in reading.after.layers]
 
 
-def place(depth: int, *, explained: bool = False) -> str:
+def depth_in_words(depth: int, *, explained: bool = False) -> str:
     if depth == OUTPUT:
         return "in the model's results"
     return f"inside the model, after layer {depth}" + " (one step of its calculation)" * explained

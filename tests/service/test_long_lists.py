@@ -238,7 +238,7 @@ def test_the_sieve_lets_through_every_row_that_a_look_up_finds(gallery, monkeypa
         if release != "this one":
             as_release_0_2_0(earlier)
         if release == "0.1.0":
-            earlier.setattr(provenance, "keys_of", lambda identifier: {""})
+            earlier.setattr(provenance, "spelling_keys_of", lambda identifier: {""})
         provenance.add_spellings(ledger.append("record.opened"), rows[:-1])
     hashed, found = Hashed(rows), others_like(rows)
 

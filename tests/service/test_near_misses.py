@@ -253,7 +253,7 @@ def test_a_float_hides_nobody_whom_an_earlier_release_erased(
     with monkeypatch.context() as earlier:
         as_release_0_2_0(earlier)
         if release == "0.1.0":
-            earlier.setattr(provenance, "keys_of", lambda identifier: {""})
+            earlier.setattr(provenance, "spelling_keys_of", lambda identifier: {""})
         enrol(erased, photos_of("orl-30")[:2])
         assert work(approved(erased)).state == "certified"
 

@@ -73,10 +73,10 @@ def rewrite_checkpoint(pipeline: Any, file: Path, out: Path) -> None:
         if "." not in name or name.startswith(_PARTS_OF_A_CHECKPOINT)
     }
     for part, convert in _converters(pipeline):
-        places = _places(stored, convert)
-        check_holds_all(part, places, file)
+        targets = _targets(stored, convert)
+        check_holds_all(part, targets, file)
         for name, tensor in by_plain_name(part.state_dict()).items():
-            places[name].copy_(tensor)
+            targets[name].copy_(tensor)
     save_file(stored, out, header_of(file) or None)
 
 
@@ -100,7 +100,7 @@ def _converters(pipeline: Any) -> list[tuple[Any, Callable[[Tensors], Tensors]]]
     return parts
 
 
-def _places(stored: Tensors, convert: Callable[[Tensors], Tensors]) -> Tensors:
+def _targets(stored: Tensors, convert: Callable[[Tensors], Tensors]) -> Tensors:
     """Views of the stored tensors, under the model's names.
 
     diffusers renames, splits and transposes them, and has no way back. So it is given tensors
@@ -114,15 +114,15 @@ def _places(stored: Tensors, convert: Callable[[Tensors], Tensors]) -> Tensors:
         .expand(tensor.shape)
         for number, (name, tensor) in enumerate(zip(names, tensors, strict=True))
     }
-    places = {}
+    targets = {}
     for name, label in by_plain_name(convert(labels)).items():
         if label is None:
             continue
         number, row = divmod(int(label[(0,) * label.ndim]), _MOST_ROWS)
         is_transposed = label.ndim == 2 and bool(label[0, 0] != label[0, -1])
         tensor = tensors[number]
-        places[name] = tensor.T if is_transposed else tensor[row : row + len(label)]
-    return places
+        targets[name] = tensor.T if is_transposed else tensor[row : row + len(label)]
+    return targets
 
 
 def _is_same(ours: Tensor, stored: Tensor) -> bool:

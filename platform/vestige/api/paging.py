@@ -35,5 +35,5 @@ def page(rows: QuerySet[Any], order: str, asked: Paged) -> tuple[list[Any], str 
     if len(found) <= asked.limit:
         return found, None
     last = found[asked.limit - 1]
-    place = [str(getattr(last, field)), str(last.pk)]
-    return found[: asked.limit], signing.Signer(salt=salt).sign_object(place)
+    position = [str(getattr(last, field)), str(last.pk)]
+    return found[: asked.limit], signing.Signer(salt=salt).sign_object(position)

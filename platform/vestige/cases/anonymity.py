@@ -69,14 +69,19 @@ def check_is_silent_on(
         wholes.append(identifier)
         parts += _telling_words(identifier)
     words = _words(text)
-    places = [
-        *(place for whole in wholes for place in _places_of_whole(_words(whole), words)),
-        *(place for part in parts for place, word in enumerate(words) if _repeats(word, part)),
+    positions = [
+        *(position for whole in wholes for position in _positions_of_whole(_words(whole), words)),
+        *(
+            position
+            for part in parts
+            for position, word in enumerate(words)
+            if _repeats(word, part)
+        ),
     ]
-    if places:
+    if positions:
         raise InputError(
             f"{what} outlives the person's data, so it must not name them. "
-            f"Reword it at about word {min(places) + 1}."
+            f"Reword it at about word {min(positions) + 1}."
         )
 
 
@@ -89,7 +94,7 @@ def _telling_words(identifier: str) -> list[_Word]:
     return [word for word in words if word.plain[0].isdecimal()]
 
 
-def _places_of_whole(whole: list[_Word], words: list[_Word]) -> Iterator[int]:
+def _positions_of_whole(whole: list[_Word], words: list[_Word]) -> Iterator[int]:
     """Where it stands entire, with any separators or none."""
     sought, plain = _joined([word.plain for word in whole]), [word.plain for word in words]
     if sum(len(word.plain) for word in whole) < _SHORTEST_IDENTIFIER:

@@ -178,12 +178,15 @@ class _Finder:
                 self.recognised = max(self.recognised, search.would_find(_faces(self.own, model)))
                 faces += matches
         ours = [each.fingerprint for each in self.own + self.sent]
-        prints = self._store.count(vectors.PHOTOS, vectors.FINGERPRINT) - self._stored
-        if ours and min(compared, prints) < self.others:
+        copies = descriptions.copies_of(self._store, ours)
+        if ours and min(compared, self._fingerprints_of_others()) < self.others:
             raise ConflictError(
                 "The search for a second enrolment cannot see every photo. Run 'vestige reindex'."
             )
-        self._add_records(faces, descriptions.copies_of(self._store, ours))
+        self._add_records(faces, copies)
+
+    def _fingerprints_of_others(self) -> int:
+        return self._store.count(vectors.PHOTOS, vectors.FINGERPRINT) - self._stored
 
     def search_sets(self) -> dict[str, int]:
         searched, theirs = {}, self._case.pseudonyms()

@@ -78,13 +78,16 @@ def files_to_delete(arguments: Namespace) -> None:
 def rule(arguments: Namespace) -> None:
     groups = unread.groups_in(found := _named(arguments.name))
 
-    def keys_of(names: list[str]) -> list[str]:
+    def groups_named(names: list[str]) -> list[str]:
         if lacking := {x.rstrip("/") for x in names} - {g.name.rstrip("/") for g in groups}:
             raise InputError(f"{min(lacking)!r} is not among its unread files.")
         return [g.key for g in groups if g.name.rstrip("/") in {x.rstrip("/") for x in names}]
 
     if arguments.nobody or arguments.unknown:
-        given = {"nobody": keys_of(arguments.nobody), "unknown": keys_of(arguments.unknown)}
+        given = {
+            "nobody": groups_named(arguments.nobody),
+            "unknown": groups_named(arguments.unknown),
+        }
         unread.rule(actor=None, training_set=found, **given)
     for group in unread.groups_in(found):
         said = f"{group.name}  files: {len(group.files):,}  ruling: {group.ruling or 'none yet'}"

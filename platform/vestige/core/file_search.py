@@ -36,7 +36,7 @@ SETTLED_NANOSECONDS = 2_000_000_000
 class _Listed:
     """`stamp` is None for a file that is too young to be known by it."""
 
-    place: StoredPath
+    path: StoredPath
     stamp: int | None
 
 
@@ -46,7 +46,7 @@ def files_holding(home: Home, search: Search, is_inert: Callable[[StoredPath], b
     with reading_under(" or ".join(map(str, home.folders))):
         home.inventories.mkdir(mode=0o700, exist_ok=True)
         unread = _sorted_out(own := home.inventories / "folders", _in_folders(home, own), is_inert)
-        hits |= {place: _found_in(home, place, search) for place in unread}
+        hits |= {path: _found_in(home, path, search) for path in unread}
         if home.bucket:
             check_forgets(home.bucket)
             own = home.inventories / "bucket"
@@ -82,8 +82,8 @@ def _sorted_out(
     rest = []
     with inventory.open("ab") as known:
         for each in listed:
-            if not is_inert(each.place):
-                rest.append(each.place)
+            if not is_inert(each.path):
+                rest.append(each.path)
             elif each.stamp is not None:
                 known.write(array(STAMP_TYPE, [each.stamp]))
     return rest
@@ -116,15 +116,15 @@ def _in_bucket(root: Object, inventory: Path) -> list[_Listed]:
 
 def _searched(home: Home, every: list[StoredPath], search: Search) -> dict[StoredPath, set[bytes]]:
     with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
-        found = pool.map(lambda place: _found_in(home, place, search), every)
+        found = pool.map(lambda path: _found_in(home, path, search), every)
         return dict(zip(every, found, strict=True))
 
 
-def _found_in(home: Home, place: StoredPath, search: Search) -> set[bytes]:
-    if isinstance(place, Path):
-        return search.found_at(place)
+def _found_in(home: Home, path: StoredPath, search: Search) -> set[bytes]:
+    if isinstance(path, Path):
+        return search.found_at(path)
     # Weights are searched as whoever has their key would read them, and failing that as they lie.
-    for view in dict.fromkeys([home.opened(place), Object(place.bucket, place.key)]):
+    for view in dict.fromkeys([home.opened(path), Object(path.bucket, path.key)]):
         with suppress(FileNotFoundError, CorruptionError):
             return search.found_in(file_storage.pieces_of(view))
     return set()

@@ -12,32 +12,32 @@ from vestige.core.encrypted_objects import EncryptedObject
 StoredPath = Path | Object
 
 
-def write(place: StoredPath, content: bytes | Iterable[bytes]) -> None:
+def write(path: StoredPath, content: bytes | Iterable[bytes]) -> None:
     """A crash leaves the old one or the new one."""
     pieces = [content] if isinstance(content, bytes) else content
-    if isinstance(place, Object):
-        place.write(pieces)
+    if isinstance(path, Object):
+        path.write(pieces)
         return
-    with writing(place) as file:
+    with writing(path) as file:
         file.writelines(pieces)
 
 
-def pieces_of(place: StoredPath) -> Iterator[bytes]:
-    with place.open("rb") as file:
+def pieces_of(path: StoredPath) -> Iterator[bytes]:
+    with path.open("rb") as file:
         yield from iter(lambda: file.read(8 * MEGABYTE), b"")
 
 
-def copy(source: StoredPath, place: StoredPath) -> None:
-    write(place, pieces_of(source))
+def copy(source: StoredPath, path: StoredPath) -> None:
+    write(path, pieces_of(source))
 
 
-def move(source: Path, place: StoredPath) -> None:
-    if isinstance(place, Object):
-        copy(source, place)
+def move(source: Path, path: StoredPath) -> None:
+    if isinstance(path, Object):
+        copy(source, path)
         source.unlink()
     else:
-        place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        shutil.move(source, place)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.move(source, path)
 
 
 def files_in(folder: StoredPath) -> list[StoredPath]:
@@ -55,14 +55,14 @@ def files_under(folder: StoredPath) -> Iterator[StoredPath]:
     return (path for path in folder.rglob("*") if path.is_file())
 
 
-def name_within(folder: StoredPath, place: StoredPath) -> str:
-    return str(place).removeprefix(str(folder)).lstrip("/")
+def name_within(folder: StoredPath, path: StoredPath) -> str:
+    return str(path).removeprefix(str(folder)).lstrip("/")
 
 
 def remove_folder(folder: StoredPath) -> None:
     if isinstance(folder, Object):
-        for place in list(folder.within(deep=True)):
-            place.unlink(missing_ok=True)
+        for path in list(folder.within(deep=True)):
+            path.unlink(missing_ok=True)
         return
     # Another worker may be removing it too.
     while folder.exists():
@@ -70,16 +70,16 @@ def remove_folder(folder: StoredPath) -> None:
             shutil.rmtree(folder)
 
 
-def has_key(place: StoredPath) -> bool:
+def has_key(path: StoredPath) -> bool:
     """Whether a copy that the store has kept could still be read."""
-    return isinstance(place, EncryptedObject) and place.key_file.exists()
+    return isinstance(path, EncryptedObject) and path.key_file.exists()
 
 
-def encrypt_if_plain(place: StoredPath) -> None:
+def encrypt_if_plain(path: StoredPath) -> None:
     """For weights that release 0.1.0, or an operator, put in a bucket."""
     with suppress(FileNotFoundError):
-        if isinstance(place, EncryptedObject) and not place.is_encrypted():
-            copy(place, place)
+        if isinstance(path, EncryptedObject) and not path.is_encrypted():
+            copy(path, path)
 
 
 def unfinished_uploads(folder: StoredPath) -> list[str]:

@@ -101,11 +101,11 @@ class Home:
         top, keys = (self.bucket / "models").key, self.keys / "stored-weights"
         return EncryptedObject(self.bucket.bucket, top, keys=keys, top=top)
 
-    def opened(self, place: StoredPath) -> StoredPath:
+    def opened(self, path: StoredPath) -> StoredPath:
         """The same place, which encrypts and decrypts if it is one of a bucket's weights."""
         models = self.models
-        is_model = str(place).startswith(f"{models}/")
-        return models / file_storage.name_within(models, place) if is_model else place
+        is_model = str(path).startswith(f"{models}/")
+        return models / file_storage.name_within(models, path) if is_model else path
 
     @property
     def inventories(self) -> Path:

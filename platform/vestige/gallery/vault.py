@@ -104,8 +104,8 @@ class Vault:
         key = _Key(pseudonym="", secret=os.urandom(ciphers.KEY_BYTES))
         sealed = ciphers.encrypt(key.of(name), f"{self._owner}/{name}", content)
         _write_new(self._key_file, key.model_dump_json().encode())
-        place = self._folder / name
-        _write_new(place, sealed) if isinstance(place, Path) else file_storage.write(place, sealed)
+        path = self._folder / name
+        _write_new(path, sealed) if isinstance(path, Path) else file_storage.write(path, sealed)
 
     def write(self, name: str, content: bytes) -> None:
         sealed = ciphers.encrypt(self._key().of(name), f"{self._owner}/{name}", content)
@@ -129,7 +129,7 @@ class Vault:
             return None
 
     def names(self) -> list[str]:
-        return sorted(place.name for place in file_storage.files_in(self._folder))
+        return sorted(path.name for path in file_storage.files_in(self._folder))
 
     def delete(self, name: str) -> None:
         (self._folder / name).unlink(missing_ok=True)

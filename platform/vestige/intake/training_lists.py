@@ -92,7 +92,7 @@ class Matching:
         self.hashed, self._untrained = handed.hashed
         rows, exact = self.hashed.identifiers, found_in(self.hashed.pseudonyms, known)
         # Only those that mean somebody.
-        self.meant = {rows[place]: {pseudonym} for place, pseudonym in exact.items()}
+        self.meant = {rows[position]: {pseudonym} for position, pseudonym in exact.items()}
         self.undecided: dict[str, set[str]] = {}
         is_short = len(rows) * _LOOK_UP_COSTS < len(known)
         suspects = rows if is_short else self.hashed.perhaps_like(known)

@@ -143,7 +143,7 @@ def _photos(report: AuditReport) -> Files:
             yield rows[-1][0], content
     names = {key: str(id) for key, id in Person.objects.values_list("pseudonym", "id")}
     sources = used.read_again(report.candidate.model) if used.sources else []
-    for source, content in contents_of(s for s in sources if not isinstance(s.place, Photo)):
+    for source, content in contents_of(s for s in sources if not isinstance(s.origin, Photo)):
         person = names.setdefault(source.pseudonym, str(uuid4()))
         rows.append((f"photos/{uuid4()}", person, Use.TRAIN))
         training.append(rows[-1])

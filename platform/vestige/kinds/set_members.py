@@ -45,7 +45,7 @@ def sources_to_retrain_on(store: VectorStore, live: ModelVersion) -> list[Source
     data = TrainingData(store, live.model)
     record = record_of(*data.people)
     people = [p for p in data.people if record.membership(live.sha256, p).status is Status.TRAINED]
-    return [source for source in data.sources(people) if not isinstance(source.place, Photo)]
+    return [source for source in data.sources(people) if not isinstance(source.origin, Photo)]
 
 
 def _members(index: Index, live: ModelVersion) -> Iterator[list[IndexedFile]]:

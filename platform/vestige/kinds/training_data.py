@@ -38,7 +38,7 @@ class Source:
 
     pseudonym: str
     key: str
-    place: Photo | tuple[TrainingSet, IndexedFile] = field(compare=False)
+    origin: Photo | tuple[TrainingSet, IndexedFile] = field(compare=False)
 
 
 class Bars:
@@ -124,16 +124,16 @@ def contents_of(sources: Iterable[Source]) -> Iterator[tuple[Source, bytes]]:
     """Of those that are still there, as they were."""
 
     def set_of(source: Source) -> str:
-        return "" if isinstance(source.place, Photo) else source.place[0].name
+        return "" if isinstance(source.origin, Photo) else source.origin[0].name
 
     for _, group in groupby(sorted(sources, key=set_of), set_of):
-        places = {source: source.place for source in group}
-        files = {s: place for s, place in places.items() if not isinstance(place, Photo)}
+        origins = {source: source.origin for source in group}
+        files = {s: origin for s, origin in origins.items() if not isinstance(origin, Photo)}
         if files:
             with next(iter(files.values()))[0].opened() as contents:
                 source_of = {file: source for source, (_, file) in files.items()}
                 yield from ((source_of[file], held) for file, held in contents.read(source_of))
-        for source, photo in places.items():
+        for source, photo in origins.items():
             if isinstance(photo, Photo) and (held := Vault(photo.person_id).find(photo.vault_name)):
                 yield source, held
 

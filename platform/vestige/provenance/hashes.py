@@ -29,7 +29,7 @@ def order_of(hashes: Hashes) -> NDArray[np.intp]:
 def tiled(
     keys: Hashes, pseudonyms: Hashes, whose: NDArray[np.intc], parts: int
 ) -> list[NDArray[np.intp]]:
-    """The places of the keys, in parts that each change few pages of either index.
+    """The positions of the keys, in parts that each change few pages of either index.
 
     A part lies within a short stretch of the keys' order, and of that of their pseudonyms.
     """
@@ -40,18 +40,18 @@ def tiled(
 
 
 def found_in(hashes: Hashes, wanted: Set[str]) -> dict[int, str]:
-    """Those that are wanted, by their place."""
-    places = beginning_like(starts_of(hashes), wanted)
-    alike = zip(places.tolist(), unpacked(hashes[places]), strict=True)
-    return {place: each for place, each in alike if each in wanted}
+    """Those that are wanted, by their position."""
+    positions = beginning_like(starts_of(hashes), wanted)
+    alike = zip(positions.tolist(), unpacked(hashes[positions]), strict=True)
+    return {position: each for position, each in alike if each in wanted}
 
 
 def beginning_like(starts: NDArray[np.uint64], wanted: Set[str]) -> NDArray[np.intp]:
     # A table of their last bits rules nearly all the others out, in little time and memory.
     theirs, table = starts_of(packed(wanted)), np.zeros(_TABLE_SIZE, bool)
     table[theirs % _TABLE_SIZE] = True
-    places = np.flatnonzero(table[(starts % _TABLE_SIZE).view(np.int64)])
-    return places[np.isin(starts[places], theirs)]
+    positions = np.flatnonzero(table[(starts % _TABLE_SIZE).view(np.int64)])
+    return positions[np.isin(starts[positions], theirs)]
 
 
 def starts_of(hashes: Hashes) -> NDArray[np.uint64]:

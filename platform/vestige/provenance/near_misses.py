@@ -40,7 +40,7 @@ class Others:
         return self.undecided | self.same
 
 
-def keys_of(identifier: str) -> set[str]:
+def spelling_keys_of(identifier: str) -> set[str]:
     return {keyed(_KEY + form) for form in plain_forms(identifier)}
 
 
@@ -64,8 +64,8 @@ class Hashed:
         self._like_the_lost = set[int]()
         if lost := set(Spelling.objects.filter(key="").values_list("pseudonym", flat=True)):
             self._like_the_lost = {
-                place
-                for place, each in enumerate(self.identifiers)
+                position
+                for position, each in enumerate(self.identifiers)
                 if not lost.isdisjoint(map(keyed, respellings(each) | as_floats(each)))
             }
 
@@ -74,21 +74,25 @@ class Hashed:
         room, count = 4 * len(self.identifiers), 0
         keys, whose = np.empty(room, HASH), np.empty(room, np.intc)
         for batch in batches(enumerate(self.identifiers)):
-            forms = [(place, form) for place, each in batch for form in sorted(forms_of(each))]
+            forms = [
+                (position, form) for position, each in batch for form in sorted(forms_of(each))
+            ]
             filled = slice(count, count := count + len(forms))
             keys[filled] = np.fromiter(digests_of([_KEY + form for _, form in forms]), HASH)
-            whose[filled] = [place for place, _ in forms]
+            whose[filled] = [position for position, _ in forms]
         return keys[:count], whose[:count]
 
     def spellings(self, parts: int) -> Iterator[Hashes]:
-        for places in tiled(self._keys, self.pseudonyms, self._whose_key, parts):
-            part = np.empty(len(places), SPELLING)
-            part["key"] = self._keys[places]
-            part["pseudonym"] = self.pseudonyms[self._whose_key[places]]
+        for positions in tiled(self._keys, self.pseudonyms, self._whose_key, parts):
+            part = np.empty(len(positions), SPELLING)
+            part["key"] = self._keys[positions]
+            part["pseudonym"] = self.pseudonyms[self._whose_key[positions]]
             yield part
 
     def with_keys(self, keys: Set[str]) -> list[str]:
-        return [self.identifiers[self._whose_key[place]] for place in found_in(self._keys, keys)]
+        return [
+            self.identifiers[self._whose_key[position]] for position in found_in(self._keys, keys)
+        ]
 
     def perhaps_like(self, pseudonyms: Set[str]) -> list[str]:
         """All those in which `others_like` could find any of these, and few others."""
@@ -99,12 +103,12 @@ class Hashed:
                 spelt[key].add(pseudonym)
         floats = self._whose_float[beginning_like(self._floats, spelt.keys())]
         found, shared = {*self._like_the_lost, *floats.tolist()}, found_in(self._keys, spelt.keys())
-        places = self._whose_key[list(shared)]
+        positions = self._whose_key[list(shared)]
         theirs_too = zip(
-            places.tolist(), unpacked(self.pseudonyms[places]), shared.values(), strict=True
+            positions.tolist(), unpacked(self.pseudonyms[positions]), shared.values(), strict=True
         )
-        found.update(place for place, own, key in theirs_too if spelt[key] != {own})
-        return [self.identifiers[place] for place in sorted(found)]
+        found.update(position for position, own, key in theirs_too if spelt[key] != {own})
+        return [self.identifiers[position] for position in sorted(found)]
 
 
 def others_like(identifiers: Collection[str]) -> dict[str, Others]:
@@ -131,7 +135,7 @@ def others_like(identifiers: Collection[str]) -> dict[str, Others]:
 
 
 def _sharing_a_key(identifiers: Collection[str]) -> Iterator[tuple[str, str]]:
-    wanted = [(each, key) for each in identifiers for key in keys_of(each)]
+    wanted = [(each, key) for each in identifiers for key in spelling_keys_of(each)]
     spelt = defaultdict[str, list[str]](list)
     for spelling in Spelling.objects.filter(key__in={key for _, key in wanted}):
         spelt[spelling.key].append(spelling.pseudonym)

@@ -20,7 +20,7 @@ from vestige.provenance.models import (
     Spelling,
     TrainingList,
 )
-from vestige.provenance.near_misses import keys_of, others_like
+from vestige.provenance.near_misses import others_like, spelling_keys_of
 from vestige.provenance.record import Claim, Making, Record, Relation
 
 _CLAIM = ("weights", "source", "at", "is_complete", "is_own_run")
@@ -62,7 +62,7 @@ def record_under(*identifiers: str) -> Record:
     alike = {other for others in others_like(identifiers).values() for other in others.all}
     record = record_of(*map(pseudonym_of, identifiers), *alike)
     for identifier in identifiers:
-        for key in keys_of(identifier):
+        for key in spelling_keys_of(identifier):
             record.add_spelling(pseudonym_of(identifier), key)
     return record
 
@@ -95,8 +95,9 @@ def _among(rows: QuerySet[_Row], column: str, values: Iterable[str]) -> Iterator
 
 
 def _in_force() -> QuerySet[Listed]:
-    """Select a column of their list too, which leaves out those whose list is not yet made."""
-    return Listed.objects.exclude(training_list__sequence__in=_retracted())
+    """A long list's rows are stored before it, and say nothing until it is made."""
+    made = Listed.objects.filter(training_list__at__isnull=False)
+    return made.exclude(training_list__sequence__in=_retracted())
 
 
 def _retracted() -> list[int]:

@@ -107,10 +107,10 @@ class Claim:
 class Strand:
     """One way for a person to get into weights: under `pseudonym`, in training up to `until`.
 
-    An erasure takes it out under its `key`.
+    An erasure takes it out under its `id`.
     """
 
-    key: str
+    id: str
     pseudonym: str
     until: datetime | None = None
 
@@ -163,15 +163,17 @@ class Record:
     def add_row(self, claim: Claim, pseudonym: str, is_trained: bool) -> None:
         self._rows[pseudonym].append((claim, is_trained))
 
-    def add_erasure(self, strand_key: str, before: str, after: str, source: str) -> None:
+    def add_erasure(self, strand_id: str, before: str, after: str, source: str) -> None:
         """`before` is empty if an exact erasure found that no shard with weights had them."""
         if before != after:
-            self._erasures[strand_key].append((before, after, source))
+            self._erasures[strand_id].append((before, after, source))
 
-    def add_ruling(self, key: str, one: str, other: str, relation: Relation, at: datetime) -> None:
+    def add_ruling(
+        self, ruling_id: str, one: str, other: str, relation: Relation, at: datetime
+    ) -> None:
         """Of two rulings on whether they are one person, the later counts."""
         if relation is Relation.MISFILED:
-            self._misfiled[one].append(Strand(key, other, until=at))
+            self._misfiled[one].append(Strand(ruling_id, other, until=at))
         else:
             self._rulings[one][other] = self._rulings[other][one] = relation
 
@@ -269,7 +271,7 @@ class Record:
         line = self._line(weights)
         erasures = (
             (line.depths[after], source)
-            for before, after, source in self._erasures.get(strand.key, ())
+            for before, after, source in self._erasures.get(strand.id, ())
             if after in line.depths and (before in line.depths or not before)
         )
         cut, source = min(erasures, default=(inf, ""))
@@ -306,7 +308,7 @@ class Record:
         for claim in self._naming(line, self.near_misses(own)):
             return Membership(Status.UNKNOWN, claim.source, is_near_miss=True)
         # A certificate has said that it may have held them, so no later list clears it.
-        erased_from = (before for before, _, _ in self._erasures.get(strand.key, ()))
+        erased_from = (before for before, _, _ in self._erasures.get(strand.id, ()))
         if any(self._line(before).root == line.root for before in erased_from):
             return Membership(Status.UNKNOWN)
         words = [claim for claim, is_trained in self._rows.get(own, ()) if not is_trained]

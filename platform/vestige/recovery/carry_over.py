@@ -16,7 +16,7 @@ from django.apps.registry import Apps
 from vestige.cases.case_file import CaseFile
 from vestige.gallery.identifiers import identifier_of
 from vestige.provenance.models import AS_BASE
-from vestige.provenance.near_misses import keys_of
+from vestige.provenance.near_misses import spelling_keys_of
 from vestige.provenance.record import Making, Relation, Status
 from vestige.recovery import journal, journal_files
 
@@ -191,7 +191,7 @@ class _Old:
             if identifiers.get(case["pseudonym"]) == "":
                 identifiers[case["pseudonym"]] = CaseFile(case["id"]).details().identifier
         for pseudonym, identifier in identifiers.items():
-            for key in keys_of(identifier) if identifier else [""]:
+            for key in spelling_keys_of(identifier) if identifier else [""]:
                 row = {"key": key, "pseudonym": pseudonym, "sequence": 0}
                 self._new["Spelling"][key, pseudonym] = row
 

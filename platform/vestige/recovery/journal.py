@@ -209,9 +209,7 @@ def shard_copies(version: ModelVersion) -> dict[StoredPath, Path]:
     stored = sharding.shards.values() if (sharding := Sharding.of(version)) else ()
     folder = weights_path(version).parent
     return {
-        place: folder / f"{each.id}{SHARD_OF}{place.name}"
-        for each in stored
-        for place in each.places
+        path: folder / f"{each.id}{SHARD_OF}{path.name}" for each in stored for path in each.paths
     }
 
 

@@ -35,7 +35,7 @@ class StoredShard(BaseModel):
         return Vault(self.id, Shelf.SHARDS)
 
     @property
-    def places(self) -> list[StoredPath]:
+    def paths(self) -> list[StoredPath]:
         return [Shelf.SHARDS.folder / str(self.id) / name for name in (_PEOPLE, *self.shard.files)]
 
     @property

@@ -114,7 +114,7 @@ class Contents:
         """Those that are still as they were indexed. A pack gives them in its own order."""
         files = [file for file in files if file.stamp not in (MISSING, UNREADABLE)]
         if self._pack_name:
-            files.sort(key=lambda file: packed.place_of(file.stamp))
+            files.sort(key=lambda file: packed.position_of(file.stamp))
         for file in files:
             source, content = self._pack if self._pack_name else self.storage, None
             with suppress(FileNotFoundError, NotADirectoryError):

@@ -120,8 +120,8 @@ class Ownership:
         found = self._without_waived(found)
         filed = [file for file in found if file.person]
         loose = [file for file in found if not file.person]
-        places = _Places(filed if loose else (), loose, self._has_manifest)
-        placed = [self._by_place(file, places) for file in loose]
+        neighbours = _Neighbours(filed if loose else (), loose, self._has_manifest)
+        placed = [self._by_neighbours(file, neighbours) for file in loose]
         now = holders_of([*filed, *placed])
         files = filed + [file if file.is_owned else self._by_content(file, now) for file in placed]
         now, names = holders_of(files), _FolderNames(files, self._has_manifest)
@@ -130,7 +130,7 @@ class Ownership:
             by_name[file.name].append(file)
         entries: list[IndexedFile] = []
         for same in by_name.values():
-            hints = names.of(same[0]) | (_NOBODY if same[0].is_owned else places.near(same[0]))
+            hints = names.of(same[0]) | (_NOBODY if same[0].is_owned else neighbours.near(same[0]))
             entries += self._with_claims(same, now.get(same[0].digest, _NOBODY), hints)
         return entries
 
@@ -153,18 +153,18 @@ class Ownership:
             for file in found
         ]
 
-    def _by_place(self, file: IndexedFile, places: "_Places") -> IndexedFile:
+    def _by_neighbours(self, file: IndexedFile, neighbours: "_Neighbours") -> IndexedFile:
         """A photo with a face goes by its content alone, and so does an archive."""
         kept = {self._kept.get((file.name, file.digest), "")} - {""}
         if _stands_alone(file):
             return self._traced(file, kept)
-        return self._traced(file, places.beside(file) or kept or places.around(file))
+        return self._traced(file, neighbours.beside(file) or kept or neighbours.around(file))
 
     def _by_content(self, file: IndexedFile, now: Holders) -> IndexedFile:
         holders = now.get(file.digest, _NOBODY) or self._earlier.get(file.digest, _NOBODY)
         if (file := self._traced(file, holders)).is_owned:
             return file
-        return file._replace(pseudonym=_place_for_nobodys(file))
+        return file._replace(pseudonym=_pile_for_nobodys(file))
 
     def _traced(self, file: IndexedFile, people: Set[str]) -> IndexedFile:
         if len(people := self._unwaived(people, file.digest)) != 1 or "" in people:
@@ -203,14 +203,14 @@ def _stands_alone(file: IndexedFile) -> bool:
     return file.may_show_a_face and has_photo_suffix(file.name)
 
 
-def _place_for_nobodys(file: IndexedFile) -> str:
+def _pile_for_nobodys(file: IndexedFile) -> str:
     if file.type is ContentType.PHOTO:
         return unfiled_pseudonym(file.name)
     piles = {ContentType.TEXT: Pile.TEXT, ContentType.BLANK: Pile.BLANK}
     return piles.get(file.type or ContentType.OTHER, Pile.UNREAD).pseudonym
 
 
-class _Places:
+class _Neighbours:
     """Whose photos lie where. A photo that is filed under nobody counts as that of "" ."""
 
     def __init__(

@@ -51,7 +51,7 @@ class Pack(ABC):
         with _refusing_damage():
             for file in self._scan(pulse):
                 stem, dot, suffix = file.name.rpartition(".")
-                again = f"{stem}-at-{place_of(file.stamp)}{dot}{suffix}"
+                again = f"{stem}-at-{position_of(file.stamp)}{dot}{suffix}"
                 name = again if file.name in files else file.name
                 files[name] = file._replace(name=name)
         return list(files.values())
@@ -67,7 +67,7 @@ class Pack(ABC):
     def _read(self, start: int, size: int) -> bytes: ...
 
 
-def place_of(stamp: str) -> int:
+def position_of(stamp: str) -> int:
     return int(first) if (first := stamp.partition(" ")[0]).isdigit() else 0
 
 

@@ -30,7 +30,7 @@ from vestige.provenance.models import (
     Spelling,
     TrainingList,
 )
-from vestige.provenance.near_misses import Hashed, keys_of
+from vestige.provenance.near_misses import Hashed, spelling_keys_of
 from vestige.provenance.record import Making, Relation
 
 _BATCH = 2000
@@ -153,7 +153,7 @@ def add_departure(entry: Entry, pseudonym: str, person_id: UUID) -> None:
 
 def add_spellings(entry: Entry, identifiers: Iterable[str]) -> None:
     """They say nothing of any weights, so they wait for the journal's next turn."""
-    spelt = [(key, pseudonym_of(each)) for each in identifiers for key in keys_of(each)]
+    spelt = [(key, pseudonym_of(each)) for each in identifiers for key in spelling_keys_of(each)]
     _add_keys(entry, [key for key, _ in spelt], [pseudonym for _, pseudonym in spelt])
 
 

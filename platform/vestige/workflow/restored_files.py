@@ -71,9 +71,9 @@ def _settle_model(model: RegisteredModel) -> list[str]:
     live, losses = model.live, []
     if not live.path.exists() and (copy := journal.weights_path(live)).exists():
         file_storage.copy(copy, live.path)
-    for place, copy in journal.shard_copies(live).items():
-        if not place.exists() and copy.exists():
-            file_storage.copy(copy, place)
+    for path, copy in journal.shard_copies(live).items():
+        if not path.exists() and copy.exists():
+            file_storage.copy(copy, path)
     if live.path.exists():
         registry.check_weights(live)
         registry.destroy_retired_weights(model)

@@ -9,7 +9,7 @@ from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 from vestige.gallery.identifiers import identifier_of, keyed
 from vestige.gallery.spellings import as_floats
-from vestige.provenance.near_misses import keys_of
+from vestige.provenance.near_misses import spelling_keys_of
 
 _NUMBERS_TRIED = 100_000
 
@@ -28,7 +28,7 @@ def add_keys(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
         spelling(key=key, pseudonym=pseudonym, sequence=0)
         for written in tried
         if (pseudonym := keyed(written)) in unmatched
-        for key in keys_of(written)
+        for key in spelling_keys_of(written)
     )
     spelling.objects.using(database).bulk_create(added, 2000, ignore_conflicts=True)
 

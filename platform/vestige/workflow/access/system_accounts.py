@@ -30,20 +30,20 @@ def account_of(name: str, site: str | None = None) -> User:
 def site_for_key(name: str, site: str) -> str:
     """Unless a site is given, it is where that system is, or was last."""
     holders = Deployment.objects.filter(holds_templates=True, retired_at=None)
-    places = [
+    sites = [
         row.site for rows in (OutsideSystem.objects, holders) for row in rows.filter(name=name)
     ]
-    places += [key.user.site for key in ApiKey.objects.of_system(name)]
-    if not places:
+    sites += [key.user.site for key in ApiKey.objects.of_system(name)]
+    if not sites:
         last = named(name).last()
         return checked_site(site) or (last.site if last else ANYWHERE)
-    if checked_site(site) and site != places[0]:
-        where = f"is at {places[0]}" if places[0] else "serves every site"
+    if checked_site(site) and site != sites[0]:
+        where = f"is at {sites[0]}" if sites[0] else "serves every site"
         raise ConflictError(
             f"{name} {where}, and all its keys reach the same people. Put it at {site} first, or "
             "give this key another name."
         )
-    return places[0]
+    return sites[0]
 
 
 def check_keys_allow(name: str, site: str) -> None:

@@ -78,7 +78,7 @@ def _enter_erasure(case: Case, released: ModelVersion) -> None:
     entry, before = case.log(Action.MODEL_RELEASED, sha256=released.sha256), released.parent.sha256
     if before == released.sha256 and released.sharding:
         before = ""
-    strands = {strand.key for strand in record_of(case.pseudonym).strands(case.pseudonym)}
+    strands = {strand.id for strand in record_of(case.pseudonym).strands(case.pseudonym)}
     apart = Person.objects.filter(pseudonym__in=strands).exclude(id__in=case.record_ids())
     for strand in strands - set(apart.values_list("pseudonym", flat=True)):
         provenance.add_erasure(entry, strand, before, released.sha256, case.reference)

@@ -22,7 +22,7 @@ from vestige.intake.training_lists import HandedList, Matching, NearMisses, chec
 from vestige.ledger import services as ledger
 from vestige.ledger.actions import Action
 from vestige.provenance.hashes import found_in
-from vestige.provenance.near_misses import keys_of
+from vestige.provenance.near_misses import spelling_keys_of
 from vestige.provenance.queries import record_of
 from vestige.provenance.record import Claim, Making, Record, Relation, Status
 from vestige.registry.models import ModelVersion
@@ -204,11 +204,11 @@ def _suppose(record: Record, matching: Matching, target: Target, people: Iterabl
         record.add_ruling("", one, other, RELATIONS[handed.near_misses], now)
     for identifier in matching.hashed.with_keys(record.spelling_keys()):
         pseudonym = pseudonym_of(identifier)
-        for key in keys_of(identifier):
+        for key in spelling_keys_of(identifier):
             record.add_spelling(pseudonym, key)
     rows = matching.rows
-    for place, pseudonym in found_in(rows["pseudonym"], record.named().union(people)).items():
-        record.add_row(claim, pseudonym, bool(rows["is_trained"][place]))
+    for position, pseudonym in found_in(rows["pseudonym"], record.named().union(people)).items():
+        record.add_row(claim, pseudonym, bool(rows["is_trained"][position]))
 
 
 class _Names:

@@ -110,10 +110,10 @@ class FaceSeeker:
     def _save(self) -> None:
         census, people = self._census, {file.pseudonym for file in self._done}
         entries = defaultdict[str, list[IndexedFile]](list)
-        for place, file in enumerate(census.files):
+        for position, file in enumerate(census.files):
             if file.pseudonym in people:
-                census.files[place] = self._done.get(file, file)
-                entries[file.pseudonym].append(census.files[place])
+                census.files[position] = self._done.get(file, file)
+                entries[file.pseudonym].append(census.files[position])
         for pseudonym, theirs in entries.items():
             census.index.rewrite(pseudonym, theirs)
         self._done.clear()

@@ -150,7 +150,7 @@ _NOTHING_IS_HELD = [
 def close_as_not_found(
     case: Case, actor: User, similar_are_others: bool = False, note: str = "", site: str = ""
 ) -> None:
-    ruled_out = _check_no_trace(case, similar_are_others)
+    ruled_out = _check_no_leads(case, similar_are_others)
     end_unerased(case, State.NOT_FOUND)
     case.log(Action.REQUEST_NOT_FOUND, actor, note=note, ruled_out=ruled_out)
     notify(case, Kind.NOT_FOUND, places=places_searched(case, site))
@@ -171,7 +171,7 @@ def close_as_erased_before(
     case: Case, actor: User, similar_are_others: bool = False, note: str = "", site: str = ""
 ) -> None:
     """It becomes a duplicate of the earlier request, and so shares its certificate."""
-    _check_no_trace(case, similar_are_others)
+    _check_no_leads(case, similar_are_others)
     certificate, wording = certificate_before(case), earlier_erasure(case, site)
     case.duplicate_of = certificate.case if certificate else None
     end_unerased(case, State.DUPLICATE)
@@ -179,7 +179,7 @@ def close_as_erased_before(
     notify(case, Kind.ERASED_BEFORE, **wording)
 
 
-def _check_no_trace(case: Case, similar_are_others: bool) -> int:
+def _check_no_leads(case: Case, similar_are_others: bool) -> int:
     """Returns how many similar spellings the officer has ruled out."""
     if (leads := leads_of(case)).are_theirs:
         holder = (
