@@ -5,9 +5,9 @@ namespace: vestige
 resources: [keys.yaml, web.yaml, workers.yaml]
 
 images:
-  - {name: vestige-web, newTag: 0.2.0}
-  - {name: vestige-cpu, newTag: 0.2.0}
-  - {name: vestige-cuda, newTag: 0.2.0}
+  - {name: vestige-web, newTag: 0.3.0}
+  - {name: vestige-cpu, newTag: 0.3.0}
+  - {name: vestige-cuda, newTag: 0.3.0}
 
 configMapGenerator:
   - name: vestige

@@ -11,6 +11,7 @@ import random
 import shutil
 import tempfile
 import zipfile
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -62,6 +63,12 @@ def photos_for(model, person):
     return found[:3]
 
 
+def random_model(seed):
+    tensors = named_tensors(iresnet.build((1, 1, 1, 1), width=2, dimension=32))
+    content = read_model(new_file(tensors)).untrained(seed).content
+    return read_model(content, Profile(threshold=0.99))
+
+
 def fill():
     """A certificate with a model and one without, and an erasure that waits for its review.
 
@@ -76,8 +83,7 @@ def fill():
     from vestige.workflow.registry.registration import register_model
 
     keys = {role: issue_credentials(username=role.value, role=role).api_key for role in STAFF}
-    tensors = named_tensors(iresnet.build((1, 1, 1, 1), width=2, dimension=32))
-    model = read_model(read_model(new_file(tensors)).untrained(0).content, Profile(threshold=0.99))
+    model = random_model(0)
     registered = register_model(name="tiny", opened=model).model
     steps.keep_no_training_sets()
     photos = {f"drawn-{n}": photos_for(model, f"drawn-{n}") for n in range(1, 7)}
@@ -107,9 +113,45 @@ def fill():
     }
 
 
+def keep_in_shards(folder):
+    """A second home, whose model is in shards, and from which one person was erased exactly."""
+    home = start()
+    from tests.service import steps
+    from vestige.accounts.models import STAFF
+    from vestige.workflow.access.team import issue_credentials
+    from vestige.workflow.casework.planning import approval
+    from vestige.workflow.registry import conversions
+    from vestige.workflow.registry.registration import register_model
+
+    for role in STAFF:
+        issue_credentials(username=role.value, role=role)
+    model = register_model(name="tiny", opened=random_model(0), base=random_model(1)).model
+    steps.keep_no_training_sets()
+    for person in (f"drawn-{n}" for n in range(1, 9)):
+        steps.enrol(person, photos_for(random_model(0), person), Use.TRAIN)
+    model.refresh_from_db()
+    conversions.start(actor=None, model=model, counts=[2], settings={"epochs": 1})
+    steps.work()
+    job = conversions.adopt(actor=None, model=model, count=2, remake_templates=True)
+    steps.work(job)
+    assert job.state == "done", job.error
+    case = steps.work(steps.do(approval.approve, steps.unlike_anybody(steps.filed("drawn-1"))))
+    steps.decide(case, "qualify", "Nobody has photos that were held back.")
+    assert steps.work(case).certificate.content.grade == "exact"
+    pack(home, folder / "home-in-shards.zip")
+
+
+def pack(home, path):
+    from django.db import connection
+
+    connection.close()
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for each in sorted(home.root.rglob("*")):
+            archive.write(each, each.relative_to(home.root))
+
+
 def keep(folder):
     home = start()
-    from django.db import connection
     from django.test import Client
 
     from vestige.recovery import checkpoints
@@ -125,15 +167,18 @@ def keep(folder):
     (folder / "contents.json").write_text(json.dumps(contents, indent=2) + "\n")
     document = Client(SERVER_NAME="localhost").get("/api/v1/openapi.json").json()
     (folder.parent / f"openapi-{folder.name}.json").write_text(json.dumps(document) + "\n")
-    connection.close()
-    with zipfile.ZipFile(folder / "home.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for path in sorted(home.root.rglob("*")):
-            archive.write(path, path.relative_to(home.root))
+    pack(home, folder / "home.zip")
 
 
-if __name__ == "__main__":
+def in_a_new_home(make):
     with tempfile.TemporaryDirectory() as root:
         for name in [name for name in os.environ if name.startswith("VESTIGE_")]:
             del os.environ[name]
         os.environ.update(VESTIGE_HOME=root, VESTIGE_DATABASE_URL="")
-        keep(Path(__file__).parent / version("vestige"))
+        make(Path(__file__).parent / version("vestige"))
+
+
+if __name__ == "__main__":
+    # Django can be set up only once in a process.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as processes:
+        list(processes.map(in_a_new_home, (keep, keep_in_shards)))

@@ -9,9 +9,7 @@ import pytest
 from vestige.api.operations import Resource
 from vestige.urls import OPERATIONS
 
-RELEASED = json.loads((Path(__file__).parents[1] / "releases/openapi-0.2.0.json").read_text())
-# CHANGELOG.md gives the upgrade step.
-GONE_FROM_A_PLAN = ("policy", "model_id", "method", "settings", "generators")
+RELEASED = json.loads((Path(__file__).parents[1] / "releases/openapi-0.3.0.json").read_text())
 
 
 def facts(document):
@@ -74,12 +72,7 @@ def breaks(old, new):
 def test_no_route_field_or_value_has_gone(blank, client_of):
     document = client_of(None).get("/api/v1/openapi.json").json()
 
-    promised = json.loads(json.dumps(RELEASED))
-    plan = promised["components"]["schemas"]["Plan"]
-    plan["properties"] = {k: v for k, v in plan["properties"].items() if k not in GONE_FROM_A_PLAN}
-    plan["required"] = [name for name in plan["required"] if name not in GONE_FROM_A_PLAN]
-
-    assert breaks(promised, document) == []
+    assert breaks(RELEASED, document) == []
 
 
 def test_no_two_shapes_share_a_name():
@@ -98,7 +91,7 @@ def test_no_two_shapes_share_a_name():
     "change",
     [
         lambda document: document["paths"].popitem(),
-        lambda document: document["components"]["schemas"]["Plan"]["properties"].pop("method"),
+        lambda document: document["components"]["schemas"]["Plan"]["properties"].pop("erasures"),
         lambda document: document["components"]["schemas"]["Proof"]["enum"].pop(),
         lambda document: document["components"]["schemas"]["Note"].update(required=["note"]),
     ],

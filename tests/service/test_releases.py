@@ -11,12 +11,12 @@ from django.test import Client
 
 from tests.service.calling import Api
 from tests.service.installations import SERVER, Installation
-from tests.service.steps import decide, rescanned, work
+from tests.service.steps import decide, do, filed, rescanned, unlike_anybody, work
 from unlearning.progress import silent
 from vestige.cases.concept_requests import ConceptRequest
 from vestige.cases.holders import Holders
 from vestige.cases.models import Case
-from vestige.certificates.doubts import doubts
+from vestige.certificates.doubts import doubts, standing_of
 from vestige.certificates.models import Certificate
 from vestige.certificates.verifying import verify_certificate
 from vestige.gallery.vault import Vault
@@ -27,11 +27,14 @@ from vestige.recovery import checkpoints
 from vestige.registry.models import RegisteredModel
 from vestige.reviews.models import AuditReport
 from vestige.workflow.casework.arrival.filing import find_person
+from vestige.workflow.casework.planning import approval
 from vestige.workflow.casework.systems import tasks
 from vestige.workflow.registry.generators import unpacked
 from vestige.workflow.restores import restore
 
-pytestmark = pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
+each_release = pytest.mark.parametrize("version", ["0.1.0", "0.2.0", "0.3.0"])
+# What that release never asked about.
+UNASKED = {"0.1.0": [tasks.CHECKPOINTS, tasks.TRAINING_PHOTOS], "0.2.0": [tasks.CHECKPOINTS]}
 
 
 @pytest.fixture
@@ -44,6 +47,7 @@ def contents(kept):
     return json.loads((kept / "contents.json").read_text())
 
 
+@each_release
 def test_its_certificate_and_exported_ledger_verify(kept, contents):
     pdf, trust = ((kept / name).read_bytes() for name in ("certificate.pdf", "root.pem"))
     statement = verify_certificate(pdf, trust=trust).statement
@@ -52,6 +56,7 @@ def test_its_certificate_and_exported_ledger_verify(kept, contents):
     assert check_export(lines, statement.ledger_key).sequence > statement.ledger_sequence
 
 
+@each_release
 @pytest.mark.slow
 @pytest.mark.database
 @pytest.mark.parametrize("way", ["home", "backup"])
@@ -74,11 +79,10 @@ def test_its_installation_opens_and_goes_on(version, kept, contents, way, tmp_pa
                 assert work(waiting).reports.last().run == 2
             decide(waiting, "qualify")
             work(waiting)
-            # That release never asked about these.
-            confirm(waiting, [tasks.CHECKPOINTS] + [tasks.TRAINING_PHOTOS] * (version == "0.1.0"))
+            confirm(waiting, UNASKED.get(version, ()))
             assert waiting.state == "certified"
             (erased,) = waiting.certificate.content.erased_models
-            assert (erased.photos_used is None) == (way == "home")
+            assert (erased.photos_used is None) == (way == "home" and version in UNASKED)
             for certificate in Certificate.objects.all():
                 verified = verify_certificate(
                     certificate.read(), trust=(kept / "root.pem").read_bytes()
@@ -89,6 +93,24 @@ def test_its_installation_opens_and_goes_on(version, kept, contents, way, tmp_pa
                 page = client_of("").get(f"/verify/{certificate.case_id}/").text
                 assert ("The model was adjusted" in page) == is_adjusted
             assert {m.default_method for m in RegisteredModel.objects.all()} == {"untrain"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["0.3.0"])
+def test_its_model_in_shards_erases_the_next_person(kept, tmp_path):
+    with zipfile.ZipFile(kept / "home-in-shards.zip") as archive:
+        archive.extractall(tmp_path / "home")
+    with Installation(tmp_path) as installation:
+        ran = installation.run("move-to-postgres" if SERVER else "migrate")
+        assert ran.returncode == 0, ran.stderr
+        with installation.active():
+            earlier = Certificate.objects.get()
+            case = work(do(approval.approve, unlike_anybody(filed("drawn-2"))))
+            decide(case, "qualify")
+            (erased,) = work(case).certificate.content.erased_models
+            assert erased.method == "exact"
+            assert erased.before_sha256 == earlier.content.erased_model.after_sha256
+            assert (doubts(earlier), standing_of(earlier).outcome.grade) == ([], "exact")
 
 
 def confirm(case, systems):
