@@ -42,6 +42,7 @@ def _live(seeds: range, of_a_set: bool) -> Counter[tuple[str, str]]:
             except chance.UntrueError as failure:
                 tally["histories", "untrue"] += 1
                 print(f"Seed {seed}: {chance.shortened(failure, *where, world)}", flush=True)
+    print(f"Seeds {seeds[0]} to {seeds[-1]} are done.", file=sys.stderr, flush=True)
     return tally
 
 

@@ -180,3 +180,28 @@ def test_an_erased_persons_files_that_came_back_are_not_said_to_be_searched(live
     )
 
     assert tally["certificates", "signed"] == 2
+
+
+def test_a_version_that_shards_replaced_comes_back_with_its_own_threshold(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1")), ("admit", ("gate", "v2", [], None, 0.9))),
+            *(("hold", ("gate",)), ("shard", ("gate",)), ("admit", ("gate", "v3", [], "v2", 0.7))),
+            ("roll_back", ("gate", "v2")),
+        ]
+    )
+
+    assert tally["shard", "done"] == tally["roll_back", "done"] == 1
+
+
+def test_a_request_whose_file_a_restore_lost_takes_its_identifier_from_the_record(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1", [], True)), ("enrol", ("ann-01", "gate", "enrolled"))),
+            *(("back_up", ("early",)), ("file", ("ann-01",)), ("restore", ("early",))),
+            *(("register_set", ("set", "gate", ["ann-01"], False)), ("answer", ("ann-01",))),
+            ("work", ()),
+        ]
+    )
+
+    assert tally["certificates", "signed"] == 1

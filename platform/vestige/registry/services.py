@@ -122,8 +122,10 @@ def release(version: ModelVersion) -> None:
 
 def make_live(version: ModelVersion) -> None:
     check_weights(version)  # The file must still be the one that was checked.
-    space = RegisteredModel.objects.get(id=version.model_id).space
-    version.model.versions.filter(state=State.LIVE).update(state=State.SUPERSEDED, last_space=space)
+    model = RegisteredModel.objects.get(id=version.model_id)
+    run_as = {name: getattr(model, name) for name in model.OF_THE_LIVE_VERSION}
+    outgoing = model.versions.filter(state=State.LIVE)
+    outgoing.update(state=State.SUPERSEDED, last_space=model.space, last_run_as=run_as)
     version.state = State.LIVE
     version.save(update_fields=["state"])
 

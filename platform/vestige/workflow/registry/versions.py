@@ -48,8 +48,6 @@ def switch_to(version: ModelVersion, run_as: Mapping[str, object]) -> None:
     `run_as` has those of the model's fields that change with it, such as its threshold.
     """
     model, row = version.model, RegisteredModel.objects.filter(id=version.model_id)
-    outgoing = model.versions.filter(state=ModelVersion.State.LIVE)
-    outgoing.update(last_run_as=row.values(*RegisteredModel.OF_THE_LIVE_VERSION).get())
     registry.make_live(version)
     row.recognisers().update(space=F("space") + 1, same_as_space=None)
     if run_as:

@@ -13,6 +13,7 @@ from vestige.cases.models import Case, Lookalike, State, Task
 from vestige.connectors.notes import Notes
 from vestige.core.errors import ConflictError, CorruptionError, InputError
 from vestige.core.forms import Line, Text
+from vestige.gallery.identifiers import identifier_of
 from vestige.gallery.models import Person
 from vestige.gallery.sites import present_names
 from vestige.ledger.actions import Action
@@ -82,7 +83,8 @@ def add_standing(case: Case) -> None:
     for system in names:
         case.tasks.get_or_create(system=system)
     for each in case.with_joined():
-        if identifier := each.file.details().identifier:
+        # A restore loses the file of a request that is younger than the backup.
+        if identifier := each.file.details().identifier or identifier_of(each.record_id):
             Notes(each.id).keep_identifier(identifier)
     announce(case)
 
