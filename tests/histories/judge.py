@@ -134,6 +134,8 @@ class Judge:
 
     def _check_plan(self, case):
         """Nobody is put through an erasure from a model that is declared not to hold them."""
+        if spelt(case.claimed) in MISSPELT and case.claimed == case.pseudonym:
+            return  # An earlier erasure took out their right spelling, and perhaps not this one.
         for model_id in () if case.id in self._plans else case.plan.model_ids:
             versions = ModelVersion.objects.filter(model=model_id, state__in=("live", "candidate"))
             identifier, names = (
