@@ -205,3 +205,16 @@ def test_a_request_whose_file_a_restore_lost_takes_its_identifier_from_the_recor
     )
 
     assert tally["certificates", "signed"] == 1
+
+
+@pytest.mark.slow
+def test_an_erasure_that_gives_weights_without_somebody_who_waits_has_them_scanned_again(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1")), ("shard", ("gate",))),
+            *(("register_set", ("set", "gate", ["ann-01", "cy-003"])), ("hold", ("gate",))),
+            *(("shard", ("gate",)), ("erase", ("ann-01",)), ("erase", ("cy-003",))),
+        ]
+    )
+
+    assert tally["certificates", "signed"] == 2

@@ -93,6 +93,9 @@ def _judged(lease: Lease, store: VectorStore, files: file_scans.Seen) -> bool:
             Person.objects.filter(id=case.record_id).delete()
             case.lookalikes.all().delete()
             _record(case, finding)
+            if case.plan.erasures:
+                # The version that it released may be without somebody else who waits.
+                Case.objects.exclude(id=case.id).rescan_soon()
         return True
     if files.hindrance not in finding.summary:
         finding = finding.model_copy(update={"summary": f"{finding.summary} {files.hindrance}"})
