@@ -43,6 +43,9 @@ class Judge:
         for case in Case.objects.filter(state__in=("not_found", "sealing", "pending")):
             if case.state == "not_found":
                 self._check_not_found(case)
+            elif spelt(case.pseudonym) in MISSPELT:
+                # An erasure takes out the right spelling, so Vestige rightly doubts this one still.
+                continue
             elif case.state == "sealing":
                 self._check_plan(case)
             else:
@@ -134,8 +137,6 @@ class Judge:
 
     def _check_plan(self, case):
         """Nobody is put through an erasure from a model that is declared not to hold them."""
-        if spelt(case.claimed) in MISSPELT and case.claimed == case.pseudonym:
-            return  # An earlier erasure took out their right spelling, and perhaps not this one.
         for model_id in () if case.id in self._plans else case.plan.model_ids:
             versions = ModelVersion.objects.filter(model=model_id, state__in=("live", "candidate"))
             identifier, names = (

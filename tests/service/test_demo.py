@@ -162,6 +162,8 @@ def test_a_second_run_keeps_the_certificate_and_a_visitor_starts_the_next(demo, 
         visitor.press("Review the plan")
         visitor.press("Approve and erase")
         assert "Your certificate of erasure" in printed_until("Please download it")
+        # The page reloads itself once the job ends, which would undo a step away from it.
+        visitor.sees("Download the certificate")
 
         visitor.go("/")
         visitor.page.get_by_role("row").filter(has_text="orl-02").get_by_role("link").click()
