@@ -93,7 +93,7 @@ class Office:
     def __init__(self, folder, empty):
         self.truth, self.backups = Truth(), {}
         self._folder, self._empty, self._numbers = folder, empty, count(1)
-        self._filed = set()
+        self._filed, self._released = set(), set()
         self._sets = folder.resolve() / "sets"
         self._machines, self._stand_ins, self._faces_of_photos = ExitStack(), ExitStack(), {}
 
@@ -528,6 +528,10 @@ class Office:
         if job.kind != "finalise":
             return
         for report in job.case.reports.filter(candidate__state="live"):
+            # A later scan releases nothing, though somebody else's attempt may have the same bytes.
+            if report.id in self._released:
+                continue
+            self._released.add(report.id)
             name = self.name_of(report.candidate.sha256)
             if not self.truth.files[name].is_released:
                 self.truth.released_at[name] = self.truth.now()

@@ -218,3 +218,28 @@ def test_an_erasure_that_gives_weights_without_somebody_who_waits_has_them_scann
     )
 
     assert tally["certificates", "signed"] == 2
+
+
+def test_a_doubt_stays_once_the_checkpoint_that_raised_it_is_deleted(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1", [], True)), ("enrol", ("ann-01", "gate"))),
+            *(("keep_checkpoint", ("gate", "v1")), ("shard", ("gate",)), ("erase", ("ann-01",))),
+            *(("declare", ("gate", "v1", ["ann-01"])), ("clear_checkpoints", ())),
+        ]
+    )
+
+    assert tally["certificates", "signed"] == tally["certificates", "doubted"] == 1
+
+
+def test_a_doubt_stays_once_the_door_that_had_fetched_the_weights_is_retired(live):
+    tally = live(
+        [
+            *(("register", ("gate", "v1", [], True)), ("deploy", ("door", "gate", "v1"))),
+            *(("admit", ("gate", "v2")), ("fetch", ("door",)), ("admit", ("gate", "v3"))),
+            *(("enrol", ("ann-01", "gate")), ("erase", ("ann-01",))),
+            *(("declare", ("gate", "v2", ["ann-01"])), ("retire", ("door",))),
+        ]
+    )
+
+    assert tally["certificates", "signed"] == tally["certificates", "doubted"] == 1

@@ -55,17 +55,21 @@ class Holders:
         yield from (
             self.membership(v.sha256) for v in versions if v.state == ModelVersion.State.LIVE
         )
-        for deployment in self._copies.deployments:
-            if deployment.version.model == model:
-                yield from map(self.membership, (deployment.sha256, *deployment.fetched))
-        for folder in self._copies.folders:
-            if folder.details.model_id == model.id:
-                yield from map(self.membership, folder.known_weights(self.record))
+        yield from map(self.membership, self.elsewhere(model))
         # Looking for a file is slow in a bucket, and most people were in no version at all.
         theirs = (v for v in versions if self.membership(v.sha256).status is not Status.NOT_TRAINED)
         yield from (self.membership(v.sha256) for v in theirs if self._copies.is_stored(v))
         if model.base_sha256 and (base := self.membership(model.base_sha256)).is_only_adjusted:
             yield base
+
+    def elsewhere(self, model: RegisteredModel) -> Iterator[str]:
+        """Its weights that deployments run or have fetched, or that lie among checkpoints."""
+        for deployment in self._copies.deployments:
+            if deployment.version.model == model:
+                yield from (deployment.sha256, *deployment.fetched)
+        for folder in self._copies.folders:
+            if folder.details.model_id == model.id:
+                yield from folder.known_weights(self.record)
 
     @cached_property
     def versions(self) -> list[ModelVersion]:

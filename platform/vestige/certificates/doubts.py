@@ -123,6 +123,7 @@ def _relied_on(statement: Statement, holders: Holders, now: _Present) -> Iterato
     """All the weights of which it says, or implies, that they do not hold the person."""
     yield from (each.sha256 for each in statement.declarations if not each.may_hold)
     yield from statement.base_models
+    yield from statement.weights_elsewhere
     yield from (erasure.after_sha256 for erasure in statement.erasures)
     names = {model.name for model in holders.models}
     yield from (copy.sha256 for copy in statement.deployments if copy.model in names)

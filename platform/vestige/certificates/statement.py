@@ -296,6 +296,8 @@ class Statement(Record):
     outside_systems: list[ClearedSystem]
     held_versions: list[HeldVersion]
     base_models: list[str] = []
+    # The hashes of the weights that deployments and folders of checkpoints had.
+    weights_elsewhere: list[str] = []
     has_identifier: bool = True
     had_photos: bool = True
     # Recognisers that may have learnt from the person, and of which no training set is said to be.

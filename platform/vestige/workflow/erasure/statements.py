@@ -97,6 +97,7 @@ def statement_of(case: Case, signature: Signature) -> Statement:
             if version.path.exists()
         ],
         base_models=[model.base_sha256 for model in holders.models if model.base_sha256],
+        weights_elsewhere=sorted({each for m in holders.models for each in holders.elsewhere(m)}),
         has_identifier=plan.has_identifier,
         had_photos=bool(plan.photo_count),
         without_training_set=tasks.trained_outside_sets(case, is_declared=True) * plan.has_record,
