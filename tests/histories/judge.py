@@ -67,6 +67,10 @@ class Judge:
         }
         told = {m: (file, self._truth.thresholds[m, file]) for m, file in self._truth.live.items()}
         assert running == told, "The live versions, or their thresholds, are not as told."
+        for model, number in ModelVersion.objects.filter(state="live").values_list(
+            "model__name", "number"
+        ):
+            self._truth.ran_at[model, number] = told[model][1]
 
     def _check_new_certificates(self):
         """At its signing, no doubt excuses a certificate."""

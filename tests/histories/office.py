@@ -14,6 +14,7 @@ from unittest import mock
 
 from django.db import transaction
 from django.db.migrations.executor import MigrationExecutor
+from django.db.models import F
 from django.template.loader import render_to_string
 from django.test import override_settings
 from django.utils import timezone
@@ -227,7 +228,9 @@ class Office:
         versions.end_hold(actor=self.dpo, version=self._version(model, file))
 
     def roll_back(self, model, file):
-        job = versions.roll_back(actor=self.engineer, version=self._version(model, file))
+        job = versions.roll_back(actor=self.engineer, version=(old := self._version(model, file)))
+        told = self.truth.thresholds
+        told[model, file] = self.truth.ran_at.get((model, old.number), told[model, file])
         self.truth.live[model] = file
         run_job(job.id)
 
@@ -607,7 +610,8 @@ class Office:
 
     def _version(self, model, file):
         released = self._model(model).versions.filter(state__in=ModelVersion.RELEASED)
-        return _one(released.filter(sha256=tiny.sha256_of(file)))
+        same = released.filter(sha256=tiny.sha256_of(file))
+        return _one(same.order_by(F("held_until").desc(nulls_last=True), "number"))
 
 
 def spelt(pseudonym):

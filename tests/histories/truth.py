@@ -59,6 +59,8 @@ class Truth:
         self.trained_at, self.released_at, self.enrolled_at, self.received = {}, {}, {}, []
         self._trails, self._returns = {}, {}
         self.fetched, self._unchanged = {}, {}
+        # By model and number, since two versions can have the same bytes and other thresholds.
+        self.ran_at = {}
 
     def now(self):
         return next(self._clock)
