@@ -15,7 +15,7 @@ from vestige.core.errors import CorruptionError
 GENESIS = "0" * 64
 Fields = Mapping[str, Any]
 """An entry: sequence, at, action, actor, case, details, previous, and the sha256 of those."""
-# For an entry's text and whole numbers this is RFC 8785, at five times the speed.
+# For an entry's text and whole numbers this is RFC 8785, and it is quicker than the library.
 _canonical = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode
 
 

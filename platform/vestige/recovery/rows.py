@@ -43,7 +43,7 @@ def of(queryset: QuerySet[Any]) -> list[Row]:
 
 
 def as_stored(queryset: QuerySet[Any]) -> list[Row]:
-    """In half the time, for a table with no date or JSON, which a database has its own way."""
+    """Past the ORM, for speed. Not for dates or JSON, which each database stores its own way."""
     with connection.cursor() as cursor:
         cursor.execute(*queryset.query.sql_with_params())
         names = [column[0] for column in cursor.description]

@@ -68,14 +68,11 @@ def tell_of_rebuilt_models() -> None:
     untold = Certificate.objects.filter(adjusted, revoked_at=None, case__is_purged=False).exclude(
         case__notices__kind=Kind.REBUILT
     )
-    rebuilt = [
-        case_id
-        for some in batches(list(untold.values_list("case", flat=True)), _AT_ONCE)
-        for case_id, standing in standings_of(
-            list(Certificate.objects.filter(case__in=some).select_related("case"))
-        ).items()
-        if standing.is_rebuilt
-    ]
+    rebuilt: list[UUID] = []
+    for some in batches(list(untold.values_list("case", flat=True)), _AT_ONCE):
+        certificates = Certificate.objects.filter(case__in=some).select_related("case")
+        standings = standings_of(list(certificates))
+        rebuilt += [case_id for case_id, standing in standings.items() if standing.is_rebuilt]
     for case_id in rebuilt:
         with changing(case_id, may_be_closed=True) as case:
             certificate = untold.filter(case=case).first()
