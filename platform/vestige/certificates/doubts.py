@@ -16,7 +16,8 @@ from vestige.cases.holders import Copies, Holders
 from vestige.certificates.models import Certificate
 from vestige.certificates.outcome import Outcome
 from vestige.certificates.signing_keys import SigningKeys
-from vestige.certificates.statement import ErasedRecogniser, Erasure, Statement
+from vestige.certificates.stated_erasures import ErasedRecogniser, Erasure
+from vestige.certificates.statement import Statement
 from vestige.provenance.record import Record
 from vestige.registry.models import ModelVersion, Receipt
 from vestige.training_sets.sets import TrainingSet

@@ -7,13 +7,8 @@ from audits.concept.report import best_attack
 from audits.findings import Result
 from unlearning.methods import STILL_TELLS, Grade, method_named
 from vestige.certificates import gaps
-from vestige.certificates.statement import (
-    ErasedGenerator,
-    ErasedRecogniser,
-    Erasure,
-    Statement,
-    headline,
-)
+from vestige.certificates.stated_erasures import ErasedGenerator, ErasedRecogniser, Erasure
+from vestige.certificates.statement import Statement, headline
 
 _PRONOUNS = {
     True: {"you": "you", "your": "your"},

@@ -1,27 +1,25 @@
 """What a certificate says. The PDF is rendered from this, and carries it as JSON."""
 
-from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Any, Literal, Self
 from uuid import UUID
 
 from pydantic import ModelWrapValidatorHandler, computed_field, model_validator
 
-from audits.concept.report import whom_of
-from audits.findings import (
-    FORGETTING_POLICIES,
-    Figure,
-    Finding,
-    Record,
-    Result,
-    overall,
-    required_by,
-)
+from audits.findings import Finding, Record, Result, required_by
 from audits.stores import Place
-from unlearning.methods import FACE_METHODS, Grade, method_named
+from unlearning.methods import Grade
 from vestige.cases.deadlines import RETENTION_SCHEDULE, Regime
-from vestige.cases.plan import DATA_ONLY, Declaration, Search, SetGaps
-from vestige.core.errors import InputError
+from vestige.cases.plan import DATA_ONLY, Declaration, Search
+from vestige.certificates.stated_copies import ClearedSystem, DeployedCopy, HeldVersion
+from vestige.certificates.stated_erasures import (
+    ErasedGenerator,
+    ErasedModel,
+    ErasedRecogniser,
+    Erasure,
+    ReviewOutcome,
+    earned_grade,
+)
 from vestige.reviews.presentation import FindingRow, finding_rows
 
 ATTACHMENT_NAME = "certificate.json"
@@ -61,200 +59,6 @@ def headline(
     word = ", on the organisation's word for the model" * (grade is Grade.DECLARED)
     doubt = f", {'and' if has_exceptions else 'but'} now in doubt" * is_doubted
     return f"Erased{word}{exceptions}{doubt}"
-
-
-def earned_grade(method: str, findings: Mapping[str, Finding]) -> Grade:
-    """A retraining is exact only while its own test does not speak against that."""
-    tests = filter(None, map(findings.get, ("exact", "retrained")))
-    is_unconfirmed = any(finding.result is not Result.PASS for finding in tests)
-    return Grade.ADJUSTED if is_unconfirmed else method_named(method).grade
-
-
-class ReviewOutcome(Record):
-    auditor: str
-    decision: Literal["accept", "qualify"]
-    reason: str
-    decided_at: datetime
-    exported_to: list[str]
-
-
-class _Erased(Record):
-    name: str
-    version: int
-    before_sha256: str
-    after_sha256: str
-    method: str
-    attempts: int
-    audits: int
-    notes: list[str]
-    # Before the signing, but after this version's release.
-    is_trained_anew: bool = False
-    grade: Grade
-
-    @model_validator(mode="before")
-    @classmethod
-    def _graded(cls, given: Any) -> Any:
-        """Releases up to 0.2.0 gave no grade."""
-        if isinstance(given, dict) and isinstance(method := given.get("method"), str):
-            try:
-                return {"grade": method_named(method).grade} | given
-            except InputError as error:
-                raise ValueError(str(error)) from None
-        return given
-
-
-class ErasedModel(_Erased):
-    changed_layers: list[str]
-    metric: str
-    threshold: float
-    search: Literal["1:1", "1:N"]
-    verification: dict[str, Figure]
-    people_to_enrol_again: int
-    # Those of the person that the method was given, and known training photos that it was not.
-    photos_used: int | None = None
-    photos_missed: int = 0
-
-
-class Erasure(_Erased):
-    """Of any kind of model, with its own audit and review."""
-
-    policy: str
-    findings: dict[str, Finding]
-    review: ReviewOutcome
-
-    @property
-    def is_unconfirmed_retraining(self) -> bool:
-        return earned_grade(self.method, self.findings) is not method_named(self.method).grade
-
-    @property
-    def claims_unlinked(self) -> bool:
-        """By a block or by a new key. Training anew can undo either."""
-        claims = filter(None, map(self.findings.get, ("unlinked", "revoked")))
-        is_said = self.policy in FORGETTING_POLICIES and FACE_METHODS[self.method].blocks
-        return is_said or any(finding.result is Result.PASS for finding in claims)
-
-    @model_validator(mode="after")
-    def _follows_from_findings(self) -> Self:
-        is_shown = overall(self.findings, required_by(self.policy, self.findings)) is Result.PASS
-        if not (is_shown or self.review.decision == "qualify"):
-            raise ValueError("A required finding did not pass, and no exception was accepted.")
-        return self
-
-
-class ErasedRecogniser(ErasedModel, Erasure):
-    policy: Literal["exact", "forgotten", "retrained", "strict", "influence", "unrecognisable"]
-
-    @property
-    def is_blocked(self) -> bool:
-        return FACE_METHODS[self.method].blocks
-
-    @property
-    def on_old_templates(self) -> str:
-        """Where the policy claims nothing of them, page one says how they stand."""
-        return self.findings["unlinked"].summary if self.policy in FORGETTING_POLICIES else ""
-
-
-class ErasedGenerator(Erasure):
-    """The two hashes are of ZIP files, and `components` are those within the released one."""
-
-    policy: Literal["concept", "concept_strict"]
-    kind: str
-    components_before: dict[str, str]
-    components: dict[str, str]
-    judge: str | None
-    judges_not_run: list[str]
-
-    @property
-    def what(self) -> str:
-        return whom_of(self.kind)
-
-
-class DeployedCopy(Record):
-    """A deployment, and the file that it confirmed. A build's `sha256` is not its version's."""
-
-    name: str
-    kind: str
-    model: str
-    version: int
-    sha256: str
-    # For a build: whether Vestige told it from a build of the version before.
-    is_checked: bool | None = None
-
-
-class ClearedSystem(Record):
-    """An outside system. Only a connector counts the `records` that it found and deleted."""
-
-    name: str
-    outcome: Literal["erased", "nothing"]
-    confirmed_by: Literal[
-        "staff",
-        "itself",
-        "compreface",
-        "rekognition",
-        "signed_call",
-        "sql_table",
-        "training_set",
-        "checkpoints",
-    ]
-    confirmed_at: datetime
-    records: int
-    searched_by: list[Literal["identifier", "similar_identifiers", "face"]] = []
-    holds_training_photos: bool = False
-    holds_checkpoints: bool = False
-    gaps: SetGaps = SetGaps()
-
-    @property
-    def how(self) -> str:
-        """For page one."""
-        if self.confirmed_by == "training_set":
-            deleted = f"Files of yours that were found and are now gone: {self.records}"
-            return f"{deleted if self.records else 'No file of yours was found'}. We looked again."
-        if self.confirmed_by == "checkpoints":
-            placed = " That rests partly on our staff's word." * bool(self.gaps.said_to_hold_nobody)
-            return f"We listed it, and it has no weights that may hold you.{placed}"
-        if self.holds_training_photos or self.holds_checkpoints:
-            return "Our staff confirmed that none of you is left. Vestige did not check that."
-        if who := {"staff": "Our staff", "itself": "The system itself"}.get(self.confirmed_by):
-            return f"{who} confirmed that it holds no record of you. Vestige did not search it."
-        ways = ["your identifier"]
-        ways += ["similar spellings"] * ("similar_identifiers" in self.searched_by)
-        if "face" in self.searched_by:
-            return f"Searched by {', '.join(ways)} and your face. It lists no record of you now."
-        return (
-            f"Searched by {' and '.join(ways)}, and it lists none now. It was not searched by "
-            "face, so it may hold you under another label."
-        )
-
-    @property
-    def wording(self) -> str:
-        if who := {"staff": "staff", "itself": "the system itself"}.get(self.confirmed_by):
-            result = "erased there" if self.outcome == "erased" else "held nothing"
-            return f"{result}, as {who} confirmed."
-        if self.confirmed_by == "training_set":
-            ruled = self.gaps.said_to_hold_nobody
-            said = f" Files that Vestige did not clear, and that staff say hold nobody: {ruled}."
-            return f"all of it was listed, and no file was the person's.{said * bool(ruled)}"
-        if self.confirmed_by == "checkpoints":
-            return (
-                f"all of it was listed. Files that may have held the person, and are gone: "
-                f"{self.records}. Files whose training is only declared: "
-                f"{self.gaps.said_to_hold_nobody}."
-            )
-        listed = "it listed nothing under the identifier."
-        if self.records:
-            listed = f"deleted what it listed ({self.records}), and it then listed nothing."
-        product = {"compreface": "CompreFace", "rekognition": "Amazon Rekognition"}
-        if name := product.get(self.confirmed_by):
-            return f"{listed} {name}'s own model is not ours to change, and was not tested."
-        return listed
-
-
-class HeldVersion(Record):
-    """Old weights that are kept. The record says that they do not hold the person."""
-
-    model: str
-    version: int
-    until: date
 
 
 class Signature(Record):

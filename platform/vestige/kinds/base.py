@@ -17,7 +17,7 @@ from unlearning.face.keys import ModelKey
 from unlearning.methods import Methods
 from vestige.cases.models import Case
 from vestige.cases.plan import Cost, ErasureChoice, Outlook, Plan, PlannedErasure
-from vestige.certificates.statement import Erasure
+from vestige.certificates.stated_erasures import Erasure
 from vestige.jobs.leases import Lease
 from vestige.provenance.models import Sketch
 from vestige.registry.models import ModelVersion, RegisteredModel

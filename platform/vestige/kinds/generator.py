@@ -16,7 +16,7 @@ from unlearning.methods import CONCEPT_METHODS
 from vestige.cases.concept_requests import ConceptRequest
 from vestige.cases.models import Case
 from vestige.cases.plan import GENERATOR, Cost, ErasureChoice, PlannedErasure
-from vestige.certificates.statement import ErasedGenerator
+from vestige.certificates.stated_erasures import ErasedGenerator
 from vestige.core.errors import InputError
 from vestige.jobs import presence
 from vestige.kinds.base import Files, ModelKind

@@ -18,7 +18,7 @@ from vestige.cases.plan import (
     PlannedErasure,
     Search,
 )
-from vestige.certificates.statement import ErasedRecogniser
+from vestige.certificates.stated_erasures import ErasedRecogniser
 from vestige.core.errors import ConflictError, InputError
 from vestige.kinds import recogniser_export
 from vestige.kinds.base import Files, ModelKind

@@ -14,21 +14,16 @@ from vestige.cases.models import Case, Task
 from vestige.cases.plan import DATA_ONLY, Declaration, Search
 from vestige.certificates.doubts import is_trained_anew
 from vestige.certificates.rendering import check_fonts
-from vestige.certificates.statement import (
-    RECORD_LIMITS,
-    STORE_LIMITS,
-    ClearedSystem,
-    DeployedCopy,
+from vestige.certificates.stated_copies import ClearedSystem, DeployedCopy, HeldVersion
+from vestige.certificates.stated_erasures import (
     ErasedGenerator,
     ErasedModel,
     ErasedRecogniser,
     Erasure,
-    HeldVersion,
     ReviewOutcome,
-    Signature,
-    Statement,
     earned_grade,
 )
+from vestige.certificates.statement import RECORD_LIMITS, STORE_LIMITS, Signature, Statement
 from vestige.core.errors import ConflictError, InputError
 from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault

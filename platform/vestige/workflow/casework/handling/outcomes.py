@@ -8,7 +8,8 @@ from vestige.cases.holders import Holders
 from vestige.cases.law import Exemption
 from vestige.cases.models import Case, State, Task
 from vestige.certificates.outcome import Outcome
-from vestige.certificates.statement import earned_grade, headline
+from vestige.certificates.stated_erasures import earned_grade
+from vestige.certificates.statement import headline
 from vestige.gallery.models import Person
 from vestige.kinds.catalogue import kind_of
 from vestige.notices.models import Kind

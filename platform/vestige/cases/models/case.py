@@ -1,5 +1,6 @@
+"""A request, from its arrival to long after its answer."""
+
 import uuid
-from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
 from typing import Any, Self
@@ -16,17 +17,17 @@ from vestige.cases.concept_requests import ConceptRequest
 from vestige.cases.deadlines import RETENTION_SCHEDULE, Regime, acknowledge_by, deadline
 from vestige.cases.evidence import Evidence
 from vestige.cases.law import REFUSALS, Exemption, Ground, Proof
+from vestige.cases.models.lookalike import Lookalike
+from vestige.cases.models.task import Task
 from vestige.cases.plan import Plan
-from vestige.cases.states import TABLE, UNAPPROVED, UNDER_WAY, Row, leading_to
-from vestige.cases.states import State as State
+from vestige.cases.states import TABLE, UNAPPROVED, UNDER_WAY, Row, State, leading_to
 from vestige.core.errors import ConflictError, NotAllowedError
 from vestige.gallery.identifiers import identifier_of
-from vestige.gallery.models import Person, Photo
+from vestige.gallery.models import Person
 from vestige.gallery.vault import Vault
 from vestige.ledger import services as ledger
 from vestige.ledger.actions import Action
 from vestige.ledger.models import Entry
-from vestige.organisation.models import Way
 from vestige.registry.models import RegisteredModel
 
 REFERENCE_DIGITS = 8
@@ -395,121 +396,3 @@ class NameWord(models.Model):
 
     def __str__(self) -> str:
         return self.key
-
-
-class Tasks(models.QuerySet["Task"]):
-    def seen_by(self, user: User) -> Self:
-        """A connected system sees its own, and none before the erasure is approved."""
-        if not user.is_system:
-            return self
-        return self.filter(system=user.name, case__approved_by__isnull=False)
-
-    def try_soon(self, system: str) -> None:
-        """Something there has changed. A try that is running may have missed it, so one follows."""
-        waiting = self.filter(system=system, done_at=None, next_try_at__isnull=False)
-        waiting.update(next_try_at=timezone.now())
-
-
-class Task(models.Model):
-    """Erase the person from an outside system."""
-
-    class Outcome(models.TextChoices):
-        ERASED = "erased", "Their data there is erased"
-        NOTHING = "nothing", "It held nothing of theirs"
-        KEPT = "kept", "Their data there is kept, under an exception"
-
-    class Looked(models.TextChoices):
-        IDENTIFIER = "identifier"
-        SIMILAR_IDENTIFIERS = "similar_identifiers"
-        FACE = "face"
-
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    case = models.ForeignKey(Case, on_delete=models.PROTECT, related_name="tasks")
-    system = models.CharField(max_length=100)
-    outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
-    exemption = models.CharField(max_length=20, choices=Exemption, blank=True)
-    created_at = models.DateTimeField(default=timezone.now)
-    done_at = models.DateTimeField(null=True)
-    confirmed_by = models.CharField(max_length=20, choices=Way, blank=True)
-    # Null until it may be done and has been announced.
-    next_try_at = models.DateTimeField(null=True)
-
-    # The rest is a connector's. The ids that it found lie in its notes.
-    busy_until = models.DateTimeField(null=True)
-    tries = models.PositiveIntegerField(default=0)
-    cause = models.TextField(blank=True)
-    records = models.PositiveIntegerField(default=0)
-    is_probed = models.BooleanField(default=False)
-    # How its last clean look was made: some of `Looked`.
-    searched_by = models.JSONField(default=list)
-    # A training set's `SetGaps`, as of that look.
-    gaps = models.JSONField(default=dict)
-
-    objects = Tasks.as_manager()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["case", "system"], name="one_task_a_system")]
-        indexes = [models.Index(fields=["case"], condition=Q(done_at=None), name="open_tasks")]
-
-    def __str__(self) -> str:
-        return self.system
-
-    def settle(self, outcome: str, confirmed_by: str, searched_by: Sequence[str] = ()) -> None:
-        self.searched_by = list(searched_by)
-        self.outcome, self.confirmed_by, self.done_at = outcome, confirmed_by, timezone.now()
-        self.cause, self.tries, self.next_try_at, self.busy_until = "", 0, None, None
-        self.save()
-
-    @property
-    def is_busy(self) -> bool:
-        return self.busy_until is not None and self.busy_until > timezone.now()
-
-
-class Lookalike(models.Model):
-    """What a human made of a record that the search found. It goes when the person's data does."""
-
-    class Verdict(models.TextChoices):
-        SAME_PERSON = "same_person", "The same person: erase this record with theirs"
-        SOME_PHOTOS = (
-            "some_photos",
-            "Someone else, but the ticked photos show the person: erase those",
-        )
-        SOMEONE_ELSE = "someone_else", "Someone else: leave the record alone"
-
-    case = models.ForeignKey(Case, on_delete=models.PROTECT, related_name="lookalikes")
-    # Of a record, or of somebody in a training set, who is known there by their pseudonym.
-    person_id = models.UUIDField()
-    training_set = models.CharField(max_length=100, blank=True)
-    pseudonym = models.CharField(max_length=64, blank=True)
-    verdict = models.CharField(max_length=20, choices=Verdict)
-    # The photos that the search had found, and those that the human ticked.
-    photos = models.JSONField()
-    misfiled = models.JSONField(default=list)
-    # Ticked too, but the person's face is not their main one, so no model learnt it from them.
-    in_background = models.JSONField(default=list)
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["case", "person_id"], name="one_verdict_a_record")
-        ]
-
-    def __str__(self) -> str:
-        return self.get_verdict_display()
-
-    @property
-    def identifier(self) -> str | None:
-        return identifier_of(self.person_id)
-
-    @property
-    def ticked(self) -> list[str]:
-        return [*self.misfiled, *self.in_background]
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether all of the record is the person's."""
-        return self.verdict == Lookalike.Verdict.SAME_PERSON
-
-    def their_photos(self) -> models.QuerySet[Photo]:
-        """Those that show the request's person, and still lie in this record."""
-        photos = Photo.objects.filter(person_id=self.person_id)
-        return photos if self.is_whole else photos.filter(id__in=self.misfiled)
