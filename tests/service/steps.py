@@ -120,7 +120,11 @@ def wait_for_worker(case):
 
 def standing(identifier, version=None):
     pseudonym, version = pseudonym_of(identifier), version or RegisteredModel.objects.get().live
-    return record_of(pseudonym).membership(version.sha256, pseudonym)
+    alone = record_of(pseudonym).membership(version.sha256, pseudonym)
+    # The record of many people is read in another way.
+    among_many = record_of(pseudonym, *map(str, range(2000)))
+    assert among_many.membership(version.sha256, pseudonym) == alone
+    return alone
 
 
 def listing(*trained, is_complete=False, source="A test", **more):

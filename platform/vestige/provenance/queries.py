@@ -24,6 +24,7 @@ from vestige.provenance.near_misses import others_like, spelling_keys_of
 from vestige.provenance.record import Claim, Making, Record, Relation
 
 _CLAIM = ("weights", "source", "at", "is_complete", "is_own_run")
+_MANY = 1000
 _Row = TypeVar("_Row", bound=Model)
 
 
@@ -90,7 +91,10 @@ def may_hold_anybody(weights: str, people: Iterable[str]) -> bool:
     return False
 
 
-def _among(rows: QuerySet[_Row], column: str, values: Iterable[str]) -> Iterator[QuerySet[_Row]]:
+def _among(rows: QuerySet[_Row], column: str, values: set[str]) -> Iterator[QuerySet[_Row]]:
+    # Most tables speak of few people, so reading one is quicker than naming everybody to it.
+    if len(values) > _MANY and not rows.order_by()[len(values) :].exists():
+        values = values.intersection(rows.values_list(column, flat=True))
     return (rows.filter(**{f"{column}__in": batch}) for batch in batches(values))
 
 
