@@ -51,11 +51,14 @@ def _first_to_find(fault: str, seeds: range) -> str:
     from tests.histories.faults import FAULTS
 
     world = FAULTS[fault].world
-    with _empty_installation() as where, FAULTS[fault].put_back():
+    with _empty_installation() as where:
         for count, seed in enumerate(seeds, start=1):
             try:
-                chance.live_through(world.by_chance(seed), *where, world)
+                with FAULTS[fault].put_back():
+                    chance.live_through(world.by_chance(seed), *where, world)
             except chance.UntrueError as failure:
+                # The control: a history that fails without the fault has found something else.
+                chance.live_through(world.by_chance(seed), *where, world)
                 return f"found by history {count}: {failure.cause!r}"
     return "NOT FOUND"
 
