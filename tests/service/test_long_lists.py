@@ -2,22 +2,26 @@
 
 import re
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
+from django.db import connection
 from django.utils import timezone
 
+from tests.service.browsing import Visitor, chromium
 from tests.service.busy import write_lock_held
-from tests.service.calling import Api
+from tests.service.calling import Api, serving
 from tests.service.installations import Installation, new_machine
 from tests.service.searching import files_with
 from tests.service.steps import approved, enrol, listing, photos_of, standing, work
 from tests.service.test_near_misses import as_release_0_2_0
 from tests.tiny import TinyModel
 from unlearning.progress import silent
+from vestige.accounts.models import Role
 from vestige.gallery.identifiers import pseudonym_of
 from vestige.gallery.vault import Shelf
 from vestige.intake.training_lists import HandedList
@@ -29,6 +33,7 @@ from vestige.provenance.queries import may_hold_anybody
 from vestige.recovery import backups, journalling
 from vestige.registry.models import RegisteredModel
 from vestige.workflow import provenance
+from vestige.workflow.access.team import issue_credentials
 from vestige.workflow.registry import declarations, forms, model_jobs
 from vestige.workflow.restores import restore
 
@@ -154,6 +159,34 @@ def test_the_page_waits_for_the_preview_and_then_for_the_declaration(gallery, cl
     assert ("Declared" in engineer.get(job).text, statuses()) == (False, {"unknown"})
     work()
     assert ("Declared who" in engineer.get(job).text, statuses()) == (True, {"trained"})
+
+
+@pytest.mark.thorough
+def test_in_a_browser_each_waiting_page_moves_on_by_itself(gallery, monkeypatch, tmp_path):
+    monkeypatch.setattr(provenance, "_ROWS_A_PART", 10_000)
+    rows = ["person", "orl-21", "ORL_22", *(f"outsider-{n:06}" for n in range(20_000))]
+    (file := tmp_path / "people.csv").write_text("\n".join(rows))
+    password = issue_credentials(username="engineer", role=Role.ENGINEER).password
+    address = f"{live().model.get_absolute_url()}declare/"
+
+    # Playwright runs an event loop, beside which Django refuses to use the database.
+    with serving(gallery) as site, ThreadPoolExecutor(1) as worker, chromium() as browser:
+        (engineer := Visitor(browser, site)).sign_in("engineer", password)
+        engineer.go(address)
+        engineer.fill({"Everyone that it was trained on": file, "Who declares": "Run 7"})
+        engineer.page.get_by_label("Rows that are spelt").select_option("same")
+        engineer.press("Continue")
+        engineer.sees("In progress")
+        worker.submit(work).result()
+        engineer.sees("Matching nobody: 20,000")
+        engineer.check("long-list-preview")
+        engineer.press("Declare")
+        engineer.sees("In progress")
+        worker.submit(work).result()
+        worker.submit(lambda: connection.close()).result()
+        engineer.sees("Declared who")
+
+    assert statuses(["orl-21", "orl-22", "outsider-019999"]) == {"trained"}
 
 
 def killed(monkeypatch, name, after):
